@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A profile: stacks with values, their labels and times, gauges and facts. Samplers and file
+ * readers fill one; views read one and nothing else.
+ *
+ * Functions, frames, stacks, zones and buckets are interned: each has a dense id, which indexes
+ * its array and never changes. All text has been through text_clean().
+ */
+#ifndef PROFILE_PROFILE_H
+#define PROFILE_PROFILE_H
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <vmtop/state.h>
+
+#define PROFILE_MAX_FRAMES 256
+#define PROFILE_MAX_ZONES 10000
+#define PROFILE_PATH_MAX 4096
+
+#define NO_ZONE_NAME "(none)"
+#define OTHER_ZONE_NAME "(other)"
+#define ELISION_NAME "..."
+#define INCOMPLETE_PREFIX "[incomplete: "
+
+enum unit {
+	UNIT_SAMPLES,
+	UNIT_BYTES,
+	UNIT_CALLS
+};
+
+enum function_kind {
+	FUNCTION_SOURCE,  /* Lua, Nim or Python code */
+	FUNCTION_BUILTIN, /* has a name and no file */
+	FUNCTION_NATIVE,  /* a symbol; its file is the binary */
+	FUNCTION_KERNEL,
+	FUNCTION_MARKER, /* not code: "...", "[incomplete: torn frame]" */
+};
+
+/* Identified by kind, file and first line; with no first line, by kind, file and name. */
+struct function {
+	const char *name; /* "" if it has none */
+	const char *file; /* the full path, or "" */
+	uint32_t line;
+	uint8_t kind;
+	uint8_t name_rank; /* a name of higher rank replaces this one */
+};
+
+struct frame {
+	uint32_t function;
+	uint32_t line; /* the line being run, or 0 if unknown */
+	uint32_t inlined;
+};
+
+/* A stack is its innermost frame under a shorter stack, whose id is lower. Stack 0 is empty. */
+struct stack {
+	uint32_t parent;
+	uint32_t frame;
+};
+
+/* Likewise a zone stack. Zone 0 is NO_ZONE_NAME. */
+struct zone {
+	const char *name;
+	uint32_t parent;
+};
+
+enum label_flag {
+	LABEL_KERNEL = 1 << 0,
+	LABEL_WAITING = 1 << 1,	    /* off the CPU */
+	LABEL_INCOMPLETE = 1 << 2,  /* the stack holds an INCOMPLETE_PREFIX marker */
+	LABEL_TRACE_START = 1 << 3, /* the line is where the trace starts, not where it was */
+};
+
+struct labels {
+	uint32_t stack;
+	uint32_t zone;
+	uint32_t route; /* for profile_route_at(); 0 is "" */
+	uint32_t pid;
+	uint32_t tid;
+	uint32_t trace; /* 0 if none */
+	uint8_t state;	/* enum vmtop_state, or STATE_UNKNOWN */
+	uint8_t detail; /* enum vmtop_detail */
+	uint16_t flags; /* enum label_flag */
+};
+
+/* Other tools' files carry no state. */
+#define STATE_UNKNOWN VMTOP_STATES
+
+/* Everything counted under one set of labels. */
+struct bucket {
+	struct labels labels;
+	uint64_t value;	  /* in the profile's unit */
+	uint64_t objects; /* allocations, under UNIT_BYTES */
+};
+
+/* One sample's place in time. Each thread's ticks are in order. */
+struct tick {
+	uint32_t ms; /* since the profile's start */
+	uint32_t bucket;
+	uint32_t value;
+	uint32_t objects;
+};
+
+enum gauge_kind {
+	GAUGE_HEAP_BYTES,
+	GAUGE_CPU_MS, /* used since the previous reading */
+	GAUGE_TRACES,
+	GAUGE_KINDS
+};
+
+/* Taken a few times a second for each process. */
+struct gauge {
+	uint32_t ms;
+	uint32_t pid;
+	uint32_t kind;
+	uint64_t value;
+};
+
+struct profile_process {
+	uint32_t pid;
+	const char *command;   /* as in /proc/PID/comm */
+	const char *runtime;   /* "luajit", "nim", "cpython" */
+	const char *build;     /* "LuaJIT 2.1.0-beta3, GC64" */
+	const char *container; /* or "" */
+	uint32_t vms;
+	bool ended;
+};
+
+struct profile {
+	enum unit unit;
+	const char *backend; /* from profile_text() */
+	uint32_t frequency;  /* as asked for, in Hz; 0 if unknown */
+	uint64_t period_ns;  /* what one sample really stands for; 0 if unknown */
+	int64_t start_ns;    /* since the epoch; 0 if unknown */
+	uint32_t duration_ms;
+	uint64_t lost;
+	bool wall; /* waiting time is counted too */
+
+	GArray *functions, *frames, *stacks, *zones, *buckets;
+	GArray *ticks;	/* empty if the source had no times; the owner may drop old ones */
+	GArray *gauges; /* likewise */
+	GArray *processes;
+	GPtrArray *routes;
+	/*
+	 * What a runtime or event knows beyond samples, as { topic: { pid: document } }. Pid 0 is
+	 * the whole profile. "notes" holds sentences that every report should repeat.
+	 */
+	json_t *facts;
+
+	struct profile_index *index;
+};
+
+struct profile *profile_new(void);
+void profile_free(struct profile *profile);
+
+typedef struct profile profile_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(profile_t, profile_free)
+
+/* Interning. Text may be any bytes, and is copied. */
+const char *profile_text(struct profile *profile, const char *text);
+uint32_t profile_function(struct profile *profile, const struct function *function);
+uint32_t profile_frame(struct profile *profile, const struct frame *frame);
+uint32_t profile_stack(struct profile *profile, uint32_t parent, uint32_t frame);
+uint32_t profile_zone(struct profile *profile, uint32_t parent, const char *name);
+uint32_t profile_route(struct profile *profile, const char *route);
+uint32_t profile_bucket(struct profile *profile, const struct labels *labels);
+
+/* Counts into a bucket, with or without a place in time. */
+void profile_count(struct profile *profile, uint32_t bucket, uint64_t value, uint64_t objects);
+void profile_tick(struct profile *profile, const struct tick *tick);
+
+/* Adds the process, or replaces what is known of it. */
+void profile_set_process(struct profile *profile, const struct profile_process *process);
+struct profile_process *profile_find_process(const struct profile *profile, uint32_t pid);
+
+/* Takes over the reference to @document, which replaces any earlier one. */
+void profile_set_fact(struct profile *profile, const char *topic, uint32_t pid, json_t *document);
+json_t *profile_fact(const struct profile *profile, const char *topic, uint32_t pid);
+void profile_note(struct profile *profile, const char *sentence);
+
+#define profile_function_at(profile, id) (&g_array_index((profile)->functions, struct function, id))
+#define profile_frame_at(profile, id) (&g_array_index((profile)->frames, struct frame, id))
+#define profile_stack_at(profile, id) (&g_array_index((profile)->stacks, struct stack, id))
+#define profile_zone_at(profile, id) (&g_array_index((profile)->zones, struct zone, id))
+#define profile_bucket_at(profile, id) (&g_array_index((profile)->buckets, struct bucket, id))
+#define profile_route_at(profile, id) ((const char *)g_ptr_array_index((profile)->routes, id))
+
+#endif

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A named sample as plain text, on its way from a runtime or a file into any number of profiles. */
+#ifndef PROFILE_SAMPLE_H
+#define PROFILE_SAMPLE_H
+
+#include "profile/profile.h"
+
+#define SAMPLE_MAX_ZONES 32
+
+struct sample_frame {
+	struct function function;
+	uint32_t line;
+	bool inlined;
+};
+
+/* The text is borrowed. */
+struct sample {
+	struct labels labels; /* stack, zone and route are left 0 */
+	uint32_t value, objects;
+	const char *route; /* or NULL */
+	unsigned int zone_count, frame_count;
+	const char *zones[SAMPLE_MAX_ZONES];		/* outermost first */
+	struct sample_frame frames[PROFILE_MAX_FRAMES]; /* innermost first */
+};
+
+/* Returns the bucket of the sample's labels, without counting anything. */
+uint32_t profile_sample_bucket(struct profile *profile, const struct sample *sample);
+void profile_add_sample(struct profile *profile, const struct sample *sample, uint32_t ms);
+
+#endif

@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A live run: follows the target's processes, samples them and feeds profiles.
+ *
+ * The work is done by sources on GLib's default main context, so the owner only has to run a
+ * main loop. Samples are named there, within milliseconds: do not block that loop for long.
+ */
+#ifndef SESSION_SESSION_H
+#define SESSION_SESSION_H
+
+#include "profile/profile.h"
+
+#define DEFAULT_FREQUENCY 199
+#define MAX_FREQUENCY 10000
+
+enum command_output {
+	COMMAND_KEEPS_TERMINAL,
+	COMMAND_TO_STDERR, /* its standard output goes to standard error */
+	COMMAND_CAPTURED,  /* no input; its output is kept for session_command_output() */
+};
+
+struct target_options {
+	GArray *pids; /* of pid_t, or NULL */
+	const char *name;
+	bool all;
+	char **command;
+	bool no_children;
+	enum command_output command_output;
+};
+
+struct session_options {
+	struct target_options target;
+	unsigned int frequency; /* 0 for the default */
+	double duration;	/* in seconds; 0 for no limit */
+	const char *backend;	/* NULL or "auto" for the first that works */
+	enum unit unit;		/* what --event counts */
+	bool native;
+	bool wall;
+	bool uri;
+};
+
+enum session_end {
+	SESSION_RUNNING,
+	SESSION_TIMED_OUT,
+	SESSION_TARGET_ENDED,
+	SESSION_STOPPED,
+};
+
+struct session;
+
+/* Attaches, or launches the command. Sampling has begun on return. */
+struct session *session_start(const struct session_options *options, GError **error);
+
+/* Ends a launched command that still runs; attached processes are left alone. */
+void session_free(struct session *session);
+
+/*
+ * Adds everything from now on to @profile, whose time goes on from its duration so far: an empty
+ * profile starts now, and a copy of one just unfed takes its place without a gap.
+ * Feed the first profile before running the main loop, and no sample is missed.
+ */
+void session_feed(struct session *session, struct profile *profile);
+void session_unfeed(struct session *session, struct profile *profile);
+
+/* Brings the fed profiles up to this moment: samples, duration, lost count and facts. */
+void session_sync(struct session *session);
+
+/* @ended is called once, from the main loop, after a last sync, whatever ends the session. */
+void session_on_end(struct session *session, void (*ended)(void *data), void *data);
+void session_stop(struct session *session);
+enum session_end session_end(const struct session *session);
+
+/*
+ * Runs a main loop until the session ends or SIGINT, SIGTERM or SIGHUP stops it.
+ * Fails as session_check() does.
+ */
+bool session_run(struct session *session, GError **error);
+
+/* Fails, saying why, if the session has ended without ever finding a VM that it could read. */
+bool session_check(const struct session *session, GError **error);
+
+/* The launched command's exit status as a shell gives it; 0 if there is none or it still runs. */
+int session_command_status(const struct session *session);
+
+/* The last few lines that a COMMAND_CAPTURED command wrote, raw. */
+const char *session_command_output(const struct session *session);
+
+#endif
