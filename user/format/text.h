@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Tables as aligned text. */
+#ifndef FORMAT_TEXT_H
+#define FORMAT_TEXT_H
+
+#include "report/view.h"
+
+/* Uses colour if @out is a terminal, and line drawing if the locale has it. */
+void text_write_table(const struct table *table, FILE *out);
+
+/* The report's tables and sentences, then its notes. */
+void text_write_parts(const struct report *report, FILE *out);
+
+#endif

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Filters, and the part of a profile that one selects. Every view reads a selection. */
+#ifndef PROFILE_FILTER_H
+#define PROFILE_FILTER_H
+
+#include "profile/tally.h"
+
+/* All zero selects everything. Nothing here is owned, so copy one to narrow it further. */
+struct filter {
+	unsigned int states; /* 1 << state, for each state wanted */
+	const char *zone;    /* at any depth; NO_ZONE_NAME for samples outside any */
+	GRegex *focus;	     /* some frame's name, label or file matches */
+	uint32_t pid;
+	uint32_t from_ms, to_ms; /* to_ms is not included; 0 is the end */
+	uint32_t last_ms;	 /* a sliding window, which reads no more ticks than it holds */
+	GRegex *group;		 /* its capture takes the zone's place */
+	GPtrArray *path_map;	 /* of "PREFIX=LABEL" */
+};
+
+/* A snapshot. It stays valid, and unchanged, while the profile grows. */
+struct selection {
+	const struct profile *profile;
+	struct filter filter;
+	uint32_t from_ms, to_ms; /* the time covered */
+
+	/* Of struct bucket, none empty, holding only what lies in that time. */
+	GArray *buckets;
+	/* Of struct zone: what those buckets' zone ids index. Not the profile's, under a group. */
+	GArray *zones;
+
+	struct tally total;
+	uint64_t unfiltered; /* the value of all samples in that time */
+	uint64_t incomplete;
+	bool has_states; /* false for other tools' files */
+
+	struct function_labels *labels;
+	struct selection_index *index;
+};
+
+/* Fails if the filter asks for times, states or a process that the profile does not have. */
+bool filter_check(const struct filter *filter, const struct profile *profile, GError **error);
+
+/* Such as "state N,I, zone physics"; "" if it leaves nothing out. The caller frees it. */
+char *filter_describe(const struct filter *filter);
+
+/* Without a time window this reads the buckets alone, so dropped ticks still count. */
+struct selection *selection_new(const struct profile *profile, const struct filter *filter);
+void selection_free(struct selection *selection);
+
+typedef struct selection selection_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(selection_t, selection_free)
+
+/* The selected bucket that a tick counts into, or NULL if the tick is left out. */
+const struct bucket *selection_tick_bucket(const struct selection *selection,
+					   const struct tick *tick);
+
+/* No tick before this one is selected. */
+guint selection_first_tick(const struct selection *selection);
+
+/* A new profile that holds only the selection, with groups as zones and paths mapped. */
+struct profile *selection_extract(const struct selection *selection);
+
+#define selection_zone_at(selection, id) (&g_array_index((selection)->zones, struct zone, id))
+
+#define for_each_bucket(item, selection)                                                           \
+	for (const struct bucket *item = (void *)(selection)->buckets->data,                       \
+				 *item##_end = item ? item + (selection)->buckets->len : NULL;     \
+	     item != item##_end; item++)
+
+/* The frame at the inner end of a stack that is not empty. */
+static inline const struct frame *stack_frame(const struct profile *profile, uint32_t stack)
+{
+	return profile_frame_at(profile, profile_stack_at(profile, stack)->frame);
+}
+
+static inline uint32_t stack_parent(const struct profile *profile, uint32_t stack)
+{
+	return profile_stack_at(profile, stack)->parent;
+}
+
+/* Visits @stack, then each shorter stack under it but the empty one. */
+#define for_each_caller(at, profile, stack)                                                        \
+	for (uint32_t at = (stack); at; at = stack_parent(profile, at))
+
+#endif

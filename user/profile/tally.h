@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A sum of samples that remembers their states. */
+#ifndef PROFILE_TALLY_H
+#define PROFILE_TALLY_H
+
+#include "profile/profile.h"
+
+struct tally {
+	uint64_t value;
+	uint64_t objects;
+	uint64_t waiting;		    /* the part of value that was off the CPU */
+	uint64_t states[STATE_UNKNOWN + 1]; /* add up to value */
+};
+
+static inline void tally_add(struct tally *tally, const struct bucket *bucket)
+{
+	tally->value += bucket->value;
+	tally->objects += bucket->objects;
+	tally->states[bucket->labels.state] += bucket->value;
+	if (bucket->labels.flags & LABEL_WAITING)
+		tally->waiting += bucket->value;
+}
+
+static inline void tally_merge(struct tally *tally, const struct tally *more)
+{
+	tally->value += more->value;
+	tally->objects += more->objects;
+	tally->waiting += more->waiting;
+	for (int state = 0; state <= STATE_UNKNOWN; state++)
+		tally->states[state] += more->states[state];
+}
+
+static inline double percent(uint64_t part, uint64_t whole)
+{
+	return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+#endif
