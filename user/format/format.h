@@ -9,6 +9,12 @@
 
 #define DEFAULT_RECORDING "vmtop.pb.gz"
 
+/* A file's counts may add up to this much, so that no sum in a view overflows. */
+#define PROFILE_MAX_TOTAL (UINT64_C(1) << 62)
+#define TOTAL_TOO_LARGE "the counts add up to more than the limit of 2^62"
+
+#define CUT_OFF_NOTE "The file was cut off, or is still being written: its end is missing."
+
 /* Reads any known input, told by its content. "-" is standard input. */
 struct profile *profile_read(const char *path, GError **error);
 
@@ -21,5 +27,8 @@ bool pprof_write(const struct profile *profile, FILE *out, GError **error);
  */
 FILE *output_open(const char *path, bool keep_old, GError **error);
 bool output_close(FILE *out, const char *path, GError **error);
+
+/* Fails if output_open() is sure to, and changes nothing: for use before a long run. */
+bool output_check(const char *path, GError **error);
 
 #endif

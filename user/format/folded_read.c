@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Reads folded stacks, "root;...;leaf COUNT", as luajit -jp=G and the FlameGraph tools write. */
+#include "format/format.h"
+#include "format/frame_text.h"
+#include "format/input.h"
+
+#include <string.h>
+
+/* Cuts the count off the end of @line. */
+static bool take_count(char *line, guint64 *count)
+{
+	char *digits = line + strlen(line);
+
+	while (digits > line && !g_ascii_isspace(digits[-1]))
+		digits--;
+	if (digits == line || !g_ascii_string_to_unsigned(digits, 10, 0, G_MAXUINT64, count, NULL))
+		return false;
+	*digits = '\0';
+	g_strchomp(line);
+	return true;
+}
+
+static bool is_comment(const char *line)
+{
+	return !*line || (line[0] == '#' && (!line[1] || line[1] == ' ' || line[1] == '#'));
+}
+
+/* Prose has a line that ends in a number now and then; stacks seldom lack a semicolon. */
+static bool recognise_folded(const char *head, size_t size)
+{
+	g_auto(GStrv) lines = input_head_lines(head, size);
+	int balance = 0;
+	guint64 count;
+
+	for (char **line = lines; *line; line++) {
+		if (is_comment(*line))
+			continue;
+		if (!take_count(*line, &count))
+			balance--;
+		else
+			balance += strchr(*line, ';') ? 16 : 2;
+	}
+	return balance > 0;
+}
+
+static bool read_folded(struct input *input, struct profile *profile, GError **error)
+{
+	g_autoptr(stack_parser_t) parser = stack_parser_new(profile);
+	uint64_t total = 0;
+
+	for (char *line; (line = input_line(input));) {
+		struct labels labels = { .state = STATE_UNKNOWN };
+		guint64 count;
+
+		if (is_comment(line))
+			continue;
+		if (!take_count(line, &count)) {
+			/* A banner, unless it looks like a stack whose count went wrong. */
+			if (!total && !strchr(line, ';'))
+				continue;
+			return fail(
+				error,
+				"%s, line %" G_GUINT64_FORMAT
+				": a folded stack ends in a space and a whole number, but this is '%.80s'; mend or remove the line",
+				input->name, input->line_number, line);
+		}
+		if (count > PROFILE_MAX_TOTAL - total)
+			return fail(error, "%s, line %" G_GUINT64_FORMAT ": " TOTAL_TOO_LARGE,
+				    input->name, input->line_number);
+		total += count;
+		if (!count)
+			continue;
+		stack_parser_parse(parser, g_strchug(line), &labels);
+		profile_count(profile, profile_bucket(profile, &labels), count, 0);
+	}
+	return true;
+}
+
+static const struct reader folded_reader = { "folded", READER_BY_SHAPE, recognise_folded,
+					     read_folded };
+REGISTER(readers, folded_reader);

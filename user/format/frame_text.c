@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "format/frame_text.h"
+
+#include <string.h>
+
+#define OUTERMOST_KEPT 8
+
+struct stack_parser {
+	struct profile *profile;
+	GHashTable *known; /* text to frame id */
+	GArray *frames;
+};
+
+/* The colon that ends a file name: not one of "std::sort", "Class:method" or "f(a.b:c)". */
+static const char *end_of_file_name(const char *text)
+{
+	const char *colon = strchr(text, ':'), *extension = colon;
+
+	if (!colon || !colon[1] || colon[1] == ':')
+		return NULL;
+	while (extension > text && g_ascii_islower(extension[-1]))
+		extension--;
+	return extension < colon && extension > text + 1 && extension[-1] == '.' ? colon : NULL;
+}
+
+uint32_t function_from_text(struct profile *profile, const char *text)
+{
+	struct function function = { .name = text, .kind = FUNCTION_BUILTIN };
+	const char *colon = end_of_file_name(text);
+	g_autofree char *file = NULL;
+	guint64 line;
+
+	if (!strcmp(text, ELISION_NAME) || g_str_has_prefix(text, INCOMPLETE_PREFIX)) {
+		function.kind = FUNCTION_MARKER;
+	} else if (colon) {
+		file = g_strndup(text, colon - text);
+		function = (struct function){ colon + 1, file, .kind = FUNCTION_SOURCE };
+		if (g_ascii_string_to_unsigned(colon + 1, 10, 1, G_MAXUINT32, &line, NULL)) {
+			function.name = "";
+			function.line = line;
+		}
+	}
+	return profile_function(profile, &function);
+}
+
+static uint32_t elision_frame(struct profile *profile)
+{
+	struct frame frame = { function_from_text(profile, ELISION_NAME) };
+
+	return profile_frame(profile, &frame);
+}
+
+void labels_set_stack(struct profile *profile, struct labels *labels, const uint32_t *frames,
+		      size_t count)
+{
+	labels->stack = 0;
+	for (size_t i = 0; i < count; i++) {
+		uint32_t frame = frames[i];
+		const struct function *function;
+
+		if (i == OUTERMOST_KEPT && count > PROFILE_MAX_FRAMES) {
+			frame = elision_frame(profile);
+			i += count - PROFILE_MAX_FRAMES;
+		}
+		labels->stack = profile_stack(profile, labels->stack, frame);
+		function = profile_function_at(profile, profile_frame_at(profile, frame)->function);
+		if (function->kind == FUNCTION_KERNEL)
+			labels->flags |= LABEL_KERNEL;
+		if (function->kind == FUNCTION_MARKER &&
+		    g_str_has_prefix(function->name, INCOMPLETE_PREFIX))
+			labels->flags |= LABEL_INCOMPLETE;
+	}
+}
+
+struct stack_parser *stack_parser_new(struct profile *profile)
+{
+	struct stack_parser *parser = g_new(struct stack_parser, 1);
+
+	parser->profile = profile;
+	parser->known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	parser->frames = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	return parser;
+}
+
+void stack_parser_free(struct stack_parser *parser)
+{
+	g_hash_table_unref(parser->known);
+	g_array_unref(parser->frames);
+	g_free(parser);
+}
+
+static bool cut_suffix(char *text, const char *suffix)
+{
+	if (!g_str_has_suffix(text, suffix) || !strcmp(text, suffix))
+		return false;
+	text[strlen(text) - strlen(suffix)] = '\0';
+	return true;
+}
+
+/* The suffixes are flamegraph.pl's, for kernel, inlined and compiled frames. */
+static uint32_t parse_frame(struct profile *profile, char *text)
+{
+	struct frame frame = { .inlined = cut_suffix(text, "_[i]") };
+
+	cut_suffix(text, "_[j]");
+	if (cut_suffix(text, "_[k]"))
+		frame.function = profile_function(
+			profile, &(struct function){ .name = text, .kind = FUNCTION_KERNEL });
+	else
+		frame.function = function_from_text(profile, text);
+	return profile_frame(profile, &frame);
+}
+
+void stack_parser_parse(struct stack_parser *parser, char *text, struct labels *labels)
+{
+	g_array_set_size(parser->frames, 0);
+	for (char *name; (name = strsep(&text, ";"));) {
+		uint32_t frame;
+		void *id;
+
+		if (!*name)
+			continue;
+		if (!g_hash_table_lookup_extended(parser->known, name, NULL, &id)) {
+			char *key = g_strdup(name);
+
+			id = GUINT_TO_POINTER(parse_frame(parser->profile, name));
+			g_hash_table_insert(parser->known, key, id);
+		}
+		frame = GPOINTER_TO_UINT(id);
+		g_array_append_val(parser->frames, frame);
+	}
+	labels_set_stack(parser->profile, labels, (uint32_t *)parser->frames->data,
+			 parser->frames->len);
+}
+
+uint8_t state_from_key(const char *text)
+{
+	for (enum vmtop_state state = 0; state < VMTOP_STATES; state++)
+		if (!g_strcmp0(text, vmtop_state_key(state)))
+			return state;
+	return STATE_UNKNOWN;
+}

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Hands a file to the reader that recognises its content. */
+#include "format/format.h"
+#include "format/input.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct reader *find_reader(const char *head, size_t size)
+{
+	for (enum reader_evidence evidence = 0; evidence < READER_EVIDENCES; evidence++)
+		for_each_registered(reader, readers)
+			if (reader->evidence == evidence && reader->recognises(head, size))
+				return reader;
+	return NULL;
+}
+
+/* Files that people are likely to try, by their first bytes. */
+static const struct {
+	const char *magic, *advice;
+} near_misses[] = {
+	{ "\xff\xfe", "is UTF-16 text: convert it with iconv -f UTF-16 -t UTF-8" },
+	{ "\xfe\xff", "is UTF-16 text: convert it with iconv -f UTF-16 -t UTF-8" },
+	{ "\x28\xb5\x2f\xfd", "is packed with zstd: unpack it first" },
+	{ "\3757zXZ", "is packed with xz: unpack it first" },
+	{ "BZh", "is packed with bzip2: unpack it first" },
+	{ "PK\3\4", "is a zip archive: unpack it first" },
+	{ "\177ELF", "is a program, not a profile: run it with vmtop record -- PROGRAM" },
+	{ "{", "is JSON, which vmtop writes but does not read: give it a recording" },
+	{ "[No samples collected]", "has no samples: profile a longer run" },
+};
+
+static const char *why_unknown(const char *head, size_t size)
+{
+	if (strspn(head, " \t\r\n") == size)
+		return "is empty: record it again";
+	for (size_t i = 0; i < G_N_ELEMENTS(near_misses); i++)
+		if (g_str_has_prefix(head, near_misses[i].magic))
+			return near_misses[i].advice;
+	return "is not a profile: vmtop reads its recordings, pprof files, folded stacks, perf.data, perf script text and DTrace function traces";
+}
+
+static bool read_known(struct input *input, struct profile *profile, GError **error)
+{
+	size_t size = INPUT_HEAD_SIZE;
+	const uint8_t *bytes = input_peek(input, &size);
+	g_autoptr(GString) head = g_string_new_len((const char *)bytes, size);
+	const struct reader *reader = find_reader(head->str, size);
+
+	if (!reader)
+		return fail(error, "%s %s", input->name, why_unknown(head->str, size));
+	profile->backend = profile_text(profile, reader->name);
+	if (!reader->read(input, profile, error))
+		return false;
+	if (input->cut_off)
+		profile_note(profile, CUT_OFF_NOTE);
+	return true;
+}
+
+struct profile *input_read_profile(struct input *input, GError **error)
+{
+	g_autoptr(profile_t) profile = profile_new();
+	g_autoptr(GError) fault = NULL;
+
+	if (read_known(input, profile, &fault) && !input->error)
+		return g_steal_pointer(&profile);
+	g_propagate_error(error, g_error_copy(input->error ?: fault));
+	return NULL;
+}
+
+struct profile *profile_read(const char *path, GError **error)
+{
+	bool piped = !strcmp(path, "-");
+	int fd = piped ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+	g_autoptr(input_t) input = NULL;
+
+	if (fd < 0) {
+		bool unrecorded = errno == ENOENT && !strcmp(path, DEFAULT_RECORDING);
+
+		(void)fail(error, "cannot open %s: %s%s", path, g_strerror(errno),
+			   unrecorded ? "; make it with vmtop record, or name a file with -i" : "");
+		return NULL;
+	}
+	input = input_new(fd, piped ? "standard input" : path);
+	if (!piped && g_file_test(path, G_FILE_TEST_IS_REGULAR))
+		input->path = path;
+	return input_read_profile(input, error);
+}
