@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# Tests, fuzzers and benches.
+UNIT_TESTS := $(patsubst %.c,$(SANITIZED)/%,$(wildcard tests/unit/test_*.c))
+FUZZERS := $(patsubst %.c,$(SANITIZED)/%,$(wildcard tests/fuzz/fuzz_*.c))
+# The other C files of a folder are linked into each of its programs.
+support = $(patsubst %.c,$(SANITIZED)/%.o,$(filter-out $(1)%,$(wildcard $(dir $(1))*.c)))
+# The whole product, with its main() hidden.
+UNDER_TEST := $(patsubst %/cli/main.o,%/cli/main.hidden.o,$(OBJECTS:%=$(SANITIZED)/%)) $(LIBPERF)
+
+$(SANITIZED)/%.hidden.o: $(SANITIZED)/%.o
+	$(call step,HIDE) objcopy --localize-symbol=main $< $@
+
+$(UNIT_TESTS): %: %.o $(call support,tests/unit/test_) $(UNDER_TEST)
+	$(call step,LD) $(CLANG) $(SANITIZERS) $(LINK) $(LDFLAGS) -o $@ $^ $(LIBS) \
+		$(call pkg_config,--libs check)
+
+$(FUZZERS): %: %.o $(call support,tests/fuzz/fuzz_) $(UNDER_TEST)
+	$(call step,LD) $(CLANG) $(SANITIZERS) -fsanitize=fuzzer $(LINK) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+-include $(wildcard $(SANITIZED)/tests/*/*.d)
+
+TEST_TARGETS := luajit luajit2 conda-luajit conda-openresty tarantool nvim conda-nvim nginx wrk \
+	luacheck prometheus pprof speedscope nim conda-nim python3.12 python3.13
+AS_ROOT := scripts/as-root
+PYTHON_ENV = env PATH="$$PATH" VMTOP_DEPS=$(VMTOP_DEPS) VMTOP_OUT=$(abspath $(OUT)) \
+	PYTHONDONTWRITEBYTECODE=1
+PYTEST = $(AS_ROOT) "the tests, which load BPF programs and make namespaces" \
+	$(PYTHON_ENV) $(1) $(PYTHON) -m pytest -n $(JOBS) $(2) $(or $(TESTS),tests)
+
+.PHONY: test test-needs test-sanitized unit fuzz bench
+# Other makefiles add to this what their tests need.
+test-needs: $(OUT)/vmtop $(UNIT_TESTS) $(FUZZERS) $(TEST_TARGETS:%=fetch-%)
+
+test: ## Set up and run every test, or TESTS="pytest's arguments"
+	@scripts/packages install build test
+	@$(MAKE) $(PARALLEL) test-needs
+	@$(call PYTEST)
+
+test-sanitized: ## Run the end-to-end tests on the sanitizer build
+	@scripts/packages install build test
+	@$(MAKE) $(PARALLEL) test-needs sanitized
+	@$(call PYTEST,VMTOP=$(abspath $(SANITIZED)/vmtop),-m "not once")
+
+unit: $(filter %/test_$(UNIT),$(UNIT_TESTS)) $(if $(UNIT),,$(UNIT_TESTS)) ## Run the unit tests, or UNIT=name
+	$(if $^,,$(error there is no tests/unit/test_$(UNIT).c))
+	@set -e; for program in $^; do G_SLICE=always-malloc $$program; done
+
+FUZZ_SECONDS ?= 300
+fuzz: $(filter %/fuzz_$(FUZZ),$(FUZZERS)) $(if $(FUZZ),,$(FUZZERS)) ## Run each fuzzer, or FUZZ=name, for FUZZ_SECONDS
+	$(if $^,,$(error there is no tests/fuzz/fuzz_$(FUZZ).c))
+	@set -e; for program in $^; do \
+		scripts/fuzz $$program $(OUT)/fuzz -max_total_time=$(FUZZ_SECONDS); done
+
+BENCHES = $(wildcard tests/bench/bench_$(or $(BENCH),*).py)
+bench: ## Run the benches, or BENCH=name; QUICK=1 only tries them out
+	$(if $(BENCHES),,$(error there is no tests/bench/bench_$(BENCH).py))
+	@scripts/packages install build test
+	@$(MAKE) $(PARALLEL) all
+	@set -e; for bench in $(BENCHES); do \
+		$(AS_ROOT) "$$bench, which loads BPF programs" \
+			$(PYTHON_ENV) PYTHONPATH=tests QUICK=$(QUICK) $(PYTHON) $$bench; done

@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Fixtures for every test, and the rules that a skip or a sanitizer's report is a failure."""
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+import harness  # noqa: E402
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    fail_if_skipped((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    fail_if_skipped((yield).get_result())
+
+
+def fail_if_skipped(report):
+    if report.skipped:
+        report.outcome = "failed"
+        report.longrepr = f"a skipped test is a failure: {report.longrepr}"
+        vars(report).pop("wasxfail", None)
+
+
+@pytest.fixture(autouse=True)
+def sanitizer_reports(monkeypatch):
+    """Reports go to files, so none is lost in a terminal or taken for an expected failure."""
+    with tempfile.TemporaryDirectory(prefix="vmtop-sanitizer-") as folder:
+        Path(folder).chmod(0o1777)
+        monkeypatch.setenv("ASAN_OPTIONS", f"log_path={folder}/report:exitcode=99")
+        monkeypatch.setenv("UBSAN_OPTIONS", f"log_path={folder}/report:print_stacktrace=1")
+        monkeypatch.setenv("G_SLICE", "always-malloc")
+        monkeypatch.setenv("G_DEBUG", "fatal-criticals")
+        yield
+        reports = [path.read_text(errors="replace") for path in Path(folder).iterdir()]
+    if any(reports):
+        pytest.fail("\n".join(reports), pytrace=False)
+
+
+@pytest.fixture
+def spawn(sanitizer_reports):
+    """spawn(*command, env=, **Popen's options) starts a process that ends with the test."""
+    with harness.Processes() as processes:
+        yield processes
+
+
+@pytest.fixture
+def workload(spawn):
+    """workload("states.lua", "N", 100, build=, prefix=) is that process, once it is busy."""
+    def start(script, *arguments, build="luajit", prefix=(), **options):
+        command = harness.lua_command(script, *arguments, build=build)
+        return harness.wait_until_busy(spawn(*prefix, *command, **options))
+    return start
+
+
+@pytest.fixture
+def nginx(spawn, tmp_path_factory):
+    """nginx(server, http=, workers=) is a running harness.Nginx."""
+    return lambda *arguments, **options: harness.Nginx(
+        spawn, tmp_path_factory.mktemp("nginx"), *arguments, **options)
+
+
+@pytest.fixture
+def pid_namespace(spawn):
+    """Words to put before a command, so that it sees only this test's processes."""
+    return harness.pid_namespace(spawn)
+
+
+@pytest.fixture
+def public_path():
+    """As tmp_path, but open to the unprivileged user."""
+    with tempfile.TemporaryDirectory(prefix="vmtop-test-") as folder:
+        Path(folder).chmod(0o777)
+        yield Path(folder)
+
+
+@pytest.fixture(params=harness.BACKENDS)
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(params=harness.LUAJIT_BUILDS)
+def build(request):
+    return request.param

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Ends a file of Check tests: UNIT_TESTS(first_test, second_test) is its main(). */
+#ifndef TESTS_UNIT_H
+#define TESTS_UNIT_H
+
+#include <check.h>
+#include <glib.h>
+
+/* Generous, since the sanitizers are slow and the machine may be busy. */
+#define UNIT_TIMEOUT_SECONDS 60
+
+static inline int run_unit_tests(const char *name, const TTest *const *tests)
+{
+	Suite *suite = suite_create(name);
+	TCase *cases = tcase_create("all");
+	SRunner *runner = srunner_create(suite);
+	int failed;
+
+	g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL);
+	tcase_set_timeout(cases, UNIT_TIMEOUT_SECONDS);
+	for (; *tests; tests++)
+		tcase_add_test(cases, *tests);
+	suite_add_tcase(suite, cases);
+	srunner_run_all(runner, CK_ENV);
+	failed = srunner_ntests_failed(runner);
+	srunner_free(runner);
+	return failed != 0;
+}
+
+#define UNIT_TESTS(...)                                                                            \
+	int main(void)                                                                             \
+	{                                                                                          \
+		return run_unit_tests(__FILE__, (const TTest *const[]){ __VA_ARGS__, NULL });      \
+	}
+
+#endif
