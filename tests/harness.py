@@ -50,7 +50,7 @@ def lua_command(script, *arguments, build="luajit"):
     quoted = ", ".join(f"[==[{word}]==]" for word in words)
     return [str(program(build)), "--headless", "--clean", "-n", "-c",
             f"lua arg = {{ [0] = {quoted} }}; "
-            "print = function(line) io.stdout:write(tostring(line), '\\n'):flush() end; "
+            "print = function(line) io.write(tostring(line), '\\n') io.flush() end; "
             "local ok, why = pcall(dofile, arg[0]); "
             "if not ok then io.stderr:write(why, '\\n') end; os.exit(ok and 0 or 1)"]
 
