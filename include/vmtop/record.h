@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The sample record: a thread's registers and copies of the memory that will have changed by the
+ * time user space looks. Every back end makes these, and a runtime turns them into names.
+ */
+#ifndef VMTOP_RECORD_H
+#define VMTOP_RECORD_H
+
+#include <vmtop/arch.h>
+#include <vmtop/state.h>
+#include <vmtop/target.h>
+
+/* With perf's own header, a record stays within the 16-bit size of a perf event. */
+#define VMTOP_DATA_MAX (60 << 10)
+#define VMTOP_RANGE_MAX (32 << 10)
+
+/* Lua threads in one sample: the running coroutine and those that resumed it. */
+#define VMTOP_THREADS_MAX 12
+#define VMTOP_ZONES_MAX 32
+
+enum vmtop_record_kind {
+	VMTOP_SAMPLE,
+	VMTOP_FORK, /* pid is the child, and value its parent */
+	VMTOP_EXEC,
+	VMTOP_NO_VM, /* a tick in a process that has no target yet */
+};
+
+enum vmtop_record_flag {
+	VMTOP_IN_KERNEL = 1 << 0,
+	VMTOP_NO_REGISTERS = 1 << 1,
+	VMTOP_WAITING = 1 << 2,
+	VMTOP_MOVED = 1 << 3,	     /* the VM changed state while it was being copied */
+	VMTOP_SWITCHED = 1 << 4,     /* ...or changed to another Lua thread */
+	VMTOP_MORE_THREADS = 1 << 5, /* further resumers did not fit */
+};
+
+struct vmtop_lua_thread {
+	__u64 address; /* of the lua_State */
+	__u64 base;    /* its own idea of the top frame, which is often stale */
+	__u64 bottom;  /* the base of the dummy frame that every stack starts with */
+	__u64 cframe;
+	__u64 low, high; /* the part of the stack that was copied */
+};
+
+struct vmtop_lua_capture {
+	struct vmtop_vm vm;
+	__u64 jit_base;
+	__u64 zones; /* where the outermost of the zone_count innermost zones was copied from */
+	__u32 zone_count;
+	__u32 thread_count;
+	struct vmtop_lua_thread threads[VMTOP_THREADS_MAX]; /* innermost first */
+};
+
+/* The record's data is a run of these, each followed by its bytes and padded to 8. */
+struct vmtop_range {
+	__u64 address;
+	__u64 size;
+};
+
+/* The "address" of a range that holds kernel return addresses, innermost first. */
+#define VMTOP_KERNEL_STACK 1
+
+struct vmtop_record {
+	__u64 time_ns;	/* CLOCK_MONOTONIC */
+	__u64 value;	/* bytes or calls; unused by CPU samples */
+	__u32 pid, tid; /* in vmtop's pid namespace */
+	__u32 data_size;
+	__u32 trace;
+	__u8 kind, state, detail, unused;
+	__u32 flags;
+	struct vmtop_registers registers;
+	union {
+		struct vmtop_lua_capture lua;
+	};
+	/* Only data_size bytes are sent. The slack spares BPF's verifier a sum of two bounds. */
+	__u8 data[VMTOP_DATA_MAX + VMTOP_RANGE_MAX + sizeof(struct vmtop_range)];
+};
+
+#define VMTOP_RECORD_HEADER_SIZE offsetof(struct vmtop_record, data)
+#define VMTOP_PADDED(size) (((size) + 7) & ~7ULL)
+
+#ifndef __bpf__
+
+/* Steps through the ranges, from NULL to NULL. A range's bytes are at range + 1. */
+static inline const struct vmtop_range *vmtop_next_range(const struct vmtop_record *record,
+							 const struct vmtop_range *range)
+{
+	const __u8 *end = record->data + record->data_size;
+	const __u8 *next = record->data;
+
+	if (range)
+		next = (const __u8 *)(range + 1) + VMTOP_PADDED(range->size);
+	if (next + sizeof(*range) > end)
+		return NULL;
+	range = (const struct vmtop_range *)next;
+	return range->size <= (__u64)(end - next) - sizeof(*range) ? range : NULL;
+}
+
+/* The copy of these bytes of the target, or NULL. */
+static inline const void *vmtop_copied(const struct vmtop_record *record, __u64 address, __u64 size)
+{
+	const struct vmtop_range *range = NULL;
+
+	while ((range = vmtop_next_range(record, range))) {
+		__u64 offset = address - range->address;
+
+		if (offset <= range->size && size <= range->size - offset)
+			return (const __u8 *)(range + 1) + offset;
+	}
+	return NULL;
+}
+
+#endif
+#endif
