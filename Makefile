@@ -26,7 +26,14 @@ all: $(OUT)/vmtop ## Build build/vmtop. Installs nothing
 
 include scripts/compile.mk
 include scripts/test.mk
+include scripts/lint.mk
 -include scripts/module.mk
+
+DEMO = $(VMTOP_DEPS)/bin/luajit tests/workloads/game/main.lua
+run: ## Install the packages that are missing, build, and watch a sample program
+	@scripts/packages install build
+	@$(MAKE) $(PARALLEL) all fetch-luajit >&2
+	@if [ -t 0 ] && [ -t 1 ]; then $(OUT)/vmtop -- $(DEMO); else $(OUT)/vmtop report -- $(DEMO) 4; fi
 
 clean: ## Remove what was built, and keep the downloads
 	rm -rf $(filter-out $(OUT)/deps,$(wildcard $(OUT)/*))
