@@ -15,7 +15,7 @@ LINT_SPDX = $(sort $(LINT_C) $(LINT_SHELL) \
 	$(filter %.py %.lua %.nim %.mk %.js %.css %.proto Makefile Kbuild,$(LINT_FILES)))
 TIDY := $(addprefix tidy/,$(filter-out kmod/%,$(filter %.c,$(LINT_C))))
 
-.PHONY: lint lint-checks lint-format lint-shell lint-python lint-licence $(TIDY)
+.PHONY: lint lint-checks lint-format lint-shell lint-python lint-licence lint-module $(TIDY)
 lint: ## Check formatting and run the static checkers, on everything or on FILES="..."
 	@scripts/packages install build lint
 	@$(MAKE) $(PARALLEL) --keep-going --output-sync lint-checks
