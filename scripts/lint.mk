@@ -15,14 +15,14 @@ LINT_SPDX = $(sort $(LINT_C) $(LINT_SHELL) \
 	$(filter %.py %.lua %.nim %.mk %.js %.css %.proto Makefile Kbuild,$(LINT_FILES)))
 TIDY := $(addprefix tidy/,$(filter-out kmod/%,$(filter %.c,$(LINT_C))))
 
-.PHONY: lint lint-checks lint-format lint-shell lint-python lint-licence lint-module $(TIDY)
+.PHONY: lint lint-checks lint-format lint-shell lint-python lint-licence lint-patch lint-sparse $(TIDY)
 lint: ## Check formatting and run the static checkers, on everything or on FILES="..."
 	@scripts/packages install build lint
 	@$(MAKE) $(PARALLEL) --keep-going --output-sync lint-checks
 	@echo "The lint found nothing."
 
-lint-checks: lint-format lint-shell lint-python lint-licence $(TIDY) \
-	$(if $(filter kmod/% include/%,$(LINT_FILES)),lint-module)
+lint-checks: lint-format lint-shell lint-python lint-licence lint-patch $(TIDY) \
+	$(if $(filter kmod/% include/%,$(LINT_FILES)),lint-sparse)
 
 lint-format:
 	@$(if $(LINT_C),clang-format --dry-run --Werror $(LINT_C))
@@ -36,6 +36,11 @@ lint-python:
 lint-licence:
 	@! grep -L 'SPDX-License-Identifier: GPL-2.0-only' $(LINT_SPDX) Makefile | \
 		sed 's/$$/: no SPDX line/' | grep .
+
+LINT_MODULE := $(filter kmod/%,$(LINT_C))
+lint-patch: | $(PREPARED)
+	@$(if $(LINT_MODULE),$(LINUX_SRC)/scripts/checkpatch.pl --no-tree --terse --quiet \
+		--show-types $(CHECKPATCH_OPTIONS) --file $(LINT_MODULE))
 
 TIDY_FLAGS = $(INCLUDES)
 $(filter %.bpf.c,$(TIDY)): private TIDY_FLAGS = $(BPF_FLAGS)

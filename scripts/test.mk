@@ -20,7 +20,7 @@ $(FUZZERS): %: %.o $(call support,tests/fuzz/fuzz_) $(UNDER_TEST)
 -include $(wildcard $(SANITIZED)/tests/*/*.d)
 
 TEST_TARGETS := luajit luajit2 conda-luajit conda-openresty tarantool nvim conda-nvim nginx wrk \
-	luacheck prometheus pprof speedscope nim conda-nim python3.12 python3.13
+	luacheck prometheus pprof speedscope systemd-analyze nim conda-nim python3.12 python3.13
 AS_ROOT := scripts/as-root
 PYTHON_ENV = env PATH="$$PATH" VMTOP_DEPS=$(VMTOP_DEPS) VMTOP_OUT=$(abspath $(OUT)) \
 	PYTHONDONTWRITEBYTECODE=1
