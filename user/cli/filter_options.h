@@ -9,7 +9,8 @@
 
 /*
  * Children for a command's argp, whose input is a zeroed struct filter. The first parses --state,
- * --zone, --focus, --only-pid, --from and --to, and includes the second: --group and --path-map.
+ * --zone, --route, --focus,
+ * --only-pid, --from and --to, and includes the second: --group and --path-map.
  */
 extern const struct argp filter_argp, grouping_argp;
 

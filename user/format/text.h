@@ -11,4 +11,7 @@ void text_write_table(const struct table *table, FILE *out);
 /* The report's tables and sentences, then its notes. */
 void text_write_parts(const struct report *report, FILE *out);
 
+/* Breaks the sentence at spaces to fit a terminal. */
+void text_write_sentence(const char *sentence, FILE *out);
+
 #endif

@@ -7,17 +7,23 @@
 
 /* Node 0 is the root, which stands for all samples, so 0 also means "no such node". */
 struct call_node {
-	uint32_t function; /* NO_FUNCTION at the root, and under it for empty stacks */
+	uint32_t function; /* NO_FUNCTION at the root */
 	uint32_t parent;   /* lower than this node's index */
 	uint32_t child;	   /* the busiest */
 	uint32_t sibling;  /* the next busiest */
-	uint64_t id;	   /* the same for the same path in every selection of a profile */
+	uint64_t id;	   /* the same for the same path in every selection and profile */
 	uint64_t self;
 	struct tally total;
 };
 
 /* Returns an array of struct call_node. */
 GArray *calltree_new(const struct selection *selection);
+
+/*
+ * The node after @at when each is followed by its children, or 0 after the last. Skips the
+ * children of @at unless @descend, and keeps @depth in step.
+ */
+uint32_t calltree_next(const GArray *tree, uint32_t at, bool descend, uint32_t *depth);
 
 #define calltree_at(tree, index) (&g_array_index(tree, struct call_node, index))
 

@@ -3,13 +3,17 @@
 #ifndef PROFILE_FILTER_H
 #define PROFILE_FILTER_H
 
+#include "profile/identity.h"
+#include "profile/label.h"
 #include "profile/tally.h"
 
 /* All zero selects everything. Nothing here is owned, so copy one to narrow it further. */
 struct filter {
 	unsigned int states; /* 1 << state, for each state wanted */
 	const char *zone;    /* at any depth; NO_ZONE_NAME for samples outside any */
-	GRegex *focus;	     /* some frame's name, label or file matches */
+	uint64_t zone_row;   /* one zone and those inside it, by selection_zone_id() */
+	const char *route;
+	GRegex *focus; /* some frame's name, label or file matches */
 	uint32_t pid;
 	uint32_t from_ms, to_ms; /* to_ms is not included; 0 is the end */
 	uint32_t last_ms;	 /* a sliding window, which reads no more ticks than it holds */
@@ -57,6 +61,9 @@ const struct bucket *selection_tick_bucket(const struct selection *selection,
 /* No tick before this one is selected. */
 guint selection_first_tick(const struct selection *selection);
 
+/* Stands for a zone's whole path in every selection. It is the id of the zone's row. */
+uint64_t selection_zone_id(const struct selection *selection, uint32_t zone);
+
 /* A new profile that holds only the selection, with groups as zones and paths mapped. */
 struct profile *selection_extract(const struct selection *selection);
 
@@ -76,6 +83,14 @@ static inline const struct frame *stack_frame(const struct profile *profile, uin
 static inline uint32_t stack_parent(const struct profile *profile, uint32_t stack)
 {
 	return profile_stack_at(profile, stack)->parent;
+}
+
+/* The function that a bucket's samples were in. */
+static inline uint32_t bucket_function(const struct profile *profile, const struct bucket *bucket)
+{
+	if (bucket->labels.stack)
+		return stack_frame(profile, bucket->labels.stack)->function;
+	return bucket->labels.state == VMTOP_HOST ? HOST_FUNCTION : NO_FUNCTION;
 }
 
 /* Visits @stack, then each shorter stack under it but the empty one. */

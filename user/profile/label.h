@@ -5,8 +5,17 @@
 
 #include "profile/profile.h"
 
-/* Stands for the function of a sample with an empty stack, and may be passed as a function id. */
+/* These two stand for the function of a sample with an empty stack, and pass as function ids. */
 #define NO_FUNCTION UINT32_MAX
+#define HOST_FUNCTION (UINT32_MAX - 1)
+
+/* Indexes an array that has room for those two as well. */
+#define function_slot(function) ((uint32_t)((function) + 2))
+#define slot_function(slot) ((uint32_t)((slot)-2))
+#define function_slots(profile) function_slot((profile)->functions->len)
+
+/* As profile_function_at(), for those two as well. */
+const struct function *function_of(const struct profile *profile, uint32_t function);
 
 /* Covers the functions that the profile has now. Text lives as long as the labels do. */
 struct function_labels *function_labels_new(const struct profile *profile, GPtrArray *path_map);
@@ -15,11 +24,14 @@ void function_labels_free(struct function_labels *labels);
 /* "file.lua:name", "file.lua:firstline" or a builtin's name. No two functions share one. */
 const char *function_label(struct function_labels *labels, uint32_t function);
 
-/* The shortest end of the function's path that tells its file from all others, or "". */
+/* The shortest end of its path that tells its file from all others; a mapped path is whole. */
 const char *function_short_file(struct function_labels *labels, uint32_t function);
 
 /* The function's whole path, after the path map. */
 const char *function_mapped_file(struct function_labels *labels, uint32_t function);
+
+/* Stands for the function in any profile, for the ids of rows. */
+uint64_t function_id(struct function_labels *labels, uint32_t function);
 
 /* Whether the function's name, label or path matches. */
 bool function_matches(struct function_labels *labels, uint32_t function, const GRegex *regex);

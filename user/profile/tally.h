@@ -8,8 +8,9 @@
 struct tally {
 	uint64_t value;
 	uint64_t objects;
-	uint64_t waiting;		    /* the part of value that was off the CPU */
-	uint64_t states[STATE_UNKNOWN + 1]; /* add up to value */
+	uint64_t waiting;			    /* the part of value that was off the CPU */
+	uint64_t states[STATE_UNKNOWN + 1];	    /* add up to value */
+	uint64_t waiting_states[STATE_UNKNOWN + 1]; /* add up to waiting */
 };
 
 static inline void tally_add(struct tally *tally, const struct bucket *bucket)
@@ -17,8 +18,10 @@ static inline void tally_add(struct tally *tally, const struct bucket *bucket)
 	tally->value += bucket->value;
 	tally->objects += bucket->objects;
 	tally->states[bucket->labels.state] += bucket->value;
-	if (bucket->labels.flags & LABEL_WAITING)
+	if (bucket->labels.flags & LABEL_WAITING) {
 		tally->waiting += bucket->value;
+		tally->waiting_states[bucket->labels.state] += bucket->value;
+	}
 }
 
 static inline void tally_merge(struct tally *tally, const struct tally *more)
@@ -26,8 +29,10 @@ static inline void tally_merge(struct tally *tally, const struct tally *more)
 	tally->value += more->value;
 	tally->objects += more->objects;
 	tally->waiting += more->waiting;
-	for (int state = 0; state <= STATE_UNKNOWN; state++)
+	for (int state = 0; state <= STATE_UNKNOWN; state++) {
 		tally->states[state] += more->states[state];
+		tally->waiting_states[state] += more->waiting_states[state];
+	}
 }
 
 static inline double percent(uint64_t part, uint64_t whole)

@@ -5,6 +5,7 @@
 
 #include "profile/filter.h"
 
+/* Those whose cells hold the same member stay together. */
 enum column_kind {
 	COLUMN_NAME,	/* .text: what the row is about, indented by its depth */
 	COLUMN_TEXT,	/* .text */
@@ -47,7 +48,7 @@ union cell {
 #define NO_CELL UINT64_MAX
 
 struct row {
-	uint64_t id;	  /* the same for the same thing in every selection of a profile */
+	uint64_t id;	  /* the same for the same thing in every selection and profile */
 	uint32_t subject; /* a state, zone, function or pid: see the table's maker */
 	uint32_t depth;	  /* a row's children follow it, one deeper */
 	struct tally tally;
@@ -62,11 +63,13 @@ struct table {
 	const struct column *columns;
 	unsigned int column_count;
 	GPtrArray *rows;
+	bool is_tree; /* JSON and CSV give each row's depth */
 
 	uint64_t whole; /* the selection's value */
 	enum unit unit;
 	uint64_t per;	     /* people see values divided by this, unless it is 0 */
 	unsigned int limit;  /* people see this many outermost rows, unless it is 0 */
+	int ms_decimals;     /* how finely people see COLUMN_MS */
 	unsigned int unmet;  /* the column flags whose condition does not hold */
 	GStringChunk *texts; /* see table_text() */
 };
@@ -93,6 +96,8 @@ const char *table_title(const struct table *table, unsigned int column);
 
 /* The column with that key, or -1. */
 int table_column(const struct table *table, const char *key);
+/* The first COLUMN_NAME, or -1. */
+int table_name_column(const struct table *table);
 
 /* Text sorts upward and figures downward, unless @reverse. Children stay under their parent. */
 void table_sort(struct table *table, unsigned int column, bool reverse);
@@ -100,18 +105,25 @@ void table_sort(struct table *table, unsigned int column, bool reverse);
 /* A cell as people read it: "12.5%", "1.2 MiB". Draw COLUMN_BAR yourself. The caller frees it. */
 char *table_cell_text(const struct table *table, const struct row *row, unsigned int column);
 
+/* Text for one figure, for the caller to free: "1,234", "1.2 KiB", "1,234 samples", "0.25". */
+char *count_text(uint64_t count);
+char *value_text(enum unit unit, uint64_t value);
+char *amount_text(enum unit unit, uint64_t value);
+char *ratio_text(uint64_t value, uint64_t per);
+char *mix_text(const struct tally *tally);
+
+/* Whether the column has a value per operation. */
+bool table_divides(const struct table *table, unsigned int column);
+
+/* How many of the first rows lie within the table's limit. */
+guint table_visible_rows(const struct table *table);
+
+bool cell_is_blank(const struct column *column, union cell cell);
+
 /* Figures align right. */
 bool column_is_figure(const struct column *column);
 
 /* The guide lines to put before each row's name, such as "|  `- ". Free with g_strfreev(). */
 char **table_guides(const struct table *table, bool ascii);
-
-/* The id of a row from its parent's and something of its own. */
-static inline uint64_t row_id(uint64_t parent, uint64_t own)
-{
-	uint64_t id = (parent * 0xff51afd7ed558ccd + own + 1) * 0x9e3779b97f4a7c15;
-
-	return id ^ id >> 32;
-}
 
 #endif

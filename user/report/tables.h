@@ -43,7 +43,7 @@ struct table *callees_table(const struct selection *selection, uint32_t function
  */
 struct table *tree_table(const struct selection *selection, double min_percent);
 
-/* Subject: the pid. Idle processes too. pid, command, share, value, build, container, states. */
+/* Subject: the pid. Idle processes too. pid, command, share, samples, build, container, states. */
 struct table *processes_table(const struct selection *selection);
 
 /* Subject: the route. name, share, value, states. */
@@ -51,10 +51,12 @@ struct table *routes_table(const struct selection *selection);
 
 /* A round number of milliseconds that cuts the selection's time into at most @steps. */
 uint32_t timeline_step(const struct selection *selection, unsigned int steps);
+/* Likewise, but long enough to hold several samples. */
+uint32_t timeline_steady_step(const struct selection *selection, unsigned int steps);
 
 /*
  * Subject: the step's start, a multiple of @step_ms. A row for each step, empty ones too, oldest
- * first. time, value, and a share for each state.
+ * first. time, value, a share for each state, and heap (the last size read, of all processes).
  */
 struct table *timeline_table(const struct selection *selection, uint32_t step_ms);
 

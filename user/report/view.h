@@ -42,8 +42,10 @@ struct view {
 	const char *summary; /* a few words for --help */
 	/* Optional: changes how a live target is sampled for this view. */
 	void (*prepare)(struct session_options *options);
-	/* Adds tables and sentences. CSV holds the first table. */
+	/* Adds tables and sentences. */
 	bool (*build)(struct report *report, GError **error);
+	/* Optional: the report as one table, for CSV, which otherwise holds the first. */
+	struct table *(*flatten)(const struct report *report);
 };
 
 /* A part of the summary view. States, zones, functions and lines have the orders 10 to 40. */
@@ -56,6 +58,7 @@ struct report_format {
 	const char *name;
 	const char *suffix; /* of the file names that imply it */
 	bool binary;
+	bool stacks_only; /* it holds the stacks, whatever the view */
 	bool shows_notes; /* or else they go to standard error */
 	bool (*write)(const struct report *report, FILE *out, GError **error);
 };
@@ -75,6 +78,12 @@ void report_free(struct report *report);
 
 typedef struct report report_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(report_t, report_free)
+
+/* The lines that say what was sampled, how, and what was kept. Free with g_strfreev(). */
+char **report_heading(const struct report *report);
+
+/* Adds the summary sections whose order lies in this range. */
+void report_add_sections(struct report *report, int first, int last);
 
 /* Takes over the table, and sorts it as asked. Unless told otherwise, people see @limit rows. */
 void report_add(struct report *report, struct table *table, unsigned int limit);

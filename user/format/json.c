@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "format/json.h"
+
+#include "profile/text.h"
+#include "report/tables.h"
+
+#include <math.h>
+
+static json_t *json_count(uint64_t count)
+{
+	return json_integer((json_int_t)MIN(count, G_MAXINT64));
+}
+
+static void add_count(json_t *object, const char *key, uint64_t count)
+{
+	json_object_set_new(object, key,
+			    json_count(json_integer_value(json_object_get(object, key)) + count));
+}
+
+static json_t *json_from_states(const struct tally *tally)
+{
+	json_t *states = json_object();
+
+	for (int state = 0; state <= STATE_UNKNOWN; state++)
+		if (state < VMTOP_STATES || tally->states[state])
+			add_count(states, state_key(state), tally->states[state]);
+	return states;
+}
+
+static json_t *json_from_cell(const struct column *column, const struct row *row, union cell cell)
+{
+	if (cell_is_blank(column, cell))
+		return json_null();
+	if (column->kind <= COLUMN_TEXT)
+		return json_string(cell.text);
+	if (column->kind == COLUMN_FLAG)
+		return json_boolean(cell.integer);
+	if (column->kind < COLUMN_FLAG)
+		return json_count(cell.integer);
+	if (column->kind == COLUMN_MIX)
+		return json_from_states(&row->tally);
+	return json_real(round(cell.number * 1e6) / 1e6);
+}
+
+static json_t *json_from_row(const struct table *table, const struct row *row)
+{
+	json_t *object = json_object();
+
+	if (table->is_tree)
+		add_count(object, "depth", row->depth);
+	for (unsigned int i = 0; i < table->column_count; i++) {
+		const struct column *column = &table->columns[i];
+
+		if (!table_shows(table, i, FOR_PROGRAMS))
+			continue;
+		json_object_set_new(object, column->key,
+				    json_from_cell(column, row, row->cells[i]));
+		if (table_divides(table, i) && !cell_is_blank(column, row->cells[i])) {
+			g_autofree char *key = g_strconcat(column->key, "_per_op", NULL);
+
+			json_object_set_new(
+				object, key,
+				json_real((double)row->cells[i].integer / (double)table->per));
+		}
+	}
+	return object;
+}
+
+json_t *json_from_table(const struct table *table)
+{
+	json_t *rows = json_array();
+
+	for (guint i = 0; i < table->rows->len; i++)
+		json_array_append_new(rows, json_from_row(table, table_row(table, i)));
+	return rows;
+}
+
+json_t *json_from_totals(const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+	json_t *object =
+		json_pack("{ss ss sI sf}", "backend", profile->backend, "unit",
+			  unit_name(profile->unit), "frequency", (json_int_t)profile->frequency,
+			  "duration", (selection->to_ms - selection->from_ms) / 1000.0);
+
+	add_count(object, "samples", selection->total.value);
+	add_count(object, "lost", profile->lost);
+	add_count(object, "incomplete", selection->incomplete);
+	add_count(object, "unfiltered", selection->unfiltered);
+	add_count(object, "period_ns", profile->period_ns);
+	json_object_set_new(object, "wall", json_boolean(profile->wall));
+	add_count(object, "waiting", selection->total.waiting);
+	if (profile->unit == UNIT_BYTES)
+		add_count(object, "objects", selection->total.objects);
+	return object;
+}
+
+static void add_breakdowns(json_t *object, const struct selection *selection)
+{
+	g_autofree uint64_t *in_zone = g_new0(uint64_t, selection->zones->len);
+	uint64_t in_detail[VMTOP_DETAILS] = {}, in_kernel = 0;
+	json_t *zones = json_object(), *details = json_object();
+
+	for_each_bucket(bucket, selection) {
+		in_zone[bucket->labels.zone] += bucket->value;
+		in_detail[bucket->labels.detail] += bucket->value;
+		if (bucket->labels.flags & LABEL_KERNEL)
+			in_kernel += bucket->value;
+	}
+	for (guint zone = 0; zone < selection->zones->len; zone++)
+		if (in_zone[zone])
+			add_count(zones, selection_zone_at(selection, zone)->name, in_zone[zone]);
+	for (int detail = VMTOP_NO_DETAIL + 1; detail < VMTOP_DETAILS; detail++)
+		add_count(details, detail_key(detail), in_detail[detail]);
+	add_count(object, "kernel", in_kernel);
+	json_object_set_new(object, "states", json_from_states(&selection->total));
+	json_object_set_new(object, "details", details);
+	json_object_set_new(object, "zones", zones);
+}
+
+void json_add_report(json_t *object, const struct report *report)
+{
+	json_t *notes = json_array(), *remarks = json_array();
+
+	for_each_part(part, report) {
+		if (part->sentence)
+			json_array_append_new(remarks, json_string(part->sentence));
+		else if (part->table->key)
+			json_object_set_new(object, part->table->key, json_from_table(part->table));
+	}
+	for (guint i = 0; i < report->notes->len; i++)
+		json_array_append_new(notes, json_string(report->notes->pdata[i]));
+	json_object_set_new(object, "remarks", remarks);
+	json_object_set_new(object, "notes", notes);
+	json_object_update(object, report->json);
+}
+
+void json_write(json_t *document, FILE *out)
+{
+	json_dumpf(document, out, JSON_REAL_PRECISION(15));
+	fputc('\n', out);
+	json_decref(document);
+}
+
+/* Every report has these tables, whatever its view. */
+static void require_table(json_t *object, const struct report *report, const char *key,
+			  struct table *(*make)(const struct selection *))
+{
+	g_autoptr(table_t) table = NULL;
+
+	if (json_object_get(object, key))
+		return;
+	table = make(report->selection);
+	table->per = report->options.per;
+	json_object_set_new(object, key, json_from_table(table));
+}
+
+static bool write_json(const struct report *report, FILE *out, GError **error)
+{
+	const struct selection *selection = report->selection;
+	json_t *object = json_pack("{si}", "format", JSON_FORMAT_VERSION);
+	uint64_t per = report->options.per;
+
+	json_object_update_new(object, json_from_totals(selection));
+	if (per) {
+		add_count(object, "per", per);
+		json_object_set_new(object, "per_op",
+				    json_real((double)selection->total.value / (double)per));
+	}
+	add_breakdowns(object, selection);
+	json_add_report(object, report);
+	require_table(object, report, "processes", processes_table);
+	require_table(object, report, "functions", functions_table);
+	json_write(object, out);
+	return true;
+}
+
+static const struct report_format json_format = {
+	.name = "json",
+	.suffix = ".json",
+	.write = write_json,
+};
+REGISTER(report_formats, json_format);

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Copies a selection into a profile of its own, whose time starts with the selection's. */
+#include "profile/filter.h"
+
+struct extraction {
+	const struct selection *selection;
+	struct profile *copy;
+	uint32_t *stacks; /* the copy's id for each of the profile's, or 0 */
+	uint32_t *zones;
+};
+
+static uint32_t copy_frame(struct extraction *work, struct frame frame)
+{
+	struct function function = *function_of(work->selection->profile, frame.function);
+
+	function.file = function_mapped_file(work->selection->labels, frame.function);
+	frame.function = profile_function(work->copy, &function);
+	return profile_frame(work->copy, &frame);
+}
+
+static void copy_stacks(struct extraction *work)
+{
+	const struct profile *profile = work->selection->profile;
+	g_autofree uint32_t *frames = g_new0(uint32_t, profile->frames->len + 1);
+	const uint32_t wanted = 1;
+
+	for_each_bucket(bucket, work->selection)
+		for (uint32_t at = bucket->labels.stack; at && !work->stacks[at];
+		     at = stack_parent(profile, at))
+			work->stacks[at] = wanted;
+	for (uint32_t id = 1; id < profile->stacks->len; id++) {
+		const struct stack *stack = profile_stack_at(profile, id);
+
+		if (!work->stacks[id])
+			continue;
+		if (!frames[stack->frame])
+			frames[stack->frame] = 1 + copy_frame(work, *stack_frame(profile, id));
+		work->stacks[id] = profile_stack(work->copy, work->stacks[stack->parent],
+						 frames[stack->frame] - 1);
+	}
+}
+
+static void copy_zones(struct extraction *work)
+{
+	for (uint32_t id = 1; id < work->selection->zones->len; id++) {
+		const struct zone *zone = selection_zone_at(work->selection, id);
+
+		work->zones[id] = profile_zone(work->copy, work->zones[zone->parent], zone->name);
+	}
+}
+
+static void copy_samples(struct extraction *work)
+{
+	const struct selection *selection = work->selection;
+	const struct profile *profile = selection->profile;
+	const struct bucket *first = (void *)selection->buckets->data;
+	g_autofree uint32_t *ids = g_new0(uint32_t, selection->buckets->len + 1);
+
+	for_each_bucket(bucket, selection) {
+		struct labels labels = bucket->labels;
+
+		labels.stack = work->stacks[labels.stack];
+		labels.zone = work->zones[labels.zone];
+		labels.route = profile_route(work->copy, profile_route_at(profile, labels.route));
+		ids[bucket - first] = profile_bucket(work->copy, &labels);
+		profile_count(work->copy, ids[bucket - first], bucket->value, bucket->objects);
+	}
+	for (guint i = selection_first_tick(selection); i < profile->ticks->len; i++) {
+		struct tick tick = g_array_index(profile->ticks, struct tick, i);
+		const struct bucket *bucket = selection_tick_bucket(selection, &tick);
+
+		if (!bucket)
+			continue;
+		tick.bucket = ids[bucket - first];
+		tick.ms -= selection->from_ms;
+		g_array_append_val(work->copy->ticks, tick);
+	}
+}
+
+static void copy_processes(const struct selection *selection, struct profile *copy)
+{
+	const struct profile *profile = selection->profile;
+	const struct filter *filter = &selection->filter;
+
+	for (guint i = 0; i < profile->processes->len; i++) {
+		const struct profile_process *process =
+			&g_array_index(profile->processes, struct profile_process, i);
+
+		if (!filter->pid || process->pid == filter->pid)
+			profile_set_process(copy, process);
+	}
+	for (guint i = 0; i < profile->gauges->len; i++) {
+		struct gauge gauge = g_array_index(profile->gauges, struct gauge, i);
+
+		if (gauge.ms < selection->from_ms || (filter->to_ms && gauge.ms >= filter->to_ms) ||
+		    (filter->pid && gauge.pid != filter->pid))
+			continue;
+		gauge.ms -= selection->from_ms;
+		g_array_append_val(copy->gauges, gauge);
+	}
+}
+
+struct profile *selection_extract(const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+	g_autofree uint32_t *stacks = g_new0(uint32_t, profile->stacks->len);
+	g_autofree uint32_t *zones = g_new0(uint32_t, selection->zones->len);
+	struct profile *copy = profile_new();
+	struct extraction work = { selection, copy, stacks, zones };
+
+	copy->unit = profile->unit;
+	copy->backend = profile_text(copy, profile->backend);
+	copy->frequency = profile->frequency;
+	copy->period_ns = profile->period_ns;
+	if (profile->start_ns)
+		copy->start_ns = profile->start_ns + selection->from_ms * INT64_C(1000000);
+	copy->duration_ms = selection->to_ms - selection->from_ms;
+	copy->lost = profile->lost;
+	copy->wall = profile->wall;
+	json_decref(copy->facts);
+	copy->facts = json_deep_copy(profile->facts);
+	if (copy->duration_ms < profile->duration_ms)
+		json_object_del(copy->facts, "run");
+
+	copy_stacks(&work);
+	copy_zones(&work);
+	copy_samples(&work);
+	copy_processes(selection, copy);
+	return copy;
+}

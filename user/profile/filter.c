@@ -1,0 +1,306 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "profile/filter.h"
+
+#include "error.h"
+
+#include <string.h>
+
+/* How far a live tick may lie behind one that came before it from another thread. */
+#define TICK_DISORDER_MS 5000
+
+#define NOT_SEEN 0
+#define LEFT_OUT UINT32_MAX
+
+/* Regular expressions are slow, so each meets a function once. */
+struct function_memo {
+	bool focus_known, focused;
+	bool group_known;
+	uint32_t group;
+};
+
+struct selection_index {
+	uint32_t *places; /* by the profile's bucket id: NOT_SEEN, LEFT_OUT or its index + 1 */
+	guint place_count;
+	guint first_tick;
+	struct function_memo *memos; /* by function slot */
+	struct profile *groups;	     /* holds only their zones */
+};
+
+static bool has_window(const struct filter *filter)
+{
+	return filter->from_ms || filter->to_ms || filter->last_ms;
+}
+
+/* An empty profile could still gain states. */
+static bool profile_has_states(const struct profile *profile)
+{
+	for (guint i = 0; i < profile->buckets->len; i++)
+		if (profile_bucket_at(profile, i)->labels.state != STATE_UNKNOWN)
+			return true;
+	return !profile->buckets->len;
+}
+
+static bool profile_has_pid(const struct profile *profile, uint32_t pid)
+{
+	for (guint i = 0; i < profile->buckets->len; i++)
+		if (profile_bucket_at(profile, i)->labels.pid == pid)
+			return true;
+	return profile_find_process(profile, pid);
+}
+
+bool filter_check(const struct filter *filter, const struct profile *profile, GError **error)
+{
+	if (has_window(filter) && profile->buckets->len && !profile->ticks->len)
+		return fail(
+			error,
+			"this profile does not say when its samples were taken: leave out --from and --to");
+	if (filter->states && !profile_has_states(profile))
+		return fail(error, "this profile has no VM states: leave out --state");
+	if (filter->pid && !profile_has_pid(profile, filter->pid))
+		return fail(error,
+			    "this profile has no process %u: --view processes lists those it has",
+			    filter->pid);
+	return true;
+}
+
+char *filter_describe(const struct filter *filter)
+{
+	GString *text = g_string_new(NULL);
+	const char *before = ", state ";
+
+	for (int state = 0; state < VMTOP_STATES; state++) {
+		if (filter->states & 1U << state) {
+			g_string_append_printf(text, "%s%s", before, state_key(state));
+			before = ",";
+		}
+	}
+	if (filter->zone)
+		g_string_append_printf(text, ", zone %s", filter->zone);
+	if (filter->route)
+		g_string_append_printf(text, ", route %s", filter->route);
+	if (filter->focus)
+		g_string_append_printf(text, ", focus %s", g_regex_get_pattern(filter->focus));
+	if (filter->pid)
+		g_string_append_printf(text, ", pid %u", filter->pid);
+	if (filter->from_ms)
+		g_string_append_printf(text, ", from %.10g s", filter->from_ms / 1000.0);
+	if (filter->to_ms)
+		g_string_append_printf(text, ", to %.10g s", filter->to_ms / 1000.0);
+	return g_string_free(g_string_erase(text, 0, MIN(text->len, strlen(", "))), FALSE);
+}
+
+static bool function_focused(struct selection *selection, uint32_t function)
+{
+	struct function_memo *memo = &selection->index->memos[function_slot(function)];
+
+	if (!memo->focus_known) {
+		memo->focus_known = true;
+		memo->focused =
+			function_matches(selection->labels, function, selection->filter.focus);
+	}
+	return memo->focused;
+}
+
+static bool bucket_focused(struct selection *selection, const struct bucket *bucket)
+{
+	for_each_caller(at, selection->profile, bucket->labels.stack)
+		if (function_focused(selection, stack_frame(selection->profile, at)->function))
+			return true;
+	return function_focused(selection, bucket_function(selection->profile, bucket));
+}
+
+/* The first capture that took part, or else the whole match. */
+static uint32_t match_group(struct selection *selection, const char *path)
+{
+	g_autoptr(GMatchInfo) match = NULL;
+	g_auto(GStrv) captures = NULL;
+	char **name;
+
+	if (!*path || !g_regex_match(selection->filter.group, path, 0, &match))
+		return 0;
+	captures = g_match_info_fetch_all(match);
+	for (name = captures + 1; *name && !**name; name++)
+		continue;
+	if (!*name)
+		name = captures;
+	return **name ? profile_zone(selection->index->groups, 0, *name) : 0;
+}
+
+static uint32_t stack_group(struct selection *selection, uint32_t stack)
+{
+	const struct profile *profile = selection->profile;
+
+	for_each_caller(at, profile, stack) {
+		uint32_t function = stack_frame(profile, at)->function;
+		struct function_memo *memo = &selection->index->memos[function_slot(function)];
+
+		if (!memo->group_known) {
+			memo->group_known = true;
+			memo->group = match_group(selection, function_of(profile, function)->file);
+		}
+		if (memo->group)
+			return memo->group;
+	}
+	return 0;
+}
+
+uint64_t selection_zone_id(const struct selection *selection, uint32_t zone)
+{
+	uint64_t id = 0;
+
+	do {
+		id = row_id_of_text(id, selection_zone_at(selection, zone)->name);
+		zone = selection_zone_at(selection, zone)->parent;
+	} while (zone);
+	return id;
+}
+
+static bool zone_wanted(const struct selection *selection, uint32_t zone)
+{
+	const struct filter *filter = &selection->filter;
+	bool named = !filter->zone, inside = !filter->zone_row;
+
+	do {
+		named = named || !strcmp(selection_zone_at(selection, zone)->name, filter->zone);
+		inside = inside || selection_zone_id(selection, zone) == filter->zone_row;
+		zone = selection_zone_at(selection, zone)->parent;
+	} while (zone && !(named && inside));
+	return named && inside;
+}
+
+/* Also puts the group in the zone's place. */
+static bool bucket_wanted(struct selection *selection, struct bucket *bucket)
+{
+	const struct filter *filter = &selection->filter;
+	struct labels *labels = &bucket->labels;
+
+	if (filter->states && !(filter->states & 1U << labels->state))
+		return false;
+	if (filter->pid && labels->pid != filter->pid)
+		return false;
+	if (filter->route &&
+	    strcmp(profile_route_at(selection->profile, labels->route), filter->route) != 0)
+		return false;
+	if (filter->group)
+		labels->zone = stack_group(selection, labels->stack);
+	return zone_wanted(selection, labels->zone) &&
+	       (!filter->focus || bucket_focused(selection, bucket));
+}
+
+static void select_value(struct selection *selection, uint32_t id, uint64_t value, uint64_t objects)
+{
+	uint32_t *place = &selection->index->places[id];
+	struct bucket *chosen;
+
+	if (!value && !objects)
+		return;
+	selection->unfiltered += value;
+	if (*place == NOT_SEEN) {
+		struct bucket bucket = { profile_bucket_at(selection->profile, id)->labels };
+
+		*place = bucket_wanted(selection, &bucket) ?
+				 g_array_append_val(selection->buckets, bucket)->len :
+				 LEFT_OUT;
+	}
+	if (*place == LEFT_OUT)
+		return;
+	chosen = &g_array_index(selection->buckets, struct bucket, *place - 1);
+	chosen->value += value;
+	chosen->objects += objects;
+}
+
+static bool in_window(const struct selection *selection, const struct tick *tick)
+{
+	return tick->ms >= selection->from_ms &&
+	       (!selection->filter.to_ms || tick->ms < selection->filter.to_ms);
+}
+
+static void select_ticks(struct selection *selection)
+{
+	const GArray *all = selection->profile->ticks;
+	const struct tick *ticks = (void *)all->data;
+	guint first = selection->filter.last_ms ? all->len : 0;
+
+	while (first && (uint64_t)ticks[first - 1].ms + TICK_DISORDER_MS >= selection->from_ms)
+		first--;
+	selection->index->first_tick = first;
+	for (guint i = first; i < all->len; i++)
+		if (in_window(selection, &ticks[i]))
+			select_value(selection, ticks[i].bucket, ticks[i].value, ticks[i].objects);
+}
+
+static void set_window(struct selection *selection)
+{
+	const struct filter *filter = &selection->filter;
+	uint32_t end = selection->profile->duration_ms;
+
+	if (filter->to_ms)
+		end = MIN(end, filter->to_ms);
+	selection->from_ms = filter->from_ms;
+	if (filter->last_ms && end > filter->last_ms)
+		selection->from_ms = MAX(selection->from_ms, end - filter->last_ms);
+	selection->to_ms = MAX(end, selection->from_ms);
+}
+
+struct selection *selection_new(const struct profile *profile, const struct filter *filter)
+{
+	struct selection *selection = g_new0(struct selection, 1);
+	struct selection_index *index = g_new0(struct selection_index, 1);
+
+	index->place_count = profile->buckets->len;
+	index->places = g_new0(uint32_t, index->place_count + 1);
+	index->memos = g_new0(struct function_memo, function_slots(profile));
+	index->groups = filter->group ? profile_new() : NULL;
+	selection->index = index;
+	selection->profile = profile;
+	selection->filter = *filter;
+	selection->buckets = g_array_new(FALSE, FALSE, sizeof(struct bucket));
+	selection->zones = (index->groups ?: profile)->zones;
+	selection->labels = function_labels_new(profile, filter->path_map);
+	selection->has_states = profile_has_states(profile);
+	set_window(selection);
+
+	if (has_window(filter))
+		select_ticks(selection);
+	else
+		for (guint id = 0; id < profile->buckets->len; id++)
+			select_value(selection, id, profile_bucket_at(profile, id)->value,
+				     profile_bucket_at(profile, id)->objects);
+	for_each_bucket(bucket, selection) {
+		tally_add(&selection->total, bucket);
+		if (bucket->labels.flags & LABEL_INCOMPLETE)
+			selection->incomplete += bucket->value;
+	}
+	return selection;
+}
+
+void selection_free(struct selection *selection)
+{
+	if (!selection)
+		return;
+	function_labels_free(selection->labels);
+	g_array_unref(selection->buckets);
+	profile_free(selection->index->groups);
+	g_free(selection->index->memos);
+	g_free(selection->index->places);
+	g_free(selection->index);
+	g_free(selection);
+}
+
+const struct bucket *selection_tick_bucket(const struct selection *selection,
+					   const struct tick *tick)
+{
+	uint32_t place;
+
+	if (tick->bucket >= selection->index->place_count || !in_window(selection, tick))
+		return NULL;
+	place = selection->index->places[tick->bucket];
+	if (place == NOT_SEEN || place == LEFT_OUT)
+		return NULL;
+	return &g_array_index(selection->buckets, struct bucket, place - 1);
+}
+
+guint selection_first_tick(const struct selection *selection)
+{
+	return selection->index->first_tick;
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Ids that let a row be recognised in a later selection, whatever its place there. */
+#ifndef PROFILE_IDENTITY_H
+#define PROFILE_IDENTITY_H
+
+#include <glib.h>
+#include <stdint.h>
+
+/* The id of a row from its parent's, or 0, and something of its own. */
+static inline uint64_t row_id(uint64_t parent, uint64_t own)
+{
+	uint64_t id = (parent * 0xff51afd7ed558ccd + own + 1) * 0x9e3779b97f4a7c15;
+
+	return id ^ id >> 32;
+}
+
+static inline uint64_t row_id_of_text(uint64_t parent, const char *text)
+{
+	uint64_t id = row_id(parent, 0);
+
+	for (; *text; text++)
+		id = row_id(id, (unsigned char)*text);
+	return id;
+}
+
+/* Two ids as one key of a GHashTable, with nothing to allocate. */
+static inline void *pack_pair(uint32_t high, uint32_t low)
+{
+	return GSIZE_TO_POINTER((uint64_t)high << 32 | low);
+}
+
+static inline guint hash_packed_pair(const void *key)
+{
+	return row_id(0, GPOINTER_TO_SIZE(key));
+}
+
+#endif

@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "profile/label.h"
+
+#include "profile/identity.h"
+#include "profile/text.h"
+
+#include <string.h>
+
+struct file_label {
+	const char *mapped;
+	const char *end; /* within mapped */
+	uint64_t id;
+};
+
+struct function_labels {
+	const struct profile *profile;
+	GStringChunk *texts;
+	GHashTable *files; /* a function's interned path to its struct file_label */
+	const char **labels;
+	uint32_t slots;
+};
+
+const struct function *function_of(const struct profile *profile, uint32_t function)
+{
+	static const struct function none = { "[no stack]", "", .kind = FUNCTION_MARKER };
+	static const struct function host = { "[host]", "", .kind = FUNCTION_MARKER };
+
+	if (function == NO_FUNCTION)
+		return &none;
+	return function == HOST_FUNCTION ? &host : profile_function_at(profile, function);
+}
+
+static const char *keep(struct function_labels *labels, char *text)
+{
+	const char *kept = g_string_chunk_insert(labels->texts, text);
+
+	g_free(text);
+	return kept;
+}
+
+/* The longest prefix wins. Returns @path itself if none fits. */
+static const char *map_path(struct function_labels *labels, GPtrArray *path_map, const char *path)
+{
+	const char *label = NULL;
+	size_t longest = 0;
+	g_autofree char *mapped = NULL;
+
+	for (guint i = 0; path_map && i < path_map->len; i++) {
+		const char *entry = path_map->pdata[i], *equals = strrchr(entry, '=');
+		size_t length = equals - entry;
+
+		if (length > longest && !strncmp(path, entry, length)) {
+			longest = length;
+			label = equals + 1;
+		}
+	}
+	if (!label)
+		return path;
+	mapped = g_strconcat(label, path + longest, NULL);
+	return keep(labels, text_clean(mapped, PROFILE_PATH_MAX));
+}
+
+/* Takes one more folder into the end that is shown. */
+static void lengthen(struct file_label *file)
+{
+	if (file->end > file->mapped)
+		file->end--;
+	while (file->end > file->mapped && file->end[-1] != '/')
+		file->end--;
+}
+
+static void count_text(GHashTable *counts, const char *text)
+{
+	guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, text));
+
+	g_hash_table_insert(counts, (char *)text, GUINT_TO_POINTER(count + 1));
+}
+
+static bool is_shared(GHashTable *counts, const char *text)
+{
+	return GPOINTER_TO_UINT(g_hash_table_lookup(counts, text)) > 1;
+}
+
+/* Lengthens the ends of @files, in rounds, until each is unique or whole. Empties the array. */
+static void tell_files_apart(GPtrArray *files)
+{
+	while (files->len) {
+		g_autoptr(GHashTable) counts = g_hash_table_new(g_str_hash, g_str_equal);
+
+		for (guint i = 0; i < files->len; i++)
+			count_text(counts, ((struct file_label *)files->pdata[i])->end);
+		for (guint i = files->len; i--;) {
+			struct file_label *file = files->pdata[i];
+
+			if (file->end > file->mapped && is_shared(counts, file->end))
+				lengthen(file);
+			else
+				g_ptr_array_remove_index_fast(files, i);
+		}
+	}
+}
+
+static void label_files(struct function_labels *labels, GPtrArray *path_map)
+{
+	g_autoptr(GPtrArray) files = g_ptr_array_new();
+
+	for (uint32_t slot = 0; slot < labels->slots; slot++) {
+		const char *path = function_of(labels->profile, slot_function(slot))->file;
+		struct file_label *file;
+
+		if (g_hash_table_contains(labels->files, path))
+			continue;
+		file = g_new(struct file_label, 1);
+		file->mapped = map_path(labels, path_map, path);
+		file->end = file->mapped;
+		file->id = row_id_of_text(0, path);
+		/* A chunk named [string "a/b"] or (command line) has no folders. */
+		if (file->mapped == path && *path != '[' && *path != '(') {
+			file->end += strlen(path);
+			lengthen(file);
+		}
+		g_hash_table_insert(labels->files, (char *)path, file);
+		g_ptr_array_add(files, file);
+	}
+	tell_files_apart(files);
+}
+
+static const char *plain_label(struct function_labels *labels, uint32_t id)
+{
+	const struct function *function = function_of(labels->profile, id);
+	const char *file = function_short_file(labels, id);
+
+	if (!*file)
+		return *function->name ? function->name : "[unnamed]";
+	if (function->kind != FUNCTION_SOURCE)
+		return *function->name ? function->name :
+					 keep(labels, g_strdup_printf("[%s]", file));
+	if (*function->name)
+		return keep(labels, g_strconcat(file, ":", function->name, NULL));
+	return keep(labels, g_strdup_printf("%s:%u", file, function->line));
+}
+
+/* For a function whose plain label is another's too. */
+static const char *full_label(struct function_labels *labels, uint32_t id, const char *plain)
+{
+	const struct function *function = function_of(labels->profile, id);
+	const char *file = function_short_file(labels, id);
+
+	if (function->kind == FUNCTION_KERNEL)
+		return keep(labels, g_strconcat(plain, " [kernel]", NULL));
+	if (function->kind == FUNCTION_NATIVE && *file)
+		return keep(labels, g_strconcat(file, ":", function->name, NULL));
+	if (*function->name && function->line)
+		return keep(labels, g_strdup_printf("%s:%u", plain, function->line));
+	return plain;
+}
+
+static void label_functions(struct function_labels *labels)
+{
+	g_autoptr(GHashTable) counts = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) taken = g_hash_table_new(g_str_hash, g_str_equal);
+
+	for (uint32_t slot = 0; slot < labels->slots; slot++) {
+		labels->labels[slot] = plain_label(labels, slot_function(slot));
+		/* A file that vmtop wrote has real functions by the names of the two stand-ins. */
+		if (slot >= function_slot(0))
+			count_text(counts, labels->labels[slot]);
+	}
+	for (uint32_t slot = function_slot(0); slot < labels->slots; slot++) {
+		const char *label = labels->labels[slot];
+
+		if (is_shared(counts, label))
+			label = full_label(labels, slot_function(slot), label);
+		while (g_hash_table_contains(taken, label))
+			label = keep(labels, g_strdup_printf("%s#%u", label, slot_function(slot)));
+		g_hash_table_add(taken, (char *)label);
+		labels->labels[slot] = label;
+	}
+}
+
+struct function_labels *function_labels_new(const struct profile *profile, GPtrArray *path_map)
+{
+	struct function_labels *labels = g_new0(struct function_labels, 1);
+
+	labels->profile = profile;
+	labels->texts = g_string_chunk_new(4096);
+	labels->files = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	labels->slots = function_slots(profile);
+	labels->labels = g_new(const char *, labels->slots);
+	label_files(labels, path_map);
+	label_functions(labels);
+	return labels;
+}
+
+void function_labels_free(struct function_labels *labels)
+{
+	g_string_chunk_free(labels->texts);
+	g_hash_table_unref(labels->files);
+	g_free(labels->labels);
+	g_free(labels);
+}
+
+const char *function_label(struct function_labels *labels, uint32_t function)
+{
+	if (function_slot(function) >= labels->slots)
+		return plain_label(labels, function);
+	return labels->labels[function_slot(function)];
+}
+
+const char *function_short_file(struct function_labels *labels, uint32_t function)
+{
+	const char *path = function_of(labels->profile, function)->file;
+	const struct file_label *file = g_hash_table_lookup(labels->files, path);
+
+	return file ? file->end : path;
+}
+
+const char *function_mapped_file(struct function_labels *labels, uint32_t function)
+{
+	const char *path = function_of(labels->profile, function)->file;
+	const struct file_label *file = g_hash_table_lookup(labels->files, path);
+
+	return file ? file->mapped : path;
+}
+
+uint64_t function_id(struct function_labels *labels, uint32_t function)
+{
+	const struct function *known = function_of(labels->profile, function);
+	const struct file_label *file = g_hash_table_lookup(labels->files, known->file);
+	uint64_t id = row_id(file ? file->id : row_id_of_text(0, known->file), known->kind);
+
+	return known->line ? row_id(id, known->line) : row_id_of_text(id, known->name);
+}
+
+bool function_matches(struct function_labels *labels, uint32_t function, const GRegex *regex)
+{
+	const struct function *known = function_of(labels->profile, function);
+	const char *texts[] = { known->name, function_label(labels, function), known->file };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+		if (*texts[i] && g_regex_match(regex, texts[i], 0, NULL))
+			return true;
+	return false;
+}
+
+const char *state_name(unsigned int state)
+{
+	static const char *const names[VMTOP_STATES] = {
+		"Compiled", "Interpreted", "C code", "Garbage Collector", "JIT Compiler", "Host",
+	};
+
+	return state < VMTOP_STATES ? names[state] : "Unknown";
+}
+
+const char *state_key(unsigned int state)
+{
+	return state < VMTOP_STATES ? vmtop_state_key(state) : "unknown";
+}
+
+int state_parse(const char *key)
+{
+	for (int state = 0; state < VMTOP_STATES; state++)
+		if (!g_ascii_strcasecmp(key, vmtop_state_key(state)))
+			return state;
+	return -1;
+}
+
+const char *detail_key(enum vmtop_detail detail)
+{
+	static const char *const keys[VMTOP_DETAILS] = { "",	   "ffi", "helper", "exit",
+							 "record", "opt", "asm" };
+
+	return detail < VMTOP_DETAILS ? keys[detail] : "";
+}
+
+const char *unit_name(enum unit unit)
+{
+	static const char *const names[] = { "samples", "bytes", "calls" };
+
+	return names[unit];
+}

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "report/columns.h"
+#include "report/tables.h"
+#include "report/view.h"
+
+enum {
+	KEY,
+	NAME,
+	SHARE,
+	VALUE,
+	TALLY,
+	BAR = TALLY + TALLY_CELLS
+};
+
+static const struct column columns[] = { [KEY] = { "state", "", COLUMN_TEXT },
+					 [NAME] = { "name", "State", COLUMN_NAME },
+					 [SHARE] = { "share", "Share", COLUMN_PERCENT },
+					 [VALUE] = { "value", NULL, COLUMN_VALUE },
+					 TALLY_COLUMNS,
+					 [BAR] = { "bar", "", COLUMN_BAR },
+					 {} };
+
+/* Time in the kernel overlaps the details, and is listed after them. */
+#define IN_KERNEL VMTOP_DETAILS
+
+static void add_row(struct table *table, unsigned int state, unsigned int part,
+		    const struct tally *tally)
+{
+	struct row *row = table_add(table, row_id(state, part), tally);
+
+	row->subject = state;
+	row->depth = part != VMTOP_NO_DETAIL;
+	if (!row->depth) {
+		row->cells[KEY].text = state_key(state);
+		row->cells[NAME].text = state_name(state);
+	} else {
+		row->cells[NAME].text = part == IN_KERNEL ? "in the kernel" : detail_key(part);
+	}
+	row->cells[SHARE].number = percent(tally->value, table->whole);
+	row->cells[VALUE].integer = tally->value;
+	fill_tally_cells(table, row, TALLY);
+}
+
+struct table *states_table(const struct selection *selection, bool details)
+{
+	struct table *table = table_new(selection, "state_tree", "States", columns);
+	struct tally parts[STATE_UNKNOWN + 1][IN_KERNEL + 1] = {};
+
+	table->is_tree = true;
+	table->empty = "This profile has no VM states.";
+	if (!selection->has_states)
+		return table;
+	for_each_bucket(bucket, selection) {
+		const struct labels *labels = &bucket->labels;
+
+		tally_add(&parts[labels->state][VMTOP_NO_DETAIL], bucket);
+		if (details && labels->detail)
+			tally_add(&parts[labels->state][labels->detail], bucket);
+		if (details && labels->flags & LABEL_KERNEL)
+			tally_add(&parts[labels->state][IN_KERNEL], bucket);
+	}
+	for (unsigned int state = 0; state <= STATE_UNKNOWN; state++)
+		for (unsigned int part = 0; part <= IN_KERNEL; part++)
+			if (parts[state][part].value || (!part && state != STATE_UNKNOWN))
+				add_row(table, state, part, &parts[state][part]);
+	return table;
+}
+
+static bool build_states(struct report *report, GError **error)
+{
+	report_add(report, states_table(report->selection, true), 0);
+	return true;
+}
+
+static const struct view states_view = {
+	.name = "states",
+	.summary = "VM states, with their details",
+	.build = build_states,
+};
+REGISTER(views, states_view);
+
+static void summarise_states(struct report *report)
+{
+	if (report->selection->has_states)
+		report_add(report, states_table(report->selection, false), 0);
+}
+
+static const struct summary_section states_section = { 10, summarise_states };
+REGISTER(summary_sections, states_section);
