@@ -1,0 +1,220 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A QEMU guest with no network that runs commands on request. `make guest` prepares its kernels.
+
+    with Guest("6.12") as guest:
+        guest.load_module()
+        for script in ("zones.lua", "callers.lua"):
+            result = guest.vmtop("report", "--backend", "kmod", "--", *lua_command(script, 2))
+
+A word of a command that names a file of the project, or a fetched program, brings it into the
+guest at the same path, with the libraries that it needs. `init` is the other end.
+"""
+import io
+import json
+import os
+import re
+import select
+import shlex
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+
+import harness
+
+KERNELS = tuple(os.environ.get("GUEST_KERNELS", "6.1 6.12").split())
+DISK_SIZE = 1 << 30
+BLOCK_SIZE = 1 << 16
+# Any warning, oops or stall is a panic, and a panic ends QEMU.
+KERNEL_OPTIONS = ("console=ttyS0 quiet panic=-1 oops=panic panic_on_warn=1 softlockup_panic=1 "
+                  "mitigations=off tsc=reliable cryptomgr.notests no_timer_check")
+# Emulation runs everywhere. GUEST_ACCEL=kvm is for timings.
+ACCELERATOR = os.environ.get("GUEST_ACCEL", "tcg")
+
+
+class GuestDied(AssertionError):
+    pass
+
+
+def libraries(program, folder=""):
+    listing = harness.run("ldd", program, status=None, env={"LD_LIBRARY_PATH": folder}).stdout
+    return [Path(path) for path in re.findall(r"(/\S+) \(0x", listing)]
+
+
+def fetched_files(wrapper):
+    """What a wrapper in the folder of dependencies needs."""
+    root = harness.DEPS / wrapper.name
+    words = shlex.split(wrapper.read_text().splitlines()[-1])
+    programs = [Path(word) for word in words if word.startswith("/")]
+    programs += [*root.glob("usr/lib/nginx/modules/*.so"), *root.glob("usr/lib/*/lua/5.1/*.so")]
+    folder = str(root / "usr/lib/x86_64-linux-gnu")
+    return [wrapper, *programs, *root.rglob("*.lua"),
+            *(library for program in programs for library in libraries(program, folder))]
+
+
+def files_for(path):
+    if path.parent == harness.DEPS / "bin":
+        return fetched_files(path)
+    return [path, *(libraries(path) if os.access(path, os.X_OK) else ())]
+
+
+class Guest:
+    def __init__(self, kernel):
+        self.kernel = kernel
+        self.module = harness.OUT / "guest" / kernel / "vmtop.ko"
+        assert self.module.exists(), f"there is no {self.module}: run make guest"
+        self.folder = Path(tempfile.mkdtemp(prefix="vmtop-guest-"))
+        self.installed = set()
+        self.unsent = {}
+        self.started = []
+        self.qemu = self.boot()
+        try:
+            assert self.answer(harness.TIMEOUT) == "ready"
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        self.close()
+
+    def boot(self):
+        root = self.folder / "root"
+        (root / "bin").mkdir(parents=True)
+        shutil.copy(harness.DEPS / "busybox/bin/busybox", root / "bin")
+        shutil.copy(Path(__file__).with_name("init"), root)
+        with open(self.folder / "initrd", "wb") as initrd:
+            harness.run("cpio", "-o", "-H", "newc", "-R", "0:0", input="bin\nbin/busybox\ninit\n",
+                        cwd=root, stdout=initrd)
+        with open(self.folder / "disk", "wb") as disk:
+            disk.truncate(DISK_SIZE)
+        return subprocess.Popen(
+            ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-accel", ACCELERATOR,
+             "-cpu", "host" if ACCELERATOR == "kvm" else "qemu64,+smap,+smep,+rdrand,+sse4.1",
+             "-smp", "2", "-m", "1536M", "-nodefaults", "-display", "none", "-nic", "none",
+             "-no-reboot", "-serial", "file:console", "-serial", "stdio", "-initrd", "initrd",
+             "-kernel", self.module.with_name("vmlinuz"), "-append", KERNEL_OPTIONS,
+             "-drive", "file=disk,format=raw,if=none,id=disk,cache=unsafe",
+             "-device", "nvme,drive=disk,serial=guest"],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=self.folder, bufsize=0)
+
+    def close(self):
+        self.qemu.kill()
+        self.qemu.communicate()
+        shutil.rmtree(self.folder)
+
+    @property
+    def alive(self):
+        return self.qemu.poll() is None
+
+    def console(self):
+        return (self.folder / "console").read_text(errors="replace")
+
+    def answer(self, timeout):
+        """The guest's next line. QEMU exits with 0 after a panic, so silence is the only sign."""
+        ready = select.select([self.qemu.stdout], [], [], timeout)[0]
+        if ready and (line := self.qemu.stdout.readline()):
+            return line.decode().strip()
+        self.qemu.kill()
+        self.qemu.wait()
+        what = "stopped" if ready else f"gave no answer in {timeout} s"
+        raise GuestDied(f"Linux {self.kernel} {what}. Its console:\n{self.console()}")
+
+    def write(self, path, content):
+        """Gives the guest an executable file, with the next command."""
+        self.unsent[str(path)] = content.encode() if isinstance(content, str) else content
+
+    def install(self, path):
+        """Copies a file of this machine, and what it needs, to the same path in the guest."""
+        if path not in self.installed:
+            for needed in set(files_for(path)) - self.installed:
+                self.write(os.path.normpath(needed), needed.read_bytes())
+                self.installed.add(needed)
+        return path
+
+    def install_tool(self, name):
+        """Copies a program on this machine's path. Returns its path, to get past busybox's own."""
+        tool, place = Path(shutil.which(name)), f"/usr/local/bin/{name}"
+        if place not in self.installed:
+            self.installed.add(place)
+            self.write(place, tool.read_bytes())
+            for library in libraries(tool):
+                self.install(library)
+        return place
+
+    def quote(self, *command):
+        """`command` for the guest's shell, which is given the files that it names."""
+        ours = (harness.ROOT, harness.OUT, harness.DEPS, harness.VMTOP)
+        for path in map(Path, map(str, command)):
+            if any(map(path.is_relative_to, ours)) and path.is_file():
+                self.install(path)
+        return shlex.join(map(str, command))
+
+    def send(self):
+        with open(self.folder / "disk", "r+b") as disk:
+            with tarfile.open(fileobj=disk, mode="w") as archive:
+                for path, content in self.unsent.items():
+                    entry = tarfile.TarInfo(path.lstrip("/"))
+                    entry.size, entry.mode = len(content), 0o755
+                    archive.addfile(entry, io.BytesIO(content))
+            blocks = disk.tell() // BLOCK_SIZE + 1
+        self.unsent.clear()
+        self.qemu.stdin.write(b"%d %d\n" % (blocks, BLOCK_SIZE))
+
+    def shell(self, script, status=0, text=True, timeout=harness.TIMEOUT):
+        """Runs a script, with `set -e`, in /tmp. As harness.run() otherwise."""
+        self.write("/job", f"set -e\n{script}\n")
+        self.send()
+        returncode = int(self.answer(timeout))
+        with tarfile.open(self.folder / "disk", "r:") as reply:
+            output, errors = (reply.extractfile(reply.next()).read() for _ in range(2))
+        errors = errors.decode(errors="replace")
+        assert status in (None, returncode), \
+            f"{script}\nexited with {returncode}, not {status}:\n{errors}"
+        return subprocess.CompletedProcess(
+            script, returncode, output.decode(errors="replace") if text else output, errors)
+
+    def run(self, *command, **options):
+        return self.shell("exec " + self.quote(*command), **options)
+
+    def read(self, path):
+        return self.run("cat", path, text=False).stdout
+
+    def vmtop(self, *arguments, prefix=(), **options):
+        return self.run(*prefix, harness.VMTOP, *arguments, **options)
+
+    def report(self, *arguments, **options):
+        """As harness.report()."""
+        return json.loads(self.vmtop("report", "--format", "json", *arguments, **options).stdout)
+
+    def report_with_truth(self, *arguments, **options):
+        """As harness.report_with_truth()."""
+        result = self.vmtop("report", "--format", "json", *arguments, **options)
+        return json.loads(result.stdout), harness.truth(result.stderr)
+
+    def folded(self, *arguments, **options):
+        """As harness.folded()."""
+        lines = self.vmtop("report", "--format", "folded", *arguments, **options).stdout
+        return {tuple(stack.split(";")): int(count)
+                for stack, count in (line.rsplit(" ", 1) for line in lines.splitlines())}
+
+    def load_module(self):
+        self.run("insmod", self.module)
+
+    def spawn(self, *command, output="/dev/null"):
+        """Starts a process that lasts until end_processes(), and returns its id."""
+        script = f"setsid {self.quote(*command)} >{output} 2>&1 &\necho $!"
+        self.started.append(int(self.shell(script).stdout))
+        return self.started[-1]
+
+    def wait_until(self, condition):
+        """Waits for a shell command to succeed."""
+        self.shell(f"until {condition}; do sleep 0.05; done")
+
+    def end_processes(self):
+        self.shell("\n".join(f"kill -KILL -{pid} || :; while [ -d /proc/{pid} ]; do sleep 0.01; done"
+                             for pid in self.started))
+        self.started.clear()
