@@ -1,0 +1,284 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "profile/compact.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* How many stacks and buckets together may stay for samples that have no tick left. */
+#define OLD_ITEMS 40000
+#define OLD_ZONES 1000
+#define ENDED_PROCESSES 64
+
+/* The fact in which a compacted profile remembers its size. */
+#define SIZE_TOPIC "compacted"
+
+#define NOT_COPIED UINT32_MAX
+
+struct copier {
+	const struct profile *from;
+	struct profile *to;
+	uint32_t *frames, *stacks, *zones, *buckets; /* the copy's ids, or NOT_COPIED */
+};
+
+static uint32_t *id_map_new(const GArray *items)
+{
+	uint32_t *ids = g_new(uint32_t, items->len + 1);
+
+	memset(ids, 0xff, (items->len + 1) * sizeof(*ids));
+	return ids;
+}
+
+static struct profile *copy_settings(const struct profile *from)
+{
+	struct profile *to = profile_new();
+
+	to->unit = from->unit;
+	to->backend = profile_text(to, from->backend);
+	to->frequency = from->frequency;
+	to->period_ns = from->period_ns;
+	to->start_ns = from->start_ns;
+	to->duration_ms = from->duration_ms;
+	to->lost = from->lost;
+	to->wall = from->wall;
+	return to;
+}
+
+/* Leaves out the facts of processes that the copy has forgotten. */
+static void copy_facts(struct profile *to, const struct profile *from)
+{
+	json_t *documents, *document;
+	const char *topic, *key;
+
+	json_object_foreach(from->facts, topic, documents) {
+		json_object_foreach(documents, key, document) {
+			uint32_t pid = strtoul(key, NULL, 10);
+
+			if (profile_find_process(to, pid) || !profile_find_process(from, pid))
+				profile_set_fact(to, topic, pid, json_deep_copy(document));
+		}
+	}
+}
+
+struct profile *profile_successor(const struct profile *profile)
+{
+	struct profile *to = copy_settings(profile);
+
+	for_each_process(process, profile)
+		if (!process->ended)
+			profile_set_process(to, process);
+	copy_facts(to, profile);
+	return to;
+}
+
+struct profile *profile_copy(const struct profile *from)
+{
+	struct profile *to = copy_settings(from);
+
+	/* Interning distinct things in order gives them the ids that they had. */
+	for (guint id = 0; id < from->functions->len; id++)
+		profile_function(to, profile_function_at(from, id));
+	for (guint id = 0; id < from->frames->len; id++)
+		profile_frame(to, profile_frame_at(from, id));
+	for (guint id = 1; id < from->stacks->len; id++)
+		profile_stack(to, profile_stack_at(from, id)->parent,
+			      profile_stack_at(from, id)->frame);
+	for (guint id = 1; id < from->zones->len; id++)
+		profile_zone(to, profile_zone_at(from, id)->parent,
+			     profile_zone_at(from, id)->name);
+	for (guint id = 1; id < from->routes->len; id++)
+		profile_route(to, profile_route_at(from, id));
+	for (guint id = 0; id < from->buckets->len; id++) {
+		const struct bucket *bucket = profile_bucket_at(from, id);
+
+		profile_count(to, profile_bucket(to, &bucket->labels), bucket->value,
+			      bucket->objects);
+	}
+	g_array_append_vals(to->ticks, from->ticks->data, from->ticks->len);
+	g_array_append_vals(to->gauges, from->gauges->data, from->gauges->len);
+	for_each_process(process, from)
+		profile_set_process(to, process);
+	copy_facts(to, from);
+	return to;
+}
+
+static uint32_t copy_frame(struct copier *copier, uint32_t id)
+{
+	if (copier->frames[id] == NOT_COPIED) {
+		struct frame frame = *profile_frame_at(copier->from, id);
+
+		frame.function = profile_function(
+			copier->to, profile_function_at(copier->from, frame.function));
+		copier->frames[id] = profile_frame(copier->to, &frame);
+	}
+	return copier->frames[id];
+}
+
+static uint32_t copy_stack(struct copier *copier, uint32_t id) /* NOLINT(misc-no-recursion) */
+{
+	if (copier->stacks[id] == NOT_COPIED) {
+		const struct stack *stack = profile_stack_at(copier->from, id);
+		uint32_t parent = copy_stack(copier, stack->parent);
+
+		copier->stacks[id] =
+			profile_stack(copier->to, parent, copy_frame(copier, stack->frame));
+	}
+	return copier->stacks[id];
+}
+
+static uint32_t copy_zone(struct copier *copier, uint32_t id) /* NOLINT(misc-no-recursion) */
+{
+	if (copier->zones[id] == NOT_COPIED) {
+		const struct zone *zone = profile_zone_at(copier->from, id);
+
+		copier->zones[id] =
+			profile_zone(copier->to, copy_zone(copier, zone->parent), zone->name);
+	}
+	return copier->zones[id];
+}
+
+static uint32_t marker_stack(struct profile *profile)
+{
+	struct function marker = { .name = FOLDED_STACKS_NAME, .kind = FUNCTION_MARKER };
+	struct frame frame = { profile_function(profile, &marker) };
+
+	return profile_stack(profile, 0, profile_frame(profile, &frame));
+}
+
+static void add_bucket(struct copier *copier, uint32_t id, const struct labels *labels)
+{
+	const struct bucket *bucket = profile_bucket_at(copier->from, id);
+
+	copier->buckets[id] = profile_bucket(copier->to, labels);
+	profile_count(copier->to, copier->buckets[id], bucket->value, bucket->objects);
+}
+
+static void copy_recent(struct copier *copier, uint32_t since_ms)
+{
+	const struct profile *from = copier->from;
+
+	for (guint i = 0; i < from->ticks->len; i++) {
+		struct tick tick = g_array_index(from->ticks, struct tick, i);
+
+		if (tick.ms < since_ms)
+			continue;
+		if (copier->buckets[tick.bucket] == NOT_COPIED) {
+			struct labels labels = profile_bucket_at(from, tick.bucket)->labels;
+
+			labels.stack = copy_stack(copier, labels.stack);
+			labels.zone = copy_zone(copier, labels.zone);
+			labels.route =
+				profile_route(copier->to, profile_route_at(from, labels.route));
+			add_bucket(copier, tick.bucket, &labels);
+		}
+		tick.bucket = copier->buckets[tick.bucket];
+		g_array_append_val(copier->to->ticks, tick);
+	}
+	for (guint i = 0; i < from->gauges->len; i++)
+		if (g_array_index(from->gauges, struct gauge, i).ms >= since_ms)
+			g_array_append_val(copier->to->gauges,
+					   g_array_index(from->gauges, struct gauge, i));
+}
+
+/* Those that live or have left a recent trace, and the last few others. */
+static void copy_processes(struct copier *copier)
+{
+	g_autoptr(GHashTable) recent = g_hash_table_new(NULL, NULL);
+	struct profile *to = copier->to;
+	guint later = copier->from->processes->len;
+
+	for (guint id = 0; id < to->buckets->len; id++)
+		g_hash_table_add(recent, GUINT_TO_POINTER(profile_bucket_at(to, id)->labels.pid));
+	for (guint i = 0; i < to->gauges->len; i++)
+		g_hash_table_add(recent,
+				 GUINT_TO_POINTER(g_array_index(to->gauges, struct gauge, i).pid));
+	for_each_process(process, copier->from)
+		if (--later < ENDED_PROCESSES || !process->ended ||
+		    g_hash_table_contains(recent, GUINT_TO_POINTER(process->pid)))
+			profile_set_process(to, process);
+}
+
+static int busiest_first(const void *a, const void *b, void *profile)
+{
+	uint64_t first = profile_bucket_at((struct profile *)profile, *(uint32_t *)a)->value;
+	uint64_t second = profile_bucket_at((struct profile *)profile, *(uint32_t *)b)->value;
+
+	return (first < second) - (first > second);
+}
+
+static guint item_count(const struct profile *profile)
+{
+	return profile->stacks->len + profile->buckets->len;
+}
+
+static void copy_old(struct copier *copier)
+{
+	g_autoptr(GArray) old = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	const struct profile *from = copier->from;
+	struct profile *to = copier->to;
+	guint max_items = item_count(to) + OLD_ITEMS;
+	guint max_zones = to->zones->len + OLD_ZONES, max_routes = to->routes->len + OLD_ZONES;
+
+	for (uint32_t id = 0; id < from->buckets->len; id++)
+		if (copier->buckets[id] == NOT_COPIED)
+			g_array_append_val(old, id);
+	g_array_sort_with_data(old, busiest_first, (void *)from);
+	for (guint i = 0; i < old->len; i++) {
+		uint32_t id = g_array_index(old, uint32_t, i);
+		struct labels labels = profile_bucket_at(from, id)->labels;
+		bool known_zone = copier->zones[labels.zone] != NOT_COPIED;
+		bool room_for_route = !labels.route || to->routes->len < max_routes;
+
+		if (item_count(to) < max_items) {
+			labels.stack = copy_stack(copier, labels.stack);
+		} else {
+			labels.stack = marker_stack(to);
+			labels.tid = labels.trace = 0;
+			labels.flags &= ~LABEL_TRACE_START;
+		}
+		if (!profile_find_process(to, labels.pid))
+			labels.pid = labels.tid = labels.trace = 0;
+		labels.zone = known_zone || to->zones->len < max_zones ?
+				      copy_zone(copier, labels.zone) :
+				      profile_zone(to, 0, OTHER_ZONE_NAME);
+		labels.route =
+			profile_route(to, room_for_route ? profile_route_at(from, labels.route) :
+							   OTHER_ZONE_NAME);
+		add_bucket(copier, id, &labels);
+	}
+}
+
+/* In units of about 64 bytes; a function brings its name and path, and a process its facts. */
+static json_int_t weight(const struct profile *profile)
+{
+	return item_count(profile) + profile->frames->len + 4LL * profile->functions->len +
+	       100LL * profile->processes->len;
+}
+
+struct profile *profile_compact(const struct profile *profile, uint32_t since_ms)
+{
+	g_autofree uint32_t *frames = id_map_new(profile->frames);
+	g_autofree uint32_t *stacks = id_map_new(profile->stacks);
+	g_autofree uint32_t *zones = id_map_new(profile->zones);
+	g_autofree uint32_t *buckets = id_map_new(profile->buckets);
+	struct copier copier = { profile, copy_settings(profile), frames, stacks, zones, buckets };
+
+	stacks[0] = zones[0] = 0;
+	copy_recent(&copier, since_ms);
+	copy_processes(&copier);
+	copy_old(&copier);
+	copy_facts(copier.to, profile);
+	profile_set_fact(copier.to, SIZE_TOPIC, 0, json_integer(weight(copier.to)));
+	return copier.to;
+}
+
+bool profile_wants_compacting(const struct profile *profile, uint32_t since_ms)
+{
+	const struct tick *ticks = (void *)profile->ticks->data;
+	const struct gauge *gauges = (void *)profile->gauges->data;
+	json_int_t compacted = json_integer_value(profile_fact(profile, SIZE_TOPIC, 0));
+
+	/* Each of these means that a third or more can go, so copying costs little per sample. */
+	return weight(profile) > MAX(compacted, OLD_ITEMS) * 3 / 2 ||
+	       (profile->ticks->len > OLD_ITEMS && ticks[profile->ticks->len / 3].ms < since_ms) ||
+	       (profile->gauges->len > OLD_ITEMS && gauges[profile->gauges->len / 3].ms < since_ms);
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Copies of a profile, whole or in part, which keep a long run's memory flat. */
+#ifndef PROFILE_COMPACT_H
+#define PROFILE_COMPACT_H
+
+#include "profile/profile.h"
+
+/* Stands for the stacks that a compacted profile no longer has. */
+#define FOLDED_STACKS_NAME "[older stacks]"
+
+/* Everything, under the same ids. */
+struct profile *profile_copy(const struct profile *profile);
+
+/* No samples or gauges: only the settings, time so far, and living processes with their facts. */
+struct profile *profile_successor(const struct profile *profile);
+
+/*
+ * Keeps the ticks and gauges from @since_ms on, with their stacks, and every total by state and
+ * zone. Of older stacks the busiest stay, and the rest count under FOLDED_STACKS_NAME. Processes
+ * that ended before then count under pid 0. Ids change.
+ */
+struct profile *profile_compact(const struct profile *profile, uint32_t since_ms);
+
+/* Whether compacting would free enough to be worth its time. Cheap to ask. */
+bool profile_wants_compacting(const struct profile *profile, uint32_t since_ms);
+
+#define for_each_process(item, profile)                                                            \
+	for (const struct profile_process *item = (void *)(profile)->processes->data,              \
+					  *item##_end = item ? item + (profile)->processes->len :  \
+							       NULL;                               \
+	     item != item##_end; item++)
+
+#endif
