@@ -5,6 +5,7 @@
 
 #include "profile/profile.h"
 
+#include <dirent.h>
 #include <stdio.h>
 
 #define DEFAULT_RECORDING "vmtop.pb.gz"
@@ -30,5 +31,11 @@ bool output_close(FILE *out, const char *path, GError **error);
 
 /* Fails if output_open() is sure to, and changes nothing: for use before a long run. */
 bool output_check(const char *path, GError **error);
+
+/* Whether @path is standard output, under any name. */
+bool output_is_stdout(const char *path);
+
+/* Opens a folder that holds results, with the same care. */
+DIR *output_open_folder(const char *path, GError **error);
 
 #endif

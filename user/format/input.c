@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define READ_SIZE (256 << 10)
+#define LOOK_AHEAD_AT (UINT64_C(64) * READ_SIZE)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct input *input_new(int fd, const char *name)
@@ -41,6 +42,25 @@ static void note_end(struct input *input)
 			   input->name);
 }
 
+/* Unpacking alone is quick and takes no memory, so look ahead before parsing a large file. */
+static bool will_pass_limit(const struct input *input)
+{
+	gzFile file = gzopen(input->path, "rbe");
+	bool passes =
+		file && gzseek(file, (z_off_t)input->limit, SEEK_SET) >= 0 && gzgetc(file) >= 0;
+
+	gzclose(file);
+	return passes;
+}
+
+static bool is_past_limit(const struct input *input)
+{
+	if (input->limit == G_MAXUINT64 || gzdirect(input->file))
+		return false;
+	return input->unpacked > input->limit ||
+	       (input->unpacked == LOOK_AHEAD_AT && input->path && will_pass_limit(input));
+}
+
 static void read_more(struct input *input)
 {
 	GByteArray *buffer = g_byte_array_remove_range(input->buffer, 0, input->at);
@@ -54,7 +74,7 @@ static void read_more(struct input *input)
 	if (size < READ_SIZE)
 		note_end(input);
 	g_byte_array_set_size(buffer, kept + MAX(size, 0));
-	if (!input->error && input->unpacked > input->limit && !gzdirect(input->file)) {
+	if (!input->error && is_past_limit(input)) {
 		input->ended = true;
 		(void)fail(
 			&input->error,

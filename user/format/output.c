@@ -209,7 +209,7 @@ bool output_check(const char *path, GError **error)
 {
 	g_auto(place_t) place = { .folder = AT_FDCWD };
 
-	if (!strcmp(path, "-"))
+	if (output_is_stdout(path))
 		return true;
 	if (!find_place(&place, path) ||
 	    (is_file(&place) && faccessat(place.folder, ".", W_OK, AT_EACCESS)))
@@ -222,11 +222,31 @@ FILE *output_open(const char *path, bool keep_old, GError **error)
 	g_auto(place_t) place = { .folder = AT_FDCWD };
 	int fd;
 
-	if (!strcmp(path, "-"))
+	if (output_is_stdout(path))
 		return stdout;
 	fd = find_place(&place, path) ? open_place(&place, keep_old) : -1;
 	if (fd >= 0)
 		return fdopen(fd, "w");
+	cannot_create(&place, path, error);
+	return NULL;
+}
+
+bool output_is_stdout(const char *path)
+{
+	static const char *const names[] = { "-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1",
+					     NULL };
+
+	return g_strv_contains(names, path);
+}
+
+DIR *output_open_folder(const char *path, GError **error)
+{
+	g_autofree char *inside = g_strconcat(path, "/.", NULL);
+	g_auto(place_t) place = { .folder = AT_FDCWD };
+	int fd = walk(&place, inside) ? openat(place.folder, ".", O_DIRECTORY | O_CLOEXEC) : -1;
+
+	if (fd >= 0)
+		return fdopendir(fd);
 	cannot_create(&place, path, error);
 	return NULL;
 }

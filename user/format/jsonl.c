@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "format/jsonl.h"
+
+#include "error.h"
+#include "profile/filter.h"
+#include "profile/label.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static json_t *stack_json(const struct profile *profile, uint32_t stack)
+{
+	json_t *frames = json_array();
+
+	for_each_caller(at, profile, stack) {
+		const struct frame *frame = stack_frame(profile, at);
+		const struct function *function = profile_function_at(profile, frame->function);
+
+		json_array_insert_new(frames, 0,
+				      json_pack("{ss ss sI sI sb}", "name", function->name, "file",
+						function->file, "line", (json_int_t)function->line,
+						"current_line", (json_int_t)frame->line, "inlined",
+						(int)frame->inlined));
+	}
+	return frames;
+}
+
+static json_t *zones_json(const struct profile *profile, uint32_t zone)
+{
+	json_t *names = json_array();
+
+	for (; zone; zone = profile_zone_at(profile, zone)->parent)
+		json_array_insert_new(names, 0, json_string(profile_zone_at(profile, zone)->name));
+	return names;
+}
+
+/* The members of an object, without its braces. */
+static char *labels_text(const struct profile *profile, const struct labels *labels)
+{
+	json_auto_t *object = json_pack(
+		"{sI sI ss ss sI sb sb sb ss so ss so}", "pid", (json_int_t)labels->pid, "thread",
+		(json_int_t)labels->tid, "state", state_key(labels->state), "detail",
+		detail_key(labels->detail), "trace", (json_int_t)labels->trace, "kernel",
+		labels->flags & LABEL_KERNEL, "waiting", labels->flags & LABEL_WAITING,
+		"incomplete", labels->flags & LABEL_INCOMPLETE, "zone",
+		profile_zone_at(profile, labels->zone)->name, "zones",
+		zones_json(profile, labels->zone), "route",
+		profile_route_at(profile, labels->route), "stack",
+		stack_json(profile, labels->stack));
+
+	return json_dumps(object, JSON_COMPACT | JSON_EMBED);
+}
+
+bool jsonl_write(const struct profile *profile, FILE *out, GError **error)
+{
+	g_autoptr(GHashTable) texts = g_hash_table_new_full(NULL, NULL, NULL, free);
+
+	for (guint i = 0; i < profile->ticks->len && !ferror(out); i++) {
+		const struct tick *tick = &g_array_index(profile->ticks, struct tick, i);
+		char *text = g_hash_table_lookup(texts, GUINT_TO_POINTER(tick->bucket));
+
+		if (!text) {
+			text = labels_text(profile,
+					   &profile_bucket_at(profile, tick->bucket)->labels);
+			g_hash_table_insert(texts, GUINT_TO_POINTER(tick->bucket), text);
+		}
+		fprintf(out, "{\"time\":%u.%03u,\"unit\":\"%s\",\"value\":%u,%s}\n",
+			tick->ms / 1000, tick->ms % 1000, unit_name(profile->unit), tick->value,
+			text);
+	}
+	return (!ferror(out) && !fflush(out)) ||
+	       fail(error, "cannot write the samples: %s", g_strerror(errno));
+}
