@@ -185,7 +185,7 @@ static bool build_callees(struct report *report, GError **error)
 
 static const struct view callees_view = {
 	.name = "callees",
-	.summary = "likewise, with what it calls",
+	.summary = "each function, or each that --focus names, with what it calls",
 	.build = build_callees,
 };
 REGISTER(views, callees_view);

@@ -50,7 +50,11 @@ static char *sampling_line(const struct selection *selection)
 	if (profile->frequency && profile->unit == UNIT_SAMPLES)
 		g_string_append_printf(line, " at %u Hz", profile->frequency);
 	if (*profile->backend)
-		g_string_append_printf(line, ", back end %s", profile->backend);
+		g_string_append_printf(line,
+				       profile->frequency || profile->processes->len ?
+					       ", back end %s" :
+					       ", %s input",
+				       profile->backend);
 	if (profile->wall)
 		g_string_append_printf(line, ", %.1f%% waiting",
 				       percent(selection->total.waiting, selection->total.value));

@@ -164,7 +164,8 @@ static bool build_timeline(struct report *report, GError **error)
 	uint32_t step_ms = timeline_steady_step(report->selection, DEFAULT_STEPS);
 	struct table *table = timeline_table(report->selection, step_ms);
 
-	table->title = table_text(table, "Timeline, in steps of %g s", step_ms / 1000.0);
+	if (table->rows->len)
+		table->title = table_text(table, "Timeline, in steps of %g s", step_ms / 1000.0);
 	json_object_set_new(report->json, "step", json_real(step_ms / 1000.0));
 	report_add(report, table, 0);
 	return true;

@@ -9,6 +9,7 @@
 
 #include <stdio.h>
 
+struct mode;
 struct session_options;
 
 struct view_options {
@@ -18,6 +19,7 @@ struct view_options {
 	uint64_t per;	    /* operations to divide values by, or 0 */
 	bool no_collapse;   /* keep consecutive repeats in a call trace */
 	const char *source_dir;
+	const struct mode *mode;
 };
 
 #define VIEW_DEFAULTS ((struct view_options){ .limit = -1, .min_percent = -1 })

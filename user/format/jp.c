@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The layout of luajit -jp. */
+#include "profile/text.h"
+#include "report/mode.h"
+#include "target/source.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#define CONTEXT_LINES 3
+#define RAW_WIDTH 5
+
+static int rounded_share(const struct row *row)
+{
+	return (int)floor(row->cells[MODE_SHARE].number + 0.5);
+}
+
+static const char *inner_indent(const struct mode *mode)
+{
+	if (mode->inner == KEY_LEAF_LINE || mode->outer == mode->label)
+		return "  -- ";
+	return mode->depth < 0 ? "  -> " : "  <- ";
+}
+
+static void write_list(const struct mode *mode, const struct table *table, FILE *out)
+{
+	for (guint i = 0; i < table_visible_rows(table); i++) {
+		const struct row *row = table_row(table, i);
+		const char *indent = row->depth ? inner_indent(mode) : "";
+		const char *name = row->cells[MODE_NAME].text;
+
+		if (mode->graph)
+			fprintf(out, "%s %" PRIu64 "\n", name, row->tally.value);
+		else if (mode->raw)
+			fprintf(out, "%s%*" PRIu64 "  %s\n", indent, RAW_WIDTH, row->tally.value,
+				name);
+		else
+			fprintf(out, "%s%2d%%  %s\n", indent, rounded_share(row), name);
+	}
+}
+
+struct annotation {
+	const struct report *report;
+	FILE *out;
+	int raw_width;
+	unsigned int files_read;
+	GError *error; /* the first */
+};
+
+static const struct function *function_in(const struct report *report, const struct row *row)
+{
+	return function_of(report->selection->profile, row->subject);
+}
+
+static bool has_source(const struct function *function)
+{
+	return function->kind == FUNCTION_SOURCE && *function->file &&
+	       !strchr("[(", *function->file);
+}
+
+static const char *heading_of(const struct report *report, const struct row *row)
+{
+	if (function_in(report, row)->kind != FUNCTION_SOURCE || !*function_in(report, row)->file)
+		return row->cells[MODE_NAME].text;
+	return function_mapped_file(report->selection->labels, row->subject);
+}
+
+static int compare_places(const void *left, const void *right, void *report)
+{
+	const struct row *a = *(struct row *const *)left, *b = *(struct row *const *)right;
+	uint64_t a_line = a->cells[MODE_LINE].integer, b_line = b->cells[MODE_LINE].integer;
+
+	return strcmp(heading_of(report, a), heading_of(report, b)) ?:
+		       (a_line > b_line) - (a_line < b_line);
+}
+
+static void write_line(const struct annotation *work, const struct row *row, char *text)
+{
+	if (work->report->options.mode->raw && row)
+		fprintf(work->out, "%*" PRIu64 " | ", work->raw_width, row->tally.value);
+	else if (work->report->options.mode->raw)
+		fprintf(work->out, "%*s | ", work->raw_width, "");
+	else if (row)
+		fprintf(work->out, " %3d%% | ", rounded_share(row));
+	else
+		fputs("      | ", work->out);
+	while (text) {
+		g_autofree char *clean = text_clean(strsep(&text, "\t"), G_MAXSIZE);
+
+		fprintf(work->out, "%s%c", clean, text ? '\t' : '\n');
+	}
+}
+
+/* @rows are those of one file, in the order of their lines. */
+static void write_source(const struct annotation *work, char *source, struct row **rows,
+			 guint count)
+{
+	bool whole = work->report->options.mode->whole_files, in_excerpt = false;
+	uint64_t last_hot = 0;
+	guint next = 0;
+
+	for (uint64_t line = 1; source && *source; line++) {
+		char *text = strsep(&source, "\n");
+		uint64_t next_hot;
+		bool near;
+
+		while (next < count && rows[next]->cells[MODE_LINE].integer < line)
+			next++;
+		next_hot = next < count ? rows[next]->cells[MODE_LINE].integer : NO_CELL;
+		if (next_hot == line)
+			last_hot = line;
+		near = next_hot - line <= CONTEXT_LINES ||
+		       (last_hot && line - last_hot <= CONTEXT_LINES);
+		if (near && !in_excerpt && !whole)
+			fprintf(work->out, "@@ %" PRIu64 " @@\n", line);
+		in_excerpt = near;
+		if (near || whole)
+			write_line(work, next_hot == line ? rows[next] : NULL, text);
+	}
+	if (rows[count - 1]->cells[MODE_LINE].integer > last_hot)
+		fputs("[The file is shorter than the one that ran]\n", work->out);
+}
+
+static void annotate_file(struct annotation *work, struct row **rows, guint count)
+{
+	const struct report *report = work->report;
+	const char *heading = heading_of(report, rows[0]);
+	g_autoptr(GError) error = NULL;
+	g_autofree char *source = NULL;
+
+	if (!has_source(function_in(report, rows[0]))) {
+		fprintf(work->out, "\n====== %s ======\n[Cannot annotate non-file]\n", heading);
+		return;
+	}
+	source = source_read(report->selection->profile, function_in(report, rows[0])->file,
+			     report->options.source_dir, &error);
+	if (!source) {
+		g_autofree char *clean = text_clean(error->message, G_MAXSIZE);
+
+		fprintf(work->out, "====== ERROR: %s: %s\n", heading, clean);
+		if (!work->error)
+			work->error = g_steal_pointer(&error);
+		return;
+	}
+	work->files_read++;
+	fprintf(work->out, "\n====== %s ======\n", heading);
+	write_source(work, source, rows, count);
+}
+
+/* Fails only if it needed source and could read none. */
+static bool annotate(const struct report *report, const struct table *table, FILE *out,
+		     GError **error)
+{
+	guint count = table->rows->len;
+	g_autofree struct row **rows = g_memdup2(table->rows->pdata, count * sizeof(void *));
+	struct annotation work = { report, out, RAW_WIDTH };
+
+	for (guint i = 0; i < count; i++)
+		work.raw_width =
+			MAX(work.raw_width, snprintf(NULL, 0, "%" PRIu64, rows[i]->tally.value));
+	g_qsort_with_data(rows, (int)count, sizeof(void *), compare_places, (void *)report);
+	for (guint first = 0, end = 0; first < count; first = end) {
+		while (end < count &&
+		       !strcmp(heading_of(report, rows[first]), heading_of(report, rows[end])))
+			end++;
+		annotate_file(&work, rows + first, end - first);
+	}
+	if (work.error && !work.files_read) {
+		g_propagate_error(error, work.error);
+		return false;
+	}
+	g_clear_error(&work.error);
+	return true;
+}
+
+static bool write_mode(const struct report *report, FILE *out, GError **error)
+{
+	const struct mode *mode = report->options.mode;
+	const struct table *table = g_array_index(report->parts, struct report_part, 0).table;
+
+	if (!table->whole && !mode->graph)
+		fputs("[No samples collected]\n", out);
+	else if (mode->annotate)
+		return annotate(report, table, out, error);
+	else
+		write_list(mode, table, out);
+	return true;
+}
+
+const struct report_format mode_format = { .name = "text", .write = write_mode };

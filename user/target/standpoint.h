@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Opens files as another process would: in its root and folder, and with its rights. */
+#ifndef TARGET_STANDPOINT_H
+#define TARGET_STANDPOINT_H
+
+#include <glib.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* It outlasts the process. Returns NULL if the process has gone, or is not ours to look at. */
+struct standpoint *standpoint_new(pid_t pid);
+void standpoint_free(struct standpoint *standpoint);
+
+/* Rights taken from a process with none to spare are kept: what it runs later must not add any. */
+bool standpoint_is_privileged(const struct standpoint *standpoint);
+
+/* As open_regular(), from this standpoint. */
+int standpoint_open(const struct standpoint *standpoint, const char *path);
+
+/*
+ * Opens a regular file for reading, as if @root were "/" unless it is AT_FDCWD. Returns a negative
+ * errno on failure: -ENOTSUP for a device, a pipe or a file of the kernel's own making.
+ */
+int open_regular(int root, const char *path);
+
+#endif
