@@ -3,6 +3,7 @@
 #include "cli/overwrite.h"
 #include "cli/report_options.h"
 #include "format/format.h"
+#include "format/text.h"
 #include "report/rule.h"
 #include "target/source.h"
 
@@ -90,8 +91,8 @@ static bool write_report(const struct report_request *request, const struct repo
 		return false;
 	written = format->write(report, out, error);
 	written = output_close(out, request->output, written ? error : NULL) && written;
-	for (guint i = 0; !format->shows_notes && i < report->notes->len; i++)
-		fprintf(stderr, "vmtop: %s\n", (char *)report->notes->pdata[i]);
+	if (!format->shows_notes)
+		text_warn_notes(report);
 	return written;
 }
 

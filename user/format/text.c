@@ -231,6 +231,12 @@ void text_write_parts(const struct report *report, FILE *out)
 		text_write_sentence(report->notes->pdata[i], out);
 }
 
+void text_warn_notes(const struct report *report)
+{
+	for (guint i = 0; i < report->notes->len; i++)
+		fprintf(stderr, "vmtop: %s\n", (char *)report->notes->pdata[i]);
+}
+
 static bool write_text(const struct report *report, FILE *out, GError **error)
 {
 	g_auto(GStrv) heading = report_heading(report);

@@ -14,4 +14,7 @@ void text_write_parts(const struct report *report, FILE *out);
 /* Breaks the sentence at spaces to fit a terminal. */
 void text_write_sentence(const char *sentence, FILE *out);
 
+/* The notes on standard error, for formats that have no place for them. */
+void text_warn_notes(const struct report *report);
+
 #endif

@@ -90,8 +90,8 @@ static void add_heap(struct table *table, const struct selection *selection, uin
 
 	for (guint i = 0; i < table->rows->len; i++) {
 		struct row *row = table_row(table, i);
-		uint64_t end =
-			MIN((uint64_t)row->subject + step_ms, selection->to_ms + UINT64_C(1));
+		uint64_t end = i + 1 < table->rows->len ? row->subject + step_ms :
+							  selection->to_ms + UINT64_C(1);
 
 		for (; next < gauges->len; next++) {
 			struct gauge *gauge = &g_array_index(gauges, struct gauge, next);
