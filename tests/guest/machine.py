@@ -27,8 +27,8 @@ KERNELS = tuple(os.environ.get("GUEST_KERNELS", "6.1 6.12").split())
 DISK_SIZE = 1 << 30
 BLOCK_SIZE = 1 << 16
 # Any warning, oops or stall is a panic, and a panic ends QEMU.
-KERNEL_OPTIONS = ("console=ttyS0 quiet panic=-1 oops=panic panic_on_warn=1 softlockup_panic=1 "
-                  "mitigations=off tsc=reliable cryptomgr.notests no_timer_check")
+KERNEL_OPTIONS = ("console=ttyS0 loglevel=5 panic=-1 oops=panic panic_on_warn=1 "
+                  "softlockup_panic=1 mitigations=off tsc=reliable cryptomgr.notests no_timer_check")
 # Emulation runs everywhere. GUEST_ACCEL=kvm is for timings.
 ACCELERATOR = os.environ.get("GUEST_ACCEL", "tcg")
 
@@ -136,8 +136,9 @@ class Guest:
         return path
 
     def install_tool(self, name):
-        """Copies a program on this machine's path. Returns its path, to get past busybox's own."""
-        tool, place = Path(shutil.which(name)), f"/usr/local/bin/{name}"
+        """Copies a program onto the guest's path. Returns its place, to get past busybox's own."""
+        tool = Path(shutil.which(name))
+        place = f"/usr/local/bin/{tool.name}"
         if place not in self.installed:
             self.installed.add(place)
             self.write(place, tool.read_bytes())
@@ -209,6 +210,20 @@ class Guest:
         script = f"setsid {self.quote(*command)} >{output} 2>&1 &\necho $!"
         self.started.append(int(self.shell(script).stdout))
         return self.started[-1]
+
+    def workload(self, script, *arguments, build="luajit", prefix=()):
+        """Starts a Lua script, and returns its process id once it is running."""
+        runner = harness.ROOT / "tests/guest/announce.lua"
+        command = harness.lua_command(runner, harness.WORKLOADS / script, *arguments, build=build)
+        return self.spawn_until_ready(*prefix, *command)
+
+    def spawn_until_ready(self, *command):
+        """As spawn(), for a program that prints a line when it is ready."""
+        output = f"/tmp/output-{len(self.started)}"
+        pid = self.spawn(*command, output=output)
+        self.wait_until(f"grep -qx ready {output} || ! [ -d /proc/{pid} ]")
+        assert b"ready\n" in (printed := self.read(output)), printed
+        return pid
 
     def wait_until(self, condition):
         """Waits for a shell command to succeed."""

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Finds the VM that the current thread runs, for stock perf, with no help from user space.
+ *
+ * While LuaJIT runs its own code, a register points near the VM. For the ticks in between, each
+ * thread's VMs are remembered in a slot chosen by its id. A slot holds only user addresses and is
+ * checked before use, so nothing needs to be done at fork, exec or exit.
+ */
+#include <linux/bit_spinlock.h>
+#include <linux/sched/signal.h>
+#include <vmtop/lua_capture.h>
+
+#include "vmtop.h"
+
+#define SLOTS 2048
+
+/* Table nodes that a tick looks at for jit.zone: in a new VM, while it is missing, and after. */
+#define FIRST_SEARCH 512
+#define SEARCH 64
+#define RECHECK 8
+
+static struct slot {
+	unsigned long lock;
+	struct vmtop_thread thread;
+} slots[SLOTS];
+
+static void load_thread(struct vmtop_thread *thread)
+{
+	u64 image = current->start_time + current->self_exec_id;
+	struct slot *slot = &slots[current->pid % SLOTS];
+
+	bit_spin_lock(0, &slot->lock);
+	*thread = slot->thread;
+	bit_spin_unlock(0, &slot->lock);
+	if (thread->tid != current->pid || thread->image != image)
+		*thread = (struct vmtop_thread){ .tid = current->pid, .image = image };
+}
+
+static void store_thread(const struct vmtop_thread *thread)
+{
+	struct slot *slot = &slots[thread->tid % SLOTS];
+
+	bit_spin_lock(0, &slot->lock);
+	slot->thread = *thread;
+	bit_spin_unlock(0, &slot->lock);
+}
+
+/* The search never ends, so that it notices a table that has been replaced. */
+static void search_zones(struct vmtop_thread_vm *known, const struct vmtop_layout *layout,
+			 u32 budget)
+{
+	u64 zones = vmtop_find_zones(NULL, layout, known->vm.global, &known->search, budget);
+
+	/* One pass can miss it, if the table was rehashed on the way. */
+	if (zones || known->search.passes > 1) {
+		known->vm.zones = zones;
+		known->search = (struct vmtop_zone_search){};
+	}
+}
+
+/* Makes the captured VM the thread's latest, and adds its zones to the record. */
+static void remember_vm(struct vmtop_cpu *cpu, u32 build, const struct vmtop_layout *layout)
+{
+	struct vmtop_record *record = &cpu->probe.record;
+	struct vmtop_thread_vm *vms = cpu->thread.vms, latest = { record->lua.vm };
+	u32 budget = FIRST_SEARCH;
+	int i;
+
+	if (cpu->thread.build != build)
+		memset(vms, 0, sizeof(cpu->thread.vms));
+	cpu->thread.build = build;
+	for (i = 0; i < VMTOP_THREAD_VMS - 1 && vms[i].vm.global != latest.vm.global; i++)
+		continue;
+	if (vms[i].vm.global == latest.vm.global) {
+		latest = vms[i];
+		budget = latest.vm.zones ? RECHECK : SEARCH;
+	}
+	search_zones(&latest, layout, budget);
+	memmove(vms + 1, vms, i * sizeof(*vms));
+	vms[0] = latest;
+	store_thread(&cpu->thread);
+
+	record->lua.vm.zones = latest.vm.zones;
+	if (record->lua.thread_count)
+		vmtop_lua_copy_zones(&cpu->probe, layout, 0);
+}
+
+static bool capture_from_register(struct vmtop_probe *probe, const struct vmtop_layout *layout)
+{
+	u64 global = probe->record.registers.value[VMTOP_LUA_DISPATCH] - layout->dispatch;
+
+	return vmtop_lua_recognise(probe, layout, global) && vmtop_lua_capture_vm(probe, layout, 0);
+}
+
+static void add_candidate(struct vmtop_cpu *cpu, u64 global)
+{
+	struct vmtop_lua_target *candidates = &cpu->candidates;
+
+	for (u32 i = 0; i < candidates->vm_count; i++)
+		if (candidates->vms[i].global == global)
+			return;
+	if (candidates->vm_count < VMTOP_VMS_MAX &&
+	    vmtop_lua_recognise(&cpu->probe, &candidates->layout, global))
+		candidates->vms[candidates->vm_count++] = cpu->probe.record.lua.vm;
+}
+
+/* Tries the VMs of one build that the thread has run, and those that vmtop probe found. */
+static bool capture_from_memory(struct vmtop_cpu *cpu, u32 build, const struct vmtop_layout *layout,
+				const struct vmtop_target *probed)
+{
+	struct vmtop_lua_target *candidates = &cpu->candidates;
+	bool has_run_lua;
+
+	if (probed && memcmp(&probed->lua.layout, layout, sizeof(*layout)))
+		probed = NULL;
+	candidates->layout = *layout;
+	candidates->vm_count = 0;
+	for (int i = 0; cpu->thread.build == build && i < VMTOP_THREAD_VMS; i++)
+		add_candidate(cpu, cpu->thread.vms[i].vm.global);
+	has_run_lua = candidates->vm_count || thread_group_empty(current);
+	for (u32 i = 0; probed && i < probed->lua.vm_count; i++)
+		add_candidate(cpu, probed->lua.vms[i].global);
+	if (!candidates->vm_count)
+		return false;
+	if (vmtop_lua_capture(&cpu->probe, candidates))
+		return true;
+	cpu->probe.record.lua.vm = candidates->vms[0];
+	return has_run_lua;
+}
+
+/* Fills in a begun record. Returns the VM's build, or NULL for a thread that has no VM. */
+const struct vmtop_module_build *vmtop_capture_thread(struct vmtop_cpu *cpu)
+{
+	const struct vmtop_module_build *build;
+	const struct vmtop_target *probed;
+	u32 index;
+
+	load_thread(&cpu->thread);
+	for (index = 0; (build = vmtop_build(index)); index++)
+		if (capture_from_register(&cpu->probe, &build->layout))
+			goto found;
+	probed = vmtop_probed_target();
+	for (index = 0; (build = vmtop_build(index)); index++)
+		if (capture_from_memory(cpu, index, &build->layout, probed))
+			goto found;
+	return NULL;
+found:
+	remember_vm(cpu, index, &build->layout);
+	return build;
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The formats of the two events. Their tracepoints are never fired: a timer fills the records. */
+#undef TRACE_SYSTEM
+#define TRACE_SYSTEM vmtop
+
+#if !defined(VMTOP_TRACE_H) || defined(TRACE_HEADER_MULTI_READ)
+#define VMTOP_TRACE_H
+
+#include <linux/tracepoint.h>
+
+/* clang-format off */
+
+/* For stock perf. Saved recordings and users' filters depend on these names. */
+TRACE_EVENT(sample,
+	    TP_PROTO(int unused),
+	    TP_ARGS(unused),
+	    TP_STRUCT__entry(__array(char, state, 8)
+			     __field(u32, traceno)
+			     __dynamic_array(char, zone, 0)
+			     __dynamic_array(char, func, 0)
+			     __dynamic_array(char, stack, 0)),
+	    TP_fast_assign(),
+	    TP_printk("state=%s traceno=%u zone=%s func=%s stack=%s", __entry->state,
+		      __entry->traceno, __get_str(zone), __get_str(func), __get_str(stack))
+);
+
+/* For vmtop itself: the start of a struct vmtop_module_sample. */
+TRACE_EVENT(record,
+	    TP_PROTO(int unused),
+	    TP_ARGS(unused),
+	    TP_STRUCT__entry(__field(u32, skipped)),
+	    TP_fast_assign(),
+	    TP_printk("skipped=%u", __entry->skipped)
+);
+
+/* clang-format on */
+
+#endif
+
+#undef TRACE_INCLUDE_PATH
+#define TRACE_INCLUDE_PATH .
+#define TRACE_INCLUDE_FILE trace
+#include <trace/define_trace.h>

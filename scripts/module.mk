@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# The kernel module, and the QEMU guests that test it.
+KDIR ?= /lib/modules/$(shell uname -r)/build
+GUEST_KERNELS := 6.1 6.12
+MODULE_SOURCES := $(wildcard kmod/*.[ch])
+DKMS_FOLDER = $(DESTDIR)/usr/src/vmtop-$(VERSION)
+# For the version tests in kmod/compat.h.
+CHECKPATCH_OPTIONS := --ignore LINUX_VERSION_CODE,CONSTANT_COMPARISON
+
+# $(call kbuild,HEADERS,FOLDER,OPTIONS) builds FOLDER/vmtop.ko. Kbuild writes beside the sources,
+# so it gets links to them. It gets none of this make's variables: the kernel chooses its compiler.
+kbuild = mkdir -p $(2)/kmod && ln -sf $(abspath Kbuild include) $(2) && \
+	ln -sf $(abspath $(MODULE_SOURCES)) $(2)/kmod && \
+	MAKEFLAGS= make $(if $(V),V=1,-s) -C $(1) M=$(abspath $(2)) VMTOP_VERSION=$(VERSION) \
+		CONFIG_DEBUG_INFO_BTF_MODULES= $(KBUILD_OPTIONS) $(3) modules
+
+.PHONY: module install-dkms guest test-debug-kernel lint-sparse
+module: ## Build build/vmtop.ko for the running kernel, or for the headers in KDIR
+	@test -f $(KDIR)/Makefile || { echo "There are no kernel headers in $(KDIR)." \
+		"Install linux-headers-$$(uname -r), or give make KDIR=FOLDER." >&2; exit 1; }
+	@$(call kbuild,$(KDIR),$(OUT)/module)
+	$(if $(V),,@printf '  %-7s %s\n' MODULE $(OUT)/vmtop.ko;) cp $(OUT)/module/vmtop.ko $(OUT)
+
+install-dkms: ## Copy the module's source to /usr/src, for `dkms install vmtop/VERSION`
+	install -D -m 644 -t $(DKMS_FOLDER) Kbuild
+	install -D -m 644 -t $(DKMS_FOLDER)/kmod $(MODULE_SOURCES)
+	cp -r include $(DKMS_FOLDER)
+	sed 's/#MODULE_VERSION#/$(VERSION)/' kmod/dkms.conf > $(DKMS_FOLDER)/dkms.conf
+
+$(OUT)/guest/%/vmlinuz: FORCE
+	@scripts/guest-kernel $* $(@D)
+
+$(OUT)/guest/%/vmtop.ko: $(OUT)/guest/%/vmlinuz Kbuild $(MODULE_SOURCES) $(shell find include -type f)
+	$(call step,MODULE) $(call kbuild,$(@D)/headers,$(@D),KCFLAGS=-Werror) && touch $@
+
+guest: $(GUEST_KERNELS:%=$(OUT)/guest/%/vmtop.ko) ## Prepare the QEMU guests that the tests use
+	@scripts/fetch busybox busybox-static
+
+test-needs: guest
+
+# That kernel has no BTF, which the bpf back end needs.
+test-debug-kernel: TESTS ?= tests/guest
+test-debug-kernel: ## Build a kernel with KASAN and lockdep, and run the module's tests on it
+	@scripts/packages install build test kernel
+	@$(MAKE) $(PARALLEL) all guest GUEST_KERNELS=debug
+	@$(call PYTEST,GUEST_KERNELS=debug,-k "not bpf")
+
+lint-sparse: $(OUT)/guest/6.1/vmlinuz
+	@$(call kbuild,$(<D)/headers,$(OUT)/sparse,W=1 KCFLAGS=-Werror C=2 CF=-Wsparse-error)
