@@ -35,8 +35,7 @@ static void write_json(const struct diff *diff, const struct report *report, FIL
 				   json_from_totals(diff->sides[BEFORE]), "after",
 				   json_from_totals(diff->sides[AFTER]));
 
-	json_add_report(object, report);
-	json_write(object, out);
+	json_write_report(object, report, out);
 }
 
 static void write_csv(const struct diff *diff, const struct report *report, FILE *out)

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "format/json.h"
 
-#include "profile/text.h"
 #include "report/tables.h"
 
 #include <math.h>
+
+#define DUMP_FLAGS JSON_REAL_PRECISION(15)
 
 static json_t *json_count(uint64_t count)
 {
@@ -66,15 +67,6 @@ static json_t *json_from_row(const struct table *table, const struct row *row)
 	return object;
 }
 
-json_t *json_from_table(const struct table *table)
-{
-	json_t *rows = json_array();
-
-	for (guint i = 0; i < table->rows->len; i++)
-		json_array_append_new(rows, json_from_row(table, table_row(table, i)));
-	return rows;
-}
-
 json_t *json_from_totals(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
@@ -118,41 +110,69 @@ static void add_breakdowns(json_t *object, const struct selection *selection)
 	json_object_set_new(object, "zones", zones);
 }
 
-void json_add_report(json_t *object, const struct report *report)
+/* A row at a time: as one document, a large table would take many times its own memory. */
+static void write_table(const struct table *table, FILE *out)
+{
+	fprintf(out, ",\n\"%s\": [", table->key);
+	for (guint i = 0; i < table->rows->len; i++) {
+		json_t *row = json_from_row(table, table_row(table, i));
+
+		fputs(i ? ",\n " : "\n ", out);
+		json_dumpf(row, out, DUMP_FLAGS);
+		json_decref(row);
+	}
+	fputc(']', out);
+}
+
+static void add_sentences(json_t *object, const struct report *report)
 {
 	json_t *notes = json_array(), *remarks = json_array();
 
-	for_each_part(part, report) {
+	for_each_part(part, report)
 		if (part->sentence)
 			json_array_append_new(remarks, json_string(part->sentence));
-		else if (part->table->key)
-			json_object_set_new(object, part->table->key, json_from_table(part->table));
-	}
 	for (guint i = 0; i < report->notes->len; i++)
 		json_array_append_new(notes, json_string(report->notes->pdata[i]));
 	json_object_set_new(object, "remarks", remarks);
 	json_object_set_new(object, "notes", notes);
-	json_object_update(object, report->json);
 }
 
-void json_write(json_t *document, FILE *out)
+/* Notes the key in @written, and is false if it was there already. */
+static bool claim_key(json_t *written, const char *key)
 {
-	json_dumpf(document, out, JSON_REAL_PRECISION(15));
-	fputc('\n', out);
-	json_decref(document);
+	return key && !json_object_get(written, key) && !json_object_set(written, key, json_null());
+}
+
+/* Leaves the object open. */
+static void write_members(json_t *object, const struct report *report, FILE *out)
+{
+	add_sentences(object, report);
+	json_object_update(object, report->json);
+	fputc('{', out);
+	json_dumpf(object, out, DUMP_FLAGS | JSON_EMBED);
+	for_each_part(part, report)
+		if (part->table && claim_key(object, part->table->key))
+			write_table(part->table, out);
+}
+
+void json_write_report(json_t *object, const struct report *report, FILE *out)
+{
+	write_members(object, report, out);
+	fputs("}\n", out);
+	json_decref(object);
 }
 
 /* Every report has these tables, whatever its view. */
-static void require_table(json_t *object, const struct report *report, const char *key,
-			  struct table *(*make)(const struct selection *))
+static void require_table(json_t *written, const struct report *report, const char *key,
+			  struct table *(*make)(const struct selection *), FILE *out)
 {
 	g_autoptr(table_t) table = NULL;
 
-	if (json_object_get(object, key))
+	if (!claim_key(written, key))
 		return;
 	table = make(report->selection);
 	table->per = report->options.per;
-	json_object_set_new(object, key, json_from_table(table));
+	write_table(table, out);
 }
 
 static bool write_json(const struct report *report, FILE *out, GError **error)
@@ -168,10 +188,11 @@ static bool write_json(const struct report *report, FILE *out, GError **error)
 				    json_real((double)selection->total.value / (double)per));
 	}
 	add_breakdowns(object, selection);
-	json_add_report(object, report);
-	require_table(object, report, "processes", processes_table);
-	require_table(object, report, "functions", functions_table);
-	json_write(object, out);
+	write_members(object, report, out);
+	require_table(object, report, "processes", processes_table, out);
+	require_table(object, report, "functions", functions_table, out);
+	fputs("}\n", out);
+	json_decref(object);
 	return true;
 }
 

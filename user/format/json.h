@@ -7,16 +7,10 @@
 
 #define JSON_FORMAT_VERSION 1
 
-/* An array with an object for each row. In a tree each has its "depth". */
-json_t *json_from_table(const struct table *table);
-
 /* The totals of a selection: its back end, unit, duration, samples and so on. */
 json_t *json_from_totals(const struct selection *selection);
 
-/* Adds the report's tables, sentences, notes and own keys. */
-void json_add_report(json_t *object, const struct report *report);
-
-/* Writes the document, and takes over the reference to it. */
-void json_write(json_t *document, FILE *out);
+/* Writes @object with the report's sentences, own keys and tables added, and releases it. */
+void json_write_report(json_t *object, const struct report *report, FILE *out);
 
 #endif

@@ -121,6 +121,11 @@ struct profile *selection_extract(const struct selection *selection)
 	copy->facts = json_deep_copy(profile->facts);
 	if (copy->duration_ms < profile->duration_ms)
 		json_object_del(copy->facts, "run");
+	/* These describe a whole call trace. */
+	if (selection->total.value != selection->unfiltered) {
+		json_object_del(copy->facts, "flow");
+		json_object_del(copy->facts, "call_times");
+	}
 
 	copy_stacks(&work);
 	copy_zones(&work);

@@ -47,15 +47,9 @@ static const struct column line_columns[] = {
 	{},
 };
 
-/* Kept apart from the tallies, so that walking the stacks stays within the cache. */
-struct total {
-	uint64_t value;
-	const struct bucket *last; /* the last counted, since recursion must count once */
-};
-
 struct costs {
 	struct tally *self;
-	struct total *totals;
+	uint64_t *totals;
 };
 
 static void costs_clear(struct costs *costs)
@@ -64,30 +58,60 @@ static void costs_clear(struct costs *costs)
 	g_free(costs->totals);
 }
 
+/* A stack, with every longer stack that starts with it. */
+struct branch {
+	uint64_t value;
+	uint32_t child, sibling;
+};
+
+/* Visits each stack once. Only a place's outermost frame counts, or recursion would count twice. */
+static void add_totals(const struct profile *profile, struct branch *branches,
+		       const uint32_t *places, uint64_t *totals, uint32_t count)
+{
+	const struct stack *stacks = (void *)profile->stacks->data;
+	g_autofree uint32_t *on_path = g_new0(uint32_t, count);
+
+	for (uint32_t at = profile->stacks->len; --at;) {
+		struct branch *parent = &branches[stacks[at].parent];
+
+		if (!branches[at].value)
+			continue;
+		parent->value += branches[at].value;
+		branches[at].sibling = parent->child;
+		parent->child = at;
+	}
+	for (uint32_t at = branches[0].child, next; at; at = next) {
+		uint32_t place = places[stacks[at].frame];
+
+		if (!on_path[place]++)
+			totals[place] += branches[at].value;
+		for (next = branches[at].child; at && !next; at = stacks[at].parent) {
+			on_path[places[stacks[at].frame]]--;
+			next = branches[at].sibling;
+		}
+	}
+}
+
 /* @places gives each frame an index into the costs; an empty stack has its function's slot. */
 static struct costs costs_sum(const struct selection *selection, const uint32_t *places,
 			      uint32_t count)
 {
 	const struct profile *profile = selection->profile;
-	const struct stack *stacks = (void *)profile->stacks->data;
-	struct costs costs = { g_new0(struct tally, count), g_new0(struct total, count) };
+	g_autofree struct branch *branches = g_new0(struct branch, profile->stacks->len);
+	struct costs costs = { g_new0(struct tally, count), g_new0(uint64_t, count) };
 
 	for_each_bucket(bucket, selection) {
 		uint32_t stack = bucket->labels.stack;
-		uint32_t leaf = stack ? places[stacks[stack].frame] :
+		uint32_t leaf = stack ? places[profile_stack_at(profile, stack)->frame] :
 					function_slot(bucket_function(profile, bucket));
 
 		tally_add(&costs.self[leaf], bucket);
-		if (!stack)
-			costs.totals[leaf].value += bucket->value;
-		for (; stack; stack = stacks[stack].parent) {
-			struct total *total = &costs.totals[places[stacks[stack].frame]];
-
-			if (total->last != bucket)
-				total->value += bucket->value;
-			total->last = bucket;
-		}
+		if (stack)
+			branches[stack].value += bucket->value;
+		else
+			costs.totals[leaf] += bucket->value;
 	}
+	add_totals(profile, branches, places, costs.totals, count);
 	return costs;
 }
 
@@ -95,7 +119,7 @@ static struct row *add_cost(struct table *table, uint64_t id, const struct costs
 			    uint32_t place)
 {
 	struct row *row = table_add(table, id, &costs->self[place]);
-	uint64_t self = row->tally.value, total = costs->totals[place].value;
+	uint64_t self = row->tally.value, total = costs->totals[place];
 
 	row->cells[SELF_SHARE].number = percent(self, table->whole);
 	row->cells[TOTAL_SHARE].number = percent(total, table->whole);
@@ -128,7 +152,7 @@ struct table *functions_table(const struct selection *selection)
 		uint32_t function = slot_function(slot);
 		struct row *row;
 
-		if (!costs.totals[slot].value)
+		if (!costs.totals[slot])
 			continue;
 		row = add_cost(table, function_id(selection->labels, function), &costs, slot);
 		fill_function_cells(selection, row, FUNCTION, function);
@@ -192,7 +216,7 @@ struct table *lines_table(const struct selection *selection)
 		const struct frame *line = &g_array_index(lines, struct frame, place);
 		struct row *row;
 
-		if (!costs.totals[place].value)
+		if (!costs.totals[place])
 			continue;
 		row = add_cost(table,
 			       row_id(function_id(selection->labels, line->function), line->line),
