@@ -57,7 +57,8 @@ static bool parse_flow_line(char *line, struct flow_line *parts)
 
 	if (!is_flow_line(line) || !colon || !g_str_has_suffix(line, ")"))
 		return false;
-	line[strlen(line) - 1] = *colon = '\0';
+	line[strlen(line) - 1] = '\0';
+	*colon = '\0';
 	place = find_place(line);
 	if (!place || place < line + ARROW_SIZE)
 		return false;

@@ -3,6 +3,7 @@
 #include "format/format.h"
 #include "format/frame_text.h"
 #include "format/input.h"
+#include "profile/label.h"
 
 #include <string.h>
 
@@ -43,6 +44,15 @@ static bool recognise_folded(const char *head, size_t size)
 	return balance > 0;
 }
 
+/* With G, luajit -jp prints the two levels of a mode such as "fv" as if both were stacks. */
+static bool is_state_name(const char *stack)
+{
+	for (int state = 0; state < VMTOP_HOST; state++)
+		if (!strcmp(stack, state_name(state)))
+			return true;
+	return false;
+}
+
 static bool read_folded(struct input *input, struct profile *profile, GError **error)
 {
 	g_autoptr(stack_parser_t) parser = stack_parser_new(profile);
@@ -64,6 +74,12 @@ static bool read_folded(struct input *input, struct profile *profile, GError **e
 				": a folded stack ends in a space and a whole number, but this is '%.80s'; mend or remove the line",
 				input->name, input->line_number, line);
 		}
+		if (is_state_name(line))
+			return fail(
+				error,
+				"%s, line %" G_GUINT64_FORMAT
+				": '%s' is a VM state among the stacks, so samples would count twice; run luajit -jp=G without v",
+				input->name, input->line_number, line);
 		if (count > PROFILE_MAX_TOTAL - total)
 			return fail(error, "%s, line %" G_GUINT64_FORMAT ": " TOTAL_TOO_LARGE,
 				    input->name, input->line_number);

@@ -4,9 +4,16 @@
 #include <errno.h>
 #include <string.h>
 
-#define READ_SIZE (256 << 10)
-#define LOOK_AHEAD_AT (UINT64_C(64) * READ_SIZE)
+#define READ_SIZE (1 << 20)
+#define LOOK_AHEAD_AT (UINT64_C(16) * READ_SIZE)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct chunk {
+	gzFile file;
+	GThread *reader; /* set while one is filling the chunk */
+	int size, code, reason;
+	uint8_t bytes[READ_SIZE];
+};
 
 struct input *input_new(int fd, const char *name)
 {
@@ -14,30 +21,45 @@ struct input *input_new(int fd, const char *name)
 
 	input->name = name;
 	input->limit = INPUT_MAX_UNPACKED;
-	input->buffer = g_byte_array_sized_new(READ_SIZE);
-	input->file = gzdopen(fd, "rb");
-	gzbuffer(input->file, READ_SIZE / 4);
+	input->buffer = g_byte_array_sized_new(1);
+	input->buffer->data[0] = '\0';
+	input->next = g_new(struct chunk, 1);
+	input->next->file = gzdopen(fd, "rb");
+	input->next->reader = NULL;
+	gzbuffer(input->next->file, INPUT_HEAD_SIZE);
+	input->packed = !gzdirect(input->next->file);
 	return input;
 }
 
 void input_free(struct input *input)
 {
-	gzclose(input->file);
+	g_clear_pointer(&input->next->reader, g_thread_join);
+	gzclose(input->next->file);
+	g_free(input->next);
 	g_byte_array_unref(input->buffer);
 	g_clear_error(&input->error);
 	g_free(input);
 }
 
-static void note_end(struct input *input)
+static void *fill_chunk(void *data)
 {
-	int reason = errno, code;
+	struct chunk *chunk = data;
 
-	gzerror(input->file, &code);
+	chunk->size = gzread(chunk->file, chunk->bytes, READ_SIZE);
+	chunk->size = MAX(chunk->size, 0);
+	chunk->reason = errno;
+	gzerror(chunk->file, &chunk->code);
+	return NULL;
+}
+
+static void note_end(struct input *input, const struct chunk *last)
+{
 	input->ended = true;
-	input->cut_off = code == Z_BUF_ERROR;
-	if (code == Z_ERRNO)
-		(void)fail(&input->error, "cannot read %s: %s", input->name, g_strerror(reason));
-	else if (code != Z_OK && !input->cut_off)
+	input->cut_off = last->code == Z_BUF_ERROR;
+	if (last->code == Z_ERRNO)
+		(void)fail(&input->error, "cannot read %s: %s", input->name,
+			   g_strerror(last->reason));
+	else if (last->code != Z_OK && !input->cut_off)
 		(void)fail(&input->error, "%s is damaged: its gzip data is corrupt; copy it again",
 			   input->name);
 }
@@ -55,7 +77,7 @@ static bool will_pass_limit(const struct input *input)
 
 static bool is_past_limit(const struct input *input)
 {
-	if (input->limit == G_MAXUINT64 || gzdirect(input->file))
+	if (input->limit == G_MAXUINT64 || !input->packed)
 		return false;
 	return input->unpacked > input->limit ||
 	       (input->unpacked == LOOK_AHEAD_AT && input->path && will_pass_limit(input));
@@ -64,16 +86,22 @@ static bool is_past_limit(const struct input *input)
 static void read_more(struct input *input)
 {
 	GByteArray *buffer = g_byte_array_remove_range(input->buffer, 0, input->at);
-	guint kept = buffer->len;
-	int size;
+	struct chunk *chunk = input->next;
 
+	if (chunk->reader)
+		g_thread_join(g_steal_pointer(&chunk->reader));
+	else
+		fill_chunk(chunk);
 	input->at = 0;
-	g_byte_array_set_size(buffer, kept + READ_SIZE);
-	size = gzread(input->file, buffer->data + kept, READ_SIZE);
-	input->unpacked += MAX(size, 0);
-	if (size < READ_SIZE)
-		note_end(input);
-	g_byte_array_set_size(buffer, kept + MAX(size, 0));
+	input->unpacked += chunk->size;
+	g_byte_array_append(buffer, chunk->bytes, chunk->size);
+	g_byte_array_append(buffer, (const uint8_t *)"", 1);
+	g_byte_array_set_size(buffer, buffer->len - 1);
+	if (chunk->size < READ_SIZE)
+		note_end(input, chunk);
+	/* Unpack while this chunk is parsed. Not from a pipe, which could keep the thread for ever. */
+	else if (input->packed && input->path)
+		chunk->reader = g_thread_try_new("unpack", fill_chunk, chunk, NULL);
 	if (!input->error && is_past_limit(input)) {
 		input->ended = true;
 		(void)fail(
@@ -119,32 +147,31 @@ static char *skip_mark(char *line)
 		       line;
 }
 
+/* The length of the line at the front of the buffer. Unless input has ended, its LF is there too. */
+static size_t buffer_line(struct input *input)
+{
+	for (;; read_more(input)) {
+		size_t size = input->buffer->len - input->at;
+		size_t length = strcspn((char *)input->buffer->data + input->at, "\r\n");
+
+		if (length + 1 < size || length > INPUT_MAX_LINE || input->ended)
+			return length;
+	}
+}
+
 char *input_line(struct input *input)
 {
-	char *line, *end;
+	size_t length = buffer_line(input), size = input->buffer->len - input->at;
+	char *line = (char *)input->buffer->data + input->at, *end = line + length;
 
-	for (;;) {
-		size_t size = input->buffer->len - input->at;
-
-		line = (char *)input->buffer->data + input->at;
-		end = memchr(line, '\n', size);
-		if (input->error || (input->ended && !size))
-			return NULL;
-		if (end || size > INPUT_MAX_LINE)
-			break;
-		if (!input->ended)
-			read_more(input);
-		else if (input->cut_off)
-			return NULL;
-		else
-			g_byte_array_append(input->buffer, (const guint8 *)"\n", 1);
-	}
+	if (input->error || !size || (length == size && input->cut_off))
+		return NULL;
 	input->line_number++;
-	if (!end || end - line > INPUT_MAX_LINE)
+	if (length > INPUT_MAX_LINE)
 		return refuse_line(input, "is longer than the limit of 1 MiB");
-	if (memchr(line, '\0', end - line))
+	if (length < size && !*end)
 		return refuse_line(input, "holds a zero byte, which text never does");
-	input->at += end - line + 1;
+	input->at += MIN(size, length + (end[0] == '\r' && end[1] == '\n' ? 2 : 1));
 	while (end > line && g_ascii_isspace(end[-1]))
 		end--;
 	*end = '\0';
@@ -153,7 +180,8 @@ char *input_line(struct input *input)
 
 char **input_head_lines(const char *head, size_t size)
 {
-	char **lines = g_strsplit(strlen(head) == size ? skip_mark((char *)head) : "", "\n", 0);
+	char **lines =
+		g_strsplit_set(strlen(head) == size ? skip_mark((char *)head) : "", "\r\n", 0);
 
 	for (char **line = lines; *line; line++)
 		g_strstrip(*line);

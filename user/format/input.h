@@ -18,11 +18,12 @@ struct input {
 	const char *path; /* NULL if it cannot be opened a second time */
 	uint64_t limit;	  /* on what a gzipped file unpacks to */
 	uint64_t line_number;
+	bool packed;
 	bool cut_off;  /* the gzip stream stopped before its end */
 	GError *error; /* why the stream ended early; it outranks what a reader makes of that */
 
-	gzFile file;
-	GByteArray *buffer;
+	struct chunk *next;
+	GByteArray *buffer; /* a zero follows its last byte */
 	size_t at;
 	uint64_t unpacked;
 	bool ended;

@@ -16,7 +16,8 @@
 #define LOST_EVENT "PERF_RECORD_LOST lost "
 #define MODULE_INCOMPLETE "[incomplete:"
 #define MODULE_HOST "[host]"
-#define NS_PER_SECOND 1e9
+#define NS_PER_SECOND 1000000000
+#define MIN_PERIOD_NS 1000
 
 #define FIELDS_PATTERN "state=(\\w++) traceno=(\\d++) zone=(\\S*+) func=\\S*+ stack=(\\S*+)"
 /* Command, pid, thread, seconds and period. The kernel cuts a command to 15 bytes. */
@@ -28,8 +29,8 @@ struct script {
 	struct stack_parser *parser;
 	GRegex *fields, *header;
 	GHashTable *pids;
-	double start, periods;
-	uint64_t samples, samples_with_period;
+	double start;
+	uint64_t samples;
 };
 
 static GRegex *compile(const char *pattern)
@@ -83,8 +84,8 @@ static struct labels labels_of(struct script *script, const GMatchInfo *fields)
 static void add_timed(struct script *script, struct labels *labels, const GMatchInfo *header)
 {
 	struct profile *profile = script->profile;
-	double seconds = number_at(header, 4), period = id_at(header, 5), ms;
-	struct tick tick = { .value = 1 };
+	double seconds = number_at(header, 4), ms;
+	struct tick tick = { .value = id_at(header, 5) };
 
 	/* Unless told otherwise, perf prints only the thread. */
 	labels->tid = id_at(header, 3);
@@ -97,17 +98,33 @@ static void add_timed(struct script *script, struct labels *labels, const GMatch
 	}
 	if (!profile->ticks->len)
 		script->start = seconds;
-	if (period > 1) {
-		script->periods += period;
-		script->samples_with_period++;
-	}
 	/* perf sorts by time, bar the odd event that reaches it late. */
 	ms = (seconds - script->start) * 1000 + 1e-6;
 	if (ms > profile->duration_ms && ms < G_MAXUINT32)
 		profile->duration_ms = (uint32_t)ms;
 	tick.ms = profile->duration_ms;
 	tick.bucket = profile_bucket(profile, labels);
-	profile_tick(profile, &tick);
+	g_array_append_val(profile->ticks, tick);
+}
+
+/*
+ * Each tick holds its period, or 0 if perf did not print one. A late timer's sample has a multiple
+ * of the shortest period, and counts that many times.
+ */
+static void count_periods(struct profile *profile)
+{
+	struct tick *ticks = (void *)profile->ticks->data;
+	uint32_t period = 0;
+
+	for (guint i = 0; i < profile->ticks->len; i++)
+		if (ticks[i].value >= MIN_PERIOD_NS)
+			period = MIN(period ?: G_MAXUINT32, ticks[i].value);
+	for (guint i = 0; i < profile->ticks->len; i++) {
+		ticks[i].value = period ? MAX((ticks[i].value + period / 2) / period, 1) : 1;
+		profile_count(profile, ticks[i].bucket, ticks[i].value, 0);
+	}
+	profile->period_ns = period;
+	profile->frequency = period ? (NS_PER_SECOND + period / 2) / period : 0;
 }
 
 /* False if the line claims to be a sample and is not one. */
@@ -139,6 +156,7 @@ static bool read_script(struct input *input, struct profile *profile, GError **e
 	g_autoptr(GHashTable) pids = g_hash_table_new(NULL, NULL);
 	struct script script = { profile, parser, fields, header, pids };
 
+	profile->backend = profile_text(profile, "perf");
 	for (char *line; (line = input_line(input));)
 		if (!read_line(&script, line))
 			return fail(
@@ -151,12 +169,7 @@ static bool read_script(struct input *input, struct profile *profile, GError **e
 			error,
 			"%s has no vmtop:sample events: run vmtop probe on the target, then perf record -e vmtop:sample",
 			input->name);
-	if (script.samples_with_period) {
-		double period = script.periods / (double)script.samples_with_period;
-
-		profile->period_ns = (uint64_t)period;
-		profile->frequency = (uint32_t)(NS_PER_SECOND / period + 0.5);
-	}
+	count_periods(profile);
 	/* So that the last sample lies inside the profile's time. */
 	if (profile->ticks->len)
 		profile->duration_ms++;
@@ -180,7 +193,7 @@ static int open_seekable(struct input *input)
 {
 	int fd;
 
-	if (input->path && gzdirect(input->file))
+	if (input->path && !input->packed)
 		return open(input->path, O_RDONLY | O_CLOEXEC);
 	fd = memfd_create("perf.data", MFD_CLOEXEC);
 	while (fd >= 0) {
@@ -249,9 +262,10 @@ static bool recognise_data(const char *head, size_t size)
 	return g_str_has_prefix(head, PERF_MAGIC);
 }
 
-static const struct reader script_reader = { "perf", READER_BY_KEYWORD, recognise_script,
+static const struct reader script_reader = { "perf script", READER_BY_KEYWORD, recognise_script,
 					     read_script };
 REGISTER(readers, script_reader);
 
-static const struct reader data_reader = { "perf", READER_BY_MAGIC, recognise_data, read_data };
+static const struct reader data_reader = { "perf.data", READER_BY_MAGIC, recognise_data,
+					   read_data };
 REGISTER(readers, data_reader);

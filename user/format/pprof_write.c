@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "format/pprof_write.h"
 
+#include "profile/filter.h"
 #include "profile/label.h"
 
 #define MAX_LABELS 10
 #define MAPPING_ID 1
+/* pprof drops a sample with no stack, so the first ids stand for what the views put there. */
+#define STAND_INS function_slot(0)
 #define NS_PER_MS 1000000
 
 struct pprof_writer {
@@ -30,7 +33,7 @@ struct pprof_writer *pprof_writer_new(struct wire_writer *wire)
 	writer->wire = wire;
 	writer->strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	writer->locations = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-	writer->first_function = writer->first_location = 1;
+	writer->first_function = writer->first_location = STAND_INS + 1;
 	return writer;
 }
 
@@ -150,6 +153,11 @@ void pprof_write_sample(struct pprof_writer *writer, const struct profile *profi
 
 		g_array_append_val(writer->locations, id);
 	}
+	if (!gain->labels.stack) {
+		uint64_t id = 1 + function_slot(bucket_function(profile, gain));
+
+		g_array_append_val(writer->locations, id);
+	}
 	sample.n_location_id = writer->locations->len;
 	sample.location_id = (uint64_t *)writer->locations->data;
 
@@ -185,14 +193,15 @@ static void write_function(struct pprof_writer *writer, const struct function *f
 	wire_write(writer->wire, &part);
 }
 
-static void write_location(struct pprof_writer *writer, const struct frame *frame, uint64_t id)
+static void write_location(struct pprof_writer *writer, uint64_t function, uint32_t number,
+			   uint64_t id)
 {
 	Pb__Profile part = PB__PROFILE__INIT;
 	Pb__Location location = PB__LOCATION__INIT;
 	Pb__Line line = PB__LINE__INIT;
 
-	line.function_id = writer->first_function + frame->function;
-	line.line = frame->line;
+	line.function_id = function;
+	line.line = number;
 	location.id = id;
 	location.mapping_id = MAPPING_ID;
 	location.n_line = 1;
@@ -211,7 +220,9 @@ void pprof_write_functions(struct pprof_writer *writer, const struct profile *pr
 		write_function(writer, profile_function_at(profile, id), function_label(labels, id),
 			       writer->first_function + id);
 	for (guint id = 0; id < profile->frames->len; id++)
-		write_location(writer, profile_frame_at(profile, id), writer->first_location + id);
+		write_location(writer,
+			       writer->first_function + profile_frame_at(profile, id)->function,
+			       profile_frame_at(profile, id)->line, writer->first_location + id);
 	writer->first_function += profile->functions->len;
 	writer->first_location += profile->frames->len;
 	g_hash_table_remove_all(writer->strings);
@@ -233,6 +244,12 @@ void pprof_write_totals(struct pprof_writer *writer, const struct profile *profi
 	Pb__Mapping mapping = PB__MAPPING__INIT;
 	Pb__ValueType types[2];
 
+	for (uint32_t slot = 0; slot < STAND_INS; slot++) {
+		const struct function *function = function_of(profile, slot_function(slot));
+
+		write_function(writer, function, function->name, 1 + slot);
+		write_location(writer, 1 + slot, 0, 1 + slot);
+	}
 	if (profile->unit == UNIT_BYTES) {
 		types[part.n_sample_type++] = value_type(writer, "alloc_objects", "count");
 		types[part.n_sample_type++] = value_type(writer, "alloc_space", "bytes");

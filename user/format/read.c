@@ -39,6 +39,8 @@ static const char *why_unknown(const char *head, size_t size)
 	for (size_t i = 0; i < G_N_ELEMENTS(near_misses); i++)
 		if (g_str_has_prefix(head, near_misses[i].magic))
 			return near_misses[i].advice;
+	if (strlen(head) < size && strlen(head) > 16 && g_utf8_validate(head, -1, NULL))
+		return "is damaged, or is not a profile: it starts as text, then has a zero byte";
 	return "is not a profile: vmtop reads its recordings, pprof files, folded stacks, perf.data, perf script text and DTrace function traces";
 }
 

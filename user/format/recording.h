@@ -40,4 +40,7 @@ enum recording_step {
 bool recording_append(struct recording *recording, const struct profile *profile,
 		      enum recording_step step, GError **error);
 
+/* Whether it is time for RECORDING_RESTARTS, which keeps the writer's memory flat. */
+bool recording_wants_restart(const struct profile *profile);
+
 #endif

@@ -2,6 +2,7 @@
 #include "format/format.h"
 #include "format/pprof_write.h"
 #include "format/recording.h"
+#include "profile/compact.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,9 @@
 
 /* A large fact that keeps changing is written less often, to cost about this much. */
 #define FACT_BYTES_PER_MS 2
+
+/* About 13 MB. Each restart costs the file another copy of the stacks in use. */
+#define RESTART_WEIGHT 200000
 
 struct count {
 	uint64_t value, objects;
@@ -205,16 +209,32 @@ static void write_buckets(struct recording *recording, const struct profile *pro
 
 #define written_count(recording, bucket) (&g_array_index((recording)->counts, struct count, bucket))
 
+static int compare_stacks(const void *a, const void *b)
+{
+	const struct labels *first = a, *second = b;
+
+	if (first->stack != second->stack)
+		return first->stack < second->stack ? -1 : 1;
+	return first->state - second->state;
+}
+
+/* Side by side, samples of one stack compress better. */
 static void write_pprof_samples(struct recording *recording, const struct profile *profile)
 {
+	g_autoptr(GArray) gains = g_array_new(FALSE, FALSE, sizeof(struct bucket));
+
 	for (guint id = 0; id < profile->buckets->len; id++) {
 		struct bucket gain = *profile_bucket_at(profile, id);
 
 		gain.value -= written_count(recording, id)->value;
 		gain.objects -= written_count(recording, id)->objects;
 		if (gain.value || gain.objects)
-			pprof_write_sample(recording->pprof, profile, &gain);
+			g_array_append_val(gains, gain);
 	}
+	g_array_sort(gains, compare_stacks);
+	for (guint i = 0; i < gains->len; i++)
+		pprof_write_sample(recording->pprof, profile,
+				   &g_array_index(gains, struct bucket, i));
 }
 
 static void write_ticks(struct recording *recording, const struct tick *ticks, size_t count)
@@ -385,6 +405,11 @@ bool recording_append(struct recording *recording, const struct profile *profile
 		forget_profile(recording);
 	}
 	return wire_flush(recording->wire, step == RECORDING_ENDS, error);
+}
+
+bool recording_wants_restart(const struct profile *profile)
+{
+	return profile_weight(profile) > RESTART_WEIGHT;
 }
 
 bool pprof_write(const struct profile *profile, FILE *out, GError **error)

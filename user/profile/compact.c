@@ -247,8 +247,8 @@ static void copy_old(struct copier *copier)
 	}
 }
 
-/* In units of about 64 bytes; a function brings its name and path, and a process its facts. */
-static json_int_t weight(const struct profile *profile)
+/* A function brings its name and path, and a process its facts. */
+int64_t profile_weight(const struct profile *profile)
 {
 	return item_count(profile) + profile->frames->len + 4LL * profile->functions->len +
 	       100LL * profile->processes->len;
@@ -267,7 +267,7 @@ struct profile *profile_compact(const struct profile *profile, uint32_t since_ms
 	copy_processes(&copier);
 	copy_old(&copier);
 	copy_facts(copier.to, profile);
-	profile_set_fact(copier.to, SIZE_TOPIC, 0, json_integer(weight(copier.to)));
+	profile_set_fact(copier.to, SIZE_TOPIC, 0, json_integer(profile_weight(copier.to)));
 	return copier.to;
 }
 
@@ -278,7 +278,7 @@ bool profile_wants_compacting(const struct profile *profile, uint32_t since_ms)
 	json_int_t compacted = json_integer_value(profile_fact(profile, SIZE_TOPIC, 0));
 
 	/* Each of these means that a third or more can go, so copying costs little per sample. */
-	return weight(profile) > MAX(compacted, OLD_ITEMS) * 3 / 2 ||
+	return profile_weight(profile) > MAX(compacted, OLD_ITEMS) * 3 / 2 ||
 	       (profile->ticks->len > OLD_ITEMS && ticks[profile->ticks->len / 3].ms < since_ms) ||
 	       (profile->gauges->len > OLD_ITEMS && gauges[profile->gauges->len / 3].ms < since_ms);
 }

@@ -21,6 +21,9 @@ struct profile *profile_successor(const struct profile *profile);
  */
 struct profile *profile_compact(const struct profile *profile, uint32_t since_ms);
 
+/* The memory that a profile holds besides its ticks and gauges, in units of about 64 bytes. */
+int64_t profile_weight(const struct profile *profile);
+
 /* Whether compacting would free enough to be worth its time. Cheap to ask. */
 bool profile_wants_compacting(const struct profile *profile, uint32_t since_ms);
 

@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "format/format.h"
+#include "format/recording.h"
+#include "profile/compact.h"
+#include "random_profile.h"
+#include "unit.h"
+
+#include <string.h>
+
+struct file {
+	char *bytes;
+	size_t size;
+};
+
+static void assert_reads_as(const struct file *file, const struct profile *expected)
+{
+	g_autoptr(GError) error = NULL;
+	g_autoptr(profile_t) read = profile_from_bytes(file->bytes, file->size, &error);
+	g_autofree char *want = profile_description(expected), *got = NULL;
+
+	ck_assert_msg(read, "%s", error->message);
+	got = profile_description(read);
+	ck_assert(!strcmp(got, want));
+}
+
+START_TEST(write_then_read_gives_the_same_profile)
+{
+	for (guint32 seed = 0; seed < 24; seed++) {
+		g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+		g_autoptr(profile_t) profile = random_profile_new(random);
+		struct file file;
+		FILE *out = open_memstream(&file.bytes, &file.size);
+
+		/* The first is large enough for every list to span several records. */
+		for (guint32 second = 0; second < (seed + 3) % 4; second++)
+			random_profile_grow(profile, g_rand_int(random), seed ? 40 : 1600);
+		profile_set_process(profile, &(struct profile_process){ 9, "x", .ended = true });
+		ck_assert(pprof_write(profile, out, NULL));
+		fclose(out);
+		assert_reads_as(&file, profile);
+		g_free(file.bytes);
+	}
+}
+END_TEST
+
+/* As vmtop record writes. Returns the same samples in one profile, and each flush's file size. */
+static struct profile *stream(struct file *file, guint32 seed, size_t *sizes, int seconds)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+	FILE *out = open_memstream(&file->bytes, &file->size);
+	g_autoptr(recording_t) recording = recording_new(out);
+	struct profile *whole = random_profile_new(random);
+	g_autoptr(profile_t) part = profile_copy(whole);
+
+	for (int second = 0; second < seconds; second++) {
+		enum recording_step step = second == seconds - 1 ? RECORDING_ENDS :
+					   second % 3 == 1	 ? RECORDING_RESTARTS :
+								   RECORDING_GOES_ON;
+
+		random_profile_grow(whole, seed * 100 + second, 10);
+		random_profile_grow(part, seed * 100 + second, 10);
+		ck_assert(recording_append(recording, part, step, NULL));
+		sizes[second] = file->size;
+		g_array_set_size(part->ticks, 0);
+		g_array_set_size(part->gauges, 0);
+		if (step == RECORDING_RESTARTS) {
+			g_autoptr(profile_t) full = part;
+
+			part = profile_successor(full);
+		}
+	}
+	fclose(out);
+	return whole;
+}
+
+START_TEST(a_stream_with_restarts_reads_as_one_profile)
+{
+	for (guint32 seed = 0; seed < 12; seed++) {
+		struct file file;
+		size_t sizes[8];
+		g_autoptr(profile_t) whole = stream(&file, seed, sizes, G_N_ELEMENTS(sizes));
+
+		assert_reads_as(&file, whole);
+		g_free(file.bytes);
+	}
+}
+END_TEST
+
+START_TEST(a_file_cut_anywhere_keeps_every_flushed_second)
+{
+	struct file file;
+	size_t sizes[4];
+	g_autoptr(profile_t) whole = stream(&file, 1, sizes, G_N_ELEMENTS(sizes));
+
+	for (size_t size = sizes[0], second = 0; size < file.size; size += 23) {
+		g_autoptr(profile_t) read = profile_from_bytes(file.bytes, size, NULL);
+		g_autofree char *text = NULL;
+		guint flushed = 0;
+
+		while (size >= sizes[second])
+			second++;
+		for (guint i = 0; i < whole->ticks->len; i++)
+			flushed += g_array_index(whole->ticks, struct tick, i).ms < second * 1000;
+		ck_assert_ptr_nonnull(read);
+		ck_assert_uint_ge(read->ticks->len, flushed);
+		ck_assert_uint_le(read->ticks->len, whole->ticks->len);
+		text = profile_description(read);
+		ck_assert_ptr_nonnull(strstr(text, CUT_OFF_NOTE));
+	}
+	g_free(file.bytes);
+}
+END_TEST
+
+START_TEST(a_name_that_improves_after_it_was_written_is_read)
+{
+	g_autoptr(profile_t) profile = profile_new();
+	g_autoptr(profile_t) read = NULL;
+	struct file file;
+	FILE *out = open_memstream(&file.bytes, &file.size);
+	g_autoptr(recording_t) recording = recording_new(out);
+
+	profile_function(profile, &(struct function){ "callback", "a.lua", 3, .name_rank = 1 });
+	ck_assert(recording_append(recording, profile, RECORDING_GOES_ON, NULL));
+	profile_function(profile, &(struct function){ "render", "a.lua", 3, .name_rank = 2 });
+	ck_assert(recording_append(recording, profile, RECORDING_GOES_ON, NULL));
+	fclose(out);
+	read = profile_from_bytes(file.bytes, file.size, NULL);
+	ck_assert_uint_eq(read->functions->len, 1);
+	ck_assert_str_eq(profile_function_at(read, 0)->name, "render");
+	ck_assert_uint_eq(profile_function_at(read, 0)->name_rank, 2);
+	g_free(file.bytes);
+}
+END_TEST
+
+UNIT_TESTS(write_then_read_gives_the_same_profile, a_stream_with_restarts_reads_as_one_profile,
+	   a_file_cut_anywhere_keeps_every_flushed_second,
+	   a_name_that_improves_after_it_was_written_is_read)
