@@ -35,10 +35,10 @@ VMTOP_STEP int vmtop_lua_inside(const struct vmtop_probe *probe, __u64 cframe)
 
 	if (VMTOP_DOUBTED(probe) || !cframe)
 		return false;
-	if (probe->record.flags & VMTOP_NO_REGISTERS)
-		return true;
 	registers = &probe->record.registers;
 	sp = registers->value[VMTOP_SP];
+	if (!sp)
+		return probe->record.flags & VMTOP_NO_REGISTERS;
 	top = registers->thread_pointer > sp ? registers->thread_pointer : registers->main_stack;
 	if (cframe < sp || (sp < top && top < cframe))
 		return false;
@@ -246,7 +246,7 @@ VMTOP_STEP int vmtop_lua_copy_running(struct vmtop_probe *probe, const struct vm
 	registers = record->registers.value;
 	base = vmtop_lua_higher_base(thread, 0, record->lua.jit_base) ?: thread->base;
 
-	if (!(record->flags & VMTOP_NO_REGISTERS))
+	if (registers[VMTOP_SP])
 		below = thread->cframe - registers[VMTOP_SP];
 	if (below > VMTOP_BELOW_CFRAME)
 		below = VMTOP_BELOW_CFRAME;
@@ -516,14 +516,13 @@ VMTOP_INLINE void vmtop_lua_capture_host(struct vmtop_probe *probe,
 					 const struct vmtop_layout *layout)
 {
 	struct vmtop_record *record = &probe->record;
-	const __u64 *registers = record->registers.value;
 	__u64 first = layout->vmstate < layout->cur_l ? layout->vmstate : layout->cur_l;
 	__u64 at = sizeof(struct vmtop_range) - first;
 	__s32 vmstate = (__s32)vmtop_peek(probe, at + layout->vmstate);
 
 	if (record->data_size && vmstate < 0 &&
 	    layout->states[~vmstate & (VMTOP_VMSTATES - 1)] == VMTOP_GC &&
-	    record->registers.main_stack - registers[VMTOP_SP] < VMTOP_THREAD_STACK_REACH) {
+	    record->pid == record->tid) {
 		__u64 thread = vmtop_peek_ref(probe, layout, at + layout->cur_l);
 
 		if (!vmtop_read_number(probe->reader, thread + LUA_THREAD_CFRAME(layout), 8))

@@ -22,7 +22,6 @@ enum vmtop_record_kind {
 	VMTOP_SAMPLE,
 	VMTOP_FORK, /* pid is the child, and value its parent */
 	VMTOP_EXEC,
-	VMTOP_NO_VM, /* a tick in a process that has no target yet */
 };
 
 enum vmtop_record_flag {
@@ -62,7 +61,7 @@ struct vmtop_range {
 
 struct vmtop_record {
 	__u64 time_ns;	/* CLOCK_MONOTONIC */
-	__u64 value;	/* bytes or calls; unused by CPU samples */
+	__u64 value;	/* how much the record counts for; 0 is 1 */
 	__u32 pid, tid; /* in vmtop's pid namespace */
 	__u32 data_size;
 	__u32 trace;

@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "runtime/luajit/builtin.h"
+
+#include "runtime/luajit/object.h"
+
+#include <string.h>
+
+#define BUILTIN_IDS 256
+#define BUILTIN_NAME_MAX 32
+#define REMEMBERED_MAX 4096
+
+struct lua_builtins {
+	struct luajit *lua;
+	/* Ids differ between builds, so they are learnt from the libraries that the VM has loaded. */
+	char *names[BUILTIN_IDS];
+	uint8_t ffi_call;
+	bool learnt;
+	guint modules_hash;	 /* the VM's, when they were */
+	GHashTable *c_functions; /* by address, to a struct function */
+	GStringChunk *texts;
+	unsigned int text_count;
+};
+
+struct lua_builtins *lua_builtins_new(struct luajit *lua)
+{
+	struct lua_builtins *builtins = g_new0(struct lua_builtins, 1);
+
+	builtins->lua = lua;
+	builtins->c_functions = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	builtins->texts = g_string_chunk_new(256);
+	return builtins;
+}
+
+void lua_builtins_free(struct lua_builtins *builtins)
+{
+	for (int id = 0; id < BUILTIN_IDS; id++)
+		g_free(builtins->names[id]);
+	g_hash_table_unref(builtins->c_functions);
+	g_string_chunk_free(builtins->texts);
+	g_free(builtins);
+}
+
+void lua_builtins_trim(struct lua_builtins *builtins)
+{
+	if (builtins->text_count < REMEMBERED_MAX)
+		return;
+	g_hash_table_remove_all(builtins->c_functions);
+	g_string_chunk_clear(builtins->texts);
+	builtins->text_count = 0;
+}
+
+static const char *keep(struct lua_builtins *builtins, const char *text)
+{
+	builtins->text_count++;
+	return g_string_chunk_insert_const(builtins->texts, text);
+}
+
+static uint8_t builtin_id(struct luajit *lua, uint64_t value)
+{
+	struct vmtop_frame frame = { .function = lua_value_as(lua->layout, value, LUA_FUNCTION) };
+
+	return vmtop_read_function(lua->memory, lua->layout, &frame) && frame.id > LUA_ID_C ?
+		       frame.id :
+		       0;
+}
+
+static bool is_taken(const struct lua_builtins *builtins, const char *name)
+{
+	for (int id = 0; id < BUILTIN_IDS; id++)
+		if (!g_strcmp0(builtins->names[id], name))
+			return true;
+	return false;
+}
+
+/* Names that the base library has too, and keeps. */
+static bool is_global_name(const char *name)
+{
+	static const char *const names[] = { "type",	     "load",	     "getfenv", "setfenv",
+					     "getmetatable", "setmetatable", NULL };
+
+	return g_strv_contains(names, name);
+}
+
+static void learn_library(struct lua_builtins *builtins, uint64_t modules, const char *library)
+{
+	struct luajit *lua = builtins->lua;
+	uint64_t table =
+		lua_value_as(lua->layout, lua_table_field(lua, modules, library), LUA_TABLE);
+	g_autoptr(GArray) nodes = lua_table_nodes(lua, table);
+
+	for (guint i = 0; i < nodes->len; i++) {
+		const struct lua_node *node = &g_array_index(nodes, struct lua_node, i);
+		uint8_t id = builtin_id(lua, node->value);
+		g_autofree char *name = NULL;
+
+		if (!id || builtins->names[id])
+			continue;
+		name = lua_string(lua, lua_value_as(lua->layout, node->key, LUA_STRING),
+				  BUILTIN_NAME_MAX);
+		if (name && strcmp(library, "_G") != 0 &&
+		    (is_global_name(name) || is_taken(builtins, name)))
+			builtins->names[id] = g_strjoin(".", library, name, NULL);
+		else
+			builtins->names[id] = g_steal_pointer(&name);
+	}
+}
+
+/* The global state refers to the metatable of all cdata, whose __call makes foreign calls. */
+static void learn_ffi_call(struct lua_builtins *builtins, uint64_t global)
+{
+	struct luajit *lua = builtins->lua;
+	size_t end = MIN(lua->build.jit ?: lua->layout->dispatch, VMTOP_GLOBAL_SPAN);
+
+	for (size_t at = 0; at < end && !builtins->ffi_call; at += LUA_REF_SIZE(lua->layout)) {
+		uint64_t table = lua_read_ref(lua, global + at);
+
+		if (lua_is(lua, table, LUA_TABLE) &&
+		    memory_number(lua->memory, table + LUA_TABLE_HASH_MASK(lua->layout), 4) < 64)
+			builtins->ffi_call = builtin_id(lua, lua_table_field(lua, table, "__call"));
+	}
+}
+
+const char *lua_builtin_name(struct lua_builtins *builtins, const struct lua_vm *vm, uint8_t id)
+{
+	/* The first to have a name gets it bare. Programs put aliases in _G, so it comes last. */
+	static const char *const libraries[] = { "string",	  "table", "math",    "coroutine",
+						 "bit",		  "io",	   "os",      "jit",
+						 "ffi",		  "debug", "package", "jit.util",
+						 "string.buffer", "_G" };
+
+	if (builtins->names[id] || !vm ||
+	    (builtins->learnt && builtins->modules_hash == vm->modules_hash))
+		return builtins->names[id];
+	builtins->learnt = true;
+	builtins->modules_hash = vm->modules_hash;
+	for (size_t i = 0; i < G_N_ELEMENTS(libraries); i++)
+		learn_library(builtins, vm->zone_search.modules, libraries[i]);
+	learn_ffi_call(builtins, vm->probe.global);
+	return builtins->names[id];
+}
+
+bool lua_builtin_calls_ffi(const struct lua_builtins *builtins, uint8_t id)
+{
+	return id > LUA_ID_C && id == builtins->ffi_call;
+}
+
+/* The name that a call site has for a function that is not Lua, unless it reached it by a tail call. */
+static const char *called_name(struct lua_builtins *builtins, const struct lua_callsite *site,
+			       bool allow_parameter)
+{
+	struct luajit *lua = builtins->lua;
+	struct lua_callee called = site ? lua_callsite_callee(lua, site) : (struct lua_callee){};
+	struct vmtop_frame held = { .function = called.closure };
+	g_autofree char *name = called.name;
+
+	if (!name || (called.is_parameter && !allow_parameter) ||
+	    (vmtop_read_function(lua->memory, lua->layout, &held) && held.proto))
+		return NULL;
+	return keep(builtins, name);
+}
+
+static struct function c_function(struct lua_builtins *builtins, uint64_t address,
+				  const struct lua_callsite *site)
+{
+	struct function *function =
+		g_hash_table_lookup(builtins->c_functions, GSIZE_TO_POINTER(address));
+	const struct mapping *mapping;
+	g_autofree char *binary = NULL, *place = NULL;
+
+	if (function)
+		return *function;
+	mapping = process_mapping(builtins->lua->process, address);
+	function = g_new0(struct function, 1);
+	function->kind = FUNCTION_NATIVE;
+	function->file = keep(builtins, mapping ? mapping->path : "");
+	function->name = called_name(builtins, site, false);
+	if (!function->name) {
+		binary = g_path_get_basename(function->file);
+		place = mapping ? g_strdup_printf("%s+0x%lx", binary,
+						  address - mapping->start + mapping->offset) :
+				  g_strdup_printf("0x%lx", address);
+		function->name = keep(builtins, place);
+	}
+	g_hash_table_insert(builtins->c_functions, GSIZE_TO_POINTER(address), function);
+	return *function;
+}
+
+struct function lua_builtin_function(struct lua_builtins *builtins, const struct lua_vm *vm,
+				     const struct vmtop_frame *frame,
+				     const struct lua_callsite *site)
+{
+	struct function function = { .kind = FUNCTION_BUILTIN };
+	char number[sizeof("builtin#255")];
+
+	if (frame->id == LUA_ID_C)
+		return c_function(builtins, frame->address, site);
+	function.name =
+		lua_builtin_name(builtins, vm, frame->id) ?: called_name(builtins, site, true);
+	if (function.name)
+		return function;
+	if (lua_builtin_calls_ffi(builtins, frame->id)) {
+		function.name = "(ffi call)";
+	} else if (site && LUA_OPCODE(lua_proto_instruction(site->caller, site->position)) ==
+				   LUA_OP_ITERC) {
+		function.name = "(for generator)";
+	} else {
+		g_snprintf(number, sizeof(number), "builtin#%u", frame->id);
+		function.name = keep(builtins, number);
+	}
+	return function;
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* LuaJIT in one process: its VMs, and what has been learnt of their code. */
+#ifndef LUAJIT_LUAJIT_H
+#define LUAJIT_LUAJIT_H
+
+#include "runtime/luajit/build.h"
+#include "runtime/runtime.h"
+
+#include <vmtop/lua_zones.h>
+
+struct lua_vm {
+	struct vmtop_vm probe;
+	struct vmtop_zone_search zone_search;
+	guint modules_hash; /* of _LOADED's nodes when they were last searched */
+	uint64_t zones_checked_ns;
+	struct lua_traces *traces;
+};
+
+struct luajit {
+	struct process *process;
+	struct memory *memory;
+	struct lua_build build;
+	const struct vmtop_layout *layout;
+	GPtrArray *vms;
+
+	struct lua_protos *protos;
+	struct lua_builtins *builtins;
+	struct vmtop_record *last_polled;
+
+	/* When code that a sample needed was last found freed or replaced. */
+	uint64_t churn_ns;
+
+	/* The search for new VMs. */
+	uint64_t scanned_ns, scan_cost_ns;
+	unsigned int scanned_threads;
+	bool has_own_allocator, has_version;
+	bool host_seen;	   /* since the last scan: the time may belong to an unknown VM */
+	bool vm_suspected; /* ...and there is a sign that it does */
+};
+
+/* The VM with this global state, which is added if it is new. NULL if there is none there. */
+struct lua_vm *luajit_vm(struct luajit *lua, uint64_t global);
+
+/* Looks for the jit.zone table again, if the modules have changed. */
+void luajit_find_zones(struct luajit *lua, struct lua_vm *vm);
+
+/* Has samples carry more of what names them, and be delivered at once, for a while. */
+void luajit_note_churn(struct luajit *lua);
+
+void luajit_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe);
+
+#endif

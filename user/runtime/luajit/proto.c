@@ -1,0 +1,321 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "runtime/luajit/proto.h"
+
+#include "runtime/luajit/object.h"
+
+#include <string.h>
+
+#define PROTO_SIZE_MAX (16 << 20)
+#define PROTO_LIFE_NS (5 * NSEC_PER_SEC)
+#define CACHE_SIZE_MAX (32 << 20)
+#define SEARCH_BACK_MAX (256 << 10)
+#define SOURCE_SHOWN 40
+
+/* The first line of a builtin that is written in Lua. Its chunk name is its own. */
+#define BUILTIN_LINE UINT32_MAX
+
+struct lua_protos {
+	struct luajit *lua;
+	GTree *by_address;
+	GPtrArray *replaced; /* a sample may still point at these */
+	size_t size;
+};
+
+static void proto_free(void *data)
+{
+	struct lua_proto *proto = data;
+
+	g_free((char *)proto->function.name);
+	g_free((char *)proto->function.file);
+	g_free(proto->bytes);
+	g_free(proto);
+}
+
+static int compare_addresses(const void *a, const void *b, void *unused)
+{
+	return a < b ? -1 : a > b;
+}
+
+struct lua_protos *lua_protos_new(struct luajit *lua)
+{
+	struct lua_protos *protos = g_new0(struct lua_protos, 1);
+
+	protos->lua = lua;
+	protos->by_address = g_tree_new_full(compare_addresses, NULL, NULL, proto_free);
+	protos->replaced = g_ptr_array_new_with_free_func(proto_free);
+	return protos;
+}
+
+void lua_protos_free(struct lua_protos *protos)
+{
+	g_tree_unref(protos->by_address);
+	g_ptr_array_unref(protos->replaced);
+	g_free(protos);
+}
+
+static void retire(struct lua_protos *protos, struct lua_proto *proto)
+{
+	g_tree_steal(protos->by_address, GSIZE_TO_POINTER(proto->address));
+	g_ptr_array_add(protos->replaced, proto);
+}
+
+void lua_protos_trim(struct lua_protos *protos)
+{
+	g_autoptr(GPtrArray) unused = g_ptr_array_new();
+	bool full = protos->size >= CACHE_SIZE_MAX;
+	uint64_t now = monotonic_ns();
+
+	protos->size = 0;
+	for (GTreeNode *node = g_tree_node_first(protos->by_address); node;
+	     node = g_tree_node_next(node)) {
+		struct lua_proto *proto = g_tree_node_value(node);
+
+		if (full || now - proto->used_ns > PROTO_LIFE_NS)
+			g_ptr_array_add(unused, proto);
+		else if (proto->bytes)
+			protos->size += proto->is.size;
+	}
+	for (guint i = 0; i < unused->len; i++)
+		retire(protos, unused->pdata[i]);
+	g_ptr_array_set_size(protos->replaced, 0);
+}
+
+/* Takes a header apart, if it is a prototype's that fits its own address. */
+static bool parse_header(const struct vmtop_layout *layout, const uint8_t *header, uint64_t address,
+			 struct lua_proto_identity *is)
+{
+	uint8_t padded[LUA_PROTO_SIZE_MAX + 8] = {};
+	uint64_t code_end;
+
+	if (header[LUA_OBJECT_TYPE(layout)] != LUA_PROTO)
+		return false;
+	header = memcpy(padded, header, LUA_PROTO_SIZE(layout));
+	*is = (struct lua_proto_identity){
+		.constants = lua_ref(layout, vmtop_load(header + LUA_PROTO_CONSTANTS(layout))),
+		.chunk_name = lua_ref(layout, vmtop_load(header + LUA_PROTO_CHUNK_NAME(layout))),
+		.lines = lua_ref(layout, vmtop_load(header + LUA_PROTO_LINES(layout))),
+		.upvalue_names =
+			lua_ref(layout, vmtop_load(header + LUA_PROTO_UPVALUE_NAMES(layout))),
+		.local_names = lua_ref(layout, vmtop_load(header + LUA_PROTO_LOCAL_NAMES(layout))),
+		.instructions = vmtop_load(header + LUA_PROTO_INSTRUCTIONS(layout)),
+		.objects = vmtop_load(header + LUA_PROTO_OBJECT_COUNT(layout)),
+		.size = vmtop_load(header + LUA_PROTO_TOTAL_SIZE(layout)),
+		.first_line = vmtop_load(header + LUA_PROTO_FIRST_LINE(layout)),
+		.line_count = vmtop_load(header + LUA_PROTO_LINE_COUNT(layout)),
+		.parameters = header[LUA_PROTO_PARAMETERS(layout)],
+		.frame_size = header[LUA_PROTO_FRAME_SIZE(layout)],
+	};
+	/* The bytecode, then the object constants, end where the numbers begin, bar padding. */
+	code_end = address + LUA_PROTO_SIZE(layout) + 4ULL * is->instructions +
+		   (uint64_t)LUA_REF_SIZE(layout) * is->objects;
+	return is->instructions && is->constants - code_end < 8 &&
+	       is->constants - address <= is->size;
+}
+
+/* Reloaded code can have the same shape at the same addresses, and differ only in its name. */
+static bool read_identity(struct luajit *lua, uint64_t address, struct lua_proto_identity *is)
+{
+	const struct vmtop_layout *layout = lua->layout;
+	uint8_t header[LUA_PROTO_SIZE_MAX], string[32 + 8];
+
+	if (!memory_read(lua->memory, header, address, LUA_PROTO_SIZE(layout)) ||
+	    !parse_header(layout, header, address, is) ||
+	    !memory_read(lua->memory, string, is->chunk_name, layout->string_data) ||
+	    string[LUA_OBJECT_TYPE(layout)] != LUA_STRING)
+		return false;
+	memcpy(&is->name_length, string + layout->string_length, sizeof(is->name_length));
+	memcpy(&is->name_hash, string + layout->string_length - 4, sizeof(is->name_hash));
+	return memory_read(lua->memory, is->name_head, is->chunk_name + layout->string_data,
+			   MIN(is->name_length, sizeof(is->name_head)));
+}
+
+/* A chunk loaded from a string with no name has its source for one. */
+static char *describe_source(const char *source)
+{
+	const char *start = source + strspn(source, " \t\r\n");
+	g_autofree char *line = g_strndup(start, MIN(strcspn(start, "\r\n"), SOURCE_SHOWN));
+	bool is_whole = !strcmp(line, start);
+
+	/* It is no path, so it must not be cut at a slash. */
+	g_strdelimit(line, "/", '|');
+	if (is_whole)
+		return g_strdup_printf("[string \"%s\"]", line);
+	return g_strdup_printf("[string \"%s...\" %04x]", line, g_str_hash(source) & 0xffff);
+}
+
+static bool describe(struct luajit *lua, struct lua_proto *proto)
+{
+	const struct lua_proto_identity *is = &proto->is;
+	g_autofree char *chunk = lua_string(lua, is->chunk_name, PROFILE_PATH_MAX - 1);
+
+	if (!chunk)
+		return false;
+	if (is->first_line == BUILTIN_LINE) {
+		proto->function =
+			(struct function){ g_steal_pointer(&chunk), .kind = FUNCTION_BUILTIN };
+		return true;
+	}
+	proto->function.line = is->first_line;
+	proto->function.file =
+		*chunk == '@' || *chunk == '=' ? g_strdup(chunk + 1) : describe_source(chunk);
+	/* Stripped functions have no first line to tell them apart, so their shape stands in. */
+	if (!is->lines)
+		proto->function.name =
+			g_strdup_printf("function#%u.%u", is->instructions, is->size);
+	return true;
+}
+
+/* The header may have come from the sample: the body is of use only if it still has that header. */
+static void read_body(struct lua_protos *protos, struct lua_proto *proto)
+{
+	struct memory *memory = protos->lua->memory;
+	const struct vmtop_record *record = memory->record;
+	struct lua_proto_identity now;
+
+	if (proto->is.size > PROTO_SIZE_MAX || protos->size >= CACHE_SIZE_MAX)
+		return;
+	memory->record = NULL;
+	proto->bytes = g_malloc(proto->is.size);
+	if (memory_read(memory, proto->bytes, proto->address, proto->is.size) &&
+	    read_identity(protos->lua, proto->address, &now) &&
+	    !memcmp(&now, &proto->is, sizeof(now))) {
+		protos->size += proto->is.size;
+	} else {
+		g_clear_pointer(&proto->bytes, g_free);
+		luajit_note_churn(protos->lua);
+	}
+	memory->record = record;
+}
+
+/* The cached prototype that starts last, at or before an address. */
+static struct lua_proto *cached_before(struct lua_protos *protos, uint64_t address)
+{
+	GTreeNode *after = g_tree_upper_bound(protos->by_address, GSIZE_TO_POINTER(address));
+	GTreeNode *node =
+		after ? g_tree_node_previous(after) : g_tree_node_last(protos->by_address);
+
+	return node ? g_tree_node_value(node) : NULL;
+}
+
+static struct lua_proto *load(struct lua_protos *protos, uint64_t address,
+			      const struct lua_proto_identity *is)
+{
+	struct lua_proto *proto = g_new0(struct lua_proto, 1), *old;
+
+	proto->address = address;
+	proto->entry = address + LUA_PROTO_SIZE(protos->lua->layout);
+	proto->is = *is;
+	if (!describe(protos->lua, proto)) {
+		proto_free(proto);
+		return NULL;
+	}
+	read_body(protos, proto);
+	while ((old = cached_before(protos, address + is->size - 1)) &&
+	       old->address + old->is.size > address) {
+		retire(protos, old);
+		luajit_note_churn(protos->lua);
+	}
+	g_tree_insert(protos->by_address, GSIZE_TO_POINTER(address), proto);
+	return proto;
+}
+
+struct lua_proto *lua_proto_at(struct lua_protos *protos, uint64_t address)
+{
+	struct lua_proto *proto = g_tree_lookup(protos->by_address, GSIZE_TO_POINTER(address));
+	struct lua_proto_identity is;
+
+	if (!read_identity(protos->lua, address, &is))
+		return NULL;
+	if (!proto || memcmp(&is, &proto->is, sizeof(is)) != 0)
+		proto = load(protos, address, &is);
+	if (proto)
+		proto->used_ns = protos->lua->memory->fresh_ns;
+	return proto;
+}
+
+static bool has_instruction(const struct lua_proto *proto, uint64_t instruction)
+{
+	return proto && instruction >= proto->entry &&
+	       (instruction - proto->entry) / 4 < proto->is.instructions;
+}
+
+struct lua_proto *lua_proto_around(struct lua_protos *protos, uint64_t instruction)
+{
+	struct luajit *lua = protos->lua;
+	struct lua_proto *proto = cached_before(protos, instruction);
+	uint64_t last = (instruction - LUA_PROTO_SIZE(lua->layout)) & ~7ULL;
+
+	if (has_instruction(proto, instruction)) {
+		proto = lua_proto_at(protos, proto->address);
+		if (has_instruction(proto, instruction))
+			return proto;
+	}
+	for (uint64_t back = 0; back < SEARCH_BACK_MAX; back += 8) {
+		uint8_t type;
+
+		if (!memory_read(lua->memory, &type, last - back + LUA_OBJECT_TYPE(lua->layout), 1))
+			break;
+		proto = type == LUA_PROTO ? lua_proto_at(protos, last - back) : NULL;
+		if (proto)
+			return has_instruction(proto, instruction) ? proto : NULL;
+	}
+	return NULL;
+}
+
+uint32_t lua_proto_position(const struct lua_proto *proto, uint64_t instruction)
+{
+	return has_instruction(proto, instruction) ? (instruction - proto->entry) / 4 : 0;
+}
+
+const uint8_t *lua_proto_bytes(const struct lua_proto *proto, uint64_t address, size_t *size)
+{
+	uint64_t offset = address - proto->address;
+
+	if (!proto->bytes || offset >= proto->is.size)
+		return NULL;
+	*size = proto->is.size - offset;
+	return proto->bytes + offset;
+}
+
+static bool read_number(const struct lua_proto *proto, uint64_t address, size_t width,
+			uint32_t *number)
+{
+	size_t size;
+	const uint8_t *bytes = lua_proto_bytes(proto, address, &size);
+
+	*number = 0;
+	if (!bytes || size < width)
+		return false;
+	memcpy(number, bytes, width);
+	return true;
+}
+
+uint32_t lua_proto_instruction(const struct lua_proto *proto, uint32_t position)
+{
+	uint32_t instruction = 0;
+
+	if (position < proto->is.instructions)
+		read_number(proto, proto->entry + 4ULL * position, 4, &instruction);
+	return instruction;
+}
+
+uint32_t lua_proto_line(const struct lua_proto *proto, uint32_t position)
+{
+	const struct lua_proto_identity *is = &proto->is;
+	size_t width = is->line_count < 1 << 8 ? 1 : is->line_count < 1 << 16 ? 2 : 4;
+	uint32_t delta = 0;
+
+	if (!is->lines || position >= is->instructions ||
+	    (position && !read_number(proto, is->lines + width * (position - 1), width, &delta)))
+		return 0;
+	return is->first_line + delta;
+}
+
+void lua_proto_set_name(struct lua_proto *proto, const char *name, uint8_t rank)
+{
+	if (rank <= proto->function.name_rank)
+		return;
+	g_free((char *)proto->function.name);
+	proto->function.name = g_strdup(name);
+	proto->function.name_rank = rank;
+}

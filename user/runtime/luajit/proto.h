@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Copies of a VM's prototypes, checked against the target each time that one is used. */
+#ifndef LUAJIT_PROTO_H
+#define LUAJIT_PROTO_H
+
+#include "runtime/luajit/luajit.h"
+
+#define LUA_SITES_REMEMBERED 4
+#define LUA_CHUNK_NAME_HEAD 96 /* with the string's header, within what a sample pins */
+
+/* What stays the same in a prototype while it lives, and tells it from the next at its address. */
+struct lua_proto_identity {
+	uint64_t constants, chunk_name, lines, upvalue_names, local_names;
+	uint32_t instructions, objects, size, first_line, line_count;
+	uint32_t name_length, name_hash;
+	uint8_t parameters, frame_size, unused[2];
+	char name_head[LUA_CHUNK_NAME_HEAD];
+};
+
+struct lua_proto {
+	uint64_t address, entry;
+	struct lua_proto_identity is;
+	uint8_t *bytes; /* all of it; NULL if it was freed before it could be read */
+	uint64_t used_ns;
+
+	struct function function;		    /* its text is the proto's own */
+	uint64_t sites_tried[LUA_SITES_REMEMBERED]; /* for a better name */
+	unsigned int tries;
+};
+
+struct lua_protos *lua_protos_new(struct luajit *lua);
+void lua_protos_free(struct lua_protos *protos);
+
+/* Frees those not used lately. Until then, every prototype that was given out stays valid. */
+void lua_protos_trim(struct lua_protos *protos);
+
+/* The prototype at an address, or the one that has an instruction there; or NULL. */
+struct lua_proto *lua_proto_at(struct lua_protos *protos, uint64_t address);
+struct lua_proto *lua_proto_around(struct lua_protos *protos, uint64_t instruction);
+
+/* Instructions are counted from the function's header, which is 0. One out of range gives 0. */
+uint32_t lua_proto_position(const struct lua_proto *proto, uint64_t instruction);
+uint32_t lua_proto_instruction(const struct lua_proto *proto, uint32_t position);
+uint32_t lua_proto_line(const struct lua_proto *proto, uint32_t position);
+
+/* Its copy of the bytes at a target address, and how many there are up to its end; or NULL. */
+const uint8_t *lua_proto_bytes(const struct lua_proto *proto, uint64_t address, size_t *size);
+
+void lua_proto_set_name(struct lua_proto *proto, const char *name, uint8_t rank);
+
+#endif

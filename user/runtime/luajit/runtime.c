@@ -1,0 +1,326 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Attaches to a process's LuaJIT, and keeps up as VMs come and go. */
+#include "error.h"
+#include "runtime/luajit/builtin.h"
+#include "runtime/luajit/object.h"
+#include "runtime/luajit/stack.h"
+#include "runtime/luajit/trace.h"
+
+#include <vmtop/lua_capture.h>
+
+/* A new process loads and drops code quickly, and may be gone before the next drain. */
+#define YOUTH_NS NSEC_PER_SEC
+#define CHURN_MEMORY_NS (10 * NSEC_PER_SEC)
+
+/* Scans for new VMs take at most one part in this many of the time. */
+#define SCAN_SHARE 2000
+#define SUSPICIOUS_SCAN_SHARE 20
+
+static void vm_free(void *data)
+{
+	struct lua_vm *vm = data;
+
+	lua_traces_free(vm->traces);
+	g_free(vm);
+}
+
+/* Brings the process's target into line with what is known. */
+static void publish(struct luajit *lua)
+{
+	struct process *process = lua->process;
+	uint64_t now = monotonic_ns();
+	bool hurried = now - process->born_ns < YOUTH_NS ||
+		       (lua->churn_ns && now - lua->churn_ns < CHURN_MEMORY_NS);
+	struct vmtop_lua_target target = { .layout = *lua->layout,
+					   .pins = hurried ? VMTOP_PINS_MAX : 1 };
+
+	for (; target.vm_count < MIN(lua->vms->len, VMTOP_VMS_MAX); target.vm_count++)
+		target.vms[target.vm_count] =
+			((struct lua_vm *)lua->vms->pdata[target.vm_count])->probe;
+	if (process->vms == lua->vms->len && !memcmp(&target, &process->target.lua, sizeof(target)))
+		return;
+	process->target.lua = target;
+	process->target.flags &= ~VMTOP_URGENT;
+	process->target.flags |= hurried ? VMTOP_URGENT : 0;
+	process->vms = lua->vms->len;
+	process->changed = true;
+}
+
+void luajit_note_churn(struct luajit *lua)
+{
+	lua->churn_ns = monotonic_ns();
+	publish(lua);
+}
+
+void luajit_find_zones(struct luajit *lua, struct lua_vm *vm)
+{
+	struct vmtop_zone_search *search = &vm->zone_search;
+	guint hash = search->modules ? lua_table_hash(lua, search->modules) : 0;
+
+	vm->zones_checked_ns = monotonic_ns();
+	if (hash && hash == vm->modules_hash)
+		return;
+	vm->modules_hash = hash;
+	search->next_node = 0;
+	/* Code that clears package.loaded still holds the table that it was given. */
+	vm->probe.zones =
+		vmtop_find_zones(lua->memory, lua->layout, vm->probe.global, search, LUA_TABLE_NODES_MAX) ?:
+			vm->probe.zones;
+	publish(lua);
+}
+
+/* The cache is passed by: it would remember a VM whose memory has been unmapped. */
+static bool recognise(struct luajit *lua, uint64_t global, struct vmtop_vm *vm)
+{
+	static struct vmtop_probe probe;
+	struct memory live = { .pid = lua->memory->pid, .uncached = true };
+
+	probe.reader = &live;
+	if (!vmtop_lua_recognise(&probe, lua->layout, global))
+		return false;
+	*vm = probe.record.lua.vm;
+	return true;
+}
+
+struct lua_vm *luajit_vm(struct luajit *lua, uint64_t global)
+{
+	struct vmtop_vm found;
+	struct lua_vm *vm;
+
+	for (guint i = 0; i < lua->vms->len; i++) {
+		vm = lua->vms->pdata[i];
+		if (vm->probe.global == global)
+			return vm;
+	}
+	if (!recognise(lua, global, &found))
+		return NULL;
+	vm = g_new0(struct lua_vm, 1);
+	vm->probe = found;
+	vm->traces = lua_traces_new(lua, global);
+	g_ptr_array_add(lua->vms, vm);
+	lua->has_own_allocator |= !lua_usual_place(global - lua->layout->main_to_global);
+	luajit_find_zones(lua, vm);
+	return vm;
+}
+
+static void add_vms(struct luajit *lua, const GArray *found, uint64_t scan_began)
+{
+	for (guint i = 0; i < found->len; i++)
+		luajit_vm(lua, g_array_index(found, struct lua_found, i).global);
+	lua->scanned_ns = monotonic_ns();
+	lua->scan_cost_ns = lua->scanned_ns - scan_began;
+	lua->scanned_threads = lua->process->stat.threads;
+	lua->host_seen = lua->vm_suspected = false;
+}
+
+/* The version is only shown: two builds with different layouts can have the same one. */
+static void describe_build(struct luajit *lua)
+{
+	const struct lua_vm *vm = lua->vms->pdata[0];
+	uint64_t jit = lua_value_as(
+		lua->layout, lua_table_field(lua, vm->zone_search.modules, "jit"), LUA_TABLE);
+	g_autofree char *version = lua_string(
+		lua, lua_value_as(lua->layout, lua_table_field(lua, jit, "version"), LUA_STRING),
+		64);
+
+	if (lua->process->build && !version)
+		return;
+	lua->has_version = version;
+	g_free(lua->process->build);
+	lua->process->build = g_strdup_printf("%s, %s%s", version ?: "LuaJIT 2.1",
+					      lua->layout->gc64 ? "GC64" : "non-GC64",
+					      lua->build.confirmed ? ", DWARF" : "");
+	lua->process->changed = true;
+}
+
+static struct luajit *luajit_new(struct process *process, const struct lua_build *build)
+{
+	struct luajit *lua = g_new0(struct luajit, 1);
+
+	lua->process = process;
+	lua->memory = &process->memory;
+	lua->build = *build;
+	lua->layout = &lua->build.layout;
+	lua->vms = g_ptr_array_new_with_free_func(vm_free);
+	lua->protos = lua_protos_new(lua);
+	lua->builtins = lua_builtins_new(lua);
+	process->instance = lua;
+	return lua;
+}
+
+static void luajit_detach(struct process *process)
+{
+	struct luajit *lua = g_steal_pointer(&process->instance);
+
+	g_ptr_array_unref(lua->vms);
+	lua_protos_free(lua->protos);
+	lua_builtins_free(lua->builtins);
+	g_free(lua->last_polled);
+	g_free(lua);
+}
+
+static bool keep_if_any_vm(struct luajit *lua)
+{
+	if (!lua->vms->len) {
+		luajit_detach(lua->process);
+		return false;
+	}
+	g_clear_pointer(&lua->process->build, g_free);
+	describe_build(lua);
+	publish(lua);
+	return true;
+}
+
+/* A fork has its parent's VMs at the same addresses, which spares a scan of its heap. */
+static bool inherit(struct process *process, const struct luajit *parent)
+{
+	struct luajit *lua = luajit_new(process, &parent->build);
+
+	for (guint i = 0; i < parent->vms->len; i++)
+		luajit_vm(lua, ((struct lua_vm *)parent->vms->pdata[i])->probe.global);
+	lua->scanned_ns = monotonic_ns();
+	lua->scan_cost_ns = parent->scan_cost_ns;
+	return keep_if_any_vm(lua);
+}
+
+static bool calibrate(struct process *process, struct lua_binary *binary,
+		      const struct mapping *code, const GArray *found, GError **error)
+{
+	g_autoptr(GError) reason = NULL;
+
+	for (guint i = 0; i < found->len && !binary->calibrated; i++) {
+		g_clear_error(&reason);
+		binary->calibrated =
+			lua_calibrate(&process->memory, &g_array_index(found, struct lua_found, i),
+				      &binary->build, &reason) &&
+			lua_confirm(process->pid, code, &binary->build, &reason);
+	}
+	if (reason)
+		return fail(
+			error,
+			"cannot read the LuaJIT in process %d: %s. Run it on LuaJIT 2.1, or if it is, report this with the output of vmtop doctor -p %d",
+			process->pid, reason->message, process->pid);
+	return binary->calibrated;
+}
+
+static const struct runtime luajit_runtime;
+
+static enum attach_result luajit_attach(struct process *process, const struct attach_hints *hints,
+					GError **error)
+{
+	g_autoptr(GArray) found = NULL;
+	struct lua_binary *binary;
+	struct mapping code;
+	uint64_t began;
+
+	if (hints->parent && hints->parent->runtime == &luajit_runtime &&
+	    inherit(process, hints->parent->instance))
+		return ATTACHED;
+	binary = lua_find_binary(process, hints->thorough, &code);
+	if (!binary)
+		return ATTACH_ABSENT;
+
+	began = monotonic_ns();
+	found = lua_scan(process, LUA_SCAN_AS_NEEDED);
+	if (found->len) {
+		uint64_t cost = monotonic_ns() - began;
+
+		if (!calibrate(process, binary, &code, found, error))
+			return ATTACH_FAILED;
+		add_vms(luajit_new(process, &binary->build), found, monotonic_ns() - cost);
+		if (keep_if_any_vm(process->instance))
+			return ATTACHED;
+	}
+	(void)fail(
+		error,
+		"no LuaJIT VM in process %d: %s has LuaJIT loaded but has no Lua state open. Try again once it runs Lua",
+		process->pid, process->stat.command);
+	return ATTACH_FAILED;
+}
+
+/* A VM that is closed and made anew at the same address has other modules. */
+static bool vm_is_alive(struct luajit *lua, struct lua_vm *vm)
+{
+	uint64_t modules = vm->zone_search.modules;
+	struct vmtop_vm now;
+
+	if (!recognise(lua, vm->probe.global, &now) || now.interpreter != vm->probe.interpreter)
+		return false;
+	if (modules &&
+	    memory_number(lua->memory, modules + LUA_OBJECT_TYPE(lua->layout), 1) != LUA_TABLE) {
+		vm->zone_search = (struct vmtop_zone_search){};
+		vm->probe.zones = 0;
+	}
+	return true;
+}
+
+static void look_for_new_vms(struct luajit *lua)
+{
+	struct process *process = lua->process;
+	uint64_t now = monotonic_ns();
+	bool suspected = lua->vm_suspected || process->stat.threads != lua->scanned_threads ||
+			 (lua->host_seen && now - process->born_ns < YOUTH_NS);
+	g_autoptr(GArray) found = NULL;
+
+	if ((!suspected && !lua->host_seen) ||
+	    now - lua->scanned_ns <
+		    lua->scan_cost_ns * (suspected ? SUSPICIOUS_SCAN_SHARE : SCAN_SHARE) ||
+	    !process_read_maps(process, NULL))
+		return;
+	found = lua_scan(process, lua->has_own_allocator ? LUA_SCAN_FULL : LUA_SCAN_QUICK);
+	add_vms(lua, found, now);
+}
+
+static bool luajit_refresh(struct process *process)
+{
+	struct luajit *lua = process->instance;
+
+	memory_view(lua->memory, NULL);
+	for (guint i = lua->vms->len; i--;) {
+		if (vm_is_alive(lua, lua->vms->pdata[i])) {
+			luajit_find_zones(lua, lua->vms->pdata[i]);
+		} else {
+			g_ptr_array_remove_index(lua->vms, i);
+			lua->vm_suspected = true;
+		}
+	}
+	look_for_new_vms(lua);
+	if (!lua->vms->len)
+		return false;
+	if (!lua->has_version)
+		describe_build(lua);
+	lua_protos_trim(lua->protos);
+	publish(lua);
+	return true;
+}
+
+static bool luajit_gauge(struct process *process, enum gauge_kind kind, uint64_t *value)
+{
+	struct luajit *lua = process->instance;
+
+	if (kind != GAUGE_HEAP_BYTES && kind != GAUGE_TRACES)
+		return false;
+	*value = 0;
+	for (guint i = 0; i < lua->vms->len; i++) {
+		const struct lua_vm *vm = lua->vms->pdata[i];
+
+		if (kind == GAUGE_TRACES)
+			*value += lua_traces_count(vm->traces);
+		else
+			*value += lua_read_ref(lua, vm->probe.global + lua->build.heap_size);
+	}
+	return true;
+}
+
+static const struct runtime luajit_runtime = {
+	.name = "luajit",
+	.id = VMTOP_LUAJIT,
+	.attach = luajit_attach,
+	.detach = luajit_detach,
+	.refresh = luajit_refresh,
+	.poll = luajit_poll,
+	.name_record = luajit_name,
+	.gauge = luajit_gauge,
+};
+
+REGISTER(runtimes, luajit_runtime);

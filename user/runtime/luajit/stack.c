@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "runtime/luajit/stack.h"
+
+#include "profile/text.h"
+#include "runtime/luajit/builtin.h"
+#include "runtime/luajit/object.h"
+
+#include <string.h>
+
+/* Of a stack that is too deep. */
+#define OUTERMOST_KEPT 8
+#define INNERMOST_KEPT (PROFILE_MAX_FRAMES - 1 - OUTERMOST_KEPT)
+
+#define ZONE_SEARCH_NS (20 * NSEC_PER_MSEC)
+
+#define TORN INCOMPLETE("torn frame")
+#define UNLOADED INCOMPLETE("code was unloaded")
+
+/* Appends a frame of the walk, or says why it cannot be named. */
+static const char *add_frame(struct lua_stack *stack, const struct vmtop_frame *raw)
+{
+	struct lua_frame *frame = &stack->frames[stack->count];
+	struct luajit *lua = stack->lua;
+
+	*frame = (struct lua_frame){ .raw = *raw };
+	frame->is_called =
+		LUA_LINK_IS_PC(raw->link) || LUA_LINK_TYPE(raw->link) == LUA_LINK_CONTINUATION;
+	if (!raw->function && stack->record->flags & VMTOP_NO_REGISTERS)
+		return TORN;
+	if (!raw->function)
+		frame->proto = lua_proto_around(lua->protos, raw->pc - 4);
+	else if (raw->proto)
+		frame->proto = lua_proto_at(lua->protos, raw->proto);
+	if (!frame->proto && raw->id == LUA_ID_LUA)
+		return UNLOADED;
+	stack->count++;
+	return NULL;
+}
+
+/* Walks until the frames or the room run out. Returns the marker that ends them, if any. */
+static const char *add_frames(struct lua_stack *stack, struct vmtop_walk *walk, unsigned int room)
+{
+	while (stack->count < room) {
+		struct vmtop_frame frame;
+		const char *marker;
+
+		switch (vmtop_walk_next(walk, &frame)) {
+		case VMTOP_WALK_FRAME:
+			marker = add_frame(stack, &frame);
+			if (marker)
+				return marker;
+			break;
+		case VMTOP_WALK_DONE:
+			return NULL;
+		case VMTOP_WALK_DEEP:
+			return ELISION_NAME;
+		case VMTOP_WALK_NO_TOP:
+			return INCOMPLETE("top frame not found");
+		case VMTOP_WALK_TORN:
+			return TORN;
+		}
+	}
+	return ELISION_NAME;
+}
+
+/* Finds the outermost few frames by climbing from the bottom, stopping short of @ceiling. */
+static void add_outermost(struct lua_stack *stack, uint64_t ceiling)
+{
+	const struct vmtop_record *record = stack->record;
+	const struct vmtop_lua_thread *thread = &record->lua.threads[record->lua.thread_count - 1];
+	uint64_t low = thread->bottom - LUA_FRAME_HEADER(stack->lua->layout);
+	struct vmtop_walk walk = { .stack = { stack->lua->memory, stack->lua->layout, record },
+				   .place = { thread->bottom },
+				   .thread = record->lua.thread_count - 1 };
+
+	if (record->flags & VMTOP_MORE_THREADS ||
+	    (record->lua.thread_count > 1 &&
+	     thread->address != record->lua.vm.global - stack->lua->layout->main_to_global &&
+	     thread->low != low) ||
+	    !vmtop_stack_open_part(&walk.stack, thread, low,
+				   thread->low == low ? thread->high : low + VMTOP_STACK_BOTTOM))
+		return;
+	for (int i = 0; i < OUTERMOST_KEPT; i++) {
+		uint64_t callee = vmtop_find_callee(&walk.stack, walk.place.base);
+
+		if (!callee || (callee >= ceiling && ceiling > low))
+			break;
+		walk.place.base = callee;
+	}
+	if (add_frames(stack, &walk, OUTERMOST_KEPT + 1))
+		stack->count = 0;
+}
+
+/* A C function at the very bottom is the host's own way in, not something that Lua called. */
+static void drop_entry_wrapper(struct lua_stack *stack)
+{
+	while (stack->count > 1 && stack->frames[stack->count - 1].raw.id == LUA_ID_C)
+		stack->count--;
+}
+
+static uint32_t current_position(const struct lua_frame *frame)
+{
+	return lua_proto_position(frame->proto, frame->raw.pc - 4);
+}
+
+/* Outermost first, as an inlined frame's closure is found through its caller's. */
+static void name_frames(struct lua_stack *stack, struct sample *sample)
+{
+	struct sample_frame *named = sample->frames + sample->frame_count;
+	struct luajit *lua = stack->lua;
+
+	for (unsigned int i = stack->count; i--;) {
+		struct lua_frame *frame = &stack->frames[i], *caller = frame + 1;
+		bool has_site =
+			frame->is_called && i + 1 < stack->count && caller->proto && caller->raw.pc;
+		struct lua_callsite site = {};
+
+		if (has_site)
+			site = (struct lua_callsite){ caller->proto, current_position(caller),
+						      caller->raw.function, caller->raw.base };
+		named[i] = (struct sample_frame){ .inlined = frame->inlined };
+		if (frame->builtin)
+			named[i].function =
+				(struct function){ frame->builtin, .kind = FUNCTION_BUILTIN };
+		else if (!frame->proto)
+			named[i].function = lua_builtin_function(
+				lua->builtins, stack->vm, &frame->raw, has_site ? &site : NULL);
+		else if (has_site)
+			lua_callsite_name(lua, &site, frame->proto);
+
+		if (has_site && frame->inlined && frame->proto && i && stack->frames[i - 1].proto &&
+		    stack->frames[i - 1].proto->function.name_rank < LUA_NAME_CHECKED)
+			frame->raw.function = lua_callsite_closure(lua, &site, frame->proto);
+	}
+	/* Only now, as naming a frame may rename a function that is further out too. */
+	for (unsigned int i = 0; i < stack->count; i++) {
+		const struct lua_frame *frame = &stack->frames[i];
+
+		if (frame->proto)
+			named[i].function = frame->proto->function;
+		if (frame->proto && frame->raw.pc)
+			named[i].line = lua_proto_line(frame->proto, current_position(frame));
+	}
+	sample->frame_count += stack->count;
+}
+
+static void add_stack(struct lua_stack *stack, struct sample *sample)
+{
+	static struct lua_stack outermost;
+	struct luajit *lua = stack->lua;
+	struct vmtop_walk walk;
+	const char *marker;
+
+	vmtop_walk_begin(&walk, lua->memory, lua->layout, stack->record);
+	marker = add_frames(stack, &walk, 1);
+	if (stack->count) {
+		if (!walk.thread)
+			lua_stack_inline(stack, &walk.stack, &sample->labels);
+		marker = add_frames(stack, &walk, G_N_ELEMENTS(stack->frames));
+	}
+	outermost.lua = lua;
+	outermost.vm = stack->vm;
+	outermost.record = stack->record;
+	outermost.count = 0;
+	if (!marker) {
+		drop_entry_wrapper(stack);
+	} else if (!strcmp(marker, ELISION_NAME)) {
+		stack->count = MIN(stack->count, INNERMOST_KEPT);
+		add_outermost(&outermost,
+			      stack->count ? stack->frames[stack->count - 1].raw.base : 0);
+		drop_entry_wrapper(&outermost);
+		/* Its names first, as they may replace those that the inner frames would borrow. */
+		name_frames(&outermost, sample);
+		sample->frame_count = 0;
+	} else if (!(stack->record->flags & VMTOP_NO_REGISTERS)) {
+		luajit_note_churn(lua);
+	} else {
+		/* Nothing says that the frames above the tear were ever on the stack together. */
+		stack->count = 0;
+	}
+	name_frames(stack, sample);
+	if (marker)
+		sample_add_marker(sample, marker);
+	name_frames(&outermost, sample);
+
+	if (stack->count && stack->record->state == VMTOP_C &&
+	    lua_builtin_calls_ffi(lua->builtins, stack->frames[0].raw.id))
+		sample->labels.detail = VMTOP_FFI;
+}
+
+static void add_zones(struct luajit *lua, const struct vmtop_record *record, struct sample *sample)
+{
+	static char names[VMTOP_ZONES_MAX][TEXT_NAME_MAX + 1];
+	unsigned int count = MIN(record->lua.zone_count, VMTOP_ZONES_MAX);
+
+	G_STATIC_ASSERT(VMTOP_ZONES_MAX <= SAMPLE_MAX_ZONES);
+	for (unsigned int i = 0; i < count; i++) {
+		uint64_t value = memory_number(lua->memory, record->lua.zones + 8ULL * i, 8);
+		g_autofree char *name = lua_string(
+			lua, lua_value_as(lua->layout, value, LUA_STRING), TEXT_NAME_MAX);
+		double number;
+
+		/* A trace stores a name in two halves, so a push may be only half done. */
+		if (!name && lua_value_type(lua->layout, value) <= LUA_NUMBER)
+			break;
+		memcpy(&number, &value, sizeof(number));
+		if (name)
+			g_strlcpy(names[i], name, sizeof(names[i]));
+		else
+			g_snprintf(names[i], sizeof(names[i]), "%.14g", number);
+		sample->zones[sample->zone_count++] = names[i];
+	}
+}
+
+/* Code with no file behind it is a trace, unless the host has a compiler of its own. */
+static void note_host(struct luajit *lua, const struct vmtop_record *record)
+{
+	uint64_t ip = record->registers.value[VMTOP_IP];
+	const struct mapping *mapping = maps_find(lua->process->maps, ip);
+
+	if (record->flags & VMTOP_WAITING)
+		return;
+	lua->host_seen = true;
+	lua->vm_suspected |= ip && !mapping;
+}
+
+void luajit_name(struct process *process, const struct vmtop_record *record, struct sample *sample)
+{
+	static struct lua_stack stack;
+	struct luajit *lua = process->instance;
+
+	if (record->state == VMTOP_HOST)
+		return note_host(lua, record);
+	if (record->lua.thread_count > VMTOP_THREADS_MAX)
+		return sample_add_marker(sample, TORN);
+
+	lua_builtins_trim(lua->builtins);
+	stack.lua = lua;
+	stack.vm = luajit_vm(lua, record->lua.vm.global);
+	stack.record = record;
+	stack.count = 0;
+	if (stack.vm && !stack.vm->probe.zones &&
+	    record->time_ns > stack.vm->zones_checked_ns + ZONE_SEARCH_NS)
+		luajit_find_zones(lua, stack.vm);
+	add_stack(&stack, sample);
+	add_zones(lua, record, sample);
+}

@@ -1,0 +1,318 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "runtime/luajit/trace.h"
+
+#include "runtime/luajit/object.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define TRACE_SNAPSHOT_COUNT(layout) LUA_BY_MODE(layout, 10, 6)
+#define TRACE_IR_END(layout) LUA_BY_MODE(layout, 12, 8)
+#define TRACE_IR(layout) LUA_BY_MODE(layout, 32, 16)
+#define TRACE_MAP_SIZE(layout) LUA_BY_MODE(layout, 44, 28)
+#define TRACE_SNAPSHOTS(layout) LUA_BY_MODE(layout, 48, 32)
+#define TRACE_MAP(layout) LUA_BY_MODE(layout, 56, 40)
+#define TRACE_START_PROTO(layout) LUA_BY_MODE(layout, 64, 48)
+#define TRACE_START_PC(layout) LUA_BY_MODE(layout, 72, 52)
+#define TRACE_CODE_SIZE(layout) LUA_BY_MODE(layout, 84, 60)
+#define TRACE_CODE(layout) LUA_BY_MODE(layout, 88, 64)
+#define TRACE_FRAME_SIZE(layout) LUA_BY_MODE(layout, 102, 78)
+#define TRACE_NUMBER(layout) LUA_BY_MODE(layout, 104, 80)
+#define TRACE_ROOT(layout) LUA_BY_MODE(layout, 108, 84)
+#define TRACE_SIZE(layout) LUA_BY_MODE(layout, 112, 88)
+
+/* In jit_State, after the pointer to the traces. */
+#define TRACES_CAPACITY 12
+
+/* An entry of a snapshot's map: a slot, flags and the IR instruction that has its value. */
+#define ENTRY_SLOT(entry) ((entry) >> 24)
+#define ENTRY_FRAME 0x10000
+#define ENTRY_CONTINUATION 0x20000
+#define ENTRY_REF(entry) ((entry)&0xffff)
+
+#define IR_FIRST 0x8000 /* constants lie below */
+#define IR_SCANNED_MAX 512
+#define IR_CALLS 96 /* the calls and their argument lists are the last opcodes in every build */
+#define IR_CALL_IDS 0x400 /* a helper is called by such an id, a foreign function by a reference */
+#define IR_TYPE(type) ((type)&0x1f)
+
+/* The index by address is rebuilt in at most one part in this many of the time. */
+#define INDEX_SHARE 200
+
+struct snapshot {
+	uint32_t map_start;
+	uint16_t ir_start;
+	uint16_t code_start; /* older builds have other fields here, and their entries at 8 */
+	uint8_t slots, top_slot, entries, exits;
+};
+
+struct ir_instruction {
+	uint16_t left, right;
+	uint8_t type, opcode;
+	uint16_t allocation;
+};
+
+struct code_range {
+	uint64_t start;
+	uint32_t size, number;
+};
+
+struct lua_traces {
+	struct luajit *lua;
+	uint64_t global;
+	GArray *index; /* of struct code_range, by address */
+	uint64_t next_index_ns;
+};
+
+struct lua_traces *lua_traces_new(struct luajit *lua, uint64_t global)
+{
+	struct lua_traces *traces = g_new0(struct lua_traces, 1);
+
+	traces->lua = lua;
+	traces->global = global;
+	traces->index = g_array_new(FALSE, FALSE, sizeof(struct code_range));
+	return traces;
+}
+
+void lua_traces_free(struct lua_traces *traces)
+{
+	g_array_unref(traces->index);
+	g_free(traces);
+}
+
+/* The VM's array of references to traces, and its length. */
+static uint32_t find_array(struct lua_traces *traces, uint64_t *array)
+{
+	struct luajit *lua = traces->lua;
+	uint64_t field = traces->global + lua->build.traces;
+
+	*array = lua->build.traces ? memory_number(lua->memory, field, 8) : 0;
+	return *array ?
+		       MIN(memory_number(lua->memory, field + TRACES_CAPACITY, 4), LUA_TRACES_MAX) :
+		       0;
+}
+
+unsigned int lua_traces_count(struct lua_traces *traces)
+{
+	size_t width = LUA_REF_SIZE(traces->lua->layout);
+	uint64_t array;
+	size_t size = find_array(traces, &array) * width;
+	g_autofree uint8_t *references = g_malloc0(size + 8);
+	unsigned int count = 0;
+
+	if (size && memory_read(traces->lua->memory, references, array, size))
+		for (size_t at = 0; at < size; at += width)
+			count += !!lua_ref(traces->lua->layout, vmtop_load(references + at));
+	return count;
+}
+
+bool lua_trace_read(struct lua_traces *traces, uint32_t number, struct lua_trace *trace)
+{
+	struct luajit *lua = traces->lua;
+	const struct vmtop_layout *layout = lua->layout;
+	uint8_t header[112 + 8] = {};
+	uint64_t array, address;
+
+	if (!number || number >= find_array(traces, &array))
+		return false;
+	address = lua_read_ref(lua, array + (uint64_t)LUA_REF_SIZE(layout) * number);
+	if (!memory_read(lua->memory, header, address, TRACE_SIZE(layout)) ||
+	    header[LUA_OBJECT_TYPE(layout)] != LUA_TRACE)
+		return false;
+	*trace = (struct lua_trace){
+		.address = address,
+		.code = vmtop_load(header + TRACE_CODE(layout)),
+		.ir = vmtop_load(header + TRACE_IR(layout)),
+		.snapshots = vmtop_load(header + TRACE_SNAPSHOTS(layout)),
+		.snapshot_map = vmtop_load(header + TRACE_MAP(layout)),
+		.start_proto = lua_ref(layout, vmtop_load(header + TRACE_START_PROTO(layout))),
+		.start_pc = lua_ref(layout, vmtop_load(header + TRACE_START_PC(layout))),
+		.code_size = vmtop_load(header + TRACE_CODE_SIZE(layout)),
+		.ir_end = vmtop_load(header + TRACE_IR_END(layout)),
+		.snapshot_count = (uint16_t)vmtop_load(header + TRACE_SNAPSHOT_COUNT(layout)),
+		.map_size = vmtop_load(header + TRACE_MAP_SIZE(layout)),
+		.number = vmtop_load(header + TRACE_NUMBER(layout)),
+		.root = vmtop_load(header + TRACE_ROOT(layout)),
+		.frame_size = vmtop_load(header + TRACE_FRAME_SIZE(layout)),
+	};
+	return trace->number == number;
+}
+
+static int compare_ranges(const void *a, const void *b)
+{
+	const struct code_range *key = a, *range = b;
+
+	return key->start < range->start ? -1 : key->start - range->start >= range->size;
+}
+
+static bool rebuild_index(struct lua_traces *traces)
+{
+	uint64_t began = monotonic_ns(), array;
+	struct lua_trace trace;
+
+	if (began < traces->next_index_ns)
+		return false;
+	g_array_set_size(traces->index, 0);
+	for (uint32_t number = find_array(traces, &array); number--;)
+		if (lua_trace_read(traces, number, &trace) && trace.code_size)
+			g_array_append_vals(
+				traces->index,
+				&(struct code_range){ trace.code, trace.code_size, number }, 1);
+	g_array_sort(traces->index, compare_ranges);
+	traces->next_index_ns = began + (monotonic_ns() - began) * INDEX_SHARE;
+	return true;
+}
+
+static bool holds(struct lua_traces *traces, uint32_t number, uint64_t address,
+		  struct lua_trace *trace)
+{
+	return lua_trace_read(traces, number, trace) && address - trace->code < trace->code_size;
+}
+
+static bool look_up(struct lua_traces *traces, uint64_t address, struct lua_trace *trace)
+{
+	struct code_range key = { address }, *range = NULL;
+
+	if (traces->index->len)
+		range = bsearch(&key, traces->index->data, traces->index->len, sizeof(key),
+				compare_ranges);
+	return range && holds(traces, range->number, address, trace);
+}
+
+bool lua_trace_around(struct lua_traces *traces, uint64_t address, uint32_t likely,
+		      struct lua_trace *trace)
+{
+	const struct mapping *mapping;
+
+	if (holds(traces, likely, address, trace) || look_up(traces, address, trace))
+		return true;
+	mapping = maps_find(traces->lua->process->maps, address);
+	if (mapping && (mapping->inode || *mapping->path))
+		return false;
+	return rebuild_index(traces) && look_up(traces, address, trace);
+}
+
+static bool read_snapshot(struct memory *memory, const struct lua_trace *trace, uint32_t index,
+			  struct snapshot *snapshot)
+{
+	if (index == trace->snapshot_count) {
+		*snapshot = (struct snapshot){ trace->map_size, trace->ir_end, trace->code_size };
+		return true;
+	}
+	return memory_read(memory, snapshot, trace->snapshots + sizeof(*snapshot) * index,
+			   sizeof(*snapshot));
+}
+
+static void add_link(struct lua_trace_place *place, uint64_t link)
+{
+	if (place->link_count < LUA_INLINED_MAX && LUA_LINK_TYPE(link) != LUA_LINK_VARARG &&
+	    LUA_LINK_TYPE(link) != LUA_LINK_CONTINUATION)
+		place->links[place->link_count++] = link;
+}
+
+/* Under GC64 a frame's link has a slot, whose value is a constant of the trace. */
+static void read_links_gc64(struct memory *memory, const struct lua_trace *trace,
+			    const uint32_t *map, uint32_t entries, struct lua_trace_place *place)
+{
+	place->pc = vmtop_load(map + entries) >> 8;
+	while (entries--) {
+		uint32_t entry = map[entries];
+
+		if (!(entry & (ENTRY_FRAME | ENTRY_CONTINUATION)))
+			continue;
+		if (ENTRY_SLOT(entry) <= 1)
+			place->replaces_frame = true;
+		else
+			add_link(place,
+				 memory_number(memory, trace->ir + 8 * (ENTRY_REF(entry) + 1ULL),
+					       8));
+	}
+}
+
+static void read_links_32(const uint32_t *map, uint32_t entries, uint32_t size,
+			  struct lua_trace_place *place)
+{
+	place->replaces_frame = entries && !ENTRY_SLOT(map[0]) && map[0] & ENTRY_FRAME;
+	place->pc = map[entries];
+	for (uint32_t i = entries + 1; i < size; i++)
+		add_link(place, map[i]);
+}
+
+static bool calls_ffi(struct memory *memory, const struct lua_trace *trace, uint32_t start,
+		      uint32_t end)
+{
+	struct ir_instruction ir[IR_SCANNED_MAX];
+	uint32_t count = MIN(end - start, IR_SCANNED_MAX);
+	bool is_argument[IR_SCANNED_MAX] = {};
+
+	if (end <= start ||
+	    !memory_read(memory, ir, trace->ir + sizeof(*ir) * start, sizeof(*ir) * count))
+		return false;
+	/* An argument list looks like a call with no result, but a later instruction uses it. */
+	for (uint32_t i = count; i--;) {
+		if (ir[i].opcode < IR_CALLS)
+			continue;
+		if (ir[i].right >= IR_CALL_IDS && (IR_TYPE(ir[i].type) || !is_argument[i]))
+			return true;
+		if (ir[i].left - start < count)
+			is_argument[ir[i].left - start] = true;
+	}
+	return false;
+}
+
+/* The last snapshot that starts at or before an offset in the code. */
+static uint32_t find_snapshot(struct memory *memory, const struct lua_trace *trace, uint32_t offset)
+{
+	uint32_t low = 0, high = trace->snapshot_count;
+
+	while (high - low > 1) {
+		uint32_t middle = (low + high) / 2;
+		struct snapshot snapshot;
+
+		if (read_snapshot(memory, trace, middle, &snapshot) &&
+		    snapshot.code_start <= offset)
+			low = middle;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+bool lua_trace_place(struct lua_traces *traces, const struct lua_trace *trace, uint64_t address,
+		     struct lua_trace_place *place)
+{
+	struct memory *memory = traces->lua->memory;
+	uint32_t map[256 + 2 * LUA_INLINED_MAX], offset = address - trace->code, index = 0, size;
+	bool gc64 = traces->lua->layout->gc64;
+	struct snapshot snapshot, next;
+
+	*place = (struct lua_trace_place){ .pc = trace->start_pc, .is_start = true };
+	if (!read_snapshot(memory, trace, 0, &snapshot))
+		return false;
+	/* The first betas had smaller snapshots still. */
+	if (snapshot.map_start || snapshot.ir_start < IR_FIRST || !trace->snapshot_count)
+		return true;
+
+	place->is_start = snapshot.code_start;
+	if (!place->is_start)
+		index = find_snapshot(memory, trace, offset);
+	if (!read_snapshot(memory, trace, index, &snapshot) ||
+	    !read_snapshot(memory, trace, index + 1, &next))
+		return false;
+	if (place->is_start)
+		snapshot.entries = snapshot.slots;
+
+	size = gc64 ? snapshot.entries + 2U : next.map_start - snapshot.map_start;
+	if (size <= snapshot.entries || size > G_N_ELEMENTS(map) ||
+	    !memory_read(memory, map, trace->snapshot_map + 4ULL * snapshot.map_start, 4UL * size))
+		return false;
+	if (gc64)
+		read_links_gc64(memory, trace, map, snapshot.entries, place);
+	else
+		read_links_32(map, snapshot.entries, size, place);
+
+	place->code_left = place->is_start ? UINT32_MAX : next.code_start - offset;
+	place->calls_ffi = calls_ffi(memory, trace, snapshot.ir_start,
+				     place->is_start ? trace->ir_end : next.ir_start);
+	return true;
+}

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A VM's compiled traces: which one an address is in, and what it was running there. */
+#ifndef LUAJIT_TRACE_H
+#define LUAJIT_TRACE_H
+
+#include "runtime/luajit/luajit.h"
+
+#define LUA_TRACES_MAX 65536
+#define LUA_INLINED_MAX 64
+
+/* The fields of a GCtrace that do not change while it lives. */
+struct lua_trace {
+	uint64_t address;
+	uint64_t code, ir, snapshots, snapshot_map;
+	uint64_t start_proto, start_pc;
+	uint32_t code_size, ir_end, snapshot_count, map_size;
+	uint16_t number, root, frame_size;
+};
+
+/* The calls that were under way at one place in a trace, none of them on the Lua stack. */
+struct lua_trace_place {
+	uint64_t pc; /* at the instruction, not past it */
+	unsigned int link_count;
+	uint64_t links
+		[LUA_INLINED_MAX]; /* as in frames, innermost first; continuations as their PC */
+	bool replaces_frame; /* by a tail call from the function that the trace was entered in */
+	bool is_start;	     /* the build does not say where in the code its snapshots are */
+	bool calls_ffi;	     /* before the next snapshot */
+	uint32_t code_left;  /* up to there */
+};
+
+struct lua_traces *lua_traces_new(struct luajit *lua, uint64_t global);
+void lua_traces_free(struct lua_traces *traces);
+
+unsigned int lua_traces_count(struct lua_traces *traces);
+
+bool lua_trace_read(struct lua_traces *traces, uint32_t number, struct lua_trace *trace);
+
+/* The trace whose code holds an address. Trace @likely, if not 0, is tried first. */
+bool lua_trace_around(struct lua_traces *traces, uint64_t address, uint32_t likely,
+		      struct lua_trace *trace);
+
+bool lua_trace_place(struct lua_traces *traces, const struct lua_trace *trace, uint64_t address,
+		     struct lua_trace_place *place);
+
+#endif

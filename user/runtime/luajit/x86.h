@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Reads offsets out of the x86-64 interpreter. It is hand-written, so no compiler changes it. */
+#ifndef LUAJIT_X86_H
+#define LUAJIT_X86_H
+
+#include "runtime/luajit/build.h"
+
+bool x86_has_interpreter(const uint8_t *code, size_t size);
+
+/* Where the interpreter ends, given that it runs at least to @last. */
+size_t x86_interpreter_size(const uint8_t *code, size_t size, size_t last);
+
+/* Needs the layout's gc64 and dispatch. The error names what could not be found. */
+bool x86_read_offsets(const uint8_t *code, size_t size, struct lua_build *build, GError **error);
+
+#endif

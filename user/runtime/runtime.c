@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "runtime/runtime.h"
+
+#include "error.h"
+
+#include <string.h>
+
+static const struct runtime *next_runtime(const struct runtime *previous)
+{
+	const struct runtime *next = NULL;
+
+	for_each_registered(runtime, runtimes)
+		if ((!previous || runtime->id > previous->id) && (!next || runtime->id < next->id))
+			next = runtime;
+	return next;
+}
+
+enum attach_result runtime_attach(struct process *process, const struct attach_hints *hints,
+				  GError **error)
+{
+	if (!process_read_maps(process, error))
+		return ATTACH_ABSENT;
+	memory_view(&process->memory, NULL);
+
+	for (const struct runtime *runtime = NULL; (runtime = next_runtime(runtime));) {
+		enum attach_result result = runtime->attach(process, hints, error);
+
+		if (result == ATTACHED) {
+			process->runtime = runtime;
+			process->target.runtime = runtime->id;
+			process->changed = true;
+		}
+		if (result != ATTACH_ABSENT)
+			return result;
+	}
+	(void)fail(
+		error,
+		"no LuaJIT VM in process %d: %s has no LuaJIT loaded, nor another runtime that vmtop reads. vmtop list shows the processes that do",
+		process->pid, process->stat.command);
+	/* Most processes are of no interest, and there may be thousands. */
+	g_clear_pointer(&process->maps, g_array_unref);
+	return ATTACH_ABSENT;
+}
+
+void runtime_detach(struct process *process)
+{
+	if (!process->runtime)
+		return;
+	process->runtime->detach(process);
+	process->runtime = NULL;
+	process->instance = NULL;
+	process->vms = 0;
+	process->target = (struct vmtop_target){};
+	process->changed = true;
+	g_hash_table_remove_all(process->memory.blocks);
+}
+
+void runtime_poll(struct process *process, const GArray *threads, const struct thread *thread,
+		  struct vmtop_probe *probe)
+{
+	struct vmtop_record *record = &probe->record;
+	long system_call;
+
+	vmtop_begin(record);
+	record->time_ns = monotonic_ns();
+	record->pid = process->pid;
+	record->tid = thread->tid;
+	record->flags = VMTOP_NO_REGISTERS;
+	record->registers = (struct vmtop_registers){ .thread_pointer = thread->stack_top,
+						      .main_stack = process->stat.stack_top };
+	if (thread->activity == THREAD_SLEEPING)
+		thread_blocked_at(process, thread, &record->registers, &system_call);
+
+	probe->reader = &process->memory;
+	memory_view(&process->memory, NULL);
+	process->memory.uncached = true;
+	process->runtime->poll(process, threads, probe);
+	process->memory.uncached = false;
+	memory_view(&process->memory, NULL);
+}
+
+void sample_add_marker(struct sample *sample, const char *marker)
+{
+	sample->frame_count = MIN(sample->frame_count, PROFILE_MAX_FRAMES - 1);
+	sample->frames[sample->frame_count++] = (struct sample_frame){
+		.function = { .name = marker, .kind = FUNCTION_MARKER },
+	};
+	if (g_str_has_prefix(marker, INCOMPLETE_PREFIX))
+		sample->labels.flags |= LABEL_INCOMPLETE;
+}
+
+void runtime_name(struct process *process, const struct vmtop_record *record, struct sample *sample)
+{
+	sample->labels = (struct labels){
+		.pid = record->pid,
+		.tid = record->tid,
+		.trace = record->trace,
+		.state = record->state,
+		.detail = record->detail,
+		.flags = (record->flags & VMTOP_IN_KERNEL ? LABEL_KERNEL : 0) |
+			 (record->flags & VMTOP_WAITING ? LABEL_WAITING : 0),
+	};
+	sample->value = record->value ?: 1;
+	sample->objects = 0;
+	sample->route = NULL;
+	sample->zone_count = 0;
+	sample->frame_count = 0;
+
+	if (process && process->runtime) {
+		memory_view(&process->memory, record);
+		process->runtime->name_record(process, record, sample);
+		process->memory.record = NULL;
+	} else if (record->state != VMTOP_HOST) {
+		sample_add_marker(sample, INCOMPLETE("process ended"));
+	}
+}

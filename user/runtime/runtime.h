@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A runtime: finds its VMs in a process, and turns their sample records into names. */
+#ifndef RUNTIME_RUNTIME_H
+#define RUNTIME_RUNTIME_H
+
+#include "profile/sample.h"
+#include "registry.h"
+#include "target/thread.h"
+
+enum attach_result {
+	ATTACH_ABSENT, /* none of the runtime's code is loaded; the error is not set */
+	ATTACH_FAILED, /* it is, but there is no VM that can be read, at least yet */
+	ATTACHED,
+};
+
+struct attach_hints {
+	const struct process *parent; /* attached, and the process is a fork of it; or NULL */
+	bool thorough;		      /* the user named this process: spare no effort */
+};
+
+struct runtime {
+	const char *name;
+	enum vmtop_runtime id; /* also the order in which runtimes are tried */
+
+	/* The maps are fresh. On success it has set the process's instance, build, vms and target. */
+	enum attach_result (*attach)(struct process *process, const struct attach_hints *hints,
+				     GError **error);
+	void (*detach)(struct process *process);
+
+	/*
+	 * Follows changes, setting process->changed. Called a few times a second, and more often
+	 * while the process is young. False if no VM is left.
+	 */
+	bool (*refresh)(struct process *process);
+
+	/*
+	 * The capture, for a back end that has no registers. The record is begun, and has the
+	 * stack pointer only if the thread sleeps. @threads are all of the process's.
+	 */
+	void (*poll)(struct process *process, const GArray *threads, struct vmtop_probe *probe);
+
+	/*
+	 * Adds frames and zones to a sample whose labels come from the record, and may refine
+	 * those. The memory's view is the record. The text must last until the next call.
+	 */
+	void (*name_record)(struct process *process, const struct vmtop_record *record,
+			    struct sample *sample);
+
+	/* Optional. A gauge that the runtime does not have gives false. */
+	bool (*gauge)(struct process *process, enum gauge_kind kind, uint64_t *value);
+};
+
+DECLARE_REGISTRY(runtimes, struct runtime);
+
+/*
+ * Attaches the first runtime that is found. If none is, the error says why, and the result
+ * whether it is worth mentioning.
+ */
+enum attach_result runtime_attach(struct process *process, const struct attach_hints *hints,
+				  GError **error);
+void runtime_detach(struct process *process);
+
+/* Takes a sample of one thread from outside. It is what the poll back end does on a tick. */
+void runtime_poll(struct process *process, const GArray *threads, const struct thread *thread,
+		  struct vmtop_probe *probe);
+
+/* Names a record. A process with no runtime, or NULL, gives a sample marked incomplete. */
+void runtime_name(struct process *process, const struct vmtop_record *record,
+		  struct sample *sample);
+
+/* Ends a sample's frames with a marker: INCOMPLETE("why"), or ELISION_NAME. */
+#define INCOMPLETE(reason) INCOMPLETE_PREFIX reason "]"
+void sample_add_marker(struct sample *sample, const char *marker);
+
+#endif

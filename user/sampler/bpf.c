@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The bpf back end: loads the probe, ticks it, and reads its ring. */
+#include "error.h"
+#include "sampler/clock.h"
+#include "sampler/sample.skel.h"
+#include "sampler/sampler.h"
+
+#include <bpf/bpf.h>
+#include <glib-unix.h>
+#include <sys/pidfd.h>
+#include <unistd.h>
+
+/*
+ * A clock on each CPU misses no short-lived task and needs few descriptors, but interrupts
+ * bystanders too. Above this rate that would show, so the target's threads get their own.
+ */
+#define PER_CPU_FREQUENCY_MAX 1000
+
+#define RING_MIN (1 << 20)
+#define RING_MAX (32 << 20)
+
+struct bpf_sampler {
+	struct sampler sampler;
+	struct sample_bpf *programs;
+	struct ring_buffer *ring;
+	GPtrArray *clocks;
+	guint wakeup, timer;
+};
+
+/* Room for a tenth of a second of large records from every CPU. */
+static size_t ring_size(const struct sampler_request *request)
+{
+	size_t record = request->native ? VMTOP_RANGE_MAX : 4096;
+	size_t wanted = record * request->frequency * g_get_num_processors() / 10;
+
+	return 1UL << g_bit_storage(CLAMP(wanted, RING_MIN, RING_MAX) - 1);
+}
+
+static int on_record(void *data, void *record, size_t size)
+{
+	const struct sampler *sampler = data;
+
+	sampler->request.deliver(sampler->request.client, record);
+	return 0;
+}
+
+static void bpf_drain(struct sampler *sampler)
+{
+	struct bpf_sampler *bpf = (struct bpf_sampler *)sampler;
+
+	ring_buffer__consume(bpf->ring);
+	sampler->lost = bpf->programs->bss->lost;
+}
+
+static gboolean on_timer(void *sampler)
+{
+	bpf_drain(sampler);
+	return G_SOURCE_CONTINUE;
+}
+
+static gboolean on_wakeup(int fd, GIOCondition condition, void *sampler)
+{
+	return on_timer(sampler);
+}
+
+static void bpf_close(struct sampler *sampler)
+{
+	struct bpf_sampler *bpf = (struct bpf_sampler *)sampler;
+
+	g_clear_handle_id(&bpf->wakeup, g_source_remove);
+	g_clear_handle_id(&bpf->timer, g_source_remove);
+	g_ptr_array_unref(bpf->clocks);
+	ring_buffer__free(bpf->ring);
+	sample_bpf__destroy(bpf->programs);
+	g_free(bpf);
+}
+
+static bool unavailable(const char *step, int cause, GError **error)
+{
+	if (cause == EPERM || (cause == EACCES && geteuid()))
+		return fail(
+			error,
+			"BPF is unavailable: no permission to %s. Run vmtop with sudo, or give it CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE, or use --backend poll",
+			step);
+	if (cause == EMFILE)
+		return fail(
+			error,
+			"BPF is unavailable: too many open files. Raise the limit with ulimit -n");
+	return fail(
+		error,
+		"BPF is unavailable: cannot %s (%s). It needs Linux 6.1 or later with BTF; or use --backend poll",
+		step, g_strerror(cause));
+}
+
+/* Shown with G_MESSAGES_DEBUG=all. It has the verifier's reasons. */
+static int log_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+	if (level == LIBBPF_WARN)
+		g_logv("libbpf", G_LOG_LEVEL_DEBUG, format, arguments);
+	return 0;
+}
+
+static bool load(struct bpf_sampler *bpf, GError **error)
+{
+	const struct sampler_request *request = &bpf->sampler.request;
+	LIBBPF_OPTS(bpf_test_run_opts, once);
+	struct sample_bpf *programs;
+
+	libbpf_set_print(log_libbpf);
+	programs = bpf->programs = sample_bpf__open();
+	if (!programs)
+		return unavailable("open the program", errno, error);
+	programs->rodata->follow_children = request->children;
+	programs->rodata->wake_at_bytes = ring_size(request) / 4;
+	bpf_map__set_max_entries(programs->maps.ring, ring_size(request));
+	bpf_map__set_max_entries(programs->maps.probes, libbpf_num_possible_cpus());
+	bpf_program__set_autoattach(programs->progs.learn_level, false);
+	if (sample_bpf__load(programs))
+		return unavailable("load the program", errno, error);
+	if (bpf_prog_test_run_opts(bpf_program__fd(programs->progs.learn_level), &once) ||
+	    sample_bpf__attach(programs))
+		return unavailable("attach the program", errno, error);
+	bpf->ring = ring_buffer__new(bpf_map__fd(programs->maps.ring), on_record, bpf, NULL);
+	return bpf->ring || unavailable("map the ring", errno, error);
+}
+
+static bool add_clock(struct bpf_sampler *bpf, pid_t tid, GError **error)
+{
+	struct perf_evsel *clock = clock_open(tid, bpf->sampler.request.period_ns,
+					      bpf_program__fd(bpf->programs->progs.on_tick));
+
+	if (clock)
+		g_ptr_array_add(bpf->clocks, clock);
+	return clock || errno == ESRCH || unavailable("open a perf event", errno, error);
+}
+
+static bool has_thread_clocks(const struct sampler *sampler)
+{
+	return sampler->request.frequency > PER_CPU_FREQUENCY_MAX;
+}
+
+static bool can_serve(const struct sampler_request *request, GError **error)
+{
+	long rate_max = proc_setting("kernel/perf_event_max_sample_rate", G_MAXLONG);
+
+	if (request->unit != UNIT_SAMPLES)
+		return fail(error, "the bpf back end samples only CPU time");
+	if (request->frequency > rate_max)
+		return fail(
+			error,
+			"the kernel allows %ld samples a second: lower -F, or raise kernel.perf_event_max_sample_rate with sysctl",
+			rate_max);
+	return true;
+}
+
+static struct sampler *bpf_open(const struct sampler_request *request, GError **error)
+{
+	struct bpf_sampler *bpf = g_new0(struct bpf_sampler, 1);
+	struct sampler *sampler = &bpf->sampler;
+
+	sampler->request = *request;
+	bpf->clocks = g_ptr_array_new_with_free_func(clock_close);
+	if (!can_serve(request, error) || !load(bpf, error) ||
+	    (!has_thread_clocks(sampler) && !add_clock(bpf, ALL_THREADS, error))) {
+		bpf_close(sampler);
+		return NULL;
+	}
+	bpf->wakeup = g_unix_fd_add(ring_buffer__epoll_fd(bpf->ring), G_IO_IN, on_wakeup, bpf);
+	bpf->timer = g_timeout_add(SAMPLER_DRAIN_MS, on_timer, bpf);
+	return sampler;
+}
+
+static bool bpf_follow(struct sampler *sampler, struct process *process, GError **error)
+{
+	struct bpf_sampler *bpf = (struct bpf_sampler *)sampler;
+	int targets = bpf_map__fd(bpf->programs->maps.targets), pidfd = pidfd_open(process->pid, 0);
+	g_autoptr(GArray) threads = NULL;
+	struct vmtop_target known;
+	bool is_new;
+	int cause;
+
+	if (pidfd < 0)
+		return errno == ESRCH || unavailable("open the process", errno, error);
+	/* One that has a target already was forked under vmtop's eyes, and has inherited a clock too. */
+	is_new = bpf_map_lookup_elem(targets, &pidfd, &known);
+	cause = 0;
+	if (is_new || process->runtime || process->changed)
+		cause = -bpf_map_update_elem(targets, &pidfd, &process->target, BPF_ANY);
+	close(pidfd);
+	if (cause)
+		return cause == ENOENT || unavailable("mark the process", cause, error);
+
+	threads = is_new && has_thread_clocks(sampler) ? proc_threads(process->pid) : NULL;
+	for (guint i = 0; threads && i < threads->len; i++)
+		if (!add_clock(bpf, g_array_index(threads, pid_t, i), error))
+			return false;
+	return true;
+}
+
+/* The kernel drops a target with its task. */
+static void bpf_forget(struct sampler *sampler, struct process *process)
+{
+}
+
+static const struct backend bpf_backend = {
+	.name = "bpf",
+	.preference = 20,
+	.runtimes = ALL_RUNTIMES,
+	.reports_forks = true,
+	.open = bpf_open,
+	.close = bpf_close,
+	.follow = bpf_follow,
+	.forget = bpf_forget,
+	.drain = bpf_drain,
+};
+
+REGISTER(backends, bpf_backend);

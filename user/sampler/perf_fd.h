@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef SAMPLER_PERF_FD_H
+#define SAMPLER_PERF_FD_H
+
+struct perf_evsel;
+
+/* The descriptor of an open event, by its places in the CPU and thread maps; -1 past their ends. */
+int perf_evsel_fd(struct perf_evsel *evsel, int cpu_index, int thread_index);
+
+#endif

@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The poll back end, and the sampler of waiting time: both read threads from outside on a timer.
+ *
+ * A poll sees wall time, and the kernel reports CPU time late, in scheduler ticks. So that time
+ * is banked, and spent a period at a time on polls that find the thread at work.
+ */
+#include "error.h"
+#include "runtime/runtime.h"
+#include "sampler/sampler.h"
+
+#include <errno.h>
+#include <glib-unix.h>
+#include <linux/sched.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#define OVERDRAFT_NS (4 * (int64_t)NSEC_PER_MSEC)
+#define SAVINGS_NS (100 * (int64_t)NSEC_PER_MSEC)
+#define SAVED_PERIODS 16
+#define JUST_NOW_NS (NSEC_PER_MSEC / 4)
+#define THREAD_LIST_NS (20 * NSEC_PER_MSEC)
+
+/* After a longer gap, one look says too little about what went on. */
+#define LATE_NS (20 * NSEC_PER_MSEC)
+
+struct polled {
+	struct process *process;
+	GArray *threads;
+	GHashTable *banks; /* nanoseconds, by tid */
+	uint64_t listed_ns, cpu_ns, active_ns;
+};
+
+struct poller {
+	struct sampler sampler;
+	bool counts_waiting;
+	int timer;
+	guint source;
+	GHashTable *processes; /* to struct polled */
+	struct vmtop_probe probe;
+};
+
+static void polled_free(void *data)
+{
+	struct polled *polled = data;
+
+	g_clear_pointer(&polled->threads, g_array_unref);
+	g_hash_table_unref(polled->banks);
+	g_free(polled);
+}
+
+/* Adds @earned to a thread's bank, and returns how many of @wanted periods it can pay for. */
+static uint64_t spend(struct poller *poller, struct polled *polled, pid_t tid, uint64_t earned,
+		      uint64_t wanted)
+{
+	int64_t period = (int64_t)poller->sampler.request.period_ns;
+	int64_t limit = MAX(SAVINGS_NS, SAVED_PERIODS * period);
+	int64_t bank = (intptr_t)g_hash_table_lookup(polled->banks, GINT_TO_POINTER(tid)) +
+		       (int64_t)earned;
+	int64_t paid = CLAMP((bank + OVERDRAFT_NS + period / 2) / period, 0, (int64_t)wanted);
+
+	bank -= paid * period;
+	if (bank > limit) {
+		poller->sampler.lost += (bank - limit) / period;
+		bank = limit + (bank - limit) % period;
+	}
+	g_hash_table_insert(polled->banks, GINT_TO_POINTER(tid), GSIZE_TO_POINTER(bank));
+	return paid;
+}
+
+/* How many samples the thread is due, of the @periods that have passed. */
+static uint64_t samples_due(struct poller *poller, struct polled *polled,
+			    const struct thread *before, const struct thread *now, uint64_t periods)
+{
+	/*
+	 * Where the scheduler stops a thread is biased towards its system calls. Only a stop that
+	 * has just happened is the poller's own doing, and falls anywhere.
+	 */
+	bool at_work = now->activity == THREAD_RUNNING ||
+		       (now->activity == THREAD_PREEMPTED &&
+			now->runs + now->preemptions != before->runs + before->preemptions &&
+			now->stopped_ns < JUST_NOW_NS);
+
+	if (!poller->counts_waiting)
+		return spend(poller, polled, now->tid,
+			     before->runs ? now->cpu_ns - before->cpu_ns : 0,
+			     at_work ? periods : 0);
+	if (now->activity == THREAD_SLEEPING || now->activity == THREAD_WOKEN)
+		return periods;
+	/* The poller itself may be what preempted it, so only measured waiting counts. */
+	return spend(poller, polled, now->tid,
+		     before->runs ? now->queued_ns - before->queued_ns : 0,
+		     now->activity == THREAD_PREEMPTED ? periods : 0);
+}
+
+static void poll_process(struct poller *poller, struct polled *polled, uint64_t periods)
+{
+	const struct sampler_request *request = &poller->sampler.request;
+	struct vmtop_record *record = &poller->probe.record;
+	struct process *process = polled->process;
+	uint64_t now = monotonic_ns(), cpu = process_cpu_ns(process);
+
+	/* One cheap clock spares looking at each thread of an idle process. */
+	if (cpu != polled->cpu_ns)
+		polled->active_ns = now;
+	polled->cpu_ns = cpu;
+	if (!process->runtime ||
+	    (!poller->counts_waiting && now - polled->active_ns > NSEC_PER_SEC))
+		return;
+	if (now - polled->listed_ns > THREAD_LIST_NS) {
+		g_autoptr(GArray) known = polled->threads;
+
+		polled->threads = threads_read(process, known);
+		polled->listed_ns = now;
+	}
+	for (guint i = 0; i < polled->threads->len && process->runtime; i++) {
+		struct thread *thread = &g_array_index(polled->threads, struct thread, i),
+			      before = *thread;
+		uint64_t due;
+
+		if (!thread_observe(process, thread)) {
+			g_hash_table_remove(polled->banks, GINT_TO_POINTER(thread->tid));
+			continue;
+		}
+		due = samples_due(poller, polled, &before, thread, periods);
+		if (!due)
+			continue;
+		runtime_poll(process, polled->threads, thread, &poller->probe);
+		record->value = due;
+		record->flags |= poller->counts_waiting ? VMTOP_WAITING : 0;
+		request->deliver(request->client, record);
+	}
+}
+
+static gboolean on_timer(int fd, GIOCondition condition, void *data)
+{
+	struct poller *poller = data;
+	GHashTableIter each;
+	uint64_t periods;
+	void *polled;
+
+	if (read(fd, &periods, sizeof(periods)) != sizeof(periods))
+		return G_SOURCE_CONTINUE;
+	periods = MIN(periods, 1 + LATE_NS / poller->sampler.request.period_ns);
+	g_hash_table_iter_init(&each, poller->processes);
+	while (g_hash_table_iter_next(&each, NULL, &polled))
+		poll_process(poller, polled, periods);
+	return G_SOURCE_CONTINUE;
+}
+
+/*
+ * A task that asks for a short time slice preempts on waking, from Linux 6.12 on. Otherwise the
+ * poller would get the CPU only when the target next makes a system call, and see mostly those.
+ */
+static void wake_promptly(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t slice_ns, deadline, period;
+	} attributes = {};
+
+	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) ||
+	    attributes.policy != SCHED_OTHER)
+		return;
+	attributes.flags = SCHED_FLAG_RESET_ON_FORK;
+	attributes.slice_ns = NSEC_PER_MSEC / 10;
+	syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+static struct poller *poller_new(const struct sampler_request *request, GError **error)
+{
+	struct timespec period = { (time_t)(request->period_ns / NSEC_PER_SEC),
+				   (long)(request->period_ns % NSEC_PER_SEC) };
+	int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	struct poller *poller;
+
+	if (timer < 0) {
+		(void)fail(error, "cannot make a timer: %s. Raise the limit with ulimit -n",
+			   g_strerror(errno));
+		return NULL;
+	}
+	timerfd_settime(timer, 0, &(struct itimerspec){ period, period }, NULL);
+	wake_promptly();
+	poller = g_new0(struct poller, 1);
+	poller->sampler.request = *request;
+	poller->timer = timer;
+	poller->source = g_unix_fd_add(timer, G_IO_IN, on_timer, poller);
+	poller->processes = g_hash_table_new_full(NULL, NULL, NULL, polled_free);
+	return poller;
+}
+
+static struct sampler *poll_open(const struct sampler_request *request, GError **error)
+{
+	if (request->unit != UNIT_SAMPLES)
+		(void)fail(
+			error,
+			"the poll back end cannot count events: run vmtop with sudo, for --backend bpf");
+	else if (request->native)
+		(void)fail(
+			error,
+			"the poll back end has no registers to unwind C frames from: run vmtop with sudo, or leave out --native");
+	else
+		return (struct sampler *)poller_new(request, error);
+	return NULL;
+}
+
+static struct sampler *waiting_open(const struct sampler_request *request, GError **error)
+{
+	struct poller *poller = poller_new(request, error);
+
+	if (poller) {
+		poller->sampler.backend = &waiting_backend;
+		poller->counts_waiting = true;
+	}
+	return (struct sampler *)poller;
+}
+
+static void poll_close(struct sampler *sampler)
+{
+	struct poller *poller = (struct poller *)sampler;
+
+	g_source_remove(poller->source);
+	close(poller->timer);
+	g_hash_table_unref(poller->processes);
+	g_free(poller);
+}
+
+static bool poll_follow(struct sampler *sampler, struct process *process, GError **error)
+{
+	struct poller *poller = (struct poller *)sampler;
+	struct polled *polled;
+
+	if (g_hash_table_contains(poller->processes, process))
+		return true;
+	polled = g_new0(struct polled, 1);
+	polled->process = process;
+	polled->banks = g_hash_table_new(NULL, NULL);
+	g_hash_table_insert(poller->processes, process, polled);
+	return true;
+}
+
+static void poll_forget(struct sampler *sampler, struct process *process)
+{
+	g_hash_table_remove(((struct poller *)sampler)->processes, process);
+}
+
+/* A poll is delivered as it is made. */
+static void poll_drain(struct sampler *sampler)
+{
+}
+
+static const struct backend poll_backend = {
+	.name = "poll",
+	.preference = 30,
+	.runtimes = ALL_RUNTIMES,
+	.open = poll_open,
+	.close = poll_close,
+	.follow = poll_follow,
+	.forget = poll_forget,
+	.drain = poll_drain,
+};
+
+REGISTER(backends, poll_backend);
+
+const struct backend waiting_backend = {
+	.name = "waiting",
+	.runtimes = ALL_RUNTIMES,
+	.open = waiting_open,
+	.close = poll_close,
+	.follow = poll_follow,
+	.forget = poll_forget,
+	.drain = poll_drain,
+};

@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Chooses a back end. */
+#include "sampler/sampler.h"
+
+#include "error.h"
+
+#include <string.h>
+
+uint64_t sampler_period(unsigned int frequency)
+{
+	uint64_t period = NSEC_PER_SEC / frequency;
+
+	return frequency % 2 && frequency % 5 ? period : period + period / 100;
+}
+
+static int by_preference(const void *a, const void *b)
+{
+	return (*(const struct backend *const *)a)->preference -
+	       (*(const struct backend *const *)b)->preference;
+}
+
+struct sampler *sampler_open(const char *name, unsigned int runtimes,
+			     const struct sampler_request *request, GError **error)
+{
+	g_autoptr(GPtrArray) candidates = g_ptr_array_new();
+	g_autoptr(GString) reasons = g_string_new(NULL);
+	bool any = !name || !strcmp(name, "auto");
+
+	for_each_registered(backend, backends)
+		if (any || !strcmp(name, backend->name))
+			g_ptr_array_add(candidates, (void *)backend);
+	g_ptr_array_sort(candidates, by_preference);
+
+	for (guint i = 0; i < candidates->len; i++) {
+		const struct backend *backend = candidates->pdata[i];
+		g_autoptr(GError) reason = NULL;
+		struct sampler *sampler = NULL;
+
+		if (runtimes & ~backend->runtimes)
+			(void)fail(&reason,
+				   "the %s back end cannot sample this runtime: use --backend auto",
+				   backend->name);
+		else
+			sampler = backend->open(request, &reason);
+		if (sampler) {
+			sampler->backend = backend;
+			return sampler;
+		}
+		g_string_append_printf(reasons, "%s%s", any ? "\n" : "", reason->message);
+	}
+	(void)fail(error, "%s%s", any ? "no back end can do this here:" : "", reasons->str);
+	return NULL;
+}

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A back end: something that interrupts or watches processes and delivers sample records. */
+#ifndef SAMPLER_SAMPLER_H
+#define SAMPLER_SAMPLER_H
+
+#include "profile/profile.h"
+#include "registry.h"
+#include "target/process.h"
+
+#include <vmtop/record.h>
+
+/* How long a record may wait in a ring. What it points at may be freed meanwhile. */
+#define SAMPLER_DRAIN_MS 20
+
+#define ALL_RUNTIMES (~0U)
+
+struct sampler_request {
+	unsigned int frequency;
+	uint64_t period_ns; /* from sampler_period() */
+	enum unit unit;
+	bool native;
+	bool children; /* follow forks */
+
+	/* Takes a record of any kind. It is valid, up to its data_size, until the call returns. */
+	void (*deliver)(void *client, const struct vmtop_record *record);
+	void *client;
+};
+
+/* A back end's own state starts with this. */
+struct sampler {
+	const struct backend *backend;
+	struct sampler_request request;
+	uint64_t lost;
+};
+
+struct backend {
+	const char *name;
+	int preference;	       /* --backend auto tries the lowest first */
+	unsigned int runtimes; /* a bit for each enum vmtop_runtime that it can sample */
+	bool reports_forks; /* delivers VMTOP_FORK and VMTOP_EXEC, so /proc need not be watched */
+
+	/*
+	 * Fails if the back end does not work here or cannot serve the request. From then on it
+	 * delivers records by itself, from sources on the default main context.
+	 */
+	struct sampler *(*open)(const struct sampler_request *request, GError **error);
+	void (*close)(struct sampler *sampler);
+
+	/*
+	 * Starts on all threads of a process, which may have no runtime yet, or takes up a change
+	 * in process->target. The process stays valid until forget(). Neither delivers records,
+	 * and neither is called while one is being delivered.
+	 */
+	bool (*follow)(struct sampler *sampler, struct process *process, GError **error);
+	void (*forget)(struct sampler *sampler, struct process *process);
+
+	/* Delivers what is waiting, and brings the lost count up to date. */
+	void (*drain)(struct sampler *sampler);
+};
+
+DECLARE_REGISTRY(backends, struct backend);
+
+/* Samples threads that are off the CPU. It runs beside a back end, for --wall. */
+extern const struct backend waiting_backend;
+
+/* The period for a rate, made a little longer where it would lock step with periodic work. */
+uint64_t sampler_period(unsigned int frequency);
+
+/* Opens the back end of this name, or for NULL or "auto" the first that serves all @runtimes. */
+struct sampler *sampler_open(const char *name, unsigned int runtimes,
+			     const struct sampler_request *request, GError **error);
+
+#endif

@@ -1,0 +1,343 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "session/census.h"
+
+#include "error.h"
+
+#include <string.h>
+#include <unistd.h>
+
+/* A process is looked at after this part of its age has passed again, within these bounds. */
+#define AGE_SHARE 16
+#define VISIT_MIN_NS NSEC_PER_MSEC
+#define VISIT_NS (250 * NSEC_PER_MSEC)
+#define BYSTANDER_VISIT_NS (10 * NSEC_PER_SEC)
+
+/* A vain search takes at most one part in this many of the time, or of a young process's. */
+#define SEARCH_SHARE 200
+#define YOUNG_SEARCH_SHARE 2
+
+/* How long a new process is given to open its VM. */
+#define START_UP_NS NSEC_PER_SEC
+
+static void member_free(void *data)
+{
+	struct member *member = data;
+
+	runtime_detach(member->process);
+	process_close(member->process);
+	g_clear_error(&member->error);
+	g_free(member);
+}
+
+struct census *census_new(const struct target_options *target)
+{
+	struct census *census = g_new0(struct census, 1);
+
+	census->target = target;
+	census->members = g_hash_table_new_full(NULL, NULL, NULL, member_free);
+	census->strangers = g_hash_table_new(NULL, NULL);
+	return census;
+}
+
+void census_free(struct census *census)
+{
+	g_hash_table_unref(census->members);
+	g_hash_table_unref(census->strangers);
+	g_clear_error(&census->error);
+	g_free(census);
+}
+
+struct member *census_member(struct census *census, pid_t pid)
+{
+	return g_hash_table_lookup(census->members, GINT_TO_POINTER(pid));
+}
+
+struct member *census_add(struct census *census, pid_t pid, GError **error)
+{
+	struct process *process = process_open(pid, error);
+	struct member *member = process ? census_member(census, process->pid) : NULL;
+
+	if (!process ||
+	    (member && member->process->stat.start_ticks == process->stat.start_ticks)) {
+		process_close(process);
+		if (member)
+			member->is_wanted = true;
+		return member;
+	}
+	if (member && census->leaving)
+		census->leaving(census->client, member, true);
+	member = g_new0(struct member, 1);
+	member->process = process;
+	member->is_wanted = true;
+	g_hash_table_replace(census->members, GINT_TO_POINTER(process->pid), member);
+	return member;
+}
+
+static bool has_the_name(const struct census *census, const struct proc_stat *stat)
+{
+	const char *name = census->target->name;
+
+	return name && !strncmp(name, stat->command, COMMAND_SIZE - 1);
+}
+
+static bool is_descendant(struct census *census, const struct proc_stat *stat)
+{
+	const struct member *parent = census_member(census, stat->parent);
+
+	return !census->target->no_children &&
+	       ((parent && parent->is_wanted) ||
+		(census->adopter && stat->parent == census->adopter));
+}
+
+static bool consider(struct census *census, pid_t pid)
+{
+	struct member *member;
+	struct proc_stat stat;
+	bool wanted;
+
+	if (pid == getpid() || !proc_stat(pid, &stat) || stat.is_kernel)
+		return false;
+	wanted = census->target->all || has_the_name(census, &stat) || is_descendant(census, &stat);
+	/* A process has its parent's name until it calls exec. */
+	member = wanted || census->target->name ? census_add(census, pid, NULL) : NULL;
+	if (member)
+		member->is_wanted = wanted;
+	return member;
+}
+
+bool census_discover(struct census *census, bool even_if_no_fork)
+{
+	g_autoptr(GHashTable) strangers = NULL;
+	g_autoptr(GArray) pids = NULL;
+	pid_t last_pid = proc_last_pid();
+	bool any = false;
+
+	if (last_pid == census->last_pid && !even_if_no_fork)
+		return false;
+	census->last_pid = last_pid;
+	strangers = g_steal_pointer(&census->strangers);
+	census->strangers = g_hash_table_new(NULL, NULL);
+	pids = proc_processes();
+
+	/* Pids wrap around, so a child can come before its parent. */
+	for (bool added = true; added; any |= added) {
+		added = false;
+		for (guint i = 0; i < pids->len; i++) {
+			pid_t pid = g_array_index(pids, pid_t, i);
+
+			if (!census_member(census, pid) &&
+			    !g_hash_table_contains(strangers, GINT_TO_POINTER(pid)))
+				added |= consider(census, pid);
+		}
+	}
+	for (guint i = 0; i < pids->len; i++)
+		if (!census_member(census, g_array_index(pids, pid_t, i)))
+			g_hash_table_add(census->strangers,
+					 GINT_TO_POINTER(g_array_index(pids, pid_t, i)));
+	return any;
+}
+
+static uint64_t age_of(const struct member *member)
+{
+	return monotonic_ns() - member->process->born_ns;
+}
+
+static void schedule(struct census *census, struct member *member, uint64_t search_ns)
+{
+	bool is_bystander = (census->target->all || !member->is_wanted) && !member->has_code;
+	uint64_t age = age_of(member);
+	uint64_t delay =
+		CLAMP(age / AGE_SHARE, VISIT_MIN_NS, is_bystander ? BYSTANDER_VISIT_NS : VISIT_NS);
+
+	/* On a busy machine, most new processes are soon gone again. */
+	if (is_bystander)
+		delay = MAX(delay, VISIT_NS);
+	if (!member->process->runtime)
+		delay = MAX(delay,
+			    MIN(search_ns * (age < START_UP_NS ? YOUNG_SEARCH_SHARE : SEARCH_SHARE),
+				MAX(age, VISIT_MIN_NS)));
+	member->due_ns = monotonic_ns() + delay;
+}
+
+void census_attach(struct census *census, struct member *member)
+{
+	const struct member *parent = census_member(census, member->process->stat.parent);
+	struct attach_hints hints = { parent ? parent->process : NULL, member->is_root };
+	uint64_t began = monotonic_ns();
+	enum attach_result result;
+	bool had_code = member->has_code;
+
+	g_clear_error(&member->error);
+	result = runtime_attach(member->process, &hints, &member->error);
+	member->has_code = result != ATTACH_ABSENT;
+	census->found_vm |= result == ATTACHED;
+	/* Why a VM was refused says more than that the process has ended since. */
+	if (member->error && (member->has_code || (!census->error && !census->target->all &&
+						   (member->is_root || census->target->name)))) {
+		g_clear_error(&census->error);
+		census->error = g_error_copy(member->error);
+	}
+	/* A first search reads files that later ones need not. */
+	schedule(census, member, had_code ? monotonic_ns() - began : 0);
+}
+
+void census_exec(struct member *member)
+{
+	runtime_detach(member->process);
+	member->process->born_ns = monotonic_ns();
+	member->has_code = false;
+	member->due_ns = 0;
+}
+
+/* Returns whether the member is still there. */
+static bool visit(struct census *census, struct member *member)
+{
+	struct process *process = member->process;
+	struct proc_stat before = process->stat;
+
+	if (!process_refresh(process))
+		return false;
+	member->is_wanted |=
+		has_the_name(census, &process->stat) || is_descendant(census, &process->stat);
+	process->changed |= process->runtime && strcmp(before.command, process->stat.command) != 0;
+
+	/* A new program has a new stack. */
+	if (process->stat.stack_top && before.stack_top != process->stat.stack_top &&
+	    !process->runtime)
+		census_exec(member);
+	if (process->runtime && !process->runtime->refresh(process)) {
+		if (census->leaving)
+			census->leaving(census->client, member, false);
+		census_exec(member);
+	}
+	memory_trim(&process->memory);
+	if (member->is_wanted && !process->runtime)
+		census_attach(census, member);
+	else
+		schedule(census, member, 0);
+	return true;
+}
+
+static int by_pid(const void *a, const void *b)
+{
+	return (*(struct member *const *)a)->process->pid -
+	       (*(struct member *const *)b)->process->pid;
+}
+
+static GPtrArray *list_members(const struct census *census, bool only_attached)
+{
+	GPtrArray *members = g_ptr_array_new();
+	struct member *member;
+	GHashTableIter each;
+
+	g_hash_table_iter_init(&each, census->members);
+	while (g_hash_table_iter_next(&each, NULL, (void **)&member))
+		if (member->process->runtime || !only_attached)
+			g_ptr_array_add(members, member);
+	g_ptr_array_sort(members, by_pid);
+	return members;
+}
+
+GPtrArray *census_attached(const struct census *census)
+{
+	return list_members(census, true);
+}
+
+uint64_t census_visit(struct census *census)
+{
+	/* By pid, so that a parent is mostly attached before the forks that can take after it. */
+	g_autoptr(GPtrArray) members = list_members(census, false);
+	uint64_t now = monotonic_ns(), next = UINT64_MAX;
+
+	for (guint i = 0; i < members->len; i++) {
+		struct member *member = members->pdata[i];
+
+		/* A little early is as good, and lets many share one wake-up. */
+		if (member->due_ns > now + MIN(age_of(member) / AGE_SHARE, VISIT_NS) / 4 ||
+		    visit(census, member)) {
+			next = MIN(next, member->due_ns);
+			continue;
+		}
+		if (census->leaving)
+			census->leaving(census->client, member, true);
+		g_hash_table_remove(census->members, GINT_TO_POINTER(member->process->pid));
+	}
+	return next;
+}
+
+static bool any_member(const struct census *census, bool (*test)(const struct member *member))
+{
+	struct member *member;
+	GHashTableIter each;
+
+	g_hash_table_iter_init(&each, census->members);
+	while (g_hash_table_iter_next(&each, NULL, (void **)&member))
+		if (member->is_wanted && test(member))
+			return true;
+	return false;
+}
+
+static bool is_starting(const struct member *member)
+{
+	return age_of(member) < START_UP_NS;
+}
+
+static bool keeps_target_alive(const struct member *member)
+{
+	return member->is_root || member->process->runtime || is_starting(member);
+}
+
+bool census_is_alive(const struct census *census)
+{
+	return census->target->all || census->target->name ||
+	       any_member(census, keeps_target_alive);
+}
+
+bool census_check(const struct census *census, GError **error)
+{
+	const struct target_options *target = census->target;
+
+	if (census->found_vm)
+		return true;
+	if (census->error) {
+		g_propagate_error(error, g_error_copy(census->error));
+		return false;
+	}
+	if (target->name)
+		return fail(error,
+			    "no process is named %s: vmtop list shows the processes that have a VM",
+			    target->name);
+	if (target->all)
+		return fail(error, "no LuaJIT VM in any process that vmtop may read: %s",
+			    geteuid() ? "run it with sudo to see other users' processes" :
+					"start one first");
+	return fail(error, "no LuaJIT VM in %s: it ended before one was found. Give it more to do",
+		    target->command ? target->command[0] : "the target");
+}
+
+bool census_take(struct census *census, GError **error)
+{
+	const struct target_options *target = census->target;
+	uint64_t began = monotonic_ns();
+
+	for (guint i = 0; target->pids && i < target->pids->len; i++) {
+		struct member *member =
+			census_add(census, g_array_index(target->pids, pid_t, i), error);
+
+		if (!member)
+			return false;
+		member->is_root = true;
+	}
+	census_discover(census, true);
+	census_visit(census);
+	if (target->all)
+		return true;
+	/* In "app & vmtop -p $!", vmtop may well be first. */
+	while (!census->found_vm && any_member(census, is_starting) &&
+	       monotonic_ns() - began < START_UP_NS) {
+		g_usleep(VISIT_MIN_NS / 1000);
+		census_discover(census, false);
+		census_visit(census);
+	}
+	return census_check(census, error);
+}

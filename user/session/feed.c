@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "session/feed.h"
+
+#include "runtime/runtime.h"
+
+#define TRACE_START_NOTE                                                                           \
+	"This LuaJIT does not record where in a trace's code its snapshots are, so compiled code is charged to the line where its trace starts, and functions inlined into it are not seen."
+
+static uint32_t milliseconds(const struct feed *feed, uint64_t time_ns)
+{
+	return time_ns > feed->origin_ns ? (time_ns - feed->origin_ns) / NSEC_PER_MSEC : 0;
+}
+
+void feeds_add_sample(GArray *feeds, const struct sample *sample, uint64_t time_ns)
+{
+	for (guint i = 0; i < feeds->len; i++) {
+		const struct feed *feed = &g_array_index(feeds, struct feed, i);
+		guint buckets = feed->profile->buckets->len;
+
+		profile_add_sample(feed->profile, sample, milliseconds(feed, time_ns));
+		if (sample->labels.flags & LABEL_TRACE_START &&
+		    feed->profile->buckets->len > buckets)
+			profile_note(feed->profile, TRACE_START_NOTE);
+	}
+}
+
+void feeds_add_gauge(GArray *feeds, pid_t pid, enum gauge_kind kind, uint64_t value)
+{
+	for (guint i = 0; i < feeds->len; i++) {
+		const struct feed *feed = &g_array_index(feeds, struct feed, i);
+		struct gauge gauge = { milliseconds(feed, monotonic_ns()), pid, kind, value };
+
+		g_array_append_val(feed->profile->gauges, gauge);
+	}
+}
+
+void feeds_set_process(GArray *feeds, const struct process *process, bool ended)
+{
+	g_autofree char *container = ended ? NULL : proc_container(process->pid);
+
+	for (guint i = 0; i < feeds->len; i++) {
+		struct profile *profile = g_array_index(feeds, struct feed, i).profile;
+		struct profile_process *known = profile_find_process(profile, process->pid);
+
+		if (known && (ended || !process->runtime))
+			known->ended = ended;
+		else if (process->runtime)
+			profile_set_process(profile, &(struct profile_process){
+							     .pid = process->pid,
+							     .command = process->stat.command,
+							     .runtime = process->runtime->name,
+							     .build = process->build,
+							     .container = container,
+							     .vms = process->vms,
+							     .ended = ended });
+	}
+}
+
+void feeds_note(GArray *feeds, const char *sentence)
+{
+	for (guint i = 0; i < feeds->len; i++)
+		profile_note(g_array_index(feeds, struct feed, i).profile, sentence);
+}
+
+void feeds_advance(GArray *feeds, uint64_t now_ns, uint64_t lost)
+{
+	for (guint i = 0; i < feeds->len; i++) {
+		const struct feed *feed = &g_array_index(feeds, struct feed, i);
+
+		feed->profile->duration_ms = milliseconds(feed, now_ns);
+		feed->profile->lost += lost;
+	}
+}

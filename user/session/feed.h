@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The profiles that a session is filling, each on its own clock. */
+#ifndef SESSION_FEED_H
+#define SESSION_FEED_H
+
+#include "profile/sample.h"
+#include "target/process.h"
+
+struct feed {
+	struct profile *profile;
+	uint64_t origin_ns; /* its millisecond 0 */
+};
+
+/* All take an array of struct feed. */
+void feeds_add_sample(GArray *feeds, const struct sample *sample, uint64_t time_ns);
+void feeds_add_gauge(GArray *feeds, pid_t pid, enum gauge_kind kind, uint64_t value);
+void feeds_set_process(GArray *feeds, const struct process *process, bool ended);
+void feeds_note(GArray *feeds, const char *sentence);
+
+/* Sets their durations, and adds to their lost samples. */
+void feeds_advance(GArray *feeds, uint64_t now_ns, uint64_t lost);
+
+#endif

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "session/launch.h"
+
+#include "error.h"
+
+#include <glib-unix.h>
+#include <grp.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define OUTPUT_KEPT (16 << 10)
+#define GRACE_MS 3000
+#define GROUPS_MAX 1024
+
+/* Who ran sudo. */
+struct invoker {
+	uid_t uid; /* 0: nobody did */
+	gid_t gid, groups[GROUPS_MAX];
+	int group_count;
+};
+
+static struct rlimit file_limit;
+
+void launch_raise_file_limit(void)
+{
+	if (!file_limit.rlim_cur && !getrlimit(RLIMIT_NOFILE, &file_limit))
+		setrlimit(RLIMIT_NOFILE,
+			  &(struct rlimit){ file_limit.rlim_max, file_limit.rlim_max });
+}
+
+/* "sudo vmtop" is for vmtop's sake, not the command's. In a root shell from sudo, root is meant. */
+static char **find_invoker(struct invoker *invoker, char **environment)
+{
+	const char *command = g_getenv("SUDO_COMMAND"), *gid = g_getenv("SUDO_GID");
+	const struct passwd *user;
+
+	if (geteuid() || (command && !strstr(command, "vmtop")))
+		return environment;
+	invoker->uid = strtoul(g_getenv("SUDO_UID") ?: "0", NULL, 10);
+	user = invoker->uid ? getpwuid(invoker->uid) : NULL;
+	invoker->gid = gid ? strtoul(gid, NULL, 10) : user ? user->pw_gid : invoker->uid;
+	if (!user)
+		return environment;
+	invoker->group_count = GROUPS_MAX;
+	if (getgrouplist(user->pw_name, invoker->gid, invoker->groups, &invoker->group_count) < 0)
+		invoker->group_count = GROUPS_MAX;
+	environment = g_environ_setenv(environment, "HOME", user->pw_dir, TRUE);
+	environment = g_environ_setenv(environment, "USER", user->pw_name, TRUE);
+	return g_environ_setenv(environment, "LOGNAME", user->pw_name, TRUE);
+}
+
+static void prepare_child(void *data)
+{
+	const struct invoker *invoker = data;
+
+	signal(SIGPIPE, SIG_DFL);
+	signal(SIGXFSZ, SIG_DFL);
+	if (file_limit.rlim_cur)
+		setrlimit(RLIMIT_NOFILE, &file_limit);
+	if (invoker->uid && (setgroups(invoker->group_count, invoker->groups) ||
+			     setgid(invoker->gid) || setuid(invoker->uid)))
+		_exit(126);
+}
+
+static gboolean on_output(int fd, GIOCondition condition, void *data)
+{
+	struct launch *launch = data;
+	char text[OUTPUT_KEPT];
+	ssize_t length = read(fd, text, sizeof(text));
+
+	if (!length) {
+		launch->output_source = 0;
+		return G_SOURCE_REMOVE;
+	}
+	for (ssize_t i = 0; i < length; i++)
+		g_string_append_c(launch->output, text[i] ?: ' ');
+	if (launch->output->len > OUTPUT_KEPT)
+		g_string_erase(launch->output, 0, (gssize)launch->output->len - OUTPUT_KEPT);
+	return G_SOURCE_CONTINUE;
+}
+
+struct launch *launch_start(char **command, enum command_output output, GError **error)
+{
+	GSpawnFlags flags =
+		G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_LEAVE_DESCRIPTORS_OPEN;
+	struct invoker invoker = {};
+	g_auto(GStrv) environment = find_invoker(&invoker, g_get_environ());
+	g_autoptr(GError) reason = NULL;
+	int pipe[2] = { -1, -1 };
+	struct launch *launch;
+	GPid pid;
+
+	if (output != COMMAND_CAPTURED)
+		flags |= G_SPAWN_CHILD_INHERITS_STDIN;
+	else if (!g_unix_open_pipe(pipe, FD_CLOEXEC, error))
+		return NULL;
+	/* A daemon stays a descendant, which is what lets an ordinary user read it under Yama. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	g_spawn_async_with_fds(NULL, command, environment, flags, prepare_child, &invoker, &pid, -1,
+			       output == COMMAND_TO_STDERR ? STDERR_FILENO : pipe[1], pipe[1],
+			       &reason);
+	if (pipe[1] >= 0)
+		close(pipe[1]);
+	if (reason) {
+		const char *cause = strrchr(reason->message, '(');
+
+		if (pipe[0] >= 0)
+			close(pipe[0]);
+		(void)fail(error, "cannot run %s %s: check the command after --", command[0],
+			   cause ?: "");
+		return NULL;
+	}
+
+	launch = g_new0(struct launch, 1);
+	launch->pid = pid;
+	launch->output = g_string_new(NULL);
+	launch->output_fd = pipe[0];
+	if (pipe[0] >= 0) {
+		g_unix_set_fd_nonblocking(pipe[0], TRUE, NULL);
+		launch->output_source =
+			g_unix_fd_add(pipe[0], G_IO_IN | G_IO_HUP, on_output, launch);
+	}
+	return launch;
+}
+
+void launch_reap(struct launch *launch)
+{
+	int status;
+
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+		if (pid != launch->pid || launch->ended)
+			continue;
+		launch->ended = true;
+		launch->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+		/* Its last words say why. A pipe holds four such reads. */
+		for (int i = 0; launch->output_fd >= 0 && i < 4; i++) {
+			guint source = launch->output_source;
+
+			on_output(launch->output_fd, G_IO_IN, launch);
+			launch->output_source = source;
+		}
+	}
+}
+
+void launch_free(struct launch *launch)
+{
+	if (!launch)
+		return;
+	if (!launch->ended)
+		kill(launch->pid, SIGTERM);
+	for (int waited = 0; !launch->ended && waited < GRACE_MS; waited++) {
+		g_usleep(1000);
+		launch_reap(launch);
+	}
+	g_clear_handle_id(&launch->output_source, g_source_remove);
+	if (launch->output_fd >= 0)
+		close(launch->output_fd);
+	g_string_free(launch->output, TRUE);
+	g_free(launch);
+}

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "target/memory.h"
+
+#include <string.h>
+#include <time.h>
+
+#define BLOCK_SIZE 1024
+#define BLOCKS_MAX 2048
+#define BLOCK_LIFE_NS (2 * NSEC_PER_SEC)
+
+struct block {
+	uint64_t read_ns;
+	uint8_t bytes[BLOCK_SIZE];
+};
+
+uint64_t monotonic_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
+}
+
+void memory_init(struct memory *memory, pid_t pid)
+{
+	*memory = (struct memory){ .pid = pid };
+	memory->blocks = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+}
+
+void memory_clear(struct memory *memory)
+{
+	g_clear_pointer(&memory->blocks, g_hash_table_unref);
+}
+
+bool memory_read_live(const struct memory *memory, void *to, uint64_t address, size_t size)
+{
+	struct iovec local = { to, size }, remote = { GSIZE_TO_POINTER(address), size };
+
+	return memory_gather(memory, &local, 1, &remote, 1) == (ssize_t)size;
+}
+
+void memory_view(struct memory *memory, const struct vmtop_record *record)
+{
+	memory->record = record;
+	memory->fresh_ns = record ? record->time_ns : monotonic_ns();
+}
+
+static const struct block *find_block(struct memory *memory, uint64_t number)
+{
+	struct block *block = g_hash_table_lookup(memory->blocks, GSIZE_TO_POINTER(number));
+	struct block fresh;
+
+	if (block && block->read_ns >= memory->fresh_ns)
+		return block;
+	fresh.read_ns = MAX(monotonic_ns(), memory->fresh_ns);
+	if (!memory_read_live(memory, fresh.bytes, number * BLOCK_SIZE, BLOCK_SIZE))
+		return block;
+	if (!block) {
+		if (g_hash_table_size(memory->blocks) >= BLOCKS_MAX)
+			g_hash_table_remove_all(memory->blocks);
+		block = g_new(struct block, 1);
+		g_hash_table_insert(memory->blocks, GSIZE_TO_POINTER(number), block);
+	}
+	*block = fresh;
+	return block;
+}
+
+bool memory_read(struct memory *memory, void *to, uint64_t address, size_t size)
+{
+	const void *copy = memory->record ? vmtop_copied(memory->record, address, size) : NULL;
+
+	if (address < VMTOP_PAGE_SIZE || address >> 47)
+		return false;
+	if (copy) {
+		memcpy(to, copy, size);
+		return true;
+	}
+	if (memory->uncached || size > VMTOP_PAGE_SIZE)
+		return memory_read_live(memory, to, address, size);
+	while (size) {
+		const struct block *block = find_block(memory, address / BLOCK_SIZE);
+		size_t offset = address % BLOCK_SIZE, part = MIN(size, BLOCK_SIZE - offset);
+
+		if (!block)
+			return false;
+		to = mempcpy(to, block->bytes + offset, part);
+		address += part;
+		size -= part;
+	}
+	return true;
+}
+
+uint64_t memory_number(struct memory *memory, uint64_t address, size_t size)
+{
+	return vmtop_read_number(memory, address, size);
+}
+
+static gboolean is_older(void *number, void *block, void *limit)
+{
+	return ((struct block *)block)->read_ns + BLOCK_LIFE_NS < *(uint64_t *)limit;
+}
+
+void memory_trim(struct memory *memory)
+{
+	uint64_t now = monotonic_ns();
+
+	g_hash_table_foreach_remove(memory->blocks, is_older, &now);
+}
+
+ssize_t memory_gather(const struct memory *memory, const struct iovec *to, size_t to_count,
+		      const struct iovec *ranges, size_t count)
+{
+	return process_vm_readv(memory->pid, to, to_count, ranges, count, 0);
+}

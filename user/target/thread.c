@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "target/thread.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static bool read_task_file(const struct process *process, const struct thread *thread,
+			   const char *name, char *text, size_t size)
+{
+	char file[64];
+
+	g_snprintf(file, sizeof(file), "task/%d/%s", thread->tid, name);
+	return proc_read(process->pid, file, text, size);
+}
+
+/* The C library keeps a thread's list of robust mutexes in its control block, atop its stack. */
+static uint64_t find_stack_top(pid_t tid)
+{
+	void *head = NULL;
+	size_t size;
+
+	syscall(SYS_get_robust_list, tid, &head, &size);
+	return GPOINTER_TO_SIZE(head);
+}
+
+GArray *threads_read(const struct process *process, const GArray *known)
+{
+	GArray *threads = g_array_new(FALSE, FALSE, sizeof(struct thread));
+	g_autoptr(GArray) tids = proc_threads(process->pid);
+
+	for (guint i = 0; i < tids->len; i++) {
+		struct thread thread = { .tid = g_array_index(tids, pid_t, i) };
+
+		for (guint j = 0; known && j < known->len; j++)
+			if (g_array_index(known, struct thread, j).tid == thread.tid)
+				thread = g_array_index(known, struct thread, j);
+		if (!thread.stack_top && thread.tid != process->pid)
+			thread.stack_top = find_stack_top(thread.tid);
+		g_array_append_val(threads, thread);
+	}
+	return threads;
+}
+
+/*
+ * Time on the CPU and in its queue adds up to the clock, less sleep, but a wait is added only once
+ * it is over. So the shortfall beyond its lowest since the last sleep is the present wait.
+ */
+static void measure_stop(struct thread *thread, bool has_slept)
+{
+	uint64_t now = monotonic_ns(), shortfall = now - thread->cpu_ns - thread->queued_ns;
+	/* Interrupts and the hypervisor take a little that is never accounted for. */
+	uint64_t lowest = thread->unaccounted_ns + (now - thread->observed_ns) / 16;
+
+	thread->unaccounted_ns = has_slept ? shortfall : MIN(lowest, shortfall);
+	thread->stopped_ns = shortfall - thread->unaccounted_ns;
+	thread->observed_ns = now;
+}
+
+bool thread_observe(const struct process *process, struct thread *thread)
+{
+	uint64_t runs, sleeps, preemptions;
+	char text[4096], *at = text;
+
+	if (!read_task_file(process, thread, "schedstat", text, sizeof(text)))
+		return false;
+	thread->cpu_ns = strtoull(at, &at, 10);
+	thread->queued_ns = strtoull(at, &at, 10);
+	runs = strtoull(at, &at, 10);
+	if (runs == thread->runs && thread->activity != THREAD_RUNNING)
+		return true;
+
+	if (!read_task_file(process, thread, "status", text, sizeof(text)))
+		return false;
+	sleeps = proc_status_number(text, "voluntary_ctxt_switches");
+	preemptions = proc_status_number(text, "nonvoluntary_ctxt_switches");
+	if (!strstr(text, "\nState:\tR"))
+		thread->activity = THREAD_SLEEPING;
+	else if (runs > sleeps + preemptions)
+		thread->activity = THREAD_RUNNING;
+	else if (preemptions != thread->preemptions)
+		thread->activity = THREAD_PREEMPTED;
+	else
+		thread->activity = THREAD_WOKEN;
+	measure_stop(thread, sleeps != thread->sleeps || !thread->observed_ns);
+	thread->runs = runs;
+	thread->sleeps = sleeps;
+	thread->preemptions = preemptions;
+	return true;
+}
+
+pid_t threads_stack_owner(struct process *process, const GArray *threads, uint64_t address)
+{
+	const struct mapping *stack = threads->len > 1 ? process_mapping(process, address) : NULL;
+	uint64_t nearest = stack ? stack->end : 0;
+	pid_t owner = process->pid;
+
+	for (guint i = 0; i < threads->len; i++) {
+		const struct thread *thread = &g_array_index(threads, struct thread, i);
+
+		if (thread->stack_top > address && thread->stack_top < nearest) {
+			nearest = thread->stack_top;
+			owner = thread->tid;
+		}
+	}
+	return owner;
+}
+
+bool thread_blocked_at(const struct process *process, const struct thread *thread,
+		       struct vmtop_registers *registers, long *system_call)
+{
+	char text[256], *ip, *sp;
+
+	/* "running", or the call's number, any arguments, and the two pointers. */
+	if (!read_task_file(process, thread, "syscall", text, sizeof(text)))
+		return false;
+	ip = strrchr(text, ' ');
+	sp = ip ? memrchr(text, ' ', ip - text) : NULL;
+	if (!sp)
+		return false;
+	*system_call = strtol(text, NULL, 10);
+	registers->value[VMTOP_SP] = strtoull(sp, NULL, 16);
+	registers->value[VMTOP_IP] = strtoull(ip, NULL, 16);
+	return true;
+}

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What can be told of a thread from outside, with no right but to read its process's memory. */
+#ifndef TARGET_THREAD_H
+#define TARGET_THREAD_H
+
+#include "target/process.h"
+
+enum thread_activity {
+	THREAD_SLEEPING,
+	THREAD_WOKEN, /* it may run, but is still where it slept */
+	THREAD_PREEMPTED,
+	THREAD_RUNNING,
+};
+
+struct thread {
+	pid_t tid;
+	uint64_t stack_top; /* near the C library's thread pointer; 0 for the first thread */
+
+	/* As of thread_observe(). The times move in scheduler ticks. */
+	enum thread_activity activity;
+	uint64_t cpu_ns, queued_ns;
+	uint64_t runs, sleeps, preemptions;
+	uint64_t stopped_ns; /* for how long a preempted thread has been waiting */
+	uint64_t unaccounted_ns, observed_ns;
+};
+
+/* An array of struct thread, keeping what @known, which may be NULL, has on each. */
+GArray *threads_read(const struct process *process, const GArray *known);
+
+/* False once the thread has ended. */
+bool thread_observe(const struct process *process, struct thread *thread);
+
+/* The thread on whose stack an address lies. Fibers' stacks count as the first thread's. */
+pid_t threads_stack_owner(struct process *process, const GArray *threads, uint64_t address);
+
+/* Gives the stack and instruction pointers of a sleeping thread, and its system call or -1. */
+bool thread_blocked_at(const struct process *process, const struct thread *thread,
+		       struct vmtop_registers *registers, long *system_call);
+
+#endif
