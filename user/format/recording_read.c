@@ -186,33 +186,36 @@ static bool count(struct replay *replay, uint32_t bucket, uint64_t value, uint64
 
 static bool read_ticks(struct replay *replay, const Pb__Record *record)
 {
-	GArray *ticks = replay->profile->ticks;
+	GArray *all = replay->profile->ticks;
 	size_t size = record->n_tick_ms;
+	struct tick *ticks;
 	uint64_t ms = 0;
 
 	if (record->n_tick_buckets != size || (record->n_tick_values ?: size) != size ||
 	    (record->n_tick_objects ?: size) != size)
 		return false;
-	if (ticks->len + size > MAX_TICKS) {
-		replay->timeless = true;
-		g_array_set_size(ticks, 0);
-	}
+	if (!size)
+		return true;
+	g_array_set_size(all, all->len + size);
+	ticks = &g_array_index(all, struct tick, all->len - size);
 	for (size_t i = 0; i < size; i++) {
-		struct tick tick = {
-			.value = record->n_tick_values ? record->tick_values[i] : 1,
-			.objects = record->n_tick_objects ? record->tick_objects[i] : 0,
-		};
-
 		ms += record->tick_ms[i];
+		ticks[i].ms = ms;
+		ticks[i].value = record->n_tick_values ? record->tick_values[i] : 1;
+		ticks[i].objects = record->n_tick_objects ? record->tick_objects[i] : 0;
 		if (ms > G_MAXUINT32 ||
-		    !resolve(replay, BUCKETS, record->tick_buckets[i], &tick.bucket) ||
-		    !count(replay, tick.bucket, tick.value, tick.objects))
+		    !resolve(replay, BUCKETS, record->tick_buckets[i], &ticks[i].bucket))
 			return false;
-		tick.ms = ms;
-		replay->last_ms = MAX(replay->last_ms, tick.ms);
-		if (!replay->timeless)
-			g_array_append_val(ticks, tick);
+		replay->last_ms = MAX(replay->last_ms, ticks[i].ms);
+		/* Buckets are far apart in memory: fetch them all before counting into any. */
+		__builtin_prefetch(&profile_bucket_at(replay->profile, ticks[i].bucket)->value, 1);
 	}
+	for (size_t i = 0; i < size; i++)
+		if (!count(replay, ticks[i].bucket, ticks[i].value, ticks[i].objects))
+			return false;
+	replay->timeless |= all->len > MAX_TICKS;
+	if (replay->timeless)
+		g_array_set_size(all, 0);
 	return true;
 }
 

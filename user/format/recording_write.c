@@ -13,8 +13,13 @@
 /* A large fact that keeps changing is written less often, to cost about this much. */
 #define FACT_BYTES_PER_MS 2
 
-/* About 13 MB. Each restart costs the file another copy of the stacks in use. */
+/*
+ * From about 13 MB for one process to 40 MB for many, since each has buckets of its own.
+ * A restart costs the file, and its reader, another copy of the stacks in use.
+ */
 #define RESTART_WEIGHT 200000
+#define RESTART_WEIGHT_EACH 12500
+#define RESTART_MAX_PROCESSES 32
 
 struct count {
 	uint64_t value, objects;
@@ -409,7 +414,9 @@ bool recording_append(struct recording *recording, const struct profile *profile
 
 bool recording_wants_restart(const struct profile *profile)
 {
-	return profile_weight(profile) > RESTART_WEIGHT;
+	return profile_weight(profile) >
+	       RESTART_WEIGHT +
+		       RESTART_WEIGHT_EACH * MIN(profile->processes->len, RESTART_MAX_PROCESSES);
 }
 
 bool pprof_write(const struct profile *profile, FILE *out, GError **error)

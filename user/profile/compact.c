@@ -70,34 +70,34 @@ struct profile *profile_successor(const struct profile *profile)
 	return to;
 }
 
-struct profile *profile_copy(const struct profile *from)
+struct profile *profile_copy(const struct profile *profile)
 {
-	struct profile *to = copy_settings(from);
+	struct profile *to = copy_settings(profile);
 
 	/* Interning distinct things in order gives them the ids that they had. */
-	for (guint id = 0; id < from->functions->len; id++)
-		profile_function(to, profile_function_at(from, id));
-	for (guint id = 0; id < from->frames->len; id++)
-		profile_frame(to, profile_frame_at(from, id));
-	for (guint id = 1; id < from->stacks->len; id++)
-		profile_stack(to, profile_stack_at(from, id)->parent,
-			      profile_stack_at(from, id)->frame);
-	for (guint id = 1; id < from->zones->len; id++)
-		profile_zone(to, profile_zone_at(from, id)->parent,
-			     profile_zone_at(from, id)->name);
-	for (guint id = 1; id < from->routes->len; id++)
-		profile_route(to, profile_route_at(from, id));
-	for (guint id = 0; id < from->buckets->len; id++) {
-		const struct bucket *bucket = profile_bucket_at(from, id);
+	for (guint id = 0; id < profile->functions->len; id++)
+		profile_function(to, profile_function_at(profile, id));
+	for (guint id = 0; id < profile->frames->len; id++)
+		profile_frame(to, profile_frame_at(profile, id));
+	for (guint id = 1; id < profile->stacks->len; id++)
+		profile_stack(to, profile_stack_at(profile, id)->parent,
+			      profile_stack_at(profile, id)->frame);
+	for (guint id = 1; id < profile->zones->len; id++)
+		profile_zone(to, profile_zone_at(profile, id)->parent,
+			     profile_zone_at(profile, id)->name);
+	for (guint id = 1; id < profile->routes->len; id++)
+		profile_route(to, profile_route_at(profile, id));
+	for (guint id = 0; id < profile->buckets->len; id++) {
+		const struct bucket *bucket = profile_bucket_at(profile, id);
 
 		profile_count(to, profile_bucket(to, &bucket->labels), bucket->value,
 			      bucket->objects);
 	}
-	g_array_append_vals(to->ticks, from->ticks->data, from->ticks->len);
-	g_array_append_vals(to->gauges, from->gauges->data, from->gauges->len);
-	for_each_process(process, from)
+	g_array_append_vals(to->ticks, profile->ticks->data, profile->ticks->len);
+	g_array_append_vals(to->gauges, profile->gauges->data, profile->gauges->len);
+	for_each_process(process, profile)
 		profile_set_process(to, process);
-	copy_facts(to, from);
+	copy_facts(to, profile);
 	return to;
 }
 
