@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A table with a cursor that stays on its row, to scroll, sort, search and fold. */
+#ifndef SCREEN_LIST_H
+#define SCREEN_LIST_H
+
+#include "screen/grid.h"
+
+struct screen;
+
+struct list {
+	/* Set by the page. */
+	const char *verb; /* what Enter does, for the key bar */
+	void (*activate)(struct screen *screen, const struct row *row);
+	bool (*picked)(const struct screen *screen, const struct row *row); /* optional */
+	const char *const *columns; /* keys, or NULL for all */
+	const char *sort;	    /* a column's key; NULL keeps the table's order for good */
+	bool searched, headless, folds;
+	bool to_scale; /* as in struct row_marks */
+
+	struct table *table;
+	GPtrArray *rows; /* those not folded away or left out by the search */
+	GHashTable *folded;
+	bool reverse;
+	bool anchored; /* until it is moved, the cursor stays at the top */
+	uint64_t anchor;
+	int cursor, top;
+	bool centre; /* scroll the cursor to the middle when next drawn */
+
+	/* As last drawn. */
+	struct grid grid;
+	struct area heading, body;
+};
+
+/* Takes over @table, in place of the last. NULL only lets go of that. */
+void list_set(struct list *list, struct table *table, const char *search);
+
+/* Starts afresh, with the cursor at the top. */
+void list_forget(struct list *list);
+
+void list_draw(struct list *list, const struct screen *screen, struct area area, bool focused);
+
+/* For a page that draws the rows itself, from list->top on, in @body. */
+void list_place(struct list *list, struct area body);
+
+/* NULL if the list is empty. */
+const struct row *list_current(const struct list *list);
+void list_move_to(struct list *list, int index);
+
+/* Each says whether it had a use for the event. Call list_arrange() afterwards. */
+bool list_key(struct list *list, int key);
+bool list_sort_next(struct list *list, int direction);
+bool list_sort_at(struct list *list, int y, int x);
+void list_arrange(struct list *list, const char *search);
+
+/* Whether @name holds @search, in either case. */
+bool search_matches(const char *search, const char *name);
+
+/* Where a movement key leads from @position, among @count with @page in sight; -1 for other keys. */
+int scroll_target(int key, int position, int page, int count);
+
+#endif

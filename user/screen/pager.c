@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "screen/pager.h"
+
+#include "screen/list.h"
+
+static int last_top(const struct pager *pager)
+{
+	return MAX(pager->count - pager->area.height, 0);
+}
+
+void pager_begin(struct pager *pager, struct area area)
+{
+	pager->area = area;
+	pager->top = MIN(pager->top, last_top(pager));
+	pager->count = 0;
+}
+
+struct pen pager_line(struct pager *pager)
+{
+	struct area rest = pager->area;
+	int line = pager->count++ - pager->top;
+
+	area_cut_top(&rest, line < 0 ? rest.height : line);
+	return area_line(&rest);
+}
+
+void pager_title(struct pager *pager, const char *title)
+{
+	struct pen pen;
+	struct area line;
+
+	if (pager->count)
+		pager_line(pager);
+	pen = pager_line(pager);
+	line = pen_area(&pen);
+	area_title(&line, title, false);
+}
+
+void pager_paragraph(struct pager *pager, enum role role, const char *text)
+{
+	g_auto(GStrv) wrapped = pen_wrap(*text ? text : " ", pager->area.width - 2);
+
+	for (char **line = wrapped; *line; line++) {
+		struct pen pen = pager_line(pager);
+
+		pen_skip(&pen, 1);
+		pen_text(&pen, role, *line);
+	}
+}
+
+static void pager_table(struct pager *pager, const struct table *table)
+{
+	guint shown = table_visible_rows(table);
+	struct grid grid;
+
+	if (table->title)
+		pager_title(pager, table->title);
+	if (!table->rows->len) {
+		pager_paragraph(pager, ROLE_DIM, table->empty ?: "None.");
+		return;
+	}
+	grid_fit(&grid, table, NULL, pager->area.width);
+	grid_draw_heading(&grid, pager_line(pager), -1, false);
+	for (guint i = 0; i < shown; i++) {
+		const struct row *row = table_row(table, i);
+		int height = grid_row_height(&grid, row);
+
+		for (int line = 0; line < height; line++) {
+			struct pen pen = pager_line(pager);
+
+			if (pen_room(&pen))
+				grid_draw_row(&grid, pen, row,
+					      &(struct row_marks){ .wrap = true, .line = line });
+		}
+	}
+	if (shown < table->rows->len) {
+		struct pen pen = pager_line(pager);
+
+		pen_format(&pen, ROLE_DIM, " and %u more", table->rows->len - shown);
+	}
+}
+
+void pager_report(struct pager *pager, const struct report *report)
+{
+	bool after_table = false;
+
+	for_each_part(part, report) {
+		if (part->table) {
+			pager_table(pager, part->table);
+		} else {
+			if (after_table)
+				pager_line(pager);
+			pager_paragraph(pager, ROLE_TEXT, part->sentence);
+		}
+		after_table = part->table;
+	}
+	if (after_table && report->notes->len)
+		pager_line(pager);
+	for (guint i = 0; i < report->notes->len; i++)
+		pager_paragraph(pager, ROLE_DIM, g_ptr_array_index(report->notes, i));
+}
+
+void pager_end(struct pager *pager)
+{
+	struct area rest = pager->area, bottom = area_cut_bottom(&rest, 1);
+	struct pen first = area_line(&rest), last = area_line(&bottom);
+
+	if (pager->top)
+		pen_right(&first, ROLE_ACCENT, theme.glyphs->ascending);
+	if (pager->top < last_top(pager))
+		pen_right(&last, ROLE_ACCENT, theme.glyphs->descending);
+}
+
+bool pager_key(struct pager *pager, int key)
+{
+	int target = scroll_target(key, pager->top, pager->area.height, last_top(pager) + 1);
+
+	if (target >= 0)
+		pager->top = target;
+	return target >= 0;
+}

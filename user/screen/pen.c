@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "screen/pen.h"
+
+#include <curses.h>
+#include <math.h>
+#include <string.h>
+#include <wchar.h>
+
+struct area area_cut_top(struct area *area, int height)
+{
+	struct area strip = *area;
+
+	strip.height = CLAMP(height, 0, area->height);
+	area->y += strip.height;
+	area->height -= strip.height;
+	return strip;
+}
+
+struct area area_cut_bottom(struct area *area, int height)
+{
+	struct area strip = *area;
+
+	*area = area_cut_top(&strip, area->height - height);
+	return strip;
+}
+
+struct area area_cut_left(struct area *area, int width)
+{
+	struct area strip = *area;
+
+	strip.width = CLAMP(width, 0, area->width);
+	area->x += strip.width;
+	area->width -= strip.width;
+	return strip;
+}
+
+bool area_holds(struct area area, int y, int x)
+{
+	return y >= area.y && y < area.y + area.height && x >= area.x && x < area.x + area.width;
+}
+
+struct pen area_line(struct area *area)
+{
+	struct area line = area_cut_top(area, 1);
+
+	return (struct pen){ line.y, line.x, line.x + line.height * line.width };
+}
+
+struct pen pen_cut(struct pen *pen, int width)
+{
+	struct pen part = *pen;
+
+	pen_skip(pen, width);
+	part.end = pen->x;
+	return part;
+}
+
+struct pen pen_cut_right(struct pen *pen, int width)
+{
+	struct pen part = *pen;
+
+	*pen = pen_cut(&part, pen_room(pen) - width);
+	return part;
+}
+
+void pen_skip(struct pen *pen, int width)
+{
+	pen->x += CLAMP(width, 0, pen_room(pen));
+}
+
+/* The C library's widths are the ones that curses goes by. */
+static wchar_t showable(const char *at)
+{
+	wchar_t c = g_utf8_get_char(at);
+
+	return (c < 0x80 || theme.unicode) && wcwidth(c) >= 0 ? c : '?';
+}
+
+int pen_measure(const char *text)
+{
+	int width = 0;
+
+	for (const char *at = text; *at; at = g_utf8_next_char(at))
+		width += wcwidth(showable(at));
+	return width;
+}
+
+/* Writes whole characters, each with its combining marks, for as long as they end by @end. */
+static void put_text(struct pen *pen, const char *at, int end)
+{
+	while (*at) {
+		wchar_t cluster[CCHARW_MAX + 1] = { showable(at) };
+		int width = wcwidth(cluster[0]), length = 1;
+		cchar_t cell;
+
+		for (at = g_utf8_next_char(at); *at && !wcwidth(showable(at));
+		     at = g_utf8_next_char(at))
+			if (length < CCHARW_MAX)
+				cluster[length++] = showable(at);
+		if (pen->x + width > end)
+			return;
+		/* A mark with nothing before it would fall on someone else's text. */
+		if (width && setcchar(&cell, cluster, A_NORMAL, 0, NULL) == OK)
+			mvadd_wch(pen->y, pen->x, &cell);
+		pen->x += width;
+	}
+}
+
+void pen_text(struct pen *pen, enum role role, const char *text)
+{
+	int room = pen_room(pen);
+
+	if (!room)
+		return;
+	theme_use(role, pen->selected);
+	if (pen_measure(text) <= room) {
+		put_text(pen, text, pen->end);
+		return;
+	}
+	put_text(pen, text, pen->end - 1);
+	put_text(pen, theme.glyphs->ellipsis, pen->end);
+	put_text(pen, " ", pen->end);
+}
+
+void pen_format(struct pen *pen, enum role role, const char *format, ...)
+{
+	g_autofree char *text = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	text = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	pen_text(pen, role, text);
+}
+
+void pen_name(struct pen *pen, enum role role, const char *name)
+{
+	const char *colon = strrchr(name, ':');
+	int excess = pen_measure(name) - pen_room(pen);
+
+	if (excess > 0 && colon && pen_room(pen) > 1) {
+		pen_text(pen, role, theme.glyphs->ellipsis);
+		for (excess++; excess > 0 && name <= colon; name = g_utf8_next_char(name))
+			excess -= wcwidth(showable(name));
+	}
+	pen_text(pen, role, name);
+}
+
+void pen_right(struct pen *pen, enum role role, const char *text)
+{
+	struct pen part = pen_cut_right(pen, pen_measure(text));
+
+	pen_text(&part, role, text);
+}
+
+void pen_repeat(struct pen *pen, enum role role, const char *glyph, int count)
+{
+	theme_use(role, pen->selected);
+	for (count = MIN(count, pen_room(pen)); count > 0; count--)
+		put_text(pen, glyph, pen->end);
+}
+
+void pen_select(struct pen *pen)
+{
+	struct pen paint;
+
+	pen->selected = true;
+	paint = *pen;
+	pen_repeat(&paint, ROLE_TEXT, " ", pen_room(pen));
+}
+
+void pen_bar(struct pen *pen, const uint64_t values[SHADES], uint64_t whole)
+{
+	double cells_per_unit = whole ? (double)pen_room(pen) / whole : 0;
+	double owed[SHADES], sum = 0;
+	int cells[SHADES] = {};
+
+	for (int shade = 0; shade < SHADES; shade++)
+		sum += owed[shade] = values[shade] * cells_per_unit;
+	/* Each cell goes to the shade that is owed most, so the lengths add up to the bar's. */
+	for (int left = sum ? CLAMP(round(sum), 1, pen_room(pen)) : 0; left; left--) {
+		int most = 0;
+
+		for (int shade = 1; shade < SHADES; shade++)
+			if (owed[shade] > owed[most])
+				most = shade;
+		owed[most]--;
+		cells[most]++;
+	}
+	for (int shade = 0; shade < SHADES; shade++)
+		pen_repeat(pen, ROLE_SHADE + shade, theme_bar_cell(shade), cells[shade]);
+}
+
+void pen_level(struct pen *pen, enum role role, double fraction)
+{
+	int level = fraction > 0 ? CLAMP(lround(fraction * GLYPH_LEVELS), 1, GLYPH_LEVELS) : 0;
+
+	pen_repeat(pen, role, theme.glyphs->levels[level], 1);
+}
+
+void pen_floor(struct pen *pen)
+{
+	/* Only its colour tells this from the lowest level. */
+	pen_repeat(pen, ROLE_RULE, theme.colour ? theme.glyphs->floor : " ", 1);
+}
+
+char **pen_wrap(const char *text, int width)
+{
+	GPtrArray *wrapped = g_ptr_array_new();
+
+	while (*text) {
+		const char *at = text, *space = NULL;
+
+		for (int used = 0; *at && *at != '\n'; at = g_utf8_next_char(at)) {
+			if (*at == ' ')
+				space = at;
+			used += wcwidth(showable(at));
+			if (used > width && at > text) {
+				at = space ?: at;
+				break;
+			}
+		}
+		g_ptr_array_add(wrapped, g_strndup(text, at - text));
+		text = at + (*at == ' ' || *at == '\n');
+	}
+	g_ptr_array_add(wrapped, NULL);
+	return (char **)g_ptr_array_free(wrapped, FALSE);
+}
+
+void area_paragraph(struct area *area, enum role role, const char *text)
+{
+	g_auto(GStrv) wrapped = pen_wrap(text, area->width - 2);
+
+	for (char **line = wrapped; *line; line++) {
+		struct pen pen = area_line(area);
+
+		pen_skip(&pen, 1);
+		pen_text(&pen, role, *line);
+	}
+}
+
+int paragraph_height(const char *text, int width)
+{
+	g_auto(GStrv) wrapped = pen_wrap(text, width - 2);
+
+	return g_strv_length(wrapped);
+}
+
+void area_title(struct area *area, const char *title, bool focused)
+{
+	struct pen pen = area_line(area);
+
+	pen_skip(&pen, 1);
+	pen_text(&pen, focused ? ROLE_ACCENT : ROLE_STRONG, title);
+	pen_skip(&pen, 1);
+	pen_repeat(&pen, ROLE_RULE, theme.glyphs->rule, pen_room(&pen) - 1);
+}

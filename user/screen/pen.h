@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Drawing that cannot leave its place, whatever the text and however small the terminal. */
+#ifndef SCREEN_PEN_H
+#define SCREEN_PEN_H
+
+#include "screen/theme.h"
+
+struct area {
+	int y, x, height, width;
+};
+
+/* Each takes a strip off @area, as much of it as there is, and returns the strip. */
+struct area area_cut_top(struct area *area, int height);
+struct area area_cut_bottom(struct area *area, int height);
+struct area area_cut_left(struct area *area, int width);
+bool area_holds(struct area area, int y, int x);
+
+/* Writes along one line, from x up to end. */
+struct pen {
+	int y, x, end;
+	bool selected;
+};
+
+/* A pen for the top line of @area, which loses that line. */
+struct pen area_line(struct area *area);
+
+/* Each takes columns off @pen, and returns a pen for them. */
+struct pen pen_cut(struct pen *pen, int width);
+struct pen pen_cut_right(struct pen *pen, int width);
+
+static inline int pen_room(const struct pen *pen)
+{
+	return pen->end - pen->x;
+}
+
+static inline struct area pen_area(const struct pen *pen)
+{
+	return (struct area){ pen->y, pen->x, 1, pen_room(pen) };
+}
+
+/* In columns. */
+int pen_measure(const char *text);
+
+/* Text is clean UTF-8. What does not fit ends in an ellipsis. */
+void pen_text(struct pen *pen, enum role role, const char *text);
+void pen_format(struct pen *pen, enum role role, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* As pen_text(), but it is the start of "path/file.lua:name" that gives way. */
+void pen_name(struct pen *pen, enum role role, const char *name);
+
+/* At the right end of the pen's room, which shrinks by as much. */
+void pen_right(struct pen *pen, enum role role, const char *text);
+
+void pen_repeat(struct pen *pen, enum role role, const char *glyph, int count);
+void pen_skip(struct pen *pen, int width);
+
+/* Paints the pen's room as a selected row, for what follows to be written on. */
+void pen_select(struct pen *pen);
+
+/* A bar across the pen's room, with a stretch for each shade; full when they add up to @whole. */
+void pen_bar(struct pen *pen, const uint64_t values[SHADES], uint64_t whole);
+
+/* One cell filled from below to @fraction of its height, if only a little. */
+void pen_level(struct pen *pen, enum role role, double fraction);
+/* The cell that stands for nothing at all. */
+void pen_floor(struct pen *pen);
+
+/* Breaks @text into lines at spaces. The caller frees them with g_strfreev(). */
+char **pen_wrap(const char *text, int width);
+
+/* Writes @text, wrapped, at the top of @area, which loses those lines. */
+void area_paragraph(struct area *area, enum role role, const char *text);
+int paragraph_height(const char *text, int width);
+
+/* Takes the top line of @area for a title and a rule. */
+void area_title(struct area *area, const char *title, bool focused);
+
+#endif

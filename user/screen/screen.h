@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The screen shows one page at a time between a header and a bar of keys. A page computes its
+ * tables when the figures change, and only draws them when a key moves a cursor.
+ */
+#ifndef SCREEN_SCREEN_H
+#define SCREEN_SCREEN_H
+
+#include "screen/list.h"
+#include "screen/pager.h"
+#include "screen/vitals.h"
+
+#define PAGE_MAX_LISTS 3
+#define KEY_ESCAPE 27
+#define KEY_RETURN '\r'
+
+/* Any member may be left out. Without draw(), the page is its one list. */
+struct page {
+	const char *tab;
+	const char *view; /* the registered view that it draws, if any */
+	bool (*offered)(const struct screen *screen);
+	const char *absent; /* why it is not offered */
+	bool needs_samples; /* with none, the screen says why in its place */
+	bool searched;	    /* it has a use of its own for the filter text */
+
+	void (*update)(struct screen *screen);
+	void (*release)(void); /* frees what update() made, the lists' tables aside */
+	void (*draw)(struct screen *screen, struct area area);
+
+	/* These come before the screen's own keys, and say whether they had a use for the event. */
+	bool (*key)(struct screen *screen, int key);
+	bool (*click)(struct screen *screen, int y, int x);
+	const char *verb; /* what Enter does, if no list says */
+
+	struct list *lists[PAGE_MAX_LISTS + 1]; /* in Tab's order */
+	int focus;
+	bool zoomed; /* Esc has somewhere to go back to within the page */
+	struct pager *pager;
+};
+
+extern struct page overview_page, tree_page, flame_page, heap_page, processes_page, jit_page,
+	routes_page, stalls_page, menu_page, function_page, output_page, help_page;
+
+/* The pages that the keys 1 to 9 lead to. */
+#define TAB_COUNT 9
+extern struct page *const tabs[TAB_COUNT];
+
+/* What the user has narrowed the figures to. */
+struct picks {
+	unsigned int states;
+	uint64_t zone; /* its row */
+	char *zone_name;
+	char *route;
+	uint32_t pid;
+};
+
+void picks_clear(struct picks *picks);
+
+struct screen {
+	struct watch *watch;
+	struct profile *paused;	       /* a copy, shown while sampling goes on */
+	const struct profile *profile; /* the one shown */
+	uint32_t timed_from_ms;	       /* as in struct watch, for that one */
+	uint32_t back_ms;	       /* how far the window has been moved into the past */
+	struct picks picks;
+	const struct selection *selection;
+	GPtrArray *selections;
+	struct vitals vitals;
+
+	struct page *tab;  /* lit in the header */
+	struct page *page; /* the tab, or a page opened over it */
+	GString *search;
+	bool typing;
+	char *message; /* shown until the next key */
+	GArray *buttons;
+	guint timer;
+	bool stale, done;
+};
+
+/* Returns when the user quits. Fails if the session ends without having found a VM. */
+bool screen_run(struct watch *watch, GError **error);
+
+void screen_show_tab(struct screen *screen, struct page *tab);
+/* Opens @page over the tab, to which Esc returns. */
+void screen_show(struct screen *screen, struct page *page);
+void screen_say(struct screen *screen, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Frees all that was computed from the profile, which is done again before the next drawing. */
+void screen_release(struct screen *screen);
+
+/* For update(): selections that last until the next release, and a list's table. */
+const struct selection *screen_select(struct screen *screen, const struct filter *filter);
+void screen_fill(struct screen *screen, struct list *list, struct table *table);
+
+/* What is selected, in every state, over the last @length_ms for which there are times. */
+const struct selection *screen_history(struct screen *screen, uint32_t length_ms);
+
+/* Such as "state N, zone physics", or ""; and why there are no samples. The caller frees both. */
+char *screen_narrowing(const struct screen *screen);
+char *screen_why_empty(const struct screen *screen);
+
+static inline struct list *focused_list(const struct screen *screen)
+{
+	return screen->page->lists[screen->page->focus];
+}
+
+static inline void screen_draw_list(struct screen *screen, struct list *list, struct area area)
+{
+	list_draw(list, screen, area, list == focused_list(screen));
+}
+
+static inline bool page_offered(const struct screen *screen, const struct page *page)
+{
+	return !page->offered || page->offered(screen);
+}
+
+/* Opens the page of a function in the profile shown, or of the one that is a row's subject. */
+void function_open(struct screen *screen, uint32_t function);
+void function_open_row(struct screen *screen, const struct row *row);
+
+/* The flame graph's binding for that. */
+void flame_open_function(struct screen *screen, int key);
+const char *flame_function_label(const struct screen *screen);
+
+#endif

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "screen/terminal.h"
+
+#include <curses.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <term.h>
+#include <termios.h>
+#include <unistd.h>
+
+#define ESCAPE_DELAY_MS 25
+#define MOUSE_OFF "\033[?1006;1000l"
+
+/* The main loop sees to SIGINT, SIGTERM and SIGHUP, and curses to SIGTSTP. */
+static const int fatal_signals[] = { SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,  SIGFPE, SIGSEGV,
+				     SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGXFSZ, SIGSYS };
+
+static struct {
+	SCREEN *curses;
+	FILE *keys;
+	struct termios modes;
+	GString *farewell; /* what endwin() would send, made ready for a signal handler */
+	struct sigaction earlier[NSIG];
+} terminal;
+
+/* Standard input may be a recording on its way in. */
+static FILE *keyboard(void)
+{
+	if (!terminal.keys)
+		terminal.keys = isatty(STDIN_FILENO) ? stdin : fopen("/dev/tty", "re");
+	return terminal.keys;
+}
+
+bool terminal_present(void)
+{
+	return isatty(STDOUT_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") && keyboard();
+}
+
+bool terminal_check(GError **error)
+{
+	int found;
+	bool usable = setupterm(NULL, STDOUT_FILENO, &found) == OK;
+
+	if (usable) {
+		usable = cursor_address;
+		del_curterm(cur_term);
+	}
+	return usable ||
+	       fail(error,
+		    "cannot draw on a terminal of type '%s': set TERM=xterm-256color, or use -b for plain text",
+		    g_getenv("TERM") ?: "");
+}
+
+static void restore_and_die(int signal)
+{
+	ssize_t written G_GNUC_UNUSED =
+		write(STDOUT_FILENO, terminal.farewell->str, terminal.farewell->len);
+
+	tcsetattr(STDOUT_FILENO, TCSANOW, &terminal.modes);
+	sigaction(signal, &terminal.earlier[signal], NULL);
+	raise(signal);
+}
+
+static int add_to_farewell(int byte)
+{
+	g_string_append_c(terminal.farewell, byte);
+	return byte;
+}
+
+static void guard_against_crashes(void)
+{
+	const char *steps[] = { key_mouse ? MOUSE_OFF : NULL, exit_attribute_mode, cursor_normal,
+				keypad_local, exit_ca_mode };
+	struct sigaction action = { .sa_handler = restore_and_die };
+
+	terminal.farewell = g_string_new(NULL);
+	for (size_t i = 0; i < G_N_ELEMENTS(steps); i++)
+		if (steps[i])
+			tputs(steps[i], 1, add_to_farewell);
+	for (size_t i = 0; i < G_N_ELEMENTS(fatal_signals); i++) {
+		struct sigaction *earlier = &terminal.earlier[fatal_signals[i]];
+
+		sigaction(fatal_signals[i], NULL, earlier);
+		if (earlier->sa_handler != SIG_IGN)
+			sigaction(fatal_signals[i], &action, NULL);
+	}
+}
+
+/* The terminal may have been resized while vmtop was stopped. */
+static void on_continue(int signal)
+{
+	kill(getpid(), SIGWINCH);
+}
+
+int terminal_open(void)
+{
+	tcgetattr(STDOUT_FILENO, &terminal.modes);
+	terminal.curses = newterm(NULL, stdout, keyboard());
+	guard_against_crashes();
+	signal(SIGCONT, on_continue);
+	cbreak();
+	noecho();
+	nonl();
+	curs_set(0);
+	keypad(stdscr, TRUE);
+	nodelay(stdscr, TRUE);
+	set_escdelay(ESCAPE_DELAY_MS);
+	/* Presses only: telling clicks apart would have curses wait, and sampling with it. */
+	mouseinterval(0);
+	mousemask(BUTTON1_PRESSED | BUTTON1_RELEASED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
+	return fileno(keyboard());
+}
+
+void terminal_close(void)
+{
+	/* Without a second screen the figures stay, and the prompt takes the bar's place. */
+	move(LINES - 1, 0);
+	clrtoeol();
+	refresh();
+	endwin();
+	signal(SIGCONT, SIG_DFL);
+	for (size_t i = 0; i < G_N_ELEMENTS(fatal_signals); i++)
+		sigaction(fatal_signals[i], &terminal.earlier[fatal_signals[i]], NULL);
+	delscreen(terminal.curses);
+	g_string_free(terminal.farewell, TRUE);
+	/* After a hang-up the last writes fail, which is no failure of the run. */
+	clearerr(stdout);
+}
+
+void terminal_resized(void)
+{
+	struct winsize size;
+
+	if (!ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_row && size.ws_col)
+		resizeterm(size.ws_row, size.ws_col);
+	clearok(curscr, TRUE);
+}

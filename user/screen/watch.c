@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "screen/watch.h"
+
+#include "format/format.h"
+#include "profile/compact.h"
+#include "profile/text.h"
+#include "target/source.h"
+
+/* Beyond the window, times are kept for the history strips while they fit in these. */
+#define MAX_TICKS 100000
+#define MAX_GAUGES 50000
+
+/* A recording that was saved from the screen may have times for only its last part. */
+static uint32_t first_timed_ms(const struct profile *profile)
+{
+	uint64_t untimed = 0;
+
+	for (guint i = 0; i < profile->buckets->len; i++)
+		untimed += profile_bucket_at(profile, i)->value;
+	for (guint i = 0; i < profile->ticks->len; i++)
+		untimed -= g_array_index(profile->ticks, struct tick, i).value;
+	if (!untimed)
+		return 0;
+	return profile->ticks->len ? g_array_index(profile->ticks, struct tick, 0).ms :
+				     profile->duration_ms;
+}
+
+bool watch_open(struct watch *watch, const char *path, GError **error)
+{
+	g_autofree char *base = g_path_get_basename(path);
+
+	watch->name = text_clean(g_str_equal(path, "-") ? "standard input" : base, TEXT_NAME_MAX);
+	watch->profile = profile_read(path, error);
+	if (!watch->profile)
+		return false;
+	watch->timed_from_ms = first_timed_ms(watch->profile);
+	if (!watch->profile->ticks->len)
+		watch->totals = true;
+	return filter_check(&watch->filter, watch->profile, error);
+}
+
+static char *target_name(const struct target_options *target)
+{
+	g_autofree char *name = NULL;
+
+	if (target->command)
+		name = g_path_get_basename(target->command[0]);
+	else if (target->pids)
+		name = g_strdup_printf("process %d", g_array_index(target->pids, pid_t, 0));
+	else
+		name = g_strdup(target->name ?: "all processes");
+	return text_clean(name, TEXT_NAME_MAX);
+}
+
+static gboolean start_feeding(void *data)
+{
+	struct watch *watch = data;
+
+	watch->start_timer = 0;
+	if (watch_running(watch))
+		session_feed(watch->session, watch->profile);
+	return G_SOURCE_REMOVE;
+}
+
+bool watch_start(struct watch *watch, struct session_options *options, GError **error)
+{
+	struct filter *filter = &watch->filter;
+	double to = filter->to_ms / 1000.0;
+
+	/* Times are not kept for ever, so --from and --to say when to count at all. */
+	if (to && (!options->duration || to < options->duration))
+		options->duration = to;
+	watch->name = target_name(&options->target);
+	watch->launched = options->target.command;
+	watch->profile = profile_new();
+	watch->session = session_start(options, error);
+	if (!watch->session)
+		return false;
+	if (filter->from_ms)
+		watch->start_timer = g_timeout_add(filter->from_ms, start_feeding, watch);
+	else
+		start_feeding(watch);
+	filter->from_ms = filter->to_ms = 0;
+	return true;
+}
+
+void watch_close(struct watch *watch)
+{
+	g_clear_handle_id(&watch->start_timer, g_source_remove);
+	if (watch->session)
+		source_forget(watch->profile);
+	g_clear_pointer(&watch->session, session_free);
+	g_clear_pointer(&watch->profile, profile_free);
+	g_clear_pointer(&watch->name, g_free);
+}
+
+bool watch_running(const struct watch *watch)
+{
+	return watch->session && session_end(watch->session) == SESSION_RUNNING;
+}
+
+static void replace_profile(struct watch *watch, struct profile *profile)
+{
+	session_unfeed(watch->session, watch->profile);
+	source_forget(watch->profile);
+	profile_free(watch->profile);
+	watch->profile = profile;
+	session_feed(watch->session, profile);
+}
+
+/* Ticks and gauges both begin with their time. */
+static uint32_t time_at(GArray *items, guint index)
+{
+	return *(uint32_t *)(items->data + (size_t)index * g_array_get_element_size(items));
+}
+
+static uint32_t oldest_that_fits(GArray *items, guint limit)
+{
+	return items->len > limit ? time_at(items, items->len - limit) : 0;
+}
+
+/* The time from which ticks and gauges are worth keeping. */
+static uint32_t keep_from_ms(const struct watch *watch)
+{
+	const struct profile *profile = watch->profile;
+	uint32_t now = profile->duration_ms, from = now - MIN(now, MAX_WINDOW_MS);
+	uint32_t ticks_fit = oldest_that_fits(profile->ticks, MAX_TICKS);
+	uint32_t gauges_fit = oldest_that_fits(profile->gauges, MAX_GAUGES);
+
+	from = MAX(from, MAX(ticks_fit, gauges_fit));
+	from = MIN(from, now - MIN(now, watch->window_ms));
+	return MAX(from, watch->timed_from_ms);
+}
+
+void watch_refresh(struct watch *watch)
+{
+	uint32_t from_ms;
+
+	if (watch->start_timer || !watch->session)
+		return;
+	if (watch_running(watch)) {
+		session_sync(watch->session);
+		from_ms = keep_from_ms(watch);
+		if (profile_wants_compacting(watch->profile, from_ms)) {
+			replace_profile(watch, profile_compact(watch->profile, from_ms));
+			watch->timed_from_ms = from_ms;
+		}
+	}
+	source_follow(watch->profile);
+}
+
+void watch_reset(struct watch *watch)
+{
+	if (!watch_running(watch) || watch->start_timer)
+		return;
+	replace_profile(watch, profile_new());
+	watch->timed_from_ms = 0;
+	watch_refresh(watch);
+}
+
+struct filter watch_window(const struct watch *watch, const struct profile *profile,
+			   uint32_t timed_from_ms, uint32_t length_ms, uint32_t back_ms)
+{
+	struct filter filter = watch->filter;
+	uint32_t end = MIN(filter.to_ms ?: UINT32_MAX, profile->duration_ms);
+
+	filter.from_ms = MAX(filter.from_ms, timed_from_ms);
+	if (back_ms) {
+		end -= MIN(back_ms, end - 1);
+		filter.to_ms = end;
+	}
+	filter.last_ms = length_ms;
+	return filter;
+}

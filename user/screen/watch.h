@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the screen and its plain-text twin look at: a recording, or a live profile of bounded size. */
+#ifndef SCREEN_WATCH_H
+#define SCREEN_WATCH_H
+
+#include "error.h"
+#include "profile/filter.h"
+#include "session/session.h"
+
+#define DEFAULT_WINDOW_MS 10000
+#define MAX_WINDOW_MS 600000
+
+struct watch {
+	/* Set by the owner. */
+	struct filter filter;
+	const char *source_dir;
+	uint32_t delay_ms;
+	uint32_t window_ms;
+	bool totals; /* in place of the window */
+
+	char *name;		 /* of the file, or of the target as it was asked for */
+	struct session *session; /* NULL for a recording */
+	bool launched;
+	struct profile *profile;
+	uint32_t timed_from_ms; /* earlier samples count in totals, but their times are gone */
+	guint start_timer;
+};
+
+bool watch_open(struct watch *watch, const char *path, GError **error);
+bool watch_start(struct watch *watch, struct session_options *options, GError **error);
+void watch_close(struct watch *watch);
+
+/* Whether samples are still coming. */
+bool watch_running(const struct watch *watch);
+
+/* Both may replace the profile: let go of every selection of it first. */
+void watch_refresh(struct watch *watch);
+void watch_reset(struct watch *watch);
+
+/* The owner's filter, cut to the @length_ms that end @back_ms before @profile does. */
+struct filter watch_window(const struct watch *watch, const struct profile *profile,
+			   uint32_t timed_from_ms, uint32_t length_ms, uint32_t back_ms);
+
+#endif
