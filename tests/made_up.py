@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Writes a recording of made-up samples, so that a test knows every figure on the screen."""
+import gzip
+from collections import namedtuple
+
+STATES = ("N", "I", "C", "G", "J", "host")
+UNITS = ("samples", "bytes", "calls")
+WAITING = 2
+
+# `frames` are (name, file, first line, line being run), outermost first; `times` are in ms.
+Samples = namedtuple("Samples", "times state frames zones pid route flags value",
+                     defaults=((), 100, "", 0, 1))
+
+
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def field(number, value):
+    if isinstance(value, int):
+        return varint(number << 3) + varint(value)
+    if isinstance(value, list):
+        value = b"".join(map(varint, value))
+    if isinstance(value, str):
+        value = value.encode()
+    return varint(number << 3 | 2) + varint(len(value)) + value
+
+
+def message(*values):
+    """Fields numbered from 1."""
+    return b"".join(field(number, value) for number, value in enumerate(values, 1))
+
+
+def intern(table, key, first=0):
+    return table.setdefault(key, len(table) + first)
+
+
+def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit="samples",
+          wall=False):
+    """`heap(ms)` gives each process's heap size."""
+    functions, frames, stacks, zones, routes, buckets = ({} for _ in range(6))
+    ticks, gauges = [], []
+    for each in samples:
+        stack = zone = 0
+        for *function, line in each.frames:
+            frame = intern(frames, (intern(functions, tuple(function)), line, 0))
+            stack = intern(stacks, (stack, frame), 1)
+        for name in each.zones:
+            zone = intern(zones, (zone, name), 1)
+        route = intern(routes, each.route, 1) if each.route else 0
+        bucket = intern(buckets, (stack, zone, route, each.pid, each.pid, 0,
+                                  STATES.index(each.state), 0, each.flags))
+        ticks += [(ms, bucket, each.value) for ms in each.times]
+    ticks.sort()
+    for ms in range(250, seconds * 1000 + 1, 250) if heap else ():
+        for pid, _ in processes:
+            gauges += [ms, pid, 0, heap(ms), ms, pid, 1, 100]
+
+    times = [0] + [tick[0] for tick in ticks]
+    record = [
+        field(1, 1),
+        field(3, message(UNITS.index(unit), "bpf", 100, 10**7, 0, seconds * 1000, 0, int(wall))),
+        *(field(4, message(number, name, file, line, 0 if file else 1))
+          for (name, file, line), number in functions.items()),
+        field(5, [number for frame in frames for number in frame]),
+        field(6, [number for (parent, frame), own in stacks.items()
+                  for number in (own - parent, frame)]),
+        *(field(7, message(*zone)) for zone in zones),
+        *(field(8, route) for route in routes),
+        field(9, [number for bucket in buckets for number in bucket]),
+        field(10, [2 * (after - before) for before, after in zip(times, times[1:])]),
+        field(11, [tick[1] for tick in ticks]),
+        field(12, [tick[2] for tick in ticks]),
+        field(15, gauges),
+        *(field(16, message(pid, command, "luajit", "LuaJIT 2.1, GC64", "", 1))
+          for pid, command in processes),
+        field(18, 1),
+    ]
+    path.write_bytes(gzip.compress(field(1000, b"".join(record))))
+    return path

@@ -1,0 +1,153 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The screen and -b over running processes."""
+import os
+import re
+import signal
+
+import pytest
+
+from harness import VMTOP, children, lua_command, program, report, run, vmtop
+
+pytest_plugins = ["tmux_terminal"]
+
+FAST = ("-d", "0.1", "-F", "997")
+HUNDREDS = r"Samples (\d{3}|\d+,\d{3}) "
+MOSTLY = r" +(8[5-9]|9\d|100)\.\d%"
+
+
+def samples(text):
+    return int(re.search(r"Samples ([\d,]+)", text)[1].replace(",", ""))
+
+
+def lua(code):
+    return (program("luajit"), "-e", code)
+
+
+def test_states_zones_and_source(terminal, workload, backend):
+    target = workload("zones.lua", 100)
+    terminal.start(*FAST, "--backend", backend, "-p", target.pid)
+    terminal.expect(rf"luajit {target.pid} · {backend} 997 Hz · LuaJIT 2\.1", r"CPU \d+%",
+                    r"Heap [\d.]+ [KM]iB", HUNDREDS, "Compiled" + MOSTLY, r"last [\d.]+ s",
+                    r"▾ ai\n.* pathfinding", "physics", MOSTLY + ".*zones.lua:burn")
+    terminal.press("Enter").expect("Callers", r"\d +for i = 1, n do x =")
+    terminal.quit()
+    assert target.poll() is None
+
+
+def test_pause_save_and_reset(terminal, workload, tmp_path):
+    terminal.start(*FAST, "--window", "0", "-p", workload("zones.lua", 100).pid).expect(HUNDREDS)
+    paused = samples(terminal.press("p").expect("PAUSED"))
+    terminal.press("2").expect("▾.*zones.lua")
+    assert samples(terminal.press("w").expect(r"Saved as vmtop-\d+-\d+\.pb\.gz")) == paused
+    assert report("-i", *tmp_path.glob("vmtop-*.pb.gz"))["samples"] == paused
+    terminal.press("p").until(lambda text: samples(text) > paused + 500, "more samples")
+    terminal.press("r").until(lambda text: samples(text) < paused + 500, "fewer samples")
+    terminal.expect(HUNDREDS, r"luajit \d+", "zones.lua:burn")
+
+
+def test_a_failed_save_says_why(terminal, workload):
+    terminal.start(*FAST, "-p", workload("zones.lua", 100).pid, prefix=("env", "-C", "/proc"))
+    terminal.expect("zones.lua:burn")
+    terminal.press("w").expect("Not saved: .*vmtop-")
+
+
+def test_the_window_slides_and_totals_stay(terminal, workload):
+    target = workload("states.lua", "I", 100)
+    terminal.start(*FAST, "--window", "0.5", "-p", target.pid).expect("Interpreted" + MOSTLY)
+    target.send_signal(signal.SIGSTOP)
+    terminal.expect("Idle: no samples", "--wall", "Samples 0 ")
+    terminal.press("t").expect("totals", "Interpreted" + MOSTLY, "states.lua:arithmetic")
+
+
+def test_the_last_figures_stay_up(terminal, workload):
+    target = workload("callers.lua", 100)
+    terminal.start(*FAST, "-p", target.pid).expect("callers.lua:checksum")
+    target.kill()
+    target.wait()
+    terminal.expect("ENDED", "callers.lua:checksum", without=["Pause"])
+    terminal.press("2").expect("callers.lua:encode")
+    terminal.quit()
+
+
+def test_a_launched_commands_output_has_its_own_page(terminal):
+    terminal.start(*FAST, "--", *lua(
+        r'print("\27[31mgree" .. "ting\27[0m") io.stdout:flush() while true do end'))
+    terminal.expect(HUNDREDS, without=["greeting"])
+    command, = children(terminal.pid)
+    terminal.press("o").expect("Output of luajit", "^ greeting$")
+    assert "greeting" not in terminal.quit()
+    terminal.expect_ended(command)
+
+
+def test_a_failing_command_shows_why(terminal):
+    terminal.start(*FAST, "--", *lua(
+        'while os.clock() < 0.5 do end io.stderr:write("out of cheese\\n") os.exit(7)'))
+    terminal.expect("FAILED 7", "luajit failed with status 7", "out of cheese")
+    terminal.press("Back").expect("Functions")
+    assert "out of cheese" in terminal.quit(status=7)
+
+
+@pytest.mark.parametrize("delay", [0, 0.6], ids=["at once", "once open"])
+def test_a_command_with_no_vm_is_an_error(terminal, delay):
+    terminal.start("--", "sh", "-c", f"echo last words; sleep {delay}")
+    text = terminal.expect_restored("exit status 1$")
+    assert text.startswith("last words\nvmtop: ") and "VM" in text
+
+
+def test_a_process_with_no_vm_is_an_error(terminal, spawn):
+    target = spawn("sleep", 100)
+    text = terminal.start("-p", target.pid).expect_restored("exit status 1$")
+    assert text.startswith("vmtop: no ") and f"process {target.pid}" in text
+
+
+def test_a_hang_up_ends_a_launched_command(terminal):
+    terminal.start(*FAST, "--", *lua_command("zones.lua", 100)).expect("physics")
+    command, = children(terminal.pid)
+    terminal.hang_up()
+    terminal.expect_ended()
+    terminal.expect_ended(command)
+
+
+def test_with_no_target_it_follows_every_vm(terminal, workload, spawn, pid_namespace):
+    terminal.start(*FAST, prefix=pid_namespace).expect("No VM yet")
+    for state in "NI":
+        spawn(*pid_namespace, *lua_command("states.lua", state, 100))
+    terminal.expect("luajit, 2 processes")
+    terminal.press("5").expect(r"^ +\d+ +luajit +[1-9]\d\.\d%.*\n +\d+ +luajit +[1-9]\d\.\d%")
+    terminal.press("Enter").expect(r"Only pid \d+", r"(Compiled|Interpreted)" + MOSTLY)
+    terminal.quit()
+
+
+def test_batch_prints_count_frames(workload):
+    target = workload("zones.lua", 100)
+    text = vmtop("-b", "-n", "3", "-d", "0.2", "--window", "0", "-p", target.pid).stdout
+    frames = re.split(r"^(?=vmtop \d)", text, flags=re.M)[1:]
+    assert len(frames) == 3 and "\033" not in text
+    assert samples(frames[0]) < samples(frames[2])
+    assert f"luajit {target.pid}" in frames[2] and "zones.lua:burn" in frames[2]
+
+
+def test_batch_ends_with_the_command_and_has_its_status():
+    result = vmtop("-d", "60", "--", *lua('while os.clock() < 0.3 do end print("bye") os.exit(5)'),
+                   status=5)
+    assert result.stdout.count("vmtop 0:0") == 1 and samples(result.stdout) > 20
+    assert "bye" in result.stderr and "bye" not in result.stdout
+
+
+def test_batch_counts_only_from_and_to(workload):
+    target = workload("zones.lua", 100)
+    text = vmtop("-d", "60", "--wall", "--from", "1", "--to", "1.3", "-p", target.pid).stdout
+    assert 0 < samples(text) < 199
+
+
+def test_batch_prints_a_last_frame_when_interrupted(workload, spawn):
+    top = spawn(VMTOP, "-d", "0.1", "-p", workload("zones.lua", 100).pid)
+    assert top.stdout.readline().startswith("vmtop ")
+    os.kill(top.pid, signal.SIGINT)
+    assert "\nvmtop " in top.communicate()[0] and top.returncode == 0
+
+
+def test_batch_stops_quietly_at_a_closed_pipe():
+    result = run("bash", "-o", "pipefail", "-c", '"$@" | head -1', "bash", VMTOP, "-d", "0.1", "--",
+                 *lua("while true do end"))
+    assert result.stdout.startswith("vmtop ") and not result.stderr
