@@ -1,0 +1,178 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""vmtop serve, under real scrapers and bad clients, on loopback."""
+import contextlib
+import http.client
+import json
+import re
+import select
+import signal
+import socket
+import subprocess
+import urllib.parse
+
+import pytest
+
+from harness import (ROOT, UNPRIVILEGED, VMTOP, free_port, listening, program, report, run, vmtop,
+                     wait_for)
+
+UNIT = ROOT / "scripts/vmtop.service"
+GC_SHARE = ('sum(rate(vmtop_cpu_seconds_total{state="G"}[1m]))'
+            " / sum(rate(vmtop_cpu_seconds_total[1m]))")
+
+
+def ask(port, path, method="GET"):
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=100)
+    connection.request(method, path)
+    return connection
+
+
+def answer(connection):
+    with contextlib.closing(connection):
+        response = connection.getresponse()
+        return response.status, response.read()
+
+
+def get(port, path, method="GET"):
+    return answer(ask(port, path, method))
+
+
+def metric(server, pattern):
+    """The sum of the series that match."""
+    lines = get(server.port, "/metrics")[1].decode().splitlines()
+    return sum(float(line.rsplit(" ", 1)[1]) for line in lines if re.match(pattern, line))
+
+
+@pytest.fixture
+def serve(spawn):
+    """Each server must also stop cleanly."""
+    servers = []
+
+    def start(*arguments, prefix=()):
+        server = spawn(*prefix, VMTOP, "serve", "--listen", 0, *arguments, stderr=subprocess.PIPE)
+        line = server.stderr.readline()
+        assert line.startswith("vmtop: serving on http://127.0.0.1:"), line
+        server.port = int(line.rsplit(":", 1)[1])
+        servers.append(server)
+        return server
+
+    yield start
+    for server in servers:
+        server.terminate()
+        assert server.wait(60) == 0, server.stderr.read()
+
+
+@pytest.mark.once
+def test_prometheus_answers_a_query_for_the_gc_share(serve, workload, spawn, tmp_path):
+    server, port = serve("-p", workload("states.lua", "G", 100).pid), free_port()
+    (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [{
+        "job_name": "vmtop", "scrape_interval": "500ms",
+        "static_configs": [{"targets": [f"127.0.0.1:{server.port}"]}]}]}))
+    spawn(program("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=data",
+          f"--web.listen-address=127.0.0.1:{port}", "--log.level=error", cwd=tmp_path)
+    wait_for(lambda: listening(port) and get(port, "/-/ready")[0] == 200)
+
+    def query(expression):
+        body = get(port, "/api/v1/query?" + urllib.parse.urlencode({"query": expression}))[1]
+        return sum(float(series["value"][1]) for series in json.loads(body)["data"]["result"])
+
+    wait_for(lambda: query("increase(vmtop_samples_total[1m])") > 100)
+    assert 0.9 < query(GC_SHARE) <= 1
+    assert query("vmtop_heap_bytes") > 10e6
+    run(program("promtool"), "check", "metrics", input=get(server.port, "/metrics")[1].decode())
+
+    # Prometheus is a Go program, so it also gives a real pprof file from another tool.
+    heap = tmp_path / "allocs.pb.gz"
+    heap.write_bytes(get(port, "/debug/pprof/allocs")[1])
+    top = run(program("pprof"), "-top", "-unit=B", heap).stdout
+    assert report("-i", heap)["samples"] == int(re.search(r"of (\d+)B total", top)[1])
+
+
+def test_counters_by_group_survive_a_reload(serve, nginx, tmp_path):
+    handler = tmp_path / "plugins/auth/handler.lua"
+    handler.parent.mkdir(parents=True)
+    handler.write_text("local x = 0 for i = 1, 1e6 do x = (x + i) % 7 end ngx.say(x)")
+    web = nginx(f"location / {{ content_by_lua_file {handler}; }}")
+    server = serve("-p", web.pid, "--group", "plugins/([^/]+)")
+    auth = r'vmtop_zone_cpu_seconds_total\{command="nginx",zone="auth"'
+    web.load(connections=1)
+    wait_for(lambda: metric(server, auth) > 0.2)
+    [old], readings = web.workers(), [metric(server, auth)]
+    web.master.send_signal(signal.SIGHUP)
+    wait_for(lambda: old not in web.workers())
+    web.load(connections=1)
+    wait_for(lambda: readings.append(metric(server, auth)) or readings[-1] > readings[0] + 1.5)
+    assert readings == sorted(readings)
+    (tmp_path / "scraped").write_bytes(get(server.port, "/debug/pprof/profile?seconds=0.5")[1])
+    assert report("-i", tmp_path / "scraped")["zones"]["auth"] > 0
+
+
+def test_a_scraped_profile_covers_its_own_seconds_of_the_servers_target(serve, workload, tmp_path):
+    target, other = workload("zones.lua", 100), workload("states.lua", "I", 0.3)
+    server = serve("-p", target.pid)
+    wait_for(lambda: metric(server, "vmtop_samples_total") > 100)
+    status, body = get(server.port, f"/debug/pprof/profile?seconds=0.5&pid={other.pid}")
+    (tmp_path / "scraped").write_bytes(body)
+    result = report("-i", tmp_path / "scraped")
+    assert status == 200 and [row["pid"] for row in result["processes"]] == [target.pid]
+    assert result["duration"] >= 0.49 and 0 < result["samples"] < 199 * result["duration"] + 10
+    assert "zones.lua:burn" in run(program("pprof"), "-top", tmp_path / "scraped").stdout
+
+
+def test_bad_and_slow_clients_do_not_stall_sampling(serve, workload, tmp_path):
+    server = serve("-p", workload("states.lua", "N", 100).pid)
+    assert get(server.port, "/debug/pprof/heap")[0] == 404
+    assert get(server.port, "/metrics", "POST")[0] == 405
+    for seconds in ("", "0", "-1", "301", "nan", "1s"):
+        assert get(server.port, f"/debug/pprof/profile?seconds={seconds}")[0] == 400
+    with contextlib.ExitStack() as stack:
+        for _ in range(50):
+            slow = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            slow.sendall(b"GET /metr")
+        waiting = [ask(server.port, "/debug/pprof/profile?seconds=300") for _ in range(5)]
+        [ready], _, _ = select.select([client.sock for client in waiting], [], [], 100)
+        [refused] = [client for client in waiting if client.sock is ready]
+        assert answer(refused)[0] == 503
+        before = metric(server, "vmtop_samples_total")
+        wait_for(lambda: metric(server, "vmtop_samples_total") > before + 100)
+        assert metric(server, "vmtop_lost_samples_total") == 0
+        server.terminate()
+        for client in set(waiting) - {refused}:
+            (tmp_path / "cut short").write_bytes(answer(client)[1])
+            assert report("-i", tmp_path / "cut short")["samples"] > 0
+        assert server.wait(60) == 0
+
+
+def test_with_no_target_it_waits_for_any_vm(pid_namespace, spawn):
+    # nsenter does not pass a signal on, so this server ends with its namespace.
+    server = spawn(*pid_namespace, VMTOP, "serve", "--listen", 0, stderr=subprocess.PIPE)
+    server.port = int(server.stderr.readline().rsplit(":", 1)[1])
+    assert metric(server, "vmtop_info") == 1 and metric(server, "vmtop_processes") == 0
+    spawn(*pid_namespace, program("luajit"), "-e", "while true do end")
+    wait_for(lambda: metric(server, r'vmtop_cpu_seconds_total\{command="luajit"') > 0)
+
+
+def test_an_address_that_cannot_be_used():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = vmtop("serve", "--listen", f":{taken.getsockname()[1]}", "--", "true", status=1)
+    assert "Address already in use" in result.stderr
+    for address in ("127.0.0.1:http", "127.0.0.1:70000", "http://127.0.0.1:1", ""):
+        assert "--listen takes" in vmtop("serve", "--listen", address, "--", "true",
+                                         status=2).stderr
+
+
+def test_the_units_capabilities_are_enough_for_bpf(serve, workload):
+    names = re.search(r"^AmbientCapabilities=(.*)", UNIT.read_text(), re.M)[1]
+    wanted = "-all" + names.lower().replace("cap_", ",+").replace(" ", "")
+    server = serve("--backend", "bpf", "-p", workload("zones.lua", 100, prefix=UNPRIVILEGED).pid,
+                   prefix=("setpriv", "--reuid=61234", "--regid=61234", "--clear-groups",
+                           f"--inh-caps={wanted}", f"--ambient-caps={wanted}",
+                           f"--bounding-set={wanted}", "--no-new-privs"))
+    wait_for(lambda: metric(server, r'vmtop_zone_cpu_seconds_total.*"physics"') > 0)
+
+
+@pytest.mark.once
+def test_systemd_accepts_the_unit(tmp_path):
+    unit = tmp_path / UNIT.name
+    unit.write_text(UNIT.read_text().replace("/usr/bin/vmtop", str(VMTOP)))
+    assert UNIT.name not in run(program("systemd-analyze"), "verify", "--man=no", unit).stderr
+    run(program("systemd-analyze"), "security", "--offline=yes", "--threshold=30", unit)

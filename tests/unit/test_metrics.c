@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "serve/metrics.h"
+#include "unit.h"
+
+#include <string.h>
+
+/* Adds a second in which @pid had 100 samples of 10 ms, and returns the whole text. */
+static char *add_second(struct metrics *metrics, uint32_t pid, const char *command,
+			const char *zone, uint16_t flags)
+{
+	g_autoptr(profile_t) profile = profile_new();
+	g_autoptr(selection_t) selection = NULL;
+	struct labels labels = { .zone = profile_zone(profile, 0, zone),
+				 .pid = pid,
+				 .state = VMTOP_GC,
+				 .flags = flags };
+
+	profile->period_ns = 10000000;
+	profile->lost = 2;
+	profile_set_process(profile, &(struct profile_process){ pid, command });
+	profile_count(profile, profile_bucket(profile, &labels), 100, 0);
+	g_array_append_vals(profile->gauges, &(struct gauge){ 0, pid, GAUGE_HEAP_BYTES, pid }, 1);
+	selection = selection_new(profile, &(struct filter){});
+	metrics_add(metrics, selection);
+	return metrics_text(metrics);
+}
+
+#define assert_line(text, line) ck_assert_msg(strstr(text, "\n" line "\n"), "%.3000s", text)
+
+START_TEST(counters_outlive_processes_and_gauges_do_not)
+{
+	struct metrics *metrics = metrics_new();
+	g_autofree char *text = NULL;
+
+	g_free(add_second(metrics, 100, "nginx", "auth", 0));
+	g_free(add_second(metrics, 200, "nginx", "auth", LABEL_INCOMPLETE));
+	text = add_second(metrics, 300, "nginx", "auth", LABEL_WAITING);
+	assert_line(text, "vmtop_cpu_seconds_total{command=\"nginx\",state=\"G\"} 2");
+	assert_line(text, "vmtop_cpu_seconds_total{command=\"nginx\",state=\"J\"} 0");
+	assert_line(text, "vmtop_waiting_seconds_total{command=\"nginx\",zone=\"auth\"} 1");
+	assert_line(text, "vmtop_heap_bytes{command=\"nginx\"} 300");
+	assert_line(text, "vmtop_processes{command=\"nginx\"} 1");
+	assert_line(text, "vmtop_incomplete_samples_total 100");
+	assert_line(text, "vmtop_lost_samples_total 6");
+	metrics_free(metrics);
+}
+END_TEST
+
+START_TEST(names_stay_inside_their_label)
+{
+	struct metrics *metrics = metrics_new();
+	g_autofree char *text = add_second(metrics, 1, "a\\", "\"} 9\nup{x=\"", 0);
+
+	assert_line(
+		text,
+		"vmtop_zone_cpu_seconds_total{command=\"a\\\\\",zone=\"\\\"} 9 up{x=\\\"\",state=\"G\"} 1");
+	metrics_free(metrics);
+}
+END_TEST
+
+START_TEST(labels_are_bounded_and_nothing_is_dropped)
+{
+	struct metrics *metrics = metrics_new();
+	g_autofree char *text = NULL;
+
+	for (int i = 0; i < METRICS_MAX_NAMES + 7; i++) {
+		g_autofree char *name = g_strdup_printf("n%d", i);
+
+		g_free(text);
+		text = add_second(metrics, 1, name, name, 0);
+	}
+	assert_line(text, "vmtop_cpu_seconds_total{command=\"(other)\",state=\"G\"} 175");
+	assert_line(
+		text,
+		"vmtop_zone_cpu_seconds_total{command=\"(other)\",zone=\"(other)\",state=\"G\"} 7");
+	metrics_free(metrics);
+}
+END_TEST
+
+UNIT_TESTS(counters_outlive_processes_and_gauges_do_not, names_stay_inside_their_label,
+	   labels_are_bounded_and_nothing_is_dropped)

@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "serve/capture.h"
+
+#include "profile/compact.h"
+
+#define TRIM_INTERVAL_MS 1000
+/* Past this a capture keeps its counts without their times, and only its busiest stacks. */
+#define MAX_TICKS 1000000
+
+/* Lives on the stack of the thread that waits for it. */
+struct capture {
+	struct captures *owner;
+	unsigned int ms;
+	gint64 end; /* by the monotonic clock */
+	guint source;
+	struct profile *profile;
+	bool timeless, done;
+};
+
+struct captures {
+	struct session *session;
+	GMutex lock;
+	GCond finished;
+	GQueue running;
+	bool stopped;
+};
+
+struct captures *captures_new(struct session *session)
+{
+	struct captures *captures = g_new0(struct captures, 1);
+
+	captures->session = session;
+	g_mutex_init(&captures->lock);
+	g_cond_init(&captures->finished);
+	return captures;
+}
+
+void captures_free(struct captures *captures)
+{
+	g_cond_clear(&captures->finished);
+	g_mutex_clear(&captures->lock);
+	g_free(captures);
+}
+
+static void finish(struct capture *capture)
+{
+	struct captures *captures = capture->owner;
+
+	if (capture->profile) {
+		json_auto_t *facts = NULL;
+
+		session_sync(captures->session);
+		session_unfeed(captures->session, capture->profile);
+		/* The session may go on changing documents that it shared with the profile. */
+		facts = capture->profile->facts;
+		capture->profile->facts = json_deep_copy(facts);
+		if (capture->timeless)
+			g_array_set_size(capture->profile->ticks, 0);
+	}
+	capture->done = true;
+	g_queue_remove(&captures->running, capture);
+	g_cond_broadcast(&captures->finished);
+}
+
+static void trim(struct capture *capture)
+{
+	struct session *session = capture->owner->session;
+
+	capture->timeless |= capture->profile->ticks->len > MAX_TICKS;
+	if (!capture->timeless)
+		return;
+	g_array_set_size(capture->profile->ticks, 0);
+	if (profile_wants_compacting(capture->profile, 0)) {
+		g_autoptr(profile_t) old = capture->profile;
+
+		session_unfeed(session, old);
+		capture->profile = profile_compact(old, 0);
+		session_feed(session, capture->profile);
+	}
+}
+
+static gboolean advance(void *data)
+{
+	struct capture *capture = data;
+	struct captures *captures = capture->owner;
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&captures->lock);
+	gint64 left_ms;
+
+	if (!capture->profile) {
+		capture->profile = profile_new();
+		capture->end = g_get_monotonic_time() + capture->ms * G_TIME_SPAN_MILLISECOND;
+		session_feed(captures->session, capture->profile);
+	}
+	trim(capture);
+	left_ms = (capture->end - g_get_monotonic_time()) / G_TIME_SPAN_MILLISECOND;
+	if (left_ms > 0)
+		capture->source = g_timeout_add(MIN(left_ms, TRIM_INTERVAL_MS), advance, capture);
+	else
+		finish(capture);
+	return G_SOURCE_REMOVE;
+}
+
+struct profile *captures_take(struct captures *captures, unsigned int ms)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&captures->lock);
+	struct capture capture = { captures, ms };
+
+	if (captures->stopped || captures->running.length == CAPTURE_MAX_AT_ONCE)
+		return NULL;
+	g_queue_push_tail(&captures->running, &capture);
+	capture.source = g_timeout_add(0, advance, &capture);
+	while (!capture.done)
+		g_cond_wait(&captures->finished, &captures->lock);
+	return capture.profile;
+}
+
+void captures_stop(struct captures *captures)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&captures->lock);
+
+	captures->stopped = true;
+	for (struct capture *capture; (capture = g_queue_peek_head(&captures->running));) {
+		g_source_remove(capture->source);
+		finish(capture);
+	}
+}

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "serve/http.h"
+
+#include "error.h"
+#include "format/format.h"
+
+#include <errno.h>
+#include <microhttpd.h>
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define MAX_CLIENTS 128
+#define IDLE_SECONDS 10
+#define DEFAULT_SECONDS "30"
+#define LAST_ANSWERS_MS 1000
+
+#define PLAIN_TEXT "text/plain; charset=utf-8"
+#define PROMETHEUS_TEXT "text/plain; version=0.0.4; charset=utf-8"
+#define INDEX                                                                                      \
+	"vmtop serves:\n"                                                                          \
+	"  /metrics                        totals, for Prometheus\n"                               \
+	"  /debug/pprof/profile?seconds=N  a profile of the next N seconds, as pprof\n"
+
+/* Requests being answered. */
+static int answering;
+
+static int listen_on(const struct addrinfo *address)
+{
+	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), reason;
+
+	if (fd < 0 || (!setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) &&
+		       !bind(fd, address->ai_addr, address->ai_addrlen) && !listen(fd, SOMAXCONN)))
+		return fd;
+	reason = errno;
+	close(fd);
+	errno = reason;
+	return -1;
+}
+
+int http_listen(const char *address, GError **error)
+{
+	bool port_only =
+		!address[strspn(address, ":0123456789")] && strrchr(address, ':') <= address;
+	g_autofree char *url = g_strconcat("http://", port_only ? "127.0.0.1:" : "",
+					   address + (port_only && *address == ':'), NULL);
+	struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *found;
+	g_autofree char *host = NULL, *path = NULL, *service = NULL;
+	int port, fd, code;
+
+	if (!g_uri_split(url, G_URI_FLAGS_NONE, NULL, NULL, &host, &port, &path, NULL, NULL,
+			 NULL) ||
+	    !host || !*host || *path || !*address) {
+		(void)misuse(error, "--listen takes PORT, HOST:PORT or [HOST]:PORT, not '%s'",
+			     address);
+		return -1;
+	}
+	service = port < 0 ? g_strdup(DEFAULT_PORT) : g_strdup_printf("%d", port);
+	code = getaddrinfo(host, service, &hints, &found);
+	fd = code ? -1 : listen_on(found);
+	if (fd < 0)
+		(void)fail(error, "cannot listen on %s: %s; choose another address with --listen",
+			   address, code ? gai_strerror(code) : g_strerror(errno));
+	if (!code)
+		freeaddrinfo(found);
+	return fd;
+}
+
+char *http_url(int listener)
+{
+	char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
+	struct sockaddr_storage address;
+	socklen_t size = sizeof(address);
+
+	if (!getsockname(listener, (struct sockaddr *)&address, &size))
+		getnameinfo((struct sockaddr *)&address, size, host, sizeof(host), port,
+			    sizeof(port), NI_NUMERICHOST | NI_NUMERICSERV);
+	return g_strdup_printf(strchr(host, ':') ? "http://[%s]:%s" : "http://%s:%s", host, port);
+}
+
+static enum MHD_Result respond(struct MHD_Connection *client, unsigned int status, const char *type,
+			       const char *body, size_t size)
+{
+	struct MHD_Response *response =
+		MHD_create_response_from_buffer(size, (void *)body, MHD_RESPMEM_MUST_COPY);
+	enum MHD_Result result;
+
+	if (!response)
+		return MHD_NO;
+	MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+	MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+	if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+	result = MHD_queue_response(client, status, response);
+	MHD_destroy_response(response);
+	return result;
+}
+
+static enum MHD_Result say(struct MHD_Connection *client, unsigned int status, const char *text)
+{
+	return respond(client, status, PLAIN_TEXT, text, strlen(text));
+}
+
+static enum MHD_Result send_profile(struct MHD_Connection *client, const struct profile *profile,
+				    const struct filter *grouping)
+{
+	g_autoptr(profile_t) grouped = NULL;
+	g_autofree char *body = NULL;
+	size_t size = 0;
+	FILE *out = open_memstream(&body, &size);
+	bool written;
+
+	if (!out)
+		return MHD_NO;
+	if (grouping->group || grouping->path_map) {
+		g_autoptr(selection_t) selection = selection_new(profile, grouping);
+
+		grouped = selection_extract(selection);
+	}
+	written = pprof_write(grouped ?: profile, out, NULL);
+	if (fclose(out) || !written)
+		return say(client, MHD_HTTP_INTERNAL_SERVER_ERROR,
+			   "the profile does not fit in memory\n");
+	return respond(client, MHD_HTTP_OK, "application/octet-stream", body, size);
+}
+
+static enum MHD_Result answer_profile(struct MHD_Connection *client,
+				      const struct endpoints *endpoints)
+{
+	const char *text = MHD_lookup_connection_value(client, MHD_GET_ARGUMENT_KIND, "seconds");
+	g_autoptr(profile_t) profile = NULL;
+	char *end;
+	double seconds = g_ascii_strtod(text ?: DEFAULT_SECONDS, &end);
+
+	if (*end || !(seconds >= 0.1 && seconds <= CAPTURE_MAX_SECONDS))
+		return say(client, MHD_HTTP_BAD_REQUEST,
+			   "seconds takes a number from 0.1 to " G_STRINGIFY(
+				   CAPTURE_MAX_SECONDS) "\n");
+	profile = captures_take(endpoints->captures, (unsigned int)(seconds * 1000));
+	if (!profile)
+		return say(
+			client, MHD_HTTP_SERVICE_UNAVAILABLE,
+			"vmtop takes " G_STRINGIFY(
+				CAPTURE_MAX_AT_ONCE) " profiles at once at most: try again later\n");
+	return send_profile(client, profile, endpoints->grouping);
+}
+
+static enum MHD_Result answer(void *endpoints, struct MHD_Connection *client, const char *path,
+			      const char *method, const char *version, const char *upload,
+			      size_t *upload_size, void **request)
+{
+	g_autofree char *text = NULL;
+
+	g_atomic_int_inc(&answering);
+	*request = &answering;
+	if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
+		return say(client, MHD_HTTP_METHOD_NOT_ALLOWED, "vmtop only answers GET\n");
+	if (!strcmp(path, "/debug/pprof/profile"))
+		return answer_profile(client, endpoints);
+	if (strcmp(path, "/metrics") != 0)
+		return say(client, strcmp(path, "/") != 0 ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK,
+			   INDEX);
+	text = metrics_text(((struct endpoints *)endpoints)->metrics);
+	return respond(client, MHD_HTTP_OK, PROMETHEUS_TEXT, text, strlen(text));
+}
+
+static void answered(void *unused, struct MHD_Connection *client, void **request,
+		     enum MHD_RequestTerminationCode why)
+{
+	if (g_steal_pointer(request))
+		g_atomic_int_add(&answering, -1);
+}
+
+struct MHD_Daemon *http_start(int listener, const struct endpoints *endpoints, GError **error)
+{
+	struct MHD_Daemon *daemon = MHD_start_daemon(
+		MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL,
+		NULL, answer, (void *)endpoints, MHD_OPTION_LISTEN_SOCKET, listener,
+		MHD_OPTION_CONNECTION_LIMIT, MAX_CLIENTS, MHD_OPTION_CONNECTION_TIMEOUT,
+		IDLE_SECONDS, MHD_OPTION_NOTIFY_COMPLETED, answered, NULL, MHD_OPTION_END);
+
+	if (!daemon)
+		(void)fail(error, "cannot start the HTTP server: %s", g_strerror(errno));
+	return daemon;
+}
+
+void http_stop(struct MHD_Daemon *daemon)
+{
+	/* Give the profiles that were cut short a moment to reach their clients. */
+	for (int ms = 0; ms < LAST_ANSWERS_MS && g_atomic_int_get(&answering); ms++)
+		g_usleep(G_TIME_SPAN_MILLISECOND);
+	MHD_stop_daemon(daemon);
+}

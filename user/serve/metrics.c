@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Series are labelled by command name and never by pid, so they outlive a server's workers. */
+#include "serve/metrics.h"
+
+#include "profile/compact.h"
+#include "profile/label.h"
+
+#include <string.h>
+
+#define NS_PER_SECOND 1e9
+
+enum family {
+	INFO,
+	CPU,
+	ZONE_CPU,
+	ROUTE_CPU,
+	WAITING,
+	ALLOCATED,
+	CALLS,
+	SAMPLES,
+	INCOMPLETE,
+	LOST,
+	PROCESSES,
+	HEAP,
+	TRACES,
+	FAMILIES
+};
+
+static const struct {
+	const char *name, *help;
+} families[FAMILIES] = {
+	[INFO] = { "vmtop_info", "The version of vmtop and the back end in use." },
+	[CPU] = { "vmtop_cpu_seconds_total", "CPU time by VM state." },
+	[ZONE_CPU] = { "vmtop_zone_cpu_seconds_total",
+		       "CPU time by innermost zone, or group, and VM state." },
+	[ROUTE_CPU] = { "vmtop_route_cpu_seconds_total", "CPU time by request path." },
+	[WAITING] = { "vmtop_waiting_seconds_total", "Time that threads spent off the CPU." },
+	[ALLOCATED] = { "vmtop_allocated_bytes_total", "Bytes allocated." },
+	[CALLS] = { "vmtop_calls_total", "Function calls." },
+	[SAMPLES] = { "vmtop_samples_total", "Samples taken." },
+	[INCOMPLETE] = { "vmtop_incomplete_samples_total",
+			 "Samples whose stack could not be read whole." },
+	[LOST] = { "vmtop_lost_samples_total", "Samples dropped before vmtop could read them." },
+	[PROCESSES] = { "vmtop_processes", "Living processes that have a VM." },
+	[HEAP] = { "vmtop_heap_bytes", "The size of the VM heaps." },
+	[TRACES] = { "vmtop_traces", "Compiled traces." },
+};
+
+struct readings {
+	uint64_t values[GAUGE_KINDS];
+	bool known[GAUGE_KINDS];
+};
+
+struct metrics {
+	GMutex lock;
+	GTree *series[FAMILIES];	       /* from the text between the braces to a double */
+	GHashTable *commands, *zones, *routes; /* the label text admitted so far */
+	GHashTable *readings;		       /* the latest of each living pid */
+};
+
+static int compare_text(const void *a, const void *b, void *unused)
+{
+	return strcmp(a, b);
+}
+
+struct metrics *metrics_new(void)
+{
+	struct metrics *metrics = g_new0(struct metrics, 1);
+
+	g_mutex_init(&metrics->lock);
+	for (enum family family = 0; family < FAMILIES; family++)
+		metrics->series[family] = g_tree_new_full(compare_text, NULL, g_free, g_free);
+	metrics->commands = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	metrics->zones = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	metrics->routes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	metrics->readings = g_hash_table_new(NULL, NULL);
+	return metrics;
+}
+
+void metrics_free(struct metrics *metrics)
+{
+	for (enum family family = 0; family < FAMILIES; family++)
+		g_tree_unref(metrics->series[family]);
+	g_hash_table_unref(metrics->commands);
+	g_hash_table_unref(metrics->zones);
+	g_hash_table_unref(metrics->routes);
+	g_hash_table_unref(metrics->readings);
+	g_mutex_clear(&metrics->lock);
+	g_free(metrics);
+}
+
+static void add(struct metrics *metrics, enum family family, const char *labels, double amount)
+{
+	double *value = g_tree_lookup(metrics->series[family], labels);
+
+	if (!value) {
+		value = g_new0(double, 1);
+		g_tree_insert(metrics->series[family], g_strdup(labels), value);
+	}
+	*value += amount;
+}
+
+/* @labels and one more. Text in a profile has no newlines, so two escapes are enough. */
+static char *with_label(const char *labels, const char *key, const char *value)
+{
+	GString *text = g_string_new(labels);
+
+	g_string_append_printf(text, "%s%s=\"", *labels ? "," : "", key);
+	for (; *value; value++) {
+		if (*value == '"' || *value == '\\')
+			g_string_append_c(text, '\\');
+		g_string_append_c(text, *value);
+	}
+	return g_string_free(g_string_append_c(text, '"'), FALSE);
+}
+
+/* First come, first served: a series never goes away, or its counter would seem to reset. */
+static char *with_bounded_label(GHashTable *admitted, guint limit, const char *labels,
+				const char *key, const char *value)
+{
+	g_autofree char *text = with_label(labels, key, value);
+
+	if (g_hash_table_size(admitted) < limit)
+		g_hash_table_add(admitted, g_strdup(text));
+	if (g_hash_table_contains(admitted, text) || !strcmp(value, NO_ZONE_NAME))
+		return g_steal_pointer(&text);
+	return with_label(labels, key, OTHER_ZONE_NAME);
+}
+
+static char *command_labels(struct metrics *metrics, const struct profile_process *process)
+{
+	if (!process)
+		return with_label("", "command", OTHER_ZONE_NAME);
+	return with_bounded_label(metrics->commands, METRICS_MAX_COMMANDS, "", "command",
+				  process->command);
+}
+
+static void add_by_state(struct metrics *metrics, enum family family, const char *labels,
+			 unsigned int state, double amount)
+{
+	g_autofree char *all = with_label(labels, "state", state_key(state));
+
+	add(metrics, family, all, amount);
+}
+
+static void add_bucket(struct metrics *metrics, const struct selection *selection,
+		       const struct bucket *bucket)
+{
+	const struct profile *profile = selection->profile;
+	const struct labels *labels = &bucket->labels;
+	double value = (double)bucket->value;
+	double seconds = value * (double)profile->period_ns / NS_PER_SECOND;
+	g_autofree char *command =
+		command_labels(metrics, profile_find_process(profile, labels->pid));
+	g_autofree char *zone =
+		with_bounded_label(metrics->zones, METRICS_MAX_NAMES, command, "zone",
+				   selection_zone_at(selection, labels->zone)->name);
+	g_autofree char *route = NULL;
+
+	if (profile->unit != UNIT_SAMPLES) {
+		add(metrics, profile->unit == UNIT_BYTES ? ALLOCATED : CALLS, zone, value);
+		return;
+	}
+	if (labels->flags & LABEL_WAITING) {
+		add(metrics, WAITING, zone, seconds);
+		return;
+	}
+	add_by_state(metrics, CPU, command, labels->state, seconds);
+	add_by_state(metrics, ZONE_CPU, zone, labels->state, seconds);
+	if (labels->route) {
+		route = with_bounded_label(metrics->routes, METRICS_MAX_NAMES, command, "route",
+					   profile_route_at(profile, labels->route));
+		add(metrics, ROUTE_CPU, route, seconds);
+	}
+}
+
+/* A short profile may have no reading of a process, whose previous one then stands. */
+static void update_readings(struct metrics *metrics, const struct profile *profile)
+{
+	g_autoptr(GHashTable) previous = metrics->readings;
+
+	metrics->readings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	for_each_process(process, profile) {
+		void *pid = GUINT_TO_POINTER(process->pid), *readings;
+
+		if (process->ended)
+			continue;
+		if (!g_hash_table_steal_extended(previous, pid, NULL, &readings))
+			readings = g_new0(struct readings, 1);
+		g_hash_table_insert(metrics->readings, pid, readings);
+	}
+	for (guint i = 0; i < profile->gauges->len; i++) {
+		const struct gauge *gauge = &g_array_index(profile->gauges, struct gauge, i);
+		struct readings *readings =
+			g_hash_table_lookup(metrics->readings, GUINT_TO_POINTER(gauge->pid));
+
+		if (readings) {
+			readings->values[gauge->kind] = gauge->value;
+			readings->known[gauge->kind] = true;
+		}
+	}
+}
+
+static gboolean set_to_zero(void *labels, void *value, void *unused)
+{
+	*(double *)value = 0;
+	return FALSE;
+}
+
+static void set_gauges(struct metrics *metrics, const struct profile *profile)
+{
+	g_tree_foreach(metrics->series[PROCESSES], set_to_zero, NULL);
+	g_tree_remove_all(metrics->series[HEAP]);
+	g_tree_remove_all(metrics->series[TRACES]);
+	for_each_process(process, profile) {
+		const struct readings *readings =
+			g_hash_table_lookup(metrics->readings, GUINT_TO_POINTER(process->pid));
+		g_autofree char *command = command_labels(metrics, process);
+
+		/* A state that never occurs has a share of 0, not a missing one. */
+		for (int state = 0; profile->unit == UNIT_SAMPLES && state < VMTOP_STATES; state++)
+			add_by_state(metrics, CPU, command, state, 0);
+		add(metrics, PROCESSES, command, !!readings);
+		if (readings && readings->known[GAUGE_HEAP_BYTES])
+			add(metrics, HEAP, command, (double)readings->values[GAUGE_HEAP_BYTES]);
+		if (readings && readings->known[GAUGE_TRACES])
+			add(metrics, TRACES, command, (double)readings->values[GAUGE_TRACES]);
+	}
+}
+
+void metrics_add(struct metrics *metrics, const struct selection *selection)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&metrics->lock);
+	const struct profile *profile = selection->profile;
+	g_autofree char *info =
+		with_label("version=\"" VMTOP_VERSION "\"", "backend", profile->backend);
+
+	g_tree_remove_all(metrics->series[INFO]);
+	add(metrics, INFO, info, 1);
+	update_readings(metrics, profile);
+	set_gauges(metrics, profile);
+	for_each_bucket(bucket, selection)
+		add_bucket(metrics, selection, bucket);
+	add(metrics, LOST, "", (double)profile->lost);
+	if (profile->unit == UNIT_SAMPLES) {
+		add(metrics, SAMPLES, "", (double)selection->total.value);
+		add(metrics, INCOMPLETE, "", (double)selection->incomplete);
+	}
+}
+
+char *metrics_text(struct metrics *metrics)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&metrics->lock);
+	GString *text = g_string_new(NULL);
+
+	for (enum family family = 0; family < FAMILIES; family++) {
+		GTreeNode *node = g_tree_node_first(metrics->series[family]);
+		const char *name = families[family].name;
+
+		if (node)
+			g_string_append_printf(
+				text, "# HELP %s %s\n# TYPE %s %s\n", name, families[family].help,
+				name, g_str_has_suffix(name, "_total") ? "counter" : "gauge");
+		for (; node; node = g_tree_node_next(node)) {
+			const char *labels = g_tree_node_key(node);
+
+			g_string_append_printf(text, "%s%s%s%s %.13g\n", name, *labels ? "{" : "",
+					       labels, *labels ? "}" : "",
+					       *(double *)g_tree_node_value(node));
+		}
+	}
+	return g_string_free(text, FALSE);
+}
