@@ -1,0 +1,22 @@
+-- SPDX-License-Identifier: GPL-2.0-only
+-- Runs tasks in turn inside the zone "measured", and prints each one's share of the CPU time by
+-- the process's own clock. A workload's only argument is the number of seconds.
+local zone = require("jit.zone")
+
+return function(tasks)
+  local spent, total = {}, 0
+  local deadline = os.clock() + (tonumber(arg[1]) or 5)
+  zone("measured")
+  local before = os.clock()
+  while before < deadline do
+    for i = 1, #tasks, 2 do
+      local name = tasks[i]
+      assert(pcall(tasks[i + 1]))
+      local now = os.clock()
+      spent[name], total = (spent[name] or 0) + now - before, total + now - before
+      before = now
+    end
+  end
+  zone()
+  for name, time in pairs(spent) do print(("truth %s %.1f"):format(name, 100 * time / total)) end
+end
