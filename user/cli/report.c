@@ -10,14 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#pragma weak session_start
-#pragma weak session_feed
-#pragma weak session_unfeed
-#pragma weak session_run
-#pragma weak session_command_status
-#pragma weak session_end
-#pragma weak session_free
-
 /* Often enough to see a command that runs for only a moment. */
 #define FOLLOW_SOURCES_MS 25
 
@@ -51,12 +43,9 @@ static struct profile *sample(const struct report_request *request, int *command
 			      GError **error)
 {
 	g_autoptr(profile_t) profile = profile_new();
-	struct session *session;
+	struct session *session = session_start(&request->session, error);
 	bool sampled, complete;
 
-	if (!session_start && !fail(error, "this build cannot sample yet: use -i FILE"))
-		return NULL;
-	session = session_start(&request->session, error);
 	if (!session)
 		return NULL;
 	sampled = run_session(request, session, profile, error);

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Any rule is refused with a reason, or has a verdict. */
+#include "error.h"
+#include "report/rule.h"
+#include "small_selection.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	g_autofree char *text = g_strndup((const char *)data, size);
+	g_autoptr(GError) error = NULL;
+	struct rule *rule = rule_parse(text ?: "", &error);
+	struct verdict verdict;
+
+	if (!rule) {
+		g_assert(error->code == STATUS_USAGE);
+		return 0;
+	}
+	if (rule_judge(rule, small_selection(), &verdict, NULL))
+		g_assert(verdict.share >= 0 && verdict.share <= 100);
+	else
+		g_assert(rule->subject == RULE_WAITING);
+	rule_free(rule);
+	return 0;
+}
