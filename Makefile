@@ -27,6 +27,7 @@ all: $(OUT)/vmtop ## Build build/vmtop. Installs nothing
 include scripts/compile.mk
 include scripts/test.mk
 include scripts/lint.mk
+include scripts/install.mk
 -include scripts/module.mk
 
 DEMO = $(VMTOP_DEPS)/bin/luajit tests/workloads/game/main.lua

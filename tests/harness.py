@@ -17,6 +17,10 @@ DEPS = Path(os.environ.get("VMTOP_DEPS", OUT / "deps")).resolve()
 VMTOP = Path(os.environ.get("VMTOP", OUT / "vmtop")).resolve()
 SANITIZED = VMTOP.parent.name == "sanitized"
 
+# Seeing these, vmtop would launch commands as the user who ran sudo.
+for variable in ("SUDO_UID", "SUDO_GID", "SUDO_USER", "SUDO_COMMAND"):
+    os.environ.pop(variable, None)
+
 # Only a test that is failing waits this long.
 TIMEOUT = 120
 NOBODY = 65534

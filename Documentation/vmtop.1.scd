@@ -1,0 +1,428 @@
+vmtop(1) "vmtop @VERSION@"
+
+; SPDX-License-Identifier: GPL-2.0-only
+
+# NAME
+
+vmtop - show where a running LuaJIT process spends its time
+
+# SYNOPSIS
+
+*vmtop* [_OPTION_...] [_TARGET_ | *-i* _FILE_]++
+*vmtop* _COMMAND_ [_OPTION_...] [_TARGET_]
+
+_TARGET_ is *-p* _PID_[,_PID_], *--name* _COMM_, *-a*, or *--* _PROGRAM_ [_ARGUMENT_...].
+
+# DESCRIPTION
+
+vmtop samples processes that have a LuaJIT virtual machine, and shows their time by VM state, zone,
+function and line. It needs no restart, no change to the program and no debug symbols. It does not
+stop the target or write to it, except as *--event* says below. Nim and CPython programs are profiled
+by the same commands.
+
+With no command, vmtop opens a live screen; with no target either, on every VM of the machine.
+Results go to standard output, and messages to standard error.
+
+A *zone* is the stack of names that the program has pushed with LuaJIT's *jit.zone*. That stack
+belongs to the VM, not to a coroutine, so a zone left open across a yield takes in other coroutines'
+time. *--group* and *--uri* divide the time of a server with no change to its code.
+
+## States
+
+Each sample has one state.
+
+*N*
+	Compiled: machine code from the JIT compiler, and what that calls.
+
+*I*
+	Interpreted.
+
+*C*
+	C code called from Lua.
+
+*G*
+	The garbage collector.
+
+*J*
+	The JIT compiler.
+
+*host*
+	On a CPU with no Lua call active, as in nginx's own work.
+
+## Back ends
+
+*kmod*
+	Needs the vmtop kernel module. Gives full LuaJIT CPU profiles, and gives *perf*(1) the event
+	*vmtop:sample*.
+
+*bpf*
+	Needs root, or CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE, and Linux 6.1 or later with BTF.
+	Gives full profiles of every runtime, and every *--event*.
+
+*poll*
+	Needs only the right to read the target's memory. Gives states, zones, stacks and waiting
+	time, but neither the innermost line nor inlined frames.
+
+# COMMANDS
+
+*vmtop list*
+	List the processes that have a VM.
+
+*vmtop record* _TARGET_
+	Sample into a recording, which is a gzipped pprof file, until the target ends or Ctrl-C.
+
+*vmtop report* [_TARGET_ | *-i* _FILE_]
+	Print a view of a recording, by default _vmtop.pb.gz_. Given a target, sample it first: a
+	launched program until it ends, and running processes for 10 seconds.
+
+*vmtop diff* _BEFORE_ _AFTER_
+	Show which states, zones and functions moved between two recordings.
+
+*vmtop dump* _TARGET_
+	Print every stack, now.
+
+*vmtop heap* _TARGET_
+	Show what holds the Lua heap.
+
+*vmtop probe* _TARGET_
+	Teach the loaded kernel module this target, for *perf record -e vmtop:sample*.
+
+*vmtop inject* *-i* _FILE_ *-o* _FILE_
+	Copy a _perf.data_ file, putting the Lua frames into its call graphs.
+
+*vmtop serve* [_TARGET_]
+	Serve _/metrics_ and _/debug/pprof/profile_ over HTTP.
+
+*vmtop doctor* [_TARGET_]
+	Say what works on this machine, what does not, and the remedy.
+
+# OPTIONS
+
+*vmtop* _COMMAND_ *--help* lists those that a command takes.
+
+*-?*, *--help*
+	Describe the command and its options.
+
+*--usage*
+	List the options briefly.
+
+*-V*, *--version*
+	Print the version.
+
+## Target
+
+*-p*, *--pid* _PID_[,_PID_]
+	These processes.
+
+*--name* _COMM_
+	Processes with this command name.
+
+*-a*, *--all*
+	Every process that has a VM.
+
+*--no-children*
+	Leave out the target's descendants. Otherwise they are included, present and future, so that
+	nginx's master stands for its workers.
+
+## Sampling
+
+*-F*, *--frequency* _HZ_
+	Samples for each second of a thread's CPU time: 199 by default, at most 10000.
+
+*--duration* _SECONDS_
+	Stop after this long. Fractions are allowed.
+
+*--backend* auto|kmod|bpf|poll
+	By default, the first that works and can serve the request.
+
+*-e*, *--event* cpu|alloc|calls
+	Measure CPU time (the default), bytes allocated, or calls of interpreted functions. The last
+	two put a uprobe in the target and slow it; see *OVERHEAD*.
+
+*--native*
+	Add C and kernel frames, in call order among the Lua frames.
+
+*--wall*
+	Count time off the CPU too, marked as waiting.
+
+*--uri*
+	Label each sample with the path of the nginx request that it serves.
+
+## Files
+
+*-i*, *--input* _FILE_
+	Read a recording, another tool's pprof file, folded stacks, a _perf.data_ file with
+	*vmtop:sample* events, or a DTrace function trace. *-* is standard input.
+
+*-o*, *--output* _FILE_
+	Write here. *report* takes the format from the name's ending. *record* keeps an existing file
+	as _FILE_.old.
+
+*--format* _FORMAT_
+	For *report*: text (the default), json, csv, folded, pprof, svg (a flame graph) or html. For
+	*record*: pprof, or jsonl for one sample a line. Other commands take text or json, and *diff*
+	also svg.
+
+*--source-dir* _DIR_
+	Look for source files here.
+
+## Filters
+
+*--state* _STATE_[,_STATE_]
+	Only samples in these states.
+
+*--zone* _NAME_
+	Only samples in this zone, at any depth.
+
+*--route* _PATH_
+	Only samples of this nginx request path.
+
+*--focus* _REGEX_
+	Only stacks with a matching function or file. Regular expressions are Perl-compatible.
+
+*--only-pid* _PID_
+	Only this process.
+
+*--from* _SECONDS_, *--to* _SECONDS_
+	Only this part of the profile, counted from its start.
+
+*--group* _REGEX_
+	Use as the zone what _REGEX_ captures from the full path of the innermost frame that matches,
+	as in *--group 'plugins/([^/]+)'*.
+
+*--path-map* _PREFIX_=_LABEL_
+	Show paths that start with _PREFIX_ as starting with _LABEL_. May be repeated.
+
+## The screen
+
+*-b*, *--batch*
+	Print plain text at each refresh, as vmtop does when it is not on a terminal.
+
+*-n*, *--iterations* _COUNT_
+	Print this many times and exit. Implies *-b*.
+
+*-d*, *--delay* _SECONDS_
+	The time between refreshes: 1 by default.
+
+*--window* _SECONDS_
+	Show the last _SECONDS_: 10 by default, at most 600. 0 shows the totals, as is the default
+	for a recording.
+
+## report
+
+*--view* _VIEW_
+	What to show; see *VIEWS*.
+
+*--mode* _MODE_
+	Print what *luajit -jp=*_MODE_ prints.
+
+*--sort* _COLUMN_
+	Sort by this column, such as self, total, children or name.
+
+*--limit* _ROWS_
+	Rows of each table, in text and HTML. 0 shows all.
+
+*--min* _PERCENT_
+	Leave smaller branches out of the tree and the flame graph.
+
+*--per* _N_
+	Give values for each operation, of a whole run of _N_ operations.
+
+*--no-collapse*
+	Keep consecutive repeats in the tree of a DTrace trace.
+
+*--fail-if* _RULE_
+	Exit with status 3 if a share is past a percentage, as in *'G>20'*, *'zone:physics>50'* or
+	*'func:encode>10'*. May be repeated.
+
+## record
+
+*--rotate* _SECONDS_
+	Start a new, time-stamped file this often.
+
+*--keep* _N_
+	With *--rotate*, delete all but the last _N_ files.
+
+## dump
+
+*--coroutines*
+	Add every suspended coroutine and fiber, grouped by stack.
+
+## heap
+
+*--since* _FILE_
+	Compare with the JSON of an earlier census, to find a leak.
+
+## probe
+
+*--list*
+	Print what the module has been taught.
+
+*--clear*
+	Make the module forget it.
+
+## serve
+
+*--listen* _ADDR_
+	_PORT_, _HOST_:_PORT_ or [_HOST_]:_PORT_. The default is on loopback.
+
+# VIEWS
+
+*summary*
+	States, zones, and the top functions and lines. The default.
+
+*states*, *zones*, *routes*, *processes*
+	The time in each. *routes* implies *--uri*.
+
+*functions*, *lines*
+	Self and total time of each.
+
+*callers*, *callees*
+	Each function, or each that *--focus* names, with its callers or with what it calls.
+
+*tree*
+	The call tree, from the root down.
+
+*stacks*
+	Distinct stacks, busiest first, with a running sum.
+
+*timeline*
+	State shares and heap size over time.
+
+*stalls*
+	The longest stretches that a thread spent in Lua without returning to its host. Implies
+	*--wall -F 997*.
+
+*jit*
+	Hot code that is not compiled and why, traces by time, and the compiler's health.
+
+*flow*, *times*
+	The calls of a DTrace trace in order, and its counts and times.
+
+# KEYS
+
+*?*, *h*, *F1*
+	Help.
+
+*1* to *9*
+	Go to a tab: Top, Tree, Flame, Heap, Procs, JIT, Routes, Stalls, and More, which has every
+	view of *report*.
+
+*Arrows*, *j*, *k*, *PgUp*, *PgDn*, *Home* or *g*, *End* or *G*
+	Move. Left and Right fold a tree. The mouse selects and scrolls too.
+
+*Tab*, *Shift-Tab*
+	The next pane, or the one before.
+
+*Enter*, *Space*
+	Open a function; narrow to a state, zone, process or route; zoom the flame graph.
+
+*Esc*, *Bksp*
+	Clear the filter; go back; zoom out; stop narrowing.
+
+*f*
+	In the flame graph, open the function.
+
+*/*, *\\*, *F3*, *F4*
+	Filter rows by name.
+
+*s*, *>*, *<*, *F6*
+	Sort by the next column, or the one before.
+
+*I*
+	Invert the order.
+
+*t*, *F5*
+	Totals since the start, or the sliding window.
+
+*+*, *-*
+	A longer or shorter window.
+
+*[*, *]*
+	Move the window back or forward in time.
+
+*p*, *Z*
+	Pause the screen. Sampling goes on.
+
+*r*
+	Forget all samples so far.
+
+*w*, *F2*
+	Save all samples so far as a recording.
+
+*o*
+	Show the launched program's output.
+
+*Ctrl-L*
+	Redraw.
+
+*q*, *F10*, *Ctrl-C*
+	Quit, ending a launched program.
+
+# OVERHEAD
+
+With *bpf* and *kmod*, each sample costs the target one timer interrupt and a bounded copy of its Lua
+stack. The cost is in proportion to *-F*, and nil while the target sleeps. Naming and counting
+happen in vmtop's own process. The target runs the same compiled code as without vmtop.
+
+With *poll*, vmtop reads the target's memory from outside while it runs. The target is not
+interrupted, but vmtop wakes for each sample, and competes with it where no CPU is spare.
+
+*--native* also copies the top of the C stack at each sample, and vmtop unwinds it. *--wall* adds work
+for threads that are waiting.
+
+*--event alloc* and *--event calls* trap every allocation or call, which can slow the target several
+times over. vmtop warns of it, and on a running process stops after 10 seconds unless *--duration* is
+given. The kernel removes the uprobe when vmtop ends, even if it is killed.
+
+When vmtop falls behind, samples are dropped and counted as lost. The target never waits for it.
+
+The measured figures and their method are in _performance.md_, in the manual.
+
+# EXIT STATUS
+
+The first of these that applies:
+
+*2*
+	The command line is wrong.
+
+*1*
+	vmtop failed. The message gives the cause and the remedy.
+
+*3*
+	A *--fail-if* rule held.
+
+_other_
+	The launched program's own status.
+
+*0*
+	Success.
+
+# ENVIRONMENT
+
+*NO_COLOR*
+	If set and not empty, there is no colour.
+
+*TERM*, *LC_ALL*, *LC_CTYPE*, *LANG*
+	The terminal and its character set. Outside UTF-8, vmtop draws in ASCII.
+
+# EXAMPLES
+
+Watch every worker of nginx, by plugin:
+
+	sudo vmtop -p "$(cat /run/nginx.pid)" --group 'plugins/([^/]+)'
+
+Record for a minute, then draw a flame graph:
+
+	sudo vmtop record -p 4242 --duration 60++
+vmtop report -o flame.svg
+
+Fail a CI job if the collector takes over a fifth of a benchmark:
+
+	vmtop report --fail-if 'G>20' -- luajit bench.lua
+
+# SEE ALSO
+
+*luajit*(1), *perf-record*(1), *top*(1)
+
+The manual is installed in _share/doc/vmtop_, under _/usr_ or _/usr/local_.

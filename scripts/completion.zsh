@@ -1,0 +1,46 @@
+#compdef vmtop
+# SPDX-License-Identifier: GPL-2.0-only
+# Completion of vmtop for zsh. The build fills in the table, from vmtop's own --help.
+
+local command=top owner word argument choices description action
+local -a options commands
+local -i dashes=$words[(i)--]
+
+if (( dashes < CURRENT )); then
+	shift $dashes words
+	(( CURRENT -= dashes ))
+	_normal
+	return
+fi
+if (( CURRENT > 2 )) && [[ $words[2] != -* ]]; then
+	command=$words[2]
+	shift words
+	(( CURRENT-- ))
+fi
+
+while IFS='|' read -r owner word argument choices description; do
+	[[ $owner == $command ]] || continue
+	if [[ $word != -* ]]; then
+		commands+=("$word:$description")
+		continue
+	fi
+	case $argument in
+	PID*) action=_pids ;;
+	COMM) action=_process_names ;;
+	FILE) action=_files ;;
+	DIR* | FOLDER) action=_directories ;;
+	*) action=${choices:+($choices)} ;;
+	esac
+	if [[ -n $argument ]]; then
+		[[ $word == --* ]] && word+== || word+=+
+	fi
+	options+=("*${word}[${description//(#m)[][\\]/\\$MATCH}]${argument:+:${argument//:/\\:}:$action}")
+done <<'END'
+@TABLE@
+END
+
+if [[ $command == top && $CURRENT == 2 && $PREFIX != -* ]]; then
+	_describe command commands
+else
+	_arguments -s $options '*:file:_files'
+fi
