@@ -100,6 +100,23 @@ def test_a_process_with_no_vm_is_an_error(terminal, spawn):
     assert text.startswith("vmtop: no ") and f"process {target.pid}" in text
 
 
+def test_ctrl_z_and_ctrl_c_with_a_launched_command(terminal):
+    terminal.start(*FAST, "--", *lua_command("zones.lua", 100)).expect("physics")
+    command, = children(terminal.pid)
+    terminal.press("C-z").expect_restored("stopped; Enter goes on")
+    before = samples(terminal.press("Enter").expect("physics"))
+    terminal.until(lambda text: samples(text) > before + 100, "more samples")
+    assert "interrupted" not in terminal.press("C-c").expect_restored("exit status 0$")
+    terminal.expect_ended(command)
+
+
+def test_waiting_shows_under_wall(terminal):
+    terminal.start(*FAST, "--wall", "--", *lua('local function nap() os.execute("sleep 100") end '
+                                               "while os.clock() < 0.1 do end nap()"))
+    terminal.expect(r"waiting +[5-9]\d\.\d%", "Waiting", "execute")
+    terminal.quit()
+
+
 def test_a_hang_up_ends_a_launched_command(terminal):
     terminal.start(*FAST, "--", *lua_command("zones.lua", 100)).expect("physics")
     command, = children(terminal.pid)

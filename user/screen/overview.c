@@ -4,6 +4,8 @@
 #include "report/view.h"
 #include "screen/states.h"
 
+#include <curses.h>
+
 /* Summary sections up to this order are tables that have panes or pages of their own. */
 #define LAST_DRAWN_SECTION 40
 #define WIDTH_FOR_ZONES 70
@@ -16,6 +18,7 @@ static const char no_zones[] = "None. Use --group REGEX, or:\n"
 			       "A zone left open across a yield takes in other requests' time.";
 
 static struct report *closing;
+static int most_zones;
 static const struct selection *zoned; /* what the zones' rows come from */
 
 static bool zone_is_picked(const struct screen *screen, const struct row *row)
@@ -99,10 +102,12 @@ static void draw_zones(struct screen *screen, struct area area)
 /* Side by side where there is room. A narrow terminal shows the one that has the focus. */
 static void draw_states_and_zones(struct screen *screen, struct area *area)
 {
-	int height = states_height(screen),
-	    wanted = zones.table ? MIN((int)zones.rows->len + 1, area->height / 3) : 0;
+	int height = states_height(screen), wanted;
 	struct area top;
 
+	/* It grows and never shrinks, or the functions would jump as zones come and go. */
+	most_zones = MAX(most_zones, zones.table ? (int)zones.table->rows->len : 0);
+	wanted = MIN(most_zones + 1, LINES * 2 / 7);
 	if (area->height < height + MIN_FUNCTION_LINES && focused_list(screen) == &functions)
 		height = area->height < height ? 0 : area->height;
 	top = area_cut_top(area, MAX(height, height ? wanted : 0));
