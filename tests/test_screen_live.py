@@ -106,7 +106,8 @@ def test_ctrl_z_and_ctrl_c_with_a_launched_command(terminal):
     terminal.press("C-z").expect_restored("stopped; Enter goes on")
     before = samples(terminal.press("Enter").expect("physics"))
     terminal.until(lambda text: samples(text) > before + 100, "more samples")
-    assert "interrupted" not in terminal.press("C-c").expect_restored("exit status 0$")
+    # The command gets Ctrl-C too, and may be the first to end.
+    terminal.press("C-c").expect_restored("exit status (0|1|130)$")
     terminal.expect_ended(command)
 
 
