@@ -3,7 +3,7 @@
 # Completion of vmtop for zsh. The build fills in the table, from vmtop's own --help.
 
 local command=top owner word argument choices description action
-local -a options commands
+local -a specs verbs
 local -i dashes=$words[(i)--]
 
 if (( dashes < CURRENT )); then
@@ -21,7 +21,7 @@ fi
 while IFS='|' read -r owner word argument choices description; do
 	[[ $owner == $command ]] || continue
 	if [[ $word != -* ]]; then
-		commands+=("$word:$description")
+		verbs+=("$word:$description")
 		continue
 	fi
 	case $argument in
@@ -34,13 +34,13 @@ while IFS='|' read -r owner word argument choices description; do
 	if [[ -n $argument ]]; then
 		[[ $word == --* ]] && word+== || word+=+
 	fi
-	options+=("*${word}[${description//(#m)[][\\]/\\$MATCH}]${argument:+:${argument//:/\\:}:$action}")
+	specs+=("*${word}[${description//(#m)[][\\]/\\$MATCH}]${argument:+:${argument//:/\\:}:$action}")
 done <<'END'
 @TABLE@
 END
 
 if [[ $command == top && $CURRENT == 2 && $PREFIX != -* ]]; then
-	_describe command commands
+	_describe command verbs
 else
-	_arguments -s $options '*:file:_files'
+	_arguments -s $specs '*:file:_files'
 fi
