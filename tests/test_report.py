@@ -186,6 +186,7 @@ def test_diff_compares_shares_and_marks_noise(shop, tmp_path):
     text = vmtop("diff", shop, faster).stdout.splitlines()
     assert ["50.0%", "16.7%", "-33.3", "less", "Interpreted"] in map(str.split, text)
     assert ["5.0%", "8.3%", "+3.3", "noise", "Host"] in map(str.split, text)
+    assert "The samples stand for 1.00 s before and 0.60 s after (-40%)." in text
     table = rows(vmtop("diff", shop, faster, "--format", "csv").stdout)
     assert len(table) == sum(len(found[key]) for key in ("states", "zones", "functions"))
 

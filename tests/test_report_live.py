@@ -36,9 +36,10 @@ def test_on_a_terminal_the_command_speaks_first():
     os.close(terminal)
 
 
-def test_an_unwritable_output_is_refused_before_the_run(tmp_path):
-    result = vmtop("report", "-o", tmp_path / "absent/out", *lua("print('ran')"), status=1)
-    assert "ran" not in result.stdout and "absent/out" in result.stderr
+@pytest.mark.parametrize("option, value, status", [("-o", "absent/out", 1), ("--sort", "size", 2)])
+def test_a_mistake_is_refused_before_the_run(option, value, status):
+    result = vmtop("report", option, value, *lua("print('has run')"), status=status)
+    assert "has run" not in result.stdout + result.stderr and value in result.stderr
 
 
 def test_per_divides_a_whole_run_and_refuses_any_other(tmp_path):

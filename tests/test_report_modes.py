@@ -10,7 +10,7 @@ from harness import (UNPRIVILEGED, VMTOP, WORKLOADS, lua_command, program, repor
                      wait_until_busy)
 
 STEADY = WORKLOADS / "steady.lua"
-# LuaJIT's timer counts wall time, so a busy machine scatters its shares. test_mode.c has exact ones.
+# LuaJIT's timer counts wall time, so a busy machine scatters its shares.
 TOLERANCE = 20
 FIGURE = re.compile(r"^(?P<indent>  (?:--|<-|->) )?(?P<figure> *\d+)(?P<rest>%?(?:  | \| ).*)$")
 

@@ -11,7 +11,8 @@
 #include <unistd.h>
 
 /* Often enough to see a command that runs for only a moment. */
-#define FOLLOW_SOURCES_MS 25
+#define FOLLOW_COMMAND_MS 25
+#define FOLLOW_ATTACHED_MS 250
 
 static gboolean follow_sources(void *profile)
 {
@@ -28,7 +29,9 @@ static bool run_session(const struct report_request *request, struct session *se
 	session_feed(session, profile);
 	if (request->mode.annotate) {
 		source_follow(profile);
-		follower = g_timeout_add(FOLLOW_SOURCES_MS, follow_sources, profile);
+		follower = g_timeout_add(request->session.target.command ? FOLLOW_COMMAND_MS :
+									   FOLLOW_ATTACHED_MS,
+					 follow_sources, profile);
 	}
 	if (!request->session.target.command && isatty(STDERR_FILENO))
 		g_printerr("Sampling for %g s; Ctrl-C stops sooner.\n", request->session.duration);
@@ -39,11 +42,27 @@ static bool run_session(const struct report_request *request, struct session *se
 	return sampled;
 }
 
+/* Tries the view on an empty profile, so that a wrong --sort does not cost a whole run. */
+static bool check_usage(const struct report_request *request, GError **error)
+{
+	g_autoptr(profile_t) profile = profile_new();
+	g_autoptr(selection_t) selection = NULL;
+	g_autoptr(report_t) report = NULL;
+	g_autoptr(GError) found = NULL;
+
+	profile->unit = request->session.unit;
+	selection = selection_new(profile, &request->filter);
+	report = report_new(selection, request->view, &request->options, &found);
+	return !g_error_matches(found, VMTOP_ERROR, STATUS_USAGE) ||
+	       misuse(error, "%s", found->message);
+}
+
 static struct profile *sample(const struct report_request *request, int *command_status,
 			      GError **error)
 {
 	g_autoptr(profile_t) profile = profile_new();
-	struct session *session = session_start(&request->session, error);
+	struct session *session =
+		check_usage(request, error) ? session_start(&request->session, error) : NULL;
 	bool sampled, complete;
 
 	if (!session)

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The flame graph of a report. A frame has the colour of its main state. */
+/* The flame graph of a report. A frame has the colour of the state that most of it is in. */
 #include "format/flame.h"
 #include "format/markup.h"
+
+#define MIXED_COLOUR "#e9e2d3"
 
 /* With no states to show, warm shades tell one file from the next. */
 static void paint_by_file(const struct flame_graph *graph, uint32_t at, char colour[COLOUR_SIZE],
@@ -33,7 +35,9 @@ static void paint_by_state(const struct flame_graph *graph, uint32_t at, char co
 			separator = ", ";
 		}
 	}
-	g_strlcpy(colour, part_colour(most), COLOUR_SIZE);
+	g_strlcpy(colour,
+		  part_value(tally, most) > tally->value / 2 ? part_colour(most) : MIXED_COLOUR,
+		  COLOUR_SIZE);
 }
 
 void flame_write_report(const struct report *report, bool standalone, FILE *out)
@@ -41,7 +45,7 @@ void flame_write_report(const struct report *report, bool standalone, FILE *out)
 	const struct selection *selection = report->selection;
 	g_autoptr(GArray) tree = calltree_new(selection);
 	g_auto(GStrv) lines = report_heading(report);
-	struct flame_key keys[PARTS + 1] = {}, *key = keys;
+	struct flame_key keys[PARTS + 2] = {}, *key = keys;
 	struct flame_graph graph = {
 		.selection = selection,
 		.tree = tree,
@@ -56,6 +60,8 @@ void flame_write_report(const struct report *report, bool standalone, FILE *out)
 	for (unsigned int part = 0; selection->has_states && part < PARTS; part++)
 		if (part_value(&selection->total, part))
 			*key++ = (struct flame_key){ part_colour(part), part_name(part) };
+	if (key - keys > 1)
+		*key = (struct flame_key){ MIXED_COLOUR, "Mixed" };
 	flame_write(&page, out);
 }
 

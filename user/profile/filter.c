@@ -304,3 +304,19 @@ guint selection_first_tick(const struct selection *selection)
 {
 	return selection->index->first_tick;
 }
+
+double selection_period_ms(const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+
+	if (profile->unit != UNIT_SAMPLES)
+		return 0;
+	if (profile->period_ns)
+		return (double)profile->period_ns / 1e6;
+	return profile->frequency ? 1000.0 / profile->frequency : 0;
+}
+
+double selection_seconds(const struct selection *selection)
+{
+	return (double)selection->total.value * selection_period_ms(selection) / 1000;
+}

@@ -58,6 +58,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(selection_t, selection_free)
 const struct bucket *selection_tick_bucket(const struct selection *selection,
 					   const struct tick *tick);
 
+/* The time that one sample stands for, and that all those selected do; 0 if unknown. */
+double selection_period_ms(const struct selection *selection);
+double selection_seconds(const struct selection *selection);
+
 /* No tick before this one is selected. */
 guint selection_first_tick(const struct selection *selection);
 

@@ -20,6 +20,7 @@ enum {
 	BEFORE_TOTAL,
 	AFTER_TOTAL,
 	TOTAL_NOISE,
+	TOTAL_VERDICT,
 	NAME,
 };
 
@@ -36,7 +37,8 @@ enum {
 	{ "total_change", "With callees", COLUMN_CHANGE, total_flags }, \
 	{ "before_total", "Before", COLUMN_VALUE, (total_flags) | FOR_PROGRAMS }, \
 	{ "after_total", "After", COLUMN_VALUE, (total_flags) | FOR_PROGRAMS }, \
-	{ "total_noise", "Noise", COLUMN_FLAG, (total_flags) | FOR_PROGRAMS }
+	{ "total_noise", "Noise", COLUMN_FLAG, (total_flags) | FOR_PROGRAMS }, \
+	{ "total_verdict", "", COLUMN_TEXT, (total_flags) | FOR_PEOPLE }
 /* clang-format on */
 
 #define FOR_NOBODY (FOR_PEOPLE | FOR_PROGRAMS)
@@ -67,12 +69,10 @@ static const struct column flat_columns[] = {
 	{},
 };
 
-static const char *verdict(const struct change *change, const struct change *total)
+static const char *verdict(const struct change *change)
 {
 	if (!change->noise)
 		return change->after > change->before ? "more" : "less";
-	if (!total->noise)
-		return "callees";
 	return change->margin > 0 ? "noise" : "";
 }
 
@@ -91,9 +91,10 @@ static void add_changes(struct report *report, const struct diff *diff, struct t
 		cells[CHANGE].number = change.after - change.before;
 		cells[MARGIN].number = change.margin;
 		cells[NOISE].integer = change.noise;
-		cells[VERDICT].text = verdict(&change, &total);
+		cells[VERDICT].text = verdict(&change);
 		cells[TOTAL_CHANGE].number = total.after - total.before;
 		cells[TOTAL_NOISE].integer = total.noise;
+		cells[TOTAL_VERDICT].text = verdict(&total);
 	}
 	if (table->columns != state_columns) {
 		table_sort(table, NAME, false);
@@ -215,6 +216,18 @@ static void take_notes(struct report *report, const struct selection *selection,
 		report_note(report, "%s: %s", side, (char *)own->notes->pdata[i]);
 }
 
+/* Shares alone cannot say whether the program got faster. */
+static void say_totals(struct report *report, const struct diff *diff)
+{
+	const struct selection *before = diff->sides[BEFORE], *after = diff->sides[AFTER];
+	double first = selection_seconds(before), second = selection_seconds(after);
+
+	if (first > 0 && second > 0)
+		report_say(report,
+			   "The samples stand for %.2f s before and %.2f s after (%+.0f%%).", first,
+			   second, 100 * (second / first - 1));
+}
+
 struct report *diff_report(const struct diff *diff, const struct view_options *options)
 {
 	struct report *report = report_new(diff->sides[AFTER], NULL, options, NULL);
@@ -222,6 +235,7 @@ struct report *diff_report(const struct diff *diff, const struct view_options *o
 	add_changes(report, diff, state_changes(diff));
 	add_changes(report, diff, zone_changes(diff));
 	add_changes(report, diff, function_changes(diff));
+	say_totals(report, diff);
 	report_say(report, "Changes are in percentage points.%s",
 		   isfinite(diff->draws[AFTER]) ?
 			   " Those marked noise are within what sampling alone could make." :

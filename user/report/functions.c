@@ -192,6 +192,8 @@ static void name_line(struct table *table, const struct selection *selection, st
 
 	fill_function_cells(selection, row, FUNCTION, line->function);
 	cells[FUNCTION_LINE].integer = line->line;
+	if (!line->line && function_of(selection->profile, line->function)->kind == FUNCTION_SOURCE)
+		row->cells[IN_FUNCTION].text = "(line unknown)";
 	if (!line->line || !*file)
 		return;
 	row->cells[IN_FUNCTION].text = cells[FUNCTION_NAME].text;

@@ -78,7 +78,11 @@ static char *per_line(const struct selection *selection, uint64_t per)
 {
 	g_autofree char *value = ratio_text(selection->total.value, per);
 	g_autofree char *operations = count_text(per);
+	double seconds = selection_seconds(selection);
 
+	if (seconds > 0)
+		return g_strdup_printf("%.3f microseconds per operation, over %s operations",
+				       1e6 * seconds / (double)per, operations);
 	return g_strdup_printf("%s %s per operation, over %s operations", value,
 			       unit_name(selection->profile->unit), operations);
 }

@@ -225,13 +225,6 @@ static void add_stall(struct table *table, const struct finder *finder,
 	name_stack(table, selection, row, busiest->labels.stack);
 }
 
-static double period_ms(const struct profile *profile)
-{
-	if (profile->period_ns)
-		return (double)profile->period_ns / 1e6;
-	return profile->frequency ? 1000.0 / profile->frequency : 0;
-}
-
 static struct table *stalls_table(const struct selection *selection, guint kept)
 {
 	const struct profile *profile = selection->profile;
@@ -240,9 +233,9 @@ static struct table *stalls_table(const struct selection *selection, guint kept)
 	g_autoptr(GArray) stretches = g_array_new(FALSE, FALSE, sizeof(struct stretch));
 	struct finder finder = {
 		.selection = selection,
-		.period_ms = period_ms(profile),
+		.period_ms = selection_period_ms(selection),
 		.silence_ms = fmax(profile->wall ? WALL_SILENCE_MS : CPU_SILENCE_MS,
-				   SILENT_PERIODS * period_ms(profile)),
+				   SILENT_PERIODS * selection_period_ms(selection)),
 		.open = open,
 		.stretches = stretches,
 	};
@@ -266,7 +259,7 @@ static bool build_stalls(struct report *report, GError **error)
 	const struct profile *profile = selection->profile;
 
 	if (profile->unit != UNIT_SAMPLES || !selection->has_states ||
-	    (profile->buckets->len && (!profile->ticks->len || !period_ms(profile))))
+	    (profile->buckets->len && (!profile->ticks->len || !selection_period_ms(selection))))
 		return fail(
 			error,
 			"--view stalls needs the times and states of CPU samples, which this profile lacks: record with vmtop record --wall -F %d",
@@ -277,7 +270,7 @@ static bool build_stalls(struct report *report, GError **error)
 		report_say(
 			report,
 			"Samples are %.3g ms apart, so a shorter return to the host can go unseen.",
-			period_ms(profile));
+			selection_period_ms(selection));
 	if (!profile->wall)
 		report_note(
 			report,

@@ -201,7 +201,7 @@ void standpoint_free(struct standpoint *standpoint)
 
 bool standpoint_is_privileged(const struct standpoint *standpoint)
 {
-	return standpoint->reads_anything;
+	return !standpoint->uid;
 }
 
 /* Changes the calling thread alone, which glibc's setgroups() would not. */

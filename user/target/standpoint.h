@@ -11,7 +11,7 @@
 struct standpoint *standpoint_new(pid_t pid);
 void standpoint_free(struct standpoint *standpoint);
 
-/* Rights taken from a process with none to spare are kept: what it runs later must not add any. */
+/* Whether its user is root. Any other's rights are kept: what it runs later must not add any. */
 bool standpoint_is_privileged(const struct standpoint *standpoint);
 
 /* As open_regular(), from this standpoint. */
