@@ -264,7 +264,7 @@ char *metrics_text(struct metrics *metrics)
 		for (; node; node = g_tree_node_next(node)) {
 			const char *labels = g_tree_node_key(node);
 
-			g_string_append_printf(text, "%s%s%s%s %.13g\n", name, *labels ? "{" : "",
+			g_string_append_printf(text, "%s%s%s%s %.12g\n", name, *labels ? "{" : "",
 					       labels, *labels ? "}" : "",
 					       *(double *)g_tree_node_value(node));
 		}
