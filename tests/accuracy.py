@@ -36,10 +36,10 @@ CASES = {
         "right right_middle __index right_leaf abs")),
     "switching": Case("accuracy/switching.lua", tasks(
         "switching ticks ? (step|yield)", "closures outer inner")),
-    "lines": Case("accuracy/lines.lua", tasks("loops", "branch (usual|aside) sin")),
+    "lines": Case("accuracy/lines.lua", tasks("loops", "branch (usual|aside) sin", "branch sin")),
     "reloading": Case("accuracy/reloading.lua", tasks(
-        "reload (gsub|load|assert|jit.flush|collectgarbage)", "reload first.lua first",
-        "reload other.lua other")),
+        "(run_first|run_other) reload (gsub|load|assert|jit.flush|collectgarbage)",
+        "run_first reload first.lua first", "run_other reload other.lua other")),
     "stripped": Case("accuracy/stripped.lua", tasks("(bare|quoted)")),
     "deep": Case("accuracy/deep.lua", tasks(
         "shallow* shallow_leaf", "deep* deep_leaf", "deep* ... deep* deep_leaf")),

@@ -13,7 +13,7 @@ local function reload(name, count)
   collectgarbage()
 end
 
-measure({
-  "first", function() reload("first", 7e5) end,
-  "other", function() reload("other", 3e5) end,
-})
+local function run_first() reload("first", 7e5) end
+local function run_other() reload("other", 3e5) end
+
+measure({ "run_first", function() run_first() end, "run_other", function() run_other() end })

@@ -18,6 +18,7 @@ struct lua_protos {
 	struct luajit *lua;
 	GTree *by_address;
 	GPtrArray *replaced; /* a sample may still point at these */
+	bool has_replaced;
 	size_t size;
 };
 
@@ -213,6 +214,7 @@ static struct lua_proto *load(struct lua_protos *protos, uint64_t address,
 	while ((old = cached_before(protos, address + is->size - 1)) &&
 	       old->address + old->is.size > address) {
 		retire(protos, old);
+		protos->has_replaced = true;
 		luajit_note_churn(protos->lua);
 	}
 	g_tree_insert(protos->by_address, GSIZE_TO_POINTER(address), proto);
@@ -224,8 +226,12 @@ struct lua_proto *lua_proto_at(struct lua_protos *protos, uint64_t address)
 	struct lua_proto *proto = g_tree_lookup(protos->by_address, GSIZE_TO_POINTER(address));
 	struct lua_proto_identity is;
 
+	/*
+	 * Freed since the sample, as everything is when the VM closes. Unless code comes and goes
+	 * here, nothing else has been at this address since it was last seen.
+	 */
 	if (!read_identity(protos->lua, address, &is))
-		return NULL;
+		return protos->has_replaced ? NULL : proto;
 	if (!proto || memcmp(&is, &proto->is, sizeof(is)) != 0)
 		proto = load(protos, address, &is);
 	if (proto)
