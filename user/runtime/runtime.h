@@ -48,6 +48,21 @@ struct runtime {
 
 	/* Optional. A gauge that the runtime does not have gives false. */
 	bool (*gauge)(struct process *process, enum gauge_kind kind, uint64_t *value);
+
+	/*
+	 * Optional, for --event alloc and calls. Adds to @sites, with runtime/site.h, where to
+	 * count @unit. It is asked again whenever the process has changed.
+	 */
+	bool (*find_sites)(struct process *process, enum unit unit, GArray *sites, GError **error);
+
+	/*
+	 * Optional, and asked of a launched process that has no runtime yet. Adds places that it
+	 * must pass between making a VM and using it. Not needed if attach works right after exec.
+	 */
+	void (*find_entrances)(struct process *process, GArray *sites);
+
+	/* Optional. Whether a compiler is on whose code makes calls that no site sees. */
+	bool (*is_compiling)(struct process *process);
 };
 
 DECLARE_REGISTRY(runtimes, struct runtime);

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Places for uprobes. The kernel emulates jumps, calls and pushes but single-steps most other
+ * instructions, which costs many times as much, so a probe goes on the first one of that kind.
+ */
+#ifndef RUNTIME_SITE_H
+#define RUNTIME_SITE_H
+
+#include "target/process.h"
+
+#include <vmtop/site.h>
+
+#define SITE_KEEPS(reg) (1U << (reg))
+
+struct site {
+	uint64_t address;
+	union vmtop_site how;
+};
+
+/* Machine code as its file has it: the process's own copy may hold breakpoints. */
+struct site_code {
+	uint64_t start;
+	size_t size;
+	uint8_t bytes[];
+};
+
+enum site_branch {
+	SITE_ANY_BRANCH,
+	SITE_IF_ABOVE,
+	SITE_IF_NOT_EQUAL,
+};
+
+/* Reads up to @size bytes, within one mapping. Free with g_free(). */
+struct site_code *site_code_read(struct process *process, uint64_t address, size_t size,
+				 GError **error);
+
+/*
+ * The cheapest instruction that runs once for each time that @entry does, while the registers
+ * in @kept, a set of SITE_KEEPS(), still have their values.
+ */
+uint64_t site_cheapest(const struct site_code *code, uint64_t entry, uint32_t kept);
+
+/* The next such branch within a short way, or 0. @target, if not NULL, gets where it leads. */
+uint64_t site_next_branch(const struct site_code *code, uint64_t address, enum site_branch which,
+			  uint64_t *target);
+
+/* @sites is an array of struct site. An address that it has already is left as it is. */
+void site_add(GArray *sites, uint64_t address, union vmtop_site how);
+
+/* Adds the cheapest place at the start of a function. */
+bool site_add_function(GArray *sites, struct process *process, uint64_t entry, uint32_t kept,
+		       union vmtop_site how, GError **error);
+
+/* The same for a function that the mapping's file exports, if it does. */
+void site_add_exported(GArray *sites, struct process *process, const struct mapping *mapping,
+		       const char *name, union vmtop_site how);
+
+#endif
