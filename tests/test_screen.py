@@ -208,9 +208,12 @@ def test_filters_and_groups_from_the_command_line(screen):
                     "Only state N,C: 46.7%")
 
 
-def test_waiting_time_is_apart(screen):
-    screen(profile={"wall": True}).expect(r"bpf 100 Hz wall", r"waiting +10.0%",
-                                          r"10.0% +10.0% +100 +10.0% .*string.find")
+@pytest.mark.parametrize("size", SIZES, ids=str)
+def test_waiting_time_is_apart(screen, size):
+    terminal = screen(profile={"wall": True}, size=size, env={"NO_COLOR": "1"})
+    terminal.expect(r"bpf 100 Hz wall", r"waiting +10.0% w", r"C code +10.0% w",
+                    r"10.0% +10.0% +100 +10.0% +w+ +string.find")
+    terminal.press("8").expect("Length", r"\d ms .*app.lua:parse")
 
 
 @pytest.mark.parametrize("unit, header, row", [

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import VMTOP, children, lua_command, program, report, run, vmtop
+from harness import VMTOP, children, lua_command, program, report, run, vmtop, wait_until_busy
 
 pytest_plugins = ["tmux_terminal"]
 
@@ -43,6 +43,33 @@ def test_pause_save_and_reset(terminal, workload, tmp_path):
     terminal.press("p").until(lambda text: samples(text) > paused + 500, "more samples")
     terminal.press("r").until(lambda text: samples(text) < paused + 500, "fewer samples")
     terminal.expect(HUNDREDS, r"luajit \d+", "zones.lua:burn")
+
+
+@pytest.mark.once
+def test_totals_outlast_old_times_and_stacks(terminal, spawn, tmp_path):
+    # Each sample is under a function that is never seen again.
+    target = spawn(*lua("""
+        local function dive(depth)
+          if depth > 0 then return dive(depth - 1) + 1 end
+          for _ = 1, 1e4 do depth = (depth + 1) % 7 end
+          return depth
+        end
+        jit.off()
+        for n = 1, math.huge do load("return (...)(10) + 1", "@chunk" .. n)(dive) end"""))
+    wait_until_busy(target)
+    terminal.start("-F", "10000", "-d", "0.2", "--window", "0.5", "-p", target.pid)
+    terminal.expect(HUNDREDS)
+    counts = [samples(terminal.press("t").expect("totals"))]
+
+    def folded_yet(text):
+        counts.extend(map(samples, re.findall(r"Samples [\d,]+ ", text)))
+        return "[older stacks]" in text
+    terminal.until(folded_yet, "old stacks folded", patience=120)
+    shown = samples(terminal.press("p", "w").expect("Saved as"))
+    assert counts == sorted(counts) and shown >= counts[-1]
+    saved, = tmp_path.glob("vmtop-*.pb.gz")
+    assert report("-i", saved)["samples"] == shown
+    assert report("-i", saved, "--from", "0.001")["samples"] < shown - 1000
 
 
 def test_a_failed_save_says_why(terminal, workload):
@@ -111,10 +138,11 @@ def test_ctrl_z_and_ctrl_c_with_a_launched_command(terminal):
     terminal.expect_ended(command)
 
 
-def test_waiting_shows_under_wall(terminal):
+def test_waiting_and_stalls_under_wall(terminal):
     terminal.start(*FAST, "--wall", "--", *lua('local function nap() os.execute("sleep 100") end '
                                                "while os.clock() < 0.1 do end nap()"))
     terminal.expect(r"waiting +[5-9]\d\.\d%", "Waiting", "execute")
+    terminal.press("8").expect("Length", r"\d ms .*execute")
     terminal.quit()
 
 

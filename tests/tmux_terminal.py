@@ -58,10 +58,10 @@ class Terminal:
     def text(self, colour=False):
         return self.tmux("capture-pane", "-p", *["-e"] * colour)
 
-    def until(self, condition, what):
+    def until(self, condition, what, patience=PATIENCE):
         """Waits for `condition(text)` to be true, and returns its result."""
         try:
-            return wait_for(lambda: condition(self.text()), what, PATIENCE)
+            return wait_for(lambda: condition(self.text()), what, patience)
         except AssertionError:
             pytest.fail(f"the screen never showed {what}:\n{self.text()}")
 

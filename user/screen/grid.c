@@ -230,25 +230,34 @@ void pen_tally(struct pen *pen, const struct tally *tally, uint64_t whole)
 	pen_bar(pen, values, whole);
 }
 
+static char **wrap_cell(const struct grid *grid, const struct row *row, int column)
+{
+	int width = grid->widths[column];
+
+	if (grid->table->columns[column].kind == COLUMN_NAME)
+		width -= indent(grid, row, width);
+	return pen_wrap(row->cells[column].text ?: "", width);
+}
+
 static void draw_text(const struct grid *grid, struct pen *cell, const struct row *row, int column,
 		      const struct row_marks *marks)
 {
 	const char *text = row->cells[column].text ?: "";
+	bool name = grid->table->columns[column].kind == COLUMN_NAME;
 	g_auto(GStrv) wrapped = NULL;
 
-	if (grid->table->columns[column].kind == COLUMN_NAME) {
+	if (name) {
 		struct pen lead = pen_cut(cell, indent(grid, row, grid->widths[column]));
 
-		if (marks->sign && grid->tree) {
-			lead = pen_cut_right(&lead, GRID_INDENT);
-			pen_text(&lead, ROLE_DIM, marks->sign);
-		}
-		if (!marks->line)
-			pen_name(cell, marks->picked ? ROLE_ACCENT : ROLE_TEXT, text);
-	} else if (marks->wrap) {
-		wrapped = pen_wrap(text, grid->widths[column]);
+		lead = pen_cut_right(&lead, GRID_INDENT);
+		pen_text(&lead, ROLE_DIM, marks->sign ?: "");
+	}
+	if (marks->wrap) {
+		wrapped = wrap_cell(grid, row, column);
 		if (marks->line < (int)g_strv_length(wrapped))
 			pen_text(cell, ROLE_TEXT, wrapped[marks->line]);
+	} else if (name) {
+		pen_name(cell, marks->picked ? ROLE_ACCENT : ROLE_TEXT, text);
 	} else {
 		pen_text(cell, ROLE_TEXT, text);
 	}
@@ -297,9 +306,8 @@ int grid_row_height(const struct grid *grid, const struct row *row)
 	int height = 1;
 
 	for (int column = 0; column < grid->count; column++) {
-		if (grid->widths[column] && grid->table->columns[column].kind == COLUMN_TEXT) {
-			g_auto(GStrv) wrapped =
-				pen_wrap(row->cells[column].text ?: "", grid->widths[column]);
+		if (grid->widths[column] && is_text(&grid->table->columns[column])) {
+			g_auto(GStrv) wrapped = wrap_cell(grid, row, column);
 
 			height = MAX(height, (int)g_strv_length(wrapped));
 		}

@@ -187,7 +187,7 @@ void list_draw(struct list *list, const struct screen *screen, struct area area,
 			pen_select(&pen);
 		grid_draw_row(&list->grid, pen, row, &marks);
 		if (!area.height && i + 1 < row_count(list))
-			pen_right(&pen, ROLE_DIM, theme.glyphs->descending);
+			pen_right(&pen, ROLE_DIM, theme.glyphs->below);
 	}
 }
 

@@ -136,7 +136,7 @@ static int add_heat(struct table *table, const struct table *lines, const struct
 		row->cells[SELF] = sampled->cells[self];
 		row->cells[TOTAL] = sampled->cells[total];
 		table->whole = MAX(table->whole, row->tally.value);
-		if (own && row->cells[TOTAL].number > most) {
+		if (own && line && row->cells[TOTAL].number > most) {
 			most = row->cells[TOTAL].number;
 			hottest = at;
 		}

@@ -108,8 +108,8 @@ static void draw_states_and_zones(struct screen *screen, struct area *area)
 	/* It grows and never shrinks, or the functions would jump as zones come and go. */
 	most_zones = MAX(most_zones, zones.table ? (int)zones.table->rows->len : 0);
 	wanted = MIN(most_zones + 1, LINES * 2 / 7);
-	if (area->height < height + MIN_FUNCTION_LINES && focused_list(screen) == &functions)
-		height = area->height < height ? 0 : area->height;
+	if (area->height < height && focused_list(screen) == &functions)
+		height = 0;
 	top = area_cut_top(area, MAX(height, height ? wanted : 0));
 	if (top.width >= WIDTH_FOR_ZONES) {
 		states_draw(screen, area_cut_left(&top, MAX(MIN_STATES_WIDTH, top.width * 3 / 5)));

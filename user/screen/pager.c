@@ -106,9 +106,9 @@ void pager_end(struct pager *pager)
 	struct pen first = area_line(&rest), last = area_line(&bottom);
 
 	if (pager->top)
-		pen_right(&first, ROLE_ACCENT, theme.glyphs->ascending);
+		pen_right(&first, ROLE_ACCENT, theme.glyphs->above);
 	if (pager->top < last_top(pager))
-		pen_right(&last, ROLE_ACCENT, theme.glyphs->descending);
+		pen_right(&last, ROLE_ACCENT, theme.glyphs->below);
 }
 
 bool pager_key(struct pager *pager, int key)

@@ -138,7 +138,9 @@ void pen_name(struct pen *pen, enum role role, const char *name)
 	const char *colon = strrchr(name, ':');
 	int excess = pen_measure(name) - pen_room(pen);
 
-	if (excess > 0 && colon && pen_room(pen) > 1) {
+	if (excess > 0 && colon && pen_measure(colon) > pen_room(pen)) {
+		name = colon + 1;
+	} else if (excess > 0 && colon) {
 		pen_text(pen, role, theme.glyphs->ellipsis);
 		for (excess++; excess > 0 && name <= colon; name = g_utf8_next_char(name))
 			excess -= wcwidth(showable(name));

@@ -32,7 +32,7 @@ enum role {
 
 struct glyphs {
 	const char *ellipsis, *dot, *rule, *bar, *track, *floor, *pointer, *edge;
-	const char *ascending, *descending, *folded, *unfolded;
+	const char *ascending, *descending, *above, *below, *folded, *unfolded;
 	const char *levels[GLYPH_LEVELS + 1]; /* from empty to full */
 };
 

@@ -9,6 +9,9 @@
 /* Beyond the window, times are kept for the history strips while they fit in these. */
 #define MAX_TICKS 100000
 #define MAX_GAUGES 50000
+/* Each tick holds on to its stack, so fewer are kept where most stacks are new. */
+#define HEAVY_PROFILE 100000
+#define MAX_TICKS_IF_HEAVY 20000
 
 /* A recording that was saved from the screen may have times for only its last part. */
 static uint32_t first_timed_ms(const struct profile *profile)
@@ -124,7 +127,9 @@ static uint32_t keep_from_ms(const struct watch *watch)
 {
 	const struct profile *profile = watch->profile;
 	uint32_t now = profile->duration_ms, from = now - MIN(now, MAX_WINDOW_MS);
-	uint32_t ticks_fit = oldest_that_fits(profile->ticks, MAX_TICKS);
+	bool heavy = profile_weight(profile) > HEAVY_PROFILE;
+	uint32_t ticks_fit =
+		oldest_that_fits(profile->ticks, heavy ? MAX_TICKS_IF_HEAVY : MAX_TICKS);
 	uint32_t gauges_fit = oldest_that_fits(profile->gauges, MAX_GAUGES);
 
 	from = MAX(from, MAX(ticks_fit, gauges_fit));
