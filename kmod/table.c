@@ -53,20 +53,20 @@ static struct process *find_process(const struct table *table, const struct pid 
 	return NULL;
 }
 
-/* The current task's own entry, or else its nearest ancestor's. */
+/* The current task's own entry, or else its nearest ancestor's, if it still runs that program. */
 static const struct vmtop_target *find_target(const struct table *table)
 {
-	static const struct vmtop_target none = { VMTOP_NO_RUNTIME };
 	struct task_struct *task = current;
 
 	/* Once a task has been released, its parent may be gone. */
 	for (int i = 0; i <= ANCESTORS_MAX && pid_alive(task); i++) {
 		const struct process *process = find_process(table, task_tgid(task));
 
-		if (process && i && !process->descendants)
-			break;
+		if (process &&
+		    (process->exec_id != current->self_exec_id || (i && !process->descendants)))
+			return NULL;
 		if (process)
-			return process->exec_id == current->self_exec_id ? &process->target : &none;
+			return &process->target;
 		task = rcu_dereference(task->real_parent);
 	}
 	return NULL;
@@ -259,14 +259,13 @@ static void list_build(struct seq_file *list, const struct vmtop_module_build *b
 	struct process *process;
 	int bucket;
 
-	seq_printf(list, "%-8s %.*s\n", build->layout.gc64 ? "GC64" : "non-GC64",
-		   (int)sizeof(build->path), build->path);
+	seq_printf(list, "%.*s\n", (int)sizeof(build->description), build->description);
 	hash_for_each(probed.processes, bucket, process, node) {
 		const struct vmtop_lua_target *lua = &process->target.lua;
 
 		if (pid_vnr(process->pid) &&
 		    !memcmp(&lua->layout, &build->layout, sizeof(lua->layout)))
-			seq_printf(list, "%-8s process %d, %u VM%s\n", "", pid_vnr(process->pid),
+			seq_printf(list, "    process %d, %u VM%s\n", pid_vnr(process->pid),
 				   lua->vm_count, lua->vm_count == 1 ? "" : "s");
 	}
 }

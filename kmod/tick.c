@@ -60,7 +60,7 @@ static void copy_kernel_stack(struct vmtop_record *record, const struct pt_regs 
 	record->data_size += sizeof(*range) + range->size;
 }
 
-u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs, const struct perf_event *event,
+u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs, struct perf_event *event,
 		      u32 skipped)
 {
 	const struct vmtop_target *target = vmtop_followed_target(event->pmu_private);
@@ -73,16 +73,15 @@ u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs, const struct 
 			     VMTOP_RECORD_HEADER_SIZE + VMTOP_DATA_MAX >
 		     U16_MAX);
 
-	if (!target || !begin(record, regs))
+	if (!target || target->runtime != VMTOP_LUAJIT || !begin(record, regs) ||
+	    (!vmtop_lua_capture(&cpu->probe, &target->lua) && !target->lua.vm_count))
 		return 0;
 	record->time_ns = ktime_get_ns();
 	record->pid = task_tgid_nr_ns(current, event->ns);
 	record->tid = task_pid_nr_ns(current, event->ns);
-	if (target->runtime == VMTOP_LUAJIT)
-		vmtop_lua_capture(&cpu->probe, &target->lua);
-	else
-		record->kind = VMTOP_NO_VM;
-	if (record->kind == VMTOP_SAMPLE && target->flags & VMTOP_WANT_NATIVE) {
+	/* Otherwise perf wakes vmtop only when the ring is half full. */
+	event->attr.wakeup_events = !!(target->flags & VMTOP_URGENT);
+	if (target->flags & VMTOP_WANT_NATIVE) {
 		if (!user_mode(regs))
 			copy_kernel_stack(record, regs);
 		vmtop_copy_native_stack(&cpu->probe);

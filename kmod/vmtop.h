@@ -54,7 +54,7 @@ bool vmtop_is_device(const struct file *file);
 
 /* tick.c and thread.c: the sizes are of what is in cpu->output, or 0 for no sample. */
 u32 vmtop_tick_sample(struct vmtop_cpu *cpu, struct pt_regs *regs);
-u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs, const struct perf_event *event,
+u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs, struct perf_event *event,
 		      u32 skipped);
 const struct vmtop_module_build *vmtop_capture_thread(struct vmtop_cpu *cpu);
 

@@ -30,11 +30,11 @@ struct vmtop_module_info {
 /* A LuaJIT build that vmtop:sample is to look for, in any process. */
 struct vmtop_module_build {
 	struct vmtop_layout layout;
-	char path[256];					   /* for the list */
+	char description[512];				   /* for the list */
 	char builtins[VMTOP_BUILTINS][VMTOP_BUILTIN_NAME]; /* by function id; may be empty */
 };
 
-/* A process's VMs. The entry lapses when it exits, and its VMs when it calls exec. */
+/* A process's VMs. The entry lapses when it exits or calls exec. */
 struct vmtop_module_process {
 	__s32 pid;	   /* in the caller's namespace */
 	__u32 descendants; /* 1 if it also stands for descendants that have no entry */
