@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import (UNPRIVILEGED, VMTOP, WORKLOADS, lua_command, program, report, run, vmtop,
+from harness import (UNPRIVILEGED, WORKLOADS, lua_command, program, report, run, vmtop,
                      wait_until_busy)
 
 STEADY = WORKLOADS / "steady.lua"
@@ -90,15 +90,16 @@ def test_root_does_not_follow_a_recordings_paths(recording, public_path):
     assert "function sum" in vmtop("report", "-i", copy, "--mode", "A", prefix=UNPRIVILEGED).stdout
 
 
-def posing_as(path):
+def posing_as(path, seconds=0.3):
     """A command whose hot code claims to come from `path`."""
-    code = "local x = 0 while os.clock() < 0.3 do for i = 1, 1e5 do x = x + i % 7 end end"
+    code = f"local x = 0 while os.clock() < {seconds} do for i = 1, 1e5 do x = x + i % 7 end end"
     return (program("luajit"), "-joff", "-e", f"loadstring({code!r}, {json.dumps(f'@{path}')})()")
 
 
 def test_a_command_that_has_ended_is_annotated_from_its_own_folder(tmp_path):
     (tmp_path / "here.lua").write_text("the source\n")
-    text = vmtop("report", "--mode", "a", "--", "env", "-C", tmp_path, *posing_as("here.lua")).stdout
+    command = ("env", "-C", tmp_path, *posing_as("here.lua"))
+    text = vmtop("report", "--mode", "a", "--", *command).stdout
     assert re.search(r"====== here.lua ======\n@@ 1 @@\n +\d+% \| the source\n", text)
 
 
@@ -127,7 +128,7 @@ def test_source_is_read_inside_the_targets_root(spawn, tmp_path):
     # An absolute link must resolve in the target's mounts too.
     enter = (f"mount -t tmpfs none {tmp_path} && echo inside > {tmp_path}/real.lua && "
              f'ln -s {tmp_path}/real.lua {tmp_path}/app.lua && exec "$@"')
-    command = [str(word).replace("< 0.3", "< 100") for word in posing_as(tmp_path / "app.lua")]
+    command = posing_as(tmp_path / "app.lua", seconds=100)
     target = wait_until_busy(spawn("unshare", "--mount", "sh", "-c", enter, "sh", *command))
-    text = run(VMTOP, "report", "-p", target.pid, "--duration", 0.5, "--mode", "A").stdout
+    text = vmtop("report", "-p", target.pid, "--duration", 0.5, "--mode", "A").stdout
     assert "| inside" in text and "outside" not in text

@@ -18,12 +18,6 @@ void markup_printf(FILE *out, const char *format, ...)
 	fputs(text, out);
 }
 
-uint64_t part_value(const struct tally *tally, unsigned int part)
-{
-	return part == PART_WAITING ? tally->waiting :
-				      tally->states[part] - tally->waiting_states[part];
-}
-
 const char *part_name(unsigned int part)
 {
 	return part == PART_WAITING ? "Waiting" : state_name(part);

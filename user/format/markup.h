@@ -15,11 +15,7 @@
 /* As fprintf(), with every argument escaped. */
 void markup_printf(FILE *out, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* A tally is drawn in parts: its time on the CPU in each state, then its waiting time. */
-#define PART_WAITING (STATE_UNKNOWN + 1)
-#define PARTS (PART_WAITING + 1)
-
-uint64_t part_value(const struct tally *tally, unsigned int part);
+/* Of the parts that part_value() gives. */
 const char *part_name(unsigned int part);
 const char *part_colour(unsigned int part);
 

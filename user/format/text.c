@@ -63,22 +63,22 @@ static void end_line(struct page *page)
 	fputc('\n', page->out);
 }
 
-/* Without colour a state's part of the bar is drawn with its letter. */
+/* Without colour a state's part of the bar is drawn with its letter, and waiting with dots. */
 static void put_bar(struct page *page, const struct tally *tally, uint64_t whole)
 {
-	static const char *const colours[] = { "\033[32m", "\033[33m", "\033[36m", "\033[31m",
-					       "\033[35m", "\033[34m", "" };
-	static const char *const letters[] = { "N", "I", "C", "G", "J", "h", "#" };
+	static const char *const colours[PARTS] = { "\033[32m", "\033[33m", "\033[36m", "\033[31m",
+						    "\033[35m", "\033[34m", "",		DIM };
+	static const char *const letters[PARTS] = { "N", "I", "C", "G", "J", "h", "#", "." };
 	uint64_t sum = 0;
 	int drawn = 0;
 
-	for (int state = 0; state <= STATE_UNKNOWN; state++) {
+	for (int part = 0; part < PARTS; part++) {
 		g_autoptr(GString) run = g_string_new(NULL);
 
-		sum += tally->states[state];
+		sum += part_value(tally, part);
 		for (; drawn + 0.5 <= percent(sum, whole) * BAR_WIDTH / 100; drawn++)
-			g_string_append(run, page->colour && !page->ascii ? "█" : letters[state]);
-		put(page, colours[state], run->str);
+			g_string_append(run, page->colour && !page->ascii ? "█" : letters[part]);
+		put(page, colours[part], run->str);
 	}
 	page->spaces += BAR_WIDTH - drawn;
 }

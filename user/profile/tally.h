@@ -35,6 +35,16 @@ static inline void tally_merge(struct tally *tally, const struct tally *more)
 	}
 }
 
+/* A tally is drawn in parts: its time on the CPU in each state, then its waiting time. */
+#define PART_WAITING (STATE_UNKNOWN + 1)
+#define PARTS (PART_WAITING + 1)
+
+static inline uint64_t part_value(const struct tally *tally, unsigned int part)
+{
+	return part == PART_WAITING ? tally->waiting :
+				      tally->states[part] - tally->waiting_states[part];
+}
+
 static inline double percent(uint64_t part, uint64_t whole)
 {
 	return whole ? 100.0 * (double)part / (double)whole : 0;

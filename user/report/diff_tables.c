@@ -96,12 +96,14 @@ static void add_changes(struct report *report, const struct diff *diff, struct t
 		cells[TOTAL_NOISE].integer = total.noise;
 		cells[TOTAL_VERDICT].text = verdict(&total);
 	}
-	if (table->columns != state_columns) {
+	report_add(report, table, SHOWN_ROWS);
+	if (table->columns == state_columns) {
+		table->limit = 0;
+	} else {
 		table_sort(table, NAME, false);
 		table_sort(table, TOTAL_CHANGE, false);
 		table_sort(table, CHANGE, false);
 	}
-	report_add(report, table, SHOWN_ROWS);
 }
 
 static struct table *state_changes(const struct diff *diff)

@@ -210,11 +210,14 @@ static void add_stall(struct table *table, const struct finder *finder,
 		table_add(table, row_id(stretch->tid, tick_at(finder, stretch->first)->ms), NULL);
 	const struct bucket *busiest = sum_stretch(finder, stretch, &row->tally);
 	const struct tally *tally = &row->tally;
+	double length_ms = stretch->end_ms - stretch->start_ms;
+	/* Counts are estimates, and the parts must not come to more than the whole. */
+	double sample_ms = fmin(finder->period_ms, length_ms / (double)MAX(tally->value, 1));
 
 	row->cells[START].number = fmax(stretch->start_ms, 0) / 1000;
-	row->cells[LENGTH].number = stretch->end_ms - stretch->start_ms;
-	row->cells[CPU].number = (double)(tally->value - tally->waiting) * finder->period_ms;
-	row->cells[WAITING].number = (double)tally->waiting * finder->period_ms;
+	row->cells[LENGTH].number = length_ms;
+	row->cells[CPU].number = (double)(tally->value - tally->waiting) * sample_ms;
+	row->cells[WAITING].number = (double)tally->waiting * sample_ms;
 	row->cells[PID].integer = stretch->pid;
 	row->cells[TID].integer = stretch->tid;
 	row->cells[OPEN].integer =

@@ -66,9 +66,18 @@ struct table *states_table(const struct selection *selection, bool details)
 	return table;
 }
 
+/* The states add up to the whole, so no limit cuts them short. */
+static void add_states(struct report *report, bool details)
+{
+	struct table *table = states_table(report->selection, details);
+
+	report_add(report, table, 0);
+	table->limit = 0;
+}
+
 static bool build_states(struct report *report, GError **error)
 {
-	report_add(report, states_table(report->selection, true), 0);
+	add_states(report, true);
 	return true;
 }
 
@@ -82,7 +91,7 @@ REGISTER(views, states_view);
 static void summarise_states(struct report *report)
 {
 	if (report->selection->has_states)
-		report_add(report, states_table(report->selection, false), 0);
+		add_states(report, false);
 }
 
 static const struct summary_section states_section = { 10, summarise_states };
