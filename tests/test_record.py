@@ -26,6 +26,7 @@ def target(workload):
     return workload("zones.lua", 100)
 
 
+@pytest.mark.once
 def test_a_launched_command_is_recorded_to_its_end(backend, tmp_path):
     (tmp_path / "vmtop.pb.gz").write_text("earlier")
     result = vmtop("record", "--backend", backend, "-F", 999, "--",
@@ -69,6 +70,7 @@ def test_a_signal_loses_nothing_that_was_written(ending, target, spawn, tmp_path
     assert target.poll() is None
 
 
+@pytest.mark.once
 def test_a_terminal_shows_progress(target, spawn):
     ours, theirs = pty.openpty()
     recorder = spawn(VMTOP, "record", "-p", target.pid, "-o", "/dev/null", stderr=theirs)
@@ -82,6 +84,7 @@ def test_a_terminal_shows_progress(target, spawn):
     assert recorder.wait() == 0
 
 
+@pytest.mark.once
 def test_a_full_disk_keeps_the_earlier_seconds(target, spawn, tmp_path):
     holder = spawn("unshare", "--mount", "sh", "-c",
                    'mount -t tmpfs -o size=4k full "$0" && echo ready && sleep 1000', tmp_path)

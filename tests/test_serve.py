@@ -87,6 +87,7 @@ def test_prometheus_answers_a_query_for_the_gc_share(serve, workload, spawn, tmp
     assert report("-i", heap)["samples"] == int(re.search(r"of (\d+)B total", top)[1])
 
 
+@pytest.mark.once
 def test_counters_by_group_survive_a_reload(serve, nginx, tmp_path):
     handler = tmp_path / "plugins/auth/handler.lua"
     handler.parent.mkdir(parents=True)
@@ -142,6 +143,7 @@ def test_bad_and_slow_clients_do_not_stall_sampling(serve, workload, tmp_path):
         assert server.wait(60) == 0
 
 
+@pytest.mark.once
 def test_with_no_target_it_waits_for_any_vm(pid_namespace, spawn):
     # nsenter does not pass a signal on, so this server ends with its namespace.
     server = spawn(*pid_namespace, VMTOP, "serve", "--listen", 0, stderr=subprocess.PIPE)
@@ -160,6 +162,7 @@ def test_an_address_that_cannot_be_used():
                                          status=2).stderr
 
 
+@pytest.mark.once
 def test_the_units_capabilities_are_enough_for_bpf(serve, workload):
     names = re.search(r"^AmbientCapabilities=(.*)", UNIT.read_text(), re.M)[1]
     wanted = "-all" + names.lower().replace("cap_", ",+").replace(" ", "")
