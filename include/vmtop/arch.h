@@ -68,6 +68,15 @@ struct vmtop_registers {
 		to_[VMTOP_RIP] = from_->ip;                                                        \
 	} while (0)
 
+#define VMTOP_CALLEE_SAVED (1U << VMTOP_RBX | 1U << VMTOP_RBP | 0xfU << VMTOP_R12)
+
+/* What lies at the top of the VM's C frame, highest first. */
+#define VMTOP_CFRAME_PUSHED VMTOP_RIP, VMTOP_RBP, VMTOP_RBX, VMTOP_R15, VMTOP_R14
+
+/* The registers that the exit handler puts below a trace's frame, and where rsp is among them. */
+#define VMTOP_EXIT_STATE_SIZE 256
+#define VMTOP_EXIT_STATE_SP 160
+
 /* A trace's stack frame starts this far below the VM's C frame. */
 #define VMTOP_TRACE_FRAME_GAP 16
 

@@ -11,6 +11,9 @@ struct sample_frame {
 	struct function function;
 	uint32_t line;
 	bool inlined;
+	/* For --native. An address in the C frame that runs it; 0 is the same as the frame before. */
+	uint64_t stack_address;
+	uint64_t c_function; /* whose own C frame this one stands for, or 0 */
 };
 
 /* The text is borrowed. */

@@ -2,6 +2,8 @@
 #include "runtime/runtime.h"
 
 #include "error.h"
+#include "runtime/native.h"
+#include "target/symbols.h"
 
 #include <string.h>
 
@@ -29,6 +31,7 @@ enum attach_result runtime_attach(struct process *process, const struct attach_h
 			process->runtime = runtime;
 			process->target.runtime = runtime->id;
 			process->changed = true;
+			symbols_prepare(process);
 		}
 		if (result != ATTACH_ABSENT)
 			return result;
@@ -38,6 +41,7 @@ enum attach_result runtime_attach(struct process *process, const struct attach_h
 		"no LuaJIT VM in process %d: %s has no LuaJIT loaded, nor another runtime that vmtop reads. vmtop list shows the processes that do",
 		process->pid, process->stat.command);
 	/* Most processes are of no interest, and there may be thousands. */
+	symbols_forget(process);
 	g_clear_pointer(&process->maps, g_array_unref);
 	return ATTACH_ABSENT;
 }
@@ -52,6 +56,7 @@ void runtime_detach(struct process *process)
 	process->vms = 0;
 	process->target = (struct vmtop_target){};
 	process->changed = true;
+	symbols_forget(process);
 	g_hash_table_remove_all(process->memory.blocks);
 }
 
@@ -75,6 +80,8 @@ void runtime_poll(struct process *process, const GArray *threads, const struct t
 	memory_view(&process->memory, NULL);
 	process->memory.uncached = true;
 	process->runtime->poll(process, threads, probe);
+	if (native_wanted(process) && record->registers.value[VMTOP_SP])
+		vmtop_copy_native_stack(probe);
 	process->memory.uncached = false;
 	memory_view(&process->memory, NULL);
 }
@@ -108,7 +115,10 @@ void runtime_name(struct process *process, const struct vmtop_record *record, st
 
 	if (process && process->runtime) {
 		memory_view(&process->memory, record);
+		symbols_trim(process);
 		process->runtime->name_record(process, record, sample);
+		if (native_wanted(process))
+			native_interleave(process, record, sample);
 		process->memory.record = NULL;
 	} else if (record->state != VMTOP_HOST) {
 		sample_add_marker(sample, INCOMPLETE("process ended"));

@@ -6,6 +6,7 @@
 #include "profile/sample.h"
 #include "registry.h"
 #include "target/thread.h"
+#include "target/unwind.h"
 
 enum attach_result {
 	ATTACH_ABSENT, /* none of the runtime's code is loaded; the error is not set */
@@ -45,6 +46,9 @@ struct runtime {
 	 */
 	void (*name_record)(struct process *process, const struct vmtop_record *record,
 			    struct sample *sample);
+
+	/* Optional, for --native: steps over C frames that have no unwind information. */
+	unwind_hook *unwind;
 
 	/* Optional. A gauge that the runtime does not have gives false. */
 	bool (*gauge)(struct process *process, enum gauge_kind kind, uint64_t *value);

@@ -4,11 +4,13 @@
 #include "target/procfs.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -81,8 +83,18 @@ const struct mapping *maps_find(const GArray *maps, uint64_t address)
 	return bsearch(&address, maps->data, maps->len, sizeof(struct mapping), compare_address);
 }
 
-/* Takes an O_PATH descriptor, so that a device or FIFO is never really opened. */
-static int open_if_mapped(int place, const struct mapping *mapping)
+/* The kernel's own files look regular, but reading one may block or take data from its owner. */
+static bool holds_data(int place, const struct stat *file)
+{
+	struct statfs system;
+
+	return S_ISREG(file->st_mode) && !fstatfs(place, &system) &&
+	       system.f_type != PROC_SUPER_MAGIC && system.f_type != SYSFS_MAGIC &&
+	       system.f_type != DEBUGFS_MAGIC && system.f_type != TRACEFS_MAGIC;
+}
+
+/* Takes an O_PATH descriptor, so that a device or FIFO is never really opened. Inode 0 is any. */
+static int open_regular(int place, uint64_t inode)
 {
 	g_autofree char *again = g_strdup_printf("/proc/self/fd/%d", place);
 	struct stat file;
@@ -91,10 +103,23 @@ static int open_if_mapped(int place, const struct mapping *mapping)
 	if (place < 0)
 		return -1;
 	/* Not the device too: overlayfs and btrfs give stat() another one. */
-	if (!fstat(place, &file) && S_ISREG(file.st_mode) && file.st_ino == mapping->inode)
+	if (!fstat(place, &file) && holds_data(place, &file) && (!inode || file.st_ino == inode))
 		fd = open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	close(place);
 	return fd;
+}
+
+static int place_in_root(int root, const char *path)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+
+	return (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+}
+
+int root_open(int root, const char *path)
+{
+	return root < 0 ? -1 : open_regular(place_in_root(root, path), 0);
 }
 
 static G_GNUC_PRINTF(1, 2) int open_place(const char *format, ...)
@@ -110,22 +135,19 @@ static G_GNUC_PRINTF(1, 2) int open_place(const char *format, ...)
 
 int mapping_open(pid_t pid, const struct mapping *mapping)
 {
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
 	int fd, root;
 
 	if (!mapping->inode)
 		return -1;
 	/* The first way needs privilege; the second serves only the program itself. */
-	fd = open_if_mapped(
+	fd = open_regular(
 		open_place("/proc/%d/map_files/%lx-%lx", pid, mapping->start, mapping->end),
-		mapping);
+		mapping->inode);
 	if (fd < 0)
-		fd = open_if_mapped(open_place("/proc/%d/exe", pid), mapping);
+		fd = open_regular(open_place("/proc/%d/exe", pid), mapping->inode);
 	root = fd < 0 ? open_place("/proc/%d/root", pid) : -1;
 	if (root >= 0) {
-		fd = open_if_mapped(
-			(int)syscall(SYS_openat2, root, mapping->path, &how, sizeof(how)), mapping);
+		fd = open_regular(place_in_root(root, mapping->path), mapping->inode);
 		close(root);
 	}
 	return fd;

@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#define VDSO_PATH "[vdso]"
+
 struct mapping {
 	uint64_t start, end, offset;
 	uint64_t device, inode; /* inode 0: no file */
@@ -25,5 +27,8 @@ const struct mapping *maps_find(const GArray *maps, uint64_t address);
  * namespace, and never another file that has taken its name. Returns -1 if it cannot be had.
  */
 int mapping_open(pid_t pid, const struct mapping *mapping);
+
+/* Opens a regular file that holds data, by a path that cannot lead out of @root; or gives -1. */
+int root_open(int root, const char *path);
 
 #endif

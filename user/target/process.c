@@ -2,6 +2,7 @@
 #include "target/process.h"
 
 #include "error.h"
+#include "target/symbols.h"
 
 #include <errno.h>
 #include <time.h>
@@ -58,6 +59,7 @@ void process_close(struct process *process)
 {
 	if (!process)
 		return;
+	symbols_forget(process);
 	memory_clear(&process->memory);
 	g_clear_pointer(&process->maps, g_array_unref);
 	g_free(process->build);

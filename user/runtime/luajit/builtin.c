@@ -2,6 +2,8 @@
 #include "runtime/luajit/builtin.h"
 
 #include "runtime/luajit/object.h"
+#include "runtime/native.h"
+#include "target/symbols.h"
 
 #include <string.h>
 
@@ -159,28 +161,46 @@ static const char *called_name(struct lua_builtins *builtins, const struct lua_c
 	return keep(builtins, name);
 }
 
+/* Among C frames a function goes by its symbol; among Lua frames by what Lua calls it. */
+static const char *c_function_name(struct lua_builtins *builtins, uint64_t address,
+				   const struct lua_callsite *site)
+{
+	struct process *process = builtins->lua->process;
+	const char *called = called_name(builtins, site, false);
+	char number[sizeof("0x") + 16];
+	struct symbol symbol;
+
+	if (called && !native_wanted(process))
+		return called;
+	if (symbols_name(process, address, &symbol) && (symbol.is_named || !called))
+		return keep(builtins, symbol.name);
+	g_snprintf(number, sizeof(number), "0x%lx", address);
+	return called ?: keep(builtins, number);
+}
+
+/* Only --native is worth reading a binary for each C function. */
+static const char *binary_at(struct process *process, uint64_t address)
+{
+	const struct code *code = native_wanted(process) ? symbols_code(process, address) : NULL;
+	const struct mapping *mapping = code ? &code->mapping : process_mapping(process, address);
+
+	return mapping ? mapping->path : "";
+}
+
 static struct function c_function(struct lua_builtins *builtins, uint64_t address,
 				  const struct lua_callsite *site)
 {
 	struct function *function =
 		g_hash_table_lookup(builtins->c_functions, GSIZE_TO_POINTER(address));
-	const struct mapping *mapping;
-	g_autofree char *binary = NULL, *place = NULL;
+	const char *file = binary_at(builtins->lua->process, address);
 
-	if (function)
+	/* Another library may have been loaded at the address since. */
+	if (function && !strcmp(function->file, file))
 		return *function;
-	mapping = process_mapping(builtins->lua->process, address);
 	function = g_new0(struct function, 1);
 	function->kind = FUNCTION_NATIVE;
-	function->file = keep(builtins, mapping ? mapping->path : "");
-	function->name = called_name(builtins, site, false);
-	if (!function->name) {
-		binary = g_path_get_basename(function->file);
-		place = mapping ? g_strdup_printf("%s+0x%lx", binary,
-						  address - mapping->start + mapping->offset) :
-				  g_strdup_printf("0x%lx", address);
-		function->name = keep(builtins, place);
-	}
+	function->file = keep(builtins, file);
+	function->name = c_function_name(builtins, address, site);
 	g_hash_table_insert(builtins->c_functions, GSIZE_TO_POINTER(address), function);
 	return *function;
 }
@@ -194,8 +214,11 @@ struct function lua_builtin_function(struct lua_builtins *builtins, const struct
 
 	if (frame->id == LUA_ID_C)
 		return c_function(builtins, frame->address, site);
-	function.name =
-		lua_builtin_name(builtins, vm, frame->id) ?: called_name(builtins, site, true);
+	function.name = lua_builtin_name(builtins, vm, frame->id);
+	/* With C frames, a foreign function is there under its own name. */
+	if (!function.name &&
+	    !(lua_builtin_calls_ffi(builtins, frame->id) && native_wanted(builtins->lua->process)))
+		function.name = called_name(builtins, site, true);
 	if (function.name)
 		return function;
 	if (lua_builtin_calls_ffi(builtins, frame->id)) {

@@ -2,6 +2,7 @@
 /* Attaches to a process's LuaJIT, and keeps up as VMs come and go. */
 #include "error.h"
 #include "runtime/luajit/builtin.h"
+#include "runtime/luajit/cframe.h"
 #include "runtime/luajit/object.h"
 #include "runtime/luajit/stack.h"
 #include "runtime/luajit/trace.h"
@@ -320,6 +321,7 @@ static const struct runtime luajit_runtime = {
 	.refresh = luajit_refresh,
 	.poll = luajit_poll,
 	.name_record = luajit_name,
+	.unwind = luajit_unwind,
 	.gauge = luajit_gauge,
 };
 

@@ -3,7 +3,9 @@
 
 #include "profile/text.h"
 #include "runtime/luajit/builtin.h"
+#include "runtime/luajit/cframe.h"
 #include "runtime/luajit/object.h"
+#include "runtime/native.h"
 
 #include <string.h>
 
@@ -141,12 +143,14 @@ static void name_frames(struct lua_stack *stack, struct sample *sample)
 		if (frame->proto && frame->raw.pc)
 			named[i].line = lua_proto_line(frame->proto, current_position(frame));
 	}
+	if (native_wanted(lua->process))
+		lua_stack_place(stack, named);
 	sample->frame_count += stack->count;
 }
 
 static void add_stack(struct lua_stack *stack, struct sample *sample)
 {
-	static struct lua_stack outermost;
+	static struct lua_stack outermost = { .is_outermost = true };
 	struct luajit *lua = stack->lua;
 	struct vmtop_walk walk;
 	const char *marker;

@@ -20,6 +20,7 @@ struct lua_stack {
 	struct luajit *lua;
 	struct lua_vm *vm; /* NULL if it has been closed since */
 	const struct vmtop_record *record;
+	bool is_outermost; /* the far end of a stack that is too deep */
 	unsigned int count;
 	struct lua_frame frames[PROFILE_MAX_FRAMES + 1];
 };

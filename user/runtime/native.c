@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "runtime/native.h"
+
+#include "target/kallsyms.h"
+#include "target/symbols.h"
+
+#include <string.h>
+
+#define KERNEL_FRAMES_MAX 128
+#define OUTERMOST_KEPT 8
+
+struct merge {
+	struct process *process;
+	unsigned int count;
+	struct sample_frame frames[KERNEL_FRAMES_MAX + UNWIND_MAX_FRAMES + PROFILE_MAX_FRAMES + 1];
+	uint64_t last_start; /* of the C function that was added last, if it is the last frame */
+};
+
+static void add(struct merge *merge, const char *name, const char *file, enum function_kind kind)
+{
+	merge->frames[merge->count++] =
+		(struct sample_frame){ .function = { name, file, .kind = kind } };
+	merge->last_start = 0;
+}
+
+static void add_kernel_frames(struct merge *merge, const struct vmtop_record *record)
+{
+	const struct vmtop_range *range = NULL;
+	bool was_named = true;
+
+	while ((range = vmtop_next_range(record, range)) && range->address != VMTOP_KERNEL_STACK)
+		;
+	for (size_t i = 0; range && i < MIN(range->size / 8, KERNEL_FRAMES_MAX); i++) {
+		uint64_t address = ((const uint64_t *)(range + 1))[i] - (i > 0);
+		const struct kernel_symbol *symbol = kallsyms_find(kallsyms_running(), address);
+
+		/* An address that the kernel hides is not given away. */
+		if (symbol)
+			add(merge, symbol->name, symbol->module, FUNCTION_KERNEL);
+		else if (was_named)
+			add(merge, KERNEL_NAME, KERNEL_NAME, FUNCTION_KERNEL);
+		was_named = symbol;
+	}
+	if (!merge->count && record->flags & VMTOP_IN_KERNEL)
+		add(merge, KERNEL_NAME, KERNEL_NAME, FUNCTION_KERNEL);
+}
+
+static void add_c_frame(struct merge *merge, const struct native_frame *frame)
+{
+	struct symbol symbol;
+
+	if (!frame->hidden && symbols_name(merge->process, frame->ip, &symbol)) {
+		add(merge, symbol.name, symbol.file, FUNCTION_NATIVE);
+		merge->last_start = symbol.start;
+	}
+}
+
+/* Adds the runtime's frames from @next on that lie below @end, and returns the first left. */
+static unsigned int add_own_frames(struct merge *merge, const struct sample *sample,
+				   unsigned int next, uint64_t end)
+{
+	for (; next < sample->frame_count && sample->frames[next].stack_address < end; next++) {
+		const struct sample_frame *frame = &sample->frames[next];
+
+		if (frame->c_function && frame->c_function == merge->last_start)
+			merge->count--;
+		merge->frames[merge->count++] = *frame;
+		merge->last_start = 0;
+	}
+	return next;
+}
+
+static bool is_elision(const struct sample_frame *frame)
+{
+	return frame->function.kind == FUNCTION_MARKER &&
+	       !strcmp(frame->function.name, ELISION_NAME);
+}
+
+/* Keeps both ends of a stack that is too deep. */
+static void deliver(const struct merge *merge, struct sample *sample)
+{
+	unsigned int inner = merge->count, outer = 0;
+
+	if (merge->count > PROFILE_MAX_FRAMES) {
+		while (outer < OUTERMOST_KEPT &&
+		       !is_elision(&merge->frames[merge->count - outer - 1]))
+			outer++;
+		inner = PROFILE_MAX_FRAMES - 1 - outer;
+	}
+	memcpy(sample->frames, merge->frames, inner * sizeof(*merge->frames));
+	sample->frame_count = inner;
+	if (inner < merge->count)
+		sample_add_marker(sample, ELISION_NAME);
+	memcpy(sample->frames + sample->frame_count, merge->frames + merge->count - outer,
+	       outer * sizeof(*merge->frames));
+	sample->frame_count += outer;
+}
+
+void native_interleave(struct process *process, const struct vmtop_record *record,
+		       struct sample *sample)
+{
+	static struct native_stack stack;
+	static struct merge merge;
+	unsigned int next = 0;
+
+	/* A running thread that was polled has no stack to show. */
+	if (!record->registers.value[VMTOP_SP])
+		return;
+	merge.process = process;
+	merge.count = 0;
+	merge.last_start = 0;
+	add_kernel_frames(&merge, record);
+	unwind(process, record, process->runtime->unwind, &stack);
+
+	for (unsigned int i = 0; i < stack.count; i++) {
+		const struct native_frame *frame = &stack.frames[i];
+		unsigned int first = next;
+
+		/* A frame with no address at all goes with the one before it, or else outermost. */
+		if (next < sample->frame_count && sample->frames[next].stack_address)
+			next = add_own_frames(&merge, sample, next, frame->end);
+		if (next == first)
+			add_c_frame(&merge, frame);
+	}
+	if (stack.result == UNWIND_STUCK) {
+		add(&merge, INCOMPLETE("C stack not unwound"), NULL, FUNCTION_MARKER);
+		sample->labels.flags |= LABEL_INCOMPLETE;
+	} else if (stack.result == UNWIND_CUT &&
+		   !(merge.count && is_elision(&merge.frames[merge.count - 1]))) {
+		add(&merge, ELISION_NAME, NULL, FUNCTION_MARKER);
+	}
+	add_own_frames(&merge, sample, next, UINT64_MAX);
+	deliver(&merge, sample);
+}
