@@ -236,7 +236,7 @@ VMTOP_STEP int vmtop_lua_copy_running(struct vmtop_probe *probe, const struct vm
 	struct vmtop_record *record;
 	struct vmtop_lua_thread *thread;
 	const __u64 *registers;
-	__u64 base, top, below = 0;
+	__u64 base, stored, top, below = 0;
 	__u32 at;
 
 	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(layout))
@@ -258,9 +258,12 @@ VMTOP_STEP int vmtop_lua_copy_running(struct vmtop_probe *probe, const struct vm
 		top = top < thread->high ? top : thread->high;
 	} else if (registers[VMTOP_IP] - record->lua.vm.interpreter < layout->interpreter_size) {
 		top = vmtop_lua_higher_base(thread, 0, registers[VMTOP_LUA_BASE]);
+		/* Just after a call the register is scratch, so the stored base may be the one. */
+		stored = base;
 		if (top && record->state == VMTOP_INTERPRETED)
 			base = top;
-		top = vmtop_lua_higher_base(thread, top, base);
+		if (stored < base + VMTOP_RANGE_MAX / 4)
+			top = vmtop_lua_higher_base(thread, top, stored);
 		top = vmtop_lua_higher_base(thread, top, registers[VMTOP_LUA_PARKED_BASE]);
 	} else if (record->state == VMTOP_INTERPRETED && at) {
 		top = vmtop_lua_higher_base(thread, base, registers[VMTOP_LUA_PARKED_BASE]);

@@ -10,9 +10,13 @@
 #include "sampler/sampler.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glib-unix.h>
 #include <linux/sched.h>
 #include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -20,7 +24,8 @@
 #define OVERDRAFT_NS (4 * (int64_t)NSEC_PER_MSEC)
 #define SAVINGS_NS (100 * (int64_t)NSEC_PER_MSEC)
 #define SAVED_PERIODS 16
-#define JUST_NOW_NS (NSEC_PER_MSEC / 4)
+#define JUST_NOW_NS (NSEC_PER_MSEC / 10)
+#define PROMPT_NS (NSEC_PER_MSEC / 50)
 #define THREAD_LIST_NS (20 * NSEC_PER_MSEC)
 
 /* After a longer gap, one look says too little about what went on. */
@@ -36,7 +41,9 @@ struct polled {
 struct poller {
 	struct sampler sampler;
 	bool counts_waiting;
-	int timer;
+	int timer, own_schedstat;
+	uint64_t woke_ns, queued_ns;
+	bool is_prompt; /* this wake-up did not have to queue */
 	guint source;
 	GHashTable *processes; /* to struct polled */
 	struct vmtop_probe probe;
@@ -70,18 +77,23 @@ static uint64_t spend(struct poller *poller, struct polled *polled, pid_t tid, u
 	return paid;
 }
 
+/*
+ * Whether the poller's own waking took the CPU from this thread. Only such a stop falls anywhere:
+ * the scheduler's own come mostly at system calls, as does the poller's if it had to queue.
+ */
+static bool was_interrupted(const struct poller *poller, const struct thread *before,
+			    const struct thread *now)
+{
+	return now->activity == THREAD_PREEMPTED && now->preemptions != before->preemptions &&
+	       poller->is_prompt &&
+	       now->stopped_ns < now->observed_ns - poller->woke_ns + JUST_NOW_NS;
+}
+
 /* How many samples the thread is due, of the @periods that have passed. */
 static uint64_t samples_due(struct poller *poller, struct polled *polled,
 			    const struct thread *before, const struct thread *now, uint64_t periods)
 {
-	/*
-	 * Where the scheduler stops a thread is biased towards its system calls. Only a stop that
-	 * has just happened is the poller's own doing, and falls anywhere.
-	 */
-	bool at_work = now->activity == THREAD_RUNNING ||
-		       (now->activity == THREAD_PREEMPTED &&
-			now->runs + now->preemptions != before->runs + before->preemptions &&
-			now->stopped_ns < JUST_NOW_NS);
+	bool at_work = now->activity == THREAD_RUNNING || was_interrupted(poller, before, now);
 
 	if (!poller->counts_waiting)
 		return spend(poller, polled, now->tid,
@@ -134,6 +146,17 @@ static void poll_process(struct poller *poller, struct polled *polled, uint64_t 
 	}
 }
 
+/* How long the poller has queued for a CPU since it last asked. */
+static uint64_t time_queued(struct poller *poller)
+{
+	uint64_t before = poller->queued_ns;
+	char text[96] = "", *at;
+
+	if (pread(poller->own_schedstat, text, sizeof(text) - 1, 0) > 0 && (at = strchr(text, ' ')))
+		poller->queued_ns = strtoull(at, NULL, 10);
+	return poller->queued_ns - before;
+}
+
 static gboolean on_timer(int fd, GIOCondition condition, void *data)
 {
 	struct poller *poller = data;
@@ -144,9 +167,12 @@ static gboolean on_timer(int fd, GIOCondition condition, void *data)
 	if (read(fd, &periods, sizeof(periods)) != sizeof(periods))
 		return G_SOURCE_CONTINUE;
 	periods = MIN(periods, 1 + LATE_NS / poller->sampler.request.period_ns);
+	poller->woke_ns = monotonic_ns();
+	poller->is_prompt = time_queued(poller) < PROMPT_NS;
 	g_hash_table_iter_init(&each, poller->processes);
 	while (g_hash_table_iter_next(&each, NULL, &polled))
 		poll_process(poller, polled, periods);
+	time_queued(poller);
 	return G_SOURCE_CONTINUE;
 }
 
@@ -170,6 +196,9 @@ static void wake_promptly(void)
 	attributes.flags = SCHED_FLAG_RESET_ON_FORK;
 	attributes.slice_ns = NSEC_PER_MSEC / 10;
 	syscall(SYS_sched_setattr, 0, &attributes, 0);
+	/* Where it is allowed, and unless the user has asked for the opposite. */
+	if (!attributes.nice)
+		setpriority(PRIO_PROCESS, 0, -15);
 }
 
 static struct poller *poller_new(const struct sampler_request *request, GError **error)
@@ -189,6 +218,7 @@ static struct poller *poller_new(const struct sampler_request *request, GError *
 	poller = g_new0(struct poller, 1);
 	poller->sampler.request = *request;
 	poller->timer = timer;
+	poller->own_schedstat = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
 	poller->source = g_unix_fd_add(timer, G_IO_IN, on_timer, poller);
 	poller->processes = g_hash_table_new_full(NULL, NULL, NULL, polled_free);
 	return poller;
@@ -226,6 +256,7 @@ static void poll_close(struct sampler *sampler)
 
 	g_source_remove(poller->source);
 	close(poller->timer);
+	close(poller->own_schedstat);
 	g_hash_table_unref(poller->processes);
 	g_free(poller);
 }

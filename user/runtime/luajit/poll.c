@@ -5,7 +5,7 @@
 #include <string.h>
 #include <vmtop/lua_capture.h>
 
-#define PREFETCH_MAX 64
+#define PREFETCH_MAX 160
 
 /* The VM whose innermost C frame is on this thread's stack. */
 static const struct lua_vm *choose_vm(struct luajit *lua, const GArray *threads,
@@ -97,7 +97,8 @@ void luajit_poll(struct process *process, const GArray *threads, struct vmtop_pr
 	prefetched = lua->last_polled && lua->last_polled->lua.vm.global == vm->probe.global &&
 		     prefetch(lua, state_after);
 	lua->memory->record = prefetched ? lua->last_polled : NULL;
-	if (!vmtop_lua_capture_vm(probe, lua->layout, 0)) {
+	if (!vmtop_lua_capture_vm(probe, lua->layout,
+				  lua->churn_ns ? process->target.lua.pins : 0)) {
 		vmtop_lua_capture_host(probe, lua->layout);
 		return;
 	}
