@@ -6,7 +6,8 @@ import signal
 
 import pytest
 
-from harness import VMTOP, children, lua_command, program, report, run, vmtop, wait_until_busy
+from harness import (UNPRIVILEGED, VMTOP, children, lua_command, program, report, run, vmtop,
+                     wait_until_busy)
 
 pytest_plugins = ["tmux_terminal"]
 
@@ -197,3 +198,18 @@ def test_batch_stops_quietly_at_a_closed_pipe():
     result = run("bash", "-o", "pipefail", "-c", '"$@" | head -1', "bash", VMTOP, "-d", "0.1", "--",
                  *lua("while true do end"))
     assert result.stdout.startswith("vmtop ") and not result.stderr
+
+
+def test_nginx_workers_are_listed(terminal, nginx):
+    server = nginx('location / { content_by_lua_block { local x = 0 '
+                   'for i = 1, 1e5 do x = (x + i) % 7 end ngx.say(x) } }', workers=2)
+    server.load()
+    terminal.start(*FAST, "-p", server.pid).expect(r"nginx, \d processes", "content_by_lua")
+    terminal.press("5").expect(*(rf"^ +{pid} +nginx +\d" for pid in server.workers()))
+
+
+def test_it_needs_no_privileges(terminal):
+    terminal.start(*FAST, "--", *lua_command("zones.lua", 100), prefix=UNPRIVILEGED)
+    terminal.expect("poll 997 Hz", "physics", "zones.lua:burn")
+    terminal.press("Enter").expect(r"\d +for i = 1, n do x =")
+    terminal.quit()
