@@ -22,6 +22,13 @@ enum vmtop_record_kind {
 	VMTOP_SAMPLE,
 	VMTOP_FORK, /* pid is the child, and value its parent */
 	VMTOP_EXEC,
+	VMTOP_PAUSED, /* a launched process waits for SIGCONT; value says why */
+};
+
+enum vmtop_pause {
+	VMTOP_PAUSE_FOR_PROBES,
+	VMTOP_PAUSE_FOR_NAMES,
+	VMTOP_PAUSE_FOR_ROOM, /* in the ring */
 };
 
 enum vmtop_record_flag {

@@ -106,6 +106,7 @@ enum gauge_kind {
 	GAUGE_HEAP_BYTES,
 	GAUGE_CPU_MS, /* used since the previous reading */
 	GAUGE_TRACES,
+	GAUGE_FREED_BYTES, /* under UNIT_BYTES, since the previous reading */
 	GAUGE_KINDS
 };
 

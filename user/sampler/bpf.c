@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The bpf back end: loads the probe, ticks it, and reads its ring. */
+/* The bpf back end: loads the probe, ticks it or has it count, and reads its ring. */
 #include "error.h"
 #include "sampler/clock.h"
+#include "sampler/counting.h"
 #include "sampler/sample.skel.h"
 #include "sampler/sampler.h"
 
@@ -19,11 +20,15 @@
 #define RING_MIN (1 << 20)
 #define RING_MAX (32 << 20)
 
+#define READ_COUNTERS_NS (200 * NSEC_PER_MSEC)
+
 struct bpf_sampler {
 	struct sampler sampler;
 	struct sample_bpf *programs;
 	struct ring_buffer *ring;
 	GPtrArray *clocks;
+	struct counting *counting; /* NULL for CPU time */
+	uint64_t counters_due_ns;
 	guint wakeup, timer;
 };
 
@@ -33,28 +38,51 @@ static size_t ring_size(const struct sampler_request *request)
 	size_t record = request->native ? VMTOP_RANGE_MAX : 4096;
 	size_t wanted = record * request->frequency * g_get_num_processors() / 10;
 
+	/* Hits are sampled in bursts. */
+	if (request->unit != UNIT_SAMPLES)
+		return RING_MAX;
 	return 1UL << g_bit_storage(CLAMP(wanted, RING_MIN, RING_MAX) - 1);
 }
 
-static int on_record(void *data, void *record, size_t size)
+static int on_record(void *data, void *bytes, size_t size)
 {
-	const struct sampler *sampler = data;
+	const struct sampler_request *request = &((struct sampler *)data)->request;
+	const struct vmtop_record *record = bytes;
 
-	sampler->request.deliver(sampler->request.client, record);
+	if (request->unit != UNIT_SAMPLES && record->kind == VMTOP_SAMPLE)
+		request->count(request->client, (const void *)&record->data[record->data_size],
+			       record);
+	else
+		request->deliver(request->client, record);
 	return 0;
 }
 
 static void bpf_drain(struct sampler *sampler)
 {
 	struct bpf_sampler *bpf = (struct bpf_sampler *)sampler;
+	/* Before the ring, so that every sample from before a reading is delivered before it. */
+	g_autoptr(GArray) readings = bpf->counting ? counting_read(bpf->counting) : NULL;
 
 	ring_buffer__consume(bpf->ring);
 	sampler->lost = bpf->programs->bss->lost;
+	if (!readings)
+		return;
+	for (guint i = 0; i < readings->len; i++)
+		sampler->request.count(sampler->request.client,
+				       &g_array_index(readings, struct count_reading, i), NULL);
+	sampler->lost += counting_unnamed(bpf->counting);
+	sampler->skipped = bpf->programs->bss->skipped_samples;
+	bpf->counters_due_ns = monotonic_ns() + READ_COUNTERS_NS;
 }
 
 static gboolean on_timer(void *sampler)
 {
-	bpf_drain(sampler);
+	struct bpf_sampler *bpf = sampler;
+
+	if (monotonic_ns() < bpf->counters_due_ns)
+		ring_buffer__consume(bpf->ring);
+	else
+		bpf_drain(sampler);
 	return G_SOURCE_CONTINUE;
 }
 
@@ -70,6 +98,7 @@ static void bpf_close(struct sampler *sampler)
 	g_clear_handle_id(&bpf->wakeup, g_source_remove);
 	g_clear_handle_id(&bpf->timer, g_source_remove);
 	g_ptr_array_unref(bpf->clocks);
+	g_clear_pointer(&bpf->counting, counting_free);
 	ring_buffer__free(bpf->ring);
 	sample_bpf__destroy(bpf->programs);
 	g_free(bpf);
@@ -113,7 +142,7 @@ static bool load(struct bpf_sampler *bpf, GError **error)
 	programs->rodata->follow_children = request->children;
 	programs->rodata->wake_at_bytes = ring_size(request) / 4;
 	bpf_map__set_max_entries(programs->maps.ring, ring_size(request));
-	bpf_map__set_max_entries(programs->maps.probes, libbpf_num_possible_cpus());
+	counting_prepare(programs, request);
 	bpf_program__set_autoattach(programs->progs.learn_level, false);
 	if (sample_bpf__load(programs))
 		return unavailable("load the program", errno, error);
@@ -136,16 +165,15 @@ static bool add_clock(struct bpf_sampler *bpf, pid_t tid, GError **error)
 
 static bool has_thread_clocks(const struct sampler *sampler)
 {
-	return sampler->request.frequency > PER_CPU_FREQUENCY_MAX;
+	return sampler->request.unit == UNIT_SAMPLES &&
+	       sampler->request.frequency > PER_CPU_FREQUENCY_MAX;
 }
 
 static bool can_serve(const struct sampler_request *request, GError **error)
 {
 	long rate_max = proc_setting("kernel/perf_event_max_sample_rate", G_MAXLONG);
 
-	if (request->unit != UNIT_SAMPLES)
-		return fail(error, "the bpf back end samples only CPU time");
-	if (request->frequency > rate_max)
+	if (request->unit == UNIT_SAMPLES && request->frequency > rate_max)
 		return fail(
 			error,
 			"the kernel allows %ld samples a second: lower -F, or raise kernel.perf_event_max_sample_rate with sysctl",
@@ -161,10 +189,13 @@ static struct sampler *bpf_open(const struct sampler_request *request, GError **
 	sampler->request = *request;
 	bpf->clocks = g_ptr_array_new_with_free_func(clock_close);
 	if (!can_serve(request, error) || !load(bpf, error) ||
-	    (!has_thread_clocks(sampler) && !add_clock(bpf, ALL_THREADS, error))) {
+	    (request->unit == UNIT_SAMPLES && !has_thread_clocks(sampler) &&
+	     !add_clock(bpf, ALL_THREADS, error))) {
 		bpf_close(sampler);
 		return NULL;
 	}
+	if (request->unit != UNIT_SAMPLES)
+		bpf->counting = counting_new(bpf->programs, sampler);
 	bpf->wakeup = g_unix_fd_add(ring_buffer__epoll_fd(bpf->ring), G_IO_IN, on_wakeup, bpf);
 	bpf->timer = g_timeout_add(SAMPLER_DRAIN_MS, on_timer, bpf);
 	return sampler;
@@ -189,6 +220,8 @@ static bool bpf_follow(struct sampler *sampler, struct process *process, GError 
 	close(pidfd);
 	if (cause)
 		return cause == ENOENT || unavailable("mark the process", cause, error);
+	if (bpf->counting)
+		return counting_follow(bpf->counting, process, error);
 
 	threads = is_new && has_thread_clocks(sampler) ? proc_threads(process->pid) : NULL;
 	for (guint i = 0; threads && i < threads->len; i++)
@@ -200,6 +233,15 @@ static bool bpf_follow(struct sampler *sampler, struct process *process, GError 
 /* The kernel drops a target with its task. */
 static void bpf_forget(struct sampler *sampler, struct process *process)
 {
+	struct bpf_sampler *bpf = (struct bpf_sampler *)sampler;
+
+	if (bpf->counting)
+		counting_forget(bpf->counting, process->pid);
+}
+
+static void bpf_stop(struct sampler *sampler)
+{
+	counting_stop(((struct bpf_sampler *)sampler)->counting);
 }
 
 static const struct backend bpf_backend = {
@@ -212,6 +254,7 @@ static const struct backend bpf_backend = {
 	.follow = bpf_follow,
 	.forget = bpf_forget,
 	.drain = bpf_drain,
+	.stop = bpf_stop,
 };
 
 REGISTER(backends, bpf_backend);

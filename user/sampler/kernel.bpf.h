@@ -14,6 +14,7 @@
 struct pt_regs {
 	unsigned long ax, bx, cx, dx, si, di, bp, sp, ip;
 	unsigned long r8, r9, r10, r11, r12, r13, r14, r15;
+	unsigned long flags, orig_ax;
 };
 
 struct thread_struct {
@@ -38,6 +39,7 @@ struct task_struct {
 	struct task_struct *group_leader;
 	struct mm_struct *mm;
 	struct pid *thread_pid;
+	struct completion *vfork_done;
 	struct thread_struct thread;
 };
 

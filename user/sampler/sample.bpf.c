@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The bpf back end's half in the kernel: captures on each tick, and follows forks. */
+/* The bpf back end's half in the kernel: captures on each tick or hit, and follows forks. */
 #include "sampler/kernel.bpf.h"
 
 #include <bpf/bpf_core_read.h>
@@ -16,6 +16,10 @@ const volatile __u64 wake_at_bytes;
 __u32 pid_level;
 __u64 lost;
 
+/* vmtop's own next fork is to be a target from its first instruction. */
+bool awaits_launch;
+int own_pid, launched_pid;
+
 /* A process is sampled if its first thread has a target here. */
 struct {
 	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
@@ -24,12 +28,17 @@ struct {
 	__type(value, struct vmtop_target);
 } targets SEC(".maps");
 
+struct scratch {
+	__u64 claimed;
+	struct vmtop_probe probe;
+};
+
 /* One for each CPU. A per-CPU map's values may not be this large. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(struct vmtop_probe));
-} probes SEC(".maps");
+	__uint(value_size, sizeof(struct scratch));
+} scratches SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -86,16 +95,25 @@ static __always_inline bool capture(struct vmtop_probe *probe, const struct vmto
 	}
 }
 
-static __always_inline void send(const struct vmtop_record *record, bool urgent)
+/* Sends a record with @size bytes of data. False if there is no room. */
+static __always_inline bool send(const struct vmtop_record *record, __u64 size, bool urgent)
 {
-	__u64 size = record->data_size;
-
 	/* Waking vmtop costs the target more than the capture does, so it mostly comes by itself. */
 	urgent |= bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > wake_at_bytes;
-	if (size > VMTOP_DATA_MAX ||
-	    bpf_ringbuf_output(&ring, (void *)record, VMTOP_RECORD_HEADER_SIZE + size,
-			       urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
-		__sync_fetch_and_add(&lost, 1);
+	VMTOP_OPAQUE(size);
+	return size <= sizeof(record->data) &&
+	       !bpf_ringbuf_output(&ring, (void *)record, VMTOP_RECORD_HEADER_SIZE + size,
+				   urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+static __always_inline void begin_sample(struct vmtop_record *record, struct task_struct *task)
+{
+	vmtop_begin(record);
+	record->pid = visible_id(task->group_leader);
+	record->tid = visible_id(task);
+	VMTOP_COPY_REGISTERS(&record->registers, (struct pt_regs *)bpf_task_pt_regs(task));
+	record->registers.thread_pointer = task->thread.fsbase;
+	record->registers.main_stack = task->mm->start_stack;
 }
 
 SEC("perf_event")
@@ -107,21 +125,18 @@ int on_tick(struct bpf_perf_event_data *context)
 	__u32 cpu = bpf_get_smp_processor_id();
 	struct vmtop_record *record;
 	struct vmtop_probe *probe;
+	struct scratch *scratch;
 
 	if (!target || !task->mm)
 		return 0;
-	probe = bpf_map_lookup_elem(&probes, &cpu);
-	if (!probe)
+	scratch = bpf_map_lookup_elem(&scratches, &cpu);
+	if (!scratch)
 		return 0;
+	probe = &scratch->probe;
 	record = &probe->record;
-	vmtop_begin(record);
+	begin_sample(record, task);
 	record->time_ns = bpf_ktime_get_ns();
-	record->pid = visible_id(task->group_leader);
-	record->tid = visible_id(task);
 	record->flags = context->cs & 3 ? 0 : VMTOP_IN_KERNEL;
-	VMTOP_COPY_REGISTERS(&record->registers, (struct pt_regs *)bpf_task_pt_regs(task));
-	record->registers.thread_pointer = task->thread.fsbase;
-	record->registers.main_stack = task->mm->start_stack;
 
 	if (!capture(probe, target))
 		return 0;
@@ -130,8 +145,20 @@ int on_tick(struct bpf_perf_event_data *context)
 			add_kernel_stack(context, record);
 		vmtop_copy_native_stack(probe);
 	}
-	send(record, target->flags & VMTOP_URGENT);
+	if (!send(record, record->data_size, target->flags & VMTOP_URGENT))
+		__sync_fetch_and_add(&lost, 1);
 	return 0;
+}
+
+static __always_inline void submit(struct vmtop_record *record, enum vmtop_record_kind kind,
+				   struct task_struct *task, __u64 value)
+{
+	vmtop_begin(record);
+	record->kind = kind;
+	record->time_ns = bpf_ktime_get_ns();
+	record->pid = record->tid = visible_id(task);
+	record->value = value;
+	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
 }
 
 static __always_inline void announce(enum vmtop_record_kind kind, struct task_struct *task,
@@ -139,14 +166,8 @@ static __always_inline void announce(enum vmtop_record_kind kind, struct task_st
 {
 	struct vmtop_record *record = bpf_ringbuf_reserve(&ring, VMTOP_RECORD_HEADER_SIZE, 0);
 
-	if (!record)
-		return;
-	vmtop_begin(record);
-	record->kind = kind;
-	record->time_ns = bpf_ktime_get_ns();
-	record->pid = record->tid = visible_id(task);
-	record->value = value;
-	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+	if (record)
+		submit(record, kind, task, value);
 }
 
 SEC("tp_btf/sched_process_fork")
@@ -156,9 +177,15 @@ int on_fork(__u64 *arguments)
 	struct task_struct *child = (struct task_struct *)arguments[1];
 	struct vmtop_target *target;
 
-	if (!follow_children || child->pid != child->tgid)
+	if (child->pid != child->tgid)
 		return 0;
-	target = bpf_task_storage_get(&targets, parent, 0, 0);
+	if (awaits_launch && parent->pid == own_pid) {
+		awaits_launch = false;
+		launched_pid = child->pid;
+		bpf_task_storage_get(&targets, child, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+		return 0;
+	}
+	target = follow_children ? bpf_task_storage_get(&targets, parent, 0, 0) : NULL;
 	if (!target)
 		return 0;
 	bpf_task_storage_get(&targets, child, target, BPF_LOCAL_STORAGE_GET_F_CREATE);
@@ -193,5 +220,8 @@ int learn_level(void *unused)
 	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
 
 	pid_level = BPF_CORE_READ(task, thread_pid, level);
+	own_pid = BPF_CORE_READ(task, tgid);
 	return 0;
 }
+
+#include "sampler/count.bpf.h"

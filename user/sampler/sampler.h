@@ -5,6 +5,7 @@
 
 #include "profile/profile.h"
 #include "registry.h"
+#include "sampler/count.h"
 #include "target/process.h"
 
 #include <vmtop/record.h>
@@ -20,9 +21,13 @@ struct sampler_request {
 	enum unit unit;
 	bool native;
 	bool children; /* follow forks */
+	bool launches; /* the target is the next process that vmtop starts */
 
 	/* Takes a record of any kind. It is valid, up to its data_size, until the call returns. */
 	void (*deliver)(void *client, const struct vmtop_record *record);
+	/* Takes the place of samples under other units. Without a @record it is only a reading. */
+	void (*count)(void *client, const struct count_reading *reading,
+		      const struct vmtop_record *record);
 	void *client;
 };
 
@@ -31,6 +36,7 @@ struct sampler {
 	const struct backend *backend;
 	struct sampler_request request;
 	uint64_t lost;
+	uint64_t skipped; /* samples of hits that were counted all the same */
 };
 
 struct backend {
@@ -56,6 +62,9 @@ struct backend {
 
 	/* Delivers what is waiting, and brings the lost count up to date. */
 	void (*drain)(struct sampler *sampler);
+
+	/* For one that counts: takes its probes out of the target. A last drain may follow. */
+	void (*stop)(struct sampler *sampler);
 };
 
 DECLARE_REGISTRY(backends, struct backend);

@@ -65,6 +65,8 @@ static void prepare_child(void *data)
 	if (invoker->uid && (setgroups(invoker->group_count, invoker->groups) ||
 			     setgid(invoker->gid) || setuid(invoker->uid)))
 		_exit(126);
+	/* Counting stops the command for moments, and vmtop may be killed in one. */
+	prctl(PR_SET_PDEATHSIG, SIGCONT);
 }
 
 static gboolean on_output(int fd, GIOCondition condition, void *data)

@@ -4,6 +4,7 @@
 #include "error.h"
 #include "sampler/sampler.h"
 #include "session/census.h"
+#include "session/events.h"
 #include "session/feed.h"
 #include "session/launch.h"
 
@@ -26,7 +27,8 @@ struct session {
 	struct sampler *sampler, *waiting;
 	unsigned int runtimes; /* that the sampler must serve */
 	GArray *feeds;
-	GArray *births; /* forks and execs that are yet to be acted on */
+	GArray *births;	       /* forks and execs that are yet to be acted on */
+	struct events *events; /* NULL for CPU time */
 	struct sample sample;
 
 	uint64_t began_ns, deadline_ns, ended_ns;
@@ -63,6 +65,10 @@ static void on_record(void *client, const struct vmtop_record *record)
 	struct session *session = client;
 	struct member *member;
 
+	if (record->kind == VMTOP_PAUSED) {
+		events_pause(session->events, session->census, record);
+		return hurry(session);
+	}
 	if (record->kind != VMTOP_SAMPLE) {
 		member = census_member(session->census, (pid_t)record->pid);
 		/* It may have been attached to, as the new program, before this was read. */
@@ -84,6 +90,20 @@ static void on_record(void *client, const struct vmtop_record *record)
 		hurry(session);
 }
 
+static void on_count(void *client, const struct count_reading *reading,
+		     const struct vmtop_record *record)
+{
+	struct session *session = client;
+	struct member *member = record ? find_sampled(session, record) : NULL;
+
+	if (record)
+		runtime_name(member ? member->process : NULL, record, &session->sample);
+	ledger_enter(session->events->ledger, reading, record ? &session->sample : NULL,
+		     MIN(session->ended_ns ?: monotonic_ns(), session->deadline_ns));
+	if (member && member->process->changed)
+		hurry(session);
+}
+
 static void drain(struct session *session)
 {
 	uint64_t lost, now;
@@ -93,6 +113,10 @@ static void drain(struct session *session)
 	now = MIN(session->ended_ns ?: monotonic_ns(), session->deadline_ns);
 	feeds_advance(session->feeds, now, lost - session->lost);
 	session->lost = lost;
+	if (session->events) {
+		session->events->has_skipped = session->sampler->skipped;
+		events_note(session->events);
+	}
 }
 
 static void read_gauges(struct session *session, struct member *member)
@@ -105,6 +129,8 @@ static void read_gauges(struct session *session, struct member *member)
 		feeds_add_gauge(session->feeds, process->pid, GAUGE_CPU_MS,
 				cpu / NSEC_PER_MSEC - member->cpu_ns / NSEC_PER_MSEC);
 	member->cpu_ns = cpu;
+	if (session->events)
+		events_inspect(session->events, process, session->ended_ns);
 	memory_view(&process->memory, NULL);
 	for (int kind = 0; process->runtime->gauge && kind < GAUGE_KINDS; kind++)
 		if (process->runtime->gauge(process, kind, &value))
@@ -116,12 +142,14 @@ static void on_leaving(void *client, struct member *member, bool ended)
 	struct session *session = client;
 
 	/* Its last samples can still be named from what has been read of it. */
-	if (member->process->runtime)
+	if (member->process->runtime || (session->events && member->cpu_ns))
 		drain(session);
 	if (!ended)
 		return;
 	feeds_set_process(session->feeds, member->process, true);
-	if (member->followed)
+	if (session->events)
+		ledger_forget(session->events->ledger, member->process->pid);
+	if (member->followed || session->events)
 		session->sampler->backend->forget(session->sampler, member->process);
 	if (member->followed && session->waiting)
 		session->waiting->backend->forget(session->waiting, member->process);
@@ -172,6 +200,8 @@ static bool follow(struct session *session, struct member *member, GError **erro
 		   (!session->waiting ||
 		    session->waiting->backend->follow(session->waiting, process, error));
 	session->runtimes |= followed ? runtimes : 0;
+	if (session->events && runtimes && !session->launch && process->born_ns > session->began_ns)
+		session->events->has_latecomer = true;
 	member->followed = true;
 	process->changed = false;
 	if (runtimes && !member->cpu_ns)
@@ -259,7 +289,13 @@ static void note_unread(struct session *session)
 static void finish(struct session *session, enum session_end end)
 {
 	session->ended_ns = monotonic_ns();
+	if (session->events)
+		session->sampler->backend->stop(session->sampler);
 	session_sync(session);
+	if (session->events) {
+		events_note(session->events);
+		events_resume(session->events, G_MAXUINT);
+	}
 	session->end = end;
 	g_clear_pointer(&session->waiting, waiting_backend.close);
 	g_source_set_ready_time(session->upkeep, -1);
@@ -281,6 +317,8 @@ static bool target_has_ended(struct session *session)
 static gboolean on_upkeep(void *data)
 {
 	struct session *session = data;
+	/* One that is heard of further on has not been seen to yet. */
+	guint paused = session->events ? session->events->paused->len : 0;
 	uint64_t now = monotonic_ns(), next;
 
 	session->has_run = true;
@@ -294,6 +332,8 @@ static gboolean on_upkeep(void *data)
 	next = discover(session, now);
 	next = MIN(next, census_visit(session->census));
 	follow_all(session, NULL);
+	if (paused)
+		events_resume(session->events, paused);
 	note_unread(session);
 	if (now - session->gauged_ns >= GAUGE_NS)
 		gauge_all(session);
@@ -355,6 +395,8 @@ static bool begin(struct session *session, GError **error)
 				     << ((struct member *)attached->pdata[i])->process->runtime->id;
 	if (!open_sampler(session, 0, error))
 		return false;
+	if (options->unit != UNIT_SAMPLES)
+		session->events = events_new(options, session->feeds);
 	if (options->wall) {
 		session->waiting = waiting_backend.open(&session->request, error);
 		if (!session->waiting)
@@ -385,7 +427,9 @@ struct session *session_start(const struct session_options *options, GError **er
 		.unit = options->unit,
 		.native = options->native,
 		.children = !options->target.no_children,
+		.launches = options->target.command,
 		.deliver = on_record,
+		.count = on_count,
 		.client = session,
 	};
 	session->census = census_new(&session->options.target);
@@ -397,13 +441,13 @@ struct session *session_start(const struct session_options *options, GError **er
 	session->upkeep = g_source_new(&when_ready, sizeof(GSource));
 	g_source_set_callback(session->upkeep, on_upkeep, session, NULL);
 	g_source_attach(session->upkeep, NULL);
-	if (!begin(session, error)) {
+	if (!events_check(&session->options, error) || !begin(session, error)) {
 		session_free(session);
 		return NULL;
 	}
-	if (options->duration)
+	if (session->options.duration)
 		session->deadline_ns =
-			session->began_ns + (uint64_t)(options->duration * NSEC_PER_SEC);
+			session->began_ns + (uint64_t)(session->options.duration * NSEC_PER_SEC);
 	hurry(session);
 	return session;
 }
@@ -412,6 +456,13 @@ void session_free(struct session *session)
 {
 	if (!session)
 		return;
+	if (session->events) {
+		/* The ring may tell of a process that is waiting. */
+		g_array_set_size(session->feeds, 0);
+		session->sampler->backend->stop(session->sampler);
+		drain(session);
+		events_free(session->events);
+	}
 	if (session->sampler)
 		session->sampler->backend->close(session->sampler);
 	g_clear_pointer(&session->waiting, waiting_backend.close);

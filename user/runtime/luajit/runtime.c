@@ -4,6 +4,7 @@
 #include "runtime/luajit/builtin.h"
 #include "runtime/luajit/cframe.h"
 #include "runtime/luajit/object.h"
+#include "runtime/luajit/sites.h"
 #include "runtime/luajit/stack.h"
 #include "runtime/luajit/trace.h"
 
@@ -323,6 +324,9 @@ static const struct runtime luajit_runtime = {
 	.name_record = luajit_name,
 	.unwind = luajit_unwind,
 	.gauge = luajit_gauge,
+	.find_sites = luajit_find_sites,
+	.find_entrances = luajit_find_entrances,
+	.is_compiling = luajit_is_compiling,
 };
 
 REGISTER(runtimes, luajit_runtime);

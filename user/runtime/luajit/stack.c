@@ -243,8 +243,9 @@ void luajit_name(struct process *process, const struct vmtop_record *record, str
 	stack.vm = luajit_vm(lua, record->lua.vm.global);
 	stack.record = record;
 	stack.count = 0;
+	/* A new VM gains libraries quickly, and builtins are named from them. */
 	if (stack.vm && !stack.vm->probe.zones &&
-	    record->time_ns > stack.vm->zones_checked_ns + ZONE_SEARCH_NS)
+	    record->time_ns > stack.vm->zones_checked_ns + (lua->has_version ? ZONE_SEARCH_NS : 0))
 		luajit_find_zones(lua, stack.vm);
 	add_stack(&stack, sample);
 	add_zones(lua, record, sample);

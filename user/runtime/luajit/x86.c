@@ -92,13 +92,32 @@ static int32_t highest(const struct code *code, const uint16_t *pattern)
 	return best;
 }
 
-bool x86_has_interpreter(const uint8_t *code, size_t size)
+static const uint8_t *find_dispatch(const uint8_t *code, size_t size)
 {
 	/* The end of every instruction: add PC, 4; shr eax, 16; jmp [r14 + rbp * 8] */
 	static const uint8_t dispatch[] = { 0x83, 0xc3, 0x04, 0xc1, 0xe8,
 					    0x10, 0x41, 0xff, 0x24, 0xee };
 
 	return memmem(code, size, dispatch, sizeof(dispatch));
+}
+
+bool x86_has_interpreter(const uint8_t *code, size_t size)
+{
+	return find_dispatch(code, size);
+}
+
+size_t x86_next_entrance(const uint8_t *code, size_t size, size_t from)
+{
+	const uint8_t *first = find_dispatch(code, size), *end = code + size;
+
+	/* Only between the ends of two instructions: elsewhere the same bytes may mean anything. */
+	for (const uint8_t *at = first ? MAX(first, code + from) : end;
+	     at + 7 < end && at < first + VMTOP_INTERPRETER_MAX; at++)
+		/* add r14, DISPATCH */
+		if ((at[0] == 0x49 || at[0] == 0x41) && at[1] == 0x81 && at[2] == 0xc6 && !at[5] &&
+		    !at[6] && find_dispatch(at, MIN(end - at, VMTOP_INTERPRETER_MAX)))
+			return at + 7 - code;
+	return 0;
 }
 
 size_t x86_interpreter_size(const uint8_t *code, size_t size, size_t last)

@@ -7,6 +7,9 @@
 
 bool x86_has_interpreter(const uint8_t *code, size_t size);
 
+/* Just past the next place, @from here on, where C code enters the interpreter; or 0. */
+size_t x86_next_entrance(const uint8_t *code, size_t size, size_t from);
+
 /* Where the interpreter ends, given that it runs at least to @last. */
 size_t x86_interpreter_size(const uint8_t *code, size_t size, size_t last);
 

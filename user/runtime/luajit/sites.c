@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "runtime/luajit/sites.h"
+
+#include "error.h"
+#include "runtime/luajit/x86.h"
+#include "runtime/site.h"
+
+#include <string.h>
+
+#define FILE_PART_MAX (256 << 20)
+#define HANDLERS_MAX 256
+#define HANDLERS_COMPARED 32
+
+#define JIT_FLAGS(layout) LUA_BY_MODE(layout, 168, 144)
+#define JIT_IS_ON 1
+
+/* The function headers, which are the last opcodes. The others lead into these. */
+enum header {
+	HEADER_FIXED = 1,
+	HEADER_FIXED_COMPILED,
+	HEADER_VARARG = 4,
+	HEADER_C = 6,
+	HEADER_C_WRAPPED,
+	HEADERS
+};
+
+#define CALL_REGISTERS (SITE_KEEPS(VMTOP_LUA_BASE) | SITE_KEEPS(VMTOP_LUA_DISPATCH))
+#define ALLOCATOR_REGISTERS                                                                        \
+	(SITE_KEEPS(VMTOP_ARGUMENT_1) | SITE_KEEPS(VMTOP_ARGUMENT_2) |                             \
+	 SITE_KEEPS(VMTOP_ARGUMENT_3) | SITE_KEEPS(VMTOP_ARGUMENT_4))
+
+struct allocator {
+	uint64_t function, data;
+};
+
+/* It is the first address of code in global_State, though not always its first field. */
+static struct allocator find_allocator(struct luajit *lua, uint64_t global)
+{
+	for (uint64_t at = global; at < global + VMTOP_GLOBAL_SPAN / 4; at += 8) {
+		uint64_t word = memory_number(lua->memory, at, 8);
+		const struct mapping *mapping = maps_find(lua->process->maps, word);
+
+		if (mapping && mapping->executable && mapping->inode)
+			return (struct allocator){ word, memory_number(lua->memory, at + 8, 8) };
+	}
+	return (struct allocator){};
+}
+
+/* LuaJIT's own allocator keeps its state just before the VM, so a hit tells which VM it is for. */
+static uint16_t data_to_global(const struct lua_vm *vm, const struct allocator *allocator)
+{
+	uint64_t distance = vm->probe.global - allocator->data;
+
+	return distance < VMTOP_PAGE_SIZE && allocator->data % VMTOP_PAGE_SIZE < 64 ? distance : 0;
+}
+
+static bool add_allocators(struct luajit *lua, GArray *sites, GError **error)
+{
+	const struct vmtop_layout *layout = lua->layout;
+	bool has_builtin = false;
+
+	for (guint i = 0; i < lua->vms->len; i++) {
+		const struct lua_vm *vm = lua->vms->pdata[i];
+		struct allocator allocator = find_allocator(lua, vm->probe.global);
+
+		has_builtin |= data_to_global(vm, &allocator) != 0;
+	}
+	for (guint i = 0; i < lua->vms->len; i++) {
+		const struct lua_vm *vm = lua->vms->pdata[i];
+		struct allocator allocator = find_allocator(lua, vm->probe.global);
+		union vmtop_site how = {
+			.kind = VMTOP_SITE_LUA_ALLOCATOR,
+			.data_to_global = data_to_global(vm, &allocator),
+			.current_white = lua->build.heap_size + 2 * LUA_REF_SIZE(layout),
+		};
+
+		/* A wrapper around the built-in allocator would have each block counted twice. */
+		if (has_builtin && !how.data_to_global &&
+		    lua_usual_place(vm->probe.global - layout->main_to_global))
+			continue;
+		if (!allocator.function)
+			return fail(
+				error,
+				"cannot probe process %d: its Lua allocator is not in a file. Use --event cpu",
+				lua->process->pid);
+		if (!site_add_function(sites, lua->process, allocator.function, ALLOCATOR_REGISTERS,
+				       how, error))
+			return false;
+	}
+	return true;
+}
+
+static bool search_mapping(struct luajit *lua, const struct mapping *mapping, uint16_t *handlers,
+			   unsigned int count)
+{
+	size_t size = MIN(mapping->end - mapping->start, FILE_PART_MAX);
+	g_autofree uint8_t *bytes = g_malloc(size);
+	const uint8_t *table;
+
+	if (!memory_read_live(lua->memory, bytes, mapping->start, size))
+		return false;
+	table = memmem(bytes, size, handlers, HANDLERS_COMPARED * sizeof(*handlers));
+	if (!table || table + count * sizeof(*handlers) > bytes + size)
+		return false;
+	memcpy(handlers, table, count * sizeof(*handlers));
+	return true;
+}
+
+/*
+ * Where in the interpreter each opcode and builtin starts. The dispatch table leads elsewhere
+ * under a hook or the recorder, but its unchanging part identifies the list that it was made from.
+ */
+static unsigned int find_handlers(struct luajit *lua, const struct vmtop_vm *vm,
+				  uint16_t handlers[HANDLERS_MAX])
+{
+	const struct vmtop_layout *layout = lua->layout;
+	unsigned int slots = (layout->anchor - layout->dispatch) / 8 + 1;
+	unsigned int count = slots - (lua->build.opcodes - HEADERS);
+	const GArray *maps = lua->process->maps;
+	const struct mapping *code = maps_find(maps, vm->interpreter);
+
+	if (!code || count > HANDLERS_MAX || count <= lua->build.opcodes)
+		return 0;
+	for (unsigned int i = 0; i < HANDLERS_COMPARED; i++)
+		handlers[i] = memory_number(lua->memory,
+					    vm->global + layout->dispatch + 8ULL * (count + i), 8) -
+			      vm->interpreter;
+	for (guint i = maps->len; i--;) {
+		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
+
+		if (mapping->inode == code->inode && mapping->readable && !mapping->writable &&
+		    search_mapping(lua, mapping, handlers, count))
+			return count;
+	}
+	return 0;
+}
+
+static bool add_branch(GArray *sites, const struct site_code *code, uint64_t from,
+		       enum site_branch which, enum vmtop_site_kind kind)
+{
+	uint64_t address = site_next_branch(code, from, which, NULL);
+
+	if (address)
+		site_add(sites, address, (union vmtop_site){ .kind = kind });
+	return address;
+}
+
+static bool add_handlers(struct luajit *lua, const struct site_code *code, const uint16_t *handlers,
+			 unsigned int count, GArray *sites)
+{
+	static const enum header headers[] = { HEADER_FIXED, HEADER_FIXED_COMPILED, HEADER_VARARG,
+					       HEADER_C, HEADER_C_WRAPPED };
+	unsigned int builtins = lua->build.opcodes;
+	uint64_t fallback = 0;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(headers); i++)
+		if (!add_branch(sites, code,
+				code->start + handlers[builtins - HEADERS + headers[i]],
+				SITE_IF_ABOVE, VMTOP_SITE_LUA_CALL_IF_ROOM))
+			return false;
+	for (unsigned int i = builtins; i < count; i++) {
+		if (handlers[i] >= code->size)
+			return false;
+		site_add(sites, site_cheapest(code, code->start + handlers[i], CALL_REGISTERS),
+			 (union vmtop_site){ .kind = VMTOP_SITE_LUA_CALL });
+	}
+	/* The first builtin begins by leaving a call with no argument to the common slow path. */
+	site_next_branch(code, code->start + handlers[builtins], SITE_ANY_BRANCH, &fallback);
+	return add_branch(sites, code, fallback, SITE_IF_NOT_EQUAL, VMTOP_SITE_LUA_RETRY);
+}
+
+static bool add_calls(struct luajit *lua, const struct vmtop_vm *vm, GArray *sites, GError **error)
+{
+	g_autofree struct site_code *code =
+		site_code_read(lua->process, vm->interpreter, lua->layout->interpreter_size, error);
+	uint16_t handlers[HANDLERS_MAX];
+	unsigned int count;
+
+	if (!code)
+		return false;
+	count = find_handlers(lua, vm, handlers);
+	return (count && add_handlers(lua, code, handlers, count, sites)) ||
+	       fail(error,
+		    "cannot count calls in process %d: its interpreter enters functions in an unknown way. Use --event cpu, and report this with the output of vmtop doctor -p %d",
+		    lua->process->pid, lua->process->pid);
+}
+
+bool luajit_find_sites(struct process *process, enum unit unit, GArray *sites, GError **error)
+{
+	struct luajit *lua = process->instance;
+	const struct vmtop_vm *vm = &((struct lua_vm *)lua->vms->pdata[0])->probe;
+
+	if (!process_read_maps(process, error))
+		return false;
+	memory_view(lua->memory, NULL);
+	site_add_exported(sites, process, maps_find(process->maps, vm->interpreter), "lua_close",
+			  (union vmtop_site){ .kind = VMTOP_SITE_FAREWELL });
+	return unit == UNIT_BYTES ? add_allocators(lua, sites, error) :
+				    add_calls(lua, vm, sites, error);
+}
+
+void luajit_find_entrances(struct process *process, GArray *sites)
+{
+	g_autofree struct site_code *code = NULL;
+	struct mapping mapping;
+
+	if (lua_find_binary(process, false, &mapping))
+		code = site_code_read(process, mapping.start, FILE_PART_MAX, NULL);
+	/* On a branch, as calibration reads the instructions around it. */
+	for (size_t at = 0; code && (at = x86_next_entrance(code->bytes, code->size, at));)
+		add_branch(sites, code, code->start + at, SITE_ANY_BRANCH, VMTOP_SITE_ENTRANCE);
+}
+
+bool luajit_is_compiling(struct process *process)
+{
+	struct luajit *lua = process->instance;
+
+	memory_view(lua->memory, NULL);
+	for (guint i = 0; lua->build.jit && i < lua->vms->len; i++) {
+		uint64_t jit = ((struct lua_vm *)lua->vms->pdata[i])->probe.global + lua->build.jit;
+
+		if (memory_number(lua->memory, jit + JIT_FLAGS(lua->layout), 4) & JIT_IS_ON)
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "session/events.h"
+
+#include "error.h"
+
+#include <signal.h>
+
+#define ATTACHED_SECONDS 10
+
+#define SLOWED_NOTE "The target was slowed by a breakpoint on every %s, so times are not its own."
+#define COMPILED_NOTE                                                                              \
+	"The JIT compiler was on, so these are interpreted calls only: compiled traces make calls that cannot be counted. For exact counts, run with luajit -joff, or call jit.off() and jit.flush() first."
+#define LATECOMER_NOTE                                                                             \
+	"Processes that started during the run were counted only from when vmtop had found them, some milliseconds later."
+#define SKIPPED_NOTE                                                                               \
+	"vmtop fell behind and took fewer stacks for a while. Totals are still exact, but shares by stack are rougher."
+
+static const char *event_noun(enum unit unit)
+{
+	return unit == UNIT_BYTES ? "allocation" : "call";
+}
+
+bool events_check(struct session_options *options, GError **error)
+{
+	if (options->unit == UNIT_SAMPLES)
+		return true;
+	if (options->wall)
+		return fail(error, "--wall measures time: leave it out, or use --event cpu");
+	if (!options->target.command && !options->duration)
+		options->duration = ATTACHED_SECONDS;
+	return true;
+}
+
+struct events *events_new(const struct session_options *options, GArray *feeds)
+{
+	struct events *events = g_new0(struct events, 1);
+
+	events->unit = options->unit;
+	events->launches = options->target.command;
+	events->feeds = feeds;
+	events->ledger = ledger_new(feeds);
+	events->paused = g_array_new(FALSE, FALSE, sizeof(pid_t));
+	g_printerr(
+		"vmtop: warning: --event %s puts breakpoints in the target's code and slows every %s",
+		options->unit == UNIT_BYTES ? "alloc" : "calls", event_noun(options->unit));
+	if (options->duration)
+		g_printerr(", for %g s", options->duration);
+	g_printerr("\n");
+	return events;
+}
+
+void events_free(struct events *events)
+{
+	events_resume(events, G_MAXUINT);
+	ledger_free(events->ledger);
+	g_array_unref(events->paused);
+	g_free(events);
+}
+
+void events_pause(struct events *events, struct census *census, const struct vmtop_record *record)
+{
+	struct member *member = census_member(census, (pid_t)record->pid);
+
+	g_array_append_val(events->paused, record->pid);
+	if (!member)
+		return;
+	if (record->value == VMTOP_PAUSE_FOR_NAMES)
+		events_inspect(events, member->process, true);
+	if (record->value == VMTOP_PAUSE_FOR_PROBES) {
+		member->due_ns = 0;
+		member->followed = false;
+	}
+}
+
+void events_resume(struct events *events, guint count)
+{
+	count = MIN(count, events->paused->len);
+	for (guint i = 0; i < count; i++)
+		kill(g_array_index(events->paused, pid_t, i), SIGCONT);
+	g_array_remove_range(events->paused, 0, count);
+}
+
+/* The compiler is on for a moment even under -joff, so that alone counts only at the end. */
+void events_inspect(struct events *events, struct process *process, bool at_end)
+{
+	const struct runtime *runtime = process->runtime;
+	uint64_t traces = 0;
+
+	if (events->unit != UNIT_CALLS || events->has_compiled || !runtime ||
+	    !runtime->is_compiling)
+		return;
+	memory_view(&process->memory, NULL);
+	events->has_compiled = (runtime->gauge(process, GAUGE_TRACES, &traces) && traces) ||
+			       ((at_end || !events->launches) && runtime->is_compiling(process));
+}
+
+void events_note(struct events *events)
+{
+	g_autofree char *slowed = g_strdup_printf(SLOWED_NOTE, event_noun(events->unit));
+
+	if (events->has_compiled)
+		feeds_note(events->feeds, COMPILED_NOTE);
+	feeds_note(events->feeds, slowed);
+	if (events->has_latecomer)
+		feeds_note(events->feeds, LATECOMER_NOTE);
+	if (events->has_skipped)
+		feeds_note(events->feeds, SKIPPED_NOTE);
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A session's part in --event alloc and calls. */
+#ifndef SESSION_EVENTS_H
+#define SESSION_EVENTS_H
+
+#include "session/census.h"
+#include "session/ledger.h"
+
+struct events {
+	enum unit unit;
+	bool launches;
+	GArray *feeds;
+	struct ledger *ledger;
+	GArray *paused; /* of pid_t: launched processes that wait for vmtop */
+	/* What reports must say. */
+	bool has_compiled, has_latecomer, has_skipped;
+};
+
+/* Checks the options, and gives them the default duration. True at once for --event cpu. */
+bool events_check(struct session_options *options, GError **error);
+
+/* Also prints the warning. */
+struct events *events_new(const struct session_options *options, GArray *feeds);
+void events_free(struct events *events);
+
+/* Takes a VMTOP_PAUSED record. The process waits until events_resume(). */
+void events_pause(struct events *events, struct census *census, const struct vmtop_record *record);
+
+/* Lets up to @count go on, in the order that they stopped. */
+void events_resume(struct events *events, guint count);
+
+/* Looks for compiled code, and with @at_end for a compiler that is merely on. */
+void events_inspect(struct events *events, struct process *process, bool at_end);
+
+/* Gives each feed the notes that it lacks. */
+void events_note(struct events *events);
+
+#endif
