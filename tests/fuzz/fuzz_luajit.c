@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The probe and the naming of LuaJIT's frames, over memory that lies. */
+#include "hostile_process.h"
+
+#include <vmtop/lua_capture.h>
+
+#define INPUTS_PER_STEP 50
+
+static struct victim {
+	const char *program, *workload;
+	struct process *process;
+	struct vmtop_registers registers;
+	unsigned int inputs;
+} victims[] = {
+	{ "luajit", "accuracy/boundaries.lua" },
+	{ "luajit", "accuracy/leaves.lua" },
+	{ "luajit", "accuracy/deep.lua" },
+	{ "tarantool", "accuracy/switching.lua" },
+};
+
+static void prepare(struct victim *victim)
+{
+	hostile_use(NULL, 0);
+	if (!victim->process)
+		victim->process =
+			process_open(hostile_start(victim->program, victim->workload), NULL);
+	if (victim->inputs++ % INPUTS_PER_STEP == 0) {
+		hostile_step(victim->process->pid, &victim->registers);
+		victim->registers.main_stack = victim->process->stat.stack_top;
+		runtime_detach(victim->process);
+	}
+	if (!victim->process->runtime)
+		g_assert_cmpint(runtime_attach(victim->process, &(struct attach_hints){}, NULL), ==,
+				ATTACHED);
+}
+
+/* The first byte picks the process, and the second may put one register off. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static struct vmtop_probe probe;
+	struct victim *victim;
+	struct memory live;
+
+	if (size < 3)
+		return 0;
+	victim = &victims[data[0] % G_N_ELEMENTS(victims)];
+	prepare(victim);
+	live = (struct memory){ .pid = victim->process->pid, .uncached = true };
+	hostile_use(data + 3, size - 3);
+
+	probe.reader = &live;
+	vmtop_begin(&probe.record);
+	probe.record.time_ns = monotonic_ns();
+	probe.record.registers = victim->registers;
+	if (data[1] < VMTOP_REGISTERS)
+		probe.record.registers.value[data[1]] += 4L * (int8_t)data[2];
+	vmtop_lua_capture(&probe, &victim->process->target.lua);
+	hostile_name(victim->process, &probe.record);
+	hostile_exercise(victim->process);
+	hostile_use(NULL, 0);
+	return 0;
+}

@@ -1,0 +1,164 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Stacks and shares against known truth."""
+import json
+
+import pytest
+
+import accuracy
+from harness import fetch, folded, lua_command, program, report, report_with_truth, vmtop
+
+SANITIZED_TOO = {"boundaries", "deep", "reloading"}
+
+
+def assert_right(case, score, truth):
+    assert score.samples > 2000
+    assert score.right >= 99.5, score.wrong
+    assert score.shares == pytest.approx(truth, abs=case.tolerance)
+
+
+@pytest.mark.parametrize("name, jit", [
+    pytest.param(name, jit, marks=() if name in SANITIZED_TOO and jit else pytest.mark.once)
+    for name, jit in accuracy.RUNS])
+def test_bpf(name, jit, tmp_path):
+    case = accuracy.CASES[name]
+    assert_right(case, *accuracy.measure(case, jit, "bpf", tmp_path))
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("name", ["leaves", "boundaries", "brief", "deep"])
+def test_bpf_without_gc64(name, tmp_path):
+    case = accuracy.CASES[name]
+    assert_right(case, *accuracy.measure(case, False, "bpf", tmp_path, build="tarantool"))
+
+
+def test_the_score_can_fail():
+    case = accuracy.CASES["callers"]
+    score = accuracy.score(case, {("callers.lua:0", "callers.lua:handle"): 3,
+                                  ("callers.lua:0", "callers.lua:checksum"): 1}, {"handle": 100})
+    assert score.right == 75 and score.shares == {"handle": 75}
+
+
+@pytest.mark.parametrize("name", ["brief", "boundaries", "switching"])
+def test_poll_counts_torn_reads_instead_of_inventing_stacks(name, tmp_path):
+    score, _ = accuracy.measure(accuracy.CASES[name], False, "poll", tmp_path, frequency=1999)
+    invented = sum(count for stack, count in score.wrong.items() if "torn frame" not in stack)
+    assert score.samples > 300 and invented < score.samples / 100, score.wrong
+
+
+def test_recursion_counts_once_and_a_deep_stack_keeps_both_ends():
+    command = lua_command("accuracy/deep.lua", 0.5)
+    result = report("-F", 997, "--", *command)
+    assert all(function["total"] <= result["samples"] for function in result["functions"])
+    stacks = folded("-F", 997, "--", *command)
+    deepest = max((stack for stack in stacks if stack[-1] == "deep.lua:deep_leaf"), key=stacks.get)
+    assert len(deepest) <= 256 and "..." in deepest[4:] and deepest[0] == "deep.lua:0"
+    whole = max((stack for stack in stacks if stack[-1] == "deep.lua:shallow_leaf"), key=stacks.get)
+    assert whole.count("deep.lua:shallow") == 100 and "..." not in whole
+
+
+def test_a_build_without_snapshot_offsets_says_so():
+    result = vmtop("report", "-F", 997, "--view", "lines", "--",
+                   *lua_command("inlined.lua", 0.4, build="tarantool"))
+    assert "charged to the line where its trace starts" in result.stdout + result.stderr
+    assert "inlined.lua:21" in result.stdout
+
+
+@pytest.mark.parametrize("flags, script, state, detail", [
+    ([], "foreign.lua", "N", "ffi"),
+    (["-joff"], "foreign.lua", "C", "ffi"),
+    ([], "inlined.lua", "N", "helper"),
+])
+def test_calls_out_of_lua_are_told_apart(flags, script, state, detail):
+    interpreter, *rest = lua_command(script, 0.4)
+    result = report("-F", 1999, "--", interpreter, *flags, *rest)
+    other = "helper" if detail == "ffi" else "ffi"
+    assert result["states"][state] > 0.9 * result["samples"]
+    assert result["details"][detail] > 0.6 * result["samples"] and not result["details"][other]
+
+
+def test_the_compilers_phases_and_kernel_time():
+    result = report("-F", 4999, "--", *lua_command("states.lua", "J", 0.5))
+    assert all(result["details"][phase] for phase in ("record", "opt", "asm"))
+    phases = sum(result["details"][phase] for phase in ("exit", "record", "opt", "asm"))
+    assert phases == result["states"]["J"]
+    reads = report("-F", 1999, "--focus", "system", "--", *lua_command("accuracy/leaves.lua", 0.5))
+    assert reads["kernel"] > 0.7 * reads["samples"]
+
+
+@pytest.mark.once
+def test_sampling_does_not_lock_step_with_periodic_work():
+    result = report("-F", 100, "--", *lua_command("periodic.lua", 6))
+    [tick] = [function for function in result["functions"] if function["name"] == "tick"]
+    # Locked step reads 0 or 100. Rivals for the CPU make the samples independent: 1.2 a sigma.
+    assert 100 * tick["total"] / result["samples"] == pytest.approx(10, abs=5)
+
+
+def test_a_tail_call_does_not_pass_on_its_callers_name(tmp_path):
+    script = tmp_path / "tail.lua"
+    script.write_text("""
+        local Shape = {}
+        Shape.__index = Shape
+        local function area() local x = 0 for i = 1, 1e6 do x = x + i % 7 end return x end
+        function Shape:measure() return area() end
+        local shape = setmetatable({}, Shape)
+        while os.clock() < 0.3 do shape:measure() end""")
+    assert report("--", *lua_command(script))["functions"][0]["name"] == "area"
+
+
+def test_tarantool_fibers(tmp_path):
+    script = tmp_path / "fibers.lua"
+    script.write_text("""
+        local fiber, clock = require("fiber"), require("clock")
+        local spent = { 0, 0 }
+        local function long() local x = 0 for i = 1, 7e5 do x = x + i % 7 end return x end
+        local function short() local x = 0 for i = 1, 3e5 do x = x + i % 7 end return x end
+        for i, work in ipairs({ function() long() end, function() short() end }) do
+          fiber.create(function()
+            while true do
+              local before = clock.thread()
+              work()
+              spent[i] = spent[i] + clock.thread() - before
+              fiber.yield()
+            end
+          end)
+        end
+        while os.clock() < 1 do fiber.sleep(0.05) end
+        print(("truth long %.1f"):format(100 * spent[1] / (spent[1] + spent[2])))
+        os.exit(0)""")
+    result, truth = report_with_truth("-F", 4999, "--", *lua_command(script, build="tarantool"))
+    total = {function["name"]: function["total"] for function in result["functions"]}
+    assert 100 * total["long"] / (total["long"] + total["short"]) == pytest.approx(truth["long"],
+                                                                                   abs=2)
+    assert result["incomplete"] < result["samples"] / 200
+
+
+def test_nginx_light_threads(nginx):
+    server = nginx("""location / { content_by_lua_block {
+        local function heavy() local x = 0 for i = 1, 3e5 do x = x + i % 7 end return x end
+        local function light() local x = 0 for i = 1, 1e5 do x = x + i % 7 end return x end
+        local first = ngx.thread.spawn(function() ngx.sleep(0) heavy() end)
+        local second = ngx.thread.spawn(function() light() ngx.sleep(0) end)
+        ngx.thread.wait(first) ngx.thread.wait(second) ngx.say("done") } }""")
+    server.load(connections=32)
+    result = report("-F", 4999, "--duration", 1.5, "-p", server.pid)
+    total = {function["name"]: function["total"] for function in result["functions"]}
+    assert 100 * total["heavy"] / (total["heavy"] + total["light"]) == pytest.approx(75, abs=4)
+    assert result["incomplete"] < result["samples"] / 200
+
+
+@pytest.mark.parametrize("wrapper", [(), ("sh", "-c", '"$@"; true', "sh")], ids=["itself", "child"])
+def test_a_command_that_lives_25_ms(wrapper):
+    result = report("-F", 997, "--", *wrapper, *lua_command("callers.lua", 0.025))
+    assert result["functions"][0]["name"] == "checksum"
+    assert result["functions"][0]["self"] >= 8
+
+
+@pytest.mark.once
+def test_a_real_program():
+    sources = fetch("luacheck") / "usr/share/lua/5.1/luacheck"
+    result = vmtop("report", "--format", "json", "-F", 4999, "--", program("luacheck"),
+                   "--no-cache", "-qqq", sources, status=None)
+    profile = json.loads(result.stdout)
+    assert profile["samples"] > 1000
+    assert profile["incomplete"] < profile["samples"] / 200
+    assert any(function["file"].endswith("lexer.lua") for function in profile["functions"][:30])
