@@ -7,7 +7,8 @@
 #include <string.h>
 
 #define KERNEL_FRAMES_MAX 128
-#define OUTERMOST_KEPT 8
+/* Enough to reach past the C library and the host to the first of the runtime's frames. */
+#define OUTERMOST_KEPT 32
 
 struct merge {
 	struct process *process;

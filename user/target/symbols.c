@@ -13,6 +13,8 @@
 
 /* Reading the maps takes at most one part in this many of the time. */
 #define MAPS_SHARE 50
+/* Two libraries with no build id may have the same headers, so those are not relied on for long. */
+#define MAPS_LIFE_NS NSEC_PER_SEC
 
 struct symbols {
 	GPtrArray *codes;   /* by address; code that was unloaded stays until its place is taken */
@@ -196,8 +198,10 @@ static bool read_newer_maps(struct process *process)
 static struct code *current_code(struct process *process, uint64_t address)
 {
 	struct code *code = find_code(process, address);
+	bool is_doubtful = !code || code->unloaded_ns || is_replaced(process, code) ||
+			   process->memory.fresh_ns > process->maps_ns + MAPS_LIFE_NS;
 
-	if ((!code || code->unloaded_ns || is_replaced(process, code)) && read_newer_maps(process))
+	if (is_doubtful && read_newer_maps(process))
 		code = find_code(process, address);
 	if (!code || code->since_ns > process->memory.fresh_ns)
 		return NULL;

@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Any file can be read as a binary, asked for names and unwound through. */
+#include "target/demangle.h"
+#include "target/elf_file.h"
+#include "target/unwind.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define STACK 0x7000
+#define STACK_SIZE 512
+#define TRIED_MAX 64
+
+static void step_from(const struct elf_file *file, uint64_t address)
+{
+	static struct vmtop_record record = { .data_size =
+						      sizeof(struct vmtop_range) + STACK_SIZE };
+	struct unwinder unwinder = { .record = &record, .known = ~0U, .interrupted = true };
+	struct native_frame frame = { address, STACK };
+
+	*(struct vmtop_range *)record.data = (struct vmtop_range){ STACK, STACK_SIZE };
+	for (int i = 0; i < VMTOP_REGISTERS; i++)
+		unwinder.registers[i] = STACK;
+	unwind_step(&unwinder, file->eh_frame, 0, &frame);
+}
+
+static void use(const struct elf_file *file)
+{
+	elf_file_find(file, "l_", true, NULL);
+	for (guint i = 0; i < MIN(file->functions->len, TRIED_MAX); i++) {
+		const struct elf_symbol *function =
+			&g_array_index(file->functions, struct elf_symbol, i);
+		uint64_t last = function->address + function->size - 1;
+		const struct elf_symbol *found = elf_file_function(file, last);
+
+		g_assert(!found || last - found->address < found->size);
+		g_free(demangle(function->name));
+		step_from(file, function->address);
+		step_from(file, function->address + function->size / 2);
+		step_from(file, last);
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	int fd = memfd_create("binary", MFD_CLOEXEC);
+	struct elf_origin origin = { -1, "/nowhere/binary" };
+	struct elf_file *file;
+
+	g_assert_cmpint(write(fd, data, size), ==, (ssize_t)size);
+	file = elf_file_read(fd, &origin);
+	close(fd);
+	if (file)
+		use(file);
+	elf_file_free(file);
+	return 0;
+}

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A C module for cases.lua, whose stacks are known. Build it with no frame pointers and no tail
+ * calls. Only what the FFI calls is exported, so a stripped copy has few names.
+ */
+#include <alloca.h>
+#include <fcntl.h>
+#include <lauxlib.h>
+#include <signal.h>
+#include <unistd.h>
+
+#define KEPT __attribute__((noipa))
+
+/* These let one source make libraries of the same shape, with other code and names. */
+#ifndef TURNS
+#define TURNS 300000
+#endif
+#ifndef INNER
+#define INNER inner_work
+#endif
+
+static volatile unsigned int sink;
+
+static KEPT void INNER(void)
+{
+	for (int i = 0; i < TURNS; i++)
+		sink += i;
+}
+
+static KEPT void outer_work(void)
+{
+	INNER();
+}
+
+static int l_spin(lua_State *L)
+{
+	outer_work();
+	return 0;
+}
+
+/* With alloca() this frame hangs on rbp, which has to be restored across the VM's. */
+static KEPT void visit(lua_State *L)
+{
+	volatile char *room = alloca(lua_gettop(L) * 16UL);
+
+	room[0] = 0;
+	lua_call(L, 0, 0);
+}
+
+static int l_each(lua_State *L)
+{
+	visit(L);
+	return 0;
+}
+
+static int l_drive(lua_State *L)
+{
+	lua_State *thread = lua_newthread(L);
+
+	lua_pushvalue(L, 1);
+	lua_xmove(L, thread, 1);
+	lua_resume(thread, 0);
+	return 0;
+}
+
+static int l_read_zeros(lua_State *L)
+{
+	static char zeros[4 << 20];
+	int fd = open("/dev/zero", O_RDONLY);
+
+	sink = read(fd, zeros, sizeof(zeros));
+	close(fd);
+	return 0;
+}
+
+static int l_doze(lua_State *L)
+{
+	usleep(50000);
+	return 0;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static KEPT void recurse(long depth)
+{
+	if (depth)
+		recurse(depth - 1);
+	else
+		INNER();
+}
+
+static int l_recurse(lua_State *L)
+{
+	recurse(lua_tointeger(L, 1));
+	return 0;
+}
+
+static KEPT void vast_frame(void)
+{
+	volatile char room[40 << 10];
+
+	room[0] = 0;
+	INNER();
+	sink += room[0];
+}
+
+static int l_vast(lua_State *L)
+{
+	vast_frame();
+	return 0;
+}
+
+static void on_signal(int number)
+{
+	INNER();
+}
+
+static int l_signal(lua_State *L)
+{
+	signal(SIGUSR2, on_signal);
+	raise(SIGUSR2);
+	return 0;
+}
+
+/* It has no unwind information, and a return address of old is on top of its stack. */
+void bare_loop(int turns);
+__asm__(".text\n.type bare_loop, @function\n"
+	"bare_loop: lea l_spin + 9(%rip), %rax\n push %rax\n"
+	"1: dec %edi\n jnz 1b\n pop %rax\n ret\n"
+	".size bare_loop, . - bare_loop");
+
+static int l_bare(lua_State *L)
+{
+	bare_loop(TURNS);
+	return 0;
+}
+
+void foreign_spin(void)
+{
+	INNER();
+}
+
+void foreign_apply(void (*callback)(void))
+{
+	callback();
+}
+
+int luaopen_module(lua_State *L)
+{
+	static const luaL_Reg functions[] = {
+		{ "spin", l_spin },   { "each", l_each },
+		{ "drive", l_drive }, { "read_zeros", l_read_zeros },
+		{ "doze", l_doze },   { "recurse", l_recurse },
+		{ "vast", l_vast },   { "signal", l_signal },
+		{ "bare", l_bare },   {},
+	};
+
+	lua_newtable(L);
+	luaL_register(L, NULL, functions);
+	return 1;
+}
