@@ -133,7 +133,37 @@ START_TEST(the_longest_mapped_prefix_wins)
 		    "KONG/db.lua:f KONG/db.lua|lua/json.lua:g lua/json.lua");
 }
 
-UNIT_TESTS(each_filter_keeps_its_samples, a_zones_row_selects_that_branch_alone,
+START_TEST(labels_are_shared_until_a_name_improves)
+{
+	g_autoptr(profile_t) profile = SKETCH({ 1, 'N', "a.lua::3" });
+	g_autoptr(selection_t) first = selection_new(profile, &(struct filter){});
+	g_autoptr(selection_t) second = selection_new(profile, &(struct filter){ .pid = 1 });
+	g_autoptr(selection_t) third = NULL;
+
+	ck_assert_ptr_eq(first->labels, second->labels);
+	sketch_add(profile, &(struct sketch){ 1, 'N', "a.lua:named:3" });
+	third = selection_new(profile, &(struct filter){});
+	ck_assert_str_eq(function_label(first->labels, 0), "a.lua:3");
+	ck_assert_str_eq(function_label(third->labels, 0), "a.lua:named");
+}
+
+START_TEST(a_report_by_time_says_when_ticks_are_missing)
+{
+	g_autoptr(profile_t) profile = game();
+	g_autofree char *whole = NULL, *part = NULL, *timeline = NULL;
+
+	g_array_remove_range(profile->ticks, 0, 2);
+	whole = sketch_report(profile, NULL, "states", "text", VIEW_DEFAULTS);
+	part = sketch_report(profile, &(struct filter){ .to_ms = 2500 }, "states", "text",
+			     VIEW_DEFAULTS);
+	timeline = sketch_report(profile, NULL, "timeline", "text", VIEW_DEFAULTS);
+	ck_assert_ptr_null(strstr(whole, "no time"));
+	ck_assert_ptr_nonnull(strstr(part, "20% of the samples have no time"));
+	ck_assert_ptr_nonnull(strstr(timeline, "20% of the samples have no time"));
+}
+
+UNIT_TESTS(labels_are_shared_until_a_name_improves, a_report_by_time_says_when_ticks_are_missing,
+	   each_filter_keeps_its_samples, a_zones_row_selects_that_branch_alone,
 	   a_group_is_the_innermost_match, a_sliding_window_allows_for_late_ticks,
 	   totals_outlast_their_ticks, an_extract_holds_the_selection,
 	   no_two_functions_look_the_same, the_longest_mapped_prefix_wins)

@@ -18,7 +18,12 @@ struct function_labels {
 	GHashTable *files; /* a function's interned path to its struct file_label */
 	const char **labels;
 	uint32_t slots;
+	GPtrArray *path_map;
+	uint64_t names; /* a checksum */
 };
+
+/* Labelling is slow beside selecting, so selections that live at one time share their labels. */
+static _Thread_local struct function_labels *latest;
 
 const struct function *function_of(const struct profile *profile, uint32_t function)
 {
@@ -178,26 +183,54 @@ static void label_functions(struct function_labels *labels)
 	}
 }
 
+/* A function may gain a better name while it keeps its id. */
+static uint64_t sum_names(const struct profile *profile)
+{
+	uint64_t sum = 0;
+
+	for (guint id = 0; id < profile->functions->len; id++)
+		sum = row_id(sum, (uintptr_t)profile_function_at(profile, id)->name);
+	return sum;
+}
+
 struct function_labels *function_labels_new(const struct profile *profile, GPtrArray *path_map)
 {
-	struct function_labels *labels = g_new0(struct function_labels, 1);
+	uint64_t names = sum_names(profile);
+	struct function_labels *labels = latest;
 
-	labels->profile = profile;
-	labels->texts = g_string_chunk_new(4096);
-	labels->files = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	labels->slots = function_slots(profile);
-	labels->labels = g_new(const char *, labels->slots);
+	if (labels && labels->profile == profile && labels->path_map == path_map &&
+	    labels->slots == function_slots(profile) && labels->names == names)
+		return g_rc_box_acquire(labels);
+	labels = g_rc_box_new(struct function_labels);
+	*labels = (struct function_labels){
+		.profile = profile,
+		.texts = g_string_chunk_new(4096),
+		.files = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+		.labels = g_new(const char *, function_slots(profile)),
+		.slots = function_slots(profile),
+		.path_map = path_map,
+		.names = names,
+	};
 	label_files(labels, path_map);
 	label_functions(labels);
+	latest = labels;
 	return labels;
+}
+
+static void clear_labels(void *data)
+{
+	struct function_labels *labels = data;
+
+	if (latest == labels)
+		latest = NULL;
+	g_string_chunk_free(labels->texts);
+	g_hash_table_unref(labels->files);
+	g_free(labels->labels);
 }
 
 void function_labels_free(struct function_labels *labels)
 {
-	g_string_chunk_free(labels->texts);
-	g_hash_table_unref(labels->files);
-	g_free(labels->labels);
-	g_free(labels);
+	g_rc_box_release_full(labels, clear_labels);
 }
 
 const char *function_label(struct function_labels *labels, uint32_t function)

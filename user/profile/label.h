@@ -17,7 +17,7 @@
 /* As profile_function_at(), for those two as well. */
 const struct function *function_of(const struct profile *profile, uint32_t function);
 
-/* Covers the functions that the profile has now. Text lives as long as the labels do. */
+/* Covers the functions that the profile has now. Free them before the profile; text goes too. */
 struct function_labels *function_labels_new(const struct profile *profile, GPtrArray *path_map);
 void function_labels_free(struct function_labels *labels);
 

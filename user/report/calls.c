@@ -13,12 +13,14 @@ enum {
 	FUNCTION = TALLY + TALLY_CELLS
 };
 
-static const struct column columns[] = { [SHARE] = { "share", "Share", COLUMN_PERCENT },
-					 [VALUE] = { "value", NULL, COLUMN_VALUE },
-					 TALLY_COLUMNS,
-					 FUNCTION_COLUMNS("Function"),
-					 MIX_COLUMN,
-					 {} };
+static const struct column columns[] = {
+	[SHARE] = { "share", "Share", COLUMN_PERCENT },
+	[VALUE] = { "value", NULL, COLUMN_VALUE },
+	TALLY_COLUMNS,
+	FUNCTION_COLUMNS("Function"),
+	MIX_COLUMN,
+	{},
+};
 
 enum direction {
 	CALLERS,

@@ -8,6 +8,15 @@ void fill_tally_cells(const struct table *table, struct row *row, unsigned int f
 	row->cells[first + 2].number = percent(row->tally.waiting, table->whole);
 }
 
+void fill_branch_cells(const struct table *table, struct row *row, uint64_t self)
+{
+	row->cells[BRANCH_TOTAL_SHARE].number = percent(row->tally.value, table->whole);
+	row->cells[BRANCH_SELF_SHARE].number = percent(self, table->whole);
+	row->cells[BRANCH_TOTAL].integer = row->tally.value;
+	row->cells[BRANCH_SELF].integer = self;
+	fill_tally_cells(table, row, BRANCH_TALLY);
+}
+
 void fill_function_cells(const struct selection *selection, struct row *row, unsigned int first,
 			 uint32_t function)
 {

@@ -30,7 +30,7 @@ static double effective_draws(const struct selection *selection)
 	return (double)selection->total.value;
 }
 
-/* The test of two proportions, pooled. */
+/* The test of two proportions, pooled, with half a sample allowed to each side for continuity. */
 struct change diff_change(const struct diff *diff, uint64_t before, uint64_t after)
 {
 	struct change change = { percent(before, diff->sides[BEFORE]->total.value),
@@ -42,6 +42,8 @@ struct change diff_change(const struct diff *diff, uint64_t before, uint64_t aft
 
 		change.margin =
 			NOISE_LIMIT * sqrt(fmax(pooled * (100 - pooled), 0) * (1 / a + 1 / b));
+		if (change.margin > 0)
+			change.margin += 50 * (1 / a + 1 / b);
 	}
 	change.noise = fabs(change.after - change.before) <= change.margin;
 	return change;

@@ -7,11 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct column columns[] = { [MODE_SHARE] = { "share", "Share", COLUMN_PERCENT },
-					 [MODE_VALUE] = { "value", NULL, COLUMN_VALUE },
-					 [MODE_NAME] = { "name", "Name", COLUMN_NAME },
-					 [MODE_LINE] = { "line", "Line", COLUMN_ID, FOR_PROGRAMS },
-					 {} };
+static const struct column columns[] = {
+	[MODE_SHARE] = { "share", "Share", COLUMN_PERCENT },
+	[MODE_VALUE] = { "value", NULL, COLUMN_VALUE },
+	[MODE_NAME] = { "name", "Name", COLUMN_NAME },
+	[MODE_LINE] = { "line", "Line", COLUMN_ID, FOR_PROGRAMS },
+	{},
+};
 
 struct count {
 	struct tally tally;

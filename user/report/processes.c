@@ -16,17 +16,18 @@ enum {
 	CONTAINER
 };
 
-static const struct column columns[] = { [PID] = { "pid", "PID", COLUMN_ID },
-					 [COMMAND] = { "command", "Command", COLUMN_NAME },
-					 [SHARE] = { "share", "Share", COLUMN_PERCENT },
-					 [VALUE] = { "samples", NULL, COLUMN_VALUE },
-					 TALLY_COLUMNS,
-					 [BUILD] = { "build", "Build", COLUMN_TEXT },
-					 [RUNTIME] = { "runtime", "Runtime", COLUMN_TEXT,
-						       FOR_PROGRAMS },
-					 [CONTAINER] = { "container", "Container", COLUMN_TEXT },
-					 MIX_COLUMN,
-					 {} };
+static const struct column columns[] = {
+	[PID] = { "pid", "PID", COLUMN_ID },
+	[COMMAND] = { "command", "Command", COLUMN_NAME },
+	[SHARE] = { "share", "Share", COLUMN_PERCENT },
+	[VALUE] = { "samples", NULL, COLUMN_VALUE },
+	TALLY_COLUMNS,
+	[BUILD] = { "build", "Build", COLUMN_TEXT },
+	[RUNTIME] = { "runtime", "Runtime", COLUMN_TEXT, FOR_PROGRAMS },
+	[CONTAINER] = { "container", "Container", COLUMN_TEXT },
+	MIX_COLUMN,
+	{},
+};
 
 static struct row *add_process(struct table *table, GHashTable *rows,
 			       const struct profile_process *process)

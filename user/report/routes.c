@@ -13,12 +13,14 @@ enum {
 	NAME = TALLY + TALLY_CELLS
 };
 
-static const struct column columns[] = { [SHARE] = { "share", "Share", COLUMN_PERCENT },
-					 [VALUE] = { "value", NULL, COLUMN_VALUE },
-					 TALLY_COLUMNS,
-					 [NAME] = { "name", "Route", COLUMN_NAME },
-					 MIX_COLUMN,
-					 {} };
+static const struct column columns[] = {
+	[SHARE] = { "share", "Share", COLUMN_PERCENT },
+	[VALUE] = { "value", NULL, COLUMN_VALUE },
+	TALLY_COLUMNS,
+	[NAME] = { "name", "Route", COLUMN_NAME },
+	MIX_COLUMN,
+	{},
+};
 
 static bool has_routes(const struct profile *profile)
 {

@@ -285,6 +285,7 @@ static const struct view stalls_view = {
 	.name = "stalls",
 	.summary = "the longest stretches in the VM; implies --wall -F 997",
 	.prepare = prepare_stalls,
+	.reads_ticks = true,
 	.build = build_stalls,
 };
 REGISTER(views, stalls_view);

@@ -12,13 +12,15 @@ enum {
 	BAR = TALLY + TALLY_CELLS
 };
 
-static const struct column columns[] = { [KEY] = { "state", "", COLUMN_TEXT },
-					 [NAME] = { "name", "State", COLUMN_NAME },
-					 [SHARE] = { "share", "Share", COLUMN_PERCENT },
-					 [VALUE] = { "value", NULL, COLUMN_VALUE },
-					 TALLY_COLUMNS,
-					 [BAR] = { "bar", "", COLUMN_BAR },
-					 {} };
+static const struct column columns[] = {
+	[KEY] = { "state", "", COLUMN_TEXT },
+	[NAME] = { "name", "State", COLUMN_NAME },
+	[SHARE] = { "share", "Share", COLUMN_PERCENT },
+	[VALUE] = { "value", NULL, COLUMN_VALUE },
+	TALLY_COLUMNS,
+	[BAR] = { "bar", "", COLUMN_BAR },
+	{},
+};
 
 /* Time in the kernel overlaps the details, and is listed after them. */
 #define IN_KERNEL VMTOP_DETAILS

@@ -19,20 +19,21 @@ enum {
 	HEAP = SHARES + VMTOP_STATES
 };
 
-static const struct column columns[] = { [TIME] = { "time", "Time", COLUMN_SECONDS },
-					 [VALUE] = { "value", NULL, COLUMN_VALUE },
-					 TALLY_COLUMNS,
-					 [SHARES] = { "N_share", "N", COLUMN_PERCENT, IF_STATES },
-					 { "I_share", "I", COLUMN_PERCENT, IF_STATES },
-					 { "C_share", "C", COLUMN_PERCENT, IF_STATES },
-					 { "G_share", "G", COLUMN_PERCENT, IF_STATES },
-					 { "J_share", "J", COLUMN_PERCENT, IF_STATES },
-					 { "host_share", "host", COLUMN_PERCENT, IF_STATES },
-					 [HEAP] = { "heap", "Heap", COLUMN_BYTES },
-					 { "states", "States", COLUMN_MIX,
-					   IF_STATES | FOR_PROGRAMS },
-					 { "bar", "", COLUMN_BAR },
-					 {} };
+static const struct column columns[] = {
+	[TIME] = { "time", "Time", COLUMN_SECONDS },
+	[VALUE] = { "value", NULL, COLUMN_VALUE },
+	TALLY_COLUMNS,
+	[SHARES] = { "N_share", "N", COLUMN_PERCENT, IF_STATES },
+	{ "I_share", "I", COLUMN_PERCENT, IF_STATES },
+	{ "C_share", "C", COLUMN_PERCENT, IF_STATES },
+	{ "G_share", "G", COLUMN_PERCENT, IF_STATES },
+	{ "J_share", "J", COLUMN_PERCENT, IF_STATES },
+	{ "host_share", "host", COLUMN_PERCENT, IF_STATES },
+	[HEAP] = { "heap", "Heap", COLUMN_BYTES },
+	{ "states", "States", COLUMN_MIX, IF_STATES | FOR_PROGRAMS },
+	{ "bar", "", COLUMN_BAR },
+	{},
+};
 
 static uint32_t last_ms(const struct selection *selection)
 {
@@ -174,6 +175,7 @@ static bool build_timeline(struct report *report, GError **error)
 static const struct view timeline_view = {
 	.name = "timeline",
 	.summary = "state shares and heap size over time",
+	.reads_ticks = true,
 	.build = build_timeline,
 };
 REGISTER(views, timeline_view);

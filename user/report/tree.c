@@ -6,23 +6,14 @@
 
 #define DEFAULT_MIN_PERCENT 0.5
 
-enum {
-	TOTAL_SHARE,
-	SELF_SHARE,
-	TOTAL,
-	SELF,
-	TALLY,
-	FUNCTION = TALLY + TALLY_CELLS
-};
+#define FUNCTION BRANCH_CELLS
 
-static const struct column columns[] = { [TOTAL_SHARE] = { "total_share", "Total", COLUMN_PERCENT },
-					 [SELF_SHARE] = { "self_share", "Self", COLUMN_PERCENT },
-					 [TOTAL] = { "total", NULL, COLUMN_VALUE },
-					 [SELF] = { "self", "Self", COLUMN_VALUE, FOR_PROGRAMS },
-					 TALLY_COLUMNS,
-					 FUNCTION_COLUMNS("Function"),
-					 MIX_COLUMN,
-					 {} };
+static const struct column columns[] = {
+	BRANCH_COLUMNS,
+	FUNCTION_COLUMNS("Function"),
+	MIX_COLUMN,
+	{},
+};
 
 static void add_node(struct table *table, const struct selection *selection,
 		     const struct call_node *node, uint32_t depth)
@@ -30,11 +21,7 @@ static void add_node(struct table *table, const struct selection *selection,
 	struct row *row = table_add(table, node->id, &node->total);
 
 	row->depth = depth;
-	row->cells[TOTAL_SHARE].number = percent(node->total.value, table->whole);
-	row->cells[SELF_SHARE].number = percent(node->self, table->whole);
-	row->cells[TOTAL].integer = node->total.value;
-	row->cells[SELF].integer = node->self;
-	fill_tally_cells(table, row, TALLY);
+	fill_branch_cells(table, row, node->self);
 	fill_function_cells(selection, row, FUNCTION, node->function);
 }
 
@@ -72,7 +59,7 @@ static bool build_tree(struct report *report, GError **error)
 	table = tree_table(selection, min_percent);
 	report_add(report, table, 0);
 	for (guint i = 0; i < table->rows->len; i++)
-		shown += table_row(table, i)->cells[SELF].integer;
+		shown += table_row(table, i)->cells[BRANCH_SELF].integer;
 	if (shown < table->whole)
 		report_say(report, "Branches under %g%% are left out; --min 0 shows them.",
 			   min_percent);

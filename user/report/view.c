@@ -83,6 +83,24 @@ static void note_emptiness(struct report *report)
 			"No samples: the target was idle, or ended too soon. --wall counts waiting time too.");
 }
 
+/* A long run on the screen keeps its totals, but not the times of its oldest samples. */
+static void note_untimed(struct report *report)
+{
+	const struct profile *profile = report->selection->profile;
+	uint64_t all = 0, timed = 0;
+
+	for (guint i = 0; i < profile->buckets->len; i++)
+		all += profile_bucket_at(profile, i)->value;
+	for (guint i = 0; i < profile->ticks->len; i++)
+		timed += g_array_index(profile->ticks, struct tick, i).value;
+	if (timed && timed < all)
+		report_note(
+			report,
+			"%.3g%% of the samples have no time, and are left out: times start at %.1f s.",
+			percent(all - timed, all),
+			g_array_index(profile->ticks, struct tick, 0).ms / 1000.0);
+}
+
 static void note_doubts(struct report *report)
 {
 	const struct selection *selection = report->selection;
@@ -103,6 +121,9 @@ static void note_doubts(struct report *report)
 			report,
 			"Too few samples to trust: with only %s, a share may be out by %.0f points. Sample for longer, or raise -F.",
 			amount, 98 / sqrt((double)total));
+	if (selection->filter.from_ms || selection->filter.to_ms ||
+	    (report->view && report->view->reads_ticks))
+		note_untimed(report);
 	if (profile->lost)
 		report_note(report, "The sampler lost %s, which no figure here includes.", lost);
 }

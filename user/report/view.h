@@ -42,6 +42,7 @@ struct report {
 struct view {
 	const char *name;
 	const char *summary; /* a few words for --help */
+	bool reads_ticks;
 	/* Optional: changes how a live target is sampled for this view. */
 	void (*prepare)(struct session_options *options);
 	/* Adds tables and sentences. */

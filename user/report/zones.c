@@ -5,23 +5,14 @@
 
 #define SUMMARY_ROWS 10
 
-enum {
-	TOTAL_SHARE,
-	SELF_SHARE,
-	TOTAL,
-	SELF,
-	TALLY,
-	NAME = TALLY + TALLY_CELLS
-};
+#define NAME BRANCH_CELLS
 
-static const struct column columns[] = { [TOTAL_SHARE] = { "total_share", "Total", COLUMN_PERCENT },
-					 [SELF_SHARE] = { "self_share", "Self", COLUMN_PERCENT },
-					 [TOTAL] = { "total", NULL, COLUMN_VALUE },
-					 [SELF] = { "self", "Self", COLUMN_VALUE, FOR_PROGRAMS },
-					 TALLY_COLUMNS,
-					 [NAME] = { "name", "Zone", COLUMN_NAME },
-					 MIX_COLUMN,
-					 {} };
+static const struct column columns[] = {
+	BRANCH_COLUMNS,
+	{ "name", "Zone", COLUMN_NAME },
+	MIX_COLUMN,
+	{},
+};
 
 struct zone_sum {
 	struct tally total;
@@ -36,12 +27,8 @@ static void add_row(struct table *table, const struct selection *selection, uint
 
 	row->subject = zone;
 	row->depth = sum->depth;
-	row->cells[TOTAL_SHARE].number = percent(sum->total.value, table->whole);
-	row->cells[SELF_SHARE].number = percent(sum->self, table->whole);
-	row->cells[TOTAL].integer = sum->total.value;
-	row->cells[SELF].integer = sum->self;
 	row->cells[NAME].text = selection_zone_at(selection, zone)->name;
-	fill_tally_cells(table, row, TALLY);
+	fill_branch_cells(table, row, sum->self);
 }
 
 struct table *zones_table(const struct selection *selection)
@@ -79,7 +66,7 @@ struct table *zones_table(const struct selection *selection)
 		zone = next;
 	}
 	table_sort(table, NAME, false);
-	table_sort(table, TOTAL, false);
+	table_sort(table, BRANCH_TOTAL, false);
 	return table;
 }
 
