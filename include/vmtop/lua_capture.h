@@ -210,7 +210,7 @@ VMTOP_INLINE void vmtop_lua_pin_frames(struct vmtop_probe *probe, const struct v
 			vmtop_lua_pin_frame(probe, layout, at + base - thread->low, i + 1 < count);
 		if (!distance)
 			return;
-		base -= distance;
+		base = vmtop_unknown(base - distance);
 	}
 }
 
@@ -224,7 +224,7 @@ VMTOP_STEP __u64 vmtop_lua_pushed_base(const struct vmtop_probe *probe, __u64 at
 	for (__u64 depth = 8; depth <= VMTOP_SAVED_WORDS * 8ULL && depth <= size; depth += 8) {
 		base = vmtop_lua_higher_base(&probe->record.lua.threads[0], base,
 					     vmtop_peek(probe, at + size - depth));
-		VMTOP_OPAQUE(base);
+		base = vmtop_unknown(base);
 	}
 	return base;
 }
@@ -381,7 +381,7 @@ VMTOP_STEP __u64 vmtop_lua_last_zone(const struct vmtop_probe *probe,
 		if (next < size &&
 		    lua_value_type(layout, vmtop_read_number(probe->reader, array + 8 * next, 8)))
 			last = next;
-		VMTOP_OPAQUE(last);
+		last = vmtop_unknown(last);
 	}
 	return last;
 }
@@ -415,7 +415,7 @@ VMTOP_STEP int vmtop_lua_copy_zones(struct vmtop_probe *probe, const struct vmto
 	probe->record.lua.zone_count = count;
 
 	/* A name made for one request may be freed right after it. */
-	VMTOP_OPAQUE(count);
+	count = vmtop_unknown(count);
 	for (int i = 0; pins && i < VMTOP_PINNED_ZONES && count; i++) {
 		__u64 name = lua_value_as(layout, vmtop_peek(probe, at + 8 * --count), LUA_STRING);
 
@@ -507,6 +507,8 @@ VMTOP_STEP int vmtop_lua_choose(const struct vmtop_probe *probe,
 			nearest = cframe;
 			chosen = i;
 		}
+		nearest = vmtop_unknown(nearest);
+		chosen = (int)vmtop_unknown(chosen);
 	}
 	return chosen;
 }

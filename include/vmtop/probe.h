@@ -24,6 +24,16 @@
 #define VMTOP_OPAQUE(number) ((void)0)
 #endif
 
+/*
+ * Gives back its argument, of which the verifier then knows nothing. Linux 6.1 would otherwise
+ * follow a loop once for each value that a variable may have by then.
+ */
+VMTOP_STEP __u64 vmtop_unknown(__u64 number)
+{
+	VMTOP_OPAQUE(number);
+	return number;
+}
+
 /* Reads all of the bytes or fails. In the kernel it must not fault. */
 static bool vmtop_read(void *reader, void *to, __u64 address, __u32 size);
 
@@ -76,11 +86,13 @@ VMTOP_STEP __u32 vmtop_copy(struct vmtop_probe *probe, __u64 address, __u64 size
 	return used + sizeof(*range);
 }
 
-/* Eight bytes of the record's data. */
-VMTOP_INLINE __u64 vmtop_peek(const struct vmtop_probe *probe, __u64 at)
+/* Eight bytes of the record's data. Inlined, its test would split the verifier's path in loops. */
+VMTOP_STEP __u64 vmtop_peek(const struct vmtop_probe *probe, __u64 at)
 {
 	typedef __u64 __attribute__((aligned(1), may_alias)) unaligned;
 
+	if (VMTOP_DOUBTED(probe))
+		return 0;
 	VMTOP_OPAQUE(at);
 	return at < VMTOP_DATA_MAX ? *(const unaligned *)&probe->record.data[at] : 0;
 }
