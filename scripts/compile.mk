@@ -25,7 +25,7 @@ LIBPERF_INCLUDES := -std=gnu11 -D_GNU_SOURCE $(addprefix -isystem $(abspath $(LI
 # -MD, not -MMD: generated headers count as system headers.
 COMPILE = $(CPPFLAGS) $(WARNINGS) $(INCLUDES) -ffunction-sections -fdata-sections -MD -MP -c
 LINK := -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
-LIBS := $(call pkg_config,--libs $(LIBRARIES)) -lZydis -liberty -lstdc++ -lm
+LIBS := $(call pkg_config,--libs $(LIBRARIES)) -lZydis -liberty -lm
 
 USER_FILES := $(sort $(shell find user -type f ! -name '.*' ! -name '*~'))
 BPF_SOURCES := $(filter %.bpf.c,$(USER_FILES))
