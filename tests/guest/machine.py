@@ -59,6 +59,11 @@ def files_for(path):
     return [path, *(libraries(path) if os.access(path, os.X_OK) else ())]
 
 
+def run_for(seconds, *pids):
+    """The command that lets each of some paused processes use this much CPU time."""
+    return harness.ROOT / "tests/guest/run-for", int(1000 * seconds), *pids
+
+
 class Guest:
     def __init__(self, kernel):
         self.kernel = kernel
@@ -212,10 +217,15 @@ class Guest:
         return self.started[-1]
 
     def workload(self, script, *arguments, build="luajit", prefix=()):
-        """Starts a Lua script, and returns its process id once it is running."""
+        """Starts a Lua script, and returns its process id once it is running. See pause()."""
         runner = harness.ROOT / "tests/guest/announce.lua"
         command = harness.lua_command(runner, harness.WORKLOADS / script, *arguments, build=build)
         return self.spawn_until_ready(*prefix, *command)
+
+    def pause(self, pid):
+        """Stops a process, for run_for() to give it CPU time."""
+        self.run("kill", "-STOP", pid)
+        return pid
 
     def spawn_until_ready(self, *command):
         """As spawn(), for a program that prints a line when it is ready."""
@@ -227,9 +237,14 @@ class Guest:
 
     def wait_until(self, condition):
         """Waits for a shell command to succeed."""
-        self.shell(f"until {condition}; do sleep 0.05; done")
+        self.shell(f"until {condition}; do sleep 0.1; done")
+
+    def interrupt(self, pid):
+        """As Ctrl-C, and waits for the process to end."""
+        self.shell(f"kill -INT {pid}; while [ -d /proc/{pid} ]; do sleep 0.1; done")
 
     def end_processes(self):
-        self.shell("\n".join(f"kill -KILL -{pid} || :; while [ -d /proc/{pid} ]; do sleep 0.01; done"
-                             for pid in self.started))
+        self.shell(f"""pids="{' '.join(map(str, self.started))}"
+                       for pid in $pids; do kill -KILL -$pid || :; done
+                       for pid in $pids; do while [ -d /proc/$pid ]; do sleep 0.02; done; done""")
         self.started.clear()

@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Stock perf in the guest. What it records is read here, where perf runs at full speed."""
+import re
+from collections import Counter, namedtuple
+
+import harness
+
+Sample = namedtuple("Sample", "pid tid period state traceno zone func stack")
+LINE = re.compile(r" *(\d+)/(\d+) +(\d+) +state=(N|I|C|G|J|host) traceno=(\d+) "
+                  r"zone=([^ ]+) func=([^ ]+) stack=([^ ]+)")
+# Build ids and BPF programs are of no use here, and slow to gather under emulation.
+QUICKLY = ("--no-buildid", "--no-buildid-cache", "--no-bpf-event")
+
+
+def record_command(guest, *arguments, options=("-e", "vmtop:sample")):
+    return [guest.install_tool("perf"), "record", *QUICKLY, *options, *arguments]
+
+
+def record(guest, folder, *arguments, **options):
+    """Runs perf record, and returns the path of a copy of its perf.data."""
+    guest.run(*record_command(guest, *arguments, **options))
+    return fetch(guest, folder)
+
+
+def fetch(guest, folder):
+    data = folder / "perf.data"
+    data.write_bytes(guest.read("perf.data"))
+    return data
+
+
+def samples(data):
+    """Every line that perf script prints, each of which must have the event's form."""
+    output = harness.run("perf", "script", "-G", "-F", "pid,tid,period,trace", "-i", data,
+                         errors="replace").stdout
+    found = []
+    for line in output.split("\n")[:-1]:
+        assert (match := LINE.fullmatch(line)), line
+        pid, tid, period, state, traceno, zone, func, stack = match.groups()
+        found.append(Sample(int(pid), int(tid), int(period), state, int(traceno), zone, func,
+                            tuple(stack.split(";"))))
+        assert found[-1].stack[-1] == func, line
+    return found
+
+
+def shares(found, field, least=50):
+    """{value of the field: percentage of the samples}, with 0 for any other value."""
+    assert len(found) >= least, f"only {len(found)} samples"
+    counts = Counter(getattr(sample, field) for sample in found)
+    return Counter({value: 100 * count / len(found) for value, count in counts.items()})
+
+
+def of_process(found, pid):
+    return [sample for sample in found if sample.pid == pid]

@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""vmtop's own use of the module, and the bpf back end on the same kernels."""
+import pytest
+
+import harness
+from guest.machine import run_for
+from harness import lua_command
+
+FOREVER = 1000
+KMOD = ("--backend", "kmod")
+
+
+def percentages(report, key):
+    counts = report[key]
+    if key == "functions":
+        counts = {(entry["file"], entry["line"]): entry["total"] for entry in counts}
+    return {name: 100 * count / report["samples"] for name, count in counts.items()}
+
+
+def own_time(report, name):
+    return sum(entry["self"] for entry in report["functions"] if entry["name"] == name)
+
+
+def test_auto_prefers_the_module_and_names_frames(guest):
+    report, truth = guest.report_with_truth("-F", 997, "--", *lua_command("zones.lua", 2))
+    assert report["backend"] == "kmod"
+    assert report["functions"][0]["name"] == "burn"
+    assert report["incomplete"] < 0.02 * report["samples"]
+    zones = report["zones"]
+    for zone, share in truth.items():
+        assert zones[zone] / sum(zones[name] for name in truth) == \
+            pytest.approx(share / sum(truth.values()), abs=0.08)
+
+
+def test_kmod_agrees_with_bpf(guest):
+    """Both watch the same stretch of one run, so that the host's load cancels out."""
+    pid = guest.pause(guest.workload("zones.lua", FOREVER))
+    for backend in ("kmod", "bpf"):
+        watcher = guest.spawn(harness.VMTOP, "record", "--backend", backend, "-F", 997, "-p", pid,
+                              "-o", backend)
+        guest.wait_until(f"[ -s {backend} ]")
+    guest.run(*run_for(4, pid))
+    for watcher in guest.started[-2:]:
+        guest.interrupt(watcher)
+
+    kmod, bpf = guest.report("-i", "kmod"), guest.report("-i", "bpf")
+    assert (kmod["backend"], bpf["backend"]) == ("kmod", "bpf")
+    assert kmod["samples"] == pytest.approx(bpf["samples"], rel=0.1) and bpf["samples"] > 200
+    for key in ("states", "zones", "functions"):
+        ours, theirs = percentages(kmod, key), percentages(bpf, key)
+        for name in {*ours, *theirs}:
+            assert ours.get(name, 0) == pytest.approx(theirs.get(name, 0), abs=3), name
+
+
+@pytest.mark.parametrize("backend", ["kmod", "bpf"])
+def test_coroutines_of_tarantool(guest, backend):
+    pid = guest.workload("coroutines.lua", FOREVER, build="tarantool")
+    stacks = guest.folded("--backend", backend, "-p", pid, "--duration", 1)
+    usual = max(stacks, key=stacks.get)
+    assert "coroutines.lua:consume" in usual and usual[-1] == "coroutines.lua:produce"
+    assert stacks[usual] > 0.8 * sum(stacks.values())
+
+
+def test_every_thread_counts_and_bystanders_do_not(guest, compiled):
+    pid = guest.spawn_until_ready(compiled(guest, "threads.c", luajit="luajit2"))
+    guest.workload("states.lua", "I", FOREVER)
+    report = guest.report(*KMOD, "-F", 499, "-p", pid, "--duration", 1.5)
+    assert [process["pid"] for process in report["processes"]] == [pid]
+    functions = percentages(report, "functions")
+    assert min(functions["first.lua", 1], functions["second.lua", 1],
+               percentages(report, "states")["host"]) > 12
+
+
+def test_children_in_a_pid_namespace(guest):
+    """vmtop is process 1 there, and must report the ids that it sees."""
+    child = guest.quote(*lua_command("states.lua", "N", 0.8))
+    script = f"{child} & echo $! >a; {child} & echo $! >b; wait"
+    report = guest.report(*KMOD, "--", "sh", "-c", script, prefix=("unshare", "-pf", "--mount-proc"))
+    expected = set(map(int, guest.run("cat", "a", "b").stdout.split()))
+    assert {process["pid"] for process in report["processes"]} == expected
+    assert own_time(report, "arithmetic") > 0.5 * report["samples"] > 10
+
+
+def test_no_children(guest):
+    guest.write("/tmp/forks.lua", """
+        local ffi = require("ffi")
+        ffi.cdef("int fork(void);")
+        while os.clock() < 0.5 do end
+        ffi.C.fork()
+        while os.clock() < 1 do end""")
+    for options, count in (((), 2), (("--no-children",), 1)):
+        report = guest.report(*KMOD, *options, "--", *lua_command("/tmp/forks.lua"))
+        assert len(report["processes"]) == count
+
+
+def test_lost_samples_are_counted(guest):
+    guest.write("/tmp/deep.lua", """
+        local function dive(n) if n > 0 then dive(n - 1) else while true do end end end
+        jit.off()
+        dive(2000)""")
+    pid = guest.pause(guest.workload("/tmp/deep.lua"))
+    watcher = guest.spawn(harness.VMTOP, "record", *KMOD, "-F", 997, "-p", pid, "-o", "deep")
+    guest.wait_until("[ -s deep ]")
+    guest.pause(watcher)
+    guest.run(*run_for(1, pid))
+    guest.run("kill", "-CONT", watcher)
+    guest.interrupt(watcher)
+    report = guest.report("-i", "deep")
+    assert report["lost"] > 50 and report["samples"] > 0
+
+
+def test_a_missing_or_foreign_module_is_explained(guest, compiled):
+    pid = guest.pause(guest.workload("states.lua", "N", FOREVER))
+    commands = (("probe", "-p", pid), ("report", *KMOD, "-p", pid))
+    shim = compiled(guest, "garble.c", "-shared", "-fPIC")
+    for command in commands:
+        error = guest.vmtop(*command, prefix=("env", f"LD_PRELOAD={shim}", "GARBLE=version"),
+                            status=1).stderr
+        assert "version 0.0.7" in error and "rmmod vmtop" in error
+    guest.run("rmmod", "vmtop")
+    for command in commands:
+        assert "module is not loaded" in guest.vmtop(*command, status=1).stderr
+    assert guest.report("-p", pid, "--duration", 0.3)["backend"] != "kmod"

@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""nginx across a reload, with stock perf and vmtop watching at once."""
+import harness
+from guest import perf
+
+CONFIGURATION = """
+    load_module {modules}/ndk_http_module.so;
+    load_module {modules}/ngx_http_lua_module.so;
+    daemon off; user root; worker_processes 1; pid /tmp/nginx.pid; error_log /tmp/error.log;
+    events {{}}
+    http {{
+        access_log off; {temporary}
+        server {{ listen 127.0.0.1:8080; location / {{ content_by_lua_file /tmp/{name}.lua; }} }}
+    }}"""
+
+HANDLER = """
+    local zone = require("jit.zone")
+    zone("{name}")
+    local x = 0
+    for i = 1, 1e5 do x = (x + i * 0.5) % 1000003 end
+    zone()
+    ngx.say(ngx.worker.pid(), " {name}")"""
+
+
+def configure(guest, name):
+    temporary = "".join(f"{kind}_temp_path /tmp/{kind};"
+                        for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    guest.write(f"/tmp/{name}.lua", HANDLER.format(name=name))
+    guest.write("/tmp/nginx.conf", CONFIGURATION.format(
+        modules=harness.fetch("nginx") / "usr/lib/nginx/modules", temporary=temporary, name=name))
+
+
+def await_worker(guest, name):
+    guest.wait_until(f"wget -qO answer http://127.0.0.1:8080/ && grep -q {name} answer")
+    return int(guest.read("answer").split()[0])
+
+
+def make_requests(guest):
+    guest.run("wget", "-qO", "/dev/null", *["http://127.0.0.1:8080/"] * 60)
+
+
+def test_new_workers_need_no_second_probe(guest, tmp_path):
+    configure(guest, "before")
+    master = guest.spawn(harness.program("nginx"), "-p", "/tmp", "-c", "nginx.conf",
+                         "-e", "/tmp/error.log")
+    workers = {"before": await_worker(guest, "before")}
+    guest.vmtop("probe", "-p", master)
+    watchers = [guest.spawn(*perf.record_command(guest, "-a")),
+                guest.spawn(harness.VMTOP, "record", "--backend", "kmod", "-F", 499, "-p", master)]
+    guest.wait_until("[ -s perf.data ] && [ -s vmtop.pb.gz ]")
+    make_requests(guest)
+
+    configure(guest, "after")
+    guest.run("kill", "-HUP", master)
+    workers["after"] = await_worker(guest, "after")
+    make_requests(guest)
+    for watcher in watchers:
+        guest.interrupt(watcher)
+
+    found = perf.samples(perf.fetch(guest, tmp_path))
+    report = guest.report("-i", "vmtop.pb.gz")
+    assert {process["pid"] for process in report["processes"]} >= set(workers.values())
+    assert report["states"]["host"] > 0
+    for name, worker in workers.items():
+        samples = perf.of_process(found, worker)
+        assert perf.shares(samples, "func")[f"{name}.lua:0"] > 25
+        assert perf.shares(samples, "zone")[name] > 25
+        assert {sample.stack for sample in samples if sample.state == "host"} == {("[host]",)}
+        assert report["zones"][name] > 20

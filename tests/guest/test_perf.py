@@ -1,0 +1,183 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""vmtop probe, and the vmtop:sample event under stock perf."""
+import re
+
+import pytest
+
+import harness
+from guest import perf
+from guest.machine import run_for
+from guest.perf import of_process, shares
+from harness import lua_command
+
+FOREVER = 1000
+
+
+def probed(guest, script, *arguments, **options):
+    pid = guest.pause(guest.workload(script, *arguments, **options))
+    guest.vmtop("probe", "-p", pid)
+    return pid
+
+
+def test_fields_of_a_running_process(guest, tmp_path):
+    pid = guest.pause(guest.workload("zones.lua", FOREVER))
+    guest.shell("echo 0 > /proc/sys/kernel/kptr_restrict")
+    advice = guest.vmtop("probe", "-p", pid).stdout
+    assert f"perf record -e vmtop:sample -g -p {pid}" in advice
+    data = perf.record(guest, tmp_path, "-F", 499, "-g", "-p", pid, "--", *run_for(1.5, pid))
+    found = perf.samples(data)
+
+    assert {sample.pid for sample in found} == {pid}
+    assert min(sample.period for sample in found) == 10**9 // 499
+    zones = shares(found, "zone")
+    assert zones["physics"] > zones["pathfinding"] > zones["ai"] > 10
+    assert shares(found, "stack")["zones.lua:0", "zones.lua:8"] > 85
+    assert shares(found, "state")["N"] > 85
+    assert all((sample.state == "N") == (sample.traceno > 0) for sample in found)
+
+    table = guest.run("perf", "report", "--stdio", "--no-children", "-g", "none", "-q",
+                      "--sort", "state,zone,func").stdout
+    assert table.split()[1:4] == ["N", "physics", "zones.lua:8"]
+
+    # vmtop reads both the file and what perf script makes of it.
+    guest.shell("perf script > script.txt")
+    for path in ("perf.data", "script.txt"):
+        report = guest.report("-i", path)
+        share = 100 * report["zones"]["physics"] / report["samples"]
+        assert share == pytest.approx(zones["physics"], abs=2)
+        assert (report["functions"][0]["file"], report["functions"][0]["line"]) == ("zones.lua", 8)
+
+
+def test_states_and_builds_of_the_whole_machine(guest, tmp_path):
+    builds = {"N": "luajit2", "I": "luajit", "C": "luajit2", "G": "luajit", "J": "luajit2"}
+    pids = {state: guest.pause(guest.workload("states.lua", state, FOREVER, build=build))
+            for state, build in builds.items()}
+    guest.vmtop("probe", "-a")
+    # Filling the heap is not collecting it.
+    guest.run(*run_for(1, pids["G"]))
+    found = perf.samples(perf.record(guest, tmp_path, "-a", "--", *run_for(0.3, *pids.values())))
+
+    assert {sample.pid for sample in found} == set(pids.values())
+    for state, pid in pids.items():
+        assert shares(of_process(found, pid), "state")[state] > 50, state
+    assert shares(of_process(found, pids["I"]), "func")["states.lua:5"] > 75
+    assert shares(of_process(found, pids["C"]), "func")["find"] > 75
+
+
+def test_filter_and_stat(guest, tmp_path):
+    pid = probed(guest, "allocations.lua", FOREVER)
+    only_gc = ("-e", "vmtop:sample", "--filter", 'state=="G"')
+    data = perf.record(guest, tmp_path, "-p", pid, "--", *run_for(0.4, pid), options=only_gc)
+    assert shares(perf.samples(data), "state", least=5) == {"G": 100}
+
+    counts = guest.run("perf", "stat", "-x,", "-e", "task-clock", "-e", "vmtop:sample", *only_gc,
+                       "-p", pid, "--", *run_for(0.4, pid)).stderr
+    clock_ms, all_ns, gc_ns = (float(line.split(",")[0]) for line in counts.splitlines())
+    # Ticks are lost while the host runs something else, and never gained.
+    assert 0.2 * clock_ms < all_ns / 1e6 < 1.05 * clock_ms
+    assert 0 < gc_ns < 0.9 * all_ns
+
+
+def test_launched_commands_of_a_build_probed_before(guest, tmp_path):
+    guest.vmtop("probe", "--", *lua_command("states.lua", "N", FOREVER))
+    script = " & ".join(guest.quote(*lua_command(*words))
+                        for words in (("coroutines.lua", 0.9), ("zones.lua", 0.9)))
+    found = perf.samples(perf.record(guest, tmp_path, "--", "sh", "-c", script + "; wait"))
+    stacks = shares(found, "stack")
+    assert any(share > 15 and stack[:2] == ("coroutines.lua:0", "coroutines.lua:16") and
+               stack[-1] == "coroutines.lua:6" for stack, share in stacks.items()), stacks
+    assert shares(found, "zone")["physics"] > 7
+
+
+def test_tarantool_beside_a_gc64_build(guest, tmp_path):
+    pids = [probed(guest, "callers.lua", FOREVER, build=build) for build in ("tarantool", "luajit")]
+    listed = guest.vmtop("probe", "--list").stdout
+    assert re.search(rf", non-GC64.* /\S+/tarantool\n +process {pids[0]}, 1 VM$", listed, re.M), listed
+    assert re.search(rf", GC64.* /\S+/luajit\n +process {pids[1]}, 1 VM$", listed, re.M), listed
+
+    found = perf.samples(perf.record(guest, tmp_path, "-a", "--", *run_for(0.8, *pids)))
+    for pid in pids:
+        tops = shares([sample._replace(stack=sample.stack[-2:])
+                       for sample in of_process(found, pid)], "stack")
+        assert tops["callers.lua:13", "callers.lua:7"] == pytest.approx(73, abs=15)
+        assert tops["callers.lua:14", "callers.lua:7"] == pytest.approx(24, abs=15)
+
+    guest.vmtop("probe", "--clear")
+    assert guest.vmtop("probe", "--list").stdout == ""
+    assert not perf.samples(perf.record(guest, tmp_path, "-a", "--", *run_for(0.1, *pids)))
+
+
+def test_only_threads_that_run_lua(guest, tmp_path, compiled):
+    pid = guest.spawn_until_ready(compiled(guest, "threads.c", luajit="luajit2"), "later")
+    guest.vmtop("probe", "-p", guest.pause(pid))
+    guest.shell(f"kill -USR1 {pid}; kill -CONT {pid}")
+    guest.wait_until(f"[ $(ls /proc/{pid}/task | wc -l) = 4 ]")
+    guest.pause(pid)
+    found = perf.samples(perf.record(guest, tmp_path, "-p", pid, "--", *run_for(1, pid)))
+
+    files = {}
+    for sample in found:
+        if sample.state == "N":
+            files.setdefault(sample.tid, set()).add(sample.func.partition(":")[0])
+    assert sorted(map(sorted, files.values())) == [["first.lua"], ["second.lua"]]
+    assert {sample.tid for sample in found} == set(files)
+
+
+def test_deep_stacks_and_awkward_names(guest, tmp_path):
+    guest.write("/tmp/awkward.lua", r"""
+        local zone = require("jit.zone")
+        local function dive(chunk_name, depth)
+          local code = "local function f(n) if n > 0 then f(n - 1) return end " ..
+                       "for i = 1, 3e5 do n = (n + i) % 7 end end f(...)"
+          assert(load(code, chunk_name))(depth)
+        end
+        jit.off()
+        while true do
+          zone("a b;c\n\27[0m"); dive("@/in/a b;c\n.lua", 1); zone()
+          zone(("z"):rep(1000)); dive("@" .. ("n"):rep(5000), 100); zone()
+          zone("deep"); dive("=d", 5000); zone()
+          zone({}); dive(nil, 0); zone()
+        end""")
+    pid = probed(guest, "/tmp/awkward.lua")
+    found = perf.samples(perf.record(guest, tmp_path, "-F", 299, "-p", pid, "--", *run_for(1, pid)))
+
+    def usual_stack(zone):
+        in_zone = [sample for sample in found if sample.zone == zone]
+        return shares(in_zone, "stack", least=5).most_common(1)[0][0]
+
+    assert usual_stack("a_b_c__[0m")[-2:] == ("a_b_c_.lua:1",) * 2
+    assert usual_stack("(unnamed)")[-1] == "[string]:1"
+    assert usual_stack("deep") == ("...",) + ("d:1",) * 256
+    long_names = usual_stack("z" * 256)
+    assert long_names[0] == "..." and set(long_names[1:]) == {"n" * 256 + ":1"}
+    assert 7000 < len(";".join(long_names)) < 8192
+
+
+def callers_of(data, symbol):
+    """{call chain, leaf first: percentage} among the samples that have `symbol` in theirs."""
+    output = harness.run("perf", "script", "-F", "ip,sym", "--no-inline", "-i", data).stdout
+    chains = [tuple(line.split(None, 1)[1] for line in sample.strip().splitlines())
+              for sample in output.strip().split("\n\n")]
+    return {chain: 100 * chains.count(chain) / len(chains) for chain in set(chains)
+            if symbol in chain}
+
+
+@pytest.mark.parametrize("call_graph", ["fp", "dwarf,1024"])
+def test_inject(guest, tmp_path, call_graph):
+    guest.vmtop("probe", "--", *lua_command("callers.lua", FOREVER))
+    # A child of a child, and a second event, make perf's bookkeeping harder.
+    command = guest.quote(*lua_command("callers.lua", 1)) + "; true"
+    data = perf.record(guest, tmp_path, "--call-graph", call_graph, "-F", 499, "--",
+                       "sh", "-c", command, options=("-e", "cs/period=1000000/", "-e", "vmtop:sample"))
+    injected = tmp_path / "lua.data"
+    harness.vmtop("inject", "-i", data, "-o", injected)
+
+    found = perf.samples(data)
+    assert perf.samples(injected) == found
+    stack = ("callers.lua:0", "callers.lua:16", "callers.lua:13", "callers.lua:7")
+    share = sum(share for chain, share in callers_of(injected, stack[-1]).items()
+                if chain[-4:] == stack[::-1])
+    assert share == pytest.approx(shares(found, "stack")[stack]) and share > 40
+    graph = harness.run("perf", "report", "--stdio", "--no-inline", "-g", "caller",
+                        "-i", injected).stdout
+    assert re.search(r"--[\d.]+%--callers.lua:13\n[ |]+callers.lua:7", graph), graph
