@@ -28,7 +28,8 @@ DISK_SIZE = 1 << 30
 BLOCK_SIZE = 1 << 16
 # Any warning, oops or stall is a panic, and a panic ends QEMU.
 KERNEL_OPTIONS = ("console=ttyS0 loglevel=5 panic=-1 oops=panic panic_on_warn=1 "
-                  "softlockup_panic=1 mitigations=off tsc=reliable cryptomgr.notests no_timer_check")
+                  "softlockup_panic=1 mitigations=off tsc=reliable cryptomgr.notests "
+                  "no_timer_check")
 # Emulation runs everywhere. GUEST_ACCEL=kvm is for timings.
 ACCELERATOR = os.environ.get("GUEST_ACCEL", "tcg")
 

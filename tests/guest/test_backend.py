@@ -75,7 +75,8 @@ def test_children_in_a_pid_namespace(guest):
     """vmtop is process 1 there, and must report the ids that it sees."""
     child = guest.quote(*lua_command("states.lua", "N", 0.8))
     script = f"{child} & echo $! >a; {child} & echo $! >b; wait"
-    report = guest.report(*KMOD, "--", "sh", "-c", script, prefix=("unshare", "-pf", "--mount-proc"))
+    report = guest.report(*KMOD, "--", "sh", "-c", script,
+                          prefix=("unshare", "-pf", "--mount-proc"))
     expected = set(map(int, guest.run("cat", "a", "b").stdout.split()))
     assert {process["pid"] for process in report["processes"]} == expected
     assert own_time(report, "arithmetic") > 0.5 * report["samples"] > 10

@@ -92,7 +92,7 @@ def test_launched_commands_of_a_build_probed_before(guest, tmp_path):
 def test_tarantool_beside_a_gc64_build(guest, tmp_path):
     pids = [probed(guest, "callers.lua", FOREVER, build=build) for build in ("tarantool", "luajit")]
     listed = guest.vmtop("probe", "--list").stdout
-    assert re.search(rf", non-GC64.* /\S+/tarantool\n +process {pids[0]}, 1 VM$", listed, re.M), listed
+    assert re.search(rf", non-GC64.* /\S+/tarantool\n +process {pids[0]}, 1 VM\n", listed), listed
     assert re.search(rf", GC64.* /\S+/luajit\n +process {pids[1]}, 1 VM$", listed, re.M), listed
 
     found = perf.samples(perf.record(guest, tmp_path, "-a", "--", *run_for(0.8, *pids)))
@@ -168,7 +168,8 @@ def test_inject(guest, tmp_path, call_graph):
     # A child of a child, and a second event, make perf's bookkeeping harder.
     command = guest.quote(*lua_command("callers.lua", 1)) + "; true"
     data = perf.record(guest, tmp_path, "--call-graph", call_graph, "-F", 499, "--",
-                       "sh", "-c", command, options=("-e", "cs/period=1000000/", "-e", "vmtop:sample"))
+                       "sh", "-c", command,
+                       options=("-e", "cs/period=1000000/", "-e", "vmtop:sample"))
     injected = tmp_path / "lua.data"
     harness.vmtop("inject", "-i", data, "-o", injected)
 

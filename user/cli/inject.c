@@ -136,7 +136,7 @@ static bool inject(const struct inject_options *options, GError **error)
 	written = write_files(injection, options->output, &status, error);
 	if (written)
 		fprintf(stderr,
-			"Gave %zu samples their Lua frames. Next: perf report -g --sort sym -i %s\n",
+			"Gave %zu samples their Lua frames. Next: perf report -g --sort comm,sym -i %s\n",
 			injection_samples(injection), options->output);
 	injection_free(injection);
 	return written;

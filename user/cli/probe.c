@@ -160,7 +160,7 @@ static void advise(const struct target_options *target, const GPtrArray *process
 	       "    perf record -e vmtop:sample -g %s%s\n"
 	       "    perf report --no-children -g none --sort state,zone,func\n"
 	       "    perf script\n"
-	       "    vmtop inject -o lua.data && perf report -g --sort sym -i lua.data\n",
+	       "    vmtop inject -o lua.data && perf report -g --sort comm,sym -i lua.data\n",
 	       which->str, target->command ? "" : " -- sleep 10");
 }
 
