@@ -1,0 +1,249 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""--event alloc and --event calls."""
+import json
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from counted import calls_made, counts, printed
+from harness import (UNPRIVILEGED, VMTOP, WORKLOADS, compile_c, fetch, lua_command, program,
+                     report, report_with_truth, vmtop, wait_for)
+
+both_layouts = pytest.mark.parametrize("build", ["luajit", "tarantool"])
+COMPILED = "interpreted calls only"
+CALLS = "events/calls.lua"
+
+
+def lua_environment():
+    return {"LUA_PATH": f"{next(fetch('luajit').glob('usr/share/luajit*'))}/?.lua"}
+
+
+def own_code(pid):
+    """The code of each file that a process runs, as it is in memory."""
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        for start, end in re.findall(r"^(\w+)-(\w+) r-xp \S+ \S+ [1-9]",
+                                     Path(f"/proc/{pid}/maps").read_text(), re.M):
+            memory.seek(int(start, 16))
+            yield memory.read(int(end, 16) - int(start, 16))
+
+
+class Server:
+    """on_request.lua, which does a known amount of work while vmtop is attached."""
+
+    def __init__(self, spawn, *command):
+        self.spawn = spawn
+        self.process = spawn(*command, stdin=subprocess.PIPE)
+        self.pid = self.process.pid
+        assert self.process.stdout.readline() == "ready\n"
+        self.code = list(own_code(self.pid))
+
+    def is_probed(self):
+        return list(own_code(self.pid)) != self.code
+
+    def work(self, count):
+        print(count, file=self.process.stdin, flush=True)
+        assert self.process.stdout.readline() == "done\n"
+
+    def attach(self, event, *options):
+        profiler = self.spawn(VMTOP, "report", "--format", "json", "-e", event, "-p", self.pid,
+                              *options, stderr=subprocess.PIPE)
+        wait_for(self.is_probed)
+        # vmtop goes into its main loop, and takes this signal there, once all probes are in.
+        wait_for(lambda: int(re.search(r"SigCgt:\s*(\w+)", Path(
+            f"/proc/{profiler.pid}/status").read_text())[1], 16) >> signal.SIGINT - 1 & 1)
+        return profiler
+
+    def count(self, event, amount):
+        profiler = self.attach(event, "--duration", 100)
+        self.work(amount)
+        profiler.send_signal(signal.SIGINT)
+        return json.loads(profiler.communicate()[0])
+
+
+@both_layouts
+def test_allocations_read_as_their_truth(build):
+    result, truth = report_with_truth("-e", "alloc", "--focus", "_tables", "--",
+                                      *lua_command("allocations.lua", 0.5, build=build))
+    assert (result["unit"], result["lost"], result["incomplete"]) == ("bytes", 0, 0)
+    for name, value in counts(result, truth).items():
+        assert 100 * value / result["samples"] == pytest.approx(truth[name], abs=3)
+
+
+@both_layouts
+@pytest.mark.parametrize("mode", [(), ("nojit",)])
+def test_totals_agree_with_the_vm(build, mode, tmp_path):
+    path = tmp_path / "heap.pb.gz"
+    output = vmtop("record", "-o", path, "-e", "alloc", "--",
+                   *lua_command("events/heap.lua", 10000, *mode, build=build)).stderr
+    whole = report("-i", path)
+    assert whole["freed"] > 0, "a growing table frees its old hash part"
+    assert whole["samples"] - whole["freed"] == pytest.approx(printed(output, "heap"), rel=0.02)
+    assert " freed" in vmtop("report", "-i", path).stdout
+
+    encode = report("-i", path, "--zone", "encode", "--per", 10000)
+    if mode:
+        assert (encode["samples"], encode["objects"]) == (printed(output, "encode"), 10000)
+    # The compiler may still make a trace, and free its scratch memory, inside the zone.
+    assert encode["per_op"] == pytest.approx(printed(output, "encode") / 10000, rel=0.02)
+
+
+@pytest.fixture(scope="module", params=["luajit", "tarantool"])
+def places(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("places") / f"{request.param}.pb.gz"
+    vmtop("record", "-o", path, "-e", "alloc", "--",
+          *lua_command("events/places.lua", 3000, build=request.param))
+    return path
+
+
+def shares(path, zone, view, key):
+    result = report("-i", path, "--zone", zone, "--view", view)
+    return {key(row): 100 * row["self"] / result["samples"] for row in result[view]}
+
+
+@pytest.mark.parametrize("zone, line", [("constructor", 11), ("concatenation", 17),
+                                        ("closure", 23), ("growth", 30)])
+def test_the_interpreter_allocates_on_its_line(places, zone, line):
+    assert shares(places, zone, "lines", lambda row: (row["name"], row["line"]))[zone, line] > 95
+
+
+@pytest.mark.parametrize("zone, builtin", [("fast_function", "tostring"), ("c_function", "format")])
+def test_a_builtin_allocates_under_its_caller(places, zone, builtin):
+    text = vmtop("report", "-i", places, "--zone", zone, "--format", "folded").stdout
+    stacks = dict(line.rsplit(" ", 1) for line in text.splitlines())
+    under = sum(int(value) for stack, value in stacks.items()
+                if stack.endswith(f"places.lua:{zone};{builtin}"))
+    assert under > 0.95 * sum(map(int, stacks.values()))
+
+
+def test_stacks_are_not_fooled_by_a_rhythm(places):
+    result = report("-i", places, "--zone", "rhythm")
+    often = next(row["total"] for row in result["functions"] if row["name"] == "often")
+    assert 100 * often / result["samples"] == pytest.approx(75, abs=5)
+
+
+def test_a_trace_allocates_through_its_snapshots(places):
+    result = report("-i", places, "--zone", "compiled")
+    assert result["states"]["N"] > 0.95 * result["samples"]
+    # Tarantool 2.6 does not say where its snapshots are.
+    assert result["functions"][0]["name"] == ("compiled" if "tarantool" in places.name else
+                                              "inlined")
+
+
+@pytest.mark.parametrize("build", ["luajit", "tarantool", "conda-openresty"])
+def test_calls_are_exact(build):
+    result = report("-e", "calls", "--zone", "counted", "--",
+                    *lua_command(CALLS, 2000, build=build))
+    assert counts(result, calls_made(2000)) == calls_made(2000)
+    assert (result["unit"], result["lost"], result["incomplete"]) == ("calls", 0, 0)
+    rows = result["callers"]
+    at = next(i for i, row in enumerate(rows) if (row["depth"], row["name"]) == (0, "fixed"))
+    assert [(row["name"], row["value"]) for row in rows[at + 1:at + 3]] == \
+        [("first", 6000), ("second", 2000)]
+    assert build == "tarantool" or COMPILED not in " ".join(result["notes"])
+
+
+def test_the_first_call_and_the_last_are_counted():
+    result = report("-e", "calls", "--", program("luajit"), "-joff", "-e",
+                    "local function f() end f() math.floor(1) os.exit(0)")
+    assert counts(result, ["f", "floor", "exit"]) == {"f": 1, "floor": 1, "exit": 1}
+    assert COMPILED not in " ".join(result["notes"])
+
+
+def test_with_the_jit_on_the_report_says_what_it_counts():
+    result = vmtop("report", "-e", "calls", "--", program("luajit"), "-e",
+                   "local function f() end for i = 1, 1e6 do f() end")
+    assert COMPILED in " ".join(result.stdout.split())
+    assert "slows every call" in result.stderr
+
+
+def test_code_loaded_at_a_reused_address_is_told_apart():
+    result = report("-e", "calls", "--", program("luajit"), "-joff", "-e", """
+        for n = 1, 20 do
+          local f = load("return 1", "@chunk" .. n .. ".lua")
+          for _ = 1, n do f() end
+          f = nil
+          collectgarbage()
+        end""")
+    assert {row["file"]: row["self"] for row in result["functions"] if "chunk" in row["file"]} == \
+        {f"chunk{n}.lua": n for n in range(1, 21)}
+
+
+def test_forks_are_counted_from_their_first_call():
+    result = report("-e", "calls", "--", *lua_command("events/forks.lua"))
+    assert counts(result, ["work"]) == {"work": 300}
+    assert len(result["processes"]) == 4
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    return compile_c("events/host.c", tmp_path_factory.mktemp("host") / "host", "-s",
+                     luajit="luajit")
+
+
+def test_nothing_is_lost_among_many_threads_and_vms(host):
+    result = report("-e", "calls", "--zone", "counted", "--", host, "builtin", 4,
+                    WORKLOADS / CALLS, 1000, env=lua_environment())
+    assert counts(result, calls_made(0)) == \
+        {name: 8 * count for name, count in calls_made(1000).items()}
+    assert result["lost"] == 0
+
+
+@pytest.mark.parametrize("allocator, threads", [("builtin", 3), ("own", 1)])
+def test_each_vm_has_its_own_zones_and_allocator(host, allocator, threads):
+    result = vmtop("report", "--format", "json", "-e", "alloc", "--", host, allocator, threads,
+                   WORKLOADS / "events/heap.lua", 2000, env=lua_environment())
+    assert json.loads(result.stdout)["zones"]["encode"] == \
+        pytest.approx(2 * threads * printed(result.stderr, "encode"), rel=0.05)
+
+
+@both_layouts
+def test_an_attached_process_is_counted_and_left_as_it_was(spawn, build):
+    server = Server(spawn, *lua_command("events/on_request.lua", build=build))
+    assert counts(server.count("calls", 5000), ["work"]) == {"work": 5000}
+    assert not server.is_probed()
+    result = server.count("alloc", 5000)
+    assert next(row["objects"] for row in result["functions"] if row["name"] == "work") == 5000
+    assert not server.is_probed()
+
+
+def test_a_deleted_program_in_a_container(spawn, tmp_path):
+    server = Server(spawn, "unshare", "--mount", "sh", "-c",
+                    'mount -t tmpfs none "$1" && cp "$2" "$1/lua" && exec "$1/lua" "$3"', "sh",
+                    tmp_path, fetch("luajit") / "usr/bin/luajit",
+                    WORKLOADS / "events/on_request.lua")
+    Path(f"/proc/{server.pid}/root{tmp_path}/lua").unlink()
+    assert counts(server.count("calls", 100), ["work"]) == {"work": 100}
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("event", ["alloc", "calls"])
+def test_kill_leaves_no_probe_and_bystanders_get_none(spawn, event):
+    server, bystander = (Server(spawn, *lua_command("events/on_request.lua")) for _ in range(2))
+    profiler = server.attach(event)
+    server.work(100)
+    assert not bystander.is_probed()
+    profiler.kill()
+    wait_for(lambda: not server.is_probed())
+    server.work(100)
+
+
+@pytest.mark.once
+def test_an_attached_run_warns_and_stops_after_ten_seconds(spawn, tmp_path):
+    server = Server(spawn, *lua_command("events/on_request.lua"))
+    result = vmtop("record", "-e", "alloc", "-p", server.pid, "-o", tmp_path / "idle.pb.gz")
+    assert "slows every allocation, for 10 s" in result.stderr
+    assert report("-i", tmp_path / "idle.pb.gz")["duration"] == 10
+    assert "cut short" in vmtop("report", "-i", tmp_path / "idle.pb.gz", "--per", 1,
+                                status=1).stderr
+
+
+@pytest.mark.parametrize("prefix, options, reason", [
+    ((), ["--wall"], "--wall measures time"),
+    ((), ["--backend", "poll"], "bpf"),
+    (UNPRIVILEGED, [], "sudo")])
+def test_what_cannot_be_counted_is_refused(prefix, options, reason):
+    assert reason in vmtop("report", "-e", "alloc", *options, "--", shutil.which("true"),
+                           prefix=prefix, status=1).stderr

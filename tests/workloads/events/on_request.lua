@@ -1,0 +1,11 @@
+-- SPDX-License-Identifier: GPL-2.0-only
+-- For each number on its input, makes that many calls and tables and then answers.
+jit.off()
+local kept
+local function work(i) kept = { i } end
+io.stdout:setvbuf("line")
+io.write("ready\n")
+for line in io.lines() do
+  for i = 1, tonumber(line) do work(i) end
+  io.write("done\n")
+end
