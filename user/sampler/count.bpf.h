@@ -185,6 +185,10 @@ VMTOP_STEP int sample_hit(struct vmtop_probe *probe, const struct vmtop_target *
 				     is_first ? VMTOP_PINS_MAX : target->lua.pins);
 	else
 		capture(probe, target);
+	/* A VM that is being made has the state of a trace numbered 0. */
+	if (hit->site.kind == VMTOP_SITE_LUA_ALLOCATOR && record->state == VMTOP_COMPILED &&
+	    !record->trace)
+		record->state = VMTOP_HOST;
 	if (target->flags & VMTOP_WANT_NATIVE)
 		vmtop_copy_native_stack(probe);
 	size = record->data_size;

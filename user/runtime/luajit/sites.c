@@ -25,9 +25,8 @@ enum header {
 };
 
 #define CALL_REGISTERS (SITE_KEEPS(VMTOP_LUA_BASE) | SITE_KEEPS(VMTOP_LUA_DISPATCH))
-#define ALLOCATOR_REGISTERS                                                                        \
-	(SITE_KEEPS(VMTOP_ARGUMENT_1) | SITE_KEEPS(VMTOP_ARGUMENT_2) |                             \
-	 SITE_KEEPS(VMTOP_ARGUMENT_3) | SITE_KEEPS(VMTOP_ARGUMENT_4))
+#define BLOCK_REGISTERS                                                                            \
+	(SITE_KEEPS(VMTOP_ARGUMENT_2) | SITE_KEEPS(VMTOP_ARGUMENT_3) | SITE_KEEPS(VMTOP_ARGUMENT_4))
 
 struct allocator {
 	uint64_t function, data;
@@ -73,6 +72,8 @@ static bool add_allocators(struct luajit *lua, GArray *sites, GError **error)
 			.data_to_global = data_to_global(vm, &allocator),
 			.current_white = lua->build.heap_size + 2 * LUA_REF_SIZE(layout),
 		};
+		uint32_t kept =
+			BLOCK_REGISTERS | (how.data_to_global ? SITE_KEEPS(VMTOP_ARGUMENT_1) : 0);
 
 		/* A wrapper around the built-in allocator would have each block counted twice. */
 		if (has_builtin && !how.data_to_global &&
@@ -83,8 +84,7 @@ static bool add_allocators(struct luajit *lua, GArray *sites, GError **error)
 				error,
 				"cannot probe process %d: its Lua allocator is not in a file. Use --event cpu",
 				lua->process->pid);
-		if (!site_add_function(sites, lua->process, allocator.function, ALLOCATOR_REGISTERS,
-				       how, error))
+		if (!site_add_function(sites, lua->process, allocator.function, kept, how, error))
 			return false;
 	}
 	return true;
