@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "format/json.h"
 
+#include "profile/freed.h"
 #include "report/tables.h"
 
 #include <math.h>
@@ -74,6 +75,7 @@ json_t *json_from_totals(const struct selection *selection)
 		json_pack("{ss ss sI sf}", "backend", profile->backend, "unit",
 			  unit_name(profile->unit), "frequency", (json_int_t)profile->frequency,
 			  "duration", (selection->to_ms - selection->from_ms) / 1000.0);
+	uint64_t freed;
 
 	add_count(object, "samples", selection->total.value);
 	add_count(object, "lost", profile->lost);
@@ -84,6 +86,8 @@ json_t *json_from_totals(const struct selection *selection)
 	add_count(object, "waiting", selection->total.waiting);
 	if (profile->unit == UNIT_BYTES)
 		add_count(object, "objects", selection->total.objects);
+	if (selection_freed(selection, &freed))
+		add_count(object, "freed", freed);
 	return object;
 }
 

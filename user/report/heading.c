@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "profile/freed.h"
 #include "profile/text.h"
 #include "report/view.h"
 
@@ -74,6 +75,14 @@ static char *filter_line(const struct selection *selection, const char *filter)
 			       percent(selection->total.value, selection->unfiltered), all);
 }
 
+static char *freed_line(const struct selection *selection, uint64_t bytes)
+{
+	g_autofree char *size = value_text(UNIT_BYTES, bytes);
+
+	return g_strdup_printf("%s freed%s", size,
+			       selection->total.value == selection->unfiltered ? "" : " in all");
+}
+
 static char *per_line(const struct selection *selection, uint64_t per)
 {
 	g_autofree char *value = ratio_text(selection->total.value, per);
@@ -92,10 +101,13 @@ char **report_heading(const struct report *report)
 	const struct selection *selection = report->selection;
 	g_autofree char *filter = filter_describe(&selection->filter);
 	GPtrArray *lines = g_ptr_array_new();
+	uint64_t freed;
 
 	if (selection->profile->processes->len)
 		g_ptr_array_add(lines, target_line(selection->profile));
 	g_ptr_array_add(lines, sampling_line(selection));
+	if (selection_freed(selection, &freed))
+		g_ptr_array_add(lines, freed_line(selection, freed));
 	if (*filter)
 		g_ptr_array_add(lines, filter_line(selection, filter));
 	if (report->options.per)
