@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from harness import (UNPRIVILEGED, WORKLOADS, compile_c, fetch, folded, lua_command, program,
-                     report, report_with_truth, run, vmtop, wait_until_busy)
+                     report, report_with_truth, vmtop, wait_until_busy)
 
 STATE_MODES = "NICGJ"
 
@@ -70,8 +70,8 @@ def test_each_thread_is_read_from_its_own_vm(embedder, mode, backend, spawn):
     seen = {}
     for sample in map(json.loads, lines):
         colours = {frame["file"] for frame in sample["stack"] if frame["file"]}
-        seen.setdefault(sample["tid"], set()).update(colours)
-        assert sample["tid"] != target.pid or sample["state"] == "host"
+        seen.setdefault(sample["thread"], set()).update(colours)
+        assert sample["thread"] != target.pid or sample["state"] == "host"
     assert sorted(map(sorted, seen.values())) == [[], ["blue.lua"], ["green.lua"], ["red.lua"]]
 
 

@@ -111,7 +111,7 @@ def test_samples_are_counted_as_lost_while_vmtop_is_stopped(backend, workload, s
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("limit", [4, 6, 8, 12, 16, 24])
+@pytest.mark.parametrize("limit", [6, 12, 16, 20, 24, 32])
 def test_a_low_file_limit(limit, workload):
     target = workload("states.lua", "I", 100)
     result = vmtop("report", "--duration", 0.3, "-p", target.pid, status=None,

@@ -430,7 +430,7 @@ VMTOP_INLINE void vmtop_lua_classify(struct vmtop_record *record, const struct v
 {
 	__u32 index = ~vmstate & (VMTOP_VMSTATES - 1);
 
-	record->trace = vmstate >= 0 ? vmstate : 0;
+	record->trace = vmstate >= 0 && vmstate <= 0xffff ? vmstate : 0;
 	record->state = vmstate >= 0 ? VMTOP_COMPILED : layout->states[index];
 	record->detail = vmstate >= 0 ? VMTOP_NO_DETAIL : layout->details[index];
 }

@@ -10,7 +10,8 @@
 
 enum attach_result {
 	ATTACH_ABSENT, /* none of the runtime's code is loaded; the error is not set */
-	ATTACH_FAILED, /* it is, but there is no VM that can be read, at least yet */
+	ATTACH_NO_VM,  /* it is, but no VM is open, at least yet */
+	ATTACH_FAILED, /* there is one that cannot be read */
 	ATTACHED,
 };
 

@@ -11,7 +11,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glib-unix.h>
 #include <linux/sched.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -44,9 +43,14 @@ struct poller {
 	int timer, own_schedstat;
 	uint64_t woke_ns, queued_ns;
 	bool is_prompt; /* this wake-up did not have to queue */
-	guint source;
+	GSource *source;
 	GHashTable *processes; /* to struct polled */
 	struct vmtop_probe probe;
+};
+
+struct timer_source {
+	GSource source;
+	struct poller *poller;
 };
 
 static void polled_free(void *data)
@@ -157,14 +161,22 @@ static uint64_t time_queued(struct poller *poller)
 	return poller->queued_ns - before;
 }
 
-static gboolean on_timer(int fd, GIOCondition condition, void *data)
+/* Runs before each sleep of the main loop, whose other wake-ups are not to count. */
+static gboolean before_sleep(GSource *source, int *timeout)
 {
-	struct poller *poller = data;
+	time_queued(((struct timer_source *)source)->poller);
+	*timeout = -1;
+	return FALSE;
+}
+
+static gboolean on_timer(GSource *source, GSourceFunc unused, void *data)
+{
+	struct poller *poller = ((struct timer_source *)source)->poller;
 	GHashTableIter each;
 	uint64_t periods;
 	void *polled;
 
-	if (read(fd, &periods, sizeof(periods)) != sizeof(periods))
+	if (read(poller->timer, &periods, sizeof(periods)) != sizeof(periods))
 		return G_SOURCE_CONTINUE;
 	periods = MIN(periods, 1 + LATE_NS / poller->sampler.request.period_ns);
 	poller->woke_ns = monotonic_ns();
@@ -172,7 +184,6 @@ static gboolean on_timer(int fd, GIOCondition condition, void *data)
 	g_hash_table_iter_init(&each, poller->processes);
 	while (g_hash_table_iter_next(&each, NULL, &polled))
 		poll_process(poller, polled, periods);
-	time_queued(poller);
 	return G_SOURCE_CONTINUE;
 }
 
@@ -203,6 +214,7 @@ static void wake_promptly(void)
 
 static struct poller *poller_new(const struct sampler_request *request, GError **error)
 {
+	static GSourceFuncs functions = { .prepare = before_sleep, .dispatch = on_timer };
 	struct timespec period = { (time_t)(request->period_ns / NSEC_PER_SEC),
 				   (long)(request->period_ns % NSEC_PER_SEC) };
 	int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
@@ -219,7 +231,10 @@ static struct poller *poller_new(const struct sampler_request *request, GError *
 	poller->sampler.request = *request;
 	poller->timer = timer;
 	poller->own_schedstat = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
-	poller->source = g_unix_fd_add(timer, G_IO_IN, on_timer, poller);
+	poller->source = g_source_new(&functions, sizeof(struct timer_source));
+	((struct timer_source *)poller->source)->poller = poller;
+	g_source_add_unix_fd(poller->source, timer, G_IO_IN);
+	g_source_attach(poller->source, NULL);
 	poller->processes = g_hash_table_new_full(NULL, NULL, NULL, polled_free);
 	return poller;
 }
@@ -254,7 +269,8 @@ static void poll_close(struct sampler *sampler)
 {
 	struct poller *poller = (struct poller *)sampler;
 
-	g_source_remove(poller->source);
+	g_source_destroy(poller->source);
+	g_source_unref(poller->source);
 	close(poller->timer);
 	close(poller->own_schedstat);
 	g_hash_table_unref(poller->processes);

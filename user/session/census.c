@@ -171,11 +171,11 @@ void census_attach(struct census *census, struct member *member)
 	result = runtime_attach(member->process, &hints, &member->error);
 	member->has_code = result != ATTACH_ABSENT;
 	census->found_vm |= result == ATTACHED;
-	/* Why a VM was refused says more than that the process has ended since. */
-	if (member->error && (member->has_code || (!census->error && !census->target->all &&
-						   (member->is_root || census->target->name)))) {
+	if (member->error && result >= census->best_result &&
+	    (member->has_code || (!census->error && (member->is_root || census->target->name)))) {
 		g_clear_error(&census->error);
 		census->error = g_error_copy(member->error);
+		census->best_result = result;
 	}
 	/* A first search reads files that later ones need not. */
 	schedule(census, member, had_code ? monotonic_ns() - began : 0);
@@ -299,7 +299,8 @@ bool census_check(const struct census *census, GError **error)
 
 	if (census->found_vm)
 		return true;
-	if (census->error) {
+	/* A launched command that had the runtime loaded was about to open its VM. */
+	if (census->error && !(target->command && census->best_result == ATTACH_NO_VM)) {
 		g_propagate_error(error, g_error_copy(census->error));
 		return false;
 	}

@@ -26,7 +26,8 @@ struct census {
 	GHashTable *strangers; /* pids that are known not to belong */
 	pid_t last_pid;
 	bool found_vm;
-	GError *error; /* the best reason so far for having found none */
+	GError *error; /* the reason for having found none, from the attach that got furthest */
+	enum attach_result best_result;
 
 	/* Called before a member loses its runtime or is dropped. */
 	void (*leaving)(void *client, struct member *member, bool ended);

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #define OUTPUT_KEPT (16 << 10)
+#define FILES_MIN 16
 #define GRACE_MS 3000
 #define GROUPS_MAX 1024
 
@@ -24,13 +25,23 @@ struct invoker {
 	int group_count;
 };
 
+struct child_setup {
+	struct invoker invoker;
+	enum command_output output;
+};
+
 static struct rlimit file_limit;
 
-void launch_raise_file_limit(void)
+bool launch_raise_file_limit(GError **error)
 {
 	if (!file_limit.rlim_cur && !getrlimit(RLIMIT_NOFILE, &file_limit))
 		setrlimit(RLIMIT_NOFILE,
 			  &(struct rlimit){ file_limit.rlim_max, file_limit.rlim_max });
+	/* GLib aborts when it cannot have a descriptor. */
+	return file_limit.rlim_max >= FILES_MIN ||
+	       fail(error,
+		    "vmtop needs to open %d files and may open %lu: raise the limit with ulimit -n",
+		    FILES_MIN, file_limit.rlim_max);
 }
 
 /* "sudo vmtop" is for vmtop's sake, not the command's. In a root shell from sudo, root is meant. */
@@ -56,8 +67,12 @@ static char **find_invoker(struct invoker *invoker, char **environment)
 
 static void prepare_child(void *data)
 {
-	const struct invoker *invoker = data;
+	const struct child_setup *setup = data;
+	const struct invoker *invoker = &setup->invoker;
 
+	/* Left to GLib, this would close standard error itself. */
+	if (setup->output == COMMAND_TO_STDERR)
+		dup2(STDERR_FILENO, STDOUT_FILENO);
 	signal(SIGPIPE, SIG_DFL);
 	signal(SIGXFSZ, SIG_DFL);
 	if (file_limit.rlim_cur)
@@ -90,8 +105,8 @@ struct launch *launch_start(char **command, enum command_output output, GError *
 {
 	GSpawnFlags flags =
 		G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_LEAVE_DESCRIPTORS_OPEN;
-	struct invoker invoker = {};
-	g_auto(GStrv) environment = find_invoker(&invoker, g_get_environ());
+	struct child_setup setup = { .output = output };
+	g_auto(GStrv) environment = find_invoker(&setup.invoker, g_get_environ());
 	g_autoptr(GError) reason = NULL;
 	int pipe[2] = { -1, -1 };
 	struct launch *launch;
@@ -103,9 +118,8 @@ struct launch *launch_start(char **command, enum command_output output, GError *
 		return NULL;
 	/* A daemon stays a descendant, which is what lets an ordinary user read it under Yama. */
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	g_spawn_async_with_fds(NULL, command, environment, flags, prepare_child, &invoker, &pid, -1,
-			       output == COMMAND_TO_STDERR ? STDERR_FILENO : pipe[1], pipe[1],
-			       &reason);
+	g_spawn_async_with_fds(NULL, command, environment, flags, prepare_child, &setup, &pid, -1,
+			       pipe[1], pipe[1], &reason);
 	if (pipe[1] >= 0)
 		close(pipe[1]);
 	if (reason) {

@@ -15,7 +15,7 @@ struct launch {
 };
 
 /* Lets vmtop open many descriptors. A launched command gets the old limit back. */
-void launch_raise_file_limit(void);
+bool launch_raise_file_limit(GError **error);
 
 struct launch *launch_start(char **command, enum command_output output, GError **error);
 

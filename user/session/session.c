@@ -416,10 +416,12 @@ static gboolean dispatch(GSource *source, GSourceFunc callback, void *data)
 struct session *session_start(const struct session_options *options, GError **error)
 {
 	static GSourceFuncs when_ready = { .dispatch = dispatch };
-	struct session *session = g_new0(struct session, 1);
+	struct session *session;
 	unsigned int frequency = options->frequency ?: DEFAULT_FREQUENCY;
 
-	launch_raise_file_limit();
+	if (!launch_raise_file_limit(error))
+		return NULL;
+	session = g_new0(struct session, 1);
 	session->options = *options;
 	session->request = (struct sampler_request){
 		.frequency = frequency,

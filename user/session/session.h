@@ -55,8 +55,8 @@ struct session *session_start(const struct session_options *options, GError **er
 void session_free(struct session *session);
 
 /*
- * Adds everything from now on to @profile, whose time goes on from its duration so far: an empty
- * profile starts now, and a copy of one just unfed takes its place without a gap.
+ * Adds everything from now on to @profile. An empty profile starts now, after what is pending has
+ * gone to the others, so feed it before unfeeding the one that it follows. A copy keeps its clock.
  * Feed the first profile before running the main loop, and no sample is missed.
  */
 void session_feed(struct session *session, struct profile *profile);

@@ -250,39 +250,40 @@ static bool is_tail_call(uint32_t instruction)
 	return LUA_OPCODE(instruction) == LUA_OP_CALLT || LUA_OPCODE(instruction) == LUA_OP_CALLMT;
 }
 
+enum verdict {
+	UNKNOWN,
+	CONFIRMED,
+	REFUTED
+};
+
 /*
- * A tail call leaves no frame, so the call site names the function that was replaced. The true
- * name is at that function's own tail call. Returns whether the site's function is, or may have
- * handed over to, @callee.
+ * Names @callee if the site's variable holds it. A tail call leaves no frame, so the variable may
+ * hold the function that was replaced: the true name is then at that function's own tail call.
  */
-static bool name_from(struct luajit *lua, const struct lua_callsite *site, struct lua_proto *callee,
-		      int *tail_calls)
+static enum verdict name_from(struct luajit *lua, const struct lua_callsite *site,
+			      struct lua_proto *callee, int *tail_calls)
 {
 	struct lua_callee called = lua_callsite_callee(lua, site);
 	g_autofree char *name = called.name;
 	struct vmtop_frame function = { .function = called.closure };
 	struct lua_callsite next = { .closure = called.closure };
-	bool hands_over = false;
 
 	if (!vmtop_read_function(lua->memory, lua->layout, &function) || !function.proto)
-		return false;
+		return UNKNOWN;
 	if (function.proto == callee->address) {
 		if (name)
 			lua_proto_set_name(callee, name,
 					   called.is_parameter ? LUA_NAME_GUESSED :
 								 LUA_NAME_CHECKED);
-		return true;
+		return CONFIRMED;
 	}
 	next.caller = lua_proto_at(lua->protos, function.proto);
 	for (; next.caller && next.caller->bytes && next.position < next.caller->is.instructions;
-	     next.position++) {
-		if (!is_tail_call(lua_proto_instruction(next.caller, next.position)))
-			continue;
-		hands_over = true;
-		if (++*tail_calls <= TAIL_CALLS_MAX)
+	     next.position++)
+		if (is_tail_call(lua_proto_instruction(next.caller, next.position)) &&
+		    ++*tail_calls <= TAIL_CALLS_MAX)
 			name_from(lua, &next, callee, tail_calls);
-	}
-	return hands_over;
+	return REFUTED;
 }
 
 void lua_callsite_name(struct luajit *lua, const struct lua_callsite *site,
@@ -291,6 +292,7 @@ void lua_callsite_name(struct luajit *lua, const struct lua_callsite *site,
 	uint64_t key = site->caller->entry + 4ULL * site->position + !site->closure;
 	/* With no first line the name is the identity, so it must not change. A main chunk has none. */
 	bool is_settled = !callee->is.first_line && (callee->is.lines || callee->tries);
+	enum verdict verdict;
 	int tail_calls = 0;
 
 	if (is_settled || callee->function.kind != FUNCTION_SOURCE ||
@@ -299,9 +301,10 @@ void lua_callsite_name(struct luajit *lua, const struct lua_callsite *site,
 	for (int i = 0; i < LUA_SITES_REMEMBERED; i++)
 		if (callee->sites_tried[i] == key)
 			return;
-	callee->sites_tried[callee->tries++ % LUA_SITES_REMEMBERED] = key;
-
-	if (!name_from(lua, site, callee, &tail_calls)) {
+	verdict = name_from(lua, site, callee, &tail_calls);
+	/* The variable may only have moved on since the sample, so a refusal is not remembered. */
+	callee->sites_tried[callee->tries++ % LUA_SITES_REMEMBERED] = verdict == REFUTED ? 0 : key;
+	if (verdict == UNKNOWN) {
 		g_autofree char *name = lua_callsite_callee(lua, site).name;
 
 		if (name)

@@ -237,7 +237,7 @@ static enum attach_result luajit_attach(struct process *process, const struct at
 		error,
 		"no LuaJIT VM in process %d: %s has LuaJIT loaded but has no Lua state open. Try again once it runs Lua",
 		process->pid, process->stat.command);
-	return ATTACH_FAILED;
+	return ATTACH_NO_VM;
 }
 
 /* A VM that is closed and made anew at the same address has other modules. */
@@ -311,7 +311,8 @@ static bool luajit_gauge(struct process *process, enum gauge_kind kind, uint64_t
 		else
 			*value += lua_read_ref(lua, vm->probe.global + lua->build.heap_size);
 	}
-	return true;
+	/* Past the address space, it is not a size but damage. */
+	return *value < 1ULL << 47;
 }
 
 static const struct runtime luajit_runtime = {

@@ -1,0 +1,52 @@
+-- SPDX-License-Identifier: GPL-2.0-only
+-- Does a fixed amount of work for each line "run" on its input, and prints the CPU time that took.
+-- Any other line is Lua to execute. Usage: luajit paced.lua PROGRAM
+local programs = {}
+
+function programs.numeric()
+  local sum = 0
+  for y = -1, 1, 0.02 do
+    for x = -2, 1, 0.02 do
+      local r, i, n = 0, 0, 0
+      while n < 100 and r * r + i * i < 4 do r, i, n = r * r - i * i + x, 2 * r * i + y, n + 1 end
+      sum = sum + n
+    end
+  end
+  return sum
+end
+
+local function tree(depth) return depth == 0 and {} or { tree(depth - 1), tree(depth - 1) } end
+local function size(node) return node[1] and 1 + size(node[1]) + size(node[2]) or 1 end
+function programs.trees() return size(tree(13)) end
+
+local text = ("the quick brown fox jumps over the lazy dog "):rep(500)
+function programs.strings()
+  local words = {}
+  for word in text:gmatch("%a+") do words[#words + 1] = word:upper() .. #words end
+  return table.concat(words, ","):gsub("O", "0")
+end
+
+function programs.coroutines()
+  local numbers = coroutine.wrap(function() for i = 1, 2e4 do coroutine.yield(i) end end)
+  for _ = 1, 2e4 do numbers() end
+end
+
+-- With the main chunk, run and itself, the leaf is under 20 frames.
+local function leaf() local x = 0 for i = 1, 2e5 do x = (x + i * 0.5) % 1000003 end return x end
+local function descend(n) return (n == 1 and leaf() or descend(n - 1)) + 1 end
+jit.off(descend)
+function programs.frames() descend(16) end
+
+local program = assert(programs[arg[1]], "no such program")
+local function run(times)
+  local start = os.clock()
+  for _ = 1, times do program() end
+  return os.clock() - start
+end
+
+run(50)
+local times = math.ceil(50 * 0.5 / run(50))
+io.stdout:setvbuf("line")
+for line in io.lines() do
+  if line == "run" then print(run(times)) else assert(load(line))() print(run(50)) end
+end
