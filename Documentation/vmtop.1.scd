@@ -373,7 +373,8 @@ for threads that are waiting.
 
 *--event alloc* and *--event calls* trap every allocation or call, which can slow the target several
 times over. vmtop warns of it, and on a running process stops after 10 seconds unless *--duration* is
-given. The kernel removes the uprobe when vmtop ends, even if it is killed.
+given. The kernel removes the uprobe when vmtop ends, even if it is killed. A command that vmtop
+launches is also stopped for moments, so that nothing it does goes uncounted.
 
 When vmtop falls behind, samples are dropped and counted as lost. The target never waits for it.
 

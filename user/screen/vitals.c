@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "screen/vitals.h"
 
+#include "profile/freed.h"
 #include "report/table.h"
 
 /* A heap that has not been read for this long belongs to a process that has ended. */
@@ -155,6 +156,7 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 	uint64_t heap = heap_size(selection, selection->to_ms), total = selection->total.value;
 	double cpu = cpu_use(selection), incomplete = percent(selection->incomplete, total);
 	struct vital *figure = vitals->figures;
+	uint64_t freed;
 
 	vitals_clear(vitals);
 	describe_target(vitals, watch, selection);
@@ -165,6 +167,8 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 	if (heap)
 		*figure++ = (struct vital){ "Heap", value_text(UNIT_BYTES, heap) };
 	*figure++ = (struct vital){ counted[profile->unit], value_text(profile->unit, total) };
+	if (selection_freed(selection, &freed))
+		*figure++ = (struct vital){ "Freed", value_text(UNIT_BYTES, freed) };
 	*figure++ = (struct vital){ "Lost", count_text(profile->lost), profile->lost };
 	*figure = (struct vital){ "Incomplete", g_strdup_printf("%.1f%%", incomplete),
 				  incomplete >= 1 };
