@@ -46,6 +46,7 @@ def row(event, name, options, rounds, body):
     return event, name, times["counted"] / times["alone"], added
 
 
-table("Slowdown under --event alloc and --event calls",
-      ["Event", "A loop that", "Times slower", "Microseconds added to each (and its free)"],
-      [row(*case) for case in CASES])
+if __name__ == "__main__":
+    table("Slowdown under --event alloc and --event calls",
+          ["Event", "A loop that", "Times slower", "Microseconds added to each (and its free)"],
+          [row(*case) for case in CASES])

@@ -68,8 +68,11 @@ VMTOP_STEP __u64 lua_nodes_hash(const struct vmtop_probe *probe, __u64 at, __u64
 	if (!probe || at > VMTOP_DATA_MAX)
 		return 0;
 	nodes = (const struct lua_node *)&probe->record.data[at];
-	for (__u64 i = 0; i < WATCHED_NODES && i < count; i++)
+	for (__u64 i = 0; i < WATCHED_NODES && i < count; i++) {
 		hash += nodes[i].value;
+		/* Or the compiler makes one bound of the two, which the verifier loses sight of. */
+		VMTOP_OPAQUE(count);
+	}
 	return hash;
 }
 
@@ -102,6 +105,7 @@ VMTOP_STEP int lua_watch_zones(struct vmtop_probe *probe, const struct vmtop_lay
 		return 0;
 	watch->hashes[part] = hash;
 	for (__u64 i = 0; i < WATCHED_NODES && i < count; i++) {
+		VMTOP_OPAQUE(count);
 		table = lua_watched_table(probe, layout, watch, at + i * sizeof(struct lua_node));
 		if (!table)
 			continue;
