@@ -68,6 +68,15 @@ static json_t *json_from_row(const struct table *table, const struct row *row)
 	return object;
 }
 
+json_t *json_from_table(const struct table *table)
+{
+	json_t *rows = json_array();
+
+	for (guint i = 0; i < table->rows->len; i++)
+		json_array_append_new(rows, json_from_row(table, table_row(table, i)));
+	return rows;
+}
+
 json_t *json_from_totals(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;

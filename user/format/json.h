@@ -10,6 +10,9 @@
 /* The totals of a selection: its back end, unit, duration, samples and so on. */
 json_t *json_from_totals(const struct selection *selection);
 
+/* The rows of a small table, as an array of objects. */
+json_t *json_from_table(const struct table *table);
+
 /* Writes @object with the report's sentences, own keys and tables added, and releases it. */
 void json_write_report(json_t *object, const struct report *report, FILE *out);
 

@@ -238,6 +238,20 @@ static GPtrArray *list_members(const struct census *census, bool only_attached)
 	return members;
 }
 
+GPtrArray *census_members(const struct census *census)
+{
+	return list_members(census, false);
+}
+
+bool census_has_refused(const struct census *census, const struct member *member)
+{
+	const GArray *pids = census->target->pids;
+
+	return member->error && member->is_wanted &&
+	       (member->has_code || member->process->is_closed ||
+		(member->is_root && pids && pids->len > 1));
+}
+
 GPtrArray *census_attached(const struct census *census)
 {
 	return list_members(census, true);

@@ -60,8 +60,12 @@ void census_exec(struct member *member);
 /* Looks at the members that are due, and drops those that have ended. Returns the next time due. */
 uint64_t census_visit(struct census *census);
 
-/* The members that have a runtime, by pid. The caller frees the array. */
+/* The members, or those that have a runtime, by pid. The caller frees the array. */
+GPtrArray *census_members(const struct census *census);
 GPtrArray *census_attached(const struct census *census);
+
+/* Whether a member is left out although it has, may have or was said to have a VM. */
+bool census_has_refused(const struct census *census, const struct member *member);
 
 /* Whether a VM is left, or one may yet come. */
 bool census_is_alive(const struct census *census);

@@ -81,10 +81,11 @@ bool process_refresh(struct process *process)
 	return true;
 }
 
-static bool explain_denial(const struct process *process, GError **error)
+static bool explain_denial(struct process *process, GError **error)
 {
 	long scope = proc_setting("kernel/yama/ptrace_scope", 0);
 
+	process->is_closed = true;
 	if (!geteuid())
 		return fail(
 			error,
@@ -106,6 +107,7 @@ bool process_read_maps(struct process *process, GError **error)
 	char byte;
 
 	process->maps_ns = monotonic_ns();
+	process->is_closed = false;
 	if (!maps && (cause == EACCES || cause == EPERM))
 		return explain_denial(process, error);
 	if (!maps)

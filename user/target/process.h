@@ -16,6 +16,7 @@ struct process {
 	struct memory memory;
 	GArray *maps; /* as of process_read_maps(), or NULL */
 	uint64_t maps_ns;
+	bool is_closed;		 /* ...which was refused for want of permission */
 	struct symbols *symbols; /* see symbols.h */
 
 	/* The rest is set by the runtime that has attached. */
