@@ -34,7 +34,7 @@ SCHEMAS := $(filter %.proto,$(USER_FILES))
 ASSETS := $(filter-out %.c %.h %.proto,$(USER_FILES))
 
 GENERATED_HEADERS := $(BPF_SOURCES:user/%.bpf.c=$(GENERATED)/%.skel.h) \
-	$(SCHEMAS:user/%.proto=$(GENERATED)/%.pb-c.h)
+	$(SCHEMAS:user/%.proto=$(GENERATED)/%.pb-c.h) $(GENERATED)/system_calls.h
 OBJECTS := $(SOURCES:.c=.o) $(SCHEMAS:user/%.proto=$(GENERATED)/%.pb-c.o)
 LIBPERF := $(OUT)/libperf/libperf.a
 PREPARED := $(LINUX_SRC)/tools/lib/perf/core.c $(GENERATED_HEADERS)
@@ -73,6 +73,11 @@ $(GENERATED)/%.skel.h: $(GENERATED)/%.bpf.o
 
 $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: user/%.proto | build-packages
 	$(call step,PROTOC) protoc-c -Iuser --c_out=$(GENERATED) $<
+
+# The entries of a table of names by number, from the kernel's headers.
+$(GENERATED)/system_calls.h: | build-packages
+	$(call step,GEN) $(CC) -E -dM -include sys/syscall.h -x c /dev/null | \
+		sed -n 's/^.define __NR_\([a-z0-9_]*\) .*/[__NR_\1] = "\1",/p' | LC_ALL=C sort > $@
 
 $(VMTOP_DEPS)/linux/tools/lib/perf/core.c: | build-packages
 	@scripts/fetch linux

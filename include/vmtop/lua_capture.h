@@ -7,6 +7,7 @@
 #define VMTOP_LUA_CAPTURE_H
 
 #include <vmtop/lua_object.h>
+#include <vmtop/nginx.h>
 #include <vmtop/probe.h>
 
 /* How much C stack may lie between the stack pointer and the VM's C frame. */
@@ -451,6 +452,7 @@ VMTOP_STEP int vmtop_lua_capture_vm(struct vmtop_probe *probe, const struct vmto
 	record->state = VMTOP_HOST;
 	record->lua.thread_count = 0;
 	record->lua.zone_count = 0;
+	record->lua.path_length = 0;
 	record->data_size = 0;
 
 	global = record->lua.vm.global;
@@ -549,13 +551,16 @@ VMTOP_STEP int vmtop_lua_capture(struct vmtop_probe *probe, const struct vmtop_l
 	capture->vm.global = 0;
 	capture->thread_count = 0;
 	capture->zone_count = 0;
+	capture->path_length = 0;
 
 	chosen = vmtop_lua_choose(probe, target);
 	VMTOP_OPAQUE(chosen);
 	if (chosen < VMTOP_VMS_MAX) {
 		capture->vm = target->vms[chosen];
-		if (vmtop_lua_capture_vm(probe, layout, target->pins))
+		if (vmtop_lua_capture_vm(probe, layout, target->pins)) {
+			vmtop_nginx_copy_path(probe, &target->nginx);
 			return true;
+		}
 		vmtop_lua_capture_host(probe, layout);
 	}
 	global = probe->record.registers.value[VMTOP_LUA_DISPATCH] - layout->dispatch;

@@ -52,6 +52,7 @@ struct vmtop_lua_capture {
 	struct vmtop_vm vm;
 	__u64 jit_base;
 	__u64 zones; /* where the outermost of the zone_count innermost zones was copied from */
+	__u64 path, path_length; /* of the nginx request, if the length is not 0 */
 	__u32 zone_count;
 	__u32 thread_count;
 	struct vmtop_lua_thread threads[VMTOP_THREADS_MAX]; /* innermost first */

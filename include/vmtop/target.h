@@ -37,8 +37,15 @@ struct vmtop_vm {
 	__u64 zones; /* the jit.zone table, or 0 */
 };
 
+/* Offsets, for --uri. */
+struct vmtop_nginx {
+	__u32 request; /* in lua_State; 0 if paths are not to be copied */
+	__u32 path;    /* in the request */
+};
+
 struct vmtop_lua_target {
 	struct vmtop_layout layout;
+	struct vmtop_nginx nginx;
 	/* Frames whose functions are copied with the sample, as they may be freed before naming. */
 	__u32 pins;
 	__u32 vm_count;

@@ -68,6 +68,12 @@ struct runtime {
 
 	/* Optional. Whether a compiler is on whose code makes calls that no site sees. */
 	bool (*is_compiling)(struct process *process);
+
+	/* Optional, for --uri. Has the process's samples carry a route, or says why they cannot. */
+	bool (*find_routes)(struct process *process, GError **error);
+
+	/* Optional: see inspector.h. */
+	const struct inspector *inspector;
 };
 
 DECLARE_REGISTRY(runtimes, struct runtime);

@@ -30,6 +30,8 @@ struct session {
 	GArray *births;	       /* forks and execs that are yet to be acted on */
 	struct events *events; /* NULL for CPU time */
 	struct sample sample;
+	GError *no_routes; /* under --uri, the first reason why a process has none */
+	bool has_routes;
 
 	uint64_t began_ns, deadline_ns, ended_ns;
 	int64_t epoch_offset_ns;
@@ -183,6 +185,17 @@ static bool open_sampler(struct session *session, unsigned int runtimes, GError 
 	return true;
 }
 
+static void find_routes(struct session *session, struct process *process)
+{
+	GError **error = session->no_routes ? NULL : &session->no_routes;
+
+	if (process->runtime->find_routes)
+		session->has_routes |= process->runtime->find_routes(process, error);
+	else
+		(void)fail(error, "process %d (%s) is not nginx", process->pid,
+			   process->stat.command);
+}
+
 static bool follow(struct session *session, struct member *member, GError **error)
 {
 	struct process *process = member->process;
@@ -195,6 +208,8 @@ static bool follow(struct session *session, struct member *member, GError **erro
 		return true;
 	if (session->options.native)
 		process->target.flags |= VMTOP_WANT_NATIVE;
+	if (session->options.uri && runtimes)
+		find_routes(session, process);
 	followed = open_sampler(session, runtimes, error) &&
 		   session->sampler->backend->follow(session->sampler, process, error) &&
 		   (!session->waiting ||
@@ -273,17 +288,31 @@ static void gauge_all(struct session *session)
 /* A process that vmtop could not read is left out, and reports must not hide that. */
 static void note_unread(struct session *session)
 {
+	struct census *census = session->census;
 	struct member *member;
 	GHashTableIter each;
 
-	g_hash_table_iter_init(&each, session->census->members);
-	while (g_hash_table_iter_next(&each, NULL, (void **)&member)) {
-		if (member->error && !member->announced && session->census->found_vm &&
-		    !session->launch && member->is_root && session->options.target.pids->len > 1) {
-			feeds_note(session->feeds, member->error->message);
-			member->announced = true;
-		}
+	g_hash_table_iter_init(&each, census->members);
+	while (census->found_vm && g_hash_table_iter_next(&each, NULL, (void **)&member)) {
+		/* A young one has yet to open its VM; and most of a machine is closed to a user. */
+		if (member->announced || !census_has_refused(census, member) ||
+		    (monotonic_ns() - member->process->born_ns < NSEC_PER_SEC &&
+		     (session->launch || !member->is_root)) ||
+		    (census->target->all && !member->has_code))
+			continue;
+		feeds_note(session->feeds, member->error->message);
+		member->announced = true;
 	}
+}
+
+static void note_no_routes(struct session *session)
+{
+	g_autofree char *sentence = NULL;
+
+	if (!session->no_routes || session->has_routes)
+		return;
+	sentence = g_strdup_printf("--uri found no requests: %s.", session->no_routes->message);
+	feeds_note(session->feeds, sentence);
 }
 
 static void finish(struct session *session, enum session_end end)
@@ -335,6 +364,7 @@ static gboolean on_upkeep(void *data)
 	if (paused)
 		events_resume(session->events, paused);
 	note_unread(session);
+	note_no_routes(session);
 	if (now - session->gauged_ns >= GAUGE_NS)
 		gauge_all(session);
 	if (target_has_ended(session))
@@ -477,6 +507,7 @@ void session_free(struct session *session)
 	g_source_unref(session->upkeep);
 	g_array_unref(session->feeds);
 	g_array_unref(session->births);
+	g_clear_error(&session->no_routes);
 	g_free(session);
 }
 

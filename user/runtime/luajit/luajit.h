@@ -27,6 +27,9 @@ struct luajit {
 	struct lua_builtins *builtins;
 	struct vmtop_record *last_polled;
 
+	struct vmtop_nginx nginx;
+	bool sought_nginx;
+
 	/* When code that a sample needed was last found freed or replaced. */
 	uint64_t churn_ns;
 

@@ -103,6 +103,8 @@ void luajit_poll(struct process *process, const GArray *threads, struct vmtop_pr
 		return;
 	}
 
+	vmtop_nginx_copy_path(probe, &lua->nginx);
+
 	state = vmtop_next_range(record, NULL);
 	if ((prefetched && same_ranges(record, lua->last_polled)) ||
 	    memory_read_live(lua->memory, state_after, state->address, state->size))

@@ -3,6 +3,7 @@
 #include "error.h"
 #include "runtime/luajit/builtin.h"
 #include "runtime/luajit/cframe.h"
+#include "runtime/luajit/nginx.h"
 #include "runtime/luajit/object.h"
 #include "runtime/luajit/sites.h"
 #include "runtime/luajit/stack.h"
@@ -34,6 +35,7 @@ static void publish(struct luajit *lua)
 	bool hurried = now - process->born_ns < YOUTH_NS ||
 		       (lua->churn_ns && now - lua->churn_ns < CHURN_MEMORY_NS);
 	struct vmtop_lua_target target = { .layout = *lua->layout,
+					   .nginx = lua->nginx,
 					   .pins = hurried ? VMTOP_PINS_MAX : 1 };
 
 	for (; target.vm_count < MIN(lua->vms->len, VMTOP_VMS_MAX); target.vm_count++)
@@ -328,6 +330,7 @@ static const struct runtime luajit_runtime = {
 	.find_sites = luajit_find_sites,
 	.find_entrances = luajit_find_entrances,
 	.is_compiling = luajit_is_compiling,
+	.find_routes = luajit_find_routes,
 };
 
 REGISTER(runtimes, luajit_runtime);

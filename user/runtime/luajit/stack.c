@@ -4,6 +4,7 @@
 #include "profile/text.h"
 #include "runtime/luajit/builtin.h"
 #include "runtime/luajit/cframe.h"
+#include "runtime/luajit/nginx.h"
 #include "runtime/luajit/object.h"
 #include "runtime/native.h"
 
@@ -249,4 +250,5 @@ void luajit_name(struct process *process, const struct vmtop_record *record, str
 		luajit_find_zones(lua, stack.vm);
 	add_stack(&stack, sample);
 	add_zones(lua, record, sample);
+	sample->route = nginx_route(record);
 }
