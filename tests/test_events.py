@@ -247,3 +247,45 @@ def test_an_attached_run_warns_and_stops_after_ten_seconds(spawn, tmp_path):
 def test_what_cannot_be_counted_is_refused(prefix, options, reason):
     assert reason in vmtop("report", "-e", "alloc", *options, "--", shutil.which("true"),
                            prefix=prefix, status=1).stderr
+
+
+def test_counts_stay_exact_while_vmtop_is_held_up(spawn):
+    server = Server(spawn, *lua_command("events/on_request.lua"))
+    profiler = server.attach("calls", "--duration", 100, "--native")
+    profiler.send_signal(signal.SIGSTOP)
+    # With C stacks, this many samples fill the ring.
+    server.work(50000)
+    profiler.send_signal(signal.SIGINT)
+    profiler.send_signal(signal.SIGCONT)
+    result = json.loads(profiler.communicate()[0])
+    assert (result["lost"], counts(result, ["work"])) == (0, {"work": 50000})
+    assert "fell behind" in " ".join(result["notes"])
+
+
+@pytest.mark.once
+def test_calls_that_got_no_stack_are_reported_as_lost(spawn):
+    server = Server(spawn, program("luajit"), "-joff", "-e", """
+        local zone = require("jit.zone")
+        io.write("ready\\n") io.flush()
+        for i = 1, io.read("*n") do zone("zone" .. i) zone() end
+        io.write("done\\n") io.flush()
+        io.read("*a")""")
+    profiler = server.attach("calls", "--duration", 100, "--native")
+    profiler.send_signal(signal.SIGSTOP)
+    server.work(5000)
+    profiler.send_signal(signal.SIGINT)
+    profiler.send_signal(signal.SIGCONT)
+    result = json.loads(profiler.communicate()[0])
+    assert result["lost"] > 0
+    # A push is one call, and a pop three.
+    assert result["samples"] + result["lost"] == pytest.approx(4 * 5000, abs=3)
+
+
+def test_nginx_workers_are_counted(nginx, spawn):
+    server = nginx("""location / { content_by_lua_block {
+        local function render() return { ngx.var.uri } end
+        _G.kept = render() ngx.say("ok") } }""", workers=2)
+    server.load()
+    result = report("-e", "alloc", "-p", server.pid, "--duration", 1)
+    assert counts(result, ["render"])["render"] > 0
+    assert result["lost"] == 0 and result["incomplete"] < 0.01 * result["samples"]

@@ -138,8 +138,10 @@ VMTOP_STEP int lua_select_vm(struct vmtop_probe *probe, const struct vmtop_lua_t
 		return false;
 	if (vm->zones)
 		return true;
-	if (watch->vm.global != global || watch->vm.interpreter != vm->interpreter)
-		*watch = (struct zone_watch){ *vm };
+	if (watch->vm.global != global || watch->vm.interpreter != vm->interpreter) {
+		__builtin_memset(watch, 0, sizeof(*watch));
+		watch->vm = *vm;
+	}
 	if (!watch->vm.zones)
 		lua_watch_zones(probe, &target->layout, watch);
 	vm->zones = watch->vm.zones;
