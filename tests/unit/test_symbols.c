@@ -130,7 +130,7 @@ START_TEST(symbols_and_stubs_are_found)
 
 	elf_section_named(file->elf, ".plt", &plt);
 	ck_assert_ptr_null(elf_file_function(file, plt.sh_addr));
-	stub = elf_file_function(file, plt.sh_addr + 16);
+	stub = elf_file_function(file, plt.sh_addr + 32);
 	ck_assert(stub->is_stub);
 	ck_assert_str_eq(stub->name, "pick");
 	elf_file_free(file);
