@@ -52,6 +52,7 @@ VMTOP_INLINE void vmtop_begin(struct vmtop_record *record)
 	record->state = VMTOP_HOST;
 	record->detail = VMTOP_NO_DETAIL;
 	record->flags = 0;
+	record->runtime = VMTOP_LUAJIT; /* the one that the module knows */
 }
 
 /* Reads a number of up to 8 bytes, or gives 0. */

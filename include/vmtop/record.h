@@ -58,6 +58,21 @@ struct vmtop_lua_capture {
 	struct vmtop_lua_thread threads[VMTOP_THREADS_MAX]; /* innermost first */
 };
 
+/* The walk of a list of frames: see <vmtop/chain.h>. */
+struct vmtop_chain {
+	__u64 next;
+	__u32 depth; /* the frames found */
+	__u32 end;   /* enum vmtop_chain_end */
+	union {
+		struct {
+			__u64 interpreter_link, gil_holder, thread, thread_id, cframe;
+		} python;
+		struct {
+			__u16 call_depth;
+		} nim;
+	};
+};
+
 /* The record's data is a run of these, each followed by its bytes and padded to 8. */
 struct vmtop_range {
 	__u64 address;
@@ -73,11 +88,13 @@ struct vmtop_record {
 	__u32 pid, tid; /* in vmtop's pid namespace */
 	__u32 data_size;
 	__u32 trace;
-	__u8 kind, state, detail, unused;
+	__u8 kind, state, detail;
+	__u8 runtime; /* enum vmtop_runtime: whose capture it is */
 	__u32 flags;
 	struct vmtop_registers registers;
 	union {
 		struct vmtop_lua_capture lua;
+		struct vmtop_chain chain;
 	};
 	/* Only data_size bytes are sent. The slack spares BPF's verifier a sum of two bounds. */
 	__u8 data[VMTOP_DATA_MAX + VMTOP_RANGE_MAX + sizeof(struct vmtop_range)];

@@ -3,6 +3,8 @@
 #ifndef VMTOP_TARGET_H
 #define VMTOP_TARGET_H
 
+#include <vmtop/cpython_target.h>
+#include <vmtop/nim_target.h>
 #include <vmtop/state.h>
 #include <vmtop/types.h>
 
@@ -55,6 +57,8 @@ struct vmtop_lua_target {
 enum vmtop_runtime {
 	VMTOP_NO_RUNTIME,
 	VMTOP_LUAJIT,
+	VMTOP_CPYTHON,
+	VMTOP_NIM,
 };
 
 enum vmtop_target_flag {
@@ -67,6 +71,8 @@ struct vmtop_target {
 	__u32 flags;
 	union {
 		struct vmtop_lua_target lua;
+		struct vmtop_python_target python;
+		struct vmtop_nim_target nim;
 	};
 };
 

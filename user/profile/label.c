@@ -262,6 +262,8 @@ uint64_t function_id(struct function_labels *labels, uint32_t function)
 	const struct file_label *file = g_hash_table_lookup(labels->files, known->file);
 	uint64_t id = row_id(file ? file->id : row_id_of_text(0, known->file), known->kind);
 
+	if (known->name_rank == NAME_IS_IDENTITY)
+		id = row_id_of_text(id, known->name);
 	return known->line ? row_id(id, known->line) : row_id_of_text(id, known->name);
 }
 

@@ -155,7 +155,7 @@ uint32_t profile_function(struct profile *profile, const struct function *functi
 	clean.file =
 		intern_text(profile, profile->index->paths, function->file ?: "", PROFILE_PATH_MAX);
 	key.file = clean.file;
-	key.name = function->line ? NULL : clean.name;
+	key.name = function->line && function->name_rank != NAME_IS_IDENTITY ? NULL : clean.name;
 	id = intern(profile, profile->index->functions, &key, sizeof(key), profile->functions,
 		    &clean);
 

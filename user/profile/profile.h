@@ -38,7 +38,10 @@ enum function_kind {
 	FUNCTION_MARKER, /* not code: "...", "[incomplete: torn frame]" */
 };
 
-/* Identified by kind, file and first line; with no first line, by kind, file and name. */
+/* The rank of a name that the runtime itself gives: two on one line are two functions. */
+#define NAME_IS_IDENTITY UINT8_MAX
+
+/* Identified by kind, file and first line, and by name if that is its identity or it has no line. */
 struct function {
 	const char *name; /* "" if it has none */
 	const char *file; /* the full path, or "" */

@@ -48,9 +48,15 @@ static void add_kernel_frames(struct merge *merge, const struct vmtop_record *re
 
 static void add_c_frame(struct merge *merge, const struct native_frame *frame)
 {
+	const struct runtime *runtime = merge->process->runtime;
+	struct function own;
 	struct symbol symbol;
 
-	if (!frame->hidden && symbols_name(merge->process, frame->ip, &symbol)) {
+	if (frame->hidden)
+		return;
+	if (runtime->name_code && runtime->name_code(merge->process, frame->ip, &own)) {
+		add(merge, own.name, own.file, own.kind);
+	} else if (symbols_name(merge->process, frame->ip, &symbol)) {
 		add(merge, symbol.name, symbol.file, FUNCTION_NATIVE);
 		merge->last_start = symbol.start;
 	}

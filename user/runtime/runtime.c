@@ -7,6 +7,9 @@
 
 #include <string.h>
 
+/* Looking for a runtime that comes first takes at most one part in this many of the time. */
+#define RIVAL_SEARCH_SHARE 100
+
 static const struct runtime *next_runtime(const struct runtime *previous)
 {
 	const struct runtime *next = NULL;
@@ -17,25 +20,50 @@ static const struct runtime *next_runtime(const struct runtime *previous)
 	return next;
 }
 
+const struct runtime *runtime_named(const char *name)
+{
+	for_each_registered(runtime, runtimes)
+		if (!g_strcmp0(runtime->name, name))
+			return runtime;
+	return NULL;
+}
+
+/* Tries those that come before @limit, or for NULL all. The error is the first one's. */
+static enum attach_result attach_first(struct process *process, const struct attach_hints *hints,
+				       const struct runtime *limit, GError **error)
+{
+	g_autoptr(GError) first = NULL;
+
+	memory_view(&process->memory, NULL);
+	for (const struct runtime *runtime = NULL; (runtime = next_runtime(runtime)) != limit;) {
+		if (runtime->attach(process, hints, first ? NULL : &first) != ATTACHED) {
+			process->target = (struct vmtop_target){ .flags = process->target.flags &
+									  VMTOP_WANT_NATIVE };
+			continue;
+		}
+		process->runtime = runtime;
+		process->target.runtime = runtime->id;
+		process->changed = true;
+		process->libraries_kb = process->rivals_due_ns = 0;
+		symbols_prepare(process);
+		return ATTACHED;
+	}
+	if (!first)
+		return ATTACH_ABSENT;
+	g_propagate_error(error, g_steal_pointer(&first));
+	return ATTACH_FAILED;
+}
+
 enum attach_result runtime_attach(struct process *process, const struct attach_hints *hints,
 				  GError **error)
 {
+	enum attach_result result;
+
 	if (!process_read_maps(process, error))
 		return ATTACH_ABSENT;
-	memory_view(&process->memory, NULL);
-
-	for (const struct runtime *runtime = NULL; (runtime = next_runtime(runtime));) {
-		enum attach_result result = runtime->attach(process, hints, error);
-
-		if (result == ATTACHED) {
-			process->runtime = runtime;
-			process->target.runtime = runtime->id;
-			process->changed = true;
-			symbols_prepare(process);
-		}
-		if (result != ATTACH_ABSENT)
-			return result;
-	}
+	result = attach_first(process, hints, NULL, error);
+	if (result != ATTACH_ABSENT)
+		return result;
 	(void)fail(
 		error,
 		"no LuaJIT VM in process %d: %s has no LuaJIT loaded, nor another runtime that vmtop reads. vmtop list shows the processes that do",
@@ -44,6 +72,40 @@ enum attach_result runtime_attach(struct process *process, const struct attach_h
 	symbols_forget(process);
 	g_clear_pointer(&process->maps, g_array_unref);
 	return ATTACH_ABSENT;
+}
+
+/* Python, say, may load LuaJIT at any time. It shows in the size of the process's libraries. */
+static bool is_outranked(struct process *process)
+{
+	uint64_t began = monotonic_ns(), libraries_kb, now;
+	enum attach_result result = ATTACH_ABSENT;
+	struct process *twin;
+	char status[2048];
+
+	if (process->runtime == next_runtime(NULL) || began < process->rivals_due_ns ||
+	    !proc_read(process->pid, "status", status, sizeof(status)))
+		return false;
+	libraries_kb = proc_status_number(status, "VmLib") + 1;
+	if (libraries_kb == process->libraries_kb)
+		return false;
+	twin = process_open(process->pid, NULL);
+	if (twin && process_read_maps(twin, NULL))
+		result = attach_first(twin, &(struct attach_hints){}, process->runtime, NULL);
+	if (twin)
+		runtime_detach(twin);
+	process_close(twin);
+
+	/* One that is loaded may open its VM at any time. */
+	now = monotonic_ns();
+	process->libraries_kb = result == ATTACH_FAILED ? 0 : libraries_kb;
+	process->rivals_due_ns =
+		now + MIN((now - began) * RIVAL_SEARCH_SHARE, now - process->born_ns);
+	return result == ATTACHED;
+}
+
+bool runtime_refresh(struct process *process)
+{
+	return process->runtime->refresh(process) && !is_outranked(process);
 }
 
 void runtime_detach(struct process *process)
@@ -68,6 +130,7 @@ void runtime_poll(struct process *process, const GArray *threads, const struct t
 
 	vmtop_begin(record);
 	record->time_ns = monotonic_ns();
+	record->runtime = process->runtime->id;
 	record->pid = process->pid;
 	record->tid = thread->tid;
 	record->flags = VMTOP_NO_REGISTERS;
@@ -113,7 +176,8 @@ void runtime_name(struct process *process, const struct vmtop_record *record, st
 	sample->zone_count = 0;
 	sample->frame_count = 0;
 
-	if (process && process->runtime) {
+	/* The process may have become another program since. */
+	if (process && process->runtime && process->runtime->id == record->runtime) {
 		memory_view(&process->memory, record);
 		symbols_trim(process);
 		process->runtime->name_record(process, record, sample);

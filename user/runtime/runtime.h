@@ -20,9 +20,18 @@ struct attach_hints {
 	bool thorough;		      /* the user named this process: spare no effort */
 };
 
+enum runtime_feature {
+	RUNTIME_ZONES = 1 << 0, /* that the program itself marks */
+	RUNTIME_JIT = 1 << 1,
+};
+
 struct runtime {
 	const char *name;
+	const char *title;     /* as people write it */
 	enum vmtop_runtime id; /* also the order in which runtimes are tried */
+	unsigned int features;
+	const char *states[VMTOP_STATES]; /* what each means here; NULL for one that it lacks */
+	const char *signature;		  /* optional: a symbol, for signature_find() */
 
 	/* The maps are fresh. On success it has set the process's instance, build, vms and target. */
 	enum attach_result (*attach)(struct process *process, const struct attach_hints *hints,
@@ -41,6 +50,9 @@ struct runtime {
 	 */
 	void (*poll)(struct process *process, const GArray *threads, struct vmtop_probe *probe);
 
+	/* Optional. Fails if polling would show nothing, or sets @note to what it gets wrong. */
+	bool (*can_poll)(struct process *process, const char **note, GError **error);
+
 	/*
 	 * Adds frames and zones to a sample whose labels come from the record, and may refine
 	 * those. The memory's view is the record. The text must last until the next call.
@@ -50,6 +62,9 @@ struct runtime {
 
 	/* Optional, for --native: steps over C frames that have no unwind information. */
 	unwind_hook *unwind;
+
+	/* Optional, for --native: names machine code that the runtime's compiler made. */
+	bool (*name_code)(struct process *process, uint64_t address, struct function *function);
 
 	/* Optional. A gauge that the runtime does not have gives false. */
 	bool (*gauge)(struct process *process, enum gauge_kind kind, uint64_t *value);
@@ -79,12 +94,18 @@ struct runtime {
 DECLARE_REGISTRY(runtimes, struct runtime);
 
 /*
- * Attaches the first runtime that is found. If none is, the error says why, and the result
+ * Attaches the first runtime that has a VM. If none has, the error says why, and the result
  * whether it is worth mentioning.
  */
 enum attach_result runtime_attach(struct process *process, const struct attach_hints *hints,
 				  GError **error);
 void runtime_detach(struct process *process);
+
+/* Follows changes. False if no VM is left, or if a runtime that comes first now has one. */
+bool runtime_refresh(struct process *process);
+
+/* The runtime of this name, as a profile has it; or NULL. */
+const struct runtime *runtime_named(const char *name);
 
 /* Takes a sample of one thread from outside. It is what the poll back end does on a tick. */
 void runtime_poll(struct process *process, const GArray *threads, const struct thread *thread,

@@ -304,6 +304,7 @@ static void poll_drain(struct sampler *sampler)
 static const struct backend poll_backend = {
 	.name = "poll",
 	.preference = 30,
+	.polls = true,
 	.runtimes = ALL_RUNTIMES,
 	.open = poll_open,
 	.close = poll_close,

@@ -3,7 +3,9 @@
 #include "sampler/kernel.bpf.h"
 
 #include <bpf/bpf_core_read.h>
+#include <vmtop/cpython_capture.h>
 #include <vmtop/lua_capture.h>
+#include <vmtop/nim_capture.h>
 
 #define KERNEL_STACK_MAX (64 * 8)
 
@@ -87,9 +89,14 @@ static __always_inline void add_kernel_stack(void *context, struct vmtop_record 
 /* False if there is no VM to speak of, as after an exec. */
 static __always_inline bool capture(struct vmtop_probe *probe, const struct vmtop_target *target)
 {
+	probe->record.runtime = target->runtime;
 	switch (target->runtime) {
 	case VMTOP_LUAJIT:
 		return vmtop_lua_capture(probe, &target->lua) || target->lua.vm_count;
+	case VMTOP_CPYTHON:
+		return vmtop_python_capture(probe, &target->python);
+	case VMTOP_NIM:
+		return vmtop_nim_capture(probe, &target->nim, target->flags);
 	default:
 		return false;
 	}

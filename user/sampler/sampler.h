@@ -43,6 +43,7 @@ struct backend {
 	const char *name;
 	int preference;	       /* --backend auto tries the lowest first */
 	unsigned int runtimes; /* a bit for each enum vmtop_runtime that it can sample */
+	bool polls;	       /* it looks from outside, and so has no registers */
 	bool reports_forks; /* delivers VMTOP_FORK and VMTOP_EXEC, so /proc need not be watched */
 
 	/*

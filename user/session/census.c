@@ -205,7 +205,7 @@ static bool visit(struct census *census, struct member *member)
 	if (process->stat.stack_top && before.stack_top != process->stat.stack_top &&
 	    !process->runtime)
 		census_exec(member);
-	if (process->runtime && !process->runtime->refresh(process)) {
+	if (process->runtime && !runtime_refresh(process)) {
 		if (census->leaving)
 			census->leaving(census->client, member, false);
 		census_exec(member);

@@ -196,6 +196,20 @@ static void find_routes(struct session *session, struct process *process)
 			   process->stat.command);
 }
 
+static bool can_sample(struct session *session, struct process *process, GError **error)
+{
+	const struct runtime *runtime = process->runtime;
+	const char *note = NULL;
+
+	if (!runtime || !runtime->can_poll || !session->sampler->backend->polls)
+		return true;
+	if (!runtime->can_poll(process, &note, error))
+		return false;
+	if (note)
+		feeds_note(session->feeds, note);
+	return true;
+}
+
 static bool follow(struct session *session, struct member *member, GError **error)
 {
 	struct process *process = member->process;
@@ -210,7 +224,7 @@ static bool follow(struct session *session, struct member *member, GError **erro
 		process->target.flags |= VMTOP_WANT_NATIVE;
 	if (session->options.uri && runtimes)
 		find_routes(session, process);
-	followed = open_sampler(session, runtimes, error) &&
+	followed = open_sampler(session, runtimes, error) && can_sample(session, process, error) &&
 		   session->sampler->backend->follow(session->sampler, process, error) &&
 		   (!session->waiting ||
 		    session->waiting->backend->follow(session->waiting, process, error));
@@ -532,6 +546,13 @@ void session_feed(struct session *session, struct profile *profile)
 	for (guint i = 0; i < members->len; i++)
 		feeds_set_process(session->feeds, ((struct member *)members->pdata[i])->process,
 				  false);
+	/* What was noted before there was a profile to hold it. */
+	for (guint i = 0; i < members->len; i++) {
+		g_autoptr(GError) reason = NULL;
+
+		if (!can_sample(session, ((struct member *)members->pdata[i])->process, &reason))
+			profile_note(profile, reason->message);
+	}
 }
 
 void session_unfeed(struct session *session, struct profile *profile)

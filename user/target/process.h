@@ -25,6 +25,7 @@ struct process {
 	char *build;
 	unsigned int vms;
 	struct vmtop_target target;
+	uint64_t libraries_kb, rivals_due_ns; /* runtime_refresh()'s own */
 	bool changed; /* any of those: the back end and the profiles are yet to be told */
 };
 

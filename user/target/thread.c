@@ -6,6 +6,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* glibc's list of robust mutexes lies this far into a thread's control block. */
+#define CONTROL_BLOCK_REACH 736
+#define CONTROL_BLOCK_ALIGNMENT 64
+
 static bool read_task_file(const struct process *process, const struct thread *thread,
 			   const char *name, char *text, size_t size)
 {
@@ -23,6 +27,33 @@ static uint64_t find_stack_top(pid_t tid)
 
 	syscall(SYS_get_robust_list, tid, &head, &size);
 	return GPOINTER_TO_SIZE(head);
+}
+
+/* The control block starts with its own address. */
+uint64_t thread_pointer(struct process *process, pid_t tid)
+{
+	uint64_t words[CONTROL_BLOCK_REACH / 8], list = find_stack_top(tid);
+
+	if (!list ||
+	    !memory_read_live(&process->memory, words, list - sizeof(words), sizeof(words)))
+		return 0;
+	for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
+		if (words[i] == list - sizeof(words) + 8 * i &&
+		    words[i] % CONTROL_BLOCK_ALIGNMENT == 0)
+			return words[i];
+	return 0;
+}
+
+pid_t thread_own_id(const struct process *process, pid_t tid)
+{
+	char text[4096], *at, *end;
+
+	if (!read_task_file(process, &(struct thread){ .tid = tid }, "status", text, sizeof(text)))
+		return tid;
+	at = strstr(text, "\nNSpid:");
+	end = at ? strchr(at + 1, '\n') : NULL;
+	at = end ? memrchr(at, '\t', end - at) : NULL;
+	return at ? (pid_t)strtol(at, NULL, 10) : tid;
 }
 
 GArray *threads_read(const struct process *process, const GArray *known)

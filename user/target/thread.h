@@ -33,6 +33,12 @@ bool thread_observe(const struct process *process, struct thread *thread);
 /* The thread on whose stack an address lies. Fibers' stacks count as the first thread's. */
 pid_t threads_stack_owner(struct process *process, const GArray *threads, uint64_t address);
 
+/* Where a thread's own variables are, as its FS base has it; 0 if its C library hides that. */
+uint64_t thread_pointer(struct process *process, pid_t tid);
+
+/* A thread's id as the thread itself knows it, in a pid namespace of its own. */
+pid_t thread_own_id(const struct process *process, pid_t tid);
+
 /* Gives the stack and instruction pointers of a sleeping thread, and its system call or -1. */
 bool thread_blocked_at(const struct process *process, const struct thread *thread,
 		       struct vmtop_registers *registers, long *system_call);

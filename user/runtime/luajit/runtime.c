@@ -319,7 +319,17 @@ static bool luajit_gauge(struct process *process, enum gauge_kind kind, uint64_t
 
 static const struct runtime luajit_runtime = {
 	.name = "luajit",
+	.title = "LuaJIT",
 	.id = VMTOP_LUAJIT,
+	.features = RUNTIME_ZONES | RUNTIME_JIT,
+	.states = {
+		[VMTOP_COMPILED] = "Machine code that the JIT made",
+		[VMTOP_INTERPRETED] = "Bytecode that is not compiled",
+		[VMTOP_C] = "C functions and builtins that Lua called",
+		[VMTOP_GC] = "Finding and freeing garbage",
+		[VMTOP_COMPILER] = "Recording and compiling traces",
+		[VMTOP_HOST] = "The program's own work, with no Lua call active",
+	},
 	.attach = luajit_attach,
 	.detach = luajit_detach,
 	.refresh = luajit_refresh,

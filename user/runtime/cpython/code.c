@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Code objects: their names and line tables, read once and kept under their fingerprints. */
+#include "runtime/cpython/cpython.h"
+
+#include "profile/text.h"
+
+#define CODE_BYTES_MAX (16 << 20)
+#define LINE_TABLE_MAX (1 << 20)
+#define BYTES_DATA 32
+
+#define STRING_STATE 32
+#define STRING_WIDTH(state) ((state) >> 2 & 7)
+#define STRING_IS_COMPACT(state) ((state) >> 5 & 1)
+#define STRING_IS_ASCII(state) ((state) >> 6 & 1)
+
+/* An entry of a line table starts with the only kind of byte that has its top bit set. */
+#define ENTRY_START 0x80
+#define ENTRY_KIND(byte) ((byte) >> 3 & 15)
+#define ENTRY_UNITS(byte) (((byte)&7) + 1)
+
+enum entry_kind {
+	ENTRY_SAME_LINE = 10, /* and the next two go one and two lines on */
+	ENTRY_NO_COLUMNS = 13,
+	ENTRY_LONG,
+	ENTRY_NO_LINE,
+};
+
+struct line_run {
+	uint32_t end; /* the code unit after it */
+	uint32_t line;
+};
+
+char *python_string(struct cpython *python, uint64_t address, size_t limit)
+{
+	struct memory *memory = &python->process->memory;
+	uint64_t length = MIN(memory_number(memory, address + PYTHON_LENGTH, 8), limit);
+	unsigned int state = memory_number(memory, address + STRING_STATE, 1);
+	size_t width = STRING_WIDTH(state);
+	uint64_t data = address + (STRING_IS_ASCII(state) && STRING_IS_COMPACT(state) ?
+					   python->version->ascii_data :
+					   python->version->unicode_data);
+	g_autofree uint8_t *units = NULL;
+	GString *text;
+
+	if (width != 1 && width != 2 && width != 4)
+		return NULL;
+	/* An instance of a subclass has its characters elsewhere. */
+	if (!STRING_IS_COMPACT(state))
+		data = memory_number(memory, data, 8);
+	units = g_malloc(length * width + 1);
+	if (!memory_read(memory, units, data, length * width))
+		return NULL;
+	text = g_string_sized_new(length);
+	for (size_t i = 0; i < length; i++) {
+		gunichar character = 0;
+
+		memcpy(&character, units + i * width, width);
+		/* A file name's bytes that are not UTF-8 are held as lone surrogates. */
+		g_string_append_unichar(
+			text, character && g_unichar_validate(character) ? character : 0xfffd);
+	}
+	return g_string_free(text, FALSE);
+}
+
+/* Six bits a byte, lowest first, with the sign in the lowest of all. */
+static uint32_t signed_varint(const uint8_t *at, const uint8_t *end)
+{
+	uint32_t value = 0;
+
+	for (int shift = 0; at < end && shift < 32; shift += 6) {
+		value |= (uint32_t)(*at & 63) << shift;
+		if (!(*at++ & 64))
+			break;
+	}
+	return value & 1 ? -(value >> 1) : value >> 1;
+}
+
+static GArray *decode_lines(const uint8_t *at, const uint8_t *end, uint32_t line)
+{
+	GArray *runs = g_array_new(FALSE, FALSE, sizeof(struct line_run));
+	struct line_run run = {};
+
+	for (; at < end; at++) {
+		unsigned int kind = ENTRY_KIND(*at);
+		uint32_t shown;
+
+		if (!(*at & ENTRY_START))
+			continue;
+		if (kind == ENTRY_NO_COLUMNS || kind == ENTRY_LONG)
+			line += signed_varint(at + 1, end);
+		else if (kind > ENTRY_SAME_LINE && kind != ENTRY_NO_LINE)
+			line += kind - ENTRY_SAME_LINE;
+		shown = kind == ENTRY_NO_LINE || line > INT32_MAX ? 0 : line;
+		if (run.end && shown != run.line)
+			g_array_append_val(runs, run);
+		run = (struct line_run){ run.end + ENTRY_UNITS(*at), shown };
+	}
+	return g_array_append_val(runs, run);
+}
+
+static GArray *read_lines(struct memory *memory, uint64_t table, uint32_t first_line)
+{
+	size_t size = MIN(memory_number(memory, table + PYTHON_LENGTH, 8), LINE_TABLE_MAX);
+	g_autofree uint8_t *bytes = g_malloc(size + 1);
+
+	if (!memory_read(memory, bytes, table + BYTES_DATA, size))
+		size = 0;
+	return decode_lines(bytes, bytes + size, first_line);
+}
+
+uint32_t python_code_line(const struct python_code *code, uint64_t unit)
+{
+	const struct line_run *runs = (const struct line_run *)code->lines->data;
+	guint low = 0, high = code->lines->len;
+
+	while (low < high) {
+		guint middle = (low + high) / 2;
+
+		if (runs[middle].end <= unit)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < code->lines->len ? runs[low].line : 0;
+}
+
+static void code_free(void *data)
+{
+	struct python_code *code = data;
+
+	g_free((char *)code->function.name);
+	g_free((char *)code->function.file);
+	g_array_unref(code->lines);
+	g_free(code);
+}
+
+/* A freed object keeps most of its fields, but its reference count becomes 0 or a pointer. */
+static bool is_alive(const struct vmtop_probe *probe, uint64_t address)
+{
+	uint64_t count = vmtop_field(probe, 0), page = address / VMTOP_PAGE_SIZE;
+
+	return count && count <= UINT32_MAX && count / VMTOP_PAGE_SIZE / 4 != page / 4;
+}
+
+static struct python_code *read_code(struct cpython *python, uint64_t address, uint32_t fingerprint)
+{
+	static struct vmtop_probe probe;
+	struct memory *memory = &python->process->memory;
+	struct python_code *code;
+	uint32_t line;
+
+	probe.reader = memory;
+	if (vmtop_python_fingerprint(&probe, python->target, address) != fingerprint ||
+	    !is_alive(&probe, address))
+		return NULL;
+	line = vmtop_field(&probe, python->target->layout.first_line);
+	code = g_new(struct python_code, 1);
+	*code = (struct python_code){
+		.address = address,
+		.fingerprint = fingerprint,
+		.function = { .name = python_string(python,
+						    vmtop_field(&probe, PYTHON_CODE_QUALIFIED_NAME),
+						    TEXT_NAME_MAX),
+			      .file = python_string(python, vmtop_field(&probe, PYTHON_CODE_FILE),
+						    PROFILE_PATH_MAX),
+			      .line = line,
+			      .name_rank = NAME_IS_IDENTITY },
+		.length = vmtop_field(&probe, PYTHON_LENGTH),
+		.lines = read_lines(memory, vmtop_field(&probe, PYTHON_CODE_LINES), line),
+	};
+	/* Its parts are its own only if it has outlived the reading of them. */
+	if (code->function.name && code->function.file &&
+	    vmtop_python_fingerprint(&probe, python->target, address) == fingerprint &&
+	    is_alive(&probe, address))
+		return code;
+	code_free(code);
+	return NULL;
+}
+
+static guint code_hash(const void *code)
+{
+	return ((const struct python_code *)code)->fingerprint;
+}
+
+static gboolean code_equal(const void *left, const void *right)
+{
+	const struct python_code *a = left, *b = right;
+
+	return a->address == b->address && a->fingerprint == b->fingerprint;
+}
+
+GHashTable *python_codes_new(void)
+{
+	return g_hash_table_new_full(code_hash, code_equal, code_free, NULL);
+}
+
+const struct python_code *python_code_find(struct cpython *python, uint64_t address,
+					   uint32_t fingerprint)
+{
+	struct python_code *code =
+		g_hash_table_lookup(python->codes, &(struct python_code){ address, fingerprint });
+	struct memory *memory = &python->process->memory;
+
+	if (code)
+		return code;
+	/* The cache of blocks could mix an object with what took its place. */
+	memory->uncached = true;
+	code = read_code(python, address, fingerprint);
+	memory->uncached = false;
+	if (!code)
+		return NULL;
+	g_hash_table_add(python->codes, code);
+	python->code_bytes += sizeof(*code) + strlen(code->function.name) +
+			      strlen(code->function.file) +
+			      code->lines->len * sizeof(struct line_run);
+	return code;
+}
+
+void python_codes_trim(struct cpython *python)
+{
+	if (python->code_bytes < CODE_BYTES_MAX)
+		return;
+	g_hash_table_remove_all(python->codes);
+	python->code_bytes = 0;
+}

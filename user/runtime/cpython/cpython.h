@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* CPython in one process. */
+#ifndef CPYTHON_CPYTHON_H
+#define CPYTHON_CPYTHON_H
+
+#include "runtime/chain.h"
+
+#include <vmtop/cpython_capture.h>
+
+struct python_version {
+	unsigned int minor;
+	struct vmtop_python_layout layout;
+	unsigned int ascii_data, unicode_data; /* where a compact string's characters are */
+	const uint8_t *c_calls;		       /* the opcodes that may call a C function, then 0 */
+};
+
+struct address_range {
+	uint64_t start, size;
+};
+
+struct cpython {
+	struct process *process;
+	const struct python_version *version;
+	const struct vmtop_python_target *target;
+	struct address_range text, evaluator; /* all of CPython's code, and its bytecode loop */
+
+	GHashTable *codes;
+	size_t code_bytes;
+	uint64_t churn_ns; /* when code that a sample needed was last found freed */
+};
+
+struct python_code {
+	uint64_t address;
+	uint32_t fingerprint;
+	struct function function;
+	uint64_t length; /* in two-byte code units */
+	GArray *lines;
+};
+
+/* NULL unless it is a version of Python 3 that vmtop reads. */
+const struct python_version *python_version_find(unsigned int minor);
+
+struct cpython *cpython_new(struct process *process, const struct python_version *version,
+			    uint64_t runtime, uint64_t code_type);
+extern const struct runtime cpython_runtime;
+
+GHashTable *python_codes_new(void);
+
+/* The code that a sample saw, or NULL if it has been freed unseen. It lasts until the next trim. */
+const struct python_code *python_code_find(struct cpython *python, uint64_t address,
+					   uint32_t fingerprint);
+void python_codes_trim(struct cpython *python);
+
+/* The line of a code unit, or 0 if it has none. */
+uint32_t python_code_line(const struct python_code *code, uint64_t unit);
+
+/* A str as UTF-8, cut to about @limit bytes, for the caller to free; NULL if it is none. */
+char *python_string(struct cpython *python, uint64_t address, size_t limit);
+
+void cpython_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe);
+void cpython_name(struct process *process, const struct vmtop_record *record,
+		  struct sample *sample);
+
+#endif

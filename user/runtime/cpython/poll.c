@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The capture from outside, while the interpreter runs on.
+ *
+ * Small functions come and go between reading where the top frame is and copying the frames. So
+ * the copy decides: a frame says whether it is running, and one that has returned never does.
+ */
+#include "runtime/cpython/cpython.h"
+#include "target/snapshot.h"
+
+#define TRIES 6
+#define COPIED_BELOW_TOP (16 << 10)
+#define COPIED_ABOVE_TOP 2048
+
+static struct snapshot snapshot;
+
+/* Copies the thread's way to its top frame, and the chunk that has its newest frames. */
+static uint64_t copy_frames(struct cpython *python, struct vmtop_probe *probe)
+{
+	const struct vmtop_python_layout *layout = &python->target->layout;
+	const struct vmtop_chain *chain = &probe->record.chain;
+	struct memory *memory = &python->process->memory;
+	uint64_t field = chain->python.thread + layout->frame, low;
+	struct {
+		uint64_t start, top, limit;
+	} chunk = {};
+
+	memory_read(memory, &chunk, chain->python.thread + layout->data_stack, sizeof(chunk));
+	low = MAX(chunk.start, chunk.top - COPIED_BELOW_TOP);
+	snapshot_begin(&snapshot);
+	snapshot_add(&snapshot, field, 8);
+	if (layout->has_cframe)
+		snapshot_add(&snapshot, chain->python.cframe, PYTHON_CFRAME_PREVIOUS + 8);
+	snapshot_add(&snapshot, low, MIN(chunk.limit, chunk.top + COPIED_ABOVE_TOP) - low);
+	snapshot_take(memory, &snapshot, 1);
+	memory->record = &snapshot.copies;
+	return memory_number(memory, field, 8);
+}
+
+static void walk_from(struct cpython *python, struct vmtop_probe *probe, uint64_t cframe,
+		      uint64_t top)
+{
+	probe->record.chain.python.cframe = cframe;
+	vmtop_chain_begin(&probe->record, top);
+	if (top)
+		vmtop_python_walk(probe, python->target);
+}
+
+/* A running frame has no callee but through C: any that seems to has returned. */
+static uint64_t find_lower_top(const struct vmtop_record *record)
+{
+	for (unsigned int i = MIN(record->chain.depth, VMTOP_CHAIN_INNER); i-- > 1;)
+		if (vmtop_link_at(record, i)->python.flags & VMTOP_PYTHON_RUNNING &&
+		    !vmtop_link_at(record, i - 1)->python.c_frame)
+			return vmtop_link_at(record, i)->address;
+	return 0;
+}
+
+/* The running frame that @caller has called since, by way of any others; or 0. */
+static uint64_t find_higher_top(const struct vmtop_python_layout *layout, uint64_t caller)
+{
+	const uint8_t *frame;
+
+	for (uint64_t at = caller + PYTHON_FRAME_SIZE;
+	     (frame = vmtop_copied(&snapshot.copies, at, PYTHON_FRAME_SIZE)); at += 8) {
+		int32_t stack_top;
+
+		if (memcmp(frame + layout->previous, &caller, sizeof(caller)) != 0 ||
+		    frame[layout->owner] != PYTHON_OWNED_BY_THREAD)
+			continue;
+		memcpy(&stack_top, frame + PYTHON_FRAME_STACK_TOP, sizeof(stack_top));
+		if (stack_top < 0)
+			return at;
+		caller = at;
+	}
+	return 0;
+}
+
+/* A generator that has yielded meanwhile has no caller, and so seems to be the outermost frame. */
+static bool reaches_bottom(const struct vmtop_record *record)
+{
+	const struct vmtop_link *last = vmtop_link_at(record, record->chain.depth - 1);
+
+	return record->chain.end == VMTOP_CHAIN_DEEP ||
+	       (record->chain.end == VMTOP_CHAIN_WHOLE && record->chain.depth &&
+		last->python.c_frame && !(last->python.flags & VMTOP_PYTHON_GENERATOR));
+}
+
+static void list_frames(struct cpython *python, struct vmtop_probe *probe)
+{
+	const struct vmtop_record *record = &probe->record;
+	const struct vmtop_link *leaf = vmtop_link_at(record, 0);
+	uint64_t field = copy_frames(python, probe), top;
+
+	walk_from(python, probe, field, vmtop_python_top(probe, &python->target->layout, field));
+	top = find_lower_top(record);
+	if (!top && record->chain.depth && !(leaf->python.flags & VMTOP_PYTHON_RUNNING))
+		top = find_higher_top(&python->target->layout, leaf->address);
+	if (top)
+		walk_from(python, probe, field, top);
+}
+
+/* Two more reads serve all the fingerprints. */
+static void copy_codes(struct cpython *python, const struct vmtop_record *record)
+{
+	struct memory *memory = &python->process->memory;
+
+	snapshot_begin(&snapshot);
+	for (unsigned int i = 0; i < vmtop_chain_slots(record); i++)
+		snapshot_add(&snapshot, vmtop_link_at(record, i)->python.code, PYTHON_CODE_SIZE);
+	snapshot_take(memory, &snapshot, 1);
+	memory->record = &snapshot.copies;
+	if (python->target->layout.code_version)
+		return;
+	for (unsigned int i = 0; i < vmtop_chain_slots(record); i++) {
+		uint64_t name = vmtop_link_at(record, i)->python.code + PYTHON_CODE_NAME;
+
+		if (vmtop_copied(&snapshot.copies, name, 8))
+			snapshot_add(&snapshot, memory_number(memory, name, 8) + PYTHON_STRING_HASH,
+				     8);
+	}
+	snapshot_take(memory, &snapshot, 1);
+}
+
+void cpython_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe)
+{
+	struct cpython *python = process->instance;
+	struct vmtop_record *record = &probe->record;
+	const struct vmtop_link *leaf = vmtop_link_at(record, 0);
+	struct vmtop_link last_leaf = {};
+	bool is_settled = false;
+
+	record->registers.thread_pointer = thread_pointer(process, (pid_t)record->tid);
+	if (!record->registers.thread_pointer)
+		record->chain.python.thread_id = thread_own_id(process, (pid_t)record->tid);
+
+	for (int i = 0; i < TRIES && !is_settled; i++) {
+		process->memory.record = NULL;
+		if (!vmtop_python_find(probe, python->target)) {
+			/* For a moment, a new _PyCFrame has no frame yet. */
+			is_settled = i && record->chain.end == VMTOP_CHAIN_WHOLE;
+			continue;
+		}
+		list_frames(python, probe);
+		if (!reaches_bottom(record))
+			continue;
+		/* No frame is running while one is being cleared away, which can take long. */
+		is_settled = leaf->python.flags & VMTOP_PYTHON_RUNNING ||
+			     !memcmp(leaf, &last_leaf, sizeof(*leaf));
+		last_leaf = *leaf;
+	}
+	if (!is_settled && record->chain.end != VMTOP_CHAIN_NO_THREAD) {
+		vmtop_chain_begin(record, 0);
+		record->chain.end = VMTOP_CHAIN_TORN;
+	}
+	copy_codes(python, record);
+	vmtop_python_finish(probe, python->target);
+}

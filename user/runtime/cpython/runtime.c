@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Attaches to a process's CPython, by the few symbols that even a stripped one exports. */
+#include "error.h"
+#include "runtime/cpython/cpython.h"
+#include "runtime/signature.h"
+#include "target/symbols.h"
+
+#define SUPPORTED "CPython 3.11, 3.12 and 3.13"
+#define INTERPRETERS_MAX 1024
+
+/* Imports run code and drop it at once, and a new process may be gone before the next drain. */
+#define YOUTH_NS NSEC_PER_SEC
+#define CHURN_MEMORY_NS (10 * NSEC_PER_SEC)
+
+/* From 3.13 on, _PyRuntime starts with _Py_DebugOffsets. */
+#define DEBUG_COOKIE "xdebugpy"
+#define DEBUG_FREE_THREADED 16
+
+struct python_files {
+	struct process *process;
+	struct mapping library, program; /* which may be the same */
+};
+
+static struct address_range find_in(struct process *process, const struct mapping *mapping,
+				    const char *name)
+{
+	uint64_t bias;
+	const struct elf_file *file = mapping->inode ? symbols_file(process, mapping, &bias) : NULL;
+	const struct elf_symbol *symbol = file ? elf_file_find(file, name, false, NULL) : NULL;
+
+	return symbol ? (struct address_range){ symbol->address + bias, symbol->size } :
+			(struct address_range){};
+}
+
+/* A program that uses a variable of its library may have the copy that counts. */
+static uint64_t find_variable(const struct python_files *files, const char *name)
+{
+	return find_in(files->process, &files->program, name).start ?:
+		       find_in(files->process, &files->library, name).start;
+}
+
+/* Py_Version came with 3.11. An older one is known by its file's name, if at all. */
+static char *name_old_version(const struct mapping *library)
+{
+	g_autoptr(GRegex) regex = g_regex_new("python(\\d\\.\\d+)[^/]*$", G_REGEX_RAW, 0, NULL);
+	g_autoptr(GMatchInfo) match = NULL;
+
+	return g_regex_match(regex, library->path, 0, &match) ? g_match_info_fetch(match, 1) :
+								g_strdup("older than 3.11");
+}
+
+static bool is_free_threaded(struct memory *memory, uint64_t runtime)
+{
+	char cookie[sizeof(DEBUG_COOKIE) - 1];
+
+	return memory_read(memory, cookie, runtime, sizeof(cookie)) &&
+	       !memcmp(cookie, DEBUG_COOKIE, sizeof(cookie)) &&
+	       memory_number(memory, runtime + DEBUG_FREE_THREADED, 8);
+}
+
+/* Counts those that point back at the runtime, as they do if the layout is right. */
+static unsigned int count_interpreters(struct process *process)
+{
+	const struct vmtop_python_target *target = &process->target.python;
+	uint64_t link = target->runtime + target->layout.interpreters, interpreter;
+	struct memory live = { .pid = process->memory.pid, .uncached = true };
+	unsigned int count = 0;
+
+	while (count < INTERPRETERS_MAX && (interpreter = memory_number(&live, link, 8)) &&
+	       memory_number(&live, interpreter + target->layout.runtime, 8) == target->runtime) {
+		link = interpreter + target->layout.next_interpreter;
+		count++;
+	}
+	return count;
+}
+
+struct cpython *cpython_new(struct process *process, const struct python_version *version,
+			    uint64_t runtime, uint64_t code_type)
+{
+	struct cpython *python = g_new0(struct cpython, 1);
+
+	process->target.python =
+		(struct vmtop_python_target){ runtime, code_type, version->layout };
+	process->target.flags |= VMTOP_URGENT;
+	process->instance = python;
+	python->process = process;
+	python->version = version;
+	python->target = &process->target.python;
+	python->codes = python_codes_new();
+	return python;
+}
+
+static void cpython_detach(struct process *process)
+{
+	struct cpython *python = g_steal_pointer(&process->instance);
+
+	g_hash_table_unref(python->codes);
+	g_free(python);
+}
+
+static bool cpython_refresh(struct process *process)
+{
+	const struct cpython *python = process->instance;
+	unsigned int vms = count_interpreters(process),
+		     flags = process->target.flags & ~VMTOP_URGENT;
+	uint64_t now = monotonic_ns();
+
+	if (now - process->born_ns < YOUTH_NS ||
+	    (python->churn_ns && now - python->churn_ns < CHURN_MEMORY_NS))
+		flags |= VMTOP_URGENT;
+	process->changed |= flags != process->target.flags || vms != process->vms;
+	process->target.flags = flags;
+	process->vms = vms;
+	return vms;
+}
+
+static bool attach_files(const struct python_files *files, GError **error)
+{
+	struct process *process = files->process;
+	uint64_t runtime = find_variable(files, "_PyRuntime");
+	uint64_t code_type = find_variable(files, "PyCode_Type");
+	uint32_t number = memory_number(&process->memory, find_variable(files, "Py_Version"), 4);
+	const struct python_version *version =
+		number >> 24 == 3 ? python_version_find(number >> 16 & 255) : NULL;
+	bool has_no_gil = is_free_threaded(&process->memory, runtime);
+	g_autofree char *name = number ? g_strdup_printf("%u.%u.%u", number >> 24,
+							 number >> 16 & 255, number >> 8 & 255) :
+					 name_old_version(&files->library);
+	struct cpython *python;
+
+	if (!version || has_no_gil || !runtime || !code_type)
+		return fail(
+			error,
+			"cannot read the Python in process %d: it is %sCPython %s, and vmtop reads " SUPPORTED
+			"%s. Run it on one of those",
+			process->pid, has_no_gil ? "free-threaded " : "", name,
+			has_no_gil ? " with the GIL" : "");
+	python = cpython_new(process, version, runtime, code_type);
+	python->text = (struct address_range){ files->library.start,
+					       files->library.end - files->library.start };
+	python->evaluator = find_in(process, &files->library, "_PyEval_EvalFrameDefault");
+	if (!cpython_refresh(process)) {
+		cpython_detach(process);
+		return fail(
+			error,
+			"no Python VM in process %d: %s has CPython %s loaded, but no interpreter that vmtop can read. Try again once it runs Python",
+			process->pid, process->stat.command, name);
+	}
+	g_free(process->build);
+	process->build = g_strconcat("CPython ", name, NULL);
+	return true;
+}
+
+static enum attach_result cpython_attach(struct process *process, const struct attach_hints *hints,
+					 GError **error)
+{
+	const struct mapping *library = signature_find(process, &cpython_runtime), *program;
+	struct python_files files = { process };
+
+	if (!library)
+		return ATTACH_ABSENT;
+	files.library = *library;
+	program = program_mapping(process);
+	if (program)
+		files.program = *program;
+	return attach_files(&files, error) ? ATTACHED : ATTACH_FAILED;
+}
+
+const struct runtime cpython_runtime = {
+	.name = "cpython",
+	.title = "CPython",
+	.id = VMTOP_CPYTHON,
+	.signature = "Py_GetVersion",
+	.states = {
+		[VMTOP_INTERPRETED] = "Bytecode, and the operations that it is made of",
+		[VMTOP_C] = "C functions and builtins that Python called",
+		[VMTOP_GC] = "The cycle collector, and finalizers that it runs",
+		[VMTOP_HOST] = "Threads with no Python frame active",
+	},
+	.attach = cpython_attach,
+	.detach = cpython_detach,
+	.refresh = cpython_refresh,
+	.poll = cpython_poll,
+	.name_record = cpython_name,
+};
+
+REGISTER(runtimes, cpython_runtime);

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Turns a record's frames into names, and tells bytecode from the C functions that it calls. */
+#include "runtime/cpython/cpython.h"
+
+#define CODE_UNIT 2
+
+static bool holds(const struct address_range *range, uint64_t address)
+{
+	return address - range->start < range->size;
+}
+
+/* The index of the code unit that a frame is at. Before its first, it may be at -1. */
+static int64_t unit_of(const struct cpython *python, const struct vmtop_link *link)
+{
+	return (int64_t)(link->python.instruction - link->python.code -
+			 python->target->layout.instructions) /
+	       CODE_UNIT;
+}
+
+/* Where the C frame is that runs this frame, and those up to the one that C called. */
+static uint64_t c_frame_of(const struct vmtop_record *record, unsigned int index)
+{
+	if (index && !vmtop_link_at(record, index - 1)->python.c_frame)
+		return 0;
+	for (; index < MIN(record->chain.depth, VMTOP_CHAIN_INNER); index++)
+		if (vmtop_link_at(record, index)->python.c_frame)
+			return vmtop_link_at(record, index)->python.c_frame;
+	return 0;
+}
+
+/* From 3.13 on, __init__ returns through a frame that has no source. */
+static bool is_trampoline(const struct python_code *code)
+{
+	return !strcmp(code->function.name, "__init__") && !strcmp(code->function.file, "__init__");
+}
+
+static void name_link(void *runtime, const struct vmtop_record *record, unsigned int index,
+		      struct sample *sample)
+{
+	const struct vmtop_link *link = vmtop_link_at(record, index);
+	struct cpython *python = runtime;
+	int64_t unit = unit_of(python, link);
+	const struct python_code *code;
+
+	if (!link->python.fingerprint)
+		return sample_add_marker(sample, TORN_FRAME);
+	code = python_code_find(python, link->python.code, link->python.fingerprint);
+	if (!code) {
+		python->churn_ns = monotonic_ns();
+		return sample_add_marker(sample, INCOMPLETE("code was unloaded"));
+	}
+	if (is_trampoline(code))
+		return;
+	if (unit < -1 || unit > (int64_t)code->length)
+		return sample_add_marker(sample, TORN_FRAME);
+	sample->frames[sample->frame_count++] = (struct sample_frame){
+		.function = code->function,
+		.line = unit < 0 ? code->function.line : python_code_line(code, unit),
+		.stack_address = c_frame_of(record, index),
+	};
+}
+
+static bool is_calling_c(struct cpython *python, const struct vmtop_link *link)
+{
+	uint8_t opcode = memory_number(&python->process->memory, link->python.instruction, 1);
+
+	if (!(link->python.flags & VMTOP_PYTHON_RUNNING) || unit_of(python, link) < 0)
+		return false;
+	for (const uint8_t *call = python->version->c_calls; *call; call++)
+		if (*call == opcode)
+			return true;
+	return false;
+}
+
+/* What an instruction has CPython's own functions do, such as add two numbers, is interpreting. */
+static bool runs_c(struct cpython *python, const struct vmtop_record *record)
+{
+	uint64_t ip = record->registers.value[VMTOP_IP];
+
+	if (holds(&python->evaluator, ip))
+		return false;
+	return (ip && !holds(&python->text, ip)) || is_calling_c(python, vmtop_link_at(record, 0));
+}
+
+void cpython_name(struct process *process, const struct vmtop_record *record, struct sample *sample)
+{
+	struct cpython *python = process->instance;
+
+	if (!chain_is_sound(record))
+		return sample_add_marker(sample, TORN_FRAME);
+	python_codes_trim(python);
+	chain_name(record, name_link, python, sample);
+	if (record->state == VMTOP_INTERPRETED && record->chain.depth && runs_c(python, record))
+		sample->labels.state = VMTOP_C;
+	if (!sample->frame_count)
+		sample->labels.state = VMTOP_HOST;
+}

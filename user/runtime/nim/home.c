@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A traced procedure starts by putting its name and its file into its frame. So in the machine
+ * code, the address of its file is the next to be loaded after that of its name.
+ */
+#include "runtime/nim/nim.h"
+
+#define TEXT_MAX (64 << 20)
+#define REACH 64
+#define HOMES_MAX 256
+
+/* The address that the x86-64 instruction at @at loads, or 0. */
+static uint64_t loaded_address(const uint8_t *at, uint64_t address)
+{
+	int32_t number;
+
+	/* lea register, [rip + number] */
+	if ((at[0] & 0xfb) == 0x48 && at[1] == 0x8d && (at[2] & 0xc7) == 0x05) {
+		memcpy(&number, at + 3, sizeof(number));
+		return address + 7 + number;
+	}
+	return 0;
+}
+
+/* mov qword [rbp or rsp + offset], number: code that is not position-independent. */
+static uint64_t stored_address(const uint8_t *at)
+{
+	unsigned int mode = at[2] >> 6;
+	uint32_t number;
+
+	if (at[0] != 0x48 || at[1] != 0xc7 || mode == 3 || (at[2] & 0x3e) != 0x04)
+		return 0;
+	memcpy(&number, at + 3 + !(at[2] & 1) + (mode == 2 ? 4 : mode), sizeof(number));
+	return number;
+}
+
+static const char *constant_at(struct nim *nim, uint64_t address)
+{
+	const struct mapping *mapping = address ? maps_find(nim->process->maps, address) : NULL;
+
+	return mapping && mapping->inode == nim->text.inode && !mapping->writable ?
+		       nim_string(nim, address) :
+		       NULL;
+}
+
+static void add_home(GHashTable *homes, uint64_t name, uint64_t file)
+{
+	GPtrArray *files = g_hash_table_lookup(homes, GSIZE_TO_POINTER(name));
+
+	if (!files) {
+		files = g_ptr_array_new();
+		g_hash_table_insert(homes, GSIZE_TO_POINTER(name), files);
+	}
+	if (files->len < HOMES_MAX && !g_ptr_array_find(files, GSIZE_TO_POINTER(file), NULL))
+		g_ptr_array_add(files, GSIZE_TO_POINTER(file));
+}
+
+GHashTable *nim_homes_read(struct nim *nim)
+{
+	GHashTable *homes =
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+	size_t size = MIN(nim->text.end - nim->text.start, TEXT_MAX), name_at = 0;
+	g_autofree uint8_t *code = g_malloc0(size + 16);
+	uint64_t name = 0;
+
+	if (!memory_read_live(&nim->process->memory, code, nim->text.start, size))
+		return homes;
+	for (size_t at = 0; at < size; at++) {
+		uint64_t address = loaded_address(code + at, nim->text.start + at) ?:
+					   stored_address(code + at);
+		const char *text = constant_at(nim, address);
+		bool is_file = text && g_str_has_suffix(text, ".nim");
+
+		if (is_file && name && at - name_at <= REACH)
+			add_home(homes, name, address);
+		if (text) {
+			name = is_file ? 0 : address;
+			name_at = at;
+		}
+	}
+	return homes;
+}

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A Nim program in one process. */
+#ifndef NIM_NIM_H
+#define NIM_NIM_H
+
+#include "runtime/chain.h"
+
+#include <vmtop/nim_capture.h>
+
+struct nim {
+	struct process *process;
+	const struct vmtop_nim_target *target;
+	struct mapping text;
+	uint64_t low, high;	/* what the Nim compiler made lies between these */
+	bool has_itanium_names; /* as 2.2 gives with --debugger:native */
+
+	GHashTable *symbols; /* struct nim_symbol, by its name in the file */
+	GHashTable *strings; /* the frames' names and files, by address */
+	GHashTable *homes;   /* see nim_homes_read() */
+	bool has_stale_strings;
+};
+
+struct nim_symbol {
+	struct function function;
+	bool is_nim, is_collector;
+};
+
+struct nim *nim_new(struct process *process, const struct mapping *text);
+extern const struct runtime nim_runtime;
+
+/* Splits a procedure's symbol into its name and its module's file, which the caller frees. */
+bool nim_demangle(const char *symbol, bool itanium, char **name, char **file);
+
+/* Whether a procedure of the system module runs only within a collection. */
+bool nim_is_collector(const char *name);
+
+GHashTable *nim_symbols_new(void);
+
+/* The function around an address, or NULL. It lasts until nim_symbols_trim(). */
+const struct nim_symbol *nim_symbol_at(struct nim *nim, uint64_t address);
+void nim_symbols_trim(struct nim *nim);
+
+/* A constant string of the program, or NULL. It lasts until nim_symbols_trim(). */
+const char *nim_string(struct nim *nim, uint64_t address);
+
+/*
+ * A frame's file is that of the line being run, which may be an inlined iterator's or a template's.
+ * This finds the files where procedures are defined: arrays of their addresses, by the address of
+ * the procedures' name.
+ */
+GHashTable *nim_homes_read(struct nim *nim);
+
+void nim_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe);
+void nim_name(struct process *process, const struct vmtop_record *record, struct sample *sample);
+
+#endif

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The capture from outside, while the program runs on.
+ *
+ * A frame that has returned looks like any other. So the stack is copied before and after reading
+ * where the top frame is, and a frame is believed if it and its callers are the same in both.
+ */
+#include "runtime/native.h"
+#include "runtime/nim/nim.h"
+#include "target/snapshot.h"
+
+#define TRIES 3
+
+/* The top moves while the copies are made. */
+#define COPIED_DEEPER 2048
+#define COPIED_PER_FRAME 256
+#define COPIED_MIN 4096
+#define COPIED_MAX (16 << 10)
+
+enum {
+	BEFORE,
+	AFTER,
+};
+
+static struct snapshot snapshots[2];
+
+/* Returns false if the thread has no frame. */
+static bool copy_stack(struct nim *nim, uint64_t head)
+{
+	struct memory *memory = &nim->process->memory;
+	uint64_t top = memory_number(memory, head, 8), low, high;
+	uint64_t depth = top ? memory_number(memory, top + NIM_FRAME_DEPTH, 2) : 0;
+	const struct mapping *stack = top ? process_mapping(nim->process, top) : NULL;
+
+	snapshot_begin(&snapshots[BEFORE]);
+	snapshot_begin(&snapshots[AFTER]);
+	if (!stack)
+		return top;
+	low = MAX(stack->start, top - COPIED_DEEPER);
+	high = MIN(stack->end, top + CLAMP(depth * COPIED_PER_FRAME, COPIED_MIN, COPIED_MAX));
+	snapshot_add(&snapshots[BEFORE], low, high - low);
+	snapshot_add(&snapshots[AFTER], head, 8);
+	snapshot_add(&snapshots[AFTER], low, high - low);
+	snapshot_take(memory, snapshots, G_N_ELEMENTS(snapshots));
+	return true;
+}
+
+static bool has_changed(const struct vmtop_link *link)
+{
+	const uint8_t *before =
+		vmtop_copied(&snapshots[BEFORE].copies, link->address, NIM_FRAME_LINE);
+	const uint8_t *after =
+		vmtop_copied(&snapshots[AFTER].copies, link->address, NIM_FRAME_LINE);
+
+	return before && after && memcmp(before, after, NIM_FRAME_LINE) != 0;
+}
+
+/* Makes the frames that cannot be believed into one that has no name. */
+static void drop_changed(struct vmtop_record *record)
+{
+	struct vmtop_link *links = vmtop_link_at(record, 0);
+	unsigned int last = MIN(record->chain.depth, VMTOP_CHAIN_INNER);
+
+	while (last && !has_changed(&links[last - 1]))
+		last--;
+	if (!last--)
+		return;
+	links[last].nim.name = 0;
+	if (record->chain.depth > VMTOP_CHAIN_SLOTS) {
+		record->chain.depth = VMTOP_CHAIN_INNER;
+		record->chain.end = VMTOP_CHAIN_DEEP;
+	}
+	record->chain.depth -= last;
+	memmove(links, links + last, record->chain.depth * sizeof(*links));
+	vmtop_chain_finish(record);
+}
+
+void nim_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe)
+{
+	struct nim *nim = process->instance;
+	struct vmtop_record *record = &probe->record;
+	bool has_chain = false;
+
+	record->registers.thread_pointer = thread_pointer(process, (pid_t)record->tid);
+	if (nim->target->frame < 0 && !record->registers.thread_pointer) {
+		vmtop_chain_begin(record, 0);
+		record->chain.end = VMTOP_CHAIN_NO_THREAD;
+		record->state = VMTOP_COMPILED;
+		return vmtop_chain_finish(record);
+	}
+	for (int i = 0; i < TRIES && (!i || record->chain.end == VMTOP_CHAIN_TORN); i++) {
+		process->memory.record = NULL;
+		if (nim->target->frame &&
+		    copy_stack(nim, vmtop_nim_address(record, nim->target->frame)))
+			process->memory.record = &snapshots[AFTER].copies;
+		has_chain = vmtop_nim_capture_chain(probe, nim->target);
+	}
+	if (record->chain.end == VMTOP_CHAIN_TORN) {
+		/* Nothing says that the frames above the tear were ever on the stack together. */
+		record->chain.depth = 0;
+		vmtop_chain_finish(record);
+	} else if (has_chain) {
+		drop_changed(record);
+	} else if (record->registers.value[VMTOP_SP] && !native_wanted(process)) {
+		vmtop_copy_native_stack(probe);
+	}
+}

@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Attaches to a Nim program, by its symbol table. */
+#include "error.h"
+#include "runtime/nim/nim.h"
+#include "runtime/signature.h"
+#include "runtime/site.h"
+#include "target/symbols.h"
+
+#define CONSTANTS_MAX (16 << 20)
+
+/* A younger process may yet load a runtime, and the search for that must not be held up. */
+#define SETTLED_NS (100 * NSEC_PER_MSEC)
+
+/* The numbers that end these change with the program. Only traced procedures check their depth. */
+#define FRAME_POINTER "framePtr__system_"
+#define REFC_HEAP "gch__system_"
+#define DEPTH_CHECK "callDepthLimitReached"
+#define ALLOCATOR "rawAlloc"
+
+/* A procedure of the system module, by either kind of name. */
+static const struct elf_symbol *find_procedure(const struct elf_file *file, const char *name,
+					       const struct elf_symbol *previous)
+{
+	g_autofree char *plain = g_strconcat(name, "__system_", NULL);
+	g_autofree char *itanium = g_strdup_printf("_ZN6system%zu%sE", strlen(name), name);
+
+	return elf_file_find(file, plain, true, previous) ?:
+		       elf_file_find(file, itanium, true, previous);
+}
+
+/* Only the program's own thread-local variables are at an offset that is known beforehand. */
+static vmtop_nim_variable find_variable(const struct elf_file *file, uint64_t bias, bool is_program,
+					const char *prefix)
+{
+	const struct elf_symbol *symbol = elf_file_find(file, prefix, true, NULL);
+	uint64_t alignment = MAX(file->tls.p_align, 1);
+	uint64_t size =
+		file->tls.p_memsz + (-(file->tls.p_vaddr + file->tls.p_memsz) & (alignment - 1));
+
+	if (!symbol)
+		return 0;
+	if (symbol->type != STT_TLS)
+		return MAX((int64_t)(symbol->address + bias), 0);
+	return is_program ? MIN((int64_t)(symbol->address - size), 0) : 0;
+}
+
+/* Returns whether the names are those of Nim 2. */
+static bool survey_symbols(struct nim *nim, const struct elf_file *file, uint64_t bias)
+{
+	nim->has_itanium_names = elf_file_find(file, "_ZN6system", true, NULL);
+	nim->low = UINT64_MAX;
+	for (guint i = 0; i < file->symbols->len; i++) {
+		const struct elf_symbol *symbol =
+			&g_array_index(file->symbols, struct elf_symbol, i);
+		g_autofree char *name = NULL, *module = NULL;
+
+		/* A .cold part lies elsewhere, among those of other code. */
+		if (symbol->type != STT_FUNC || strchr(symbol->name, '.') ||
+		    !nim_demangle(symbol->name, nim->has_itanium_names, &name, &module))
+			continue;
+		nim->low = MIN(nim->low, symbol->address + bias);
+		nim->high = MAX(nim->high, symbol->address + symbol->size + bias);
+	}
+	return nim->has_itanium_names || elf_file_find(file, FRAME_POINTER "u", true, NULL);
+}
+
+struct nim *nim_new(struct process *process, const struct mapping *text)
+{
+	struct nim *nim = g_new0(struct nim, 1);
+
+	nim->process = process;
+	nim->target = &process->target.nim;
+	nim->text = *text;
+	nim->text.path = NULL;
+	nim->symbols = nim_symbols_new();
+	nim->strings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	nim->homes = process->target.nim.frame ? nim_homes_read(nim) : g_hash_table_new(NULL, NULL);
+	process->instance = nim;
+	process->vms = 1;
+	return nim;
+}
+
+static void nim_detach(struct process *process)
+{
+	struct nim *nim = g_steal_pointer(&process->instance);
+
+	g_hash_table_unref(nim->symbols);
+	g_hash_table_unref(nim->strings);
+	g_hash_table_unref(nim->homes);
+	g_free(nim);
+}
+
+/* Every Nim program has this among its constants. It is asked only of a process that was named. */
+static bool is_stripped_nim(struct process *process)
+{
+	/* In two parts, or vmtop would take itself for one. */
+	g_autofree char *message = g_strconcat("SIGSEGV: Illegal storage access.",
+					       " (Attempt to read from nil?)", NULL);
+	static uint64_t last_inode;
+	static bool found;
+	const struct mapping *program;
+
+	if (monotonic_ns() - process->born_ns < SETTLED_NS)
+		return false;
+	program = program_mapping(process);
+	if (!program || program->inode == last_inode)
+		return program && found;
+	last_inode = program->inode;
+	found = false;
+	for (guint i = 0; i < process->maps->len && !found; i++) {
+		const struct mapping *mapping = &g_array_index(process->maps, struct mapping, i);
+		size_t size = mapping->end - mapping->start;
+		g_autofree char *bytes = NULL;
+
+		if (mapping->inode != program->inode || mapping->writable || size > CONSTANTS_MAX)
+			continue;
+		bytes = g_malloc(size);
+		found = memory_read_live(&process->memory, bytes, mapping->start, size) &&
+			memmem(bytes, size, message, strlen(message));
+	}
+	return found;
+}
+
+static enum attach_result nim_attach(struct process *process, const struct attach_hints *hints,
+				     GError **error)
+{
+	const struct mapping *found = signature_find(process, &nim_runtime);
+	struct vmtop_nim_target *target = &process->target.nim;
+	const struct elf_file *file;
+	struct mapping text;
+	bool is_program, is_2;
+	uint64_t bias;
+
+	if (!found && hints->thorough && is_stripped_nim(process)) {
+		(void)fail(
+			error,
+			"cannot read the Nim program in process %d: %s has no symbol table. Build it without strip or -d:strip",
+			process->pid, process->stat.command);
+		return ATTACH_FAILED;
+	}
+	file = found ? symbols_file(process, found, &bias) : NULL;
+	if (!file)
+		return ATTACH_ABSENT;
+	text = *found;
+	is_program = found == program_mapping(process);
+	*target = (struct vmtop_nim_target){ .heap = find_variable(file, bias, is_program,
+								   REFC_HEAP) };
+	if (find_procedure(file, DEPTH_CHECK, NULL))
+		target->frame = find_variable(file, bias, is_program, FRAME_POINTER);
+	is_2 = survey_symbols(nim_new(process, &text), file, bias);
+	g_free(process->build);
+	process->build = g_strdup_printf("Nim %s, %s", is_2 ? "2" : "1",
+					 target->frame ? "stack traces" : "native frames");
+	return ATTACHED;
+}
+
+/* False after an exec, or once a library has been unloaded. */
+static bool nim_refresh(struct process *process)
+{
+	const struct nim *nim = process->instance;
+	const struct code *code;
+
+	memory_view(&process->memory, NULL);
+	code = symbols_code(process, nim->text.start);
+	return code && code->mapping.inode == nim->text.inode &&
+	       memory_read_live(&process->memory, &(char){ 0 }, nim->text.start, 1);
+}
+
+static bool nim_can_poll(struct process *process, const char **note, GError **error)
+{
+	if (!process->target.nim.frame)
+		return fail(
+			error,
+			"the poll back end cannot see what Nim program %d is running: it keeps no stack trace, and polling has no registers to unwind its C stack from. Run vmtop with sudo, or build it with --stackTrace:on",
+			process->pid);
+	*note = "Polling cannot tell Nim code from the C functions that it calls, so both count as Compiled. Run vmtop with sudo to tell them apart.";
+	return true;
+}
+
+static bool nim_name_code(struct process *process, uint64_t address, struct function *function)
+{
+	const struct nim_symbol *symbol = nim_symbol_at(process->instance, address);
+
+	if (symbol && symbol->is_nim)
+		*function = symbol->function;
+	return symbol && symbol->is_nim;
+}
+
+/* rawAlloc(region, size) serves every collector. A variant for one region lacks that argument. */
+static bool nim_find_sites(struct process *process, enum unit unit, GArray *sites, GError **error)
+{
+	const struct nim *nim = process->instance;
+	const struct elf_symbol *allocator = NULL;
+	const struct elf_file *file;
+	unsigned int found = 0;
+	uint64_t bias;
+
+	if (unit != UNIT_BYTES)
+		return fail(
+			error,
+			"vmtop does not count the calls of Nim program %d: use --event cpu or alloc",
+			process->pid);
+	file = symbols_file(process, &nim->text, &bias);
+	while (file && (allocator = find_procedure(file, ALLOCATOR, allocator))) {
+		const char *variant = strchr(allocator->name, '.');
+		__u8 size = variant ? VMTOP_ARGUMENT_1 : VMTOP_ARGUMENT_2;
+
+		if (variant &&
+		    (!g_str_has_prefix(variant, ".constprop") || strstr(variant, ".cold")))
+			continue;
+		if (!site_add_function(sites, process, allocator->address + bias, SITE_KEEPS(size),
+				       (union vmtop_site){ .kind = VMTOP_SITE_ALLOCATE,
+							   .size_register = size },
+				       error))
+			return false;
+		found++;
+	}
+	return found ||
+	       fail(error,
+		    "cannot count the allocations of Nim program %d: Nim's own allocator is not in it. Build it without -d:useMalloc",
+		    process->pid);
+}
+
+const struct runtime nim_runtime = {
+	.name = "nim",
+	.title = "Nim",
+	.id = VMTOP_NIM,
+	.signature = "NimMain",
+	.states = {
+		[VMTOP_COMPILED] = "Nim code",
+		[VMTOP_C] = "C functions that Nim called",
+		[VMTOP_GC] = "The collector: refc, or ORC's for cycles",
+		[VMTOP_HOST] = "Threads with no Nim procedure active",
+	},
+	.attach = nim_attach,
+	.detach = nim_detach,
+	.refresh = nim_refresh,
+	.poll = nim_poll,
+	.can_poll = nim_can_poll,
+	.name_record = nim_name,
+	.name_code = nim_name_code,
+	.find_sites = nim_find_sites,
+};
+
+REGISTER(runtimes, nim_runtime);

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Names a Nim sample from the program's own stack trace, or if it keeps none from the C stack. */
+#include "runtime/native.h"
+#include "runtime/nim/nim.h"
+#include "target/symbols.h"
+#include "target/unwind.h"
+
+/* The file where the frame's procedure is defined, unless several could be meant. */
+static uint64_t home_of(const struct nim *nim, const struct vmtop_link *link)
+{
+	GPtrArray *files = g_hash_table_lookup(nim->homes, GSIZE_TO_POINTER(link->nim.name));
+
+	return files && files->len == 1 ? GPOINTER_TO_SIZE(files->pdata[0]) : link->nim.file;
+}
+
+static bool is_system_file(const char *path)
+{
+	static const char *const names[] = { "system.nim", "orc.nim",	    "gc.nim",
+					     "gc_ms.nim",  "gc_common.nim", NULL };
+	const char *slash = strrchr(path, '/');
+
+	return g_strv_contains(names, slash ? slash + 1 : path);
+}
+
+static void name_link(void *runtime, const struct vmtop_record *record, unsigned int index,
+		      struct sample *sample)
+{
+	const struct vmtop_link *link = vmtop_link_at(record, index);
+	struct nim *nim = runtime;
+	uint64_t home = home_of(nim, link);
+	const char *name = nim_string(nim, link->nim.name), *file = nim_string(nim, home);
+
+	if (!name || !file)
+		return sample_add_marker(sample, TORN_FRAME);
+	sample->frames[sample->frame_count++] = (struct sample_frame){
+		.function = { name, file, .kind = FUNCTION_SOURCE },
+		.line = home == link->nim.file && link->nim.line <= INT32_MAX ? link->nim.line : 0,
+		.stack_address = link->address,
+	};
+	if (is_system_file(file) && nim_is_collector(name))
+		sample->labels.state = VMTOP_GC;
+}
+
+static void name_chain(struct nim *nim, const struct vmtop_record *record, struct sample *sample)
+{
+	uint64_t ip = record->registers.value[VMTOP_IP];
+	const struct nim_symbol *leaf = ip ? nim_symbol_at(nim, ip) : NULL;
+
+	if (leaf && leaf->is_collector)
+		sample->labels.state = VMTOP_GC;
+	else if (ip && !(leaf && leaf->is_nim) && record->state != VMTOP_GC)
+		sample->labels.state = VMTOP_C;
+	chain_name(record, name_link, nim, sample);
+}
+
+/* What every program starts with says nothing, unless the module's own code was inlined there. */
+static void drop_start_up(struct sample *sample)
+{
+	static const char *const names[] = { "main", "NimMain", "NimMainInner", NULL };
+
+	while (sample->frame_count > 1 &&
+	       g_strv_contains(names, sample->frames[sample->frame_count - 1].function.name))
+		sample->frame_count--;
+}
+
+/* Of the C code that is running, the function that Nim called. --native shows it with the rest. */
+static void add_callee(struct nim *nim, const struct native_frame *frame, struct sample *sample)
+{
+	struct symbol symbol;
+
+	if (!native_wanted(nim->process) && symbols_name(nim->process, frame->ip, &symbol))
+		sample->frames[sample->frame_count++] = (struct sample_frame){
+			.function = { symbol.name, symbol.file, .kind = FUNCTION_NATIVE },
+		};
+}
+
+static void name_c_stack(struct nim *nim, const struct vmtop_record *record, struct sample *sample)
+{
+	static struct native_stack stack;
+	bool has_nim = false, collects = record->state == VMTOP_GC;
+	unsigned int i;
+
+	unwind(nim->process, record, NULL, &stack);
+	for (i = 0; i < stack.count && sample->frame_count < PROFILE_MAX_FRAMES - 1; i++) {
+		const struct nim_symbol *symbol = nim_symbol_at(nim, stack.frames[i].ip);
+
+		if (!symbol || !symbol->is_nim)
+			continue;
+		if (!has_nim && i) {
+			add_callee(nim, &stack.frames[i - 1], sample);
+			sample->labels.state = VMTOP_C;
+		}
+		has_nim = true;
+		collects |= symbol->is_collector;
+		sample->frames[sample->frame_count++] = (struct sample_frame){
+			.function = symbol->function,
+			.stack_address = stack.frames[i].sp,
+		};
+	}
+	if (collects)
+		sample->labels.state = VMTOP_GC;
+	else if (!has_nim)
+		sample->labels.state = stack.result == UNWIND_COMPLETE ? VMTOP_HOST : VMTOP_C;
+
+	if (native_wanted(nim->process))
+		return;
+	if (i < stack.count || stack.result == UNWIND_CUT)
+		sample_add_marker(sample, ELISION_NAME);
+	else if (stack.result != UNWIND_COMPLETE)
+		sample_add_marker(sample, INCOMPLETE("C stack not unwound"));
+	else
+		drop_start_up(sample);
+}
+
+void nim_name(struct process *process, const struct vmtop_record *record, struct sample *sample)
+{
+	struct nim *nim = process->instance;
+
+	nim_symbols_trim(nim);
+	if (!chain_is_sound(record))
+		sample_add_marker(sample, TORN_FRAME);
+	else if (record->chain.depth || record->chain.end != VMTOP_CHAIN_WHOLE)
+		name_chain(nim, record, sample);
+	else if (record->registers.value[VMTOP_SP])
+		name_c_stack(nim, record, sample);
+	else if (nim->target->frame)
+		sample->labels.state = VMTOP_HOST;
+	else
+		sample_add_marker(sample, INCOMPLETE("built without --stackTrace:on"));
+}

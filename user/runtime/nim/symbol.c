@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What a Nim program's symbols and constant strings say. */
+#include "runtime/nim/nim.h"
+#include "target/symbols.h"
+
+#define KEPT_MAX 65536
+
+bool nim_is_collector(const char *name)
+{
+	static const char *const names[] = {
+		/* refc, and mark and sweep */
+		"collectCTBody", "collectZCT", "markStackAndRegisters", "unmarkStackAndRegisters",
+		"markGlobals", "markS", "gcMark", "sweep", "freeCyclicCell", "nimGCvisit",
+		"doOperation", "forAllChildren", "forAllChildrenAux", "forAllSlotsAux",
+		/* ORC */
+		"collectCyclesBacon", "collectColor", "markGray", "scan", "scanBlack",
+		"partialCollect", "nimTraceRef", "nimTraceRefDyn",
+		/* all */
+		"collectCycles", "GC_fullCollect", "GC_runOrc", NULL
+	};
+
+	return g_strv_contains(names, name) || g_str_has_prefix(name, "Marker_ty");
+}
+
+static void symbol_free(void *data)
+{
+	struct nim_symbol *symbol = data;
+
+	g_free((char *)symbol->function.name);
+	g_free((char *)symbol->function.file);
+	g_free(symbol);
+}
+
+GHashTable *nim_symbols_new(void)
+{
+	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, symbol_free);
+}
+
+/* Exported procedures and the compiler's own have plain C names, but lie among the others. */
+static bool is_unmangled_nim(const struct nim *nim, const char *name, uint64_t address)
+{
+	if (address < nim->text.start || address >= nim->text.end)
+		return false;
+	return (address >= nim->low && address < nim->high) ||
+	       !g_ascii_strncasecmp(name, "nim", 3) || !strcmp(name, "main");
+}
+
+static struct nim_symbol *symbol_new(const struct nim *nim, const struct code *code,
+				     const struct elf_symbol *function)
+{
+	struct nim_symbol *symbol = g_new0(struct nim_symbol, 1);
+	char *name, *file;
+
+	if (nim_demangle(function->name, nim->has_itanium_names, &name, &file)) {
+		symbol->function = (struct function){ name, file, .kind = FUNCTION_SOURCE };
+		symbol->is_nim = true;
+		symbol->is_collector = !strcmp(file, "system.nim") && nim_is_collector(name);
+		return symbol;
+	}
+	name = g_strndup(function->name, strcspn(function->name, "."));
+	symbol->function =
+		(struct function){ name, g_strdup(code->mapping.path), .kind = FUNCTION_NATIVE };
+	symbol->is_nim = is_unmangled_nim(nim, name, function->address + code->bias);
+	symbol->is_collector = symbol->is_nim && nim_is_collector(name) &&
+			       (g_str_has_prefix(name, "nim") || g_str_has_prefix(name, "Marker_"));
+	return symbol;
+}
+
+const struct nim_symbol *nim_symbol_at(struct nim *nim, uint64_t address)
+{
+	const struct code *code = symbols_code(nim->process, address);
+	const struct elf_symbol *function =
+		code && code->file ? elf_file_function(code->file, address - code->bias) : NULL;
+	struct nim_symbol *symbol;
+
+	/* Another file's names must not be taken for this one's, unless they are plainly Nim's. */
+	if (!function || function->is_stub ||
+	    (code->mapping.start != nim->text.start && !strstr(function->name, "__")))
+		return NULL;
+	symbol = g_hash_table_lookup(nim->symbols, function->name);
+	if (!symbol) {
+		symbol = symbol_new(nim, code, function);
+		g_hash_table_insert(nim->symbols, g_strdup(function->name), symbol);
+	}
+	return symbol;
+}
+
+static char *read_string(struct memory *memory, uint64_t address)
+{
+	char text[PROFILE_PATH_MAX];
+
+	for (size_t length = 0, part; length < sizeof(text); length += part) {
+		part = MIN(sizeof(text) - length, 256 - (address + length) % 256);
+		if (!memory_read(memory, text + length, address + length, part))
+			return NULL;
+		if (memchr(text + length, 0, part))
+			return g_strdup(text);
+	}
+	return NULL;
+}
+
+/* The program's own constants never change. A library's go when it is unloaded. */
+const char *nim_string(struct nim *nim, uint64_t address)
+{
+	char *known = g_hash_table_lookup(nim->strings, GSIZE_TO_POINTER(address)), *text;
+	const struct mapping *mapping = process_mapping(nim->process, address);
+
+	if (!mapping || !mapping->inode || mapping->writable)
+		return NULL;
+	if (known && mapping->inode == nim->text.inode)
+		return known;
+	text = read_string(&nim->process->memory, address);
+	if (text && known && !strcmp(text, known)) {
+		g_free(text);
+		return known;
+	}
+	/* One that has changed is given up until the next trim, as the sample may hold it. */
+	if (known) {
+		nim->has_stale_strings = true;
+		g_free(text);
+		return NULL;
+	}
+	if (text)
+		g_hash_table_insert(nim->strings, GSIZE_TO_POINTER(address), text);
+	return text;
+}
+
+void nim_symbols_trim(struct nim *nim)
+{
+	if (g_hash_table_size(nim->symbols) > KEPT_MAX)
+		g_hash_table_remove_all(nim->symbols);
+	if (g_hash_table_size(nim->strings) > KEPT_MAX || nim->has_stale_strings)
+		g_hash_table_remove_all(nim->strings);
+	nim->has_stale_strings = false;
+}
