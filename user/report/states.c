@@ -2,6 +2,7 @@
 #include "report/columns.h"
 #include "report/tables.h"
 #include "report/view.h"
+#include "runtime/terms.h"
 
 enum {
 	KEY,
@@ -63,7 +64,8 @@ struct table *states_table(const struct selection *selection, bool details)
 	}
 	for (unsigned int state = 0; state <= STATE_UNKNOWN; state++)
 		for (unsigned int part = 0; part <= IN_KERNEL; part++)
-			if (parts[state][part].value || (!part && state != STATE_UNKNOWN))
+			if (parts[state][part].value || (!part && state != STATE_UNKNOWN &&
+							 terms_state(selection->profile, state)))
 				add_row(table, state, part, &parts[state][part]);
 	return table;
 }

@@ -2,6 +2,7 @@
 #include "report/columns.h"
 #include "report/tables.h"
 #include "report/view.h"
+#include "runtime/terms.h"
 
 #define SUMMARY_ROWS 10
 
@@ -81,6 +82,7 @@ static bool has_zones(const struct selection *selection)
 static bool build_zones(struct report *report, GError **error)
 {
 	const struct selection *selection = report->selection;
+	const char *lacking = terms_lack(selection->profile, RUNTIME_ZONES);
 
 	report_add(report, zones_table(selection), 0);
 	if (!selection->total.value || has_zones(selection) || selection->filter.zone)
@@ -88,6 +90,9 @@ static bool build_zones(struct report *report, GError **error)
 	if (selection->filter.group)
 		report_say(report, "No frame's path matches --group %s.",
 			   g_regex_get_pattern(selection->filter.group));
+	else if (lacking)
+		report_say(report, "%s has no zones. Name some after paths with --group REGEX.",
+			   lacking);
 	else
 		report_say(
 			report,

@@ -1,18 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The keys, and what the figures mean. */
 #include "profile/label.h"
+#include "runtime/terms.h"
 #include "screen/keys.h"
 
 #define TERM_WIDTH 22
-
-static const char *const meanings[VMTOP_STATES] = {
-	[VMTOP_COMPILED] = "Machine code that the JIT made",
-	[VMTOP_INTERPRETED] = "Bytecode that is not compiled",
-	[VMTOP_C] = "C functions and builtins that Lua called",
-	[VMTOP_GC] = "Finding and freeing garbage",
-	[VMTOP_COMPILER] = "Recording and compiling traces",
-	[VMTOP_HOST] = "The program's own work, with no Lua call active",
-};
 
 static struct pager pager;
 
@@ -41,8 +33,10 @@ static void draw(struct screen *screen, struct area area)
 	for (int state = 0; state < VMTOP_STATES; state++) {
 		g_autofree char *term =
 			g_strdup_printf("%s %s", theme_letter(state), state_name(state));
+		const char *meaning = terms_state(screen->profile, state);
 
-		explain(ROLE_SHADE + state, term, meanings[state]);
+		if (meaning)
+			explain(ROLE_SHADE + state, term, meaning);
 	}
 	explain(ROLE_SHADE + SHADE_WAITING, "w waiting", "Off the CPU, in any state (--wall)");
 	pager_title(&pager, "Figures");

@@ -2,6 +2,7 @@
 /* The first page: states, zones, the hottest functions, and what follows them in the summary. */
 #include "report/tables.h"
 #include "report/view.h"
+#include "runtime/terms.h"
 #include "screen/states.h"
 
 #include <curses.h>
@@ -95,6 +96,8 @@ static void draw_zones(struct screen *screen, struct area area)
 		area_paragraph(&area, ROLE_DIM, "No file's path matches --group.");
 	else if (zoned->total.value < zoned->unfiltered)
 		area_paragraph(&area, ROLE_DIM, "None among these samples.");
+	else if (terms_lack(screen->profile, RUNTIME_ZONES))
+		area_paragraph(&area, ROLE_DIM, "None. --group REGEX names them after paths.");
 	else
 		area_paragraph(&area, ROLE_DIM, no_zones);
 }

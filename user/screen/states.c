@@ -2,6 +2,7 @@
 #include "screen/states.h"
 
 #include "report/tables.h"
+#include "runtime/terms.h"
 
 #include <string.h>
 
@@ -177,6 +178,8 @@ void states_draw_legend(const struct screen *screen, struct pen pen)
 {
 	for (unsigned int shade = 0; shade < SHADES && screen->selection->has_states; shade++) {
 		if (shade == STATE_UNKNOWN || (shade == SHADE_WAITING && !screen->profile->wall))
+			continue;
+		if (shade < VMTOP_STATES && !terms_state(screen->profile, shade))
 			continue;
 		pen_format(&pen, ROLE_SHADE + shade, " %s", theme_bar_cell(shade));
 		pen_format(&pen, ROLE_DIM, " %s ", shade_name(shade, true));

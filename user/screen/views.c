@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Any view of vmtop report as a page, and the menu of them all. */
+#include "runtime/terms.h"
 #include "screen/screen.h"
 
 static struct report *report;
@@ -36,7 +37,7 @@ static void draw_report(struct screen *screen, struct area area)
 
 static bool jit_offered(const struct screen *screen)
 {
-	return view_find(jit_page.view);
+	return view_find(jit_page.view) && !terms_lack(screen->profile, RUNTIME_JIT);
 }
 
 struct page jit_page = {
@@ -44,7 +45,7 @@ struct page jit_page = {
 	.tab = "JIT",
 	.view = "jit",
 	.offered = jit_offered,
-	.absent = "This build has no JIT view.",
+	.absent = "No runtime here has a JIT compiler.",
 	.pager = &jit_pager,
 };
 
