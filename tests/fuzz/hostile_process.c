@@ -95,7 +95,12 @@ pid_t hostile_start(const char *program, const char *workload)
 	g_autofree char *path =
 		g_build_filename(g_getenv("VMTOP_DEPS") ?: "build/deps", "bin", program, NULL);
 	g_autofree char *script = g_build_filename("tests/workloads", workload, NULL);
-	char *command[] = { path, script, "100000", NULL };
+
+	return hostile_start_command((char *[]){ path, script, "100000", NULL });
+}
+
+pid_t hostile_start_command(char **command)
+{
 	g_autoptr(GError) error = NULL;
 	struct process busy;
 

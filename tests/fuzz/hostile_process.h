@@ -12,6 +12,9 @@
 /* Starts a fetched program, such as "luajit", on a workload, and lets it get busy. */
 pid_t hostile_start(const char *program, const char *workload);
 
+/* The same for any command. */
+pid_t hostile_start_command(char **command);
+
 /* Lets it run on a little, stops it again, and gives its registers there. */
 void hostile_step(pid_t pid, struct vmtop_registers *registers);
 

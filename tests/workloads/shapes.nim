@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-# Usage: shapes split|gc|foreign|deep|threads|allocate SECONDS
+# Usage: shapes SHAPE SECONDS
 # Prints "truth NAME PERCENTAGE" from the thread's own CPU clock.
 import std/[os, posix, strutils]
 
@@ -9,9 +9,9 @@ when compileOption("profiler"):
 type Node = ref object
   left, right, parent: Node
 
-proc cpu(): float =
+proc cpu(clock = CLOCK_THREAD_CPUTIME_ID): float =
   var now: Timespec
-  discard clock_gettime(CLOCK_THREAD_CPUTIME_ID, now)
+  discard clock_gettime(clock, now)
   float(now.tv_sec) + float(now.tv_nsec) / 1e9
 
 var sink {.threadvar.}: uint64
@@ -94,10 +94,22 @@ proc small() {.noinline.} =
   for i in 0 ..< 100:
     blocks[i and 63] = newString(1000)
 
-proc allocate(seconds: float) {.noinline.} =
+proc iterate(seconds: float) {.noinline.} =
   while cpu() < seconds:
+    for i in 0 ..< 100_000:
+      sink = sink * 3 + uint64(i)
+
+proc allocate() {.noinline.} =
+  for _ in 1 .. 10:
     large()
     small()
+
+# A fixed amount of work, in calls of some 20 nanoseconds.
+proc calls(amount: float) {.noinline.} =
+  let began = cpu(CLOCK_MONOTONIC)
+  for i in 1 .. int(amount * 4e7):
+    heavy(12 + (i and 1))
+  echo "took ", cpu(CLOCK_MONOTONIC) - began
 
 when compileOption("threads"):
   proc first(seconds: float) {.thread.} =
@@ -122,7 +134,9 @@ proc main() =
   of "foreign": foreign(seconds)
   of "deep": descend(1500, seconds)
   of "names": größe(seconds)
-  of "allocate": allocate(seconds)
+  of "allocate": allocate()
+  of "iterate": iterate(seconds)
+  of "calls": calls(seconds)
   of "threads":
     when compileOption("threads"): threads(seconds)
   else: quit "no such shape"

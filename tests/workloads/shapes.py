@@ -2,7 +2,7 @@
 """Usage: shapes.py SHAPE SECONDS. Prints "truth NAME PERCENTAGE" from its own CPU clock."""
 import gc
 import sys
-from time import thread_time as cpu
+from time import monotonic, thread_time as cpu
 
 
 def heavy(rounds):
@@ -153,6 +153,16 @@ def brief(seconds):
         for i in range(10000):
             left(i)
             right(i)
+
+
+def calls(amount):
+    """A fixed amount of work, some way down a stack."""
+    def descend(depth):
+        return descend(depth - 1) if depth else sum(left(i) for i in range(int(amount * 5e6)))
+
+    began = monotonic()
+    descend(20)
+    print("took", monotonic() - began)
 
 
 if __name__ == "__main__":
