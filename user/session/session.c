@@ -7,6 +7,7 @@
 #include "session/events.h"
 #include "session/feed.h"
 #include "session/launch.h"
+#include "target/kallsyms.h"
 
 #include <glib-unix.h>
 #include <sys/pidfd.h>
