@@ -120,7 +120,8 @@ def test_a_library_that_takes_another_s_place_gets_its_own_names(built, tmp_path
 
 
 def test_a_command_that_is_over_at_once_still_has_names(module):
-    stacks = folded("--native", "-F", 4999, "--", *lua_command(CASES, module, 0.025, "on", "direct"))
+    command = lua_command(CASES, module, 0.025, "on", "direct")
+    stacks = folded("--native", "-F", 4999, "--", *command)
     assert commonest(stacks).endswith(SPIN)
 
 

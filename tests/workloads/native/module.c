@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#define KEPT __attribute__((noipa))
+#define KEPT __attribute__((noinline, used))
 
 /* These let one source make libraries of the same shape, with other code and names. */
 #ifndef TURNS
