@@ -115,6 +115,11 @@ static bool watch_sites(struct counting *counting, struct probed *probed, struct
 	probed->vms = process->vms;
 	probed->entrance_stops = 0;
 	g_clear_pointer(&probed->entrances, uprobes_free);
+	/* The kernel finds the memory to put probes in through the first thread. */
+	if (process->stat.state == 'Z' && process->stat.threads > 1)
+		return fail(error,
+			    "cannot probe process %d: its first thread has ended. Use --event cpu",
+			    process->pid);
 	if (!process->runtime->find_sites)
 		return fail(error, "process %d runs %s, where vmtop can count only --event cpu",
 			    process->pid, process->runtime->name);

@@ -149,15 +149,19 @@ VMTOP_STEP int lua_select_vm(struct vmtop_probe *probe, const struct vmtop_lua_t
 }
 
 /* The global state of the VM that has called its allocator, or 0. */
-VMTOP_STEP __u64 lua_allocating_vm(const struct vmtop_probe *probe,
-				   const struct vmtop_lua_target *target, __u64 data_to_global)
+VMTOP_STEP __u64 lua_allocating_vm(struct vmtop_probe *probe, const struct vmtop_lua_target *target,
+				   __u64 data_to_global)
 {
-	__u64 chosen;
+	__u64 chosen, global;
 
 	if (!probe || !target)
 		return 0;
 	if (data_to_global)
 		return probe->record.registers.value[VMTOP_ARGUMENT_1] + data_to_global;
+	/* The interpreter's register mostly survives this far, and tells of a VM that is new. */
+	global = probe->record.registers.value[VMTOP_LUA_DISPATCH] - target->layout.dispatch;
+	if (vmtop_lua_recognise(probe, &target->layout, global))
+		return global;
 	chosen = vmtop_lua_choose(probe, target);
 	VMTOP_OPAQUE(chosen);
 	return chosen < VMTOP_VMS_MAX ? target->vms[chosen].global : 0;
