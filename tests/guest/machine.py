@@ -65,6 +65,15 @@ def run_for(seconds, *pids):
     return harness.ROOT / "tests/guest/run-for", int(1000 * seconds), *pids
 
 
+def fixed_work(script, *arguments):
+    """The command for a workload whose SECONDS count its looks at the clock.
+
+    The guest's clock runs on while the host is busy, and start-up could use up all of a short run.
+    """
+    clock = "local looks = 0; function os.clock() looks = looks + 1; return looks end"
+    return harness.program("luajit"), "-e", clock, harness.WORKLOADS / script, *arguments
+
+
 class Guest:
     def __init__(self, kernel):
         self.kernel = kernel

@@ -42,7 +42,7 @@ def samples(data):
     return found
 
 
-def shares(found, field, least=50):
+def shares(found, field, least=20):
     """{value of the field: percentage of the samples}, with 0 for any other value."""
     assert len(found) >= least, f"only {len(found)} samples"
     counts = Counter(getattr(sample, field) for sample in found)

@@ -3,7 +3,7 @@
 import pytest
 
 import harness
-from guest.machine import run_for
+from guest.machine import fixed_work, run_for
 from harness import lua_command
 
 FOREVER = 1000
@@ -73,7 +73,7 @@ def test_every_thread_counts_and_bystanders_do_not(guest, compiled):
 
 def test_children_in_a_pid_namespace(guest):
     """vmtop is process 1 there, and must report the ids that it sees."""
-    child = guest.quote(*lua_command("states.lua", "N", 0.8))
+    child = guest.quote(*fixed_work("states.lua", "N", 3))
     script = f"{child} & echo $! >a; {child} & echo $! >b; wait"
     report = guest.report(*KMOD, "--", "sh", "-c", script,
                           prefix=("unshare", "-pf", "--mount-proc"))

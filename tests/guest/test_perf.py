@@ -6,7 +6,7 @@ import pytest
 
 import harness
 from guest import perf
-from guest.machine import run_for
+from guest.machine import fixed_work, run_for
 from guest.perf import of_process, shares
 from harness import lua_command
 
@@ -49,13 +49,14 @@ def test_fields_of_a_running_process(guest, tmp_path):
 
 
 def test_states_and_builds_of_the_whole_machine(guest, tmp_path):
-    builds = {"N": "luajit2", "I": "luajit", "C": "luajit2", "G": "luajit", "J": "luajit2"}
+    builds = {"N": "luajit2", "I": "luajit", "C": "luajit2", "J": "luajit2"}
     pids = {state: guest.pause(guest.workload("states.lua", state, FOREVER, build=build))
             for state, build in builds.items()}
+    # The workload for this state takes long to fill its heap.
+    guest.write("/tmp/collects.lua", "while true do collectgarbage() end")
+    pids["G"] = guest.pause(guest.workload("/tmp/collects.lua"))
     guest.vmtop("probe", "-a")
-    # Filling the heap is not collecting it.
-    guest.run(*run_for(1, pids["G"]))
-    found = perf.samples(perf.record(guest, tmp_path, "-a", "--", *run_for(0.3, *pids.values())))
+    found = perf.samples(perf.record(guest, tmp_path, "-a", "--", *run_for(0.4, *pids.values())))
 
     assert {sample.pid for sample in found} == set(pids.values())
     for state, pid in pids.items():
@@ -80,8 +81,8 @@ def test_filter_and_stat(guest, tmp_path):
 
 def test_launched_commands_of_a_build_probed_before(guest, tmp_path):
     guest.vmtop("probe", "--", *lua_command("states.lua", "N", FOREVER))
-    script = " & ".join(guest.quote(*lua_command(*words))
-                        for words in (("coroutines.lua", 0.9), ("zones.lua", 0.9)))
+    script = " & ".join(guest.quote(*fixed_work(*words))
+                        for words in (("coroutines.lua", 50), ("zones.lua", 35)))
     found = perf.samples(perf.record(guest, tmp_path, "--", "sh", "-c", script + "; wait"))
     stacks = shares(found, "stack")
     assert any(share > 15 and stack[:2] == ("coroutines.lua:0", "coroutines.lua:16") and
@@ -166,7 +167,7 @@ def callers_of(data, symbol):
 def test_inject(guest, tmp_path, call_graph):
     guest.vmtop("probe", "--", *lua_command("callers.lua", FOREVER))
     # A child of a child, and a second event, make perf's bookkeeping harder.
-    command = guest.quote(*lua_command("callers.lua", 1)) + "; true"
+    command = guest.quote(*fixed_work("callers.lua", 60)) + "; true"
     data = perf.record(guest, tmp_path, "--call-graph", call_graph, "-F", 499, "--",
                        "sh", "-c", command,
                        options=("-e", "cs/period=1000000/", "-e", "vmtop:sample"))
