@@ -466,6 +466,9 @@ struct session *session_start(const struct session_options *options, GError **er
 
 	if (!launch_raise_file_limit(error))
 		return NULL;
+	/* Now, as the wait would let what the first samples refer to be freed. */
+	if (options->native)
+		kallsyms_running();
 	session = g_new0(struct session, 1);
 	session->options = *options;
 	session->request = (struct sampler_request){
