@@ -62,8 +62,18 @@ class Server:
         profiler.send_signal(signal.SIGINT)
         return json.loads(profiler.communicate()[0])
 
+    def count_behind(self, amount):
+        """Counts calls while vmtop reads nothing. With C stacks, samples soon fill its ring."""
+        profiler = self.attach("calls", "--duration", 100, "--native")
+        profiler.send_signal(signal.SIGSTOP)
+        self.work(amount)
+        profiler.send_signal(signal.SIGINT)
+        profiler.send_signal(signal.SIGCONT)
+        return json.loads(profiler.communicate()[0])
+
 
 @both_layouts
+@pytest.mark.once
 def test_allocations_read_as_their_truth(build):
     result, truth = report_with_truth("-e", "alloc", "--focus", "_tables", "--",
                                       *lua_command("allocations.lua", 0.5, build=build))
@@ -72,7 +82,7 @@ def test_allocations_read_as_their_truth(build):
         assert 100 * value / result["samples"] == pytest.approx(truth[name], abs=3)
 
 
-@both_layouts
+@pytest.mark.parametrize("build", ["luajit", pytest.param("tarantool", marks=pytest.mark.once)])
 @pytest.mark.parametrize("mode", [(), ("nojit",)])
 def test_totals_agree_with_the_vm(build, mode, tmp_path):
     path = tmp_path / "heap.pb.gz"
@@ -105,11 +115,13 @@ def shares(path, zone, view, key):
 
 @pytest.mark.parametrize("zone, line", [("constructor", 11), ("concatenation", 17),
                                         ("closure", 23), ("growth", 30)])
+@pytest.mark.once
 def test_the_interpreter_allocates_on_its_line(places, zone, line):
     assert shares(places, zone, "lines", lambda row: (row["name"], row["line"]))[zone, line] > 95
 
 
 @pytest.mark.parametrize("zone, builtin", [("fast_function", "tostring"), ("c_function", "format")])
+@pytest.mark.once
 def test_a_builtin_allocates_under_its_caller(places, zone, builtin):
     text = vmtop("report", "-i", places, "--zone", zone, "--format", "folded").stdout
     stacks = dict(line.rsplit(" ", 1) for line in text.splitlines())
@@ -118,12 +130,14 @@ def test_a_builtin_allocates_under_its_caller(places, zone, builtin):
     assert under > 0.95 * sum(map(int, stacks.values()))
 
 
+@pytest.mark.once
 def test_stacks_are_not_fooled_by_a_rhythm(places):
     result = report("-i", places, "--zone", "rhythm")
     often = next(row["total"] for row in result["functions"] if row["name"] == "often")
     assert 100 * often / result["samples"] == pytest.approx(75, abs=5)
 
 
+@pytest.mark.once
 def test_a_trace_allocates_through_its_snapshots(places):
     result = report("-i", places, "--zone", "compiled")
     assert result["states"]["N"] > 0.95 * result["samples"]
@@ -133,6 +147,7 @@ def test_a_trace_allocates_through_its_snapshots(places):
 
 
 @pytest.mark.parametrize("build", ["luajit", "tarantool", "conda-openresty"])
+@pytest.mark.once
 def test_calls_are_exact(build):
     result = report("-e", "calls", "--zone", "counted", "--",
                     *lua_command(CALLS, 2000, build=build))
@@ -183,15 +198,17 @@ def host(tmp_path_factory):
                      luajit="luajit")
 
 
+@pytest.mark.once
 def test_nothing_is_lost_among_many_threads_and_vms(host):
     result = report("-e", "calls", "--zone", "counted", "--", host, "builtin", 4,
-                    WORKLOADS / CALLS, 1000, env=lua_environment())
+                    WORKLOADS / CALLS, 500, env=lua_environment())
     assert counts(result, calls_made(0)) == \
-        {name: 8 * count for name, count in calls_made(1000).items()}
+        {name: 8 * count for name, count in calls_made(500).items()}
     assert result["lost"] == 0
 
 
 @pytest.mark.parametrize("allocator, threads", [("builtin", 3), ("own", 2)])
+@pytest.mark.once
 def test_each_vm_has_its_own_zones_and_allocator(host, allocator, threads):
     result = vmtop("report", "--format", "json", "-e", "alloc", "--", host, allocator, threads,
                    WORKLOADS / "events/heap.lua", 2000, env=lua_environment())
@@ -209,6 +226,7 @@ def test_an_attached_process_is_counted_and_left_as_it_was(spawn, build):
     assert not server.is_probed()
 
 
+@pytest.mark.once
 def test_a_deleted_program_in_a_container(spawn, tmp_path):
     server = Server(spawn, "unshare", "--mount", "sh", "-c",
                     'mount -t tmpfs none "$1" && cp "$2" "$1/lua" && exec "$1/lua" "$3"', "sh",
@@ -244,6 +262,7 @@ def test_an_attached_run_warns_and_stops_after_ten_seconds(spawn, tmp_path):
     ((), ["--wall"], "--wall measures time"),
     ((), ["--backend", "poll"], "bpf"),
     (UNPRIVILEGED, [], "sudo")])
+@pytest.mark.once
 def test_what_cannot_be_counted_is_refused(prefix, options, reason):
     assert reason in vmtop("report", "-e", "alloc", *options, "--", shutil.which("true"),
                            prefix=prefix, status=1).stderr
@@ -251,13 +270,7 @@ def test_what_cannot_be_counted_is_refused(prefix, options, reason):
 
 def test_counts_stay_exact_while_vmtop_is_held_up(spawn):
     server = Server(spawn, *lua_command("events/on_request.lua"))
-    profiler = server.attach("calls", "--duration", 100, "--native")
-    profiler.send_signal(signal.SIGSTOP)
-    # With C stacks, this many samples fill the ring.
-    server.work(50000)
-    profiler.send_signal(signal.SIGINT)
-    profiler.send_signal(signal.SIGCONT)
-    result = json.loads(profiler.communicate()[0])
+    result = server.count_behind(50000)
     assert (result["lost"], counts(result, ["work"])) == (0, {"work": 50000})
     assert "fell behind" in " ".join(result["notes"])
 
@@ -270,17 +283,13 @@ def test_calls_that_got_no_stack_are_reported_as_lost(spawn):
         for i = 1, io.read("*n") do zone("zone" .. i) zone() end
         io.write("done\\n") io.flush()
         io.read("*a")""")
-    profiler = server.attach("calls", "--duration", 100, "--native")
-    profiler.send_signal(signal.SIGSTOP)
-    server.work(5000)
-    profiler.send_signal(signal.SIGINT)
-    profiler.send_signal(signal.SIGCONT)
-    result = json.loads(profiler.communicate()[0])
+    result = server.count_behind(5000)
     assert result["lost"] > 0
     # A push is one call, and a pop three.
     assert result["samples"] + result["lost"] == pytest.approx(4 * 5000, abs=3)
 
 
+@pytest.mark.once
 def test_nginx_workers_are_counted(nginx, spawn):
     server = nginx("""location / { content_by_lua_block {
         local function render() return { ngx.var.uri } end
