@@ -22,10 +22,10 @@ def run_cases(module, *cases, jit="on", build="luajit", seconds=0.05, flags=NATI
 
 
 @pytest.mark.parametrize("build, jit", [
-    ("luajit", "on"), ("luajit", "off"), ("tarantool", "on"),
+    ("luajit", "on"),
     *(pytest.param(*case, marks=pytest.mark.once) for case in [
-        ("tarantool", "off"), ("luajit2", "on"), ("conda-luajit", "on"),
-        ("conda-openresty", "on"), ("nvim", "on")])])
+        ("luajit", "off"), ("tarantool", "on"), ("tarantool", "off"), ("luajit2", "on"),
+        ("conda-luajit", "on"), ("conda-openresty", "on"), ("nvim", "on")])])
 def test_every_crossing_is_in_call_order(module, build, jit):
     cases = by_case(run_cases(module, *TRUTH, jit=jit, build=build))
     for case, pattern in TRUTH.items():
@@ -36,6 +36,7 @@ def test_every_crossing_is_in_call_order(module, build, jit):
             assert re.fullmatch(WHOLE, outside), case
 
 
+@pytest.mark.once
 def test_the_vm_s_own_work_lies_under_the_lua_that_caused_it(module):
     # Tarantool keeps its symbols.
     stacks = run_cases(module, "helper", "garbage", "compiler", build="tarantool", seconds=0.15)
@@ -47,6 +48,7 @@ def test_the_vm_s_own_work_lies_under_the_lua_that_caused_it(module):
     assert share(stacks, r"^coro_init .*C stack not unwound|not unwound.* lj_") < 0.01
 
 
+@pytest.mark.once
 def test_a_foreign_call_from_a_trace_is_named_with_no_debug_package():
     hidden = ("unshare", "--mount", "sh", "-c",
               '[ ! -d /usr/lib/debug ] || mount -t tmpfs none /usr/lib/debug; exec "$@"', "-")
@@ -59,6 +61,7 @@ def test_a_system_call_goes_on_into_the_kernel(module):
     assert share(stacks, r" l_read_zeros \S*read entry_SYSCALL_64\w* .*vfs_read") > 0.6
 
 
+@pytest.mark.once
 def test_hidden_kernel_addresses_give_one_frame(module, tmp_path):
     (tmp_path / "kallsyms").write_text("0000000000000000 T _text\n0000000000000000 T vfs_read\n")
     hidden = ("unshare", "--mount", "sh", "-c", 'mount --bind "$0" /proc/kallsyms && exec "$@"',
@@ -84,11 +87,13 @@ def test_a_deep_stack_keeps_both_ends(module, case, pattern):
     assert 240 < max(map(len, stacks)) <= 256
 
 
+@pytest.mark.once
 def test_a_stack_past_the_copy_is_marked_as_cut(module):
     stacks = run_cases(module, "vast")
     assert re.fullmatch(r"\.\.\. .*vast:0 \S+ l_vast vast_frame inner_work", commonest(stacks))
 
 
+@pytest.mark.once
 def test_code_with_no_unwind_information_is_marked_not_guessed(module):
     stacks = run_cases(module, "bare")
     assert commonest(stacks).endswith(" l_bare [incomplete: C stack not unwound] bare_loop")
@@ -97,6 +102,7 @@ def test_code_with_no_unwind_information_is_marked_not_guessed(module):
     assert profile["incomplete"] > 0.5 * profile["samples"]
 
 
+@pytest.mark.once
 def test_c_functions_have_names_without_the_flag(module, workload, backend):
     # A function keeps its first name, so each case needs a process of its own.
     for case, name in ("direct", "spin"), ("unnamed", "pcall l_spin"):
@@ -107,6 +113,7 @@ def test_c_functions_have_names_without_the_flag(module, workload, backend):
         assert share(stacks, r"0x|_work") == 0
 
 
+@pytest.mark.once
 def test_nginx_s_own_work_has_stacks_and_its_lua_lies_within_them(nginx):
     server = nginx("""location / { content_by_lua_block {
         local function work() local s = 0 for i = 1, 5000 do s = s + i % 3 end return s end

@@ -49,6 +49,7 @@ def with_debug_root(folder):
             'mount -t overlay none -o "lowerdir=$0:/usr/lib" /usr/lib && exec "$@"', folder)
 
 
+@pytest.mark.once
 def test_an_embedder_in_c_plus_plus_with_a_separate_debug_file(tmp_path, spawn):
     root, host = fetch("luajit"), tmp_path / "host"
     run("g++", "-O2", *NO_FRAME_POINTERS, "-pthread", f"-I{root}/usr/include/luajit-2.1", "-o",
@@ -61,6 +62,7 @@ def test_an_embedder_in_c_plus_plus_with_a_separate_debug_file(tmp_path, spawn):
     assert own > 0.1 and lua > 0.1 and own + lua > 0.95
 
 
+@pytest.mark.once
 def test_functions_with_no_symbol_are_told_apart_by_where_they_start(module):
     starts = {name: int(address, 16) for address, name in
               re.findall(r"^(\w+) t (\w+)$", run("nm", module).stdout, re.M)}
@@ -70,6 +72,7 @@ def test_functions_with_no_symbol_are_told_apart_by_where_they_start(module):
 
 
 @pytest.mark.parametrize("where", ["target", "host"])
+@pytest.mark.once
 def test_a_debug_file_is_found_by_build_id(module, tmp_path, where):
     split_off(module, tmp_path / "lib" / build_id_path(module), link=False)
     inside = with_debug_root(tmp_path / "lib")
@@ -81,6 +84,7 @@ def test_a_debug_file_is_found_by_build_id(module, tmp_path, where):
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
+@pytest.mark.once
 def test_only_the_debug_file_of_the_same_build_is_believed(tmp_path, build_id):
     module = build_module(tmp_path / "module.so", f"-Wl,--build-id={build_id}")
     other = build_module(tmp_path / "other.so", f"-Wl,--build-id={build_id}", *OTHER)
@@ -91,6 +95,7 @@ def test_only_the_debug_file_of_the_same_build_is_believed(tmp_path, build_id):
 
 
 @pytest.mark.parametrize("trap", ["fifo", "loop", "folder", "truncated"])
+@pytest.mark.once
 def test_what_stands_in_for_a_debug_file_does_no_harm(module, tmp_path, trap):
     debug = split_off(module, tmp_path / "module.debug")
     half = debug.read_bytes()[:debug.stat().st_size // 2]
@@ -100,6 +105,7 @@ def test_what_stands_in_for_a_debug_file_does_no_harm(module, tmp_path, trap):
     assert re.search(UNNAMED, spin_stack(module))
 
 
+@pytest.mark.once
 def test_a_deleted_library_is_not_confused_with_its_successor(module, tmp_path, workload):
     target = workload(CASES, module, 1000, "on", "direct")
     build_module(tmp_path / "next.so", *OTHER).replace(module)
