@@ -65,8 +65,8 @@ Each sample has one state.
 
 # COMMANDS
 
-*vmtop list*
-	List the processes that have a VM.
+*vmtop list* [_TARGET_]
+	List the processes that have a VM, with their runtime, build, heap size and container.
 
 *vmtop record* _TARGET_
 	Sample into a recording, which is a gzipped pprof file, until the target ends or Ctrl-C.
@@ -79,7 +79,7 @@ Each sample has one state.
 	Show which states, zones and functions moved between two recordings.
 
 *vmtop dump* _TARGET_
-	Print every stack, now.
+	Print the state, zone and stack of every thread and VM, now, without stopping any.
 
 *vmtop heap* _TARGET_
 	Show what holds the Lua heap.
@@ -94,7 +94,8 @@ Each sample has one state.
 	Serve _/metrics_ and _/debug/pprof/profile_ over HTTP.
 
 *vmtop doctor* [_TARGET_]
-	Say what works on this machine, what does not, and the remedy.
+	Say what works on this machine, what does not, and the remedy. Given a target, calibrate it
+	and print its layout. The exit status is 1 only if that target cannot be read.
 
 # OPTIONS
 
@@ -146,7 +147,8 @@ Each sample has one state.
 	Count time off the CPU too, marked as waiting.
 
 *--uri*
-	Label each sample with the path of the nginx request that it serves.
+	Label each sample with the path of the nginx request that it serves, as in *$uri*: never
+	the query. Only with *--event cpu*.
 
 ## Files
 
@@ -246,7 +248,7 @@ Each sample has one state.
 ## dump
 
 *--coroutines*
-	Add every suspended coroutine and fiber, grouped by stack.
+	Add every suspended coroutine and fiber, grouped by stack. *dump* also takes *--backend*.
 
 ## heap
 

@@ -35,6 +35,7 @@ void target_options_clear(struct target_options *target);
 unsigned long option_integer(const struct argp_state *state, const char *option, const char *text,
 			     unsigned long min, unsigned long max);
 double option_seconds(const struct argp_state *state, const char *option, const char *text);
+const char *option_backend(const struct argp_state *state, const char *name);
 
 /* The list of commands for vmtop --help. The caller frees it. */
 char *command_list(void);

@@ -40,6 +40,15 @@ double option_seconds(const struct argp_state *state, const char *option, const 
 	return seconds;
 }
 
+const char *option_backend(const struct argp_state *state, const char *name)
+{
+	static const char *const backends[] = { "auto", "kmod", "bpf", "poll", NULL };
+
+	if (!g_strv_contains(backends, name))
+		argp_error(state, "--backend takes auto, kmod, bpf or poll, not '%s'", name);
+	return name;
+}
+
 static int target_kinds(const struct target_options *target)
 {
 	return !!target->pids + !!target->name + target->all + !!target->command;
@@ -125,7 +134,6 @@ static enum unit parse_event(const struct argp_state *state, const char *event)
 
 static error_t parse_sampling(int key, char *arg, struct argp_state *state)
 {
-	static const char *const backends[] = { "auto", "kmod", "bpf", "poll", NULL };
 	struct session_options *options = state->input;
 
 	switch (key) {
@@ -138,9 +146,7 @@ static error_t parse_sampling(int key, char *arg, struct argp_state *state)
 			argp_error(state, "--duration must be at least 0.001 seconds");
 		break;
 	case OPTION_BACKEND:
-		if (!g_strv_contains(backends, arg))
-			argp_error(state, "--backend takes auto, kmod, bpf or poll, not '%s'", arg);
-		options->backend = arg;
+		options->backend = option_backend(state, arg);
 		break;
 	case 'e':
 		options->unit = parse_event(state, arg);

@@ -26,6 +26,9 @@ bool events_check(struct session_options *options, GError **error)
 		return true;
 	if (options->wall)
 		return fail(error, "--wall measures time: leave it out, or use --event cpu");
+	/* Hits are counted by stack and zone, so a counter would mix the routes that share those. */
+	if (options->uri)
+		return fail(error, "--uri divides only time: leave it out, or use --event cpu");
 	if (!options->target.command && !options->duration)
 		options->duration = ATTACHED_SECONDS;
 	return true;

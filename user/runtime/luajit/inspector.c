@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* LuaJIT's part of vmtop dump and vmtop doctor. */
+#include "runtime/luajit/inspector.h"
+
+#include "runtime/luajit/coroutines.h"
+#include "runtime/luajit/stack.h"
+#include "runtime/luajit/trace.h"
+
+static uint64_t vm_at(struct process *process, unsigned int index)
+{
+	const struct luajit *lua = process->instance;
+
+	return ((struct lua_vm *)lua->vms->pdata[index])->probe.global;
+}
+
+static uint64_t vm_of(struct process *process, const struct vmtop_record *record)
+{
+	return record->state == VMTOP_HOST ? 0 : record->lua.vm.global;
+}
+
+static void name_vm(struct process *process, unsigned int index, const struct vmtop_record *thread,
+		    struct sample *sample)
+{
+	static struct vmtop_probe probe;
+	struct vmtop_record *record = &probe.record;
+	struct luajit *lua = process->instance;
+
+	memory_view(lua->memory, NULL);
+	vmtop_begin(record);
+	probe.reader = lua->memory;
+	record->time_ns = monotonic_ns();
+	record->flags = VMTOP_NO_REGISTERS;
+	record->lua = (struct vmtop_lua_capture){
+		.vm = ((struct lua_vm *)lua->vms->pdata[index])->probe
+	};
+	if (thread) {
+		record->registers = thread->registers;
+		record->registers.value[VMTOP_IP] = 0;
+		vmtop_lua_capture_vm(&probe, lua->layout, 0);
+		runtime_name(process, record, sample);
+		return;
+	}
+	/* With no thread there are no frames, and any state but the host's has its zones named. */
+	vmtop_lua_copy_zones(&probe, lua->layout, 0);
+	record->state = VMTOP_C;
+	runtime_name(process, record, sample);
+	sample->labels.state = VMTOP_HOST;
+}
+
+static bool trace_start(struct process *process, const struct vmtop_record *record,
+			struct sample_frame *start)
+{
+	struct luajit *lua = process->instance;
+	const struct lua_vm *vm = luajit_vm(lua, record->lua.vm.global);
+	const struct lua_proto *proto;
+	struct lua_trace trace;
+
+	/* A side trace starts at an exit of another, and it is the root that has the loop. */
+	if (!vm || !lua_trace_read(vm->traces, record->trace, &trace) ||
+	    (trace.root && !lua_trace_read(vm->traces, trace.root, &trace)))
+		return false;
+	proto = lua_proto_around(lua->protos, trace.start_pc);
+	if (proto)
+		*start = (struct sample_frame){
+			proto->function,
+			lua_proto_line(proto, lua_proto_position(proto, trace.start_pc))
+		};
+	return proto;
+}
+
+static json_t *layout(struct process *process)
+{
+	const struct luajit *lua = process->instance;
+	const struct lua_vm *vm = lua->vms->pdata[0];
+	const struct mapping *code = maps_find(process->maps, vm->probe.interpreter);
+	g_autofree char *binary = g_utf8_make_valid(code ? code->path : "", -1);
+	g_autoptr(GString) states = g_string_new(NULL);
+	const struct vmtop_layout *at = lua->layout;
+	const struct {
+		const char *key;
+		unsigned int value;
+	} numbers[] = {
+		{ "gc64", at->gc64 },
+		{ "dwarf", lua->build.confirmed },
+		{ "opcodes", lua->build.opcodes },
+		{ "interpreter_size", at->interpreter_size },
+		{ "main_to_global", at->main_to_global },
+		{ "vmstate", at->vmstate },
+		{ "cur_l", at->cur_l },
+		{ "jit_base", at->jit_base },
+		{ "registry", at->registry },
+		{ "gc_total", lua->build.heap_size },
+		{ "jit", lua->build.jit },
+		{ "traces", lua->build.traces },
+		{ "dispatch", at->dispatch },
+		{ "string_length", at->string_length },
+		{ "string_data", at->string_data },
+		{ "cframe_l", at->cframe_l },
+		{ "cframe_pc", at->cframe_pc },
+		{ "cframe_previous", at->cframe_previous },
+		{ "cframe_size", at->cframe_size },
+	};
+	json_t *object = json_pack("{ss}", "binary", binary);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+		json_object_set_new(object, numbers[i].key, json_integer(numbers[i].value));
+	for (int i = 0; i < VMTOP_VMSTATES && (!i || at->details[i - 1] != VMTOP_ASM); i++)
+		g_string_append(states, vmtop_state_key(at->states[i]));
+	json_object_set_new(object, "vmstates", json_string(states->str));
+	if (lua->nginx.path) {
+		json_object_set_new(object, "nginx_request", json_integer(lua->nginx.request));
+		json_object_set_new(object, "nginx_path", json_integer(lua->nginx.path));
+	}
+	return object;
+}
+
+const struct inspector luajit_inspector = {
+	.vm_at = vm_at,
+	.vm_of = vm_of,
+	.name_vm = name_vm,
+	.trace_start = trace_start,
+	.each_coroutine = luajit_each_coroutine,
+	.layout = layout,
+};
