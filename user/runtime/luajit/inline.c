@@ -8,6 +8,12 @@
 /* A foreign call ends its snapshot's stretch of code, bar the boxing of its result. */
 #define CODE_AFTER_FFI_CALL 48
 
+#define OP_TESTS 12 /* the first opcodes compare, and the next instruction has their jump */
+#define OP_FORI 77
+#define OP_JFORL 81
+#define JUMP_BIAS 0x8000
+#define BRANCH_REACH 1024
+
 /* The address to which C code will return, in the trace that called it. */
 static bool find_caller(const struct lua_stack *stack, const struct vmtop_stack *copy,
 			struct lua_trace *trace, uint64_t *address)
@@ -60,6 +66,38 @@ static bool resolve(struct lua_stack *stack, uint64_t link, struct lua_frame *fr
 	return frame->proto;
 }
 
+static bool jumps_to(const struct lua_proto *proto, uint32_t test, uint32_t target)
+{
+	return test && test + 1 < proto->is.instructions &&
+	       LUA_OPCODE(lua_proto_instruction(proto, test)) < OP_TESTS &&
+	       (test + 2 == target ||
+		test + 2 + LUA_OPERAND_D(lua_proto_instruction(proto, test + 1)) - JUMP_BIAS ==
+			target);
+}
+
+/* Moves a frame from the way that a branch does not take, and which may never run, to the branch. */
+static void return_to_branch(struct lua_frame *frame)
+{
+	const struct lua_proto *proto = frame->proto;
+	uint32_t target = lua_proto_position(proto, frame->raw.pc - 4);
+	uint32_t before = LUA_OPCODE(lua_proto_instruction(proto, target - 1));
+
+	if (before >= OP_FORI && before <= OP_JFORL) {
+		frame->raw.pc -= 4;
+		return;
+	}
+	for (uint32_t distance = 1; distance < BRANCH_REACH; distance++) {
+		if (distance < target && jumps_to(proto, target - distance, target)) {
+			frame->raw.pc -= 4ULL * distance;
+			return;
+		}
+		if (jumps_to(proto, target + distance, target)) {
+			frame->raw.pc += 4ULL * distance;
+			return;
+		}
+	}
+}
+
 static void replace_top(struct lua_stack *stack, const struct lua_trace_place *place)
 {
 	struct lua_frame frames[LUA_INLINED_MAX + 1], *entered = &stack->frames[0], *outermost;
@@ -69,6 +107,8 @@ static void replace_top(struct lua_stack *stack, const struct lua_trace_place *p
 	if (place->pc - stack->vm->probe.global >= stack->lua->build.size &&
 	    !resolve(stack, place->pc + 4, &frames[count++]))
 		return luajit_note_churn(stack->lua);
+	if (count && place->is_branch && frames[0].proto)
+		return_to_branch(&frames[0]);
 	for (unsigned int i = 0; i < place->link_count; i++) {
 		if (!resolve(stack, place->links[i], &frames[count]))
 			return luajit_note_churn(stack->lua);

@@ -35,6 +35,11 @@
 #define IR_CALLS 96 /* the calls and their argument lists are the last opcodes in every build */
 #define IR_CALL_IDS 0x400 /* a helper is called by such an id, a foreign function by a reference */
 #define IR_TYPE(type) ((type)&0x1f)
+#define IR_IS_GUARD(type) ((type)&0x80)
+#define IR_COMPARISONS 10 /* the first opcodes */
+#define IR_NOP 12
+#define IR_LOOP 17 /* this and the next three only join a loop's ends */
+#define IR_RENAME 20
 
 /* The index by address is rebuilt in at most one part in this many of the time. */
 #define INDEX_SHARE 200
@@ -238,16 +243,10 @@ static void read_links_32(const uint32_t *map, uint32_t entries, uint32_t size,
 		add_link(place, map[i]);
 }
 
-static bool calls_ffi(struct memory *memory, const struct lua_trace *trace, uint32_t start,
-		      uint32_t end)
+static bool calls_ffi(const struct ir_instruction *ir, uint32_t start, uint32_t count)
 {
-	struct ir_instruction ir[IR_SCANNED_MAX];
-	uint32_t count = MIN(end - start, IR_SCANNED_MAX);
 	bool is_argument[IR_SCANNED_MAX] = {};
 
-	if (end <= start ||
-	    !memory_read(memory, ir, trace->ir + sizeof(*ir) * start, sizeof(*ir) * count))
-		return false;
 	/* An argument list looks like a call with no result, but a later instruction uses it. */
 	for (uint32_t i = count; i--;) {
 		if (ir[i].opcode < IR_CALLS)
@@ -258,6 +257,36 @@ static bool calls_ffi(struct memory *memory, const struct lua_trace *trace, uint
 			is_argument[ir[i].left - start] = true;
 	}
 	return false;
+}
+
+/* Whether these are one comparison, and at most what converts its operands and closes a loop. */
+static bool only_compares(const struct ir_instruction *ir, uint32_t count)
+{
+	const uint32_t conversions_max = 2;
+	uint32_t at = 0;
+
+	while (at < count && at < conversions_max && !IR_IS_GUARD(ir[at].type))
+		at++;
+	if (at == count || ir[at].opcode >= IR_COMPARISONS)
+		return false;
+	while (++at < count)
+		if (ir[at].opcode != IR_NOP &&
+		    (ir[at].opcode < IR_LOOP || ir[at].opcode > IR_RENAME))
+			return false;
+	return true;
+}
+
+static void read_instructions(struct memory *memory, const struct lua_trace *trace, uint32_t start,
+			      uint32_t end, struct lua_trace_place *place)
+{
+	struct ir_instruction ir[IR_SCANNED_MAX];
+	uint32_t count = MIN(end - start, IR_SCANNED_MAX);
+
+	if (end <= start ||
+	    !memory_read(memory, ir, trace->ir + sizeof(*ir) * start, sizeof(*ir) * count))
+		return;
+	place->calls_ffi = calls_ffi(ir, start, count);
+	place->is_branch = !place->is_start && only_compares(ir, count);
 }
 
 /* The last snapshot that starts at or before an offset in the code. */
@@ -312,7 +341,7 @@ bool lua_trace_place(struct lua_traces *traces, const struct lua_trace *trace, u
 		read_links_32(map, snapshot.entries, size, place);
 
 	place->code_left = place->is_start ? UINT32_MAX : next.code_start - offset;
-	place->calls_ffi = calls_ffi(memory, trace, snapshot.ir_start,
-				     place->is_start ? trace->ir_end : next.ir_start);
+	read_instructions(memory, trace, snapshot.ir_start,
+			  place->is_start ? trace->ir_end : next.ir_start, place);
 	return true;
 }

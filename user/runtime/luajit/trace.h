@@ -25,6 +25,7 @@ struct lua_trace_place {
 		[LUA_INLINED_MAX]; /* as in frames, innermost first; continuations as their PC */
 	bool replaces_frame; /* by a tail call from the function that the trace was entered in */
 	bool is_start;	     /* the build does not say where in the code its snapshots are */
+	bool is_branch;	     /* a test, whose PC is where the trace would go on if it failed */
 	bool calls_ffi;	     /* before the next snapshot */
 	uint32_t code_left;  /* up to there */
 };
