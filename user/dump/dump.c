@@ -26,13 +26,15 @@ struct taking {
 
 void dump_note(struct dump *dump, const char *format, ...)
 {
-	g_autofree char *text = NULL;
+	g_autofree char *text = NULL, *clean = NULL;
 	va_list arguments;
 
 	va_start(arguments, format);
 	text = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
-	g_ptr_array_add(dump->notes, text_clean(text, G_MAXSIZE));
+	clean = text_clean(text, G_MAXSIZE);
+	if (!g_ptr_array_find_with_equal_func(dump->notes, clean, g_str_equal, NULL))
+		g_ptr_array_add(dump->notes, g_steal_pointer(&clean));
 }
 
 static struct dump_stack *stack_at(const struct dump_process *dumped, guint index)
@@ -217,6 +219,28 @@ static void add_other_vm(struct taking *taking, struct dump_process *dumped, uns
 	g_array_append_val(dumped->stacks, stack);
 }
 
+/* Says what a runtime gets wrong when a thread is read from outside. */
+static void note_polls(struct dump *dump, const struct dump_process *dumped)
+{
+	struct process *process = dumped->process;
+	g_autoptr(GError) error = NULL;
+	const char *note = NULL;
+	bool polled = false, while_running = false;
+
+	for (guint i = 0; i < dumped->stacks->len; i++) {
+		const struct dump_stack *stack = stack_at(dumped, i);
+
+		polled |= !stack->has_registers;
+		while_running |= !stack->has_registers && stack->activity == DUMP_RUNNING;
+	}
+	if (!polled || !process->runtime->can_poll)
+		return;
+	if (!process->runtime->can_poll(process, &note, &error))
+		dump_note(dump, "%s", error->message);
+	else if (note && while_running)
+		dump_note(dump, "%s", note);
+}
+
 static void dumped_free(void *data)
 {
 	struct dump_process *dumped = data;
@@ -268,6 +292,7 @@ struct dump *dump_take(const struct glance *glance, const char *backend, GError 
 		struct dump_process *dumped = dump->processes->pdata[i];
 		const struct inspector *inspector = dumped->process->runtime->inspector;
 
+		note_polls(dump, dumped);
 		for (unsigned int vm = 0;
 		     inspector && inspector->vm_at && vm < dumped->process->vms; vm++)
 			add_other_vm(taking, dumped, vm);
