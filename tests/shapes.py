@@ -48,7 +48,8 @@ def bare(stacks):
     """Folded stacks, with no files in their frames."""
     result = {}
     for stack, count in stacks.items():
-        names = tuple(frame.partition(":")[2] or frame for frame in stack)
+        names = tuple(frame if frame.startswith("[") else frame.partition(":")[2] or frame
+                      for frame in stack)
         result[names] = result.get(names, 0) + count
     return result
 
