@@ -17,6 +17,8 @@
  */
 #define PER_CPU_FREQUENCY_MAX 1000
 
+#define CLOCK_TRIES 4
+
 #define RING_MIN (1 << 20)
 #define RING_MAX (32 << 20)
 
@@ -163,6 +165,26 @@ static bool add_clock(struct bpf_sampler *bpf, pid_t tid, GError **error)
 	return clock || errno == ESRCH || unavailable("open a perf event", errno, error);
 }
 
+/* A thread that is made meanwhile may or may not inherit a clock, so then all are opened anew. */
+static bool add_thread_clocks(struct bpf_sampler *bpf, pid_t pid, GError **error)
+{
+	guint before = bpf->clocks->len;
+
+	for (int tries = 1;; tries++) {
+		g_autoptr(GArray) threads = proc_threads(pid), after = NULL;
+
+		for (guint i = 0; i < threads->len; i++)
+			if (!add_clock(bpf, g_array_index(threads, pid_t, i), error))
+				return false;
+		after = proc_threads(pid);
+		if (tries == CLOCK_TRIES || !after->len ||
+		    (after->len == threads->len &&
+		     !memcmp(after->data, threads->data, after->len * sizeof(pid_t))))
+			return true;
+		g_ptr_array_set_size(bpf->clocks, (gint)before);
+	}
+}
+
 static bool has_thread_clocks(const struct sampler *sampler)
 {
 	return sampler->request.unit == UNIT_SAMPLES &&
@@ -205,7 +227,6 @@ static bool bpf_follow(struct sampler *sampler, struct process *process, GError 
 {
 	struct bpf_sampler *bpf = (struct bpf_sampler *)sampler;
 	int targets = bpf_map__fd(bpf->programs->maps.targets), pidfd = pidfd_open(process->pid, 0);
-	g_autoptr(GArray) threads = NULL;
 	struct vmtop_target known;
 	bool is_new;
 	int cause;
@@ -223,11 +244,8 @@ static bool bpf_follow(struct sampler *sampler, struct process *process, GError 
 	if (bpf->counting)
 		return counting_follow(bpf->counting, process, error);
 
-	threads = is_new && has_thread_clocks(sampler) ? proc_threads(process->pid) : NULL;
-	for (guint i = 0; threads && i < threads->len; i++)
-		if (!add_clock(bpf, g_array_index(threads, pid_t, i), error))
-			return false;
-	return true;
+	return !is_new || !has_thread_clocks(sampler) ||
+	       add_thread_clocks(bpf, process->pid, error);
 }
 
 /* The kernel drops a target with its task. */
