@@ -129,7 +129,7 @@ static const struct argp top_argp = {
 	.options = option_table,
 	.parser = parse_option,
 	.args_doc = "[TARGET]\n-i FILE\nCOMMAND ...",
-	.doc = "Show where running LuaJIT processes spend their time: by VM state, zone and function. With no TARGET, every VM on the machine. On the screen, ? lists the keys.\v",
+	.doc = "Show where running LuaJIT, CPython and Nim processes spend their time: by VM state, zone and function. With no TARGET, every VM on the machine. On the screen, ? lists the keys.\v",
 	.children = children,
 	.help_filter = add_commands,
 };

@@ -7,7 +7,6 @@
 
 #define TEXT_MAX (64 << 20)
 #define REACH 64
-#define HOMES_MAX 256
 
 /* The address that the x86-64 instruction at @at loads, or 0. */
 static uint64_t loaded_address(const uint8_t *at, uint64_t address)
@@ -43,40 +42,57 @@ static const char *constant_at(struct nim *nim, uint64_t address)
 		       NULL;
 }
 
-static void add_home(GHashTable *homes, uint64_t name, uint64_t file)
+static void home_free(void *data)
 {
-	GPtrArray *files = g_hash_table_lookup(homes, GSIZE_TO_POINTER(name));
+	struct nim_home *home = data;
 
-	if (!files) {
-		files = g_ptr_array_new();
-		g_hash_table_insert(homes, GSIZE_TO_POINTER(name), files);
+	g_hash_table_unref(home->guest_lines);
+	g_free(home);
+}
+
+static struct nim_home *add_home(GHashTable *homes, uint64_t name, uint64_t file)
+{
+	struct nim_home *home = g_hash_table_lookup(homes, GSIZE_TO_POINTER(name));
+
+	if (!home) {
+		home = g_new(struct nim_home, 1);
+		*home = (struct nim_home){ file, g_hash_table_new(NULL, NULL) };
+		g_hash_table_insert(homes, GSIZE_TO_POINTER(name), home);
 	}
-	if (files->len < HOMES_MAX && !g_ptr_array_find(files, GSIZE_TO_POINTER(file), NULL))
-		g_ptr_array_add(files, GSIZE_TO_POINTER(file));
+	if (home->file != file)
+		home->file = 0;
+	return home;
 }
 
 GHashTable *nim_homes_read(struct nim *nim)
 {
-	GHashTable *homes =
-		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+	GHashTable *homes = g_hash_table_new_full(NULL, NULL, NULL, home_free);
 	size_t size = MIN(nim->text.end - nim->text.start, TEXT_MAX), name_at = 0;
 	g_autofree uint8_t *code = g_malloc0(size + 16);
-	uint64_t name = 0;
+	struct nim_home *home = NULL;
+	uint64_t name = 0, own_file = 0;
 
 	if (!memory_read_live(&nim->process->memory, code, nim->text.start, size))
 		return homes;
-	for (size_t at = 0; at < size; at++) {
+	for (size_t at = sizeof(uint32_t); at < size; at++) {
 		uint64_t address = loaded_address(code + at, nim->text.start + at) ?:
 					   stored_address(code + at);
 		const char *text = constant_at(nim, address);
 		bool is_file = text && g_str_has_suffix(text, ".nim");
+		uint32_t line;
 
-		if (is_file && name && at - name_at <= REACH)
-			add_home(homes, name, address);
-		if (text) {
-			name = is_file ? 0 : address;
-			name_at = at;
+		if (!text)
+			continue;
+		if (is_file && name && at - name_at <= REACH) {
+			home = add_home(homes, name, address);
+			own_file = address;
+		} else if (is_file && home && address != own_file) {
+			/* The instruction before it ends with the line. */
+			memcpy(&line, code + at - sizeof(line), sizeof(line));
+			g_hash_table_add(home->guest_lines, GUINT_TO_POINTER(line));
 		}
+		name = is_file ? 0 : address;
+		name_at = at;
 	}
 	return homes;
 }

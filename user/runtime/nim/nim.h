@@ -43,10 +43,15 @@ void nim_symbols_trim(struct nim *nim);
 /* A constant string of the program, or NULL. It lasts until nim_symbols_trim(). */
 const char *nim_string(struct nim *nim, uint64_t address);
 
+/* What the machine code says of the procedures of one name. */
+struct nim_home {
+	uint64_t file;		 /* the address of their file's name; 0 if they are in several */
+	GHashTable *guest_lines; /* the lines of other files that they run */
+};
+
 /*
  * A frame's file is that of the line being run, which may be an inlined iterator's or a template's.
- * This finds the files where procedures are defined: arrays of their addresses, by the address of
- * the procedures' name.
+ * This finds where procedures are defined: a struct nim_home by the address of each name.
  */
 GHashTable *nim_homes_read(struct nim *nim);
 

@@ -5,12 +5,15 @@
 #include "target/symbols.h"
 #include "target/unwind.h"
 
-/* The file where the frame's procedure is defined, unless several could be meant. */
-static uint64_t home_of(const struct nim *nim, const struct vmtop_link *link)
+/* 0 if it is another file's. The innermost frame may have that file's line, and not yet its name. */
+static uint32_t line_of(const struct vmtop_link *link, const struct nim_home *home,
+			bool is_innermost)
 {
-	GPtrArray *files = g_hash_table_lookup(nim->homes, GSIZE_TO_POINTER(link->nim.name));
-
-	return files && files->len == 1 ? GPOINTER_TO_SIZE(files->pdata[0]) : link->nim.file;
+	if (home && ((home->file && home->file != link->nim.file) ||
+		     (is_innermost &&
+		      g_hash_table_contains(home->guest_lines, GUINT_TO_POINTER(link->nim.line)))))
+		return 0;
+	return link->nim.line <= INT32_MAX ? link->nim.line : 0;
 }
 
 static bool is_system_file(const char *path)
@@ -27,14 +30,16 @@ static void name_link(void *runtime, const struct vmtop_record *record, unsigned
 {
 	const struct vmtop_link *link = vmtop_link_at(record, index);
 	struct nim *nim = runtime;
-	uint64_t home = home_of(nim, link);
-	const char *name = nim_string(nim, link->nim.name), *file = nim_string(nim, home);
+	const struct nim_home *home =
+		g_hash_table_lookup(nim->homes, GSIZE_TO_POINTER(link->nim.name));
+	const char *name = nim_string(nim, link->nim.name);
+	const char *file = nim_string(nim, home && home->file ? home->file : link->nim.file);
 
 	if (!name || !file)
 		return sample_add_marker(sample, TORN_FRAME);
 	sample->frames[sample->frame_count++] = (struct sample_frame){
 		.function = { name, file, .kind = FUNCTION_SOURCE },
-		.line = home == link->nim.file && link->nim.line <= INT32_MAX ? link->nim.line : 0,
+		.line = line_of(link, home, !index),
 		.stack_address = link->address,
 	};
 	if (is_system_file(file) && nim_is_collector(name))
