@@ -373,8 +373,8 @@ interrupted, but vmtop wakes for each sample, and competes with it where no CPU 
 *--native* also copies the top of the C stack at each sample, and vmtop unwinds it. *--wall* adds work
 for threads that are waiting.
 
-*--event alloc* and *--event calls* trap every allocation or call, which can slow the target several
-times over. vmtop warns of it, and on a running process stops after 10 seconds unless *--duration* is
+*--event alloc* and *--event calls* trap every allocation or call, which slows a loop that does
+nothing else a hundred times or more. vmtop warns of it, and on a running process stops after 10 seconds unless *--duration* is
 given. The kernel removes the uprobe when vmtop ends, even if it is killed. A command that vmtop
 launches is also stopped for moments, so that nothing it does goes uncounted.
 
