@@ -181,9 +181,15 @@ static const char *c_function_name(struct lua_builtins *builtins, uint64_t addre
 /* Only --native is worth reading a binary for each C function. */
 static const char *binary_at(struct process *process, uint64_t address)
 {
-	const struct code *code = native_wanted(process) ? symbols_code(process, address) : NULL;
-	const struct mapping *mapping = code ? &code->mapping : process_mapping(process, address);
+	const struct mapping *mapping;
 
+	if (native_wanted(process)) {
+		const struct code *code = symbols_code(process, address);
+
+		mapping = code ? &code->mapping : NULL;
+	} else {
+		mapping = process_mapping(process, address);
+	}
 	return mapping ? mapping->path : "";
 }
 
@@ -194,7 +200,7 @@ static struct function c_function(struct lua_builtins *builtins, uint64_t addres
 		g_hash_table_lookup(builtins->c_functions, GSIZE_TO_POINTER(address));
 	const char *file = binary_at(builtins->lua->process, address);
 
-	/* Another library may have been loaded at the address since. */
+	/* A name is made anew once its library is known, or another has been loaded there. */
 	if (function && !strcmp(function->file, file))
 		return *function;
 	function = g_new0(struct function, 1);
