@@ -196,8 +196,9 @@ static const char *binary_at(struct process *process, uint64_t address)
 static struct function c_function(struct lua_builtins *builtins, uint64_t address,
 				  const struct lua_callsite *site)
 {
-	struct function *function =
-		g_hash_table_lookup(builtins->c_functions, GSIZE_TO_POINTER(address));
+	/* A process's first samples may be named before it is told to want C frames. */
+	void *key = GSIZE_TO_POINTER(address << 1 | native_wanted(builtins->lua->process));
+	struct function *function = g_hash_table_lookup(builtins->c_functions, key);
 	const char *file = binary_at(builtins->lua->process, address);
 
 	/* A name is made anew once its library is known, or another has been loaded there. */
@@ -207,7 +208,7 @@ static struct function c_function(struct lua_builtins *builtins, uint64_t addres
 	function->kind = FUNCTION_NATIVE;
 	function->file = keep(builtins, file);
 	function->name = c_function_name(builtins, address, site);
-	g_hash_table_insert(builtins->c_functions, GSIZE_TO_POINTER(address), function);
+	g_hash_table_insert(builtins->c_functions, key, function);
 	return *function;
 }
 
