@@ -105,15 +105,22 @@ static bool consider(struct census *census, pid_t pid)
 	return member;
 }
 
+/* Whether the pid may have been given out between two readings of the last one. */
+static bool is_given_since(pid_t pid, pid_t before, pid_t now)
+{
+	return before <= now ? pid > before && pid <= now : pid > before || pid <= now;
+}
+
 bool census_discover(struct census *census, bool even_if_no_fork)
 {
 	g_autoptr(GHashTable) strangers = NULL;
 	g_autoptr(GArray) pids = NULL;
-	pid_t last_pid = proc_last_pid();
+	pid_t last_pid = proc_last_pid(), before = census->last_pid;
 	bool any = false;
 
-	if (last_pid == census->last_pid && !even_if_no_fork)
+	if (last_pid == before && !even_if_no_fork && !census->has_dropped)
 		return false;
+	census->has_dropped = false;
 	census->last_pid = last_pid;
 	strangers = g_steal_pointer(&census->strangers);
 	census->strangers = g_hash_table_new(NULL, NULL);
@@ -126,7 +133,8 @@ bool census_discover(struct census *census, bool even_if_no_fork)
 			pid_t pid = g_array_index(pids, pid_t, i);
 
 			if (!census_member(census, pid) &&
-			    !g_hash_table_contains(strangers, GINT_TO_POINTER(pid)))
+			    (!g_hash_table_contains(strangers, GINT_TO_POINTER(pid)) ||
+			     is_given_since(pid, before, last_pid)))
 				added |= consider(census, pid);
 		}
 	}
@@ -275,6 +283,7 @@ uint64_t census_visit(struct census *census)
 		if (census->leaving)
 			census->leaving(census->client, member, true);
 		g_hash_table_remove(census->members, GINT_TO_POINTER(member->process->pid));
+		census->has_dropped = true;
 	}
 	return next;
 }

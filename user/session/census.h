@@ -25,6 +25,7 @@ struct census {
 	GHashTable *members;   /* by pid */
 	GHashTable *strangers; /* pids that are known not to belong */
 	pid_t last_pid;
+	bool has_dropped; /* a member, since the last discovery: its pid may be another's by now */
 	bool found_vm;
 	GError *error; /* the reason for having found none, from the attach that got furthest */
 	enum attach_result best_result;
