@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Tarantool, with fibers that work on a real space."""
+import pytest
+
+from harness import lua_command, report_with_truth, wait_for
+from servers import SERVERS, json_of, line_of, places
+
+
+def fibers(seconds):
+    return lua_command(SERVERS / "fibers.lua", seconds, build="tarantool")
+
+
+@pytest.mark.once
+def test_each_fiber_has_its_share(backend, tmp_path):
+    result, truth = report_with_truth("--backend", backend, "-F", 997, "--", *fibers(3),
+                                      cwd=tmp_path)
+    totals = {function["name"]: function["total"] for function in result["functions"]
+              if function["name"] in truth and function["file"].endswith("fibers.lua")}
+    assert {name: 100 * total / sum(totals.values())
+            for name, total in totals.items()} == pytest.approx(truth, abs=3)
+    assert result["incomplete"] < 0.02 * result["samples"]
+
+
+def test_an_idle_server_shows_its_threads_and_its_waiting_fibers(spawn, tmp_path):
+    server = spawn(*fibers(0), cwd=tmp_path)
+    assert server.stdout.readline() == "ready\n"
+    process = wait_for(lambda: (process := json_of(
+        "dump", "--coroutines", "-p", server.pid)["processes"][0])
+        and all(stack["state"] == "host" for stack in process["stacks"]) and process)
+    assert {"iproto", "wal"} <= {stack["thread_name"] for stack in process["stacks"]}
+    assert process["stacks"][-1]["activity"] == "idle"
+    group = process["coroutines"][0]
+    assert (group["count"], group["kind"]) == (25, "fiber")
+    assert places(group)[0] == ("fibers.lua", line_of("fibers.lua", "JOB"))

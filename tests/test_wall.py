@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""--wall: a blocking call shows with its Lua stack, marked as waiting."""
+import pytest
+
+from harness import lua_command, report, report_with_truth
+from servers import SERVERS, await_system_call, start_stuck
+
+
+def test_each_way_of_waiting_has_its_share_of_the_wall_time(backend):
+    result, truth = report_with_truth("--wall", "--backend", backend, "-F", 499, "--",
+                                      *lua_command(SERVERS / "waits.lua"))
+    rows = {function["name"]: function for function in result["functions"]}
+    total = sum(rows[name]["total"] for name in truth)
+    assert {name: 100 * rows[name]["total"] / total for name in truth} == pytest.approx(truth, abs=6)
+    for blocking, caller in (("read", "read_pipe"), ("execute", "run_shell")):
+        assert rows[blocking]["self"] > 0.8 * rows[caller]["total"]
+    assert result["waiting"] > 0.6 * result["samples"]
+    assert result["incomplete"] < 0.02 * result["samples"]
+
+
+def test_a_blocked_foreign_call_is_all_waiting(backend, spawn):
+    target = start_stuck(spawn, "blocked")
+    await_system_call(target.pid, 34)
+    result = report("--wall", "--backend", backend, "--duration", 0.3, "-p", target.pid)
+    assert result["samples"] == result["waiting"] == result["zones"]["parse"] > 0
+    assert result["functions"][0]["name"] == "pause"
+    assert result["details"]["ffi"] == result["samples"]
