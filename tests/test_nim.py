@@ -91,6 +91,7 @@ def test_allocations(nim):
     # Each string has a header, and so has refc's cell around it.
     assert 3000 * 1000 < total(profile, "large") < 3000 * 1050
     assert total(profile, "large") == 3 * total(profile, "small")
+    assert profile["functions"][0]["name"] == "large"
 
 
 def test_stacks_view_has_what_nimprof_prints(tmp_path):

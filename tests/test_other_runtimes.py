@@ -28,7 +28,9 @@ def test_screen_speaks_the_runtimes_terms(terminal, target):
     terminal.quit()
 
 
-def test_list_and_views(target):
+def test_list_dump_doctor_and_views(target):
+    assert "split" in vmtop("dump", "-p", target.pid).stdout
+    assert "its stacks can be read" in vmtop("doctor", "-p", target.pid, status=None).stdout
     assert target.title in vmtop("list", "-p", target.pid).stdout
     assert f"{target.title} has no zones" in \
         vmtop("report", "--view", "zones", "-p", target.pid, "--duration", 0.1).stdout

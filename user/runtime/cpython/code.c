@@ -30,10 +30,19 @@ struct line_run {
 	uint32_t line;
 };
 
-char *python_string(struct cpython *python, uint64_t address, size_t limit)
+/* Read once: it may be another number the next time. */
+static size_t length_of(struct memory *memory, uint64_t object, size_t limit)
+{
+	uint64_t length = memory_number(memory, object + PYTHON_LENGTH, 8);
+
+	return MIN(length, limit);
+}
+
+/* A str as UTF-8, cut to @limit characters; NULL if it is none. */
+static char *read_string(struct cpython *python, uint64_t address, size_t limit)
 {
 	struct memory *memory = &python->process->memory;
-	uint64_t length = MIN(memory_number(memory, address + PYTHON_LENGTH, 8), limit);
+	uint64_t length = length_of(memory, address, limit);
 	unsigned int state = memory_number(memory, address + STRING_STATE, 1);
 	size_t width = STRING_WIDTH(state);
 	uint64_t data = address + (STRING_IS_ASCII(state) && STRING_IS_COMPACT(state) ?
@@ -100,7 +109,7 @@ static GArray *decode_lines(const uint8_t *at, const uint8_t *end, uint32_t line
 
 static GArray *read_lines(struct memory *memory, uint64_t table, uint32_t first_line)
 {
-	size_t size = MIN(memory_number(memory, table + PYTHON_LENGTH, 8), LINE_TABLE_MAX);
+	size_t size = length_of(memory, table, LINE_TABLE_MAX);
 	g_autofree uint8_t *bytes = g_malloc(size + 1);
 
 	if (!memory_read(memory, bytes, table + BYTES_DATA, size))
@@ -158,11 +167,11 @@ static struct python_code *read_code(struct cpython *python, uint64_t address, u
 	*code = (struct python_code){
 		.address = address,
 		.fingerprint = fingerprint,
-		.function = { .name = python_string(python,
-						    vmtop_field(&probe, PYTHON_CODE_QUALIFIED_NAME),
-						    TEXT_NAME_MAX),
-			      .file = python_string(python, vmtop_field(&probe, PYTHON_CODE_FILE),
-						    PROFILE_PATH_MAX),
+		.function = { .name = read_string(python,
+						  vmtop_field(&probe, PYTHON_CODE_QUALIFIED_NAME),
+						  TEXT_NAME_MAX),
+			      .file = read_string(python, vmtop_field(&probe, PYTHON_CODE_FILE),
+						  PROFILE_PATH_MAX),
 			      .line = line,
 			      .name_rank = NAME_IS_IDENTITY },
 		.length = vmtop_field(&probe, PYTHON_LENGTH),

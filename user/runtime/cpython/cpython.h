@@ -40,10 +40,6 @@ struct python_code {
 /* NULL unless it is a version of Python 3 that vmtop reads. */
 const struct python_version *python_version_find(unsigned int minor);
 
-struct cpython *cpython_new(struct process *process, const struct python_version *version,
-			    uint64_t runtime, uint64_t code_type);
-extern const struct runtime cpython_runtime;
-
 GHashTable *python_codes_new(void);
 
 /* The code that a sample saw, or NULL if it has been freed unseen. It lasts until the next trim. */
@@ -53,9 +49,6 @@ void python_codes_trim(struct cpython *python);
 
 /* The line of a code unit, or 0 if it has none. */
 uint32_t python_code_line(const struct python_code *code, uint64_t unit);
-
-/* A str as UTF-8, cut to about @limit bytes, for the caller to free; NULL if it is none. */
-char *python_string(struct cpython *python, uint64_t address, size_t limit);
 
 void cpython_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe);
 void cpython_name(struct process *process, const struct vmtop_record *record,

@@ -16,6 +16,8 @@
 #define DEBUG_COOKIE "xdebugpy"
 #define DEBUG_FREE_THREADED 16
 
+static const struct runtime cpython_runtime;
+
 struct python_files {
 	struct process *process;
 	struct mapping library, program; /* which may be the same */
@@ -74,8 +76,8 @@ static unsigned int count_interpreters(struct process *process)
 	return count;
 }
 
-struct cpython *cpython_new(struct process *process, const struct python_version *version,
-			    uint64_t runtime, uint64_t code_type)
+static struct cpython *cpython_new(struct process *process, const struct python_version *version,
+				   uint64_t runtime, uint64_t code_type)
 {
 	struct cpython *python = g_new0(struct cpython, 1);
 
@@ -166,7 +168,7 @@ static enum attach_result cpython_attach(struct process *process, const struct a
 	return attach_files(&files, error) ? ATTACHED : ATTACH_FAILED;
 }
 
-const struct runtime cpython_runtime = {
+static const struct runtime cpython_runtime = {
 	.name = "cpython",
 	.title = "CPython",
 	.id = VMTOP_CPYTHON,

@@ -18,15 +18,13 @@ struct nim {
 	GHashTable *strings; /* the frames' names and files, by address */
 	GHashTable *homes;   /* see nim_homes_read() */
 	bool has_stale_strings;
+	bool counts_bytes; /* every sample is taken in the allocator */
 };
 
 struct nim_symbol {
 	struct function function;
 	bool is_nim, is_collector;
 };
-
-struct nim *nim_new(struct process *process, const struct mapping *text);
-extern const struct runtime nim_runtime;
 
 /* Splits a procedure's symbol into its name and its module's file, which the caller frees. */
 bool nim_demangle(const char *symbol, bool itanium, char **name, char **file);

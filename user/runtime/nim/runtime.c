@@ -17,6 +17,8 @@
 #define DEPTH_CHECK "callDepthLimitReached"
 #define ALLOCATOR "rawAlloc"
 
+static const struct runtime nim_runtime;
+
 /* A procedure of the system module, by either kind of name. */
 static const struct elf_symbol *find_procedure(const struct elf_file *file, const char *name,
 					       const struct elf_symbol *previous)
@@ -64,7 +66,7 @@ static bool survey_symbols(struct nim *nim, const struct elf_file *file, uint64_
 	return nim->has_itanium_names || elf_file_find(file, FRAME_POINTER "u", true, NULL);
 }
 
-struct nim *nim_new(struct process *process, const struct mapping *text)
+static struct nim *nim_new(struct process *process, const struct mapping *text)
 {
 	struct nim *nim = g_new0(struct nim, 1);
 
@@ -189,7 +191,7 @@ static bool nim_name_code(struct process *process, uint64_t address, struct func
 /* rawAlloc(region, size) serves every collector. A variant for one region lacks that argument. */
 static bool nim_find_sites(struct process *process, enum unit unit, GArray *sites, GError **error)
 {
-	const struct nim *nim = process->instance;
+	struct nim *nim = process->instance;
 	const struct elf_symbol *allocator = NULL;
 	const struct elf_file *file;
 	unsigned int found = 0;
@@ -200,6 +202,7 @@ static bool nim_find_sites(struct process *process, enum unit unit, GArray *site
 			error,
 			"vmtop does not count the calls of Nim program %d: use --event cpu or alloc",
 			process->pid);
+	nim->counts_bytes = true;
 	file = symbols_file(process, &nim->text, &bias);
 	while (file && (allocator = find_procedure(file, ALLOCATOR, allocator))) {
 		const char *variant = strchr(allocator->name, '.');
@@ -221,7 +224,7 @@ static bool nim_find_sites(struct process *process, enum unit unit, GArray *site
 		    process->pid);
 }
 
-const struct runtime nim_runtime = {
+static const struct runtime nim_runtime = {
 	.name = "nim",
 	.title = "Nim",
 	.id = VMTOP_NIM,

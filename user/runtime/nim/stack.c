@@ -68,6 +68,21 @@ static void drop_start_up(struct sample *sample)
 		sample->frame_count--;
 }
 
+/* An allocation is the work of the procedure that asked Nim's runtime for it. */
+static void drop_allocator(struct sample *sample)
+{
+	for (unsigned int i = 0; i < sample->frame_count; i++) {
+		const struct function *function = &sample->frames[i].function;
+
+		if (function->kind == FUNCTION_SOURCE && !is_system_file(function->file)) {
+			sample->frame_count -= i;
+			memmove(sample->frames, sample->frames + i,
+				sample->frame_count * sizeof(*sample->frames));
+			return;
+		}
+	}
+}
+
 /* Of the C code that is running, the function that Nim called. --native shows it with the rest. */
 static void add_callee(struct nim *nim, const struct native_frame *frame, struct sample *sample)
 {
@@ -132,4 +147,6 @@ void nim_name(struct process *process, const struct vmtop_record *record, struct
 		sample->labels.state = VMTOP_HOST;
 	else
 		sample_add_marker(sample, INCOMPLETE("built without --stackTrace:on"));
+	if (nim->counts_bytes && !native_wanted(process))
+		drop_allocator(sample);
 }
