@@ -7,6 +7,8 @@ stack that stops short, so each function's share is compared with the program's 
 import re
 from collections import namedtuple
 
+import pytest
+
 import harness
 
 # In a path, ? is a function with no name, a* is one or more a, and (a|b) is either.
@@ -130,3 +132,18 @@ def measure(case, jit, backend, folder, seconds=1, frequency=4999, build="luajit
     result = harness.vmtop("record", "--backend", backend, "-F", frequency, "-o", recording, "--",
                            harness.program(build), *words)
     return score_recording(case, recording, result.stdout + result.stderr)
+
+
+def measure_in_guest(guest, case, jit, folder, seconds=2):
+    """As measure(), with the module. Emulation makes a tick dear, so the rate is lower."""
+    guest.install(harness.WORKLOADS / "accuracy/truth.lua")
+    result = guest.vmtop("record", "--backend", "kmod", "-F", 997, "-o", "accuracy", "--",
+                         harness.program("luajit"), *arguments(case, jit, seconds))
+    (folder / "accuracy.pb.gz").write_bytes(guest.read("accuracy"))
+    return score_recording(case, folder / "accuracy.pb.gz", result.stdout + result.stderr)
+
+
+def assert_right(case, score, truth, least_samples=2000):
+    assert score.samples > least_samples
+    assert score.right >= 99.5, score.wrong
+    assert score.shares == pytest.approx(truth, abs=case.tolerance)

@@ -10,25 +10,19 @@ from harness import fetch, folded, lua_command, program, report, report_with_tru
 SANITIZED_TOO = {"boundaries", "deep", "reloading"}
 
 
-def assert_right(case, score, truth):
-    assert score.samples > 2000
-    assert score.right >= 99.5, score.wrong
-    assert score.shares == pytest.approx(truth, abs=case.tolerance)
-
-
 @pytest.mark.parametrize("name, jit", [
     pytest.param(name, jit, marks=() if name in SANITIZED_TOO and jit else pytest.mark.once)
     for name, jit in accuracy.RUNS])
 def test_bpf(name, jit, tmp_path):
     case = accuracy.CASES[name]
-    assert_right(case, *accuracy.measure(case, jit, "bpf", tmp_path))
+    accuracy.assert_right(case, *accuracy.measure(case, jit, "bpf", tmp_path))
 
 
 @pytest.mark.once
 @pytest.mark.parametrize("name", ["leaves", "boundaries", "brief", "deep"])
 def test_bpf_without_gc64(name, tmp_path):
     case = accuracy.CASES[name]
-    assert_right(case, *accuracy.measure(case, False, "bpf", tmp_path, build="tarantool"))
+    accuracy.assert_right(case, *accuracy.measure(case, False, "bpf", tmp_path, build="tarantool"))
 
 
 def test_the_score_can_fail():
