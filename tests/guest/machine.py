@@ -75,7 +75,9 @@ def fixed_work(script, *arguments):
 
 
 class Guest:
-    def __init__(self, kernel):
+    def __init__(self, kernel, counted=False):
+        """A `counted` guest's clock goes by instructions, so the host's load cannot skew it."""
+        self.processors = ("-smp", "1", "-icount", "shift=3") if counted else ("-smp", "2")
         self.kernel = kernel
         self.module = harness.OUT / "guest" / kernel / "vmtop.ko"
         assert self.module.exists(), f"there is no {self.module}: run make guest"
@@ -109,7 +111,7 @@ class Guest:
         return subprocess.Popen(
             ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-accel", ACCELERATOR,
              "-cpu", "host" if ACCELERATOR == "kvm" else "qemu64,+smap,+smep,+rdrand,+sse4.1",
-             "-smp", "2", "-m", "1536M", "-nodefaults", "-display", "none", "-nic", "none",
+             *self.processors, "-m", "1536M", "-nodefaults", "-display", "none", "-nic", "none",
              "-no-reboot", "-serial", "file:console", "-serial", "stdio", "-initrd", "initrd",
              "-kernel", self.module.with_name("vmlinuz"), "-append", KERNEL_OPTIONS,
              "-drive", "file=disk,format=raw,if=none,id=disk,cache=unsafe",

@@ -3,13 +3,20 @@
 import pytest
 
 import accuracy
-from guest.machine import KERNELS
+from guest.machine import KERNELS, Guest
 
-# The kernels take turns, as emulation is slow and the module's part is the same on both.
-RUNS = [(KERNELS[i % len(KERNELS)], name, jit) for i, (name, jit) in enumerate(accuracy.RUNS)]
+pytestmark = [pytest.mark.once, pytest.mark.xdist_group("counted guest")]
 
 
-@pytest.mark.parametrize("guest, name, jit", RUNS, indirect=["guest"])
-def test_kmod(guest, name, jit, tmp_path):
+@pytest.fixture(scope="module")
+def counted_guest():
+    with Guest(KERNELS[-1], counted=True) as guest:
+        guest.load_module()
+        yield guest
+
+
+@pytest.mark.parametrize("name, jit", accuracy.RUNS)
+def test_kmod(counted_guest, name, jit, tmp_path):
     case = accuracy.CASES[name]
-    accuracy.assert_right(case, *accuracy.measure_in_guest(guest, case, jit, tmp_path), 1000)
+    score, truth = accuracy.measure_in_guest(counted_guest, case, jit, tmp_path)
+    accuracy.assert_right(case, score, truth, least_samples=1000)
