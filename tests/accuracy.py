@@ -76,7 +76,8 @@ def arguments(case, jit, seconds):
 
 def filters(case):
     """What leaves the program's start-up and last words out of a report."""
-    return ["--zone", "measured"] if case.script.startswith("accuracy/") else ["--focus", "."]
+    return ["--zone", "measured"] if case.script.startswith("accuracy/") else \
+        ["--focus", re.escape(case.script)]
 
 
 def bare(frame, script):
@@ -134,11 +135,16 @@ def measure(case, jit, backend, folder, seconds=1, frequency=4999, build="luajit
     return score_recording(case, recording, result.stdout + result.stderr)
 
 
-def measure_in_guest(guest, case, jit, folder, seconds=2):
-    """As measure(), with the module. Emulation makes a tick dear, so the rate is lower."""
+def measure_in_guest(guest, case, jit, folder, seconds=1):
+    """As measure(), with the module.
+
+    The guest has one slow CPU, so the program sleeps through its first second, in which vmtop
+    would wake for every sample.
+    """
     guest.install(harness.WORKLOADS / "accuracy/truth.lua")
-    result = guest.vmtop("record", "--backend", "kmod", "-F", 997, "-o", "accuracy", "--",
-                         harness.program("luajit"), *arguments(case, jit, seconds))
+    result = guest.vmtop("record", "--backend", "kmod", "-F", 1499, "-o", "accuracy", "--",
+                         harness.program("luajit"), "-e", "os.execute('sleep 1.3')",
+                         *arguments(case, jit, seconds))
     (folder / "accuracy.pb.gz").write_bytes(guest.read("accuracy"))
     return score_recording(case, folder / "accuracy.pb.gz", result.stdout + result.stderr)
 

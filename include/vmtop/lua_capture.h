@@ -141,6 +141,11 @@ VMTOP_INLINE __u32 vmtop_lua_copy_stack(struct vmtop_probe *probe, struct vmtop_
 			thread->low = top - room;
 		}
 		at = vmtop_copy(probe, thread->low, top - thread->low);
+		/* The tick may have come in the fault that a new frame's page is taking. */
+		if (!at && top - top % VMTOP_PAGE_SIZE > thread->low) {
+			top -= top % VMTOP_PAGE_SIZE;
+			at = vmtop_copy(probe, thread->low, top - thread->low);
+		}
 	}
 	thread->high = at ? top : thread->low;
 	return at;

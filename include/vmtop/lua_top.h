@@ -50,7 +50,7 @@ static inline bool vmtop_top_is_caller(const struct vmtop_stack *stack, __u64 ba
 {
 	struct vmtop_frame frame = { .base = base, .link = link };
 
-	if (!vmtop_stack_holds(stack, base))
+	if (!LUA_LINK_IS_PC(link) && !vmtop_stack_holds(stack, base))
 		return false;
 	if (LUA_LINK_TYPE(link) == LUA_LINK_VARARG)
 		return vmtop_follow_link(stack, base, link, top) &&
