@@ -55,7 +55,7 @@ BENCHES = $(wildcard tests/bench/bench_$(or $(BENCH),*).py)
 bench: ## Run the benches, or BENCH=name; QUICK=1 only tries them out
 	$(if $(BENCHES),,$(error there is no tests/bench/bench_$(BENCH).py))
 	@scripts/packages install build test
-	@$(MAKE) $(PARALLEL) all
+	@$(MAKE) $(PARALLEL) all guest
 	@set -e; for bench in $(BENCHES); do \
 		$(AS_ROOT) "$$bench, which loads BPF programs" \
 			$(PYTHON_ENV) PYTHONPATH=tests QUICK=$(QUICK) $(PYTHON) $$bench; done

@@ -135,15 +135,17 @@ def measure(case, jit, backend, folder, seconds=1, frequency=4999, build="luajit
     return score_recording(case, recording, result.stdout + result.stderr)
 
 
-def measure_in_guest(guest, case, jit, folder, seconds=1):
+def measure_in_guest(guest, case, jit, folder):
     """As measure(), with the module.
 
     The guest has one slow CPU, so the program sleeps through its first second, in which vmtop
     would wake for every sample.
     """
+    # Nor can it name stacks of 256 frames at the usual rate.
+    frequency, seconds = (199, 6) if "deep" in case.script else (1499, 1)
     guest.install(harness.WORKLOADS / "accuracy/truth.lua")
-    result = guest.vmtop("record", "--backend", "kmod", "-F", 1499, "-o", "accuracy", "--",
-                         harness.program("luajit"), "-e", "os.execute('sleep 1.3')",
+    result = guest.vmtop("record", "--backend", "kmod", "-F", frequency, "-o", "accuracy",
+                         "--", harness.program("luajit"), "-e", "os.execute('sleep 1.3')",
                          *arguments(case, jit, seconds))
     (folder / "accuracy.pb.gz").write_bytes(guest.read("accuracy"))
     return score_recording(case, folder / "accuracy.pb.gz", result.stdout + result.stderr)

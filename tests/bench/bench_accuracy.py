@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import accuracy
+from guest.machine import KERNELS, Guest
 from harness import program, run
 from measure import QUICK, table
 
@@ -45,6 +46,15 @@ def row(title, case, jit, folder, build="luajit"):
             f"{errors[0][1]:.1f}"]
 
 
+def module_rows(folder):
+    with Guest(KERNELS[-1], counted=True) as guest:
+        guest.load_module()
+        for name, jit in accuracy.RUNS[:2] if QUICK else accuracy.RUNS:
+            score, truth = accuracy.measure_in_guest(guest, accuracy.CASES[name], jit, folder)
+            yield [name, "on" if jit else "off", f"{score.right:.2f}",
+                   f"{worst(truth, score.shares.get)[1]:.1f}"]
+
+
 def main(folder):
     header = ["Program", "JIT", "Right stacks, %", "Function or line", "Truth", "vmtop",
               "luajit -jp", "vmtop's worst error"]
@@ -53,6 +63,8 @@ def main(folder):
     table("Finer than a snapshot", header, [
         *(row(name, case, True, folder) for name, case in accuracy.BEYOND_RESOLUTION.items()),
         row("inlined, on Tarantool 2.6", accuracy.CASES["inlined"], True, folder, "tarantool")])
+    table("Accuracy with kmod, under emulation",
+          ["Program", "JIT", "Right stacks, %", "Worst error, points"], list(module_rows(folder)))
 
 
 if __name__ == "__main__":

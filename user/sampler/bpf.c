@@ -34,16 +34,12 @@ struct bpf_sampler {
 	guint wakeup, timer;
 };
 
-/* Room for a tenth of a second of large records from every CPU. */
 static size_t ring_size(const struct sampler_request *request)
 {
-	size_t record = request->native ? VMTOP_RANGE_MAX : 4096;
-	size_t wanted = record * request->frequency * g_get_num_processors() / 10;
-
 	/* Hits are sampled in bursts. */
 	if (request->unit != UNIT_SAMPLES)
 		return RING_MAX;
-	return 1UL << g_bit_storage(CLAMP(wanted, RING_MIN, RING_MAX) - 1);
+	return sampler_ring_size(request, g_get_num_processors(), RING_MIN, RING_MAX);
 }
 
 static int on_record(void *data, void *bytes, size_t size)
@@ -142,7 +138,7 @@ static bool load(struct bpf_sampler *bpf, GError **error)
 	if (!programs)
 		return unavailable("open the program", errno, error);
 	programs->rodata->follow_children = request->children;
-	programs->rodata->wake_at_bytes = ring_size(request) / 4;
+	programs->rodata->ring_size = ring_size(request);
 	bpf_map__set_max_entries(programs->maps.ring, ring_size(request));
 	counting_prepare(programs, request);
 	bpf_program__set_autoattach(programs->progs.learn_level, false);
@@ -191,18 +187,6 @@ static bool has_thread_clocks(const struct sampler *sampler)
 	       sampler->request.frequency > PER_CPU_FREQUENCY_MAX;
 }
 
-static bool can_serve(const struct sampler_request *request, GError **error)
-{
-	long rate_max = proc_setting("kernel/perf_event_max_sample_rate", G_MAXLONG);
-
-	if (request->unit == UNIT_SAMPLES && request->frequency > rate_max)
-		return fail(
-			error,
-			"the kernel allows %ld samples a second: lower -F, or raise kernel.perf_event_max_sample_rate with sysctl",
-			rate_max);
-	return true;
-}
-
 static struct sampler *bpf_open(const struct sampler_request *request, GError **error)
 {
 	struct bpf_sampler *bpf = g_new0(struct bpf_sampler, 1);
@@ -210,7 +194,7 @@ static struct sampler *bpf_open(const struct sampler_request *request, GError **
 
 	sampler->request = *request;
 	bpf->clocks = g_ptr_array_new_with_free_func(clock_close);
-	if (!can_serve(request, error) || !load(bpf, error) ||
+	if (!sampler_rate_allowed(request, error) || !load(bpf, error) ||
 	    (request->unit == UNIT_SAMPLES && !has_thread_clocks(sampler) &&
 	     !add_clock(bpf, ALL_THREADS, error))) {
 		bpf_close(sampler);

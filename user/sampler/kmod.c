@@ -149,15 +149,6 @@ static void kmod_close(struct sampler *sampler)
 	g_free(kmod);
 }
 
-/* Room for a tenth of a second of large records. */
-static size_t ring_size(const struct sampler_request *request)
-{
-	size_t record = request->native ? VMTOP_RANGE_MAX : 4096;
-
-	return 1UL << g_bit_storage(CLAMP(record * request->frequency / 10, RING_MIN, RING_MAX) -
-				    1);
-}
-
 static bool open_events(struct kmod_sampler *kmod, const struct vmtop_module_info *info,
 			GError **error)
 {
@@ -183,7 +174,8 @@ static bool open_events(struct kmod_sampler *kmod, const struct vmtop_module_inf
 	};
 
 	if (rings_add(kmod->rings, tasks, TASK_RING) &&
-	    rings_add(kmod->rings, ticks, ring_size(&kmod->sampler.request)))
+	    rings_add(kmod->rings, ticks,
+		      sampler_ring_size(&kmod->sampler.request, 1, RING_MIN, RING_MAX)))
 		return true;
 	return fail(
 		error,
@@ -193,14 +185,9 @@ static bool open_events(struct kmod_sampler *kmod, const struct vmtop_module_inf
 
 static bool can_serve(const struct sampler_request *request, GError **error)
 {
-	long rate_max = proc_setting("kernel/perf_event_max_sample_rate", G_MAXLONG);
-
 	if (request->unit != UNIT_SAMPLES)
 		return fail(error, "the kmod back end samples only CPU time: use --backend auto");
-	return request->frequency <= rate_max ||
-	       fail(error,
-		    "-F is above kernel.perf_event_max_sample_rate, which is %ld: lower it, or raise that with sysctl",
-		    rate_max);
+	return sampler_rate_allowed(request, error);
 }
 
 static struct sampler *kmod_open(const struct sampler_request *request, GError **error)

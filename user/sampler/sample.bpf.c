@@ -12,7 +12,7 @@
 char LICENSE[] SEC("license") = "GPL";
 
 const volatile bool follow_children;
-const volatile __u64 wake_at_bytes;
+const volatile __u64 ring_size;
 
 /* How deep vmtop's pid namespace is nested. */
 __u32 pid_level;
@@ -105,8 +105,13 @@ static __always_inline bool capture(struct vmtop_probe *probe, const struct vmto
 /* Sends a record with @size bytes of data. False if there is no room. */
 static __always_inline bool send(const struct vmtop_record *record, __u64 size, bool urgent)
 {
+	__u64 waiting = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+
+	/* Letting small records into the last of the room would tilt the profile towards them. */
+	if (waiting + sizeof(*record) > ring_size)
+		return false;
 	/* Waking vmtop costs the target more than the capture does, so it mostly comes by itself. */
-	urgent |= bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > wake_at_bytes;
+	urgent |= waiting > ring_size / 4;
 	VMTOP_OPAQUE(size);
 	return size <= sizeof(record->data) &&
 	       !bpf_ringbuf_output(&ring, (void *)record, VMTOP_RECORD_HEADER_SIZE + size,

@@ -13,6 +13,26 @@ uint64_t sampler_period(unsigned int frequency)
 	return frequency % 2 && frequency % 5 ? period : period + period / 100;
 }
 
+size_t sampler_ring_size(const struct sampler_request *request, unsigned int cpus, size_t least,
+			 size_t most)
+{
+	/* A tenth of a second of large records. A ring that fills up sooner wakes vmtop. */
+	size_t wanted =
+		(request->native ? VMTOP_RANGE_MAX : 4096UL) * request->frequency * cpus / 10;
+
+	return 1UL << g_bit_storage(CLAMP(wanted, least, most) - 1);
+}
+
+bool sampler_rate_allowed(const struct sampler_request *request, GError **error)
+{
+	long rate_max = proc_setting("kernel/perf_event_max_sample_rate", G_MAXLONG);
+
+	return request->unit != UNIT_SAMPLES || request->frequency <= rate_max ||
+	       fail(error,
+		    "the kernel allows %ld samples a second: lower -F, or raise kernel.perf_event_max_sample_rate with sysctl",
+		    rate_max);
+}
+
 static int by_preference(const void *a, const void *b)
 {
 	return (*(const struct backend *const *)a)->preference -

@@ -76,6 +76,13 @@ extern const struct backend waiting_backend;
 /* The period for a rate, made a little longer where it would lock step with periodic work. */
 uint64_t sampler_period(unsigned int frequency);
 
+/* A power of two within the bounds, with room for what @cpus CPUs make while vmtop is away. */
+size_t sampler_ring_size(const struct sampler_request *request, unsigned int cpus, size_t least,
+			 size_t most);
+
+/* Fails if the kernel would throttle this rate, which loses samples without a count. */
+bool sampler_rate_allowed(const struct sampler_request *request, GError **error);
+
 /* Opens the back end of this name, or for NULL or "auto" the first that serves all @runtimes. */
 struct sampler *sampler_open(const char *name, unsigned int runtimes,
 			     const struct sampler_request *request, GError **error);
