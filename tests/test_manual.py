@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from harness import OUT, ROOT, run, vmtop, wait_for
+from harness import OUT, ROOT, VMTOP, run, vmtop, wait_for
 
 pytestmark = pytest.mark.once
 
@@ -131,3 +131,26 @@ def test_the_tab_key(shell, tmp_path):
             shows("READY " + re.sub(r"[^ =]*$", word, line, count=1))
     finally:
         run(*tmux, "kill-server")
+
+
+def test_each_troubleshooting_heading_is_a_message_of_the_program():
+    page = (ROOT / "Documentation/troubleshooting.md").read_text()
+    headings = re.findall(r"^### (.*)", page, re.M)
+    program = VMTOP.read_bytes()
+    assert headings and [text for text in headings if text.encode() not in program] == []
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    def anchors(page):
+        return {re.sub(r"[^\w -]", "", title).replace(" ", "-").lower()
+                for title in re.findall(r"^#+ (.*)", page.read_text(), re.M)}
+
+    pages = [ROOT / "README.md", *(ROOT / "Documentation").glob("*.md")]
+    broken = []
+    for page in pages:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+    assert all(page.name in pages[0].read_text() for page in pages[1:])

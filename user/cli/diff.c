@@ -181,7 +181,7 @@ static int run_diff(int argc, char **argv)
 
 static const struct command diff_command = {
 	.name = "diff",
-	.summary = "show what changed between two profiles",
+	.summary = "Show what changed between two profiles",
 	.run = run_diff,
 };
 REGISTER(commands, diff_command);

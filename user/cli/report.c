@@ -168,7 +168,7 @@ static int run_report(int argc, char **argv)
 
 static const struct command report_command = {
 	.name = "report",
-	.summary = "print a profile, of a target or from a file",
+	.summary = "Print a profile, of a target or from a file",
 	.run = run_report,
 };
 REGISTER(commands, report_command);
