@@ -51,7 +51,8 @@ def test_states(version, backend, shape, state):
 def test_only_the_gils_holder_collects(version, backend, tmp_path):
     saved = tmp_path / "threads.pb.gz"
     vmtop("record", *sampling(backend), "-o", saved, "--", *python_shape(version, "threads", 0.3))
-    hashing, collecting = (report("-i", saved, "--focus", name) for name in ("hashing$", "^collect$"))
+    hashing, collecting = (report("-i", saved, "--focus", name)
+                           for name in ("hashing$", "^collect$"))
     assert hashing["states"]["C"] > 0.9 * hashing["samples"] > 20
     assert hashing["states"]["G"] < 0.02 * hashing["samples"]
     assert collecting["states"]["G"] > 0.1 * collecting["samples"]
@@ -73,8 +74,8 @@ def test_names_of_every_width_and_on_one_line(version, backend):
     stacks = folded(*sampling(backend), "--", *python_shape(version, "names", 0.1))
     method = "shapes.py:Größe.计算"
     assert max(stacks, key=stacks.get) == (
-        "shapes.py:<module>", "shapes.py:names", "🐍.py:<module>", "shapes.py:Größe.__init__", method,
-        f"{method}.<locals>.<lambda>", f"{method}.<locals>.<lambda>.<locals>.<genexpr>",
+        "shapes.py:<module>", "shapes.py:names", "🐍.py:<module>", "shapes.py:Größe.__init__",
+        method, f"{method}.<locals>.<lambda>", f"{method}.<locals>.<lambda>.<locals>.<genexpr>",
         "shapes.py:heavy")
 
 
@@ -105,7 +106,8 @@ def test_brief_calls_are_not_mixed_up(version, backend):
 
 @every_version
 def test_native_frames_go_between(version):
-    code = ("import time\ndef key(n): return sum(range(n))\ndef work(): sorted([9999] * 9, key=key)\n"
+    code = ("import time\ndef key(n): return sum(range(n))\n"
+            "def work(): sorted([9999] * 9, key=key)\n"
             "while time.process_time() < 0.15: work()")
     stacks = folded("--native", "-F", 997, "--", *python(version), "-c", code)
     stack = max(stacks, key=stacks.get)
@@ -147,7 +149,7 @@ def test_luajit_wins_once_it_is_loaded(backend):
         lua.luaL_newstate.restype = ctypes.c_void_p
         state = ctypes.c_void_p(lua.luaL_newstate())
         lua.luaL_openlibs(state)
-        lua.luaL_loadstring(state, b"local function after() while os.clock() < 1 do end end after()")
+        lua.luaL_loadstring(state, b"function after() while os.clock() < 1 do end end after()")
         lua.lua_call(state, 0, 0)"""
     profile = report("--backend", backend, "--", *python("3.11"), "-c", code)
     assert total(profile, "before") > 5

@@ -146,7 +146,8 @@ void cpython_poll(struct process *process, const GArray *threads, struct vmtop_p
 			continue;
 		/* No frame is running while one is being cleared away, which can take long. */
 		is_settled = leaf->python.flags & VMTOP_PYTHON_RUNNING ||
-			     !memcmp(leaf, &last_leaf, sizeof(*leaf));
+			     (leaf->address == last_leaf.address &&
+			      leaf->python.instruction == last_leaf.python.instruction);
 		last_leaf = *leaf;
 	}
 	if (!is_settled && record->chain.end != VMTOP_CHAIN_NO_THREAD) {
