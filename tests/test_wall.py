@@ -15,7 +15,7 @@ def test_each_way_of_waiting_has_its_share_of_the_wall_time(backend):
     for blocking, caller in (("read", "read_pipe"), ("execute", "run_shell")):
         assert rows[blocking]["self"] > 0.8 * rows[caller]["total"]
     assert result["waiting"] > 0.6 * result["samples"]
-    assert result["incomplete"] < 0.02 * result["samples"]
+    assert result["states"]["host"] + result["incomplete"] < 0.03 * result["samples"]
 
 
 def test_a_blocked_foreign_call_is_all_waiting(backend, spawn):

@@ -46,7 +46,8 @@ def test_new_workers_need_no_second_probe(guest, tmp_path):
     workers = {"before": await_worker(guest, "before")}
     guest.vmtop("probe", "-p", master)
     watchers = [guest.spawn(*perf.record_command(guest, "-a")),
-                guest.spawn(harness.VMTOP, "record", "--backend", "kmod", "-F", 499, "-p", master)]
+                guest.spawn(harness.VMTOP, "record", "--backend", "kmod", "-F", 499, "--uri",
+                            "-p", master)]
     guest.wait_until("[ -s perf.data ] && [ -s vmtop.pb.gz ]")
     make_requests(guest)
 
@@ -58,9 +59,12 @@ def test_new_workers_need_no_second_probe(guest, tmp_path):
         guest.interrupt(watcher)
 
     found = perf.samples(perf.fetch(guest, tmp_path))
-    report = guest.report("-i", "vmtop.pb.gz")
+    report = guest.report("-i", "vmtop.pb.gz", "--view", "routes")
     assert {process["pid"] for process in report["processes"]} >= set(workers.values())
     assert report["states"]["host"] > 0
+    routes = {row["name"]: row["value"] for row in report["routes"]}
+    assert set(routes) == {"/", "(none)"}
+    assert routes["/"] >= report["zones"]["before"] + report["zones"]["after"]
     for name, worker in workers.items():
         samples = perf.of_process(found, worker)
         assert perf.shares(samples, "func")[f"{name}.lua:0"] > 25

@@ -81,7 +81,7 @@ static void observe(struct taking *taking, struct dump_process *dumped, guint in
 {
 	struct thread *thread = &g_array_index(dumped->threads, struct thread, index);
 	struct dump_stack *stack = stack_at(dumped, index);
-	struct proc_stat stat = {};
+	struct proc_stat stat = { .state = 'X' };
 	struct vmtop_registers registers;
 
 	proc_stat(thread->tid, &stat);
@@ -91,7 +91,11 @@ static void observe(struct taking *taking, struct dump_process *dumped, guint in
 	thread->activity = stat.state == 'R' ? THREAD_RUNNING : THREAD_SLEEPING;
 	if (thread->activity == THREAD_RUNNING)
 		return;
-	stack->activity = g_ascii_toupper(stat.state) == 'T' ? DUMP_STOPPED : DUMP_BLOCKED;
+	if (stat.state == 'T' || stat.state == 't')
+		stack->activity = DUMP_STOPPED;
+	else
+		stack->activity =
+			stat.state == 'X' || stat.state == 'Z' ? DUMP_ENDED : DUMP_BLOCKED;
 	thread_blocked_at(dumped->process, thread, &registers, &stack->system_call);
 }
 

@@ -12,7 +12,8 @@ enum dump_activity {
 	DUMP_RUNNING, /* on a CPU, or waiting for one */
 	DUMP_BLOCKED,
 	DUMP_STOPPED, /* by a signal or a debugger */
-	DUMP_IDLE,    /* a VM that no thread is in */
+	DUMP_ENDED,
+	DUMP_IDLE, /* a VM that no thread is in */
 };
 
 /* A thread in one VM or in none, or a VM with no thread. */

@@ -68,7 +68,8 @@ static json_t *json_zones(const struct profile *profile, uint32_t zone)
 
 static json_t *json_stack(struct writing *writing, const struct dump_stack *stack)
 {
-	static const char *const activities[] = { "running", "blocked", "stopped", "idle" };
+	static const char *const activities[] = { "running", "blocked", "stopped", "ended",
+						  "idle" };
 	const struct profile *profile = writing->profile;
 	const struct labels *labels = &stack->labels;
 	json_t *start =
