@@ -89,12 +89,11 @@ void lua_traces_free(struct lua_traces *traces)
 static uint32_t find_array(struct lua_traces *traces, uint64_t *array)
 {
 	struct luajit *lua = traces->lua;
-	uint64_t field = traces->global + lua->build.traces;
+	uint64_t field = traces->global + lua->build.traces, capacity;
 
 	*array = lua->build.traces ? memory_number(lua->memory, field, 8) : 0;
-	return *array ?
-		       MIN(memory_number(lua->memory, field + TRACES_CAPACITY, 4), LUA_TRACES_MAX) :
-		       0;
+	capacity = *array ? memory_number(lua->memory, field + TRACES_CAPACITY, 4) : 0;
+	return MIN(capacity, LUA_TRACES_MAX);
 }
 
 unsigned int lua_traces_count(struct lua_traces *traces)
