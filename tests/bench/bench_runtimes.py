@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """vmtop beside nimprof and py-spy: how near each comes to the truth, and what it costs the target.
 
-The error is in points, on a program that clocks its own 75/25 split. The slowdown is the time that
-a fixed amount of work takes by the wall clock, over that of the same build with no profiler.
+Errors are in points of CPU time, on programs that clock themselves: a 75/25 split of two loops,
+where chance alone is worth about one point, and a mix of long C calls with bursts of work between
+sleeps. The slowdown is the time that a fixed amount of work takes by the wall clock, over that of
+the same build with no profiler.
 """
 import re
 import tempfile
@@ -14,20 +16,20 @@ from measure import QUICK, paired, table
 from shapes import nim_program, python_shape
 
 FREQUENCY = 199  # nimprof's is fixed, at 5 ms
-SECONDS = 0.2 if QUICK else 4
-WORK = 0.1 if QUICK else 2
+SECONDS = 0.2 if QUICK else 3
+WORK = 0.1 if QUICK else 1
 
-Result = namedtuple("Result", "error seconds")
+Result = namedtuple("Result", "split mixed seconds")
 
 
-def folded_counts(text):
+def folded_counts(text, names):
     stacks = [line.rpartition(" ") for line in text.splitlines()]
     return [sum(int(count) for stack, _, count in stacks if re.search(rf"\b{name}\b", stack))
-            for name in ("heavy", "light")]
+            for name in names]
 
 
-def nimprof_counts(text):
-    found = (re.search(rf": {name} (\d+)/", text) for name in ("heavy", "light"))
+def nimprof_counts(text, names):
+    found = (re.search(rf": {name} (\d+)/", text) for name in names)
     return [int(match[1]) if match else 0 for match in found]
 
 
@@ -50,13 +52,16 @@ def contender(profiler, command, counts=folded_counts):
             profile = "".join(path.read_text() for path in Path(folder).glob("profile*.txt"))
         return result.stdout + result.stderr, profile
 
+    def error(shape, *names):
+        output, profile = shares(shape, SECONDS)
+        first, second = counts(profile, names)
+        return abs(100 * first / (first + second) - truth(output)[names[0]])
+
     def measure():
         seconds = float(re.search(r"^took (\S+)", shares("calls", WORK)[0], re.M)[1])
         if not counts:
-            return Result(0, seconds)
-        output, profile = shares("split", SECONDS)
-        heavy, light = counts(profile)
-        return Result(abs(100 * heavy / (heavy + light) - truth(output)["heavy"]), seconds)
+            return Result(0, 0, seconds)
+        return Result(error("split", "heavy", "light"), error("mixed", "crunch", "serve"), seconds)
     return measure
 
 
@@ -65,9 +70,10 @@ def compare(title, contenders):
     rows, baseline = [], None
     for name, result in paired(contenders, rounds=5).items():
         baseline = result if name.startswith("none") else baseline
-        rows.append((name, "" if result is baseline else f"{result.error:.1f}",
-                     f"{result.seconds:.2f}", f"{result.seconds / baseline.seconds:.3f}"))
-    table(title, ("Profiler", "Error, points", "Seconds", "Slowdown"), rows)
+        errors = ("" if result is baseline else f"{error:.1f}" for error in result[:2])
+        rows.append((name, *errors, f"{result.seconds:.2f}",
+                     f"{result.seconds / baseline.seconds:.3f}"))
+    table(title, ("Profiler", "Error, split", "Error, mixed", "Seconds", "Slowdown"), rows)
 
 
 def bench_nim(version):

@@ -44,6 +44,28 @@ proc split(seconds: float) {.noinline.} =
   echo "truth heavy ", 100 * inHeavy / (inHeavy + inLight)
   echo "truth light ", 100 * inLight / (inHeavy + inLight)
 
+proc crunch(buffer: var string) {.noinline.} =
+  zeroMem(addr buffer[0], buffer.len)
+  sink += uint64(buffer[0])
+
+proc serve() {.noinline.} =
+  for _ in 1 .. 8:
+    light(500_000)
+    sleep(1)
+  sink += 1
+
+# Long calls of C, beside short bursts of work between sleeps.
+proc mixed(seconds: float) {.noinline.} =
+  var buffer = newString(256 shl 20)
+  var inCrunch: float
+  let start = cpu()
+  while cpu() - start < seconds:
+    let began = cpu()
+    crunch(buffer)
+    inCrunch += cpu() - began
+    serve()
+  echo "truth crunch ", 100 * inCrunch / (cpu() - start)
+
 proc tree(depth: int, parent: Node): Node {.noinline.} =
   result = Node(parent: parent)
   if depth > 0:
@@ -130,6 +152,7 @@ proc main() =
   let seconds = parseFloat(paramStr(2))
   case paramStr(1)
   of "split": split(seconds)
+  of "mixed": mixed(seconds)
   of "gc": collect(seconds)
   of "foreign": foreign(seconds)
   of "deep": descend(1500, seconds)

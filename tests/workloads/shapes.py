@@ -2,7 +2,7 @@
 """Usage: shapes.py SHAPE SECONDS. Prints "truth NAME PERCENTAGE" from its own CPU clock."""
 import gc
 import sys
-from time import monotonic, thread_time as cpu
+from time import monotonic, sleep, thread_time as cpu
 
 
 def heavy(rounds):
@@ -36,6 +36,27 @@ def split(seconds):
         in_light += cpu() - between
     print("truth heavy", 100 * in_heavy / (in_heavy + in_light))
     print("truth light", 100 * in_light / (in_heavy + in_light))
+
+
+def crunch():
+    sum(range(1500000))
+
+
+def serve():
+    for _ in range(8):
+        light(20000)
+        sleep(0.001)
+
+
+def mixed(seconds):
+    """Long calls of C, beside short bursts of work between sleeps."""
+    in_crunch, start = 0, cpu()
+    for _ in until(seconds):
+        began = cpu()
+        crunch()
+        in_crunch += cpu() - began
+        serve()
+    print("truth crunch", 100 * in_crunch / (cpu() - start))
 
 
 def collect(seconds):
