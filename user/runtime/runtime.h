@@ -8,6 +8,9 @@
 #include "target/thread.h"
 #include "target/unwind.h"
 
+struct heap;
+struct heap_vm;
+
 enum attach_result {
 	ATTACH_ABSENT, /* none of the runtime's code is loaded; the error is not set */
 	ATTACH_NO_VM,  /* it is, but no VM is open, at least yet */
@@ -86,6 +89,10 @@ struct runtime {
 
 	/* Optional, for --uri. Has the process's samples carry a route, or says why they cannot. */
 	bool (*find_routes)(struct process *process, GError **error);
+
+	/* Optional, for vmtop heap. Fills in @vm for the VM at @index, and adds its types and holders. */
+	bool (*take_heap)(struct process *process, unsigned int index, struct heap *heap,
+			  struct heap_vm *vm, GError **error);
 
 	/* Optional: see inspector.h. */
 	const struct inspector *inspector;

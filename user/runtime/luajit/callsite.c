@@ -36,7 +36,7 @@ static uint32_t read_uleb128(const uint8_t **at, const uint8_t *end)
 }
 
 /* Each entry is a name, a start and a length; the n-th that is in scope has slot n. */
-static const char *local_name(const struct lua_proto *proto, uint32_t position, uint32_t slot)
+const char *lua_local_name(const struct lua_proto *proto, uint32_t position, uint32_t slot)
 {
 	size_t size = 0;
 	const uint8_t *at = lua_proto_bytes(proto, proto->is.local_names, &size);
@@ -60,7 +60,7 @@ static const char *local_name(const struct lua_proto *proto, uint32_t position, 
 	return NULL;
 }
 
-static const char *upvalue_name(const struct lua_proto *proto, uint32_t index)
+const char *lua_upvalue_name(const struct lua_proto *proto, uint32_t index)
 {
 	size_t size = 0;
 	const uint8_t *at = lua_proto_bytes(proto, proto->is.upvalue_names, &size);
@@ -142,7 +142,7 @@ static struct origin trace_back(struct luajit *lua, const struct lua_callsite *s
 				uint32_t position, uint32_t slot, int depth)
 {
 	const struct lua_proto *proto = site->caller;
-	const char *local = local_name(proto, position, slot);
+	const char *local = lua_local_name(proto, position, slot);
 	struct origin origin = { .value = LUA_NIL_VALUE }, table;
 	uint32_t instruction = 0;
 	uint64_t key, holder;
@@ -162,7 +162,7 @@ static struct origin trace_back(struct luajit *lua, const struct lua_callsite *s
 	case LUA_OP_MOV:
 		return trace_back(lua, site, position, LUA_OPERAND_D(instruction), depth + 1);
 	case LUA_OP_UGET:
-		origin.name = g_strdup(upvalue_name(proto, LUA_OPERAND_D(instruction)));
+		origin.name = g_strdup(lua_upvalue_name(proto, LUA_OPERAND_D(instruction)));
 		origin.value = upvalue(lua, site->closure, LUA_OPERAND_D(instruction));
 		return origin;
 	case LUA_OP_GGET:

@@ -20,6 +20,10 @@ struct lua_callsite {
 	uint64_t closure, base; /* the caller's, where known */
 };
 
+/* A variable's name, in the prototype's own bytes; "" for a loop's hidden one; or NULL. */
+const char *lua_local_name(const struct lua_proto *proto, uint32_t position, uint32_t slot);
+const char *lua_upvalue_name(const struct lua_proto *proto, uint32_t index);
+
 /* What a call instruction calls. */
 struct lua_callee {
 	char *name; /* or NULL; the caller frees it */

@@ -3,6 +3,7 @@
 #include "error.h"
 #include "runtime/luajit/builtin.h"
 #include "runtime/luajit/cframe.h"
+#include "runtime/luajit/heap.h"
 #include "runtime/luajit/inspector.h"
 #include "runtime/luajit/nginx.h"
 #include "runtime/luajit/object.h"
@@ -341,6 +342,7 @@ static const struct runtime luajit_runtime = {
 	.find_sites = luajit_find_sites,
 	.find_entrances = luajit_find_entrances,
 	.is_compiling = luajit_is_compiling,
+	.take_heap = luajit_take_heap,
 	.find_routes = luajit_find_routes,
 	.inspector = &luajit_inspector,
 };

@@ -2,27 +2,10 @@
 #include "runtime/luajit/trace.h"
 
 #include "runtime/luajit/object.h"
+#include "runtime/luajit/trace_shape.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#define TRACE_SNAPSHOT_COUNT(layout) LUA_BY_MODE(layout, 10, 6)
-#define TRACE_IR_END(layout) LUA_BY_MODE(layout, 12, 8)
-#define TRACE_IR(layout) LUA_BY_MODE(layout, 32, 16)
-#define TRACE_MAP_SIZE(layout) LUA_BY_MODE(layout, 44, 28)
-#define TRACE_SNAPSHOTS(layout) LUA_BY_MODE(layout, 48, 32)
-#define TRACE_MAP(layout) LUA_BY_MODE(layout, 56, 40)
-#define TRACE_START_PROTO(layout) LUA_BY_MODE(layout, 64, 48)
-#define TRACE_START_PC(layout) LUA_BY_MODE(layout, 72, 52)
-#define TRACE_CODE_SIZE(layout) LUA_BY_MODE(layout, 84, 60)
-#define TRACE_CODE(layout) LUA_BY_MODE(layout, 88, 64)
-#define TRACE_FRAME_SIZE(layout) LUA_BY_MODE(layout, 102, 78)
-#define TRACE_NUMBER(layout) LUA_BY_MODE(layout, 104, 80)
-#define TRACE_ROOT(layout) LUA_BY_MODE(layout, 108, 84)
-#define TRACE_SIZE(layout) LUA_BY_MODE(layout, 112, 88)
-
-/* In jit_State, after the pointer to the traces. */
-#define TRACES_CAPACITY 12
 
 /* An entry of a snapshot's map: a slot, flags and the IR instruction that has its value. */
 #define ENTRY_SLOT(entry) ((entry) >> 24)
@@ -30,7 +13,6 @@
 #define ENTRY_CONTINUATION 0x20000
 #define ENTRY_REF(entry) ((entry)&0xffff)
 
-#define IR_FIRST 0x8000 /* constants lie below */
 #define IR_SCANNED_MAX 512
 #define IR_CALLS 96 /* the calls and their argument lists are the last opcodes in every build */
 #define IR_CALL_IDS 0x400 /* a helper is called by such an id, a foreign function by a reference */

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "heap/peak.h"
+
+#include "error.h"
+#include "session/launch.h"
+
+#include <glib-unix.h>
+
+#define STEP_US 10000
+#define IDLE_NS NSEC_PER_SEC
+#define IDLE_CPU_NS (2 * NSEC_PER_MSEC) /* an event loop's timers take this much */
+#define GROWTH_SHARE 16 /* the heap is read again once it has grown by one part in this */
+
+struct vigil {
+	struct census *census;
+	struct heap *heap;
+	uint64_t size; /* of that */
+	uint64_t cpu_ns, busy_ns;
+	uint64_t rest_until_ns;
+	GError *error;
+};
+
+static uint64_t heap_size(const GPtrArray *members)
+{
+	uint64_t sum = 0, size;
+
+	for (guint i = 0; i < members->len; i++) {
+		struct process *process = ((struct member *)members->pdata[i])->process;
+
+		memory_view(&process->memory, NULL);
+		if (process->runtime->gauge &&
+		    process->runtime->gauge(process, GAUGE_HEAP_BYTES, &size))
+			sum += size;
+	}
+	return sum;
+}
+
+/* A VM that is being closed frees its objects first: such a census is not kept. */
+static void take(struct vigil *vigil, const GPtrArray *members)
+{
+	g_autoptr(heap_t) heap = heap_new();
+	uint64_t began = monotonic_ns();
+	struct heap_vm sum;
+
+	g_clear_error(&vigil->error);
+	for (guint i = 0; i < members->len; i++)
+		heap_take(heap, ((struct member *)members->pdata[i])->process,
+			  vigil->error ? NULL : &vigil->error);
+	sum = heap_sum(heap);
+	vigil->rest_until_ns = 2 * monotonic_ns() - began;
+	if (!heap->vms->len || (vigil->heap && (vigil->error || sum.changed > sum.total / 1024)))
+		return;
+	heap_free(vigil->heap);
+	vigil->heap = g_steal_pointer(&heap);
+	vigil->size = sum.total;
+}
+
+static bool is_idle(struct vigil *vigil, const GPtrArray *members)
+{
+	uint64_t cpu_ns = 0;
+
+	for (guint i = 0; i < members->len; i++)
+		cpu_ns += process_cpu_ns(((struct member *)members->pdata[i])->process);
+	if (!cpu_ns || cpu_ns - vigil->cpu_ns > IDLE_CPU_NS) {
+		vigil->cpu_ns = cpu_ns;
+		vigil->busy_ns = monotonic_ns();
+	}
+	return monotonic_ns() - vigil->busy_ns > IDLE_NS;
+}
+
+/* Returns whether to go on. */
+static bool look(struct vigil *vigil, uint64_t deadline_ns, bool ends_when_idle)
+{
+	g_autoptr(GPtrArray) members = census_attached(vigil->census);
+	bool is_last = monotonic_ns() >= deadline_ns || (is_idle(vigil, members) && ends_when_idle);
+
+	if (is_last || (monotonic_ns() >= vigil->rest_until_ns &&
+			heap_size(members) >= vigil->size + vigil->size / GROWTH_SHARE))
+		take(vigil, members);
+	for (guint i = 0; i < members->len; i++)
+		if (((struct member *)members->pdata[i])->process->runtime->take_heap)
+			return !is_last;
+	return !is_last && (!members->len || vigil->heap);
+}
+
+static gboolean interrupt(void *is_interrupted)
+{
+	*(bool *)is_interrupted = true;
+	return G_SOURCE_CONTINUE;
+}
+
+struct heap *heap_of_command(struct glance *glance, double seconds, GError **error)
+{
+	uint64_t deadline_ns =
+		monotonic_ns() + (uint64_t)((seconds ?: HEAP_COMMAND_SECONDS) * NSEC_PER_SEC);
+	struct vigil vigil = { .census = glance->census };
+	bool is_interrupted = false;
+	guint signals[] = { g_unix_signal_add(SIGINT, interrupt, &is_interrupted),
+			    g_unix_signal_add(SIGTERM, interrupt, &is_interrupted) };
+
+	while (look(&vigil, deadline_ns, !seconds) && !is_interrupted &&
+	       census_is_alive(vigil.census)) {
+		g_usleep(STEP_US);
+		for (int i = 0; i < 64 && g_main_context_iteration(NULL, FALSE); i++)
+			;
+		launch_reap(glance->launch);
+		census_discover(vigil.census, false);
+		census_visit(vigil.census);
+	}
+	for (size_t i = 0; i < G_N_ELEMENTS(signals); i++)
+		g_source_remove(signals[i]);
+	if (vigil.heap)
+		g_clear_error(&vigil.error);
+	else if (vigil.error)
+		g_propagate_error(error, vigil.error);
+	else
+		(void)fail(error, "%s ended before vmtop could read its heap: give it more to do",
+			   vigil.census->target->command[0]);
+	return vigil.heap;
+}

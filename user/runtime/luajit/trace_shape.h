@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The fields of a GCtrace, which depend only on GC64. */
+#ifndef LUAJIT_TRACE_SHAPE_H
+#define LUAJIT_TRACE_SHAPE_H
+
+#include <vmtop/lua_object.h>
+
+#define TRACE_SNAPSHOT_COUNT(layout) LUA_BY_MODE(layout, 10, 6)
+#define TRACE_IR_END(layout) LUA_BY_MODE(layout, 12, 8)
+#define TRACE_IR(layout) LUA_BY_MODE(layout, 32, 16)
+#define TRACE_IR_START(layout) LUA_BY_MODE(layout, 40, 24)
+#define TRACE_MAP_SIZE(layout) LUA_BY_MODE(layout, 44, 28)
+#define TRACE_SNAPSHOTS(layout) LUA_BY_MODE(layout, 48, 32)
+#define TRACE_MAP(layout) LUA_BY_MODE(layout, 56, 40)
+#define TRACE_START_PROTO(layout) LUA_BY_MODE(layout, 64, 48)
+#define TRACE_START_PC(layout) LUA_BY_MODE(layout, 72, 52)
+#define TRACE_CODE_SIZE(layout) LUA_BY_MODE(layout, 84, 60)
+#define TRACE_CODE(layout) LUA_BY_MODE(layout, 88, 64)
+#define TRACE_FRAME_SIZE(layout) LUA_BY_MODE(layout, 102, 78)
+#define TRACE_NUMBER(layout) LUA_BY_MODE(layout, 104, 80)
+#define TRACE_ROOT(layout) LUA_BY_MODE(layout, 108, 84)
+#define TRACE_SIZE(layout) LUA_BY_MODE(layout, 112, 88)
+
+/* In jit_State, after the pointer to the traces. */
+#define TRACES_CAPACITY 12
+
+#define IR_FIRST 0x8000 /* constants lie below */
+
+#endif
