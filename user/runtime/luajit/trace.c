@@ -19,9 +19,6 @@
 #define IR_TYPE(type) ((type)&0x1f)
 #define IR_IS_GUARD(type) ((type)&0x80)
 #define IR_COMPARISONS 10 /* the first opcodes */
-#define IR_NOP 12
-#define IR_LOOP 17 /* this and the next three only join a loop's ends */
-#define IR_RENAME 20
 
 /* The index by address is rebuilt in at most one part in this many of the time. */
 #define INDEX_SHARE 200
@@ -240,7 +237,7 @@ static bool calls_ffi(const struct ir_instruction *ir, uint32_t start, uint32_t 
 	return false;
 }
 
-/* Whether these are one comparison, and at most what converts its operands and closes a loop. */
+/* Whether their one guard is a comparison, after nothing but the conversion of its operands. */
 static bool only_compares(const struct ir_instruction *ir, uint32_t count)
 {
 	const uint32_t conversions_max = 2;
@@ -251,8 +248,7 @@ static bool only_compares(const struct ir_instruction *ir, uint32_t count)
 	if (at == count || ir[at].opcode >= IR_COMPARISONS)
 		return false;
 	while (++at < count)
-		if (ir[at].opcode != IR_NOP &&
-		    (ir[at].opcode < IR_LOOP || ir[at].opcode > IR_RENAME))
+		if (IR_IS_GUARD(ir[at].type))
 			return false;
 	return true;
 }
