@@ -7,6 +7,7 @@ import pytest
 from harness import (UNPRIVILEGED, compile_c, cpu_seconds, lua_command, vmtop, wait_for,
                      wait_until_busy)
 from servers import SERVERS, await_system_call, json_of, line_of, places, start_stuck
+from shapes import TRACED_NIMS, nim_shape
 
 PAUSE = 34
 
@@ -114,6 +115,14 @@ def test_python(spawn, tmp_path):
     dump = json_of("dump", "--coroutines", "-p", target.pid)
     assert places(only_stack(dump)) == [("waits.py", 4), ("waits.py", 5)]
     assert "cannot list the coroutines" in dump["notes"][0]
+
+
+def test_nim(backend, spawn):
+    target = wait_until_busy(spawn(*nim_shape(TRACED_NIMS[0], "split", 100)), 0.05)
+    wait_for(lambda: {"heavy", "light"} & {frame["name"] for frame in only_stack(
+        json_of("dump", "--backend", backend, "-p", target.pid))["frames"] if frame["current_line"]})
+    assert json_of("list", "-p", target.pid)["processes"][0]["runtime"] == "nim"
+    assert json_of("doctor", "-p", target.pid)["checks"][-1]["ok"]
 
 
 def test_a_targets_text_cannot_drive_the_terminal(spawn, tmp_path):

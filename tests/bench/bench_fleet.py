@@ -38,9 +38,12 @@ def measure(namespace, backend):
 def main():
     with Processes() as spawn:
         namespace = pid_namespace(spawn)
+        workers = []
         for _ in range(PROCESSES):
-            worker = spawn(*namespace, *lua_command("servers/worker.lua"))
-            assert worker.stdout.readline() == "ready\n"
+            workers.append(spawn(*namespace, *lua_command("servers/worker.lua"), stdin=-1))
+            assert workers[-1].stdout.readline() == "ready\n"
+        for worker in workers:
+            worker.stdin.close()
         costs = paired({backend: partial(measure, namespace, backend) for backend in BACKENDS},
                        rounds=3)
     table(f"{PROCESSES} LuaJIT processes, sampled for {SECONDS} s at the default rate",
