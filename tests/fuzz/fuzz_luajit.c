@@ -12,10 +12,9 @@ static struct victim {
 	struct vmtop_registers registers;
 	unsigned int inputs;
 } victims[] = {
-	{ "luajit", "accuracy/boundaries.lua" },
-	{ "luajit", "accuracy/leaves.lua" },
-	{ "luajit", "accuracy/deep.lua" },
-	{ "tarantool", "accuracy/switching.lua" },
+	{ "luajit", "accuracy/boundaries.lua" }, { "luajit", "accuracy/leaves.lua" },
+	{ "luajit", "accuracy/deep.lua" },	 { "luajit", "jit/reasons.lua" },
+	{ "tarantool", "jit/reasons.lua" },	 { "tarantool", "accuracy/switching.lua" },
 };
 
 static void prepare(struct victim *victim)

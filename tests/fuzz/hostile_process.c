@@ -160,6 +160,11 @@ void hostile_exercise(struct process *process)
 	hostile_name(process, &probe.record);
 	for (int kind = 0; process->runtime->gauge && kind < GAUGE_KINDS; kind++)
 		process->runtime->gauge(process, kind, &value);
+	if (process->runtime->jit_facts) {
+		json_auto_t *facts = process->runtime->jit_facts(process, true);
+
+		g_assert_nonnull(facts);
+	}
 	if (!process->runtime->refresh(process))
 		runtime_detach(process);
 }

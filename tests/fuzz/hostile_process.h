@@ -21,7 +21,7 @@ void hostile_step(pid_t pid, struct vmtop_registers *registers);
 /* Until the next call, reads are changed as these bytes say. Without any they are true. */
 void hostile_use(const uint8_t *data, size_t size);
 
-/* Attaches if need be, and polls, names, gauges and refreshes, checking each sample. */
+/* Attaches if need be, and polls, names, reads facts and refreshes, checking each sample. */
 void hostile_exercise(struct process *process);
 
 /* Names a record, and checks the sample by adding it to a profile. */

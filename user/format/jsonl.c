@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "format/jsonl.h"
 
+#include "profile/jit_facts.h"
 #include "error.h"
 #include "profile/filter.h"
 #include "profile/label.h"
@@ -40,8 +41,8 @@ static char *labels_text(const struct profile *profile, const struct labels *lab
 	json_auto_t *object = json_pack(
 		"{sI sI ss ss sI sb sb sb ss so ss so}", "pid", (json_int_t)labels->pid, "thread",
 		(json_int_t)labels->tid, "state", state_key(labels->state), "detail",
-		detail_key(labels->detail), "trace", (json_int_t)labels->trace, "kernel",
-		labels->flags & LABEL_KERNEL, "waiting", labels->flags & LABEL_WAITING,
+		detail_key(labels->detail), "trace", (json_int_t)trace_number(labels->trace),
+		"kernel", labels->flags & LABEL_KERNEL, "waiting", labels->flags & LABEL_WAITING,
 		"incomplete", labels->flags & LABEL_INCOMPLETE, "zone",
 		profile_zone_at(profile, labels->zone)->name, "zones",
 		zones_json(profile, labels->zone), "route",

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "format/pprof_write.h"
 
+#include "profile/jit_facts.h"
 #include "profile/filter.h"
 #include "profile/label.h"
 
@@ -135,7 +136,7 @@ static void list_labels(struct pprof_writer *writer, struct label_list *list,
 	add_text(writer, list, PPROF_WAITING, labels->flags & LABEL_WAITING ? "true" : "");
 	add_number(writer, list, PPROF_PID, labels->pid);
 	add_number(writer, list, PPROF_THREAD, labels->tid);
-	add_number(writer, list, PPROF_TRACE, labels->trace);
+	add_number(writer, list, PPROF_TRACE, trace_number(labels->trace));
 }
 
 void pprof_write_sample(struct pprof_writer *writer, const struct profile *profile,

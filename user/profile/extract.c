@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Copies a selection into a profile of its own, whose time starts with the selection's. */
 #include "profile/filter.h"
+#include "profile/jit_facts.h"
 
 struct extraction {
 	const struct selection *selection;
@@ -37,6 +38,32 @@ static void copy_stacks(struct extraction *work)
 			frames[stack->frame] = 1 + copy_frame(work, *stack_frame(profile, id));
 		work->stacks[id] = profile_stack(work->copy, work->stacks[stack->parent],
 						 frames[stack->frame] - 1);
+	}
+}
+
+/* JIT facts name functions by their paths, which must stay those of the copy's functions. */
+static void map_fact_paths(struct function_labels *labels, const json_t *entries)
+{
+	json_t *entry;
+	size_t i;
+
+	json_array_foreach(entries, i, entry) {
+		const char *file = json_string_value(json_object_get(entry, "file"));
+
+		if (file)
+			json_object_set_new(entry, "file",
+					    json_string(function_labels_map_path(labels, file)));
+	}
+}
+
+static void map_jit_facts(struct extraction *work)
+{
+	json_t *document;
+	const char *pid;
+
+	json_object_foreach(json_object_get(work->copy->facts, JIT_TOPIC), pid, document) {
+		map_fact_paths(work->selection->labels, json_object_get(document, "functions"));
+		map_fact_paths(work->selection->labels, json_object_get(document, "traces"));
 	}
 }
 
@@ -127,6 +154,7 @@ struct profile *selection_extract(const struct selection *selection)
 		json_object_del(copy->facts, "call_times");
 	}
 
+	map_jit_facts(&work);
 	copy_stacks(&work);
 	copy_zones(&work);
 	copy_samples(&work);

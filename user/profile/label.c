@@ -37,7 +37,7 @@ const struct function *function_of(const struct profile *profile, uint32_t funct
 
 static const char *keep(struct function_labels *labels, char *text)
 {
-	const char *kept = g_string_chunk_insert(labels->texts, text);
+	const char *kept = g_string_chunk_insert_const(labels->texts, text);
 
 	g_free(text);
 	return kept;
@@ -63,6 +63,11 @@ static const char *map_path(struct function_labels *labels, GPtrArray *path_map,
 		return path;
 	mapped = g_strconcat(label, path + longest, NULL);
 	return keep(labels, text_clean(mapped, PROFILE_PATH_MAX));
+}
+
+const char *function_labels_map_path(struct function_labels *labels, const char *path)
+{
+	return map_path(labels, labels->path_map, path);
 }
 
 /* Takes one more folder into the end that is shown. */

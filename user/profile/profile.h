@@ -81,7 +81,7 @@ struct labels {
 	uint32_t route; /* for profile_route_at(); 0 is "" */
 	uint32_t pid;
 	uint32_t tid;
-	uint32_t trace; /* 0 if none */
+	uint32_t trace; /* 0 if none; see trace_id() */
 	uint8_t state;	/* enum vmtop_state, or STATE_UNKNOWN */
 	uint8_t detail; /* enum vmtop_detail */
 	uint16_t flags; /* enum label_flag */

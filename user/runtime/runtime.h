@@ -87,6 +87,12 @@ struct runtime {
 	/* Optional. Whether a compiler is on whose code makes calls that no site sees. */
 	bool (*is_compiling)(struct process *process);
 
+	/*
+	 * Optional. A new reference to the document of profile/jit_facts.h, which nobody may change.
+	 * With @is_last it is brought up to date whatever that costs, if the process is still there.
+	 */
+	json_t *(*jit_facts)(struct process *process, bool is_last);
+
 	/* Optional, for --uri. Has the process's samples carry a route, or says why they cannot. */
 	bool (*find_routes)(struct process *process, GError **error);
 

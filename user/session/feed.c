@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "session/feed.h"
 
+#include "profile/jit_facts.h"
 #include "runtime/runtime.h"
 
 #define TRACE_START_NOTE                                                                           \
@@ -53,6 +54,20 @@ void feeds_set_process(GArray *feeds, const struct process *process, bool ended)
 							     .container = container,
 							     .vms = process->vms,
 							     .ended = ended });
+	}
+}
+
+void feeds_set_jit_facts(GArray *feeds, struct process *process, bool is_last)
+{
+	json_auto_t *facts = process->runtime && process->runtime->jit_facts ?
+				     process->runtime->jit_facts(process, is_last) :
+				     NULL;
+
+	for (guint i = 0; facts && i < feeds->len; i++) {
+		struct profile *profile = g_array_index(feeds, struct feed, i).profile;
+
+		if (profile->unit == UNIT_SAMPLES)
+			profile_set_fact(profile, JIT_TOPIC, process->pid, json_incref(facts));
 	}
 }
 

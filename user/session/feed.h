@@ -15,6 +15,7 @@ struct feed {
 void feeds_add_sample(GArray *feeds, const struct sample *sample, uint64_t time_ns);
 void feeds_add_gauge(GArray *feeds, pid_t pid, enum gauge_kind kind, uint64_t value);
 void feeds_set_process(GArray *feeds, const struct process *process, bool ended);
+void feeds_set_jit_facts(GArray *feeds, struct process *process, bool is_last);
 void feeds_note(GArray *feeds, const char *sentence);
 
 /* Sets their durations, and adds to their lost samples. */

@@ -134,6 +134,7 @@ static void read_gauges(struct session *session, struct member *member)
 	member->cpu_ns = cpu;
 	if (session->events)
 		events_inspect(session->events, process, session->ended_ns);
+	feeds_set_jit_facts(session->feeds, process, session->ended_ns);
 	memory_view(&process->memory, NULL);
 	for (int kind = 0; process->runtime->gauge && kind < GAUGE_KINDS; kind++)
 		if (process->runtime->gauge(process, kind, &value))
@@ -147,6 +148,7 @@ static void on_leaving(void *client, struct member *member, bool ended)
 	/* Its last samples can still be named from what has been read of it. */
 	if (member->process->runtime || (session->events && member->cpu_ns))
 		drain(session);
+	feeds_set_jit_facts(session->feeds, member->process, false);
 	if (!ended)
 		return;
 	feeds_set_process(session->feeds, member->process, true);

@@ -14,6 +14,8 @@ struct lua_vm {
 	guint modules_hash; /* of _LOADED's nodes when they were last searched */
 	uint64_t zones_checked_ns;
 	struct lua_traces *traces;
+	struct lua_compiler *compiler;
+	struct lua_dead_ends *dead_ends;
 };
 
 struct luajit {
@@ -25,6 +27,7 @@ struct luajit {
 
 	struct lua_protos *protos;
 	struct lua_builtins *builtins;
+	struct lua_jit *jit;
 	struct vmtop_record *last_polled;
 
 	struct vmtop_nginx nginx;

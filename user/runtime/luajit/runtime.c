@@ -6,6 +6,9 @@
 #include "runtime/luajit/heap.h"
 #include "runtime/luajit/inspector.h"
 #include "runtime/luajit/nginx.h"
+#include "runtime/luajit/compiler.h"
+#include "runtime/luajit/dead_ends.h"
+#include "runtime/luajit/jit.h"
 #include "runtime/luajit/object.h"
 #include "runtime/luajit/sites.h"
 #include "runtime/luajit/stack.h"
@@ -26,6 +29,8 @@ static void vm_free(void *data)
 	struct lua_vm *vm = data;
 
 	lua_traces_free(vm->traces);
+	lua_compiler_free(vm->compiler);
+	lua_dead_ends_free(vm->dead_ends);
 	g_free(vm);
 }
 
@@ -103,6 +108,8 @@ struct lua_vm *luajit_vm(struct luajit *lua, uint64_t global)
 	vm = g_new0(struct lua_vm, 1);
 	vm->probe = found;
 	vm->traces = lua_traces_new(lua, global);
+	vm->compiler = lua_compiler_new(lua, global);
+	vm->dead_ends = lua_dead_ends_new();
 	g_ptr_array_add(lua->vms, vm);
 	lua->has_own_allocator |= !lua_usual_place(global - lua->layout->main_to_global);
 	luajit_find_zones(lua, vm);
@@ -150,6 +157,7 @@ static struct luajit *luajit_new(struct process *process, const struct lua_build
 	lua->vms = g_ptr_array_new_with_free_func(vm_free);
 	lua->protos = lua_protos_new(lua);
 	lua->builtins = lua_builtins_new(lua);
+	lua->jit = lua_jit_new(lua);
 	process->instance = lua;
 	return lua;
 }
@@ -161,6 +169,7 @@ static void luajit_detach(struct process *process)
 	g_ptr_array_unref(lua->vms);
 	lua_protos_free(lua->protos);
 	lua_builtins_free(lua->builtins);
+	lua_jit_free(lua->jit);
 	g_free(lua->last_polled);
 	g_free(lua);
 }
@@ -343,6 +352,7 @@ static const struct runtime luajit_runtime = {
 	.find_entrances = luajit_find_entrances,
 	.is_compiling = luajit_is_compiling,
 	.take_heap = luajit_take_heap,
+	.jit_facts = luajit_jit_facts,
 	.find_routes = luajit_find_routes,
 	.inspector = &luajit_inspector,
 };

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "runtime/luajit/sites.h"
 
+#include "runtime/luajit/compiler.h"
 #include "error.h"
 #include "runtime/luajit/x86.h"
 #include "runtime/site.h"
@@ -10,9 +11,6 @@
 #define FILE_PART_MAX (256 << 20)
 #define HANDLERS_MAX 256
 #define HANDLERS_COMPARED 32
-
-#define JIT_FLAGS(layout) LUA_BY_MODE(layout, 168, 144)
-#define JIT_IS_ON 1
 
 /* The function headers, which are the last opcodes. The others lead into these. */
 enum header {
@@ -219,7 +217,7 @@ bool luajit_is_compiling(struct process *process)
 	for (guint i = 0; lua->build.jit && i < lua->vms->len; i++) {
 		uint64_t jit = ((struct lua_vm *)lua->vms->pdata[i])->probe.global + lua->build.jit;
 
-		if (memory_number(lua->memory, jit + JIT_FLAGS(lua->layout), 4) & JIT_IS_ON)
+		if (memory_number(lua->memory, jit + LUA_JIT_FLAGS(lua->layout), 4) & LUA_JIT_IS_ON)
 			return true;
 	}
 	return false;

@@ -5,6 +5,7 @@
 #include "runtime/luajit/builtin.h"
 #include "runtime/luajit/cframe.h"
 #include "runtime/luajit/nginx.h"
+#include "runtime/luajit/jit.h"
 #include "runtime/luajit/object.h"
 #include "runtime/native.h"
 
@@ -250,5 +251,6 @@ void luajit_name(struct process *process, const struct vmtop_record *record, str
 		luajit_find_zones(lua, stack.vm);
 	add_stack(&stack, sample);
 	add_zones(lua, record, sample);
+	lua_jit_note_sample(lua->jit, &stack, &sample->labels);
 	sample->route = nginx_route(record);
 }

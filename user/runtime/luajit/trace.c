@@ -14,6 +14,8 @@
 #define ENTRY_REF(entry) ((entry)&0xffff)
 
 #define IR_SCANNED_MAX 512
+#define IR_NOP 12
+#define IR_BASE 13
 #define IR_CALLS 96 /* the calls and their argument lists are the last opcodes in every build */
 #define IR_CALL_IDS 0x400 /* a helper is called by such an id, a foreign function by a reference */
 #define IR_TYPE(type) ((type)&0x1f)
@@ -75,35 +77,56 @@ static uint32_t find_array(struct lua_traces *traces, uint64_t *array)
 	return MIN(capacity, LUA_TRACES_MAX);
 }
 
-unsigned int lua_traces_count(struct lua_traces *traces)
+unsigned int lua_traces_capacity(struct lua_traces *traces)
+{
+	uint64_t array;
+
+	return find_array(traces, &array);
+}
+
+GArray *lua_traces_list(struct lua_traces *traces)
 {
 	size_t width = LUA_REF_SIZE(traces->lua->layout);
 	uint64_t array;
-	size_t size = find_array(traces, &array) * width;
-	g_autofree uint8_t *references = g_malloc0(size + 8);
+	uint32_t count = find_array(traces, &array);
+	g_autofree uint8_t *references = g_malloc0(count * width + 8);
+	GArray *list = g_array_sized_new(FALSE, FALSE, sizeof(uint64_t), count);
+
+	if (count && memory_read(traces->lua->memory, references, array, count * width))
+		g_array_set_size(list, count);
+	for (guint i = 0; i < list->len; i++)
+		g_array_index(list, uint64_t, i) =
+			lua_ref(traces->lua->layout, vmtop_load(references + i * width));
+	return list;
+}
+
+unsigned int lua_traces_count(struct lua_traces *traces)
+{
+	g_autoptr(GArray) list = lua_traces_list(traces);
 	unsigned int count = 0;
 
-	if (size && memory_read(traces->lua->memory, references, array, size))
-		for (size_t at = 0; at < size; at += width)
-			count += !!lua_ref(traces->lua->layout, vmtop_load(references + at));
+	for (guint i = 0; i < list->len; i++)
+		count += !!g_array_index(list, uint64_t, i);
 	return count;
 }
 
-bool lua_trace_read(struct lua_traces *traces, uint32_t number, struct lua_trace *trace)
+/* The field has moved, so it is believed only where it agrees with the link itself. */
+static enum lua_trace_link checked_link_type(const struct lua_trace *trace, uint8_t type)
 {
-	struct luajit *lua = traces->lua;
-	const struct vmtop_layout *layout = lua->layout;
-	uint8_t header[112 + 8] = {};
-	uint64_t array, address;
+	if (type == LUA_TRACE_STITCHED)
+		return type;
+	if (type == LUA_TRACE_TO_INTERPRETER || type == LUA_TRACE_RETURNS)
+		return trace->link ? LUA_TRACE_LINK_UNKNOWN : type;
+	if (type == LUA_TRACE_TO_ROOT)
+		return trace->link ? type : LUA_TRACE_LINK_UNKNOWN;
+	return type < LUA_TRACE_STITCHED && trace->link == trace->number ? type :
+									   LUA_TRACE_LINK_UNKNOWN;
+}
 
-	if (!number || number >= find_array(traces, &array))
-		return false;
-	address = lua_read_ref(lua, array + (uint64_t)LUA_REF_SIZE(layout) * number);
-	if (!memory_read(lua->memory, header, address, TRACE_SIZE(layout)) ||
-	    header[LUA_OBJECT_TYPE(layout)] != LUA_TRACE)
-		return false;
+void lua_trace_parse(const struct vmtop_layout *layout, const uint8_t *header,
+		     struct lua_trace *trace)
+{
 	*trace = (struct lua_trace){
-		.address = address,
 		.code = vmtop_load(header + TRACE_CODE(layout)),
 		.ir = vmtop_load(header + TRACE_IR(layout)),
 		.snapshots = vmtop_load(header + TRACE_SNAPSHOTS(layout)),
@@ -117,7 +140,30 @@ bool lua_trace_read(struct lua_traces *traces, uint32_t number, struct lua_trace
 		.number = vmtop_load(header + TRACE_NUMBER(layout)),
 		.root = vmtop_load(header + TRACE_ROOT(layout)),
 		.frame_size = vmtop_load(header + TRACE_FRAME_SIZE(layout)),
+		.link = vmtop_load(header + TRACE_LINK(layout)),
+		.children = vmtop_load(header + TRACE_CHILDREN(layout)),
 	};
+	trace->link_type = checked_link_type(trace, header[TRACE_LINK_TYPE(layout)]);
+}
+
+bool lua_trace_read(struct lua_traces *traces, uint32_t number, struct lua_trace *trace)
+{
+	struct luajit *lua = traces->lua;
+	const struct vmtop_layout *layout = lua->layout;
+	uint8_t header[120 + 8] = {};
+	uint64_t array, address;
+
+	if (!number || number >= find_array(traces, &array))
+		return false;
+	address = lua_read_ref(lua, array + (uint64_t)LUA_REF_SIZE(layout) * number);
+	if (!memory_read(lua->memory, header, address, TRACE_LINK_TYPE(layout) + 1) ||
+	    header[LUA_OBJECT_TYPE(layout)] != LUA_TRACE)
+		return false;
+	lua_trace_parse(layout, header, trace);
+	trace->address = address;
+	/* The first betas have it where the count of snapshots is now, and padding in its place. */
+	if (!header[TRACE_LINK_TYPE(layout)])
+		trace->link_type = checked_link_type(trace, trace->snapshot_count >> 8);
 	return trace->number == number;
 }
 
@@ -284,41 +330,94 @@ static uint32_t find_snapshot(struct memory *memory, const struct lua_trace *tra
 	return low;
 }
 
+/* Fills in the PC and links, and gives the snapshot with the one after it. */
+static bool read_place(struct lua_traces *traces, const struct lua_trace *trace, uint32_t index,
+		       struct snapshot pair[2], struct lua_trace_place *place)
+{
+	struct memory *memory = traces->lua->memory;
+	uint32_t map[256 + 2 * LUA_INLINED_MAX], entries, size;
+	bool gc64 = traces->lua->layout->gc64;
+
+	if (!read_snapshot(memory, trace, index, &pair[0]) ||
+	    !read_snapshot(memory, trace, index + 1, &pair[1]))
+		return false;
+	entries = place->is_start ? pair[0].slots : pair[0].entries;
+	size = gc64 ? entries + 2U : pair[1].map_start - pair[0].map_start;
+	if (size <= entries || size > G_N_ELEMENTS(map) ||
+	    !memory_read(memory, map, trace->snapshot_map + 4ULL * pair[0].map_start, 4UL * size))
+		return false;
+	if (gc64)
+		read_links_gc64(memory, trace, map, entries, place);
+	else
+		read_links_32(map, entries, size, place);
+	return true;
+}
+
+/* The first betas had smaller snapshots still. */
+static bool has_known_snapshots(const struct lua_trace *trace, const struct snapshot *first)
+{
+	return !first->map_start && first->ir_start >= IR_FIRST && trace->snapshot_count;
+}
+
 bool lua_trace_place(struct lua_traces *traces, const struct lua_trace *trace, uint64_t address,
 		     struct lua_trace_place *place)
 {
 	struct memory *memory = traces->lua->memory;
-	uint32_t map[256 + 2 * LUA_INLINED_MAX], offset = address - trace->code, index = 0, size;
-	bool gc64 = traces->lua->layout->gc64;
-	struct snapshot snapshot, next;
+	uint32_t offset = address - trace->code;
+	struct snapshot pair[2];
 
 	*place = (struct lua_trace_place){ .pc = trace->start_pc, .is_start = true };
-	if (!read_snapshot(memory, trace, 0, &snapshot))
+	if (!read_snapshot(memory, trace, 0, &pair[0]))
 		return false;
-	/* The first betas had smaller snapshots still. */
-	if (snapshot.map_start || snapshot.ir_start < IR_FIRST || !trace->snapshot_count)
+	if (!has_known_snapshots(trace, &pair[0]))
 		return true;
 
-	place->is_start = snapshot.code_start;
-	if (!place->is_start)
-		index = find_snapshot(memory, trace, offset);
-	if (!read_snapshot(memory, trace, index, &snapshot) ||
-	    !read_snapshot(memory, trace, index + 1, &next))
+	place->is_start = pair[0].code_start;
+	if (!read_place(traces, trace, place->is_start ? 0 : find_snapshot(memory, trace, offset),
+			pair, place))
 		return false;
-	if (place->is_start)
-		snapshot.entries = snapshot.slots;
-
-	size = gc64 ? snapshot.entries + 2U : next.map_start - snapshot.map_start;
-	if (size <= snapshot.entries || size > G_N_ELEMENTS(map) ||
-	    !memory_read(memory, map, trace->snapshot_map + 4ULL * snapshot.map_start, 4UL * size))
-		return false;
-	if (gc64)
-		read_links_gc64(memory, trace, map, snapshot.entries, place);
-	else
-		read_links_32(map, snapshot.entries, size, place);
-
-	place->code_left = place->is_start ? UINT32_MAX : next.code_start - offset;
-	read_instructions(memory, trace, snapshot.ir_start,
-			  place->is_start ? trace->ir_end : next.ir_start, place);
+	place->code_left = place->is_start ? UINT32_MAX : pair[1].code_start - offset;
+	read_instructions(memory, trace, pair[0].ir_start,
+			  place->is_start ? trace->ir_end : pair[1].ir_start, place);
 	return true;
+}
+
+bool lua_trace_end(struct lua_traces *traces, const struct lua_trace *trace,
+		   struct lua_trace_place *place)
+{
+	struct snapshot pair[2];
+
+	if (!read_snapshot(traces->lua->memory, trace, 0, &pair[0]) ||
+	    !has_known_snapshots(trace, &pair[0]))
+		return false;
+	*place = (struct lua_trace_place){ .is_start = pair[0].code_start };
+	return read_place(traces, trace, trace->snapshot_count - 1, pair, place);
+}
+
+static bool read_ir(struct lua_traces *traces, const struct lua_trace *trace, uint32_t reference,
+		    struct ir_instruction *instruction)
+{
+	return memory_read(traces->lua->memory, instruction,
+			   trace->ir + sizeof(*instruction) * reference, sizeof(*instruction));
+}
+
+bool lua_trace_origin(struct lua_traces *traces, const struct lua_trace *trace, uint16_t *parent,
+		      uint16_t *exit)
+{
+	struct ir_instruction base;
+
+	if (!read_ir(traces, trace, IR_FIRST, &base) || base.opcode != IR_BASE)
+		return false;
+	*parent = base.left;
+	*exit = base.right;
+	return true;
+}
+
+/* The assembler begins by adding a NOP, before it asks for memory. */
+bool lua_trace_reached_assembler(struct lua_traces *traces, const struct lua_trace *trace)
+{
+	struct ir_instruction last;
+
+	return trace->ir_end > IR_FIRST && read_ir(traces, trace, trace->ir_end - 1, &last) &&
+	       last.opcode == IR_NOP;
 }
