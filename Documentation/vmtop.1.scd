@@ -271,7 +271,7 @@ Each sample has one state.
 # VIEWS
 
 *summary*
-	States, zones, and the top functions and lines. The default.
+	States, zones, the top functions and lines, and at most three findings. The default.
 
 *states*, *zones*, *routes*, *processes*
 	The time in each. *routes* implies *--uri*.
@@ -296,7 +296,9 @@ Each sample has one state.
 	*--wall -F 997*.
 
 *jit*
-	Hot code that is not compiled and why, traces by time, and the compiler's health.
+	Hot code that is not compiled and why, traces by time, and the compiler's health. Each reason
+	comes with what usually mends it. A VM that keeps flushing its traces, or that cannot allocate
+	machine code, is called out.
 
 *flow*, *times*
 	The calls of a DTrace trace in order, and its counts and times.

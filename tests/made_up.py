@@ -8,8 +8,8 @@ UNITS = ("samples", "bytes", "calls")
 WAITING = 2
 
 # `frames` are (name, file, first line, line being run), outermost first; `times` are in ms.
-Samples = namedtuple("Samples", "times state frames zones pid route flags value",
-                     defaults=((), 100, "", 0, 1))
+Samples = namedtuple("Samples", "times state frames zones pid route flags value trace",
+                     defaults=((), 100, "", 0, 1, 0))
 
 
 def varint(number):
@@ -36,8 +36,8 @@ def intern(table, key, first=0):
 
 
 def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit="samples",
-          wall=False):
-    """`heap(ms)` gives each process's heap size."""
+          wall=False, jit=None):
+    """`heap(ms)` gives each process's heap size, and `jit(pid)` its JIT facts as JSON."""
     functions, frames, stacks, zones, routes, buckets = ({} for _ in range(6))
     ticks, gauges = [], []
     for each in samples:
@@ -48,7 +48,7 @@ def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit=
         for name in each.zones:
             zone = intern(zones, (zone, name), 1)
         route = intern(routes, each.route, 1) if each.route else 0
-        bucket = intern(buckets, (stack, zone, route, each.pid, each.pid, 0,
+        bucket = intern(buckets, (stack, zone, route, each.pid, each.pid, each.trace,
                                   STATES.index(each.state), 0, each.flags))
         ticks += [(ms, bucket, each.value) for ms in each.times]
     ticks.sort()
@@ -74,6 +74,7 @@ def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit=
         field(15, gauges),
         *(field(16, message(pid, command, "luajit", "LuaJIT 2.1, GC64", "", 1))
           for pid, command in processes),
+        *(field(17, message("jit", pid, jit(pid))) for pid, _ in processes if jit),
         field(18, 1),
     ]
     path.write_bytes(gzip.compress(field(1000, b"".join(record))))

@@ -2,6 +2,7 @@
 /* The few sentences that end the summary. Each needs a large share of enough samples. */
 #include "report/jit.h"
 #include "report/view.h"
+#include "runtime/terms.h"
 
 #include <string.h>
 
@@ -199,7 +200,7 @@ static void summarise_findings(struct report *report)
 
 	compiler_alarms(selection, sentences);
 	if (selection->profile->unit == UNIT_SAMPLES && selection->has_states &&
-	    selection->total.value >= SAMPLES_MIN) {
+	    selection->total.value >= SAMPLES_MIN && !terms_lack(selection->profile, RUNTIME_JIT)) {
 		find_uncompiled(&findings);
 		find_collector(&findings);
 		find_waiting(&findings);

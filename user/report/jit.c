@@ -2,6 +2,7 @@
 #include "report/jit.h"
 
 #include "report/view.h"
+#include "runtime/terms.h"
 
 #include <string.h>
 
@@ -21,20 +22,10 @@ static bool has_facts(const struct selection *selection)
 static void say_why_not(struct report *report)
 {
 	const struct selection *selection = report->selection;
-	const GArray *processes = selection->profile->processes;
-	const char *runtime = NULL;
+	const char *runtime = terms_lack(selection->profile, RUNTIME_JIT);
 
-	for (guint i = 0; i < processes->len && g_strcmp0(runtime, "luajit") != 0; i++) {
-		const struct profile_process *process =
-			&g_array_index(processes, struct profile_process, i);
-
-		if (*process->runtime &&
-		    (!selection->filter.pid || process->pid == selection->filter.pid))
-			runtime = process->runtime;
-	}
-	if (runtime && strcmp(runtime, "luajit") != 0)
-		report_say(report, "The JIT view is for LuaJIT, and this profile is of %s.",
-			   runtime);
+	if (runtime)
+		report_say(report, "%s has no JIT compiler: this view is for LuaJIT.", runtime);
 	else if (selection->profile->unit != UNIT_SAMPLES)
 		report_say(report, "The JIT view needs CPU samples: profile without --event.");
 	else

@@ -138,7 +138,7 @@ static void draw_closing(struct area *area)
 	struct pager pager = {};
 
 	page_closing(&pager, (struct area){ .width = area->width });
-	page_closing(&pager, area_cut_bottom(area, MIN(pager.count, area->height * 2 / 5)));
+	page_closing(&pager, area_cut_bottom(area, MIN(pager.count, area->height * 3 / 5)));
 	pager_end(&pager);
 }
 
