@@ -82,7 +82,9 @@ Each sample has one state.
 	Print the state, zone and stack of every thread and VM, now, without stopping any.
 
 *vmtop heap* _TARGET_
-	Show what holds the Lua heap.
+	Count the Lua heap by type, and name the objects that hold the most of it. The target is not
+	paused. A launched command runs until it is idle, for at most 10 seconds, or for *--duration*.
+	If it ends sooner, the census is of its heap at its largest.
 
 *vmtop probe* _TARGET_
 	Teach the loaded kernel module this target, for *perf record -e vmtop:sample*.
@@ -253,7 +255,8 @@ Each sample has one state.
 ## heap
 
 *--since* _FILE_
-	Compare with the JSON of an earlier census, to find a leak.
+	Compare with the JSON of an earlier census, to find a leak. *heap* also takes *--format*
+	text|json, and *--limit* for the number of holders in text.
 
 ## probe
 

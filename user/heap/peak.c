@@ -35,12 +35,13 @@ static uint64_t heap_size(const GPtrArray *members)
 	return sum;
 }
 
-/* A VM that is being closed frees its objects first: such a census is not kept. */
-static void take(struct vigil *vigil, const GPtrArray *members)
+/* A VM that is being closed frees its objects first: such a census gives way to an earlier one. */
+static void take(struct vigil *vigil, const GPtrArray *members, bool is_last)
 {
 	g_autoptr(heap_t) heap = heap_new();
 	uint64_t began = monotonic_ns();
 	struct heap_vm sum;
+	bool is_torn;
 
 	g_clear_error(&vigil->error);
 	for (guint i = 0; i < members->len; i++)
@@ -48,7 +49,9 @@ static void take(struct vigil *vigil, const GPtrArray *members)
 			  vigil->error ? NULL : &vigil->error);
 	sum = heap_sum(heap);
 	vigil->rest_until_ns = 2 * monotonic_ns() - began;
-	if (!heap->vms->len || (vigil->heap && (vigil->error || sum.changed > sum.total / 1024)))
+	is_torn = vigil->error ||
+		  (!is_last && sum.total_after < sum.total - sum.total / GROWTH_SHARE);
+	if (!heap->vms->len || (vigil->heap && is_torn))
 		return;
 	heap_free(vigil->heap);
 	vigil->heap = g_steal_pointer(&heap);
@@ -76,7 +79,7 @@ static bool look(struct vigil *vigil, uint64_t deadline_ns, bool ends_when_idle)
 
 	if (is_last || (monotonic_ns() >= vigil->rest_until_ns &&
 			heap_size(members) >= vigil->size + vigil->size / GROWTH_SHARE))
-		take(vigil, members);
+		take(vigil, members, is_last);
 	for (guint i = 0; i < members->len; i++)
 		if (((struct member *)members->pdata[i])->process->runtime->take_heap)
 			return !is_last;

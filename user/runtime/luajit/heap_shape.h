@@ -5,6 +5,10 @@
 
 #include <vmtop/lua_object.h>
 
+/* From the collector's total, which its state begins with in every build. */
+#define LUA_COLLECTOR_OBJECTS(layout) LUA_BY_MODE(layout, 24, 16)
+#define LUA_COLLECTOR_FINALIZABLE(layout) LUA_BY_MODE(layout, 64, 36)
+
 #define LUA_OBJECT_MARKS(layout) LUA_BY_MODE(layout, 8, 4)
 #define LUA_MARK_FIXED 0x20
 #define LUA_MARK_VARIABLE 0x80 /* cdata that has its size just before it */

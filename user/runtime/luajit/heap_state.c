@@ -9,10 +9,6 @@
 
 #include <string.h>
 
-/* From the collector's total, which its state begins with in every build. */
-#define COLLECTOR_OBJECTS(layout) LUA_BY_MODE(layout, 24, 16)
-#define COLLECTOR_FINALIZABLE(layout) LUA_BY_MODE(layout, 64, 36)
-
 #define STRING_CHAINS_MIN 256
 #define STRING_CHAINS_MAX (1 << 26)
 #define CHAIN_SEARCHED_MAX 4096
@@ -153,8 +149,8 @@ bool lua_heap_open(struct lua_heap *heap, struct luajit *lua, uint64_t global, G
 		.window = window_new(lua->memory),
 		.global = global,
 		.main_thread = global - lua->layout->main_to_global,
-		.objects = lua->build.heap_size + COLLECTOR_OBJECTS(lua->layout),
-		.finalizable = lua->build.heap_size + COLLECTOR_FINALIZABLE(lua->layout),
+		.objects = lua->build.heap_size + LUA_COLLECTOR_OBJECTS(lua->layout),
+		.finalizable = lua->build.heap_size + LUA_COLLECTOR_FINALIZABLE(lua->layout),
 		.c_sizes = g_new0(uint32_t, C_TYPES_MAX),
 		.weaknesses = g_hash_table_new(NULL, NULL),
 	};
