@@ -64,6 +64,14 @@ static struct nim_home *add_home(GHashTable *homes, uint64_t name, uint64_t file
 	return home;
 }
 
+/* A number that is also one of the procedure's own lines is taken for that. */
+static void add_line(struct nim_home *home, uint32_t line, bool is_guest)
+{
+	if (!is_guest || !g_hash_table_contains(home->guest_lines, GUINT_TO_POINTER(line)))
+		g_hash_table_insert(home->guest_lines, GUINT_TO_POINTER(line),
+				    GUINT_TO_POINTER(is_guest));
+}
+
 GHashTable *nim_homes_read(struct nim *nim)
 {
 	GHashTable *homes = g_hash_table_new_full(NULL, NULL, NULL, home_free);
@@ -86,10 +94,10 @@ GHashTable *nim_homes_read(struct nim *nim)
 		if (is_file && name && at - name_at <= REACH) {
 			home = add_home(homes, name, address);
 			own_file = address;
-		} else if (is_file && home && address != own_file) {
+		} else if (is_file && home) {
 			/* The instruction before it ends with the line. */
 			memcpy(&line, code + at - sizeof(line), sizeof(line));
-			g_hash_table_add(home->guest_lines, GUINT_TO_POINTER(line));
+			add_line(home, line, address != own_file);
 		}
 		name = is_file ? 0 : address;
 		name_at = at;

@@ -44,7 +44,7 @@ const char *nim_string(struct nim *nim, uint64_t address);
 /* What the machine code says of the procedures of one name. */
 struct nim_home {
 	uint64_t file;		 /* the address of their file's name; 0 if they are in several */
-	GHashTable *guest_lines; /* the lines of other files that they run */
+	GHashTable *guest_lines; /* by line: whether it is only another file's */
 };
 
 /*

@@ -11,15 +11,17 @@ static uint32_t line_of(const struct vmtop_link *link, const struct nim_home *ho
 {
 	if (home && ((home->file && home->file != link->nim.file) ||
 		     (is_innermost &&
-		      g_hash_table_contains(home->guest_lines, GUINT_TO_POINTER(link->nim.line)))))
+		      g_hash_table_lookup(home->guest_lines, GUINT_TO_POINTER(link->nim.line)))))
 		return 0;
 	return link->nim.line <= INT32_MAX ? link->nim.line : 0;
 }
 
 static bool is_system_file(const char *path)
 {
-	static const char *const names[] = { "system.nim", "orc.nim",	    "gc.nim",
-					     "gc_ms.nim",  "gc_common.nim", NULL };
+	static const char *const names[] = { "system.nim",  "orc.nim",	    "arc.nim",
+					     "gc.nim",	    "gc_ms.nim",    "gc_common.nim",
+					     "alloc.nim",   "memalloc.nim", "strs_v2.nim",
+					     "seqs_v2.nim", "sysstr.nim",   NULL };
 	const char *slash = strrchr(path, '/');
 
 	return g_strv_contains(names, slash ? slash + 1 : path);
