@@ -22,7 +22,7 @@ NAMESPACES = ("unshare", "--user", "--map-root-user", "--pid", "--fork", "--moun
 
 @pytest.fixture
 def container(spawn, public_path):
-    """An ordinary user's container, with a root of its own. Gives the pids of unshare and luajit."""
+    """An ordinary user's container, with its own root. Gives the pids of unshare and luajit."""
     libraries = re.findall(r"(/\S+) \(", run("ldd", fetch("luajit") / "usr/bin/luajit").stdout)
     for library in libraries:
         (public_path / library[1:]).parent.mkdir(parents=True, exist_ok=True)

@@ -23,7 +23,7 @@ def with_files(files):
 
 def test_root_may_do_everything():
     found = checks()
-    for name in ("kernel", "capabilities", "perf_event_paranoid", "yama", "lockdown", "bpf", "poll"):
+    for name in "kernel capabilities perf_event_paranoid yama lockdown bpf poll".split():
         assert found[name]["ok"], found[name]
 
 
@@ -32,7 +32,8 @@ def test_an_ordinary_user_is_told_to_use_sudo(spawn):
     result = vmtop("doctor", "-p", target.pid, prefix=UNPRIVILEGED, status=1)
     remedy = f"\n        $ sudo vmtop doctor -p {target.pid}\n"
     assert f"lacks CAP_SYS_PTRACE CAP_BPF CAP_PERFMON{remedy}" in result.stdout
-    assert "FAIL  bpf: " in result.stdout and "ok    poll: this back end works, and" in result.stdout
+    assert "FAIL  bpf: " in result.stdout
+    assert "ok    poll: this back end works, and" in result.stdout
     assert "FAIL  process: no permission" in result.stdout and result.stdout.endswith(remedy)
 
 

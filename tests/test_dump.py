@@ -78,6 +78,22 @@ def test_coroutines_are_counted_while_the_collector_runs(spawn):
     assert [group["count"] for group in dump["processes"][0]["coroutines"]] == [750, 250, 2]
 
 
+@pytest.mark.parametrize("link", ["address", "8"], ids=["circular", "wild"])
+def test_a_broken_list_of_objects_is_reported(link, spawn, tmp_path):
+    script = tmp_path / "broken.lua"
+    script.write_text(f"""
+        local ffi = require("ffi")
+        ffi.cdef("int pause(void);")
+        collectgarbage("stop")
+        local object = {{}}
+        local address = tonumber(("%p"):format(object), 16)
+        ffi.cast("uint64_t *", address)[0] = {link}
+        ffi.C.pause()""")
+    target = spawn(*lua_command(script))
+    await_system_call(target.pid, PAUSE)
+    assert "coroutines may be missing" in vmtop("dump", "--coroutines", "-p", target.pid).stdout
+
+
 def test_runaway_recursion_is_brief(spawn):
     text = vmtop("dump", "-p", start_blocked(spawn, "deep").pid).stdout
     assert "blocked in pause" in text and "more times)\n      ...\n" in text
@@ -108,7 +124,7 @@ def test_each_thread_has_its_own_vm(spawn, tmp_path):
 
 def test_python(spawn, tmp_path):
     script = tmp_path / "waits.py"
-    script.write_text("import signal\ndef wait():\n    print(flush=True)\n    signal.pause()\nwait()")
+    script.write_text("import signal\ndef wait():\n print(flush=True)\n signal.pause()\nwait()")
     target = spawn("/usr/bin/python3", script)
     target.stdout.readline()
     await_system_call(target.pid, PAUSE)
@@ -119,8 +135,9 @@ def test_python(spawn, tmp_path):
 
 def test_nim(backend, spawn):
     target = wait_until_busy(spawn(*nim_shape(TRACED_NIMS[0], "split", 100)), 0.05)
-    wait_for(lambda: {"heavy", "light"} & {frame["name"] for frame in only_stack(
-        json_of("dump", "--backend", backend, "-p", target.pid))["frames"] if frame["current_line"]})
+    wait_for(lambda: any(frame["name"] in ("heavy", "light") and frame["current_line"]
+                         for frame in only_stack(json_of("dump", "--backend", backend,
+                                                         "-p", target.pid))["frames"]))
     assert json_of("list", "-p", target.pid)["processes"][0]["runtime"] == "nim"
     assert json_of("doctor", "-p", target.pid)["checks"][-1]["ok"]
 

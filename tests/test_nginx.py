@@ -2,6 +2,7 @@
 """Debian's nginx as a gateway with four plugins and two routes, under wrk."""
 import json
 import os
+import shutil
 import signal
 import socket
 from urllib.request import urlopen
@@ -16,18 +17,21 @@ ROUTES = ("/orders", "/health")
 
 
 @pytest.fixture
-def gateway(nginx):
+def gateway(nginx, tmp_path):
+    for plugin in PLUGINS:
+        (tmp_path / "plugins" / plugin).mkdir(parents=True)
+        shutil.copy(SERVERS / "handler.lua", tmp_path / "plugins" / plugin)
+    http = f'lua_package_path "{SERVERS}/?.lua;{tmp_path}/?.lua;;"; lua_shared_dict spent 1m;'
     return nginx("""
         location / { content_by_lua_block { require("gateway").serve() } }
         location /hang { content_by_lua_block { require("gateway").hang() } }
         location /tell { content_by_lua_block { require("gateway").tell() } }
-        location /sleep { content_by_lua_block { ngx.sleep(1000) } }""",
-                 http=f'lua_package_path "{SERVERS}/?.lua;;"; lua_shared_dict spent 1m;', workers=2)
+        location /sleep { content_by_lua_block { ngx.sleep(1000) } }""", http=http, workers=2)
 
 
 def spent(gateway):
     with urlopen(gateway.url + "/tell", timeout=TIMEOUT) as answer:
-        return {key: float(value) for key, value in map(str.split, answer.read().decode().splitlines())}
+        return {key: float(value) for key, value in (line.decode().split() for line in answer)}
 
 
 def let_work(gateway, seconds):

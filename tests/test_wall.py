@@ -11,7 +11,8 @@ def test_each_way_of_waiting_has_its_share_of_the_wall_time(backend):
                                       *lua_command(SERVERS / "waits.lua"))
     rows = {function["name"]: function for function in result["functions"]}
     total = sum(rows[name]["total"] for name in truth)
-    assert {name: 100 * rows[name]["total"] / total for name in truth} == pytest.approx(truth, abs=6)
+    shares = {name: 100 * rows[name]["total"] / total for name in truth}
+    assert shares == pytest.approx(truth, abs=6)
     for blocking, caller in (("read", "read_pipe"), ("execute", "run_shell")):
         assert rows[blocking]["self"] > 0.8 * rows[caller]["total"]
     assert result["waiting"] > 0.6 * result["samples"]

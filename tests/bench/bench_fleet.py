@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Many unrelated LuaJIT processes at once: the time to attach, vmtop's memory, and lost samples."""
 import json
+import subprocess
 import tempfile
 from collections import namedtuple
 from functools import partial
@@ -21,7 +22,7 @@ def profile(namespace, backend, seconds):
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "report.json"
         used = usage(*namespace, VMTOP, "report", "-a", "--backend", backend,
-                     "--duration", seconds, "-o", output)
+                     "--duration", seconds, "-o", output, stderr=subprocess.DEVNULL)
         result = json.loads(output.read_text())
     assert len(result["processes"]) == PROCESSES
     return used, result

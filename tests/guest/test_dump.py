@@ -10,6 +10,7 @@ def test_dump_and_doctor_use_the_module(guest):
     pid = guest.spawn_until_ready(*lua_command(SERVERS / "stuck.lua", "compiled"))
     dump = json.loads(guest.vmtop("dump", "--format", "json", "-p", pid).stdout)
     assert dump["backend"] == "kmod"
-    assert places(dump["processes"][0]["stacks"][0])[0] == ("stuck.lua", line_of("stuck.lua", "SPIN"))
+    [stack] = dump["processes"][0]["stacks"]
+    assert places(stack)[0] == ("stuck.lua", line_of("stuck.lua", "SPIN"))
     text = guest.vmtop("doctor").stdout
     assert "ok    kmod: this back end works, and is" in text and "ok    bpf: " in text

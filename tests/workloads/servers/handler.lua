@@ -1,4 +1,5 @@
 -- SPDX-License-Identifier: GPL-2.0-only
+-- A plugin of gateway.lua, which looks for copies of it as plugins/NAME/handler.lua.
 local handler = {}
 
 function handler.access(rounds)
