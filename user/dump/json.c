@@ -80,16 +80,17 @@ static json_t *json_stack(struct writing *writing, const struct dump_stack *stac
 	writing->lacks_registers |= stack->activity == DUMP_RUNNING && !stack->has_registers &&
 				    labels->stack && !stack_frame(profile, labels->stack)->line &&
 				    labels->state <= VMTOP_INTERPRETED;
-	return json_pack(
-		"{so ss? ss so so ss ss? so so ss? sb so so}", "tid", json_unless_zero(stack->tid),
-		"thread_name", stack->thread_name, "activity", activities[stack->activity],
-		"system_call", json_system_call(stack->system_call), "vm", json_address(stack->vm),
-		"state", state_key(labels->state), "detail",
-		labels->detail ? detail_key(labels->detail) : NULL, "trace",
-		json_unless_zero(labels->trace), "zones", json_zones(profile, labels->zone),
-		"route", labels->route ? profile_route_at(profile, labels->route) : NULL,
-		"registers", stack->has_registers, "trace_start", start, "frames",
-		json_frames(writing, labels->stack));
+	return json_pack("{so ss? ss so so ss ss? so so ss? sb so so}", "tid",
+			 json_unless_zero(stack->tid), "thread_name", stack->thread_name,
+			 "activity", activities[stack->activity], "system_call",
+			 json_system_call(stack->system_call), "vm", json_address(stack->vm),
+			 "state", state_key(labels->state), "detail",
+			 labels->detail ? detail_key(labels->detail) : NULL, "trace",
+			 json_unless_zero(trace_number(labels->trace)), "zones",
+			 json_zones(profile, labels->zone), "route",
+			 labels->route ? profile_route_at(profile, labels->route) : NULL,
+			 "registers", stack->has_registers, "trace_start", start, "frames",
+			 json_frames(writing, labels->stack));
 }
 
 static json_t *json_groups(const struct writing *writing, const GArray *groups)
