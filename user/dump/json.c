@@ -2,6 +2,7 @@
 /* A dump as JSON. */
 #include "dump/dump.h"
 #include "profile/filter.h"
+#include "profile/jit_facts.h"
 
 #include <sys/syscall.h>
 
