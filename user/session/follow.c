@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Keeps the back end told of the processes, and the profiles of what it cannot see. */
+#include "session/state.h"
+
+#include "error.h"
+
+/* Under --backend auto, a runtime that the back end cannot sample brings in another. */
+bool session_open_sampler(struct session *session, unsigned int runtimes, GError **error)
+{
+	struct sampler *sampler;
+	struct member *member;
+	GHashTableIter each;
+
+	if (session->sampler && !(runtimes & ~session->sampler->backend->runtimes))
+		return true;
+	sampler = sampler_open(session->options.backend, session->runtimes | runtimes,
+			       &session->request, error);
+	if (!sampler)
+		return false;
+	if (session->sampler)
+		session->sampler->backend->close(session->sampler);
+	session->sampler = sampler;
+	session->lost = 0;
+	for (guint i = 0; i < session->feeds->len; i++) {
+		struct profile *profile = g_array_index(session->feeds, struct feed, i).profile;
+
+		profile->backend = profile_text(profile, sampler->backend->name);
+	}
+	g_hash_table_iter_init(&each, session->census->members);
+	while (g_hash_table_iter_next(&each, NULL, (void **)&member))
+		member->followed = false;
+	return true;
+}
+
+static void find_routes(struct session *session, struct process *process)
+{
+	GError **error = session->no_routes ? NULL : &session->no_routes;
+
+	if (process->runtime->find_routes)
+		session->has_routes |= process->runtime->find_routes(process, error);
+	else
+		(void)fail(error, "process %d (%s) is not nginx", process->pid,
+			   process->stat.command);
+}
+
+static bool can_sample(struct session *session, struct process *process, GError **error)
+{
+	const struct runtime *runtime = process->runtime;
+	const char *note = NULL;
+
+	if (!runtime || !runtime->can_poll || !session->sampler->backend->polls)
+		return true;
+	if (!runtime->can_poll(process, &note, error))
+		return false;
+	if (note)
+		feeds_note(session->feeds, note);
+	return true;
+}
+
+void session_note_limits(struct session *session, const GPtrArray *members, struct profile *profile)
+{
+	for (guint i = 0; i < members->len; i++) {
+		g_autoptr(GError) reason = NULL;
+
+		if (!can_sample(session, ((struct member *)members->pdata[i])->process, &reason))
+			profile_note(profile, reason->message);
+	}
+}
+
+static bool follow(struct session *session, struct member *member, GError **error)
+{
+	struct process *process = member->process;
+	unsigned int runtimes = process->runtime ? 1U << process->runtime->id : 0;
+	bool followed;
+
+	/* Under -a, only those with a VM: marking every process would report every fork. */
+	if (!member->is_wanted || (member->followed && !process->changed) ||
+	    (!member->followed && !runtimes && session->options.target.all))
+		return true;
+	if (session->options.native)
+		process->target.flags |= VMTOP_WANT_NATIVE;
+	if (session->options.uri && runtimes)
+		find_routes(session, process);
+	followed = session_open_sampler(session, runtimes, error) &&
+		   can_sample(session, process, error) &&
+		   session->sampler->backend->follow(session->sampler, process, error) &&
+		   (!session->waiting ||
+		    session->waiting->backend->follow(session->waiting, process, error));
+	session->runtimes |= followed ? runtimes : 0;
+	if (session->events && runtimes && !session->launch && process->born_ns > session->began_ns)
+		session->events->has_latecomer = true;
+	member->followed = true;
+	process->changed = false;
+	if (runtimes && !member->cpu_ns)
+		member->cpu_ns = process_cpu_ns(process);
+	feeds_set_process(session->feeds, process, false);
+	return followed;
+}
+
+/* Tells the back end and the profiles what has changed. One process's failure is only noted. */
+bool session_follow_all(struct session *session, GError **error)
+{
+	g_autoptr(GError) last = NULL;
+	unsigned int working = 0;
+	struct member *member;
+	GHashTableIter each;
+
+	g_hash_table_iter_init(&each, session->census->members);
+	while (g_hash_table_iter_next(&each, NULL, (void **)&member)) {
+		g_autoptr(GError) reason = NULL;
+
+		if (follow(session, member, &reason)) {
+			working += !!member->process->runtime;
+			continue;
+		}
+		feeds_note(session->feeds, reason->message);
+		g_clear_error(&last);
+		last = g_steal_pointer(&reason);
+	}
+	if (working || !last)
+		return true;
+	g_propagate_error(error, g_steal_pointer(&last));
+	return false;
+}
+
+/* A process that vmtop could not read is left out, and reports must not hide that. */
+static void note_unread(struct session *session)
+{
+	struct census *census = session->census;
+	struct member *member;
+	GHashTableIter each;
+
+	g_hash_table_iter_init(&each, census->members);
+	while (census->found_vm && g_hash_table_iter_next(&each, NULL, (void **)&member)) {
+		/* A young one has yet to open its VM; and most of a machine is closed to a user. */
+		if (member->announced || !census_has_refused(census, member) ||
+		    (monotonic_ns() - member->process->born_ns < NSEC_PER_SEC &&
+		     (session->launch || !member->is_root)) ||
+		    (census->target->all && !member->has_code))
+			continue;
+		feeds_note(session->feeds, member->error->message);
+		member->announced = true;
+	}
+}
+
+static void note_no_routes(struct session *session)
+{
+	g_autofree char *sentence = NULL;
+
+	if (!session->no_routes || session->has_routes)
+		return;
+	sentence = g_strdup_printf("--uri found no requests: %s.", session->no_routes->message);
+	feeds_note(session->feeds, sentence);
+}
+
+void session_note_gaps(struct session *session)
+{
+	note_unread(session);
+	note_no_routes(session);
+}

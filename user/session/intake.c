@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What a back end delivers, and the gauges, on their way into the profiles. */
+#include "session/state.h"
+
+/* The member that a sample is of. It may be a fork whose first sample came before any upkeep. */
+static struct member *find_sampled(struct session *session, const struct vmtop_record *record)
+{
+	struct member *member = census_member(session->census, (pid_t)record->pid) ?:
+					census_add(session->census, (pid_t)record->pid, NULL);
+
+	if (member && !member->process->runtime && record->state != VMTOP_HOST &&
+	    process_refresh(member->process))
+		census_attach(session->census, member);
+	return member;
+}
+
+void session_take_record(void *client, const struct vmtop_record *record)
+{
+	struct session *session = client;
+	struct member *member;
+
+	if (record->kind == VMTOP_PAUSED) {
+		events_pause(session->events, session->census, record);
+		return session_hurry(session);
+	}
+	if (record->kind != VMTOP_SAMPLE) {
+		member = census_member(session->census, (pid_t)record->pid);
+		/* It may have been attached to, as the new program, before this was read. */
+		if (member && record->kind == VMTOP_EXEC) {
+			census_exec(member);
+			/* The back end has seen to the target itself. */
+			member->process->changed = false;
+		} else {
+			g_array_append_val(session->births, record->pid);
+		}
+		return session_hurry(session);
+	}
+	if (session->end || record->time_ns > session->deadline_ns)
+		return;
+	member = find_sampled(session, record);
+	runtime_name(member ? member->process : NULL, record, &session->sample);
+	feeds_add_sample(session->feeds, &session->sample, record->time_ns);
+	if (member && member->process->changed)
+		session_hurry(session);
+}
+
+void session_take_count(void *client, const struct count_reading *reading,
+			const struct vmtop_record *record)
+{
+	struct session *session = client;
+	struct member *member = record ? find_sampled(session, record) : NULL;
+
+	if (record)
+		runtime_name(member ? member->process : NULL, record, &session->sample);
+	ledger_enter(session->events->ledger, reading, record ? &session->sample : NULL,
+		     MIN(session->ended_ns ?: monotonic_ns(), session->deadline_ns));
+	if (member && member->process->changed)
+		session_hurry(session);
+}
+
+void session_drain(struct session *session)
+{
+	uint64_t lost, now;
+
+	session->sampler->backend->drain(session->sampler);
+	lost = session->sampler->lost;
+	now = MIN(session->ended_ns ?: monotonic_ns(), session->deadline_ns);
+	feeds_advance(session->feeds, now, lost - session->lost);
+	session->lost = lost;
+	if (session->events) {
+		session->events->has_skipped = session->sampler->skipped;
+		events_note(session->events);
+	}
+}
+
+static void read_gauges(struct session *session, struct member *member)
+{
+	struct process *process = member->process;
+	uint64_t cpu = process_cpu_ns(process), value;
+
+	/* Whole milliseconds are counted, and the rest is kept for the next reading. */
+	if (cpu >= member->cpu_ns && member->cpu_ns)
+		feeds_add_gauge(session->feeds, process->pid, GAUGE_CPU_MS,
+				cpu / NSEC_PER_MSEC - member->cpu_ns / NSEC_PER_MSEC);
+	member->cpu_ns = cpu;
+	if (session->events)
+		events_inspect(session->events, process, session->ended_ns);
+	feeds_set_jit_facts(session->feeds, process, session->ended_ns);
+	memory_view(&process->memory, NULL);
+	for (int kind = 0; process->runtime->gauge && kind < GAUGE_KINDS; kind++)
+		if (process->runtime->gauge(process, kind, &value))
+			feeds_add_gauge(session->feeds, process->pid, kind, value);
+}
+
+void session_read_gauges(struct session *session)
+{
+	g_autoptr(GPtrArray) members = census_attached(session->census);
+
+	for (guint i = 0; i < members->len; i++)
+		read_gauges(session, members->pdata[i]);
+	session->gauged_ns = monotonic_ns();
+}
+
+void session_take_leave(void *client, struct member *member, bool ended)
+{
+	struct session *session = client;
+
+	/* Its last samples can still be named from what has been read of it. */
+	if (member->process->runtime || (session->events && member->cpu_ns))
+		session_drain(session);
+	feeds_set_jit_facts(session->feeds, member->process, false);
+	if (!ended)
+		return;
+	feeds_set_process(session->feeds, member->process, true);
+	if (session->events)
+		ledger_forget(session->events->ledger, member->process->pid);
+	if (member->followed || session->events)
+		session->sampler->backend->forget(session->sampler, member->process);
+	if (member->followed && session->waiting)
+		session->waiting->backend->forget(session->waiting, member->process);
+}

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The session's round: new processes, changes, gauges, and the end. */
+#include "session/state.h"
+
+#define GAUGE_NS (250 * NSEC_PER_MSEC)
+
+/* How often /proc is watched for what no back end reports. A launched command's children are brief. */
+#define DISCOVER_NS (100 * NSEC_PER_MSEC)
+#define DISCOVER_LAUNCHED_NS (4 * NSEC_PER_MSEC)
+#define REDISCOVER_NS (2 * NSEC_PER_SEC)
+
+void session_hurry(struct session *session)
+{
+	g_source_set_ready_time(session->upkeep, 0);
+}
+
+/* Returns when to look again. */
+static uint64_t discover(struct session *session, uint64_t now)
+{
+	const struct target_options *target = &session->options.target;
+	bool is_reported =
+		session->sampler->backend->reports_forks && !target->all && !target->name;
+	uint64_t interval = is_reported	    ? REDISCOVER_NS :
+			    target->command ? DISCOVER_LAUNCHED_NS :
+					      DISCOVER_NS;
+
+	for (guint i = 0; i < session->births->len; i++)
+		census_add(session->census, g_array_index(session->births, pid_t, i), NULL);
+	g_array_set_size(session->births, 0);
+
+	/* Now and then in any case: a report can be lost, and a container may fake its last pid. */
+	if (now - session->discovered_ns >= interval) {
+		bool in_any_case = now - session->rediscovered_ns >= REDISCOVER_NS;
+
+		census_discover(session->census, in_any_case);
+		session->discovered_ns = now;
+		session->rediscovered_ns = in_any_case ? now : session->rediscovered_ns;
+	}
+	return session->discovered_ns + interval;
+}
+
+static void finish(struct session *session, enum session_end end)
+{
+	session->ended_ns = monotonic_ns();
+	if (session->events)
+		session->sampler->backend->stop(session->sampler);
+	session_sync(session);
+	if (session->events) {
+		events_note(session->events);
+		events_resume(session->events, G_MAXUINT);
+	}
+	session->end = end;
+	g_clear_pointer(&session->waiting, waiting_backend.close);
+	g_source_set_ready_time(session->upkeep, -1);
+	if (session->ended)
+		session->ended(session->ended_data);
+}
+
+static bool target_has_ended(struct session *session)
+{
+	if (session->launch)
+		launch_reap(session->launch);
+	if (census_is_alive(session->census) || (session->launch && !session->launch->ended))
+		return false;
+	/* A daemon's first process ends as soon as it has forked. */
+	session_drain(session);
+	if (!session->births->len && !census_discover(session->census, true))
+		return true;
+	session_hurry(session);
+	return false;
+}
+
+/* Sets the next upkeep, unless something has asked for one at once. */
+static void come_back(struct session *session, uint64_t due_ns)
+{
+	due_ns = MIN(due_ns, session->gauged_ns + GAUGE_NS);
+	due_ns = MIN(due_ns, session->deadline_ns);
+	if (g_source_get_ready_time(session->upkeep))
+		g_source_set_ready_time(session->upkeep, (gint64)(due_ns / 1000 + 1));
+}
+
+gboolean session_upkeep(void *data)
+{
+	struct session *session = data;
+	/* One that is heard of further on has not been seen to yet. */
+	guint paused = session->events ? session->events->paused->len : 0;
+	uint64_t now = monotonic_ns(), next_discovery, next_visit;
+
+	session->has_run = true;
+	g_source_set_ready_time(session->upkeep, -1);
+	if (session->end)
+		return G_SOURCE_CONTINUE;
+	if (session->stopping || now >= session->deadline_ns) {
+		finish(session, session->stopping ? SESSION_STOPPED : SESSION_TIMED_OUT);
+		return G_SOURCE_CONTINUE;
+	}
+	next_discovery = discover(session, now);
+	next_visit = census_visit(session->census);
+	session_follow_all(session, NULL);
+	if (paused)
+		events_resume(session->events, paused);
+	session_note_gaps(session);
+	if (now - session->gauged_ns >= GAUGE_NS)
+		session_read_gauges(session);
+	if (target_has_ended(session))
+		finish(session, SESSION_TARGET_ENDED);
+	else
+		come_back(session, MIN(next_discovery, next_visit));
+	return G_SOURCE_CONTINUE;
+}
