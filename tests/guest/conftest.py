@@ -36,7 +36,7 @@ def guest(request, booted):
         guest.end_processes()
         # A reference that the test left behind makes this wait for ever.
         guest.wait_until("[ ! -d /sys/module/vmtop ] || rmmod vmtop")
-        guest.shell("rm -rf /tmp/*")
+        guest.shell("rm -rf /scratch/*")
         # Not all of the kernel's checkers panic.
         assert not re.search("BUG:|WARNING:", guest.console()), guest.console()
     except BaseException:

@@ -183,7 +183,7 @@ class Guest:
         self.qemu.stdin.write(b"%d %d\n" % (blocks, BLOCK_SIZE))
 
     def shell(self, script, status=0, text=True, timeout=harness.TIMEOUT):
-        """Runs a script, with `set -e`, in /tmp. As harness.run() otherwise."""
+        """Runs a script, with `set -e`, in /scratch. As harness.run() otherwise."""
         self.write("/job", f"set -e\n{script}\n")
         self.send()
         returncode = int(self.answer(timeout))
@@ -241,7 +241,7 @@ class Guest:
 
     def spawn_until_ready(self, *command):
         """As spawn(), for a program that prints a line when it is ready."""
-        output = f"/tmp/output-{len(self.started)}"
+        output = f"/scratch/output-{len(self.started)}"
         pid = self.spawn(*command, output=output)
         self.wait_until(f"grep -qx ready {output} || ! [ -d /proc/{pid} ]")
         assert b"ready\n" in (printed := self.read(output)), printed

@@ -83,23 +83,23 @@ def test_children_in_a_pid_namespace(guest):
 
 
 def test_no_children(guest):
-    guest.write("/tmp/forks.lua", """
+    guest.write("/scratch/forks.lua", """
         local ffi = require("ffi")
         ffi.cdef("int fork(void);")
         while os.clock() < 0.5 do end
         ffi.C.fork()
         while os.clock() < 1 do end""")
     for options, count in (((), 2), (("--no-children",), 1)):
-        report = guest.report(*KMOD, *options, "--", *lua_command("/tmp/forks.lua"))
+        report = guest.report(*KMOD, *options, "--", *lua_command("/scratch/forks.lua"))
         assert len(report["processes"]) == count
 
 
 def test_lost_samples_are_counted(guest):
-    guest.write("/tmp/deep.lua", """
+    guest.write("/scratch/deep.lua", """
         local function dive(n) if n > 0 then dive(n - 1) else while true do end end end
         jit.off()
         dive(2000)""")
-    pid = guest.pause(guest.workload("/tmp/deep.lua"))
+    pid = guest.pause(guest.workload("/scratch/deep.lua"))
     watcher = guest.spawn(harness.VMTOP, "record", *KMOD, "-F", 997, "-p", pid, "-o", "deep")
     guest.wait_until("[ -s deep ]")
     guest.pause(watcher)

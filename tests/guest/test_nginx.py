@@ -6,11 +6,11 @@ from guest import perf
 CONFIGURATION = """
     load_module {modules}/ndk_http_module.so;
     load_module {modules}/ngx_http_lua_module.so;
-    daemon off; user root; worker_processes 1; pid /tmp/nginx.pid; error_log /tmp/error.log;
+    daemon off; user root; worker_processes 1; pid /scratch/nginx.pid; error_log /scratch/error.log;
     events {{}}
     http {{
         access_log off; {temporary}
-        server {{ listen 127.0.0.1:8080; location / {{ content_by_lua_file /tmp/{name}.lua; }} }}
+        server {{ listen 127.0.0.1:8080; location / {{ content_by_lua_file /scratch/{name}.lua; }} }}
     }}"""
 
 HANDLER = """
@@ -23,10 +23,10 @@ HANDLER = """
 
 
 def configure(guest, name):
-    temporary = "".join(f"{kind}_temp_path /tmp/{kind};"
+    temporary = "".join(f"{kind}_temp_path /scratch/{kind};"
                         for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    guest.write(f"/tmp/{name}.lua", HANDLER.format(name=name))
-    guest.write("/tmp/nginx.conf", CONFIGURATION.format(
+    guest.write(f"/scratch/{name}.lua", HANDLER.format(name=name))
+    guest.write("/scratch/nginx.conf", CONFIGURATION.format(
         modules=harness.fetch("nginx") / "usr/lib/nginx/modules", temporary=temporary, name=name))
 
 
@@ -41,8 +41,8 @@ def make_requests(guest):
 
 def test_new_workers_need_no_second_probe(guest, tmp_path):
     configure(guest, "before")
-    master = guest.spawn(harness.program("nginx"), "-p", "/tmp", "-c", "nginx.conf",
-                         "-e", "/tmp/error.log")
+    master = guest.spawn(harness.program("nginx"), "-p", "/scratch", "-c", "nginx.conf",
+                         "-e", "/scratch/error.log")
     workers = {"before": await_worker(guest, "before")}
     guest.vmtop("probe", "-p", master)
     watchers = [guest.spawn(*perf.record_command(guest, "-a")),

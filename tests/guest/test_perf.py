@@ -53,8 +53,8 @@ def test_states_and_builds_of_the_whole_machine(guest, tmp_path):
     pids = {state: guest.pause(guest.workload("states.lua", state, FOREVER, build=build))
             for state, build in builds.items()}
     # The workload for this state takes long to fill its heap.
-    guest.write("/tmp/collects.lua", "while true do collectgarbage() end")
-    pids["G"] = guest.pause(guest.workload("/tmp/collects.lua"))
+    guest.write("/scratch/collects.lua", "while true do collectgarbage() end")
+    pids["G"] = guest.pause(guest.workload("/scratch/collects.lua"))
     guest.vmtop("probe", "-a")
     found = perf.samples(perf.record(guest, tmp_path, "-a", "--", *run_for(0.4, *pids.values())))
 
@@ -125,7 +125,7 @@ def test_only_threads_that_run_lua(guest, tmp_path, compiled):
 
 
 def test_deep_stacks_and_awkward_names(guest, tmp_path):
-    guest.write("/tmp/awkward.lua", r"""
+    guest.write("/scratch/awkward.lua", r"""
         local zone = require("jit.zone")
         local function dive(chunk_name, depth)
           local code = "local function f(n) if n > 0 then f(n - 1) return end " ..
@@ -139,7 +139,7 @@ def test_deep_stacks_and_awkward_names(guest, tmp_path):
           zone("deep"); dive("=d", 5000); zone()
           zone({}); dive(nil, 0); zone()
         end""")
-    pid = probed(guest, "/tmp/awkward.lua")
+    pid = probed(guest, "/scratch/awkward.lua")
     found = perf.samples(perf.record(guest, tmp_path, "-F", 299, "-p", pid, "--", *run_for(1, pid)))
 
     def usual_stack(zone):

@@ -79,14 +79,14 @@ def test_the_period_has_a_floor(guest, tmp_path, compiled):
 
 
 def test_many_fast_events_leave_the_target_its_cpu(guest):
-    guest.write("/tmp/deep.lua", """
+    guest.write("/scratch/deep.lua", """
         local function dive(n) if n > 0 then dive(n - 1) else for i = 1, 2e6 do end end end
         jit.off()
         dive(300)
         print("finished")""")
     guest.vmtop("probe", "--", *lua_command("states.lua", "N", FOREVER))
     events = ["-F", 10000, *["-e", "vmtop:sample"] * 4]
-    command = perf.record_command(guest, "--", *lua_command("/tmp/deep.lua"), options=events)
+    command = perf.record_command(guest, "--", *lua_command("/scratch/deep.lua"), options=events)
     assert guest.run(*command).stdout == "finished\n"
 
 
@@ -104,14 +104,14 @@ def test_timers_last_only_as_long_as_events(guest):
 
 
 def test_exit_and_exec_under_sampling(guest, tmp_path):
-    guest.write("/tmp/brief.lua", """
+    guest.write("/scratch/brief.lua", """
         local ffi = require("ffi")
         ffi.cdef("int execlp(const char *, const char *, ...);")
         local start = os.clock()
         while os.clock() < start + 0.03 do end
         if arg[1] then ffi.C.execlp("awk", "awk", "BEGIN { for (; i < 3000; i++); }", nil) end""")
     guest.vmtop("probe", "--", *lua_command("states.lua", "N", FOREVER))
-    brief = guest.quote(*lua_command("/tmp/brief.lua"))
+    brief = guest.quote(*lua_command("/scratch/brief.lua"))
     loop = f"for i in 1 2 3 4 5; do {brief} & {brief} exec; done; wait"
     data = perf.record(guest, tmp_path, "-F", 2000, "-g", "--", harness.VMTOP, "record",
                        "--backend", "kmod", "-F", 997, "--", "sh", "-c", loop)
