@@ -84,7 +84,7 @@ Each sample has one state.
 *vmtop heap* _TARGET_
 	Count the Lua heap by type, and name the objects that hold the most of it. The target is not
 	paused. A launched command runs until it is idle, for at most 10 seconds, or for *--duration*.
-	If it ends sooner, the census is of its heap at its largest.
+	If it ends sooner, the census is the one that found the most memory held.
 
 *vmtop probe* _TARGET_
 	Teach the loaded kernel module this target, for *perf record -e vmtop:sample*.

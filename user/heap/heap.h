@@ -9,6 +9,7 @@
 
 /* Between steps of a path that Lua has no syntax for. Every other step begins with . or [. */
 #define HEAP_STEP " -> "
+#define HEAP_LOST_STEP HEAP_STEP "(changed)"
 
 struct heap_type {
 	const char *name; /* static, or interned */

@@ -5,16 +5,18 @@
 #include "session/launch.h"
 
 #include <glib-unix.h>
+#include <string.h>
 
 #define STEP_US 10000
+#define REST_NS (100 * NSEC_PER_MSEC) /* between censuses, besides the time that one took */
 #define IDLE_NS NSEC_PER_SEC
 #define IDLE_CPU_NS (2 * NSEC_PER_MSEC) /* an event loop's timers take this much */
-#define GROWTH_SHARE 16 /* the heap is read again once it has grown by one part in this */
+#define MARGIN_SHARE 16 /* the heap is read again if it may hold one part in this more */
 
 struct vigil {
 	struct census *census;
 	struct heap *heap;
-	uint64_t size; /* of that */
+	uint64_t size; /* of what that names */
 	uint64_t cpu_ns, busy_ns;
 	uint64_t rest_until_ns;
 	GError *error;
@@ -35,27 +37,35 @@ static uint64_t heap_size(const GPtrArray *members)
 	return sum;
 }
 
-/* A VM that is being closed frees its objects first: such a census gives way to an earlier one. */
+/* Garbage does not count, nor what the end of the program took away before it had a name. */
+static uint64_t named_bytes(const struct heap *heap)
+{
+	uint64_t bytes = 0;
+
+	for (guint i = 0; i < heap->holders->len; i++)
+		if (!strstr(heap_holder_at(heap, i)->path, HEAP_LOST_STEP))
+			bytes += heap_holder_at(heap, i)->bytes;
+	return bytes;
+}
+
 static void take(struct vigil *vigil, const GPtrArray *members, bool is_last)
 {
 	g_autoptr(heap_t) heap = heap_new();
 	uint64_t began = monotonic_ns();
-	struct heap_vm sum;
-	bool is_torn;
 
 	g_clear_error(&vigil->error);
 	for (guint i = 0; i < members->len; i++)
 		heap_take(heap, ((struct member *)members->pdata[i])->process,
 			  vigil->error ? NULL : &vigil->error);
-	sum = heap_sum(heap);
-	vigil->rest_until_ns = 2 * monotonic_ns() - began;
-	is_torn = vigil->error ||
-		  (!is_last && sum.total_after < sum.total - sum.total / GROWTH_SHARE);
-	if (!heap->vms->len || (vigil->heap && is_torn))
+	vigil->rest_until_ns = 2 * monotonic_ns() - began + REST_NS;
+	if (!heap->vms->len)
+		return;
+	if (vigil->heap &&
+	    (vigil->error || (!is_last && named_bytes(heap) < named_bytes(vigil->heap))))
 		return;
 	heap_free(vigil->heap);
 	vigil->heap = g_steal_pointer(&heap);
-	vigil->size = sum.total;
+	vigil->size = named_bytes(vigil->heap);
 }
 
 static bool is_idle(struct vigil *vigil, const GPtrArray *members)
@@ -78,7 +88,7 @@ static bool look(struct vigil *vigil, uint64_t deadline_ns, bool ends_when_idle)
 	bool is_last = monotonic_ns() >= deadline_ns || (is_idle(vigil, members) && ends_when_idle);
 
 	if (is_last || (monotonic_ns() >= vigil->rest_until_ns &&
-			heap_size(members) >= vigil->size + vigil->size / GROWTH_SHARE))
+			heap_size(members) >= vigil->size + vigil->size / MARGIN_SHARE))
 		take(vigil, members, is_last);
 	for (guint i = 0; i < members->len; i++)
 		if (((struct member *)members->pdata[i])->process->runtime->take_heap)

@@ -10,8 +10,8 @@
 
 /*
  * Lets the command run for @seconds, and takes the census then. For 0 that is when it falls idle,
- * or after HEAP_COMMAND_SECONDS. If it ends first, or on SIGINT, this is the census from when its
- * heap was the largest.
+ * or after HEAP_COMMAND_SECONDS. If it ends first, or on SIGINT, this is the census that found
+ * the most memory held.
  */
 struct heap *heap_of_command(struct glance *glance, double seconds, GError **error);
 

@@ -1,6 +1,9 @@
 -- SPDX-License-Identifier: GPL-2.0-only
 -- A large cache that stays as it is, and sessions that leak. With "busy" it leaks and makes garbage
--- for ever; with "ends" it leaks, lets go and ends; else it adds as many as each input line says.
+-- for ever; with "ends" it leaks, lets go and ends; with "sleeps" it leaks and sleeps; else it adds
+-- as many as each line of its input says.
+local ffi = require("ffi")
+ffi.cdef("int usleep(unsigned int);")
 local app = { cache = {}, sessions = {} }
 package.loaded.app = app
 local count = 0
@@ -21,24 +24,23 @@ local function churn(seconds)
 end
 
 for i = 1, 20000 do app.cache[i] = { i } end
+leak(arg[1] and 30000 or 0)
 if arg[1] == "ends" then
-  churn(0.25)
-  leak(60000)
-  churn(0.5)
+  for _ = 1, 15 do
+    churn(0.01)
+    ffi.C.usleep(200000)
+  end
   package.loaded.app, app = nil, nil
   collectgarbage()
+  ffi.C.usleep(300000)
   os.exit(0)
 end
-leak(arg[1] and 30000 or 0)
 repeat
   collectgarbage()
   io.write("ready ", collectgarbage("count") * 1024, "\n")
   io.flush()
   if arg[1] == "busy" then churn(1000) end
-  if arg[1] == "sleeps" then
-    require("ffi").cdef("int sleep(int);")
-    require("ffi").C.sleep(1000)
-  end
+  if arg[1] == "sleeps" then ffi.C.usleep(1e9) end
   local more = io.read("*n")
   leak(more or 0)
 until not more

@@ -7,7 +7,7 @@
 
 #define SLOTS_AT_ONCE (WINDOW_PEEK_MAX / 8)
 #define NODES_AT_ONCE (WINDOW_PEEK_MAX / sizeof(struct lua_node))
-#define WEAKNESSES_REMEMBERED 4096
+#define WEAKNESSES_REMEMBERED 65536
 #define MODE_LENGTH_MAX 64
 
 #define IR_PRIMITIVES 3 /* the constants nil, false and true, which end the constants */

@@ -284,8 +284,7 @@ static char *path_of(GHashTable *families, const struct tree *tree, const GArray
 		const struct tree_node *node = &tree->nodes[index];
 
 		if (tree->nodes[node->parent].type != LUA_UPVALUE)
-			g_string_prepend(path,
-					 step_to(families, node)->text ?: HEAP_STEP "(changed)");
+			g_string_prepend(path, step_to(families, node)->text ?: HEAP_LOST_STEP);
 	}
 	if (index < roots->len)
 		g_string_prepend(path, g_array_index(roots, struct lua_root, index).name);
