@@ -168,6 +168,12 @@ def test_names_that_are_not_text():
     assert row["cause"] == "jit_off" and row["file"].startswith("bad") and "\033" not in row["file"]
 
 
+def test_another_runtime_says_so():
+    code = "import time\nwhile time.process_time() < 0.3: pass"
+    assert "CPython has no JIT compiler" in vmtop(
+        "report", *JIT, "--", program("python3.12"), "-c", code).stdout
+
+
 @pytest.mark.parametrize("size", [(80, 24), (160, 50)])
 def test_screen(terminal, workload, size):
     target = workload("uncompiled.lua", 100)
