@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import WORKLOADS, lua_command, program, report, vmtop
+from harness import WORKLOADS, lua_command, program, report, vmtop, wait_until_busy
 
 pytest_plugins = ["tmux_terminal"]
 
@@ -24,9 +24,9 @@ def busiest_rows(view):
     return {row["name"]: row for row in reversed(view["uncompiled"])}
 
 
-def troubled(trouble, seconds, build="luajit", view=JIT):
-    return report(*view, *FAST, "--", *lua_command("jit/troubled.lua", trouble, seconds,
-                                                   build=build))
+def troubled(trouble, seconds, build="luajit"):
+    return report(*JIT, *FAST, "--",
+                  *lua_command("jit/troubled.lua", trouble, seconds, build=build))
 
 
 def check_aborts(rows, log):
@@ -153,8 +153,9 @@ def test_traces_with_one_number_stay_apart():
     assert ones["loop1"] > 1.5 * ones["loop2"] > 0
 
 
-def test_facts_are_bounded():
-    view = troubled("crowded", 0.6)
+def test_facts_are_bounded(workload):
+    target = wait_until_busy(workload("jit/troubled.lua", "crowded", 100), 0.5)
+    view = report(*JIT, *FAST, "--duration", 1, "-p", target.pid)
     assert view["compilers"][0]["peak_traces"] > 500
     assert view["compilers"][0]["flushes"] == 0
     assert 10 < sum(row["cause"] == "jit_off" for row in view["uncompiled"]) <= 256

@@ -90,6 +90,12 @@ static void set_facts(struct lua_jit *jit, struct entry *entry, json_t *facts)
 	entry->facts = facts;
 }
 
+/* Between equal weights, one that has something to say stays. */
+static uint64_t worth(const struct entry *entry)
+{
+	return 2 * entry->weight + !!entry->facts;
+}
+
 /* A newcomer takes over the weight of the entry that it displaces, so no frequent key is lost. */
 static struct entry *count_entry(GHashTable *entries, uint64_t key, guint limit)
 {
@@ -102,7 +108,7 @@ static struct entry *count_entry(GHashTable *entries, uint64_t key, guint limit)
 		g_hash_table_iter_init(&each, entries);
 		while (g_hash_table_size(entries) >= limit &&
 		       g_hash_table_iter_next(&each, NULL, (void **)&other))
-			if (!lightest || other->weight < lightest->weight)
+			if (!lightest || worth(other) < worth(lightest))
 				lightest = other;
 		if (lightest) {
 			entry->weight = lightest->weight;
