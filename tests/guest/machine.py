@@ -77,7 +77,7 @@ def fixed_work(script, *arguments):
 class Guest:
     def __init__(self, kernel, counted=False):
         """A `counted` guest's clock goes by instructions, so the host's load cannot skew it."""
-        self.processors = ("-smp", "1", "-icount", "shift=2,sleep=off") if counted else ("-smp", "2")
+        self.processors = ("-smp 1 -icount shift=2,sleep=off" if counted else "-smp 2").split()
         self.kernel = kernel
         self.module = harness.OUT / "guest" / kernel / "vmtop.ko"
         assert self.module.exists(), f"there is no {self.module}: run make guest"

@@ -10,7 +10,8 @@ CONFIGURATION = """
     events {{}}
     http {{
         access_log off; {temporary}
-        server {{ listen 127.0.0.1:8080; location / {{ content_by_lua_file /scratch/{name}.lua; }} }}
+        server {{ listen 127.0.0.1:8080;
+                  location / {{ content_by_lua_file /scratch/{name}.lua; }} }}
     }}"""
 
 HANDLER = """

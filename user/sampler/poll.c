@@ -202,8 +202,9 @@ static void wake_promptly(void)
 	} attributes = {};
 
 	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) ||
-	    attributes.policy != SCHED_OTHER)
+	    attributes.policy != SCHED_OTHER || attributes.nice < 0)
 		return;
+	/* So a launched command gets none of this. It would lose a negative nice, hence that test. */
 	attributes.flags = SCHED_FLAG_RESET_ON_FORK;
 	attributes.slice_ns = NSEC_PER_MSEC / 10;
 	syscall(SYS_sched_setattr, 0, &attributes, 0);
