@@ -217,6 +217,6 @@ def test_bpf_needs_only_three_capabilities(workload):
 
 def test_a_launched_commands_status_and_output_are_its_own():
     script = WORKLOADS / "states.lua"
-    result = vmtop("report", "--", "sh", "-c", f"{program('luajit')} {script} N 0.2; echo x; exit 7",
-                   status=7)
+    command = f"{program('luajit')} {script} N 0.2; echo x; exit 7"
+    result = vmtop("report", "--", "sh", "-c", command, status=7)
     assert "arithmetic" in result.stdout and result.stderr.startswith("x\n")

@@ -131,7 +131,8 @@ def test_too_few_samples_are_pointed_out_without_spoiling_the_data(shop):
 
 
 @pytest.mark.parametrize("arguments, words", [
-    ("--view nope", "functions, jit, lines"), ("--format xml", "json, csv"), ("--sort size", "total"),
+    ("--view nope", "functions, jit, lines"), ("--format xml", "json, csv"),
+    ("--sort size", "total"),
     ("--mode q", "f F l"), ("--mode v --view tree", "not both"), ("--state X", "N, I, C"),
     ("--focus (", "regular expression"), ("--from 2 --to 1", "later than"), ("-p 1", "not both"),
     ("--fail-if G", "with the quotes"), ("--fail-if Q>1", "not N, I"), ("--wall", "need a target"),

@@ -38,6 +38,7 @@ enum vmtop_record_flag {
 	VMTOP_MOVED = 1 << 3,	     /* the VM changed state while it was being copied */
 	VMTOP_SWITCHED = 1 << 4,     /* ...or changed to another Lua thread */
 	VMTOP_MORE_THREADS = 1 << 5, /* further resumers did not fit */
+	VMTOP_AT_SITE = 1 << 6,	     /* taken at a uprobe, not on a tick */
 };
 
 struct vmtop_lua_thread {

@@ -68,7 +68,8 @@ static bool tell(const struct lie *lie, uint8_t *bytes, size_t size)
 	return true;
 }
 
-/* Takes the place of the C library's. */
+/* Takes the place of the C library's, whose parameters have reserved names. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 ssize_t process_vm_readv(pid_t pid, const struct iovec *to, unsigned long to_count,
 			 const struct iovec *from, unsigned long from_count, unsigned long flags)
 {

@@ -271,6 +271,7 @@ int on_hit(void *context)
 		return 0;
 	}
 	begin_sample(&scratch->probe.record, task);
+	scratch->probe.record.flags |= VMTOP_AT_SITE;
 	read_hit(&scratch->probe, target, thread, &hit,
 		 ((struct pt_regs *)bpf_task_pt_regs(task))->flags);
 	if ((hit.value || hit.objects || hit.freed) &&

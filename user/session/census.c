@@ -202,7 +202,15 @@ static bool visit(struct census *census, struct member *member)
 {
 	struct process *process = member->process;
 	struct proc_stat before = process->stat;
+	uint64_t cpu_ns = process_cpu_ns(process), cpu_before_ns = member->visited_cpu_ns;
 
+	/* One that has not run has not changed, or ended. Most of a large server's workers wait. */
+	member->visited_cpu_ns = cpu_ns;
+	if (process->runtime && cpu_ns && cpu_ns == cpu_before_ns && age_of(member) > START_UP_NS) {
+		memory_trim(&process->memory);
+		schedule(census, member, 0);
+		return true;
+	}
 	if (!process_refresh(process))
 		return false;
 	member->is_wanted |=

@@ -13,6 +13,7 @@ struct member {
 	bool has_code;	/* a runtime is loaded, though it may have no VM that can be read */
 	GError *error;	/* why it has no runtime */
 	uint64_t due_ns; /* when to look at it next */
+	uint64_t visited_cpu_ns;
 
 	/* The session's own. */
 	bool followed, announced;

@@ -18,7 +18,6 @@ struct nim {
 	GHashTable *strings; /* the frames' names and files, by address */
 	GHashTable *homes;   /* see nim_homes_read() */
 	bool has_stale_strings;
-	bool counts_bytes; /* every sample is taken in the allocator */
 };
 
 struct nim_symbol {

@@ -202,7 +202,6 @@ static bool nim_find_sites(struct process *process, enum unit unit, GArray *site
 			error,
 			"vmtop does not count the calls of Nim program %d: use --event cpu or alloc",
 			process->pid);
-	nim->counts_bytes = true;
 	file = symbols_file(process, &nim->text, &bias);
 	while (file && (allocator = find_procedure(file, ALLOCATOR, allocator))) {
 		const char *variant = strchr(allocator->name, '.');

@@ -149,6 +149,6 @@ void nim_name(struct process *process, const struct vmtop_record *record, struct
 		sample->labels.state = VMTOP_HOST;
 	else
 		sample_add_marker(sample, INCOMPLETE("built without --stackTrace:on"));
-	if (nim->counts_bytes && !native_wanted(process))
+	if (record->flags & VMTOP_AT_SITE && !native_wanted(process))
 		drop_allocator(sample);
 }
