@@ -142,7 +142,7 @@ def measure_in_guest(guest, case, jit, folder):
     would wake for every sample.
     """
     # Nor can it name stacks of 256 frames at the usual rate.
-    frequency, seconds = (199, 6) if "deep" in case.script else (1499, 1)
+    frequency, seconds = (251, 4) if "deep" in case.script else (1499, 1)
     guest.install(harness.WORKLOADS / "accuracy/truth.lua")
     result = guest.vmtop("record", "--backend", "kmod", "-F", frequency, "-o", "accuracy",
                          "--", harness.program("luajit"), "-e", "os.execute('sleep 1.3')",

@@ -110,7 +110,7 @@ bool rings_add(struct rings *rings, struct perf_event_attr attr, size_t size)
 static bool has_record(const struct rings *rings, struct ring *ring, uint64_t until_ns)
 {
 	if (!ring->oldest && !perf_mmap__read_init(ring->map)) {
-		ring->oldest = (const struct perf_event_header *)perf_mmap__read_event(ring->map);
+		ring->oldest = perf_mmap_read_whole(ring->map);
 		ring->oldest_ns = ring->oldest ? rings->reader.time_of(ring->oldest) : 0;
 	}
 	return ring->oldest && ring->oldest_ns <= until_ns;

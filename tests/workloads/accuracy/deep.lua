@@ -7,6 +7,4 @@ local function deep_leaf() local x = 0 for i = 1, 3e5 do x = (x + i * 0.5) % 100
 local function shallow(n) return (n == 1 and shallow_leaf() or shallow(n - 1)) + 1 end
 local function deep(n) return (n == 1 and deep_leaf() or deep(n - 1)) + 1 end
 
--- A collection would shrink the stack, and while it is being moved there is none to read.
-collectgarbage("stop")
 measure({ "shallow", function() shallow(100) end, "deep", function() deep(5000) end })
