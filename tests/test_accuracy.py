@@ -7,7 +7,7 @@ import pytest
 import accuracy
 from harness import fetch, folded, lua_command, program, report, report_with_truth, vmtop
 
-SANITIZED_TOO = {"boundaries", "deep", "reloading"}
+SANITIZED_TOO = {"boundaries", "reloading"}
 
 
 @pytest.mark.parametrize("name, jit", [

@@ -124,16 +124,23 @@ class Terminal:
         """Ends vmtop in good order, so that a sanitizer can still report leaks."""
         if (self.folder / "pid").exists() and alive(self.pid):
             with contextlib.suppress(ProcessLookupError):
+                # The leak check stops the process as it ends, and hangs if that is undone.
+                is_stopped = state(self.pid) == "T"
                 os.kill(self.pid, signal.SIGTERM)
-                os.kill(self.pid, signal.SIGCONT)
+                if is_stopped:
+                    os.kill(self.pid, signal.SIGCONT)
             self.expect_ended()
 
 
-def alive(pid):
+def state(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
     except OSError:
-        return False
+        return "Z"
+
+
+def alive(pid):
+    return state(pid) != "Z"
 
 
 @pytest.fixture
