@@ -28,6 +28,13 @@ const struct runtime *runtime_named(const char *name)
 	return NULL;
 }
 
+/* What the user wants of a process outlasts its runtime. */
+static void clear_target(struct process *process)
+{
+	process->target =
+		(struct vmtop_target){ .flags = process->target.flags & VMTOP_WANT_NATIVE };
+}
+
 /* Tries those that come before @limit, or for NULL all. The error is the first one's. */
 static enum attach_result attach_first(struct process *process, const struct attach_hints *hints,
 				       const struct runtime *limit, GError **error)
@@ -37,8 +44,7 @@ static enum attach_result attach_first(struct process *process, const struct att
 	memory_view(&process->memory, NULL);
 	for (const struct runtime *runtime = NULL; (runtime = next_runtime(runtime)) != limit;) {
 		if (runtime->attach(process, hints, first ? NULL : &first) != ATTACHED) {
-			process->target = (struct vmtop_target){ .flags = process->target.flags &
-									  VMTOP_WANT_NATIVE };
+			clear_target(process);
 			continue;
 		}
 		process->runtime = runtime;
@@ -116,7 +122,7 @@ void runtime_detach(struct process *process)
 	process->runtime = NULL;
 	process->instance = NULL;
 	process->vms = 0;
-	process->target = (struct vmtop_target){};
+	clear_target(process);
 	process->changed = true;
 	symbols_forget(process);
 	g_hash_table_remove_all(process->memory.blocks);

@@ -69,6 +69,7 @@ struct member *census_add(struct census *census, pid_t pid, GError **error)
 	member = g_new0(struct member, 1);
 	member->process = process;
 	member->is_wanted = true;
+	process->target.flags = census->wants_native ? VMTOP_WANT_NATIVE : 0;
 	g_hash_table_replace(census->members, GINT_TO_POINTER(process->pid), member);
 	return member;
 }

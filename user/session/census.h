@@ -22,6 +22,7 @@ struct member {
 
 struct census {
 	const struct target_options *target;
+	bool wants_native;     /* of every member, from before its first sample is named */
 	pid_t adopter;	       /* its children are the target's orphans; or 0 */
 	GHashTable *members;   /* by pid */
 	GHashTable *strangers; /* pids that are known not to belong */

@@ -77,8 +77,6 @@ static bool follow(struct session *session, struct member *member, GError **erro
 	if (!member->is_wanted || (member->followed && !process->changed) ||
 	    (!member->followed && !runtimes && session->options.target.all))
 		return true;
-	if (session->options.native)
-		process->target.flags |= VMTOP_WANT_NATIVE;
 	if (session->options.uri && runtimes)
 		find_routes(session, process);
 	followed = session_open_sampler(session, runtimes, error) &&

@@ -100,6 +100,7 @@ struct session *session_start(const struct session_options *options, GError **er
 		.client = session,
 	};
 	session->census = census_new(&session->options.target);
+	session->census->wants_native = options->native;
 	session->feeds = g_array_new(FALSE, FALSE, sizeof(struct feed));
 	session->births = g_array_new(FALSE, FALSE, sizeof(pid_t));
 	session->launch_fd = -1;

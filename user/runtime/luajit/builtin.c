@@ -196,8 +196,7 @@ static const char *binary_at(struct process *process, uint64_t address)
 static struct function c_function(struct lua_builtins *builtins, uint64_t address,
 				  const struct lua_callsite *site)
 {
-	/* A process's first samples may be named before it is told to want C frames. */
-	void *key = GSIZE_TO_POINTER(address << 1 | native_wanted(builtins->lua->process));
+	void *key = GSIZE_TO_POINTER(address);
 	struct function *function = g_hash_table_lookup(builtins->c_functions, key);
 	const char *file = binary_at(builtins->lua->process, address);
 
