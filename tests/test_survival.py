@@ -110,6 +110,19 @@ def test_samples_are_counted_as_lost_while_vmtop_is_stopped(backend, workload, s
     assert result["samples"] + result["lost"] > 700
 
 
+def test_ctrl_c_ends_a_run_that_cannot_keep_up(workload, spawn):
+    target = workload("accuracy/deep.lua", 100)
+    target.send_signal(signal.SIGSTOP)
+    profiler = start_report(spawn, "--native", "-F", 10000, "-p", target.pid)
+    target.send_signal(signal.SIGCONT)
+    for pid in target.pid, profiler.pid:
+        os.sched_setaffinity(pid, {min(os.sched_getaffinity(0))})
+    let_run(target, 0.5)
+    profiler.send_signal(signal.SIGINT)
+    result = result_of(profiler)
+    assert result["samples"] > 100 and target.poll() is None
+
+
 @pytest.mark.once
 @pytest.mark.parametrize("limit", [6, 12, 16, 20, 24, 32])
 def test_a_low_file_limit(limit, workload):

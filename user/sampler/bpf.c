@@ -24,13 +24,16 @@
 
 #define READ_COUNTERS_NS (200 * NSEC_PER_MSEC)
 
+/* Different CPUs' records are not quite in order of time, so a drain reads this far ahead. */
+#define DISORDER_NS (20 * NSEC_PER_MSEC)
+
 struct bpf_sampler {
 	struct sampler sampler;
 	struct sample_bpf *programs;
 	struct ring_buffer *ring;
 	GPtrArray *clocks;
 	struct counting *counting; /* NULL for CPU time */
-	uint64_t counters_due_ns;
+	uint64_t counters_due_ns, drain_until_ns;
 	guint wakeup, timer;
 };
 
@@ -44,7 +47,8 @@ static size_t ring_size(const struct sampler_request *request)
 
 static int on_record(void *data, void *bytes, size_t size)
 {
-	const struct sampler_request *request = &((struct sampler *)data)->request;
+	const struct bpf_sampler *bpf = data;
+	const struct sampler_request *request = &bpf->sampler.request;
 	const struct vmtop_record *record = bytes;
 
 	if (request->unit != UNIT_SAMPLES && record->kind == VMTOP_SAMPLE)
@@ -52,7 +56,14 @@ static int on_record(void *data, void *bytes, size_t size)
 			       record);
 	else
 		request->deliver(request->client, record);
-	return 0;
+	return record->time_ns > bpf->drain_until_ns ? -EAGAIN : 0;
+}
+
+/* libbpf reads until the ring is empty, which it never is while vmtop cannot keep up. */
+static void consume_until_now(struct bpf_sampler *bpf)
+{
+	bpf->drain_until_ns = monotonic_ns() + DISORDER_NS;
+	ring_buffer__consume(bpf->ring);
 }
 
 static void bpf_drain(struct sampler *sampler)
@@ -61,7 +72,7 @@ static void bpf_drain(struct sampler *sampler)
 	/* Before the ring, so that every sample from before a reading is delivered before it. */
 	g_autoptr(GArray) readings = bpf->counting ? counting_read(bpf->counting) : NULL;
 
-	ring_buffer__consume(bpf->ring);
+	consume_until_now(bpf);
 	sampler->lost = bpf->programs->bss->lost;
 	if (!readings)
 		return;
@@ -78,7 +89,7 @@ static gboolean on_timer(void *sampler)
 	struct bpf_sampler *bpf = sampler;
 
 	if (monotonic_ns() < bpf->counters_due_ns)
-		ring_buffer__consume(bpf->ring);
+		consume_until_now(bpf);
 	else
 		bpf_drain(sampler);
 	return G_SOURCE_CONTINUE;
