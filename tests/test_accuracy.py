@@ -37,6 +37,7 @@ def test_poll_counts_torn_reads_instead_of_inventing_stacks(name, tmp_path):
     score, _ = accuracy.measure(accuracy.CASES[name], False, "poll", tmp_path, frequency=1999)
     invented = sum(count for stack, count in score.wrong.items() if "torn frame" not in stack)
     assert score.samples > 300 and invented < score.samples / 100, score.wrong
+    assert score.right > 65
 
 
 def test_recursion_counts_once_and_a_deep_stack_keeps_both_ends():

@@ -18,6 +18,12 @@ struct lua_vm {
 	struct lua_dead_ends *dead_ends;
 };
 
+/* The start of the collector's state, at one moment. */
+struct lua_collector_reading {
+	uint64_t time_ns, total;
+	uint8_t white;
+};
+
 struct luajit {
 	struct process *process;
 	struct memory *memory;
@@ -29,6 +35,7 @@ struct luajit {
 	struct lua_builtins *builtins;
 	struct lua_jit *jit;
 	struct vmtop_record *last_polled;
+	struct lua_collector_reading before_poll;
 
 	struct vmtop_nginx nginx;
 	bool sought_nginx;
@@ -54,5 +61,8 @@ void luajit_find_zones(struct luajit *lua, struct lua_vm *vm);
 void luajit_note_churn(struct luajit *lua);
 
 void luajit_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe);
+
+/* Whether an object that was alive when the last poll began may have been freed by now. */
+bool luajit_may_have_swept(struct luajit *lua);
 
 #endif

@@ -26,6 +26,9 @@ struct lua_proto {
 	struct function function;		    /* its text is the proto's own */
 	uint64_t sites_tried[LUA_SITES_REMEMBERED]; /* for a better name */
 	unsigned int tries;
+
+	uint64_t links_seen[LUA_SITES_REMEMBERED]; /* in polled frames that were surely its own */
+	unsigned int link_count;
 };
 
 struct lua_protos *lua_protos_new(struct luajit *lua);

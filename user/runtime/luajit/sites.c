@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "runtime/luajit/sites.h"
 
-#include "runtime/luajit/compiler.h"
 #include "error.h"
+#include "runtime/luajit/compiler.h"
+#include "runtime/luajit/heap_shape.h"
 #include "runtime/luajit/x86.h"
 #include "runtime/site.h"
 
@@ -68,7 +69,7 @@ static bool add_allocators(struct luajit *lua, GArray *sites, GError **error)
 		union vmtop_site how = {
 			.kind = VMTOP_SITE_LUA_ALLOCATOR,
 			.data_to_global = data_to_global(vm, &allocator),
-			.current_white = lua->build.heap_size + 2 * LUA_REF_SIZE(layout),
+			.current_white = lua->build.heap_size + LUA_COLLECTOR_WHITE(layout),
 		};
 		uint32_t kept =
 			BLOCK_REGISTERS | (how.data_to_global ? SITE_KEEPS(VMTOP_ARGUMENT_1) : 0);

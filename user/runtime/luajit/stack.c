@@ -17,6 +17,9 @@
 
 #define ZONE_SEARCH_NS (20 * NSEC_PER_MSEC)
 
+/* The top three bits of a prototype's flags count its closures. */
+#define FLAGS_OF_MANY_CLOSURES (3 << 5)
+
 #define TORN INCOMPLETE("torn frame")
 #define UNLOADED INCOMPLETE("code was unloaded")
 
@@ -150,6 +153,30 @@ static void name_frames(struct lua_stack *stack, struct sample *sample)
 	sample->frame_count += stack->count;
 }
 
+/*
+ * A poll reads closures after the stack. One that died in between may have given its address to
+ * another function's, and only the innermost frame has no PC to show that up. It is believed if
+ * its function has been called from the same place before.
+ */
+static bool leaf_may_be_replaced(const struct lua_stack *stack)
+{
+	struct lua_proto *proto = stack->frames[0].proto;
+	uint64_t link = stack->frames[0].raw.link;
+	struct luajit *lua = stack->lua;
+
+	if (!(stack->record->flags & VMTOP_NO_REGISTERS) || !lua->last_polled || !proto ||
+	    memory_number(lua->memory, proto->address + LUA_PROTO_FLAGS(lua->layout), 1) <
+		    FLAGS_OF_MANY_CLOSURES)
+		return false;
+	for (int i = 0; i < LUA_SITES_REMEMBERED; i++)
+		if (proto->links_seen[i] == link)
+			return false;
+	if (luajit_may_have_swept(lua))
+		return true;
+	proto->links_seen[proto->link_count++ % LUA_SITES_REMEMBERED] = link;
+	return false;
+}
+
 static void add_stack(struct lua_stack *stack, struct sample *sample)
 {
 	static struct lua_stack outermost = { .is_outermost = true };
@@ -159,7 +186,9 @@ static void add_stack(struct lua_stack *stack, struct sample *sample)
 
 	vmtop_walk_begin(&walk, lua->memory, lua->layout, stack->record);
 	marker = add_frames(stack, &walk, 1);
-	if (stack->count) {
+	if (stack->count && leaf_may_be_replaced(stack)) {
+		marker = TORN;
+	} else if (stack->count) {
 		if (!walk.thread)
 			lua_stack_inline(stack, &walk.stack, &sample->labels);
 		marker = add_frames(stack, &walk, G_N_ELEMENTS(stack->frames));
