@@ -142,14 +142,14 @@ def measure_in_guest(guest, case, jit, folder):
     """As measure(), with the module.
 
     The guest has one slow CPU, so the program sleeps through its first second, in which vmtop
-    would wake for every sample.
+    would wake for every sample. For one that replaces its code, vmtop does that all along.
     """
     # Nor can it name stacks of 256 frames at the usual rate.
     frequency, seconds = (251, 4) if "deep" in case.script else (1499, 1)
+    pause = () if "reloading" in case.script else ("-e", "os.execute('sleep 1.3')")
     guest.install(harness.WORKLOADS / "accuracy/truth.lua")
     result = guest.vmtop("record", "--backend", "kmod", "-F", frequency, "-o", "accuracy",
-                         "--", harness.program("luajit"), "-e", "os.execute('sleep 1.3')",
-                         *arguments(case, jit, seconds))
+                         "--", harness.program("luajit"), *pause, *arguments(case, jit, seconds))
     (folder / "accuracy.pb.gz").write_bytes(guest.read("accuracy"))
     return score_recording(case, folder / "accuracy.pb.gz", result.stdout + result.stderr)
 
