@@ -31,11 +31,15 @@ function programs.coroutines()
   for _ = 1, 2e4 do numbers() end
 end
 
--- With the main chunk, run and itself, the leaf is under 20 frames.
+-- With the main chunk, run and itself, that makes 20 frames, each of a function of its own.
 local function leaf() local x = 0 for i = 1, 2e5 do x = (x + i * 0.5) % 1000003 end return x end
-local function descend(n) return (n == 1 and leaf() or descend(n - 1)) + 1 end
-jit.off(descend)
-function programs.frames() descend(16) end
+local descend = leaf
+for level = 1, 16 do
+  descend = load("local inner = ... return function() return inner() + 1 end",
+    ("@app/level%d.lua"):format(level))(descend)
+  jit.off(descend)
+end
+function programs.frames() descend() end
 
 local program = assert(programs[arg[1]], "no such program")
 local function run(times)

@@ -153,6 +153,7 @@ struct profile {
 	json_t *facts;
 
 	struct profile_index *index;
+	uint32_t last_stacks[PROFILE_MAX_FRAMES]; /* by depth: samples mostly begin alike */
 };
 
 struct profile *profile_new(void);

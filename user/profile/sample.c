@@ -1,16 +1,46 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "profile/sample.h"
 
+#include <string.h>
+
+/* Whether interning @named under @parent would give this stack, and change nothing. */
+static bool is_stack_of(const struct profile *profile, uint32_t id, uint32_t parent,
+			const struct sample_frame *named)
+{
+	const struct stack *stack = profile_stack_at(profile, id);
+	const struct function *known, *function = &named->function;
+	const struct frame *frame;
+
+	if (!id || stack->parent != parent)
+		return false;
+	frame = profile_frame_at(profile, stack->frame);
+	known = profile_function_at(profile, frame->function);
+	return frame->line == named->line && frame->inlined == named->inlined &&
+	       known->line == function->line && known->kind == function->kind &&
+	       known->name_rank == function->name_rank &&
+	       !strcmp(known->name, function->name ?: "") &&
+	       !strcmp(known->file, function->file ?: "");
+}
+
+static uint32_t intern_stack(struct profile *profile, uint32_t parent,
+			     const struct sample_frame *named)
+{
+	struct frame frame = { profile_function(profile, &named->function), named->line,
+			       named->inlined };
+
+	return profile_stack(profile, parent, profile_frame(profile, &frame));
+}
+
 uint32_t profile_sample_bucket(struct profile *profile, const struct sample *sample)
 {
 	struct labels labels = sample->labels;
 
 	for (unsigned int i = sample->frame_count; i--;) {
-		const struct sample_frame *named = &sample->frames[i];
-		struct frame frame = { profile_function(profile, &named->function), named->line,
-				       named->inlined };
+		uint32_t *last = &profile->last_stacks[sample->frame_count - 1 - i];
 
-		labels.stack = profile_stack(profile, labels.stack, profile_frame(profile, &frame));
+		if (!is_stack_of(profile, *last, labels.stack, &sample->frames[i]))
+			*last = intern_stack(profile, labels.stack, &sample->frames[i]);
+		labels.stack = *last;
 	}
 	for (unsigned int i = 0; i < sample->zone_count; i++)
 		labels.zone = profile_zone(profile, labels.zone, sample->zones[i]);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <time.h>
 
+#define GRAIN 128
 #define BLOCK_SIZE 1024
 #define BLOCKS_MAX 2048
 #define BLOCK_LIFE_NS (2 * NSEC_PER_SEC)
@@ -41,8 +42,23 @@ bool memory_read_live(const struct memory *memory, void *to, uint64_t address, s
 
 void memory_view(struct memory *memory, const struct vmtop_record *record)
 {
-	memory->record = record;
+	memory->record = memory->viewed = record;
 	memory->fresh_ns = record ? record->time_ns : monotonic_ns();
+	memset(memory->has_copy, 0, sizeof(memory->has_copy));
+	for (const struct vmtop_range *range = NULL;
+	     record && (range = vmtop_next_range(record, range));)
+		for (uint64_t at = 0; at < range->size + GRAIN; at += GRAIN)
+			memory->has_copy[(range->address + MIN(at, range->size)) / GRAIN %
+					 MEMORY_GRAINS] = true;
+}
+
+/* Most reads are of code, which a record seldom has. They are spared the search of its ranges. */
+static const void *find_copy(const struct memory *memory, uint64_t address, size_t size)
+{
+	if (!memory->record || (memory->record == memory->viewed &&
+				!memory->has_copy[address / GRAIN % MEMORY_GRAINS]))
+		return NULL;
+	return vmtop_copied(memory->record, address, size);
 }
 
 static const struct block *find_block(struct memory *memory, uint64_t number)
@@ -67,7 +83,7 @@ static const struct block *find_block(struct memory *memory, uint64_t number)
 
 bool memory_read(struct memory *memory, void *to, uint64_t address, size_t size)
 {
-	const void *copy = memory->record ? vmtop_copied(memory->record, address, size) : NULL;
+	const void *copy = find_copy(memory, address, size);
 
 	if (address < VMTOP_PAGE_SIZE || address >> 47)
 		return false;
@@ -83,7 +99,8 @@ bool memory_read(struct memory *memory, void *to, uint64_t address, size_t size)
 
 		if (!block)
 			return false;
-		to = mempcpy(to, block->bytes + offset, part);
+		/* For memcpy() GCC puts in a string instruction, which is slow for a few bytes. */
+		to = (uint8_t *)memmove(to, block->bytes + offset, part) + part;
 		address += part;
 		size -= part;
 	}

@@ -12,6 +12,8 @@
 #define NSEC_PER_MSEC 1000000ULL
 #define NSEC_PER_SEC 1000000000ULL
 
+#define MEMORY_GRAINS 512
+
 struct memory {
 	pid_t pid;
 	/* What memory_read() tries before the process itself. */
@@ -19,6 +21,9 @@ struct memory {
 	GHashTable *blocks;
 	uint64_t fresh_ns; /* blocks read before this are read again */
 	bool uncached;
+	/* A filter, by address, of what the record last given to memory_view() has copies of. */
+	const struct vmtop_record *viewed;
+	bool has_copy[MEMORY_GRAINS];
 };
 
 /* The clock of records. */
