@@ -11,6 +11,7 @@
 
 struct block {
 	uint64_t read_ns;
+	bool is_used; /* it is in the memory's list */
 	uint8_t bytes[BLOCK_SIZE];
 };
 
@@ -61,13 +62,47 @@ static const void *find_copy(const struct memory *memory, uint64_t address, size
 	return vmtop_copied(memory->record, address, size);
 }
 
+/* Those that the last view needed are likely to be needed again, and one call fetches them all. */
+static void refresh_used(struct memory *memory)
+{
+	struct iovec local[MEMORY_USED_MAX], remote[MEMORY_USED_MAX];
+	uint64_t now = MAX(monotonic_ns(), memory->fresh_ns);
+	struct block *blocks[MEMORY_USED_MAX];
+	size_t count = 0;
+	ssize_t size;
+
+	for (size_t i = 0; i < memory->used_count; i++) {
+		uint64_t number = memory->used[i];
+		struct block *block = g_hash_table_lookup(memory->blocks, GSIZE_TO_POINTER(number));
+
+		if (!block)
+			continue;
+		block->is_used = false;
+		local[count] = (struct iovec){ block->bytes, BLOCK_SIZE };
+		remote[count] = (struct iovec){ GSIZE_TO_POINTER(number * BLOCK_SIZE), BLOCK_SIZE };
+		blocks[count++] = block;
+	}
+	size = count ? memory_gather(memory, local, count, remote, count) : 0;
+	for (ssize_t i = 0; i < size / BLOCK_SIZE; i++)
+		blocks[i]->read_ns = now;
+	memory->used_count = 0;
+	memory->refreshed_ns = now;
+}
+
 static const struct block *find_block(struct memory *memory, uint64_t number)
 {
 	struct block *block = g_hash_table_lookup(memory->blocks, GSIZE_TO_POINTER(number));
 	struct block fresh;
 
+	if (block && block->read_ns < memory->fresh_ns && memory->refreshed_ns < memory->fresh_ns)
+		refresh_used(memory);
+	if (block && !block->is_used && memory->used_count < MEMORY_USED_MAX) {
+		memory->used[memory->used_count++] = number;
+		block->is_used = true;
+	}
 	if (block && block->read_ns >= memory->fresh_ns)
 		return block;
+	fresh.is_used = block && block->is_used;
 	fresh.read_ns = MAX(monotonic_ns(), memory->fresh_ns);
 	if (!memory_read_live(memory, fresh.bytes, number * BLOCK_SIZE, BLOCK_SIZE))
 		return block;

@@ -12,6 +12,7 @@
 #define NSEC_PER_MSEC 1000000ULL
 #define NSEC_PER_SEC 1000000000ULL
 
+#define MEMORY_USED_MAX 64
 #define MEMORY_GRAINS 512
 
 struct memory {
@@ -21,6 +22,8 @@ struct memory {
 	GHashTable *blocks;
 	uint64_t fresh_ns; /* blocks read before this are read again */
 	bool uncached;
+	/* The blocks that have been read from since they were last fetched together. */
+	uint64_t used[MEMORY_USED_MAX], used_count, refreshed_ns;
 	/* A filter, by address, of what the record last given to memory_view() has copies of. */
 	const struct vmtop_record *viewed;
 	bool has_copy[MEMORY_GRAINS];
