@@ -2,6 +2,7 @@
 """What sampling costs the target and vmtop, beside luajit -jp and perf."""
 import contextlib
 import ctypes
+import fcntl
 import json
 import os
 import re
@@ -19,7 +20,9 @@ from harness import (VMTOP, Nginx, Processes, lua_command, program, run, wait_fo
 from measure import QUICK, Figure, paired, table
 
 PROGRAMS = ("numeric", "trees", "strings", "coroutines", "frames")
-ROUNDS = 15
+PAIRS = 2 if QUICK else 20
+SYS_BPF, SYS_PIDFD_GETFD = 321, 438
+PERF_ENABLE, PERF_DISABLE = 0x2400, 0x2401
 FOLDER = Path(tempfile.mkdtemp(prefix="vmtop-bench-"))
 Own = namedtuple("Own", "cpu memory")
 
@@ -29,9 +32,10 @@ def on_cpu(number):
     return ("taskset", "-c", sorted(os.sched_getaffinity(0))[-number])
 
 
-def has_perf_event(pid):
+def perf_events(pid):
     with contextlib.suppress(OSError):
-        return any("perf_event" in os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir())
+        return [int(fd.name) for fd in Path(f"/proc/{pid}/fd").iterdir()
+                if "perf_event" in os.readlink(fd)]
 
 
 @contextlib.contextmanager
@@ -39,7 +43,7 @@ def attached(*command):
     with Processes() as spawn:
         profiler = spawn(*on_cpu(2), *command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         if "perf" in command or "bpf" in command:
-            wait_for(lambda: has_perf_event(profiler.pid), command, 10)
+            wait_for(lambda: perf_events(profiler.pid), command, 10)
         time.sleep(0.2)
         yield profiler
         assert profiler.poll() is None, f"{command} ended early"
@@ -57,27 +61,48 @@ def perf_on(pid, frequency):
                     "-p", pid, "-o", FOLDER / "perf.data")
 
 
+def on_over_off(profiler, cost):
+    """Switches an attached profiler's timers on and off, faster than the machine's speed drifts."""
+    totals = {PERF_ENABLE: 0, PERF_DISABLE: 0}
+    with profiler as process:
+        pidfd = os.pidfd_open(process.pid)
+        events = [ctypes.CDLL(None).syscall(SYS_PIDFD_GETFD, pidfd, fd, 0)
+                  for fd in perf_events(process.pid)]
+        assert events
+        cost()
+        for switch in (PERF_ENABLE, PERF_DISABLE, PERF_DISABLE, PERF_ENABLE) * (PAIRS // 2):
+            for event in events:
+                fcntl.ioctl(event, switch)
+            totals[switch] += cost()
+        for fd in pidfd, *events:
+            os.close(fd)
+    return totals[PERF_ENABLE] / totals[PERF_DISABLE]
+
+
+def beside_perf(pid, frequency, cost):
+    return paired({"vmtop": lambda: on_over_off(vmtop_on(pid, frequency), cost),
+                   "perf": lambda: on_over_off(perf_on(pid, frequency), cost)})
+
+
 class Paced:
     def __init__(self, spawn, name):
         self.process = spawn(*on_cpu(1), *lua_command("paced.lua", name), stdin=subprocess.PIPE)
         self.pid = self.process.pid
         # vmtop takes more care over a process in its first second.
-        for _ in range(3):
-            self.ask("run")
+        self.run(40)
 
     def ask(self, line):
         print(line, file=self.process.stdin, flush=True)
         return float(self.process.stdout.readline())
 
-    def under(self, profiler):
-        with profiler:
-            return self.ask("run")
+    def run(self, times=1):
+        return sum(self.ask("run") for _ in range(times))
 
-    @contextlib.contextmanager
-    def own_profiler(self):
+    def under_own_profiler(self):
         self.ask("require('jit.p').start('Gli4', '/dev/null')")
-        yield
+        seconds = self.run(10)
         self.ask("require('jit.p').stop()")
+        return seconds
 
 
 def percent(ratio):
@@ -85,22 +110,20 @@ def percent(ratio):
 
 
 def slowdown_at_250_hz():
-    rows, ratios = [], {"vmtop": [], "jp": []}
+    rows, ratios = [], {"vmtop": [], "perf": [], "jp": []}
     for name in PROGRAMS:
         with Processes() as spawn:
             target = Paced(spawn, name)
-            times = paired({"alone": lambda: target.ask("run"),
-                            "vmtop": lambda: target.under(vmtop_on(target.pid, 250)),
-                            "perf": lambda: target.under(perf_on(target.pid, 250))}, ROUNDS)
-            # It flushes the traces, so it is kept out of the others' rounds.
-            own = paired({"alone": lambda: target.ask("run"),
-                          "jp": lambda: target.under(target.own_profiler())}, 5)
-        ratios["vmtop"].append((times["vmtop"] / times["alone"]).median)
+            ratio = beside_perf(target.pid, 250, target.run)
+            # It flushes the traces, so it can neither be switched quickly nor go first.
+            own = paired({"alone": lambda: target.run(10), "jp": target.under_own_profiler})
+        ratios["vmtop"].append(ratio["vmtop"].median)
+        ratios["perf"].append(ratio["perf"].median)
         ratios["jp"].append((own["jp"] / own["alone"]).median)
-        rows.append([name, percent(times["vmtop"] / times["alone"]),
-                     percent(times["perf"] / times["alone"]), percent(own["jp"] / own["alone"])])
-    means = [f"{100 * (statistics.geometric_mean(ratios[key]) - 1):+.1f}" for key in ratios]
-    rows.append(["geometric mean", means[0], "", means[1]])
+        rows.append([name, percent(ratio["vmtop"]), percent(ratio["perf"]),
+                     percent(own["jp"] / own["alone"])])
+    rows.append(["geometric mean", *(f"{100 * (statistics.geometric_mean(values) - 1):+.1f}"
+                                     for values in ratios.values())])
     rows.append(nginx_slowdown())
     table("The target's slowdown at 250 Hz, in % of its CPU time",
           ["Program", "vmtop", "perf record, no stacks", "luajit -jp=Gl"], rows)
@@ -120,25 +143,29 @@ def nginx_slowdown():
         [worker] = server.workers()
         run("taskset", "-p", *on_cpu(1)[1:], worker)
 
-        def per_request(profiler=contextlib.nullcontext()):
-            with profiler:
-                before = cpu_ns(worker)
-                output = run(*on_cpu(2), program("wrk"), "-t1", "-c16", "-d1s", server.url).stdout
-                return (cpu_ns(worker) - before) / int(re.search(r"(\d+) requests in", output)[1])
+        spawn(*on_cpu(2), program("wrk"), "-t1", "-c16", "-d1h", server.url)
 
-        per_request()
-        times = paired({"alone": per_request,
-                        "vmtop": lambda: per_request(vmtop_on(worker, 250)),
-                        "perf": lambda: per_request(perf_on(worker, 250))}, ROUNDS)
-    return ["nginx under wrk, per request", percent(times["vmtop"] / times["alone"]),
-            percent(times["perf"] / times["alone"]), ""]
+        def used():
+            """Each response is one write."""
+            writes = re.search(r"syscw: (\d+)", Path(f"/proc/{worker}/io").read_text())[1]
+            return cpu_ns(worker), int(writes)
+
+        def per_request():
+            before = used()
+            time.sleep(0.1)
+            after = used()
+            return (after[0] - before[0]) / (after[1] - before[1])
+
+        time.sleep(1.5)
+        ratio = beside_perf(worker, 250, per_request)
+    return ["nginx under wrk, per request", percent(ratio["vmtop"]), percent(ratio["perf"]), ""]
 
 
 @contextlib.contextmanager
 def bpf_statistics():
     """The kernel times BPF programs for as long as this descriptor is open."""
-    bpf, enable_stats = 321, 32
-    fd = ctypes.CDLL(None).syscall(bpf, enable_stats, struct.pack("I", 0), 4)
+    enable_stats = 32
+    fd = ctypes.CDLL(None).syscall(SYS_BPF, enable_stats, struct.pack("I", 0), 4)
     assert fd >= 0
     yield
     os.close(fd)
@@ -146,7 +173,7 @@ def bpf_statistics():
 
 def probe_microseconds(target):
     with bpf_statistics(), vmtop_on(target.pid, 5000) as profiler:
-        target.ask("run")
+        target.run(12)
         runs = [(int(count), int(spent)) for info in Path(f"/proc/{profiler.pid}/fdinfo").iterdir()
                 for spent, count in re.findall(r"run_time_ns:\s+(\d+)\nrun_cnt:\s+(\d+)",
                                                info.read_text())]
@@ -157,8 +184,7 @@ def probe_microseconds(target):
 def own_use(target, profiler):
     with profiler as process:
         began, before = time.monotonic_ns(), cpu_ns(process.pid)
-        for _ in range(2 if QUICK else 6):
-            target.ask("run")
+        target.run(20 if QUICK else 75)
         share = 100 * (cpu_ns(process.pid) - before) / (time.monotonic_ns() - began)
         peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]
         return Own(share, int(peak) / 1024)
@@ -167,18 +193,15 @@ def own_use(target, profiler):
 def twenty_frames():
     with Processes() as spawn:
         target = Paced(spawn, "frames")
-        times = paired({"alone": lambda: target.ask("run"),
-                        "vmtop": lambda: target.under(vmtop_on(target.pid, 5000)),
-                        "perf": lambda: target.under(perf_on(target.pid, 5000))}, ROUNDS)
-        probe = paired({"probe": lambda: probe_microseconds(target)}, 5)["probe"]
+        ratio = beside_perf(target.pid, 5000, target.run)
+        probe = paired({"probe": lambda: probe_microseconds(target)})["probe"]
         own = paired({"vmtop, bpf": lambda: own_use(target, vmtop_on(target.pid, 1000)),
                       "vmtop, poll": lambda: own_use(target, vmtop_on(target.pid, 1000, "poll")),
-                      "perf record": lambda: own_use(target, perf_on(target.pid, 1000))}, 3)
+                      "perf record": lambda: own_use(target, perf_on(target.pid, 1000))}, 5)
     table("Stacks of 20 frames at 5 kHz", ["Figure", "Value"], [
         ["Target's CPU time under vmtop, over that under perf record",
-         format(times["vmtop"] / times["perf"], ".3f")],
-        ["Target's CPU time under perf record, over that alone",
-         format(times["perf"] / times["alone"], ".3f")],
+         format(ratio["vmtop"] / ratio["perf"], ".3f")],
+        ["Target's CPU time under perf record, over that alone", format(ratio["perf"], ".3f")],
         ["Time in the probe, µs", format(probe, ".2f")]])
     table("The profiler's own use at 1 kHz", ["Profiler", "% of a core", "Peak memory, MB"],
           [[name, format(use.cpu, ".2f"), format(use.memory, ".1f")] for name, use in own.items()])

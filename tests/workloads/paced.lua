@@ -1,5 +1,5 @@
 -- SPDX-License-Identifier: GPL-2.0-only
--- Does a fixed amount of work for each line "run" on its input, and prints the CPU time that took.
+-- Does the same 40 ms of work for each line "run" on its input, and prints the CPU time that took.
 -- Any other line is Lua to execute. Usage: luajit paced.lua PROGRAM
 local programs = {}
 
@@ -42,14 +42,24 @@ end
 function programs.frames() descend() end
 
 local program = assert(programs[arg[1]], "no such program")
+
+-- The thread's clock: os.clock() moves only at kernel ticks while luajit -jp has its timer set.
+local ffi = require("ffi")
+ffi.cdef("int clock_gettime(int clock, long *time);")
+local time, CLOCK_THREAD_CPUTIME_ID = ffi.new("long[2]"), 3
+local function clock()
+  ffi.C.clock_gettime(CLOCK_THREAD_CPUTIME_ID, time)
+  return tonumber(time[0]) + tonumber(time[1]) / 1e9
+end
+
 local function run(times)
-  local start = os.clock()
+  local start = clock()
   for _ = 1, times do program() end
-  return os.clock() - start
+  return clock() - start
 end
 
 run(50)
-local times = math.ceil(50 * 0.5 / run(50))
+local times = math.ceil(50 * 0.04 / run(50))
 io.stdout:setvbuf("line")
 for line in io.lines() do
   if line == "run" then print(run(times)) else assert(load(line))() print(run(50)) end
