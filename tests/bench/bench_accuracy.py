@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import accuracy
+import harness
 from guest.machine import KERNELS, Guest
 from harness import program, run
 from measure import QUICK, table
@@ -12,38 +13,38 @@ SECONDS = 0.3 if QUICK else 2
 
 
 def own_profiler(case, jit, folder):
-    """LuaJIT's shares: of each function anywhere in the stack, or of each line at its top."""
-    def stacks(mode):
-        output = folder / "jp.txt"
-        run(program("luajit"), f"-jp={mode},{output}", *accuracy.arguments(case, jit, SECONDS))
-        rows = [line.rsplit(" ", 1) for line in output.read_text().splitlines() if " " in line]
-        return [(stack.split(";"), int(count)) for stack, count in rows if count.isdigit()]
+    """LuaJIT's shares, and the truth of that run, which its way of sampling may change.
 
-    def share(name):
-        rows = by_line if ":" in name else by_function
-        return 100 * sum(count for stack, count in rows
-                         if name in (stack[-1:] if ":" in name else stack)) / max(
-                             sum(count for _, count in rows), 1)
+    A share is of a function anywhere in the stack, or of a line at its top.
+    """
+    output = folder / "jp.txt"
+    mode = "Gli1" if "lines" in case.script else "Gfi1"
+    printed = run(program("luajit"), f"-jp={mode},{output}",
+                  *accuracy.arguments(case, jit, SECONDS))
+    truth = case.truth or harness.truth(printed.stdout + printed.stderr)
+    rows = [line.rsplit(" ", 1) for line in output.read_text().splitlines() if " " in line]
+    stacks = [(stack.split(";"), int(count)) for stack, count in rows if count.isdigit()]
+    total = sum(count for _, count in stacks)
+    return truth, {name: 100 * sum(count for stack, count in stacks
+                                   if name in (stack[-1:] if ":" in name else stack)) / total
+                   for name in truth if (":" in name) == ("l" in mode)}
 
-    by_function = stacks("Gfi1")
-    by_line = stacks("Gli1") if "lines" in case.script else []
-    return share
 
-
-def worst(truth, share):
-    name = max(truth, key=lambda name: abs(share(name) - truth[name]))
-    return name, abs(share(name) - truth[name])
+def worst(truth, shares):
+    return max((abs(share - truth[name]), name) for name, share in shares.items())
 
 
 def row(title, case, jit, folder, build="luajit"):
     score, truth = accuracy.measure(case, jit, "bpf", folder, SECONDS, build=build)
-    own = own_profiler(case, jit, folder) if build == "luajit" else None
+    runs = [(truth, score.shares)]
+    if build == "luajit":
+        runs.append(own_profiler(case, jit, folder))
     # The function shown is the one that either profiler reads worst.
-    errors = [worst(truth, score.shares.get)] + ([worst(truth, own)] if own else [])
-    name = max(errors, key=lambda error: error[1])[0]
-    return [title, "on" if jit else "off", f"{score.right:.2f}", f"`{name}`", f"{truth[name]:.1f}",
-            f"{score.shares[name]:.1f}", f"{own(name):.1f}" if own else "",
-            f"{errors[0][1]:.1f}"]
+    _, name = max(worst(*one) for one in runs)
+    cells = [f"{shares[name]:.1f} of {truth[name]:.1f}" if name in shares else ""
+             for truth, shares in runs]
+    return [title, "on" if jit else "off", f"{score.right:.2f}", f"{worst(*runs[0])[0]:.1f}",
+            f"`{name}`", *(cells + [""])[:2]]
 
 
 def module_rows(folder):
@@ -52,12 +53,12 @@ def module_rows(folder):
         for name, jit in accuracy.RUNS[:2] if QUICK else accuracy.RUNS:
             score, truth = accuracy.measure_in_guest(guest, accuracy.CASES[name], jit, folder)
             yield [name, "on" if jit else "off", f"{score.right:.2f}",
-                   f"{worst(truth, score.shares.get)[1]:.1f}"]
+                   f"{worst(truth, score.shares)[0]:.1f}"]
 
 
 def main(folder):
-    header = ["Program", "JIT", "Right stacks, %", "Function or line", "Truth", "vmtop",
-              "luajit -jp", "vmtop's worst error"]
+    header = ["Program", "JIT", "Right stacks, %", "Worst error", "Function or line",
+              "vmtop, of the truth", "luajit -jp, of the truth"]
     table("Accuracy with bpf: shares in %, errors in points", header,
           [row(name, accuracy.CASES[name], jit, folder) for name, jit in accuracy.RUNS])
     table("Finer than a snapshot", header, [

@@ -124,9 +124,16 @@ def slowdown_at_250_hz():
                      percent(own["jp"] / own["alone"])])
     rows.append(["geometric mean", *(f"{100 * (statistics.geometric_mean(values) - 1):+.1f}"
                                      for values in ratios.values())])
-    rows.append(nginx_slowdown())
+    rows += [nginx_slowdown(), reloading_slowdown()]
     table("The target's slowdown at 250 Hz, in % of its CPU time",
           ["Program", "vmtop", "perf record, no stacks", "luajit -jp=Gl"], rows)
+
+
+def reloading_slowdown():
+    with Processes() as spawn:
+        target = Paced(spawn, "reloading")
+        ratio = beside_perf(target.pid, 250, target.run)
+    return ["code that is replaced all the time", *map(percent, ratio.values()), ""]
 
 
 def cpu_ns(pid):

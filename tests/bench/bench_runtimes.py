@@ -17,9 +17,10 @@ from shapes import nim_program, python_shape
 
 FREQUENCY = 199  # nimprof's is fixed, at 5 ms
 SECONDS = 0.2 if QUICK else 3
-WORK = 0.1 if QUICK else 1
+WORK = 0.1 if QUICK else 0.3
 
-Result = namedtuple("Result", "split mixed seconds")
+Errors = namedtuple("Errors", "split mixed")
+Contender = namedtuple("Contender", "errors seconds")
 
 
 def folded_counts(text, names):
@@ -57,23 +58,27 @@ def contender(profiler, command, counts=folded_counts):
         first, second = counts(profile, names)
         return abs(100 * first / (first + second) - truth(output)[names[0]])
 
-    def measure():
-        seconds = float(re.search(r"^took (\S+)", shares("calls", WORK)[0], re.M)[1])
-        if not counts:
-            return Result(0, 0, seconds)
-        return Result(error("split", "heavy", "light"), error("mixed", "crunch", "serve"), seconds)
-    return measure
+    def errors():
+        return Errors(error("split", "heavy", "light"), error("mixed", "crunch", "serve"))
+
+    def seconds():
+        return float(re.search(r"^took (\S+)", shares("calls", WORK)[0], re.M)[1])
+
+    return Contender(counts and errors, seconds)
 
 
 def compare(title, contenders):
-    """Each is measured against the last one before it whose name starts with "none"."""
+    """Each is timed against the last one before it that has no profiler."""
+    errors = paired({name: one.errors for name, one in contenders.items() if one.errors}, rounds=5)
+    times = paired({name: one.seconds for name, one in contenders.items()}, rounds=41)
     rows, baseline = [], None
-    for name, result in paired(contenders, rounds=5).items():
-        baseline = result if name.startswith("none") else baseline
-        errors = ("" if result is baseline else f"{error:.1f}" for error in result[:2])
-        rows.append((name, *errors, f"{result.seconds:.2f}",
-                     f"{result.seconds / baseline.seconds:.3f}"))
-    table(title, ("Profiler", "Error, split", "Error, mixed", "Seconds", "Slowdown"), rows)
+    for name, seconds in times.items():
+        if name in errors:
+            rows.append((name, *(f"{error:.1f}" for error in errors[name]),
+                         f"{seconds / baseline:.2f}"))
+        else:
+            baseline = seconds
+    table(title, ("Profiler", "Error, split", "Error, mixed", "Slowdown"), rows)
 
 
 def bench_nim(version):

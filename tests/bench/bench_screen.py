@@ -65,11 +65,13 @@ def watching(command, frequency):
 
 
 def cpu():
-    with watching(lua_command("game/main.lua"), 1000) as screen:
+    with watching(lua_command("accuracy/boundaries.lua", 3600), 1000) as screen:
         figures = paired({page: lambda keys=keys: screen.cpu_percent(keys)
                           for page, keys in PAGES.items()}, rounds=5)
-    table("The screen at 160x50, sampling the sample program at 1 kHz",
-          ["Page", "vmtop's CPU, % of a core"], figures.items())
+    with watching([program("luajit"), "-e", CHURN], 1000) as screen:
+        figures |= paired({"Top, while code is replaced": lambda: screen.cpu_percent("1")}, 5)
+    table("The screen at 160x50, sampling at 1 kHz", ["Page", "vmtop's CPU, % of a core"],
+          figures.items())
 
 
 def memory():

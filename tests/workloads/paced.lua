@@ -41,6 +41,13 @@ for level = 1, 16 do
 end
 function programs.frames() descend() end
 
+-- Code that comes and goes, so that vmtop has itself woken for every sample.
+function programs.reloading()
+  load("local x = 0 for i = 1, 2e5 do x = (x + i * 0.5) % 1000003 end", "@reloaded.lua")()
+  jit.flush()
+  collectgarbage()
+end
+
 local program = assert(programs[arg[1]], "no such program")
 
 -- The thread's clock: os.clock() moves only at kernel ticks while luajit -jp has its timer set.
