@@ -110,10 +110,12 @@ def test_samples_are_counted_as_lost_while_vmtop_is_stopped(backend, workload, s
     assert result["samples"] + result["lost"] > 700
 
 
+@pytest.mark.once
 def test_ctrl_c_ends_a_run_that_cannot_keep_up(workload, spawn):
     target = workload("accuracy/deep.lua", 100)
     target.send_signal(signal.SIGSTOP)
-    profiler = start_report(spawn, "--native", "-F", 10000, "-p", target.pid)
+    profiler = start_report(spawn, "--native", "-F", 10000, "--duration", 100, "-p", target.pid)
+    os.setpriority(os.PRIO_PROCESS, profiler.pid, os.getpriority(os.PRIO_PROCESS, target.pid) + 3)
     target.send_signal(signal.SIGCONT)
     for pid in target.pid, profiler.pid:
         os.sched_setaffinity(pid, {min(os.sched_getaffinity(0))})
