@@ -112,17 +112,18 @@ def test_samples_are_counted_as_lost_while_vmtop_is_stopped(backend, workload, s
 
 @pytest.mark.once
 def test_ctrl_c_ends_a_run_that_cannot_keep_up(workload, spawn):
-    target = workload("accuracy/deep.lua", 100)
-    target.send_signal(signal.SIGSTOP)
-    profiler = start_report(spawn, "--native", "-F", 10000, "--duration", 100, "-p", target.pid)
-    os.setpriority(os.PRIO_PROCESS, profiler.pid, os.getpriority(os.PRIO_PROCESS, target.pid) + 3)
-    target.send_signal(signal.SIGCONT)
-    for pid in target.pid, profiler.pid:
-        os.sched_setaffinity(pid, {min(os.sched_getaffinity(0))})
-    let_run(target, 0.5)
+    targets = [workload("accuracy/deep.lua", 10) for _ in range(3)]
+    for target in targets:
+        target.send_signal(signal.SIGSTOP)
+    profiler = start_report(spawn, "--native", "-F", 10000, "--duration", 1000,
+                            "-p", ",".join(str(target.pid) for target in targets))
+    for process in profiler, *targets:
+        os.sched_setaffinity(process.pid, {min(os.sched_getaffinity(0))})
+        process.send_signal(signal.SIGCONT)
+    let_run(targets[0], 0.3)
     profiler.send_signal(signal.SIGINT)
-    result = result_of(profiler)
-    assert result["samples"] > 100 and target.poll() is None
+    assert result_of(profiler)["samples"] > 100
+    assert all(target.poll() is None for target in targets)
 
 
 @pytest.mark.once
