@@ -82,6 +82,14 @@ def test_vms_that_are_closed_and_opened(embedder, backend):
     assert share(result, result["incomplete"]) < 3
 
 
+def test_the_last_samples_are_named_while_the_vm_is_being_closed(tmp_path):
+    host = compile_c("closing.c", tmp_path / "closing", luajit="luajit")
+    result = report("--backend", "bpf", "-F", 4999, "--", host, """
+        local function spin() while os.clock() < 1.3 do for _ = 1, 1e5 do end end end
+        pcall(function() spin() end)""")
+    assert result["samples"] > 1000 and result["incomplete"] < 5
+
+
 def test_a_binary_that_has_been_deleted(embedder, backend, spawn, tmp_path):
     copy = shutil.copy(embedder, tmp_path)
     target = wait_until_busy(spawn(copy, "steady"), 0.3)

@@ -190,6 +190,7 @@ void runtime_name(struct process *process, const struct vmtop_record *record, st
 		if (native_wanted(process))
 			native_interleave(process, record, sample);
 		process->memory.record = NULL;
+		process->memory.is_held = false;
 	} else if (record->state != VMTOP_HOST) {
 		sample_add_marker(sample, INCOMPLETE("process ended"));
 	}

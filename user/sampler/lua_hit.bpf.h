@@ -12,9 +12,6 @@
 /* Frames of a call that are exact. A vararg function takes two. */
 #define EXACT_FRAMES 5
 
-/* In the collector's current white, while lua_close() frees everything. */
-#define LUA_CLOSING 0x40
-
 /* Finds the jit.zone table by the time it is first used, which user space would be too late for. */
 struct zone_watch {
 	struct vmtop_vm vm;

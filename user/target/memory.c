@@ -45,6 +45,7 @@ void memory_view(struct memory *memory, const struct vmtop_record *record)
 {
 	memory->record = memory->viewed = record;
 	memory->fresh_ns = record ? record->time_ns : monotonic_ns();
+	memory->is_held = false;
 	memset(memory->has_copy, 0, sizeof(memory->has_copy));
 	for (const struct vmtop_range *range = NULL;
 	     record && (range = vmtop_next_range(record, range));)
@@ -94,6 +95,8 @@ static const struct block *find_block(struct memory *memory, uint64_t number)
 	struct block *block = g_hash_table_lookup(memory->blocks, GSIZE_TO_POINTER(number));
 	struct block fresh;
 
+	if (block && memory->is_held)
+		return block;
 	if (block && block->read_ns < memory->fresh_ns && memory->refreshed_ns < memory->fresh_ns)
 		refresh_used(memory);
 	if (block && !block->is_used && memory->used_count < MEMORY_USED_MAX) {

@@ -21,6 +21,7 @@ struct memory {
 	const struct vmtop_record *record;
 	GHashTable *blocks;
 	uint64_t fresh_ns; /* blocks read before this are read again */
+	bool is_held;	   /* ...unless this is set, until the next view */
 	bool uncached;
 	/* The blocks that have been read from since they were last fetched together. */
 	uint64_t used[MEMORY_USED_MAX], used_count, refreshed_ns;

@@ -13,6 +13,7 @@ struct lua_vm {
 	struct vmtop_zone_search zone_search;
 	guint modules_hash; /* of _LOADED's nodes when they were last searched */
 	uint64_t zones_checked_ns;
+	uint64_t open_ns; /* when it was last seen not to be closing */
 	struct lua_traces *traces;
 	struct lua_compiler *compiler;
 	struct lua_dead_ends *dead_ends;

@@ -4,6 +4,7 @@
 #include "profile/text.h"
 #include "runtime/luajit/builtin.h"
 #include "runtime/luajit/cframe.h"
+#include "runtime/luajit/heap_shape.h"
 #include "runtime/luajit/nginx.h"
 #include "runtime/luajit/jit.h"
 #include "runtime/luajit/object.h"
@@ -259,6 +260,20 @@ static void note_host(struct luajit *lua, const struct vmtop_record *record)
 	lua->vm_suspected |= ip && !mapping;
 }
 
+/* Once lua_close() is freeing objects, the memory as it was last seen is nearer to the sample. */
+static void hold_view_if_closing(struct luajit *lua, struct lua_vm *vm)
+{
+	uint64_t collector = vm->probe.global + lua->build.heap_size;
+	uint8_t white = 0;
+
+	if (vm->open_ns >= lua->memory->fresh_ns)
+		return;
+	memory_read_live(lua->memory, &white, collector + LUA_COLLECTOR_WHITE(lua->layout), 1);
+	lua->memory->is_held = white & LUA_CLOSING;
+	if (!lua->memory->is_held)
+		vm->open_ns = monotonic_ns();
+}
+
 void luajit_name(struct process *process, const struct vmtop_record *record, struct sample *sample)
 {
 	static struct lua_stack stack;
@@ -274,6 +289,8 @@ void luajit_name(struct process *process, const struct vmtop_record *record, str
 	stack.vm = luajit_vm(lua, record->lua.vm.global);
 	stack.record = record;
 	stack.count = 0;
+	if (stack.vm && !(record->flags & VMTOP_NO_REGISTERS))
+		hold_view_if_closing(lua, stack.vm);
 	/* A new VM gains libraries quickly, and builtins are named from them. */
 	if (stack.vm && !stack.vm->probe.zones &&
 	    record->time_ns > stack.vm->zones_checked_ns + (lua->has_version ? ZONE_SEARCH_NS : 0))
