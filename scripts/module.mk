@@ -38,12 +38,12 @@ guest: $(GUEST_KERNELS:%=$(OUT)/guest/%/vmtop.ko) ## Prepare the QEMU guests tha
 
 test-needs: guest
 
-# That kernel has no BTF, which the bpf back end needs.
+# That kernel has no BTF, which the bpf back end needs, and is too slow to be sampled accurately.
 test-debug-kernel: TESTS ?= tests/guest
 test-debug-kernel: ## Build a kernel with KASAN and lockdep, and run the module's tests on it
 	@scripts/packages install build test kernel
 	@$(MAKE) $(PARALLEL) all guest GUEST_KERNELS=debug
-	@$(call PYTEST,GUEST_KERNELS=debug,-k "not bpf")
+	@$(call PYTEST,GUEST_KERNELS=debug,-k "not bpf and not test_accuracy")
 
 lint-sparse: $(OUT)/guest/6.1/vmlinuz
 	@$(call kbuild,$(<D)/headers,$(OUT)/sparse,W=1 KCFLAGS=-Werror C=2 CF=-Wsparse-error)

@@ -54,7 +54,8 @@ CASES = {
     "coroutines": Case("coroutines.lua", ("main clock",
                                           "main consume next_value ? (produce|yield)"),
                        {"consume": 100, "produce": 100}),
-    "foreign": Case("foreign.lua", ("main clock", "main scan (memchr|__index)"), {"scan": 100}),
+    "foreign": Case("foreign.lua", ("main (clock|cdef|new)", "main require luaopen_ffi",
+                                    "main scan (memchr|__index)"), {"scan": 100}),
     # Its truth is by construction, and the calls' own cost blurs it.
     "inlined": Case("inlined.lua", ("main clock", "main drive (light|heavy) sin"),
                     jit=JIT_ON, tolerance=8),

@@ -122,3 +122,10 @@ def test_a_missing_or_foreign_module_is_explained(guest, compiled):
     for command in commands:
         assert "module is not loaded" in guest.vmtop(*command, status=1).stderr
     assert guest.report("-p", pid, "--duration", 0.3)["backend"] != "kmod"
+
+
+def test_native_frames(guest):
+    stacks = guest.folded("--backend", "kmod", "--native", "--", *lua_command("foreign.lua", 1))
+    hottest = max(stacks, key=stacks.get)
+    assert hottest[0] == "_start"
+    assert hottest[-4:] == ("lua_pcall", "foreign.lua:0", "foreign.lua:scan", "memchr")

@@ -6,11 +6,14 @@ from harness import lua_command
 from servers import SERVERS, line_of, places
 
 
-def test_dump_and_doctor_use_the_module(guest):
+def test_dump_uses_the_module(guest):
     pid = guest.spawn_until_ready(*lua_command(SERVERS / "stuck.lua", "compiled"))
     dump = json.loads(guest.vmtop("dump", "--format", "json", "-p", pid).stdout)
     assert dump["backend"] == "kmod"
     [stack] = dump["processes"][0]["stacks"]
     assert places(stack)[0] == ("stuck.lua", line_of("stuck.lua", "SPIN"))
+
+
+def test_doctor_prefers_the_module_to_bpf(guest):
     text = guest.vmtop("doctor").stdout
     assert "ok    kmod: this back end works, and is" in text and "ok    bpf: " in text
