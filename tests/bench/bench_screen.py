@@ -15,8 +15,8 @@ from measure import QUICK, paired, table
 
 PAGES = {"Top": "1", "Tree": "2", "Flame": "3", "Heap": "4", "a function": "1\r"}
 SECONDS_A_PAGE = 2 if QUICK else 4
-MEMORY_SECONDS = 20 if QUICK else 240
-READINGS = 8
+MEMORY_SECONDS = 20 if QUICK else 600
+READINGS = 10
 
 # Every chunk has a name that is never used again.
 CHURN = """
