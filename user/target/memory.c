@@ -90,20 +90,24 @@ static void refresh_used(struct memory *memory)
 	memory->refreshed_ns = now;
 }
 
+/* Lists a block for the next refresh. Returns whether it is as new as the view. */
+static bool use_block(struct memory *memory, struct block *block, uint64_t number)
+{
+	if (block->read_ns < memory->fresh_ns && memory->refreshed_ns < memory->fresh_ns)
+		refresh_used(memory);
+	if (!block->is_used && memory->used_count < MEMORY_USED_MAX) {
+		memory->used[memory->used_count++] = number;
+		block->is_used = true;
+	}
+	return block->read_ns >= memory->fresh_ns;
+}
+
 static const struct block *find_block(struct memory *memory, uint64_t number)
 {
 	struct block *block = g_hash_table_lookup(memory->blocks, GSIZE_TO_POINTER(number));
 	struct block fresh;
 
-	if (block && memory->is_held)
-		return block;
-	if (block && block->read_ns < memory->fresh_ns && memory->refreshed_ns < memory->fresh_ns)
-		refresh_used(memory);
-	if (block && !block->is_used && memory->used_count < MEMORY_USED_MAX) {
-		memory->used[memory->used_count++] = number;
-		block->is_used = true;
-	}
-	if (block && block->read_ns >= memory->fresh_ns)
+	if (block && (memory->is_held || use_block(memory, block, number)))
 		return block;
 	fresh.is_used = block && block->is_used;
 	fresh.read_ns = MAX(monotonic_ns(), memory->fresh_ns);
