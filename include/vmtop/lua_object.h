@@ -100,8 +100,9 @@ enum lua_link {
 #define LUA_STACK_MAX (66000 * 8)
 #define LUA_CFRAME_FLAGS 3ULL
 
-/* In the collector's current white, while lua_close() frees everything. */
-#define LUA_CLOSING 0x40
+/* The collector's current white, from its total. */
+#define LUA_COLLECTOR_WHITE(layout) LUA_BY_MODE(layout, 16, 8)
+#define LUA_CLOSING 0x40 /* in it, while lua_close() frees everything */
 
 #define LUA_OPCODE(instruction) ((instruction)&0xff)
 #define LUA_OPERAND_A(instruction) ((instruction) >> 8 & 0xff)

@@ -16,6 +16,17 @@ struct object_walk {
 	uint64_t deadline_ns;
 };
 
+struct lua_collector_reading lua_collector_read(struct luajit *lua, uint64_t global)
+{
+	struct lua_collector_reading reading = { monotonic_ns() };
+	uint8_t bytes[24] = {};
+
+	memory_read_live(lua->memory, bytes, global + lua->build.heap_size, sizeof(bytes));
+	reading.total = lua_ref(lua->layout, vmtop_load(bytes));
+	reading.white = bytes[LUA_COLLECTOR_WHITE(lua->layout)];
+	return reading;
+}
+
 /* An object that is swept during the walk leads nowhere, or back to one that was seen. */
 static bool walk_once(struct object_walk *walk, uint64_t global, enum lua_type wanted,
 		      GArray *found)

@@ -6,7 +6,6 @@
 #include <vmtop/lua_object.h>
 
 /* From the collector's total, which its state begins with in every build. */
-#define LUA_COLLECTOR_WHITE(layout) LUA_BY_MODE(layout, 16, 8)
 #define LUA_COLLECTOR_OBJECTS(layout) LUA_BY_MODE(layout, 24, 16)
 #define LUA_COLLECTOR_FINALIZABLE(layout) LUA_BY_MODE(layout, 64, 36)
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The capture from outside: with no registers, and while the VM runs on. */
-#include "runtime/luajit/heap_shape.h"
+#include "runtime/luajit/collector.h"
 #include "runtime/luajit/object.h"
 
 #include <string.h>
@@ -82,17 +82,6 @@ static void compare_state(struct luajit *lua, struct vmtop_record *record, const
 		record->flags |= VMTOP_MOVED;
 }
 
-static struct lua_collector_reading read_collector(struct luajit *lua, uint64_t global)
-{
-	struct lua_collector_reading reading = { monotonic_ns() };
-	uint8_t bytes[24] = {};
-
-	memory_read_live(lua->memory, bytes, global + lua->build.heap_size, sizeof(bytes));
-	reading.total = lua_ref(lua->layout, vmtop_load(bytes));
-	reading.white = bytes[LUA_COLLECTOR_WHITE(lua->layout)];
-	return reading;
-}
-
 /*
  * Each collection changes the white before it sweeps. A second changes it back, but the heap has
  * to fill again for that, which takes a nanosecond or more for each byte.
@@ -100,7 +89,7 @@ static struct lua_collector_reading read_collector(struct luajit *lua, uint64_t 
 bool luajit_may_have_swept(struct luajit *lua)
 {
 	const struct lua_collector_reading *before = &lua->before_poll;
-	struct lua_collector_reading now = read_collector(lua, lua->last_polled->lua.vm.global);
+	struct lua_collector_reading now = lua_collector_read(lua, lua->last_polled->lua.vm.global);
 
 	return now.white != before->white ||
 	       (now.total != before->total &&
@@ -120,7 +109,7 @@ void luajit_poll(struct process *process, const GArray *threads, struct vmtop_pr
 	if (!vm)
 		return;
 	record->lua.vm = vm->probe;
-	lua->before_poll = read_collector(lua, vm->probe.global);
+	lua->before_poll = lua_collector_read(lua, vm->probe.global);
 	prefetched = lua->last_polled && lua->last_polled->lua.vm.global == vm->probe.global &&
 		     prefetch(lua, state_after);
 	lua->memory->record = prefetched ? lua->last_polled : NULL;

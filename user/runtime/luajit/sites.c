@@ -3,7 +3,6 @@
 
 #include "error.h"
 #include "runtime/luajit/compiler.h"
-#include "runtime/luajit/heap_shape.h"
 #include "runtime/luajit/x86.h"
 #include "runtime/site.h"
 

@@ -4,7 +4,7 @@
 #include "profile/text.h"
 #include "runtime/luajit/builtin.h"
 #include "runtime/luajit/cframe.h"
-#include "runtime/luajit/heap_shape.h"
+#include "runtime/luajit/collector.h"
 #include "runtime/luajit/nginx.h"
 #include "runtime/luajit/jit.h"
 #include "runtime/luajit/object.h"
@@ -263,15 +263,14 @@ static void note_host(struct luajit *lua, const struct vmtop_record *record)
 /* Once lua_close() is freeing objects, the memory as it was last seen is nearer to the sample. */
 static void hold_view_if_closing(struct luajit *lua, struct lua_vm *vm)
 {
-	uint64_t collector = vm->probe.global + lua->build.heap_size;
-	uint8_t white = 0;
+	struct lua_collector_reading collector;
 
 	if (vm->open_ns >= lua->memory->fresh_ns)
 		return;
-	memory_read_live(lua->memory, &white, collector + LUA_COLLECTOR_WHITE(lua->layout), 1);
-	lua->memory->is_held = white & LUA_CLOSING;
+	collector = lua_collector_read(lua, vm->probe.global);
+	lua->memory->is_held = collector.white & LUA_CLOSING;
 	if (!lua->memory->is_held)
-		vm->open_ns = monotonic_ns();
+		vm->open_ns = collector.time_ns;
 }
 
 void luajit_name(struct process *process, const struct vmtop_record *record, struct sample *sample)
