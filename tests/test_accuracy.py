@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Stacks and shares against known truth."""
 import json
+import os
 
 import pytest
 
@@ -38,6 +39,22 @@ def test_poll_counts_torn_reads_instead_of_inventing_stacks(name, tmp_path):
     invented = sum(count for stack, count in score.wrong.items() if "torn frame" not in stack)
     assert score.samples > 300 and invented < score.samples / 100, score.wrong
     assert score.right > 65
+
+
+@pytest.mark.parametrize("rivals", [0, 1])
+def test_poll_without_priority_on_its_targets_cpu(rivals, spawn, tmp_path):
+    """The scheduler switches at the call of the clock, which takes a hundredth of the time."""
+    script = tmp_path / "clocked.lua"
+    script.write_text("""
+        local function work() local x = 0 for i = 1, 1e4 do x = (x + i / 2) % 1009 end return x end
+        while os.clock() < 1 do work() end""")
+    one_cpu = ("taskset", "-c", max(os.sched_getaffinity(0)))
+    for _ in range(rivals):
+        spawn(*one_cpu, "sh", "-c", "while :; do :; done")
+    result = report("--backend", "poll", "-F", 997, "--", *lua_command(script),
+                    prefix=(*one_cpu, "nice", "-n", 1))
+    assert result["samples"] > 150
+    assert result["states"]["N"] > 0.93 * result["samples"]
 
 
 def test_recursion_counts_once_and_a_deep_stack_keeps_both_ends():

@@ -8,23 +8,15 @@
 #include "error.h"
 #include "runtime/runtime.h"
 #include "sampler/sampler.h"
+#include "sampler/waking.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <linux/sched.h>
-#include <sched.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #define OVERDRAFT_NS (4 * (int64_t)NSEC_PER_MSEC)
 #define SAVINGS_NS (100 * (int64_t)NSEC_PER_MSEC)
 #define SAVED_PERIODS 16
-#define JUST_NOW_NS (NSEC_PER_MSEC / 10)
-#define PROMPT_NS (NSEC_PER_MSEC / 50)
 #define THREAD_LIST_NS (20 * NSEC_PER_MSEC)
 
 /* After a longer gap, one look says too little about what went on. */
@@ -40,9 +32,8 @@ struct polled {
 struct poller {
 	struct sampler sampler;
 	bool counts_waiting;
-	int timer, own_schedstat;
-	uint64_t woke_ns, queued_ns;
-	bool is_prompt; /* this wake-up did not have to queue */
+	int timer;
+	struct waking waking;
 	GSource *source;
 	GHashTable *processes; /* to struct polled */
 	struct vmtop_probe probe;
@@ -81,28 +72,20 @@ static uint64_t spend(struct poller *poller, struct polled *polled, pid_t tid, u
 	return paid;
 }
 
-/*
- * Whether the poller's own waking took the CPU from this thread. Only such a stop falls anywhere:
- * the scheduler's own come mostly at system calls, as does the poller's if it had to queue.
- */
-static bool was_interrupted(const struct poller *poller, const struct thread *before,
-			    const struct thread *now)
-{
-	return now->activity == THREAD_PREEMPTED && now->preemptions != before->preemptions &&
-	       poller->is_prompt &&
-	       now->stopped_ns < now->observed_ns - poller->woke_ns + JUST_NOW_NS;
-}
-
 /* How many samples the thread is due, of the @periods that have passed. */
 static uint64_t samples_due(struct poller *poller, struct polled *polled,
 			    const struct thread *before, const struct thread *now, uint64_t periods)
 {
-	bool at_work = now->activity == THREAD_RUNNING || was_interrupted(poller, before, now);
+	if (!poller->counts_waiting) {
+		bool at_work = now->activity == THREAD_RUNNING ||
+			       (now->activity == THREAD_PREEMPTED &&
+				now->preemptions != before->preemptions &&
+				waking_interrupted(&poller->waking, polled->process, now));
 
-	if (!poller->counts_waiting)
 		return spend(poller, polled, now->tid,
 			     before->runs ? now->cpu_ns - before->cpu_ns : 0,
 			     at_work ? periods : 0);
+	}
 	if (now->activity == THREAD_SLEEPING || now->activity == THREAD_WOKEN)
 		return periods;
 	/* The poller itself may be what preempted it, so only measured waiting counts. */
@@ -150,21 +133,10 @@ static void poll_process(struct poller *poller, struct polled *polled, uint64_t 
 	}
 }
 
-/* How long the poller has queued for a CPU since it last asked. */
-static uint64_t time_queued(struct poller *poller)
-{
-	uint64_t before = poller->queued_ns;
-	char text[96] = "", *at;
-
-	if (pread(poller->own_schedstat, text, sizeof(text) - 1, 0) > 0 && (at = strchr(text, ' ')))
-		poller->queued_ns = strtoull(at, NULL, 10);
-	return poller->queued_ns - before;
-}
-
 /* Runs before each sleep of the main loop, whose other wake-ups are not to count. */
 static gboolean before_sleep(GSource *source, int *timeout)
 {
-	time_queued(((struct timer_source *)source)->poller);
+	waking_before_sleep(&((struct timer_source *)source)->poller->waking);
 	*timeout = -1;
 	return FALSE;
 }
@@ -176,41 +148,15 @@ static gboolean on_timer(GSource *source, GSourceFunc unused, void *data)
 	uint64_t periods;
 	void *polled;
 
+	if (!poller->counts_waiting)
+		waking_after_sleep(&poller->waking);
 	if (read(poller->timer, &periods, sizeof(periods)) != sizeof(periods))
 		return G_SOURCE_CONTINUE;
 	periods = MIN(periods, 1 + LATE_NS / poller->sampler.request.period_ns);
-	poller->woke_ns = monotonic_ns();
-	poller->is_prompt = time_queued(poller) < PROMPT_NS;
 	g_hash_table_iter_init(&each, poller->processes);
 	while (g_hash_table_iter_next(&each, NULL, &polled))
 		poll_process(poller, polled, periods);
 	return G_SOURCE_CONTINUE;
-}
-
-/*
- * A task that asks for a short time slice preempts on waking, from Linux 6.12 on. Otherwise the
- * poller would get the CPU only when the target next makes a system call, and see mostly those.
- */
-static void wake_promptly(void)
-{
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t slice_ns, deadline, period;
-	} attributes = {};
-
-	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) ||
-	    attributes.policy != SCHED_OTHER || attributes.nice < 0)
-		return;
-	/* So a launched command gets none of this. It would lose a negative nice, hence that test. */
-	attributes.flags = SCHED_FLAG_RESET_ON_FORK;
-	attributes.slice_ns = NSEC_PER_MSEC / 10;
-	syscall(SYS_sched_setattr, 0, &attributes, 0);
-	/* Where it is allowed, and unless the user has asked for the opposite. */
-	if (!attributes.nice)
-		setpriority(PRIO_PROCESS, 0, -15);
 }
 
 static struct poller *poller_new(const struct sampler_request *request, GError **error)
@@ -227,11 +173,10 @@ static struct poller *poller_new(const struct sampler_request *request, GError *
 		return NULL;
 	}
 	timerfd_settime(timer, 0, &(struct itimerspec){ period, period }, NULL);
-	wake_promptly();
 	poller = g_new0(struct poller, 1);
 	poller->sampler.request = *request;
 	poller->timer = timer;
-	poller->own_schedstat = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+	waking_init(&poller->waking);
 	poller->source = g_source_new(&functions, sizeof(struct timer_source));
 	((struct timer_source *)poller->source)->poller = poller;
 	g_source_add_unix_fd(poller->source, timer, G_IO_IN);
@@ -273,7 +218,7 @@ static void poll_close(struct sampler *sampler)
 	g_source_destroy(poller->source);
 	g_source_unref(poller->source);
 	close(poller->timer);
-	close(poller->own_schedstat);
+	waking_clear(&poller->waking);
 	g_hash_table_unref(poller->processes);
 	g_free(poller);
 }

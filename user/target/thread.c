@@ -74,19 +74,25 @@ GArray *threads_read(const struct process *process, const GArray *known)
 	return threads;
 }
 
-/*
- * Time on the CPU and in its queue adds up to the clock, less sleep, but a wait is added only once
- * it is over. So the shortfall beyond its lowest since the last sleep is the present wait.
- */
-static void measure_stop(struct thread *thread, bool has_slept)
+uint64_t thread_charged_at(const char *sched)
 {
-	uint64_t now = monotonic_ns(), shortfall = now - thread->cpu_ns - thread->queued_ns;
-	/* Interrupts and the hypervisor take a little that is never accounted for. */
-	uint64_t lowest = thread->unaccounted_ns + (now - thread->observed_ns) / 16;
+	char *at = strstr(sched, "\nse.exec_start ");
+	uint64_t milliseconds;
 
-	thread->unaccounted_ns = has_slept ? shortfall : MIN(lowest, shortfall);
-	thread->stopped_ns = shortfall - thread->unaccounted_ns;
-	thread->observed_ns = now;
+	at = at ? strchr(at, ':') : NULL;
+	if (!at)
+		return 0;
+	milliseconds = strtoull(at + 1, &at, 10);
+	return *at == '.' ? milliseconds * NSEC_PER_MSEC + strtoull(at + 1, NULL, 10) : 0;
+}
+
+uint64_t thread_stopped_at(const struct process *process, const struct thread *thread)
+{
+	char text[SCHED_TEXT_SIZE];
+
+	return read_task_file(process, thread, "sched", text, sizeof(text)) ?
+		       thread_charged_at(text) :
+		       0;
 }
 
 bool thread_observe(const struct process *process, struct thread *thread)
@@ -114,7 +120,6 @@ bool thread_observe(const struct process *process, struct thread *thread)
 		thread->activity = THREAD_PREEMPTED;
 	else
 		thread->activity = THREAD_WOKEN;
-	measure_stop(thread, sleeps != thread->sleeps || !thread->observed_ns);
 	thread->runs = runs;
 	thread->sleeps = sleeps;
 	thread->preemptions = preemptions;

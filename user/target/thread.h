@@ -20,8 +20,6 @@ struct thread {
 	enum thread_activity activity;
 	uint64_t cpu_ns, queued_ns;
 	uint64_t runs, sleeps, preemptions;
-	uint64_t stopped_ns; /* for how long a preempted thread has been waiting */
-	uint64_t unaccounted_ns, observed_ns;
 };
 
 /* An array of struct thread, keeping what @known, which may be NULL, has on each. */
@@ -29,6 +27,18 @@ GArray *threads_read(const struct process *process, const GArray *known);
 
 /* False once the thread has ended. */
 bool thread_observe(const struct process *process, struct thread *thread);
+
+/* Enough of a thread's "sched" file for thread_charged_at(). */
+#define SCHED_TEXT_SIZE 256
+
+/*
+ * When the scheduler last charged a thread for time, by its CPU's own clock: at a switch to it or
+ * from it, or at a tick. 0 where the kernel does not tell.
+ */
+uint64_t thread_charged_at(const char *sched);
+
+/* That time, for a thread that is off the CPU. */
+uint64_t thread_stopped_at(const struct process *process, const struct thread *thread);
 
 /* The thread on whose stack an address lies. Fibers' stacks count as the first thread's. */
 pid_t threads_stack_owner(struct process *process, const GArray *threads, uint64_t address);

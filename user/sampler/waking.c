@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "sampler/waking.h"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define SLICE_NS (NSEC_PER_MSEC / 10)
+#define MEDIAN_STEP_NS 500
+
+/*
+ * A task that asks for a short time slice preempts on waking, from Linux 6.12 on. Otherwise the
+ * poller would get the CPU only when the target next makes a system call, and see mostly those.
+ */
+static void wake_promptly(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t slice_ns, deadline, period;
+	} attributes = {};
+
+	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) ||
+	    attributes.policy != SCHED_OTHER || attributes.nice < 0)
+		return;
+	/* So a launched command gets none of this. It would lose a negative nice, hence that test. */
+	attributes.flags = SCHED_FLAG_RESET_ON_FORK;
+	attributes.slice_ns = SLICE_NS;
+	syscall(SYS_sched_setattr, 0, &attributes, 0);
+	/* Where it is allowed, and unless the user has asked for the opposite. */
+	if (!attributes.nice)
+		setpriority(PRIO_PROCESS, 0, -15);
+}
+
+void waking_init(struct waking *waking)
+{
+	wake_promptly();
+	*waking = (struct waking){
+		.sched = open("/proc/thread-self/sched", O_RDONLY | O_CLOEXEC),
+		.schedstat = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC),
+	};
+}
+
+void waking_clear(struct waking *waking)
+{
+	close(waking->sched);
+	close(waking->schedstat);
+}
+
+static void read_totals(struct waking *waking)
+{
+	char text[96] = "", *at;
+
+	if (pread(waking->schedstat, text, sizeof(text) - 1, 0) > 0 && (at = strchr(text, ' '))) {
+		waking->queued_ns = strtoull(at, &at, 10);
+		waking->runs = strtoull(at, NULL, 10);
+	}
+}
+
+void waking_before_sleep(struct waking *waking)
+{
+	read_totals(waking);
+}
+
+void waking_after_sleep(struct waking *waking)
+{
+	uint64_t queued_ns = waking->queued_ns, runs = waking->runs;
+	char text[SCHED_TEXT_SIZE] = "";
+	ssize_t length = pread(waking->sched, text, sizeof(text) - 1, 0);
+
+	read_totals(waking);
+	waking->started_at = length > 0 && waking->runs == runs + 1 ? thread_charged_at(text) : 0;
+	waking->delay_ns = waking->queued_ns - queued_ns;
+}
+
+/*
+ * Both sides of a switch get the same time stamp, so the machine's speed plays no part. A waking
+ * that preempts gets it too, and has no delay at all, unless the kernel preempts lazily: then the
+ * delay is what this machine takes to leave an interrupt.
+ */
+bool waking_interrupted(struct waking *waking, const struct process *process,
+			const struct thread *thread)
+{
+	if (!waking->started_at || waking->delay_ns >= SLICE_NS ||
+	    thread_stopped_at(process, thread) != waking->started_at)
+		return false;
+	if (waking->delay_ns > waking->usual_delay_ns)
+		waking->usual_delay_ns += MEDIAN_STEP_NS;
+	else if (waking->usual_delay_ns)
+		waking->usual_delay_ns -= MEDIAN_STEP_NS;
+	return waking->delay_ns <= 2 * waking->usual_delay_ns;
+}
