@@ -3,11 +3,13 @@
 import json
 import os
 import shutil
+import signal
+from pathlib import Path
 
 import pytest
 
 from harness import (UNPRIVILEGED, WORKLOADS, compile_c, fetch, folded, lua_command, program,
-                     report, report_with_truth, vmtop, wait_until_busy)
+                     report, report_with_truth, vmtop, wait_for, wait_until_busy)
 
 STATE_MODES = "NICGJ"
 
@@ -181,10 +183,23 @@ def test_no_vm_in_the_command():
     assert "cannot run /nonexistent" in failure("--", "/nonexistent")
 
 
+def test_a_process_in_the_middle_of_its_exit(spawn):
+    """A namespace's init stays there until its other processes are reaped, here by nobody."""
+    parent = spawn("unshare", "--pid", "sh", "-c",
+                   "sleep 100 & init=$!; sleep 100 & echo $init; exec sleep 100")
+    init = int(parent.stdout.readline())
+    wait_for(lambda: Path(f"/proc/{parent.pid}/comm").read_text() == "sleep\n", "the exec")
+    os.kill(init, signal.SIGKILL)
+    wait_for(lambda: not Path(f"/proc/{init}/maps").read_text(), "the exit to begin")
+    assert "ended before one was found" in failure("-p", init)
+
+
 def test_luajit_loaded_but_no_state_open(spawn):
     library = fetch("luajit") / "usr/lib/x86_64-linux-gnu/libluajit-5.1.so.2"
     target = spawn("sleep", 100, env={"LD_PRELOAD": str(library)})
     assert "has no Lua state open" in failure("-p", target.pid)
+    assert "it ended before one was found" in failure("--", "env", f"LD_PRELOAD={library}",
+                                                      "sleep", 0.5)
 
 
 def test_a_vm_that_cannot_be_read_is_refused_with_the_reason(spawn, tmp_path):

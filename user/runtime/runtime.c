@@ -39,11 +39,15 @@ static void clear_target(struct process *process)
 static enum attach_result attach_first(struct process *process, const struct attach_hints *hints,
 				       const struct runtime *limit, GError **error)
 {
+	enum attach_result first_result = ATTACH_ABSENT;
 	g_autoptr(GError) first = NULL;
 
 	memory_view(&process->memory, NULL);
 	for (const struct runtime *runtime = NULL; (runtime = next_runtime(runtime)) != limit;) {
-		if (runtime->attach(process, hints, first ? NULL : &first) != ATTACHED) {
+		enum attach_result result = runtime->attach(process, hints, first ? NULL : &first);
+
+		if (result != ATTACHED) {
+			first_result = first_result ?: result;
 			clear_target(process);
 			continue;
 		}
@@ -57,11 +61,11 @@ static enum attach_result attach_first(struct process *process, const struct att
 	if (!first)
 		return ATTACH_ABSENT;
 	g_propagate_error(error, g_steal_pointer(&first));
-	return ATTACH_FAILED;
+	return first_result;
 }
 
-enum attach_result runtime_attach(struct process *process, const struct attach_hints *hints,
-				  GError **error)
+static enum attach_result attach_any(struct process *process, const struct attach_hints *hints,
+				     GError **error)
 {
 	enum attach_result result;
 
@@ -77,6 +81,22 @@ enum attach_result runtime_attach(struct process *process, const struct attach_h
 	/* Most processes are of no interest, and there may be thousands. */
 	symbols_forget(process);
 	g_clear_pointer(&process->maps, g_array_unref);
+	return ATTACH_ABSENT;
+}
+
+enum attach_result runtime_attach(struct process *process, const struct attach_hints *hints,
+				  GError **error)
+{
+	enum attach_result result = attach_any(process, hints, error);
+
+	if (result == ATTACHED || !process_is_ending(process))
+		return result;
+	/* Any read may have failed for that alone, whatever it seemed to show. */
+	g_clear_error(error);
+	process->is_closed = false;
+	(void)fail(error,
+		   "no LuaJIT VM in process %d: %s ended before one was found. Give it more to do",
+		   process->pid, process->stat.command);
 	return ATTACH_ABSENT;
 }
 
@@ -103,7 +123,7 @@ static bool is_outranked(struct process *process)
 
 	/* One that is loaded may open its VM at any time. */
 	now = monotonic_ns();
-	process->libraries_kb = result == ATTACH_FAILED ? 0 : libraries_kb;
+	process->libraries_kb = result == ATTACH_ABSENT ? libraries_kb : 0;
 	process->rivals_due_ns =
 		now + MIN((now - began) * RIVAL_SEARCH_SHARE, now - process->born_ns);
 	return result == ATTACHED;

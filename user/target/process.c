@@ -81,6 +81,14 @@ bool process_refresh(struct process *process)
 	return true;
 }
 
+bool process_is_ending(const struct process *process)
+{
+	char byte;
+
+	return !process->stat.is_kernel && !memory_read_live(&process->memory, &byte, 0, 1) &&
+	       errno == ESRCH;
+}
+
 static bool explain_denial(struct process *process, GError **error)
 {
 	long scope = proc_setting("kernel/yama/ptrace_scope", 0);

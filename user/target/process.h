@@ -36,6 +36,9 @@ void process_close(struct process *process);
 /* Reads its stat again. False once it has ended, also if another process has its pid by now. */
 bool process_refresh(struct process *process);
 
+/* Whether it has given up its memory, which comes some time before it shows as ended. */
+bool process_is_ending(const struct process *process);
+
 /* Fails, with the remedy, if its memory may not be read. */
 bool process_read_maps(struct process *process, GError **error);
 

@@ -26,6 +26,7 @@ struct lua_found {
 struct lua_binary {
 	bool has_interpreter;
 	bool calibrated;
+	unsigned int failed_calibrations;
 	struct lua_build build;
 };
 

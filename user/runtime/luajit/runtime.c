@@ -240,8 +240,9 @@ static enum attach_result luajit_attach(struct process *process, const struct at
 	if (found->len) {
 		uint64_t cost = monotonic_ns() - began;
 
+		/* A VM that is being opened or closed cannot be read either, for a moment. */
 		if (!calibrate(process, binary, &code, found, error))
-			return ATTACH_FAILED;
+			return binary->failed_calibrations++ ? ATTACH_FAILED : ATTACH_NO_VM;
 		add_vms(luajit_new(process, &binary->build), found, monotonic_ns() - cost);
 		if (keep_if_any_vm(process->instance))
 			return ATTACHED;
