@@ -36,7 +36,9 @@ struct luajit {
 	struct lua_builtins *builtins;
 	struct lua_jit *jit;
 	struct vmtop_record *last_polled;
-	struct lua_collector_reading before_poll;
+	struct lua_collector_reading before_poll, after_pin;
+	uint64_t doubted_base; /* of a frame whose closure the next poll is to pin */
+	uint64_t pinned_closure;
 
 	struct vmtop_nginx nginx;
 	bool sought_nginx;
@@ -63,7 +65,7 @@ void luajit_note_churn(struct luajit *lua);
 
 void luajit_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe);
 
-/* Whether an object that was alive when the last poll began may have been freed by now. */
-bool luajit_may_have_swept(struct luajit *lua);
+/* Whether a closure of the last poll's stack may have been freed before it was read. */
+bool luajit_may_have_swept(struct luajit *lua, uint64_t closure);
 
 #endif

@@ -8,6 +8,9 @@
 
 #define PREFETCH_MAX 160
 
+/* A small heap of closures goes through a whole collection at over a byte a nanosecond. */
+#define COLLECTED_BYTES_PER_NS_MAX 4
+
 /* The VM whose innermost C frame is on this thread's stack. */
 static const struct lua_vm *choose_vm(struct luajit *lua, const GArray *threads,
 				      struct vmtop_probe *probe)
@@ -82,18 +85,34 @@ static void compare_state(struct luajit *lua, struct vmtop_record *record, const
 		record->flags |= VMTOP_MOVED;
 }
 
-/*
- * Each collection changes the white before it sweeps. A second changes it back, but the heap has
- * to fill again for that, which takes a nanosecond or more for each byte.
- */
-bool luajit_may_have_swept(struct luajit *lua)
+/* Each collection changes the white before it sweeps. A second changes it back, but takes time. */
+bool luajit_may_have_swept(struct luajit *lua, uint64_t closure)
 {
 	const struct lua_collector_reading *before = &lua->before_poll;
-	struct lua_collector_reading now = lua_collector_read(lua, lua->last_polled->lua.vm.global);
+	struct lua_collector_reading after =
+		closure == lua->pinned_closure ?
+			lua->after_pin :
+			lua_collector_read(lua, lua->last_polled->lua.vm.global);
 
-	return now.white != before->white ||
-	       (now.total != before->total &&
-		now.time_ns - before->time_ns > MIN(now.total, before->total));
+	return after.white != before->white ||
+	       (after.total != before->total &&
+		(after.time_ns - before->time_ns) * COLLECTED_BYTES_PER_NS_MAX >
+			MIN(after.total, before->total));
+}
+
+/* Copies a closure right after the stack, where the naming of frames comes too late for it. */
+static void pin_doubted(struct luajit *lua, struct vmtop_probe *probe)
+{
+	const struct vmtop_layout *layout = lua->layout;
+	const void *slot =
+		vmtop_copied(&probe->record, lua->doubted_base - LUA_FRAME_HEADER(layout), 8);
+	uint64_t closure = slot ? lua_value_object(layout, vmtop_load(slot)) : 0;
+
+	lua->doubted_base = 0;
+	if (!vmtop_copy(probe, closure, LUA_FUNCTION_SIZE(layout)))
+		return;
+	lua->pinned_closure = closure;
+	lua->after_pin = lua_collector_read(lua, probe->record.lua.vm.global);
 }
 
 void luajit_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe)
@@ -109,6 +128,7 @@ void luajit_poll(struct process *process, const GArray *threads, struct vmtop_pr
 	if (!vm)
 		return;
 	record->lua.vm = vm->probe;
+	lua->pinned_closure = 0;
 	lua->before_poll = lua_collector_read(lua, vm->probe.global);
 	prefetched = lua->last_polled && lua->last_polled->lua.vm.global == vm->probe.global &&
 		     prefetch(lua, state_after);
@@ -119,6 +139,8 @@ void luajit_poll(struct process *process, const GArray *threads, struct vmtop_pr
 		return;
 	}
 
+	if (lua->doubted_base)
+		pin_doubted(lua, probe);
 	vmtop_nginx_copy_path(probe, &lua->nginx);
 
 	state = vmtop_next_range(record, NULL);

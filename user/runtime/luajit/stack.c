@@ -24,6 +24,20 @@
 #define TORN INCOMPLETE("torn frame")
 #define UNLOADED INCOMPLETE("code was unloaded")
 
+/* Past the start of the dispatch table, the end of the VM's own state is nearer than this. */
+#define DISPATCH_REACH 4096U
+
+/*
+ * A poll may catch a closure half made, at the address of one that died. A real builtin or C
+ * function has its one instruction in the VM's own state.
+ */
+static bool is_gone(const struct lua_stack *stack, const struct vmtop_frame *raw)
+{
+	return !raw->function ||
+	       (raw->id != LUA_ID_LUA && raw->entry - stack->record->lua.vm.global >
+						 stack->lua->layout->dispatch + DISPATCH_REACH);
+}
+
 /* Appends a frame of the walk, or says why it cannot be named. */
 static const char *add_frame(struct lua_stack *stack, const struct vmtop_frame *raw)
 {
@@ -33,7 +47,7 @@ static const char *add_frame(struct lua_stack *stack, const struct vmtop_frame *
 	*frame = (struct lua_frame){ .raw = *raw };
 	frame->is_called =
 		LUA_LINK_IS_PC(raw->link) || LUA_LINK_TYPE(raw->link) == LUA_LINK_CONTINUATION;
-	if (!raw->function && stack->record->flags & VMTOP_NO_REGISTERS)
+	if (stack->record->flags & VMTOP_NO_REGISTERS && is_gone(stack, raw))
 		return TORN;
 	if (!raw->function)
 		frame->proto = lua_proto_around(lua->protos, raw->pc - 4);
@@ -172,8 +186,10 @@ static bool leaf_may_be_replaced(const struct lua_stack *stack)
 	for (int i = 0; i < LUA_SITES_REMEMBERED; i++)
 		if (proto->links_seen[i] == link)
 			return false;
-	if (luajit_may_have_swept(lua))
+	if (luajit_may_have_swept(lua, stack->frames[0].raw.function)) {
+		lua->doubted_base = stack->frames[0].raw.base;
 		return true;
+	}
 	proto->links_seen[proto->link_count++ % LUA_SITES_REMEMBERED] = link;
 	return false;
 }
