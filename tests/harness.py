@@ -178,6 +178,10 @@ class Processes:
 
 # Put before a command, it runs that as nobody, with the same process id.
 UNPRIVILEGED = (str(ROOT / "tests/as-nobody"), str(ROOT), str(OUT), str(DEPS), "--")
+# Put before vmtop, it shares one CPU with a command that it launches.
+ONE_CPU = ("taskset", "-c", max(os.sched_getaffinity(0)))
+# Put before that command, it runs only while vmtop waits, however slow or busy the machine is.
+YIELDING = ("chrt", "--idle", 0)
 
 
 def pid_namespace(spawn):

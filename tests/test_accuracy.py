@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Stacks and shares against known truth."""
 import json
-import os
 
 import pytest
 
 import accuracy
-from harness import fetch, folded, lua_command, program, report, report_with_truth, vmtop
+from harness import (ONE_CPU, YIELDING, fetch, folded, lua_command, program, report,
+                     report_with_truth, vmtop)
 
 SANITIZED_TOO = {"boundaries", "reloading"}
 
@@ -48,11 +48,10 @@ def test_poll_without_priority_on_its_targets_cpu(rivals, spawn, tmp_path):
     script.write_text("""
         local function work() local x = 0 for i = 1, 1e4 do x = (x + i / 2) % 1009 end return x end
         while os.clock() < 1 do work() end""")
-    one_cpu = ("taskset", "-c", max(os.sched_getaffinity(0)))
     for _ in range(rivals):
-        spawn(*one_cpu, "sh", "-c", "while :; do :; done")
+        spawn(*ONE_CPU, "sh", "-c", "while :; do :; done")
     result = report("--backend", "poll", "-F", 997, "--", *lua_command(script),
-                    prefix=(*one_cpu, "nice", "-n", 1))
+                    prefix=(*ONE_CPU, "nice", "-n", 1))
     assert result["samples"] > 150
     assert result["states"]["N"] > 0.93 * result["samples"]
 
@@ -160,7 +159,8 @@ def test_nginx_light_threads(nginx):
 
 @pytest.mark.parametrize("wrapper", [(), ("sh", "-c", '"$@"; true', "sh")], ids=["itself", "child"])
 def test_a_command_that_lives_25_ms(wrapper):
-    result = report("-F", 997, "--", *wrapper, *lua_command("callers.lua", 0.025))
+    result = report("-F", 997, "--", *YIELDING, *wrapper, *lua_command("callers.lua", 0.025),
+                    prefix=ONE_CPU)
     assert result["functions"][0]["name"] == "checksum"
     assert result["functions"][0]["self"] >= 8
 

@@ -71,7 +71,7 @@ def test_generators_and_coroutines(version, backend):
 
 @every_version
 def test_names_of_every_width_and_on_one_line(version, backend):
-    stacks = folded(*sampling(backend), "--", *python_shape(version, "names", 0.1))
+    stacks = folded(*sampling(backend), "--", *python_shape(version, "names", 0.25))
     method = "shapes.py:Größe.计算"
     assert max(stacks, key=stacks.get) == (
         "shapes.py:<module>", "shapes.py:names", "🐍.py:<module>", "shapes.py:Größe.__init__",

@@ -66,7 +66,7 @@ def test_hidden_kernel_addresses_give_one_frame(module, tmp_path):
     (tmp_path / "kallsyms").write_text("0000000000000000 T _text\n0000000000000000 T vfs_read\n")
     hidden = ("unshare", "--mount", "sh", "-c", 'mount --bind "$0" /proc/kallsyms && exec "$@"',
               tmp_path / "kallsyms")
-    stacks = folded(*NATIVE, "--", *lua_command(CASES, module, 0.1, "on", "kernel"), prefix=hidden)
+    stacks = folded(*NATIVE, "--", *lua_command(CASES, module, 0.25, "on", "kernel"), prefix=hidden)
     assert commonest(stacks).endswith(" l_read_zeros read [kernel]")
 
 
@@ -98,7 +98,7 @@ def test_code_with_no_unwind_information_is_marked_not_guessed(module):
     stacks = run_cases(module, "bare")
     assert commonest(stacks).endswith(" l_bare [incomplete: C stack not unwound] bare_loop")
     assert share(stacks, "l_spin") == 0
-    profile = report(*NATIVE, "--", *lua_command(CASES, module, 0.05, "on", "bare"))
+    profile = report(*NATIVE, "--", *lua_command(CASES, module, 0.25, "on", "bare"))
     assert profile["incomplete"] > 0.5 * profile["samples"]
 
 

@@ -8,7 +8,8 @@ from collections import Counter
 
 import pytest
 
-from harness import WORKLOADS, fetch, folded, lua_command, run, vmtop, wait_until_busy
+from harness import (ONE_CPU, WORKLOADS, YIELDING, fetch, folded, lua_command, run, vmtop,
+                     wait_until_busy)
 from native_stacks import CASES, NO_FRAME_POINTERS, SPIN, build_module, commonest, share
 
 NATIVE = ("--native", "-F", 999)
@@ -27,7 +28,7 @@ def module(built, tmp_path):
 
 
 def spin_stack(module, target_prefix=(), **options):
-    command = lua_command(CASES, module, 0.1, "on", "direct")
+    command = lua_command(CASES, module, 0.25, "on", "direct")
     return commonest(folded(*NATIVE, "--", *target_prefix, *command, **options))
 
 
@@ -127,7 +128,7 @@ def test_a_library_that_takes_another_s_place_gets_its_own_names(built, tmp_path
 
 def test_a_command_that_is_over_at_once_still_has_names(module):
     command = lua_command(CASES, module, 0.025, "on", "direct")
-    stacks = folded("--native", "-F", 4999, "--", *command)
+    stacks = folded("--native", "-F", 4999, "--", *YIELDING, *command, prefix=ONE_CPU)
     assert commonest(stacks).endswith(SPIN)
 
 

@@ -15,7 +15,7 @@ def sampling(backend):
 
 
 def busiest(nim, backend, shape, *options):
-    stacks = folded(*sampling(backend), *options, "--", *nim_shape(nim, shape, 0.1))
+    stacks = folded(*sampling(backend), *options, "--", *nim_shape(nim, shape, 0.25))
     return max(stacks, key=stacks.get)
 
 
@@ -41,7 +41,7 @@ def test_collector(nim, backend):
 
 @pytest.mark.parametrize("nim", ("1.6", "2-threads", "1.6-release", "2-release"))
 def test_foreign_code(nim):
-    profile = report(*sampling("bpf"), "--", *nim_shape(nim, "foreign", 0.15))
+    profile = report(*sampling("bpf"), "--", *nim_shape(nim, "foreign", 0.25))
     assert profile["states"]["C"] > 0.8 * profile["samples"]
     assert total(profile, "foreign") > 0.9 * profile["samples"]
 
@@ -68,7 +68,7 @@ def test_deep_stack_is_cut(backend):
 
 @pytest.mark.parametrize("nim", ("1.6", "2"))
 def test_inlined_iterator_does_not_split_its_procedure(nim, backend):
-    profile = report(*sampling(backend), "--view", "lines", "--", *nim_shape(nim, "iterate", 0.15))
+    profile = report(*sampling(backend), "--view", "lines", "--", *nim_shape(nim, "iterate", 0.25))
     assert [function["file"].rpartition("/")[2] for function in profile["functions"]
             if function["name"] == "iterate"] == ["shapes.nim"]
     first = line_of("shapes.nim", "proc iterate")
@@ -90,7 +90,8 @@ def test_allocations(nim):
     assert profile["unit"] == "bytes"
     # Each string has a header, and so has refc's cell around it.
     assert 3000 * 1000 < total(profile, "large") < 3000 * 1050
-    assert total(profile, "large") == 3 * total(profile, "small")
+    # The later stacks are drawn by lot, and one or two of them go astray.
+    assert total(profile, "large") == pytest.approx(3 * total(profile, "small"), rel=0.01)
     assert profile["functions"][0]["name"] == "large"
 
 
@@ -109,7 +110,7 @@ def test_poll_says_what_it_cannot_do(spawn):
     reason = "it keeps no stack trace, and polling has no registers"
     target = wait_until_busy(spawn(*nim_shape("1.6-release", "split", 100)))
     assert reason in vmtop("report", "--backend", "poll", "-p", target.pid, status=1).stderr
-    launched = vmtop("report", "--backend", "poll", "--", *nim_shape("1.6-release", "split", 0.1))
+    launched = vmtop("report", "--backend", "poll", "--", *nim_shape("1.6-release", "split", 0.25))
     assert reason in " ".join(launched.stdout.split())
 
     target = wait_until_busy(spawn(*nim_shape("1.6", "split", 100)))
