@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import socket
+import time
 from urllib.request import urlopen
 
 import pytest
@@ -151,6 +152,24 @@ def test_a_path_is_decoded_and_cut(gateway, backend, path, route):
         wait_for(lambda: stuck_worker(gateway))
         found = routes("--backend", backend, "-F", 997, "--duration", 0.3, "-p", gateway.pid)
     assert set(found) - {"(none)"} == {route}
+
+
+@pytest.mark.once
+def test_short_requests_never_give_a_mix_of_two_paths(nginx, spawn, tmp_path):
+    server = nginx("""location / { content_by_lua_block {
+        local x = 0 for i = 1, 1000 do x = (x + i / 2) % 1009 end ngx.say(x) } }""")
+    spawn(program("wrk"), "-t1", "-c8", f"-d{TIMEOUT}s", "-s", SERVERS / "paths.lua", server.url)
+    recording = tmp_path / "paths.pb.gz"
+    recorder = start_sampling(spawn, "record", "--uri", "--backend", "poll", "-F", 9973,
+                              "-p", server.pid, "-o", recording)
+    # As on a crowded machine, requests come and go between two reads of one poll.
+    for _ in range(5000):
+        for sign in (signal.SIGSTOP, signal.SIGCONT):
+            recorder.send_signal(sign)
+            time.sleep(0.0001)
+    interrupt(recorder)
+    found = routes("-i", recording)
+    assert set(found) - {"(none)"} == {"/short", "/a-much-longer-path"}
 
 
 def test_a_timer_has_no_route(nginx):

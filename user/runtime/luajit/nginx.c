@@ -113,6 +113,39 @@ bool luajit_find_routes(struct process *process, GError **error)
 	return true;
 }
 
+void nginx_poll_route(struct luajit *lua, struct vmtop_probe *probe)
+{
+	struct vmtop_lua_capture *capture = &probe->record.lua;
+	uint64_t thread, request, request_now, cframe;
+	char text[NGINX_PATH_MAX];
+	struct nginx_string path;
+
+	if (!vmtop_nginx_copy_path(probe, &lua->nginx))
+		return;
+	thread = capture->threads[capture->thread_count - 1].address;
+	request = vmtop_load(vmtop_copied(&probe->record, thread + lua->nginx.request, 8));
+
+	/* The next request mostly gets the same thread and the same memory, for another path. */
+	const struct iovec from[] = {
+		{ GSIZE_TO_POINTER(capture->path), capture->path_length },
+		{ GSIZE_TO_POINTER(request + lua->nginx.path), sizeof(path) },
+		{ GSIZE_TO_POINTER(thread + lua->nginx.request), 8 },
+		{ GSIZE_TO_POINTER(thread + LUA_THREAD_CFRAME(lua->layout)), 8 },
+	};
+	const struct iovec to[] = { { text, capture->path_length },
+				    { &path, sizeof(path) },
+				    { &request_now, 8 },
+				    { &cframe, 8 } };
+
+	if (memory_gather(lua->memory, to, 4, from, 4) !=
+		    (ssize_t)(capture->path_length + sizeof(path) + 16) ||
+	    !cframe || request_now != request || path.data != capture->path ||
+	    MIN(path.length, NGINX_PATH_MAX) != capture->path_length ||
+	    memcmp(text, vmtop_copied(&probe->record, capture->path, capture->path_length),
+		   capture->path_length) != 0)
+		capture->path_length = 0;
+}
+
 const char *nginx_route(const struct vmtop_record *record)
 {
 	static char path[NGINX_PATH_MAX + 1];

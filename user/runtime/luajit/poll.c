@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The capture from outside: with no registers, and while the VM runs on. */
 #include "runtime/luajit/collector.h"
+#include "runtime/luajit/nginx.h"
 #include "runtime/luajit/object.h"
 
 #include <string.h>
@@ -141,7 +142,7 @@ void luajit_poll(struct process *process, const GArray *threads, struct vmtop_pr
 
 	if (lua->doubted_base)
 		pin_doubted(lua, probe);
-	vmtop_nginx_copy_path(probe, &lua->nginx);
+	nginx_poll_route(lua, probe);
 
 	state = vmtop_next_range(record, NULL);
 	if ((prefetched && same_ranges(record, lua->last_polled)) ||
