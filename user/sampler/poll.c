@@ -22,6 +22,9 @@
 /* After a longer gap, one look says too little about what went on. */
 #define LATE_NS (20 * NSEC_PER_MSEC)
 
+/* A look makes up for this part of the missed periods: had it all, it would outweigh the others. */
+#define CATCH_UP_SHARE 16
+
 struct polled {
 	struct process *process;
 	GArray *threads;
@@ -33,6 +36,7 @@ struct poller {
 	struct sampler sampler;
 	bool counts_waiting;
 	int timer;
+	uint64_t missed_periods;
 	struct waking waking;
 	GSource *source;
 	GHashTable *processes; /* to struct polled */
@@ -152,7 +156,9 @@ static gboolean on_timer(GSource *source, GSourceFunc unused, void *data)
 		waking_after_sleep(&poller->waking);
 	if (read(poller->timer, &periods, sizeof(periods)) != sizeof(periods))
 		return G_SOURCE_CONTINUE;
-	periods = MIN(periods, 1 + LATE_NS / poller->sampler.request.period_ns);
+	poller->missed_periods += MIN(periods - 1, LATE_NS / poller->sampler.request.period_ns);
+	periods = 1 + (poller->missed_periods + CATCH_UP_SHARE - 1) / CATCH_UP_SHARE;
+	poller->missed_periods -= periods - 1;
 	g_hash_table_iter_init(&each, poller->processes);
 	while (g_hash_table_iter_next(&each, NULL, &polled))
 		poll_process(poller, polled, periods);
