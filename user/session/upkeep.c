@@ -84,8 +84,12 @@ gboolean session_upkeep(void *data)
 	struct session *session = data;
 	/* One that is heard of further on has not been seen to yet. */
 	guint paused = session->events ? session->events->paused->len : 0;
-	uint64_t now = monotonic_ns(), next_discovery, next_visit;
+	uint64_t now, next_discovery, next_visit;
 
+	/* This round renews the cached memory, which may be all that is left to name samples from. */
+	if (!session->end && !session->events)
+		session_drain(session);
+	now = monotonic_ns();
 	session->has_run = true;
 	g_source_set_ready_time(session->upkeep, -1);
 	if (session->end)

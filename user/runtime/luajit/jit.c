@@ -313,7 +313,9 @@ static void look(struct lua_jit *jit)
 
 static void keep_up(struct lua_jit *jit)
 {
-	if ((jit->has_run || !jit->looks) && monotonic_ns() >= jit->next_look_ns)
+	/* A look would replace the held view, which the next samples need, with a closing VM's. */
+	if ((jit->has_run || !jit->looks) && !jit->lua->memory->is_held &&
+	    monotonic_ns() >= jit->next_look_ns)
 		look(jit);
 }
 
