@@ -129,8 +129,9 @@ def score_recording(case, recording, output):
 def measure(case, jit, backend, folder, seconds=1, frequency=4999, build="luajit"):
     recording = folder / "accuracy.pb.gz"
     # Stacks of 256 frames at that rate need more of a CPU than a busy machine has for vmtop.
+    # Just above 1 kHz, the clock still stops while vmtop has the program's CPU.
     if "deep" in case.script:
-        seconds, frequency = 3 * seconds, frequency // 5
+        seconds, frequency = 3 * seconds, 1009
     words = arguments(case, jit, seconds)
     if build == "tarantool" and not jit:
         words[:1] = ["-e", "jit.off()"]
