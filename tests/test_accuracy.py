@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Stacks and shares against known truth."""
 import json
+import sys
 
 import pytest
 
@@ -54,6 +55,23 @@ def test_poll_without_priority_on_its_targets_cpu(rivals, spawn, tmp_path):
                     prefix=(*ONE_CPU, "nice", "-n", 1))
     assert result["samples"] > 150
     assert result["states"]["N"] > 0.93 * result["samples"]
+
+
+@pytest.mark.once
+def test_poll_does_not_stay_behind_a_task_with_its_period(spawn):
+    """Two runs in five begin with their timer inside the rival's bursts."""
+    spawn(*ONE_CPU, "chrt", "--fifo", 1, sys.executable, "-c", """if True:
+        import time
+        while True:
+            phase = time.monotonic() * 997 % 1
+            if phase > 0.4:
+                time.sleep((1 - phase) / 997)""")
+    # vmtop joins them late: on their CPU, it could only start its timer between bursts.
+    joining = ("sh", "-c", f'taskset -pc {ONE_CPU[-1]} $PPID >/dev/null; exec "$@"', "sh")
+    for _ in range(5):
+        result = report("--backend", "poll", "-F", 997, "--", *joining, *ONE_CPU,
+                        *lua_command("callers.lua", 0.25))
+        assert result["samples"] > 40
 
 
 def test_recursion_counts_once_and_a_deep_stack_keeps_both_ends():

@@ -25,6 +25,9 @@
 /* A look makes up for this part of the missed periods: had it all, it would outweigh the others. */
 #define CATCH_UP_SHARE 16
 
+/* So many looks at threads that something else had just stopped, and the timer's phase moves. */
+#define FOREIGN_STOPS 8
+
 struct polled {
 	struct process *process;
 	GArray *threads;
@@ -36,7 +39,7 @@ struct poller {
 	struct sampler sampler;
 	bool counts_waiting;
 	int timer;
-	uint64_t missed_periods;
+	uint64_t missed_periods, foreign_stops;
 	struct waking waking;
 	GSource *source;
 	GHashTable *processes; /* to struct polled */
@@ -81,11 +84,12 @@ static uint64_t samples_due(struct poller *poller, struct polled *polled,
 			    const struct thread *before, const struct thread *now, uint64_t periods)
 {
 	if (!poller->counts_waiting) {
-		bool at_work = now->activity == THREAD_RUNNING ||
-			       (now->activity == THREAD_PREEMPTED &&
-				now->preemptions != before->preemptions &&
-				waking_interrupted(&poller->waking, polled->process, now));
+		bool at_work = now->activity == THREAD_RUNNING;
 
+		if (now->activity == THREAD_PREEMPTED && now->preemptions != before->preemptions) {
+			at_work = waking_interrupted(&poller->waking, polled->process, now);
+			poller->foreign_stops += !at_work;
+		}
 		return spend(poller, polled, now->tid,
 			     before->runs ? now->cpu_ns - before->cpu_ns : 0,
 			     at_work ? periods : 0);
@@ -145,6 +149,26 @@ static gboolean before_sleep(GSource *source, int *timeout)
 	return FALSE;
 }
 
+static struct timespec timespec_of(uint64_t ns)
+{
+	return (struct timespec){ (time_t)(ns / NSEC_PER_SEC), (long)(ns % NSEC_PER_SEC) };
+}
+
+/* A task with the same period, such as a second vmtop, could otherwise come first every time. */
+static void shift_phase(struct poller *poller)
+{
+	double period = (double)poller->sampler.request.period_ns;
+	struct itimerspec timer;
+	int64_t left;
+
+	timerfd_gettime(poller->timer, &timer);
+	left = timer.it_value.tv_sec * (int64_t)NSEC_PER_SEC + timer.it_value.tv_nsec +
+	       (int64_t)g_random_double_range(-period / 2, period / 2);
+	timer.it_value = timespec_of(MAX(left, 1));
+	timerfd_settime(poller->timer, 0, &timer, NULL);
+	poller->foreign_stops = 0;
+}
+
 static gboolean on_timer(GSource *source, GSourceFunc unused, void *data)
 {
 	struct poller *poller = ((struct timer_source *)source)->poller;
@@ -156,6 +180,8 @@ static gboolean on_timer(GSource *source, GSourceFunc unused, void *data)
 		waking_after_sleep(&poller->waking);
 	if (read(poller->timer, &periods, sizeof(periods)) != sizeof(periods))
 		return G_SOURCE_CONTINUE;
+	if (poller->foreign_stops >= FOREIGN_STOPS)
+		shift_phase(poller);
 	poller->missed_periods += MIN(periods - 1, LATE_NS / poller->sampler.request.period_ns);
 	periods = 1 + (poller->missed_periods + CATCH_UP_SHARE - 1) / CATCH_UP_SHARE;
 	poller->missed_periods -= periods - 1;
@@ -168,8 +194,7 @@ static gboolean on_timer(GSource *source, GSourceFunc unused, void *data)
 static struct poller *poller_new(const struct sampler_request *request, GError **error)
 {
 	static GSourceFuncs functions = { .prepare = before_sleep, .dispatch = on_timer };
-	struct timespec period = { (time_t)(request->period_ns / NSEC_PER_SEC),
-				   (long)(request->period_ns % NSEC_PER_SEC) };
+	struct timespec period = timespec_of(request->period_ns);
 	int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
 	struct poller *poller;
 
