@@ -98,7 +98,10 @@ def test_a_daemon_is_followed_after_its_launcher_ends(backend):
 
 def test_samples_are_counted_as_lost_while_vmtop_is_stopped(backend, workload, spawn):
     target = workload("accuracy/deep.lua", 100)
+    # With stacks this deep to name, a slow vmtop would never be seen asleep.
+    target.send_signal(signal.SIGSTOP)
     profiler = start_report(spawn, "--backend", backend, "-F", 997, "-p", target.pid)
+    target.send_signal(signal.SIGCONT)
     let_run(target, 0.1)
     profiler.send_signal(signal.SIGSTOP)
     let_run(target, 0.7)
