@@ -30,8 +30,9 @@ BLOCK_SIZE = 1 << 16
 KERNEL_OPTIONS = ("console=ttyS0 loglevel=5 panic=-1 oops=panic panic_on_warn=1 "
                   "softlockup_panic=1 mitigations=off tsc=reliable cryptomgr.notests "
                   "no_timer_check")
-# Emulation runs everywhere. GUEST_ACCEL=kvm is for timings.
-ACCELERATOR = os.environ.get("GUEST_ACCEL", "tcg")
+# Emulation runs everywhere. GUEST_ACCEL=kvm is for timings. With a thread for each CPU, QEMU now
+# and then keeps a breakpoint that the kernel has patched away again, and the guest dies of it.
+ACCELERATOR = os.environ.get("GUEST_ACCEL", "tcg,thread=single")
 
 
 class GuestDied(AssertionError):
