@@ -84,6 +84,15 @@ def test_native(nim):
     assert not any("__shapes" in frame or "__system" in frame for frame in stack)
 
 
+@pytest.mark.parametrize("nim", ("1.6", "2"))
+def test_native_keeps_a_procedure_whole_outside_its_frame(nim):
+    """Short calls are often sampled before they push their frames, and so named by symbol."""
+    profile = report(*sampling("bpf"), "--native", "--", *nim_shape(nim, "gc", 0.3))
+    for name, file in (("tree", "/shapes.nim"), ("+%", "/arithmetics.nim")):
+        [function] = [each for each in profile["functions"] if each["name"] == name]
+        assert function["file"].endswith(file)
+
+
 @pytest.mark.parametrize("nim", ("1.6", "2-threads", "1.6-release", "2-release"))
 def test_allocations(nim):
     profile = report("--event", "alloc", "--", *nim_shape(nim, "allocate", 0))

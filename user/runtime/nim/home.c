@@ -94,6 +94,9 @@ GHashTable *nim_homes_read(struct nim *nim)
 		if (is_file && name && at - name_at <= REACH) {
 			home = add_home(homes, name, address);
 			own_file = address;
+			g_array_append_vals(
+				nim->openings,
+				&(struct nim_opening){ nim->text.start + at, name, address }, 1);
 		} else if (is_file && home) {
 			/* The instruction before it ends with the line. */
 			memcpy(&line, code + at - sizeof(line), sizeof(line));
@@ -103,4 +106,18 @@ GHashTable *nim_homes_read(struct nim *nim)
 		name_at = at;
 	}
 	return homes;
+}
+
+const char *nim_traced_file(struct nim *nim, const char *name, uint64_t start, uint64_t size)
+{
+	for (guint i = 0; i < nim->openings->len; i++) {
+		const struct nim_opening *opening =
+			&g_array_index(nim->openings, struct nim_opening, i);
+
+		/* Those of other names are of procedures that were inlined here. */
+		if (opening->code - start < size &&
+		    !g_strcmp0(nim_string(nim, opening->name), name))
+			return nim_string(nim, opening->file);
+	}
+	return NULL;
 }

@@ -17,6 +17,7 @@ struct nim {
 	GHashTable *symbols; /* struct nim_symbol, by its name in the file */
 	GHashTable *strings; /* the frames' names and files, by address */
 	GHashTable *homes;   /* see nim_homes_read() */
+	GArray *openings;    /* struct nim_opening, in the order of the code */
 	bool has_stale_strings;
 };
 
@@ -46,11 +47,20 @@ struct nim_home {
 	GHashTable *guest_lines; /* by line: whether it is only another file's */
 };
 
+/* Where the code fills in a frame. All three are addresses. */
+struct nim_opening {
+	uint64_t code, name, file;
+};
+
 /*
  * A frame's file is that of the line being run, which may be an inlined iterator's or a template's.
  * This finds where procedures are defined: a struct nim_home by the address of each name.
+ * It adds to the openings too.
  */
 GHashTable *nim_homes_read(struct nim *nim);
+
+/* The file that procedure @name, with this code, puts into its frame. NULL if it is not traced. */
+const char *nim_traced_file(struct nim *nim, const char *name, uint64_t start, uint64_t size);
 
 void nim_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe);
 void nim_name(struct process *process, const struct vmtop_record *record, struct sample *sample);

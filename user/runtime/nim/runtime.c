@@ -76,6 +76,7 @@ static struct nim *nim_new(struct process *process, const struct mapping *text)
 	nim->text.path = NULL;
 	nim->symbols = nim_symbols_new();
 	nim->strings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	nim->openings = g_array_new(FALSE, FALSE, sizeof(struct nim_opening));
 	nim->homes = process->target.nim.frame ? nim_homes_read(nim) : g_hash_table_new(NULL, NULL);
 	process->instance = nim;
 	process->vms = 1;
@@ -89,6 +90,7 @@ static void nim_detach(struct process *process)
 	g_hash_table_unref(nim->symbols);
 	g_hash_table_unref(nim->strings);
 	g_hash_table_unref(nim->homes);
+	g_array_unref(nim->openings);
 	g_free(nim);
 }
 

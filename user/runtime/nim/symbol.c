@@ -66,6 +66,19 @@ static struct nim_symbol *symbol_new(const struct nim *nim, const struct code *c
 	return symbol;
 }
 
+/* A procedure that has not yet pushed its frame, or has popped it, must be the same function. */
+static void use_traced_file(struct nim *nim, struct function *function, uint64_t start,
+			    uint64_t size)
+{
+	const char *file = nim_traced_file(nim, function->name, start, size);
+
+	if (!file)
+		return;
+	g_free((char *)function->file);
+	function->file = g_strdup(file);
+	function->kind = FUNCTION_SOURCE;
+}
+
 const struct nim_symbol *nim_symbol_at(struct nim *nim, uint64_t address)
 {
 	const struct code *code = symbols_code(nim->process, address);
@@ -80,6 +93,8 @@ const struct nim_symbol *nim_symbol_at(struct nim *nim, uint64_t address)
 	symbol = g_hash_table_lookup(nim->symbols, function->name);
 	if (!symbol) {
 		symbol = symbol_new(nim, code, function);
+		use_traced_file(nim, &symbol->function, function->address + code->bias,
+				function->size);
 		g_hash_table_insert(nim->symbols, g_strdup(function->name), symbol);
 	}
 	return symbol;
