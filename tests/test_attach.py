@@ -34,19 +34,19 @@ def test_each_state_reads_as_itself(build, backend, workload):
 
 
 @pytest.mark.once
-def test_zones_match_the_programs_own_clock(build, backend):
+def test_zones_match_the_programs_own_clock(build, backend, close_to):
     result, truth = report_with_truth("--backend", backend, "-F", 997, "--",
                                       *lua_command("zones.lua", 2, build=build))
     for zone, true_share in truth.items():
-        assert share(result, result["zones"][zone]) == pytest.approx(true_share, abs=3)
+        assert share(result, result["zones"][zone]) == close_to(true_share)
 
 
 @pytest.mark.once
-def test_callers_match_the_programs_own_clock(build, backend):
+def test_callers_match_the_programs_own_clock(build, backend, close_to):
     result, truth = report_with_truth("--backend", backend, "-F", 997, "--",
                                       *lua_command("callers.lua", 2, build=build))
     for caller, true_share in truth.items():
-        assert share(result, totals(result)[caller]) == pytest.approx(true_share, abs=3)
+        assert share(result, totals(result)[caller]) == close_to(true_share)
 
 
 @pytest.mark.parametrize("build, description", [("tarantool", "non-GC64, DWARF"),

@@ -19,12 +19,12 @@ def stacks_of(backend, version, shape, seconds, *options):
 
 @pytest.mark.once
 @every_version
-def test_split_and_lines(version, backend, tmp_path):
+def test_split_and_lines(version, backend, tmp_path, close_to):
     saved = tmp_path / "split.pb.gz"
     shares = truth(vmtop("record", *sampling(backend), "-o", saved, "--",
                          *python_shape(version, "split", 0.5 if backend == "bpf" else 1.5)).stdout)
     profile = report("-i", saved, "--focus", "^split$")
-    assert heavy_share(profile) == pytest.approx(shares["heavy"], abs=3)
+    assert heavy_share(profile) == close_to(shares["heavy"])
     assert profile["states"]["I"] > 0.95 * profile["samples"]
     assert profile["incomplete"] < 0.01 * profile["samples"]
     assert profile["functions"][0]["line"] == line_of("shapes.py", "def heavy")

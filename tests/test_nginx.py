@@ -64,7 +64,7 @@ def routes(*arguments):
 
 
 @pytest.mark.once
-def test_plugins_and_routes_through_reloads(gateway, backend, spawn, tmp_path):
+def test_plugins_and_routes_through_reloads(gateway, backend, spawn, tmp_path, close_to):
     recording = tmp_path / "gateway.pb.gz"
     recorder = start_sampling(spawn, "record", "--uri", "--backend", backend, "-F", 997,
                               "-p", gateway.pid, "-o", recording)
@@ -80,14 +80,14 @@ def test_plugins_and_routes_through_reloads(gateway, backend, spawn, tmp_path):
     interrupt(recorder)
 
     result = report("-i", recording, "--group", "plugins/([^/]+)")
-    assert shares(result["zones"], PLUGINS) == pytest.approx(shares(truth, PLUGINS), abs=3)
+    assert shares(result["zones"], PLUGINS) == close_to(shares(truth, PLUGINS))
     assert {function["label"] for function in result["functions"][:4]} == {
         f"{plugin}/handler.lua:access" for plugin in PLUGINS}
     busy = {process["pid"] for process in result["processes"] if process["samples"] > 50}
     assert all(busy & workers for workers in generations) and wrk.pid not in busy
 
     by_route = routes("-i", recording)
-    assert shares(by_route, ROUTES) == pytest.approx(shares(truth, ROUTES), abs=3)
+    assert shares(by_route, ROUTES) == close_to(shares(truth, ROUTES))
     assert set(by_route) <= {*ROUTES, "/tell", "(none)"}
     in_plugins = routes("-i", recording, "--focus", "handler")
     assert in_plugins.get("(none)", 0) < 0.02 * sum(in_plugins.values())

@@ -21,10 +21,10 @@ def busiest(nim, backend, shape, *options):
 
 @pytest.mark.once
 @every_way
-def test_split(nim, backend):
+def test_split(nim, backend, close_to):
     profile, shares = report_with_truth(*sampling(backend), "--",
                                         *nim_shape(nim, "split", 0.5 if backend == "bpf" else 1.5))
-    assert heavy_share(profile) == pytest.approx(shares["heavy"], abs=3)
+    assert heavy_share(profile) == close_to(shares["heavy"])
     assert profile["states"]["N"] > 0.95 * profile["samples"]
     assert profile["incomplete"] < 0.01 * profile["samples"]
     assert profile["functions"][0]["file"].endswith("shapes.nim")

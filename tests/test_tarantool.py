@@ -11,13 +11,13 @@ def fibers(seconds):
 
 
 @pytest.mark.once
-def test_each_fiber_has_its_share(backend, tmp_path):
+def test_each_fiber_has_its_share(backend, tmp_path, close_to):
     result, truth = report_with_truth("--backend", backend, "-F", 997, "--", *fibers(3),
                                       cwd=tmp_path)
     totals = {function["name"]: function["total"] for function in result["functions"]
               if function["name"] in truth and function["file"].endswith("fibers.lua")}
     assert {name: 100 * total / sum(totals.values())
-            for name, total in totals.items()} == pytest.approx(truth, abs=3)
+            for name, total in totals.items()} == close_to(truth)
     assert result["incomplete"] < 0.02 * result["samples"]
 
 
