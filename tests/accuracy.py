@@ -147,7 +147,9 @@ def measure_in_guest(guest, case, jit, folder):
     would wake for every sample. For one that replaces its code, vmtop does that all along.
     """
     # Nor can it name stacks of 256 frames at the usual rate.
-    frequency, seconds = (251, 4) if "deep" in case.script else (1499, 1)
+    frequency, seconds = (251, 4) if "deep" in case.script else (1499, 2)
+    # Seven shares give chance seven tries.
+    seconds *= 2 if "leaves" in case.script else 1
     pause = () if "reloading" in case.script else ("-e", "os.execute('sleep 1.3')")
     guest.install(harness.WORKLOADS / "accuracy/truth.lua")
     result = guest.vmtop("record", "--backend", "kmod", "-F", frequency, "-o", "accuracy",
