@@ -162,7 +162,7 @@ static void shift_phase(struct poller *poller)
 	int64_t left;
 
 	timerfd_gettime(poller->timer, &timer);
-	left = timer.it_value.tv_sec * (int64_t)NSEC_PER_SEC + timer.it_value.tv_nsec +
+	left = (int64_t)timespec_ns(timer.it_value) +
 	       (int64_t)g_random_double_range(-period / 2, period / 2);
 	timer.it_value = timespec_of(MAX(left, 1));
 	timerfd_settime(poller->timer, 0, &timer, NULL);

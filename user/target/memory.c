@@ -2,7 +2,6 @@
 #include "target/memory.h"
 
 #include <string.h>
-#include <time.h>
 
 #define GRAIN 128
 #define BLOCK_SIZE 1024
@@ -14,14 +13,6 @@ struct block {
 	bool is_used; /* it is in the memory's list */
 	uint8_t bytes[BLOCK_SIZE];
 };
-
-uint64_t monotonic_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
-}
 
 void memory_init(struct memory *memory, pid_t pid)
 {

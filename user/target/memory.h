@@ -3,14 +3,13 @@
 #ifndef TARGET_MEMORY_H
 #define TARGET_MEMORY_H
 
+#include "target/clock.h"
+
 #include <glib.h>
 #include <stdint.h>
 #include <sys/types.h>
 #include <sys/uio.h>
 #include <vmtop/probe.h>
-
-#define NSEC_PER_MSEC 1000000ULL
-#define NSEC_PER_SEC 1000000000ULL
 
 #define MEMORY_USED_MAX 64
 #define MEMORY_GRAINS 512
@@ -29,9 +28,6 @@ struct memory {
 	const struct vmtop_record *viewed;
 	bool has_copy[MEMORY_GRAINS];
 };
-
-/* The clock of records. */
-uint64_t monotonic_ns(void);
 
 void memory_init(struct memory *memory, pid_t pid);
 void memory_clear(struct memory *memory);

@@ -5,7 +5,6 @@
 #include "target/symbols.h"
 
 #include <errno.h>
-#include <time.h>
 #include <unistd.h>
 
 #define MAPS_LIFE_NS (100 * NSEC_PER_MSEC)
@@ -148,10 +147,7 @@ const struct mapping *process_mapping(struct process *process, uint64_t address)
 
 uint64_t process_cpu_ns(const struct process *process)
 {
-	struct timespec used;
 	clockid_t clock;
 
-	if (clock_getcpuclockid(process->pid, &clock) || clock_gettime(clock, &used))
-		return 0;
-	return used.tv_sec * NSEC_PER_SEC + used.tv_nsec;
+	return clock_getcpuclockid(process->pid, &clock) ? 0 : clock_ns(clock);
 }

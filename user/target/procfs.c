@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "target/procfs.h"
 
-#include "target/memory.h"
+#include "target/clock.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #define PF_KTHREAD 0x00200000
@@ -83,11 +82,9 @@ bool proc_stat(pid_t pid, struct proc_stat *stat)
 
 uint64_t proc_age_ns(const struct proc_stat *stat)
 {
-	uint64_t start = stat->start_ticks * (NSEC_PER_SEC / sysconf(_SC_CLK_TCK)), now;
-	struct timespec boot;
+	uint64_t start = stat->start_ticks * (NSEC_PER_SEC / sysconf(_SC_CLK_TCK));
+	uint64_t now = clock_ns(CLOCK_BOOTTIME);
 
-	clock_gettime(CLOCK_BOOTTIME, &boot);
-	now = boot.tv_sec * NSEC_PER_SEC + boot.tv_nsec;
 	return now > start ? now - start : 0;
 }
 

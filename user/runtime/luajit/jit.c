@@ -284,10 +284,7 @@ static void look_at_vm(struct lua_jit *jit, const struct lua_vm *vm)
 /* On a busy machine the time that passes says little about what something has cost. */
 static uint64_t own_cpu_ns(void)
 {
-	struct timespec used;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return used.tv_sec * NSEC_PER_SEC + used.tv_nsec;
+	return clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
 static void look(struct lua_jit *jit)
