@@ -387,6 +387,11 @@ When vmtop falls behind, samples are dropped and counted as lost. The target nev
 
 The measured figures and their method are in _performance.md_, in the manual.
 
+# SIGNALS
+
+SIGINT, SIGTERM and SIGHUP end a run in good order: vmtop writes its result and sends a launched
+program SIGTERM. From a second after sampling has ended, SIGINT and SIGTERM kill vmtop.
+
 # EXIT STATUS
 
 The first of these that applies:

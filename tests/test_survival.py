@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import time
 from pathlib import Path
@@ -127,6 +128,29 @@ def test_ctrl_c_ends_a_run_that_cannot_keep_up(workload, spawn):
     profiler.send_signal(signal.SIGINT)
     assert result_of(profiler)["samples"] > 100
     assert all(target.poll() is None for target in targets)
+
+
+def signalled_again(spawn, command, first, again, status):
+    """Stops a run with `first`. Its command runs `again` when vmtop, done sampling, ends it."""
+    script = f"""trap '{again}; exit' TERM
+                 {shlex.join(lua_command("callers.lua", 0.5))} >/dev/null
+                 kill -{first} $PPID
+                 while sleep 0.02; do :; done"""
+    process = spawn(VMTOP, command, "--format", "json", "--", "sh", "-c", script)
+    output = process.communicate()[0]
+    assert process.returncode == status
+    return output
+
+
+@pytest.mark.parametrize("command, name", [("report", "HUP"), ("report", "TERM"), ("report", "INT"),
+                                           ("heap", "HUP")])
+def test_a_signal_that_comes_twice_does_not_cost_the_result(command, name, spawn):
+    assert json.loads(signalled_again(spawn, command, name, f"kill -{name} $PPID", 0))["format"]
+
+
+def test_a_later_ctrl_c_kills(spawn):
+    insist = "while kill -INT $PPID; do sleep 0.1; done >&- 2>&-"
+    assert signalled_again(spawn, "report", "INT", insist, -signal.SIGINT) == ""
 
 
 @pytest.mark.once

@@ -2,9 +2,9 @@
 #include "heap/peak.h"
 
 #include "error.h"
+#include "session/interrupt.h"
 #include "session/launch.h"
 
-#include <glib-unix.h>
 #include <string.h>
 
 #define STEP_US 10000
@@ -108,9 +108,8 @@ struct heap *heap_of_command(struct glance *glance, double seconds, GError **err
 		monotonic_ns() + (uint64_t)((seconds ?: HEAP_COMMAND_SECONDS) * NSEC_PER_SEC);
 	struct vigil vigil = { .census = glance->census };
 	bool is_interrupted = false;
-	guint signals[] = { g_unix_signal_add(SIGINT, interrupt, &is_interrupted),
-			    g_unix_signal_add(SIGTERM, interrupt, &is_interrupted) };
 
+	interrupt_catch(interrupt, &is_interrupted);
 	while (look(&vigil, deadline_ns, !seconds) && !is_interrupted &&
 	       census_is_alive(vigil.census)) {
 		g_usleep(STEP_US);
@@ -120,8 +119,7 @@ struct heap *heap_of_command(struct glance *glance, double seconds, GError **err
 		census_discover(vigil.census, false);
 		census_visit(vigil.census);
 	}
-	for (size_t i = 0; i < G_N_ELEMENTS(signals); i++)
-		g_source_remove(signals[i]);
+	interrupt_release();
 	if (vigil.heap)
 		g_clear_error(&vigil.error);
 	else if (vigil.error)

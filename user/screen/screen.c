@@ -5,6 +5,7 @@
 #include "screen/frame.h"
 #include "screen/keys.h"
 #include "screen/terminal.h"
+#include "session/interrupt.h"
 #include "target/source.h"
 
 #include <curses.h>
@@ -269,15 +270,12 @@ bool screen_run(struct watch *watch, GError **error)
 		.buttons = g_array_new(FALSE, FALSE, sizeof(struct button)),
 		.stale = true,
 	};
-	guint signals[] = { g_unix_signal_add(SIGINT, set_flag, &screen.done),
-			    g_unix_signal_add(SIGTERM, set_flag, &screen.done),
-			    g_unix_signal_add(SIGHUP, set_flag, &screen.done) };
 
+	interrupt_catch(set_flag, &screen.done);
 	wait_for_target(&screen);
 	if (!screen.done && found_a_vm(watch, NULL))
 		interact(&screen);
-	for (size_t i = 0; i < G_N_ELEMENTS(signals); i++)
-		g_source_remove(signals[i]);
+	interrupt_release();
 	screen_clear(&screen);
 	return found_a_vm(watch, error);
 }

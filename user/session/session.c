@@ -3,6 +3,7 @@
 #include "session/state.h"
 
 #include "error.h"
+#include "session/interrupt.h"
 #include "target/kallsyms.h"
 
 #include <glib-unix.h>
@@ -212,19 +213,10 @@ static gboolean on_signal(void *session)
 
 bool session_run(struct session *session, GError **error)
 {
-	const int signals[] = { SIGINT, SIGTERM, SIGHUP };
-	guint sources[G_N_ELEMENTS(signals)] = {};
-	struct sigaction old;
-
-	/* Under nohup, a hang-up is to go on being ignored. */
-	for (size_t i = 0; i < G_N_ELEMENTS(signals); i++)
-		if (signals[i] != SIGHUP || sigaction(SIGHUP, NULL, &old) ||
-		    old.sa_handler != SIG_IGN)
-			sources[i] = g_unix_signal_add(signals[i], on_signal, session);
+	interrupt_catch(on_signal, session);
 	while (!session->end)
 		g_main_context_iteration(NULL, TRUE);
-	for (size_t i = 0; i < G_N_ELEMENTS(signals); i++)
-		g_clear_handle_id(&sources[i], g_source_remove);
+	interrupt_release();
 	return session_check(session, error);
 }
 
