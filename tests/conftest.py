@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Fixtures for every test, and the rules that a skip or a sanitizer's report is a failure."""
+import os
 import tempfile
 from pathlib import Path
 
@@ -39,6 +40,12 @@ def sanitizer_reports(monkeypatch):
         reports = [path.read_text(errors="replace") for path in Path(folder).iterdir()]
     if any(reports):
         pytest.fail("\n".join(reports), pytrace=False)
+
+
+@pytest.fixture
+def no_leak_check(sanitizer_reports, monkeypatch):
+    """The leak check stops vmtop as it ends, and hangs if a hang-up's SIGCONT undoes that."""
+    monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":detect_leaks=0")
 
 
 def stolen_and_all_ticks():

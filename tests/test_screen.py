@@ -327,7 +327,7 @@ def test_suspending_restores_the_terminal_and_resuming_redraws(screen):
 
 
 @pytest.mark.parametrize("prefix", [(), ("setsid", "--wait")], ids=["signalled", "unsignalled"])
-def test_a_hung_up_terminal_ends_it(screen, prefix):
+def test_a_hung_up_terminal_ends_it(screen, prefix, no_leak_check):
     terminal = screen(prefix=(*prefix, "sh", "-c", 'echo $$ > pid; exec "$@"', "sh"))
     terminal.hang_up()
     terminal.expect_ended()

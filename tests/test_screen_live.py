@@ -147,7 +147,7 @@ def test_waiting_and_stalls_under_wall(terminal):
     terminal.quit()
 
 
-def test_a_hang_up_ends_a_launched_command(terminal):
+def test_a_hang_up_ends_a_launched_command(terminal, no_leak_check):
     terminal.start(*FAST, "--", *lua_command("zones.lua", 100)).expect("physics")
     command, = children(terminal.pid)
     terminal.hang_up()
