@@ -51,3 +51,10 @@ def shares(found, field, least=20):
 
 def of_process(found, pid):
     return [sample for sample in found if sample.pid == pid]
+
+
+def outside_compiler(found):
+    """Emulated on a busy host, compiling a small program can take a fifth of a short run."""
+    kept = [sample for sample in found if sample.state != "J"]
+    assert len(kept) > len(found) / 3, f"{len(found) - len(kept)} of {len(found)} samples are J"
+    return kept

@@ -7,7 +7,7 @@ import pytest
 import harness
 from guest import perf
 from guest.machine import fixed_work, run_for
-from guest.perf import of_process, shares
+from guest.perf import of_process, outside_compiler, shares
 from harness import lua_command
 
 FOREVER = 1000
@@ -31,8 +31,8 @@ def test_fields_of_a_running_process(guest, tmp_path):
     assert min(sample.period for sample in found) == 10**9 // 499
     zones = shares(found, "zone")
     assert zones["physics"] > zones["pathfinding"] > zones["ai"] > 10
-    assert shares(found, "stack")["zones.lua:0", "zones.lua:8"] > 85
-    assert shares(found, "state")["N"] > 85
+    assert shares(outside_compiler(found), "stack")["zones.lua:0", "zones.lua:8"] > 85
+    assert shares(outside_compiler(found), "state")["N"] > 85
     assert all((sample.state == "N") == (sample.traceno > 0) for sample in found)
 
     table = guest.run("perf", "report", "--stdio", "--no-children", "-g", "none", "-q",
@@ -62,7 +62,7 @@ def test_states_and_builds_of_the_whole_machine(guest, tmp_path):
     for state, pid in pids.items():
         assert shares(of_process(found, pid), "state")[state] > 50, state
     assert shares(of_process(found, pids["I"]), "func")["states.lua:5"] > 75
-    assert shares(of_process(found, pids["C"]), "func")["find"] > 75
+    assert shares(outside_compiler(of_process(found, pids["C"])), "func")["find"] > 75
 
 
 def test_filter_and_stat(guest, tmp_path):
@@ -96,12 +96,12 @@ def test_tarantool_beside_a_gc64_build(guest, tmp_path):
     assert re.search(rf", non-GC64.* /\S+/tarantool\n +process {pids[0]}, 1 VM\n", listed), listed
     assert re.search(rf", GC64.* /\S+/luajit\n +process {pids[1]}, 1 VM$", listed, re.M), listed
 
-    found = perf.samples(perf.record(guest, tmp_path, "-a", "--", *run_for(0.8, *pids)))
+    found = perf.samples(perf.record(guest, tmp_path, "-a", "--", *run_for(1.2, *pids)))
     for pid in pids:
         tops = shares([sample._replace(stack=sample.stack[-2:])
-                       for sample in of_process(found, pid)], "stack")
-        assert tops["callers.lua:13", "callers.lua:7"] == pytest.approx(73, abs=15)
-        assert tops["callers.lua:14", "callers.lua:7"] == pytest.approx(24, abs=15)
+                       for sample in outside_compiler(of_process(found, pid))], "stack")
+        assert tops["callers.lua:13", "callers.lua:7"] == pytest.approx(73, abs=15), tops
+        assert tops["callers.lua:14", "callers.lua:7"] == pytest.approx(24, abs=15), tops
 
     guest.vmtop("probe", "--clear")
     assert guest.vmtop("probe", "--list").stdout == ""
