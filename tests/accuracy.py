@@ -11,8 +11,10 @@ import pytest
 
 import harness
 
+Pace = namedtuple("Pace", "frequency seconds")
 # In a path, ? is a function with no name, a* is one or more a, and (a|b) is either.
-Case = namedtuple("Case", "script paths truth jit tolerance", defaults=(None, (True, False), 2))
+Case = namedtuple("Case", "script paths truth jit tolerance pace guest_pace replaces_code",
+                  defaults=(None, (True, False), 2, Pace(4999, 1), Pace(1499, 2), False))
 Score = namedtuple("Score", "samples right shares wrong")
 
 TASK = "main measure pcall ? "
@@ -27,7 +29,9 @@ def tasks(*paths):
 CASES = {
     "leaves": Case("accuracy/leaves.lua", tasks(
         "arithmetic", "maths (sin|exp)", "allocation", "strings (upper|sub|tostring)",
-        "foreign (memchr|__index)", "system (read|__index)", "recursion*")),
+        "foreign (memchr|__index)", "system (read|__index)", "recursion*"),
+        # Seven shares give chance seven tries.
+        guest_pace=Pace(1499, 4)),
     "boundaries": Case("accuracy/boundaries.lua", tasks(
         "pcall ? protected", "xpcall ? handled", "__index indexed", "__add added",
         "variadic (spread|select)", "(hand_over|handed)", "sort ? sorted",
@@ -41,10 +45,14 @@ CASES = {
     "lines": Case("accuracy/lines.lua", tasks("loops", "branch (usual|aside) sin", "branch sin")),
     "reloading": Case("accuracy/reloading.lua", tasks(
         "(run_first|run_other) reload (gsub|load|assert|jit.flush|collectgarbage)",
-        "run_first reload first.lua first", "run_other reload other.lua other")),
+        "run_first reload first.lua first", "run_other reload other.lua other"),
+        replaces_code=True),
     "stripped": Case("accuracy/stripped.lua", tasks("(bare|quoted)")),
     "deep": Case("accuracy/deep.lua", tasks(
-        "shallow* shallow_leaf", "deep* deep_leaf", "deep* ... deep* deep_leaf")),
+        "shallow* shallow_leaf", "deep* deep_leaf", "deep* ... deep* deep_leaf"),
+        # At the usual rates, naming 256 frames takes more of a CPU than a busy machine has spare.
+        # Just above 1 kHz, the clock still stops while vmtop has the program's CPU.
+        pace=Pace(1009, 3), guest_pace=Pace(251, 4)),
     "callers": Case("callers.lua", ("main clock", "main handle clock",
                                     "main handle (encode|decode) checksum")),
     "callback": Case("callback.lua", ("main clock", "main scrub gsub ?"), {"gsub": 100}),
@@ -126,13 +134,10 @@ def score_recording(case, recording, output):
     return score(case, stacks, truth, lines), truth
 
 
-def measure(case, jit, backend, folder, seconds=1, frequency=4999, build="luajit"):
+def measure(case, jit, backend, folder, times_longer=1, frequency=None, build="luajit"):
     recording = folder / "accuracy.pb.gz"
-    # Stacks of 256 frames at that rate need more of a CPU than a busy machine has for vmtop.
-    # Just above 1 kHz, the clock still stops while vmtop has the program's CPU.
-    if "deep" in case.script:
-        seconds, frequency = 3 * seconds, 1009
-    words = arguments(case, jit, seconds)
+    frequency = frequency or case.pace.frequency
+    words = arguments(case, jit, times_longer * case.pace.seconds)
     if build == "tarantool" and not jit:
         words[:1] = ["-e", "jit.off()"]
     result = harness.vmtop("record", "--backend", backend, "-F", frequency, "-o", recording, "--",
@@ -146,11 +151,8 @@ def measure_in_guest(guest, case, jit, folder):
     The guest has one slow CPU, so the program sleeps through its first second, in which vmtop
     would wake for every sample. For one that replaces its code, vmtop does that all along.
     """
-    # Nor can it name stacks of 256 frames at the usual rate.
-    frequency, seconds = (251, 4) if "deep" in case.script else (1499, 2)
-    # Seven shares give chance seven tries.
-    seconds *= 2 if "leaves" in case.script else 1
-    pause = () if "reloading" in case.script else ("-e", "os.execute('sleep 1.3')")
+    frequency, seconds = case.guest_pace
+    pause = () if case.replaces_code else ("-e", "os.execute('sleep 1.3')")
     guest.install(harness.WORKLOADS / "accuracy/truth.lua")
     result = guest.vmtop("record", "--backend", "kmod", "-F", frequency, "-o", "accuracy",
                          "--", harness.program("luajit"), *pause, *arguments(case, jit, seconds))
