@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Fixtures for every test, and the rules that a skip or a sanitizer's report is a failure."""
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -25,6 +26,14 @@ def fail_if_skipped(report):
         report.outcome = "failed"
         report.longrepr = f"a skipped test is a failure: {report.longrepr}"
         vars(report).pop("wasxfail", None)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ordinary_signals():
+    """nohup and a shell's & leave these ignored. Children inherit that, but not a handler."""
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
