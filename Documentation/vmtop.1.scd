@@ -390,7 +390,8 @@ The measured figures and their method are in _performance.md_, in the manual.
 # SIGNALS
 
 SIGINT, SIGTERM and SIGHUP end a run in good order: vmtop writes its result and sends a launched
-program SIGTERM. From a second after sampling has ended, SIGINT and SIGTERM kill vmtop.
+program SIGTERM. From a second after sampling has ended, SIGINT and SIGTERM kill vmtop. Under
+*nohup*(1), SIGHUP is ignored.
 
 # EXIT STATUS
 

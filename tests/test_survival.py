@@ -148,6 +148,11 @@ def test_a_signal_that_comes_twice_does_not_cost_the_result(command, name, spawn
     assert json.loads(signalled_again(spawn, command, name, f"kill -{name} $PPID", 0))["format"]
 
 
+def test_under_nohup_a_run_outlasts_a_hang_up():
+    script = f"kill -HUP $PPID; {shlex.join(lua_command('callers.lua', 0.5))} >/dev/null"
+    assert "checksum" in names(report("--", "sh", "-c", script, prefix=("nohup",)))
+
+
 def test_a_later_ctrl_c_kills(spawn):
     insist = "while kill -INT $PPID; do sleep 0.1; done >&- 2>&-"
     assert signalled_again(spawn, "report", "INT", insist, -signal.SIGINT) == ""
