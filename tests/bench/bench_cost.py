@@ -98,10 +98,17 @@ class Paced:
     def run(self, times=1):
         return sum(self.ask("run") for _ in range(times))
 
+    def compiled_anew(self, setup=""):
+        # jit.p leaves a finalizer behind, which would stop its next run.
+        self.ask(f"collectgarbage() jit.flush() {setup}")
+        return self.run(10)
+
     def under_own_profiler(self):
-        self.ask("require('jit.p').start('Gli4', '/dev/null')")
-        seconds = self.run(10)
+        output = FOLDER / "jp.folded"
+        seconds = self.compiled_anew(f"require('jit.p').start('Gli4', '{output}')")
         self.ask("require('jit.p').stop()")
+        samples = sum(map(int, re.findall(r" (\d+)$", output.read_text(), re.M)))
+        assert samples > 200 * seconds, f"luajit -jp took {samples} samples in {seconds} s"
         return seconds
 
 
@@ -116,7 +123,7 @@ def slowdown_at_250_hz():
             target = Paced(spawn, name)
             ratio = beside_perf(target.pid, 250, target.run)
             # It flushes the traces, so it can neither be switched quickly nor go first.
-            own = paired({"alone": lambda: target.run(10), "jp": target.under_own_profiler})
+            own = paired({"alone": target.compiled_anew, "jp": target.under_own_profiler})
         ratios["vmtop"].append(ratio["vmtop"].median)
         ratios["perf"].append(ratio["perf"].median)
         ratios["jp"].append((own["jp"] / own["alone"]).median)
