@@ -20,7 +20,7 @@ from harness import (VMTOP, Nginx, Processes, lua_command, program, run, wait_fo
 from measure import QUICK, Figure, paired, table
 
 PROGRAMS = ("numeric", "trees", "strings", "coroutines", "frames")
-PAIRS = 2 if QUICK else 20
+PAIRS = 2 if QUICK else 60
 SYS_BPF, SYS_PIDFD_GETFD = 321, 438
 PERF_ENABLE, PERF_DISABLE = 0x2400, 0x2401
 FOLDER = Path(tempfile.mkdtemp(prefix="vmtop-bench-"))
@@ -209,7 +209,10 @@ def twenty_frames():
         target = Paced(spawn, "frames")
         ratio = beside_perf(target.pid, 5000, target.run)
         probe = paired({"probe": lambda: probe_microseconds(target)})["probe"]
+        server = Paced(spawn, "requests")
         own = paired({"vmtop, bpf": lambda: own_use(target, vmtop_on(target.pid, 1000)),
+                      "vmtop, bpf, over short-lived closures":
+                      lambda: own_use(server, vmtop_on(server.pid, 1000)),
                       "vmtop, poll": lambda: own_use(target, vmtop_on(target.pid, 1000, "poll")),
                       "perf record": lambda: own_use(target, perf_on(target.pid, 1000))}, 5)
     table("Stacks of 20 frames at 5 kHz", ["Figure", "Value"], [

@@ -41,6 +41,16 @@ for level = 1, 16 do
 end
 function programs.frames() descend() end
 
+-- Closures and coroutines that are freed within milliseconds, as a server's are after a request.
+function programs.requests()
+  for _ = 1, 100 do
+    local step = coroutine.wrap(function()
+      for i = 1, 5 do coroutine.yield(pcall(function() return tree(i) end)) end
+    end)
+    for _ = 1, 5 do step() end
+  end
+end
+
 -- Code that comes and goes, so that vmtop has itself woken for every sample.
 function programs.reloading()
   load("local x = 0 for i = 1, 2e5 do x = (x + i * 0.5) % 1000003 end", "@reloaded.lua")()
