@@ -51,11 +51,17 @@ fuzz: $(filter %/fuzz_$(FUZZ),$(FUZZERS)) $(if $(FUZZ),,$(FUZZERS)) ## Run each 
 	@set -e; for program in $^; do \
 		scripts/fuzz $$program $(OUT)/fuzz -max_total_time=$(FUZZ_SECONDS); done
 
+# vmtop as released, but logging each sample that it names.
+$(OUT)/bench/vmtop: $(RELEASE)/tests/bench/log_samples.o $(OBJECTS:%=$(RELEASE)/%) $(LIBPERF)
+	$(call step,LD) $(CC) $(CFLAGS) $(LINK) -Wl,--wrap=runtime_name $(LDFLAGS) -o $@ $^ $(LIBS)
+
+-include $(wildcard $(RELEASE)/tests/bench/*.d)
+
 BENCHES = $(wildcard tests/bench/bench_$(or $(BENCH),*).py)
 bench: ## Run the benches, or BENCH=name; QUICK=1 only tries them out
 	$(if $(BENCHES),,$(error there is no tests/bench/bench_$(BENCH).py))
 	@scripts/packages install build test
-	@$(MAKE) $(PARALLEL) all guest
+	@$(MAKE) $(PARALLEL) all guest $(OUT)/bench/vmtop
 	@set -e; for bench in $(BENCHES); do \
 		$(AS_ROOT) "$$bench, which loads BPF programs" \
 			$(PYTHON_ENV) PYTHONPATH=tests QUICK=$(QUICK) $(PYTHON) $$bench; done

@@ -206,10 +206,10 @@ def compile_c(source, output, *flags, luajit=None):
 class Nginx:
     """Debian's nginx with its Lua module, on a loopback port.
 
-    `server` and `http` are lines for those blocks of its configuration.
+    `server`, `http` and `main` are lines for those blocks of its configuration.
     """
 
-    def __init__(self, spawn, folder, server, http="", workers=1):
+    def __init__(self, spawn, folder, server, http="", workers=1, main=""):
         modules = fetch("nginx") / "usr/lib/nginx/modules"
         temporary = "".join(f"{kind}_temp_path {folder}/{kind};"
                             for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
@@ -220,7 +220,7 @@ class Nginx:
         (folder / "nginx.conf").write_text(f"""
             load_module {modules}/ndk_http_module.so;
             load_module {modules}/ngx_http_lua_module.so;
-            daemon off; user root; worker_processes {workers};
+            daemon off; user root; worker_processes {workers}; {main}
             pid {folder}/nginx.pid; error_log {self.log};
             events {{}}
             http {{

@@ -73,12 +73,12 @@ def machine():
     return f"{model}, {os.cpu_count()} CPUs, Linux {platform.release()}"
 
 
-def table(title, header, rows):
+def table(title, header, rows, caption="Medians, with quartiles in brackets."):
     """Prints a Markdown table."""
     cells = [[format(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
-    print(f"\n## {title}\n\n{machine()}. Medians, with quartiles in brackets."
+    print(f"\n## {title}\n\n{machine()}. {caption}"
           f"{' A quick run: not figures to quote.' if QUICK else ''}\n")
     for row in cells:
         print("|", " | ".join(map(str.ljust, row, widths)), "|", flush=True)
