@@ -85,13 +85,6 @@ def test_recursion_counts_once_and_a_deep_stack_keeps_both_ends():
     assert whole.count("deep.lua:shallow") == 100 and "..." not in whole
 
 
-def test_a_build_without_snapshot_offsets_says_so():
-    result = vmtop("report", "-F", 997, "--view", "lines", "--",
-                   *lua_command("inlined.lua", 0.4, build="tarantool"))
-    assert "charged to the line where its trace starts" in result.stdout + result.stderr
-    assert "inlined.lua:21" in result.stdout
-
-
 @pytest.mark.parametrize("flags, script, state, detail", [
     ([], "foreign.lua", "N", "ffi"),
     (["-joff"], "foreign.lua", "C", "ffi"),

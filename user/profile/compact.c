@@ -233,7 +233,6 @@ static void copy_old(struct copier *copier)
 		} else {
 			labels.stack = marker_stack(to);
 			labels.tid = labels.trace = 0;
-			labels.flags &= ~LABEL_TRACE_START;
 		}
 		if (!profile_find_process(to, labels.pid))
 			labels.pid = labels.tid = labels.trace = 0;

@@ -210,7 +210,7 @@ struct table *lines_table(const struct selection *selection)
 	struct costs costs = costs_sum(selection, places, lines->len);
 
 	for_each_bucket(bucket, selection)
-		if (bucket->labels.stack && bucket->labels.flags & LABEL_TRACE_START)
+		if (bucket->labels.stack && bucket->labels.flags & LABEL_APPROXIMATE)
 			approximate
 				[places[profile_stack_at(profile, bucket->labels.stack)->frame]] +=
 				bucket->value;

@@ -4,9 +4,6 @@
 #include "profile/jit_facts.h"
 #include "runtime/runtime.h"
 
-#define TRACE_START_NOTE                                                                           \
-	"This LuaJIT does not record where in a trace's code its snapshots are, so compiled code is charged to the line where its trace starts, and functions inlined into it are not seen."
-
 static uint32_t milliseconds(const struct feed *feed, uint64_t time_ns)
 {
 	return time_ns > feed->origin_ns ? (time_ns - feed->origin_ns) / NSEC_PER_MSEC : 0;
@@ -16,12 +13,8 @@ void feeds_add_sample(GArray *feeds, const struct sample *sample, uint64_t time_
 {
 	for (guint i = 0; i < feeds->len; i++) {
 		const struct feed *feed = &g_array_index(feeds, struct feed, i);
-		guint buckets = feed->profile->buckets->len;
 
 		profile_add_sample(feed->profile, sample, milliseconds(feed, time_ns));
-		if (sample->labels.flags & LABEL_TRACE_START &&
-		    feed->profile->buckets->len > buckets)
-			profile_note(feed->profile, TRACE_START_NOTE);
 	}
 }
 

@@ -158,7 +158,7 @@ void lua_stack_inline(struct lua_stack *stack, const struct vmtop_stack *copy,
 
 	labels->trace = is_compiled ? trace.number : 0;
 	if (place.is_start)
-		labels->flags |= LABEL_TRACE_START;
+		labels->flags |= LABEL_APPROXIMATE;
 	if (calls_out && is_compiled)
 		labels->detail = place.calls_ffi && (place.code_left <= CODE_AFTER_FFI_CALL ||
 						     !is_helper_code(stack, ip)) ?
