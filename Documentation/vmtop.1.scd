@@ -218,7 +218,9 @@ Each sample has one state.
 	What to show; see *VIEWS*.
 
 *--mode* _MODE_
-	Print what *luajit -jp=*_MODE_ prints.
+	Print what *luajit -jp=*_MODE_ prints. In annotated source, as on the screen, *~* marks a line
+	whose compiled code was mostly placed by the order of its instructions or only to its
+	snapshot, so that its samples may belong to a line nearby.
 
 *--sort* _COLUMN_
 	Sort by this column, such as self, total, children or name.

@@ -5,7 +5,8 @@ from collections import namedtuple
 
 STATES = ("N", "I", "C", "G", "J", "host")
 UNITS = ("samples", "bytes", "calls")
-WAITING = 2
+WAITING, APPROXIMATE, BY_ORDER = 2, 8, 16
+SOURCE, BUILTIN, MARKER = 0, 1, 4
 
 # `frames` are (name, file, first line, line being run), outermost first; `times` are in ms.
 Samples = namedtuple("Samples", "times state frames zones pid route flags value trace",
@@ -35,6 +36,12 @@ def intern(table, key, first=0):
     return table.setdefault(key, len(table) + first)
 
 
+def kind(name, file):
+    if file:
+        return SOURCE
+    return MARKER if name.startswith("[") else BUILTIN
+
+
 def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit="samples",
           wall=False, jit=None):
     """`heap(ms)` gives each process's heap size, and `jit(pid)` its JIT facts as JSON."""
@@ -60,7 +67,7 @@ def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit=
     record = [
         field(1, 1),
         field(3, message(UNITS.index(unit), "bpf", 100, 10**7, 0, seconds * 1000, 0, int(wall))),
-        *(field(4, message(number, name, file, line, 0 if file else 1))
+        *(field(4, message(number, name, file, line, kind(name, file)))
           for (name, file, line), number in functions.items()),
         field(5, [number for frame in frames for number in frame]),
         field(6, [number for (parent, frame), own in stacks.items()

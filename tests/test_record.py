@@ -108,6 +108,7 @@ def test_jsonl_streams_until_the_pipe_closes(target, spawn):
     assert (recorder.wait(), recorder.stderr.read()) == (-signal.SIGPIPE, "")
     assert {(sample["pid"], sample["value"]) for sample in samples} == {(target.pid, 1)}
     assert sorted(samples, key=lambda sample: sample["time"]) == samples
+    assert {"incomplete", "approximate", "by_order"} <= samples[0].keys()
     assert any(sample["zones"] == ["ai", "pathfinding"] and sample["zone"] == "pathfinding"
                and sample["state"] == "N" and sample["stack"][-1]["name"] == "burn"
                for sample in samples)

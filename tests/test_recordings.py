@@ -14,6 +14,7 @@ def test_the_first_format_still_reads():
     result = report("-i", FIXTURE)
     assert {key: result[key] for key in ("backend", "frequency", "duration", "notes")} == {
         "backend": "bpf", "frequency": 199, "duration": 24.726, "notes": []}
+    assert result["approximate"] == 0
     assert result["states"] == {"N": 785, "I": 2, "C": 6, "G": 634, "J": 5, "host": 0}
     assert result["zones"] == {"(none)": 1021, "physics": 193, "ai": 85, "pathfinding": 133}
     assert [(row["pid"], row["command"], row["samples"]) for row in result["processes"]] == [

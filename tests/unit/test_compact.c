@@ -63,7 +63,8 @@ static void add_call(struct profile *profile, const char *name, uint32_t pid, ui
 {
 	struct frame frame = { profile_function(profile, &(struct function){ name, "" }) };
 	struct labels labels = { profile_stack(profile, 0, profile_frame(profile, &frame)),
-				 profile_zone(profile, 0, name), .pid = pid, .state = VMTOP_GC };
+				 profile_zone(profile, 0, name), .pid = pid, .state = VMTOP_GC,
+				 .flags = LABELS_UNCERTAIN };
 
 	profile_tick(profile, &(struct tick){ profile->duration_ms,
 					      profile_bucket(profile, &labels), value });
@@ -99,6 +100,8 @@ START_TEST(memory_is_flat_while_code_and_processes_come_and_go)
 	ck_assert_uint_eq(total_of(profile, &(struct filter){}).states[VMTOP_GC], calls + 5);
 	ck_assert_uint_eq(total_of(profile, &(struct filter){ .focus = busiest }).value, 5);
 	ck_assert_uint_gt(total_of(profile, &(struct filter){ .focus = marker }).value, calls / 2);
+	for (guint id = 0; id < profile->buckets->len; id++)
+		ck_assert_uint_eq(profile_bucket_at(profile, id)->labels.flags, LABELS_UNCERTAIN);
 }
 END_TEST
 

@@ -32,7 +32,7 @@ START_TEST(counters_outlive_processes_and_gauges_do_not)
 	struct metrics *metrics = metrics_new();
 	g_autofree char *text = NULL;
 
-	g_free(add_second(metrics, 100, "nginx", "auth", 0));
+	g_free(add_second(metrics, 100, "nginx", "auth", LABEL_APPROXIMATE));
 	g_free(add_second(metrics, 200, "nginx", "auth", LABEL_INCOMPLETE));
 	text = add_second(metrics, 300, "nginx", "auth", LABEL_WAITING);
 	assert_line(text, "vmtop_cpu_seconds_total{command=\"nginx\",state=\"G\"} 2");
@@ -41,6 +41,7 @@ START_TEST(counters_outlive_processes_and_gauges_do_not)
 	assert_line(text, "vmtop_heap_bytes{command=\"nginx\"} 300");
 	assert_line(text, "vmtop_processes{command=\"nginx\"} 1");
 	assert_line(text, "vmtop_incomplete_samples_total 100");
+	assert_line(text, "vmtop_approximate_samples_total 100");
 	assert_line(text, "vmtop_lost_samples_total 6");
 	metrics_free(metrics);
 }

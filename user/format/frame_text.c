@@ -23,6 +23,13 @@ static const char *end_of_file_name(const char *text)
 	return extension < colon && extension > text + 1 && extension[-1] == '.' ? colon : NULL;
 }
 
+static bool is_marker(const char *text)
+{
+	if (!strcmp(text, ELISION_NAME) || g_str_has_prefix(text, INCOMPLETE_PREFIX))
+		return true;
+	return text[0] == '[' && g_str_has_suffix(text, WHOLE_TRACE_SUFFIX);
+}
+
 uint32_t function_from_text(struct profile *profile, const char *text)
 {
 	struct function function = { .name = text, .kind = FUNCTION_BUILTIN };
@@ -30,7 +37,7 @@ uint32_t function_from_text(struct profile *profile, const char *text)
 	g_autofree char *file = NULL;
 	guint64 line;
 
-	if (!strcmp(text, ELISION_NAME) || g_str_has_prefix(text, INCOMPLETE_PREFIX)) {
+	if (is_marker(text)) {
 		function.kind = FUNCTION_MARKER;
 	} else if (colon) {
 		file = g_strndup(text, colon - text);

@@ -2,6 +2,7 @@
 /* The layout of luajit -jp. */
 #include "profile/text.h"
 #include "report/mode.h"
+#include "report/tables.h"
 #include "target/source.h"
 
 #include <inttypes.h>
@@ -77,12 +78,15 @@ static int compare_places(const void *left, const void *right, void *report)
 
 static void write_line(const struct annotation *work, const struct row *row, char *text)
 {
+	/* The mark takes the place of a space, so that every column stays where LuaJIT has it. */
+	const char *mark = row && row->cells[MODE_UNCERTAIN].integer ? UNCERTAIN_MARK : " ";
+
 	if (work->report->options.mode->raw && row)
-		fprintf(work->out, "%*" PRIu64 " | ", work->raw_width, row->tally.value);
+		fprintf(work->out, "%*" PRIu64 "%s| ", work->raw_width, row->tally.value, mark);
 	else if (work->report->options.mode->raw)
 		fprintf(work->out, "%*s | ", work->raw_width, "");
 	else if (row)
-		fprintf(work->out, " %3d%% | ", rounded_share(row));
+		fprintf(work->out, " %3d%%%s| ", rounded_share(row), mark);
 	else
 		fputs("      | ", work->out);
 	while (text) {

@@ -89,6 +89,7 @@ json_t *json_from_totals(const struct selection *selection)
 	add_count(object, "samples", selection->total.value);
 	add_count(object, "lost", profile->lost);
 	add_count(object, "incomplete", selection->incomplete);
+	add_count(object, "approximate", selection->approximate);
 	add_count(object, "unfiltered", selection->unfiltered);
 	add_count(object, "period_ns", profile->period_ns);
 	json_object_set_new(object, "wall", json_boolean(profile->wall));

@@ -39,12 +39,13 @@ static json_t *zones_json(const struct profile *profile, uint32_t zone)
 static char *labels_text(const struct profile *profile, const struct labels *labels)
 {
 	json_auto_t *object = json_pack(
-		"{sI sI ss ss sI sb sb sb ss so ss so}", "pid", (json_int_t)labels->pid, "thread",
-		(json_int_t)labels->tid, "state", state_key(labels->state), "detail",
+		"{sI sI ss ss sI sb sb sb sb sb ss so ss so}", "pid", (json_int_t)labels->pid,
+		"thread", (json_int_t)labels->tid, "state", state_key(labels->state), "detail",
 		detail_key(labels->detail), "trace", (json_int_t)trace_number(labels->trace),
 		"kernel", labels->flags & LABEL_KERNEL, "waiting", labels->flags & LABEL_WAITING,
-		"incomplete", labels->flags & LABEL_INCOMPLETE, "zone",
-		profile_zone_at(profile, labels->zone)->name, "zones",
+		"incomplete", labels->flags & LABEL_INCOMPLETE, "approximate",
+		labels->flags & LABEL_APPROXIMATE, "by_order", labels->flags & LABEL_BY_ORDER,
+		"zone", profile_zone_at(profile, labels->zone)->name, "zones",
 		zones_json(profile, labels->zone), "route",
 		profile_route_at(profile, labels->route), "stack",
 		stack_json(profile, labels->stack));

@@ -270,6 +270,8 @@ struct selection *selection_new(const struct profile *profile, const struct filt
 		tally_add(&selection->total, bucket);
 		if (bucket->labels.flags & LABEL_INCOMPLETE)
 			selection->incomplete += bucket->value;
+		if (bucket->labels.flags & LABEL_APPROXIMATE)
+			selection->approximate += bucket->value;
 	}
 	return selection;
 }
@@ -319,4 +321,13 @@ double selection_period_ms(const struct selection *selection)
 double selection_seconds(const struct selection *selection)
 {
 	return (double)selection->total.value * selection_period_ms(selection) / 1000;
+}
+
+uint32_t source_stack(const struct profile *profile, uint32_t stack)
+{
+	for_each_caller(at, profile, stack)
+		if (function_of(profile, stack_frame(profile, at)->function)->kind ==
+		    FUNCTION_SOURCE)
+			return at;
+	return 0;
 }

@@ -35,6 +35,7 @@ struct selection {
 	struct tally total;
 	uint64_t unfiltered; /* the value of all samples in that time */
 	uint64_t incomplete;
+	uint64_t approximate;
 	bool has_states; /* false for other tools' files */
 
 	struct function_labels *labels;
@@ -100,5 +101,8 @@ static inline uint32_t bucket_function(const struct profile *profile, const stru
 /* Visits @stack, then each shorter stack under it but the empty one. */
 #define for_each_caller(at, profile, stack)                                                        \
 	for (uint32_t at = (stack); at; at = stack_parent(profile, at))
+
+/* The stack, or the longest under it, that ends in a function with source; or 0. */
+uint32_t source_stack(const struct profile *profile, uint32_t stack);
 
 #endif

@@ -23,6 +23,8 @@
 #define OTHER_ZONE_NAME "(other)"
 #define ELISION_NAME "..."
 #define INCOMPLETE_PREFIX "[incomplete: "
+/* Ends the marker "[NAME and what it inlined]": a trace, sampled with no address inside it. */
+#define WHOLE_TRACE_SUFFIX " and what it inlined]"
 
 enum unit {
 	UNIT_SAMPLES,
@@ -78,6 +80,9 @@ enum label_flag {
 	/* In compiled code whose line was found by the order of instructions, not by operands. */
 	LABEL_BY_ORDER = 1 << 4,
 };
+
+/* Either flag is about the line of the innermost frame that has source. */
+#define LABELS_UNCERTAIN (LABEL_APPROXIMATE | LABEL_BY_ORDER)
 
 struct labels {
 	uint32_t stack;

@@ -18,6 +18,8 @@ enum {
 	FUNCTION = TALLY + TALLY_CELLS,
 	IN_FUNCTION = FUNCTION + FUNCTION_CELLS,
 	APPROXIMATE,
+	BY_ORDER,
+	UNCERTAIN,
 };
 
 /* clang-format off */
@@ -42,7 +44,9 @@ static const struct column line_columns[] = {
 	COST_COLUMNS(FOR_PROGRAMS),
 	FUNCTION_COLUMNS("Line"),
 	[IN_FUNCTION] = { "function", "In", COLUMN_TEXT, FOR_PEOPLE },
-	[APPROXIMATE] = { "trace_start", "At trace start", COLUMN_VALUE, FOR_PROGRAMS },
+	[APPROXIMATE] = { "trace_start", "Approximate", COLUMN_VALUE, FOR_PROGRAMS },
+	[BY_ORDER] = { "by_order", "By order", COLUMN_VALUE, FOR_PROGRAMS },
+	[UNCERTAIN] = { "uncertain", "Uncertain", COLUMN_FLAG, FOR_PROGRAMS },
 	MIX_COLUMN,
 	{},
 };
@@ -200,22 +204,48 @@ static void name_line(struct table *table, const struct selection *selection, st
 	cells[FUNCTION_LABEL].text = table_text(table, "%s:%u", file, line->line);
 }
 
+/* How the samples of one line came to be placed there. */
+struct placement {
+	uint64_t all, approximate, by_order, uncertain;
+};
+
+/* A sample in a builtin or a foreign function counts for the line that made the call. */
+static struct placement *sum_placements(const struct selection *selection, const uint32_t *places,
+					uint32_t count)
+{
+	const struct profile *profile = selection->profile;
+	struct placement *placements = g_new0(struct placement, count);
+
+	for_each_bucket(bucket, selection) {
+		uint32_t stack = source_stack(profile, bucket->labels.stack);
+		struct placement *placement;
+
+		if (!stack)
+			continue;
+		placement = &placements[places[profile_stack_at(profile, stack)->frame]];
+		placement->all += bucket->value;
+		if (bucket->labels.flags & LABEL_APPROXIMATE)
+			placement->approximate += bucket->value;
+		if (bucket->labels.flags & LABEL_BY_ORDER)
+			placement->by_order += bucket->value;
+		if (bucket->labels.flags & LABELS_UNCERTAIN)
+			placement->uncertain += bucket->value;
+	}
+	return placements;
+}
+
 struct table *lines_table(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
 	struct table *table = table_new(selection, "lines", "Lines", line_columns);
 	g_autofree uint32_t *places = g_new(uint32_t, profile->frames->len + 1);
 	g_autoptr(GArray) lines = place_lines(profile, places);
-	g_autofree uint64_t *approximate = g_new0(uint64_t, lines->len);
+	g_autofree struct placement *placements = sum_placements(selection, places, lines->len);
 	struct costs costs = costs_sum(selection, places, lines->len);
 
-	for_each_bucket(bucket, selection)
-		if (bucket->labels.stack && bucket->labels.flags & LABEL_APPROXIMATE)
-			approximate
-				[places[profile_stack_at(profile, bucket->labels.stack)->frame]] +=
-				bucket->value;
 	for (guint place = 0; place < lines->len; place++) {
 		const struct frame *line = &g_array_index(lines, struct frame, place);
+		const struct placement *placement = &placements[place];
 		struct row *row;
 
 		if (!costs.totals[place])
@@ -223,7 +253,9 @@ struct table *lines_table(const struct selection *selection)
 		row = add_cost(table,
 			       row_id(function_id(selection->labels, line->function), line->line),
 			       &costs, place);
-		row->cells[APPROXIMATE].integer = approximate[place];
+		row->cells[APPROXIMATE].integer = placement->approximate;
+		row->cells[BY_ORDER].integer = placement->by_order;
+		row->cells[UNCERTAIN].integer = placement->uncertain > placement->all / 2;
 		name_line(table, selection, row, line);
 	}
 	costs_clear(&costs);
@@ -263,24 +295,11 @@ static uint64_t value_with_line(const struct table *lines)
 	return value;
 }
 
-static void add_lines(struct report *report, struct table *lines, unsigned int limit)
-{
-	uint64_t approximate = 0;
-
-	for (guint i = 0; i < lines->rows->len; i++)
-		approximate += table_row(lines, i)->cells[APPROXIMATE].integer;
-	report_add(report, lines, limit);
-	if (percent(approximate, lines->whole) >= 1)
-		report_say(report,
-			   "For %.0f%% of samples the line is where their compiled trace starts.",
-			   percent(approximate, lines->whole));
-}
-
 static bool build_lines(struct report *report, GError **error)
 {
 	struct table *lines = lines_table(report->selection);
 
-	add_lines(report, lines, 0);
+	report_add(report, lines, 0);
 	if (lines->whole && !value_with_line(lines))
 		report_say(
 			report,
@@ -300,7 +319,7 @@ static void summarise_lines(struct report *report)
 	g_autoptr(table_t) lines = lines_table(report->selection);
 
 	if (value_with_line(lines))
-		add_lines(report, g_steal_pointer(&lines), SUMMARY_LINES);
+		report_add(report, g_steal_pointer(&lines), SUMMARY_LINES);
 }
 
 static const struct summary_section lines_section = { 40, summarise_lines };

@@ -61,6 +61,7 @@ static char *sampling_line(const struct selection *selection)
 				       percent(selection->total.waiting, selection->total.value));
 	append_count(line, profile->lost, "lost");
 	append_count(line, selection->incomplete, "incomplete");
+	append_count(line, selection->approximate, "approximate");
 	return g_string_free(line, FALSE);
 }
 

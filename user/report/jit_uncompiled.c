@@ -170,16 +170,6 @@ static void vote(struct work *work, struct charge *charge, const struct charge *
 	}
 }
 
-/* The stack, or the longest under it, that ends in a function with source; or 0. */
-static uint32_t source_stack(const struct profile *profile, uint32_t stack)
-{
-	for_each_caller(at, profile, stack)
-		if (function_of(profile, stack_frame(profile, at)->function)->kind ==
-		    FUNCTION_SOURCE)
-			return at;
-	return 0;
-}
-
 /* The VM does not say which callee stopped a trace, but the stacks show the candidates. */
 static void blame_callees(struct work *work, const struct bucket *bucket, uint32_t stack)
 {

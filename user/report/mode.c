@@ -3,6 +3,7 @@
 #include "report/mode.h"
 
 #include "format/folded.h"
+#include "report/tables.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,11 +13,13 @@ static const struct column columns[] = {
 	[MODE_VALUE] = { "value", NULL, COLUMN_VALUE },
 	[MODE_NAME] = { "name", "Name", COLUMN_NAME },
 	[MODE_LINE] = { "line", "Line", COLUMN_ID, FOR_PROGRAMS },
+	[MODE_UNCERTAIN] = { "uncertain", "Uncertain", COLUMN_FLAG, FOR_PROGRAMS },
 	{},
 };
 
 struct count {
 	struct tally tally;
+	uint64_t uncertain;	 /* the part of the tally that has one of LABELS_UNCERTAIN */
 	uint32_t function, line; /* of the first sample counted */
 	GHashTable *inner;	 /* text to struct count, or NULL */
 };
@@ -159,6 +162,8 @@ static struct count *count_under(struct counter *counter, struct count *parent, 
 				    g_string_chunk_insert(counter->table->texts, key), count);
 	}
 	tally_add(&count->tally, bucket);
+	if (bucket->labels.flags & LABELS_UNCERTAIN)
+		count->uncertain += bucket->value;
 	return count;
 }
 
@@ -179,6 +184,9 @@ static struct row *add_count(struct counter *counter, const char *name, const st
 	row->cells[MODE_VALUE].integer = count->tally.value;
 	row->cells[MODE_NAME].text = name;
 	row->cells[MODE_LINE].integer = counter->mode->annotate ? count->line : NO_CELL;
+	row->cells[MODE_UNCERTAIN].integer = NO_CELL;
+	if (counter->mode->annotate)
+		row->cells[MODE_UNCERTAIN].integer = count->uncertain > count->tally.value / 2;
 	return row;
 }
 
@@ -200,6 +208,21 @@ static void add_counts(struct counter *counter, GHashTable *outer)
 	}
 }
 
+/*
+ * A compiled sample may end in a frame that has no source: a builtin, a foreign function or the
+ * marker of a whole trace. LuaJIT annotates the Lua line under it, so that frame is left out.
+ */
+static struct bucket shown_bucket(const struct profile *profile, const struct mode *mode,
+				  const struct bucket *bucket)
+{
+	struct bucket shown = *bucket;
+
+	if (mode->annotate && shown.labels.state == VMTOP_COMPILED)
+		shown.labels.stack =
+			source_stack(profile, shown.labels.stack) ?: shown.labels.stack;
+	return shown;
+}
+
 static struct table *mode_table(const struct selection *selection, const struct mode *mode)
 {
 	const struct profile *profile = selection->profile;
@@ -213,12 +236,13 @@ static struct table *mode_table(const struct selection *selection, const struct 
 	table->is_tree = true;
 	find_namesakes(&counter);
 	for_each_bucket(bucket, selection) {
+		struct bucket shown = shown_bucket(profile, mode, bucket);
 		struct count *outer = count_under(&counter, &all,
-						  key_text(&counter, bucket, mode->outer), bucket);
-		const char *inner = key_text(&counter, bucket, mode->inner);
+						  key_text(&counter, &shown, mode->outer), &shown);
+		const char *inner = key_text(&counter, &shown, mode->inner);
 
 		if (inner)
-			count_under(&counter, outer, inner, bucket);
+			count_under(&counter, outer, inner, &shown);
 	}
 	if (all.inner) {
 		add_counts(&counter, all.inner);
@@ -235,10 +259,13 @@ static void note_missing_lines(struct report *report)
 	const struct profile *profile = selection->profile;
 	uint64_t missing = 0;
 
-	for_each_bucket(bucket, selection)
-		if (function_of(profile, bucket_function(profile, bucket))->line &&
-		    !stack_frame(profile, bucket->labels.stack)->line)
-			missing += bucket->value;
+	for_each_bucket(bucket, selection) {
+		struct bucket shown = shown_bucket(profile, report->options.mode, bucket);
+
+		if (function_of(profile, bucket_function(profile, &shown))->line &&
+		    !stack_frame(profile, shown.labels.stack)->line)
+			missing += shown.value;
+	}
 	if (percent(missing, selection->total.value) >= 1)
 		report_note(
 			report,
@@ -246,15 +273,29 @@ static void note_missing_lines(struct report *report)
 			percent(missing, selection->total.value));
 }
 
+static void note_marks(struct report *report, const struct table *table)
+{
+	for (guint i = 0; i < table->rows->len; i++) {
+		if (table_row(table, i)->cells[MODE_UNCERTAIN].integer) {
+			report_note(report, "%s %s.", UNCERTAIN_MARK, UNCERTAIN_MEANING);
+			return;
+		}
+	}
+}
+
 static bool build_mode(struct report *report, GError **error)
 {
 	const struct mode *mode = report->options.mode;
+	struct table *table;
 
 	if (mode->label == KEY_STATE && !report->selection->has_states)
 		return fail(error, "this profile has no VM states: leave v out of --mode");
 	if (mode->frames == 'l' || mode->inner == KEY_LEAF_LINE)
 		note_missing_lines(report);
-	report_add(report, mode_table(report->selection, mode), 0);
+	table = mode_table(report->selection, mode);
+	if (mode->annotate)
+		note_marks(report, table);
+	report_add(report, table, 0);
 	return true;
 }
 

@@ -43,7 +43,8 @@ enum {
 	MODE_SHARE,
 	MODE_VALUE,
 	MODE_NAME,
-	MODE_LINE
+	MODE_LINE,
+	MODE_UNCERTAIN /* as in lines_table(); blank unless the mode annotates */
 };
 
 #endif

@@ -29,9 +29,14 @@ struct table *functions_table(const struct selection *selection);
 
 /*
  * Subject: the function; line 0 is unknown. label, line, self_share, total_share, self, total.
- * Lines that only call others are included, with no self.
+ * Lines that only call others are included, with no self. The flag uncertain is set where most of
+ * the samples that end on the line, or in C code that it calls, have one of LABELS_UNCERTAIN.
  */
 struct table *lines_table(const struct selection *selection);
+
+/* How such a line is marked in its source, and what people are told of that. */
+#define UNCERTAIN_MARK "~"
+#define UNCERTAIN_MEANING "Compiled code placed by order or by snapshot: it may be a nearby line's"
 
 /* Subject: a function that calls, or is called by, @function. label, share, value, states. */
 struct table *callers_table(const struct selection *selection, uint32_t function);

@@ -8,6 +8,8 @@
 
 /* Below this a share can be out by 10 points or more, one time in twenty. */
 #define FEW_SAMPLES 100
+/* Up to this percentage, approximate samples are counted in the heading but earn no note. */
+#define FEW_APPROXIMATE 5
 
 const struct view *view_find(const char *name)
 {
@@ -101,6 +103,18 @@ static void note_untimed(struct report *report)
 			g_array_index(profile->ticks, struct tick, 0).ms / 1000.0);
 }
 
+static void note_approximate(struct report *report)
+{
+	const struct selection *selection = report->selection;
+	double share = percent(selection->approximate, selection->total.value);
+
+	if (share > FEW_APPROXIMATE)
+		report_note(
+			report,
+			"%.0f%% of the %s are placed only to their snapshot: their compiled code could not be mapped, so they may belong to a later line or to an inlined function.",
+			share, unit_name(selection->profile->unit));
+}
+
 static void note_doubts(struct report *report)
 {
 	const struct selection *selection = report->selection;
@@ -124,6 +138,7 @@ static void note_doubts(struct report *report)
 	if (selection->filter.from_ms || selection->filter.to_ms ||
 	    (report->view && report->view->reads_ticks))
 		note_untimed(report);
+	note_approximate(report);
 	if (profile->lost)
 		report_note(report, "The sampler lost %s, which no figure here includes.", lost);
 }

@@ -129,6 +129,18 @@ static void draw_pane(struct screen *screen, struct list *list, const char *titl
 		screen_draw_list(screen, list, area);
 }
 
+static void draw_legend(struct area *area)
+{
+	struct area line;
+	struct pen pen;
+
+	if (!source.table || !listing_has_marks(source.table) || area->height < MIN_SOURCE_LINES)
+		return;
+	line = area_cut_bottom(area, 1);
+	pen = area_line(&line);
+	pen_text(&pen, ROLE_DIM, " " UNCERTAIN_MARK " " UNCERTAIN_MEANING);
+}
+
 static void draw(struct screen *screen, struct area area)
 {
 	struct area neighbours;
@@ -151,6 +163,7 @@ static void draw(struct screen *screen, struct area area)
 	draw_pane(screen, &callees, "Callees", neighbours);
 	area_cut_top(&area, area.height > 15);
 	file = function_mapped_file(screen->selection->labels, own->subject);
+	draw_legend(&area);
 	draw_pane(screen, &source, *file ? file : "Source", area);
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The keys, and what the figures mean. */
 #include "profile/label.h"
+#include "report/tables.h"
 #include "runtime/terms.h"
 #include "screen/keys.h"
 
@@ -45,6 +46,7 @@ static void draw(struct screen *screen, struct area area)
 	explain(ROLE_STRONG, "CPU", "The target's use, where 100% is one core");
 	explain(ROLE_STRONG, "Lost", "Samples that vmtop was too slow to read, since the start");
 	explain(ROLE_STRONG, "Incomplete", "Samples whose stack could not be read whole");
+	explain(ROLE_STRONG, UNCERTAIN_MARK " in source", UNCERTAIN_MEANING);
 	pager_end(&pager);
 }
 

@@ -17,6 +17,7 @@ enum {
 	TOTAL,
 	HEAT,
 	LINE,
+	MARK,
 	TEXT
 };
 
@@ -24,6 +25,7 @@ static const struct column columns[] = { [SELF] = { "self_share", "Self", COLUMN
 					 [TOTAL] = { "total_share", "Total", COLUMN_PERCENT },
 					 [HEAT] = { "heat", "Heat", COLUMN_BAR },
 					 [LINE] = { "line", "Line", COLUMN_ID },
+					 [MARK] = { "mark", "", COLUMN_TEXT },
 					 [TEXT] = { "text", "", COLUMN_TEXT },
 					 {} };
 
@@ -117,6 +119,7 @@ static int add_heat(struct table *table, const struct table *lines, const struct
 {
 	const char *file = function_of(profile, function)->file;
 	int self = table_column(lines, "self_share"), total = table_column(lines, "total_share");
+	int uncertain = table_column(lines, "uncertain");
 	int at = 0, hottest = 0;
 	double most = 0;
 
@@ -135,6 +138,7 @@ static int add_heat(struct table *table, const struct table *lines, const struct
 		row->tally = sampled->tally;
 		row->cells[SELF] = sampled->cells[self];
 		row->cells[TOTAL] = sampled->cells[total];
+		row->cells[MARK].text = sampled->cells[uncertain].integer ? UNCERTAIN_MARK : NULL;
 		table->whole = MAX(table->whole, row->tally.value);
 		if (own && line && row->cells[TOTAL].number > most) {
 			most = row->cells[TOTAL].number;
@@ -156,4 +160,12 @@ struct table *listing_table(const struct listing *listing, const struct selectio
 	add_lines(table, listing, lines, function, function_of(selection->profile, function)->line);
 	*hottest = table->rows->len ? add_heat(table, lines, selection->profile, function) : 0;
 	return table;
+}
+
+bool listing_has_marks(const struct table *table)
+{
+	for (guint i = 0; i < table->rows->len; i++)
+		if (table_row(table, i)->cells[MARK].text)
+			return true;
+	return false;
 }

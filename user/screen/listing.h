@@ -19,4 +19,7 @@ void listing_load(struct listing *listing, const struct profile *profile,
 struct table *listing_table(const struct listing *listing, const struct selection *selection,
 			    uint32_t function, int *hottest);
 
+/* Whether a line of that table has UNCERTAIN_MARK. */
+bool listing_has_marks(const struct table *table);
+
 #endif

@@ -19,6 +19,7 @@ enum family {
 	CALLS,
 	SAMPLES,
 	INCOMPLETE,
+	APPROXIMATE,
 	LOST,
 	PROCESSES,
 	HEAP,
@@ -40,6 +41,8 @@ static const struct {
 	[SAMPLES] = { "vmtop_samples_total", "Samples taken." },
 	[INCOMPLETE] = { "vmtop_incomplete_samples_total",
 			 "Samples whose stack could not be read whole." },
+	[APPROXIMATE] = { "vmtop_approximate_samples_total",
+			  "Samples in compiled code that are placed only to their snapshot." },
 	[LOST] = { "vmtop_lost_samples_total", "Samples dropped before vmtop could read them." },
 	[PROCESSES] = { "vmtop_processes", "Living processes that have a VM." },
 	[HEAP] = { "vmtop_heap_bytes", "The size of the VM heaps." },
@@ -245,6 +248,7 @@ void metrics_add(struct metrics *metrics, const struct selection *selection)
 	if (profile->unit == UNIT_SAMPLES) {
 		add(metrics, SAMPLES, "", (double)selection->total.value);
 		add(metrics, INCOMPLETE, "", (double)selection->incomplete);
+		add(metrics, APPROXIMATE, "", (double)selection->approximate);
 	}
 }
 
