@@ -3,7 +3,13 @@
 
 A stack is right if it is the start of a call path that the program has. That alone would pass a
 stack that stops short, so each function's share is compared with the program's own timing too.
+
+Every sample from the program's first to its last is scored. One that is host, incomplete or lost
+is wrong, and counts in the whole of which shares are taken. Samples that vmtop never mentions
+show when their number is compared with the CPU time that the kernel counted.
 """
+import bisect
+import math
 import re
 from collections import namedtuple
 
@@ -11,14 +17,26 @@ import pytest
 
 import harness
 
+# A frequency of None is vmtop's default.
 Pace = namedtuple("Pace", "frequency seconds")
 # In a path, ? is a function with no name, a* is one or more a, and (a|b) is either.
 Case = namedtuple("Case", "script paths truth jit tolerance pace guest_pace replaces_code",
                   defaults=(None, (True, False), 2, Pace(4999, 1), Pace(1499, 2), False))
-Score = namedtuple("Score", "samples right shares wrong")
+# `samples` includes the lost ones, and `due` is how many the program's CPU time calls for.
+Score = namedtuple("Score", "samples due right shares wrong")
+
+LOST = "[lost]"
+# Run before a program, this prints at its end the CPU time that it has used.
+TIMER = """
+    local start = os.clock()
+    local function stop() print("cpu " .. os.clock() - start) end
+    if box then box.ctl.on_shutdown(stop) return end
+    timer = newproxy(true)
+    getmetatable(timer).__gc = stop"""
 
 TASK = "main measure pcall ? "
-MEASURING = ("main measure (clock|assert)", "main measure zone (remove|assert)")
+MEASURING = ("main (dofile|gsub)", "main require luaopen_ffi",
+             "main measure (clock|assert|format|print)")
 JIT_ON = (True,)
 
 
@@ -75,18 +93,13 @@ BEYOND_RESOLUTION = {
                        jit=JIT_ON),
 }
 
+DEFAULT_RATE = Pace(None, 3)
 RUNS = [(name, jit) for name, case in CASES.items() for jit in case.jit]
 
 
 def arguments(case, jit, seconds):
     """What follows the interpreter on the command line."""
     return [*([] if jit else ["-joff"]), str(harness.WORKLOADS / case.script), str(seconds)]
-
-
-def filters(case):
-    """What leaves the program's start-up and last words out of a report."""
-    return ["--zone", "measured"] if case.script.startswith("accuracy/") else \
-        ["--focus", re.escape(case.script)]
 
 
 def bare(frame, script):
@@ -106,8 +119,8 @@ def starts_of(path):
     return pattern
 
 
-def score(case, stacks, truth, lines=None):
-    """Scores {frames: count}. `lines` has the share of each "file:line" that the truth names."""
+def score(case, stacks, truth, due, lines):
+    """Scores {frames: count}. `lines` has the count of each "file:line" that the truth names."""
     possible = re.compile("|".join(map(starts_of, case.paths)))
     total = sum(stacks.values())
     named = [([bare(frame, case.script) for frame in stack], count)
@@ -116,51 +129,96 @@ def score(case, stacks, truth, lines=None):
     for stack, count in named:
         if not possible.fullmatch(" ".join(stack) + " "):
             wrong[" ".join(stack)] = wrong.get(" ".join(stack), 0) + count
-    shares = {name: (lines or {}).get(name, 0) if ":" in name else
-              100 * sum(count for stack, count in named if name in stack) / total
-              for name in truth}
-    return Score(total, 100 - 100 * sum(wrong.values()) / total, shares, wrong)
+    shares = {}
+    for name in truth:
+        in_function = sum(count for stack, count in named if name in stack)
+        shares[name] = 100 * lines.get(name, in_function) / total
+    return Score(total, due, 100 - 100 * sum(wrong.values()) / total, shares, wrong)
+
+
+def lifetime(case, recording):
+    """The options that keep the time from the program's first sample to its last.
+
+    The interpreter starts and ends outside the program, so those two milliseconds are left out.
+    """
+    program = ("-i", recording, "--focus", re.escape(case.script))
+    whole = harness.report(*program)
+    moments = range(1, round(1000 * whole["duration"]) + 2)
+
+    def first_moment_after(samples):
+        return moments[bisect.bisect_left(moments, samples, key=lambda ms: harness.report(
+            *program, "--to", ms / 1000)["samples"])]
+
+    return ("--from", first_moment_after(1) / 1000,
+            "--to", (first_moment_after(whole["samples"]) - 1) / 1000)
 
 
 def score_recording(case, recording, output):
     """The score of a recording and the truth, given what the program printed."""
     truth = case.truth or harness.truth(output)
-    stacks = harness.folded("-i", recording, *filters(case))
-    stacks.pop(("[host]",), None)
-    lines = {}
-    if any(":" in name for name in truth):
-        lines = {row["label"]: row["self_share"]
-                 for row in harness.report("-i", recording, *filters(case))["lines"]}
-    return score(case, stacks, truth, lines), truth
+    source = ("-i", recording, *lifetime(case, recording))
+    result = harness.report(*source, "--view", "lines")
+    stacks = harness.folded(*source)
+    if result["lost"]:
+        stacks[(LOST,)] = result["lost"]
+    lines = {row["label"]: row["self"] for row in result["lines"] if row["file"]}
+    due = float(re.search(r"^cpu (\S+)", output, re.M)[1]) * 1e9 / result["period_ns"]
+    return score(case, stacks, truth, due, lines), truth
 
 
-def measure(case, jit, backend, folder, times_longer=1, frequency=None, build="luajit"):
+def record_options(backend, pace):
+    return ("--backend", backend, *(("-F", pace.frequency) if pace.frequency else ()))
+
+
+def measure(case, jit, backend, folder, pace=None, build="luajit"):
     recording = folder / "accuracy.pb.gz"
-    frequency = frequency or case.pace.frequency
-    words = arguments(case, jit, times_longer * case.pace.seconds)
+    pace = pace or case.pace
+    words = arguments(case, jit, pace.seconds)
     if build == "tarantool" and not jit:
         words[:1] = ["-e", "jit.off()"]
-    result = harness.vmtop("record", "--backend", backend, "-F", frequency, "-o", recording, "--",
-                           harness.program(build), *words)
+    result = harness.vmtop("record", *record_options(backend, pace), "-o", recording, "--",
+                           harness.program(build), "-e", TIMER, *words)
     return score_recording(case, recording, result.stdout + result.stderr)
 
 
-def measure_in_guest(guest, case, jit, folder):
+def measure_in_guest(guest, case, jit, folder, pace=None):
     """As measure(), with the module.
 
-    The guest has one slow CPU, so the program sleeps through its first second, in which vmtop
-    would wake for every sample. For one that replaces its code, vmtop does that all along.
+    The guest has one slow CPU, and vmtop wakes for every sample of a process's first second. At
+    the case's own high rate the program sleeps through that second, unless it replaces its code,
+    for which vmtop wakes all along. At any other `pace` it works from its first moment.
     """
-    frequency, seconds = case.guest_pace
-    pause = () if case.replaces_code else ("-e", "os.execute('sleep 1.3')")
+    pause = () if pace or case.replaces_code else ("-e", "os.execute('sleep 1.3')")
+    pace = pace or case.guest_pace
     guest.install(harness.WORKLOADS / "accuracy/truth.lua")
-    result = guest.vmtop("record", "--backend", "kmod", "-F", frequency, "-o", "accuracy",
-                         "--", harness.program("luajit"), *pause, *arguments(case, jit, seconds))
+    result = guest.vmtop("record", *record_options("kmod", pace), "-o", "accuracy", "--",
+                         harness.program("luajit"), *pause, "-e", TIMER,
+                         *arguments(case, jit, pace.seconds))
     (folder / "accuracy.pb.gz").write_bytes(guest.read("accuracy"))
     return score_recording(case, folder / "accuracy.pb.gz", result.stdout + result.stderr)
 
 
-def assert_right(case, score, truth, least_samples=2000):
-    assert score.samples > least_samples
+def assert_whole(score):
+    """The stacks are right, and there are as many as the CPU time calls for."""
     assert score.right >= 99.5, score.wrong
-    assert score.shares == pytest.approx(truth, abs=case.tolerance)
+    assert score.samples == pytest.approx(score.due, rel=0.03)
+
+
+def assert_right(case, score, truth, least_samples=2000):
+    assert score.due > least_samples
+    assert score.shares == pytest.approx(truth, abs=case.tolerance), score.wrong
+    assert_whole(score)
+
+
+def assert_right_at_default_rate(case, score, truth):
+    """As assert_right(), for a run so short of samples that chance outweighs the tolerances.
+
+    A share may be out by four standard deviations. The count is a matter of chance too, since the
+    clocks at this rate belong to CPUs, and tick whether or not the program has one.
+    """
+    assert score.due > 500
+    assert score.right >= 99.5, score.wrong
+    assert score.samples == pytest.approx(score.due, abs=3 * math.sqrt(score.due))
+    for name, share in truth.items():
+        deviation = math.sqrt(share * (100 - share) / score.due)
+        assert score.shares[name] == pytest.approx(share, abs=max(case.tolerance, 4 * deviation))

@@ -5,7 +5,7 @@ from collections import namedtuple
 
 STATES = ("N", "I", "C", "G", "J", "host")
 UNITS = ("samples", "bytes", "calls")
-WAITING, APPROXIMATE, BY_ORDER = 2, 8, 16
+WAITING, INCOMPLETE, APPROXIMATE, BY_ORDER = 2, 4, 8, 16
 SOURCE, BUILTIN, MARKER = 0, 1, 4
 
 # `frames` are (name, file, first line, line being run), outermost first; `times` are in ms.
@@ -43,7 +43,7 @@ def kind(name, file):
 
 
 def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit="samples",
-          wall=False, jit=None):
+          wall=False, jit=None, lost=0):
     """`heap(ms)` gives each process's heap size, and `jit(pid)` its JIT facts as JSON."""
     functions, frames, stacks, zones, routes, buckets = ({} for _ in range(6))
     ticks, gauges = [], []
@@ -66,7 +66,8 @@ def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit=
     times = [0] + [tick[0] for tick in ticks]
     record = [
         field(1, 1),
-        field(3, message(UNITS.index(unit), "bpf", 100, 10**7, 0, seconds * 1000, 0, int(wall))),
+        field(3, message(UNITS.index(unit), "bpf", 100, 10**7, 0, seconds * 1000, lost,
+                         int(wall))),
         *(field(4, message(number, name, file, line, kind(name, file)))
           for (name, file, line), number in functions.items()),
         field(5, [number for frame in frames for number in frame]),

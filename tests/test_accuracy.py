@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Stacks and shares against known truth."""
+import contextlib
 import json
 import sys
 
 import pytest
 
 import accuracy
+import made_up
 from harness import (ONE_CPU, YIELDING, fetch, folded, lua_command, program, report,
                      report_with_truth, vmtop)
 
@@ -27,18 +29,62 @@ def test_bpf_without_gc64(name, tmp_path):
     accuracy.assert_right(case, *accuracy.measure(case, False, "bpf", tmp_path, build="tarantool"))
 
 
-def test_the_score_can_fail():
-    case = accuracy.CASES["callers"]
-    score = accuracy.score(case, {("callers.lua:0", "callers.lua:handle"): 3,
-                                  ("callers.lua:0", "callers.lua:checksum"): 1}, {"handle": 100})
-    assert score.right == 75 and score.shares == {"handle": 75}
+@pytest.mark.once
+@pytest.mark.parametrize("name", ["leaves", "boundaries", "reloading"])
+def test_bpf_at_the_default_rate(name, tmp_path):
+    case = accuracy.CASES[name]
+    accuracy.assert_right_at_default_rate(
+        case, *accuracy.measure(case, True, "bpf", tmp_path, accuracy.DEFAULT_RATE))
+
+
+def replay(folder, fault):
+    """The score of 30 s of callers.lua from a vmtop that does `fault` to two samples in five."""
+    def calls(*names):
+        lines = {"": 0, "checksum": 7, "encode": 13, "decode": 14, "handle": 16}
+        return [(name, "callers.lua", lines[name], 0) for name in ("", *names)]
+
+    samples, lost = [], 0
+    for number in range(3000):
+        caller = "encode" if number % 4 else "decode"
+        sample = made_up.Samples([10 * number], "N", calls("handle", caller, "checksum"))
+        if not fault or number % 5 not in (1, 3):
+            samples.append(sample)
+        elif fault == "host":
+            samples.append(sample._replace(state="host", frames=[]))
+        elif fault == "torn":
+            samples.append(sample._replace(
+                frames=[("[incomplete: torn frame]", "", 0, 0)], flags=made_up.INCOMPLETE))
+        elif fault == "invented":
+            samples.append(sample._replace(frames=calls(caller, "checksum")))
+        elif fault == "cut short":
+            samples.append(sample._replace(frames=calls("handle")))
+        elif fault == "lost":
+            lost += 1
+    recording = made_up.write(folder / "replay.pb.gz", samples, 30, lost=lost)
+    return accuracy.score_recording(accuracy.CASES["callers"], recording,
+                                    "truth encode 75\ntruth decode 25\ncpu 30")
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("fault, right, counted, encode", [
+    (None, 100, 100, 75), ("host", 60, 100, 45), ("torn", 60, 100, 45), ("lost", 60, 100, 45),
+    ("invented", 60, 100, 75), ("cut short", 100, 100, 45), ("dropped", 100, 60, 75)])
+def test_the_scorer_fails_a_vmtop_that_spoils_samples(fault, right, counted, encode, tmp_path):
+    score, truth = replay(tmp_path, fault)
+    assert (score.right, 100 * score.samples / score.due, score.shares["encode"]) == pytest.approx(
+        (right, counted, encode), abs=0.1)
+    for check in accuracy.assert_right, accuracy.assert_right_at_default_rate:
+        with pytest.raises(AssertionError) if fault else contextlib.nullcontext():
+            check(accuracy.CASES["callers"], score, truth)
 
 
 @pytest.mark.parametrize("name", ["brief", "boundaries", "switching"])
 def test_poll_counts_torn_reads_instead_of_inventing_stacks(name, tmp_path):
-    score, _ = accuracy.measure(accuracy.CASES[name], False, "poll", tmp_path, frequency=1999)
+    score, _ = accuracy.measure(accuracy.CASES[name], False, "poll", tmp_path,
+                                accuracy.Pace(1999, 1))
+    lost = score.wrong.pop(accuracy.LOST, 0)
     invented = sum(count for stack, count in score.wrong.items() if "torn frame" not in stack)
-    assert score.samples > 300 and invented < score.samples / 100, score.wrong
+    assert score.samples - lost > 300 and invented < (score.samples - lost) / 100, score.wrong
     assert score.right > 65
 
 

@@ -10,6 +10,9 @@ from harness import program, run
 from measure import QUICK, table
 
 SECONDS = 0.3 if QUICK else 2
+DEFAULT_RATE = accuracy.Pace(None, 0.5 if QUICK else 20)
+AT_DEFAULT_RATE = ("leaves", "boundaries", "reloading", "deep")
+FIGURES = ["Samples, % of CPU time", "Right stacks, %", "Worst error, points"]
 
 
 def own_profiler(case, jit, folder):
@@ -34,8 +37,15 @@ def worst(truth, shares):
     return max((abs(share - truth[name]), name) for name, share in shares.items())
 
 
+def figures(score, truth):
+    """The cells under FIGURES."""
+    return [f"{100 * score.samples / score.due:.1f}", f"{score.right:.2f}",
+            f"{worst(truth, score.shares)[0]:.1f}"]
+
+
 def row(title, case, jit, folder, build="luajit"):
-    score, truth = accuracy.measure(case, jit, "bpf", folder, SECONDS, build=build)
+    pace = case.pace._replace(seconds=SECONDS * case.pace.seconds)
+    score, truth = accuracy.measure(case, jit, "bpf", folder, pace, build)
     runs = [(truth, score.shares)]
     if build == "luajit":
         runs.append(own_profiler(case, jit, folder))
@@ -43,29 +53,38 @@ def row(title, case, jit, folder, build="luajit"):
     _, name = max(worst(*one) for one in runs)
     cells = [f"{shares[name]:.1f} of {truth[name]:.1f}" if name in shares else ""
              for truth, shares in runs]
-    return [title, "on" if jit else "off", f"{score.right:.2f}", f"{worst(*runs[0])[0]:.1f}",
-            f"`{name}`", *(cells + [""])[:2]]
+    return [title, "on" if jit else "off", *figures(score, truth), f"`{name}`",
+            *(cells + [""])[:2]]
 
 
-def module_rows(folder):
+def module_tables(folder):
     with Guest(KERNELS[-1], counted=True) as guest:
         guest.load_module()
-        for name, jit in accuracy.RUNS[:2] if QUICK else accuracy.RUNS:
-            score, truth = accuracy.measure_in_guest(guest, accuracy.CASES[name], jit, folder)
-            yield [name, "on" if jit else "off", f"{score.right:.2f}",
-                   f"{worst(truth, score.shares)[0]:.1f}"]
+
+        def measure(name, jit, pace=None):
+            case = accuracy.CASES[name]
+            return figures(*accuracy.measure_in_guest(guest, case, jit, folder, pace))
+
+        table("Accuracy with kmod, under emulation", ["Program", "JIT", *FIGURES],
+              [[name, "on" if jit else "off", *measure(name, jit)]
+               for name, jit in (accuracy.RUNS[:2] if QUICK else accuracy.RUNS)])
+        table("With kmod at the default rate, from the first moment", ["Program", *FIGURES],
+              [[name, *measure(name, True, DEFAULT_RATE)] for name in AT_DEFAULT_RATE])
 
 
 def main(folder):
-    header = ["Program", "JIT", "Right stacks, %", "Worst error", "Function or line",
-              "vmtop, of the truth", "luajit -jp, of the truth"]
-    table("Accuracy with bpf: shares in %, errors in points", header,
-          [row(name, accuracy.CASES[name], jit, folder) for name, jit in accuracy.RUNS])
+    cases = accuracy.CASES
+    header = ["Program", "JIT", *FIGURES, "Function or line", "vmtop, of the truth",
+              "luajit -jp, of the truth"]
+    table("Accuracy with bpf: shares in %", header,
+          [row(name, cases[name], jit, folder) for name, jit in accuracy.RUNS])
     table("Finer than a snapshot", header, [
         *(row(name, case, True, folder) for name, case in accuracy.BEYOND_RESOLUTION.items()),
-        row("inlined, on Tarantool 2.6", accuracy.CASES["inlined"], True, folder, "tarantool")])
-    table("Accuracy with kmod, under emulation",
-          ["Program", "JIT", "Right stacks, %", "Worst error, points"], list(module_rows(folder)))
+        row("inlined, on Tarantool 2.6", cases["inlined"], True, folder, "tarantool")])
+    table("With bpf at the default rate, from the first moment", ["Program", *FIGURES],
+          [[name, *figures(*accuracy.measure(cases[name], True, "bpf", folder, DEFAULT_RATE))]
+           for name in AT_DEFAULT_RATE])
+    module_tables(folder)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,9 @@
 -- SPDX-License-Identifier: GPL-2.0-only
--- Runs tasks in turn inside the zone "measured", and prints each one's share of the CPU time by
--- the process's own clock. A workload's only argument is the number of seconds.
-local zone = require("jit.zone")
-
+-- Runs tasks in turn, and prints each one's share of the CPU time by the process's own clock.
+-- A workload's only argument is the number of seconds.
 return function(tasks)
   local spent, total = {}, 0
   local deadline = os.clock() + (tonumber(arg[1]) or 5)
-  zone("measured")
   local before = os.clock()
   while before < deadline do
     for i = 1, #tasks, 2 do
@@ -17,6 +14,5 @@ return function(tasks)
       before = now
     end
   end
-  zone()
   for name, time in pairs(spent) do print(("truth %s %.1f"):format(name, 100 * time / total)) end
 end
