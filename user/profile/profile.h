@@ -75,7 +75,7 @@ enum label_flag {
 	LABEL_KERNEL = 1 << 0,
 	LABEL_WAITING = 1 << 1,	   /* off the CPU */
 	LABEL_INCOMPLETE = 1 << 2, /* the stack holds an INCOMPLETE_PREFIX marker */
-	/* In compiled code that could not be mapped, so the place is that of its snapshot. */
+	/* In compiled code that could not be mapped, so the place is that of its snapshot at best. */
 	LABEL_APPROXIMATE = 1 << 3,
 	/* In compiled code whose line was found by the order of instructions, not by operands. */
 	LABEL_BY_ORDER = 1 << 4,

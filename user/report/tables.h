@@ -36,7 +36,7 @@ struct table *lines_table(const struct selection *selection);
 
 /* How such a line is marked in its source, and what people are told of that. */
 #define UNCERTAIN_MARK "~"
-#define UNCERTAIN_MEANING "Compiled code placed by order or by snapshot: it may be a nearby line's"
+#define UNCERTAIN_MEANING "Compiled code placed by order or roughly: it may be a nearby line's"
 
 /* Subject: a function that calls, or is called by, @function. label, share, value, states. */
 struct table *callers_table(const struct selection *selection, uint32_t function);

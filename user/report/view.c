@@ -111,7 +111,7 @@ static void note_approximate(struct report *report)
 	if (share > FEW_APPROXIMATE)
 		report_note(
 			report,
-			"%.0f%% of the %s are placed only to their snapshot: their compiled code could not be mapped, so they may belong to a later line or to an inlined function.",
+			"%.0f%% of the %s are in compiled code that could not be mapped, so they may belong to another line or to an inlined function.",
 			share, unit_name(selection->profile->unit));
 }
 

@@ -46,7 +46,8 @@ static void draw(struct screen *screen, struct area area)
 	explain(ROLE_STRONG, "CPU", "The target's use, where 100% is one core");
 	explain(ROLE_STRONG, "Lost", "Samples that vmtop was too slow to read, since the start");
 	explain(ROLE_STRONG, "Incomplete", "Samples whose stack could not be read whole");
-	explain(ROLE_STRONG, UNCERTAIN_MARK " in source", UNCERTAIN_MEANING);
+	if (!terms_lack(screen->profile, RUNTIME_JIT))
+		explain(ROLE_STRONG, UNCERTAIN_MARK " in source", UNCERTAIN_MEANING);
 	pager_end(&pager);
 }
 

@@ -42,7 +42,7 @@ static const struct {
 	[INCOMPLETE] = { "vmtop_incomplete_samples_total",
 			 "Samples whose stack could not be read whole." },
 	[APPROXIMATE] = { "vmtop_approximate_samples_total",
-			  "Samples in compiled code that are placed only to their snapshot." },
+			  "Samples in compiled code that could not be mapped to its line." },
 	[LOST] = { "vmtop_lost_samples_total", "Samples dropped before vmtop could read them." },
 	[PROCESSES] = { "vmtop_processes", "Living processes that have a VM." },
 	[HEAP] = { "vmtop_heap_bytes", "The size of the VM heaps." },

@@ -3,6 +3,7 @@
 #ifndef LUAJIT_BUILD_H
 #define LUAJIT_BUILD_H
 
+#include "runtime/luajit/trace/ir_opcodes.h"
 #include "target/process.h"
 
 #include <vmtop/lua_object.h>
@@ -14,6 +15,7 @@ struct lua_build {
 	uint16_t opcodes; /* how many there are; the eight function headers come last */
 	uint16_t size;	  /* of global_State and all that follows it */
 	bool confirmed;	  /* by DWARF */
+	struct ir_numbering ir;
 };
 
 /* A VM as the scan finds it. */

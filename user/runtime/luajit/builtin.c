@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "runtime/luajit/builtin.h"
 
+#include "profile/text.h"
+#include "runtime/luajit/ctype.h"
 #include "runtime/luajit/object.h"
 #include "runtime/native.h"
 #include "target/symbols.h"
@@ -15,6 +17,7 @@ struct lua_builtins {
 	struct luajit *lua;
 	/* Ids differ between builds, so they are learnt from the libraries that the VM has loaded. */
 	char *names[BUILTIN_IDS];
+	char *full_names[BUILTIN_IDS]; /* with the library's */
 	uint8_t ffi_call;
 	bool learnt;
 	guint modules_hash;	 /* the VM's, when they were */
@@ -35,8 +38,10 @@ struct lua_builtins *lua_builtins_new(struct luajit *lua)
 
 void lua_builtins_free(struct lua_builtins *builtins)
 {
-	for (int id = 0; id < BUILTIN_IDS; id++)
+	for (int id = 0; id < BUILTIN_IDS; id++) {
 		g_free(builtins->names[id]);
+		g_free(builtins->full_names[id]);
+	}
 	g_hash_table_unref(builtins->c_functions);
 	g_string_chunk_free(builtins->texts);
 	g_free(builtins);
@@ -99,11 +104,37 @@ static void learn_library(struct lua_builtins *builtins, uint64_t modules, const
 			continue;
 		name = lua_string(lua, lua_value_as(lua->layout, node->key, LUA_STRING),
 				  BUILTIN_NAME_MAX);
-		if (name && strcmp(library, "_G") != 0 &&
+		if (!name)
+			continue;
+		g_free(builtins->full_names[id]);
+		builtins->full_names[id] = g_strjoin(".", library, name, NULL);
+		if (strcmp(library, "_G") != 0 &&
 		    (is_global_name(name) || is_taken(builtins, name)))
-			builtins->names[id] = g_strjoin(".", library, name, NULL);
+			builtins->names[id] = g_strdup(builtins->full_names[id]);
 		else
 			builtins->names[id] = g_steal_pointer(&name);
+	}
+}
+
+/* A buffer's methods are in the environment of string.buffer.new(), and are shown as they are called. */
+static void learn_buffer_methods(struct lua_builtins *builtins, uint64_t modules)
+{
+	struct luajit *lua = builtins->lua;
+	uint64_t library = lua_value_as(lua->layout, lua_table_field(lua, modules, "string.buffer"),
+					LUA_TABLE);
+	uint64_t new =
+		lua_value_as(lua->layout, lua_table_field(lua, library, "new"), LUA_FUNCTION);
+	g_autoptr(GArray) nodes = lua_table_nodes(
+		lua, lua_read_ref(lua, new + LUA_FUNCTION_ENVIRONMENT(lua->layout)));
+
+	for (guint i = 0; i < nodes->len; i++) {
+		const struct lua_node *node = &g_array_index(nodes, struct lua_node, i);
+		uint8_t id = builtin_id(lua, node->value);
+		g_autofree char *name = lua_string(
+			lua, lua_value_as(lua->layout, node->key, LUA_STRING), BUILTIN_NAME_MAX);
+
+		if (id && name && !builtins->full_names[id])
+			builtins->full_names[id] = g_strconcat("buffer:", name, NULL);
 	}
 }
 
@@ -137,8 +168,23 @@ const char *lua_builtin_name(struct lua_builtins *builtins, const struct lua_vm 
 	builtins->modules_hash = vm->modules_hash;
 	for (size_t i = 0; i < G_N_ELEMENTS(libraries); i++)
 		learn_library(builtins, vm->zone_search.modules, libraries[i]);
+	learn_buffer_methods(builtins, vm->zone_search.modules);
 	learn_ffi_call(builtins, vm->probe.global);
 	return builtins->names[id];
+}
+
+const char *lua_builtin_full_name(struct lua_builtins *builtins, const struct lua_vm *vm,
+				  uint8_t id)
+{
+	lua_builtin_name(builtins, vm, id);
+	return builtins->full_names[id];
+}
+
+uint8_t lua_builtin_ffi_call(struct lua_builtins *builtins, const struct lua_vm *vm)
+{
+	if (!builtins->ffi_call)
+		learn_ffi_call(builtins, vm->probe.global);
+	return builtins->ffi_call;
 }
 
 bool lua_builtin_calls_ffi(const struct lua_builtins *builtins, uint8_t id)
@@ -159,6 +205,29 @@ static const char *called_name(struct lua_builtins *builtins, const struct lua_c
 	    (vmtop_read_function(lua->memory, lua->layout, &held) && held.proto))
 		return NULL;
 	return keep(builtins, name);
+}
+
+/* A function of a C library has the name that it was declared by, whatever variable holds it. */
+static const char *foreign_name(struct lua_builtins *builtins, const struct lua_vm *vm, uint16_t id,
+				const struct lua_callsite *site)
+{
+	struct luajit *lua = builtins->lua;
+	g_autofree char *name = NULL;
+	struct ctypes types;
+	struct ctype type;
+
+	ctypes_find(&types, lua, vm);
+	if (!id && site) {
+		struct lua_callee called = lua_callsite_callee(lua, site);
+
+		g_free(called.name);
+		if (!called.is_parameter && lua_is(lua, called.cdata, LUA_CDATA))
+			id = ctype_of_object(&types, called.cdata);
+	}
+	type = ctype_get(&types, id);
+	if (type.kind == CTYPE_FUNCTION)
+		name = lua_string(lua, type.name, TEXT_NAME_MAX);
+	return name ? keep(builtins, name) : called_name(builtins, site, true);
 }
 
 /* Among C frames a function goes by its symbol; among Lua frames by what Lua calls it. */
@@ -212,7 +281,7 @@ static struct function c_function(struct lua_builtins *builtins, uint64_t addres
 }
 
 struct function lua_builtin_function(struct lua_builtins *builtins, const struct lua_vm *vm,
-				     const struct vmtop_frame *frame,
+				     const struct vmtop_frame *frame, uint16_t foreign,
 				     const struct lua_callsite *site)
 {
 	struct function function = { .kind = FUNCTION_BUILTIN };
@@ -221,10 +290,11 @@ struct function lua_builtin_function(struct lua_builtins *builtins, const struct
 	if (frame->id == LUA_ID_C)
 		return c_function(builtins, frame->address, site);
 	function.name = lua_builtin_name(builtins, vm, frame->id);
-	/* With C frames, a foreign function is there under its own name. */
-	if (!function.name &&
-	    !(lua_builtin_calls_ffi(builtins, frame->id) && native_wanted(builtins->lua->process)))
+	/* With C frames, a foreign function is there under its own symbol. */
+	if (!function.name && !lua_builtin_calls_ffi(builtins, frame->id))
 		function.name = called_name(builtins, site, true);
+	else if (!function.name && vm && !native_wanted(builtins->lua->process))
+		function.name = foreign_name(builtins, vm, foreign, site);
 	if (function.name)
 		return function;
 	if (lua_builtin_calls_ffi(builtins, frame->id)) {

@@ -1,29 +1,25 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The instructions that start or stop a trace. Those with an I are what blacklisting leaves. */
+/* What differs between builds in the bytecode. Opcodes with an I are what blacklisting leaves. */
 #ifndef LUAJIT_BYTECODE_H
 #define LUAJIT_BYTECODE_H
 
 #include "runtime/luajit/build.h"
 
+/* The bit operators follow in the builds that have them, and then the function headers. */
 enum {
-	LUA_OP_UCLO = 50,
-	LUA_OP_FNEW = 51,
-	LUA_OP_VARG = 71,
-	LUA_OP_ISNEXT = 72,
-	LUA_OP_FORI = 77,
-	LUA_OP_JFORI = 78,
-	LUA_OP_FORL = 79,
-	LUA_OP_IFORL = 80,
-	LUA_OP_ITERL = 82,
-	LUA_OP_IITERL = 83,
-	LUA_OP_LOOP = 85,
-	LUA_OP_ILOOP = 86,
-	LUA_OP_JLOOP = 87,
-	LUA_OP_JMP = 88,
+	LUA_OP_BNOT = LUA_OP_JMP + 1,
+	LUA_OP_BAND,
+	LUA_OP_BOR,
+	LUA_OP_BXOR,
+	LUA_OP_BSHL,
+	LUA_OP_BSHR,
+	LUA_OP_BSAR,
 };
 
 #define LUA_OP_FUNCF(build) ((build)->opcodes - 8U)
 #define LUA_OP_IFUNCF(build) (LUA_OP_FUNCF(build) + 1)
+#define LUA_OP_FUNCV(build) (LUA_OP_FUNCF(build) + 3)
+#define LUA_OP_FUNCC(build) (LUA_OP_FUNCF(build) + 6)
 
 /* Where a jump at this position leads. */
 #define LUA_JUMP_TARGET(position, instruction)                                                     \

@@ -72,18 +72,6 @@ const char *lua_upvalue_name(const struct lua_proto *proto, uint32_t index)
 	return NULL;
 }
 
-static uint64_t string_constant(struct luajit *lua, const struct lua_proto *proto, uint32_t index)
-{
-	size_t width = LUA_REF_SIZE(lua->layout), size;
-	const uint8_t *bytes =
-		lua_proto_bytes(proto, proto->is.constants - width * (index + 1), &size);
-	uint64_t string = 0;
-
-	if (bytes && size >= width && index < proto->is.objects)
-		memcpy(&string, bytes, width);
-	return string;
-}
-
 static uint64_t value_at(struct luajit *lua, uint64_t address)
 {
 	return memory_number(lua->memory, address, 8) ?: LUA_NIL_VALUE;
@@ -166,11 +154,11 @@ static struct origin trace_back(struct luajit *lua, const struct lua_callsite *s
 		origin.value = upvalue(lua, site->closure, LUA_OPERAND_D(instruction));
 		return origin;
 	case LUA_OP_GGET:
-		key = string_constant(lua, proto, LUA_OPERAND_D(instruction));
+		key = lua_proto_object(lua->layout, proto, LUA_OPERAND_D(instruction));
 		holder = lua_read_ref(lua, site->closure + LUA_FUNCTION_ENVIRONMENT(lua->layout));
 		break;
 	case LUA_OP_TGETS:
-		key = string_constant(lua, proto, LUA_OPERAND_C(instruction));
+		key = lua_proto_object(lua->layout, proto, LUA_OPERAND_C(instruction));
 		table = trace_back(lua, site, position, LUA_OPERAND_B(instruction), depth + 1);
 		holder = lua_value_as(lua->layout, table.value, LUA_TABLE);
 		g_free(table.name);
@@ -231,7 +219,8 @@ struct lua_callee lua_callsite_callee(struct luajit *lua, const struct lua_calls
 	if (origin.name && !*origin.name)
 		g_clear_pointer(&origin.name, g_free);
 	return (struct lua_callee){ origin.name, origin.is_parameter,
-				    lua_value_as(lua->layout, origin.value, LUA_FUNCTION) };
+				    lua_value_as(lua->layout, origin.value, LUA_FUNCTION),
+				    lua_value_as(lua->layout, origin.value, LUA_CDATA) };
 }
 
 uint64_t lua_callsite_closure(struct luajit *lua, const struct lua_callsite *site,

@@ -29,6 +29,7 @@ struct lua_callee {
 	char *name; /* or NULL; the caller frees it */
 	bool is_parameter;
 	uint64_t closure; /* what that variable holds now, or 0 if that is not known */
+	uint64_t cdata;	  /* likewise */
 };
 
 struct lua_callee lua_callsite_callee(struct luajit *lua, const struct lua_callsite *site);

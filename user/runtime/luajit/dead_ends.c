@@ -2,6 +2,7 @@
 #include "runtime/luajit/dead_ends.h"
 
 #include "runtime/luajit/compiler.h"
+#include "runtime/luajit/trace/ir.h"
 
 #define READ_AT_A_TIME 512
 
@@ -30,7 +31,8 @@ void lua_dead_ends_free(struct lua_dead_ends *ends)
 static bool find_end(struct luajit *lua, const struct lua_vm *vm, const struct lua_trace *trace,
 		     struct lua_dead_end *end)
 {
-	struct lua_trace_place place;
+	const struct ir_position *last;
+	g_autoptr(ir_t) ir = NULL;
 	struct lua_trace root;
 
 	*end = (struct lua_dead_end){ trace->start_pc, trace->link_type };
@@ -40,12 +42,14 @@ static bool find_end(struct luajit *lua, const struct lua_vm *vm, const struct l
 	}
 	if (trace->link_type != LUA_TRACE_STITCHED && trace->link_type != LUA_TRACE_RETURNS)
 		return false;
-	/* A builtin's instruction lies with the VM's own state. Any other return is a plain one. */
-	if (!lua_trace_end(vm->traces, trace, &place) ||
-	    place.pc - vm->probe.global >= lua->build.size || !place.link_count ||
-	    !LUA_LINK_IS_PC(place.links[0]))
+	ir = ir_read(lua, vm, trace);
+	if (!ir)
 		return false;
-	end->pc = place.links[0] - 4;
+	/* A trace that ends anywhere but in a builtin has come to a plain return. */
+	last = &ir->snapshots[ir->snapshot_count - 1].position;
+	if (last->pc != IR_BUILTIN_PC || !last->frames || !last->frames->pc)
+		return false;
+	end->pc = last->frames->pc;
 	return true;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The fields of LuaJIT's objects that only a census needs. They too depend on GC64 alone. */
+/* The fields of LuaJIT's objects that no sample needs. They too depend on GC64 alone. */
 #ifndef LUAJIT_HEAP_SHAPE_H
 #define LUAJIT_HEAP_SHAPE_H
 
@@ -18,6 +18,7 @@
 #define LUA_THREAD_SLOTS(layout) LUA_BY_MODE(layout, 88, 56)
 
 #define LUA_UPVALUE_SIZE(layout) LUA_BY_MODE(layout, 48, 24)
+#define LUA_UPVALUE_IS_IMMUTABLE(layout) LUA_BY_MODE(layout, 11, 7)
 
 #define LUA_TABLE_ABSENT(layout) LUA_BY_MODE(layout, 10, 6) /* metamethods that it has not */
 #define LUA_ABSENT_MODE 0x08

@@ -1,168 +1,163 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The frames that exist only in a trace's snapshots. */
+/* The frames of a sample in compiled code, most of which are never on the Lua stack. */
+#include "runtime/luajit/builtin.h"
 #include "runtime/luajit/stack.h"
-#include "runtime/luajit/trace.h"
+#include "runtime/luajit/trace/map.h"
+#include "runtime/native.h"
 
 #include <string.h>
 
-/* A foreign call ends its snapshot's stretch of code, bar the boxing of its result. */
-#define CODE_AFTER_FFI_CALL 48
+/* Where a call from a trace with a frame of this size has put its return address. */
+static uint64_t return_address(const struct vmtop_stack *copy, uint64_t frame_size)
+{
+	return vmtop_c_stack_word(copy,
+				  copy->thread->cframe - VMTOP_TRACE_FRAME_GAP - 8 - frame_size);
+}
 
-#define OP_TESTS 12 /* the first opcodes compare, and the next instruction has their jump */
-#define OP_FORI 77
-#define OP_JFORL 81
-#define JUMP_BIAS 0x8000
-#define BRANCH_REACH 1024
+/* The sampled address if it is in this trace, or else the address there that C code will return to. */
+static uint64_t address_in(const struct lua_trace *trace, const struct vmtop_stack *copy)
+{
+	uint64_t address = copy->record->registers.value[VMTOP_IP];
 
-/* The address to which C code will return, in the trace that called it. */
-static bool find_caller(const struct lua_stack *stack, const struct vmtop_stack *copy,
-			struct lua_trace *trace, uint64_t *address)
+	if (address - trace->code >= trace->code_size)
+		address = return_address(copy, trace->frame_size);
+	return address - trace->code < trace->code_size ? address : 0;
+}
+
+/* Finds the trace that was running, and returns the sample's address in it; or 0. */
+static uint64_t find_trace(const struct lua_stack *stack, const struct vmtop_stack *copy,
+			   struct lua_trace *trace)
 {
 	const struct vmtop_record *record = stack->record;
-	uint64_t top = copy->thread->cframe - VMTOP_TRACE_FRAME_GAP - 8;
-	struct lua_traces *traces = stack->vm->traces;
+	const struct lua_vm *vm = stack->vm;
+	uint64_t address = record->registers.value[VMTOP_IP];
 
-	if (lua_trace_read(traces, record->trace, trace)) {
-		*address = vmtop_c_stack_word(copy, top - trace->frame_size) - 1;
-		if (*address - trace->code < trace->code_size)
-			return true;
-	}
+	/* A trace sets vmstate only after its first few instructions, so the address decides. */
+	if (lua_trace_around(vm->traces, address, record->trace, trace))
+		return address;
+	if (lua_trace_read(vm->traces, record->trace, trace) && address_in(trace, copy))
+		return address_in(trace, copy);
+	/* There may have been a flush since the sample, or the end of the process. */
+	if (lua_trace_recall(vm->maps, record->trace, trace) && address_in(trace, copy))
+		return address_in(trace, copy);
 	/* The collector overwrites the trace's number; each trace has its own size of frame. */
 	for (uint64_t size = 0; size < VMTOP_BELOW_CFRAME; size += 16) {
-		*address = vmtop_c_stack_word(copy, top - size) - 1;
-		if (*address >> 47 || *address < VMTOP_PAGE_SIZE)
+		address = return_address(copy, size);
+		if (address >> 47 || address < VMTOP_PAGE_SIZE)
 			continue;
-		if (lua_trace_around(traces, *address, 0, trace) && trace->frame_size == size)
-			return true;
+		if (lua_trace_around(vm->traces, address, 0, trace) && trace->frame_size == size)
+			return address;
 	}
-	return false;
+	return 0;
 }
 
-/* Whether code at this address is of a kind that the VM calls for its own needs. */
-static bool is_helper_code(const struct lua_stack *stack, uint64_t address)
+/* False if the frame's code is gone. */
+static bool resolve(struct luajit *lua, const struct lua_inlined *inlined, struct lua_frame *frame)
 {
-	const GArray *maps = stack->lua->process->maps;
-	const struct mapping *mapping = maps_find(maps, address);
-
-	return mapping && (mapping == maps_find(maps, stack->vm->probe.interpreter) ||
-			   strstr(mapping->path, "/libm."));
-}
-
-/* The frame that has a PC or link of a snapshot. False if its code is gone. */
-static bool resolve(struct lua_stack *stack, uint64_t link, struct lua_frame *frame)
-{
-	struct luajit *lua = stack->lua;
-
-	*frame = (struct lua_frame){ .inlined = true };
-	if (!LUA_LINK_IS_PC(link)) {
-		/* Between the two, only xpcall keeps an argument: its handler. */
-		frame->builtin = LUA_LINK_DISTANCE(link) > LUA_FRAME_HEADER(lua->layout) ?
-					 "xpcall" :
-					 "pcall";
+	*frame = (struct lua_frame){ .inlined = true, .is_called = true };
+	if (!inlined->pc) {
+		frame->builtin = inlined->is_xpcall ? "xpcall" : "pcall";
 		return true;
 	}
-	frame->raw.pc = link;
-	frame->proto = lua_proto_around(lua->protos, link - 4);
+	frame->raw.pc = inlined->pc + 4;
+	frame->proto = lua_proto_around(lua->protos, inlined->pc);
 	return frame->proto;
 }
 
-static bool jumps_to(const struct lua_proto *proto, uint32_t test, uint32_t target)
+/* The builtin or foreign function that a call out of the trace stands for, as a function id; or 0. */
+static uint8_t callee_id(const struct lua_stack *stack, const struct lua_trace_place *place)
 {
-	return test && test + 1 < proto->is.instructions &&
-	       LUA_OPCODE(lua_proto_instruction(proto, test)) < OP_TESTS &&
-	       (test + 2 == target ||
-		test + 2 + LUA_OPERAND_D(lua_proto_instruction(proto, test + 1)) - JUMP_BIAS ==
-			target);
+	struct luajit *lua = stack->lua;
+
+	if (!place->is_in_builtin)
+		return 0;
+	if (!place->is_foreign_call)
+		return place->builtin > LUA_ID_C ? place->builtin : 0;
+	/* With C frames, a foreign function is there under its own name. */
+	return native_wanted(lua->process) ? 0 : lua_builtin_ffi_call(lua->builtins, stack->vm);
 }
 
-/* Moves a frame from the way that a branch does not take, and which may never run, to the branch. */
-static void return_to_branch(struct lua_frame *frame)
+/*
+ * Puts the place's frames where the stack has only the one that jit_base points to. That is the
+ * outermost of them, unless a tail call has replaced it, or the trace is handing over to another
+ * and has moved jit_base inwards already. False if it is none of them.
+ */
+static bool splice(struct lua_stack *stack, const struct lua_trace_place *place, uint8_t callee)
 {
-	const struct lua_proto *proto = frame->proto;
-	uint32_t target = lua_proto_position(proto, frame->raw.pc - 4);
-	uint32_t before = LUA_OPCODE(lua_proto_instruction(proto, target - 1));
-
-	if (before >= OP_FORI && before <= OP_JFORL) {
-		frame->raw.pc -= 4;
-		return;
-	}
-	for (uint32_t distance = 1; distance < BRANCH_REACH; distance++) {
-		if (distance < target && jumps_to(proto, target - distance, target)) {
-			frame->raw.pc -= 4ULL * distance;
-			return;
-		}
-		if (jumps_to(proto, target + distance, target)) {
-			frame->raw.pc += 4ULL * distance;
-			return;
-		}
-	}
-}
-
-static void replace_top(struct lua_stack *stack, const struct lua_trace_place *place)
-{
-	struct lua_frame frames[LUA_INLINED_MAX + 1], *entered = &stack->frames[0], *outermost;
+	struct lua_frame frames[LUA_INLINED_MAX + 1], *entered = &stack->frames[0];
 	unsigned int count = 0;
 
-	/* A builtin's one instruction lies with the VM's own state, and says little. */
-	if (place->pc - stack->vm->probe.global >= stack->lua->build.size &&
-	    !resolve(stack, place->pc + 4, &frames[count++]))
-		return luajit_note_churn(stack->lua);
-	if (count && place->is_branch && frames[0].proto)
-		return_to_branch(&frames[0]);
-	for (unsigned int i = 0; i < place->link_count; i++) {
-		if (!resolve(stack, place->links[i], &frames[count]))
-			return luajit_note_churn(stack->lua);
-		if (count)
-			frames[count - 1].is_called = true;
-		count++;
-	}
-	if (!count)
-		return;
-
-	outermost = &frames[count - 1];
-	if (outermost->proto == entered->proto && entered->proto) {
-		entered->raw.pc = outermost->raw.pc;
-		*outermost = *entered;
-	} else if (place->replaces_frame) {
-		outermost->is_called = entered->is_called;
+	if (callee)
+		frames[count++] = (struct lua_frame){ .raw.id = callee,
+						      .foreign = place->foreign,
+						      .inlined = true,
+						      .is_called = true };
+	for (unsigned int i = 0; i < place->count; i++)
+		if (!resolve(stack->lua, &place->frames[i], &frames[count++]))
+			return false;
+	if (!place->count)
+		return true;
+	if (place->replaces_frame && frames[count - 1].proto != entered->proto) {
+		frames[count - 1].is_called = entered->is_called;
 	} else {
-		/* The trace is handing over, and jit_base is at its innermost frame already. */
-		if (frames[0].proto == entered->proto)
-			entered->raw.pc = frames[0].raw.pc;
-		return;
+		while (count && (!entered->proto || frames[count - 1].proto != entered->proto))
+			count--;
+		if (!count)
+			return false;
+		entered->raw.pc = frames[count - 1].raw.pc;
+		frames[count - 1] = *entered;
 	}
 	memcpy(stack->frames, frames, count * sizeof(*frames));
 	stack->count = count;
+	return true;
+}
+
+/* With no address, all that is known is the trace. Its time must not pass for one function's own. */
+static void mark_whole_trace(struct lua_stack *stack)
+{
+	const struct lua_proto *proto = stack->frames[0].proto;
+	struct lua_trace trace;
+
+	stack->is_whole_trace =
+		proto && (!lua_trace_read(stack->vm->traces, stack->record->trace, &trace) ||
+			  lua_trace_has_inlined(stack->vm->maps, &trace, proto));
 }
 
 void lua_stack_inline(struct lua_stack *stack, const struct vmtop_stack *copy,
 		      struct labels *labels)
 {
 	const struct vmtop_record *record = stack->record;
-	uint64_t ip = record->registers.value[VMTOP_IP], address = ip;
-	bool is_compiled = record->state == VMTOP_COMPILED, calls_out = false;
+	uint64_t ip = record->registers.value[VMTOP_IP], address;
 	struct lua_trace_place place;
 	struct lua_trace trace;
+	bool calls_out;
 
+	if (stack->vm && !ip && record->state == VMTOP_COMPILED)
+		return mark_whole_trace(stack);
 	/* With a PC, the frame came from the interpreter's registers: the trace has been left. */
 	if (!stack->vm || !ip || !record->lua.jit_base || stack->frames[0].raw.pc)
 		return;
-	/* vmstate lags a jump between traces, so the address decides. */
-	if (!is_compiled || !lua_trace_around(stack->vm->traces, ip, record->trace, &trace)) {
-		calls_out = true;
-		if (!find_caller(stack, copy, &trace, &address))
-			return;
-	}
-	if (!lua_trace_place(stack->vm->traces, &trace, address, &place))
-		return;
-
-	labels->trace = is_compiled ? trace.number : 0;
-	if (place.is_start)
+	address = find_trace(stack, copy, &trace);
+	/* On the way from a trace into a stitched builtin, the stack has all the frames already. */
+	if (address || (labels->state == VMTOP_COMPILED && stack->frames[0].proto))
 		labels->flags |= LABEL_APPROXIMATE;
-	if (calls_out && is_compiled)
-		labels->detail = place.calls_ffi && (place.code_left <= CODE_AFTER_FFI_CALL ||
-						     !is_helper_code(stack, ip)) ?
-					 VMTOP_FFI :
-					 VMTOP_HELPER;
-	replace_top(stack, &place);
+	if (!address)
+		return;
+	calls_out = address != ip;
+	if (!calls_out)
+		labels->state = VMTOP_COMPILED;
+	if (labels->state == VMTOP_COMPILED) {
+		labels->trace = trace.number;
+		labels->detail = calls_out ? VMTOP_HELPER : VMTOP_NO_DETAIL;
+	}
+	if (!lua_trace_place_before(stack->vm->maps, &trace, address, record->time_ns, &place))
+		return;
+	if (labels->detail == VMTOP_HELPER && place.is_foreign_call)
+		labels->detail = VMTOP_FFI;
+	if (!splice(stack, &place, calls_out ? callee_id(stack, &place) : 0))
+		return luajit_note_churn(stack->lua);
+	if (place.certainty != ORIGIN_APPROXIMATE)
+		labels->flags &= ~LABEL_APPROXIMATE;
+	if (place.certainty == ORIGIN_BY_ORDER)
+		labels->flags |= LABEL_BY_ORDER;
 }

@@ -15,6 +15,7 @@ struct lua_vm {
 	uint64_t zones_checked_ns;
 	uint64_t open_ns; /* when it was last seen not to be closing */
 	struct lua_traces *traces;
+	struct lua_trace_maps *maps;
 	struct lua_compiler *compiler;
 	struct lua_dead_ends *dead_ends;
 };

@@ -284,7 +284,7 @@ const uint8_t *lua_proto_bytes(const struct lua_proto *proto, uint64_t address, 
 }
 
 static bool read_number(const struct lua_proto *proto, uint64_t address, size_t width,
-			uint32_t *number)
+			uint64_t *number)
 {
 	size_t size;
 	const uint8_t *bytes = lua_proto_bytes(proto, address, &size);
@@ -298,18 +298,38 @@ static bool read_number(const struct lua_proto *proto, uint64_t address, size_t 
 
 uint32_t lua_proto_instruction(const struct lua_proto *proto, uint32_t position)
 {
-	uint32_t instruction = 0;
+	uint64_t instruction = 0;
 
 	if (position < proto->is.instructions)
 		read_number(proto, proto->entry + 4ULL * position, 4, &instruction);
 	return instruction;
 }
 
+/* GCproto's k points between the objects, which are counted downwards, and the numbers. */
+uint64_t lua_proto_object(const struct vmtop_layout *layout, const struct lua_proto *proto,
+			  uint32_t index)
+{
+	size_t width = LUA_REF_SIZE(layout);
+	uint64_t object = 0;
+
+	if (index < proto->is.objects)
+		read_number(proto, proto->is.constants - width * (index + 1), width, &object);
+	return object;
+}
+
+uint64_t lua_proto_number(const struct lua_proto *proto, uint32_t index)
+{
+	uint64_t slot;
+
+	read_number(proto, proto->is.constants + 8ULL * index, 8, &slot);
+	return slot;
+}
+
 uint32_t lua_proto_line(const struct lua_proto *proto, uint32_t position)
 {
 	const struct lua_proto_identity *is = &proto->is;
 	size_t width = is->line_count < 1 << 8 ? 1 : is->line_count < 1 << 16 ? 2 : 4;
-	uint32_t delta = 0;
+	uint64_t delta = 0;
 
 	if (!is->lines || position >= is->instructions ||
 	    (position && !read_number(proto, is->lines + width * (position - 1), width, &delta)))

@@ -46,6 +46,11 @@ uint32_t lua_proto_position(const struct lua_proto *proto, uint64_t instruction)
 uint32_t lua_proto_instruction(const struct lua_proto *proto, uint32_t position);
 uint32_t lua_proto_line(const struct lua_proto *proto, uint32_t position);
 
+/* The address of an object constant, or 0; and the slot of a number constant. */
+uint64_t lua_proto_object(const struct vmtop_layout *layout, const struct lua_proto *proto,
+			  uint32_t index);
+uint64_t lua_proto_number(const struct lua_proto *proto, uint32_t index);
+
 /* Its copy of the bytes at a target address, and how many there are up to its end; or NULL. */
 const uint8_t *lua_proto_bytes(const struct lua_proto *proto, uint64_t address, size_t *size);
 

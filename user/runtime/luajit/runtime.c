@@ -13,6 +13,7 @@
 #include "runtime/luajit/sites.h"
 #include "runtime/luajit/stack.h"
 #include "runtime/luajit/trace.h"
+#include "runtime/luajit/trace/map.h"
 
 #include <vmtop/lua_capture.h>
 
@@ -29,6 +30,7 @@ static void vm_free(void *data)
 	struct lua_vm *vm = data;
 
 	lua_traces_free(vm->traces);
+	lua_trace_maps_free(vm->maps);
 	lua_compiler_free(vm->compiler);
 	lua_dead_ends_free(vm->dead_ends);
 	g_free(vm);
@@ -108,6 +110,7 @@ struct lua_vm *luajit_vm(struct luajit *lua, uint64_t global)
 	vm = g_new0(struct lua_vm, 1);
 	vm->probe = found;
 	vm->traces = lua_traces_new(lua, global);
+	vm->maps = lua_trace_maps_new(lua, vm);
 	vm->compiler = lua_compiler_new(lua, global);
 	vm->dead_ends = lua_dead_ends_new();
 	g_ptr_array_add(lua->vms, vm);
@@ -209,6 +212,8 @@ static bool calibrate(struct process *process, struct lua_binary *binary,
 			lua_calibrate(&process->memory, &g_array_index(found, struct lua_found, i),
 				      &binary->build, &reason) &&
 			lua_confirm(process->pid, code, &binary->build, &reason);
+		if (binary->calibrated && binary->build.jit)
+			ir_learn_numbering(process, code, &binary->build.ir);
 	}
 	if (reason)
 		return fail(

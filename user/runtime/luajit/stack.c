@@ -145,8 +145,9 @@ static void name_frames(struct lua_stack *stack, struct sample *sample)
 			named[i].function =
 				(struct function){ frame->builtin, .kind = FUNCTION_BUILTIN };
 		else if (!frame->proto)
-			named[i].function = lua_builtin_function(
-				lua->builtins, stack->vm, &frame->raw, has_site ? &site : NULL);
+			named[i].function =
+				lua_builtin_function(lua->builtins, stack->vm, &frame->raw,
+						     frame->foreign, has_site ? &site : NULL);
 		else if (has_site)
 			lua_callsite_name(lua, &site, frame->proto);
 
@@ -166,6 +167,21 @@ static void name_frames(struct lua_stack *stack, struct sample *sample)
 	if (native_wanted(lua->process))
 		lua_stack_place(stack, named);
 	sample->frame_count += stack->count;
+}
+
+/* The marker goes above the function that the trace runs in, and has its name. */
+static void name_whole_trace(struct lua_stack *stack, struct sample *sample)
+{
+	static char marker[TEXT_NAME_MAX + sizeof("[" WHOLE_TRACE_SUFFIX)];
+	const struct function *function = &stack->frames[0].proto->function;
+	g_autofree char *file = g_path_get_basename(function->file ?: "");
+	g_autofree char *place = g_strdup_printf("%s:%u", file, function->line);
+
+	sample->frames[sample->frame_count++] =
+		(struct sample_frame){ { marker, .kind = FUNCTION_MARKER } };
+	name_frames(stack, sample);
+	g_snprintf(marker, sizeof(marker), "[%.*s" WHOLE_TRACE_SUFFIX, TEXT_NAME_MAX,
+		   function->name ?: place);
 }
 
 /*
@@ -208,7 +224,8 @@ static void add_stack(struct lua_stack *stack, struct sample *sample)
 	} else if (stack->count) {
 		if (!walk.thread)
 			lua_stack_inline(stack, &walk.stack, &sample->labels);
-		marker = add_frames(stack, &walk, G_N_ELEMENTS(stack->frames));
+		marker = add_frames(stack, &walk,
+				    G_N_ELEMENTS(stack->frames) - stack->is_whole_trace);
 	}
 	outermost.lua = lua;
 	outermost.vm = stack->vm;
@@ -217,7 +234,7 @@ static void add_stack(struct lua_stack *stack, struct sample *sample)
 	if (!marker) {
 		drop_entry_wrapper(stack);
 	} else if (!strcmp(marker, ELISION_NAME)) {
-		stack->count = MIN(stack->count, INNERMOST_KEPT);
+		stack->count = MIN(stack->count, INNERMOST_KEPT - stack->is_whole_trace);
 		add_outermost(&outermost,
 			      stack->count ? stack->frames[stack->count - 1].raw.base : 0);
 		drop_entry_wrapper(&outermost);
@@ -230,7 +247,10 @@ static void add_stack(struct lua_stack *stack, struct sample *sample)
 		/* Nothing says that the frames above the tear were ever on the stack together. */
 		stack->count = 0;
 	}
-	name_frames(stack, sample);
+	if (stack->is_whole_trace && stack->count)
+		name_whole_trace(stack, sample);
+	else
+		name_frames(stack, sample);
 	if (marker)
 		sample_add_marker(sample, marker);
 	name_frames(&outermost, sample);
@@ -304,6 +324,7 @@ void luajit_name(struct process *process, const struct vmtop_record *record, str
 	stack.vm = luajit_vm(lua, record->lua.vm.global);
 	stack.record = record;
 	stack.count = 0;
+	stack.is_whole_trace = false;
 	if (stack.vm && !(record->flags & VMTOP_NO_REGISTERS))
 		hold_view_if_closing(lua, stack.vm);
 	/* A new VM gains libraries quickly, and builtins are named from them. */

@@ -11,6 +11,7 @@ struct lua_frame {
 	struct vmtop_frame raw; /* an inlined frame has only a PC and a link */
 	struct lua_proto *proto;
 	const char *builtin; /* an inlined builtin's name */
+	uint16_t foreign;    /* the id of the C type of a foreign function that a trace calls */
 	bool inlined;
 	bool is_called; /* by the next frame's current instruction */
 };
@@ -20,7 +21,8 @@ struct lua_stack {
 	struct luajit *lua;
 	struct lua_vm *vm; /* NULL if it has been closed since */
 	const struct vmtop_record *record;
-	bool is_outermost; /* the far end of a stack that is too deep */
+	bool is_outermost;   /* the far end of a stack that is too deep */
+	bool is_whole_trace; /* the innermost frame stands for a trace and all that it inlined */
 	unsigned int count;
 	struct lua_frame frames[PROFILE_MAX_FRAMES + 1];
 };

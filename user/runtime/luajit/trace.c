@@ -7,32 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* An entry of a snapshot's map: a slot, flags and the IR instruction that has its value. */
-#define ENTRY_SLOT(entry) ((entry) >> 24)
-#define ENTRY_FRAME 0x10000
-#define ENTRY_CONTINUATION 0x20000
-#define ENTRY_REF(entry) ((entry)&0xffff)
+/* The index by address is extended, and rebuilt, in at most one part in this many of the time. */
+#define EXTENSION_SHARE 20
+#define REBUILD_SHARE 200
 
-#define IR_SCANNED_MAX 512
-#define IR_NOP 12
-#define IR_BASE 13
-#define IR_CALLS 96 /* the calls and their argument lists are the last opcodes in every build */
-#define IR_CALL_IDS 0x400 /* a helper is called by such an id, a foreign function by a reference */
-#define IR_TYPE(type) ((type)&0x1f)
-#define IR_IS_GUARD(type) ((type)&0x80)
-#define IR_COMPARISONS 10 /* the first opcodes */
-
-/* The index by address is rebuilt in at most one part in this many of the time. */
-#define INDEX_SHARE 200
-
-struct snapshot {
-	uint32_t map_start;
-	uint16_t ir_start;
-	uint16_t code_start; /* older builds have other fields here, and their entries at 8 */
-	uint8_t slots, top_slot, entries, exits;
-};
-
-struct ir_instruction {
+/* IRIns in lj_ir.h. Every build has the same numbers for NOP and BASE. */
+struct raw_instruction {
 	uint16_t left, right;
 	uint8_t type, opcode;
 	uint16_t allocation;
@@ -46,8 +26,9 @@ struct code_range {
 struct lua_traces {
 	struct luajit *lua;
 	uint64_t global;
-	GArray *index; /* of struct code_range, by address */
-	uint64_t next_index_ns;
+	GArray *index;	 /* of struct code_range, by address */
+	GArray *indexed; /* by number, the address of the trace that the index has */
+	uint64_t next_extension_ns, next_rebuild_ns;
 };
 
 struct lua_traces *lua_traces_new(struct luajit *lua, uint64_t global)
@@ -57,12 +38,14 @@ struct lua_traces *lua_traces_new(struct luajit *lua, uint64_t global)
 	traces->lua = lua;
 	traces->global = global;
 	traces->index = g_array_new(FALSE, FALSE, sizeof(struct code_range));
+	traces->indexed = g_array_new(FALSE, TRUE, sizeof(uint64_t));
 	return traces;
 }
 
 void lua_traces_free(struct lua_traces *traces)
 {
 	g_array_unref(traces->index);
+	g_array_unref(traces->indexed);
 	g_free(traces);
 }
 
@@ -123,6 +106,23 @@ static enum lua_trace_link checked_link_type(const struct lua_trace *trace, uint
 									   LUA_TRACE_LINK_UNKNOWN;
 }
 
+/*
+ * The snapshots end where their map begins. The first betas have smaller ones, and keep their count
+ * and the map's size together in what is now the latter's field.
+ */
+static void find_snapshot_size(struct lua_trace *trace)
+{
+	uint64_t bytes = trace->snapshot_map - trace->snapshots;
+
+	if (bytes == 12ULL * trace->snapshot_count) {
+		trace->snapshot_size = 12;
+	} else if (bytes == 8ULL * (uint16_t)trace->map_size) {
+		trace->snapshot_size = 8;
+		trace->snapshot_count = (uint16_t)trace->map_size;
+		trace->map_size >>= 16;
+	}
+}
+
 void lua_trace_parse(const struct vmtop_layout *layout, const uint8_t *header,
 		     struct lua_trace *trace)
 {
@@ -134,6 +134,9 @@ void lua_trace_parse(const struct vmtop_layout *layout, const uint8_t *header,
 		.start_proto = lua_ref(layout, vmtop_load(header + TRACE_START_PROTO(layout))),
 		.start_pc = lua_ref(layout, vmtop_load(header + TRACE_START_PC(layout))),
 		.code_size = vmtop_load(header + TRACE_CODE_SIZE(layout)),
+		.loop_offset = vmtop_load(header + TRACE_LOOP_OFFSET(layout)),
+		.start_instruction = vmtop_load(header + TRACE_START_INSTRUCTION(layout)),
+		.ir_start = vmtop_load(header + TRACE_IR_START(layout)),
 		.ir_end = vmtop_load(header + TRACE_IR_END(layout)),
 		.snapshot_count = (uint16_t)vmtop_load(header + TRACE_SNAPSHOT_COUNT(layout)),
 		.map_size = vmtop_load(header + TRACE_MAP_SIZE(layout)),
@@ -142,7 +145,9 @@ void lua_trace_parse(const struct vmtop_layout *layout, const uint8_t *header,
 		.frame_size = vmtop_load(header + TRACE_FRAME_SIZE(layout)),
 		.link = vmtop_load(header + TRACE_LINK(layout)),
 		.children = vmtop_load(header + TRACE_CHILDREN(layout)),
+		.next_side = vmtop_load(header + TRACE_NEXT_SIDE(layout)),
 	};
+	find_snapshot_size(trace);
 	trace->link_type = checked_link_type(trace, header[TRACE_LINK_TYPE(layout)]);
 }
 
@@ -150,7 +155,7 @@ bool lua_trace_read(struct lua_traces *traces, uint32_t number, struct lua_trace
 {
 	struct luajit *lua = traces->lua;
 	const struct vmtop_layout *layout = lua->layout;
-	uint8_t header[120 + 8] = {};
+	uint8_t header[TRACE_HEADER_MAX + 8] = {};
 	uint64_t array, address;
 
 	if (!number || number >= find_array(traces, &array))
@@ -163,7 +168,8 @@ bool lua_trace_read(struct lua_traces *traces, uint32_t number, struct lua_trace
 	trace->address = address;
 	/* The first betas have it where the count of snapshots is now, and padding in its place. */
 	if (!header[TRACE_LINK_TYPE(layout)])
-		trace->link_type = checked_link_type(trace, trace->snapshot_count >> 8);
+		trace->link_type =
+			checked_link_type(trace, header[TRACE_SNAPSHOT_COUNT(layout) + 1]);
 	return trace->number == number;
 }
 
@@ -174,21 +180,41 @@ static int compare_ranges(const void *a, const void *b)
 	return key->start < range->start ? -1 : key->start - range->start >= range->size;
 }
 
-static bool rebuild_index(struct lua_traces *traces)
+/* Adds the traces whose numbers were free. */
+static void extend_index(struct lua_traces *traces)
 {
-	uint64_t began = monotonic_ns(), array;
+	g_autoptr(GArray) addresses = lua_traces_list(traces);
 	struct lua_trace trace;
 
-	if (began < traces->next_index_ns)
-		return false;
-	g_array_set_size(traces->index, 0);
-	for (uint32_t number = find_array(traces, &array); number--;)
-		if (lua_trace_read(traces, number, &trace) && trace.code_size)
-			g_array_append_vals(
-				traces->index,
-				&(struct code_range){ trace.code, trace.code_size, number }, 1);
+	g_array_set_size(traces->indexed, MAX(addresses->len, traces->indexed->len));
+	for (guint number = 1; number < addresses->len; number++) {
+		uint64_t *indexed = &g_array_index(traces->indexed, uint64_t, number);
+
+		if (*indexed || !g_array_index(addresses, uint64_t, number) ||
+		    !lua_trace_read(traces, number, &trace) || !trace.code_size ||
+		    !trace.snapshot_size)
+			continue;
+		*indexed = trace.address;
+		g_array_append_vals(traces->index,
+				    &(struct code_range){ trace.code, trace.code_size, number }, 1);
+	}
 	g_array_sort(traces->index, compare_ranges);
-	traces->next_index_ns = began + (monotonic_ns() - began) * INDEX_SHARE;
+}
+
+/* Numbers are seldom used again, so new traces are looked for more often than all are read anew. */
+static bool update_index(struct lua_traces *traces, bool rebuilds)
+{
+	uint64_t *next_ns = rebuilds ? &traces->next_rebuild_ns : &traces->next_extension_ns;
+	uint64_t began = monotonic_ns();
+
+	if (began < *next_ns)
+		return false;
+	if (rebuilds) {
+		g_array_set_size(traces->index, 0);
+		g_array_set_size(traces->indexed, 0);
+	}
+	extend_index(traces);
+	*next_ns = began + (monotonic_ns() - began) * (rebuilds ? REBUILD_SHARE : EXTENSION_SHARE);
 	return true;
 }
 
@@ -218,184 +244,12 @@ bool lua_trace_around(struct lua_traces *traces, uint64_t address, uint32_t like
 	mapping = maps_find(traces->lua->process->maps, address);
 	if (mapping && (mapping->inode || *mapping->path))
 		return false;
-	return rebuild_index(traces) && look_up(traces, address, trace);
-}
-
-static bool read_snapshot(struct memory *memory, const struct lua_trace *trace, uint32_t index,
-			  struct snapshot *snapshot)
-{
-	if (index == trace->snapshot_count) {
-		*snapshot = (struct snapshot){ trace->map_size, trace->ir_end, trace->code_size };
-		return true;
-	}
-	return memory_read(memory, snapshot, trace->snapshots + sizeof(*snapshot) * index,
-			   sizeof(*snapshot));
-}
-
-static void add_link(struct lua_trace_place *place, uint64_t link)
-{
-	if (place->link_count < LUA_INLINED_MAX && LUA_LINK_TYPE(link) != LUA_LINK_VARARG &&
-	    LUA_LINK_TYPE(link) != LUA_LINK_CONTINUATION)
-		place->links[place->link_count++] = link;
-}
-
-/* Under GC64 a frame's link has a slot, whose value is a constant of the trace. */
-static void read_links_gc64(struct memory *memory, const struct lua_trace *trace,
-			    const uint32_t *map, uint32_t entries, struct lua_trace_place *place)
-{
-	place->pc = vmtop_load(map + entries) >> 8;
-	while (entries--) {
-		uint32_t entry = map[entries];
-
-		if (!(entry & (ENTRY_FRAME | ENTRY_CONTINUATION)))
-			continue;
-		if (ENTRY_SLOT(entry) <= 1)
-			place->replaces_frame = true;
-		else
-			add_link(place,
-				 memory_number(memory, trace->ir + 8 * (ENTRY_REF(entry) + 1ULL),
-					       8));
-	}
-}
-
-static void read_links_32(const uint32_t *map, uint32_t entries, uint32_t size,
-			  struct lua_trace_place *place)
-{
-	place->replaces_frame = entries && !ENTRY_SLOT(map[0]) && map[0] & ENTRY_FRAME;
-	place->pc = map[entries];
-	for (uint32_t i = entries + 1; i < size; i++)
-		add_link(place, map[i]);
-}
-
-static bool calls_ffi(const struct ir_instruction *ir, uint32_t start, uint32_t count)
-{
-	bool is_argument[IR_SCANNED_MAX] = {};
-
-	/* An argument list looks like a call with no result, but a later instruction uses it. */
-	for (uint32_t i = count; i--;) {
-		if (ir[i].opcode < IR_CALLS)
-			continue;
-		if (ir[i].right >= IR_CALL_IDS && (IR_TYPE(ir[i].type) || !is_argument[i]))
-			return true;
-		if (ir[i].left - start < count)
-			is_argument[ir[i].left - start] = true;
-	}
-	return false;
-}
-
-/* Whether their one guard is a comparison, after nothing but the conversion of its operands. */
-static bool only_compares(const struct ir_instruction *ir, uint32_t count)
-{
-	const uint32_t conversions_max = 2;
-	uint32_t at = 0;
-
-	while (at < count && at < conversions_max && !IR_IS_GUARD(ir[at].type))
-		at++;
-	if (at == count || ir[at].opcode >= IR_COMPARISONS)
-		return false;
-	while (++at < count)
-		if (IR_IS_GUARD(ir[at].type))
-			return false;
-	return true;
-}
-
-static void read_instructions(struct memory *memory, const struct lua_trace *trace, uint32_t start,
-			      uint32_t end, struct lua_trace_place *place)
-{
-	struct ir_instruction ir[IR_SCANNED_MAX];
-	uint32_t count = MIN(end - start, IR_SCANNED_MAX);
-
-	if (end <= start ||
-	    !memory_read(memory, ir, trace->ir + sizeof(*ir) * start, sizeof(*ir) * count))
-		return;
-	place->calls_ffi = calls_ffi(ir, start, count);
-	place->is_branch = !place->is_start && only_compares(ir, count);
-}
-
-/* The last snapshot that starts at or before an offset in the code. */
-static uint32_t find_snapshot(struct memory *memory, const struct lua_trace *trace, uint32_t offset)
-{
-	uint32_t low = 0, high = trace->snapshot_count;
-
-	while (high - low > 1) {
-		uint32_t middle = (low + high) / 2;
-		struct snapshot snapshot;
-
-		if (read_snapshot(memory, trace, middle, &snapshot) &&
-		    snapshot.code_start <= offset)
-			low = middle;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-/* Fills in the PC and links, and gives the snapshot with the one after it. */
-static bool read_place(struct lua_traces *traces, const struct lua_trace *trace, uint32_t index,
-		       struct snapshot pair[2], struct lua_trace_place *place)
-{
-	struct memory *memory = traces->lua->memory;
-	uint32_t map[256 + 2 * LUA_INLINED_MAX], entries, size;
-	bool gc64 = traces->lua->layout->gc64;
-
-	if (!read_snapshot(memory, trace, index, &pair[0]) ||
-	    !read_snapshot(memory, trace, index + 1, &pair[1]))
-		return false;
-	entries = place->is_start ? pair[0].slots : pair[0].entries;
-	size = gc64 ? entries + 2U : pair[1].map_start - pair[0].map_start;
-	if (size <= entries || size > G_N_ELEMENTS(map) ||
-	    !memory_read(memory, map, trace->snapshot_map + 4ULL * pair[0].map_start, 4UL * size))
-		return false;
-	if (gc64)
-		read_links_gc64(memory, trace, map, entries, place);
-	else
-		read_links_32(map, entries, size, place);
-	return true;
-}
-
-/* The first betas had smaller snapshots still. */
-static bool has_known_snapshots(const struct lua_trace *trace, const struct snapshot *first)
-{
-	return !first->map_start && first->ir_start >= IR_FIRST && trace->snapshot_count;
-}
-
-bool lua_trace_place(struct lua_traces *traces, const struct lua_trace *trace, uint64_t address,
-		     struct lua_trace_place *place)
-{
-	struct memory *memory = traces->lua->memory;
-	uint32_t offset = address - trace->code;
-	struct snapshot pair[2];
-
-	*place = (struct lua_trace_place){ .pc = trace->start_pc, .is_start = true };
-	if (!read_snapshot(memory, trace, 0, &pair[0]))
-		return false;
-	if (!has_known_snapshots(trace, &pair[0]))
-		return true;
-
-	place->is_start = pair[0].code_start;
-	if (!read_place(traces, trace, place->is_start ? 0 : find_snapshot(memory, trace, offset),
-			pair, place))
-		return false;
-	place->code_left = place->is_start ? UINT32_MAX : pair[1].code_start - offset;
-	read_instructions(memory, trace, pair[0].ir_start,
-			  place->is_start ? trace->ir_end : pair[1].ir_start, place);
-	return true;
-}
-
-bool lua_trace_end(struct lua_traces *traces, const struct lua_trace *trace,
-		   struct lua_trace_place *place)
-{
-	struct snapshot pair[2];
-
-	if (!read_snapshot(traces->lua->memory, trace, 0, &pair[0]) ||
-	    !has_known_snapshots(trace, &pair[0]))
-		return false;
-	*place = (struct lua_trace_place){ .is_start = pair[0].code_start };
-	return read_place(traces, trace, trace->snapshot_count - 1, pair, place);
+	return (update_index(traces, false) && look_up(traces, address, trace)) ||
+	       (update_index(traces, true) && look_up(traces, address, trace));
 }
 
 static bool read_ir(struct lua_traces *traces, const struct lua_trace *trace, uint32_t reference,
-		    struct ir_instruction *instruction)
+		    struct raw_instruction *instruction)
 {
 	return memory_read(traces->lua->memory, instruction,
 			   trace->ir + sizeof(*instruction) * reference, sizeof(*instruction));
@@ -404,7 +258,7 @@ static bool read_ir(struct lua_traces *traces, const struct lua_trace *trace, ui
 bool lua_trace_origin(struct lua_traces *traces, const struct lua_trace *trace, uint16_t *parent,
 		      uint16_t *exit)
 {
-	struct ir_instruction base;
+	struct raw_instruction base;
 
 	if (!read_ir(traces, trace, IR_FIRST, &base) || base.opcode != IR_BASE)
 		return false;
@@ -416,7 +270,7 @@ bool lua_trace_origin(struct lua_traces *traces, const struct lua_trace *trace, 
 /* The assembler begins by adding a NOP, before it asks for memory. */
 bool lua_trace_reached_assembler(struct lua_traces *traces, const struct lua_trace *trace)
 {
-	struct ir_instruction last;
+	struct raw_instruction last;
 
 	return trace->ir_end > IR_FIRST && read_ir(traces, trace, trace->ir_end - 1, &last) &&
 	       last.opcode == IR_NOP;

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A VM's compiled traces: which one an address is in, and what it was running there. */
+/* A VM's compiled traces: their headers, and which one an address is in. */
 #ifndef LUAJIT_TRACE_H
 #define LUAJIT_TRACE_H
 
 #include "runtime/luajit/luajit.h"
 
 #define LUA_TRACES_MAX 65536
-#define LUA_INLINED_MAX 64
 
 /* How a trace ends. */
 enum lua_trace_link {
@@ -18,28 +17,17 @@ enum lua_trace_link {
 	LUA_TRACE_STITCHED,
 };
 
-/* The fields of a GCtrace. Only the last two change while it lives. */
+/* The fields of a GCtrace. Only the last three change while it lives. */
 struct lua_trace {
 	uint64_t address;
 	uint64_t code, ir, snapshots, snapshot_map;
 	uint64_t start_proto, start_pc;
-	uint32_t code_size, ir_end, snapshot_count, map_size;
+	uint32_t start_instruction; /* as it was before the trace's own took its place */
+	uint32_t code_size, loop_offset, ir_start, ir_end, snapshot_count, map_size;
 	uint16_t number, root, frame_size;
+	uint16_t snapshot_size; /* of each, in bytes; 0 until the trace is finished */
 	enum lua_trace_link link_type;
-	uint16_t link, children;
-};
-
-/* The calls that were under way at one place in a trace, none of them on the Lua stack. */
-struct lua_trace_place {
-	uint64_t pc; /* at the instruction, not past it */
-	unsigned int link_count;
-	uint64_t links
-		[LUA_INLINED_MAX]; /* as in frames, innermost first; continuations as their PC */
-	bool replaces_frame; /* by a tail call from the function that the trace was entered in */
-	bool is_start;	     /* the build does not say where in the code its snapshots are */
-	bool is_branch;	     /* a test, whose PC is where the trace would go on if it failed */
-	bool calls_ffi;	     /* before the next snapshot */
-	uint32_t code_left;  /* up to there */
+	uint16_t link, children, next_side;
 };
 
 struct lua_traces *lua_traces_new(struct luajit *lua, uint64_t global);
@@ -60,13 +48,6 @@ bool lua_trace_read(struct lua_traces *traces, uint32_t number, struct lua_trace
 /* The trace whose code holds an address. Trace @likely, if not 0, is tried first. */
 bool lua_trace_around(struct lua_traces *traces, uint64_t address, uint32_t likely,
 		      struct lua_trace *trace);
-
-bool lua_trace_place(struct lua_traces *traces, const struct lua_trace *trace, uint64_t address,
-		     struct lua_trace_place *place);
-
-/* As lua_trace_place(), where its code ends. */
-bool lua_trace_end(struct lua_traces *traces, const struct lua_trace *trace,
-		   struct lua_trace_place *place);
 
 /* The trace that a side trace leaves, and by which exit. */
 bool lua_trace_origin(struct lua_traces *traces, const struct lua_trace *trace, uint16_t *parent,

@@ -14,15 +14,19 @@
 #define TRACE_MAP(layout) LUA_BY_MODE(layout, 56, 40)
 #define TRACE_START_PROTO(layout) LUA_BY_MODE(layout, 64, 48)
 #define TRACE_START_PC(layout) LUA_BY_MODE(layout, 72, 52)
+#define TRACE_START_INSTRUCTION(layout) LUA_BY_MODE(layout, 80, 56)
 #define TRACE_CODE_SIZE(layout) LUA_BY_MODE(layout, 84, 60)
 #define TRACE_CODE(layout) LUA_BY_MODE(layout, 88, 64)
+#define TRACE_LOOP_OFFSET(layout) LUA_BY_MODE(layout, 96, 72)
 #define TRACE_CHILDREN(layout) LUA_BY_MODE(layout, 100, 76)
 #define TRACE_FRAME_SIZE(layout) LUA_BY_MODE(layout, 102, 78)
 #define TRACE_NUMBER(layout) LUA_BY_MODE(layout, 104, 80)
 #define TRACE_LINK(layout) LUA_BY_MODE(layout, 106, 82)
 #define TRACE_ROOT(layout) LUA_BY_MODE(layout, 108, 84)
+#define TRACE_NEXT_SIDE(layout) LUA_BY_MODE(layout, 112, 88)
 #define TRACE_LINK_TYPE(layout) LUA_BY_MODE(layout, 116, 92) /* not in the first betas */
 #define TRACE_SIZE(layout) LUA_BY_MODE(layout, 112, 88)
+#define TRACE_HEADER_MAX 120
 
 /* In jit_State, after the pointer to the traces. */
 #define TRACES_CAPACITY 12

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "runtime/luajit/ctype.h"
+
+#include "runtime/luajit/heap_shape.h"
+#include "runtime/luajit/object.h"
+
+#include <string.h>
+
+#define STATE_TABLE 0
+#define STATE_COUNT 8
+#define STATE_GLOBAL 24
+#define STATE_MISCMAP 32 /* before 2024 the table of finalizers is here, and this one follows */
+
+#define TYPE_SIZE(layout) LUA_BY_MODE(layout, 24, 16)
+#define TYPE_NAME(layout) LUA_BY_MODE(layout, 16, 12)
+
+#define INFO_KIND(info) ((info) >> 28)
+#define INFO_IS_BOOL 0x08000000
+#define INFO_IS_FLOAT 0x04000000
+#define INFO_IS_REFERENCE 0x00800000
+#define INFO_ATTRIBUTE(info) ((info) >> 16 & 0xff)
+#define ATTRIBUTE_SUBTYPE 3 /* a member with no name, whose own members are the struct's */
+
+#define PREDEFINED_TYPES 64 /* with the keywords, which follow them, there are more than this */
+#define QUALIFIERS_MAX 8
+#define MEMBERS_MAX 2048
+#define STATE_REACH 8
+
+struct raw_type {
+	uint32_t info, size;
+	uint16_t sibling;
+	uint64_t name;
+};
+
+/* In global_State, ctype_state comes soon after jit_base. It is known by its pointer back. */
+void ctypes_find(struct ctypes *types, struct luajit *lua, const struct lua_vm *vm)
+{
+	uint64_t global = vm->probe.global, field = global + lua->layout->jit_base;
+
+	*types = (struct ctypes){ lua };
+	for (int i = 0; i < STATE_REACH; i++, field += LUA_REF_SIZE(lua->layout)) {
+		uint64_t state = lua_read_ref(lua, field);
+
+		if (memory_number(lua->memory, state + STATE_GLOBAL, 8) != global)
+			continue;
+		types->table = memory_number(lua->memory, state + STATE_TABLE, 8);
+		types->count = memory_number(lua->memory, state + STATE_COUNT, 4);
+		types->metatables = memory_number(lua->memory, state + STATE_MISCMAP + 8, 8);
+		if (!lua_is(lua, types->metatables, LUA_TABLE))
+			types->metatables = memory_number(lua->memory, state + STATE_MISCMAP, 8);
+		return;
+	}
+}
+
+static struct raw_type read_type(const struct ctypes *types, uint16_t id)
+{
+	const struct vmtop_layout *layout = types->lua->layout;
+	uint8_t bytes[24 + 8] = {};
+
+	if (!id || id >= types->count ||
+	    !memory_read(types->lua->memory, bytes, types->table + (uint64_t)TYPE_SIZE(layout) * id,
+			 TYPE_SIZE(layout)))
+		return (struct raw_type){ .info = UINT32_MAX };
+	return (struct raw_type){ vmtop_load(bytes), vmtop_load(bytes + 4), vmtop_load(bytes + 8),
+				  lua_ref(layout, vmtop_load(bytes + TYPE_NAME(layout))) };
+}
+
+static struct ctype describe(uint16_t id, const struct raw_type *raw)
+{
+	uint8_t kind = INFO_KIND(raw->info);
+
+	return (struct ctype){
+		.name = raw->name,
+		.id = id,
+		.child = raw->info,
+		.kind = kind,
+		.is_reference = kind == CTYPE_POINTER && raw->info & INFO_IS_REFERENCE,
+		.is_bool = kind == CTYPE_NUMBER && raw->info & INFO_IS_BOOL,
+		.is_float = kind == CTYPE_NUMBER && raw->info & INFO_IS_FLOAT,
+		.size = raw->size,
+	};
+}
+
+struct ctype ctype_get(const struct ctypes *types, uint16_t id)
+{
+	struct raw_type raw = read_type(types, id);
+
+	for (int i = 0; i < QUALIFIERS_MAX && INFO_KIND(raw.info) == CTYPE_ATTRIBUTE; i++) {
+		id = raw.info;
+		raw = read_type(types, id);
+	}
+	return describe(id, &raw);
+}
+
+uint16_t ctype_of_object(const struct ctypes *types, uint64_t cdata)
+{
+	return memory_number(types->lua->memory, cdata + LUA_CDATA_TYPE(types->lua->layout), 2);
+}
+
+/* CTID_CTYPEID has moved, but it is the only enum among the predefined types. */
+bool ctype_is_constructor(const struct ctype *type)
+{
+	return type->kind == CTYPE_ENUM && type->id < PREDEFINED_TYPES;
+}
+
+/* This follows lj_ctype_getfieldq() in lj_ctype.c. */
+static struct ctype find_member(const struct ctypes *types, uint16_t id, uint64_t name, int depth,
+				int *budget)
+{
+	struct raw_type raw = read_type(types, id);
+
+	while (raw.sibling && depth < QUALIFIERS_MAX && --*budget > 0) {
+		struct ctype member;
+
+		id = raw.sibling;
+		raw = read_type(types, id);
+		if (raw.name == name)
+			return describe(id, &raw);
+		if (INFO_KIND(raw.info) != CTYPE_ATTRIBUTE ||
+		    INFO_ATTRIBUTE(raw.info) != ATTRIBUTE_SUBTYPE)
+			continue;
+		member = find_member(types, ctype_get(types, raw.info).id, name, depth + 1, budget);
+		member.size += raw.size;
+		if (member.kind != CTYPE_INVALID)
+			return member;
+	}
+	return (struct ctype){ .kind = CTYPE_INVALID };
+}
+
+struct ctype ctype_member(const struct ctypes *types, const struct ctype *type, uint64_t name)
+{
+	int budget = MEMBERS_MAX;
+
+	return find_member(types, type->id, name, 0, &budget);
+}
+
+/* The key is the negated id: see lj_ctype_meta() in lj_ctype.c. */
+uint64_t ctype_metatable(const struct ctypes *types, uint16_t id)
+{
+	g_autoptr(GArray) nodes = lua_table_nodes(types->lua, types->metatables);
+	double key = -id;
+
+	for (guint i = 0; i < nodes->len; i++) {
+		const struct lua_node *node = &g_array_index(nodes, struct lua_node, i);
+		uint64_t bits;
+
+		memcpy(&bits, &key, sizeof(bits));
+		if (node->key == bits)
+			return lua_value_as(types->lua->layout, node->value, LUA_TABLE);
+	}
+	return 0;
+}

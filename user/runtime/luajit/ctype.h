@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The FFI's C types (CTState and CType in lj_ctype.h), as far as they decide what a trace does or calls. */
+#ifndef LUAJIT_CTYPE_H
+#define LUAJIT_CTYPE_H
+
+#include "runtime/luajit/luajit.h"
+
+enum ctype_kind {
+	CTYPE_NUMBER,
+	CTYPE_STRUCT,
+	CTYPE_POINTER,
+	CTYPE_ARRAY,
+	CTYPE_VOID,
+	CTYPE_ENUM,
+	CTYPE_FUNCTION,
+	CTYPE_TYPEDEF,
+	CTYPE_ATTRIBUTE,
+	CTYPE_FIELD,
+	CTYPE_BIT_FIELD,
+	CTYPE_CONSTANT,
+	CTYPE_VARIABLE, /* of a C library */
+	CTYPE_INVALID = 15,
+};
+
+struct ctype {
+	uint64_t name; /* the VM's string, or 0 */
+	uint16_t id, child;
+	uint8_t kind;
+	bool is_reference, is_bool, is_float;
+	uint32_t size; /* for a field its offset, and for a constant its value */
+};
+
+struct ctypes {
+	struct luajit *lua;
+	uint64_t table, metatables;
+	uint32_t count; /* 0 if the VM has no FFI */
+};
+
+void ctypes_find(struct ctypes *types, struct luajit *lua, const struct lua_vm *vm);
+
+/* The type with this id, past any qualifiers. */
+struct ctype ctype_get(const struct ctypes *types, uint16_t id);
+
+/* The id of a cdata object's type. */
+uint16_t ctype_of_object(const struct ctypes *types, uint64_t cdata);
+
+/* Whether this is the type of what ffi.typeof() returns, which holds another type's id. */
+bool ctype_is_constructor(const struct ctype *type);
+
+/* A struct's member, by the VM's own string for its name. */
+struct ctype ctype_member(const struct ctypes *types, const struct ctype *type, uint64_t name);
+
+/* The metatable that ffi.metatype() gave to a type, or 0. */
+uint64_t ctype_metatable(const struct ctypes *types, uint16_t id);
+
+#endif

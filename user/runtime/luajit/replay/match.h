@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* How a replayed bytecode finds its instructions in the IR, and takes them. */
+#ifndef LUAJIT_REPLAY_MATCH_H
+#define LUAJIT_REPLAY_MATCH_H
+
+#include "runtime/luajit/replay/state.h"
+
+/* The instruction that a bytecode is known by. */
+struct wanted {
+	ir_set opcodes;
+	/* 0 if it is that instruction, NO_FIT if it cannot be, and otherwise a cost. */
+	int (*misfit)(struct replay *replay, const struct wanted *wanted, uint32_t ref);
+	ir_set companions; /* come before it, and cost nothing */
+	ir_set shared;	   /* before the cursor, one of these that fits exactly serves instead */
+	value_t value, location;
+	struct arguments arguments;
+	bool may_vanish; /* at no cost */
+};
+
+/*
+ * Returns the instruction, which is taken with all before it unless it is a shared one; or 0 if the
+ * bytecode is to have made none. Where nothing fits exactly, the replay forks.
+ */
+uint32_t replay_find(struct replay *replay, const struct wanted *wanted);
+
+/* The parts of that: a new instruction that fits exactly and is near, a shared one, and the fork. */
+uint32_t replay_find_near(struct replay *replay, const struct wanted *wanted);
+uint32_t replay_find_shared(struct replay *replay, const struct wanted *wanted);
+uint32_t replay_find_likely(struct replay *replay, const struct wanted *wanted);
+
+/* Gives everything before @end to the present bytecode, at no cost. */
+void replay_take(struct replay *replay, uint32_t end, enum certainty certainty);
+
+/* Takes an instruction that the bytecode is sure to need, unless it has been taken before. */
+void replay_take_needed(struct replay *replay, uint32_t ref);
+
+/* Takes the instruction that first computes a value, if that is near. */
+void replay_take_value(struct replay *replay, value_t value);
+
+/* The next instruction of this stretch, past any NOPs; or 0. */
+uint32_t replay_next(struct replay *replay);
+
+/* The next one in this stretch that has an opcode, however far; or 0. */
+uint32_t replay_find_ahead(struct replay *replay, enum ir_opcode opcode);
+
+/* Takes the next instruction if it has one of these opcodes and this first operand. */
+uint32_t replay_take_next(struct replay *replay, ir_set opcodes, value_t operand);
+
+/* Takes the instructions that come next for as long as they work on nothing but the arguments. */
+void replay_take_related(struct replay *replay, ir_set opcodes, struct arguments arguments);
+
+int replay_cost_of_passing(struct replay *replay, uint32_t end, ir_set companions);
+
+/* What it costs to take the replay's value for the IR's. */
+int misfit_of_operand(value_t ours, value_t theirs);
+
+/* A misfit function for when the opcode is enough. */
+int misfit_of_any(struct replay *replay, const struct wanted *wanted, uint32_t ref);
+
+/* A misfit function: an instruction should be made of all the arguments, and of nothing else. */
+int misfit_of_arguments(struct replay *replay, const struct wanted *wanted, uint32_t ref);
+
+#endif

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The builtins of the math library and the bit library. */
+#include "runtime/luajit/replay/rules.h"
+
+static value_t compute(struct replay *replay, enum ir_opcode opcode, value_t left, value_t right)
+{
+	if (replay_type(replay, left) == LUA_CDATA || replay_type(replay, right) == LUA_CDATA)
+		return replay_cdata_compute(replay, opcode, left, right);
+	left = replay_to_number(replay, left);
+	return replay_compute(replay, opcode, left, replay_to_number(replay, right));
+}
+
+static void unary(struct replay *replay, struct arguments arguments)
+{
+	replay_return(replay, ARGUMENTS(compute(replay, replay->builtin->operation,
+						argument(arguments, 0), VALUE_NONE)));
+}
+
+/* One instruction for each argument after the first. */
+static void chained(struct replay *replay, struct arguments arguments)
+{
+	value_t result = argument(arguments, 0);
+
+	for (unsigned int i = 1; i < arguments.count; i++)
+		result = compute(replay, replay->builtin->operation, result, arguments.values[i]);
+	replay_return(replay, ARGUMENTS(result));
+}
+
+static value_t fpmath(struct replay *replay, enum ir_math function, value_t operand)
+{
+	return compute(replay, IR_FPMATH, operand, value_number(replay->values, function));
+}
+
+static void in_line(struct replay *replay, struct arguments arguments)
+{
+	replay_return(replay, ARGUMENTS(fpmath(replay, replay->builtin->operation,
+					       argument(arguments, 0))));
+}
+
+/* Only older builds compile it. */
+static void math_modf(struct replay *replay, struct arguments arguments)
+{
+	value_t whole = fpmath(replay, IR_TRUNC, argument(arguments, 0));
+
+	replay_return(replay,
+		      ARGUMENTS(whole, compute(replay, IR_SUB, argument(arguments, 0), whole)));
+}
+
+/* Builds differ in which of these have an opcode of their own. All become calls into libm. */
+static void out_of_line(struct replay *replay, struct arguments arguments)
+{
+	const ir_set keys = IR_SET(IR_CALLN) | IR_SET(IR_FPMATH) | IR_SET(IR_ATAN2);
+	struct wanted wanted = { keys, misfit_of_arguments, .shared = keys,
+				 .arguments = arguments };
+	uint32_t ref = 0;
+
+	if (arguments.count > 1 || !value_is_constant(replay->values, argument(arguments, 0)))
+		ref = replay_find(replay, &wanted);
+	replay_return(replay, ARGUMENTS(ref ? replay_result(replay, ref) : VALUE_UNKNOWN_NUMBER));
+}
+
+/* With a base, it is one logarithm times the reciprocal of another. */
+static void math_log(struct replay *replay, struct arguments arguments)
+{
+	struct wanted wanted = { IR_SET(IR_MUL), misfit_of_arguments,
+				 IR_SET(IR_FPMATH) | IR_SET(IR_DIV), .arguments = arguments };
+	uint32_t ref;
+
+	if (arguments.count < 2)
+		return out_of_line(replay, arguments);
+	ref = replay_find(replay, &wanted);
+	replay_return(replay, ARGUMENTS(ref ? replay_result(replay, ref) : VALUE_UNKNOWN_NUMBER));
+}
+
+/* The generator gives a number from 1 up to 2, which is then scaled in line. */
+static void math_random(struct replay *replay, struct arguments arguments)
+{
+	struct wanted wanted = { IR_SET(IR_CALLS), misfit_of_arguments };
+	value_t one = value_number(replay->values, 1), low = one, range = argument(arguments, 0);
+	value_t result =
+		compute(replay, IR_SUB, replay_result(replay, replay_find(replay, &wanted)), one);
+
+	if (arguments.count > 1) {
+		low = arguments.values[0];
+		range = compute(replay, IR_ADD, compute(replay, IR_SUB, arguments.values[1], low),
+				one);
+	}
+	if (arguments.count) {
+		result = fpmath(replay, IR_FLOOR, compute(replay, IR_MUL, result, range));
+		result = compute(replay, IR_ADD, result, low);
+	}
+	replay_return(replay, ARGUMENTS(result));
+}
+
+static int misfit_of_value(struct replay *replay, const struct wanted *wanted, uint32_t ref)
+{
+	return replay_result(replay, ref) == wanted->value ? 0 : NO_FIT;
+}
+
+/* A sum is done again in integers, and any other number is converted. */
+static void bit_tobit(struct replay *replay, struct arguments arguments)
+{
+	const ir_set keys = IR_CONVERSIONS | IR_RANGE(IR_ADD, IR_SUB);
+	struct wanted wanted = { keys, misfit_of_value,
+				 .value = replay_inspect(replay, argument(arguments, 0)).content };
+
+	replay_find_near(replay, &wanted);
+	replay_return(replay, ARGUMENTS(VALUE_IS_UNKNOWN(wanted.value) ? VALUE_UNKNOWN_NUMBER :
+									 wanted.value));
+}
+
+const struct builtin math_builtins[] = {
+	{ "math.abs", unary, IR_ABS },
+	{ "math.floor", in_line, IR_FLOOR },
+	{ "math.ceil", in_line, IR_CEIL },
+	{ "math.sqrt", in_line, IR_SQRT },
+	{ "math.min", chained, IR_MIN },
+	{ "math.max", chained, IR_MAX },
+	{ "math.pow", chained, IR_POW },
+	{ "math.ldexp", chained, IR_LDEXP },
+	{ "math.modf", math_modf },
+	{ "math.log", math_log },
+	{ "math.log10", out_of_line },
+	{ "math.exp", out_of_line },
+	{ "math.sin", out_of_line },
+	{ "math.cos", out_of_line },
+	{ "math.tan", out_of_line },
+	{ "math.asin", out_of_line },
+	{ "math.acos", out_of_line },
+	{ "math.atan", out_of_line },
+	{ "math.atan2", out_of_line },
+	{ "math.sinh", out_of_line },
+	{ "math.cosh", out_of_line },
+	{ "math.tanh", out_of_line },
+	{ "math.random", math_random },
+	{ "bit.tobit", bit_tobit },
+	{ "bit.bnot", unary, IR_BNOT },
+	{ "bit.bswap", unary, IR_BSWAP },
+	{ "bit.band", chained, IR_BAND },
+	{ "bit.bor", chained, IR_BOR },
+	{ "bit.bxor", chained, IR_BXOR },
+	{ "bit.lshift", chained, IR_BSHL },
+	{ "bit.rshift", chained, IR_BSHR },
+	{ "bit.arshift", chained, IR_BSAR },
+	{ "bit.rol", chained, IR_BROL },
+	{ "bit.ror", chained, IR_BROR },
+	{},
+};

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A trace's x86-64 instructions, with just enough of each to tell which IR made it. */
+#ifndef LUAJIT_TRACE_X86_CODE_H
+#define LUAJIT_TRACE_X86_CODE_H
+
+#include "runtime/luajit/trace/ir.h"
+
+#include <Zydis/Mnemonic.h>
+
+#define X86_NO_REGISTER 0xff
+#define X86_NONE (-1)
+
+/* Registers are numbered as in lj_target_x86.h: the general ones from 0, and the XMM from 16. */
+struct x86_instruction {
+	uint32_t offset;
+	ZydisMnemonic mnemonic;
+	uint8_t destination;
+	uint32_t sources;   /* one bit for each register that it reads */
+	bool stores, loads; /* other than in a spill slot */
+	bool is_constant;   /* it only sets its destination to a constant */
+	bool is_move;	    /* from one register to another */
+	bool is_reload;	    /* it only fetches a spill slot, or a field of the VM's state */
+	int32_t spill;	    /* the spill slot that it writes, or X86_NONE */
+	int32_t exit;	    /* the snapshot through which it leaves, or X86_NONE */
+	int32_t target;	    /* of a jump within the trace, as an offset, or X86_NONE */
+	bool has_immediate, is_wide_immediate;
+	uint32_t immediate;
+};
+
+/* An array of struct x86_instruction, or NULL. */
+GArray *x86_decode_trace(const struct ir *ir);
+
+#endif

@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* These follow the functions of lj_asm_x86.h. */
+#include "runtime/luajit/trace/arch/x86_marks.h"
+
+#define RESULT_REGISTERS (1U << 0 | 1U << 16) /* rax and xmm0 */
+
+static void add_marks(GArray *marks, uint32_t ref, enum mark_kind kind, int count)
+{
+	struct mark mark = { ref, kind };
+
+	while (count--)
+		g_array_append_val(marks, mark);
+}
+
+bool x86_is_call(const struct ir_instruction *instruction)
+{
+	const ir_set calls = IR_RANGE(IR_CALLN, IR_CALLXS) | IR_RANGE(IR_SNEW, IR_CNEWI) |
+			     IR_SET(IR_POW) | IR_SET(IR_MOD) | IR_SET(IR_NEWREF) | IR_SET(IR_ALEN) |
+			     IR_SET(IR_BUFPUT) | IR_SET(IR_BUFSTR) | IR_SET(IR_TOSTR) |
+			     IR_SET(IR_STRTO) | IR_SET(IR_OBAR) | IR_SET(IR_GCSTEP) |
+			     IR_SET(IR_ATAN2);
+
+	if (instruction->opcode == IR_FPMATH)
+		return instruction->right > IR_SQRT;
+	if (instruction->opcode == IR_DIV)
+		return instruction->type != IR_NUM;
+	return IR_IN(instruction->opcode, calls);
+}
+
+static void mark_call(GArray *marks, uint32_t ref, const struct ir_instruction *instruction)
+{
+	const ir_set effects = IR_SET(IR_CALLS) | IR_SET(IR_CALLXS) | IR_SET(IR_NEWREF) |
+			       IR_SET(IR_OBAR) | IR_SET(IR_GCSTEP) | IR_SET(IR_STRTO);
+	enum ir_opcode opcode = instruction->opcode;
+
+	if (!IR_HAS_REGISTER(instruction) && !instruction->spill && !IR_IN(opcode, effects))
+		return;
+	add_marks(marks, ref, CALL, 1);
+	/* A new cdata gets its colour, its types and perhaps its value in line. */
+	if (opcode == IR_CNEW || opcode == IR_CNEWI)
+		add_marks(marks, ref, STORE, opcode == IR_CNEWI ? 2 : 1);
+	add_marks(marks, ref, EXIT_JUMP, opcode == IR_STRTO || opcode == IR_GCSTEP);
+	if (IR_HAS_REGISTER(instruction))
+		add_marks(marks, ref, opcode == IR_STRTO ? DEFINITION : RESULT_MOVE, 1);
+}
+
+/* A tagged value is written in two parts, unless it is a number or one write can hold it. */
+static int stores_of_value(const struct ir *ir, const struct ir_instruction *store)
+{
+	if (store->type == IR_NUM || store->type == LUA_NIL)
+		return 1;
+	return store->type <= LUA_TRUE && !ir->lua->layout->gc64 ? 1 : 2;
+}
+
+/* asm_fuseequal() makes one piece of a hash lookup and the test of its result that follows. */
+static bool is_merged_test(const struct ir *ir, uint32_t ref)
+{
+	const struct ir_instruction *test = ir_at(ir, ref);
+
+	return (test->opcode == IR_EQ || test->opcode == IR_NE) && test->left == ref - 1 &&
+	       ir_at(ir, test->left)->opcode == IR_HREF;
+}
+
+static void mark_lookup(GArray *marks, const struct ir *ir, uint32_t ref)
+{
+	bool is_merged = is_merged_test(ir, ref + 1);
+	bool expects_miss = is_merged && ir_at(ir, ref + 1)->opcode == IR_EQ;
+
+	if (!is_merged && !IR_HAS_REGISTER(ir_at(ir, ref)))
+		return;
+	add_marks(marks, ref, EXIT_JUMP, expects_miss);
+	add_marks(marks, ref, CHAIN_JUMP, 1);
+	add_marks(marks, ref, EXIT_JUMP, is_merged && !expects_miss);
+	add_marks(marks, ref, DEFINITION, !is_merged);
+}
+
+void x86_add_marks(GArray *marks, const struct ir *ir, uint32_t ref)
+{
+	const struct ir_instruction *instruction = ir_at(ir, ref);
+	bool is_live = IR_HAS_REGISTER(instruction), is_guard = instruction->is_guard;
+	bool converts = instruction->right & IR_SLOAD_CONVERT;
+
+	switch (instruction->opcode) {
+	case IR_NOP:
+	case IR_PVAL:
+	case IR_LOOP ... IR_RENAME:
+	case IR_XBAR:
+	case IR_CARG:
+		return;
+	case IR_LT ... IR_ABC:
+		/* Two numbers are equal only if they are also ordered. */
+		if (!is_merged_test(ir, ref))
+			add_marks(marks, ref, EXIT_JUMP,
+				  instruction->opcode == IR_EQ && instruction->type == IR_NUM ? 2 :
+												1);
+		return;
+	case IR_RETF:
+		add_marks(marks, ref, EXIT_JUMP, 1);
+		add_marks(marks, ref, STORE, 1);
+		return;
+	case IR_ADDOV ... IR_MULOV:
+		add_marks(marks, ref, DEFINITION, is_live);
+		add_marks(marks, ref, EXIT_JUMP, is_live);
+		break;
+	case IR_CONV:
+		add_marks(marks, ref, DEFINITION, is_live);
+		add_marks(marks, ref, CORRECTION,
+			  is_live && IR_CONV_SOURCE(instruction) == IR_U64 &&
+				  instruction->type == IR_NUM);
+		add_marks(marks, ref, EXIT_JUMP, is_guard ? 2 : 0);
+		break;
+	case IR_SLOAD:
+		if (instruction->right & IR_SLOAD_PARENT)
+			return;
+		add_marks(marks, ref, EXIT_JUMP, !!(instruction->right & IR_SLOAD_TYPECHECK));
+		add_marks(marks, ref, DEFINITION, is_live);
+		add_marks(marks, ref, EXIT_JUMP,
+			  converts && is_guard && instruction->type == IR_INT ? 2 : 0);
+		break;
+	case IR_HREF:
+		mark_lookup(marks, ir, ref);
+		break;
+	case IR_UREFO:
+	case IR_UREFC:
+		add_marks(marks, ref, EXIT_JUMP,
+			  is_live && is_guard && !ir_is_constant(ir, instruction->left));
+		add_marks(marks, ref, DEFINITION, is_live);
+		break;
+	case IR_HREFK:
+	case IR_ALOAD ... IR_ULOAD:
+	case IR_VLOAD:
+		add_marks(marks, ref, EXIT_JUMP, is_guard);
+		add_marks(marks, ref, DEFINITION, is_live);
+		break;
+	case IR_ASTORE ... IR_USTORE:
+		add_marks(marks, ref, STORE, stores_of_value(ir, instruction));
+		return;
+	case IR_FSTORE:
+	case IR_XSTORE:
+		add_marks(marks, ref, STORE, 1);
+		return;
+	case IR_TBAR:
+		/* It greys the table, and links it into the collector's list. */
+		add_marks(marks, ref, BARRIER, 1);
+		add_marks(marks, ref, STORE, 2);
+		return;
+	case IR_BUFHDR:
+		add_marks(marks, ref, DEFINITION, is_live);
+		add_marks(marks, ref, STORE, is_live && !instruction->right);
+		break;
+	default:
+		if (x86_is_call(instruction))
+			mark_call(marks, ref, instruction);
+		else
+			add_marks(marks, ref, DEFINITION, is_live);
+	}
+	add_marks(marks, ref, SPILL, is_live && instruction->spill);
+}
+
+/* The opcodes whose last write to their register can be an instruction like this. */
+static ir_set defined_by(ZydisMnemonic mnemonic)
+{
+	const ir_set loads = IR_RANGE(IR_ALOAD, IR_VLOAD);
+	const ir_set addresses = IR_RANGE(IR_AREF, IR_LREF) | IR_SET(IR_BUFHDR);
+
+	switch (mnemonic) {
+	case ZYDIS_MNEMONIC_MOV:
+		return loads | addresses | IR_SET(IR_CONV) | IR_SET(IR_HIOP);
+	case ZYDIS_MNEMONIC_MOVSD:
+	case ZYDIS_MNEMONIC_MOVSS:
+		return loads | IR_SET(IR_STRTO) | IR_SET(IR_LDEXP);
+	case ZYDIS_MNEMONIC_MOVZX:
+	case ZYDIS_MNEMONIC_MOVSX:
+	case ZYDIS_MNEMONIC_MOVSXD:
+		return IR_SET(IR_FLOAD) | IR_SET(IR_XLOAD) | IR_SET(IR_CONV);
+	case ZYDIS_MNEMONIC_CVTTSD2SI:
+	case ZYDIS_MNEMONIC_CVTSI2SD:
+		return IR_SET(IR_SLOAD) | IR_SET(IR_CONV);
+	case ZYDIS_MNEMONIC_CVTTSS2SI:
+	case ZYDIS_MNEMONIC_CVTSI2SS:
+	case ZYDIS_MNEMONIC_CVTSS2SD:
+	case ZYDIS_MNEMONIC_CVTSD2SS:
+		return IR_SET(IR_CONV);
+	case ZYDIS_MNEMONIC_MOVD:
+		return IR_SET(IR_TOBIT);
+	case ZYDIS_MNEMONIC_LEA:
+		return addresses | IR_SET(IR_ADD) | IR_SET(IR_SUB) | IR_SET(IR_BSHL);
+	case ZYDIS_MNEMONIC_ADD:
+		return IR_SET(IR_ADD) | IR_SET(IR_ADDOV) | IR_SET(IR_BSHL) | IR_SET(IR_HREFK) |
+		       IR_SET(IR_STRREF);
+	case ZYDIS_MNEMONIC_ADDSD:
+		return IR_SET(IR_ADD);
+	case ZYDIS_MNEMONIC_SUB:
+	case ZYDIS_MNEMONIC_SUBSD:
+		return IR_SET(IR_SUB) | IR_SET(IR_SUBOV);
+	case ZYDIS_MNEMONIC_IMUL:
+	case ZYDIS_MNEMONIC_MULSD:
+		return IR_SET(IR_MUL) | IR_SET(IR_MULOV);
+	case ZYDIS_MNEMONIC_DIVSD:
+		return IR_SET(IR_DIV);
+	case ZYDIS_MNEMONIC_NEG:
+	case ZYDIS_MNEMONIC_XORPS:
+		return IR_SET(IR_NEG);
+	case ZYDIS_MNEMONIC_ANDPS:
+		return IR_SET(IR_ABS);
+	case ZYDIS_MNEMONIC_MINSD:
+	case ZYDIS_MNEMONIC_CMOVNLE:
+		return IR_SET(IR_MIN);
+	case ZYDIS_MNEMONIC_MAXSD:
+	case ZYDIS_MNEMONIC_CMOVL:
+		return IR_SET(IR_MAX);
+	case ZYDIS_MNEMONIC_SQRTSD:
+	case ZYDIS_MNEMONIC_ROUNDSD:
+		return IR_SET(IR_FPMATH);
+	case ZYDIS_MNEMONIC_NOT:
+		return IR_SET(IR_BNOT);
+	case ZYDIS_MNEMONIC_BSWAP:
+		return IR_SET(IR_BSWAP);
+	case ZYDIS_MNEMONIC_AND:
+		return IR_SET(IR_BAND);
+	case ZYDIS_MNEMONIC_OR:
+		return IR_SET(IR_BOR);
+	case ZYDIS_MNEMONIC_XOR:
+		return IR_SET(IR_BXOR);
+	case ZYDIS_MNEMONIC_SHL:
+	case ZYDIS_MNEMONIC_SHLX:
+		return IR_SET(IR_BSHL);
+	case ZYDIS_MNEMONIC_SHR:
+		/* Under GC64 the load of an object ends by shifting its tag out. */
+		return loads | IR_SET(IR_BSHR);
+	case ZYDIS_MNEMONIC_SHRX:
+		return IR_SET(IR_BSHR);
+	case ZYDIS_MNEMONIC_SAR:
+	case ZYDIS_MNEMONIC_SARX:
+		return IR_SET(IR_BSAR);
+	case ZYDIS_MNEMONIC_ROL:
+	case ZYDIS_MNEMONIC_ROR:
+	case ZYDIS_MNEMONIC_RORX:
+		return IR_SET(IR_BROL) | IR_SET(IR_BROR);
+	default:
+		return 0;
+	}
+}
+
+static bool reads_operand(const struct ir *ir, const struct x86_instruction *code, uint32_t ref)
+{
+	const struct ir_instruction *operand = ir_at(ir, ref);
+
+	return ref > IR_FIRST && operand->reg < 32 && code->sources >> operand->reg & 1;
+}
+
+static int weigh_definition(const struct ir *ir, const struct ir_instruction *instruction,
+			    const struct x86_instruction *code)
+{
+	bool is_load = IR_IN(instruction->opcode, IR_RANGE(IR_ALOAD, IR_VLOAD));
+
+	if (code->destination != instruction->reg)
+		return 0;
+	if (!IR_IN(instruction->opcode, defined_by(code->mnemonic)))
+		return 10;
+	if (is_load && !code->loads && code->mnemonic != ZYDIS_MNEMONIC_SHR)
+		return 10;
+	return 40 + 2 * reads_operand(ir, code, instruction->left) +
+	       2 * reads_operand(ir, code, instruction->right);
+}
+
+int x86_mark_fit(const struct ir *ir, const struct mark *mark, const struct x86_instruction *code)
+{
+	const struct ir_instruction *instruction = ir_at(ir, mark->ref);
+
+	switch (mark->kind) {
+	case EXIT_JUMP:
+		return code->exit == instruction->snapshot ? 40 : 0;
+	case CHAIN_JUMP:
+		if (code->target == X86_NONE || code->target == (int32_t)ir->trace.loop_offset)
+			return 0;
+		return code->target < (int32_t)code->offset ? 40 : 0;
+	case DEFINITION:
+		return weigh_definition(ir, instruction, code);
+	case CORRECTION:
+		return code->mnemonic == ZYDIS_MNEMONIC_ADDSD && code->loads ? 40 : 0;
+	case CALL:
+		return code->mnemonic == ZYDIS_MNEMONIC_CALL ? 50 : 0;
+	case RESULT_MOVE:
+		if (!code->is_move || !(code->sources & RESULT_REGISTERS))
+			return 0;
+		return code->destination == instruction->reg ? 10 : 0;
+	case STORE:
+		return code->stores ? 30 : 0;
+	case BARRIER:
+		return code->stores && code->mnemonic == ZYDIS_MNEMONIC_AND ? 40 : 0;
+	default:
+		return code->spill == instruction->spill ? 30 : 0;
+	}
+}

@@ -1,0 +1,344 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A map joins two others: from machine instructions to the IR (machine.h), and from the IR to the
+ * bytecode (replay.h). It is made at a trace's first sample. All that is kept is a sorted array of
+ * runs of code, and the tree of frames that they point into.
+ */
+#include "runtime/luajit/trace/map.h"
+
+#include "runtime/luajit/trace/machine.h"
+
+#include <string.h>
+
+#define MAPS_SIZE_MAX (4 << 20)
+
+/* Samples wait while a map is made, so after a burst that gets one part in this many of the time. */
+#define BURST_NS (100 * NSEC_PER_MSEC)
+#define TIME_SHARE 2
+
+/* If a sample has waited this long, vmtop is behind. Mapping then has no burst, and less time. */
+#define LATE_NS (50 * NSEC_PER_MSEC)
+#define LATE_TIME_SHARE 10
+
+#define NO_NODE UINT16_MAX
+
+struct node {
+	uint64_t pc;
+	uint16_t outer;
+	bool is_xpcall;
+};
+
+struct run {
+	uint32_t offset;
+	uint16_t node; /* of the innermost frame */
+	uint16_t foreign;
+	uint8_t builtin;
+	uint8_t certainty : 2, replaces_frame : 1, is_in_builtin : 1, is_foreign_call : 1;
+};
+
+struct trace_map {
+	struct lua_trace trace;
+	uint32_t loop_end; /* the offset of the jump that closes the loop, or 0 */
+	GArray *runs, *nodes;
+};
+
+struct lua_trace_maps {
+	struct luajit *lua;
+	const struct lua_vm *vm;
+	GHashTable *by_number;
+	GHashTable *flushed; /* the same, from before the last flush that was noticed */
+	size_t size;
+	uint64_t replaced_ns; /* when a trace was last found to have taken another's number */
+};
+
+/* When the time that mapping has taken, for all processes together, will have been made up for. */
+static uint64_t paid_until_ns;
+
+static void map_free(void *data)
+{
+	struct trace_map *map = data;
+
+	g_array_unref(map->runs);
+	g_array_unref(map->nodes);
+	g_free(map);
+}
+
+struct lua_trace_maps *lua_trace_maps_new(struct luajit *lua, const struct lua_vm *vm)
+{
+	struct lua_trace_maps *maps = g_new0(struct lua_trace_maps, 1);
+
+	maps->lua = lua;
+	maps->vm = vm;
+	maps->by_number = g_hash_table_new_full(NULL, NULL, NULL, map_free);
+	maps->flushed = g_hash_table_new_full(NULL, NULL, NULL, map_free);
+	return maps;
+}
+
+void lua_trace_maps_free(struct lua_trace_maps *maps)
+{
+	g_hash_table_unref(maps->by_number);
+	g_hash_table_unref(maps->flushed);
+	g_free(maps);
+}
+
+struct builder {
+	struct trace_map *map;
+	GHashTable *nodes; /* from a node's fields to its index, plus one */
+};
+
+static uint16_t add_node(struct builder *builder, uint16_t outer, uint64_t pc, bool is_xpcall)
+{
+	void *key = GSIZE_TO_POINTER((uint64_t)outer << 48 ^ pc ^ is_xpcall);
+	guint index = GPOINTER_TO_UINT(g_hash_table_lookup(builder->nodes, key));
+	struct node node = { pc, outer, is_xpcall };
+
+	if (!index && builder->map->nodes->len < NO_NODE) {
+		index = g_array_append_val(builder->map->nodes, node)->len;
+		g_hash_table_insert(builder->nodes, key, GUINT_TO_POINTER(index));
+	}
+	return index - 1;
+}
+
+static uint16_t add_frames(struct builder *builder, const struct ir_frame *frame, uint16_t bottom)
+{
+	uint16_t outer = frame ? add_frames(builder, frame->outer, bottom) : bottom;
+
+	if (!frame || frame->link == IR_LINK_VARARG)
+		return outer;
+	return add_node(builder, outer, frame->pc, frame->link == IR_LINK_XPCALL);
+}
+
+/* @returned_to is the frame below the trace's own, if the code has made that the present one. */
+static struct run describe(struct builder *builder, const struct origin *origin,
+			   uint64_t returned_to)
+{
+	const struct ir_position *position = &origin->position;
+	uint16_t node = returned_to ? add_node(builder, NO_NODE, returned_to, false) : NO_NODE;
+
+	node = add_frames(builder, position->frames, node);
+	if (position->pc != IR_BUILTIN_PC)
+		node = add_node(builder, node, position->pc, false);
+	return (struct run){ .node = node,
+			     .foreign = origin->foreign,
+			     .builtin = origin->builtin,
+			     .certainty = origin->certainty,
+			     .replaces_frame = position->replaces_frame && !returned_to,
+			     .is_in_builtin = position->pc == IR_BUILTIN_PC };
+}
+
+static const struct origin *origin_of(struct origins *origins, uint16_t owner)
+{
+	if (owner == MACHINE_HEAD)
+		return &origins->head;
+	return owner == MACHINE_TAIL ? &origins->tail : origin_at(origins, owner);
+}
+
+static bool is_same_run(const struct run *a, const struct run *b)
+{
+	return a->node == b->node && a->foreign == b->foreign && a->builtin == b->builtin &&
+	       a->certainty == b->certainty && a->replaces_frame == b->replaces_frame &&
+	       a->is_in_builtin == b->is_in_builtin && a->is_foreign_call == b->is_foreign_call;
+}
+
+static void add_runs(struct trace_map *map, struct ir *ir, const GArray *code)
+{
+	g_autoptr(GHashTable) nodes = g_hash_table_new(NULL, NULL);
+	struct origins *origins = replay_trace(ir);
+	struct builder builder = { map, nodes };
+	struct run last = {};
+
+	for (guint i = 0; i < code->len; i++) {
+		const struct machine_instruction *at =
+			&g_array_index(code, struct machine_instruction, i);
+		const struct ir_instruction *owner = ir_at(ir, at->owner);
+		bool is_last = i + 1 == code->len || at[1].owner != at->owner;
+		uint64_t returned_to = 0;
+		struct run run;
+
+		/* The last instruction of a RETF sets jit_base, which is where the stack is read from. */
+		if (owner->opcode == IR_RETF && is_last)
+			returned_to = ir_constant(ir, owner->right) - 4;
+		run = last;
+		if (!i || returned_to || at[-1].owner != at->owner)
+			run = describe(&builder, origin_of(origins, at->owner), returned_to);
+		run.offset = at->offset;
+		run.is_foreign_call = owner->opcode == IR_CALLXS;
+		if (at->closes_loop)
+			map->loop_end = at->offset;
+		if (!i || !is_same_run(&run, &last))
+			g_array_append_val(map->runs, run);
+		last = run;
+	}
+}
+
+/* The fields that stay the same while a trace lives. */
+static bool is_same_trace(const struct lua_trace *a, const struct lua_trace *b)
+{
+	return a->address == b->address && a->code == b->code && a->code_size == b->code_size &&
+	       a->start_pc == b->start_pc && a->ir_end == b->ir_end && a->ir_start == b->ir_start &&
+	       a->snapshot_count == b->snapshot_count && a->map_size == b->map_size;
+}
+
+/* A trace that cannot be mapped gets a map with no runs, so that it is tried only once. */
+static struct trace_map *make_map(struct lua_trace_maps *maps, const struct lua_trace *trace)
+{
+	struct trace_map *map = g_new0(struct trace_map, 1);
+	g_autoptr(ir_t) ir = ir_read(maps->lua, maps->vm, trace);
+	g_autoptr(GArray) code = ir && maps->lua->build.ir.count ? machine_instructions(ir) : NULL;
+
+	map->trace = *trace;
+	map->runs = g_array_new(FALSE, FALSE, sizeof(struct run));
+	map->nodes = g_array_new(FALSE, FALSE, sizeof(struct node));
+	if (code)
+		add_runs(map, ir, code);
+	return map;
+}
+
+/* The VM ran on while the trace was read, and may have freed it. */
+static bool is_still_there(struct lua_trace_maps *maps, const struct lua_trace *trace)
+{
+	uint8_t header[TRACE_HEADER_MAX + 8] = {};
+	struct lua_trace now;
+
+	/* Once the process has ended, nothing changes any more. */
+	if (!memory_read_live(maps->lua->memory, header, trace->address,
+			      TRACE_SIZE(maps->lua->layout)))
+		return true;
+	lua_trace_parse(maps->lua->layout, header, &now);
+	now.address = trace->address;
+	return now.number == trace->number && is_same_trace(&now, trace);
+}
+
+static size_t size_of(const struct trace_map *map)
+{
+	/* An array may have room for twice what it holds. */
+	return 2 * (sizeof(*map) + map->runs->len * sizeof(struct run) +
+		    map->nodes->len * sizeof(struct node));
+}
+
+/* Numbers are mostly used again after a flush, which leaves none of the other maps of use. */
+static void start_over(struct lua_trace_maps *maps)
+{
+	GHashTable *spare = maps->flushed;
+
+	g_hash_table_remove_all(spare);
+	maps->flushed = maps->by_number;
+	maps->by_number = spare;
+	maps->size = 0;
+}
+
+/* Whether a sample that waited may be of another trace, with the same number and at that address. */
+static bool may_be_of_predecessor(const struct lua_trace_maps *maps, const struct lua_trace *trace,
+				  uint64_t address, uint64_t time_ns)
+{
+	const struct trace_map *old =
+		g_hash_table_lookup(maps->flushed, GUINT_TO_POINTER(trace->number));
+
+	if (!old || time_ns >= maps->replaced_ns ||
+	    address - old->trace.code >= old->trace.code_size)
+		return false;
+	return old->trace.code != trace->code || old->trace.code_size != trace->code_size ||
+	       old->trace.start_pc != trace->start_pc;
+}
+
+bool lua_trace_recall(const struct lua_trace_maps *maps, uint32_t number, struct lua_trace *trace)
+{
+	const struct trace_map *map =
+		g_hash_table_lookup(maps->by_number, GUINT_TO_POINTER(number));
+
+	if (map)
+		*trace = map->trace;
+	return map;
+}
+
+static const struct trace_map *find_map(struct lua_trace_maps *maps, const struct lua_trace *trace,
+					uint64_t time_ns)
+{
+	void *key = GUINT_TO_POINTER(trace->number);
+	struct trace_map *map = g_hash_table_lookup(maps->by_number, key);
+	uint64_t began, share;
+	bool is_late;
+
+	if (map && is_same_trace(&map->trace, trace))
+		return map;
+	began = monotonic_ns();
+	if (map || maps->size > MAPS_SIZE_MAX)
+		start_over(maps);
+	if (map) {
+		maps->replaced_ns = began;
+		luajit_note_churn(maps->lua);
+	}
+	is_late = began > time_ns + LATE_NS;
+	share = is_late ? LATE_TIME_SHARE : TIME_SHARE;
+	if (paid_until_ns > began + (is_late ? 0 : BURST_NS * TIME_SHARE))
+		return NULL;
+	map = make_map(maps, trace);
+	paid_until_ns = MAX(paid_until_ns, began) + (monotonic_ns() - began) * share;
+	if (!is_still_there(maps, trace))
+		g_array_set_size(map->runs, 0);
+	maps->size += size_of(map);
+	g_hash_table_insert(maps->by_number, key, map);
+	return map;
+}
+
+static const struct run *run_at(const struct trace_map *map, uint32_t offset)
+{
+	const struct run *runs = (const struct run *)map->runs->data;
+	guint low = 0, high = map->runs->len;
+
+	while (high - low > 1) {
+		guint middle = (low + high) / 2;
+
+		if (runs[middle].offset <= offset)
+			low = middle;
+		else
+			high = middle;
+	}
+	return &runs[low];
+}
+
+bool lua_trace_place_before(struct lua_trace_maps *maps, const struct lua_trace *trace,
+			    uint64_t address, uint64_t time_ns, struct lua_trace_place *place)
+{
+	const struct trace_map *map = find_map(maps, trace, time_ns);
+	uint32_t offset = address - trace->code;
+	const struct run *run;
+
+	if (!map || !map->runs->len || may_be_of_predecessor(maps, trace, address, time_ns))
+		return false;
+	/* A loop's start is nearly always come to from its end. Before a trace's, nothing is known. */
+	if (map->loop_end && offset == trace->loop_offset)
+		run = run_at(map, map->loop_end);
+	else
+		run = run_at(map, offset ? offset - 1 : 0);
+	place->count = 0;
+	place->replaces_frame = run->replaces_frame;
+	place->is_in_builtin = run->is_in_builtin;
+	place->is_foreign_call = run->is_foreign_call;
+	place->foreign = run->foreign;
+	place->builtin = run->builtin;
+	place->certainty = run->certainty;
+	for (uint16_t index = run->node; index != NO_NODE;) {
+		const struct node *node = &g_array_index(map->nodes, struct node, index);
+
+		if (place->count == LUA_INLINED_MAX)
+			return false;
+		place->frames[place->count++] = (struct lua_inlined){ node->pc, node->is_xpcall };
+		index = node->outer;
+	}
+	return true;
+}
+
+bool lua_trace_has_inlined(struct lua_trace_maps *maps, const struct lua_trace *trace,
+			   const struct lua_proto *proto)
+{
+	const struct trace_map *map = find_map(maps, trace, monotonic_ns());
+
+	for (guint i = 0; map && i < map->nodes->len; i++) {
+		uint64_t pc = g_array_index(map->nodes, struct node, i).pc;
+
+		if (pc && (pc - proto->entry) / 4 >= proto->is.instructions)
+			return true;
+	}
+	return !map || !map->runs->len;
+}
