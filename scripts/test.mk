@@ -7,7 +7,7 @@ support = $(patsubst %.c,$(SANITIZED)/%.o,$(filter-out $(1)%,$(wildcard $(dir $(
 # The whole product, with its main() hidden.
 UNDER_TEST := $(patsubst %/cli/main.o,%/cli/main.hidden.o,$(OBJECTS:%=$(SANITIZED)/%)) $(LIBPERF)
 
-$(SANITIZED)/%.hidden.o: $(SANITIZED)/%.o
+%.hidden.o: %.o
 	$(call step,HIDE) objcopy --localize-symbol=main $< $@
 
 $(UNIT_TESTS): %: %.o $(call support,tests/unit/test_) $(UNDER_TEST)
@@ -19,6 +19,10 @@ $(FUZZERS): %: %.o $(call support,tests/fuzz/fuzz_) $(UNDER_TEST)
 
 -include $(wildcard $(SANITIZED)/tests/*/*.d)
 
+$(OUT)/tests/dump_traces: $(RELEASE)/tests/traces/dump_traces.o \
+		$(patsubst %/cli/main.o,%/cli/main.hidden.o,$(OBJECTS:%=$(RELEASE)/%)) $(LIBPERF)
+	$(call step,LD) $(CC) $(CFLAGS) $(LINK) $(LDFLAGS) -o $@ $^ $(LIBS)
+
 TEST_TARGETS := luajit luajit2 conda-luajit conda-openresty tarantool nvim conda-nvim nginx wrk \
 	luacheck prometheus pprof speedscope systemd-analyze nim conda-nim python3.12 python3.13
 AS_ROOT := scripts/as-root
@@ -29,7 +33,7 @@ PYTEST = $(AS_ROOT) "the tests, which load BPF programs and make namespaces" \
 
 .PHONY: test test-needs test-sanitized unit fuzz bench
 # Other makefiles add to this what their tests need.
-test-needs: $(OUT)/vmtop $(UNIT_TESTS) $(FUZZERS) $(TEST_TARGETS:%=fetch-%)
+test-needs: $(OUT)/vmtop $(OUT)/tests/dump_traces $(UNIT_TESTS) $(FUZZERS) $(TEST_TARGETS:%=fetch-%)
 
 test: ## Set up and run every test, or TESTS="pytest's arguments"
 	@scripts/packages install build test
@@ -55,13 +59,13 @@ fuzz: $(filter %/fuzz_$(FUZZ),$(FUZZERS)) $(if $(FUZZ),,$(FUZZERS)) ## Run each 
 $(OUT)/bench/vmtop: $(RELEASE)/tests/bench/log_samples.o $(OBJECTS:%=$(RELEASE)/%) $(LIBPERF)
 	$(call step,LD) $(CC) $(CFLAGS) $(LINK) -Wl,--wrap=runtime_name $(LDFLAGS) -o $@ $^ $(LIBS)
 
--include $(wildcard $(RELEASE)/tests/bench/*.d)
+-include $(wildcard $(RELEASE)/tests/*/*.d)
 
 BENCHES = $(wildcard tests/bench/bench_$(or $(BENCH),*).py)
 bench: ## Run the benches, or BENCH=name; QUICK=1 only tries them out
 	$(if $(BENCHES),,$(error there is no tests/bench/bench_$(BENCH).py))
 	@scripts/packages install build test
-	@$(MAKE) $(PARALLEL) all guest $(OUT)/bench/vmtop
+	@$(MAKE) $(PARALLEL) all guest $(OUT)/bench/vmtop $(OUT)/tests/dump_traces
 	@set -e; for bench in $(BENCHES); do \
 		$(AS_ROOT) "$$bench, which loads BPF programs" \
 			$(PYTHON_ENV) PYTHONPATH=tests QUICK=$(QUICK) $(PYTHON) $$bench; done

@@ -7,11 +7,13 @@ or in what a trace called, is scored, whatever vmtop made of it. The collector's
 
 The programs are held out: they show how vmtop does on code that it was not tuned on, and would stop
 doing so if its rules were fitted to them. To study misses, give Lua scripts of your own as
-arguments. They are scored instead, and their commonest misses are listed.
+arguments. They are scored instead, and their commonest misses are listed. Two are exceptions: the
+misses of HPACK and of the game server have been studied, and rules were mended for them.
 """
 import json
 import random
 import statistics
+import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -21,6 +23,7 @@ from pathlib import Path
 from harness import (OUT, ROOT, WORKLOADS, Nginx, Processes, fetch, lua_command, program, run,
                      wait_until_busy)
 from measure import QUICK, table
+from trace_tables import read_tables, record
 from truth_log import Truth, chunk_place, lines_of, place
 
 BENCH = ROOT / "tests/bench"
@@ -147,11 +150,17 @@ def score(sampler):
         return Score(Path(folder), sampler(Path(folder)))
 
 
-def jit_profile(script):
+def jit_profile(script, tries=3):
     """The profile of compiled code that LuaJIT's own profiler takes, in a run of its own."""
     with tempfile.NamedTemporaryFile() as output:
-        run(program("luajit-truth"), BENCH / "jit_profile.lua", output.name, script, SECONDS,
-            env=environment())
+        try:
+            run(program("luajit-truth"), BENCH / "jit_profile.lua", output.name, script, SECONDS,
+                env=environment(), timeout=5 * SECONDS + 5)
+        except subprocess.TimeoutExpired:
+            # Now and then a program never ends under that profiler. vmtop has no part in this run.
+            if tries == 1:
+                raise
+            return jit_profile(script, tries - 1)
         profile = Counter()
         for line in lines_of(Path(output.name)):
             count, *where = line.split(" ", 3)
@@ -160,19 +169,19 @@ def jit_profile(script):
     return profile
 
 
-def figures(values):
-    return [f"{value:.1f}" for value in values]
+def figures(values, decimals=1):
+    return [f"{value:.{decimals}f}" for value in values]
 
 
 def averages(rows, weights):
-    return figures(statistics.fmean(column, weights) for column in zip(*rows))
+    return figures((statistics.fmean(column, weights) for column in zip(*rows)), 2)
 
 
 def print_scores(scores):
     shares = [one.percentages() for one in scores.values()]
     counts = [(one.samples, one.unknown, one.lost) for one in scores.values()]
     samples, *unscored = map(sum, zip(*counts))
-    rows = [(name, count[0], *figures(share), *count[1:])
+    rows = [(name, count[0], *figures(share, 2), *count[1:])
             for name, share, count in zip(scores, shares, counts)]
     rows.append(("All, by samples", samples, *averages(shares, [count[0] for count in counts]),
                  *unscored))
@@ -204,6 +213,27 @@ def print_distances(scores, scripts):
           "samples as -jp took.")
 
 
+def mapping_cost(script, build="luajit2"):
+    """The time in ms to map each of a program's traces, and the bytes that vmtop then holds."""
+    with Processes() as spawn, tempfile.TemporaryDirectory() as folder:
+        libraries = {**environment(), "LD_LIBRARY_PATH": ""}
+        process, _ = record(spawn, Path(folder), script, SECONDS, build=build, env=libraries)
+        tables, held = read_tables(process.pid)
+    return [one.microseconds / 1000 for one in tables.values()], held
+
+
+def print_costs(scripts):
+    costs = {name: mapping_cost(script) for name, script in scripts.items()}
+    costs["All"] = ([time for times, _ in costs.values() for time in times],
+                    sum(held for _, held in costs.values()))
+    table("Mapping every trace of a program",
+          ("Program", "Traces", "Median, ms", "Slowest, ms", "All, ms", "Memory, MB"),
+          [(name, len(times), f"{statistics.median(times):.2f}", *figures(
+              [max(times), sum(times), held / 1e6])) for name, (times, held) in costs.items()],
+          "Sampling maps only the traces that it meets. The memory includes vmtop's copies of the "
+          "program's prototypes.")
+
+
 def print_misses(name, one):
     print(f"\n{name}:")
     misses = Counter({pair: count for pair, count in one.pairs.items() if pair[0] != pair[1]})
@@ -222,6 +252,7 @@ def main(own_scripts):
         scores["nginx"] = score(sample_nginx)
     print_scores(scores)
     print_distances(scores, scripts)
+    print_costs(scripts)
     if own_scripts:
         for name, one in scores.items():
             print_misses(name, one)

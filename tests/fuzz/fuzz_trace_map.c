@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The mapping of a trace, over IR, snapshots, machine code, bytecode and C types that lie. */
+#include "hostile_process.h"
+#include "runtime/luajit/trace/map.h"
+
+#define INPUTS_PER_ATTACH 50
+#define ADDRESSES_TRIED 64
+
+static struct victim {
+	const char *program;
+	struct process *process;
+	unsigned int inputs;
+} victims[] = { { "luajit" }, { "conda-luajit" }, { "tarantool" } };
+
+/* Lies stay in the copies of prototypes, so those are dropped now and then. */
+static struct luajit *prepare(struct victim *victim)
+{
+	hostile_use(NULL, 0);
+	if (!victim->process)
+		victim->process = process_open(
+			hostile_start(victim->program, "compiled/constructs.lua"), NULL);
+	if (victim->inputs++ % INPUTS_PER_ATTACH == 0) {
+		memory_view(&victim->process->memory, NULL);
+		runtime_detach(victim->process);
+		g_assert_cmpint(runtime_attach(victim->process, &(struct attach_hints){}, NULL), ==,
+				ATTACHED);
+	}
+	memory_view(&victim->process->memory, NULL);
+	return victim->process->instance;
+}
+
+/* True if every address has a place. */
+static bool map_trace(struct luajit *lua, const struct lua_vm *vm, const struct lua_trace *trace)
+{
+	struct lua_trace_maps *maps = lua_trace_maps_new(lua, vm);
+	bool is_placed = true;
+
+	for (uint64_t i = 0; i < ADDRESSES_TRIED; i++) {
+		uint64_t address = trace->code + trace->code_size * i / ADDRESSES_TRIED;
+		struct lua_trace_place place;
+
+		if (!lua_trace_place_before(maps, trace, address, monotonic_ns(), &place)) {
+			is_placed = false;
+			continue;
+		}
+		g_assert_cmpuint(place.count, <=, LUA_INLINED_MAX);
+		g_assert_cmpuint(place.certainty, <=, ORIGIN_MATCHED);
+	}
+	lua_trace_maps_free(maps);
+	return is_placed;
+}
+
+/* The first byte picks the process, and the second the trace. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	const struct lua_vm *vm;
+	struct lua_trace trace;
+	struct luajit *lua;
+
+	if (size < 2)
+		return 0;
+	lua = prepare(&victims[data[0] % G_N_ELEMENTS(victims)]);
+	vm = lua->vms->pdata[0];
+	if (!lua_trace_read(vm->traces, 1 + data[1] % MAX(lua_traces_count(vm->traces), 1), &trace))
+		return 0;
+	hostile_use(data + 2, size - 2);
+	/* With no lies the mapping must succeed, or this would only ever test the first check. */
+	g_assert_true(map_trace(lua, vm, &trace) || size > 2);
+	hostile_use(NULL, 0);
+	return 0;
+}
