@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (INTERPRETERS, UNPRIVILEGED, compile_c, lua_command, vmtop, wait_for,
+from harness import (INTERPRETERS, ROOT, UNPRIVILEGED, compile_c, lua_command, vmtop, wait_for,
                      wait_until_busy)
 from shapes import python
 
@@ -108,6 +108,16 @@ def test_text_is_safe_and_has_the_same_figures(start):
     assert "nothing changed" in text and "\x1b" not in text and PARTS["odd"] in text
     assert re.search(r"Path\n +2\.7 MiB +19\.\d% +20,001 +table +" + PARTS["sessions"], text)
     assert re.search(r"\.\.\. and \d+ more\n\nTypes\n", text)
+
+
+def test_since_takes_a_census_of_the_first_release(start):
+    """1606d84 made the file, of leak.lua before it had leaked."""
+    target = start("leak.lua")
+    leak(target, 1000)
+    first, second, *_ = census("-p", target.pid, "--since",
+                               ROOT / "tests/recordings/heap-1.json")["holders"]
+    assert first["path"] == SESSIONS and first["growth"] > 100_000
+    assert second["growth"] < 0.2 * first["growth"]
 
 
 @pytest.mark.parametrize("build", BOTH_MODES)

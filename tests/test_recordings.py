@@ -10,6 +10,14 @@ from harness import ROOT, fetch, folded, program, report, run, vmtop
 FIXTURE = ROOT / "tests/recordings/format-1.pb.gz"
 
 
+def test_samples_that_the_first_release_placed_at_their_trace_s_start_are_approximate():
+    """1606d84 made the file, of inlined.lua on Tarantool 2.6."""
+    result = report("-i", FIXTURE.with_name("format-1-trace-starts.pb.gz"), "--view", "lines")
+    assert (result["samples"], result["states"]["N"], result["approximate"]) == (197, 193, 193)
+    assert [result["lines"][0][key] for key in ("label", "self", "trace_start")] == [
+        "inlined.lua:21", 193, 193]
+
+
 def test_the_first_format_still_reads():
     result = report("-i", FIXTURE)
     assert {key: result[key] for key in ("backend", "frequency", "duration", "notes")} == {
