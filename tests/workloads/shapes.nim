@@ -82,7 +82,7 @@ proc collect(seconds: float) {.noinline.} =
     let began = cpu()
     GC_fullCollect()
     inCollector += cpu() - began
-  echo "truth G ", 100 * inCollector / (cpu() - start)
+  echo "truth G ", 100 * inCollector / cpu()
 
 proc foreign(seconds: float) {.noinline.} =
   var buffer = newString(8 shl 20)
