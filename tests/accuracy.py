@@ -20,12 +20,13 @@ import harness
 # A frequency of None is vmtop's default.
 Pace = namedtuple("Pace", "frequency seconds")
 # In a path, ? is a function with no name, a* is one or more a, and (a|b) is either.
-Case = namedtuple("Case", "script paths truth jit tolerance pace guest_pace replaces_code",
-                  defaults=(None, (True, False), 2, Pace(4999, 1), Pace(1499, 2), False))
+Case = namedtuple("Case", "script paths truth jit tolerance pace guest_pace replaces_code options",
+                  defaults=(None, (True, False), 2, Pace(4999, 1), Pace(1499, 2), False, ()))
 # `samples` includes the lost ones, and `due` is how many the program's CPU time calls for.
 Score = namedtuple("Score", "samples due right shares wrong")
 
 LOST = "[lost]"
+RECORDING = "accuracy.pb.gz"
 # Run before a program, this prints at its end the CPU time that it has used.
 TIMER = """
     local start = os.clock()
@@ -85,10 +86,6 @@ CASES = {
     # Its truth is by construction, and the calls' own cost blurs it.
     "inlined": Case("inlined.lua", ("main clock", "main drive (light|heavy) sin"),
                     jit=JIT_ON, tolerance=8),
-}
-
-# Finer than a snapshot: vmtop cannot see these, and the bench shows by how much.
-BEYOND_RESOLUTION = {
     "branchless": Case("accuracy/branchless.lua", ("main clock", "main drive (light|heavy)"),
                        jit=JIT_ON),
 }
@@ -99,7 +96,8 @@ RUNS = [(name, jit) for name, case in CASES.items() for jit in case.jit]
 
 def arguments(case, jit, seconds):
     """What follows the interpreter on the command line."""
-    return [*([] if jit else ["-joff"]), str(harness.WORKLOADS / case.script), str(seconds)]
+    return [*([] if jit else ["-joff"]), str(harness.WORKLOADS / case.script), str(seconds),
+            *case.options]
 
 
 def bare(frame, script):
@@ -171,13 +169,17 @@ def record_options(backend, pace):
 
 
 def measure(case, jit, backend, folder, pace=None, build="luajit"):
-    recording = folder / "accuracy.pb.gz"
+    """At the case's own pace the program first waits for vmtop to attach, so that the number of its
+    samples can be held to a few percent. At the default rate it works from its first moment.
+    """
+    recording = folder / RECORDING
     pace = pace or case.pace
+    pause = ("-e", "os.execute('sleep 0.3')") if pace.frequency else ()
     words = arguments(case, jit, pace.seconds)
     if build == "tarantool" and not jit:
         words[:1] = ["-e", "jit.off()"]
     result = harness.vmtop("record", *record_options(backend, pace), "-o", recording, "--",
-                           harness.program(build), "-e", TIMER, *words)
+                           harness.program(build), *pause, "-e", TIMER, *words)
     return score_recording(case, recording, result.stdout + result.stderr)
 
 
@@ -194,8 +196,8 @@ def measure_in_guest(guest, case, jit, folder, pace=None):
     result = guest.vmtop("record", *record_options("kmod", pace), "-o", "accuracy", "--",
                          harness.program("luajit"), *pause, "-e", TIMER,
                          *arguments(case, jit, pace.seconds))
-    (folder / "accuracy.pb.gz").write_bytes(guest.read("accuracy"))
-    return score_recording(case, folder / "accuracy.pb.gz", result.stdout + result.stderr)
+    (folder / RECORDING).write_bytes(guest.read("accuracy"))
+    return score_recording(case, folder / RECORDING, result.stdout + result.stderr)
 
 
 def assert_whole(score):
@@ -204,8 +206,8 @@ def assert_whole(score):
     assert score.samples == pytest.approx(score.due, rel=0.03)
 
 
-def assert_right(case, score, truth, least_samples=2000):
-    assert score.due > least_samples
+def assert_right(case, score, truth):
+    assert score.due > 2000
     assert score.shares == pytest.approx(truth, abs=case.tolerance), score.wrong
     assert_whole(score)
 

@@ -138,12 +138,11 @@ def test_stacks_are_not_fooled_by_a_rhythm(places):
 
 
 @pytest.mark.once
-def test_a_trace_allocates_through_its_snapshots(places):
+def test_a_trace_allocates_in_the_function_that_it_inlined(places):
     result = report("-i", places, "--zone", "compiled")
     assert result["states"]["N"] > 0.95 * result["samples"]
-    # Tarantool 2.6 does not say where its snapshots are.
-    assert result["functions"][0]["name"] == ("compiled" if "tarantool" in places.name else
-                                              "inlined")
+    assert shares(places, "compiled", "lines", lambda row: (row["name"], row["line"])).get(
+        ("inlined", 65), 0) > 95
 
 
 @pytest.mark.parametrize("build", ["luajit", "tarantool", "conda-openresty"])

@@ -40,7 +40,7 @@ def test_every_crossing_is_in_call_order(module, build, jit):
 def test_the_vm_s_own_work_lies_under_the_lua_that_caused_it(module):
     # Tarantool keeps its symbols.
     stacks = run_cases(module, "helper", "garbage", "compiler", build="tarantool", seconds=0.15)
-    assert share(stacks, r" helper:0 \S+ sin$") > 0.1
+    assert share(stacks, r" helper:0 \S+ sin libm.so.6:sin$") > 0.1
     assert share(stacks, r" garbage:0 \S+ lj_gc_step_jit lj_gc_step") > 0.02
     assert share(stacks, r" made:0 lj_\w+ (lj_\w+ )*lj_trace_ins trace_state") > 0.02
     assert share(stacks, r" compiler:0 \S+ loadstring .*lua_loadx cpparser") > 0
@@ -82,7 +82,7 @@ def test_waiting_has_c_frames_too(module, spawn):
     ("dive", rf"_start .* dive:0 \S+ l_each visit (\S+ )*\.\.\. (dive )+{SPIN}")],
     ids=["in C", "in Lua"])
 def test_a_deep_stack_keeps_both_ends(module, case, pattern):
-    stacks = run_cases(module, case)
+    stacks = run_cases(module, case, seconds=0.2)
     assert re.fullmatch(pattern, commonest(stacks))
     assert 240 < max(map(len, stacks)) <= 256
 

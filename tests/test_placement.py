@@ -16,8 +16,8 @@ local function step(x)
   return x / 2 -- half
 end
 """
-NOTE = "placed only to their snapshot"
-LEGEND = "~ Compiled code placed by order or by snapshot"
+NOTE = "in compiled code that could not be mapped"
+LEGEND = "~ Compiled code placed by order or roughly"
 MARKER = "[app.lua:step and what it inlined]"
 
 

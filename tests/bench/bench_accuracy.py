@@ -27,7 +27,8 @@ def own_profiler(case, jit, folder):
     truth = case.truth or harness.truth(printed.stdout + printed.stderr)
     rows = [line.rsplit(" ", 1) for line in output.read_text().splitlines() if " " in line]
     stacks = [(stack.split(";"), int(count)) for stack, count in rows if count.isdigit()]
-    total = sum(count for _, count in stacks)
+    # It may take no sample at all of a program that is always in a finalizer.
+    total = sum(count for _, count in stacks) or 1
     return truth, {name: 100 * sum(count for stack, count in stacks
                                    if name in (stack[-1:] if ":" in name else stack)) / total
                    for name in truth if (":" in name) == ("l" in mode)}
@@ -67,7 +68,9 @@ def module_tables(folder):
 
         table("Accuracy with kmod, under emulation", ["Program", "JIT", *FIGURES],
               [[name, "on" if jit else "off", *measure(name, jit)]
-               for name, jit in (accuracy.RUNS[:2] if QUICK else accuracy.RUNS)])
+               for name, jit in (accuracy.RUNS[:2] if QUICK else accuracy.RUNS)
+               # Its truth is in cycles, and this guest's clock counts instructions.
+               if name != "branchless"])
         table("With kmod at the default rate, from the first moment", ["Program", *FIGURES],
               [[name, *measure(name, True, DEFAULT_RATE)] for name in AT_DEFAULT_RATE])
 
@@ -77,10 +80,9 @@ def main(folder):
     header = ["Program", "JIT", *FIGURES, "Function or line", "vmtop, of the truth",
               "luajit -jp, of the truth"]
     table("Accuracy with bpf: shares in %", header,
-          [row(name, cases[name], jit, folder) for name, jit in accuracy.RUNS])
-    table("Finer than a snapshot", header, [
-        *(row(name, case, True, folder) for name, case in accuracy.BEYOND_RESOLUTION.items()),
-        row("inlined, on Tarantool 2.6", cases["inlined"], True, folder, "tarantool")])
+          [*(row(name, cases[name], jit, folder) for name, jit in accuracy.RUNS),
+           *(row(f"{name}, on Tarantool 2.6", cases[name], True, folder, "tarantool")
+             for name in ("inlined", "branchless"))])
     table("With bpf at the default rate, from the first moment", ["Program", *FIGURES],
           [[name, *figures(*accuracy.measure(cases[name], True, "bpf", folder, DEFAULT_RATE))]
            for name in AT_DEFAULT_RATE])

@@ -8,7 +8,8 @@ from guest.machine import KERNELS, Guest
 pytestmark = pytest.mark.once
 
 # Emulation is slow, and the bench runs the rest.
-RUNS = [(name, jit) for name, jit in accuracy.RUNS if jit or name in ("leaves", "boundaries")]
+RUNS = [(name, jit) for name, jit in accuracy.RUNS
+        if (jit or name in ("leaves", "boundaries")) and name != "branchless"]
 
 
 @pytest.fixture(scope="module")
@@ -20,9 +21,25 @@ def counted_guest():
 
 @pytest.mark.parametrize("name, jit", RUNS)
 def test_kmod(counted_guest, name, jit, tmp_path):
+    """No sample may be missing. That there are not too many is checked at the default rate: at this
+    one, vmtop takes much of the guest's one CPU, and all of that between the module's ticks.
+    """
     case = accuracy.CASES[name]
     score, truth = accuracy.measure_in_guest(counted_guest, case, jit, tmp_path)
-    accuracy.assert_right(case, score, truth, least_samples=900)
+    assert score.due > 900
+    assert score.shares == pytest.approx(truth, abs=case.tolerance), score.wrong
+    assert score.right >= 99.5, score.wrong
+    assert score.samples > 0.97 * score.due
+
+
+def test_kmod_tells_apart_inlined_functions_with_no_branch(counted_guest, tmp_path):
+    """This guest's clock counts instructions, so the loop's own have a share beside the two."""
+    score, truth = accuracy.measure_in_guest(counted_guest, accuracy.CASES["branchless"], True,
+                                             tmp_path)
+    inlined = sum(score.shares.values())
+    assert score.right >= 99.5 and inlined > 80, score
+    assert {name: 100 * share / inlined for name, share in score.shares.items()} == \
+        pytest.approx(truth, abs=2)
 
 
 @pytest.mark.parametrize("name", ["leaves", "boundaries"])
