@@ -219,8 +219,8 @@ Each sample has one state.
 
 *--mode* _MODE_
 	Print what *luajit -jp=*_MODE_ prints. In annotated source, as on the screen, *~* marks a line
-	whose compiled code was mostly placed by the order of its instructions or only to its
-	snapshot, so that its samples may belong to a line nearby.
+	whose compiled code was mostly placed by the order of its instructions or could not be
+	mapped, so that its samples may belong to a line nearby.
 
 *--sort* _COLUMN_
 	Sort by this column, such as self, total, children or name.
