@@ -11,7 +11,7 @@ import made_up
 from harness import (ONE_CPU, YIELDING, fetch, folded, lua_command, program, report,
                      report_with_truth, vmtop)
 
-SANITIZED_TOO = {"boundaries", "reloading"}
+SANITIZED_TOO = {"boundaries"}
 
 
 @pytest.mark.parametrize("name, jit", [

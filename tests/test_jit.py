@@ -58,7 +58,7 @@ def check_traces(traces, log):
                                    "tarantool"])
 def test_reasons_agree_with_jv(build, tmp_path):
     view = report(*JIT, *FAST, "--",
-                  *lua_command("jit/reasons.lua", 0.6, tmp_path / "log", build=build))
+                  *lua_command("jit/reasons.lua", 1, tmp_path / "log", build=build))
     rows, log = busiest_rows(view), (tmp_path / "log").read_text()
     closure, branch = line_of("return i end"), line_of("return x end")
     call = line_of("string.gsub")

@@ -22,7 +22,8 @@ def own_time(report, name):
 
 
 def test_auto_prefers_the_module_and_names_frames(guest):
-    report, truth = guest.report_with_truth("-F", 997, "--", *lua_command("zones.lua", 2))
+    # Under emulation vmtop is slow in its first second, and each zone lasts long.
+    report, truth = guest.report_with_truth("-F", 997, "--", *lua_command("zones.lua", 6))
     assert report["backend"] == "kmod"
     assert report["functions"][0]["name"] == "burn"
     assert report["incomplete"] < 0.02 * report["samples"]
