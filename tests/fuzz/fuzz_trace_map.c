@@ -33,6 +33,7 @@ static struct luajit *prepare(struct victim *victim)
 static bool map_trace(struct luajit *lua, const struct lua_vm *vm, const struct lua_trace *trace)
 {
 	struct lua_trace_maps *maps = lua_trace_maps_new(lua, vm);
+	uint64_t began = monotonic_ns();
 	bool is_placed = true;
 
 	for (uint64_t i = 0; i < ADDRESSES_TRIED; i++) {
@@ -47,6 +48,8 @@ static bool map_trace(struct luajit *lua, const struct lua_vm *vm, const struct 
 		g_assert_cmpuint(place.certainty, <=, ORIGIN_MATCHED);
 	}
 	lua_trace_maps_free(maps);
+	/* Mapping that takes more than its share of the time would be put off, and not tested. */
+	g_usleep((monotonic_ns() - began) / 1000);
 	return is_placed;
 }
 

@@ -46,7 +46,9 @@ def test_kmod_agrees_with_bpf(guest):
 
     kmod, bpf = guest.report("-i", "kmod"), guest.report("-i", "bpf")
     assert (kmod["backend"], bpf["backend"]) == ("kmod", "bpf")
-    assert kmod["samples"] == pytest.approx(bpf["samples"], rel=0.1) and bpf["samples"] > 200
+    # Their rings differ in size, so a slow moment of the emulator loses more from one.
+    assert kmod["samples"] + kmod["lost"] == pytest.approx(bpf["samples"] + bpf["lost"], rel=0.1)
+    assert min(kmod["samples"], bpf["samples"]) > 200
     for key in ("states", "zones", "functions"):
         ours, theirs = percentages(kmod, key), percentages(bpf, key)
         for name in {*ours, *theirs}:
