@@ -19,7 +19,10 @@ const char *lua_builtin_full_name(struct lua_builtins *builtins, const struct lu
 uint8_t lua_builtin_ffi_call(struct lua_builtins *builtins, const struct lua_vm *vm);
 bool lua_builtin_calls_ffi(const struct lua_builtins *builtins, uint8_t id);
 
-/* @vm and @site may be NULL, and @foreign, a foreign function's C type, may be 0. The text lasts until the next sample. */
+/*
+ * @vm and @site may be NULL, and @foreign, a foreign function's C type, may be 0. The text lasts
+ * until the next sample.
+ */
 struct function lua_builtin_function(struct lua_builtins *builtins, const struct lua_vm *vm,
 				     const struct vmtop_frame *frame, uint16_t foreign,
 				     const struct lua_callsite *site);

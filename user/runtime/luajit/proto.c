@@ -239,7 +239,7 @@ struct lua_proto *lua_proto_at(struct lua_protos *protos, uint64_t address)
 	return proto;
 }
 
-static bool has_instruction(const struct lua_proto *proto, uint64_t instruction)
+bool lua_proto_has_instruction(const struct lua_proto *proto, uint64_t instruction)
 {
 	return proto && instruction >= proto->entry &&
 	       (instruction - proto->entry) / 4 < proto->is.instructions;
@@ -251,9 +251,9 @@ struct lua_proto *lua_proto_around(struct lua_protos *protos, uint64_t instructi
 	struct lua_proto *proto = cached_before(protos, instruction);
 	uint64_t last = (instruction - LUA_PROTO_SIZE(lua->layout)) & ~7ULL;
 
-	if (has_instruction(proto, instruction)) {
+	if (lua_proto_has_instruction(proto, instruction)) {
 		proto = lua_proto_at(protos, proto->address);
-		if (has_instruction(proto, instruction))
+		if (lua_proto_has_instruction(proto, instruction))
 			return proto;
 	}
 	for (uint64_t back = 0; back < SEARCH_BACK_MAX; back += 8) {
@@ -263,14 +263,14 @@ struct lua_proto *lua_proto_around(struct lua_protos *protos, uint64_t instructi
 			break;
 		proto = type == LUA_PROTO ? lua_proto_at(protos, last - back) : NULL;
 		if (proto)
-			return has_instruction(proto, instruction) ? proto : NULL;
+			return lua_proto_has_instruction(proto, instruction) ? proto : NULL;
 	}
 	return NULL;
 }
 
 uint32_t lua_proto_position(const struct lua_proto *proto, uint64_t instruction)
 {
-	return has_instruction(proto, instruction) ? (instruction - proto->entry) / 4 : 0;
+	return lua_proto_has_instruction(proto, instruction) ? (instruction - proto->entry) / 4 : 0;
 }
 
 const uint8_t *lua_proto_bytes(const struct lua_proto *proto, uint64_t address, size_t *size)

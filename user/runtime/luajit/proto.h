@@ -41,6 +41,9 @@ void lua_protos_trim(struct lua_protos *protos);
 struct lua_proto *lua_proto_at(struct lua_protos *protos, uint64_t address);
 struct lua_proto *lua_proto_around(struct lua_protos *protos, uint64_t instruction);
 
+/* False for NULL. */
+bool lua_proto_has_instruction(const struct lua_proto *proto, uint64_t instruction);
+
 /* Instructions are counted from the function's header, which is 0. One out of range gives 0. */
 uint32_t lua_proto_position(const struct lua_proto *proto, uint64_t instruction);
 uint32_t lua_proto_instruction(const struct lua_proto *proto, uint32_t position);

@@ -11,13 +11,6 @@
 #define EXTENSION_SHARE 20
 #define REBUILD_SHARE 200
 
-/* IRIns in lj_ir.h. Every build has the same numbers for NOP and BASE. */
-struct raw_instruction {
-	uint16_t left, right;
-	uint8_t type, opcode;
-	uint16_t allocation;
-};
-
 struct code_range {
 	uint64_t start;
 	uint32_t size, number;

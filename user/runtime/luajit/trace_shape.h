@@ -31,6 +31,13 @@
 /* In jit_State, after the pointer to the traces. */
 #define TRACES_CAPACITY 12
 
+/* IRIns in lj_ir.h. Every build has the same numbers for NOP and BASE. */
+struct raw_instruction {
+	__u16 left, right;
+	__u8 type, opcode;
+	__u8 reg, spill;
+};
+
 #define IR_FIRST 0x8000 /* constants lie below */
 
 #endif

@@ -136,25 +136,27 @@ value_t replay_table_length(struct replay *replay, value_t table)
 	return number_made_from(replay, opcodes, table);
 }
 
+value_t replay_arithmetic(struct replay *replay, enum ir_opcode opcode, value_t left, value_t right)
+{
+	if (replay_type(replay, left) == LUA_CDATA || replay_type(replay, right) == LUA_CDATA)
+		return replay_cdata_compute(replay, opcode, left, right);
+	left = replay_to_number(replay, left);
+	return replay_compute(replay, opcode, left, replay_to_number(replay, right));
+}
+
 void replay_operator(struct replay *replay, enum ir_opcode opcode, value_t left, value_t right)
 {
 	static const char *const names[IR_OPCODES] = {
 		[IR_ADD] = "__add", [IR_SUB] = "__sub", [IR_MUL] = "__mul", [IR_DIV] = "__div",
 		[IR_MOD] = "__mod", [IR_POW] = "__pow", [IR_NEG] = "__unm",
 	};
-	value_t metamethod = VALUE_NIL, result;
+	value_t metamethod = VALUE_NIL;
 
 	if (names[opcode])
 		metamethod = replay_operator_metamethod(replay, names[opcode], left, right ?: left);
 	if (metamethod != VALUE_NIL)
 		return replay_call_metamethod(replay, metamethod, ARGUMENTS(left, right ?: left));
-	if (replay_type(replay, left) == LUA_CDATA || replay_type(replay, right) == LUA_CDATA) {
-		result = replay_cdata_compute(replay, opcode, left, right);
-	} else {
-		left = replay_to_number(replay, left);
-		result = replay_compute(replay, opcode, left, replay_to_number(replay, right));
-	}
-	replay_deliver(replay, ARGUMENTS(result));
+	replay_deliver(replay, ARGUMENTS(replay_arithmetic(replay, opcode, left, right)));
 }
 
 void replay_length(struct replay *replay, value_t value)

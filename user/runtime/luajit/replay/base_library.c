@@ -61,14 +61,9 @@ static void builtin_ipairs(struct replay *replay, struct arguments arguments)
 			value_number(replay->values, 0));
 }
 
-static value_t successor(struct replay *replay, value_t number)
-{
-	return value_compute(replay->values, IR_ADD, number, value_number(replay->values, 1));
-}
-
 static void ipairs_step(struct replay *replay, struct arguments arguments)
 {
-	value_t index = successor(replay, argument(arguments, 1));
+	value_t index = value_plus(replay->values, argument(arguments, 1), 1);
 	value_t value = replay_raw_get(replay, argument(arguments, 0), index);
 
 	if (value == VALUE_NIL || (value == VALUE_UNKNOWN && replay_choose(replay)))
@@ -157,12 +152,6 @@ static void builtin_unpack(struct replay *replay, struct arguments arguments)
 	replay_return(replay, (struct arguments){ results, count });
 }
 
-static struct arguments after(struct arguments arguments, unsigned int count)
-{
-	count = MIN(count, arguments.count);
-	return (struct arguments){ arguments.values + count, arguments.count - count };
-}
-
 static void builtin_select(struct replay *replay, struct arguments arguments)
 {
 	double index;
@@ -173,7 +162,7 @@ static void builtin_select(struct replay *replay, struct arguments arguments)
 		return return_one(replay, VALUE_UNKNOWN);
 	if (index < 0)
 		index += arguments.count;
-	replay_return(replay, after(arguments, index >= 1 ? MIN(index, TRACE_SLOTS) : 1));
+	replay_return(replay, arguments_after(arguments, index >= 1 ? MIN(index, TRACE_SLOTS) : 1));
 }
 
 static void builtin_tonumber(struct replay *replay, struct arguments arguments)
@@ -212,13 +201,15 @@ static void builtin_tostring(struct replay *replay, struct arguments arguments)
 
 static void builtin_pcall(struct replay *replay, struct arguments arguments)
 {
-	replay_call(replay, IR_LINK_PCALL, 0, argument(arguments, 0), after(arguments, 1));
+	replay_call(replay, IR_LINK_PCALL, 0, argument(arguments, 0),
+		    arguments_after(arguments, 1));
 }
 
 /* The handler stays in the first slot. */
 static void builtin_xpcall(struct replay *replay, struct arguments arguments)
 {
-	replay_call(replay, IR_LINK_XPCALL, 1, argument(arguments, 0), after(arguments, 2));
+	replay_call(replay, IR_LINK_XPCALL, 1, argument(arguments, 0),
+		    arguments_after(arguments, 2));
 }
 
 /* Only an append is compiled. */
@@ -228,7 +219,8 @@ static void table_insert(struct replay *replay, struct arguments arguments)
 
 	if (arguments.count != 2)
 		return replay_fail(replay);
-	replay_raw_set(replay, table, successor(replay, replay_table_length(replay, table)),
+	replay_raw_set(replay, table,
+		       value_plus(replay->values, replay_table_length(replay, table), 1),
 		       argument(arguments, 1));
 	replay_return(replay, (struct arguments){});
 }

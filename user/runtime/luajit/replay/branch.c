@@ -398,7 +398,7 @@ void replay_loop_entry(struct replay *replay)
 	struct state *now = replay->now;
 	const struct lua_proto *proto = replay_proto(replay, now->at.pc);
 	uint32_t instruction =
-		proto ? lua_proto_instruction(proto, (now->at.pc - proto->entry) / 4 - 1) : 0;
+		proto ? lua_proto_instruction(proto, lua_proto_position(proto, now->at.pc) - 1) : 0;
 
 	if (LUA_OPCODE(instruction) != LUA_OP_FORI && LUA_OPCODE(instruction) != LUA_OP_JFORI)
 		return;

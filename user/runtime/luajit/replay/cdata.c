@@ -21,11 +21,6 @@ static struct ctype child_of(const struct replay *replay, const struct ctype *ty
 	return ctype_get(&replay->facts.ctypes, type->child);
 }
 
-static value_t offset_by(struct replay *replay, value_t address, double offset)
-{
-	return value_compute(replay->values, IR_ADD, address, value_number(replay->values, offset));
-}
-
 /* The pointer or integer in a cdata. The optimiser takes it out of a constant one at once. */
 static value_t payload_of(struct replay *replay, value_t value, unsigned int size)
 {
@@ -56,8 +51,9 @@ static struct cdata inspect_by_type(struct replay *replay, value_t value, struct
 				       .is_pointer = !type.is_reference };
 	if (type.kind == CTYPE_NUMBER || type.kind == CTYPE_ENUM)
 		return (struct cdata){ payload, type, .is_integer = true };
-	return (struct cdata){ offset_by(replay, value, LUA_CDATA_SIZE(replay->ir->lua->layout)),
-			       type };
+	return (struct cdata){
+		value_plus(replay->values, value, LUA_CDATA_SIZE(replay->ir->lua->layout)), type
+	};
 }
 
 struct cdata replay_inspect(struct replay *replay, value_t value)
@@ -69,8 +65,8 @@ struct cdata replay_inspect(struct replay *replay, value_t value)
 		return (struct cdata){ value_number(replay->values, 0), unknown_type,
 				       .is_pointer = true };
 	if (is->type == LUA_STRING)
-		return (struct cdata){ offset_by(replay, value,
-						 replay->ir->lua->layout->string_data),
+		return (struct cdata){ value_plus(replay->values, value,
+						  replay->ir->lua->layout->string_data),
 				       unknown_type, .is_pointer = true };
 	if (is->type != LUA_CDATA)
 		return (struct cdata){ value, unknown_type, .is_integer = true };
@@ -315,7 +311,7 @@ void replay_cdata_index(struct replay *replay, value_t object, value_t key, valu
 		return index_metatype(replay, &cdata.type,
 				      value ? ARGUMENTS(object, key, value) :
 					      ARGUMENTS(object, key));
-	cdata = (struct cdata){ offset_by(replay, cdata.content, member.size),
+	cdata = (struct cdata){ value_plus(replay->values, cdata.content, member.size),
 				member.kind == CTYPE_BIT_FIELD ? member :
 								 child_of(replay, &member) };
 	access_memory(replay, &cdata, value);

@@ -5,19 +5,14 @@
 /* Finding a prototype from one of its instructions may mean searching the target's memory. */
 #define WORK_OF_SEARCH 20000
 
-static bool has_instruction(const struct lua_proto *proto, uint64_t pc)
-{
-	return (pc - proto->entry) / 4 < proto->is.instructions;
-}
-
 const struct lua_proto *replay_proto(struct replay *replay, uint64_t pc)
 {
 	struct lua_proto *proto;
 
-	if (replay->proto && has_instruction(replay->proto, pc))
+	if (lua_proto_has_instruction(replay->proto, pc))
 		return replay->proto;
 	for (guint i = replay->protos->len; i--;)
-		if (has_instruction(replay->protos->pdata[i], pc))
+		if (lua_proto_has_instruction(replay->protos->pdata[i], pc))
 			return replay->protos->pdata[i];
 	if (pc <= IR_BUILTIN_PC || replay->work_left <= 0)
 		return NULL;
@@ -54,10 +49,11 @@ static uint32_t restore(const struct ir *ir, uint64_t pc)
 uint32_t replay_instruction(struct replay *replay, uint64_t pc)
 {
 	const struct lua_proto *proto = replay_proto(replay, pc);
-	uint32_t instruction = proto ? lua_proto_instruction(proto, (pc - proto->entry) / 4) : 0;
+	uint32_t instruction;
 
 	if (!proto)
 		return LUA_OP_FNEW;
+	instruction = lua_proto_instruction(proto, lua_proto_position(proto, pc));
 	if (starts_trace(instruction))
 		instruction = restore(replay->ir, pc);
 	switch (LUA_OPCODE(instruction)) {

@@ -98,8 +98,7 @@ static struct ctype shift_type(struct replay *replay, struct arguments *argument
 {
 	struct cdata cdata = replay_inspect(replay, argument(*arguments, 0));
 
-	if (arguments->count)
-		*arguments = (struct arguments){ arguments->values + 1, arguments->count - 1 };
+	*arguments = arguments_after(*arguments, 1);
 	return cdata.is_constructor ? cdata.type : (struct ctype){ .kind = CTYPE_INVALID };
 }
 

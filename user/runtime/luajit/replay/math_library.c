@@ -2,18 +2,10 @@
 /* The builtins of the math library and the bit library. */
 #include "runtime/luajit/replay/rules.h"
 
-static value_t compute(struct replay *replay, enum ir_opcode opcode, value_t left, value_t right)
-{
-	if (replay_type(replay, left) == LUA_CDATA || replay_type(replay, right) == LUA_CDATA)
-		return replay_cdata_compute(replay, opcode, left, right);
-	left = replay_to_number(replay, left);
-	return replay_compute(replay, opcode, left, replay_to_number(replay, right));
-}
-
 static void unary(struct replay *replay, struct arguments arguments)
 {
-	replay_return(replay, ARGUMENTS(compute(replay, replay->builtin->operation,
-						argument(arguments, 0), VALUE_NONE)));
+	replay_return(replay, ARGUMENTS(replay_arithmetic(replay, replay->builtin->operation,
+							  argument(arguments, 0), VALUE_NONE)));
 }
 
 /* One instruction for each argument after the first. */
@@ -22,13 +14,15 @@ static void chained(struct replay *replay, struct arguments arguments)
 	value_t result = argument(arguments, 0);
 
 	for (unsigned int i = 1; i < arguments.count; i++)
-		result = compute(replay, replay->builtin->operation, result, arguments.values[i]);
+		result = replay_arithmetic(replay, replay->builtin->operation, result,
+					   arguments.values[i]);
 	replay_return(replay, ARGUMENTS(result));
 }
 
 static value_t fpmath(struct replay *replay, enum ir_math function, value_t operand)
 {
-	return compute(replay, IR_FPMATH, operand, value_number(replay->values, function));
+	return replay_arithmetic(replay, IR_FPMATH, operand,
+				 value_number(replay->values, function));
 }
 
 static void in_line(struct replay *replay, struct arguments arguments)
@@ -42,8 +36,8 @@ static void math_modf(struct replay *replay, struct arguments arguments)
 {
 	value_t whole = fpmath(replay, IR_TRUNC, argument(arguments, 0));
 
-	replay_return(replay,
-		      ARGUMENTS(whole, compute(replay, IR_SUB, argument(arguments, 0), whole)));
+	replay_return(replay, ARGUMENTS(whole, replay_arithmetic(replay, IR_SUB,
+								 argument(arguments, 0), whole)));
 }
 
 /* Builds differ in which of these have an opcode of their own. All become calls into libm. */
@@ -77,17 +71,18 @@ static void math_random(struct replay *replay, struct arguments arguments)
 {
 	struct wanted wanted = { IR_SET(IR_CALLS), misfit_of_arguments };
 	value_t one = value_number(replay->values, 1), low = one, range = argument(arguments, 0);
-	value_t result =
-		compute(replay, IR_SUB, replay_result(replay, replay_find(replay, &wanted)), one);
+	value_t result = replay_arithmetic(
+		replay, IR_SUB, replay_result(replay, replay_find(replay, &wanted)), one);
 
 	if (arguments.count > 1) {
 		low = arguments.values[0];
-		range = compute(replay, IR_ADD, compute(replay, IR_SUB, arguments.values[1], low),
-				one);
+		range = replay_arithmetic(
+			replay, IR_ADD, replay_arithmetic(replay, IR_SUB, arguments.values[1], low),
+			one);
 	}
 	if (arguments.count) {
-		result = fpmath(replay, IR_FLOOR, compute(replay, IR_MUL, result, range));
-		result = compute(replay, IR_ADD, result, low);
+		result = fpmath(replay, IR_FLOOR, replay_arithmetic(replay, IR_MUL, result, range));
+		result = replay_arithmetic(replay, IR_ADD, result, low);
 	}
 	replay_return(replay, ARGUMENTS(result));
 }

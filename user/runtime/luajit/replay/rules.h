@@ -15,6 +15,10 @@ value_t replay_compute(struct replay *replay, enum ir_opcode opcode, value_t lef
 value_t replay_to_number(struct replay *replay, value_t value);
 value_t replay_table_length(struct replay *replay, value_t table);
 
+/* On numbers, strings that hold them and cdata, with no metamethod. */
+value_t replay_arithmetic(struct replay *replay, enum ir_opcode opcode, value_t left,
+			  value_t right);
+
 /* On values of any type. */
 void replay_operator(struct replay *replay, enum ir_opcode opcode, value_t left, value_t right);
 void replay_length(struct replay *replay, value_t value);

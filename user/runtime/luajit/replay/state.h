@@ -82,6 +82,12 @@ static inline value_t argument(struct arguments arguments, unsigned int index)
 	return index < arguments.count ? arguments.values[index] : VALUE_NIL;
 }
 
+static inline struct arguments arguments_after(struct arguments arguments, unsigned int count)
+{
+	count = MIN(count, arguments.count);
+	return (struct arguments){ arguments.values + count, arguments.count - count };
+}
+
 static inline struct value *replay_value(const struct replay *replay, value_t value)
 {
 	return value_at(replay->values, value);

@@ -57,9 +57,7 @@ static void through_buffer(struct replay *replay, struct arguments arguments)
 /* The format is a guard's operand, and none of the buffer's. */
 static void string_format(struct replay *replay, struct arguments arguments)
 {
-	if (arguments.count)
-		arguments = (struct arguments){ arguments.values + 1, arguments.count - 1 };
-	through_buffer(replay, arguments);
+	through_buffer(replay, arguments_after(arguments, 1));
 }
 
 value_t replay_to_string(struct replay *replay, value_t number)
@@ -78,11 +76,6 @@ static void string_char(struct replay *replay, struct arguments arguments)
 	replay_return(replay, ARGUMENTS(replay_to_string(replay, arguments.values[0])));
 }
 
-static value_t plus(struct replay *replay, value_t value, double offset)
-{
-	return value_compute(replay->values, IR_ADD, value, value_number(replay->values, offset));
-}
-
 /* A position counted from the start, where it is known to be counted from the end. */
 static value_t from_start(struct replay *replay, value_t string, value_t position)
 {
@@ -90,7 +83,7 @@ static value_t from_start(struct replay *replay, value_t string, value_t positio
 
 	if (!value_is_number(replay->values, position, &number) || number >= 0)
 		return position;
-	return plus(replay, facts_length(&replay->facts, string), number + 1);
+	return value_plus(replay->values, facts_length(&replay->facts, string), number + 1);
 }
 
 /* The optimiser looks through a substring to the string that it was cut from. */
@@ -99,7 +92,7 @@ static value_t address_in(struct replay *replay, value_t string, value_t positio
 	const struct value *is = replay_value(replay, string);
 
 	return value_compute(replay->values, IR_ADD, is->form == IR_SNEW ? is->left : string,
-			     plus(replay, position, -1));
+			     value_plus(replay->values, position, -1));
 }
 
 static int misfit_of_range(struct replay *replay, const struct wanted *wanted, uint32_t ref)
@@ -149,7 +142,8 @@ static void string_byte(struct replay *replay, struct arguments arguments)
 	}
 	/* A range of any other length has as many bytes as the trace goes on to load. */
 	for (count = 0; count < TRACE_SLOTS && (!count || count <= more); count++) {
-		value_t address = address_in(replay, string, plus(replay, first, count));
+		value_t address =
+			address_in(replay, string, value_plus(replay->values, first, count));
 		uint32_t ref;
 
 		wanted.location = facts_memory(&replay->facts, address);
@@ -174,7 +168,7 @@ static void string_sub(struct replay *replay, struct arguments arguments)
 
 	last = last == VALUE_NIL ? facts_length(&replay->facts, string) :
 				   from_start(replay, string, last);
-	length = plus(replay, value_compute(replay->values, IR_SUB, last, first), 1);
+	length = value_plus(replay->values, value_compute(replay->values, IR_SUB, last, first), 1);
 	wanted.value = value_make(replay->values, IR_SNEW, LUA_STRING, address, length, 0);
 	ref = find_in_range(replay, wanted);
 	if (ref)
@@ -202,10 +196,10 @@ static void string_find(struct replay *replay, struct arguments arguments)
 	if (argument(arguments, 2) != VALUE_NIL &&
 	    replay_result(replay, ir_at(replay->ir, difference)->right) != argument(arguments, 0))
 		position = value_compute(replay->values, IR_ADD, position,
-					 plus(replay, arguments.values[2], -1));
+					 value_plus(replay->values, arguments.values[2], -1));
 	found = value_compute(replay->values, IR_ADD, position,
 			      facts_length(&replay->facts, argument(arguments, 1)));
-	position = plus(replay, position, 1);
+	position = value_plus(replay->values, position, 1);
 	replay_take_value(replay, position);
 	replay_take_value(replay, found);
 	replay_return(replay, ARGUMENTS(position, found));

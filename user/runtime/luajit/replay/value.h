@@ -106,4 +106,9 @@ value_t value_split(const struct values *values, value_t value, double *offset);
 /* The result of an arithmetic opcode. FPMATH has its function as a number in @right. */
 value_t value_compute(struct values *values, enum ir_opcode opcode, value_t left, value_t right);
 
+static inline value_t value_plus(struct values *values, value_t value, double offset)
+{
+	return value_compute(values, IR_ADD, value, value_number(values, offset));
+}
+
 #endif

@@ -8,13 +8,6 @@
 #define COPY_MAX (4 << 20)
 #define SNAPSHOTS_MAX 4096 /* by default LuaJIT stops at 500, and then doubles them for a loop */
 
-/* IRIns in lj_ir.h. */
-struct raw_instruction {
-	uint16_t left, right;
-	uint8_t type, opcode;
-	uint8_t reg, spill;
-};
-
 #define TYPE_MASK 0x1f
 #define TYPE_IS_PHI 0x40
 #define TYPE_IS_GUARD 0x80

@@ -33,7 +33,6 @@ typedef unsigned __int128 ir_set;
 #define IR_IN(opcode, set) ((bool)((set) >> (opcode)&1))
 
 #define IR_COMPARISONS IR_RANGE(IR_LT, IR_NE)
-#define IR_STORES IR_RANGE(IR_ASTORE, IR_XSTORE)
 #define IR_CONVERSIONS (IR_SET(IR_CONV) | IR_SET(IR_TOBIT))
 #define IR_HELPER_CALLS IR_RANGE(IR_CALLN, IR_CALLS)
 

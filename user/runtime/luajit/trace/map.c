@@ -337,7 +337,7 @@ bool lua_trace_has_inlined(struct lua_trace_maps *maps, const struct lua_trace *
 	for (guint i = 0; map && i < map->nodes->len; i++) {
 		uint64_t pc = g_array_index(map->nodes, struct node, i).pc;
 
-		if (pc && (pc - proto->entry) / 4 >= proto->is.instructions)
+		if (pc && !lua_proto_has_instruction(proto, pc))
 			return true;
 	}
 	return !map || !map->runs->len;
