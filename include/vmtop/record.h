@@ -121,18 +121,26 @@ static inline const struct vmtop_range *vmtop_next_range(const struct vmtop_reco
 	return range->size <= (__u64)(end - next) - sizeof(*range) ? range : NULL;
 }
 
+/* Where a range has these bytes of the target, or NULL. */
+static inline const void *vmtop_range_copy(const struct vmtop_range *range, __u64 address,
+					   __u64 size)
+{
+	__u64 offset = address - range->address;
+
+	if (offset > range->size || size > range->size - offset)
+		return NULL;
+	return (const __u8 *)(range + 1) + offset;
+}
+
 /* The copy of these bytes of the target, or NULL. */
 static inline const void *vmtop_copied(const struct vmtop_record *record, __u64 address, __u64 size)
 {
 	const struct vmtop_range *range = NULL;
+	const void *copy = NULL;
 
-	while ((range = vmtop_next_range(record, range))) {
-		__u64 offset = address - range->address;
-
-		if (offset <= range->size && size <= range->size - offset)
-			return (const __u8 *)(range + 1) + offset;
-	}
-	return NULL;
+	while (!copy && (range = vmtop_next_range(record, range)))
+		copy = vmtop_range_copy(range, address, size);
+	return copy;
 }
 
 #endif

@@ -32,26 +32,58 @@ bool memory_read_live(const struct memory *memory, void *to, uint64_t address, s
 	return memory_gather(memory, &local, 1, &remote, 1) == (ssize_t)size;
 }
 
+static struct range_span *span_of(struct memory *memory, uint64_t address)
+{
+	return &memory->spans[address / GRAIN % MEMORY_GRAINS];
+}
+
+/* A deep stack's record has hundreds of ranges, and naming it takes thousands of reads. */
+static const void *find_copy(struct memory *memory, uint64_t address, size_t size)
+{
+	const struct vmtop_record *record = memory->record;
+	const struct range_span *span = span_of(memory, address);
+
+	if (!record)
+		return NULL;
+	if (record != memory->viewed)
+		return vmtop_copied(record, address, size);
+	for (size_t at = span->start; at < span->end;) {
+		const struct vmtop_range *range = (const void *)(record->data + at);
+		const void *copy = vmtop_range_copy(range, address, size);
+
+		if (copy)
+			return copy;
+		at += sizeof(*range) + VMTOP_PADDED(range->size);
+	}
+	return NULL;
+}
+
+static void index_range(struct memory *memory, const struct vmtop_range *range)
+{
+	size_t offset = (const uint8_t *)range - memory->viewed->data;
+
+	/* A recursive function is copied once for each frame, and only the first copy is read. */
+	if (find_copy(memory, range->address, range->size))
+		return;
+	for (uint64_t at = 0; at < range->size + GRAIN; at += GRAIN) {
+		struct range_span *span = span_of(memory, range->address + MIN(at, range->size));
+
+		if (!span->end)
+			span->start = offset;
+		span->end = offset + 1;
+	}
+}
+
 void memory_view(struct memory *memory, const struct vmtop_record *record)
 {
+	const struct vmtop_range *range = NULL;
+
 	memory->record = memory->viewed = record;
 	memory->fresh_ns = record ? record->time_ns : monotonic_ns();
 	memory->is_held = false;
-	memset(memory->has_copy, 0, sizeof(memory->has_copy));
-	for (const struct vmtop_range *range = NULL;
-	     record && (range = vmtop_next_range(record, range));)
-		for (uint64_t at = 0; at < range->size + GRAIN; at += GRAIN)
-			memory->has_copy[(range->address + MIN(at, range->size)) / GRAIN %
-					 MEMORY_GRAINS] = true;
-}
-
-/* Most reads are of code, which a record seldom has. They are spared the search of its ranges. */
-static const void *find_copy(const struct memory *memory, uint64_t address, size_t size)
-{
-	if (!memory->record || (memory->record == memory->viewed &&
-				!memory->has_copy[address / GRAIN % MEMORY_GRAINS]))
-		return NULL;
-	return vmtop_copied(memory->record, address, size);
+	memset(memory->spans, 0, sizeof(memory->spans));
+	while (record && (range = vmtop_next_range(record, range)))
+		index_range(memory, range);
 }
 
 /* Those that the last view needed are likely to be needed again, and one call fetches them all. */

@@ -14,6 +14,11 @@
 #define MEMORY_USED_MAX 64
 #define MEMORY_GRAINS 512
 
+/* The ranges that start at these offsets of a record's data, from @start to before @end. */
+struct range_span {
+	uint32_t start, end;
+};
+
 struct memory {
 	pid_t pid;
 	/* What memory_read() tries before the process itself. */
@@ -24,9 +29,9 @@ struct memory {
 	bool uncached;
 	/* The blocks that have been read from since they were last fetched together. */
 	uint64_t used[MEMORY_USED_MAX], used_count, refreshed_ns;
-	/* A filter, by address, of what the record last given to memory_view() has copies of. */
+	/* An index, by a hash of the address, of the record last given to memory_view(). */
 	const struct vmtop_record *viewed;
-	bool has_copy[MEMORY_GRAINS];
+	struct range_span spans[MEMORY_GRAINS];
 };
 
 void memory_init(struct memory *memory, pid_t pid);
