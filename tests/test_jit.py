@@ -136,6 +136,12 @@ def test_no_memory_for_machine_code(build):
     assert "cannot allocate machine code" in view["remarks"][0]
 
 
+def test_an_attempt_is_not_counted_as_a_trace():
+    """This VM is forever recording, and never finishes."""
+    compiler, = troubled("memory", 1)["compilers"]
+    assert compiler["peak_traces"] == 0
+
+
 @pytest.mark.parametrize("trouble, build, key, limit", [
     ("traces", "luajit", "max_traces", 20), ("traces", "tarantool", "max_traces", 20),
     ("code", "luajit", "max_code", 32768)])

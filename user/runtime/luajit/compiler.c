@@ -277,9 +277,7 @@ bool lua_compiler_inspect(struct lua_compiler *compiler, struct lua_traces *trac
 	lua_trace_parse(lua->layout, state.bytes, &attempt);
 	compiler->is_on = word_at(&state, LUA_JIT_FLAGS(lua->layout)) & LUA_JIT_IS_ON;
 	compiler->capacity = lua_traces_capacity(traces);
-	/* The attempt that is under way has a number already. */
 	compiler->traces = lua_traces_count(traces);
-	compiler->traces -= compiler->traces && attempt.number;
 	compiler->peak_traces = MAX(compiler->peak_traces, compiler->traces);
 	if (!compiler->traces && !attempt.code && lua_trace_reached_assembler(traces, &attempt))
 		compiler->failed_allocations++;

@@ -78,11 +78,19 @@ GArray *lua_traces_list(struct lua_traces *traces)
 
 unsigned int lua_traces_count(struct lua_traces *traces)
 {
+	/*
+	 * trace_start() in lj_trace.c gives an attempt a number at once. Until the attempt ends, its
+	 * slot points at jit_State.cur, which is the first field.
+	 */
+	uint64_t attempt = traces->global + traces->lua->build.jit;
 	g_autoptr(GArray) list = lua_traces_list(traces);
 	unsigned int count = 0;
 
-	for (guint i = 0; i < list->len; i++)
-		count += !!g_array_index(list, uint64_t, i);
+	for (guint i = 0; i < list->len; i++) {
+		uint64_t address = g_array_index(list, uint64_t, i);
+
+		count += address && address != attempt;
+	}
 	return count;
 }
 

@@ -33,6 +33,7 @@ struct lua_trace {
 struct lua_traces *lua_traces_new(struct luajit *lua, uint64_t global);
 void lua_traces_free(struct lua_traces *traces);
 
+/* Of finished traces. */
 unsigned int lua_traces_count(struct lua_traces *traces);
 unsigned int lua_traces_capacity(struct lua_traces *traces);
 
