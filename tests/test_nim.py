@@ -68,7 +68,7 @@ def test_deep_stack_is_cut(backend):
 
 @pytest.mark.parametrize("nim", ("1.6", "2"))
 def test_inlined_iterator_does_not_split_its_procedure(nim, backend):
-    profile = report(*sampling(backend), "--view", "lines", "--", *nim_shape(nim, "iterate", 0.25))
+    profile = report(*sampling(backend), "--view", "lines", "--", *nim_shape(nim, "iterate", 1))
     assert [function["file"].rpartition("/")[2] for function in profile["functions"]
             if function["name"] == "iterate"] == ["shapes.nim"]
     first = line_of("shapes.nim", "proc iterate")

@@ -8,6 +8,10 @@
 #define TEXT_MAX (64 << 20)
 #define REACH 64
 
+/* The sizes of "mov qword [rbp + offset], number" with an offset of one byte and of four. */
+#define SHORT_STORE 8
+#define LONG_STORE 11
+
 /* The address that the x86-64 instruction at @at loads, or 0. */
 static uint64_t loaded_address(const uint8_t *at, uint64_t address)
 {
@@ -72,38 +76,59 @@ static void add_line(struct nim_home *home, uint32_t line, bool is_guest)
 				    GUINT_TO_POINTER(is_guest));
 }
 
+/*
+ * If "mov qword [rbp + offset], number" ends at @at, the four bytes before the number, which tell
+ * one slot of the frame from another. Otherwise 0.
+ */
+static uint32_t slot_stored_before(const uint8_t *at)
+{
+	uint32_t slot = 0;
+
+	if (!memcmp(at - SHORT_STORE, "\x48\xc7\x45", 3) ||
+	    !memcmp(at - LONG_STORE, "\x48\xc7\x85", 3))
+		memcpy(&slot, at - SHORT_STORE, sizeof(slot));
+	return slot;
+}
+
 GHashTable *nim_homes_read(struct nim *nim)
 {
 	GHashTable *homes = g_hash_table_new_full(NULL, NULL, NULL, home_free);
 	size_t size = MIN(nim->text.end - nim->text.start, TEXT_MAX), name_at = 0;
 	g_autofree uint8_t *code = g_malloc0(size + 16);
 	struct nim_home *home = NULL;
-	uint64_t name = 0, own_file = 0;
+	uint64_t name = 0, own_file = 0, last_file = 0;
+	uint32_t line_slot = 0;
 
 	if (!memory_read_live(&nim->process->memory, code, nim->text.start, size))
 		return homes;
-	for (size_t at = sizeof(uint32_t); at < size; at++) {
+	for (size_t at = LONG_STORE; at < size; at++) {
 		uint64_t address = loaded_address(code + at, nim->text.start + at) ?:
 					   stored_address(code + at);
 		const char *text = constant_at(nim, address);
 		bool is_file = text && g_str_has_suffix(text, ".nim");
-		uint32_t line;
+		uint32_t slot = slot_stored_before(code + at), line;
 
-		if (!text)
-			continue;
+		/* If the instruction before this one stores a line, it ends with it. */
+		memcpy(&line, code + at - sizeof(line), sizeof(line));
 		if (is_file && name && at - name_at <= REACH) {
 			home = add_home(homes, name, address);
 			own_file = address;
+			line_slot = 0;
 			g_array_append_vals(
 				nim->openings,
 				&(struct nim_opening){ nim->text.start + at, name, address }, 1);
 		} else if (is_file && home) {
-			/* The instruction before it ends with the line. */
-			memcpy(&line, code + at - sizeof(line), sizeof(line));
 			add_line(home, line, address != own_file);
+			line_slot = slot;
+			last_file = address;
+		} else if (line_slot && slot == line_slot) {
+			/* Nim 2 does not store the file again for a further line of it. */
+			add_line(home, line, last_file != own_file);
 		}
-		name = is_file ? 0 : address;
-		name_at = at;
+		if (text) {
+			name = is_file ? 0 : address;
+			name_at = at;
+		}
 	}
 	return homes;
 }

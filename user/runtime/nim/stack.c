@@ -5,13 +5,15 @@
 #include "target/symbols.h"
 #include "target/unwind.h"
 
-/* 0 if it is another file's. The innermost frame may have that file's line, and not yet its name. */
-static uint32_t line_of(const struct vmtop_link *link, const struct nim_home *home,
-			bool is_innermost)
+/*
+ * 0 if it is another file's. Nim stores the line before the file, so a frame may be caught with
+ * another file's line and its own file. Under poll that goes for callers too, which are read later.
+ */
+static uint32_t line_of(const struct vmtop_link *link, const struct nim_home *home)
 {
-	if (home && ((home->file && home->file != link->nim.file) ||
-		     (is_innermost &&
-		      g_hash_table_lookup(home->guest_lines, GUINT_TO_POINTER(link->nim.line)))))
+	if (home && home->file && home->file != link->nim.file)
+		return 0;
+	if (home && g_hash_table_lookup(home->guest_lines, GUINT_TO_POINTER(link->nim.line)))
 		return 0;
 	return link->nim.line <= INT32_MAX ? link->nim.line : 0;
 }
@@ -41,7 +43,7 @@ static void name_link(void *runtime, const struct vmtop_record *record, unsigned
 		return sample_add_marker(sample, TORN_FRAME);
 	sample->frames[sample->frame_count++] = (struct sample_frame){
 		.function = { name, file, .kind = FUNCTION_SOURCE },
-		.line = line_of(link, home, !index),
+		.line = line_of(link, home),
 		.stack_address = link->address,
 	};
 	if (is_system_file(file) && nim_is_collector(name))
