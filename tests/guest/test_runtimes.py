@@ -1,11 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A runtime that the module does not read, on each kernel that has it loaded."""
+import json
+
+import harness
 from shapes import nim_shape, total
 
 
 def test_auto_takes_bpf_for_nim(guest):
-    program, *arguments = nim_shape("2-threads", "split", 3)
-    # The guest's clock runs on while the host is busy, so a run may get few samples.
-    profile = guest.report("-F", 199, "--", guest.install_tool(program), *arguments)
+    program, *arguments = nim_shape("2-threads", "split", 1000)
+    pid = guest.spawn(harness.VMTOP, "report", "--format", "json", "-o", "profile", "--",
+                      guest.install_tool(program), *arguments)
+    # The command runs on while the BPF program loads, which takes seconds under emulation.
+    descriptors = f"ls -l /proc/{pid}/fd"
+    guest.wait_until(f"! [ -d /proc/{pid} ] || "
+                     f"{{ {descriptors} | grep -q bpf_link && ! {descriptors} | grep -q vmtop; }}")
+    guest.run("sleep", 2)
+    guest.interrupt(pid)
+    profile = json.loads(guest.read("profile"))
     assert profile["backend"] == "bpf"
     assert total(profile, "heavy") > 0
