@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Fixtures for every test, and the rules that a skip or a sanitizer's report is a failure."""
+import fcntl
 import os
 import signal
 import tempfile
@@ -34,6 +35,23 @@ def ordinary_signals():
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.fixture(autouse=True)
+def share_of_the_machine(request, tmp_path_factory):
+    """A test marked `alone` waits for those of the other workers to end, and holds back the next.
+
+    flock() lets a new reader pass a waiting writer, so each test goes through a gate first.
+    """
+    folder = tmp_path_factory.getbasetemp()
+    if hasattr(request.config, "workerinput"):
+        folder = folder.parent
+    is_alone = request.node.get_closest_marker("alone")
+    with open(folder / "machine.lock", "w") as machine:
+        with open(folder / "gate.lock", "w") as gate:
+            fcntl.flock(gate, fcntl.LOCK_EX)
+            fcntl.flock(machine, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -78,6 +78,7 @@ def test_the_scorer_fails_a_vmtop_that_spoils_samples(fault, right, counted, enc
             check(accuracy.CASES["callers"], score, truth)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("name", ["brief", "boundaries", "switching"])
 def test_poll_counts_torn_reads_instead_of_inventing_stacks(name, tmp_path):
     score, _ = accuracy.measure(accuracy.CASES[name], False, "poll", tmp_path,
