@@ -186,16 +186,20 @@ def measure(case, jit, backend, folder, pace=None, build="luajit"):
 def measure_in_guest(guest, case, jit, folder, pace=None):
     """As measure(), with the module.
 
-    The guest has one slow CPU, and vmtop wakes for every sample of a process's first second. At
-    the case's own high rate the program sleeps through that second, unless it replaces its code,
-    for which vmtop wakes all along. At any other `pace` it works from its first moment.
+    vmtop wakes for every sample in a process's first second, and for a while after it finds code
+    freed, as a module's main chunk soon is. At the case's own high rate it would then take a third
+    of the guest's one slow CPU, all of it between ticks, and stretch the functions that cost most
+    to name. So the program sleeps through that second, and vmtop, as a batch task, waits its turn.
+    A program that replaces its code needs those wake-ups. At any other `pace` nothing is arranged.
     """
-    pause = () if pace or case.replaces_code else ("-e", "os.execute('sleep 1.3')")
+    is_arranged = not pace and not case.replaces_code
+    pause = ("-e", "os.execute('sleep 1.3')") if is_arranged else ()
+    policy = (guest.install_tool("chrt"), "--batch", 0) if is_arranged else ()
     pace = pace or case.guest_pace
     guest.install(harness.WORKLOADS / "accuracy/truth.lua")
     result = guest.vmtop("record", *record_options("kmod", pace), "-o", "accuracy", "--",
                          harness.program("luajit"), *pause, "-e", TIMER,
-                         *arguments(case, jit, pace.seconds))
+                         *arguments(case, jit, pace.seconds), prefix=policy)
     (folder / RECORDING).write_bytes(guest.read("accuracy"))
     return score_recording(case, folder / RECORDING, result.stdout + result.stderr)
 
