@@ -37,7 +37,7 @@ TIMER = """
 
 TASK = "main measure pcall ? "
 MEASURING = ("main (dofile|gsub)", "main require luaopen_ffi",
-             "main measure (clock|assert|format|print)")
+             "main measure (clock|assert|random|format|print)")
 JIT_ON = (True,)
 
 
@@ -92,6 +92,15 @@ CASES = {
 
 DEFAULT_RATE = Pace(None, 3)
 RUNS = [(name, jit) for name, case in CASES.items() for jit in case.jit]
+
+
+def at_random(case):
+    """The case with its tasks drawn by lot, which makes its samples independent of each other.
+
+    Tasks that run in turn have a cycle, whose length depends on the machine and its load. When it
+    is near the sampling period, each sample falls where the last one did.
+    """
+    return case._replace(options=("at-random",))
 
 
 def arguments(case, jit, seconds):
@@ -219,8 +228,9 @@ def assert_right(case, score, truth):
 def assert_right_at_default_rate(case, score, truth):
     """As assert_right(), for a run so short of samples that chance outweighs the tolerances.
 
-    A share may be out by four standard deviations. The count is a matter of chance too, since the
-    clocks at this rate belong to CPUs, and tick whether or not the program has one.
+    A share may be out by four standard deviations of independent samples, as at_random() gives.
+    The count is a matter of chance too, since the clocks at this rate belong to CPUs, and tick
+    whether or not the program has one.
     """
     assert score.due > 500
     assert score.right >= 99.5, score.wrong

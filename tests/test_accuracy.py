@@ -32,7 +32,7 @@ def test_bpf_without_gc64(name, tmp_path):
 @pytest.mark.once
 @pytest.mark.parametrize("name", ["leaves", "boundaries", "reloading"])
 def test_bpf_at_the_default_rate(name, tmp_path):
-    case = accuracy.CASES[name]
+    case = accuracy.at_random(accuracy.CASES[name])
     accuracy.assert_right_at_default_rate(
         case, *accuracy.measure(case, True, "bpf", tmp_path, accuracy.DEFAULT_RATE))
 

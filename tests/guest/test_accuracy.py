@@ -43,6 +43,6 @@ def test_kmod_tells_apart_inlined_functions_with_no_branch(counted_guest, tmp_pa
 
 @pytest.mark.parametrize("name", ["leaves", "boundaries"])
 def test_kmod_at_the_default_rate_from_the_first_moment(counted_guest, name, tmp_path):
-    case = accuracy.CASES[name]
+    case = accuracy.at_random(accuracy.CASES[name])
     accuracy.assert_right_at_default_rate(case, *accuracy.measure_in_guest(
         counted_guest, case, True, tmp_path, accuracy.DEFAULT_RATE))
