@@ -23,7 +23,7 @@ static int vmtop_event_reg(struct trace_event_call *call, enum trace_reg type, v
 #include "trace.h"
 #undef trace_event_reg
 
-static_assert(offsetof(struct trace_event_raw_sample, __data) == sizeof(struct vmtop_text_fields));
+static_assert(offsetof(struct trace_event_raw_sample, __data) == sizeof(struct lj_text_fields));
 
 #define DEFAULT_PERIOD (NSEC_PER_SEC / 997)
 #define MIN_PERIOD (100 * NSEC_PER_USEC)

@@ -22,7 +22,7 @@ struct process {
 	struct pid *pid;
 	u64 exec_id; /* a fork keeps it, and exec changes it */
 	bool descendants;
-	struct vmtop_target target;
+	struct vmtop_config config;
 };
 
 struct table {
@@ -54,7 +54,7 @@ static struct process *find_process(const struct table *table, const struct pid 
 }
 
 /* The current task's own entry, or else its nearest ancestor's, if it still runs that program. */
-static const struct vmtop_target *find_target(const struct table *table)
+static const struct vmtop_config *find_config(const struct table *table)
 {
 	struct task_struct *task = current;
 
@@ -66,15 +66,15 @@ static const struct vmtop_target *find_target(const struct table *table)
 		    (process->exec_id != current->self_exec_id || (i && !process->descendants)))
 			return NULL;
 		if (process)
-			return &process->target;
+			return &process->config;
 		task = rcu_dereference(task->real_parent);
 	}
 	return NULL;
 }
 
-const struct vmtop_target *vmtop_probed_target(void)
+const struct vmtop_config *vmtop_registered_config(void)
 {
-	return find_target(&probed);
+	return find_config(&probed);
 }
 
 static struct table *table_of(const struct file *file)
@@ -82,9 +82,9 @@ static struct table *table_of(const struct file *file)
 	return ((struct seq_file *)file->private_data)->private;
 }
 
-const struct vmtop_target *vmtop_followed_target(const struct file *file)
+const struct vmtop_config *vmtop_followed_config(const struct file *file)
 {
-	return find_target(table_of(file));
+	return find_config(table_of(file));
 }
 
 bool vmtop_is_device(const struct file *file)
@@ -112,16 +112,16 @@ static void remove_processes(struct table *table, bool only_dead)
 			remove_process(table, process);
 }
 
-static bool target_in_range(const struct vmtop_target *target)
+static bool config_in_range(const struct vmtop_config *config)
 {
-	const struct vmtop_lua_target *lua = &target->lua;
+	const struct lj_config *lua = &config->lua;
 
-	if (target->flags & ~(VMTOP_WANT_NATIVE | VMTOP_URGENT))
+	if (config->flags & ~(VMTOP_WANT_NATIVE | VMTOP_URGENT))
 		return false;
-	if (target->runtime != VMTOP_LUAJIT)
-		return target->runtime == VMTOP_NO_RUNTIME;
-	if (!vmtop_layout_in_range(&lua->layout) || lua->pins > VMTOP_PINS_MAX ||
-	    lua->vm_count > VMTOP_VMS_MAX)
+	if (config->runtime != VMTOP_LUAJIT)
+		return config->runtime == VMTOP_NO_RUNTIME;
+	if (!lj_layout_in_range(&lua->layout) || lua->pins > LJ_PINS_MAX ||
+	    lua->vm_count > LJ_VMS_MAX)
 		return false;
 	for (u32 i = 0; i < lua->vm_count; i++)
 		if (max3(lua->vms[i].global, lua->vms[i].interpreter, lua->vms[i].zones) >=
@@ -135,13 +135,13 @@ static int insert_process(struct table *table, const struct vmtop_module_process
 	struct process *process, *old;
 	struct task_struct *task;
 
-	if (request->descendants > 1 || !target_in_range(&request->target))
+	if (request->descendants > 1 || !config_in_range(&request->config))
 		return -EINVAL;
 	process = kzalloc(sizeof(*process), GFP_KERNEL_ACCOUNT);
 	if (!process)
 		return -ENOMEM;
 	process->descendants = request->descendants;
-	process->target = request->target;
+	process->config = request->config;
 	rcu_read_lock();
 	task = pid_task(find_vpid(request->pid), PIDTYPE_TGID);
 	if (task) {
@@ -200,7 +200,7 @@ static int add_build(const void __user *from)
 
 	if (IS_ERR(build))
 		return PTR_ERR(build);
-	if (!vmtop_layout_in_range(&build->layout)) {
+	if (!lj_layout_in_range(&build->layout)) {
 		kfree(build);
 		return -EINVAL;
 	}
@@ -261,7 +261,7 @@ static void list_build(struct seq_file *list, const struct vmtop_module_build *b
 
 	seq_printf(list, "%.*s\n", (int)sizeof(build->description), build->description);
 	hash_for_each(probed.processes, bucket, process, node) {
-		const struct vmtop_lua_target *lua = &process->target.lua;
+		const struct lj_config *lua = &process->config.lua;
 
 		if (pid_vnr(process->pid) &&
 		    !memcmp(&lua->layout, &build->layout, sizeof(lua->layout)))

@@ -8,7 +8,7 @@
  */
 #include <linux/bit_spinlock.h>
 #include <linux/sched/signal.h>
-#include <vmtop/lua_capture.h>
+#include <vmtop/luajit/capture.h>
 
 #include "vmtop.h"
 
@@ -46,20 +46,19 @@ static void store_thread(const struct vmtop_thread *thread)
 }
 
 /* The search never ends, so that it notices a table that has been replaced. */
-static void search_zones(struct vmtop_thread_vm *known, const struct vmtop_layout *layout,
-			 u32 budget)
+static void search_zones(struct vmtop_thread_vm *known, const struct lj_layout *layout, u32 budget)
 {
-	u64 zones = vmtop_find_zones(NULL, layout, known->vm.global, &known->search, budget);
+	u64 zones = lj_find_zones(NULL, layout, known->vm.global, &known->search, budget);
 
 	/* One pass can miss it, if the table was rehashed on the way. */
 	if (zones || known->search.passes > 1) {
 		known->vm.zones = zones;
-		known->search = (struct vmtop_zone_search){};
+		known->search = (struct lj_zone_search){};
 	}
 }
 
 /* Makes the captured VM the thread's latest, and adds its zones to the record. */
-static void remember_vm(struct vmtop_cpu *cpu, u32 build, const struct vmtop_layout *layout)
+static void remember_vm(struct vmtop_cpu *cpu, u32 build, const struct lj_layout *layout)
 {
 	struct vmtop_record *record = &cpu->probe.record;
 	struct vmtop_thread_vm *vms = cpu->thread.vms, latest = { record->lua.vm };
@@ -82,33 +81,33 @@ static void remember_vm(struct vmtop_cpu *cpu, u32 build, const struct vmtop_lay
 
 	record->lua.vm.zones = latest.vm.zones;
 	if (record->lua.thread_count)
-		vmtop_lua_copy_zones(&cpu->probe, layout, 0);
+		lj_copy_zones(&cpu->probe, layout, 0);
 }
 
-static bool capture_from_register(struct vmtop_probe *probe, const struct vmtop_layout *layout)
+static bool capture_from_register(struct vmtop_probe *probe, const struct lj_layout *layout)
 {
-	u64 global = probe->record.registers.value[VMTOP_LUA_DISPATCH] - layout->dispatch;
+	u64 global = probe->record.registers.value[LJ_REG_DISPATCH] - layout->dispatch;
 
-	return vmtop_lua_recognise(probe, layout, global) && vmtop_lua_capture_vm(probe, layout, 0);
+	return lj_recognise(probe, layout, global) && lj_capture_vm(probe, layout, 0);
 }
 
 static void add_candidate(struct vmtop_cpu *cpu, u64 global)
 {
-	struct vmtop_lua_target *candidates = &cpu->candidates;
+	struct lj_config *candidates = &cpu->candidates;
 
 	for (u32 i = 0; i < candidates->vm_count; i++)
 		if (candidates->vms[i].global == global)
 			return;
-	if (candidates->vm_count < VMTOP_VMS_MAX &&
-	    vmtop_lua_recognise(&cpu->probe, &candidates->layout, global))
+	if (candidates->vm_count < LJ_VMS_MAX &&
+	    lj_recognise(&cpu->probe, &candidates->layout, global))
 		candidates->vms[candidates->vm_count++] = cpu->probe.record.lua.vm;
 }
 
 /* Tries the VMs of one build that the thread has run, and those that vmtop probe found. */
-static bool capture_from_memory(struct vmtop_cpu *cpu, u32 build, const struct vmtop_layout *layout,
-				const struct vmtop_target *probed)
+static bool capture_from_memory(struct vmtop_cpu *cpu, u32 build, const struct lj_layout *layout,
+				const struct vmtop_config *probed)
 {
-	struct vmtop_lua_target *candidates = &cpu->candidates;
+	struct lj_config *candidates = &cpu->candidates;
 	bool has_run_lua;
 
 	if (probed && memcmp(&probed->lua.layout, layout, sizeof(*layout)))
@@ -122,7 +121,7 @@ static bool capture_from_memory(struct vmtop_cpu *cpu, u32 build, const struct v
 		add_candidate(cpu, probed->lua.vms[i].global);
 	if (!candidates->vm_count)
 		return false;
-	if (vmtop_lua_capture(&cpu->probe, candidates))
+	if (lj_capture(&cpu->probe, candidates))
 		return true;
 	cpu->probe.record.lua.vm = candidates->vms[0];
 	return has_run_lua;
@@ -132,14 +131,14 @@ static bool capture_from_memory(struct vmtop_cpu *cpu, u32 build, const struct v
 const struct vmtop_module_build *vmtop_capture_thread(struct vmtop_cpu *cpu)
 {
 	const struct vmtop_module_build *build;
-	const struct vmtop_target *probed;
+	const struct vmtop_config *probed;
 	u32 index;
 
 	load_thread(&cpu->thread);
 	for (index = 0; (build = vmtop_build(index)); index++)
 		if (capture_from_register(&cpu->probe, &build->layout))
 			goto found;
-	probed = vmtop_probed_target();
+	probed = vmtop_registered_config();
 	for (index = 0; (build = vmtop_build(index)); index++)
 		if (capture_from_memory(cpu, index, &build->layout, probed))
 			goto found;

@@ -2,7 +2,7 @@
 /* One tick of either event, in a hard interrupt. */
 #include <linux/sched/task_stack.h>
 #include <linux/stacktrace.h>
-#include <vmtop/lua_capture.h>
+#include <vmtop/luajit/capture.h>
 
 #include "vmtop.h"
 
@@ -30,12 +30,12 @@ static bool begin(struct vmtop_record *record, struct pt_regs *regs)
 
 u32 vmtop_tick_sample(struct vmtop_cpu *cpu, struct pt_regs *regs)
 {
-	BUILD_BUG_ON(VMTOP_TEXT_MAX + RAW_SIZE_FIELD > PERF_MAX_TRACE_SIZE);
+	BUILD_BUG_ON(LJ_TEXT_MAX + RAW_SIZE_FIELD > PERF_MAX_TRACE_SIZE);
 
 	cpu->text.build = begin(&cpu->probe.record, regs) ? vmtop_capture_thread(cpu) : NULL;
 	if (!cpu->text.build)
 		return 0;
-	vmtop_write_text(&cpu->text, &cpu->probe.record);
+	lj_write_text(&cpu->text, &cpu->probe.record);
 	return cpu->text.size;
 }
 
@@ -63,7 +63,7 @@ static void copy_kernel_stack(struct vmtop_record *record, const struct pt_regs 
 u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs, struct perf_event *event,
 		      u32 skipped)
 {
-	const struct vmtop_target *target = vmtop_followed_target(event->pmu_private);
+	const struct vmtop_config *config = vmtop_followed_config(event->pmu_private);
 	struct vmtop_record *record = &cpu->probe.record;
 	u8 *output = cpu->output;
 	u32 size;
@@ -73,15 +73,15 @@ u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs, struct perf_e
 			     VMTOP_RECORD_HEADER_SIZE + VMTOP_DATA_MAX >
 		     U16_MAX);
 
-	if (!target || target->runtime != VMTOP_LUAJIT || !begin(record, regs) ||
-	    (!vmtop_lua_capture(&cpu->probe, &target->lua) && !target->lua.vm_count))
+	if (!config || config->runtime != VMTOP_LUAJIT || !begin(record, regs) ||
+	    (!lj_capture(&cpu->probe, &config->lua) && !config->lua.vm_count))
 		return 0;
 	record->time_ns = ktime_get_ns();
 	record->pid = task_tgid_nr_ns(current, event->ns);
 	record->tid = task_pid_nr_ns(current, event->ns);
 	/* Otherwise perf wakes vmtop only when the ring is half full. */
-	event->attr.wakeup_events = !!(target->flags & VMTOP_URGENT);
-	if (target->flags & VMTOP_WANT_NATIVE) {
+	event->attr.wakeup_events = !!(config->flags & VMTOP_URGENT);
+	if (config->flags & VMTOP_WANT_NATIVE) {
 		if (!user_mode(regs))
 			copy_kernel_stack(record, regs);
 		vmtop_copy_native_stack(&cpu->probe);

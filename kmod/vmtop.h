@@ -10,8 +10,8 @@
 #include <linux/perf_event.h>
 #include <linux/trace_events.h>
 #include <linux/uaccess.h>
-#include <vmtop/lua_text.h>
-#include <vmtop/lua_zones.h>
+#include <vmtop/luajit/text.h>
+#include <vmtop/luajit/zones.h>
 
 /* The module's only access to a target: the current task's user memory, with no page fault. */
 static inline bool vmtop_read(void *reader, void *to, __u64 address, __u32 size)
@@ -27,19 +27,19 @@ struct vmtop_thread {
 	u32 build;
 	u64 image; /* tells the thread from one that had its id, and from itself before exec */
 	struct vmtop_thread_vm {
-		struct vmtop_vm vm;
-		struct vmtop_zone_search search;
+		struct lj_vm_config vm;
+		struct lj_zone_search search;
 	} vms[VMTOP_THREAD_VMS]; /* those that it has run, the latest first */
 };
 
 /* A CPU's working memory, used only by a tick, with interrupts off. */
 struct vmtop_cpu {
 	struct vmtop_probe probe;
-	struct vmtop_lua_target candidates;
+	struct lj_config candidates;
 	struct vmtop_thread thread;
 	union {
 		u8 output[U16_MAX] __aligned(8); /* perf's own buffer holds only 8 KB */
-		struct vmtop_text text;
+		struct lj_text text;
 	};
 };
 
@@ -48,8 +48,8 @@ u32 vmtop_record_event_id(void);
 
 /* table.c: call the lookups, and use their results, under RCU. */
 const struct vmtop_module_build *vmtop_build(u32 index);
-const struct vmtop_target *vmtop_probed_target(void);
-const struct vmtop_target *vmtop_followed_target(const struct file *file);
+const struct vmtop_config *vmtop_registered_config(void);
+const struct vmtop_config *vmtop_followed_config(const struct file *file);
 bool vmtop_is_device(const struct file *file);
 
 /* tick.c and thread.c: the sizes are of what is in cpu->output, or 0 for no sample. */

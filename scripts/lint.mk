@@ -15,17 +15,21 @@ LINT_SPDX = $(sort $(LINT_C) $(LINT_SHELL) \
 	$(filter %.py %.lua %.nim %.mk %.js %.css %.proto Makefile Kbuild,$(LINT_FILES)))
 TIDY := $(addprefix tidy/,$(filter-out kmod/%,$(filter %.c,$(LINT_C))))
 
-.PHONY: lint lint-checks lint-format lint-shell lint-python lint-licence lint-patch lint-sparse $(TIDY)
+.PHONY: lint lint-checks lint-format lint-shell lint-python lint-licence lint-patch lint-includes \
+	lint-sparse $(TIDY)
 lint: ## Check formatting and run the static checkers, on everything or on FILES="..."
 	@scripts/packages install build lint
 	@$(MAKE) $(PARALLEL) --keep-going --output-sync lint-checks
 	@echo "The lint found nothing."
 
-lint-checks: lint-format lint-shell lint-python lint-licence lint-patch $(TIDY) \
+lint-checks: lint-format lint-shell lint-python lint-licence lint-patch lint-includes $(TIDY) \
 	$(if $(filter kmod/% include/%,$(LINT_FILES)),lint-sparse)
 
 lint-format:
 	@$(if $(LINT_C),clang-format --dry-run --Werror $(LINT_C))
+
+lint-includes:
+	@$(if $(filter Makefile,$(LINT_FILES)),scripts/check-includes)
 
 lint-shell:
 	@$(if $(LINT_SHELL),shellcheck $(LINT_SHELL))

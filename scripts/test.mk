@@ -5,7 +5,7 @@ FUZZERS := $(patsubst %.c,$(SANITIZED)/%,$(wildcard tests/fuzz/fuzz_*.c))
 # The other C files of a folder are linked into each of its programs.
 support = $(patsubst %.c,$(SANITIZED)/%.o,$(filter-out $(1)%,$(wildcard $(dir $(1))*.c)))
 # The whole product, with its main() hidden.
-UNDER_TEST := $(patsubst %/cli/main.o,%/cli/main.hidden.o,$(OBJECTS:%=$(SANITIZED)/%)) $(LIBPERF)
+UNDER_TEST := $(patsubst %/cmd/main.o,%/cmd/main.hidden.o,$(OBJECTS:%=$(SANITIZED)/%)) $(LIBPERF)
 
 %.hidden.o: %.o
 	$(call step,HIDE) objcopy --localize-symbol=main $< $@
@@ -20,7 +20,7 @@ $(FUZZERS): %: %.o $(call support,tests/fuzz/fuzz_) $(UNDER_TEST)
 -include $(wildcard $(SANITIZED)/tests/*/*.d)
 
 $(OUT)/tests/dump_traces: $(RELEASE)/tests/traces/dump_traces.o \
-		$(patsubst %/cli/main.o,%/cli/main.hidden.o,$(OBJECTS:%=$(RELEASE)/%)) $(LIBPERF)
+		$(patsubst %/cmd/main.o,%/cmd/main.hidden.o,$(OBJECTS:%=$(RELEASE)/%)) $(LIBPERF)
 	$(call step,LD) $(CC) $(CFLAGS) $(LINK) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 TEST_TARGETS := luajit luajit2 conda-luajit conda-openresty tarantool nvim conda-nvim nginx wrk \

@@ -108,17 +108,17 @@ VMTOP_INLINE __u64 vmtop_field(const struct vmtop_probe *probe, __u32 offset)
 
 /* Defines name(probe, target), which calls @step until it is false, or VMTOP_RUN squared times. */
 #define VMTOP_DEFINE_LOOP(name, step, target_type)                                                 \
-	VMTOP_STEP int name##_run(struct vmtop_probe *probe, const target_type *target)            \
+	VMTOP_STEP int name##_run(struct vmtop_probe *probe, const target_type *config)            \
 	{                                                                                          \
 		for (int i = 0; i < VMTOP_RUN; i++)                                                \
-			if (!step(probe, target))                                                  \
+			if (!step(probe, config))                                                  \
 				return false;                                                      \
 		return true;                                                                       \
 	}                                                                                          \
-	VMTOP_STEP int name(struct vmtop_probe *probe, const target_type *target)                  \
+	VMTOP_STEP int name(struct vmtop_probe *probe, const target_type *config)                  \
 	{                                                                                          \
 		for (int i = 0; i < VMTOP_RUN; i++)                                                \
-			if (!name##_run(probe, target))                                            \
+			if (!name##_run(probe, config))                                            \
 				return false;                                                      \
 		return true;                                                                       \
 	}

@@ -25,11 +25,11 @@ struct vmtop_module_info {
 };
 
 /* Tells apart most builds that have one version number but different structures. */
-#define VMTOP_SHAPE ((__u32)(sizeof(struct vmtop_target) << 16 | VMTOP_RECORD_HEADER_SIZE))
+#define VMTOP_SHAPE ((__u32)(sizeof(struct vmtop_config) << 16 | VMTOP_RECORD_HEADER_SIZE))
 
 /* A LuaJIT build that vmtop:sample is to look for, in any process. */
 struct vmtop_module_build {
-	struct vmtop_layout layout;
+	struct lj_layout layout;
 	char description[512];				   /* for the list */
 	char builtins[VMTOP_BUILTINS][VMTOP_BUILTIN_NAME]; /* by function id; may be empty */
 };
@@ -38,7 +38,7 @@ struct vmtop_module_build {
 struct vmtop_module_process {
 	__s32 pid;	   /* in the caller's namespace */
 	__u32 descendants; /* 1 if it also stands for descendants that have no entry */
-	struct vmtop_target target;
+	struct vmtop_config config;
 };
 
 #define VMTOP_IOC_TYPE 0xb9

@@ -6,9 +6,9 @@
 #ifndef VMTOP_RECORD_H
 #define VMTOP_RECORD_H
 
-#include <vmtop/arch.h>
+#include <vmtop/arch/x86_64.h>
 #include <vmtop/state.h>
-#include <vmtop/target.h>
+#include <vmtop/config.h>
 
 /* With perf's own header, a record stays within the 16-bit size of a perf event. */
 #define VMTOP_DATA_MAX (60 << 10)
@@ -26,7 +26,7 @@ enum vmtop_record_kind {
 };
 
 enum vmtop_pause {
-	VMTOP_PAUSE_FOR_PROBES,
+	VMTOP_PAUSE_FOR_UPROBES,
 	VMTOP_PAUSE_FOR_NAMES,
 	VMTOP_PAUSE_FOR_ROOM, /* in the ring */
 };
@@ -41,7 +41,7 @@ enum vmtop_record_flag {
 	VMTOP_AT_SITE = 1 << 6,	     /* taken at a uprobe, not on a tick */
 };
 
-struct vmtop_lua_thread {
+struct lj_thread {
 	__u64 address; /* of the lua_State */
 	__u64 base;    /* its own idea of the top frame, which is often stale */
 	__u64 bottom;  /* the base of the dummy frame that every stack starts with */
@@ -49,14 +49,14 @@ struct vmtop_lua_thread {
 	__u64 low, high; /* the part of the stack that was copied */
 };
 
-struct vmtop_lua_capture {
-	struct vmtop_vm vm;
+struct lj_capture {
+	struct lj_vm_config vm;
 	__u64 jit_base;
 	__u64 zones; /* where the outermost of the zone_count innermost zones was copied from */
 	__u64 path, path_length; /* of the nginx request, if the length is not 0 */
 	__u32 zone_count;
 	__u32 thread_count;
-	struct vmtop_lua_thread threads[VMTOP_THREADS_MAX]; /* innermost first */
+	struct lj_thread threads[VMTOP_THREADS_MAX]; /* innermost first */
 };
 
 /* The walk of a list of frames: see <vmtop/chain.h>. */
@@ -94,7 +94,7 @@ struct vmtop_record {
 	__u32 flags;
 	struct vmtop_registers registers;
 	union {
-		struct vmtop_lua_capture lua;
+		struct lj_capture lua;
 		struct vmtop_chain chain;
 	};
 	/* Only data_size bytes are sent. The slack spares BPF's verifier a sum of two bounds. */

@@ -3,12 +3,12 @@
 #ifndef VMTOP_SITE_H
 #define VMTOP_SITE_H
 
-#include <vmtop/arch.h>
+#include <vmtop/arch/x86_64.h>
 
 enum vmtop_site_kind {
 	/* A launched command waits here until vmtop has caught up with it. */
 	VMTOP_SITE_ENTRANCE,
-	VMTOP_SITE_FAREWELL, /* what names are read from is about to go */
+	VMTOP_SITE_SHUTDOWN, /* what names are read from is about to go */
 
 	VMTOP_SITE_ALLOCATE,	  /* one object, whose size is in size_register */
 	VMTOP_SITE_LUA_ALLOCATOR, /* the arguments are those of a lua_Alloc */

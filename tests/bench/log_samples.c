@@ -44,7 +44,7 @@ static FILE *sample_log(void)
 /* Only the truth knows the size of the trace's frame, so every size is tried. */
 static void log_return_addresses(FILE *log, const struct vmtop_record *record)
 {
-	uint64_t top = record->lua.threads[0].cframe - VMTOP_TRACE_FRAME_GAP - 8;
+	uint64_t top = record->lua.threads[0].cframe - LJ_TRACE_FRAME_GAP - 8;
 
 	for (unsigned int spadjust = 0; spadjust <= SPADJUST_MAX; spadjust += SPADJUST_STEP) {
 		const void *copy = vmtop_copied(record, top - spadjust, 8);

@@ -4,7 +4,7 @@
  * Writes what vmtop record would of a made-up server, second by second: 32 workers at 199 Hz, in
  * 5,000 functions, on 20,000 call paths of 8 to 40 frames, a few of them far busier than the rest.
  */
-#include "format/recording.h"
+#include "format/pprof/recording.h"
 #include "profile/compact.h"
 #include "profile/sample.h"
 

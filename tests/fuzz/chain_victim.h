@@ -31,7 +31,7 @@ static inline void victim_prepare(struct victim *victim)
 /* The first byte may ask for C frames too, or for the attaching to be lied to. */
 static inline void victim_exercise(struct victim *victim, const uint8_t *data, size_t size,
 				   void (*capture)(struct vmtop_probe *probe,
-						   const struct vmtop_target *target))
+						   const struct vmtop_config *target))
 {
 	static struct vmtop_probe probe;
 	struct process *process;
@@ -39,7 +39,7 @@ static inline void victim_exercise(struct victim *victim, const uint8_t *data, s
 
 	victim_prepare(victim);
 	process = victim->process;
-	process->target.flags = data[0] & 0x80 ? VMTOP_WANT_NATIVE : 0;
+	process->config.flags = data[0] & 0x80 ? VMTOP_WANT_NATIVE : 0;
 	live = (struct memory){ .pid = process->pid, .uncached = true };
 	hostile_use(data + 1, size - 1);
 
@@ -48,8 +48,8 @@ static inline void victim_exercise(struct victim *victim, const uint8_t *data, s
 	probe.record.runtime = process->runtime->id;
 	probe.record.time_ns = monotonic_ns();
 	probe.record.registers = victim->registers;
-	capture(&probe, &process->target);
-	if (process->target.flags)
+	capture(&probe, &process->config);
+	if (process->config.flags)
 		vmtop_copy_native_stack(&probe);
 	hostile_name(process, &probe.record);
 	if (data[0] >> 3 == 15)

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Calibration refuses memory that lies, or gives a layout that the kernel would accept. */
 #include "hostile_process.h"
-#include "runtime/luajit/build.h"
+#include "runtime/luajit/layout/build.h"
 
 static struct victim {
 	const char *program;
 	struct process *process;
-	struct lua_found vm;
+	struct lj_found vm;
 } victims[] = { { "luajit" }, { "tarantool" } };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -14,22 +14,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct victim *victim = &victims[size % G_N_ELEMENTS(victims)];
 	g_autoptr(GError) error = NULL;
 	g_autoptr(GArray) found = NULL;
-	struct lua_build build;
+	struct lj_build build;
 
 	if (!victim->process) {
 		victim->process = process_open(hostile_start(victim->program, "zones.lua"), NULL);
 		g_assert_true(process_read_maps(victim->process, NULL));
-		found = lua_scan(victim->process, LUA_SCAN_FULL);
+		found = lj_scan(victim->process, LJ_SCAN_FULL);
 		g_assert_cmpuint(found->len, ==, 1);
-		victim->vm = g_array_index(found, struct lua_found, 0);
+		victim->vm = g_array_index(found, struct lj_found, 0);
 	}
 	memory_view(&victim->process->memory, NULL);
 	hostile_use(data, size);
-	if (lua_calibrate(&victim->process->memory, &victim->vm, &build, &error))
-		g_assert_true(vmtop_layout_in_range(&build.layout));
+	if (lj_calibrate(&victim->process->memory, &victim->vm, &build, &error))
+		g_assert_true(lj_layout_in_range(&build.layout));
 	else
 		g_assert_nonnull(error);
-	g_array_unref(lua_scan(victim->process, LUA_SCAN_QUICK));
+	g_array_unref(lj_scan(victim->process, LJ_SCAN_QUICK));
 	hostile_use(NULL, 0);
 	return 0;
 }

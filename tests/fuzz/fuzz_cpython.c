@@ -2,7 +2,7 @@
 /* The capture and the naming of CPython's frames, over memory that lies. */
 #include "chain_victim.h"
 
-#include <vmtop/cpython_capture.h>
+#include <vmtop/cpython/capture.h>
 
 #define SHAPE(name) "tests/workloads/shapes.py", name, "100000"
 
@@ -20,7 +20,7 @@ int LLVMFuzzerInitialize(int *count, char ***arguments)
 	return 0;
 }
 
-static void capture(struct vmtop_probe *probe, const struct vmtop_target *target)
+static void capture(struct vmtop_probe *probe, const struct vmtop_config *target)
 {
 	vmtop_python_capture(probe, &target->python);
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Any file can be read as a binary, asked for names and unwound through. */
-#include "target/demangle.h"
-#include "target/elf_file.h"
-#include "target/unwind.h"
+#include "elf/demangle.h"
+#include "elf/file.h"
+#include "process/unwind.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The module's walk and naming, over any memory, give fields that perf can hold and split. */
 #include <glib.h>
-#include <vmtop/lua_text.h>
+#include <vmtop/luajit/text.h>
 
 #define STACK 0x10000
 
@@ -20,7 +20,7 @@ static bool vmtop_read(void *reader, void *to, __u64 address, __u32 size)
 	return address % 251 != 0;
 }
 
-static void fill_record(struct vmtop_probe *probe, const struct vmtop_layout *layout,
+static void fill_record(struct vmtop_probe *probe, const struct lj_layout *layout,
 			const __u8 *choices)
 {
 	struct vmtop_record *record = &probe->record;
@@ -29,20 +29,20 @@ static void fill_record(struct vmtop_probe *probe, const struct vmtop_layout *la
 	vmtop_begin(record);
 	vmtop_read(probe->reader, &record->registers, 0, sizeof(record->registers));
 	record->state = choices[2] % VMTOP_STATES;
-	record->lua = (struct vmtop_lua_capture){
+	record->lua = (struct lj_capture){
 		.zones = STACK,
 		.zone_count = choices[3] % VMTOP_ZONES_MAX,
 		.thread_count = 1,
 		.threads = { { .address = 8,
 			       .base = top,
-			       .bottom = STACK + LUA_FRAME_HEADER(layout),
+			       .bottom = STACK + LJ_FRAME_HEADER(layout),
 			       .low = STACK,
 			       .high = top } },
 	};
 	vmtop_copy(probe, STACK, top - STACK);
 }
 
-static const char *field(const struct vmtop_text *text, __u32 place)
+static const char *field(const struct lj_text *text, __u32 place)
 {
 	const char *value = text->bytes + (place & 0xffff);
 
@@ -59,7 +59,7 @@ int LLVMFuzzerTestOneInput(const __u8 *data, size_t size)
 		.builtins = { [2] = "a builtin; with no end to a name" },
 	};
 	static struct vmtop_probe probe;
-	static struct vmtop_text text;
+	static struct lj_text text;
 	struct memory memory = { data, size };
 
 	if (size < 4)
@@ -69,9 +69,9 @@ int LLVMFuzzerTestOneInput(const __u8 *data, size_t size)
 	text.reader = &memory;
 	text.build = &build;
 	fill_record(&probe, &build.layout, data);
-	vmtop_write_text(&text, &probe.record);
+	lj_write_text(&text, &probe.record);
 
-	g_assert_true(text.size <= VMTOP_TEXT_MAX && text.size % 8 == 4);
+	g_assert_true(text.size <= LJ_TEXT_MAX && text.size % 8 == 4);
 	g_assert_null(strchr(field(&text, text.fields.zone), ';'));
 	g_assert_null(strchr(field(&text, text.fields.func), ';'));
 	g_assert_true(

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The census of a heap whose memory lies. */
-#include "heap/document.h"
+#include "format/heap_json.h"
 #include "hostile_process.h"
 
 #define INPUTS_PER_STEP 20

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Any perf.data is refused with a message, or rewritten within bounds. */
-#include "inject/inject.h"
+#include "format/perf/inject.h"
 
 #include <stdint.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 /* The probe and the naming of LuaJIT's frames, over memory that lies. */
 #include "hostile_process.h"
 
-#include <vmtop/lua_capture.h>
+#include <vmtop/luajit/capture.h>
 
 #define INPUTS_PER_STEP 50
 
@@ -53,7 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	probe.record.registers = victim->registers;
 	if (data[1] < VMTOP_REGISTERS)
 		probe.record.registers.value[data[1]] += 4L * (int8_t)data[2];
-	vmtop_lua_capture(&probe, &victim->process->target.lua);
+	lj_capture(&probe, &victim->process->config.lua);
 	hostile_name(victim->process, &probe.record);
 	hostile_exercise(victim->process);
 	hostile_use(NULL, 0);

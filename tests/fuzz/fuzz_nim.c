@@ -22,7 +22,7 @@ int LLVMFuzzerInitialize(int *count, char ***arguments)
 	return 0;
 }
 
-static void capture(struct vmtop_probe *probe, const struct vmtop_target *target)
+static void capture(struct vmtop_probe *probe, const struct vmtop_config *target)
 {
 	vmtop_nim_capture(probe, &target->nim, target->flags);
 }

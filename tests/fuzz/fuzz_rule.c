@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Any rule is refused with a reason, or has a verdict. */
-#include "error.h"
-#include "report/rule.h"
+#include "base/error.h"
 #include "small_selection.h"
+#include "view/rule.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -30,24 +30,24 @@ static struct luajit *prepare(struct victim *victim)
 }
 
 /* True if every address has a place. */
-static bool map_trace(struct luajit *lua, const struct lua_vm *vm, const struct lua_trace *trace)
+static bool map_trace(struct luajit *lua, const struct lj_vm *vm, const struct lj_trace *trace)
 {
-	struct lua_trace_maps *maps = lua_trace_maps_new(lua, vm);
+	struct lj_trace_maps *maps = lj_trace_maps_new(lua, vm);
 	uint64_t began = monotonic_ns();
 	bool is_placed = true;
 
 	for (uint64_t i = 0; i < ADDRESSES_TRIED; i++) {
 		uint64_t address = trace->code + trace->code_size * i / ADDRESSES_TRIED;
-		struct lua_trace_place place;
+		struct lj_trace_place place;
 
-		if (!lua_trace_place_before(maps, trace, address, monotonic_ns(), &place)) {
+		if (!lj_trace_place_before(maps, trace, address, monotonic_ns(), &place)) {
 			is_placed = false;
 			continue;
 		}
-		g_assert_cmpuint(place.count, <=, LUA_INLINED_MAX);
+		g_assert_cmpuint(place.count, <=, LJ_INLINED_MAX);
 		g_assert_cmpuint(place.certainty, <=, ORIGIN_MATCHED);
 	}
-	lua_trace_maps_free(maps);
+	lj_trace_maps_free(maps);
 	/* Mapping that takes more than its share of the time would be put off, and not tested. */
 	g_usleep((monotonic_ns() - began) / 1000);
 	return is_placed;
@@ -56,15 +56,15 @@ static bool map_trace(struct luajit *lua, const struct lua_vm *vm, const struct 
 /* The first byte picks the process, and the second the trace. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	const struct lua_vm *vm;
-	struct lua_trace trace;
+	const struct lj_vm *vm;
+	struct lj_trace trace;
 	struct luajit *lua;
 
 	if (size < 2)
 		return 0;
 	lua = prepare(&victims[data[0] % G_N_ELEMENTS(victims)]);
 	vm = lua->vms->pdata[0];
-	if (!lua_trace_read(vm->traces, 1 + data[1] % MAX(lua_traces_count(vm->traces), 1), &trace))
+	if (!lj_trace_read(vm->traces, 1 + data[1] % MAX(lj_traces_count(vm->traces), 1), &trace))
 		return 0;
 	hostile_use(data + 2, size - 2);
 	/* With no lies the mapping must succeed, or this would only ever test the first check. */

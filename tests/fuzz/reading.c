@@ -3,7 +3,7 @@
 
 #include "format/format.h"
 #include "format/input.h"
-#include "report/view.h"
+#include "view/view.h"
 
 #include <string.h>
 #include <sys/mman.h>

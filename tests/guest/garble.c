@@ -51,13 +51,13 @@ static void check_ranges(int device, const struct vmtop_module_process *real)
 
 	for (int i = 0; i < 7; i++)
 		bad[i] = *real;
-	bad[0].target.lua.vm_count = VMTOP_VMS_MAX + 1;
-	bad[1].target.lua.pins = VMTOP_PINS_MAX + 1;
-	bad[2].target.lua.vms[0].global = 0xffffffff81000000;
-	bad[3].target.lua.layout.vmstate = VMTOP_GLOBAL_SPAN;
-	bad[4].target.lua.layout.states[0] = VMTOP_STATES;
-	bad[5].target.runtime = 1000;
-	damage(&bad[6].target, sizeof(bad[6].target), 100000);
+	bad[0].config.lua.vm_count = LJ_VMS_MAX + 1;
+	bad[1].config.lua.pins = LJ_PINS_MAX + 1;
+	bad[2].config.lua.vms[0].global = 0xffffffff81000000;
+	bad[3].config.lua.layout.vmstate = LJ_GLOBAL_SPAN;
+	bad[4].config.lua.layout.states[0] = VMTOP_STATES;
+	bad[5].config.runtime = 1000;
+	damage(&bad[6].config, sizeof(bad[6].config), 100000);
 	for (int i = 0; i < 7; i++)
 		if (!request(device, VMTOP_IOC_FOLLOW, &bad[i]) || errno != EINVAL)
 			printf("wrongly accepted %d\n", i);
@@ -73,11 +73,11 @@ static void hand_over_garbage(int device, const struct vmtop_module_process *rea
 	sample_raw(device);
 	while (accepted < 40) {
 		struct vmtop_module_process process = *real;
-		struct vmtop_lua_target *lua = &process.target.lua;
+		struct lj_config *lua = &process.config.lua;
 
 		damage(&lua->layout, sizeof(lua->layout), 1 + accepted % 3);
 		damage(&lua->vms[0], sizeof(lua->vms[0]), accepted % 4 == 0);
-		process.target.flags = accepted % 2 ? VMTOP_WANT_NATIVE : 0;
+		process.config.flags = accepted % 2 ? VMTOP_WANT_NATIVE : 0;
 		build.layout = lua->layout;
 		if (request(device, VMTOP_IOC_FOLLOW, &process)) {
 			refused++;

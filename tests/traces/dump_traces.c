@@ -26,11 +26,11 @@ static void print_origin(struct luajit *lua, const char *name, const struct orig
 
 	printf("I %s %s ", name, certainties[origin->certainty]);
 	for (;; pc = frame->pc, frame = frame->outer) {
-		const struct lua_proto *proto = lua_proto_around(lua->protos, pc);
+		const struct lj_proto *proto = lj_proto_around(lua->protos, pc);
 
 		if (proto && proto->function.kind == FUNCTION_SOURCE) {
 			printf("%u %u\n", proto->is.first_line,
-			       lua_proto_line(proto, lua_proto_position(proto, pc)));
+			       lj_proto_line(proto, lj_proto_position(proto, pc)));
 			return;
 		}
 		if (!frame)
@@ -64,17 +64,17 @@ static void print_trace(struct ir *ir)
 }
 
 /* This is all that sampling does, so it is what is timed and weighed. */
-static size_t map_all(struct lua_vm *vm, GArray *times)
+static size_t map_all(struct lj_vm *vm, GArray *times)
 {
 	size_t before = mallinfo2().uordblks;
 
 	for (guint number = 1; number < times->len; number++) {
 		uint64_t began = monotonic_ns();
-		struct lua_trace_place place;
-		struct lua_trace trace;
+		struct lj_trace_place place;
+		struct lj_trace trace;
 
-		if (lua_trace_read(vm->traces, number, &trace))
-			lua_trace_place_before(vm->maps, &trace, trace.code, began, &place);
+		if (lj_trace_read(vm->traces, number, &trace))
+			lj_trace_place_before(vm->maps, &trace, trace.code, began, &place);
 		g_array_index(times, uint64_t, number) = monotonic_ns() - began;
 		/* Mapping that takes more than its share of the time would be put off. */
 		g_usleep(2 * g_array_index(times, uint64_t, number) / 1000);
@@ -88,7 +88,7 @@ int main(int count, char **words)
 	g_autoptr(GError) error = NULL;
 	struct process *process;
 	struct luajit *lua;
-	struct lua_vm *vm;
+	struct lj_vm *vm;
 	size_t held;
 
 	if (count != 2)
@@ -99,12 +99,12 @@ int main(int count, char **words)
 	lua = process->instance;
 	vm = lua->vms->pdata[0];
 	memory_view(lua->memory, NULL);
-	held = map_all(vm, g_array_set_size(times, lua_traces_capacity(vm->traces)));
+	held = map_all(vm, g_array_set_size(times, lj_traces_capacity(vm->traces)));
 	for (guint number = 1; number < times->len; number++) {
 		g_autoptr(ir_t) ir = NULL;
-		struct lua_trace trace;
+		struct lj_trace trace;
 
-		if (!lua_trace_read(vm->traces, number, &trace))
+		if (!lj_trace_read(vm->traces, number, &trace))
 			continue;
 		ir = ir_read(lua, vm, &trace);
 		printf("T %u %lu %u\n", number, g_array_index(times, uint64_t, number) / 1000,

@@ -3,7 +3,7 @@
 #ifndef TESTS_SKETCH_H
 #define TESTS_SKETCH_H
 
-#include "report/view.h"
+#include "view/view.h"
 
 struct sketch {
 	uint32_t value;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "report/diff.h"
 #include "sketch.h"
 #include "unit.h"
+#include "view/diff/diff.h"
 
 enum {
 	STATES,

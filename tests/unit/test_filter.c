@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "report/tables.h"
 #include "sketch.h"
 #include "unit.h"
+#include "view/tables.h"
 
 static struct profile *game(void)
 {

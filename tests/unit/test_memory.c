@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "target/memory.h"
+#include "process/memory.h"
 #include "unit.h"
 
 /* Four times what the index of a view tells apart, so that addresses collide in it. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "report/mode.h"
 #include "sketch.h"
 #include "unit.h"
+#include "view/mode/mode.h"
 
 #define MAIN "src/a.lua::1:2;"
 

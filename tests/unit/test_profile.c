@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "base/text.h"
 #include "profile/profile.h"
-#include "profile/text.h"
 #include "unit.h"
 
 static uint32_t function(struct profile *profile, const char *name, const char *file, uint32_t line)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "format/format.h"
-#include "format/recording.h"
+#include "format/pprof/recording.h"
 #include "profile/compact.h"
 #include "random_profile.h"
 #include "unit.h"

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "profile/text.h"
-#include "target/demangle.h"
-#include "target/eh_frame.h"
-#include "target/elf_parts.h"
-#include "target/kallsyms.h"
-#include "target/symbols.h"
+#include "base/text.h"
+#include "elf/demangle.h"
+#include "elf/eh_frame.h"
+#include "elf/parts.h"
+#include "process/kallsyms.h"
+#include "process/symbols.h"
 #include "unit.h"
 
 #include <dlfcn.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "profile/text.h"
+#include "base/text.h"
 #include "unit.h"
 
 #define REPLACED "\ufffd"

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What must hold for any profile, under any filter. */
-#include "report/tables.h"
 #include "sketch.h"
 #include "unit.h"
+#include "view/tables.h"
 
 #define ROUNDS 60
 

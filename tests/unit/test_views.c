@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "report/tables.h"
 #include "sketch.h"
 #include "unit.h"
+#include "view/tables.h"
 
 #define MAIN "a.lua:main:1:2"
 #define WALK "a.lua:walk:10:12"

@@ -2,7 +2,7 @@
 #ifndef FORMAT_CSV_H
 #define FORMAT_CSV_H
 
-#include "report/view.h"
+#include "view/view.h"
 
 /* A header of the columns' keys, then a line for each row. */
 void csv_write_table(const struct table *table, FILE *out);

@@ -2,7 +2,7 @@
 #include "format/folded.h"
 
 #include "profile/calltree.h"
-#include "report/view.h"
+#include "view/view.h"
 
 #include <inttypes.h>
 #include <string.h>

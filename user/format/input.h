@@ -3,9 +3,9 @@
 #ifndef FORMAT_INPUT_H
 #define FORMAT_INPUT_H
 
-#include "error.h"
+#include "base/error.h"
+#include "base/registry.h"
 #include "profile/profile.h"
-#include "registry.h"
 
 #include <zlib.h>
 

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The layout of luajit -jp. */
-#include "profile/text.h"
-#include "report/mode.h"
-#include "report/tables.h"
-#include "target/source.h"
+#include "base/text.h"
+#include "profile/source.h"
+#include "view/mode/mode.h"
+#include "view/tables.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 #include "format/json.h"
 
 #include "profile/freed.h"
-#include "report/tables.h"
+#include "view/tables.h"
 
 #include <math.h>
 

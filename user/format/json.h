@@ -3,7 +3,7 @@
 #ifndef FORMAT_JSON_H
 #define FORMAT_JSON_H
 
-#include "report/view.h"
+#include "view/view.h"
 
 #define JSON_FORMAT_VERSION 1
 

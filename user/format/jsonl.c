@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "format/jsonl.h"
 
-#include "profile/jit_facts.h"
-#include "error.h"
+#include "base/error.h"
 #include "profile/filter.h"
+#include "profile/jit_facts.h"
 #include "profile/label.h"
 
 #include <errno.h>

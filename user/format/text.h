@@ -3,7 +3,7 @@
 #ifndef FORMAT_TEXT_H
 #define FORMAT_TEXT_H
 
-#include "report/view.h"
+#include "view/view.h"
 
 /* Uses colour if @out is a terminal, and line drawing if the locale has it. */
 void text_write_table(const struct table *table, FILE *out);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "profile/label.h"
 
+#include "base/text.h"
 #include "profile/identity.h"
-#include "profile/text.h"
 
 #include <string.h>
 

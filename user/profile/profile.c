@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "profile/profile.h"
 
-#include "profile/text.h"
+#include "base/text.h"
 
 #include <string.h>
 

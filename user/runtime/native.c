@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "runtime/native.h"
 
-#include "target/kallsyms.h"
-#include "target/symbols.h"
+#include "process/kallsyms.h"
+#include "process/symbols.h"
 
 #include <string.h>
 

@@ -7,7 +7,7 @@
 
 static inline bool native_wanted(const struct process *process)
 {
-	return process->target.flags & VMTOP_WANT_NATIVE;
+	return process->config.flags & VMTOP_WANT_NATIVE;
 }
 
 /*

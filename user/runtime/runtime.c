@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "runtime/runtime.h"
 
-#include "error.h"
+#include "base/error.h"
+#include "process/symbols.h"
 #include "runtime/native.h"
-#include "target/symbols.h"
 
 #include <string.h>
 
@@ -31,8 +31,8 @@ const struct runtime *runtime_named(const char *name)
 /* What the user wants of a process outlasts its runtime. */
 static void clear_target(struct process *process)
 {
-	process->target =
-		(struct vmtop_target){ .flags = process->target.flags & VMTOP_WANT_NATIVE };
+	process->config =
+		(struct vmtop_config){ .flags = process->config.flags & VMTOP_WANT_NATIVE };
 }
 
 /* Tries those that come before @limit, or for NULL all. The error is the first one's. */
@@ -52,7 +52,7 @@ static enum attach_result attach_first(struct process *process, const struct att
 			continue;
 		}
 		process->runtime = runtime;
-		process->target.runtime = runtime->id;
+		process->config.runtime = runtime->id;
 		process->changed = true;
 		process->libraries_kb = process->rivals_due_ns = 0;
 		symbols_prepare(process);

@@ -3,10 +3,10 @@
 #ifndef RUNTIME_RUNTIME_H
 #define RUNTIME_RUNTIME_H
 
+#include "base/registry.h"
+#include "process/thread.h"
+#include "process/unwind.h"
 #include "profile/sample.h"
-#include "registry.h"
-#include "target/thread.h"
-#include "target/unwind.h"
 
 struct heap;
 struct heap_vm;

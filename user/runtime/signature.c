@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "runtime/signature.h"
 
-#include "target/elf_parts.h"
+#include "elf/parts.h"
 
 #include <string.h>
 #include <sys/stat.h>

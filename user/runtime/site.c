@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "runtime/site.h"
 
-#include "error.h"
+#include "base/error.h"
 
 #include <Zydis/Zydis.h>
 #include <gelf.h>

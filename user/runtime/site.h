@@ -6,7 +6,7 @@
 #ifndef RUNTIME_SITE_H
 #define RUNTIME_SITE_H
 
-#include "target/process.h"
+#include "process/process.h"
 
 #include <vmtop/site.h>
 

@@ -5,7 +5,7 @@
  * A poll sees wall time, and the kernel reports CPU time late, in scheduler ticks. So that time
  * is banked, and spent a period at a time on polls that find the thread at work.
  */
-#include "error.h"
+#include "base/error.h"
 #include "runtime/runtime.h"
 #include "sampler/sampler.h"
 #include "sampler/waking.h"

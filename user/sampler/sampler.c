@@ -2,7 +2,7 @@
 /* Chooses a back end. */
 #include "sampler/sampler.h"
 
-#include "error.h"
+#include "base/error.h"
 
 #include <string.h>
 

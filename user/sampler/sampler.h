@@ -3,10 +3,10 @@
 #ifndef SAMPLER_SAMPLER_H
 #define SAMPLER_SAMPLER_H
 
+#include "base/registry.h"
+#include "process/process.h"
 #include "profile/profile.h"
-#include "registry.h"
 #include "sampler/count.h"
-#include "target/process.h"
 
 #include <vmtop/record.h>
 
@@ -55,7 +55,7 @@ struct backend {
 
 	/*
 	 * Starts on all threads of a process, which may have no runtime yet, or takes up a change
-	 * in process->target. The process stays valid until forget(). Neither delivers records,
+	 * in process->config. The process stays valid until forget(). Neither delivers records,
 	 * and neither is called while one is being delivered.
 	 */
 	bool (*follow)(struct sampler *sampler, struct process *process, GError **error);

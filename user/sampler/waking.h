@@ -7,7 +7,7 @@
 #ifndef SAMPLER_WAKING_H
 #define SAMPLER_WAKING_H
 
-#include "target/thread.h"
+#include "process/thread.h"
 
 struct waking {
 	int sched, schedstat;	  /* the poller's own files */

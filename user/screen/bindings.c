@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What each key does. */
+#include "base/output_file.h"
 #include "format/format.h"
 #include "profile/compact.h"
+#include "profile/source.h"
 #include "screen/keys.h"
-#include "target/source.h"
 
 #include <curses.h>
 

@@ -3,8 +3,8 @@
 #ifndef SCREEN_GRID_H
 #define SCREEN_GRID_H
 
-#include "report/table.h"
 #include "screen/pen.h"
+#include "table/table.h"
 
 #define GRID_MAX_COLUMNS 32
 #define GRID_INDENT 2

@@ -3,8 +3,8 @@
 #ifndef SCREEN_PAGER_H
 #define SCREEN_PAGER_H
 
-#include "report/view.h"
 #include "screen/grid.h"
+#include "view/view.h"
 
 struct pager {
 	int top, count; /* in lines */

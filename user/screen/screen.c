@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "screen/screen.h"
 
-#include "profile/text.h"
+#include "base/text.h"
+#include "profile/source.h"
 #include "screen/frame.h"
 #include "screen/keys.h"
 #include "screen/terminal.h"
 #include "session/interrupt.h"
-#include "target/source.h"
 
 #include <curses.h>
 #include <glib-unix.h>

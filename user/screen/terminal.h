@@ -3,7 +3,7 @@
 #ifndef SCREEN_TERMINAL_H
 #define SCREEN_TERMINAL_H
 
-#include "error.h"
+#include "base/error.h"
 
 /* Whether standard output is a terminal at which someone can watch and type. */
 bool terminal_present(void);

@@ -2,7 +2,7 @@
 #include "screen/vitals.h"
 
 #include "profile/freed.h"
-#include "report/table.h"
+#include "table/table.h"
 
 /* A heap that has not been read for this long belongs to a process that has ended. */
 #define HEAP_FRESH_MS 2000

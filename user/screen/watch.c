@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "screen/watch.h"
 
+#include "base/text.h"
 #include "format/format.h"
 #include "profile/compact.h"
-#include "profile/text.h"
-#include "target/source.h"
+#include "profile/source.h"
 
 /* Beyond the window, times are kept for the history strips while they fit in these. */
 #define MAX_TICKS 100000

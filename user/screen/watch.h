@@ -3,7 +3,7 @@
 #ifndef SCREEN_WATCH_H
 #define SCREEN_WATCH_H
 
-#include "error.h"
+#include "base/error.h"
 #include "profile/filter.h"
 #include "session/session.h"
 

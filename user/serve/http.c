@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "serve/http.h"
 
-#include "error.h"
+#include "base/error.h"
 #include "format/format.h"
 
 #include <errno.h>

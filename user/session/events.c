@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "session/events.h"
 
-#include "error.h"
+#include "base/error.h"
 
 #include <signal.h>
 
@@ -41,7 +41,7 @@ struct events *events_new(const struct session_options *options, GArray *feeds)
 	events->unit = options->unit;
 	events->launches = options->target.command;
 	events->feeds = feeds;
-	events->ledger = ledger_new(feeds);
+	events->counters = counters_new(feeds);
 	events->paused = g_array_new(FALSE, FALSE, sizeof(pid_t));
 	g_printerr(
 		"vmtop: warning: --event %s puts breakpoints in the target's code and slows every %s",
@@ -55,21 +55,21 @@ struct events *events_new(const struct session_options *options, GArray *feeds)
 void events_free(struct events *events)
 {
 	events_resume(events, G_MAXUINT);
-	ledger_free(events->ledger);
+	counters_free(events->counters);
 	g_array_unref(events->paused);
 	g_free(events);
 }
 
-void events_pause(struct events *events, struct census *census, const struct vmtop_record *record)
+void events_pause(struct events *events, struct process_set *set, const struct vmtop_record *record)
 {
-	struct member *member = census_member(census, (pid_t)record->pid);
+	struct member *member = process_set_member(set, (pid_t)record->pid);
 
 	g_array_append_val(events->paused, record->pid);
 	if (!member)
 		return;
 	if (record->value == VMTOP_PAUSE_FOR_NAMES)
 		events_inspect(events, member->process, true);
-	if (record->value == VMTOP_PAUSE_FOR_PROBES) {
+	if (record->value == VMTOP_PAUSE_FOR_UPROBES) {
 		member->due_ns = 0;
 		member->followed = false;
 	}

@@ -3,14 +3,14 @@
 #ifndef SESSION_EVENTS_H
 #define SESSION_EVENTS_H
 
-#include "session/census.h"
-#include "session/ledger.h"
+#include "session/counters.h"
+#include "session/process_set.h"
 
 struct events {
 	enum unit unit;
 	bool launches;
 	GArray *feeds;
-	struct ledger *ledger;
+	struct counters *counters;
 	GArray *paused; /* of pid_t: launched processes that wait for vmtop */
 	/* What reports must say. */
 	bool has_compiled, has_latecomer, has_skipped;
@@ -24,7 +24,8 @@ struct events *events_new(const struct session_options *options, GArray *feeds);
 void events_free(struct events *events);
 
 /* Takes a VMTOP_PAUSED record. The process waits until events_resume(). */
-void events_pause(struct events *events, struct census *census, const struct vmtop_record *record);
+void events_pause(struct events *events, struct process_set *processes,
+		  const struct vmtop_record *record);
 
 /* Lets up to @count go on, in the order that they stopped. */
 void events_resume(struct events *events, guint count);

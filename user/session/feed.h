@@ -3,8 +3,8 @@
 #ifndef SESSION_FEED_H
 #define SESSION_FEED_H
 
+#include "process/process.h"
 #include "profile/sample.h"
-#include "target/process.h"
 
 struct feed {
 	struct profile *profile;

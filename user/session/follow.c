@@ -2,7 +2,7 @@
 /* Keeps the back end told of the processes, and the profiles of what it cannot see. */
 #include "session/state.h"
 
-#include "error.h"
+#include "base/error.h"
 
 /* Under --backend auto, a runtime that the back end cannot sample brings in another. */
 bool session_open_sampler(struct session *session, unsigned int runtimes, GError **error)
@@ -26,7 +26,7 @@ bool session_open_sampler(struct session *session, unsigned int runtimes, GError
 
 		profile->backend = profile_text(profile, sampler->backend->name);
 	}
-	g_hash_table_iter_init(&each, session->census->members);
+	g_hash_table_iter_init(&each, session->processes->members);
 	while (g_hash_table_iter_next(&each, NULL, (void **)&member))
 		member->followed = false;
 	return true;
@@ -103,7 +103,7 @@ bool session_follow_all(struct session *session, GError **error)
 	struct member *member;
 	GHashTableIter each;
 
-	g_hash_table_iter_init(&each, session->census->members);
+	g_hash_table_iter_init(&each, session->processes->members);
 	while (g_hash_table_iter_next(&each, NULL, (void **)&member)) {
 		g_autoptr(GError) reason = NULL;
 
@@ -124,17 +124,17 @@ bool session_follow_all(struct session *session, GError **error)
 /* A process that vmtop could not read is left out, and reports must not hide that. */
 static void note_unread(struct session *session)
 {
-	struct census *census = session->census;
+	struct process_set *set = session->processes;
 	struct member *member;
 	GHashTableIter each;
 
-	g_hash_table_iter_init(&each, census->members);
-	while (census->found_vm && g_hash_table_iter_next(&each, NULL, (void **)&member)) {
+	g_hash_table_iter_init(&each, set->members);
+	while (set->found_vm && g_hash_table_iter_next(&each, NULL, (void **)&member)) {
 		/* A young one has yet to open its VM; and most of a machine is closed to a user. */
-		if (member->announced || !census_has_refused(census, member) ||
+		if (member->announced || !process_set_has_refused(set, member) ||
 		    (monotonic_ns() - member->process->born_ns < NSEC_PER_SEC &&
 		     (session->launch || !member->is_root)) ||
-		    (census->target->all && !member->has_code))
+		    (set->target->all && !member->has_code))
 			continue;
 		feeds_note(session->feeds, member->error->message);
 		member->announced = true;

@@ -5,12 +5,13 @@
 /* The member that a sample is of. It may be a fork whose first sample came before any upkeep. */
 static struct member *find_sampled(struct session *session, const struct vmtop_record *record)
 {
-	struct member *member = census_member(session->census, (pid_t)record->pid) ?:
-					census_add(session->census, (pid_t)record->pid, NULL);
+	struct member *member =
+		process_set_member(session->processes, (pid_t)record->pid) ?:
+			process_set_add(session->processes, (pid_t)record->pid, NULL);
 
 	if (member && !member->process->runtime && record->state != VMTOP_HOST &&
 	    process_refresh(member->process))
-		census_attach(session->census, member);
+		process_set_attach(session->processes, member);
 	return member;
 }
 
@@ -20,14 +21,14 @@ void session_take_record(void *client, const struct vmtop_record *record)
 	struct member *member;
 
 	if (record->kind == VMTOP_PAUSED) {
-		events_pause(session->events, session->census, record);
+		events_pause(session->events, session->processes, record);
 		return session_hurry(session);
 	}
 	if (record->kind != VMTOP_SAMPLE) {
-		member = census_member(session->census, (pid_t)record->pid);
+		member = process_set_member(session->processes, (pid_t)record->pid);
 		/* It may have been attached to, as the new program, before this was read. */
 		if (member && record->kind == VMTOP_EXEC) {
-			census_exec(member);
+			process_set_exec(member);
 			/* The back end has seen to the target itself. */
 			member->process->changed = false;
 		} else {
@@ -52,8 +53,8 @@ void session_take_count(void *client, const struct count_reading *reading,
 
 	if (record)
 		runtime_name(member ? member->process : NULL, record, &session->sample);
-	ledger_enter(session->events->ledger, reading, record ? &session->sample : NULL,
-		     MIN(session->ended_ns ?: monotonic_ns(), session->deadline_ns));
+	counters_enter(session->events->counters, reading, record ? &session->sample : NULL,
+		       MIN(session->ended_ns ?: monotonic_ns(), session->deadline_ns));
 	if (member && member->process->changed)
 		session_hurry(session);
 }
@@ -94,7 +95,7 @@ static void read_gauges(struct session *session, struct member *member)
 
 void session_read_gauges(struct session *session)
 {
-	g_autoptr(GPtrArray) members = census_attached(session->census);
+	g_autoptr(GPtrArray) members = process_set_attached(session->processes);
 
 	for (guint i = 0; i < members->len; i++)
 		read_gauges(session, members->pdata[i]);
@@ -113,7 +114,7 @@ void session_take_leave(void *client, struct member *member, bool ended)
 		return;
 	feeds_set_process(session->feeds, member->process, true);
 	if (session->events)
-		ledger_forget(session->events->ledger, member->process->pid);
+		counters_forget(session->events->counters, member->process->pid);
 	if (member->followed || session->events)
 		session->sampler->backend->forget(session->sampler, member->process);
 	if (member->followed && session->waiting)

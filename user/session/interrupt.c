@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "session/interrupt.h"
 
-#include "target/clock.h"
+#include "base/clock.h"
 
 #include <glib-unix.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "session/launch.h"
 
-#include "error.h"
+#include "base/error.h"
 
 #include <glib-unix.h>
 #include <grp.h>

@@ -2,9 +2,9 @@
 /* A session's start and end, and what its owner can ask of it. */
 #include "session/state.h"
 
-#include "error.h"
+#include "base/error.h"
+#include "process/kallsyms.h"
 #include "session/interrupt.h"
-#include "target/kallsyms.h"
 
 #include <glib-unix.h>
 #include <sys/pidfd.h>
@@ -13,7 +13,7 @@
 static gboolean on_command_end(int fd, GIOCondition condition, void *data)
 {
 	struct session *session = data;
-	struct member *member = census_member(session->census, session->launch->pid);
+	struct member *member = process_set_member(session->processes, session->launch->pid);
 
 	if (member)
 		member->due_ns = 0;
@@ -30,8 +30,8 @@ static bool launch(struct session *session, GError **error)
 	session->launch = launch_start(target->command, target->command_output, error);
 	if (!session->launch)
 		return false;
-	session->census->adopter = getpid();
-	member = census_add(session->census, session->launch->pid, NULL);
+	session->processes->adopter = getpid();
+	member = process_set_add(session->processes, session->launch->pid, NULL);
 	if (member) {
 		member->is_root = true;
 		member->process->born_ns = monotonic_ns();
@@ -49,9 +49,9 @@ static bool begin(struct session *session, GError **error)
 	const struct session_options *options = &session->options;
 	g_autoptr(GPtrArray) attached = NULL;
 
-	if (!options->target.command && !census_take(session->census, error))
+	if (!options->target.command && !process_set_attach_all(session->processes, error))
 		return false;
-	attached = census_attached(session->census);
+	attached = process_set_attached(session->processes);
 	for (guint i = 0; i < attached->len; i++)
 		session->runtimes |= 1U
 				     << ((struct member *)attached->pdata[i])->process->runtime->id;
@@ -64,8 +64,8 @@ static bool begin(struct session *session, GError **error)
 		if (!session->waiting)
 			return false;
 	}
-	session->census->leaving = session_take_leave;
-	session->census->client = session;
+	session->processes->leaving = session_take_leave;
+	session->processes->client = session;
 	session->began_ns = monotonic_ns();
 	return (!options->target.command || launch(session, error)) &&
 	       session_follow_all(session, error);
@@ -100,8 +100,8 @@ struct session *session_start(const struct session_options *options, GError **er
 		.count = session_take_count,
 		.client = session,
 	};
-	session->census = census_new(&session->options.target);
-	session->census->wants_native = options->native;
+	session->processes = process_set_new(&session->options.target);
+	session->processes->wants_native = options->native;
 	session->feeds = g_array_new(FALSE, FALSE, sizeof(struct feed));
 	session->births = g_array_new(FALSE, FALSE, sizeof(pid_t));
 	session->launch_fd = -1;
@@ -139,7 +139,7 @@ void session_free(struct session *session)
 	if (session->launch_fd >= 0)
 		close(session->launch_fd);
 	launch_free(session->launch);
-	census_free(session->census);
+	process_set_free(session->processes);
 	g_source_destroy(session->upkeep);
 	g_source_unref(session->upkeep);
 	g_array_unref(session->feeds);
@@ -150,7 +150,7 @@ void session_free(struct session *session)
 
 void session_feed(struct session *session, struct profile *profile)
 {
-	g_autoptr(GPtrArray) members = census_attached(session->census);
+	g_autoptr(GPtrArray) members = process_set_attached(session->processes);
 	struct feed feed = { profile, session->began_ns };
 
 	if (profile->start_ns) {
@@ -222,7 +222,7 @@ bool session_run(struct session *session, GError **error)
 
 bool session_check(const struct session *session, GError **error)
 {
-	return !session->end || census_check(session->census, error);
+	return !session->end || process_set_check(session->processes, error);
 }
 
 int session_command_status(const struct session *session)

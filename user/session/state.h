@@ -4,15 +4,15 @@
 #define SESSION_STATE_H
 
 #include "sampler/sampler.h"
-#include "session/census.h"
 #include "session/events.h"
 #include "session/feed.h"
 #include "session/launch.h"
+#include "session/process_set.h"
 
 struct session {
 	struct session_options options;
 	struct sampler_request request;
-	struct census *census;
+	struct process_set *processes;
 	struct launch *launch;
 	struct sampler *sampler, *waiting;
 	unsigned int runtimes; /* that the sampler must serve */

@@ -25,14 +25,14 @@ static uint64_t discover(struct session *session, uint64_t now)
 					      DISCOVER_NS;
 
 	for (guint i = 0; i < session->births->len; i++)
-		census_add(session->census, g_array_index(session->births, pid_t, i), NULL);
+		process_set_add(session->processes, g_array_index(session->births, pid_t, i), NULL);
 	g_array_set_size(session->births, 0);
 
 	/* Now and then in any case: a report can be lost, and a container may fake its last pid. */
 	if (now - session->discovered_ns >= interval) {
 		bool in_any_case = now - session->rediscovered_ns >= REDISCOVER_NS;
 
-		census_discover(session->census, in_any_case);
+		process_set_discover(session->processes, in_any_case);
 		session->discovered_ns = now;
 		session->rediscovered_ns = in_any_case ? now : session->rediscovered_ns;
 	}
@@ -60,11 +60,12 @@ static bool target_has_ended(struct session *session)
 {
 	if (session->launch)
 		launch_reap(session->launch);
-	if (census_is_alive(session->census) || (session->launch && !session->launch->ended))
+	if (process_set_is_alive(session->processes) ||
+	    (session->launch && !session->launch->ended))
 		return false;
 	/* A daemon's first process ends as soon as it has forked. */
 	session_drain(session);
-	if (!session->births->len && !census_discover(session->census, true))
+	if (!session->births->len && !process_set_discover(session->processes, true))
 		return true;
 	session_hurry(session);
 	return false;
@@ -99,7 +100,7 @@ gboolean session_upkeep(void *data)
 		return G_SOURCE_CONTINUE;
 	}
 	next_discovery = discover(session, now);
-	next_visit = census_visit(session->census);
+	next_visit = process_set_visit(session->processes);
 	session_follow_all(session, NULL);
 	if (paused)
 		events_resume(session->events, paused);

@@ -2,7 +2,7 @@
 /* Code objects: their names and line tables, read once and kept under their fingerprints. */
 #include "runtime/cpython/cpython.h"
 
-#include "profile/text.h"
+#include "base/text.h"
 
 #define CODE_BYTES_MAX (16 << 20)
 #define LINE_TABLE_MAX (1 << 20)
@@ -159,10 +159,10 @@ static struct python_code *read_code(struct cpython *python, uint64_t address, u
 	uint32_t line;
 
 	probe.reader = memory;
-	if (vmtop_python_fingerprint(&probe, python->target, address) != fingerprint ||
+	if (vmtop_python_fingerprint(&probe, python->config, address) != fingerprint ||
 	    !is_alive(&probe, address))
 		return NULL;
-	line = vmtop_field(&probe, python->target->layout.first_line);
+	line = vmtop_field(&probe, python->config->layout.first_line);
 	code = g_new(struct python_code, 1);
 	*code = (struct python_code){
 		.address = address,
@@ -179,7 +179,7 @@ static struct python_code *read_code(struct cpython *python, uint64_t address, u
 	};
 	/* Its parts are its own only if it has outlived the reading of them. */
 	if (code->function.name && code->function.file &&
-	    vmtop_python_fingerprint(&probe, python->target, address) == fingerprint &&
+	    vmtop_python_fingerprint(&probe, python->config, address) == fingerprint &&
 	    is_alive(&probe, address))
 		return code;
 	code_free(code);

@@ -5,7 +5,7 @@
 
 #include "runtime/chain.h"
 
-#include <vmtop/cpython_capture.h>
+#include <vmtop/cpython/capture.h>
 
 struct python_version {
 	unsigned int minor;
@@ -21,7 +21,7 @@ struct address_range {
 struct cpython {
 	struct process *process;
 	const struct python_version *version;
-	const struct vmtop_python_target *target;
+	const struct vmtop_python_config *config;
 	struct address_range text, evaluator; /* all of CPython's code, and its bytecode loop */
 
 	GHashTable *codes;

@@ -5,8 +5,8 @@
  * Small functions come and go between reading where the top frame is and copying the frames. So
  * the copy decides: a frame says whether it is running, and one that has returned never does.
  */
+#include "process/snapshot.h"
 #include "runtime/cpython/cpython.h"
-#include "target/snapshot.h"
 
 #define TRIES 6
 #define COPIED_BELOW_TOP (16 << 10)
@@ -17,7 +17,7 @@ static struct snapshot snapshot;
 /* Copies the thread's way to its top frame, and the chunk that has its newest frames. */
 static uint64_t copy_frames(struct cpython *python, struct vmtop_probe *probe)
 {
-	const struct vmtop_python_layout *layout = &python->target->layout;
+	const struct vmtop_python_layout *layout = &python->config->layout;
 	const struct vmtop_chain *chain = &probe->record.chain;
 	struct memory *memory = &python->process->memory;
 	uint64_t field = chain->python.thread + layout->frame, low;
@@ -43,7 +43,7 @@ static void walk_from(struct cpython *python, struct vmtop_probe *probe, uint64_
 	probe->record.chain.python.cframe = cframe;
 	vmtop_chain_begin(&probe->record, top);
 	if (top)
-		vmtop_python_walk(probe, python->target);
+		vmtop_python_walk(probe, python->config);
 }
 
 /* A running frame has no callee but through C: any that seems to has returned. */
@@ -92,10 +92,10 @@ static void list_frames(struct cpython *python, struct vmtop_probe *probe)
 	const struct vmtop_link *leaf = vmtop_link_at(record, 0);
 	uint64_t field = copy_frames(python, probe), top;
 
-	walk_from(python, probe, field, vmtop_python_top(probe, &python->target->layout, field));
+	walk_from(python, probe, field, vmtop_python_top(probe, &python->config->layout, field));
 	top = find_lower_top(record);
 	if (!top && record->chain.depth && !(leaf->python.flags & VMTOP_PYTHON_RUNNING))
-		top = find_higher_top(&python->target->layout, leaf->address);
+		top = find_higher_top(&python->config->layout, leaf->address);
 	if (top)
 		walk_from(python, probe, field, top);
 }
@@ -110,7 +110,7 @@ static void copy_codes(struct cpython *python, const struct vmtop_record *record
 		snapshot_add(&snapshot, vmtop_link_at(record, i)->python.code, PYTHON_CODE_SIZE);
 	snapshot_take(memory, &snapshot, 1);
 	memory->record = &snapshot.copies;
-	if (python->target->layout.code_version)
+	if (python->config->layout.code_version)
 		return;
 	for (unsigned int i = 0; i < vmtop_chain_slots(record); i++) {
 		uint64_t name = vmtop_link_at(record, i)->python.code + PYTHON_CODE_NAME;
@@ -136,7 +136,7 @@ void cpython_poll(struct process *process, const GArray *threads, struct vmtop_p
 
 	for (int i = 0; i < TRIES && !is_settled; i++) {
 		process->memory.record = NULL;
-		if (!vmtop_python_find(probe, python->target)) {
+		if (!vmtop_python_find(probe, python->config)) {
 			/* For a moment, a new _PyCFrame has no frame yet. */
 			is_settled = i && record->chain.end == VMTOP_CHAIN_WHOLE;
 			continue;
@@ -155,5 +155,5 @@ void cpython_poll(struct process *process, const GArray *threads, struct vmtop_p
 		record->chain.end = VMTOP_CHAIN_TORN;
 	}
 	copy_codes(python, record);
-	vmtop_python_finish(probe, python->target);
+	vmtop_python_finish(probe, python->config);
 }

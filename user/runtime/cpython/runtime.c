@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Attaches to a process's CPython, by the few symbols that even a stripped one exports. */
-#include "error.h"
+#include "base/error.h"
+#include "process/symbols.h"
 #include "runtime/cpython/cpython.h"
 #include "runtime/signature.h"
-#include "target/symbols.h"
 
 #define SUPPORTED "CPython 3.11, 3.12 and 3.13"
 #define INTERPRETERS_MAX 1024
@@ -63,14 +63,14 @@ static bool is_free_threaded(struct memory *memory, uint64_t runtime)
 /* Counts those that point back at the runtime, as they do if the layout is right. */
 static unsigned int count_interpreters(struct process *process)
 {
-	const struct vmtop_python_target *target = &process->target.python;
-	uint64_t link = target->runtime + target->layout.interpreters, interpreter;
+	const struct vmtop_python_config *config = &process->config.python;
+	uint64_t link = config->runtime + config->layout.interpreters, interpreter;
 	struct memory live = { .pid = process->memory.pid, .uncached = true };
 	unsigned int count = 0;
 
 	while (count < INTERPRETERS_MAX && (interpreter = memory_number(&live, link, 8)) &&
-	       memory_number(&live, interpreter + target->layout.runtime, 8) == target->runtime) {
-		link = interpreter + target->layout.next_interpreter;
+	       memory_number(&live, interpreter + config->layout.runtime, 8) == config->runtime) {
+		link = interpreter + config->layout.next_interpreter;
 		count++;
 	}
 	return count;
@@ -81,13 +81,13 @@ static struct cpython *cpython_new(struct process *process, const struct python_
 {
 	struct cpython *python = g_new0(struct cpython, 1);
 
-	process->target.python =
-		(struct vmtop_python_target){ runtime, code_type, version->layout };
-	process->target.flags |= VMTOP_URGENT;
+	process->config.python =
+		(struct vmtop_python_config){ runtime, code_type, version->layout };
+	process->config.flags |= VMTOP_URGENT;
 	process->instance = python;
 	python->process = process;
 	python->version = version;
-	python->target = &process->target.python;
+	python->config = &process->config.python;
 	python->codes = python_codes_new();
 	return python;
 }
@@ -104,14 +104,14 @@ static bool cpython_refresh(struct process *process)
 {
 	const struct cpython *python = process->instance;
 	unsigned int vms = count_interpreters(process),
-		     flags = process->target.flags & ~VMTOP_URGENT;
+		     flags = process->config.flags & ~VMTOP_URGENT;
 	uint64_t now = monotonic_ns();
 
 	if (now - process->born_ns < YOUTH_NS ||
 	    (python->churn_ns && now - python->churn_ns < CHURN_MEMORY_NS))
 		flags |= VMTOP_URGENT;
-	process->changed |= flags != process->target.flags || vms != process->vms;
-	process->target.flags = flags;
+	process->changed |= flags != process->config.flags || vms != process->vms;
+	process->config.flags = flags;
 	process->vms = vms;
 	return vms;
 }

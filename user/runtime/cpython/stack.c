@@ -13,7 +13,7 @@ static bool holds(const struct address_range *range, uint64_t address)
 static int64_t unit_of(const struct cpython *python, const struct vmtop_link *link)
 {
 	return (int64_t)(link->python.instruction - link->python.code -
-			 python->target->layout.instructions) /
+			 python->config->layout.instructions) /
 	       CODE_UNIT;
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "runtime/luajit/collector.h"
 
-#include "runtime/luajit/heap_state.h"
+#include "runtime/luajit/heap/state.h"
 
 #define HEADER_SIZE 16
 #define OBJECTS_MAX (1U << 28)
@@ -16,33 +16,32 @@ struct object_walk {
 	uint64_t deadline_ns;
 };
 
-struct lua_collector_reading lua_collector_read(struct luajit *lua, uint64_t global)
+struct lj_collector_reading lj_collector_read(struct luajit *lua, uint64_t global)
 {
-	struct lua_collector_reading reading = { monotonic_ns() };
+	struct lj_collector_reading reading = { monotonic_ns() };
 	uint8_t bytes[24] = {};
 
 	memory_read_live(lua->memory, bytes, global + lua->build.heap_size, sizeof(bytes));
-	reading.total = lua_ref(lua->layout, vmtop_load(bytes));
-	reading.white = bytes[LUA_COLLECTOR_WHITE(lua->layout)];
+	reading.total = lj_ref(lua->layout, lj_load(bytes));
+	reading.white = bytes[LJ_COLLECTOR_WHITE(lua->layout)];
 	return reading;
 }
 
 /* An object that is swept during the walk leads nowhere, or back to one that was seen. */
-static bool walk_once(struct object_walk *walk, uint64_t global, enum lua_type wanted,
-		      GArray *found)
+static bool walk_once(struct object_walk *walk, uint64_t global, enum lj_type wanted, GArray *found)
 {
-	const struct vmtop_layout *layout = walk->lua->layout;
+	const struct lj_layout *layout = walk->lua->layout;
 	uint64_t object = 0, landmark = 0, last = global - layout->main_to_global;
 
 	memory_read_live(walk->lua->memory, &object,
-			 global + walk->lua->build.heap_size + LUA_COLLECTOR_OBJECTS(layout),
-			 LUA_REF_SIZE(layout));
+			 global + walk->lua->build.heap_size + LJ_COLLECTOR_OBJECTS(layout),
+			 LJ_REF_SIZE(layout));
 	for (uint32_t steps = 1; steps < OBJECTS_MAX && object != landmark; steps++) {
 		const uint8_t *header =
 			object % 4 ? NULL : window_peek(walk->window, object, HEADER_SIZE);
-		uint8_t type = header ? header[LUA_OBJECT_TYPE(layout)] : LUA_NIL;
+		uint8_t type = header ? header[LJ_OBJECT_TYPE(layout)] : LJ_NIL;
 
-		if (type < LUA_UPVALUE || type > LUA_USERDATA ||
+		if (type < LJ_UPVALUE || type > LJ_USERDATA ||
 		    (steps % STEPS_PER_CLOCK == 0 && monotonic_ns() > walk->deadline_ns))
 			return false;
 		if (type == wanted)
@@ -51,12 +50,12 @@ static bool walk_once(struct object_walk *walk, uint64_t global, enum lua_type w
 			return true;
 		if (!(steps & (steps - 1)))
 			landmark = object;
-		object = lua_ref(layout, vmtop_load(header));
+		object = lj_ref(layout, lj_load(header));
 	}
 	return false;
 }
 
-GArray *lua_objects(struct luajit *lua, const struct lua_vm *vm, enum lua_type type, bool *is_whole)
+GArray *lj_objects(struct luajit *lua, const struct lj_vm *vm, enum lj_type type, bool *is_whole)
 {
 	g_autofree struct object_walk *walk = g_new0(struct object_walk, 1);
 	uint64_t began = monotonic_ns();
@@ -69,7 +68,7 @@ GArray *lua_objects(struct luajit *lua, const struct lua_vm *vm, enum lua_type t
 
 		walk->attempt++;
 		walk->window = window_new(lua->memory);
-		*is_whole = walk_once(walk, vm->probe.global, type, found);
+		*is_whole = walk_once(walk, vm->config.global, type, found);
 		window_free(walk->window);
 		if (best && !*is_whole && found->len <= best->len) {
 			g_array_unref(found);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "runtime/luajit/ctype.h"
 
-#include "runtime/luajit/heap_shape.h"
+#include "runtime/luajit/heap/shape.h"
 #include "runtime/luajit/object.h"
 
 #include <string.h>
@@ -11,8 +11,8 @@
 #define STATE_GLOBAL 24
 #define STATE_MISCMAP 32 /* before 2024 the table of finalizers is here, and this one follows */
 
-#define TYPE_SIZE(layout) LUA_BY_MODE(layout, 24, 16)
-#define TYPE_NAME(layout) LUA_BY_MODE(layout, 16, 12)
+#define TYPE_SIZE(layout) LJ_BY_MODE(layout, 24, 16)
+#define TYPE_NAME(layout) LJ_BY_MODE(layout, 16, 12)
 
 #define INFO_KIND(info) ((info) >> 28)
 #define INFO_IS_BOOL 0x08000000
@@ -33,20 +33,20 @@ struct raw_type {
 };
 
 /* In global_State, ctype_state comes soon after jit_base. It is known by its pointer back. */
-void ctypes_find(struct ctypes *types, struct luajit *lua, const struct lua_vm *vm)
+void ctypes_find(struct ctypes *types, struct luajit *lua, const struct lj_vm *vm)
 {
-	uint64_t global = vm->probe.global, field = global + lua->layout->jit_base;
+	uint64_t global = vm->config.global, field = global + lua->layout->jit_base;
 
 	*types = (struct ctypes){ lua };
-	for (int i = 0; i < STATE_REACH; i++, field += LUA_REF_SIZE(lua->layout)) {
-		uint64_t state = lua_read_ref(lua, field);
+	for (int i = 0; i < STATE_REACH; i++, field += LJ_REF_SIZE(lua->layout)) {
+		uint64_t state = lj_read_ref(lua, field);
 
 		if (memory_number(lua->memory, state + STATE_GLOBAL, 8) != global)
 			continue;
 		types->table = memory_number(lua->memory, state + STATE_TABLE, 8);
 		types->count = memory_number(lua->memory, state + STATE_COUNT, 4);
 		types->metatables = memory_number(lua->memory, state + STATE_MISCMAP + 8, 8);
-		if (!lua_is(lua, types->metatables, LUA_TABLE))
+		if (!lj_is(lua, types->metatables, LJ_TABLE))
 			types->metatables = memory_number(lua->memory, state + STATE_MISCMAP, 8);
 		return;
 	}
@@ -54,15 +54,15 @@ void ctypes_find(struct ctypes *types, struct luajit *lua, const struct lua_vm *
 
 static struct raw_type read_type(const struct ctypes *types, uint16_t id)
 {
-	const struct vmtop_layout *layout = types->lua->layout;
+	const struct lj_layout *layout = types->lua->layout;
 	uint8_t bytes[24 + 8] = {};
 
 	if (!id || id >= types->count ||
 	    !memory_read(types->lua->memory, bytes, types->table + (uint64_t)TYPE_SIZE(layout) * id,
 			 TYPE_SIZE(layout)))
 		return (struct raw_type){ .info = UINT32_MAX };
-	return (struct raw_type){ vmtop_load(bytes), vmtop_load(bytes + 4), vmtop_load(bytes + 8),
-				  lua_ref(layout, vmtop_load(bytes + TYPE_NAME(layout))) };
+	return (struct raw_type){ lj_load(bytes), lj_load(bytes + 4), lj_load(bytes + 8),
+				  lj_ref(layout, lj_load(bytes + TYPE_NAME(layout))) };
 }
 
 static struct ctype describe(uint16_t id, const struct raw_type *raw)
@@ -94,7 +94,7 @@ struct ctype ctype_get(const struct ctypes *types, uint16_t id)
 
 uint16_t ctype_of_object(const struct ctypes *types, uint64_t cdata)
 {
-	return memory_number(types->lua->memory, cdata + LUA_CDATA_TYPE(types->lua->layout), 2);
+	return memory_number(types->lua->memory, cdata + LJ_CDATA_TYPE(types->lua->layout), 2);
 }
 
 /* CTID_CTYPEID has moved, but it is the only enum among the predefined types. */
@@ -137,16 +137,16 @@ struct ctype ctype_member(const struct ctypes *types, const struct ctype *type, 
 /* The key is the negated id: see lj_ctype_meta() in lj_ctype.c. */
 uint64_t ctype_metatable(const struct ctypes *types, uint16_t id)
 {
-	g_autoptr(GArray) nodes = lua_table_nodes(types->lua, types->metatables);
+	g_autoptr(GArray) nodes = lj_table_nodes(types->lua, types->metatables);
 	double key = -id;
 
 	for (guint i = 0; i < nodes->len; i++) {
-		const struct lua_node *node = &g_array_index(nodes, struct lua_node, i);
+		const struct lj_node *node = &g_array_index(nodes, struct lj_node, i);
 		uint64_t bits;
 
 		memcpy(&bits, &key, sizeof(bits));
 		if (node->key == bits)
-			return lua_value_as(types->lua->layout, node->value, LUA_TABLE);
+			return lj_value_as(types->lua->layout, node->value, LJ_TABLE);
 	}
 	return 0;
 }

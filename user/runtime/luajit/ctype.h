@@ -36,7 +36,7 @@ struct ctypes {
 	uint32_t count; /* 0 if the VM has no FFI */
 };
 
-void ctypes_find(struct ctypes *types, struct luajit *lua, const struct lua_vm *vm);
+void ctypes_find(struct ctypes *types, struct luajit *lua, const struct lj_vm *vm);
 
 /* The type with this id, past any qualifiers. */
 struct ctype ctype_get(const struct ctypes *types, uint16_t id);

@@ -2,15 +2,15 @@
 /* LuaJIT's part of vmtop dump and vmtop doctor. */
 #include "runtime/luajit/inspector.h"
 
-#include "runtime/luajit/coroutines.h"
-#include "runtime/luajit/stack.h"
-#include "runtime/luajit/trace.h"
+#include "runtime/luajit/stack/coroutines.h"
+#include "runtime/luajit/stack/stack.h"
+#include "runtime/luajit/trace/trace.h"
 
 static uint64_t vm_at(struct process *process, unsigned int index)
 {
 	const struct luajit *lua = process->instance;
 
-	return ((struct lua_vm *)lua->vms->pdata[index])->probe.global;
+	return ((struct lj_vm *)lua->vms->pdata[index])->config.global;
 }
 
 static uint64_t vm_of(struct process *process, const struct vmtop_record *record)
@@ -30,18 +30,16 @@ static void name_vm(struct process *process, unsigned int index, const struct vm
 	probe.reader = lua->memory;
 	record->time_ns = monotonic_ns();
 	record->flags = VMTOP_NO_REGISTERS;
-	record->lua = (struct vmtop_lua_capture){
-		.vm = ((struct lua_vm *)lua->vms->pdata[index])->probe
-	};
+	record->lua = (struct lj_capture){ .vm = ((struct lj_vm *)lua->vms->pdata[index])->config };
 	if (thread) {
 		record->registers = thread->registers;
 		record->registers.value[VMTOP_IP] = 0;
-		vmtop_lua_capture_vm(&probe, lua->layout, 0);
+		lj_capture_vm(&probe, lua->layout, 0);
 		runtime_name(process, record, sample);
 		return;
 	}
 	/* With no thread there are no frames, and any state but the host's has its zones named. */
-	vmtop_lua_copy_zones(&probe, lua->layout, 0);
+	lj_copy_zones(&probe, lua->layout, 0);
 	record->state = VMTOP_C;
 	runtime_name(process, record, sample);
 	sample->labels.state = VMTOP_HOST;
@@ -51,19 +49,19 @@ static bool trace_start(struct process *process, const struct vmtop_record *reco
 			struct sample_frame *start)
 {
 	struct luajit *lua = process->instance;
-	const struct lua_vm *vm = luajit_vm(lua, record->lua.vm.global);
-	const struct lua_proto *proto;
-	struct lua_trace trace;
+	const struct lj_vm *vm = luajit_vm(lua, record->lua.vm.global);
+	const struct lj_proto *proto;
+	struct lj_trace trace;
 
 	/* A side trace starts at an exit of another, and it is the root that has the loop. */
-	if (!vm || !lua_trace_read(vm->traces, record->trace, &trace) ||
-	    (trace.root && !lua_trace_read(vm->traces, trace.root, &trace)))
+	if (!vm || !lj_trace_read(vm->traces, record->trace, &trace) ||
+	    (trace.root && !lj_trace_read(vm->traces, trace.root, &trace)))
 		return false;
-	proto = lua_proto_around(lua->protos, trace.start_pc);
+	proto = lj_proto_around(lua->protos, trace.start_pc);
 	if (proto)
 		*start = (struct sample_frame){
 			proto->function,
-			lua_proto_line(proto, lua_proto_position(proto, trace.start_pc))
+			lj_proto_line(proto, lj_proto_position(proto, trace.start_pc))
 		};
 	return proto;
 }
@@ -71,11 +69,11 @@ static bool trace_start(struct process *process, const struct vmtop_record *reco
 static json_t *layout(struct process *process)
 {
 	const struct luajit *lua = process->instance;
-	const struct lua_vm *vm = lua->vms->pdata[0];
-	const struct mapping *code = maps_find(process->maps, vm->probe.interpreter);
+	const struct lj_vm *vm = lua->vms->pdata[0];
+	const struct mapping *code = maps_find(process->maps, vm->config.interpreter);
 	g_autofree char *binary = g_utf8_make_valid(code ? code->path : "", -1);
 	g_autoptr(GString) states = g_string_new(NULL);
-	const struct vmtop_layout *at = lua->layout;
+	const struct lj_layout *at = lua->layout;
 	const struct {
 		const char *key;
 		unsigned int value;
@@ -104,7 +102,7 @@ static json_t *layout(struct process *process)
 
 	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
 		json_object_set_new(object, numbers[i].key, json_integer(numbers[i].value));
-	for (int i = 0; i < VMTOP_VMSTATES && (!i || at->details[i - 1] != VMTOP_ASM); i++)
+	for (int i = 0; i < LJ_VMSTATES && (!i || at->details[i - 1] != VMTOP_ASM); i++)
 		g_string_append(states, vmtop_state_key(at->states[i]));
 	json_object_set_new(object, "vmstates", json_string(states->str));
 	if (lua->nginx.path) {

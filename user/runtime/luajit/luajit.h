@@ -3,25 +3,25 @@
 #ifndef LUAJIT_LUAJIT_H
 #define LUAJIT_LUAJIT_H
 
-#include "runtime/luajit/build.h"
+#include "runtime/luajit/layout/build.h"
 #include "runtime/runtime.h"
 
-#include <vmtop/lua_zones.h>
+#include <vmtop/luajit/zones.h>
 
-struct lua_vm {
-	struct vmtop_vm probe;
-	struct vmtop_zone_search zone_search;
+struct lj_vm {
+	struct lj_vm_config config;
+	struct lj_zone_search zone_search;
 	guint modules_hash; /* of _LOADED's nodes when they were last searched */
 	uint64_t zones_checked_ns;
 	uint64_t open_ns; /* when it was last seen not to be closing */
-	struct lua_traces *traces;
-	struct lua_trace_maps *maps;
-	struct lua_compiler *compiler;
-	struct lua_dead_ends *dead_ends;
+	struct lj_traces *traces;
+	struct lj_trace_maps *maps;
+	struct lj_compiler *compiler;
+	struct lj_dead_ends *dead_ends;
 };
 
 /* The start of the collector's state, at one moment. */
-struct lua_collector_reading {
+struct lj_collector_reading {
 	uint64_t time_ns, total;
 	uint8_t white;
 };
@@ -29,19 +29,19 @@ struct lua_collector_reading {
 struct luajit {
 	struct process *process;
 	struct memory *memory;
-	struct lua_build build;
-	const struct vmtop_layout *layout;
+	struct lj_build build;
+	const struct lj_layout *layout;
 	GPtrArray *vms;
 
-	struct lua_protos *protos;
-	struct lua_builtins *builtins;
-	struct lua_jit *jit;
+	struct lj_protos *protos;
+	struct lj_builtins *builtins;
+	struct lj_jit *jit;
 	struct vmtop_record *last_polled;
-	struct lua_collector_reading before_poll, after_pin;
+	struct lj_collector_reading before_poll, after_pin;
 	uint64_t doubted_base; /* of a frame whose closure the next poll is to pin */
 	uint64_t pinned_closure;
 
-	struct vmtop_nginx nginx;
+	struct lj_nginx nginx;
 	bool sought_nginx;
 
 	/* When code that a sample needed was last found freed or replaced. */
@@ -56,10 +56,10 @@ struct luajit {
 };
 
 /* The VM with this global state, which is added if it is new. NULL if there is none there. */
-struct lua_vm *luajit_vm(struct luajit *lua, uint64_t global);
+struct lj_vm *luajit_vm(struct luajit *lua, uint64_t global);
 
 /* Looks for the jit.zone table again, if the modules have changed. */
-void luajit_find_zones(struct luajit *lua, struct lua_vm *vm);
+void luajit_find_zones(struct luajit *lua, struct lj_vm *vm);
 
 /* Has samples carry more of what names them, and be delivered at once, for a while. */
 void luajit_note_churn(struct luajit *lua);

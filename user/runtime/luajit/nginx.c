@@ -2,11 +2,11 @@
 /* Finds where a Lua thread has its request, and a request its path. Both differ between builds. */
 #include "runtime/luajit/nginx.h"
 
-#include "error.h"
-#include "target/symbols.h"
+#include "base/error.h"
+#include "process/symbols.h"
 
 #include <string.h>
-#include <vmtop/nginx.h>
+#include <vmtop/luajit/nginx.h>
 
 #define DATA_MAX (8 << 20)
 #define REQUEST_SIZE_MAX 4096
@@ -72,8 +72,8 @@ static uint16_t find_path(struct process *process)
 /* lua_getexdata() does nothing but load the field: "mov rax, [register + offset]". */
 static uint16_t find_request(struct luajit *lua)
 {
-	const struct lua_vm *vm = lua->vms->pdata[0];
-	const struct mapping *mapping = maps_find(lua->process->maps, vm->probe.interpreter);
+	const struct lj_vm *vm = lua->vms->pdata[0];
+	const struct mapping *mapping = maps_find(lua->process->maps, vm->config.interpreter);
 	uint64_t bias = 0;
 	const struct elf_file *file = mapping ? symbols_file(lua->process, mapping, &bias) : NULL;
 	const struct elf_symbol *getter =
@@ -84,7 +84,7 @@ static uint16_t find_request(struct luajit *lua)
 		return 0;
 	for (size_t i = 0; i + 4 <= MIN(getter->size, sizeof(code)); i++)
 		if (code[i] == 0x48 && code[i + 1] == 0x8b && (code[i + 2] & 0xf8) == 0x40 &&
-		    code[i + 3] >= LUA_THREAD_SIZE(lua->layout) &&
+		    code[i + 3] >= LJ_THREAD_SIZE(lua->layout) &&
 		    code[i + 3] + 8 <= lua->layout->main_to_global)
 			return code[i + 3];
 	return 0;
@@ -93,14 +93,14 @@ static uint16_t find_request(struct luajit *lua)
 bool luajit_find_routes(struct process *process, GError **error)
 {
 	struct luajit *lua = process->instance;
-	struct vmtop_nginx *nginx = &lua->nginx;
+	struct lj_nginx *nginx = &lua->nginx;
 
 	if (!lua->sought_nginx) {
 		memory_view(lua->memory, NULL);
 		nginx->path = find_path(process);
 		nginx->request = nginx->path ? find_request(lua) : 0;
 		lua->sought_nginx = true;
-		process->target.lua.nginx = *nginx;
+		process->config.lua.nginx = *nginx;
 	}
 	if (!nginx->path)
 		return fail(error, "process %d (%s) is not nginx", process->pid,
@@ -115,22 +115,22 @@ bool luajit_find_routes(struct process *process, GError **error)
 
 void nginx_poll_route(struct luajit *lua, struct vmtop_probe *probe)
 {
-	struct vmtop_lua_capture *capture = &probe->record.lua;
+	struct lj_capture *capture = &probe->record.lua;
 	uint64_t thread, request, request_now, cframe;
 	char text[NGINX_PATH_MAX];
 	struct nginx_string path;
 
-	if (!vmtop_nginx_copy_path(probe, &lua->nginx))
+	if (!lj_nginx_copy_path(probe, &lua->nginx))
 		return;
 	thread = capture->threads[capture->thread_count - 1].address;
-	request = vmtop_load(vmtop_copied(&probe->record, thread + lua->nginx.request, 8));
+	request = lj_load(vmtop_copied(&probe->record, thread + lua->nginx.request, 8));
 
 	/* The next request mostly gets the same thread and the same memory, for another path. */
 	const struct iovec from[] = {
 		{ GSIZE_TO_POINTER(capture->path), capture->path_length },
 		{ GSIZE_TO_POINTER(request + lua->nginx.path), sizeof(path) },
 		{ GSIZE_TO_POINTER(thread + lua->nginx.request), 8 },
-		{ GSIZE_TO_POINTER(thread + LUA_THREAD_CFRAME(lua->layout)), 8 },
+		{ GSIZE_TO_POINTER(thread + LJ_THREAD_CFRAME(lua->layout)), 8 },
 	};
 	const struct iovec to[] = { { text, capture->path_length },
 				    { &path, sizeof(path) },

@@ -3,23 +3,23 @@
 
 #include <string.h>
 
-uint64_t lua_read_ref(struct luajit *lua, uint64_t address)
+uint64_t lj_read_ref(struct luajit *lua, uint64_t address)
 {
-	return memory_number(lua->memory, address, LUA_REF_SIZE(lua->layout));
+	return memory_number(lua->memory, address, LJ_REF_SIZE(lua->layout));
 }
 
-bool lua_is(struct luajit *lua, uint64_t object, enum lua_type type)
+bool lj_is(struct luajit *lua, uint64_t object, enum lj_type type)
 {
 	return object && object % 4 == 0 &&
-	       memory_number(lua->memory, object + LUA_OBJECT_TYPE(lua->layout), 1) == type;
+	       memory_number(lua->memory, object + LJ_OBJECT_TYPE(lua->layout), 1) == type;
 }
 
-char *lua_string(struct luajit *lua, uint64_t string, size_t limit)
+char *lj_string(struct luajit *lua, uint64_t string, size_t limit)
 {
 	g_autofree char *text = NULL;
 	size_t length, size;
 
-	if (!lua_is(lua, string, LUA_STRING))
+	if (!lj_is(lua, string, LJ_STRING))
 		return NULL;
 	length = memory_number(lua->memory, string + lua->layout->string_length, 4);
 	size = MIN(length, limit);
@@ -33,58 +33,57 @@ char *lua_string(struct luajit *lua, uint64_t string, size_t limit)
 	return g_steal_pointer(&text);
 }
 
-GArray *lua_table_nodes(struct luajit *lua, uint64_t table)
+GArray *lj_table_nodes(struct luajit *lua, uint64_t table)
 {
-	GArray *nodes = g_array_new(FALSE, FALSE, sizeof(struct lua_node));
+	GArray *nodes = g_array_new(FALSE, FALSE, sizeof(struct lj_node));
 	uint64_t count;
 
-	if (!lua_is(lua, table, LUA_TABLE))
+	if (!lj_is(lua, table, LJ_TABLE))
 		return nodes;
-	count = memory_number(lua->memory, table + LUA_TABLE_HASH_MASK(lua->layout), 4) + 1;
-	if (count > LUA_TABLE_NODES_MAX)
+	count = memory_number(lua->memory, table + LJ_TABLE_HASH_MASK(lua->layout), 4) + 1;
+	if (count > LJ_TABLE_NODES_MAX)
 		return nodes;
 	g_array_set_size(nodes, count);
 	if (!memory_read(lua->memory, nodes->data,
-			 lua_read_ref(lua, table + LUA_TABLE_NODES(lua->layout)),
-			 count * sizeof(struct lua_node)))
+			 lj_read_ref(lua, table + LJ_TABLE_NODES(lua->layout)),
+			 count * sizeof(struct lj_node)))
 		g_array_set_size(nodes, 0);
 	return nodes;
 }
 
-guint lua_table_hash(struct luajit *lua, uint64_t table)
+guint lj_table_hash(struct luajit *lua, uint64_t table)
 {
-	g_autoptr(GArray) nodes = lua_table_nodes(lua, table);
+	g_autoptr(GArray) nodes = lj_table_nodes(lua, table);
 	g_autoptr(GBytes) bytes =
-		g_bytes_new_static(nodes->data, nodes->len * sizeof(struct lua_node));
+		g_bytes_new_static(nodes->data, nodes->len * sizeof(struct lj_node));
 
 	return g_bytes_hash(bytes);
 }
 
-uint64_t lua_table_field(struct luajit *lua, uint64_t table, const char *key)
+uint64_t lj_table_field(struct luajit *lua, uint64_t table, const char *key)
 {
-	g_autoptr(GArray) nodes = lua_table_nodes(lua, table);
+	g_autoptr(GArray) nodes = lj_table_nodes(lua, table);
 
 	for (guint i = 0; i < nodes->len; i++) {
-		const struct lua_node *node = &g_array_index(nodes, struct lua_node, i);
+		const struct lj_node *node = &g_array_index(nodes, struct lj_node, i);
 
-		if (lua_value_type(lua->layout, node->value) != LUA_NIL &&
-		    vmtop_string_is(lua->memory, lua->layout,
-				    lua_value_as(lua->layout, node->key, LUA_STRING), key,
-				    strlen(key)))
+		if (lj_value_type(lua->layout, node->value) != LJ_NIL &&
+		    lj_string_is(lua->memory, lua->layout,
+				 lj_value_as(lua->layout, node->key, LJ_STRING), key, strlen(key)))
 			return node->value;
 	}
-	return LUA_NIL_VALUE;
+	return LJ_NIL_VALUE;
 }
 
-uint64_t lua_table_get(struct luajit *lua, uint64_t table, uint64_t string)
+uint64_t lj_table_get(struct luajit *lua, uint64_t table, uint64_t string)
 {
-	g_autoptr(GArray) nodes = lua_table_nodes(lua, table);
+	g_autoptr(GArray) nodes = lj_table_nodes(lua, table);
 
 	for (guint i = 0; string && i < nodes->len; i++) {
-		const struct lua_node *node = &g_array_index(nodes, struct lua_node, i);
+		const struct lj_node *node = &g_array_index(nodes, struct lj_node, i);
 
-		if (lua_value_as(lua->layout, node->key, LUA_STRING) == string)
+		if (lj_value_as(lua->layout, node->key, LJ_STRING) == string)
 			return node->value;
 	}
-	return LUA_NIL_VALUE;
+	return LJ_NIL_VALUE;
 }

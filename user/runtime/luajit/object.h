@@ -5,25 +5,25 @@
 
 #include "runtime/luajit/luajit.h"
 
-#define LUA_TABLE_NODES_MAX (1 << 16)
+#define LJ_TABLE_NODES_MAX (1 << 16)
 
 /* Tagged as nil under both value formats. */
-#define LUA_NIL_VALUE UINT64_MAX
+#define LJ_NIL_VALUE UINT64_MAX
 
-uint64_t lua_read_ref(struct luajit *lua, uint64_t address);
-bool lua_is(struct luajit *lua, uint64_t object, enum lua_type type);
+uint64_t lj_read_ref(struct luajit *lua, uint64_t address);
+bool lj_is(struct luajit *lua, uint64_t object, enum lj_type type);
 
 /* The first @limit bytes of a string, or NULL. A zero byte in it reads as a space. */
-char *lua_string(struct luajit *lua, uint64_t string, size_t limit);
+char *lj_string(struct luajit *lua, uint64_t string, size_t limit);
 
-/* A table's hash part, as an array of struct lua_node. Empty if it has over LUA_TABLE_NODES_MAX. */
-GArray *lua_table_nodes(struct luajit *lua, uint64_t table);
+/* A table's hash part, as an array of struct lj_node. Empty if it has over LJ_TABLE_NODES_MAX. */
+GArray *lj_table_nodes(struct luajit *lua, uint64_t table);
 
 /* Changes when a table's hash part does. */
-guint lua_table_hash(struct luajit *lua, uint64_t table);
+guint lj_table_hash(struct luajit *lua, uint64_t table);
 
-/* The value under a key, given as a short text or as the VM's own string; or LUA_NIL_VALUE. */
-uint64_t lua_table_field(struct luajit *lua, uint64_t table, const char *key);
-uint64_t lua_table_get(struct luajit *lua, uint64_t table, uint64_t string);
+/* The value under a key, given as a short text or as the VM's own string; or LJ_NIL_VALUE. */
+uint64_t lj_table_field(struct luajit *lua, uint64_t table, const char *key);
+uint64_t lj_table_get(struct luajit *lua, uint64_t table, uint64_t string);
 
 #endif

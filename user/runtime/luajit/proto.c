@@ -14,7 +14,7 @@
 /* The first line of a builtin that is written in Lua. Its chunk name is its own. */
 #define BUILTIN_LINE UINT32_MAX
 
-struct lua_protos {
+struct lj_protos {
 	struct luajit *lua;
 	GTree *by_address;
 	GPtrArray *replaced; /* a sample may still point at these */
@@ -24,7 +24,7 @@ struct lua_protos {
 
 static void proto_free(void *data)
 {
-	struct lua_proto *proto = data;
+	struct lj_proto *proto = data;
 
 	g_free((char *)proto->function.name);
 	g_free((char *)proto->function.file);
@@ -37,9 +37,9 @@ static int compare_addresses(const void *a, const void *b, void *unused)
 	return a < b ? -1 : a > b;
 }
 
-struct lua_protos *lua_protos_new(struct luajit *lua)
+struct lj_protos *lj_protos_new(struct luajit *lua)
 {
-	struct lua_protos *protos = g_new0(struct lua_protos, 1);
+	struct lj_protos *protos = g_new0(struct lj_protos, 1);
 
 	protos->lua = lua;
 	protos->by_address = g_tree_new_full(compare_addresses, NULL, NULL, proto_free);
@@ -47,20 +47,20 @@ struct lua_protos *lua_protos_new(struct luajit *lua)
 	return protos;
 }
 
-void lua_protos_free(struct lua_protos *protos)
+void lj_protos_free(struct lj_protos *protos)
 {
 	g_tree_unref(protos->by_address);
 	g_ptr_array_unref(protos->replaced);
 	g_free(protos);
 }
 
-static void retire(struct lua_protos *protos, struct lua_proto *proto)
+static void retire(struct lj_protos *protos, struct lj_proto *proto)
 {
 	g_tree_steal(protos->by_address, GSIZE_TO_POINTER(proto->address));
 	g_ptr_array_add(protos->replaced, proto);
 }
 
-void lua_protos_trim(struct lua_protos *protos)
+void lj_protos_trim(struct lj_protos *protos)
 {
 	g_autoptr(GPtrArray) unused = g_ptr_array_new();
 	bool full = protos->size >= CACHE_SIZE_MAX;
@@ -69,7 +69,7 @@ void lua_protos_trim(struct lua_protos *protos)
 	protos->size = 0;
 	for (GTreeNode *node = g_tree_node_first(protos->by_address); node;
 	     node = g_tree_node_next(node)) {
-		struct lua_proto *proto = g_tree_node_value(node);
+		struct lj_proto *proto = g_tree_node_value(node);
 
 		if (full || now - proto->used_ns > PROTO_LIFE_NS)
 			g_ptr_array_add(unused, proto);
@@ -82,47 +82,46 @@ void lua_protos_trim(struct lua_protos *protos)
 }
 
 /* Takes a header apart, if it is a prototype's that fits its own address. */
-static bool parse_header(const struct vmtop_layout *layout, const uint8_t *header, uint64_t address,
-			 struct lua_proto_identity *is)
+static bool parse_header(const struct lj_layout *layout, const uint8_t *header, uint64_t address,
+			 struct lj_proto_identity *is)
 {
-	uint8_t padded[LUA_PROTO_SIZE_MAX + 8] = {};
+	uint8_t padded[LJ_PROTO_SIZE_MAX + 8] = {};
 	uint64_t code_end;
 
-	if (header[LUA_OBJECT_TYPE(layout)] != LUA_PROTO)
+	if (header[LJ_OBJECT_TYPE(layout)] != LJ_PROTO)
 		return false;
-	header = memcpy(padded, header, LUA_PROTO_SIZE(layout));
-	*is = (struct lua_proto_identity){
-		.constants = lua_ref(layout, vmtop_load(header + LUA_PROTO_CONSTANTS(layout))),
-		.chunk_name = lua_ref(layout, vmtop_load(header + LUA_PROTO_CHUNK_NAME(layout))),
-		.lines = lua_ref(layout, vmtop_load(header + LUA_PROTO_LINES(layout))),
-		.upvalue_names =
-			lua_ref(layout, vmtop_load(header + LUA_PROTO_UPVALUE_NAMES(layout))),
-		.local_names = lua_ref(layout, vmtop_load(header + LUA_PROTO_LOCAL_NAMES(layout))),
-		.instructions = vmtop_load(header + LUA_PROTO_INSTRUCTIONS(layout)),
-		.objects = vmtop_load(header + LUA_PROTO_OBJECT_COUNT(layout)),
-		.size = vmtop_load(header + LUA_PROTO_TOTAL_SIZE(layout)),
-		.first_line = vmtop_load(header + LUA_PROTO_FIRST_LINE(layout)),
-		.line_count = vmtop_load(header + LUA_PROTO_LINE_COUNT(layout)),
-		.parameters = header[LUA_PROTO_PARAMETERS(layout)],
-		.frame_size = header[LUA_PROTO_FRAME_SIZE(layout)],
+	header = memcpy(padded, header, LJ_PROTO_SIZE(layout));
+	*is = (struct lj_proto_identity){
+		.constants = lj_ref(layout, lj_load(header + LJ_PROTO_CONSTANTS(layout))),
+		.chunk_name = lj_ref(layout, lj_load(header + LJ_PROTO_CHUNK_NAME(layout))),
+		.lines = lj_ref(layout, lj_load(header + LJ_PROTO_LINES(layout))),
+		.upvalue_names = lj_ref(layout, lj_load(header + LJ_PROTO_UPVALUE_NAMES(layout))),
+		.local_names = lj_ref(layout, lj_load(header + LJ_PROTO_LOCAL_NAMES(layout))),
+		.instructions = lj_load(header + LJ_PROTO_INSTRUCTIONS(layout)),
+		.objects = lj_load(header + LJ_PROTO_OBJECT_COUNT(layout)),
+		.size = lj_load(header + LJ_PROTO_TOTAL_SIZE(layout)),
+		.first_line = lj_load(header + LJ_PROTO_FIRST_LINE(layout)),
+		.line_count = lj_load(header + LJ_PROTO_LINE_COUNT(layout)),
+		.parameters = header[LJ_PROTO_PARAMETERS(layout)],
+		.frame_size = header[LJ_PROTO_FRAME_SIZE(layout)],
 	};
 	/* The bytecode, then the object constants, end where the numbers begin, bar padding. */
-	code_end = address + LUA_PROTO_SIZE(layout) + 4ULL * is->instructions +
-		   (uint64_t)LUA_REF_SIZE(layout) * is->objects;
+	code_end = address + LJ_PROTO_SIZE(layout) + 4ULL * is->instructions +
+		   (uint64_t)LJ_REF_SIZE(layout) * is->objects;
 	return is->instructions && is->constants - code_end < 8 &&
 	       is->constants - address <= is->size;
 }
 
 /* Reloaded code can have the same shape at the same addresses, and differ only in its name. */
-static bool read_identity(struct luajit *lua, uint64_t address, struct lua_proto_identity *is)
+static bool read_identity(struct luajit *lua, uint64_t address, struct lj_proto_identity *is)
 {
-	const struct vmtop_layout *layout = lua->layout;
-	uint8_t header[LUA_PROTO_SIZE_MAX], string[32 + 8];
+	const struct lj_layout *layout = lua->layout;
+	uint8_t header[LJ_PROTO_SIZE_MAX], string[32 + 8];
 
-	if (!memory_read(lua->memory, header, address, LUA_PROTO_SIZE(layout)) ||
+	if (!memory_read(lua->memory, header, address, LJ_PROTO_SIZE(layout)) ||
 	    !parse_header(layout, header, address, is) ||
 	    !memory_read(lua->memory, string, is->chunk_name, layout->string_data) ||
-	    string[LUA_OBJECT_TYPE(layout)] != LUA_STRING)
+	    string[LJ_OBJECT_TYPE(layout)] != LJ_STRING)
 		return false;
 	memcpy(&is->name_length, string + layout->string_length, sizeof(is->name_length));
 	memcpy(&is->name_hash, string + layout->string_length - 4, sizeof(is->name_hash));
@@ -144,10 +143,10 @@ static char *describe_source(const char *source)
 	return g_strdup_printf("[string \"%s...\" %04x]", line, g_str_hash(source) & 0xffff);
 }
 
-static bool describe(struct luajit *lua, struct lua_proto *proto)
+static bool describe(struct luajit *lua, struct lj_proto *proto)
 {
-	const struct lua_proto_identity *is = &proto->is;
-	g_autofree char *chunk = lua_string(lua, is->chunk_name, PROFILE_PATH_MAX - 1);
+	const struct lj_proto_identity *is = &proto->is;
+	g_autofree char *chunk = lj_string(lua, is->chunk_name, PROFILE_PATH_MAX - 1);
 
 	if (!chunk)
 		return false;
@@ -167,11 +166,11 @@ static bool describe(struct luajit *lua, struct lua_proto *proto)
 }
 
 /* The header may have come from the sample: the body is of use only if it still has that header. */
-static void read_body(struct lua_protos *protos, struct lua_proto *proto)
+static void read_body(struct lj_protos *protos, struct lj_proto *proto)
 {
 	struct memory *memory = protos->lua->memory;
 	const struct vmtop_record *record = memory->record;
-	struct lua_proto_identity now;
+	struct lj_proto_identity now;
 
 	if (proto->is.size > PROTO_SIZE_MAX || protos->size >= CACHE_SIZE_MAX)
 		return;
@@ -189,7 +188,7 @@ static void read_body(struct lua_protos *protos, struct lua_proto *proto)
 }
 
 /* The cached prototype that starts last, at or before an address. */
-static struct lua_proto *cached_before(struct lua_protos *protos, uint64_t address)
+static struct lj_proto *cached_before(struct lj_protos *protos, uint64_t address)
 {
 	GTreeNode *after = g_tree_upper_bound(protos->by_address, GSIZE_TO_POINTER(address));
 	GTreeNode *node =
@@ -198,13 +197,13 @@ static struct lua_proto *cached_before(struct lua_protos *protos, uint64_t addre
 	return node ? g_tree_node_value(node) : NULL;
 }
 
-static struct lua_proto *load(struct lua_protos *protos, uint64_t address,
-			      const struct lua_proto_identity *is)
+static struct lj_proto *load(struct lj_protos *protos, uint64_t address,
+			     const struct lj_proto_identity *is)
 {
-	struct lua_proto *proto = g_new0(struct lua_proto, 1), *old;
+	struct lj_proto *proto = g_new0(struct lj_proto, 1), *old;
 
 	proto->address = address;
-	proto->entry = address + LUA_PROTO_SIZE(protos->lua->layout);
+	proto->entry = address + LJ_PROTO_SIZE(protos->lua->layout);
 	proto->is = *is;
 	if (!describe(protos->lua, proto)) {
 		proto_free(proto);
@@ -221,10 +220,10 @@ static struct lua_proto *load(struct lua_protos *protos, uint64_t address,
 	return proto;
 }
 
-struct lua_proto *lua_proto_at(struct lua_protos *protos, uint64_t address)
+struct lj_proto *lj_proto_at(struct lj_protos *protos, uint64_t address)
 {
-	struct lua_proto *proto = g_tree_lookup(protos->by_address, GSIZE_TO_POINTER(address));
-	struct lua_proto_identity is;
+	struct lj_proto *proto = g_tree_lookup(protos->by_address, GSIZE_TO_POINTER(address));
+	struct lj_proto_identity is;
 
 	/*
 	 * Freed since the sample, as everything is when the VM closes. Unless code comes and goes
@@ -239,41 +238,41 @@ struct lua_proto *lua_proto_at(struct lua_protos *protos, uint64_t address)
 	return proto;
 }
 
-bool lua_proto_has_instruction(const struct lua_proto *proto, uint64_t instruction)
+bool lj_proto_has_instruction(const struct lj_proto *proto, uint64_t instruction)
 {
 	return proto && instruction >= proto->entry &&
 	       (instruction - proto->entry) / 4 < proto->is.instructions;
 }
 
-struct lua_proto *lua_proto_around(struct lua_protos *protos, uint64_t instruction)
+struct lj_proto *lj_proto_around(struct lj_protos *protos, uint64_t instruction)
 {
 	struct luajit *lua = protos->lua;
-	struct lua_proto *proto = cached_before(protos, instruction);
-	uint64_t last = (instruction - LUA_PROTO_SIZE(lua->layout)) & ~7ULL;
+	struct lj_proto *proto = cached_before(protos, instruction);
+	uint64_t last = (instruction - LJ_PROTO_SIZE(lua->layout)) & ~7ULL;
 
-	if (lua_proto_has_instruction(proto, instruction)) {
-		proto = lua_proto_at(protos, proto->address);
-		if (lua_proto_has_instruction(proto, instruction))
+	if (lj_proto_has_instruction(proto, instruction)) {
+		proto = lj_proto_at(protos, proto->address);
+		if (lj_proto_has_instruction(proto, instruction))
 			return proto;
 	}
 	for (uint64_t back = 0; back < SEARCH_BACK_MAX; back += 8) {
 		uint8_t type;
 
-		if (!memory_read(lua->memory, &type, last - back + LUA_OBJECT_TYPE(lua->layout), 1))
+		if (!memory_read(lua->memory, &type, last - back + LJ_OBJECT_TYPE(lua->layout), 1))
 			break;
-		proto = type == LUA_PROTO ? lua_proto_at(protos, last - back) : NULL;
+		proto = type == LJ_PROTO ? lj_proto_at(protos, last - back) : NULL;
 		if (proto)
-			return lua_proto_has_instruction(proto, instruction) ? proto : NULL;
+			return lj_proto_has_instruction(proto, instruction) ? proto : NULL;
 	}
 	return NULL;
 }
 
-uint32_t lua_proto_position(const struct lua_proto *proto, uint64_t instruction)
+uint32_t lj_proto_position(const struct lj_proto *proto, uint64_t instruction)
 {
-	return lua_proto_has_instruction(proto, instruction) ? (instruction - proto->entry) / 4 : 0;
+	return lj_proto_has_instruction(proto, instruction) ? (instruction - proto->entry) / 4 : 0;
 }
 
-const uint8_t *lua_proto_bytes(const struct lua_proto *proto, uint64_t address, size_t *size)
+const uint8_t *lj_proto_bytes(const struct lj_proto *proto, uint64_t address, size_t *size)
 {
 	uint64_t offset = address - proto->address;
 
@@ -283,11 +282,11 @@ const uint8_t *lua_proto_bytes(const struct lua_proto *proto, uint64_t address, 
 	return proto->bytes + offset;
 }
 
-static bool read_number(const struct lua_proto *proto, uint64_t address, size_t width,
+static bool read_number(const struct lj_proto *proto, uint64_t address, size_t width,
 			uint64_t *number)
 {
 	size_t size;
-	const uint8_t *bytes = lua_proto_bytes(proto, address, &size);
+	const uint8_t *bytes = lj_proto_bytes(proto, address, &size);
 
 	*number = 0;
 	if (!bytes || size < width)
@@ -296,7 +295,7 @@ static bool read_number(const struct lua_proto *proto, uint64_t address, size_t 
 	return true;
 }
 
-uint32_t lua_proto_instruction(const struct lua_proto *proto, uint32_t position)
+uint32_t lj_proto_instruction(const struct lj_proto *proto, uint32_t position)
 {
 	uint64_t instruction = 0;
 
@@ -306,10 +305,10 @@ uint32_t lua_proto_instruction(const struct lua_proto *proto, uint32_t position)
 }
 
 /* GCproto's k points between the objects, which are counted downwards, and the numbers. */
-uint64_t lua_proto_object(const struct vmtop_layout *layout, const struct lua_proto *proto,
-			  uint32_t index)
+uint64_t lj_proto_object(const struct lj_layout *layout, const struct lj_proto *proto,
+			 uint32_t index)
 {
-	size_t width = LUA_REF_SIZE(layout);
+	size_t width = LJ_REF_SIZE(layout);
 	uint64_t object = 0;
 
 	if (index < proto->is.objects)
@@ -317,7 +316,7 @@ uint64_t lua_proto_object(const struct vmtop_layout *layout, const struct lua_pr
 	return object;
 }
 
-uint64_t lua_proto_number(const struct lua_proto *proto, uint32_t index)
+uint64_t lj_proto_number(const struct lj_proto *proto, uint32_t index)
 {
 	uint64_t slot;
 
@@ -325,9 +324,9 @@ uint64_t lua_proto_number(const struct lua_proto *proto, uint32_t index)
 	return slot;
 }
 
-uint32_t lua_proto_line(const struct lua_proto *proto, uint32_t position)
+uint32_t lj_proto_line(const struct lj_proto *proto, uint32_t position)
 {
-	const struct lua_proto_identity *is = &proto->is;
+	const struct lj_proto_identity *is = &proto->is;
 	size_t width = is->line_count < 1 << 8 ? 1 : is->line_count < 1 << 16 ? 2 : 4;
 	uint64_t delta = 0;
 
@@ -337,7 +336,7 @@ uint32_t lua_proto_line(const struct lua_proto *proto, uint32_t position)
 	return is->first_line + delta;
 }
 
-void lua_proto_set_name(struct lua_proto *proto, const char *name, uint8_t rank)
+void lj_proto_set_name(struct lj_proto *proto, const char *name, uint8_t rank)
 {
 	if (rank <= proto->function.name_rank)
 		return;

@@ -5,58 +5,58 @@
 
 #include "runtime/luajit/luajit.h"
 
-#define LUA_SITES_REMEMBERED 4
-#define LUA_CHUNK_NAME_HEAD 96 /* with the string's header, within what a sample pins */
+#define LJ_SITES_REMEMBERED 4
+#define LJ_CHUNK_NAME_HEAD 96 /* with the string's header, within what a sample pins */
 
 /* What stays the same in a prototype while it lives, and tells it from the next at its address. */
-struct lua_proto_identity {
+struct lj_proto_identity {
 	uint64_t constants, chunk_name, lines, upvalue_names, local_names;
 	uint32_t instructions, objects, size, first_line, line_count;
 	uint32_t name_length, name_hash;
 	uint8_t parameters, frame_size, unused[2];
-	char name_head[LUA_CHUNK_NAME_HEAD];
+	char name_head[LJ_CHUNK_NAME_HEAD];
 };
 
-struct lua_proto {
+struct lj_proto {
 	uint64_t address, entry;
-	struct lua_proto_identity is;
+	struct lj_proto_identity is;
 	uint8_t *bytes; /* all of it; NULL if it was freed before it could be read */
 	uint64_t used_ns;
 
-	struct function function;		    /* its text is the proto's own */
-	uint64_t sites_tried[LUA_SITES_REMEMBERED]; /* for a better name */
+	struct function function;		   /* its text is the proto's own */
+	uint64_t sites_tried[LJ_SITES_REMEMBERED]; /* for a better name */
 	unsigned int tries;
 
-	uint64_t links_seen[LUA_SITES_REMEMBERED]; /* in polled frames that were surely its own */
+	uint64_t links_seen[LJ_SITES_REMEMBERED]; /* in polled frames that were surely its own */
 	unsigned int link_count;
 };
 
-struct lua_protos *lua_protos_new(struct luajit *lua);
-void lua_protos_free(struct lua_protos *protos);
+struct lj_protos *lj_protos_new(struct luajit *lua);
+void lj_protos_free(struct lj_protos *protos);
 
 /* Frees those not used lately. Until then, every prototype that was given out stays valid. */
-void lua_protos_trim(struct lua_protos *protos);
+void lj_protos_trim(struct lj_protos *protos);
 
 /* The prototype at an address, or the one that has an instruction there; or NULL. */
-struct lua_proto *lua_proto_at(struct lua_protos *protos, uint64_t address);
-struct lua_proto *lua_proto_around(struct lua_protos *protos, uint64_t instruction);
+struct lj_proto *lj_proto_at(struct lj_protos *protos, uint64_t address);
+struct lj_proto *lj_proto_around(struct lj_protos *protos, uint64_t instruction);
 
 /* False for NULL. */
-bool lua_proto_has_instruction(const struct lua_proto *proto, uint64_t instruction);
+bool lj_proto_has_instruction(const struct lj_proto *proto, uint64_t instruction);
 
 /* Instructions are counted from the function's header, which is 0. One out of range gives 0. */
-uint32_t lua_proto_position(const struct lua_proto *proto, uint64_t instruction);
-uint32_t lua_proto_instruction(const struct lua_proto *proto, uint32_t position);
-uint32_t lua_proto_line(const struct lua_proto *proto, uint32_t position);
+uint32_t lj_proto_position(const struct lj_proto *proto, uint64_t instruction);
+uint32_t lj_proto_instruction(const struct lj_proto *proto, uint32_t position);
+uint32_t lj_proto_line(const struct lj_proto *proto, uint32_t position);
 
 /* The address of an object constant, or 0; and the slot of a number constant. */
-uint64_t lua_proto_object(const struct vmtop_layout *layout, const struct lua_proto *proto,
-			  uint32_t index);
-uint64_t lua_proto_number(const struct lua_proto *proto, uint32_t index);
+uint64_t lj_proto_object(const struct lj_layout *layout, const struct lj_proto *proto,
+			 uint32_t index);
+uint64_t lj_proto_number(const struct lj_proto *proto, uint32_t index);
 
 /* Its copy of the bytes at a target address, and how many there are up to its end; or NULL. */
-const uint8_t *lua_proto_bytes(const struct lua_proto *proto, uint64_t address, size_t *size);
+const uint8_t *lj_proto_bytes(const struct lj_proto *proto, uint64_t address, size_t *size);
 
-void lua_proto_set_name(struct lua_proto *proto, const char *name, uint8_t rank);
+void lj_proto_set_name(struct lj_proto *proto, const char *name, uint8_t rank);
 
 #endif

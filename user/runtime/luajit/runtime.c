@@ -1,21 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Attaches to a process's LuaJIT, and keeps up as VMs come and go. */
-#include "error.h"
-#include "runtime/luajit/builtin.h"
-#include "runtime/luajit/cframe.h"
-#include "runtime/luajit/heap.h"
+#include "base/error.h"
+#include "runtime/luajit/heap/census.h"
 #include "runtime/luajit/inspector.h"
+#include "runtime/luajit/jit/compiler.h"
+#include "runtime/luajit/jit/dead_ends.h"
+#include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/nginx.h"
-#include "runtime/luajit/compiler.h"
-#include "runtime/luajit/dead_ends.h"
-#include "runtime/luajit/jit.h"
 #include "runtime/luajit/object.h"
 #include "runtime/luajit/sites.h"
-#include "runtime/luajit/stack.h"
-#include "runtime/luajit/trace.h"
+#include "runtime/luajit/stack/builtin.h"
+#include "runtime/luajit/stack/cframe.h"
+#include "runtime/luajit/stack/stack.h"
 #include "runtime/luajit/trace/map.h"
+#include "runtime/luajit/trace/trace.h"
 
-#include <vmtop/lua_capture.h>
+#include <vmtop/luajit/capture.h>
 
 /* A new process loads and drops code quickly, and may be gone before the next drain. */
 #define YOUTH_NS NSEC_PER_SEC
@@ -27,12 +27,12 @@
 
 static void vm_free(void *data)
 {
-	struct lua_vm *vm = data;
+	struct lj_vm *vm = data;
 
-	lua_traces_free(vm->traces);
-	lua_trace_maps_free(vm->maps);
-	lua_compiler_free(vm->compiler);
-	lua_dead_ends_free(vm->dead_ends);
+	lj_traces_free(vm->traces);
+	lj_trace_maps_free(vm->maps);
+	lj_compiler_free(vm->compiler);
+	lj_dead_ends_free(vm->dead_ends);
 	g_free(vm);
 }
 
@@ -43,18 +43,18 @@ static void publish(struct luajit *lua)
 	uint64_t now = monotonic_ns();
 	bool hurried = now - process->born_ns < YOUTH_NS ||
 		       (lua->churn_ns && now - lua->churn_ns < CHURN_MEMORY_NS);
-	struct vmtop_lua_target target = { .layout = *lua->layout,
-					   .nginx = lua->nginx,
-					   .pins = hurried ? VMTOP_PINS_MAX : 1 };
+	struct lj_config config = { .layout = *lua->layout,
+				    .nginx = lua->nginx,
+				    .pins = hurried ? LJ_PINS_MAX : 1 };
 
-	for (; target.vm_count < MIN(lua->vms->len, VMTOP_VMS_MAX); target.vm_count++)
-		target.vms[target.vm_count] =
-			((struct lua_vm *)lua->vms->pdata[target.vm_count])->probe;
-	if (process->vms == lua->vms->len && !memcmp(&target, &process->target.lua, sizeof(target)))
+	for (; config.vm_count < MIN(lua->vms->len, LJ_VMS_MAX); config.vm_count++)
+		config.vms[config.vm_count] =
+			((struct lj_vm *)lua->vms->pdata[config.vm_count])->config;
+	if (process->vms == lua->vms->len && !memcmp(&config, &process->config.lua, sizeof(config)))
 		return;
-	process->target.lua = target;
-	process->target.flags &= ~VMTOP_URGENT;
-	process->target.flags |= hurried ? VMTOP_URGENT : 0;
+	process->config.lua = config;
+	process->config.flags &= ~VMTOP_URGENT;
+	process->config.flags |= hurried ? VMTOP_URGENT : 0;
 	process->vms = lua->vms->len;
 	process->changed = true;
 }
@@ -65,10 +65,10 @@ void luajit_note_churn(struct luajit *lua)
 	publish(lua);
 }
 
-void luajit_find_zones(struct luajit *lua, struct lua_vm *vm)
+void luajit_find_zones(struct luajit *lua, struct lj_vm *vm)
 {
-	struct vmtop_zone_search *search = &vm->zone_search;
-	guint hash = search->modules ? lua_table_hash(lua, search->modules) : 0;
+	struct lj_zone_search *search = &vm->zone_search;
+	guint hash = search->modules ? lj_table_hash(lua, search->modules) : 0;
 
 	vm->zones_checked_ns = monotonic_ns();
 	if (hash && hash == vm->modules_hash)
@@ -76,45 +76,45 @@ void luajit_find_zones(struct luajit *lua, struct lua_vm *vm)
 	vm->modules_hash = hash;
 	search->next_node = 0;
 	/* Code that clears package.loaded still holds the table that it was given. */
-	vm->probe.zones =
-		vmtop_find_zones(lua->memory, lua->layout, vm->probe.global, search, LUA_TABLE_NODES_MAX) ?:
-			vm->probe.zones;
+	vm->config.zones =
+		lj_find_zones(lua->memory, lua->layout, vm->config.global, search, LJ_TABLE_NODES_MAX) ?:
+			vm->config.zones;
 	publish(lua);
 }
 
 /* The cache is passed by: it would remember a VM whose memory has been unmapped. */
-static bool recognise(struct luajit *lua, uint64_t global, struct vmtop_vm *vm)
+static bool recognise(struct luajit *lua, uint64_t global, struct lj_vm_config *vm)
 {
 	static struct vmtop_probe probe;
 	struct memory live = { .pid = lua->memory->pid, .uncached = true };
 
 	probe.reader = &live;
-	if (!vmtop_lua_recognise(&probe, lua->layout, global))
+	if (!lj_recognise(&probe, lua->layout, global))
 		return false;
 	*vm = probe.record.lua.vm;
 	return true;
 }
 
-struct lua_vm *luajit_vm(struct luajit *lua, uint64_t global)
+struct lj_vm *luajit_vm(struct luajit *lua, uint64_t global)
 {
-	struct vmtop_vm found;
-	struct lua_vm *vm;
+	struct lj_vm_config found;
+	struct lj_vm *vm;
 
 	for (guint i = 0; i < lua->vms->len; i++) {
 		vm = lua->vms->pdata[i];
-		if (vm->probe.global == global)
+		if (vm->config.global == global)
 			return vm;
 	}
 	if (!recognise(lua, global, &found))
 		return NULL;
-	vm = g_new0(struct lua_vm, 1);
-	vm->probe = found;
-	vm->traces = lua_traces_new(lua, global);
-	vm->maps = lua_trace_maps_new(lua, vm);
-	vm->compiler = lua_compiler_new(lua, global);
-	vm->dead_ends = lua_dead_ends_new();
+	vm = g_new0(struct lj_vm, 1);
+	vm->config = found;
+	vm->traces = lj_traces_new(lua, global);
+	vm->maps = lj_trace_maps_new(lua, vm);
+	vm->compiler = lj_compiler_new(lua, global);
+	vm->dead_ends = lj_dead_ends_new();
 	g_ptr_array_add(lua->vms, vm);
-	lua->has_own_allocator |= !lua_usual_place(global - lua->layout->main_to_global);
+	lua->has_own_allocator |= !lj_usual_place(global - lua->layout->main_to_global);
 	luajit_find_zones(lua, vm);
 	return vm;
 }
@@ -122,7 +122,7 @@ struct lua_vm *luajit_vm(struct luajit *lua, uint64_t global)
 static void add_vms(struct luajit *lua, const GArray *found, uint64_t scan_began)
 {
 	for (guint i = 0; i < found->len; i++)
-		luajit_vm(lua, g_array_index(found, struct lua_found, i).global);
+		luajit_vm(lua, g_array_index(found, struct lj_found, i).global);
 	lua->scanned_ns = monotonic_ns();
 	lua->scan_cost_ns = lua->scanned_ns - scan_began;
 	lua->scanned_threads = lua->process->stat.threads;
@@ -132,12 +132,11 @@ static void add_vms(struct luajit *lua, const GArray *found, uint64_t scan_began
 /* The version is only shown: two builds with different layouts can have the same one. */
 static void describe_build(struct luajit *lua)
 {
-	const struct lua_vm *vm = lua->vms->pdata[0];
-	uint64_t jit = lua_value_as(
-		lua->layout, lua_table_field(lua, vm->zone_search.modules, "jit"), LUA_TABLE);
-	g_autofree char *version = lua_string(
-		lua, lua_value_as(lua->layout, lua_table_field(lua, jit, "version"), LUA_STRING),
-		64);
+	const struct lj_vm *vm = lua->vms->pdata[0];
+	uint64_t jit = lj_value_as(lua->layout, lj_table_field(lua, vm->zone_search.modules, "jit"),
+				   LJ_TABLE);
+	g_autofree char *version = lj_string(
+		lua, lj_value_as(lua->layout, lj_table_field(lua, jit, "version"), LJ_STRING), 64);
 
 	if (lua->process->build && !version)
 		return;
@@ -149,7 +148,7 @@ static void describe_build(struct luajit *lua)
 	lua->process->changed = true;
 }
 
-static struct luajit *luajit_new(struct process *process, const struct lua_build *build)
+static struct luajit *luajit_new(struct process *process, const struct lj_build *build)
 {
 	struct luajit *lua = g_new0(struct luajit, 1);
 
@@ -158,9 +157,9 @@ static struct luajit *luajit_new(struct process *process, const struct lua_build
 	lua->build = *build;
 	lua->layout = &lua->build.layout;
 	lua->vms = g_ptr_array_new_with_free_func(vm_free);
-	lua->protos = lua_protos_new(lua);
-	lua->builtins = lua_builtins_new(lua);
-	lua->jit = lua_jit_new(lua);
+	lua->protos = lj_protos_new(lua);
+	lua->builtins = lj_builtins_new(lua);
+	lua->jit = lj_jit_new(lua);
 	process->instance = lua;
 	return lua;
 }
@@ -170,9 +169,9 @@ static void luajit_detach(struct process *process)
 	struct luajit *lua = g_steal_pointer(&process->instance);
 
 	g_ptr_array_unref(lua->vms);
-	lua_protos_free(lua->protos);
-	lua_builtins_free(lua->builtins);
-	lua_jit_free(lua->jit);
+	lj_protos_free(lua->protos);
+	lj_builtins_free(lua->builtins);
+	lj_jit_free(lua->jit);
 	g_free(lua->last_polled);
 	g_free(lua);
 }
@@ -195,23 +194,23 @@ static bool inherit(struct process *process, const struct luajit *parent)
 	struct luajit *lua = luajit_new(process, &parent->build);
 
 	for (guint i = 0; i < parent->vms->len; i++)
-		luajit_vm(lua, ((struct lua_vm *)parent->vms->pdata[i])->probe.global);
+		luajit_vm(lua, ((struct lj_vm *)parent->vms->pdata[i])->config.global);
 	lua->scanned_ns = monotonic_ns();
 	lua->scan_cost_ns = parent->scan_cost_ns;
 	return keep_if_any_vm(lua);
 }
 
-static bool calibrate(struct process *process, struct lua_binary *binary,
-		      const struct mapping *code, const GArray *found, GError **error)
+static bool calibrate(struct process *process, struct lj_binary *binary, const struct mapping *code,
+		      const GArray *found, GError **error)
 {
 	g_autoptr(GError) reason = NULL;
 
 	for (guint i = 0; i < found->len && !binary->calibrated; i++) {
 		g_clear_error(&reason);
 		binary->calibrated =
-			lua_calibrate(&process->memory, &g_array_index(found, struct lua_found, i),
-				      &binary->build, &reason) &&
-			lua_confirm(process->pid, code, &binary->build, &reason);
+			lj_calibrate(&process->memory, &g_array_index(found, struct lj_found, i),
+				     &binary->build, &reason) &&
+			lj_confirm(process->pid, code, &binary->build, &reason);
 		if (binary->calibrated && binary->build.jit)
 			ir_learn_numbering(process, code, &binary->build.ir);
 	}
@@ -229,19 +228,19 @@ static enum attach_result luajit_attach(struct process *process, const struct at
 					GError **error)
 {
 	g_autoptr(GArray) found = NULL;
-	struct lua_binary *binary;
+	struct lj_binary *binary;
 	struct mapping code;
 	uint64_t began;
 
 	if (hints->parent && hints->parent->runtime == &luajit_runtime &&
 	    inherit(process, hints->parent->instance))
 		return ATTACHED;
-	binary = lua_find_binary(process, hints->thorough, &code);
+	binary = lj_find_binary(process, hints->thorough, &code);
 	if (!binary)
 		return ATTACH_ABSENT;
 
 	began = monotonic_ns();
-	found = lua_scan(process, LUA_SCAN_AS_NEEDED);
+	found = lj_scan(process, LJ_SCAN_AS_NEEDED);
 	if (found->len) {
 		uint64_t cost = monotonic_ns() - began;
 
@@ -260,17 +259,17 @@ static enum attach_result luajit_attach(struct process *process, const struct at
 }
 
 /* A VM that is closed and made anew at the same address has other modules. */
-static bool vm_is_alive(struct luajit *lua, struct lua_vm *vm)
+static bool vm_is_alive(struct luajit *lua, struct lj_vm *vm)
 {
 	uint64_t modules = vm->zone_search.modules;
-	struct vmtop_vm now;
+	struct lj_vm_config now;
 
-	if (!recognise(lua, vm->probe.global, &now) || now.interpreter != vm->probe.interpreter)
+	if (!recognise(lua, vm->config.global, &now) || now.interpreter != vm->config.interpreter)
 		return false;
 	if (modules &&
-	    memory_number(lua->memory, modules + LUA_OBJECT_TYPE(lua->layout), 1) != LUA_TABLE) {
-		vm->zone_search = (struct vmtop_zone_search){};
-		vm->probe.zones = 0;
+	    memory_number(lua->memory, modules + LJ_OBJECT_TYPE(lua->layout), 1) != LJ_TABLE) {
+		vm->zone_search = (struct lj_zone_search){};
+		vm->config.zones = 0;
 	}
 	return true;
 }
@@ -288,7 +287,7 @@ static void look_for_new_vms(struct luajit *lua)
 		    lua->scan_cost_ns * (suspected ? SUSPICIOUS_SCAN_SHARE : SCAN_SHARE) ||
 	    !process_read_maps(process, NULL))
 		return;
-	found = lua_scan(process, lua->has_own_allocator ? LUA_SCAN_FULL : LUA_SCAN_QUICK);
+	found = lj_scan(process, lua->has_own_allocator ? LJ_SCAN_FULL : LJ_SCAN_QUICK);
 	add_vms(lua, found, now);
 }
 
@@ -310,7 +309,7 @@ static bool luajit_refresh(struct process *process)
 		return false;
 	if (!lua->has_version)
 		describe_build(lua);
-	lua_protos_trim(lua->protos);
+	lj_protos_trim(lua->protos);
 	publish(lua);
 	return true;
 }
@@ -323,12 +322,12 @@ static bool luajit_gauge(struct process *process, enum gauge_kind kind, uint64_t
 		return false;
 	*value = 0;
 	for (guint i = 0; i < lua->vms->len; i++) {
-		const struct lua_vm *vm = lua->vms->pdata[i];
+		const struct lj_vm *vm = lua->vms->pdata[i];
 
 		if (kind == GAUGE_TRACES)
-			*value += lua_traces_count(vm->traces);
+			*value += lj_traces_count(vm->traces);
 		else
-			*value += lua_read_ref(lua, vm->probe.global + lua->build.heap_size);
+			*value += lj_read_ref(lua, vm->config.global + lua->build.heap_size);
 	}
 	/* Past the address space, it is not a size but damage. */
 	return *value < 1ULL << 47;

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "runtime/luajit/sites.h"
 
-#include "error.h"
-#include "runtime/luajit/compiler.h"
-#include "runtime/luajit/x86.h"
+#include "base/error.h"
+#include "runtime/luajit/jit/compiler.h"
+#include "runtime/luajit/layout/arch/x86_interpreter.h"
 #include "runtime/site.h"
 
 #include <string.h>
@@ -22,7 +22,7 @@ enum header {
 	HEADERS
 };
 
-#define CALL_REGISTERS (SITE_KEEPS(VMTOP_LUA_BASE) | SITE_KEEPS(VMTOP_LUA_DISPATCH))
+#define CALL_REGISTERS (SITE_KEEPS(LJ_REG_BASE) | SITE_KEEPS(LJ_REG_DISPATCH))
 #define BLOCK_REGISTERS                                                                            \
 	(SITE_KEEPS(VMTOP_ARGUMENT_2) | SITE_KEEPS(VMTOP_ARGUMENT_3) | SITE_KEEPS(VMTOP_ARGUMENT_4))
 
@@ -33,7 +33,7 @@ struct allocator {
 /* It is the first address of code in global_State, though not always its first field. */
 static struct allocator find_allocator(struct luajit *lua, uint64_t global)
 {
-	for (uint64_t at = global; at < global + VMTOP_GLOBAL_SPAN / 4; at += 8) {
+	for (uint64_t at = global; at < global + LJ_GLOBAL_SPAN / 4; at += 8) {
 		uint64_t word = memory_number(lua->memory, at, 8);
 		const struct mapping *mapping = maps_find(lua->process->maps, word);
 
@@ -44,38 +44,38 @@ static struct allocator find_allocator(struct luajit *lua, uint64_t global)
 }
 
 /* LuaJIT's own allocator keeps its state just before the VM, so a hit tells which VM it is for. */
-static uint16_t data_to_global(const struct lua_vm *vm, const struct allocator *allocator)
+static uint16_t data_to_global(const struct lj_vm *vm, const struct allocator *allocator)
 {
-	uint64_t distance = vm->probe.global - allocator->data;
+	uint64_t distance = vm->config.global - allocator->data;
 
 	return distance < VMTOP_PAGE_SIZE && allocator->data % VMTOP_PAGE_SIZE < 64 ? distance : 0;
 }
 
 static bool add_allocators(struct luajit *lua, GArray *sites, GError **error)
 {
-	const struct vmtop_layout *layout = lua->layout;
+	const struct lj_layout *layout = lua->layout;
 	bool has_builtin = false;
 
 	for (guint i = 0; i < lua->vms->len; i++) {
-		const struct lua_vm *vm = lua->vms->pdata[i];
-		struct allocator allocator = find_allocator(lua, vm->probe.global);
+		const struct lj_vm *vm = lua->vms->pdata[i];
+		struct allocator allocator = find_allocator(lua, vm->config.global);
 
 		has_builtin |= data_to_global(vm, &allocator) != 0;
 	}
 	for (guint i = 0; i < lua->vms->len; i++) {
-		const struct lua_vm *vm = lua->vms->pdata[i];
-		struct allocator allocator = find_allocator(lua, vm->probe.global);
+		const struct lj_vm *vm = lua->vms->pdata[i];
+		struct allocator allocator = find_allocator(lua, vm->config.global);
 		union vmtop_site how = {
 			.kind = VMTOP_SITE_LUA_ALLOCATOR,
 			.data_to_global = data_to_global(vm, &allocator),
-			.current_white = lua->build.heap_size + LUA_COLLECTOR_WHITE(layout),
+			.current_white = lua->build.heap_size + LJ_COLLECTOR_WHITE(layout),
 		};
 		uint32_t kept =
 			BLOCK_REGISTERS | (how.data_to_global ? SITE_KEEPS(VMTOP_ARGUMENT_1) : 0);
 
 		/* A wrapper around the built-in allocator would have each block counted twice. */
 		if (has_builtin && !how.data_to_global &&
-		    lua_usual_place(vm->probe.global - layout->main_to_global))
+		    lj_usual_place(vm->config.global - layout->main_to_global))
 			continue;
 		if (!allocator.function)
 			return fail(
@@ -108,10 +108,10 @@ static bool search_mapping(struct luajit *lua, const struct mapping *mapping, ui
  * Where in the interpreter each opcode and builtin starts. The dispatch table leads elsewhere
  * under a hook or the recorder, but its unchanging part identifies the list that it was made from.
  */
-static unsigned int find_handlers(struct luajit *lua, const struct vmtop_vm *vm,
+static unsigned int find_handlers(struct luajit *lua, const struct lj_vm_config *vm,
 				  uint16_t handlers[HANDLERS_MAX])
 {
-	const struct vmtop_layout *layout = lua->layout;
+	const struct lj_layout *layout = lua->layout;
 	unsigned int slots = (layout->anchor - layout->dispatch) / 8 + 1;
 	unsigned int count = slots - (lua->build.opcodes - HEADERS);
 	const GArray *maps = lua->process->maps;
@@ -167,7 +167,8 @@ static bool add_handlers(struct luajit *lua, const struct site_code *code, const
 	return add_branch(sites, code, fallback, SITE_IF_NOT_EQUAL, VMTOP_SITE_LUA_RETRY);
 }
 
-static bool add_calls(struct luajit *lua, const struct vmtop_vm *vm, GArray *sites, GError **error)
+static bool add_calls(struct luajit *lua, const struct lj_vm_config *vm, GArray *sites,
+		      GError **error)
 {
 	g_autofree struct site_code *code =
 		site_code_read(lua->process, vm->interpreter, lua->layout->interpreter_size, error);
@@ -186,13 +187,13 @@ static bool add_calls(struct luajit *lua, const struct vmtop_vm *vm, GArray *sit
 bool luajit_find_sites(struct process *process, enum unit unit, GArray *sites, GError **error)
 {
 	struct luajit *lua = process->instance;
-	const struct vmtop_vm *vm = &((struct lua_vm *)lua->vms->pdata[0])->probe;
+	const struct lj_vm_config *vm = &((struct lj_vm *)lua->vms->pdata[0])->config;
 
 	if (!process_read_maps(process, error))
 		return false;
 	memory_view(lua->memory, NULL);
 	site_add_exported(sites, process, maps_find(process->maps, vm->interpreter), "lua_close",
-			  (union vmtop_site){ .kind = VMTOP_SITE_FAREWELL });
+			  (union vmtop_site){ .kind = VMTOP_SITE_SHUTDOWN });
 	return unit == UNIT_BYTES ? add_allocators(lua, sites, error) :
 				    add_calls(lua, vm, sites, error);
 }
@@ -202,7 +203,7 @@ void luajit_find_entrances(struct process *process, GArray *sites)
 	g_autofree struct site_code *code = NULL;
 	struct mapping mapping;
 
-	if (lua_find_binary(process, false, &mapping))
+	if (lj_find_binary(process, false, &mapping))
 		code = site_code_read(process, mapping.start, FILE_PART_MAX, NULL);
 	/* On a branch, as calibration reads the instructions around it. */
 	for (size_t at = 0; code && (at = x86_next_entrance(code->bytes, code->size, at));)
@@ -215,9 +216,9 @@ bool luajit_is_compiling(struct process *process)
 
 	memory_view(lua->memory, NULL);
 	for (guint i = 0; lua->build.jit && i < lua->vms->len; i++) {
-		uint64_t jit = ((struct lua_vm *)lua->vms->pdata[i])->probe.global + lua->build.jit;
+		uint64_t jit = ((struct lj_vm *)lua->vms->pdata[i])->config.global + lua->build.jit;
 
-		if (memory_number(lua->memory, jit + LUA_JIT_FLAGS(lua->layout), 4) & LUA_JIT_IS_ON)
+		if (memory_number(lua->memory, jit + LJ_JIT_FLAGS(lua->layout), 4) & LJ_JIT_IS_ON)
 			return true;
 	}
 	return false;

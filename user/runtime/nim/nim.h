@@ -5,11 +5,11 @@
 
 #include "runtime/chain.h"
 
-#include <vmtop/nim_capture.h>
+#include <vmtop/nim/capture.h>
 
 struct nim {
 	struct process *process;
-	const struct vmtop_nim_target *target;
+	const struct vmtop_nim_config *config;
 	struct mapping text;
 	uint64_t low, high;	/* what the Nim compiler made lies between these */
 	bool has_itanium_names; /* as 2.2 gives with --debugger:native */

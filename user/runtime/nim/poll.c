@@ -5,9 +5,9 @@
  * A frame that has returned looks like any other. So the stack is copied before and after reading
  * where the top frame is, and a frame is believed if it and its callers are the same in both.
  */
+#include "process/snapshot.h"
 #include "runtime/native.h"
 #include "runtime/nim/nim.h"
-#include "target/snapshot.h"
 
 #define TRIES 3
 
@@ -82,7 +82,7 @@ void nim_poll(struct process *process, const GArray *threads, struct vmtop_probe
 	bool has_chain = false;
 
 	record->registers.thread_pointer = thread_pointer(process, (pid_t)record->tid);
-	if (nim->target->frame < 0 && !record->registers.thread_pointer) {
+	if (nim->config->frame < 0 && !record->registers.thread_pointer) {
 		vmtop_chain_begin(record, 0);
 		record->chain.end = VMTOP_CHAIN_NO_THREAD;
 		record->state = VMTOP_COMPILED;
@@ -90,10 +90,10 @@ void nim_poll(struct process *process, const GArray *threads, struct vmtop_probe
 	}
 	for (int i = 0; i < TRIES && (!i || record->chain.end == VMTOP_CHAIN_TORN); i++) {
 		process->memory.record = NULL;
-		if (nim->target->frame &&
-		    copy_stack(nim, vmtop_nim_address(record, nim->target->frame)))
+		if (nim->config->frame &&
+		    copy_stack(nim, vmtop_nim_address(record, nim->config->frame)))
 			process->memory.record = &snapshots[AFTER].copies;
-		has_chain = vmtop_nim_capture_chain(probe, nim->target);
+		has_chain = vmtop_nim_capture_chain(probe, nim->config);
 	}
 	if (record->chain.end == VMTOP_CHAIN_TORN) {
 		/* Nothing says that the frames above the tear were ever on the stack together. */

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Attaches to a Nim program, by its symbol table. */
-#include "error.h"
+#include "base/error.h"
+#include "process/symbols.h"
 #include "runtime/nim/nim.h"
 #include "runtime/signature.h"
 #include "runtime/site.h"
-#include "target/symbols.h"
 
 #define CONSTANTS_MAX (16 << 20)
 
@@ -71,13 +71,13 @@ static struct nim *nim_new(struct process *process, const struct mapping *text)
 	struct nim *nim = g_new0(struct nim, 1);
 
 	nim->process = process;
-	nim->target = &process->target.nim;
+	nim->config = &process->config.nim;
 	nim->text = *text;
 	nim->text.path = NULL;
 	nim->symbols = nim_symbols_new();
 	nim->strings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	nim->openings = g_array_new(FALSE, FALSE, sizeof(struct nim_opening));
-	nim->homes = process->target.nim.frame ? nim_homes_read(nim) : g_hash_table_new(NULL, NULL);
+	nim->homes = process->config.nim.frame ? nim_homes_read(nim) : g_hash_table_new(NULL, NULL);
 	process->instance = nim;
 	process->vms = 1;
 	return nim;
@@ -129,7 +129,7 @@ static enum attach_result nim_attach(struct process *process, const struct attac
 				     GError **error)
 {
 	const struct mapping *found = signature_find(process, &nim_runtime);
-	struct vmtop_nim_target *target = &process->target.nim;
+	struct vmtop_nim_config *config = &process->config.nim;
 	const struct elf_file *file;
 	struct mapping text;
 	bool is_program, is_2;
@@ -147,14 +147,14 @@ static enum attach_result nim_attach(struct process *process, const struct attac
 		return ATTACH_ABSENT;
 	text = *found;
 	is_program = found == program_mapping(process);
-	*target = (struct vmtop_nim_target){ .heap = find_variable(file, bias, is_program,
+	*config = (struct vmtop_nim_config){ .heap = find_variable(file, bias, is_program,
 								   REFC_HEAP) };
 	if (find_procedure(file, DEPTH_CHECK, NULL))
-		target->frame = find_variable(file, bias, is_program, FRAME_POINTER);
+		config->frame = find_variable(file, bias, is_program, FRAME_POINTER);
 	is_2 = survey_symbols(nim_new(process, &text), file, bias);
 	g_free(process->build);
 	process->build = g_strdup_printf("Nim %s, %s", is_2 ? "2" : "1",
-					 target->frame ? "stack traces" : "native frames");
+					 config->frame ? "stack traces" : "native frames");
 	return ATTACHED;
 }
 
@@ -172,7 +172,7 @@ static bool nim_refresh(struct process *process)
 
 static bool nim_can_poll(struct process *process, const char **note, GError **error)
 {
-	if (!process->target.nim.frame)
+	if (!process->config.nim.frame)
 		return fail(
 			error,
 			"the poll back end cannot see what Nim program %d is running: it keeps no stack trace, and polling has no registers to unwind its C stack from. Run vmtop with sudo, or build it with --stackTrace:on",

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Names a Nim sample from the program's own stack trace, or if it keeps none from the C stack. */
+#include "process/symbols.h"
+#include "process/unwind.h"
 #include "runtime/native.h"
 #include "runtime/nim/nim.h"
-#include "target/symbols.h"
-#include "target/unwind.h"
 
 /*
  * 0 if it is another file's. Nim stores the line before the file, so a frame may be caught with
@@ -147,7 +147,7 @@ void nim_name(struct process *process, const struct vmtop_record *record, struct
 		name_chain(nim, record, sample);
 	else if (record->registers.value[VMTOP_SP])
 		name_c_stack(nim, record, sample);
-	else if (nim->target->frame)
+	else if (nim->config->frame)
 		sample->labels.state = VMTOP_HOST;
 	else
 		sample_add_marker(sample, INCOMPLETE("built without --stackTrace:on"));

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What a Nim program's symbols and constant strings say. */
+#include "process/symbols.h"
 #include "runtime/nim/nim.h"
-#include "target/symbols.h"
 
 #define KEPT_MAX 65536
 

@@ -121,7 +121,7 @@ static value_t number_made_from(struct replay *replay, ir_set opcodes, value_t o
 
 value_t replay_to_number(struct replay *replay, value_t value)
 {
-	if (replay_type(replay, value) != LUA_STRING)
+	if (replay_type(replay, value) != LJ_STRING)
 		return value;
 	return number_made_from(replay, IR_SET(IR_STRTO), value);
 }
@@ -138,7 +138,7 @@ value_t replay_table_length(struct replay *replay, value_t table)
 
 value_t replay_arithmetic(struct replay *replay, enum ir_opcode opcode, value_t left, value_t right)
 {
-	if (replay_type(replay, left) == LUA_CDATA || replay_type(replay, right) == LUA_CDATA)
+	if (replay_type(replay, left) == LJ_CDATA || replay_type(replay, right) == LJ_CDATA)
 		return replay_cdata_compute(replay, opcode, left, right);
 	left = replay_to_number(replay, left);
 	return replay_compute(replay, opcode, left, replay_to_number(replay, right));
@@ -163,7 +163,7 @@ void replay_length(struct replay *replay, value_t value)
 {
 	value_t metamethod, length;
 
-	if (replay_type(replay, value) == LUA_STRING) {
+	if (replay_type(replay, value) == LJ_STRING) {
 		length = facts_length(&replay->facts, value);
 		replay_take_value(replay, length);
 		return replay_deliver(replay, ARGUMENTS(length));

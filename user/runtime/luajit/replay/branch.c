@@ -30,7 +30,7 @@ static struct targets targets_of(struct replay *replay, uint64_t pc)
 	uint32_t instruction = replay_instruction(replay, pc);
 
 	/* Other than in a loop, the jump is an instruction of its own. */
-	if (LUA_OPCODE(instruction) <= LUA_OP_ISF) {
+	if (LJ_OPCODE(instruction) <= LJ_OP_ISF) {
 		pc += 4;
 		instruction = replay_instruction(replay, pc);
 	}
@@ -105,26 +105,26 @@ static bool is_true(struct replay *replay, value_t value)
 	unsigned int type = replay_type(replay, value);
 
 	if (type != VALUE_TYPE_UNKNOWN)
-		return type > LUA_FALSE;
+		return type > LJ_FALSE;
 	return replay_choose(replay);
 }
 
 /* Tests come in pairs, of which the second jumps if the first would not. */
 void replay_test_result(struct replay *replay, value_t result)
 {
-	uint32_t opcode = LUA_OPCODE(replay_instruction(replay, replay->now->at.pc));
+	uint32_t opcode = LJ_OPCODE(replay_instruction(replay, replay->now->at.pc));
 
 	go(replay, is_true(replay, result) != (opcode & 1));
 }
 
 void replay_truth_test(struct replay *replay, uint32_t instruction)
 {
-	enum lua_opcode opcode = LUA_OPCODE(instruction);
-	value_t value = replay_get(replay, LUA_OPERAND_D(instruction));
+	enum lj_opcode opcode = LJ_OPCODE(instruction);
+	value_t value = replay_get(replay, LJ_OPERAND_D(instruction));
 	bool jumps = is_true(replay, value) != (opcode & 1);
 
-	if (jumps && opcode <= LUA_OP_ISFC)
-		replay_set(replay, LUA_OPERAND_A(instruction), value);
+	if (jumps && opcode <= LJ_OP_ISFC)
+		replay_set(replay, LJ_OPERAND_A(instruction), value);
 	go(replay, jumps);
 }
 
@@ -167,29 +167,28 @@ static value_t fold_equality(struct replay *replay, value_t left, value_t right)
 {
 	unsigned int type = replay_type(replay, left), other = replay_type(replay, right);
 
-	if (type == VALUE_TYPE_UNKNOWN || other == VALUE_TYPE_UNKNOWN || type == LUA_CDATA ||
-	    other == LUA_CDATA)
+	if (type == VALUE_TYPE_UNKNOWN || other == VALUE_TYPE_UNKNOWN || type == LJ_CDATA ||
+	    other == LJ_CDATA)
 		return VALUE_UNKNOWN;
-	if (type != other || type <= LUA_TRUE)
+	if (type != other || type <= LJ_TRUE)
 		return boolean(type == other);
 	if (value_is_constant(replay->values, left) && value_is_constant(replay->values, right))
 		return boolean(left == right);
 	return left == right && !VALUE_IS_UNKNOWN(left) ? VALUE_TRUE : VALUE_UNKNOWN;
 }
 
-static value_t fold_order(struct replay *replay, enum lua_opcode opcode, value_t left,
-			  value_t right)
+static value_t fold_order(struct replay *replay, enum lj_opcode opcode, value_t left, value_t right)
 {
 	double x, y;
 
 	if (!value_is_number(replay->values, left, &x) ||
 	    !value_is_number(replay->values, right, &y))
 		return VALUE_UNKNOWN;
-	return boolean(opcode < LUA_OP_ISLE ? x < y : x <= y);
+	return boolean(opcode < LJ_OP_ISLE ? x < y : x <= y);
 }
 
 /* A test that an earlier guard has settled gets none of its own. */
-static value_t recall_test(struct replay *replay, enum lua_opcode opcode, value_t left,
+static value_t recall_test(struct replay *replay, enum lj_opcode opcode, value_t left,
 			   value_t right)
 {
 	struct wanted wanted = { .misfit = misfit_of_operand_pair,
@@ -199,15 +198,15 @@ static value_t recall_test(struct replay *replay, enum lua_opcode opcode, value_
 	const struct ir_instruction *guard = ir_at(replay->ir, ref);
 	enum ir_opcode order = guard->opcode % IR_ULT;
 
-	if (!ref || (opcode >= LUA_OP_ISEQV) != (guard->opcode >= IR_EQ))
+	if (!ref || (opcode >= LJ_OP_ISEQV) != (guard->opcode >= IR_EQ))
 		return VALUE_UNKNOWN;
-	if (opcode >= LUA_OP_ISEQV)
+	if (opcode >= LJ_OP_ISEQV)
 		return boolean(guard->opcode == IR_EQ);
 	if (replay_result(replay, guard->left) != left)
 		order = IR_MIRRORED(order);
 	if (order == IR_LT || order == IR_GT)
 		return boolean(order == IR_LT);
-	if (opcode < LUA_OP_ISLE)
+	if (opcode < LJ_OP_ISLE)
 		return order == IR_GE ? VALUE_FALSE : VALUE_UNKNOWN;
 	return order == IR_LE ? VALUE_TRUE : VALUE_UNKNOWN;
 }
@@ -222,29 +221,28 @@ value_t replay_raw_equal(struct replay *replay, value_t left, value_t right)
 
 static bool has_identity(const struct replay *replay, value_t value)
 {
-	return replay_type(replay, value) == LUA_TABLE ||
-	       replay_type(replay, value) == LUA_USERDATA;
+	return replay_type(replay, value) == LJ_TABLE || replay_type(replay, value) == LJ_USERDATA;
 }
 
-static void compare_objects(struct replay *replay, enum lua_opcode opcode, value_t left,
+static void compare_objects(struct replay *replay, enum lj_opcode opcode, value_t left,
 			    value_t right)
 {
 	value_t result = VALUE_UNKNOWN, metamethod = VALUE_NIL;
 
-	if (opcode >= LUA_OP_ISEQV) {
+	if (opcode >= LJ_OP_ISEQV) {
 		result = replay_raw_equal(replay, left, right);
 		if (result != VALUE_TRUE && replay_type(replay, left) == replay_type(replay, right))
 			metamethod = replay_metamethod(replay, left, "__eq");
-	} else if (opcode >= LUA_OP_ISLE) {
+	} else if (opcode >= LJ_OP_ISLE) {
 		metamethod = replay_operator_metamethod(replay, "__le", left, right);
 	}
 	if (metamethod != VALUE_NIL)
 		return replay_call_metamethod(replay, metamethod, ARGUMENTS(left, right));
-	if (opcode < LUA_OP_ISEQV)
+	if (opcode < LJ_OP_ISEQV)
 		metamethod = replay_operator_metamethod(replay, "__lt", left, right);
 	if (metamethod == VALUE_NIL)
 		replay_test_result(replay, result);
-	else if (opcode >= LUA_OP_ISLE)
+	else if (opcode >= LJ_OP_ISLE)
 		replay_call_metamethod(replay, metamethod, ARGUMENTS(right, left));
 	else
 		replay_call_metamethod(replay, metamethod, ARGUMENTS(left, right));
@@ -271,8 +269,7 @@ static bool try_guard(struct replay *replay, value_t left, value_t right, bool i
 	return true;
 }
 
-static void compare_cdata(struct replay *replay, enum lua_opcode opcode, value_t left,
-			  value_t right)
+static void compare_cdata(struct replay *replay, enum lj_opcode opcode, value_t left, value_t right)
 {
 	static const char *const names[] = { "__lt", "__le", "__eq" };
 	value_t metamethod =
@@ -288,12 +285,12 @@ static void compare_cdata(struct replay *replay, enum lua_opcode opcode, value_t
 
 void replay_comparison(struct replay *replay, uint32_t instruction, value_t left, value_t right)
 {
-	enum lua_opcode opcode = LUA_OPCODE(instruction);
+	enum lj_opcode opcode = LJ_OPCODE(instruction);
 	unsigned int type = replay_type(replay, left), other = replay_type(replay, right);
-	value_t result = opcode >= LUA_OP_ISEQV ? fold_equality(replay, left, right) :
-						  fold_order(replay, opcode, left, right);
+	value_t result = opcode >= LJ_OP_ISEQV ? fold_equality(replay, left, right) :
+						 fold_order(replay, opcode, left, right);
 
-	if (type == LUA_CDATA || other == LUA_CDATA)
+	if (type == LJ_CDATA || other == LJ_CDATA)
 		return compare_cdata(replay, opcode, left, right);
 	if (has_identity(replay, left) || has_identity(replay, right))
 		return compare_objects(replay, opcode, left, right);
@@ -310,7 +307,7 @@ void replay_comparison(struct replay *replay, uint32_t instruction, value_t left
 /* find_kinit() in lj_record.c takes a constant from the bytecode, where a trace has no such slot. */
 static value_t loop_control(struct replay *replay, uint64_t start, unsigned int offset)
 {
-	uint32_t operand = LUA_OPERAND_A(replay_instruction(replay, start)) + offset;
+	uint32_t operand = LJ_OPERAND_A(replay_instruction(replay, start)) + offset;
 	int cost = replay->now->cost;
 	value_t value = replay_get(replay, operand);
 
@@ -320,9 +317,8 @@ static value_t loop_control(struct replay *replay, uint64_t start, unsigned int 
 	for (uint64_t pc = start - 4; pc >= start - 8 && pc > replay->proto->entry; pc -= 4) {
 		uint32_t instruction = replay_instruction(replay, pc);
 
-		if (LUA_OPCODE(instruction) == LUA_OP_KSHORT &&
-		    LUA_OPERAND_A(instruction) == operand)
-			value = value_number(replay->values, (int16_t)LUA_OPERAND_D(instruction));
+		if (LJ_OPCODE(instruction) == LJ_OP_KSHORT && LJ_OPERAND_A(instruction) == operand)
+			value = value_number(replay->values, (int16_t)LJ_OPERAND_D(instruction));
 	}
 	replay_set(replay, operand, value);
 	return value;
@@ -330,8 +326,8 @@ static value_t loop_control(struct replay *replay, uint64_t start, unsigned int 
 
 static void set_index(struct replay *replay, uint32_t instruction, value_t index)
 {
-	replay_set(replay, LUA_OPERAND_A(instruction) + LOOP_INDEX, index);
-	replay_set(replay, LUA_OPERAND_A(instruction) + LOOP_VARIABLE, index);
+	replay_set(replay, LJ_OPERAND_A(instruction) + LOOP_INDEX, index);
+	replay_set(replay, LJ_OPERAND_A(instruction) + LOOP_VARIABLE, index);
 }
 
 static value_t goes_round(struct replay *replay, value_t index, value_t stop, value_t step)
@@ -349,17 +345,17 @@ static value_t goes_round(struct replay *replay, value_t index, value_t stop, va
 /* This follows rec_for() in lj_record.c. FORL is at a loop's end, and FORI at its start. */
 void replay_for_loop(struct replay *replay, uint32_t instruction)
 {
-	bool is_end = LUA_OPCODE(instruction) == LUA_OP_FORL;
+	bool is_end = LJ_OPCODE(instruction) == LJ_OP_FORL;
 	uint64_t pc = replay->now->at.pc;
 	uint64_t start = is_end ? replay_jump_target(pc, instruction) - 4 : pc;
-	value_t index = is_end ? VALUE_NONE : replay_get(replay, LUA_OPERAND_A(instruction));
+	value_t index = is_end ? VALUE_NONE : replay_get(replay, LJ_OPERAND_A(instruction));
 	value_t stop = loop_control(replay, start, LOOP_STOP);
 	value_t step = loop_control(replay, start, LOOP_STEP);
 	uint32_t guard = guard_ahead(replay, true), sum = replay_stop(replay) - 1;
 
 	if (is_end)
 		index = value_compute(replay->values, IR_ADD,
-				      replay_get(replay, LUA_OPERAND_A(instruction)), step);
+				      replay_get(replay, LJ_OPERAND_A(instruction)), step);
 	if (guard && !replay_choose(replay)) {
 		if (is_end && sum >= replay->now->cursor &&
 		    ir_at(replay->ir, sum)->opcode == IR_ADD) {
@@ -377,10 +373,10 @@ void replay_for_loop(struct replay *replay, uint32_t instruction)
 /* ITERN is recorded together with the ITERL that follows it. */
 void replay_iterator_loop(struct replay *replay, uint32_t instruction)
 {
-	uint32_t a = LUA_OPERAND_A(instruction);
+	uint32_t a = LJ_OPERAND_A(instruction);
 	value_t pair[2];
 
-	if (LUA_OPCODE(instruction) == LUA_OP_ITERN) {
+	if (LJ_OPCODE(instruction) == LJ_OP_ITERN) {
 		replay_traverse(replay, replay_get(replay, a - 2), pair);
 		replay_set(replay, a, pair[0]);
 		replay_set(replay, a + 1, pair[1]);
@@ -396,11 +392,11 @@ void replay_iterator_loop(struct replay *replay, uint32_t instruction)
 void replay_loop_entry(struct replay *replay)
 {
 	struct state *now = replay->now;
-	const struct lua_proto *proto = replay_proto(replay, now->at.pc);
+	const struct lj_proto *proto = replay_proto(replay, now->at.pc);
 	uint32_t instruction =
-		proto ? lua_proto_instruction(proto, lua_proto_position(proto, now->at.pc) - 1) : 0;
+		proto ? lj_proto_instruction(proto, lj_proto_position(proto, now->at.pc) - 1) : 0;
 
-	if (LUA_OPCODE(instruction) != LUA_OP_FORI && LUA_OPCODE(instruction) != LUA_OP_JFORI)
+	if (LJ_OPCODE(instruction) != LJ_OP_FORI && LJ_OPCODE(instruction) != LJ_OP_JFORI)
 		return;
 	for (uint32_t ref = now->cursor; ref < replay_stop(replay); ref++) {
 		const struct ir_instruction *next = ir_at(replay->ir, ref);
@@ -408,7 +404,7 @@ void replay_loop_entry(struct replay *replay)
 		if (!IR_IN(next->opcode, LOOP_SETUP | IR_SET(IR_NOP)))
 			return;
 		if (next->opcode == IR_SLOAD &&
-		    next->left == now->base + LUA_OPERAND_A(instruction)) {
+		    next->left == now->base + LJ_OPERAND_A(instruction)) {
 			now->origin.position.pc -= 4;
 			replay_take(replay, ref + 1, ORIGIN_MATCHED);
 			return set_index(replay, instruction, replay_result(replay, ref));
@@ -419,19 +415,19 @@ void replay_loop_entry(struct replay *replay)
 bool replay_resume_after_test(struct replay *replay, unsigned int nth)
 {
 	struct state *now = replay->now;
-	const struct lua_proto *proto = replay_proto(replay, now->at.pc);
+	const struct lj_proto *proto = replay_proto(replay, now->at.pc);
 	uint32_t guard = opening_guard(replay, now->stretch);
 
 	if (!proto || !guard || nth == TESTS_TRIED_MAX)
 		return false;
 	for (uint32_t position = 1; position + 1 < proto->is.instructions; position++) {
 		uint64_t pc = proto->entry + 4ULL * position;
-		uint32_t opcode = LUA_OPCODE(lua_proto_instruction(proto, position));
+		uint32_t opcode = LJ_OPCODE(lj_proto_instruction(proto, position));
 		struct targets targets;
 
 		if (!replay_work(replay))
 			return false;
-		if (opcode > LUA_OP_ISNEP && (opcode < LUA_OP_FORI || opcode > LUA_OP_JFORL))
+		if (opcode > LJ_OP_ISNEP && (opcode < LJ_OP_FORI || opcode > LJ_OP_JFORL))
 			continue;
 		targets = targets_of(replay, pc);
 		if ((targets.next != now->at.pc && targets.jump != now->at.pc) || nth--)

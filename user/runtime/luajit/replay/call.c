@@ -6,7 +6,7 @@
 #include "runtime/luajit/replay/rules.h"
 
 #include <string.h>
-#include <vmtop/lua_frame.h>
+#include <vmtop/luajit/frame.h>
 
 #define DEPTH_MAX 120
 #define COST_OF_ANY_FUNCTION 60
@@ -56,7 +56,7 @@ value_t replay_function(struct replay *replay)
 
 static bool is_identified(const struct value *function)
 {
-	return function->type == LUA_FUNCTION && (function->form == FORM_OBJECT || function->guard);
+	return function->type == LJ_FUNCTION && (function->form == FORM_OBJECT || function->guard);
 }
 
 /* The replay has lost track of the callee, but the trace has a guard or a constant for it. */
@@ -86,11 +86,11 @@ static value_t guess_callee(struct replay *replay)
 static const struct value *read_function(struct replay *replay, value_t value)
 {
 	struct value *function = replay_value(replay, value);
-	struct vmtop_frame frame = { .function = function->bits };
+	struct lj_frame frame = { .function = function->bits };
 	struct luajit *lua = replay->ir->lua;
 
 	if (function->form == FORM_OBJECT && !function->entry && !function->builtin &&
-	    vmtop_read_function(lua->memory, lua->layout, &frame)) {
+	    lj_read_function(lua->memory, lua->layout, &frame)) {
 		function->builtin = frame.id;
 		function->entry = frame.proto ? frame.entry : 0;
 	}
@@ -107,14 +107,14 @@ static value_t identify(struct replay *replay, value_t callee, struct list *argu
 {
 	unsigned int type = replay_type(replay, callee);
 
-	if (type == LUA_TABLE || type == LUA_USERDATA) {
+	if (type == LJ_TABLE || type == LJ_USERDATA) {
 		prepend(arguments, callee);
 		callee = replay_metamethod(replay, callee, "__call");
 		type = replay_type(replay, callee);
 	}
-	if (type == LUA_CDATA)
+	if (type == LJ_CDATA)
 		return callee;
-	if (type != LUA_FUNCTION && type != VALUE_TYPE_UNKNOWN)
+	if (type != LJ_FUNCTION && type != VALUE_TYPE_UNKNOWN)
 		replay->now->cost += COST_ASTRAY;
 	if (!is_identified(replay_value(replay, callee)))
 		callee = guess_callee(replay);
@@ -157,20 +157,20 @@ void replay_call(struct replay *replay, enum ir_link link, unsigned int operand,
 /* The frame lies above the caller's whole frame and a continuation: see rec_mm_prep(). */
 void replay_call_metamethod(struct replay *replay, value_t function, struct arguments arguments)
 {
-	const struct lua_proto *proto = replay_proto(replay, replay->now->at.pc);
+	const struct lj_proto *proto = replay_proto(replay, replay->now->at.pc);
 	uint32_t instruction = replay_instruction(replay, replay->now->at.pc);
 	unsigned int top;
 
 	if (!proto)
 		return replay_fail(replay);
-	top = LUA_OPCODE(instruction) == LUA_OP_CAT ? LUA_OPERAND_C(instruction) - 1 :
-						      proto->is.frame_size;
+	top = LJ_OPCODE(instruction) == LJ_OP_CAT ? LJ_OPERAND_C(instruction) - 1 :
+						    proto->is.frame_size;
 	replay_call(replay, IR_LINK_METAMETHOD, top + replay->ir->header, function, arguments);
 }
 
 static bool is_builtin(struct replay *replay, uint64_t pc)
 {
-	const struct lua_proto *proto = replay_proto(replay, pc);
+	const struct lj_proto *proto = replay_proto(replay, pc);
 
 	return !proto || proto->function.kind == FUNCTION_BUILTIN;
 }
@@ -198,24 +198,23 @@ void replay_tail_call(struct replay *replay, value_t function, struct arguments 
 
 void replay_call_instruction(struct replay *replay, uint32_t instruction)
 {
-	enum lua_opcode opcode = LUA_OPCODE(instruction);
-	unsigned int a = LUA_OPERAND_A(instruction), slot = replay->now->base + a;
-	unsigned int first = slot + replay->ir->header,
-		     end = first + LUA_OPERAND_C(instruction) - 1;
+	enum lj_opcode opcode = LJ_OPCODE(instruction);
+	unsigned int a = LJ_OPERAND_A(instruction), slot = replay->now->base + a;
+	unsigned int first = slot + replay->ir->header, end = first + LJ_OPERAND_C(instruction) - 1;
 	struct list arguments;
 	value_t function;
 
 	/* An iterator and its two arguments are copied from the three slots below. */
-	if (opcode == LUA_OP_ITERC) {
+	if (opcode == LJ_OP_ITERC) {
 		end = slot;
 		first = slot - 2;
 		slot -= 3;
-	} else if (opcode == LUA_OP_CALLM || opcode == LUA_OP_CALLMT) {
+	} else if (opcode == LJ_OP_CALLM || opcode == LJ_OP_CALLMT) {
 		end = replay->now->top;
 	}
 	function = replay_read(replay, slot);
 	read_slots(replay, &arguments, first, end);
-	if (opcode == LUA_OP_CALLT || opcode == LUA_OP_CALLMT)
+	if (opcode == LJ_OP_CALLT || opcode == LJ_OP_CALLMT)
 		replay_tail_call(replay, function, items(&arguments));
 	else
 		replay_call(replay, IR_LINK_CALL, a, function, items(&arguments));
@@ -228,7 +227,7 @@ void replay_function_header(struct replay *replay, uint32_t instruction)
 	struct state *now = replay->now;
 	unsigned int given = now->top > now->base ? now->top - now->base : 0;
 
-	if (LUA_OPCODE(instruction) >= LUA_OP_FUNCV(&replay->ir->lua->build)) {
+	if (LJ_OPCODE(instruction) >= LJ_OP_FUNCV(&replay->ir->lua->build)) {
 		value_t function = replay_function(replay);
 		struct list fixed;
 
@@ -249,7 +248,7 @@ void replay_function_header(struct replay *replay, uint32_t instruction)
 
 static void deliver_list(struct replay *replay, uint32_t instruction, struct arguments results)
 {
-	unsigned int a = LUA_OPERAND_A(instruction), b = LUA_OPERAND_B(instruction);
+	unsigned int a = LJ_OPERAND_A(instruction), b = LJ_OPERAND_B(instruction);
 	unsigned int count = b ? b - 1 : results.count;
 	bool is_open = results.count && results.values[results.count - 1] == VALUE_UNKNOWN;
 
@@ -263,23 +262,23 @@ void replay_deliver(struct replay *replay, struct arguments results)
 {
 	uint32_t instruction = replay_instruction(replay, replay->now->at.pc);
 
-	switch (LUA_OPCODE(instruction)) {
-	case LUA_OP_ISLE:
-	case LUA_OP_ISGT:
+	switch (LJ_OPCODE(instruction)) {
+	case LJ_OP_ISLE:
+	case LJ_OP_ISGT:
 		/* The result may be that of __lt, with the operands swapped. */
 		return replay_test_result(replay, VALUE_UNKNOWN);
-	case LUA_OP_ISLT:
-	case LUA_OP_ISGE:
-	case LUA_OP_ISEQV ... LUA_OP_ISNEP:
+	case LJ_OP_ISLT:
+	case LJ_OP_ISGE:
+	case LJ_OP_ISEQV ... LJ_OP_ISNEP:
 		return replay_test_result(replay, argument(results, 0));
-	case LUA_OP_GSET:
-	case LUA_OP_TSETV ... LUA_OP_TSETR:
+	case LJ_OP_GSET:
+	case LJ_OP_TSETV ... LJ_OP_TSETR:
 		break;
-	case LUA_OP_CALLM ... LUA_OP_VARG:
+	case LJ_OP_CALLM ... LJ_OP_VARG:
 		deliver_list(replay, instruction, results);
 		break;
 	default:
-		replay_set(replay, LUA_OPERAND_A(instruction), argument(results, 0));
+		replay_set(replay, LJ_OPERAND_A(instruction), argument(results, 0));
 	}
 	replay->now->at.pc += 4;
 }
@@ -323,12 +322,12 @@ void replay_return(struct replay *replay, struct arguments results)
 
 void replay_return_instruction(struct replay *replay, uint32_t instruction)
 {
-	unsigned int first = replay->now->base + LUA_OPERAND_A(instruction);
-	bool is_open = LUA_OPCODE(instruction) == LUA_OP_RETM;
+	unsigned int first = replay->now->base + LJ_OPERAND_A(instruction);
+	bool is_open = LJ_OPCODE(instruction) == LJ_OP_RETM;
 	struct list results;
 
 	read_slots(replay, &results, first,
-		   is_open ? replay->now->top : first + LUA_OPERAND_D(instruction) - 1);
+		   is_open ? replay->now->top : first + LJ_OPERAND_D(instruction) - 1);
 	replay_return(replay, items(&results));
 }
 
@@ -352,7 +351,7 @@ static void load_varargs(struct replay *replay, uint32_t instruction)
 {
 	const ir_set checks = IR_COMPARISONS | IR_SET(IR_ABC) | IR_RANGE(IR_ADD, IR_SUB) |
 			      IR_RANGE(IR_BSHL, IR_BSHR) | IR_SET(IR_CONV) | IR_SET(IR_AREF);
-	unsigned int a = LUA_OPERAND_A(instruction), wanted = LUA_OPERAND_B(instruction);
+	unsigned int a = LJ_OPERAND_A(instruction), wanted = LJ_OPERAND_B(instruction);
 	value_t link = frame_link(replay), index = VALUE_NIL;
 	struct list results = {};
 	uint32_t ref;
@@ -375,7 +374,7 @@ static void load_varargs(struct replay *replay, uint32_t instruction)
 void replay_varargs(struct replay *replay, uint32_t instruction)
 {
 	const struct ir_frame *frame = replay->now->at.frames;
-	unsigned int wanted = LUA_OPERAND_B(instruction), first, end;
+	unsigned int wanted = LJ_OPERAND_B(instruction), first, end;
 	struct list results;
 
 	if (!frame || frame->link != IR_LINK_VARARG)

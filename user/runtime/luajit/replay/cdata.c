@@ -3,14 +3,14 @@
  * Indexing and arithmetic on cdata, after lj_crecord.c. The IR has only addresses for them, and no
  * guard for a function of ffi.metatype(), so the C types are read from the target to work those out.
  */
-#include "runtime/luajit/heap_shape.h"
+#include "runtime/luajit/heap/shape.h"
 #include "runtime/luajit/object.h"
 #include "runtime/luajit/replay/rules.h"
 
 #include <string.h>
 
 /* CLibrary in lj_clib.h has a handle, and then the table of the symbols that it has found. */
-#define LIBRARY_CACHE(layout) (LUA_USERDATA_SIZE(layout) + 8)
+#define LIBRARY_CACHE(layout) (LJ_USERDATA_SIZE(layout) + 8)
 
 #define BIT_FIELD_WORK (IR_RANGE(IR_BAND, IR_BSAR) | IR_RANGE(IR_EQ, IR_NE))
 
@@ -26,7 +26,7 @@ static value_t payload_of(struct replay *replay, value_t value, unsigned int siz
 {
 	const struct value *cdata = replay_value(replay, value);
 	struct luajit *lua = replay->ir->lua;
-	uint64_t address = cdata->bits + LUA_CDATA_SIZE(lua->layout);
+	uint64_t address = cdata->bits + LJ_CDATA_SIZE(lua->layout);
 
 	if (cdata->form != FORM_OBJECT)
 		return facts_payload(&replay->facts, value);
@@ -52,7 +52,7 @@ static struct cdata inspect_by_type(struct replay *replay, value_t value, struct
 	if (type.kind == CTYPE_NUMBER || type.kind == CTYPE_ENUM)
 		return (struct cdata){ payload, type, .is_integer = true };
 	return (struct cdata){
-		value_plus(replay->values, value, LUA_CDATA_SIZE(replay->ir->lua->layout)), type
+		value_plus(replay->values, value, LJ_CDATA_SIZE(replay->ir->lua->layout)), type
 	};
 }
 
@@ -64,11 +64,11 @@ struct cdata replay_inspect(struct replay *replay, value_t value)
 	if (value == VALUE_NIL)
 		return (struct cdata){ value_number(replay->values, 0), unknown_type,
 				       .is_pointer = true };
-	if (is->type == LUA_STRING)
+	if (is->type == LJ_STRING)
 		return (struct cdata){ value_plus(replay->values, value,
 						  replay->ir->lua->layout->string_data),
 				       unknown_type, .is_pointer = true };
-	if (is->type != LUA_CDATA)
+	if (is->type != LJ_CDATA)
 		return (struct cdata){ value, unknown_type, .is_integer = true };
 	switch (is->form) {
 	case FORM_POINTER:
@@ -99,10 +99,10 @@ static int misfit_of_box(struct replay *replay, const struct wanted *wanted, uin
 value_t replay_box(struct replay *replay, const struct cdata *cdata)
 {
 	enum value_form form = cdata->is_pointer ? FORM_POINTER : FORM_REFERENCE;
-	value_t box = cdata->is_integer ? value_make(replay->values, FORM_SCALAR, LUA_CDATA,
+	value_t box = cdata->is_integer ? value_make(replay->values, FORM_SCALAR, LJ_CDATA,
 						     cdata->content, 0, 0) :
-					  value_make(replay->values, form, LUA_CDATA,
-						     cdata->content, 0, cdata->type.id);
+					  value_make(replay->values, form, LJ_CDATA, cdata->content,
+						     0, cdata->type.id);
 	struct wanted wanted = { IR_SET(IR_CNEWI),
 				 misfit_of_box,
 				 .shared = IR_SET(IR_CNEWI),
@@ -128,7 +128,7 @@ value_t replay_ctype_metamethod(struct replay *replay, const struct ctype *type,
 {
 	uint64_t key = (uint64_t)g_str_hash(name) << 16 | type->id;
 	struct value *member =
-		replay_value(replay, value_make(replay->values, FORM_MEMBER, LUA_NIL, 0, 0, key));
+		replay_value(replay, value_make(replay->values, FORM_MEMBER, LJ_NIL, 0, 0, key));
 
 	if (type->kind != CTYPE_STRUCT || member->form != FORM_MEMBER || !replay_work(replay))
 		return VALUE_NIL;
@@ -137,7 +137,7 @@ value_t replay_ctype_metamethod(struct replay *replay, const struct ctype *type,
 
 		replay->work_left -= WORK_OF_LOOKUP;
 		member->resolved = value_of_slot(replay->values,
-						 lua_table_field(replay->ir->lua, metatable, name));
+						 lj_table_field(replay->ir->lua, metatable, name));
 	}
 	return member->resolved;
 }
@@ -278,9 +278,9 @@ static void index_metatype(struct replay *replay, const struct ctype *type,
 	value_t handler = replay_ctype_metamethod(replay, type,
 						  operands.count > 2 ? "__newindex" : "__index");
 
-	if (replay_type(replay, handler) == LUA_FUNCTION)
+	if (replay_type(replay, handler) == LJ_FUNCTION)
 		return replay_call_metamethod(replay, handler, operands);
-	if (replay_type(replay, handler) != LUA_TABLE)
+	if (replay_type(replay, handler) != LJ_TABLE)
 		return replay_fail(replay);
 	replay_take_next(replay, IR_SET(IR_EQ), key);
 	key = replay_value(replay, key)->constant ?: key;
@@ -293,16 +293,16 @@ void replay_cdata_index(struct replay *replay, value_t object, value_t key, valu
 	const struct value *name = replay_value(replay, replay_value(replay, key)->constant ?: key);
 	struct ctype member = unknown_type;
 
-	if (name->type != LUA_STRING && (is_address(&cdata) || cdata.type.kind == CTYPE_INVALID)) {
+	if (name->type != LJ_STRING && (is_address(&cdata) || cdata.type.kind == CTYPE_INVALID)) {
 		cdata = element_of(replay, &cdata, replay_inspect(replay, key).content);
 		return access_memory(replay, &cdata, value);
 	}
 	if (cdata.type.kind != CTYPE_STRUCT ||
-	    (name->type == LUA_STRING && name->form != FORM_OBJECT)) {
+	    (name->type == LJ_STRING && name->form != FORM_OBJECT)) {
 		cdata.type = unknown_type;
 		return access_memory(replay, &cdata, value);
 	}
-	if (name->type == LUA_STRING)
+	if (name->type == LJ_STRING)
 		member = ctype_member(&replay->facts.ctypes, &cdata.type, name->bits);
 	if (member.kind == CTYPE_CONSTANT)
 		return replay_deliver(
@@ -330,11 +330,11 @@ bool replay_library_index(struct replay *replay, value_t userdata, value_t key, 
 	if (library->form != FORM_OBJECT)
 		return false;
 	replay_take_needed(replay, is->guard);
-	symbol = value_object(replay->values, LUA_TABLE,
-			      lua_read_ref(lua, library->bits + LIBRARY_CACHE(lua->layout)));
+	symbol = value_object(replay->values, LJ_TABLE,
+			      lj_read_ref(lua, library->bits + LIBRARY_CACHE(lua->layout)));
 	symbol = replay_constant_field(replay, symbol, replay_value(replay, key)->constant ?: key);
 	type = ctype_get(types, ctype_of_object(types, replay_value(replay, symbol)->bits));
-	if (replay_type(replay, symbol) == LUA_CDATA && type.kind == CTYPE_VARIABLE)
+	if (replay_type(replay, symbol) == LJ_CDATA && type.kind == CTYPE_VARIABLE)
 		access_memory(
 			replay,
 			&(struct cdata){ payload_of(replay, symbol, 8), child_of(replay, &type) },

@@ -26,7 +26,7 @@ value_t facts_metamethod_name(const struct facts *facts, const char *name)
 
 value_t facts_field(struct facts *facts, value_t table, value_t key)
 {
-	return value_make(&facts->values, FORM_FIELD, LUA_NIL, table, key, 0);
+	return value_make(&facts->values, FORM_FIELD, LJ_NIL, table, key, 0);
 }
 
 static value_t closure_of(const struct facts *facts, value_t function)
@@ -39,19 +39,19 @@ value_t facts_upvalue(struct facts *facts, value_t function, unsigned int index)
 {
 	const struct value *closure = value_at(&facts->values, closure_of(facts, function));
 	struct luajit *lua = facts->ir->lua;
-	uint64_t field = closure->bits + LUA_FUNCTION_UPVALUES(lua->layout) +
-			 (uint64_t)LUA_REF_SIZE(lua->layout) * index;
+	uint64_t field = closure->bits + LJ_FUNCTION_UPVALUES(lua->layout) +
+			 (uint64_t)LJ_REF_SIZE(lua->layout) * index;
 
 	if (closure->form != FORM_OBJECT)
-		return value_make(&facts->values, FORM_UPVALUE, LUA_NIL, function, 0, index);
-	return value_make(&facts->values, FORM_UPVALUE, LUA_NIL, 0, 0, lua_read_ref(lua, field));
+		return value_make(&facts->values, FORM_UPVALUE, LJ_NIL, function, 0, index);
+	return value_make(&facts->values, FORM_UPVALUE, LJ_NIL, 0, 0, lj_read_ref(lua, field));
 }
 
 value_t facts_environment(struct facts *facts, value_t function)
 {
 	if (VALUE_IS_UNKNOWN(function))
 		return VALUE_UNKNOWN;
-	return value_make(&facts->values, FORM_ENVIRONMENT, LUA_TABLE, closure_of(facts, function),
+	return value_make(&facts->values, FORM_ENVIRONMENT, LJ_TABLE, closure_of(facts, function),
 			  0, 0);
 }
 
@@ -68,12 +68,12 @@ value_t facts_length(struct facts *facts, value_t string)
 		return value_number(
 			&facts->values,
 			memory_number(lua->memory, is->bits + lua->layout->string_length, 4));
-	return value_make(&facts->values, FORM_LENGTH, LUA_NUMBER, string, 0, 0);
+	return value_make(&facts->values, FORM_LENGTH, LJ_NUMBER, string, 0, 0);
 }
 
 value_t facts_memory(struct facts *facts, value_t address)
 {
-	return value_make(&facts->values, FORM_MEMORY, LUA_NIL, address, 0, 0);
+	return value_make(&facts->values, FORM_MEMORY, LJ_NIL, address, 0, 0);
 }
 
 value_t facts_payload(struct facts *facts, value_t cdata)
@@ -84,7 +84,7 @@ value_t facts_payload(struct facts *facts, value_t cdata)
 		return VALUE_UNKNOWN_NUMBER;
 	if (is->form >= FORM_POINTER && is->form <= FORM_SCALAR)
 		return is->left;
-	return value_make(&facts->values, FORM_PAYLOAD, LUA_NUMBER, cdata, 0, 0);
+	return value_make(&facts->values, FORM_PAYLOAD, LJ_NUMBER, cdata, 0, 0);
 }
 
 static void note_name(struct facts *facts, value_t string, uint64_t address)
@@ -94,7 +94,7 @@ static void note_name(struct facts *facts, value_t string, uint64_t address)
 
 	if (memory_number(lua->memory, address + lua->layout->string_data, 2) != ('_' << 8 | '_'))
 		return;
-	name = lua_string(lua, address, METAMETHOD_NAME_MAX);
+	name = lj_string(lua, address, METAMETHOD_NAME_MAX);
 	if (name)
 		g_hash_table_insert(facts->metamethods, name, GUINT_TO_POINTER(string));
 }
@@ -108,9 +108,9 @@ static value_t constant_value(struct facts *facts, uint32_t ref)
 
 	switch (constant->opcode) {
 	case IR_KPRI:
-		return VALUE_NIL + MIN(constant->type, LUA_TRUE);
+		return VALUE_NIL + MIN(constant->type, LJ_TRUE);
 	case IR_KNULL:
-		return constant->type == LUA_TABLE ? VALUE_NIL : value_number(&facts->values, 0);
+		return constant->type == LJ_TABLE ? VALUE_NIL : value_number(&facts->values, 0);
 	case IR_KNUM:
 		memcpy(&number, &bits, sizeof(number));
 		return value_number(&facts->values, number);
@@ -121,7 +121,7 @@ static value_t constant_value(struct facts *facts, uint32_t ref)
 		return value_number(&facts->values, (double)(int64_t)bits);
 	case IR_KGC:
 		value = value_object(&facts->values, constant->type, bits);
-		if (constant->type == LUA_STRING)
+		if (constant->type == LJ_STRING)
 			note_name(facts, value, bits);
 		return value;
 	default:
@@ -136,10 +136,10 @@ static value_t opaque_value(struct facts *facts, uint32_t ref)
 	uint64_t identity = ref;
 
 	/* The recorder itself replaces a load of one of these by the constant. */
-	if (type <= LUA_TRUE)
+	if (type <= LJ_TRUE)
 		return VALUE_NIL + type;
 	if (type == IR_P32 || type == IR_P64 || type >= IR_FLOAT)
-		type = LUA_NUMBER;
+		type = LJ_NUMBER;
 	/* A trace never writes to the stack, so a slot that it loads again has the same value. */
 	if (instruction->opcode == IR_SLOAD &&
 	    !(instruction->right & (IR_SLOAD_FRAME | IR_SLOAD_PARENT)))
@@ -160,7 +160,7 @@ static void note_function_guard(struct facts *facts, uint32_t ref)
 	struct value *function;
 
 	if (guard->opcode != IR_EQ || !ir_is_constant(ir, guard->right) ||
-	    ir_at(ir, subject)->type != LUA_FUNCTION)
+	    ir_at(ir, subject)->type != LJ_FUNCTION)
 		return;
 	function = value_at(&facts->values,
 			    fact_at(facts, subject)->value ?: opaque_value(facts, subject));
@@ -220,21 +220,21 @@ static void note_equality(struct facts *facts, uint32_t ref)
 		return;
 	} else if (left->opcode == IR_HREF) {
 		edit(facts, ref)->location = fact_at(facts, guard->left)->location;
-	} else if (tested->type == LUA_USERDATA) {
-		tested->constant = value_object(&facts->values, LUA_USERDATA, number);
+	} else if (tested->type == LJ_USERDATA) {
+		tested->constant = value_object(&facts->values, LJ_USERDATA, number);
 		pin(tested, ref);
-	} else if (tested->type == LUA_STRING) {
+	} else if (tested->type == LJ_STRING) {
 		tested->constant = constant;
 	} else if (left->opcode != IR_FLOAD) {
 		return;
 	} else if (constant == VALUE_NIL) {
 		tested->is_null = true;
-	} else if (object->type == LUA_TABLE && left->type == IR_INT && !number) {
+	} else if (object->type == LJ_TABLE && left->type == IR_INT && !number) {
 		edit(facts, ref)->location = facts_field(facts, owner, VALUE_ANY_KEY);
-	} else if (object->type == LUA_CDATA && left->type == IR_U16) {
+	} else if (object->type == LJ_CDATA && left->type == IR_U16) {
 		object->ctype = number;
 		pin(object, ref);
-	} else if (object->type == LUA_USERDATA) {
+	} else if (object->type == LJ_USERDATA) {
 		pin(object, ref);
 	}
 }
@@ -243,18 +243,18 @@ static value_t load_field(struct facts *facts, uint32_t ref)
 {
 	const struct ir_instruction *load = ir_at(facts->ir, ref);
 	value_t object = value_of(facts, load->left);
-	enum lua_type type = value_at(&facts->values, object)->type;
+	enum lj_type type = value_at(&facts->values, object)->type;
 
 	/* With no object, the field is one of global_State's. */
-	if (object == VALUE_NIL && load->type == LUA_TABLE)
+	if (object == VALUE_NIL && load->type == LJ_TABLE)
 		return VALUE_STRING_METATABLE;
-	if (type == LUA_STRING && load->right == IR_STR_LEN)
+	if (type == LJ_STRING && load->right == IR_STR_LEN)
 		return facts_length(facts, object);
-	if (type == LUA_FUNCTION && load->right == IR_FUNC_ENV)
+	if (type == LJ_FUNCTION && load->right == IR_FUNC_ENV)
 		return facts_environment(facts, object);
-	if (type == LUA_CDATA && load->type != IR_U16)
+	if (type == LJ_CDATA && load->type != IR_U16)
 		return facts_payload(facts, object);
-	if (load->type == LUA_TABLE && (type == LUA_TABLE || type == LUA_USERDATA))
+	if (load->type == LJ_TABLE && (type == LJ_TABLE || type == LJ_USERDATA))
 		edit(facts, ref)->location = facts_field(facts, object, VALUE_METATABLE_KEY);
 	return opaque_value(facts, ref);
 }
@@ -294,9 +294,9 @@ static value_t box(struct facts *facts, const struct ir_instruction *boxing)
 	value_t content = value_of(facts, boxing->right);
 
 	if (type.kind != CTYPE_POINTER)
-		return value_make(&facts->values, FORM_SCALAR, LUA_CDATA, content, 0, 0);
+		return value_make(&facts->values, FORM_SCALAR, LJ_CDATA, content, 0, 0);
 	return value_make(&facts->values, type.is_reference ? FORM_REFERENCE : FORM_POINTER,
-			  LUA_CDATA, content, 0, ctype_get(&facts->ctypes, type.child).id);
+			  LJ_CDATA, content, 0, ctype_get(&facts->ctypes, type.child).id);
 }
 
 static value_t result_of(struct facts *facts, uint32_t ref)
@@ -341,7 +341,7 @@ static value_t result_of(struct facts *facts, uint32_t ref)
 		fact->location = facts_memory(facts, left);
 		return opaque_value(facts, ref);
 	case IR_FSTORE:
-		if (instruction->type == LUA_TABLE)
+		if (instruction->type == LJ_TABLE)
 			fact->location = fact_at(facts, instruction->left)->location;
 		return right;
 	case IR_ASTORE ... IR_USTORE:
@@ -352,7 +352,7 @@ static value_t result_of(struct facts *facts, uint32_t ref)
 		return right;
 	case IR_SNEW:
 		fact->location = facts_memory(facts, left);
-		return value_make(values, IR_SNEW, LUA_STRING, left, right, 0);
+		return value_make(values, IR_SNEW, LJ_STRING, left, right, 0);
 	case IR_CNEW:
 		value = opaque_value(facts, ref);
 		value_at(values, value)->ctype = ir_constant(facts->ir, instruction->left);
@@ -375,11 +375,11 @@ static void note_array_miss(struct facts *facts, uint32_t ref)
 	const struct value *field = value_at(&facts->values, fact_at(facts, ref)->location);
 
 	if (test->opcode == IR_ULE && size->opcode == IR_FLOAD &&
-	    ir_at(facts->ir, size->left)->type == LUA_TABLE)
+	    ir_at(facts->ir, size->left)->type == LJ_TABLE)
 		edit(facts, ref)->location = facts_field(facts, value_of(facts, size->left),
 							 value_of(facts, test->right));
 	if ((test->opcode != IR_HREF && test->opcode != IR_HREFK) ||
-	    value_at(&facts->values, field->right)->type != LUA_NUMBER)
+	    value_at(&facts->values, field->right)->type != LJ_NUMBER)
 		return;
 	for (uint32_t before = MAX(ref - HASH_LOOKUP_LENGTH, IR_FIRST); before < ref; before++) {
 		const struct value *missed =

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Loads and stores of any kind, which lj_opt_mem.c may forward or drop; and those of upvalues. */
-#include "runtime/luajit/heap_shape.h"
+#include "runtime/luajit/heap/shape.h"
 #include "runtime/luajit/object.h"
 #include "runtime/luajit/replay/rules.h"
 
@@ -67,14 +67,14 @@ static value_t constant_in(struct replay *replay, value_t location)
 	if (upvalue->resolved)
 		return upvalue->resolved;
 	upvalue->resolved = VALUE_UNKNOWN;
-	if (!memory_number(lua->memory, upvalue->bits + LUA_UPVALUE_IS_IMMUTABLE(lua->layout), 1))
+	if (!memory_number(lua->memory, upvalue->bits + LJ_UPVALUE_IS_IMMUTABLE(lua->layout), 1))
 		return VALUE_UNKNOWN;
-	slot = lua_read_ref(lua, upvalue->bits + LUA_UPVALUE_POINTER(lua->layout));
+	slot = lj_read_ref(lua, upvalue->bits + LJ_UPVALUE_POINTER(lua->layout));
 	upvalue->resolved = value_of_slot(replay->values, memory_number(lua->memory, slot, 8));
 	content = replay_value(replay, upvalue->resolved);
-	if (content->type == LUA_NIL || content->type == LUA_LIGHT_USERDATA ||
-	    content->type == LUA_TABLE || content->type == LUA_USERDATA ||
-	    content->type == LUA_THREAD || (content->type == LUA_CDATA && !content->ref))
+	if (content->type == LJ_NIL || content->type == LJ_LIGHT_USERDATA ||
+	    content->type == LJ_TABLE || content->type == LJ_USERDATA ||
+	    content->type == LJ_THREAD || (content->type == LJ_CDATA && !content->ref))
 		upvalue->resolved = VALUE_UNKNOWN;
 	return upvalue->resolved;
 }

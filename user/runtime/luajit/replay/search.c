@@ -146,20 +146,20 @@ static bool dequeue(struct search *search, struct state *state)
 /* Whether an instruction gets its operands, and only then has a snapshot taken at itself. */
 static bool takes_own_snapshot(uint32_t instruction)
 {
-	enum lua_opcode opcode = LUA_OPCODE(instruction);
+	enum lj_opcode opcode = LJ_OPCODE(instruction);
 
-	return opcode <= LUA_OP_ISNEP || (opcode >= LUA_OP_RETM && opcode <= LUA_OP_RET1);
+	return opcode <= LJ_OP_ISNEP || (opcode >= LJ_OP_RETM && opcode <= LJ_OP_RET1);
 }
 
 /* The code after the last snapshot belongs to the bytecode that ended the recording. */
 static struct origin tail_origin(struct replay *replay, const struct state *state)
 {
-	uint32_t opcode = LUA_OPCODE(replay_instruction(replay, state->at.pc));
-	bool is_return = opcode >= LUA_OP_RETM && opcode <= LUA_OP_RET1;
-	bool is_header = opcode >= LUA_OP_FUNCF(&replay->ir->lua->build);
+	uint32_t opcode = LJ_OPCODE(replay_instruction(replay, state->at.pc));
+	bool is_return = opcode >= LJ_OP_RETM && opcode <= LJ_OP_RET1;
+	bool is_header = opcode >= LJ_OP_FUNCF(&replay->ir->lua->build);
 	struct origin tail = state->last;
 
-	if (state->at.pc == IR_BUILTIN_PC || is_return || is_header || opcode == LUA_OP_ITERN)
+	if (state->at.pc == IR_BUILTIN_PC || is_return || is_header || opcode == LJ_OP_ITERN)
 		tail.position = state->at;
 	tail.certainty = ORIGIN_MATCHED;
 	return tail;

@@ -62,7 +62,7 @@ struct replay {
 
 	/* The step that is being made. */
 	struct state *now;
-	const struct lua_proto *proto;
+	const struct lj_proto *proto;
 	const struct builtin *builtin;
 	uint8_t choices[CHOICES_MAX];
 	unsigned int choices_made, choices_given;
@@ -128,14 +128,14 @@ void replay_pass_snapshot(struct replay *replay);
 
 /* code.c */
 
-const struct lua_proto *replay_proto(struct replay *replay, uint64_t pc);
+const struct lj_proto *replay_proto(struct replay *replay, uint64_t pc);
 
 /* The instruction as it was before any trace or blacklisting changed it. */
 uint32_t replay_instruction(struct replay *replay, uint64_t pc);
 
 static inline uint64_t replay_jump_target(uint64_t pc, uint32_t instruction)
 {
-	return pc + 4 * LUA_JUMP_TARGET(0, (int64_t)instruction);
+	return pc + 4 * LJ_JUMP_TARGET(0, (int64_t)instruction);
 }
 
 /* step.c */

@@ -43,15 +43,15 @@ void replay_write(struct replay *replay, unsigned int slot, value_t value)
 		replay->now->slots[slot] = value;
 }
 
-static value_t object_constant(struct replay *replay, enum lua_type type, uint32_t index)
+static value_t object_constant(struct replay *replay, enum lj_type type, uint32_t index)
 {
 	return value_object(replay->values, type,
-			    lua_proto_object(replay->ir->lua->layout, replay->proto, index));
+			    lj_proto_object(replay->ir->lua->layout, replay->proto, index));
 }
 
 static value_t number_constant(struct replay *replay, uint32_t index)
 {
-	return value_of_slot(replay->values, lua_proto_number(replay->proto, index));
+	return value_of_slot(replay->values, lj_proto_number(replay->proto, index));
 }
 
 /* Several kinds of instruction come in these four variants, in this order. */
@@ -68,36 +68,36 @@ static value_t operand_value(struct replay *replay, enum variant variant, uint32
 	case OF_SLOT:
 		return replay_get(replay, operand);
 	case OF_STRING:
-		return object_constant(replay, LUA_STRING, operand);
+		return object_constant(replay, LJ_STRING, operand);
 	case OF_NUMBER:
 		return number_constant(replay, operand);
 	default:
-		return VALUE_NIL + MIN(operand, LUA_TRUE);
+		return VALUE_NIL + MIN(operand, LJ_TRUE);
 	}
 }
 
 static void compare(struct replay *replay, uint32_t instruction)
 {
-	enum lua_opcode opcode = LUA_OPCODE(instruction);
-	enum variant variant = opcode < LUA_OP_ISEQV ? OF_SLOT : (opcode - LUA_OP_ISEQV) / 2;
-	value_t left = replay_get(replay, LUA_OPERAND_A(instruction));
+	enum lj_opcode opcode = LJ_OPCODE(instruction);
+	enum variant variant = opcode < LJ_OP_ISEQV ? OF_SLOT : (opcode - LJ_OP_ISEQV) / 2;
+	value_t left = replay_get(replay, LJ_OPERAND_A(instruction));
 
 	replay_comparison(replay, instruction, left,
-			  operand_value(replay, variant, LUA_OPERAND_D(instruction)));
+			  operand_value(replay, variant, LJ_OPERAND_D(instruction)));
 }
 
 static void calculate(struct replay *replay, uint32_t instruction)
 {
-	const unsigned int operators = LUA_OP_ADDNV - LUA_OP_ADDVN;
-	enum lua_opcode opcode = LUA_OPCODE(instruction);
-	enum ir_opcode operator= IR_ADD +(opcode - LUA_OP_ADDVN) % operators;
-	value_t b = replay_get(replay, LUA_OPERAND_B(instruction));
-	value_t c = operand_value(replay, opcode < LUA_OP_ADDVV ? OF_NUMBER : OF_SLOT,
-				  LUA_OPERAND_C(instruction));
+	const unsigned int operators = LJ_OP_ADDNV - LJ_OP_ADDVN;
+	enum lj_opcode opcode = LJ_OPCODE(instruction);
+	enum ir_opcode operator= IR_ADD +(opcode - LJ_OP_ADDVN) % operators;
+	value_t b = replay_get(replay, LJ_OPERAND_B(instruction));
+	value_t c = operand_value(replay, opcode < LJ_OP_ADDVV ? OF_NUMBER : OF_SLOT,
+				  LJ_OPERAND_C(instruction));
 
-	if (opcode == LUA_OP_POW)
+	if (opcode == LJ_OP_POW)
 		replay_operator(replay, IR_POW, b, c);
-	else if (opcode >= LUA_OP_ADDNV && opcode <= LUA_OP_MODNV)
+	else if (opcode >= LJ_OP_ADDNV && opcode <= LJ_OP_MODNV)
 		replay_operator(replay, operator, c, b);
 	else
 		replay_operator(replay, operator, b, c);
@@ -105,27 +105,27 @@ static void calculate(struct replay *replay, uint32_t instruction)
 
 static void calculate_bits(struct replay *replay, uint32_t instruction)
 {
-	unsigned int opcode = LUA_OPCODE(instruction);
+	unsigned int opcode = LJ_OPCODE(instruction);
 	value_t b;
 
-	if (opcode == LUA_OP_BNOT)
+	if (opcode == LJ_OP_BNOT)
 		return replay_operator(replay, IR_BNOT,
-				       replay_get(replay, LUA_OPERAND_D(instruction)), VALUE_NONE);
-	b = replay_get(replay, LUA_OPERAND_B(instruction));
-	replay_operator(replay, IR_BAND + (opcode - LUA_OP_BAND), b,
-			replay_get(replay, LUA_OPERAND_C(instruction)));
+				       replay_get(replay, LJ_OPERAND_D(instruction)), VALUE_NONE);
+	b = replay_get(replay, LJ_OPERAND_B(instruction));
+	replay_operator(replay, IR_BAND + (opcode - LJ_OP_BAND), b,
+			replay_get(replay, LJ_OPERAND_C(instruction)));
 }
 
 static value_t key_of(struct replay *replay, uint32_t instruction)
 {
-	uint32_t operand = LUA_OPERAND_C(instruction);
+	uint32_t operand = LJ_OPERAND_C(instruction);
 
-	switch (LUA_OPCODE(instruction)) {
-	case LUA_OP_TGETS:
-	case LUA_OP_TSETS:
-		return object_constant(replay, LUA_STRING, operand);
-	case LUA_OP_TGETB:
-	case LUA_OP_TSETB:
+	switch (LJ_OPCODE(instruction)) {
+	case LJ_OP_TGETS:
+	case LJ_OP_TSETS:
+		return object_constant(replay, LJ_STRING, operand);
+	case LJ_OP_TGETB:
+	case LJ_OP_TSETB:
 		return value_number(replay->values, operand);
 	default:
 		return replay_get(replay, operand);
@@ -134,21 +134,21 @@ static value_t key_of(struct replay *replay, uint32_t instruction)
 
 static void index_table(struct replay *replay, uint32_t instruction)
 {
-	enum lua_opcode opcode = LUA_OPCODE(instruction);
-	bool is_store = opcode == LUA_OP_GSET || opcode >= LUA_OP_TSETV;
-	value_t value = is_store ? replay_get(replay, LUA_OPERAND_A(instruction)) : VALUE_NONE;
+	enum lj_opcode opcode = LJ_OPCODE(instruction);
+	bool is_store = opcode == LJ_OP_GSET || opcode >= LJ_OP_TSETV;
+	value_t value = is_store ? replay_get(replay, LJ_OPERAND_A(instruction)) : VALUE_NONE;
 	value_t table, key;
 
-	if (opcode <= LUA_OP_GSET) {
+	if (opcode <= LJ_OP_GSET) {
 		table = facts_environment(&replay->facts, replay_function(replay));
-		key = object_constant(replay, LUA_STRING, LUA_OPERAND_D(instruction));
+		key = object_constant(replay, LJ_STRING, LJ_OPERAND_D(instruction));
 	} else {
-		table = replay_get(replay, LUA_OPERAND_B(instruction));
+		table = replay_get(replay, LJ_OPERAND_B(instruction));
 		key = key_of(replay, instruction);
 	}
-	if (opcode == LUA_OP_TGETR) {
+	if (opcode == LJ_OP_TGETR) {
 		replay_deliver(replay, ARGUMENTS(replay_raw_get(replay, table, key)));
-	} else if (opcode == LUA_OP_TSETR) {
+	} else if (opcode == LJ_OP_TSETR) {
 		replay_raw_set(replay, table, key, value);
 		replay->now->at.pc += 4;
 	} else {
@@ -159,8 +159,8 @@ static void index_table(struct replay *replay, uint32_t instruction)
 /* The first index is in the low half of a number constant. */
 static void store_results(struct replay *replay, uint32_t instruction)
 {
-	uint32_t index = lua_proto_number(replay->proto, LUA_OPERAND_D(instruction));
-	unsigned int first = replay->now->base + LUA_OPERAND_A(instruction);
+	uint32_t index = lj_proto_number(replay->proto, LJ_OPERAND_D(instruction));
+	unsigned int first = replay->now->base + LJ_OPERAND_A(instruction);
 	value_t table = replay_read(replay, first - 1);
 
 	for (unsigned int slot = first; slot < replay->now->top; slot++)
@@ -174,38 +174,38 @@ static value_t negation(struct replay *replay, value_t value)
 
 	if (type == VALUE_TYPE_UNKNOWN)
 		return VALUE_UNKNOWN;
-	return type <= LUA_FALSE ? VALUE_TRUE : VALUE_FALSE;
+	return type <= LJ_FALSE ? VALUE_TRUE : VALUE_FALSE;
 }
 
 /* The result of an instruction that only sets its slot A, or VALUE_NONE for any other. */
 static value_t simple_result(struct replay *replay, uint32_t instruction)
 {
-	uint32_t d = LUA_OPERAND_D(instruction);
+	uint32_t d = LJ_OPERAND_D(instruction);
 
-	switch (LUA_OPCODE(instruction)) {
-	case LUA_OP_MOV:
+	switch (LJ_OPCODE(instruction)) {
+	case LJ_OP_MOV:
 		return replay_get(replay, d);
-	case LUA_OP_NOT:
+	case LJ_OP_NOT:
 		return negation(replay, replay_get(replay, d));
-	case LUA_OP_KSTR:
+	case LJ_OP_KSTR:
 		return operand_value(replay, OF_STRING, d);
-	case LUA_OP_KCDATA:
-		return object_constant(replay, LUA_CDATA, d);
-	case LUA_OP_KSHORT:
+	case LJ_OP_KCDATA:
+		return object_constant(replay, LJ_CDATA, d);
+	case LJ_OP_KSHORT:
 		return value_number(replay->values, (int16_t)d);
-	case LUA_OP_KNUM:
+	case LJ_OP_KNUM:
 		return operand_value(replay, OF_NUMBER, d);
-	case LUA_OP_KPRI:
+	case LJ_OP_KPRI:
 		return operand_value(replay, OF_PRIMITIVE, d);
-	case LUA_OP_UGET:
+	case LJ_OP_UGET:
 		return replay_get_upvalue(replay, d);
-	case LUA_OP_TNEW:
+	case LJ_OP_TNEW:
 		return replay_new_table(replay, VALUE_NONE);
-	case LUA_OP_TDUP:
-		return replay_new_table(replay, object_constant(replay, LUA_TABLE, d));
-	case LUA_OP_ISTYPE:
-	case LUA_OP_ISNUM:
-		return replay_get(replay, LUA_OPERAND_A(instruction));
+	case LJ_OP_TDUP:
+		return replay_new_table(replay, object_constant(replay, LJ_TABLE, d));
+	case LJ_OP_ISTYPE:
+	case LJ_OP_ISNUM:
+		return replay_get(replay, LJ_OPERAND_A(instruction));
 	default:
 		return VALUE_NONE;
 	}
@@ -222,25 +222,25 @@ static void check_iterator(struct replay *replay, uint32_t a)
 /* For the instructions that call nothing and go one way. False if it is none of them. */
 static bool step_straight(struct replay *replay, uint32_t instruction)
 {
-	uint32_t opcode = LUA_OPCODE(instruction);
-	uint32_t a = LUA_OPERAND_A(instruction), d = LUA_OPERAND_D(instruction);
+	uint32_t opcode = LJ_OPCODE(instruction);
+	uint32_t a = LJ_OPERAND_A(instruction), d = LJ_OPERAND_D(instruction);
 	value_t result = simple_result(replay, instruction);
 	uint64_t next = replay->now->at.pc + 4;
 
 	if (result) {
 		replay_set(replay, a, result);
-	} else if (opcode == LUA_OP_KNIL) {
+	} else if (opcode == LJ_OP_KNIL) {
 		while (a <= MIN(d, TRACE_SLOTS))
 			replay_set(replay, a++, VALUE_NIL);
-	} else if (opcode >= LUA_OP_USETV && opcode <= LUA_OP_USETP) {
-		replay_set_upvalue(replay, a, operand_value(replay, opcode - LUA_OP_USETV, d));
-	} else if (opcode == LUA_OP_TSETM) {
+	} else if (opcode >= LJ_OP_USETV && opcode <= LJ_OP_USETP) {
+		replay_set_upvalue(replay, a, operand_value(replay, opcode - LJ_OP_USETV, d));
+	} else if (opcode == LJ_OP_TSETM) {
 		store_results(replay, instruction);
-	} else if (opcode == LUA_OP_JMP || opcode == LUA_OP_ISNEXT) {
-		if (opcode == LUA_OP_ISNEXT)
+	} else if (opcode == LJ_OP_JMP || opcode == LJ_OP_ISNEXT) {
+		if (opcode == LJ_OP_ISNEXT)
 			check_iterator(replay, a);
 		next = replay_jump_target(replay->now->at.pc, instruction);
-	} else if (opcode != LUA_OP_LOOP) {
+	} else if (opcode != LJ_OP_LOOP) {
 		return false;
 	}
 	replay->now->at.pc = next;
@@ -249,37 +249,37 @@ static bool step_straight(struct replay *replay, uint32_t instruction)
 
 static void step_instruction(struct replay *replay, uint32_t instruction)
 {
-	uint32_t d = LUA_OPERAND_D(instruction);
+	uint32_t d = LJ_OPERAND_D(instruction);
 
-	switch (LUA_OPCODE(instruction)) {
-	case LUA_OP_ISLT ... LUA_OP_ISNEP:
+	switch (LJ_OPCODE(instruction)) {
+	case LJ_OP_ISLT ... LJ_OP_ISNEP:
 		return compare(replay, instruction);
-	case LUA_OP_ISTC ... LUA_OP_ISF:
+	case LJ_OP_ISTC ... LJ_OP_ISF:
 		return replay_truth_test(replay, instruction);
-	case LUA_OP_UNM:
+	case LJ_OP_UNM:
 		return replay_operator(replay, IR_NEG, replay_get(replay, d), VALUE_NONE);
-	case LUA_OP_LEN:
+	case LJ_OP_LEN:
 		return replay_length(replay, replay_get(replay, d));
-	case LUA_OP_ADDVN ... LUA_OP_POW:
+	case LJ_OP_ADDVN ... LJ_OP_POW:
 		return calculate(replay, instruction);
-	case LUA_OP_BNOT ... LUA_OP_BSAR:
+	case LJ_OP_BNOT ... LJ_OP_BSAR:
 		return calculate_bits(replay, instruction);
-	case LUA_OP_CAT:
+	case LJ_OP_CAT:
 		return replay_concatenation(replay, instruction);
-	case LUA_OP_GGET ... LUA_OP_TSETB:
-	case LUA_OP_TSETR:
+	case LJ_OP_GGET ... LJ_OP_TSETB:
+	case LJ_OP_TSETR:
 		return index_table(replay, instruction);
-	case LUA_OP_CALLM ... LUA_OP_ITERC:
+	case LJ_OP_CALLM ... LJ_OP_ITERC:
 		return replay_call_instruction(replay, instruction);
-	case LUA_OP_VARG:
+	case LJ_OP_VARG:
 		return replay_varargs(replay, instruction);
-	case LUA_OP_RETM ... LUA_OP_RET1:
+	case LJ_OP_RETM ... LJ_OP_RET1:
 		return replay_return_instruction(replay, instruction);
-	case LUA_OP_FORI:
-	case LUA_OP_FORL:
+	case LJ_OP_FORI:
+	case LJ_OP_FORL:
 		return replay_for_loop(replay, instruction);
-	case LUA_OP_ITERN:
-	case LUA_OP_ITERL:
+	case LJ_OP_ITERN:
+	case LJ_OP_ITERL:
 		return replay_iterator_loop(replay, instruction);
 	default:
 		/* Any other ends the recording with no trace, so this replay has gone astray. */
@@ -301,7 +301,7 @@ void replay_step(struct replay *replay)
 		return replay_fail(replay);
 	instruction = replay_instruction(replay, now->at.pc);
 	now->last = now->origin;
-	if (LUA_OPCODE(instruction) >= LUA_OP_FUNCF(&replay->ir->lua->build))
+	if (LJ_OPCODE(instruction) >= LJ_OP_FUNCF(&replay->ir->lua->build))
 		replay_function_header(replay, instruction);
 	else
 		step_instruction(replay, instruction);

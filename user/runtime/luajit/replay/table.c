@@ -32,7 +32,7 @@ value_t replay_new_table(struct replay *replay, value_t template)
 
 static bool is_string_constant(const struct replay *replay, value_t value)
 {
-	return replay_type(replay, value) == LUA_STRING && value_is_constant(replay->values, value);
+	return replay_type(replay, value) == LJ_STRING && value_is_constant(replay->values, value);
 }
 
 static int misfit_of_key(struct replay *replay, value_t ours, value_t theirs, uint32_t ref)
@@ -41,7 +41,7 @@ static int misfit_of_key(struct replay *replay, value_t ours, value_t theirs, ui
 
 	/* That a table has no hash part says nothing about its array. */
 	if (theirs == VALUE_ANY_KEY)
-		return type == LUA_NUMBER && ref < replay->now->cursor ? NO_FIT : 0;
+		return type == LJ_NUMBER && ref < replay->now->cursor ? NO_FIT : 0;
 	if (type != VALUE_TYPE_UNKNOWN && type != replay_type(replay, theirs))
 		return NO_FIT;
 	if (ours != theirs && is_string_constant(replay, ours) &&
@@ -85,9 +85,9 @@ value_t replay_constant_field(struct replay *replay, value_t table, value_t key)
 	if (!field->resolved) {
 		replay->work_left -= WORK_OF_LOOKUP;
 		field->resolved = value_of_slot(replay->values,
-						lua_table_get(replay->ir->lua,
-							      replay_value(replay, table)->bits,
-							      replay_value(replay, key)->bits));
+						lj_table_get(replay->ir->lua,
+							     replay_value(replay, table)->bits,
+							     replay_value(replay, key)->bits));
 	}
 	return field->resolved;
 }
@@ -102,7 +102,7 @@ static value_t initial_field(struct replay *replay, value_t table, value_t key)
 		return allocation->opcode == IR_TNEW ? VALUE_NIL : VALUE_UNKNOWN;
 	value = replay_constant_field(replay, replay_result(replay, allocation->left), key);
 	/* A template marks the keys that are yet to get a value by holding itself there. */
-	return replay_type(replay, value) == LUA_TABLE ? VALUE_NIL : value;
+	return replay_type(replay, value) == LJ_TABLE ? VALUE_NIL : value;
 }
 
 value_t replay_raw_get(struct replay *replay, value_t table, value_t key)
@@ -165,9 +165,9 @@ value_t replay_metatable(struct replay *replay, value_t object)
 	const struct ir_instruction *test;
 	value_t metatable;
 
-	if (type == LUA_STRING)
+	if (type == LJ_STRING)
 		return VALUE_STRING_METATABLE;
-	if (type != LUA_TABLE && type != LUA_USERDATA && type != VALUE_TYPE_UNKNOWN)
+	if (type != LJ_TABLE && type != LJ_USERDATA && type != VALUE_TYPE_UNKNOWN)
 		return VALUE_NIL;
 	metatable = replay_load(replay, &wanted) ?: VALUE_NIL;
 	test = ir_at(replay->ir, replay_next(replay));
@@ -194,7 +194,7 @@ value_t replay_metamethod(struct replay *replay, value_t object, const char *nam
 	value_t key = facts_metamethod_name(&replay->facts, name), metatable;
 
 	/* A buffer's metamethods are constants, behind a guard for the kind of userdata. */
-	if (replay_type(replay, object) == LUA_USERDATA && replay_value(replay, object)->guard) {
+	if (replay_type(replay, object) == LJ_USERDATA && replay_value(replay, object)->guard) {
 		replay_take_needed(replay, replay_value(replay, object)->guard);
 		return VALUE_UNKNOWN;
 	}
@@ -210,11 +210,11 @@ static bool may_have_operator(struct replay *replay, value_t object, const char 
 {
 	unsigned int type = replay_type(replay, object);
 
-	if (type == LUA_USERDATA)
+	if (type == LJ_USERDATA)
 		return true;
 	if (!facts_metamethod_name(&replay->facts, name))
 		return false;
-	return type == LUA_TABLE || (type == VALUE_TYPE_UNKNOWN && replay_choose(replay));
+	return type == LJ_TABLE || (type == VALUE_TYPE_UNKNOWN && replay_choose(replay));
 }
 
 value_t replay_operator_metamethod(struct replay *replay, const char *name, value_t left,
@@ -222,7 +222,7 @@ value_t replay_operator_metamethod(struct replay *replay, const char *name, valu
 {
 	value_t metamethod = VALUE_NIL;
 
-	if (replay_type(replay, left) == LUA_CDATA || replay_type(replay, right) == LUA_CDATA)
+	if (replay_type(replay, left) == LJ_CDATA || replay_type(replay, right) == LJ_CDATA)
 		return replay_cdata_operator_metamethod(replay, name, left, right);
 	if (may_have_operator(replay, left, name))
 		metamethod = replay_metamethod(replay, left, name);
@@ -237,12 +237,12 @@ static bool index_directly(struct replay *replay, value_t object, value_t key, v
 	unsigned int type = replay_type(replay, object);
 	value_t found;
 
-	if (type == LUA_CDATA) {
+	if (type == LJ_CDATA) {
 		replay_cdata_index(replay, object, key, value);
 		return true;
 	}
-	if (type != LUA_TABLE && type != VALUE_TYPE_UNKNOWN)
-		return type == LUA_USERDATA && replay_library_index(replay, object, key, value);
+	if (type != LJ_TABLE && type != VALUE_TYPE_UNKNOWN)
+		return type == LJ_USERDATA && replay_library_index(replay, object, key, value);
 	if (value && !(replay->facts.has_newindex && replay_choose(replay))) {
 		replay_raw_set(replay, object, key, value);
 		replay->now->at.pc += 4;
@@ -270,7 +270,7 @@ void replay_index(struct replay *replay, value_t object, value_t key, value_t va
 			break;
 		if (handler == VALUE_NIL)
 			return replay_deliver(replay, ARGUMENTS(VALUE_NIL));
-		if (replay_type(replay, handler) == LUA_FUNCTION)
+		if (replay_type(replay, handler) == LJ_FUNCTION)
 			return replay_call_metamethod(replay, handler,
 						      value ? ARGUMENTS(object, key, value) :
 							      ARGUMENTS(object, key));

@@ -33,7 +33,7 @@ static gboolean are_equal(const void *first, const void *second)
 	       a->right == b->right;
 }
 
-value_t value_make(struct values *values, unsigned int form, enum lua_type type, value_t left,
+value_t value_make(struct values *values, unsigned int form, enum lj_type type, value_t left,
 		   value_t right, uint64_t bits)
 {
 	struct value value = { bits, left, right, form, type };
@@ -55,15 +55,15 @@ void values_init(struct values *values, struct ir *ir)
 	static const uint8_t types[VALUE_FIRST_MADE] = {
 		[VALUE_NONE] = VALUE_TYPE_UNKNOWN,
 		[VALUE_UNKNOWN] = VALUE_TYPE_UNKNOWN,
-		[VALUE_UNKNOWN_NUMBER] = LUA_NUMBER,
-		[VALUE_UNKNOWN_STRING] = LUA_STRING,
-		[VALUE_UNKNOWN_CDATA] = LUA_CDATA,
-		[VALUE_NIL] = LUA_NIL,
-		[VALUE_FALSE] = LUA_FALSE,
-		[VALUE_TRUE] = LUA_TRUE,
-		[VALUE_STRING_METATABLE] = LUA_TABLE,
-		[VALUE_METATABLE_KEY] = LUA_LIGHT_USERDATA,
-		[VALUE_ANY_KEY] = LUA_LIGHT_USERDATA,
+		[VALUE_UNKNOWN_NUMBER] = LJ_NUMBER,
+		[VALUE_UNKNOWN_STRING] = LJ_STRING,
+		[VALUE_UNKNOWN_CDATA] = LJ_CDATA,
+		[VALUE_NIL] = LJ_NIL,
+		[VALUE_FALSE] = LJ_FALSE,
+		[VALUE_TRUE] = LJ_TRUE,
+		[VALUE_STRING_METATABLE] = LJ_TABLE,
+		[VALUE_METATABLE_KEY] = LJ_LIGHT_USERDATA,
+		[VALUE_ANY_KEY] = LJ_LIGHT_USERDATA,
 	};
 
 	*values = (struct values){ ir, g_ptr_array_new_full(256, g_free),
@@ -85,24 +85,24 @@ value_t value_number(struct values *values, double number)
 	/* Both zeros are one value. */
 	if (number != 0)
 		memcpy(&bits, &number, sizeof(bits));
-	return value_make(values, FORM_NUMBER, LUA_NUMBER, 0, 0, bits);
+	return value_make(values, FORM_NUMBER, LJ_NUMBER, 0, 0, bits);
 }
 
-value_t value_object(struct values *values, enum lua_type type, uint64_t address)
+value_t value_object(struct values *values, enum lj_type type, uint64_t address)
 {
 	return value_make(values, FORM_OBJECT, type, 0, 0, address);
 }
 
 value_t value_of_slot(struct values *values, uint64_t slot)
 {
-	const struct vmtop_layout *layout = values->ir->lua->layout;
-	uint32_t type = lua_value_type(layout, slot);
+	const struct lj_layout *layout = values->ir->lua->layout;
+	uint32_t type = lj_value_type(layout, slot);
 	double number;
 
-	if (type <= LUA_TRUE)
+	if (type <= LJ_TRUE)
 		return VALUE_NIL + type;
-	if (type < LUA_NUMBER)
-		return value_object(values, type, lua_value_object(layout, slot));
+	if (type < LJ_NUMBER)
+		return value_object(values, type, lj_value_object(layout, slot));
 	memcpy(&number, &slot, sizeof(number));
 	return value_number(values, number);
 }
@@ -125,7 +125,7 @@ value_t value_split(const struct values *values, value_t value, double *offset)
 	if (value_is_number(values, value, offset))
 		return VALUE_NONE;
 	/* Only the FFI adds to an object, and then it means the object's address. */
-	if (is->form == FORM_OBJECT && is->type == LUA_CDATA) {
+	if (is->form == FORM_OBJECT && is->type == LJ_CDATA) {
 		*offset = is->bits;
 		return VALUE_NONE;
 	}
@@ -143,9 +143,9 @@ static value_t combine(struct values *values, enum ir_opcode opcode, value_t lef
 
 	if (IR_IN(opcode, commutative) && !is_constant_last &&
 	    (left < right || value_is_constant(values, left)))
-		value = value_make(values, opcode, LUA_NUMBER, right, left, 0);
+		value = value_make(values, opcode, LJ_NUMBER, right, left, 0);
 	else
-		value = value_make(values, opcode, LUA_NUMBER, left, right, 0);
+		value = value_make(values, opcode, LJ_NUMBER, left, right, 0);
 	return VALUE_IS_UNKNOWN(value) ? VALUE_UNKNOWN_NUMBER : value;
 }
 

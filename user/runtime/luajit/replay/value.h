@@ -51,7 +51,7 @@ struct value {
 	value_t left, right;
 	uint8_t form;
 
-	uint8_t type; /* enum lua_type */
+	uint8_t type; /* enum lj_type */
 	uint16_t ref; /* the first instruction that computes it, or the constant; or 0 */
 
 	/* What the trace's guards say of it. */
@@ -81,11 +81,11 @@ static inline struct value *value_at(const struct values *values, value_t value)
 }
 
 /* With no rules applied. When there are too many values, further ones are unknown. */
-value_t value_make(struct values *values, unsigned int form, enum lua_type type, value_t left,
+value_t value_make(struct values *values, unsigned int form, enum lj_type type, value_t left,
 		   value_t right, uint64_t bits);
 
 value_t value_number(struct values *values, double number);
-value_t value_object(struct values *values, enum lua_type type, uint64_t address);
+value_t value_object(struct values *values, enum lj_type type, uint64_t address);
 
 /* The constant that a slot of the target holds. */
 value_t value_of_slot(struct values *values, uint64_t slot);

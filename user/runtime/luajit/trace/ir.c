@@ -124,10 +124,10 @@ static struct raw_snapshot parse_snapshot(const struct ir *ir, unsigned int inde
 	if (index == ir->snapshot_count)
 		return (struct raw_snapshot){ .map_start = ir->trace.map_size };
 	if (ir->trace.snapshot_size == 8)
-		return (struct raw_snapshot){ (uint16_t)vmtop_load(bytes), vmtop_load(bytes) >> 16,
+		return (struct raw_snapshot){ (uint16_t)lj_load(bytes), lj_load(bytes) >> 16,
 					      bytes[4], bytes[6] };
 	counts = first[6] ? 6 : 8;
-	return (struct raw_snapshot){ vmtop_load(bytes), vmtop_load(bytes) >> 32, bytes[counts],
+	return (struct raw_snapshot){ lj_load(bytes), lj_load(bytes) >> 32, bytes[counts],
 				      bytes[counts + 2] };
 }
 
@@ -138,15 +138,15 @@ static void add_frame(struct ir *ir, struct ir_snapshot *snapshot, unsigned int 
 	enum ir_link kind = IR_LINK_PCALL;
 	uint64_t pc = 0;
 
-	if (LUA_LINK_IS_PC(link)) {
+	if (LJ_LINK_IS_PC(link)) {
 		kind = IR_LINK_CALL;
 		pc = link - 4;
-	} else if (LUA_LINK_TYPE(link) == LUA_LINK_CONTINUATION) {
+	} else if (LJ_LINK_TYPE(link) == LJ_LINK_CONTINUATION) {
 		kind = IR_LINK_METAMETHOD;
 		pc = continuation_pc - 4;
-	} else if (LUA_LINK_TYPE(link) == LUA_LINK_VARARG) {
+	} else if (LJ_LINK_TYPE(link) == LJ_LINK_VARARG) {
 		kind = IR_LINK_VARARG;
-	} else if (LUA_LINK_DISTANCE(link) > 8ULL * ir->header) {
+	} else if (LJ_LINK_DISTANCE(link) > 8ULL * ir->header) {
 		/* Between the two frames, only xpcall keeps an argument: its handler. */
 		kind = IR_LINK_XPCALL;
 	}
@@ -158,10 +158,10 @@ static void add_frame(struct ir *ir, struct ir_snapshot *snapshot, unsigned int 
 /* A builtin's one instruction lies with the VM's own state, and is FUNCC or an opcode beyond it. */
 static bool is_in_builtin(const struct ir *ir, uint64_t pc)
 {
-	const struct lua_build *build = &ir->lua->build;
+	const struct lj_build *build = &ir->lua->build;
 
-	return pc - ir->vm->probe.global < build->size &&
-	       memory_number(ir->lua->memory, pc, 1) >= LUA_OP_FUNCC(build);
+	return pc - ir->vm->config.global < build->size &&
+	       memory_number(ir->lua->memory, pc, 1) >= LJ_OP_FUNCC(build);
 }
 
 /*
@@ -178,7 +178,7 @@ static bool parse_entries(struct ir *ir, struct ir_snapshot *snapshot, const uin
 
 	if (size < entries + ir->header)
 		return false;
-	snapshot->position.pc = gc64 ? vmtop_load(map + entries) >> 8 : map[entries];
+	snapshot->position.pc = gc64 ? lj_load(map + entries) >> 8 : map[entries];
 	snapshot->base = ir->header;
 	snapshot->slots = slots;
 	for (unsigned int i = 0; i < entries; i++) {
@@ -209,7 +209,7 @@ static bool parse_entries(struct ir *ir, struct ir_snapshot *snapshot, const uin
 
 static bool parse_snapshots(struct ir *ir)
 {
-	const struct lua_trace *trace = &ir->trace;
+	const struct lj_trace *trace = &ir->trace;
 	const uint32_t *map =
 		(const uint32_t *)ir->words + (trace->snapshot_map - trace->ir) / 4 - 2 * ir->first;
 	uint32_t previous = IR_FIRST + 1;
@@ -245,20 +245,20 @@ static bool parse_snapshots(struct ir *ir)
 static void correct_link(struct ir *ir)
 {
 	struct ir_position *end = &ir->snapshots[ir->snapshot_count - 1].position;
-	struct lua_trace next;
+	struct lj_trace next;
 	uint32_t opcode;
 
-	if (!lua_trace_read(ir->vm->traces, ir->trace.link, &next) || end->pc != next.start_pc + 4)
+	if (!lj_trace_read(ir->vm->traces, ir->trace.link, &next) || end->pc != next.start_pc + 4)
 		return;
-	opcode = LUA_OPCODE(next.start_instruction);
-	if (opcode == LUA_OP_ITERN || (opcode >= LUA_OP_RET && opcode <= LUA_OP_RET1))
+	opcode = LJ_OPCODE(next.start_instruction);
+	if (opcode == LJ_OP_ITERN || (opcode >= LJ_OP_RET && opcode <= LJ_OP_RET1))
 		end->pc -= 4;
 }
 
 /* lj_trace_alloc() in lj_trace.c puts the IR, the snapshots and their map in one block. */
 static bool copy_block(struct ir *ir)
 {
-	const struct lua_trace *trace = &ir->trace;
+	const struct lj_trace *trace = &ir->trace;
 	uint64_t start = trace->ir + 8ULL * ir->first;
 	uint64_t size = trace->snapshot_map + 4ULL * trace->map_size - start;
 	uint64_t snapshots = trace->snapshots - start, map = trace->snapshot_map - start;
@@ -275,7 +275,7 @@ static bool copy_block(struct ir *ir)
 	return memory_read_live(ir->lua->memory, ir->words, start, size);
 }
 
-struct ir *ir_read(struct luajit *lua, const struct lua_vm *vm, const struct lua_trace *trace)
+struct ir *ir_read(struct luajit *lua, const struct lj_vm *vm, const struct lj_trace *trace)
 {
 	g_autoptr(ir_t) ir = g_new0(struct ir, 1);
 
@@ -284,7 +284,7 @@ struct ir *ir_read(struct luajit *lua, const struct lua_vm *vm, const struct lua
 			   .trace = *trace,
 			   .first = trace->ir_start,
 			   .end = trace->ir_end,
-			   .header = LUA_FRAME_HEADER(lua->layout) / 8,
+			   .header = LJ_FRAME_HEADER(lua->layout) / 8,
 			   .allocations = g_ptr_array_new_with_free_func(g_free) };
 	if (!copy_block(ir))
 		return NULL;

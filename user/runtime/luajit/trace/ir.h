@@ -3,11 +3,11 @@
 #ifndef LUAJIT_TRACE_IR_H
 #define LUAJIT_TRACE_IR_H
 
-#include "runtime/luajit/trace.h"
 #include "runtime/luajit/trace/ir_opcodes.h"
-#include "runtime/luajit/trace_shape.h"
+#include "runtime/luajit/trace/shape.h"
+#include "runtime/luajit/trace/trace.h"
 
-/* The types below IR_FLOAT that Lua has too are numbered as in enum lua_type. */
+/* The types below IR_FLOAT that Lua has too are numbered as in enum lj_type. */
 enum ir_type {
 	IR_P32 = 5,
 	IR_P64 = 9,
@@ -103,8 +103,8 @@ struct ir_snapshot {
 
 struct ir {
 	struct luajit *lua;
-	const struct lua_vm *vm;
-	struct lua_trace trace;
+	const struct lj_vm *vm;
+	struct lj_trace trace;
 	uint32_t first, end; /* the constants lie below IR_FIRST, and the instructions above */
 	uint32_t loop;	     /* the LOOP instruction, or else the end */
 	unsigned int header; /* the slots below a frame's base */
@@ -116,7 +116,7 @@ struct ir {
 };
 
 /* NULL if the trace has gone, or is not well formed. */
-struct ir *ir_read(struct luajit *lua, const struct lua_vm *vm, const struct lua_trace *trace);
+struct ir *ir_read(struct luajit *lua, const struct lj_vm *vm, const struct lj_trace *trace);
 void ir_free(struct ir *ir);
 
 typedef struct ir ir_t;

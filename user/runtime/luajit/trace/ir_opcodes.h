@@ -3,7 +3,7 @@
 #ifndef LUAJIT_TRACE_IR_OPCODES_H
 #define LUAJIT_TRACE_IR_OPCODES_H
 
-#include "target/process.h"
+#include "process/process.h"
 
 /* clang-format off */
 enum ir_opcode {

@@ -37,14 +37,14 @@ struct run {
 };
 
 struct trace_map {
-	struct lua_trace trace;
+	struct lj_trace trace;
 	uint32_t loop_end; /* the offset of the jump that closes the loop, or 0 */
 	GArray *runs, *nodes;
 };
 
-struct lua_trace_maps {
+struct lj_trace_maps {
 	struct luajit *lua;
-	const struct lua_vm *vm;
+	const struct lj_vm *vm;
 	GHashTable *by_number;
 	GHashTable *flushed; /* the same, from before the last flush that was noticed */
 	size_t size;
@@ -63,9 +63,9 @@ static void map_free(void *data)
 	g_free(map);
 }
 
-struct lua_trace_maps *lua_trace_maps_new(struct luajit *lua, const struct lua_vm *vm)
+struct lj_trace_maps *lj_trace_maps_new(struct luajit *lua, const struct lj_vm *vm)
 {
-	struct lua_trace_maps *maps = g_new0(struct lua_trace_maps, 1);
+	struct lj_trace_maps *maps = g_new0(struct lj_trace_maps, 1);
 
 	maps->lua = lua;
 	maps->vm = vm;
@@ -74,7 +74,7 @@ struct lua_trace_maps *lua_trace_maps_new(struct luajit *lua, const struct lua_v
 	return maps;
 }
 
-void lua_trace_maps_free(struct lua_trace_maps *maps)
+void lj_trace_maps_free(struct lj_trace_maps *maps)
 {
 	g_hash_table_unref(maps->by_number);
 	g_hash_table_unref(maps->flushed);
@@ -172,7 +172,7 @@ static void add_runs(struct trace_map *map, struct ir *ir, const GArray *code)
 }
 
 /* The fields that stay the same while a trace lives. */
-static bool is_same_trace(const struct lua_trace *a, const struct lua_trace *b)
+static bool is_same_trace(const struct lj_trace *a, const struct lj_trace *b)
 {
 	return a->address == b->address && a->code == b->code && a->code_size == b->code_size &&
 	       a->start_pc == b->start_pc && a->ir_end == b->ir_end && a->ir_start == b->ir_start &&
@@ -180,7 +180,7 @@ static bool is_same_trace(const struct lua_trace *a, const struct lua_trace *b)
 }
 
 /* A trace that cannot be mapped gets a map with no runs, so that it is tried only once. */
-static struct trace_map *make_map(struct lua_trace_maps *maps, const struct lua_trace *trace)
+static struct trace_map *make_map(struct lj_trace_maps *maps, const struct lj_trace *trace)
 {
 	struct trace_map *map = g_new0(struct trace_map, 1);
 	g_autoptr(ir_t) ir = ir_read(maps->lua, maps->vm, trace);
@@ -195,16 +195,16 @@ static struct trace_map *make_map(struct lua_trace_maps *maps, const struct lua_
 }
 
 /* The VM ran on while the trace was read, and may have freed it. */
-static bool is_still_there(struct lua_trace_maps *maps, const struct lua_trace *trace)
+static bool is_still_there(struct lj_trace_maps *maps, const struct lj_trace *trace)
 {
 	uint8_t header[TRACE_HEADER_MAX + 8] = {};
-	struct lua_trace now;
+	struct lj_trace now;
 
 	/* Once the process has ended, nothing changes any more. */
 	if (!memory_read_live(maps->lua->memory, header, trace->address,
 			      TRACE_SIZE(maps->lua->layout)))
 		return true;
-	lua_trace_parse(maps->lua->layout, header, &now);
+	lj_trace_parse(maps->lua->layout, header, &now);
 	now.address = trace->address;
 	return now.number == trace->number && is_same_trace(&now, trace);
 }
@@ -217,7 +217,7 @@ static size_t size_of(const struct trace_map *map)
 }
 
 /* Numbers are mostly used again after a flush, which leaves none of the other maps of use. */
-static void start_over(struct lua_trace_maps *maps)
+static void start_over(struct lj_trace_maps *maps)
 {
 	GHashTable *spare = maps->flushed;
 
@@ -228,7 +228,7 @@ static void start_over(struct lua_trace_maps *maps)
 }
 
 /* Whether a sample that waited may be of another trace, with the same number and at that address. */
-static bool may_be_of_predecessor(const struct lua_trace_maps *maps, const struct lua_trace *trace,
+static bool may_be_of_predecessor(const struct lj_trace_maps *maps, const struct lj_trace *trace,
 				  uint64_t address, uint64_t time_ns)
 {
 	const struct trace_map *old =
@@ -241,7 +241,7 @@ static bool may_be_of_predecessor(const struct lua_trace_maps *maps, const struc
 	       old->trace.start_pc != trace->start_pc;
 }
 
-bool lua_trace_recall(const struct lua_trace_maps *maps, uint32_t number, struct lua_trace *trace)
+bool lj_trace_recall(const struct lj_trace_maps *maps, uint32_t number, struct lj_trace *trace)
 {
 	const struct trace_map *map =
 		g_hash_table_lookup(maps->by_number, GUINT_TO_POINTER(number));
@@ -251,7 +251,7 @@ bool lua_trace_recall(const struct lua_trace_maps *maps, uint32_t number, struct
 	return map;
 }
 
-static const struct trace_map *find_map(struct lua_trace_maps *maps, const struct lua_trace *trace,
+static const struct trace_map *find_map(struct lj_trace_maps *maps, const struct lj_trace *trace,
 					uint64_t time_ns)
 {
 	void *key = GUINT_TO_POINTER(trace->number);
@@ -297,8 +297,8 @@ static const struct run *run_at(const struct trace_map *map, uint32_t offset)
 	return &runs[low];
 }
 
-bool lua_trace_place_before(struct lua_trace_maps *maps, const struct lua_trace *trace,
-			    uint64_t address, uint64_t time_ns, struct lua_trace_place *place)
+bool lj_trace_place_before(struct lj_trace_maps *maps, const struct lj_trace *trace,
+			   uint64_t address, uint64_t time_ns, struct lj_trace_place *place)
 {
 	const struct trace_map *map = find_map(maps, trace, time_ns);
 	uint32_t offset = address - trace->code;
@@ -321,23 +321,23 @@ bool lua_trace_place_before(struct lua_trace_maps *maps, const struct lua_trace 
 	for (uint16_t index = run->node; index != NO_NODE;) {
 		const struct node *node = &g_array_index(map->nodes, struct node, index);
 
-		if (place->count == LUA_INLINED_MAX)
+		if (place->count == LJ_INLINED_MAX)
 			return false;
-		place->frames[place->count++] = (struct lua_inlined){ node->pc, node->is_xpcall };
+		place->frames[place->count++] = (struct lj_inlined){ node->pc, node->is_xpcall };
 		index = node->outer;
 	}
 	return true;
 }
 
-bool lua_trace_has_inlined(struct lua_trace_maps *maps, const struct lua_trace *trace,
-			   const struct lua_proto *proto)
+bool lj_trace_has_inlined(struct lj_trace_maps *maps, const struct lj_trace *trace,
+			  const struct lj_proto *proto)
 {
 	const struct trace_map *map = find_map(maps, trace, monotonic_ns());
 
 	for (guint i = 0; map && i < map->nodes->len; i++) {
 		uint64_t pc = g_array_index(map->nodes, struct node, i).pc;
 
-		if (pc && !lua_proto_has_instruction(proto, pc))
+		if (pc && !lj_proto_has_instruction(proto, pc))
 			return true;
 	}
 	return !map || !map->runs->len;

@@ -6,18 +6,18 @@
 #include "runtime/luajit/proto.h"
 #include "runtime/luajit/replay/replay.h"
 
-#define LUA_INLINED_MAX 128
+#define LJ_INLINED_MAX 128
 
 /* A frame that the trace has no need to put on the Lua stack. */
-struct lua_inlined {
+struct lj_inlined {
 	uint64_t pc; /* at its instruction; or 0 for pcall and xpcall */
 	bool is_xpcall;
 };
 
 /* What one machine instruction is for. */
-struct lua_trace_place {
+struct lj_trace_place {
 	unsigned int count;
-	struct lua_inlined frames[LUA_INLINED_MAX]; /* innermost first */
+	struct lj_inlined frames[LJ_INLINED_MAX]; /* innermost first */
 	bool replaces_frame; /* by a tail call from the function that the trace was entered in */
 	bool is_in_builtin;  /* which the innermost frame has called */
 	bool is_foreign_call;
@@ -26,22 +26,22 @@ struct lua_trace_place {
 	enum certainty certainty;
 };
 
-struct lua_trace_maps *lua_trace_maps_new(struct luajit *lua, const struct lua_vm *vm);
-void lua_trace_maps_free(struct lua_trace_maps *maps);
+struct lj_trace_maps *lj_trace_maps_new(struct luajit *lua, const struct lj_vm *vm);
+void lj_trace_maps_free(struct lj_trace_maps *maps);
 
 /*
  * The place of the instruction that ran before the one at @address, at @time_ns. That is the one
  * which a timer's sample has waited for, and for a return address it is the call. False if the
  * trace cannot be mapped now, or may not be the one that was there at that time.
  */
-bool lua_trace_place_before(struct lua_trace_maps *maps, const struct lua_trace *trace,
-			    uint64_t address, uint64_t time_ns, struct lua_trace_place *place);
+bool lj_trace_place_before(struct lj_trace_maps *maps, const struct lj_trace *trace,
+			   uint64_t address, uint64_t time_ns, struct lj_trace_place *place);
 
 /* The trace that was last mapped under this number, though it may have been freed since. */
-bool lua_trace_recall(const struct lua_trace_maps *maps, uint32_t number, struct lua_trace *trace);
+bool lj_trace_recall(const struct lj_trace_maps *maps, uint32_t number, struct lj_trace *trace);
 
 /* Whether any of the trace's code is from another Lua function than @proto, or may be. */
-bool lua_trace_has_inlined(struct lua_trace_maps *maps, const struct lua_trace *trace,
-			   const struct lua_proto *proto);
+bool lj_trace_has_inlined(struct lj_trace_maps *maps, const struct lj_trace *trace,
+			  const struct lj_proto *proto);
 
 #endif

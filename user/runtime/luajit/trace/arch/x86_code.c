@@ -31,17 +31,17 @@ static int32_t exit_of_stub(const struct ir *ir, uint64_t address)
  */
 static void add_side_traces(const struct ir *ir, GHashTable *exits)
 {
-	struct lua_traces *traces = ir->vm->traces;
-	struct lua_trace side;
+	struct lj_traces *traces = ir->vm->traces;
+	struct lj_trace side;
 	uint16_t parent, exit;
 
-	if (!lua_trace_read(traces, ir->trace.root ?: ir->trace.number, &side))
+	if (!lj_trace_read(traces, ir->trace.root ?: ir->trace.number, &side))
 		return;
 	/* The newest comes first, and a trace's own children are newer than it. */
 	for (int i = 0; i < SIDE_TRACES_MAX && side.next_side != ir->trace.number &&
-			lua_trace_read(traces, side.next_side, &side);
+			lj_trace_read(traces, side.next_side, &side);
 	     i++)
-		if (lua_trace_origin(traces, &side, &parent, &exit) && parent == ir->trace.number)
+		if (lj_trace_origin(traces, &side, &parent, &exit) && parent == ir->trace.number)
 			g_hash_table_insert(exits, GSIZE_TO_POINTER(side.code - ir->trace.code),
 					    GINT_TO_POINTER(exit));
 }

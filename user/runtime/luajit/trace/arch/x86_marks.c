@@ -47,9 +47,9 @@ static void mark_call(GArray *marks, uint32_t ref, const struct ir_instruction *
 /* A tagged value is written in two parts, unless it is a number or one write can hold it. */
 static int stores_of_value(const struct ir *ir, const struct ir_instruction *store)
 {
-	if (store->type == IR_NUM || store->type == LUA_NIL)
+	if (store->type == IR_NUM || store->type == LJ_NIL)
 		return 1;
-	return store->type <= LUA_TRUE && !ir->lua->layout->gc64 ? 1 : 2;
+	return store->type <= LJ_TRUE && !ir->lua->layout->gc64 ? 1 : 2;
 }
 
 /* asm_fuseequal() makes one piece of a hash lookup and the test of its result that follows. */

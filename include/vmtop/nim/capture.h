@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Nim: lists the frames that --stackTrace:on keeps, or else copies the C stack. */
+#ifndef VMTOP_NIM_CAPTURE_H
+#define VMTOP_NIM_CAPTURE_H
+
+#include <vmtop/chain.h>
+
+/* TFrame */
+#define NIM_FRAME_PREVIOUS 0
+#define NIM_FRAME_NAME 8
+#define NIM_FRAME_LINE 16
+#define NIM_FRAME_FILE 24
+#define NIM_FRAME_DEPTH 34
+#define NIM_FRAME_SIZE 40
+
+/* GcHeap has three lists of cells in a row, each a length, a capacity and a pointer. */
+#define NIM_HEAP_UNREFERENCED 24
+#define NIM_HEAP_STACK_ROOTS 48
+#define NIM_HEAP_MARKING 72
+#define NIM_HEAP_SIZE 96
+#define NIM_LIST_CAPACITY 8
+#define NIM_LIST_FIRST_CAPACITY 1024
+
+VMTOP_INLINE __u64 vmtop_nim_address(const struct vmtop_record *record, vmtop_nim_variable variable)
+{
+	return variable < 0 ? record->registers.thread_pointer + variable : (__u64)variable;
+}
+
+VMTOP_INLINE bool vmtop_nim_is_list(const struct vmtop_probe *probe, __u32 list)
+{
+	__u64 capacity = vmtop_field(probe, list + NIM_LIST_CAPACITY);
+
+	return capacity >= NIM_LIST_FIRST_CAPACITY && capacity >> 32 == 0 &&
+	       vmtop_field(probe, list) <= capacity;
+}
+
+/* refc has no flag, but lists the cells that the stack refers to for as long as it collects. */
+VMTOP_INLINE bool vmtop_nim_collects(struct vmtop_probe *probe,
+				     const struct vmtop_nim_config *config)
+{
+	return config->heap &&
+	       vmtop_fetch(probe, vmtop_nim_address(&probe->record, config->heap), NIM_HEAP_SIZE) &&
+	       vmtop_nim_is_list(probe, NIM_HEAP_UNREFERENCED) &&
+	       vmtop_nim_is_list(probe, NIM_HEAP_STACK_ROOTS) &&
+	       vmtop_nim_is_list(probe, NIM_HEAP_MARKING) &&
+	       (vmtop_field(probe, NIM_HEAP_STACK_ROOTS) || vmtop_field(probe, NIM_HEAP_MARKING));
+}
+
+VMTOP_STEP int vmtop_nim_walk_step(struct vmtop_probe *probe, const struct vmtop_nim_config *config)
+{
+	struct vmtop_record *record;
+	struct vmtop_chain *chain;
+	struct vmtop_link *link;
+	__u64 previous;
+	__u16 depth;
+
+	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(config))
+		return false;
+	record = &probe->record;
+	chain = &record->chain;
+	if (!vmtop_fetch(probe, chain->next, NIM_FRAME_SIZE))
+		return vmtop_chain_stop(record, VMTOP_CHAIN_TORN);
+
+	/* The depth falls by one a frame, to 0. */
+	previous = vmtop_field(probe, NIM_FRAME_PREVIOUS);
+	depth = vmtop_field(probe, NIM_FRAME_DEPTH);
+	if ((chain->depth && (__u16)(depth + 1) != chain->nim.call_depth) || (!previous && depth))
+		return vmtop_chain_stop(record, VMTOP_CHAIN_TORN);
+	chain->nim.call_depth = depth;
+
+	link = vmtop_link_at(record, chain->depth++);
+	link->address = chain->next;
+	link->nim.name = vmtop_field(probe, NIM_FRAME_NAME);
+	link->nim.file = vmtop_field(probe, NIM_FRAME_FILE);
+	link->nim.line = vmtop_field(probe, NIM_FRAME_LINE);
+	return vmtop_chain_move(record, previous);
+}
+
+VMTOP_DEFINE_LOOP(vmtop_nim_walk, vmtop_nim_walk_step, struct vmtop_nim_config)
+
+/* The state is N or G for now: it takes symbols to tell the rest. */
+VMTOP_STEP int vmtop_nim_capture_chain(struct vmtop_probe *probe,
+				       const struct vmtop_nim_config *config)
+{
+	struct vmtop_record *record;
+	__u64 top = 0;
+
+	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(config))
+		return false;
+	record = &probe->record;
+	if (config->frame)
+		top = vmtop_read_number(probe->reader, vmtop_nim_address(record, config->frame), 8);
+	vmtop_chain_begin(record, top);
+	if (top)
+		vmtop_nim_walk(probe, config);
+	vmtop_chain_finish(record);
+	record->state = vmtop_nim_collects(probe, config) ? VMTOP_GC : VMTOP_COMPILED;
+	return top != 0;
+}
+
+/* For a thread that stands still. The caller copies the C stack itself if @flags want it. */
+VMTOP_INLINE bool vmtop_nim_capture(struct vmtop_probe *probe,
+				    const struct vmtop_nim_config *config, __u32 flags)
+{
+	if (!vmtop_nim_capture_chain(probe, config) && !(flags & VMTOP_WANT_NATIVE))
+		vmtop_copy_native_stack(probe);
+	return true;
+}
+
+#endif

@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "base/fs_context.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define READ_ANYTHING (1U << CAP_DAC_OVERRIDE | 1U << CAP_DAC_READ_SEARCH)
+
+/* Shared, so that many workers cost one descriptor. */
+struct root {
+	int fd;
+	uint64_t mount, inode;
+};
+
+static GList *open_roots;
+
+struct fs_context {
+	struct root *root;
+	char *folder; /* within the root */
+	uid_t uid;
+	gid_t gid;
+	GArray *groups;
+	bool reads_anything;
+};
+
+static int open_in(int root, const char *path, int flags)
+{
+	struct open_how how = {
+		.flags = flags | O_CLOEXEC,
+		.resolve = RESOLVE_NO_MAGICLINKS | (root == AT_FDCWD ? 0 : RESOLVE_IN_ROOT),
+	};
+	long fd = syscall(SYS_openat2, root, path, &how, sizeof(how));
+
+	return fd < 0 ? -errno : (int)fd;
+}
+
+/* Closes @fd unless it is a plain file. In /proc, "self" would be vmtop. */
+static int keep_regular(int fd)
+{
+	struct statfs system;
+	struct stat file;
+
+	if (fd < 0)
+		return fd;
+	if (!fstat(fd, &file) && S_ISREG(file.st_mode) && !fstatfs(fd, &system) &&
+	    system.f_type != PROC_SUPER_MAGIC && system.f_type != SYSFS_MAGIC)
+		return fd;
+	close(fd);
+	return -ENOTSUP;
+}
+
+int open_regular(int root, const char *path)
+{
+	/* Merely opening a device can act on it, so look first. */
+	int fd = keep_regular(open_in(root, path, O_PATH));
+
+	if (fd < 0)
+		return fd;
+	close(fd);
+	return keep_regular(open_in(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY));
+}
+
+static void close_root(void *data)
+{
+	open_roots = g_list_remove(open_roots, data);
+	close(((struct root *)data)->fd);
+}
+
+static struct root *share_root(const char *proc)
+{
+	g_autofree char *path = g_build_filename(proc, "root", NULL);
+	int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct statx found;
+	struct root *root;
+
+	if (fd < 0)
+		return NULL;
+	if (statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &found)) {
+		close(fd);
+		return NULL;
+	}
+	for (GList *link = open_roots; link && found.stx_mask & STATX_MNT_ID; link = link->next) {
+		root = link->data;
+		if (root->mount == found.stx_mnt_id && root->inode == found.stx_ino) {
+			close(fd);
+			return g_rc_box_acquire(root);
+		}
+	}
+	root = g_rc_box_new(struct root);
+	*root = (struct root){ fd, found.stx_mnt_id, found.stx_ino };
+	open_roots = g_list_prepend(open_roots, root);
+	return root;
+}
+
+static char *read_link(const char *proc, const char *name)
+{
+	g_autofree char *path = g_build_filename(proc, name, NULL);
+
+	return g_file_read_link(path, NULL);
+}
+
+/* Under chroot, the kernel gives the folder with the root's own path in front. */
+static char *read_folder(const char *proc)
+{
+	g_autofree char *root = read_link(proc, "root"), *folder = read_link(proc, "cwd");
+
+	if (!root || !folder)
+		return NULL;
+	return g_strconcat("/", g_str_has_prefix(folder, root) ? folder + strlen(root) : folder,
+			   NULL);
+}
+
+/* The numbers after @key in /proc/PID/status, as guint64. */
+static GArray *status_numbers(const char *status, const char *key, unsigned int base)
+{
+	GArray *numbers = g_array_new(FALSE, FALSE, sizeof(guint64));
+	char *at = strstr(status, key);
+
+	for (at = at ? at + strlen(key) : ""; g_ascii_isxdigit(at[strspn(at, " \t")]);) {
+		guint64 number = g_ascii_strtoull(at, &at, base);
+
+		g_array_append_val(numbers, number);
+	}
+	return numbers;
+}
+
+/* Of the real, effective, saved and file system ids, the first that is not root's. */
+static bool least_id(const char *status, const char *key, unsigned int *id)
+{
+	g_autoptr(GArray) ids = status_numbers(status, key, 10);
+
+	*id = 0;
+	for (guint i = 0; i < ids->len && !*id; i++)
+		*id = g_array_index(ids, guint64, i);
+	return ids->len;
+}
+
+static bool read_rights(struct fs_context *fs_context, const char *proc)
+{
+	g_autofree char *path = g_build_filename(proc, "status", NULL), *status = NULL;
+	g_autofree char *its_users = read_link(proc, "ns/user");
+	g_autofree char *our_users = read_link("/proc/self", "ns/user");
+	g_autoptr(GArray) groups = NULL;
+	g_autoptr(GArray) capabilities = NULL;
+
+	if (!g_file_get_contents(path, &status, NULL, NULL) ||
+	    !least_id(status, "\nUid:", &fs_context->uid) ||
+	    !least_id(status, "\nGid:", &fs_context->gid))
+		return false;
+	groups = status_numbers(status, "\nGroups:", 10);
+	for (guint i = 0; i < groups->len; i++)
+		g_array_append_vals(fs_context->groups,
+				    &(gid_t){ g_array_index(groups, guint64, i) }, 1);
+	capabilities = status_numbers(status, "\nCapEff:", 16);
+	fs_context->reads_anything = !fs_context->uid && capabilities->len &&
+				     g_array_index(capabilities, guint64, 0) & READ_ANYTHING &&
+				     !g_strcmp0(its_users, our_users);
+	return true;
+}
+
+struct fs_context *fs_context_new(pid_t pid)
+{
+	g_autofree char *name = g_strdup_printf("/proc/%d", pid), *proc = NULL;
+	int fd = open(name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct fs_context *fs_context;
+	bool complete;
+
+	if (fd < 0)
+		return NULL;
+	/* Through the descriptor every read is of one process, even if its pid is reused. */
+	proc = g_strdup_printf("/proc/self/fd/%d", fd);
+	fs_context = g_new0(struct fs_context, 1);
+	fs_context->groups = g_array_new(FALSE, FALSE, sizeof(gid_t));
+	fs_context->root = share_root(proc);
+	fs_context->folder = read_folder(proc);
+	complete = fs_context->root && fs_context->folder && read_rights(fs_context, proc);
+	close(fd);
+	if (!complete)
+		g_clear_pointer(&fs_context, fs_context_free);
+	return fs_context;
+}
+
+void fs_context_free(struct fs_context *fs_context)
+{
+	if (fs_context->root)
+		g_rc_box_release_full(fs_context->root, close_root);
+	g_array_unref(fs_context->groups);
+	g_free(fs_context->folder);
+	g_free(fs_context);
+}
+
+bool fs_context_is_privileged(const struct fs_context *fs_context)
+{
+	return !fs_context->uid;
+}
+
+/* Changes the calling thread alone, which glibc's setgroups() would not. */
+static bool assume_rights(const struct fs_context *fs_context)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3];
+	const GArray *groups = fs_context->groups;
+
+	/* An ordinary user cannot change groups, and gains nothing by its own. */
+	if (syscall(SYS_setgroups, groups->len, groups->data) && fs_context->uid != geteuid())
+		return false;
+	setfsgid(fs_context->gid);
+	setfsuid(fs_context->uid);
+	if ((uid_t)setfsuid(-1) != fs_context->uid || syscall(SYS_capget, &header, capabilities))
+		return false;
+	capabilities[0].effective &= fs_context->reads_anything ? READ_ANYTHING : 0;
+	capabilities[1].effective = 0;
+	return !syscall(SYS_capset, &header, capabilities);
+}
+
+struct errand {
+	const struct fs_context *fs_context;
+	const char *path;
+	int fd;
+};
+
+static void *run_errand(void *data)
+{
+	struct errand *errand = data;
+
+	if (assume_rights(errand->fs_context))
+		errand->fd = open_regular(errand->fs_context->root->fd, errand->path);
+	return NULL;
+}
+
+int fs_context_open(const struct fs_context *fs_context, const char *path)
+{
+	g_autofree char *whole =
+		g_build_filename(g_path_is_absolute(path) ? "/" : fs_context->folder, path, NULL);
+	struct errand errand = { fs_context, whole, -EPERM };
+
+	/* The rights end with the thread. */
+	g_thread_join(g_thread_new("source", run_errand, &errand));
+	return errand.fd;
+}

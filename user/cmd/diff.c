@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "base/output_file.h"
+#include "cmd/command.h"
+#include "cmd/filter_options.h"
+#include "cmd/overwrite.h"
+#include "format/csv.h"
+#include "format/format.h"
+#include "format/json.h"
+#include "format/text.h"
+#include "view/diff/diff.h"
+
+struct diff_format {
+	const char *name;
+	void (*write)(const struct diff *diff, const struct report *report, FILE *out);
+};
+
+struct diff_request {
+	const char *inputs[SIDES];
+	const char *output;
+	const struct diff_format *format;
+	struct filter filter;
+	struct view_options options;
+};
+
+static void write_text(const struct diff *diff, const struct report *report, FILE *out)
+{
+	g_auto(GStrv) heading = diff_heading(diff);
+
+	fprintf(out, "%s\n%s\n", heading[BEFORE], heading[AFTER]);
+	text_write_parts(report, out);
+}
+
+static void write_json(const struct diff *diff, const struct report *report, FILE *out)
+{
+	json_t *object = json_pack("{si so so}", "format", JSON_FORMAT_VERSION, "before",
+				   json_from_totals(diff->sides[BEFORE]), "after",
+				   json_from_totals(diff->sides[AFTER]));
+
+	json_write_report(object, report, out);
+}
+
+static void write_csv(const struct diff *diff, const struct report *report, FILE *out)
+{
+	g_autoptr(table_t) table = diff_flatten(report);
+
+	csv_write_table(table, out);
+}
+
+static void write_svg(const struct diff *diff, const struct report *report, FILE *out)
+{
+	diff_write_flame(diff, report->options.min_percent, out);
+}
+
+static const struct diff_format formats[] = {
+	{ "text", write_text },
+	{ "json", write_json },
+	{ "csv", write_csv },
+	{ "svg", write_svg },
+};
+
+static const struct diff_format *find_format(const char *name)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+		if (!strcmp(formats[i].name, name))
+			return &formats[i];
+	return NULL;
+}
+
+enum {
+	OPTION_FORMAT = 0x3000,
+	OPTION_LIMIT,
+};
+
+static void settle(struct argp_state *state)
+{
+	struct diff_request *request = state->input;
+	const char *dot = strrchr(request->output, '.');
+
+	if (state->arg_num != SIDES)
+		argp_error(state, "give two files: the profile before, then the one after");
+	else if (!strcmp(request->inputs[BEFORE], "-") && !strcmp(request->inputs[AFTER], "-"))
+		argp_error(state, "only one of the files can be standard input");
+	if (!request->format)
+		request->format = find_format(dot ? dot + 1 : "") ?: formats;
+}
+
+static error_t parse(int key, char *arg, struct argp_state *state)
+{
+	struct diff_request *request = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &request->filter;
+		break;
+	case 'o':
+		request->output = arg;
+		break;
+	case OPTION_FORMAT:
+		request->format = find_format(arg);
+		if (!request->format)
+			argp_error(state, "--format takes text, json, csv or svg, not '%s'", arg);
+		break;
+	case OPTION_LIMIT:
+		request->options.limit = (int)option_integer(state, "--limit", arg, 0, G_MAXINT);
+		break;
+	case ARGP_KEY_ARG:
+		if (state->arg_num < SIDES)
+			request->inputs[state->arg_num] = arg;
+		break;
+	case ARGP_KEY_END:
+		settle(state);
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+static const struct argp_option table[] = {
+	{ "output", 'o', "FILE",
+	  .doc = "Write here, in the format that the name's ending implies" },
+	{ "format", OPTION_FORMAT, "FORMAT",
+	  .doc = "text (default), json, csv, or svg for a differential flame graph" },
+	{ "limit", OPTION_LIMIT, "ROWS", .doc = "Rows of each table in text; 0 for all" },
+	{}
+};
+
+static const struct argp diff_argp = {
+	.options = table,
+	.parser = parse,
+	.args_doc = "BEFORE AFTER",
+	.doc = "Show which states, zones and functions changed their share between two profiles.",
+	.children =
+		(const struct argp_child[]){ { &filter_argp, .header = "Filters, for both:" }, {} },
+};
+
+static bool write_diff(const struct diff_request *request, const struct profile *earlier,
+		       const struct profile *later, GError **error)
+{
+	g_autoptr(selection_t) before = selection_new(earlier, &request->filter);
+	g_autoptr(selection_t) after = selection_new(later, &request->filter);
+	g_autoptr(diff_t) diff = diff_new(before, after, error);
+	g_autoptr(report_t) report = diff ? diff_report(diff, &request->options) : NULL;
+	FILE *out = diff ? output_open(request->output, false, error) : NULL;
+
+	if (!out)
+		return false;
+	request->format->write(diff, report, out);
+	if (request->format->write != write_text)
+		text_warn_notes(report);
+	return output_close(out, request->output, error);
+}
+
+static struct profile *read_side(const struct diff_request *request, enum side side, GError **error)
+{
+	g_autoptr(profile_t) profile = NULL;
+
+	if (!output_spares(request->output, request->inputs[side], error))
+		return NULL;
+	profile = profile_read(request->inputs[side], error);
+	if (!profile || filter_check(&request->filter, profile, error))
+		return g_steal_pointer(&profile);
+	g_prefix_error(error, "%s: ", request->inputs[side]);
+	return NULL;
+}
+
+static int run_diff(int argc, char **argv)
+{
+	struct diff_request request = { .output = "-", .options = VIEW_DEFAULTS };
+	g_autoptr(profile_t) before = NULL;
+	g_autoptr(profile_t) after = NULL;
+	g_autoptr(GError) error = NULL;
+	bool written;
+
+	command_parse(&diff_argp, argc, argv, &request, NULL);
+	before = read_side(&request, BEFORE, &error);
+	after = before ? read_side(&request, AFTER, &error) : NULL;
+	written = after && write_diff(&request, before, after, &error);
+	filter_options_clear(&request.filter);
+	return written ? STATUS_OK : command_failed(error);
+}
+
+static const struct command diff_command = {
+	.name = "diff",
+	.summary = "Show what changed between two profiles",
+	.run = run_diff,
+};
+REGISTER(commands, diff_command);

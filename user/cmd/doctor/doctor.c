@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* vmtop doctor: what works here, what does not, and the remedy. */
+#include "cmd/doctor/doctor.h"
+
+#include "cmd/format_option.h"
+
+#include <string.h>
+
+#define LINE_WIDTH 100
+#define INDENT "        "
+
+struct doctor_options {
+	struct session_options session;
+	bool as_json;
+};
+
+/* Prints a layout or a list of files, several to a line. */
+static void print_words(json_t *words)
+{
+	int used = 0;
+	const char *key;
+	json_t *value;
+	size_t i;
+
+	json_object_foreach(words, key, value) {
+		g_autofree char *word =
+			json_is_string(value) ?
+				g_strdup_printf("%s=%s", key, json_string_value(value)) :
+				g_strdup_printf("%s=%lld", key, json_integer_value(value));
+
+		if (used && used + strlen(word) >= LINE_WIDTH) {
+			putchar('\n');
+			used = 0;
+		}
+		used += printf("%s%s", used ? " " : INDENT, word);
+	}
+	if (used)
+		putchar('\n');
+	json_array_foreach(words, i, value)
+		printf(INDENT "%s\n", json_string_value(value));
+}
+
+static void print_checks(const json_t *checks)
+{
+	json_t *check, *last_layout = NULL;
+	size_t i;
+
+	printf("vmtop %s\n", VMTOP_VERSION);
+	json_array_foreach(checks, i, check) {
+		const char *remedy = json_string_value(json_object_get(check, "remedy"));
+		json_t *layout = json_object_get(check, "layout");
+
+		printf("%-6s%s: %s\n", remedy ? "FAIL" : "ok",
+		       json_string_value(json_object_get(check, "name")),
+		       json_string_value(json_object_get(check, "detail")));
+		if (remedy)
+			printf(INDENT "$ %s\n", remedy);
+		/* A server's workers all have the same. */
+		if (!json_equal(layout, last_layout))
+			print_words(layout);
+		print_words(json_object_get(check, "binaries"));
+		last_layout = layout ?: last_layout;
+	}
+}
+
+/* The command line, to be run again with more rights. */
+static char *own_command(int argc, char **argv)
+{
+	GString *line = g_string_new(argv[0]);
+
+	for (int i = 1; i < argc; i++) {
+		g_autofree char *quoted = g_shell_quote(argv[i]);
+		bool is_plain = g_regex_match_simple("^[\\w./=:,+-]+\\z", argv[i], 0, 0);
+
+		g_string_append_printf(line, " %s", is_plain ? argv[i] : quoted);
+	}
+	return g_string_free(line, FALSE);
+}
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct doctor_options *options = state->input;
+
+	if (key != ARGP_KEY_INIT)
+		return ARGP_ERR_UNKNOWN;
+	state->child_inputs[0] = &options->as_json;
+	state->child_inputs[1] = &options->session;
+	return 0;
+}
+
+static int run_doctor(int argc, char **argv)
+{
+	static const struct argp_child children[] = { { &format_argp },
+						      { &target_argp, .group = 1 },
+						      {} };
+	static const struct argp argp = {
+		NULL, parse_option, "[TARGET]",
+		"Check what vmtop may do on this machine, and whether it can read the TARGET.\v"
+		"One back end is enough, so the exit status is 1 only if the TARGET cannot be read.",
+		children
+	};
+	g_autofree char *again = own_command(argc, argv);
+	struct doctor_options options = {};
+	struct target_options *target = &options.session.target;
+	json_auto_t *checks = json_array(), *of_target = json_array(), *document = NULL;
+	g_autoptr(GError) error = NULL;
+
+	command_parse(&argp, argc, argv, &options, target);
+	/* First, as opening the poll back end changes the priority that a command would inherit. */
+	if (target_given(target) && !doctor_check_target(of_target, target, again))
+		(void)fail(&error, "the target cannot be read: the last check says why");
+	doctor_check_machine(checks, again);
+	json_array_extend(checks, of_target);
+	document = json_pack("{ss sO}", "version", VMTOP_VERSION, "checks", checks);
+	if (options.as_json)
+		print_json(document);
+	else
+		print_checks(checks);
+	fflush(stdout);
+	target_options_clear(target);
+	return error ? command_failed(error) : STATUS_OK;
+}
+
+static const struct command doctor_command = { "doctor", "Check what works here, and give remedies",
+					       run_doctor };
+REGISTER(commands, doctor_command);

@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What this machine lets vmtop do. Each back end is really opened; the settings say why it failed. */
+#include "cmd/doctor/doctor.h"
+#include "sampler/sampler.h"
+
+#include <linux/capability.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+#define LOCKDOWN_PATH "/sys/kernel/security/lockdown"
+#define STALLS_FREQUENCY 997
+
+#define ADD_CAPABILITIES "docker run --cap-add SYS_PTRACE --cap-add BPF --cap-add PERFMON ..."
+#define NEWER_KERNEL "sudo apt-get install linux-image-amd64 && sudo reboot"
+
+/* The inode of the first user namespace. Capabilities in any other do not count for BPF. */
+#define INITIAL_USER_NAMESPACE 0xeffffffdU
+
+struct examination {
+	json_t *checks;
+	const char *again;
+	/* The remedy of the first failed check that the bpf back end depends on. */
+	const char *bpf_remedy;
+};
+
+static bool has_capability(int capability)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
+
+	syscall(SYS_capget, &header, sets);
+	return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+static bool is_in_user_namespace(void)
+{
+	uint64_t own = proc_namespace(getpid(), "user");
+
+	return own && own != INITIAL_USER_NAMESPACE;
+}
+
+static char *privilege_remedy(const char *again)
+{
+	if (is_in_user_namespace())
+		return g_strdup_printf("sudo %s  # on the host", again);
+	return geteuid() ? g_strconcat("sudo ", again, NULL) : g_strdup(ADD_CAPABILITIES);
+}
+
+char *doctor_reading_remedy(const char *again)
+{
+	if (proc_setting("kernel/yama/ptrace_scope", 0) >= 3)
+		return g_strdup(
+			"sudo grep -r ptrace_scope /etc/sysctl.*  # set it to 1, and reboot");
+	return privilege_remedy(again);
+}
+
+static void bpf_depends_on(struct examination *exam, const json_t *check)
+{
+	exam->bpf_remedy = exam->bpf_remedy ?: json_string_value(json_object_get(check, "remedy"));
+}
+
+static void check_kernel(struct examination *exam)
+{
+	bool has_btf = !access(BTF_PATH, F_OK);
+	g_autofree char *system = g_get_os_info(G_OS_INFO_KEY_PRETTY_NAME);
+	struct utsname names;
+	bool is_recent;
+
+	uname(&names);
+	is_recent = strverscmp(names.release, "6.1") >= 0;
+	bpf_depends_on(
+		exam, doctor_add(exam->checks, "kernel", is_recent && has_btf ? NULL : NEWER_KERNEL,
+				 "Linux %s on %s, %u CPUs, %s BTF; %s%s", names.release,
+				 names.machine, g_get_num_processors(),
+				 has_btf ? "with" : "without", system ?: "unknown system",
+				 is_recent && has_btf ? "" : ". bpf needs 6.1 or later, with BTF"));
+}
+
+static void check_capabilities(struct examination *exam)
+{
+	bool is_admin = has_capability(CAP_SYS_ADMIN);
+	g_autofree char *remedy = privilege_remedy(exam->again);
+	g_autofree char *lacking =
+		g_strconcat(has_capability(CAP_SYS_PTRACE) ? "" : " CAP_SYS_PTRACE",
+			    is_admin || has_capability(CAP_BPF) ? "" : " CAP_BPF",
+			    is_admin || has_capability(CAP_PERFMON) ? "" : " CAP_PERFMON", NULL);
+	json_t *check;
+
+	if (*lacking)
+		check = doctor_add(exam->checks, "capabilities", remedy, "user %u lacks%s",
+				   geteuid(), lacking);
+	else if (is_in_user_namespace())
+		check = doctor_add(
+			exam->checks, "capabilities", remedy,
+			"they hold only inside this user namespace, which is enough for poll");
+	else
+		check = doctor_add(exam->checks, "capabilities", NULL,
+				   "user %u may read any process, load BPF and open perf events",
+				   geteuid());
+	bpf_depends_on(exam, check);
+}
+
+/* Above 2 is Debian's own level, at which CAP_PERFMON is not enough. */
+static void check_paranoid(struct examination *exam)
+{
+	long level = proc_setting("kernel/perf_event_paranoid", 2);
+	bool is_barred = level > 2 && !has_capability(CAP_SYS_ADMIN);
+
+	bpf_depends_on(exam,
+		       doctor_add(exam->checks, "perf_event_paranoid",
+				  is_barred ? "sudo sysctl kernel.perf_event_paranoid=2" : NULL,
+				  "%ld: %s", level,
+				  level > 2 ? "perf events may need CAP_SYS_ADMIN" :
+					      "CAP_PERFMON is enough for perf events"));
+}
+
+/* The kernel lowers the limit by itself whenever samples take long. */
+static void check_rate(struct examination *exam)
+{
+	long rate = proc_setting("kernel/perf_event_max_sample_rate", MAX_FREQUENCY);
+
+	bpf_depends_on(exam,
+		       doctor_add(exam->checks, "perf_event_max_sample_rate",
+				  rate < STALLS_FREQUENCY ?
+					  "sudo sysctl kernel.perf_event_max_sample_rate=10000" :
+					  NULL,
+				  "%ld: -F can be up to %ld", rate, MIN(rate, MAX_FREQUENCY)));
+}
+
+static void check_yama(struct examination *exam)
+{
+	static const char *const readable[] = {
+		"a user may read the user's own processes",
+		"without CAP_SYS_PTRACE, only commands that vmtop launches may be read",
+		"without CAP_SYS_PTRACE, no process may be read",
+		"no process may be read, until a reboot",
+	};
+	long scope = proc_setting("kernel/yama/ptrace_scope", -1);
+	g_autofree char *remedy = NULL;
+
+	if (scope >= 3 || (scope > 0 && !has_capability(CAP_SYS_PTRACE)))
+		remedy = doctor_reading_remedy(exam->again);
+	if (scope < 0)
+		doctor_add(exam->checks, "yama", NULL, "not in this kernel: %s", readable[0]);
+	else
+		doctor_add(exam->checks, "yama", remedy, "ptrace_scope is %ld: %s", scope,
+			   readable[MIN(scope, 3)]);
+}
+
+static void check_lockdown(struct examination *exam)
+{
+	g_autofree char *modes = NULL;
+
+	if (!g_file_get_contents(LOCKDOWN_PATH, &modes, NULL, NULL))
+		doctor_add(exam->checks, "lockdown", NULL, "none that can be seen from here");
+	else if (strstr(modes, "[confidentiality]"))
+		bpf_depends_on(
+			exam,
+			doctor_add(exam->checks, "lockdown",
+				   "sudoedit /etc/default/grub  # boot with lockdown=integrity",
+				   "confidentiality: BPF may not read the kernel's tasks"));
+	else if (strstr(modes, "[integrity]"))
+		doctor_add(exam->checks, "lockdown", NULL,
+			   "integrity: bpf works, and the module must be signed");
+	else
+		doctor_add(exam->checks, "lockdown", NULL, "none");
+}
+
+static char *backend_remedy(const struct examination *exam, const char *name)
+{
+	if (!strcmp(name, "kmod")) {
+		if (access("/sys/module/vmtop", F_OK))
+			return g_strdup("sudo modprobe vmtop");
+		if (!has_capability(CAP_SYS_PTRACE) || geteuid())
+			return privilege_remedy(exam->again);
+		return g_strdup(access("/dev/vmtop", F_OK) ?
+					"docker run --device /dev/vmtop ..." :
+					"sudo rmmod vmtop && sudo modprobe vmtop");
+	}
+	if (!strcmp(name, "poll"))
+		return g_strdup("ulimit -n 4096");
+	if (exam->bpf_remedy)
+		return g_strdup(exam->bpf_remedy);
+	if (prctl(PR_GET_SECCOMP) > 0)
+		return g_strdup("docker run --security-opt seccomp=unconfined ...");
+	return g_strdup_printf("G_MESSAGES_DEBUG=all %s  # shows the kernel's reason", exam->again);
+}
+
+static void drop_record(void *client, const struct vmtop_record *record)
+{
+}
+
+/* In the order in which --backend auto tries them. */
+static void check_backends(struct examination *exam)
+{
+	static const char *const names[] = { "kmod", "bpf", "poll" };
+	struct sampler_request request = { .frequency = DEFAULT_FREQUENCY,
+					   .period_ns = sampler_period(DEFAULT_FREQUENCY),
+					   .deliver = drop_record };
+	bool is_chosen = false;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+		g_autoptr(GError) error = NULL;
+		struct sampler *sampler = sampler_open(names[i], 0, &request, &error);
+		g_autofree char *remedy = sampler ? NULL : backend_remedy(exam, names[i]);
+
+		if (!sampler) {
+			doctor_add(exam->checks, names[i], remedy, "%s", error->message);
+			continue;
+		}
+		sampler->backend->close(sampler);
+		doctor_add(exam->checks, names[i], NULL, "this back end works%s",
+			   is_chosen ? "" : ", and is the one that vmtop will use");
+		is_chosen = true;
+	}
+}
+
+void doctor_check_machine(json_t *checks, const char *again)
+{
+	struct examination exam = { checks, again };
+
+	check_kernel(&exam);
+	check_capabilities(&exam);
+	check_paranoid(&exam);
+	check_rate(&exam);
+	check_yama(&exam);
+	check_lockdown(&exam);
+	check_backends(&exam);
+}

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Whether a target's VMs can be read, and with what layout. */
+#include "cmd/doctor/doctor.h"
+#include "profile/filter.h"
+#include "session/dump.h"
+
+#define LIST_COMMAND "vmtop list"
+
+/* The files whose code the process runs: which of them has the VM is what a report must say. */
+static json_t *json_binaries(const struct process *process, struct profile *texts)
+{
+	json_t *binaries = json_array();
+
+	for (guint i = 0; process->maps && i < process->maps->len; i++) {
+		const struct mapping *mapping = &g_array_index(process->maps, struct mapping, i);
+
+		if (mapping->executable && mapping->inode)
+			json_array_append_new(binaries,
+					      json_string(profile_text(texts, mapping->path)));
+	}
+	return binaries;
+}
+
+static void check_refused(json_t *checks, const struct member *member, const char *again)
+{
+	const struct process *process = member->process;
+	g_autofree char *remedy = process->is_closed ? doctor_reading_remedy(again) : NULL;
+	g_autoptr(profile_t) texts = profile_new();
+	json_t *check =
+		doctor_add(checks, "process", remedy ?: LIST_COMMAND, "%s", member->error->message);
+
+	json_object_set_new(check, "pid", json_integer(process->pid));
+	if (member->has_code)
+		json_object_set_new(check, "binaries", json_binaries(process, texts));
+}
+
+static json_t *json_layout(struct process *process, struct profile *texts)
+{
+	const struct inspector *inspector = process->runtime->inspector;
+	json_t *layout = inspector && inspector->layout ? inspector->layout(process) : NULL, *value;
+	const char *key;
+
+	json_object_foreach(layout, key, value)
+		if (json_is_string(value))
+			json_string_set(value, profile_text(texts, json_string_value(value)));
+	return layout;
+}
+
+/* A layout has shown its worth once a stack has been read with it. */
+static void check_attached(json_t *checks, const struct dump *dump,
+			   const struct dump_process *dumped)
+{
+	struct process *process = dumped->process;
+	g_autofree char *remedy = g_strdup_printf("vmtop dump -p %d  # shows why", process->pid);
+	unsigned int whole = 0, torn = 0;
+	const char *outcome;
+	json_t *check;
+
+	for (guint i = 0; i < dumped->stacks->len; i++) {
+		const struct labels *labels =
+			&g_array_index(dumped->stacks, struct dump_stack, i).labels;
+
+		torn += !!(labels->flags & LABEL_INCOMPLETE);
+		whole += labels->stack && !(labels->flags & LABEL_INCOMPLETE);
+	}
+	outcome = torn	? "a stack could not be read" :
+		  whole ? "its stacks can be read" :
+			  "it is idle";
+	check = doctor_add(checks, "process", torn ? remedy : NULL,
+			   "%d (%s) has %u VM%s of %s, and %s", process->pid, process->stat.command,
+			   process->vms, process->vms == 1 ? "" : "s", process->build, outcome);
+	json_object_set_new(check, "pid", json_integer(process->pid));
+	json_object_set_new(check, "layout", json_layout(process, dump->profile) ?: json_null());
+}
+
+bool doctor_check_target(json_t *checks, const struct target_options *target, const char *again)
+{
+	g_auto(oneshot_t) oneshot = {};
+	g_autoptr(GError) error = NULL;
+	size_t before = json_array_size(checks);
+	struct dump *dump = NULL;
+
+	if (oneshot_attach(&oneshot, target, &error) &&
+	    process_set_check(oneshot.processes, &error))
+		dump = dump_take(&oneshot, NULL, &error);
+	for (guint i = 0; dump && i < dump->processes->len; i++)
+		check_attached(checks, dump, dump->processes->pdata[i]);
+	for (guint i = 0; i < oneshot.refused->len; i++) {
+		const struct member *member = oneshot.refused->pdata[i];
+
+		if (!target->all || member->has_code)
+			check_refused(checks, member, again);
+	}
+	if (error && json_array_size(checks) == before)
+		doctor_add(checks, "target", LIST_COMMAND, "%s", error->message);
+	g_clear_pointer(&dump, dump_free);
+	return !error;
+}

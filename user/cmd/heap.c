@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* vmtop heap: what is in a live heap, and what holds it. */
+#include "cmd/format_option.h"
+#include "format/heap_json.h"
+#include "profile/heap_growth.h"
+#include "session/heap_peak.h"
+#include "view/heap.h"
+
+#include <unistd.h>
+
+#define HOLDERS_SHOWN 20
+
+struct heap_options {
+	struct session_options session;
+	const char *since;
+	unsigned int limit;
+	bool as_json;
+};
+
+enum {
+	OPTION_SINCE = 0x1900,
+	OPTION_LIMIT,
+	OPTION_DURATION,
+};
+
+static const struct argp_option option_table[] = {
+	{ "since", OPTION_SINCE, "FILE", .doc = "Compare with the JSON of an earlier census" },
+	{ "limit", OPTION_LIMIT, "ROWS", .doc = "Holders to list in text (default 20); 0 for all" },
+	{ "duration", OPTION_DURATION, "SECONDS",
+	  .doc = "Let COMMAND run this long first (default: until it is idle, at most 10)" },
+	{}
+};
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct heap_options *options = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->as_json;
+		state->child_inputs[1] = &options->session;
+		return 0;
+	case OPTION_SINCE:
+		options->since = arg;
+		return 0;
+	case OPTION_LIMIT:
+		options->limit = option_integer(state, "--limit", arg, 0, UINT_MAX);
+		return 0;
+	case OPTION_DURATION:
+		options->session.duration = option_seconds(state, "--duration", arg);
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+/* One process that cannot be read does not hide the others. */
+static struct heap *heap_of_processes(const struct oneshot *oneshot, GError **error)
+{
+	g_autoptr(GPtrArray) failures =
+		g_ptr_array_new_with_free_func((GDestroyNotify)g_error_free);
+	g_auto(GStrv) omissions = oneshot_omissions(oneshot);
+	g_autoptr(heap_t) heap = heap_new();
+
+	heap->progress = isatty(STDERR_FILENO) ? heap_show_progress : NULL;
+	for (guint i = 0; i < oneshot->attached->len; i++) {
+		GError *reason = NULL;
+
+		if (!heap_take(heap, ((struct member *)oneshot->attached->pdata[i])->process,
+			       &reason))
+			g_ptr_array_add(failures, reason);
+	}
+	heap_hide_progress();
+	if (!heap->vms->len && failures->len)
+		g_propagate_error(error, g_ptr_array_steal_index(failures, failures->len - 1));
+	else if (!heap->vms->len)
+		(void)fail(error, "no process that vmtop may read has a VM: see vmtop doctor");
+	for (char **sentence = omissions; *sentence; sentence++)
+		fprintf(stderr, "vmtop: %s\n", *sentence);
+	for (guint i = 0; i < failures->len; i++)
+		command_failed(failures->pdata[i]);
+	return heap->vms->len ? g_steal_pointer(&heap) : NULL;
+}
+
+static struct heap *take_heap(const struct session_options *options, GError **error)
+{
+	g_auto(oneshot_t) oneshot = {};
+
+	if (!oneshot_attach(&oneshot, &options->target, error))
+		return NULL;
+	if (options->target.command)
+		return heap_of_command(&oneshot, options->duration, error);
+	return heap_of_processes(&oneshot, error);
+}
+
+static void compare(struct heap *heap, struct heap *earlier, const char *name)
+{
+	if (!heap_same_vms(heap, earlier))
+		fprintf(stderr,
+			"vmtop: %s is a census of other VMs than these (%u there, %u here): holders are matched by their paths\n",
+			name, earlier->vms->len, heap->vms->len);
+	heap_compare(heap, earlier);
+}
+
+static bool show_heap(const struct heap_options *options, GError **error)
+{
+	g_autoptr(heap_t) earlier = NULL;
+	g_autoptr(heap_t) heap = NULL;
+
+	if (!target_given(&options->session.target))
+		return misuse(error, "heap needs a target: -p PID, --name COMM, -a or -- COMMAND");
+	if (options->session.duration && !options->session.target.command)
+		return misuse(
+			error,
+			"--duration is for -- COMMAND. To see how a running process grows, save a census with --format json and give it to --since");
+	earlier = options->since ? heap_read(options->since, error) : NULL;
+	if (options->since && !earlier)
+		return false;
+	heap = take_heap(&options->session, error);
+	if (!heap)
+		return false;
+	heap_rank(heap);
+	if (earlier)
+		compare(heap, g_steal_pointer(&earlier), options->since);
+	if (options->as_json) {
+		json_auto_t *object = heap_to_json(heap);
+
+		print_json(object);
+	} else {
+		heap_write_text(heap, options->limit, stdout);
+	}
+	return true;
+}
+
+static int run_heap(int argc, char **argv)
+{
+	static const struct argp_child children[] = { { &format_argp },
+						      { &target_argp, .group = 1 },
+						      {} };
+	static const struct argp argp = {
+		option_table, parse_option, "TARGET",
+		"Count what is in the Lua heap, and name what holds the most. The target is not paused.",
+		children
+	};
+	struct heap_options options = { .limit = HOLDERS_SHOWN };
+	g_autoptr(GError) error = NULL;
+	bool shown;
+
+	command_parse(&argp, argc, argv, &options, &options.session.target);
+	shown = show_heap(&options, &error);
+	target_options_clear(&options.session.target);
+	return shown ? STATUS_OK : command_failed(error);
+}
+
+static const struct command heap_command = { "heap", "Show what holds the Lua heap", run_heap };
+REGISTER(commands, heap_command);

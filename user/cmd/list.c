@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* vmtop list: the processes that have a VM. */
+#include "cmd/format_option.h"
+#include "format/json.h"
+#include "format/text.h"
+#include "session/oneshot.h"
+
+struct list_options {
+	struct session_options session;
+	bool as_json;
+};
+
+enum {
+	PID,
+	PARENT,
+	COMMAND,
+	RUNTIME,
+	BUILD,
+	VMS,
+	HEAP,
+	CONTAINER
+};
+
+static const struct column columns[] = { [PID] = { "pid", "PID", COLUMN_ID },
+					 [PARENT] = { "parent", "Parent", COLUMN_ID },
+					 [COMMAND] = { "command", "Command", COLUMN_NAME },
+					 [RUNTIME] = { "runtime", "Runtime", COLUMN_TEXT },
+					 [BUILD] = { "build", "Build", COLUMN_TEXT },
+					 [VMS] = { "vms", "VMs", COLUMN_COUNT },
+					 [HEAP] = { "heap_bytes", "Heap", COLUMN_BYTES },
+					 [CONTAINER] = { "container", "Container", COLUMN_TEXT },
+					 {} };
+
+/* The profile keeps the text, and cleans it. */
+static void add_process(struct table *table, struct profile *profile, struct process *process)
+{
+	g_autofree char *container = proc_container(process->pid);
+	struct row *row = table_add(table, process->pid, NULL);
+	uint64_t heap;
+
+	memory_view(&process->memory, NULL);
+	if (!process->runtime->gauge || !process->runtime->gauge(process, GAUGE_HEAP_BYTES, &heap))
+		heap = NO_CELL;
+	row->cells[PID].integer = process->pid;
+	row->cells[PARENT].integer = process->stat.parent;
+	row->cells[COMMAND].text = profile_text(profile, process->stat.command);
+	row->cells[RUNTIME].text = process->runtime->name;
+	row->cells[BUILD].text = profile_text(profile, process->build ?: "");
+	row->cells[VMS].integer = process->vms;
+	row->cells[HEAP].integer = heap;
+	row->cells[CONTAINER].text = profile_text(profile, container);
+}
+
+static void print_list(const struct oneshot *oneshot, bool as_json)
+{
+	g_autoptr(profile_t) profile = profile_new();
+	g_autoptr(selection_t) nothing = selection_new(profile, &(struct filter){});
+	g_autoptr(table_t) table = table_new(nothing, "processes", "Processes with a VM", columns);
+	g_auto(GStrv) omissions = oneshot_omissions(oneshot);
+
+	table->empty = "None.";
+	for (guint i = 0; i < oneshot->attached->len; i++)
+		add_process(table, profile,
+			    ((struct member *)oneshot->attached->pdata[i])->process);
+	if (as_json) {
+		json_auto_t *object = json_pack("{so}", table->key, json_from_table(table));
+
+		print_json(object);
+	} else {
+		text_write_table(table, stdout);
+	}
+	fflush(stdout);
+	for (char **sentence = omissions; *sentence; sentence++)
+		fprintf(stderr, "vmtop: %s\n", *sentence);
+}
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct list_options *options = state->input;
+
+	if (key != ARGP_KEY_INIT)
+		return ARGP_ERR_UNKNOWN;
+	state->child_inputs[0] = &options->as_json;
+	state->child_inputs[1] = &options->session;
+	return 0;
+}
+
+static int run_list(int argc, char **argv)
+{
+	static const struct argp_child children[] = { { &format_argp },
+						      { &target_argp, .group = 1 },
+						      {} };
+	static const struct argp argp = {
+		NULL, parse_option, "[TARGET]",
+		"List the processes that have a VM: all that vmtop may read, or the TARGET's.",
+		children
+	};
+	struct list_options options = {};
+	struct target_options *target = &options.session.target;
+	g_autoptr(GError) error = NULL;
+	struct oneshot oneshot;
+
+	command_parse(&argp, argc, argv, &options, target);
+	target->all |= !target_given(target);
+	if (oneshot_attach(&oneshot, target, &error))
+		print_list(&oneshot, options.as_json);
+	oneshot_clear(&oneshot);
+	target_options_clear(target);
+	return error ? command_failed(error) : STATUS_OK;
+}
+
+static const struct command list_command = { "list", "List the processes that have a VM",
+					     run_list };
+REGISTER(commands, list_command);

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "base/text.h"
+#include "cmd/command.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <stdio.h>
+#include <string.h>
+
+const char *argp_program_version = "vmtop " VMTOP_VERSION;
+
+static int compare_lines(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+char *command_list(void)
+{
+	g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
+
+	for_each_registered(command, commands)
+		if (command->name)
+			g_ptr_array_add(lines, g_strdup_printf("  %-8s %s", command->name,
+							       command->summary));
+	g_ptr_array_sort(lines, compare_lines);
+	g_ptr_array_add(lines, NULL);
+	return g_strjoinv("\n", (char **)lines->pdata);
+}
+
+int command_failed(const GError *error)
+{
+	g_auto(GStrv) lines = g_strsplit(error->message, "\n", 0);
+
+	/* A message may quote a target or a file. */
+	for (char **line = lines; *line; line++) {
+		g_autofree char *clean = text_clean(*line, G_MAXSIZE);
+
+		fprintf(stderr, "%s%s\n", line == lines ? "vmtop: " : "       ", clean);
+	}
+	return error->domain == VMTOP_ERROR ? error->code : STATUS_FAILURE;
+}
+
+static const struct command *find_command(const char *name)
+{
+	for_each_registered(command, commands)
+		if (!g_strcmp0(command->name, name))
+			return command;
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	const char *name = argc > 1 && argv[1][0] != '-' ? argv[1] : NULL;
+	const struct command *command = find_command(name);
+	g_autofree char *title = g_strjoin(" ", "vmtop", name, NULL);
+	g_autoptr(GError) error = NULL;
+	int status;
+
+	/* Only the character set: numbers in reports do not follow the locale. */
+	setlocale(LC_CTYPE, "");
+	argp_err_exit_status = STATUS_USAGE;
+	if (!command) {
+		(void)misuse(
+			&error,
+			"'%s' is not a command: see vmtop --help, or profile a program with vmtop -- PROGRAM",
+			name ?: "");
+		return command_failed(error);
+	}
+	if (name) {
+		argc--;
+		argv++;
+	}
+	argv[0] = title;
+	status = command->run(argc, argv);
+	if ((fflush(stdout) || ferror(stdout)) && status != STATUS_FAILURE) {
+		(void)fail(&error, "cannot write to standard output: %s", g_strerror(errno));
+		return command_failed(error);
+	}
+	return status;
+}

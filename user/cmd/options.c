@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The options that choose a target and say how to sample it. */
+#include "cmd/command.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A profile's milliseconds are 32 bits wide. */
+#define MAX_SECONDS (G_MAXUINT32 / 1000)
+
+enum {
+	OPTION_NAME = 0x1000,
+	OPTION_NO_CHILDREN,
+	OPTION_DURATION,
+	OPTION_BACKEND,
+	OPTION_NATIVE,
+	OPTION_WALL,
+	OPTION_URI,
+};
+
+unsigned long option_integer(const struct argp_state *state, const char *option, const char *text,
+			     unsigned long min, unsigned long max)
+{
+	guint64 value = min;
+
+	if (!g_ascii_string_to_unsigned(text, 10, min, max, &value, NULL))
+		argp_error(state, "%s takes a whole number from %lu to %lu, not '%s'", option, min,
+			   max, text);
+	return value;
+}
+
+double option_seconds(const struct argp_state *state, const char *option, const char *text)
+{
+	char *end;
+	double seconds = g_ascii_strtod(text, &end);
+
+	if (end == text || *end || !(seconds >= 0 && seconds <= MAX_SECONDS))
+		argp_error(state, "%s takes seconds from 0 to %u, such as 2.5, not '%s'", option,
+			   MAX_SECONDS, text);
+	return seconds;
+}
+
+const char *option_backend(const struct argp_state *state, const char *name)
+{
+	static const char *const backends[] = { "auto", "kmod", "bpf", "poll", NULL };
+
+	if (!g_strv_contains(backends, name))
+		argp_error(state, "--backend takes auto, kmod, bpf or poll, not '%s'", name);
+	return name;
+}
+
+static int target_kinds(const struct target_options *target)
+{
+	return !!target->pids + !!target->name + target->all + !!target->command;
+}
+
+bool target_given(const struct target_options *target)
+{
+	return target_kinds(target);
+}
+
+void target_options_clear(struct target_options *target)
+{
+	g_clear_pointer(&target->pids, g_array_unref);
+}
+
+static void add_pids(const struct argp_state *state, struct target_options *target,
+		     const char *list)
+{
+	/* Blanks too, so that -p "$(pgrep nginx)" works. */
+	g_auto(GStrv) words = g_strsplit_set(list, ", \t\r\n", 0);
+
+	if (!target->pids)
+		target->pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+	for (char **word = words; *word; word++) {
+		if (**word) {
+			pid_t pid = option_integer(state, "-p", *word, 1, G_MAXINT32);
+
+			g_array_append_val(target->pids, pid);
+		}
+	}
+	if (!target->pids->len)
+		argp_error(state, "-p takes a process id: vmtop list shows them");
+}
+
+static error_t parse_target(int key, char *arg, struct argp_state *state)
+{
+	struct target_options *target = &((struct session_options *)state->input)->target;
+
+	switch (key) {
+	case 'p':
+		add_pids(state, target, arg);
+		break;
+	case OPTION_NAME:
+		target->name = arg;
+		break;
+	case 'a':
+		target->all = true;
+		break;
+	case OPTION_NO_CHILDREN:
+		target->no_children = true;
+		break;
+	case ARGP_KEY_END:
+		if (target_kinds(target) > 1)
+			argp_error(state, "give only one of -p, --name, -a and -- COMMAND");
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+static const struct argp_option target_table[] = {
+	{ .doc = "TARGET is -- COMMAND..., or one of:" },
+	{ "pid", 'p', "PID[,PID]", .doc = "These processes" },
+	{ "name", OPTION_NAME, "COMM", .doc = "Processes with this command name" },
+	{ "all", 'a', .doc = "Every process that has a VM" },
+	{ "no-children", OPTION_NO_CHILDREN, .doc = "Leave out the target's descendants" },
+	{}
+};
+
+const struct argp target_argp = { .options = target_table, .parser = parse_target };
+
+static enum unit parse_event(const struct argp_state *state, const char *event)
+{
+	if (!strcmp(event, "alloc"))
+		return UNIT_BYTES;
+	if (!strcmp(event, "calls"))
+		return UNIT_CALLS;
+	if (strcmp(event, "cpu") != 0)
+		argp_error(state, "--event takes cpu, alloc or calls, not '%s'", event);
+	return UNIT_SAMPLES;
+}
+
+static error_t parse_sampling(int key, char *arg, struct argp_state *state)
+{
+	struct session_options *options = state->input;
+
+	switch (key) {
+	case 'F':
+		options->frequency = option_integer(state, "-F", arg, 1, MAX_FREQUENCY);
+		break;
+	case OPTION_DURATION:
+		options->duration = option_seconds(state, "--duration", arg);
+		if (options->duration < 0.001)
+			argp_error(state, "--duration must be at least 0.001 seconds");
+		break;
+	case OPTION_BACKEND:
+		options->backend = option_backend(state, arg);
+		break;
+	case 'e':
+		options->unit = parse_event(state, arg);
+		break;
+	case OPTION_NATIVE:
+		options->native = true;
+		break;
+	case OPTION_WALL:
+		options->wall = true;
+		break;
+	case OPTION_URI:
+		options->uri = true;
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+static const struct argp_option sampling_table[] = {
+	{ .doc = "Sampling:" },
+	{ "frequency", 'F', "HZ", .doc = "Samples a second (default 199, at most 10000)" },
+	{ "duration", OPTION_DURATION, "SECONDS", .doc = "Stop after this long" },
+	{ "backend", OPTION_BACKEND, "NAME", .doc = "auto (default), kmod, bpf or poll" },
+	{ "event", 'e', "EVENT", .doc = "cpu (default), alloc or calls" },
+	{ "native", OPTION_NATIVE, .doc = "Add C and kernel frames" },
+	{ "wall", OPTION_WALL, .doc = "Count time off the CPU too" },
+	{ "uri", OPTION_URI, .doc = "Label samples with the path of the nginx request" },
+	{}
+};
+
+const struct argp sampling_argp = { .options = sampling_table, .parser = parse_sampling };
+
+void command_parse(const struct argp *argp, int argc, char **argv, void *input,
+		   struct target_options *target)
+{
+	for (int i = 1; target && i < argc; i++) {
+		if (strcmp(argv[i], "--") != 0)
+			continue;
+		if (i + 1 == argc) {
+			g_printerr("%s: give a command after --\n", argv[0]);
+			exit(STATUS_USAGE);
+		}
+		target->command = &argv[i + 1];
+		argc = i;
+	}
+	argp_parse(argp, argc, argv, 0, NULL, input);
+}

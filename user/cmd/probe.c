@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* vmtop probe: calibrates a target, and tells the kernel module what stock perf needs. */
+#include "base/text.h"
+#include "cmd/command.h"
+#include "runtime/luajit/stack/builtin.h"
+#include "sampler/kmod/device.h"
+#include "session/launch.h"
+#include "session/process_set.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define LAUNCH_PATIENCE_NS (30 * NSEC_PER_SEC)
+#define LIBRARIES_PATIENCE_NS NSEC_PER_SEC
+
+enum {
+	OPTION_LIST = 0x100,
+	OPTION_CLEAR,
+};
+
+struct probe_options {
+	struct session_options session;
+	bool list, clear;
+};
+
+static error_t parse(int key, char *arg, struct argp_state *state)
+{
+	struct probe_options *options = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->session;
+		break;
+	case OPTION_LIST:
+		options->list = true;
+		break;
+	case OPTION_CLEAR:
+		options->clear = true;
+		break;
+	case ARGP_KEY_END:
+		if (options->list + options->clear + target_given(&options->session.target) != 1)
+			argp_error(state,
+				   "give one of a target (such as -p PID), --list and --clear");
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+static const struct argp_option table[] = {
+	{ "list", OPTION_LIST, .doc = "Show the builds and processes that the module knows" },
+	{ "clear", OPTION_CLEAR, .doc = "Make the module forget them all" },
+	{}
+};
+
+static const struct argp argp = {
+	.options = table,
+	.parser = parse,
+	.args_doc = "TARGET\n--list\n--clear",
+	.doc = "Teach the kernel module a target's LuaJIT, for perf record -e vmtop:sample.\v"
+	       "The module then finds the VM of any process with the same build. "
+	       "A COMMAND is ended as soon as its build is known.",
+	.children = (const struct argp_child[]){ { &target_argp }, {} },
+};
+
+/* The processes that have a LuaJIT VM, by pid. */
+static GPtrArray *lj_processes(const struct process_set *set)
+{
+	g_autoptr(GPtrArray) members = process_set_attached(set);
+	GPtrArray *processes = g_ptr_array_new();
+
+	for (guint i = 0; i < members->len; i++) {
+		struct process *process = ((struct member *)members->pdata[i])->process;
+
+		if (process->runtime->id == VMTOP_LUAJIT)
+			g_ptr_array_add(processes, process);
+	}
+	return processes;
+}
+
+/* A VM has no names for its builtins until its libraries are open, and `jit` is the last. */
+static bool is_worth_probing(const struct process_set *set)
+{
+	g_autoptr(GPtrArray) processes = lj_processes(set);
+	const struct process *first = processes->len ? processes->pdata[0] : NULL;
+
+	return first && (((const struct luajit *)first->instance)->has_version ||
+			 monotonic_ns() - first->born_ns > LIBRARIES_PATIENCE_NS);
+}
+
+static bool await_vm(struct process_set *set, struct launch *launch, GError **error)
+{
+	uint64_t deadline = monotonic_ns() + LAUNCH_PATIENCE_NS;
+	struct member *member = process_set_add(set, launch->pid, NULL);
+
+	set->adopter = getpid();
+	if (member)
+		member->is_root = true;
+	while (!is_worth_probing(set) && process_set_is_alive(set) && monotonic_ns() < deadline) {
+		g_usleep(1000);
+		process_set_discover(set, false);
+		process_set_visit(set);
+	}
+	return process_set_check(set, error);
+}
+
+/* Processes of one build share an entry. Each may have loaded libraries that the others have not. */
+static const struct vmtop_module_build *learn_build(GArray *builds, struct process *process)
+{
+	const struct luajit *lua = process->instance;
+	const struct lj_vm *vm = lua->vms->pdata[0];
+	const struct mapping *code = process_mapping(process, vm->config.interpreter);
+	struct vmtop_module_build *build;
+	guint index = 0;
+
+	while (index < builds->len &&
+	       memcmp(&g_array_index(builds, struct vmtop_module_build, index).layout, lua->layout,
+		      sizeof(*lua->layout)) != 0)
+		index++;
+	g_array_set_size(builds, MAX(builds->len, index + 1));
+	build = &g_array_index(builds, struct vmtop_module_build, index);
+	build->layout = *lua->layout;
+	g_snprintf(build->description, sizeof(build->description), "%s in %s", process->build,
+		   code ? code->path : process->stat.command);
+	g_strdelimit(build->description, "\n", ' ');
+	memory_view(&process->memory, NULL);
+	for (int id = 0; id < VMTOP_BUILTINS; id++)
+		if (!*build->builtins[id])
+			g_strlcpy(build->builtins[id], lj_builtin_name(lua->builtins, vm, id) ?: "",
+				  VMTOP_BUILTIN_NAME);
+	return build;
+}
+
+static void print_clean(const char *text)
+{
+	g_autofree char *clean = text_clean(text, G_MAXSIZE);
+
+	puts(clean);
+}
+
+static void advise(const struct target_options *target, const GPtrArray *processes)
+{
+	g_autoptr(GString) which = g_string_new(target->all ? "-a" : "-p ");
+
+	if (target->command)
+		g_string_assign(which, "--");
+	for (char **word = target->command; word && *word; word++) {
+		g_autofree char *quoted = g_shell_quote(*word);
+		bool is_plain = g_regex_match_simple("^[\\w./=:,+-]+\\z", *word, 0, 0);
+
+		g_string_append_printf(which, " %s", is_plain ? *word : quoted);
+	}
+	for (guint i = 0; !target->all && !target->command && i < processes->len; i++)
+		g_string_append_printf(which, "%s%d", i ? "," : "",
+				       ((struct process *)processes->pdata[i])->pid);
+	printf("\nNow try:\n"
+	       "    perf record -e vmtop:sample -g %s%s\n"
+	       "    perf report --no-children -g none --sort state,zone,func\n"
+	       "    perf script\n"
+	       "    vmtop inject -o lua.data && perf report -g --sort comm,sym -i lua.data\n",
+	       which->str, target->command ? "" : " -- sleep 10");
+}
+
+static bool teach(int device, const struct process_set *set, GError **error)
+{
+	g_autoptr(GArray) builds = g_array_new(FALSE, TRUE, sizeof(struct vmtop_module_build));
+	g_autoptr(GPtrArray) processes = lj_processes(set);
+
+	if (!processes->len)
+		return fail(error,
+			    "the target has no running LuaJIT VM, and the module reads nothing "
+			    "else: use vmtop record");
+	for (guint i = 0; i < processes->len; i++) {
+		struct process *process = processes->pdata[i];
+		const struct vmtop_module_build *build = learn_build(builds, process);
+		g_autofree char *line = g_strdup_printf(
+			"Process %d (%s) has %u VM%s of %s", process->pid, process->stat.command,
+			process->vms, process->vms == 1 ? "" : "s", build->description);
+
+		if (!kmod_device_add(device, VMTOP_IOC_ADD_PROCESS, process->pid,
+				     !set->target->no_children, &process->config, error))
+			return false;
+		print_clean(line);
+	}
+	for (guint i = 0; i < builds->len; i++)
+		if (!kmod_device_request(device, VMTOP_IOC_ADD_BUILD,
+					 &g_array_index(builds, struct vmtop_module_build, i),
+					 error))
+			return false;
+	advise(set->target, processes);
+	return true;
+}
+
+static bool probe(int device, const struct target_options *target, GError **error)
+{
+	struct process_set *set = process_set_new(target);
+	struct launch *launch = NULL;
+	bool done;
+
+	if (target->command) {
+		launch = launch_start(target->command, COMMAND_CAPTURED, error);
+		done = launch && await_vm(set, launch, error);
+	} else {
+		done = process_set_attach_all(set, error) && process_set_check(set, error);
+	}
+	done = done && teach(device, set, error);
+	launch_free(launch);
+	process_set_free(set);
+	return done;
+}
+
+static bool list(GError **error)
+{
+	g_autofree char *text = NULL;
+	g_auto(GStrv) lines = NULL;
+
+	if (!g_file_get_contents(VMTOP_DEVICE, &text, NULL, error))
+		return false;
+	if (!*text)
+		fputs("The module knows no build yet: run vmtop probe -p PID\n", stderr);
+	lines = g_strsplit(g_strchomp(text), "\n", 0);
+	for (char **line = lines; *line; line++)
+		print_clean(*line);
+	return true;
+}
+
+static int run(int argc, char **argv)
+{
+	struct probe_options options = {};
+	struct vmtop_module_info info;
+	g_autoptr(GError) error = NULL;
+	int device;
+
+	command_parse(&argp, argc, argv, &options, &options.session.target);
+	device = kmod_device_open(&info, &error);
+	if (device >= 0) {
+		if (options.list)
+			list(&error);
+		else if (options.clear)
+			kmod_device_request(device, VMTOP_IOC_CLEAR, NULL, &error);
+		else
+			probe(device, &options.session.target, &error);
+		close(device);
+	}
+	target_options_clear(&options.session.target);
+	return error ? command_failed(error) : STATUS_OK;
+}
+
+static const struct command probe_command = {
+	.name = "probe",
+	.summary = "Teach the kernel module a target, for stock perf",
+	.run = run,
+};
+REGISTER(commands, probe_command);

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* vmtop with no command: the screen, or the same as plain text. */
+#include "cmd/command.h"
+#include "cmd/filter_options.h"
+#include "screen/batch.h"
+#include "screen/pages/output.h"
+#include "screen/screen.h"
+#include "screen/terminal.h"
+
+#include <math.h>
+
+#define MIN_DELAY_MS 50
+
+enum {
+	OPTION_WINDOW = 0x4000,
+	OPTION_SOURCE_DIR,
+};
+
+struct top_options {
+	struct session_options session;
+	struct watch watch;
+	const char *input;
+	bool batch, window_given;
+	unsigned long count;
+};
+
+static uint32_t option_ms(const struct argp_state *state, const char *option, const char *text)
+{
+	return llround(1000 * option_seconds(state, option, text));
+}
+
+static bool sampling_given(const struct session_options *session)
+{
+	return session->frequency || session->duration || session->backend || session->unit ||
+	       session->native || session->wall || session->uri;
+}
+
+static void finish_options(const struct argp_state *state, struct top_options *options)
+{
+	struct watch *watch = &options->watch;
+
+	if (options->input && target_given(&options->session.target))
+		argp_error(state, "give either a target or -i FILE, not both");
+	if (options->input && sampling_given(&options->session))
+		argp_error(state, "sampling options need a live target, not -i FILE");
+	if (!options->input && !target_given(&options->session.target))
+		options->session.target.all = true;
+	watch->totals = options->window_given ? !watch->window_ms : !!options->input;
+	/* No sample should fall between two refreshes. */
+	if (!watch->window_ms)
+		watch->window_ms = CLAMP(watch->delay_ms, DEFAULT_WINDOW_MS, MAX_WINDOW_MS);
+	/* A number of frames makes sense only where they are printed. */
+	options->batch |= options->count || !terminal_present();
+}
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct top_options *options = state->input;
+	struct watch *watch = &options->watch;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = state->child_inputs[1] = &options->session;
+		state->child_inputs[2] = &watch->filter;
+		break;
+	case 'i':
+		options->input = arg;
+		break;
+	case 'b':
+		options->batch = true;
+		break;
+	case 'n':
+		options->count = option_integer(state, "-n", arg, 1, G_MAXINT32);
+		break;
+	case 'd':
+		watch->delay_ms = option_ms(state, "-d", arg);
+		if (watch->delay_ms < MIN_DELAY_MS)
+			argp_error(state, "-d must be at least %g seconds", MIN_DELAY_MS / 1000.0);
+		break;
+	case OPTION_WINDOW:
+		watch->window_ms = option_ms(state, "--window", arg);
+		if (watch->window_ms > MAX_WINDOW_MS)
+			argp_error(state, "--window takes at most %d seconds, or 0 for totals",
+				   MAX_WINDOW_MS / 1000);
+		options->window_given = true;
+		break;
+	case OPTION_SOURCE_DIR:
+		watch->source_dir = arg;
+		break;
+	case ARGP_KEY_ARG:
+		argp_error(state, "unexpected '%s': a command to profile goes after --", arg);
+		break;
+	case ARGP_KEY_END:
+		finish_options(state, options);
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+static char *add_commands(int key, const char *text, void *input)
+{
+	g_autofree char *commands = command_list();
+
+	if (key != ARGP_KEY_HELP_POST_DOC)
+		return (char *)text;
+	return g_strdup_printf("Commands, each with its own --help:\n%s", commands);
+}
+
+static const struct argp_option option_table[] = {
+	{ .doc = "Screen:" },
+	{ "input", 'i', "FILE", .doc = "Show a recording" },
+	{ "batch", 'b', .doc = "Print plain text, as when not on a terminal" },
+	{ "iterations", 'n', "COUNT", .doc = "Print this many times and exit; implies -b" },
+	{ "delay", 'd', "SECONDS", .doc = "Time between refreshes (default 1)" },
+	{ "window", OPTION_WINDOW, "SECONDS",
+	  .doc = "Show the last SECONDS (default 10), or with 0 the totals" },
+	{ "source-dir", OPTION_SOURCE_DIR, "DIR", .doc = "Look for source files here" },
+	{}
+};
+
+static const struct argp_child children[] = { { &target_argp, .group = 2 },
+					      { &sampling_argp, .group = 3 },
+					      { &filter_argp, .header = "Filters:", .group = 4 },
+					      {} };
+
+static const struct argp top_argp = {
+	.options = option_table,
+	.parser = parse_option,
+	.args_doc = "[TARGET]\n-i FILE\nCOMMAND ...",
+	.doc = "Show where running LuaJIT, CPython and Nim processes spend their time: by VM state, zone and function. With no TARGET, every VM on the machine. On the screen, ? lists the keys.\v",
+	.children = children,
+	.help_filter = add_commands,
+};
+
+static bool watch_and_show(struct top_options *options, GError **error)
+{
+	struct watch *watch = &options->watch;
+
+	options->session.target.command_output =
+		options->batch ? COMMAND_TO_STDERR : COMMAND_CAPTURED;
+	if (!options->batch && !terminal_check(error))
+		return false;
+	if (options->input ? !watch_open(watch, options->input, error) :
+			     !watch_start(watch, &options->session, error))
+		return false;
+	return options->batch ? batch_run(watch, options->count, error) : screen_run(watch, error);
+}
+
+/* What a command said as it failed must outlast the screen. */
+static void repeat_output(const struct session *session)
+{
+	g_auto(GStrv) lines = output_lines(session);
+
+	for (char **line = lines; *line; line++)
+		fprintf(stderr, "%s\n", *line);
+}
+
+static int run_top(int argc, char **argv)
+{
+	struct top_options options = { .watch.delay_ms = 1000 };
+	struct watch *watch = &options.watch;
+	g_autoptr(GError) error = NULL;
+	int status;
+
+	command_parse(&top_argp, argc, argv, &options, &options.session.target);
+	watch_and_show(&options, &error);
+	status = watch->session ? session_command_status(watch->session) : STATUS_OK;
+	if (watch->session && watch->launched && !options.batch && (status || error))
+		repeat_output(watch->session);
+	watch_close(watch);
+	filter_options_clear(&watch->filter);
+	target_options_clear(&options.session.target);
+	return error ? command_failed(error) : status;
+}
+
+static const struct command top = { .run = run_top };
+REGISTER(commands, top);

@@ -1,0 +1,349 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Each distinct frame gets an address in a range that no process can map. Records added to the
+ * file tell perf that every sampled process has the file of symbols mapped there.
+ */
+#include "base/text.h"
+#include "format/perf/inject.h"
+#include "format/perf/perf_data.h"
+#include "format/perf/symbols.h"
+
+#include <string.h>
+
+#define LJ_MAP_START (1ULL << 60)
+#define MAX_FRAMES (1U << 20)
+#define LJ_MAP_SIZE (SYMBOLS_FIRST_OFFSET + MAX_FRAMES)
+
+struct mmap_body {
+	uint32_t pid, tid;
+	uint64_t start, size, offset;
+};
+
+struct fork_body {
+	uint32_t pid, parent_pid, tid, parent_tid;
+	uint64_t time;
+};
+
+struct injection {
+	struct perf_data data;
+	GHashTable *frame_numbers; /* a frame's text in the file -> its place in @names */
+	GPtrArray *names;
+	GHashTable *pids; /* those that have samples */
+	size_t samples;
+	GByteArray *body; /* of the sample being rewritten */
+
+	const char *symbols_path;
+	FILE *out;	  /* NULL to measure without writing */
+	uint64_t written; /* bytes of records */
+};
+
+static void append_span(GByteArray *body, struct span span)
+{
+	g_byte_array_append(body, span.start, span.size);
+}
+
+static void append_word(GByteArray *body, uint64_t word)
+{
+	g_byte_array_append(body, (const guint8 *)&word, sizeof(word));
+}
+
+static uint64_t word_at(struct span words, size_t offset)
+{
+	uint64_t word;
+
+	memcpy(&word, words.start + offset, sizeof(word));
+	return word;
+}
+
+static uint64_t frame_address(struct injection *injection, const char *frame)
+{
+	void *number;
+
+	if (!g_hash_table_lookup_extended(injection->frame_numbers, frame, NULL, &number)) {
+		number = GUINT_TO_POINTER(injection->names->len);
+		g_hash_table_insert(injection->frame_numbers, g_strdup(frame), number);
+		g_ptr_array_add(injection->names, text_clean(frame, TEXT_NAME_MAX));
+	}
+	return LJ_MAP_START + SYMBOLS_FIRST_OFFSET + GPOINTER_TO_UINT(number);
+}
+
+static bool is_lua_address(uint64_t address)
+{
+	return address - LJ_MAP_START < LJ_MAP_SIZE;
+}
+
+static bool in_user_mode(const struct perf_record *record)
+{
+	return (record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
+}
+
+/*
+ * Keeps the kernel's frames, and the innermost native one unless it is the VM running Lua code.
+ * Beyond that one a chain of frame pointers is junk, as LuaJIT keeps none.
+ */
+static void append_native_frames(GByteArray *body, const struct perf_record *record,
+				 const struct perf_lua_sample *sample, bool in_lua_code)
+{
+	uint64_t leaf = in_user_mode(record) ? sample->ip : 0;
+	struct span chain = sample->callchain;
+	size_t user = 0;
+
+	while (user < chain.size && word_at(chain, user) != (uint64_t)PERF_CONTEXT_USER)
+		user += sizeof(uint64_t);
+	append_span(body, (struct span){ chain.start, user });
+	if (!chain.size && !in_user_mode(record)) {
+		append_word(body, PERF_CONTEXT_KERNEL);
+		append_word(body, sample->ip);
+	}
+	append_word(body, PERF_CONTEXT_USER);
+	if (user + sizeof(uint64_t) < chain.size)
+		leaf = word_at(chain, user + sizeof(uint64_t));
+	if (leaf && !in_lua_code && !is_lua_address(leaf))
+		append_word(body, leaf);
+}
+
+static void rewrite_sample(struct injection *injection, const struct perf_record *record,
+			   const struct perf_lua_sample *sample)
+{
+	const uint64_t user_state = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	g_auto(GStrv) frames = g_strsplit(sample->stack, ";", 0);
+	guint depth = strcmp(sample->state, "host") != 0 ? g_strv_length(frames) : 0;
+	bool in_lua_code = depth && in_user_mode(record) &&
+			   (!strcmp(sample->state, "N") || !strcmp(sample->state, "I"));
+	GByteArray *body = g_byte_array_set_size(injection->body, 0);
+	uint64_t length;
+	size_t chain;
+
+	append_span(body, sample->identifier);
+	append_word(body, in_lua_code ? frame_address(injection, frames[depth - 1]) : sample->ip);
+	append_span(body, sample->middle);
+
+	chain = body->len;
+	append_word(body, 0);
+	if (!depth && sample->attr->sample_type & PERF_SAMPLE_CALLCHAIN)
+		append_span(body, sample->callchain);
+	else
+		append_native_frames(body, record, sample, in_lua_code);
+	for (guint i = depth; i--;)
+		append_word(body, frame_address(injection, frames[i]));
+	length = (body->len - chain) / sizeof(uint64_t) - 1;
+	memcpy(body->data + chain, &length, sizeof(length));
+
+	append_span(body, sample->raw);
+	/* perf would put the frames that it unwinds from a copied stack outside the Lua ones. */
+	if (depth)
+		for (int i = __builtin_popcountll(sample->attr->sample_type & user_state); i; i--)
+			append_word(body, 0);
+	else
+		append_span(body, sample->user_state);
+	append_span(body, sample->rest);
+}
+
+static bool survey(struct injection *injection, GError **error)
+{
+	struct span records = perf_data_records(&injection->data);
+	struct perf_lua_sample sample;
+	struct perf_record record;
+
+	while (records.size) {
+		if (!perf_data_next(&injection->data, &records, &record, error))
+			return false;
+		if (record.header.type != PERF_RECORD_SAMPLE)
+			continue;
+		if (!perf_data_sample(&injection->data, &record, &sample, error))
+			return false;
+		if (!sample.attr)
+			continue;
+		rewrite_sample(injection, &record, &sample);
+		if (sizeof(record.header) + injection->body->len > UINT16_MAX)
+			return fail(error,
+				    "a sample has no room for its Lua frames: record without -g");
+		if (injection->names->len > MAX_FRAMES)
+			return fail(error,
+				    "more than %u distinct Lua functions: record for less time",
+				    MAX_FRAMES);
+		g_hash_table_add(injection->pids, GUINT_TO_POINTER(sample.pid));
+		injection->samples++;
+	}
+	return injection->samples ||
+	       fail(error,
+		    "vmtop:sample has no samples in this file: run vmtop probe -p PID before "
+		    "perf record, and keep the process busy");
+}
+
+struct injection *injection_new(const void *bytes, size_t size, GError **error)
+{
+	struct injection *injection = g_new0(struct injection, 1);
+
+	injection->frame_numbers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	injection->names = g_ptr_array_new_with_free_func(g_free);
+	injection->pids = g_hash_table_new(NULL, NULL);
+	injection->body = g_byte_array_new();
+	if (perf_data_parse(&injection->data, bytes, size, error) && survey(injection, error))
+		return injection;
+	injection_free(injection);
+	return NULL;
+}
+
+void injection_free(struct injection *injection)
+{
+	perf_data_clear(&injection->data);
+	g_hash_table_unref(injection->frame_numbers);
+	g_ptr_array_unref(injection->names);
+	g_hash_table_unref(injection->pids);
+	g_byte_array_unref(injection->body);
+	g_free(injection);
+}
+
+size_t injection_samples(const struct injection *injection)
+{
+	return injection->samples;
+}
+
+GBytes *injection_symbols(const struct injection *injection)
+{
+	return symbols_to_elf(injection->names);
+}
+
+static void write_record(struct injection *injection, struct perf_event_header header,
+			 struct span body)
+{
+	header.size = sizeof(header) + body.size;
+	injection->written += header.size;
+	if (injection->out) {
+		fwrite(&header, sizeof(header), 1, injection->out);
+		fwrite(body.start, 1, body.size, injection->out);
+	}
+}
+
+static void write_body(struct injection *injection, struct perf_event_header header)
+{
+	write_record(injection, header,
+		     (struct span){ injection->body->data, injection->body->len });
+}
+
+static void write_mapping(struct injection *injection, uint32_t pid, struct span trailer)
+{
+	struct mmap_body mapping = { pid, pid, LJ_MAP_START, LJ_MAP_SIZE };
+	GByteArray *body = g_byte_array_set_size(injection->body, 0);
+	size_t path_size = strlen(injection->symbols_path);
+
+	append_span(body, (struct span){ (const void *)&mapping, sizeof(mapping) });
+	append_span(body, (struct span){ (const void *)injection->symbols_path, path_size });
+	append_word(body, 0);
+	g_byte_array_set_size(body, body->len - path_size % sizeof(uint64_t));
+	append_span(body, trailer);
+	write_body(injection,
+		   (struct perf_event_header){ PERF_RECORD_MMAP, PERF_RECORD_MISC_USER });
+}
+
+/* At a fork perf forgets what it knew of the pid. The fork's own trailer keeps the two in order. */
+static void map_again_after_fork(struct injection *injection, struct span body)
+{
+	const size_t longest_trailer = 6 * sizeof(uint64_t);
+	struct fork_body fork;
+
+	if (body.size < sizeof(fork) || body.size > sizeof(fork) + longest_trailer)
+		return;
+	memcpy(&fork, body.start, sizeof(fork));
+	if (fork.pid == fork.tid &&
+	    g_hash_table_contains(injection->pids, GUINT_TO_POINTER(fork.pid)))
+		write_mapping(injection, fork.pid,
+			      (struct span){ body.start + sizeof(fork), body.size - sizeof(fork) });
+}
+
+static bool is_earlier_injection(const struct perf_record *record)
+{
+	return record->header.type == PERF_RECORD_MMAP &&
+	       record->body.size >= sizeof(struct mmap_body) &&
+	       word_at(record->body, offsetof(struct mmap_body, start)) == LJ_MAP_START;
+}
+
+static void write_records(struct injection *injection, FILE *out)
+{
+	size_t trailer_size = perf_data_trailer_size(&injection->data);
+	g_autofree uint8_t *at_time_zero = g_malloc0(trailer_size + 1);
+	struct span records = perf_data_records(&injection->data);
+	struct perf_lua_sample sample;
+	struct perf_record record;
+	GHashTableIter pids;
+	void *pid;
+
+	injection->out = out;
+	injection->written = 0;
+	for (g_hash_table_iter_init(&pids, injection->pids);
+	     g_hash_table_iter_next(&pids, &pid, NULL);)
+		write_mapping(injection, GPOINTER_TO_UINT(pid),
+			      (struct span){ at_time_zero, trailer_size });
+	while (records.size && perf_data_next(&injection->data, &records, &record, NULL)) {
+		if (record.header.type == PERF_RECORD_SAMPLE &&
+		    perf_data_sample(&injection->data, &record, &sample, NULL) && sample.attr) {
+			rewrite_sample(injection, &record, &sample);
+			write_body(injection, record.header);
+		} else if (!is_earlier_injection(&record)) {
+			write_record(injection, record.header, record.body);
+		}
+		if (record.header.type == PERF_RECORD_FORK)
+			map_again_after_fork(injection, record.body);
+	}
+}
+
+/* What surrounds the records, as one block with the records cut out. */
+static uint8_t *metadata_at(const struct perf_data *data, uint8_t *metadata, uint64_t offset)
+{
+	return metadata + offset -
+	       (offset >= data->feature_table.offset ? data->header.data.size : 0);
+}
+
+/* Corrects the section described at @place, if it comes after the records. */
+static void move_section(const struct injection *injection, void *place)
+{
+	struct perf_section section;
+
+	memcpy(&section, place, sizeof(section));
+	if (section.offset >= injection->data.feature_table.offset)
+		section.offset += injection->written - injection->data.header.data.size;
+	memcpy(place, &section, sizeof(section));
+}
+
+static void correct_metadata(const struct injection *injection, uint8_t *metadata)
+{
+	const struct perf_data *data = &injection->data;
+	struct perf_file_header header = data->header;
+	uint8_t *place = metadata_at(data, metadata, header.attrs.offset);
+
+	for (guint i = 0; i < data->attrs->len; i++, place += header.attr_size) {
+		const struct perf_event_attr *attr =
+			&g_array_index(data->attrs, struct perf_event_attr, i);
+		uint64_t sample_type = attr->sample_type | PERF_SAMPLE_CALLCHAIN;
+
+		if (perf_data_is_lua_event(data, attr))
+			memcpy(place + offsetof(struct perf_event_attr, sample_type), &sample_type,
+			       sizeof(sample_type));
+		move_section(injection, place + header.attr_size - sizeof(struct perf_section));
+	}
+	place = metadata_at(data, metadata, data->feature_table.offset);
+	for (size_t i = 0; i < data->feature_table.size; i += sizeof(struct perf_section))
+		move_section(injection, place + i);
+	move_section(injection, &header.attrs);
+	header.data.size = injection->written;
+	memcpy(metadata, &header, sizeof(header));
+}
+
+void injection_write(struct injection *injection, const char *symbols_path, FILE *out)
+{
+	const struct perf_data *data = &injection->data;
+	size_t before = data->header.data.offset, after = data->size - data->feature_table.offset;
+	g_autofree uint8_t *metadata = g_malloc(before + after);
+
+	/* The header comes first and gives the size of the records. */
+	injection->symbols_path = symbols_path;
+	write_records(injection, NULL);
+	memcpy(metadata, data->bytes, before);
+	memcpy(metadata + before, data->bytes + data->feature_table.offset, after);
+	correct_metadata(injection, metadata);
+
+	fwrite(metadata, 1, before, out);
+	write_records(injection, out);
+	fwrite(metadata + before, 1, after, out);
+}

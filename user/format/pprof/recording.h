@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Recordings: pprof files that also hold the whole profile, in records of vmtop's own. */
+#ifndef FORMAT_PPROF_RECORDING_H
+#define FORMAT_PPROF_RECORDING_H
+
+#include "profile/profile.h"
+
+#include <stdio.h>
+
+/* Raised only by a change that an older reader would misread. */
+#define RECORDING_VERSION 1
+
+/* How many numbers stand for one item in a record's lists. */
+enum {
+	FRAME_NUMBERS = 3,
+	STACK_NUMBERS = 2,
+	BUCKET_NUMBERS = 9,
+	COUNT_NUMBERS = 3,
+	GAUGE_NUMBERS = 4,
+};
+
+struct recording;
+
+struct recording *recording_new(FILE *out);
+void recording_free(struct recording *recording);
+
+typedef struct recording recording_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(recording_t, recording_free)
+
+enum recording_step {
+	RECORDING_GOES_ON,
+	RECORDING_RESTARTS, /* the next profile is another one, which starts with no samples */
+	RECORDING_ENDS,
+};
+
+/*
+ * Writes what @profile has gained since the last call, and flushes. All its ticks and gauges are
+ * taken to be new: empty those arrays between calls. Failure sets errno too.
+ */
+bool recording_append(struct recording *recording, const struct profile *profile,
+		      enum recording_step step, GError **error);
+
+/* Whether it is time for RECORDING_RESTARTS, which keeps the writer's memory flat. */
+bool recording_wants_restart(const struct profile *profile);
+
+#endif

@@ -1,0 +1,395 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Reads a recording from vmtop's own records, which hold all of it, and skips the pprof half. */
+#include "base/text.h"
+#include "format/format.h"
+#include "format/pprof/recording.h"
+#include "format/pprof/wire.h"
+#include "profile/sample.h"
+
+#include <string.h>
+
+/* How field 1000 starts. */
+#define RECORD_TAG "\xc2\x3e"
+
+/* 2 GiB of ticks. Past this the counts are kept and their times are not. */
+#define MAX_TICKS (1 << 27)
+#define MAX_GAUGES (1 << 25)
+#define MAX_DEFINITIONS (1 << 27)
+
+enum table {
+	FUNCTIONS,
+	FRAMES,
+	STACKS,
+	ZONES,
+	ROUTES,
+	BUCKETS,
+	TABLES
+};
+
+struct replay {
+	struct profile *profile;
+	GArray *ids[TABLES]; /* the profile's id for each of the file's */
+	GArray *depths;	     /* of the profile's stacks */
+	uint64_t value, objects;
+	uint32_t last_ms;
+	uint32_t version;
+	bool timeless, ended;
+};
+
+static void restart(struct replay *replay)
+{
+	for (enum table table = 0; table < TABLES; table++) {
+		bool has_empty = table == STACKS || table == ZONES || table == ROUTES;
+
+		g_array_set_size(replay->ids[table], has_empty);
+	}
+}
+
+static bool define(struct replay *replay, enum table table, uint32_t id)
+{
+	g_array_append_val(replay->ids[table], id);
+	return replay->ids[table]->len <= MAX_DEFINITIONS;
+}
+
+static bool resolve(const struct replay *replay, enum table table, uint64_t in_file, uint32_t *id)
+{
+	if (in_file >= replay->ids[table]->len)
+		return false;
+	*id = g_array_index(replay->ids[table], uint32_t, in_file);
+	return true;
+}
+
+static bool read_totals(struct replay *replay, const Pb__Record *record)
+{
+	struct profile *profile = replay->profile;
+	const Pb__Totals *totals = record->totals;
+
+	if (!totals)
+		return true;
+	if (totals->unit > UNIT_CALLS || totals->lost > PROFILE_MAX_TOTAL || totals->start_ns < 0)
+		return false;
+	profile->unit = totals->unit;
+	profile->backend = profile_text(profile, totals->backend);
+	profile->frequency = totals->frequency;
+	profile->period_ns = totals->period_ns;
+	profile->start_ns = totals->start_ns;
+	profile->duration_ms = totals->duration_ms;
+	profile->lost = totals->lost;
+	profile->wall = totals->wall;
+	return true;
+}
+
+static bool read_functions(struct replay *replay, const Pb__Record *record)
+{
+	for (size_t i = 0; i < record->n_functions; i++) {
+		const Pb__NamedFunction *named = record->functions[i];
+		struct function function = { named->name, named->file, named->line, named->kind,
+					     named->name_rank };
+		uint32_t id;
+
+		if (named->kind > FUNCTION_MARKER || named->id > replay->ids[FUNCTIONS]->len)
+			return false;
+		id = profile_function(replay->profile, &function);
+		if (named->id == replay->ids[FUNCTIONS]->len && !define(replay, FUNCTIONS, id))
+			return false;
+	}
+	return true;
+}
+
+static bool read_frames(struct replay *replay, const Pb__Record *record)
+{
+	for (size_t i = 0; i + FRAME_NUMBERS <= record->n_frames; i += FRAME_NUMBERS) {
+		struct frame frame = { .line = record->frames[i + 1],
+				       .inlined = record->frames[i + 2] };
+
+		if (!resolve(replay, FUNCTIONS, record->frames[i], &frame.function) ||
+		    !define(replay, FRAMES, profile_frame(replay->profile, &frame)))
+			return false;
+	}
+	return record->n_frames % FRAME_NUMBERS == 0;
+}
+
+static bool read_stacks(struct replay *replay, const Pb__Record *record)
+{
+	for (size_t i = 0; i + STACK_NUMBERS <= record->n_stacks; i += STACK_NUMBERS) {
+		uint32_t parent, frame, id;
+		uint16_t depth;
+
+		if (!resolve(replay, STACKS, (uint64_t)replay->ids[STACKS]->len - record->stacks[i],
+			     &parent) ||
+		    !resolve(replay, FRAMES, record->stacks[i + 1], &frame))
+			return false;
+		depth = g_array_index(replay->depths, uint16_t, parent) + 1;
+		id = profile_stack(replay->profile, parent, frame);
+		if (id == replay->depths->len)
+			g_array_append_val(replay->depths, depth);
+		if (depth > PROFILE_MAX_FRAMES || !define(replay, STACKS, id))
+			return false;
+	}
+	return record->n_stacks % STACK_NUMBERS == 0;
+}
+
+static bool read_zones_and_routes(struct replay *replay, const Pb__Record *record)
+{
+	struct profile *profile = replay->profile;
+
+	for (size_t i = 0; i < record->n_zones; i++) {
+		uint32_t parent, depth = 1;
+
+		if (!resolve(replay, ZONES, record->zones[i]->parent, &parent))
+			return false;
+		for (uint32_t at = parent; at; at = profile_zone_at(profile, at)->parent)
+			depth++;
+		if (depth > SAMPLE_MAX_ZONES ||
+		    !define(replay, ZONES, profile_zone(profile, parent, record->zones[i]->name)))
+			return false;
+	}
+	for (size_t i = 0; i < record->n_routes; i++)
+		if (!define(replay, ROUTES, profile_route(profile, record->routes[i])))
+			return false;
+	return true;
+}
+
+static bool read_buckets(struct replay *replay, const Pb__Record *record)
+{
+	for (size_t i = 0; i + BUCKET_NUMBERS <= record->n_buckets; i += BUCKET_NUMBERS) {
+		const uint32_t *numbers = &record->buckets[i];
+		struct labels labels = {
+			.pid = numbers[3],
+			.tid = numbers[4],
+			.trace = numbers[5],
+			/* A later version may know more states and details. */
+			.state = MIN(numbers[6], STATE_UNKNOWN),
+			.detail = numbers[7] < VMTOP_DETAILS ? numbers[7] : VMTOP_NO_DETAIL,
+			.flags = numbers[8],
+		};
+
+		if (!resolve(replay, STACKS, numbers[0], &labels.stack) ||
+		    !resolve(replay, ZONES, numbers[1], &labels.zone) ||
+		    !resolve(replay, ROUTES, numbers[2], &labels.route) ||
+		    !define(replay, BUCKETS, profile_bucket(replay->profile, &labels)))
+			return false;
+	}
+	return record->n_buckets % BUCKET_NUMBERS == 0;
+}
+
+static bool count(struct replay *replay, uint32_t bucket, uint64_t value, uint64_t objects)
+{
+	if (value > PROFILE_MAX_TOTAL - replay->value ||
+	    objects > PROFILE_MAX_TOTAL - replay->objects)
+		return false;
+	replay->value += value;
+	replay->objects += objects;
+	profile_count(replay->profile, bucket, value, objects);
+	return true;
+}
+
+static bool read_ticks(struct replay *replay, const Pb__Record *record)
+{
+	GArray *all = replay->profile->ticks;
+	size_t size = record->n_tick_ms;
+	struct tick *ticks;
+	uint64_t ms = 0;
+
+	if (record->n_tick_buckets != size || (record->n_tick_values ?: size) != size ||
+	    (record->n_tick_objects ?: size) != size)
+		return false;
+	if (!size)
+		return true;
+	g_array_set_size(all, all->len + size);
+	ticks = &g_array_index(all, struct tick, all->len - size);
+	for (size_t i = 0; i < size; i++) {
+		ms += record->tick_ms[i];
+		ticks[i].ms = ms;
+		ticks[i].value = record->n_tick_values ? record->tick_values[i] : 1;
+		ticks[i].objects = record->n_tick_objects ? record->tick_objects[i] : 0;
+		if (ms > G_MAXUINT32 ||
+		    !resolve(replay, BUCKETS, record->tick_buckets[i], &ticks[i].bucket))
+			return false;
+		replay->last_ms = MAX(replay->last_ms, ticks[i].ms);
+		/* Buckets are far apart in memory: fetch them all before counting into any. */
+		__builtin_prefetch(&profile_bucket_at(replay->profile, ticks[i].bucket)->value, 1);
+	}
+	for (size_t i = 0; i < size; i++)
+		if (!count(replay, ticks[i].bucket, ticks[i].value, ticks[i].objects))
+			return false;
+	replay->timeless |= all->len > MAX_TICKS;
+	if (replay->timeless)
+		g_array_set_size(all, 0);
+	return true;
+}
+
+static bool read_counts(struct replay *replay, const Pb__Record *record)
+{
+	for (size_t i = 0; i + COUNT_NUMBERS <= record->n_counts; i += COUNT_NUMBERS) {
+		uint32_t bucket;
+
+		if (!resolve(replay, BUCKETS, record->counts[i], &bucket) ||
+		    !count(replay, bucket, record->counts[i + 1], record->counts[i + 2]))
+			return false;
+	}
+	return record->n_counts % COUNT_NUMBERS == 0;
+}
+
+static bool read_gauges(struct replay *replay, const Pb__Record *record)
+{
+	GArray *gauges = replay->profile->gauges;
+
+	for (size_t i = 0; i + GAUGE_NUMBERS <= record->n_gauges; i += GAUGE_NUMBERS) {
+		const uint64_t *numbers = &record->gauges[i];
+		struct gauge gauge = { numbers[0], numbers[1], numbers[2], numbers[3] };
+
+		if (gauge.value > PROFILE_MAX_TOTAL)
+			return false;
+		if (gauges->len == MAX_GAUGES) {
+			profile_note(
+				replay->profile,
+				"The recording is so long that its later heap and trace readings are left out.");
+			break;
+		}
+		if (numbers[2] < GAUGE_KINDS)
+			g_array_append_val(gauges, gauge);
+	}
+	return record->n_gauges % GAUGE_NUMBERS == 0;
+}
+
+/* A copy whose text is safe to show. Jansson's parser bounds the depth. */
+static json_t *clean_document(json_t *document) /* NOLINT(misc-no-recursion) */
+{
+	json_t *clean, *item;
+	const char *key;
+	size_t i;
+
+	if (json_is_string(document)) {
+		g_autofree char *text = text_clean(json_string_value(document), G_MAXSIZE);
+
+		return json_string(text);
+	}
+	if (json_is_array(document)) {
+		clean = json_array();
+		json_array_foreach(document, i, item)
+			json_array_append_new(clean, clean_document(item));
+		return clean;
+	}
+	if (!json_is_object(document))
+		return json_incref(document);
+	clean = json_object();
+	json_object_foreach(document, key, item) {
+		g_autofree char *text = text_clean(key, G_MAXSIZE);
+
+		json_object_set_new(clean, text, clean_document(item));
+	}
+	return clean;
+}
+
+static bool read_processes_and_facts(struct replay *replay, const Pb__Record *record)
+{
+	struct profile *profile = replay->profile;
+
+	for (size_t i = 0; i < record->n_processes; i++) {
+		const Pb__Process *from = record->processes[i];
+		struct profile_process process = { from->pid,	from->command,	 from->runtime,
+						   from->build, from->container, from->vms,
+						   from->ended };
+
+		profile_set_process(profile, &process);
+	}
+	for (size_t i = 0; i < record->n_facts; i++) {
+		const Pb__Fact *fact = record->facts[i];
+		json_auto_t *document = json_loads(fact->json, JSON_DECODE_ANY, NULL);
+
+		if (!document || (!strcmp(fact->topic, "notes") && !json_is_array(document)))
+			return false;
+		profile_set_fact(profile, profile_text(profile, fact->topic), fact->pid,
+				 clean_document(document));
+	}
+	return true;
+}
+
+static bool apply(struct replay *replay, const Pb__Record *record)
+{
+	/* A second beginning means files joined end to end, whose times would not agree. */
+	if (!replay->version == !record->version)
+		return false;
+	replay->version = replay->version ?: record->version;
+	replay->ended = record->end;
+	if (replay->version > RECORDING_VERSION)
+		return false;
+	if (record->restart)
+		restart(replay);
+	return read_totals(replay, record) && read_functions(replay, record) &&
+	       read_frames(replay, record) && read_stacks(replay, record) &&
+	       read_zones_and_routes(replay, record) && read_buckets(replay, record) &&
+	       read_ticks(replay, record) && read_counts(replay, record) &&
+	       read_gauges(replay, record) && read_processes_and_facts(replay, record);
+}
+
+static enum wire_status read_field(struct replay *replay, struct input *input)
+{
+	struct wire_field field;
+	enum wire_status status = wire_next(input, &field);
+	const uint8_t *bytes;
+	Pb__Record *record;
+
+	if (status != WIRE_OK)
+		return status;
+	if (field.number != PPROF_RECORD)
+		return input_skip(input, field.size) ? WIRE_OK : WIRE_CUT_OFF;
+	status = wire_take(input, &field, &bytes);
+	if (status != WIRE_OK)
+		return status;
+	record = pb__record__unpack(NULL, field.size, bytes);
+	if (!record || !apply(replay, record))
+		status = WIRE_DAMAGED;
+	pb__record__free_unpacked(record, NULL);
+	return status;
+}
+
+static bool read_recording(struct input *input, struct profile *profile, GError **error)
+{
+	g_autoptr(GArray) depths = g_array_new(FALSE, TRUE, sizeof(uint16_t));
+	struct replay replay = { .profile = profile, .depths = g_array_set_size(depths, 1) };
+	enum wire_status status;
+
+	input->limit = G_MAXUINT64;
+	for (enum table table = 0; table < TABLES; table++)
+		replay.ids[table] = g_array_new(FALSE, TRUE, sizeof(uint32_t));
+	restart(&replay);
+	do
+		status = read_field(&replay, input);
+	while (status == WIRE_OK);
+	for (enum table table = 0; table < TABLES; table++)
+		g_array_unref(replay.ids[table]);
+
+	if (replay.version > RECORDING_VERSION)
+		return fail(
+			error,
+			"%s is in recording format %u, and this vmtop reads up to %u: use a newer vmtop",
+			input->name, replay.version, RECORDING_VERSION);
+	if (status == WIRE_DAMAGED && replay.ended)
+		return fail(
+			error,
+			"%s goes on after its end, as files joined together do: read them one at a time, or merge them with pprof -proto",
+			input->name);
+	if (status == WIRE_DAMAGED)
+		return fail(error,
+			    "%s is damaged: a record makes no sense; copy or record it again",
+			    input->name);
+	if (!replay.ended)
+		profile_note(profile, CUT_OFF_NOTE);
+	if (replay.timeless)
+		profile_note(
+			profile,
+			"The recording has too many samples to hold their times; all are counted. Use record --rotate for shorter files.");
+	profile->duration_ms = MAX(profile->duration_ms, replay.last_ms);
+	return true;
+}
+
+static bool recognise_recording(const char *head, size_t size)
+{
+	return g_str_has_prefix(head, RECORD_TAG);
+}
+
+static const struct reader recording_reader = { "recording", READER_BY_MAGIC, recognise_recording,
+						read_recording };
+REGISTER(readers, recording_reader);

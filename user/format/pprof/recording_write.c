@@ -1,0 +1,427 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "format/format.h"
+#include "format/pprof/recording.h"
+#include "format/pprof/write.h"
+#include "profile/compact.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Lists go into records of this many items at most, so that a reader needs little memory. */
+#define BATCH 4096
+
+/* A large fact that keeps changing is written less often, to cost about this much. */
+#define FACT_BYTES_PER_MS 2
+
+/*
+ * From about 13 MB for one process to 40 MB for many, since each has buckets of its own.
+ * A restart costs the file, and its reader, another copy of the stacks in use.
+ */
+#define RESTART_WEIGHT 200000
+#define RESTART_WEIGHT_EACH 12500
+#define RESTART_MAX_PROCESSES 32
+
+struct count {
+	uint64_t value, objects;
+};
+
+struct written_fact {
+	char *checksum;
+	uint64_t due_ms;
+};
+
+struct recording {
+	struct wire_writer *wire;
+	struct pprof_writer *pprof;
+	/* How much of the profile the file has. */
+	GArray *functions, *processes, *counts;
+	guint frames, stacks, zones, routes;
+	GHashTable *facts; /* by "pid topic" */
+};
+
+static void write_record(struct recording *recording, Pb__Record *record)
+{
+	Pb__Profile part = PB__PROFILE__INIT;
+
+	part.record = record;
+	wire_write(recording->wire, &part);
+}
+
+static void written_fact_free(void *fact)
+{
+	g_free(((struct written_fact *)fact)->checksum);
+	g_free(fact);
+}
+
+static void forget_profile(struct recording *recording)
+{
+	g_array_set_size(recording->functions, 0);
+	g_array_set_size(recording->processes, 0);
+	g_array_set_size(recording->counts, 0);
+	g_hash_table_remove_all(recording->facts);
+	recording->frames = 0;
+	recording->stacks = recording->zones = recording->routes = 1;
+}
+
+struct recording *recording_new(FILE *out)
+{
+	struct recording *recording = g_new0(struct recording, 1);
+	Pb__Record record = PB__RECORD__INIT;
+
+	recording->wire = wire_writer_new(out);
+	recording->pprof = pprof_writer_new(recording->wire);
+	recording->functions = g_array_new(FALSE, TRUE, sizeof(struct function));
+	recording->processes = g_array_new(FALSE, TRUE, sizeof(struct profile_process));
+	recording->counts = g_array_new(FALSE, TRUE, sizeof(struct count));
+	recording->facts =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, written_fact_free);
+	forget_profile(recording);
+	record.version = RECORDING_VERSION;
+	write_record(recording, &record);
+	return recording;
+}
+
+void recording_free(struct recording *recording)
+{
+	pprof_writer_free(recording->pprof);
+	wire_writer_free(recording->wire);
+	g_array_unref(recording->functions);
+	g_array_unref(recording->processes);
+	g_array_unref(recording->counts);
+	g_hash_table_unref(recording->facts);
+	g_free(recording);
+}
+
+static void write_totals(struct recording *recording, const struct profile *profile)
+{
+	Pb__Record record = PB__RECORD__INIT;
+	Pb__Totals totals = PB__TOTALS__INIT;
+
+	totals.unit = profile->unit;
+	totals.backend = (char *)profile->backend;
+	totals.frequency = profile->frequency;
+	totals.period_ns = profile->period_ns;
+	totals.start_ns = profile->start_ns;
+	totals.duration_ms = profile->duration_ms;
+	totals.lost = profile->lost;
+	totals.wall = profile->wall;
+	record.totals = &totals;
+	write_record(recording, &record);
+}
+
+static void write_functions(struct recording *recording, const struct profile *profile)
+{
+	g_array_set_size(recording->functions, profile->functions->len);
+	for (guint id = 0; id < profile->functions->len; id++) {
+		const struct function *function = profile_function_at(profile, id);
+		struct function *written = profile_function_at(recording, id);
+		Pb__NamedFunction message = PB__NAMED_FUNCTION__INIT;
+		Pb__Record record = PB__RECORD__INIT;
+
+		if (written->name == function->name && written->name_rank == function->name_rank)
+			continue;
+		*written = *function;
+		message.id = id;
+		message.name = (char *)function->name;
+		message.file = (char *)function->file;
+		message.line = function->line;
+		message.kind = function->kind;
+		message.name_rank = function->name_rank;
+		record.n_functions = 1;
+		record.functions = (Pb__NamedFunction *[]){ &message };
+		write_record(recording, &record);
+	}
+}
+
+#define PUT(list, count, ...)                                                                      \
+	do {                                                                                       \
+		const typeof(*(list)) numbers[] = { __VA_ARGS__ };                                 \
+		memcpy((list) + (count), numbers, sizeof(numbers));                                \
+		(count) += G_N_ELEMENTS(numbers);                                                  \
+	} while (0)
+
+static void write_stacks(struct recording *recording, const struct profile *profile)
+{
+	uint32_t list[BATCH * FRAME_NUMBERS];
+
+	while (recording->frames < profile->frames->len) {
+		guint end = MIN(recording->frames + BATCH, profile->frames->len);
+		Pb__Record record = PB__RECORD__INIT;
+
+		for (; recording->frames < end; recording->frames++) {
+			const struct frame *frame = profile_frame_at(profile, recording->frames);
+
+			PUT(list, record.n_frames, frame->function, frame->line, frame->inlined);
+		}
+		record.frames = list;
+		write_record(recording, &record);
+	}
+	while (recording->stacks < profile->stacks->len) {
+		guint end = MIN(recording->stacks + BATCH, profile->stacks->len);
+		Pb__Record record = PB__RECORD__INIT;
+
+		for (; recording->stacks < end; recording->stacks++) {
+			const struct stack *stack = profile_stack_at(profile, recording->stacks);
+
+			PUT(list, record.n_stacks, recording->stacks - stack->parent, stack->frame);
+		}
+		record.stacks = list;
+		write_record(recording, &record);
+	}
+}
+
+static void write_zones_and_routes(struct recording *recording, const struct profile *profile)
+{
+	for (; recording->zones < profile->zones->len; recording->zones++) {
+		Pb__Record record = PB__RECORD__INIT;
+		Pb__Zone zone = PB__ZONE__INIT;
+
+		zone.parent = profile_zone_at(profile, recording->zones)->parent;
+		zone.name = (char *)profile_zone_at(profile, recording->zones)->name;
+		record.n_zones = 1;
+		record.zones = (Pb__Zone *[]){ &zone };
+		write_record(recording, &record);
+	}
+	for (; recording->routes < profile->routes->len; recording->routes++) {
+		Pb__Record record = PB__RECORD__INIT;
+
+		record.n_routes = 1;
+		record.routes = (char **)&profile->routes->pdata[recording->routes];
+		write_record(recording, &record);
+	}
+}
+
+static void write_buckets(struct recording *recording, const struct profile *profile)
+{
+	uint32_t list[BATCH * BUCKET_NUMBERS];
+
+	for (guint id = recording->counts->len; id < profile->buckets->len;) {
+		guint end = MIN(id + BATCH, profile->buckets->len);
+		Pb__Record record = PB__RECORD__INIT;
+
+		for (; id < end; id++) {
+			const struct labels *labels = &profile_bucket_at(profile, id)->labels;
+
+			PUT(list, record.n_buckets, labels->stack, labels->zone, labels->route,
+			    labels->pid, labels->tid, labels->trace, labels->state, labels->detail,
+			    labels->flags);
+		}
+		record.buckets = list;
+		write_record(recording, &record);
+	}
+	g_array_set_size(recording->counts, profile->buckets->len);
+}
+
+#define written_count(recording, bucket) (&g_array_index((recording)->counts, struct count, bucket))
+
+static int compare_stacks(const void *a, const void *b)
+{
+	const struct labels *first = a, *second = b;
+
+	if (first->stack != second->stack)
+		return first->stack < second->stack ? -1 : 1;
+	return first->state - second->state;
+}
+
+/* Side by side, samples of one stack compress better. */
+static void write_pprof_samples(struct recording *recording, const struct profile *profile)
+{
+	g_autoptr(GArray) gains = g_array_new(FALSE, FALSE, sizeof(struct bucket));
+
+	for (guint id = 0; id < profile->buckets->len; id++) {
+		struct bucket gain = *profile_bucket_at(profile, id);
+
+		gain.value -= written_count(recording, id)->value;
+		gain.objects -= written_count(recording, id)->objects;
+		if (gain.value || gain.objects)
+			g_array_append_val(gains, gain);
+	}
+	g_array_sort(gains, compare_stacks);
+	for (guint i = 0; i < gains->len; i++)
+		pprof_write_sample(recording->pprof, profile,
+				   &g_array_index(gains, struct bucket, i));
+}
+
+static void write_ticks(struct recording *recording, const struct tick *ticks, size_t count)
+{
+	uint32_t buckets[BATCH], values[BATCH], objects[BATCH];
+	Pb__Record record = PB__RECORD__INIT;
+	int64_t ms[BATCH];
+
+	for (size_t i = 0; i < count; i++) {
+		ms[i] = (int64_t)ticks[i].ms - (i ? ticks[i - 1].ms : 0);
+		buckets[i] = ticks[i].bucket;
+		values[i] = ticks[i].value;
+		objects[i] = ticks[i].objects;
+		if (values[i] != 1)
+			record.n_tick_values = count;
+		if (objects[i])
+			record.n_tick_objects = count;
+		written_count(recording, buckets[i])->value += values[i];
+		written_count(recording, buckets[i])->objects += objects[i];
+	}
+	record.n_tick_ms = record.n_tick_buckets = count;
+	record.tick_ms = ms;
+	record.tick_buckets = buckets;
+	record.tick_values = values;
+	record.tick_objects = objects;
+	write_record(recording, &record);
+}
+
+/* What the ticks have not accounted for. */
+static void write_counts(struct recording *recording, const struct profile *profile)
+{
+	uint64_t list[BATCH * COUNT_NUMBERS];
+
+	for (guint id = 0; id < profile->buckets->len;) {
+		Pb__Record record = PB__RECORD__INIT;
+
+		for (; id < profile->buckets->len && record.n_counts < G_N_ELEMENTS(list); id++) {
+			const struct bucket *bucket = profile_bucket_at(profile, id);
+			struct count *written = written_count(recording, id);
+
+			if (bucket->value != written->value || bucket->objects != written->objects)
+				PUT(list, record.n_counts, id, bucket->value - written->value,
+				    bucket->objects - written->objects);
+			*written = (struct count){ bucket->value, bucket->objects };
+		}
+		record.counts = list;
+		if (record.n_counts)
+			write_record(recording, &record);
+	}
+}
+
+static void write_gauges(struct recording *recording, const struct gauge *gauges, size_t count)
+{
+	uint64_t list[BATCH * GAUGE_NUMBERS];
+	Pb__Record record = PB__RECORD__INIT;
+
+	for (const struct gauge *gauge = gauges; gauge < gauges + count; gauge++)
+		PUT(list, record.n_gauges, gauge->ms, gauge->pid, gauge->kind, gauge->value);
+	record.gauges = list;
+	write_record(recording, &record);
+}
+
+static bool same_process(const struct profile_process *a, const struct profile_process *b)
+{
+	return a->pid == b->pid && a->command == b->command && a->runtime == b->runtime &&
+	       a->build == b->build && a->container == b->container && a->vms == b->vms &&
+	       a->ended == b->ended;
+}
+
+static void write_processes(struct recording *recording, const struct profile *profile)
+{
+	g_array_set_size(recording->processes, profile->processes->len);
+	for (guint i = 0; i < profile->processes->len; i++) {
+		struct profile_process *written =
+			&g_array_index(recording->processes, struct profile_process, i);
+		const struct profile_process *process =
+			&g_array_index(profile->processes, struct profile_process, i);
+		Pb__Process message = PB__PROCESS__INIT;
+		Pb__Record record = PB__RECORD__INIT;
+
+		if (same_process(written, process))
+			continue;
+		*written = *process;
+		message.pid = process->pid;
+		message.command = (char *)process->command;
+		message.runtime = (char *)process->runtime;
+		message.build = (char *)process->build;
+		message.container = (char *)process->container;
+		message.vms = process->vms;
+		message.ended = process->ended;
+		record.n_processes = 1;
+		record.processes = (Pb__Process *[]){ &message };
+		write_record(recording, &record);
+	}
+}
+
+static void write_fact(struct recording *recording, const char *topic, const char *pid,
+		       const json_t *document, uint64_t now_ms)
+{
+	g_autofree char *key = g_strjoin(" ", pid, topic, NULL);
+	struct written_fact *written = g_hash_table_lookup(recording->facts, key);
+	Pb__Record record = PB__RECORD__INIT;
+	Pb__Fact fact = PB__FACT__INIT;
+	g_autofree char *previous = NULL;
+	g_autofree char *json = NULL;
+
+	if (!written) {
+		written = g_new0(struct written_fact, 1);
+		g_hash_table_insert(recording->facts, g_steal_pointer(&key), written);
+	}
+	if (now_ms < written->due_ms)
+		return;
+	json = json_dumps(document, JSON_COMPACT | JSON_ENCODE_ANY);
+	if (!json)
+		return;
+	previous = written->checksum;
+	written->checksum = g_compute_checksum_for_string(G_CHECKSUM_MD5, json, -1);
+	written->due_ms = now_ms + strlen(json) / FACT_BYTES_PER_MS;
+	if (!g_strcmp0(previous, written->checksum))
+		return;
+	fact.topic = (char *)topic;
+	fact.pid = strtoul(pid, NULL, 10);
+	fact.json = json;
+	record.n_facts = 1;
+	record.facts = (Pb__Fact *[]){ &fact };
+	write_record(recording, &record);
+}
+
+static void write_facts(struct recording *recording, const struct profile *profile, bool all)
+{
+	json_t *documents, *document;
+	const char *topic, *pid;
+
+	json_object_foreach(profile->facts, topic, documents)
+		json_object_foreach(documents, pid, document)
+			write_fact(recording, topic, pid, document,
+				   all ? G_MAXINT64 : profile->duration_ms);
+}
+
+bool recording_append(struct recording *recording, const struct profile *profile,
+		      enum recording_step step, GError **error)
+{
+	Pb__Record closing = PB__RECORD__INIT;
+
+	write_totals(recording, profile);
+	write_processes(recording, profile);
+	write_functions(recording, profile);
+	write_stacks(recording, profile);
+	write_zones_and_routes(recording, profile);
+	write_buckets(recording, profile);
+	write_pprof_samples(recording, profile);
+	for (guint at = 0; at < profile->ticks->len; at += BATCH)
+		write_ticks(recording, &g_array_index(profile->ticks, struct tick, at),
+			    MIN(BATCH, profile->ticks->len - at));
+	write_counts(recording, profile);
+	for (guint at = 0; at < profile->gauges->len; at += BATCH)
+		write_gauges(recording, &g_array_index(profile->gauges, struct gauge, at),
+			     MIN(BATCH, profile->gauges->len - at));
+	write_facts(recording, profile, step != RECORDING_GOES_ON);
+
+	if (step != RECORDING_GOES_ON) {
+		pprof_write_functions(recording->pprof, profile);
+		if (step == RECORDING_ENDS)
+			pprof_write_totals(recording->pprof, profile);
+		closing.end = step == RECORDING_ENDS;
+		closing.restart = step == RECORDING_RESTARTS;
+		write_record(recording, &closing);
+		forget_profile(recording);
+	}
+	return wire_flush(recording->wire, step == RECORDING_ENDS, error);
+}
+
+bool recording_wants_restart(const struct profile *profile)
+{
+	return profile_weight(profile) >
+	       RESTART_WEIGHT +
+		       RESTART_WEIGHT_EACH * MIN(profile->processes->len, RESTART_MAX_PROCESSES);
+}
+
+bool pprof_write(const struct profile *profile, FILE *out, GError **error)
+{
+	g_autoptr(recording_t) recording = recording_new(out);
+
+	return recording_append(recording, profile, RECORDING_ENDS, error);
+}

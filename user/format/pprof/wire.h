@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A pprof file is one message of any size, and protobuf-c handles only whole messages. So the
+ * outermost fields are streamed here, and protobuf-c packs and unpacks each of them.
+ */
+#ifndef FORMAT_PPROF_WIRE_H
+#define FORMAT_PPROF_WIRE_H
+
+#include "format/input.h"
+#include "format/pprof/pprof.pb-c.h"
+
+#include <stdio.h>
+
+#define WIRE_MAX_FIELD (256 << 20)
+
+/* The numbers of Profile's fields. */
+enum pprof_field {
+	PPROF_SAMPLE_TYPE = 1,
+	PPROF_SAMPLE,
+	PPROF_MAPPING,
+	PPROF_LOCATION,
+	PPROF_FUNCTION,
+	PPROF_STRING,
+	PPROF_TIME = 9,
+	PPROF_DURATION,
+	PPROF_PERIOD_TYPE,
+	PPROF_PERIOD,
+	PPROF_DEFAULT_TYPE = 14,
+	PPROF_LAST_FIELD,
+	PPROF_RECORD = 1000,
+};
+
+struct wire_field {
+	uint64_t number;
+	uint64_t integer; /* 0 unless the field is one */
+	uint64_t size;	  /* of the bytes that follow the field's head */
+};
+
+enum wire_status {
+	WIRE_OK,
+	WIRE_END,
+	WIRE_CUT_OFF,
+	WIRE_DAMAGED
+};
+
+/* Parses the head of a field, and moves @at past it. */
+enum wire_status wire_parse(const uint8_t **at, const uint8_t *end, struct wire_field *field);
+
+/* Likewise from a stream. Then take or skip the field's bytes. */
+enum wire_status wire_next(struct input *input, struct wire_field *field);
+
+/* The bytes last until the stream is next used. */
+enum wire_status wire_take(struct input *input, const struct wire_field *field,
+			   const uint8_t **bytes);
+
+/* One gzip stream. A failed write is remembered, and reported by the next flush. */
+struct wire_writer;
+
+struct wire_writer *wire_writer_new(FILE *out);
+void wire_writer_free(struct wire_writer *writer);
+
+/* Parts of a Profile, written one after another, add up to a Profile. */
+void wire_write(struct wire_writer *writer, const Pb__Profile *part);
+
+/* Makes all that was written readable. With @last, ends the stream. Failure sets errno too. */
+bool wire_flush(struct wire_writer *writer, bool last, GError **error);
+
+#endif

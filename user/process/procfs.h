@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Small facts from /proc. */
+#ifndef PROCESS_PROCFS_H
+#define PROCESS_PROCFS_H
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define COMMAND_SIZE 16
+
+struct proc_stat {
+	char command[COMMAND_SIZE];
+	char state;
+	bool is_kernel;
+	pid_t parent;
+	unsigned int threads;
+	uint64_t start_ticks; /* since boot: with the pid, a process's identity */
+	uint64_t stack_top;
+};
+
+/* Opens /proc/PID/@file for reading. */
+int proc_open(pid_t pid, const char *file);
+
+/* Reads the start of /proc/PID/@file as a string. Fails with errno. */
+bool proc_read(pid_t pid, const char *file, char *text, size_t size);
+
+/* The number after @key in the text of a status file, or 0. */
+uint64_t proc_status_number(const char *status, const char *key);
+
+bool proc_stat(pid_t pid, struct proc_stat *stat);
+uint64_t proc_age_ns(const struct proc_stat *stat);
+
+/* Arrays of pid_t: every process, and the threads of one. */
+GArray *proc_processes(void);
+GArray *proc_threads(pid_t pid);
+
+/* The last pid given out: while it stands still, nothing has been forked. */
+pid_t proc_last_pid(void);
+
+/* The inode of one of a process's namespaces, or 0. */
+uint64_t proc_namespace(pid_t pid, const char *kind);
+
+/* A short container id, the pid namespace if it is not ours, or "". The caller frees it. */
+char *proc_container(pid_t pid);
+
+/* A setting under /proc/sys, or @otherwise if there is none. */
+long proc_setting(const char *name, long otherwise);
+
+#endif

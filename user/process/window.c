@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "process/window.h"
+
+#include <string.h>
+
+#define LINE_SIZE 1024UL
+#define LINES 8192UL
+#define RUN_MAX 128
+
+/* A line's place follows from its address, so neighbours in the target are neighbours here. */
+struct window {
+	const struct memory *memory;
+	uint64_t held[LINES]; /* the number of the line in each place, or 0 */
+	uint8_t bytes[LINES * LINE_SIZE + WINDOW_PEEK_MAX];
+};
+
+struct window *window_new(const struct memory *memory)
+{
+	struct window *window = g_malloc(sizeof(*window));
+
+	window->memory = memory;
+	memset(window->held, 0, sizeof(window->held));
+	return window;
+}
+
+void window_free(struct window *window)
+{
+	g_free(window);
+}
+
+static bool holds(const struct window *window, uint64_t line)
+{
+	return window->held[line % LINES] == line;
+}
+
+static bool read_lines(struct window *window, uint64_t first, uint64_t count)
+{
+	bool read = memory_read_live(window->memory, window->bytes + first % LINES * LINE_SIZE,
+				     first * LINE_SIZE, count * LINE_SIZE);
+
+	for (uint64_t line = first; line < first + count; line++)
+		window->held[line % LINES] = read ? line : 0;
+	return read;
+}
+
+/* Reads on for as far as the reading has already come, upward or downward, but over nothing held. */
+static bool fetch(struct window *window, uint64_t line)
+{
+	uint64_t below = 0, above = 0, first = line, last = line;
+
+	while (below < RUN_MAX && holds(window, line - below - 1))
+		below++;
+	while (above < RUN_MAX && holds(window, line + above + 1))
+		above++;
+	while (last - line + 1 < below && (last + 1) % LINES && !holds(window, last + 1))
+		last++;
+	while (line - first + 1 < above && first % LINES && !holds(window, first - 1))
+		first--;
+	return (first != last && read_lines(window, first, last - first + 1)) ||
+	       read_lines(window, line, 1);
+}
+
+const uint8_t *window_peek(struct window *window, uint64_t address, size_t size)
+{
+	const size_t end = LINES * LINE_SIZE, at = address % end;
+
+	if (address < VMTOP_PAGE_SIZE || address >> 47 || size > WINDOW_PEEK_MAX)
+		return NULL;
+	for (uint64_t line = address / LINE_SIZE; line * LINE_SIZE < address + size; line++)
+		if (G_UNLIKELY(!holds(window, line)) && !fetch(window, line))
+			return NULL;
+	if (G_UNLIKELY(at + size > end))
+		memcpy(window->bytes + end, window->bytes, at + size - end);
+	return window->bytes + at;
+}
+
+uint64_t window_number(struct window *window, uint64_t address, size_t size)
+{
+	const uint8_t *bytes = window_peek(window, address, size);
+	uint64_t number = 0;
+
+	if (bytes)
+		memcpy(&number, bytes, size);
+	return number;
+}
+
+void window_forget(struct window *window, uint64_t address, size_t size)
+{
+	uint64_t first = address / LINE_SIZE;
+
+	for (uint64_t i = 0; i < MIN(size / LINE_SIZE + 2, LINES); i++)
+		if (holds(window, first + i))
+			window->held[(first + i) % LINES] = 0;
+}

@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "profile/heap.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "runtime/runtime.h"
+
+#include <string.h>
+
+static void clear_vm(void *vm)
+{
+	g_free(((struct heap_vm *)vm)->command);
+}
+
+static void clear_holder(void *holder)
+{
+	g_free(((struct heap_holder *)holder)->path);
+}
+
+struct heap *heap_new(void)
+{
+	struct heap *heap = g_new0(struct heap, 1);
+
+	heap->vms = g_array_new(FALSE, FALSE, sizeof(struct heap_vm));
+	heap->types = g_array_new(FALSE, FALSE, sizeof(struct heap_type));
+	heap->holders = g_array_new(FALSE, TRUE, sizeof(struct heap_holder));
+	heap->time = g_get_real_time() / G_USEC_PER_SEC;
+	g_array_set_clear_func(heap->vms, clear_vm);
+	g_array_set_clear_func(heap->holders, clear_holder);
+	return heap;
+}
+
+void heap_free(struct heap *heap)
+{
+	if (!heap)
+		return;
+	g_array_unref(heap->vms);
+	g_array_unref(heap->types);
+	g_array_unref(heap->holders);
+	heap_free(heap->earlier);
+	g_free(heap);
+}
+
+static void move_entries(struct heap *to, struct heap *from)
+{
+	for (guint i = 0; i < from->types->len; i++)
+		heap_add_type(to, heap_type_at(from, i));
+	for (guint i = 0; i < from->holders->len; i++) {
+		heap_add_holder(to, heap_holder_at(from, i));
+		heap_holder_at(from, i)->path = NULL;
+	}
+}
+
+bool heap_take(struct heap *heap, struct process *process, GError **error)
+{
+	g_autofree char *command = text_clean(process->stat.command, TEXT_NAME_MAX);
+
+	if (!process->runtime->take_heap)
+		return fail(
+			error,
+			"process %d (%s) runs %s, for which vmtop has no heap census: it reads only LuaJIT's heap",
+			process->pid, command, process->runtime->title);
+	for (unsigned int i = 0; i < process->vms; i++) {
+		uint64_t began = monotonic_ns(), cpu_ns = process_cpu_ns(process);
+		struct heap_vm vm = { .pid = process->pid };
+		g_autoptr(heap_t) part = heap_new();
+
+		part->progress = heap->progress;
+		if (!process->runtime->take_heap(process, i, part, &vm, error))
+			return false;
+		move_entries(heap, part);
+		vm.command = g_strdup(command);
+		vm.seconds = (double)(monotonic_ns() - began) / NSEC_PER_SEC;
+		vm.ran = process_cpu_ns(process) != cpu_ns || vm.total != vm.total_after;
+		g_array_append_val(heap->vms, vm);
+	}
+	return true;
+}
+
+void heap_add_type(struct heap *heap, const struct heap_type *type)
+{
+	for (guint i = 0; i < heap->types->len; i++) {
+		struct heap_type *sum = heap_type_at(heap, i);
+
+		if (!strcmp(sum->name, type->name)) {
+			sum->count += type->count;
+			sum->bytes += type->bytes;
+			sum->garbage_count += type->garbage_count;
+			sum->garbage_bytes += type->garbage_bytes;
+			sum->growth += type->growth;
+			return;
+		}
+	}
+	g_array_append_vals(heap->types, type, 1);
+}
+
+void heap_add_holder(struct heap *heap, const struct heap_holder *holder)
+{
+	g_array_append_vals(heap->holders, holder, 1);
+}
+
+static int compare_types(const void *one, const void *other)
+{
+	const struct heap_type *a = one, *b = other;
+
+	return (a->bytes < b->bytes) - (a->bytes > b->bytes);
+}
+
+static int compare_holders(const void *one, const void *other)
+{
+	const struct heap_holder *a = one, *b = other;
+
+	return (a->bytes < b->bytes) - (a->bytes > b->bytes) ?: strcmp(a->path, b->path);
+}
+
+void heap_rank(struct heap *heap)
+{
+	g_autoptr(GHashTable) by_path = g_hash_table_new(g_str_hash, g_str_equal);
+	guint kept = 0;
+
+	for (guint i = 0; i < heap->holders->len; i++) {
+		struct heap_holder holder = *heap_holder_at(heap, i);
+		struct heap_holder *sum = g_hash_table_lookup(by_path, holder.path);
+
+		heap_holder_at(heap, i)->path = NULL;
+		if (sum) {
+			sum->bytes += holder.bytes;
+			sum->objects += holder.objects;
+			sum->vms = MIN(sum->vms + holder.vms, heap->vms->len);
+			g_free(holder.path);
+		} else {
+			*heap_holder_at(heap, kept) = holder;
+			g_hash_table_insert(by_path, holder.path, heap_holder_at(heap, kept++));
+		}
+	}
+	g_array_set_size(heap->holders, kept);
+	g_array_sort(heap->holders, compare_holders);
+	g_array_set_size(heap->holders, MIN(kept, HEAP_HOLDERS_MAX));
+	g_array_sort(heap->types, compare_types);
+}
+
+struct heap_vm heap_sum(const struct heap *heap)
+{
+	struct heap_vm sum = {};
+
+	for (guint i = 0; i < heap->vms->len; i++) {
+		const struct heap_vm *vm = heap_vm_at(heap, i);
+
+		sum.total += vm->total;
+		sum.total_after += vm->total_after;
+		sum.counted += vm->counted;
+		sum.garbage += vm->garbage;
+		sum.changed += vm->changed;
+		sum.seconds += vm->seconds;
+		sum.ran |= vm->ran;
+		sum.cut_short |= vm->cut_short;
+	}
+	return sum;
+}

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "profile/heap_growth.h"
+
+#include <string.h>
+
+static void compare_types(struct heap *heap, const struct heap *earlier)
+{
+	for (guint i = 0; i < heap->types->len; i++)
+		heap_type_at(heap, i)->growth = (int64_t)heap_type_at(heap, i)->bytes;
+	for (guint i = 0; i < earlier->types->len; i++) {
+		const struct heap_type *then = heap_type_at(earlier, i);
+
+		heap_add_type(heap,
+			      &(struct heap_type){ then->name, .growth = -(int64_t)then->bytes });
+	}
+}
+
+/* The nearest holder on the way to this one, or NULL. */
+static struct heap_holder *ancestor_of(GHashTable *by_path, const struct heap_holder *holder)
+{
+	g_autofree char *path = g_strdup(holder->path);
+	struct heap_holder *ancestor = NULL;
+
+	for (size_t end = strlen(path); end-- && !ancestor;) {
+		if (path[end] == '.' || path[end] == '[' ||
+		    g_str_has_prefix(path + end, HEAP_STEP)) {
+			path[end] = '\0';
+			ancestor = g_hash_table_lookup(by_path, path);
+		}
+	}
+	return ancestor;
+}
+
+/*
+ * A holder that only one census lists may have been a part of its ancestor in the other. So far
+ * as the one's gain matches the other's loss, the bytes have only changed their name.
+ */
+static void settle(struct heap_holder *holder, struct heap_holder *ancestor)
+{
+	int64_t moved = 0;
+
+	if (holder->is_new && ancestor->growth < 0)
+		moved = MIN(holder->growth, -ancestor->growth);
+	else if (!holder->bytes && ancestor->growth > 0)
+		moved = MAX(holder->growth, -ancestor->growth);
+	holder->growth -= moved;
+	ancestor->growth += moved;
+}
+
+static int compare_growth(const void *one, const void *other)
+{
+	const struct heap_holder *a = one, *b = other;
+
+	return (a->growth < b->growth) - (a->growth > b->growth);
+}
+
+static void compare_holders(struct heap *heap, const struct heap *earlier)
+{
+	g_autoptr(GHashTable) by_path = g_hash_table_new(g_str_hash, g_str_equal);
+	guint count = heap->holders->len;
+
+	/* The room comes first, as the index points into the array. */
+	g_array_set_size(heap->holders, count + earlier->holders->len);
+	for (guint i = 0; i < count; i++) {
+		struct heap_holder *holder = heap_holder_at(heap, i);
+
+		holder->growth = (int64_t)holder->bytes;
+		holder->is_new = true;
+		g_hash_table_insert(by_path, holder->path, holder);
+	}
+	for (guint i = 0; i < earlier->holders->len; i++) {
+		const struct heap_holder *then = heap_holder_at(earlier, i);
+		struct heap_holder *holder = g_hash_table_lookup(by_path, then->path);
+
+		if (!holder) {
+			holder = heap_holder_at(heap, count++);
+			*holder = (struct heap_holder){ g_strdup(then->path), then->type };
+			g_hash_table_insert(by_path, holder->path, holder);
+		}
+		holder->growth -= (int64_t)then->bytes;
+		holder->is_new = false;
+	}
+	for (guint i = 0; i < count; i++) {
+		struct heap_holder *ancestor = ancestor_of(by_path, heap_holder_at(heap, i));
+
+		if (ancestor)
+			settle(heap_holder_at(heap, i), ancestor);
+	}
+	for (guint i = heap->holders->len; i--;)
+		if (!heap_holder_at(heap, i)->bytes && !heap_holder_at(heap, i)->growth)
+			g_array_remove_index(heap->holders, i);
+	g_array_sort(heap->holders, compare_growth);
+}
+
+void heap_compare(struct heap *heap, struct heap *earlier)
+{
+	heap->earlier = earlier;
+	compare_types(heap, earlier);
+	compare_holders(heap, earlier);
+}
+
+bool heap_same_vms(const struct heap *heap, const struct heap *other)
+{
+	if (heap->vms->len != other->vms->len)
+		return false;
+	for (guint i = 0; i < heap->vms->len; i++)
+		if (heap_vm_at(heap, i)->pid != heap_vm_at(other, i)->pid ||
+		    heap_vm_at(heap, i)->address != heap_vm_at(other, i)->address)
+			return false;
+	return true;
+}

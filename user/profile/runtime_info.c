@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "profile/runtime_info.h"
+
+/* A bit for each of the profile's runtimes, by id. */
+static unsigned int runtimes_of(const struct profile *profile)
+{
+	unsigned int set = 0;
+
+	for (guint i = 0; i < profile->processes->len; i++) {
+		const struct runtime *runtime = runtime_named(
+			g_array_index(profile->processes, struct profile_process, i).runtime);
+
+		set |= 1U << (runtime ? runtime->id : VMTOP_LUAJIT);
+	}
+	return set ?: 1U << VMTOP_LUAJIT;
+}
+
+const char *profile_runtime_without(const struct profile *profile, enum runtime_feature feature)
+{
+	unsigned int set = runtimes_of(profile);
+	const struct runtime *first = NULL;
+
+	for_each_registered(runtime, runtimes) {
+		if (!(set & 1U << runtime->id))
+			continue;
+		if (runtime->features & feature)
+			return NULL;
+		if (!first || runtime->id < first->id)
+			first = runtime;
+	}
+	return first ? first->title : NULL;
+}
+
+const char *profile_state_meaning(const struct profile *profile, enum vmtop_state state)
+{
+	unsigned int set = runtimes_of(profile);
+	const struct runtime *first = NULL;
+
+	for_each_registered(runtime, runtimes)
+		if (set & 1U << runtime->id && runtime->states[state] &&
+		    (!first || runtime->id < first->id))
+			first = runtime;
+	return first ? first->states[state] : NULL;
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Source text for annotation. File names come from a target or a recording, so are hostile. */
+#ifndef PROFILE_SOURCE_H
+#define PROFILE_SOURCE_H
+
+#include "profile/profile.h"
+
+#define SOURCE_MAX_BYTES (16 << 20)
+
+/*
+ * Says that @profile is being fed from this machine, so that its pids are real. Call it again as
+ * processes appear: it notes their roots and rights, which then outlast them.
+ */
+void source_follow(const struct profile *profile);
+void source_forget(const struct profile *profile);
+
+/*
+ * Returns the text of a function's @file with LF line ends and no BOM, for the caller to free.
+ * Pass each line through text_clean() before showing it.
+ *
+ * With @source_dir the file is looked for there, by ever shorter ends of its path. Otherwise a
+ * followed profile's file is read inside its process's root, with that process's rights; and a
+ * recording's is read where it says, unless vmtop runs as root.
+ */
+char *source_read(const struct profile *profile, const char *file, const char *source_dir,
+		  GError **error);
+
+#endif

@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The sizes here are those that the VM gives back to its total when it frees an object. */
+#include "runtime/luajit/heap/object.h"
+
+#include "runtime/luajit/trace/shape.h"
+
+#include <string.h>
+
+#define OBJECT_BYTES_MAX INT32_MAX /* but for a table's parts */
+#define TRACE_BYTES_MAX (16 << 20)
+
+static size_t header_size(const struct lj_layout *layout, enum lj_type type)
+{
+	switch (type) {
+	case LJ_STRING:
+		return layout->string_data;
+	case LJ_UPVALUE:
+		return LJ_UPVALUE_SIZE(layout);
+	case LJ_THREAD:
+		return LJ_THREAD_SLOTS(layout) + 4;
+	case LJ_PROTO:
+		return LJ_PROTO_SIZE(layout);
+	case LJ_FUNCTION:
+		return LJ_FUNCTION_UPVALUES(layout);
+	case LJ_TRACE:
+		return TRACE_SIZE(layout);
+	case LJ_CDATA:
+		return LJ_CDATA_SIZE(layout);
+	case LJ_TABLE:
+		return LJ_TABLE_SIZE(layout);
+	case LJ_USERDATA:
+		return LJ_USERDATA_SIZE(layout);
+	default:
+		return 0;
+	}
+}
+
+static bool read_header(struct lj_heap *heap, struct lj_object *object, size_t size)
+{
+	const uint8_t *bytes = size ? window_peek(heap->window, object->address, size) : NULL;
+
+	if (bytes)
+		memcpy(object->header, bytes, size);
+	return bytes;
+}
+
+/* Strings came to be padded when they were given an id, which lies before the length. */
+static uint64_t string_bytes(const struct lj_layout *layout, const struct lj_object *string)
+{
+	uint64_t length = lj_object_number(string, layout->string_length);
+	bool is_padded = layout->string_length >= LJ_BY_MODE(layout, 20, 16);
+
+	return layout->string_data + (is_padded ? (length + 4) & ~3ULL : length + 1);
+}
+
+static uint64_t thread_bytes(const struct lj_heap *heap, const struct lj_object *thread)
+{
+	uint64_t bytes = 8ULL * lj_object_number(thread, LJ_THREAD_SLOTS(heap->layout));
+
+	if (lj_object_ref(heap, thread, LJ_THREAD_GLOBAL(heap->layout)) != heap->global ||
+	    bytes > LJ_STACK_MAX)
+		return 0;
+	return heap->layout->main_to_global + bytes;
+}
+
+static uint64_t function_bytes(const struct lj_layout *layout, const struct lj_object *function)
+{
+	uint64_t upvalues = function->header[LJ_FUNCTION_UPVALUE_COUNT(layout)];
+
+	if (function->header[LJ_FUNCTION_ID(layout)] == LJ_ID_LUA)
+		return LJ_FUNCTION_UPVALUES(layout) + upvalues * LJ_REF_SIZE(layout);
+	return LJ_FUNCTION_C_UPVALUES(layout) + upvalues * 8;
+}
+
+/* A trace ends with its snapshots and their map. The oldest builds count both in 16 bits. */
+static uint64_t trace_bytes(struct lj_heap *heap, const struct lj_object *trace)
+{
+	const struct lj_layout *layout = heap->layout;
+	uint64_t map = lj_load(trace->header + TRACE_MAP(layout));
+	uint64_t snapshots = map - lj_load(trace->header + TRACE_SNAPSHOTS(layout));
+	uint64_t entries = lj_object_number(trace, TRACE_MAP_SIZE(layout));
+
+	if (snapshots == 12UL * (uint16_t)lj_object_number(trace, TRACE_SNAPSHOT_COUNT(layout))) {
+		heap->snapshot_size = 12;
+	} else if (snapshots == 8UL * (uint16_t)entries) {
+		heap->snapshot_size = 8;
+		entries >>= 16;
+	} else {
+		return 0;
+	}
+	return map - trace->address + 4 * entries <= TRACE_BYTES_MAX ?
+		       map - trace->address + 4 * entries :
+		       0;
+}
+
+static uint64_t cdata_bytes(struct lj_heap *heap, const struct lj_object *cdata)
+{
+	const struct lj_layout *layout = heap->layout;
+	uint32_t size;
+
+	if (cdata->header[LJ_OBJECT_MARKS(layout)] & LJ_MARK_VARIABLE) {
+		uint64_t prefix = window_number(heap->window, cdata->address - 8, 8);
+
+		return (prefix >> 16 & UINT16_MAX) + (prefix >> 32);
+	}
+	if (!lj_heap_c_size(heap, lj_object_number(cdata, LJ_CDATA_TYPE(layout)), &size))
+		return 0;
+	return LJ_CDATA_SIZE(layout) + (uint64_t)size;
+}
+
+static uint64_t table_bytes(const struct lj_layout *layout, const struct lj_object *table)
+{
+	uint64_t slots = lj_object_number(table, LJ_TABLE_ARRAY_SIZE(layout));
+	uint64_t mask = lj_object_number(table, LJ_TABLE_HASH_MASK(layout));
+	uint8_t inner = table->header[LJ_TABLE_INNER_SLOTS(layout)];
+	bool is_inside = inner && !(inner & 0x80);
+
+	if (slots > LJ_ARRAY_MAX || mask >= LJ_NODES_MAX || mask & (mask + 1))
+		return 0;
+	return LJ_TABLE_ALLOCATED(layout) + 8ULL * (inner & 0x7f) + (is_inside ? 0 : 8 * slots) +
+	       (mask ? (mask + 1) * sizeof(struct lj_node) : 0);
+}
+
+static uint64_t userdata_bytes(struct lj_heap *heap, struct lj_object *userdata)
+{
+	const struct lj_layout *layout = heap->layout;
+	uint64_t bytes = LJ_USERDATA_SIZE(layout) +
+			 (uint64_t)lj_object_number(userdata, LJ_USERDATA_LENGTH(layout));
+	uint64_t room;
+
+	userdata->is_buffer = userdata->header[LJ_USERDATA_KIND(layout)] == LJ_USERDATA_BUFFER &&
+			      bytes >= LJ_BUFFER_SIZE(layout) &&
+			      read_header(heap, userdata, LJ_BUFFER_SIZE(layout));
+	if (!userdata->is_buffer ||
+	    userdata->header[LJ_BUFFER_FLAGS(layout)] & (LJ_BUFFER_SHARES | LJ_BUFFER_BORROWS))
+		return bytes;
+	room = lj_load(userdata->header + LJ_BUFFER_END(layout)) -
+	       lj_load(userdata->header + LJ_BUFFER_START(layout));
+	return room <= OBJECT_BYTES_MAX ? bytes + room : 0;
+}
+
+/* 0 if its fields contradict each other. */
+static uint64_t object_bytes(struct lj_heap *heap, struct lj_object *object)
+{
+	const struct lj_layout *layout = heap->layout;
+
+	switch (object->type) {
+	case LJ_STRING:
+		return string_bytes(layout, object);
+	case LJ_UPVALUE:
+		return LJ_UPVALUE_SIZE(layout);
+	case LJ_THREAD:
+		return thread_bytes(heap, object);
+	case LJ_PROTO:
+		return lj_object_number(object, LJ_PROTO_TOTAL_SIZE(layout));
+	case LJ_FUNCTION:
+		return function_bytes(layout, object);
+	case LJ_TRACE:
+		return trace_bytes(heap, object);
+	case LJ_CDATA:
+		return cdata_bytes(heap, object);
+	case LJ_TABLE:
+		return table_bytes(layout, object);
+	default:
+		return userdata_bytes(heap, object);
+	}
+}
+
+bool lj_object_read(struct lj_heap *heap, uint64_t address, enum lj_type type,
+		    struct lj_object *object)
+{
+	const struct lj_layout *layout = heap->layout;
+
+	if (type == LJ_ANY_TYPE)
+		type = window_number(heap->window, address + LJ_OBJECT_TYPE(layout), 1);
+	object->address = address;
+	object->type = type;
+	object->is_buffer = false;
+	if (!read_header(heap, object, header_size(layout, type)) ||
+	    object->header[LJ_OBJECT_TYPE(layout)] != type)
+		return false;
+	object->next = lj_object_ref(heap, object, 0);
+	object->is_fixed = object->header[LJ_OBJECT_MARKS(layout)] & LJ_MARK_FIXED;
+	object->bytes = object_bytes(heap, object);
+	return object->bytes && (type == LJ_TABLE || object->bytes <= OBJECT_BYTES_MAX);
+}
+
+bool lj_object_has_moved(struct lj_heap *heap, const struct lj_object *object)
+{
+	const struct lj_layout *layout = heap->layout;
+	const size_t array = LJ_TABLE_ARRAY(layout), nodes = LJ_TABLE_NODES(layout);
+	uint8_t now[LJ_HEADER_MAX];
+
+	if (object->type != LJ_TABLE ||
+	    !memory_read_live(heap->lua->memory, now, object->address, LJ_TABLE_SIZE(layout)) ||
+	    (!memcmp(now + array, object->header + array, LJ_REF_SIZE(layout)) &&
+	     !memcmp(now + nodes, object->header + nodes, LJ_TABLE_SIZE(layout) - nodes)))
+		return false;
+	window_forget(heap->window, object->address, LJ_TABLE_SIZE(layout));
+	window_forget(heap->window, lj_ref(layout, lj_load(now + array)),
+		      8ULL * (uint32_t)lj_load(now + LJ_TABLE_ARRAY_SIZE(layout)));
+	window_forget(heap->window, lj_ref(layout, lj_load(now + nodes)),
+		      sizeof(struct lj_node) *
+			      (1ULL + (uint32_t)lj_load(now + LJ_TABLE_HASH_MASK(layout))));
+	return true;
+}

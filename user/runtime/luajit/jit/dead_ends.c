@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "runtime/luajit/jit/dead_ends.h"
+
+#include "runtime/luajit/jit/compiler.h"
+#include "runtime/luajit/trace/ir.h"
+
+#define READ_AT_A_TIME 512
+
+struct lj_dead_ends {
+	GArray *read;	       /* by number, the address of the trace that was read */
+	GHashTable *by_number; /* of struct lj_dead_end */
+	unsigned int flushes;
+};
+
+struct lj_dead_ends *lj_dead_ends_new(void)
+{
+	struct lj_dead_ends *ends = g_new0(struct lj_dead_ends, 1);
+
+	ends->read = g_array_new(FALSE, TRUE, sizeof(uint64_t));
+	ends->by_number = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	return ends;
+}
+
+void lj_dead_ends_free(struct lj_dead_ends *ends)
+{
+	g_array_unref(ends->read);
+	g_hash_table_unref(ends->by_number);
+	g_free(ends);
+}
+
+static bool find_end(struct luajit *lua, const struct lj_vm *vm, const struct lj_trace *trace,
+		     struct lj_dead_end *end)
+{
+	const struct ir_position *last;
+	g_autoptr(ir_t) ir = NULL;
+	struct lj_trace root;
+
+	*end = (struct lj_dead_end){ trace->start_pc, trace->link_type };
+	if (trace->link_type == LJ_TRACE_TO_INTERPRETER) {
+		end->siblings = lj_trace_read(vm->traces, trace->root, &root) ? root.children : 0;
+		return true;
+	}
+	if (trace->link_type != LJ_TRACE_STITCHED && trace->link_type != LJ_TRACE_RETURNS)
+		return false;
+	ir = ir_read(lua, vm, trace);
+	if (!ir)
+		return false;
+	/* A trace that ends anywhere but in a builtin has come to a plain return. */
+	last = &ir->snapshots[ir->snapshot_count - 1].position;
+	if (last->pc != IR_BUILTIN_PC || !last->frames || !last->frames->pc)
+		return false;
+	end->pc = last->frames->pc;
+	return true;
+}
+
+void lj_dead_ends_update(struct lj_dead_ends *ends, struct luajit *lua, const struct lj_vm *vm)
+{
+	g_autoptr(GArray) addresses = lj_traces_list(vm->traces);
+	unsigned int left = READ_AT_A_TIME;
+
+	if (ends->flushes != vm->compiler->flushes) {
+		ends->flushes = vm->compiler->flushes;
+		g_array_set_size(ends->read, 0);
+		g_hash_table_remove_all(ends->by_number);
+	}
+	g_array_set_size(ends->read, addresses->len);
+	for (guint number = 1; number < addresses->len && left; number++) {
+		uint64_t *read = &g_array_index(ends->read, uint64_t, number);
+		struct lj_dead_end end;
+		struct lj_trace trace;
+
+		if (*read == g_array_index(addresses, uint64_t, number))
+			continue;
+		*read = g_array_index(addresses, uint64_t, number);
+		left--;
+		if (lj_trace_read(vm->traces, number, &trace) && find_end(lua, vm, &trace, &end))
+			g_hash_table_insert(ends->by_number, GUINT_TO_POINTER(number),
+					    g_memdup2(&end, sizeof(end)));
+		else
+			g_hash_table_remove(ends->by_number, GUINT_TO_POINTER(number));
+	}
+}
+
+static int compare_ends(const void *left, const void *right)
+{
+	const struct lj_dead_end *a = left, *b = right;
+
+	return a->pc != b->pc ? (a->pc < b->pc ? -1 : 1) : (int)b->link_type - (int)a->link_type;
+}
+
+GArray *lj_dead_ends_in(const struct lj_dead_ends *ends, const struct lj_proto *proto)
+{
+	GArray *found = g_array_new(FALSE, FALSE, sizeof(struct lj_dead_end));
+	struct lj_dead_end *end;
+	GHashTableIter each;
+
+	g_hash_table_iter_init(&each, ends->by_number);
+	while (g_hash_table_iter_next(&each, NULL, (void **)&end))
+		if (lj_proto_position(proto, end->pc))
+			g_array_append_vals(found, end, 1);
+	g_array_sort(found, compare_ends);
+	return found;
+}

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A build of LuaJIT: where its code is in a process, and the layout calibrated from it. */
+#ifndef RUNTIME_LUAJIT_LAYOUT_BUILD_H
+#define RUNTIME_LUAJIT_LAYOUT_BUILD_H
+
+#include "process/process.h"
+#include "runtime/luajit/trace/ir_opcodes.h"
+
+#include <vmtop/luajit/object.h>
+
+struct lj_build {
+	struct lj_layout layout;
+	/* From global_State. Without a JIT compiler, jit is 0. */
+	uint16_t heap_size, jit, traces;
+	uint16_t opcodes; /* how many there are; the eight function headers come last */
+	uint16_t size;	  /* of global_State and all that follows it */
+	bool confirmed;	  /* by DWARF */
+	struct ir_numbering ir;
+};
+
+/* A VM as the scan finds it. */
+struct lj_found {
+	uint64_t main_thread, global;
+	bool gc64;
+};
+
+/* What is known of a mapped file, shared by all processes that map it. */
+struct lj_binary {
+	bool has_interpreter;
+	bool calibrated;
+	unsigned int failed_calibrations;
+	struct lj_build build;
+};
+
+/* The mapping that holds LuaJIT's interpreter, and its file's entry; NULL if there is none. */
+struct lj_binary *lj_find_binary(struct process *process, bool thorough, struct mapping *code);
+
+enum lj_scan_depth {
+	LJ_SCAN_QUICK, /* only where LuaJIT's own allocator puts a VM */
+	LJ_SCAN_FULL,
+	LJ_SCAN_AS_NEEDED, /* in full if that is cheap, or if the quick scan finds nothing */
+};
+
+/* An array of struct lj_found, from the process's present maps. */
+GArray *lj_scan(struct process *process, enum lj_scan_depth depth);
+
+/* Whether the quick scan would find this main thread. */
+bool lj_usual_place(uint64_t main_thread);
+
+bool lj_calibrate(struct memory *memory, const struct lj_found *vm, struct lj_build *build,
+		  GError **error);
+
+/* Compares the build with the binary's DWARF, if it has any. False if they disagree. */
+bool lj_confirm(pid_t pid, const struct mapping *code, struct lj_build *build, GError **error);
+
+#endif

@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "runtime/luajit/trace/trace.h"
+
+#include "runtime/luajit/object.h"
+#include "runtime/luajit/trace/shape.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The index by address is extended, and rebuilt, in at most one part in this many of the time. */
+#define EXTENSION_SHARE 20
+#define REBUILD_SHARE 200
+
+struct code_range {
+	uint64_t start;
+	uint32_t size, number;
+};
+
+struct lj_traces {
+	struct luajit *lua;
+	uint64_t global;
+	GArray *index;	 /* of struct code_range, by address */
+	GArray *indexed; /* by number, the address of the trace that the index has */
+	uint64_t next_extension_ns, next_rebuild_ns;
+};
+
+struct lj_traces *lj_traces_new(struct luajit *lua, uint64_t global)
+{
+	struct lj_traces *traces = g_new0(struct lj_traces, 1);
+
+	traces->lua = lua;
+	traces->global = global;
+	traces->index = g_array_new(FALSE, FALSE, sizeof(struct code_range));
+	traces->indexed = g_array_new(FALSE, TRUE, sizeof(uint64_t));
+	return traces;
+}
+
+void lj_traces_free(struct lj_traces *traces)
+{
+	g_array_unref(traces->index);
+	g_array_unref(traces->indexed);
+	g_free(traces);
+}
+
+/* The VM's array of references to traces, and its length. */
+static uint32_t find_array(struct lj_traces *traces, uint64_t *array)
+{
+	struct luajit *lua = traces->lua;
+	uint64_t field = traces->global + lua->build.traces, capacity;
+
+	*array = lua->build.traces ? memory_number(lua->memory, field, 8) : 0;
+	capacity = *array ? memory_number(lua->memory, field + TRACES_CAPACITY, 4) : 0;
+	return MIN(capacity, LJ_TRACES_MAX);
+}
+
+unsigned int lj_traces_capacity(struct lj_traces *traces)
+{
+	uint64_t array;
+
+	return find_array(traces, &array);
+}
+
+GArray *lj_traces_list(struct lj_traces *traces)
+{
+	size_t width = LJ_REF_SIZE(traces->lua->layout);
+	uint64_t array;
+	uint32_t count = find_array(traces, &array);
+	g_autofree uint8_t *references = g_malloc0(count * width + 8);
+	GArray *list = g_array_sized_new(FALSE, FALSE, sizeof(uint64_t), count);
+
+	if (count && memory_read(traces->lua->memory, references, array, count * width))
+		g_array_set_size(list, count);
+	for (guint i = 0; i < list->len; i++)
+		g_array_index(list, uint64_t, i) =
+			lj_ref(traces->lua->layout, lj_load(references + i * width));
+	return list;
+}
+
+unsigned int lj_traces_count(struct lj_traces *traces)
+{
+	/*
+	 * trace_start() in lj_trace.c gives an attempt a number at once. Until the attempt ends, its
+	 * slot points at jit_State.cur, which is the first field.
+	 */
+	uint64_t attempt = traces->global + traces->lua->build.jit;
+	g_autoptr(GArray) list = lj_traces_list(traces);
+	unsigned int count = 0;
+
+	for (guint i = 0; i < list->len; i++) {
+		uint64_t address = g_array_index(list, uint64_t, i);
+
+		count += address && address != attempt;
+	}
+	return count;
+}
+
+/* The field has moved, so it is believed only where it agrees with the link itself. */
+static enum lj_trace_link checked_link_type(const struct lj_trace *trace, uint8_t type)
+{
+	if (type == LJ_TRACE_STITCHED)
+		return type;
+	if (type == LJ_TRACE_TO_INTERPRETER || type == LJ_TRACE_RETURNS)
+		return trace->link ? LJ_TRACE_LINK_UNKNOWN : type;
+	if (type == LJ_TRACE_TO_ROOT)
+		return trace->link ? type : LJ_TRACE_LINK_UNKNOWN;
+	return type < LJ_TRACE_STITCHED && trace->link == trace->number ? type :
+									  LJ_TRACE_LINK_UNKNOWN;
+}
+
+/*
+ * The snapshots end where their map begins. The first betas have smaller ones, and keep their count
+ * and the map's size together in what is now the latter's field.
+ */
+static void find_snapshot_size(struct lj_trace *trace)
+{
+	uint64_t bytes = trace->snapshot_map - trace->snapshots;
+
+	if (bytes == 12ULL * trace->snapshot_count) {
+		trace->snapshot_size = 12;
+	} else if (bytes == 8ULL * (uint16_t)trace->map_size) {
+		trace->snapshot_size = 8;
+		trace->snapshot_count = (uint16_t)trace->map_size;
+		trace->map_size >>= 16;
+	}
+}
+
+void lj_trace_parse(const struct lj_layout *layout, const uint8_t *header, struct lj_trace *trace)
+{
+	*trace = (struct lj_trace){
+		.code = lj_load(header + TRACE_CODE(layout)),
+		.ir = lj_load(header + TRACE_IR(layout)),
+		.snapshots = lj_load(header + TRACE_SNAPSHOTS(layout)),
+		.snapshot_map = lj_load(header + TRACE_MAP(layout)),
+		.start_proto = lj_ref(layout, lj_load(header + TRACE_START_PROTO(layout))),
+		.start_pc = lj_ref(layout, lj_load(header + TRACE_START_PC(layout))),
+		.code_size = lj_load(header + TRACE_CODE_SIZE(layout)),
+		.loop_offset = lj_load(header + TRACE_LOOP_OFFSET(layout)),
+		.start_instruction = lj_load(header + TRACE_START_INSTRUCTION(layout)),
+		.ir_start = lj_load(header + TRACE_IR_START(layout)),
+		.ir_end = lj_load(header + TRACE_IR_END(layout)),
+		.snapshot_count = (uint16_t)lj_load(header + TRACE_SNAPSHOT_COUNT(layout)),
+		.map_size = lj_load(header + TRACE_MAP_SIZE(layout)),
+		.number = lj_load(header + TRACE_NUMBER(layout)),
+		.root = lj_load(header + TRACE_ROOT(layout)),
+		.frame_size = lj_load(header + TRACE_FRAME_SIZE(layout)),
+		.link = lj_load(header + TRACE_LINK(layout)),
+		.children = lj_load(header + TRACE_CHILDREN(layout)),
+		.next_side = lj_load(header + TRACE_NEXT_SIDE(layout)),
+	};
+	find_snapshot_size(trace);
+	trace->link_type = checked_link_type(trace, header[TRACE_LINK_TYPE(layout)]);
+}
+
+bool lj_trace_read(struct lj_traces *traces, uint32_t number, struct lj_trace *trace)
+{
+	struct luajit *lua = traces->lua;
+	const struct lj_layout *layout = lua->layout;
+	uint8_t header[TRACE_HEADER_MAX + 8] = {};
+	uint64_t array, address;
+
+	if (!number || number >= find_array(traces, &array))
+		return false;
+	address = lj_read_ref(lua, array + (uint64_t)LJ_REF_SIZE(layout) * number);
+	if (!memory_read(lua->memory, header, address, TRACE_LINK_TYPE(layout) + 1) ||
+	    header[LJ_OBJECT_TYPE(layout)] != LJ_TRACE)
+		return false;
+	lj_trace_parse(layout, header, trace);
+	trace->address = address;
+	/* The first betas have it where the count of snapshots is now, and padding in its place. */
+	if (!header[TRACE_LINK_TYPE(layout)])
+		trace->link_type =
+			checked_link_type(trace, header[TRACE_SNAPSHOT_COUNT(layout) + 1]);
+	return trace->number == number;
+}
+
+static int compare_ranges(const void *a, const void *b)
+{
+	const struct code_range *key = a, *range = b;
+
+	return key->start < range->start ? -1 : key->start - range->start >= range->size;
+}
+
+/* Adds the traces whose numbers were free. */
+static void extend_index(struct lj_traces *traces)
+{
+	g_autoptr(GArray) addresses = lj_traces_list(traces);
+	struct lj_trace trace;
+
+	g_array_set_size(traces->indexed, MAX(addresses->len, traces->indexed->len));
+	for (guint number = 1; number < addresses->len; number++) {
+		uint64_t *indexed = &g_array_index(traces->indexed, uint64_t, number);
+
+		if (*indexed || !g_array_index(addresses, uint64_t, number) ||
+		    !lj_trace_read(traces, number, &trace) || !trace.code_size ||
+		    !trace.snapshot_size)
+			continue;
+		*indexed = trace.address;
+		g_array_append_vals(traces->index,
+				    &(struct code_range){ trace.code, trace.code_size, number }, 1);
+	}
+	g_array_sort(traces->index, compare_ranges);
+}
+
+/* Numbers are seldom used again, so new traces are looked for more often than all are read anew. */
+static bool update_index(struct lj_traces *traces, bool rebuilds)
+{
+	uint64_t *next_ns = rebuilds ? &traces->next_rebuild_ns : &traces->next_extension_ns;
+	uint64_t began = monotonic_ns();
+
+	if (began < *next_ns)
+		return false;
+	if (rebuilds) {
+		g_array_set_size(traces->index, 0);
+		g_array_set_size(traces->indexed, 0);
+	}
+	extend_index(traces);
+	*next_ns = began + (monotonic_ns() - began) * (rebuilds ? REBUILD_SHARE : EXTENSION_SHARE);
+	return true;
+}
+
+static bool holds(struct lj_traces *traces, uint32_t number, uint64_t address,
+		  struct lj_trace *trace)
+{
+	return lj_trace_read(traces, number, trace) && address - trace->code < trace->code_size;
+}
+
+static bool look_up(struct lj_traces *traces, uint64_t address, struct lj_trace *trace)
+{
+	struct code_range key = { address }, *range = NULL;
+
+	if (traces->index->len)
+		range = bsearch(&key, traces->index->data, traces->index->len, sizeof(key),
+				compare_ranges);
+	return range && holds(traces, range->number, address, trace);
+}
+
+bool lj_trace_around(struct lj_traces *traces, uint64_t address, uint32_t likely,
+		     struct lj_trace *trace)
+{
+	const struct mapping *mapping;
+
+	if (holds(traces, likely, address, trace) || look_up(traces, address, trace))
+		return true;
+	mapping = maps_find(traces->lua->process->maps, address);
+	if (mapping && (mapping->inode || *mapping->path))
+		return false;
+	return (update_index(traces, false) && look_up(traces, address, trace)) ||
+	       (update_index(traces, true) && look_up(traces, address, trace));
+}
+
+static bool read_ir(struct lj_traces *traces, const struct lj_trace *trace, uint32_t reference,
+		    struct raw_instruction *instruction)
+{
+	return memory_read(traces->lua->memory, instruction,
+			   trace->ir + sizeof(*instruction) * reference, sizeof(*instruction));
+}
+
+bool lj_trace_origin(struct lj_traces *traces, const struct lj_trace *trace, uint16_t *parent,
+		     uint16_t *exit)
+{
+	struct raw_instruction base;
+
+	if (!read_ir(traces, trace, IR_FIRST, &base) || base.opcode != IR_BASE)
+		return false;
+	*parent = base.left;
+	*exit = base.right;
+	return true;
+}
+
+/* The assembler begins by adding a NOP, before it asks for memory. */
+bool lj_trace_reached_assembler(struct lj_traces *traces, const struct lj_trace *trace)
+{
+	struct raw_instruction last;
+
+	return trace->ir_end > IR_FIRST && read_ir(traces, trace, trace->ir_end - 1, &last) &&
+	       last.opcode == IR_NOP;
+}

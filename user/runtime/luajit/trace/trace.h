@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A VM's compiled traces: their headers, and which one an address is in. */
+#ifndef RUNTIME_LUAJIT_TRACE_TRACE_H
+#define RUNTIME_LUAJIT_TRACE_TRACE_H
+
+#include "runtime/luajit/luajit.h"
+
+#define LJ_TRACES_MAX 65536
+
+/* How a trace ends. */
+enum lj_trace_link {
+	LJ_TRACE_LINK_UNKNOWN,
+	LJ_TRACE_TO_ROOT,
+	LJ_TRACE_LOOPS,
+	LJ_TRACE_TO_INTERPRETER = 6, /* the three between are recursions */
+	LJ_TRACE_RETURNS,
+	LJ_TRACE_STITCHED,
+};
+
+/* The fields of a GCtrace. Only the last three change while it lives. */
+struct lj_trace {
+	uint64_t address;
+	uint64_t code, ir, snapshots, snapshot_map;
+	uint64_t start_proto, start_pc;
+	uint32_t start_instruction; /* as it was before the trace's own took its place */
+	uint32_t code_size, loop_offset, ir_start, ir_end, snapshot_count, map_size;
+	uint16_t number, root, frame_size;
+	uint16_t snapshot_size; /* of each, in bytes; 0 until the trace is finished */
+	enum lj_trace_link link_type;
+	uint16_t link, children, next_side;
+};
+
+struct lj_traces *lj_traces_new(struct luajit *lua, uint64_t global);
+void lj_traces_free(struct lj_traces *traces);
+
+/* Of finished traces. */
+unsigned int lj_traces_count(struct lj_traces *traces);
+unsigned int lj_traces_capacity(struct lj_traces *traces);
+
+/* By number, each trace's address or 0, as uint64_t. The caller frees it. */
+GArray *lj_traces_list(struct lj_traces *traces);
+
+/* From a copy of its header, which is not checked. */
+void lj_trace_parse(const struct lj_layout *layout, const uint8_t *header, struct lj_trace *trace);
+
+bool lj_trace_read(struct lj_traces *traces, uint32_t number, struct lj_trace *trace);
+
+/* The trace whose code holds an address. Trace @likely, if not 0, is tried first. */
+bool lj_trace_around(struct lj_traces *traces, uint64_t address, uint32_t likely,
+		     struct lj_trace *trace);
+
+/* The trace that a side trace leaves, and by which exit. */
+bool lj_trace_origin(struct lj_traces *traces, const struct lj_trace *trace, uint16_t *parent,
+		     uint16_t *exit);
+
+/* For the one that the compiler is making, or made last. */
+bool lj_trace_reached_assembler(struct lj_traces *traces, const struct lj_trace *trace);
+
+#endif

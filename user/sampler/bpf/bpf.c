@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The bpf back end: loads the probe, ticks it or has it count, and reads its ring. */
+#include "base/error.h"
+#include "sampler/bpf/clock.h"
+#include "sampler/bpf/counting.h"
+#include "sampler/bpf/sample.skel.h"
+#include "sampler/sampler.h"
+
+#include <bpf/bpf.h>
+#include <glib-unix.h>
+#include <sys/pidfd.h>
+#include <unistd.h>
+
+/*
+ * A clock on each CPU misses no short-lived task and needs few descriptors, but interrupts
+ * bystanders too. Above this rate that would show, so the target's threads get their own.
+ */
+#define PER_CPU_FREQUENCY_MAX 1000
+
+#define CLOCK_TRIES 4
+
+#define RING_MIN (1 << 20)
+#define RING_MAX (32 << 20)
+
+#define READ_COUNTERS_NS (200 * NSEC_PER_MSEC)
+
+/* Different CPUs' records are not quite in order of time, so a drain reads this far ahead. */
+#define DISORDER_NS (20 * NSEC_PER_MSEC)
+
+struct bpf_sampler {
+	struct sampler sampler;
+	struct sample_bpf *programs;
+	struct ring_buffer *ring;
+	GPtrArray *clocks;
+	struct counting *counting; /* NULL for CPU time */
+	uint64_t counters_due_ns, drain_until_ns;
+	guint wakeup, timer;
+};
+
+static size_t ring_size(const struct sampler_request *request)
+{
+	/* Hits are sampled in bursts. */
+	if (request->unit != UNIT_SAMPLES)
+		return RING_MAX;
+	return sampler_ring_size(request, g_get_num_processors(), RING_MIN, RING_MAX);
+}
+
+static int on_record(void *data, void *bytes, size_t size)
+{
+	const struct bpf_sampler *bpf = data;
+	const struct sampler_request *request = &bpf->sampler.request;
+	const struct vmtop_record *record = bytes;
+
+	if (request->unit != UNIT_SAMPLES && record->kind == VMTOP_SAMPLE)
+		request->count(request->client, (const void *)&record->data[record->data_size],
+			       record);
+	else
+		request->deliver(request->client, record);
+	return record->time_ns > bpf->drain_until_ns ? -EAGAIN : 0;
+}
+
+/* libbpf reads until the ring is empty, which it never is while vmtop cannot keep up. */
+static void consume_until_now(struct bpf_sampler *bpf)
+{
+	bpf->drain_until_ns = monotonic_ns() + DISORDER_NS;
+	ring_buffer__consume(bpf->ring);
+}
+
+static void bpf_drain(struct sampler *sampler)
+{
+	struct bpf_sampler *bpf = (struct bpf_sampler *)sampler;
+	/* Before the ring, so that every sample from before a reading is delivered before it. */
+	g_autoptr(GArray) readings = bpf->counting ? counting_read(bpf->counting) : NULL;
+
+	consume_until_now(bpf);
+	sampler->lost = bpf->programs->bss->lost;
+	if (!readings)
+		return;
+	for (guint i = 0; i < readings->len; i++)
+		sampler->request.count(sampler->request.client,
+				       &g_array_index(readings, struct count_reading, i), NULL);
+	sampler->lost += counting_unnamed(bpf->counting);
+	sampler->skipped = bpf->programs->bss->skipped_samples;
+	bpf->counters_due_ns = monotonic_ns() + READ_COUNTERS_NS;
+}
+
+static gboolean on_timer(void *sampler)
+{
+	struct bpf_sampler *bpf = sampler;
+
+	if (monotonic_ns() < bpf->counters_due_ns)
+		consume_until_now(bpf);
+	else
+		bpf_drain(sampler);
+	return G_SOURCE_CONTINUE;
+}
+
+static gboolean on_wakeup(int fd, GIOCondition condition, void *sampler)
+{
+	return on_timer(sampler);
+}
+
+static void bpf_close(struct sampler *sampler)
+{
+	struct bpf_sampler *bpf = (struct bpf_sampler *)sampler;
+
+	g_clear_handle_id(&bpf->wakeup, g_source_remove);
+	g_clear_handle_id(&bpf->timer, g_source_remove);
+	g_ptr_array_unref(bpf->clocks);
+	g_clear_pointer(&bpf->counting, counting_free);
+	ring_buffer__free(bpf->ring);
+	sample_bpf__destroy(bpf->programs);
+	g_free(bpf);
+}
+
+static bool unavailable(const char *step, int cause, GError **error)
+{
+	if (cause == EPERM || (cause == EACCES && geteuid()))
+		return fail(
+			error,
+			"BPF is unavailable: no permission to %s. Run vmtop with sudo, or give it CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE, or use --backend poll",
+			step);
+	if (cause == EMFILE)
+		return fail(
+			error,
+			"BPF is unavailable: too many open files. Raise the limit with ulimit -n");
+	return fail(
+		error,
+		"BPF is unavailable: cannot %s (%s). It needs Linux 6.1 or later with BTF; or use --backend poll",
+		step, g_strerror(cause));
+}
+
+/* Shown with G_MESSAGES_DEBUG=all. It has the verifier's reasons. */
+static int log_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+	if (level == LIBBPF_WARN)
+		g_logv("libbpf", G_LOG_LEVEL_DEBUG, format, arguments);
+	return 0;
+}
+
+static bool load(struct bpf_sampler *bpf, GError **error)
+{
+	const struct sampler_request *request = &bpf->sampler.request;
+	LIBBPF_OPTS(bpf_test_run_opts, once);
+	struct sample_bpf *programs;
+
+	libbpf_set_print(log_libbpf);
+	programs = bpf->programs = sample_bpf__open();
+	if (!programs)
+		return unavailable("open the program", errno, error);
+	programs->rodata->follow_children = request->children;
+	programs->rodata->ring_size = ring_size(request);
+	bpf_map__set_max_entries(programs->maps.ring, ring_size(request));
+	counting_prepare(programs, request);
+	bpf_program__set_autoattach(programs->progs.learn_level, false);
+	if (sample_bpf__load(programs))
+		return unavailable("load the program", errno, error);
+	if (bpf_prog_test_run_opts(bpf_program__fd(programs->progs.learn_level), &once) ||
+	    sample_bpf__attach(programs))
+		return unavailable("attach the program", errno, error);
+	bpf->ring = ring_buffer__new(bpf_map__fd(programs->maps.ring), on_record, bpf, NULL);
+	return bpf->ring || unavailable("map the ring", errno, error);
+}
+
+static bool add_clock(struct bpf_sampler *bpf, pid_t tid, GError **error)
+{
+	struct perf_evsel *clock = clock_open(tid, bpf->sampler.request.period_ns,
+					      bpf_program__fd(bpf->programs->progs.on_tick));
+
+	if (clock)
+		g_ptr_array_add(bpf->clocks, clock);
+	return clock || errno == ESRCH || unavailable("open a perf event", errno, error);
+}
+
+/* A thread that is made meanwhile may or may not inherit a clock, so then all are opened anew. */
+static bool add_thread_clocks(struct bpf_sampler *bpf, pid_t pid, GError **error)
+{
+	guint before = bpf->clocks->len;
+
+	for (int tries = 1;; tries++) {
+		g_autoptr(GArray) threads = proc_threads(pid), after = NULL;
+
+		for (guint i = 0; i < threads->len; i++)
+			if (!add_clock(bpf, g_array_index(threads, pid_t, i), error))
+				return false;
+		after = proc_threads(pid);
+		if (tries == CLOCK_TRIES || !after->len ||
+		    (after->len == threads->len &&
+		     !memcmp(after->data, threads->data, after->len * sizeof(pid_t))))
+			return true;
+		g_ptr_array_set_size(bpf->clocks, (gint)before);
+	}
+}
+
+static bool has_thread_clocks(const struct sampler *sampler)
+{
+	return sampler->request.unit == UNIT_SAMPLES &&
+	       sampler->request.frequency > PER_CPU_FREQUENCY_MAX;
+}
+
+static struct sampler *bpf_open(const struct sampler_request *request, GError **error)
+{
+	struct bpf_sampler *bpf = g_new0(struct bpf_sampler, 1);
+	struct sampler *sampler = &bpf->sampler;
+
+	sampler->request = *request;
+	bpf->clocks = g_ptr_array_new_with_free_func(clock_close);
+	if (!sampler_rate_allowed(request, error) || !load(bpf, error) ||
+	    (request->unit == UNIT_SAMPLES && !has_thread_clocks(sampler) &&
+	     !add_clock(bpf, ALL_THREADS, error))) {
+		bpf_close(sampler);
+		return NULL;
+	}
+	if (request->unit != UNIT_SAMPLES)
+		bpf->counting = counting_new(bpf->programs, sampler);
+	bpf->wakeup = g_unix_fd_add(ring_buffer__epoll_fd(bpf->ring), G_IO_IN, on_wakeup, bpf);
+	bpf->timer = g_timeout_add(SAMPLER_DRAIN_MS, on_timer, bpf);
+	return sampler;
+}
+
+static bool bpf_follow(struct sampler *sampler, struct process *process, GError **error)
+{
+	struct bpf_sampler *bpf = (struct bpf_sampler *)sampler;
+	int configs = bpf_map__fd(bpf->programs->maps.configs), pidfd = pidfd_open(process->pid, 0);
+	struct vmtop_config known;
+	bool is_new;
+	int cause;
+
+	if (pidfd < 0)
+		return errno == ESRCH || unavailable("open the process", errno, error);
+	/* One that has a target already was forked under vmtop's eyes, and has inherited a clock too. */
+	is_new = bpf_map_lookup_elem(configs, &pidfd, &known);
+	cause = 0;
+	if (is_new || process->runtime || process->changed)
+		cause = -bpf_map_update_elem(configs, &pidfd, &process->config, BPF_ANY);
+	close(pidfd);
+	if (cause)
+		return cause == ENOENT || unavailable("mark the process", cause, error);
+	if (bpf->counting)
+		return counting_follow(bpf->counting, process, error);
+
+	return !is_new || !has_thread_clocks(sampler) ||
+	       add_thread_clocks(bpf, process->pid, error);
+}
+
+/* The kernel drops a target with its task. */
+static void bpf_forget(struct sampler *sampler, struct process *process)
+{
+	struct bpf_sampler *bpf = (struct bpf_sampler *)sampler;
+
+	if (bpf->counting)
+		counting_forget(bpf->counting, process->pid);
+}
+
+static void bpf_stop(struct sampler *sampler)
+{
+	counting_stop(((struct bpf_sampler *)sampler)->counting);
+}
+
+static const struct backend bpf_backend = {
+	.name = "bpf",
+	.preference = 20,
+	.runtimes = ALL_RUNTIMES,
+	.reports_forks = true,
+	.open = bpf_open,
+	.close = bpf_close,
+	.follow = bpf_follow,
+	.forget = bpf_forget,
+	.drain = bpf_drain,
+	.stop = bpf_stop,
+};
+
+REGISTER(backends, bpf_backend);

@@ -1,0 +1,284 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Part of sample.bpf.c. Counts each hit on a uprobe, and samples the stacks of a few. */
+#ifndef SAMPLER_BPF_COUNT_BPF_H
+#define SAMPLER_BPF_COUNT_BPF_H
+
+#include "sampler/count.h"
+#include "sampler/bpf/luajit/hit.bpf.h"
+#include "sampler/bpf/pause.bpf.h"
+
+/* A thread's first hits are all sampled; then ever fewer are, down to one in so many. */
+#define HITS_SAMPLED 2048
+#define HITS_PER_SAMPLE_MAX 256
+
+const volatile __u32 cpu_count;
+
+bool counting;
+__u64 skipped_samples;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, COUNTERS_MAX);
+	__type(key, struct count_key);
+	__type(value, struct counter);
+} counters SEC(".maps");
+
+struct counted_thread {
+	__u64 value, hits;
+	bool is_retrying; /* the next call has been counted already */
+	struct zone_watch watch;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct counted_thread);
+} threads SEC(".maps");
+
+struct hit {
+	union vmtop_site site;
+	__u64 likeness, value, objects, freed;
+	__u64 has_lua_vm; /* in the record */
+};
+
+/* Unlike a tick, a hit may be preempted by another on its CPU. */
+static __always_inline struct scratch *claim_scratch(void)
+{
+	__u32 index = bpf_get_smp_processor_id();
+
+	for (__u32 spare = 0; spare <= COUNT_SPARE_SCRATCHES; spare++) {
+		struct scratch *scratch = bpf_map_lookup_elem(&scratches, &index);
+
+		if (scratch && !__sync_val_compare_and_swap(&scratch->claimed, 0, 1))
+			return scratch;
+		index = cpu_count + spare;
+	}
+	return NULL;
+}
+
+/* Sizes within an eighth of each other, so that a stack's share of objects follows its bytes. */
+static __always_inline __u64 size_class(__u64 size)
+{
+	__u64 class = 0;
+
+	for (int shift = 32; shift; shift /= 2) {
+		if (size >> shift >= 8) {
+			size >>= shift;
+			class += shift;
+		}
+	}
+	return class << 4 | size;
+}
+
+VMTOP_STEP int read_lua_allocation(struct vmtop_probe *probe, const struct lj_config *config,
+				   struct counted_thread *thread, struct hit *hit)
+{
+	__u64 old, new, global;
+	const __u64 *registers;
+
+	if (!probe || !config || !thread || !hit)
+		return 0;
+	registers = probe->record.registers.value;
+	old = registers[VMTOP_ARGUMENT_2] ? registers[VMTOP_ARGUMENT_3] : 0;
+	new = registers[VMTOP_ARGUMENT_4];
+	global = lj_allocating_vm(probe, config, hit->site.data_to_global);
+	if (new <= old) {
+		if (!(vmtop_read_number(0, global + hit->site.current_white, 1) & LJ_CLOSING))
+			hit->freed = old - new;
+		else
+			thread->watch.vm.global = 0;
+		return 0;
+	}
+	hit->value = new - old;
+	hit->objects = !registers[VMTOP_ARGUMENT_2];
+	hit->has_lua_vm = lj_select_vm(probe, config, &thread->watch, global);
+	if (hit->has_lua_vm)
+		hit->likeness = mix(lj_zones_likeness(probe, &config->layout),
+				    lj_place_likeness(&config->layout, global));
+	return 0;
+}
+
+VMTOP_STEP int read_lua_call(struct vmtop_probe *probe, const struct lj_config *config,
+			     struct counted_thread *thread, struct hit *hit)
+{
+	if (!probe || !config || !thread || !hit)
+		return 0;
+	if (thread->is_retrying) {
+		thread->is_retrying = false;
+		return 0;
+	}
+	hit->value = 1;
+	hit->has_lua_vm = lj_select_vm(probe, config, &thread->watch,
+				       probe->record.registers.value[LJ_REG_DISPATCH] -
+					       config->layout.dispatch);
+	if (hit->has_lua_vm) {
+		hit->likeness = lj_zones_likeness(probe, &config->layout);
+		hit->likeness = mix(hit->likeness, lj_call_likeness(probe, &config->layout));
+	}
+	return 0;
+}
+
+static __always_inline void read_hit(struct vmtop_probe *probe, const struct vmtop_config *config,
+				     struct counted_thread *thread, struct hit *hit, __u64 flags)
+{
+	__u64 size_register = hit->site.size_register;
+
+	switch (hit->site.kind) {
+	case VMTOP_SITE_ALLOCATE:
+		VMTOP_OPAQUE(size_register);
+		if (size_register < VMTOP_REGISTERS)
+			hit->value = probe->record.registers.value[size_register];
+		hit->objects = 1;
+		break;
+	case VMTOP_SITE_LUA_ALLOCATOR:
+		read_lua_allocation(probe, &config->lua, thread, hit);
+		break;
+	case VMTOP_SITE_LUA_RETRY:
+		thread->is_retrying = VMTOP_FLAGS_EQUAL(flags);
+		break;
+	default:
+		if (hit->site.kind == VMTOP_SITE_LUA_CALL || !VMTOP_FLAGS_ABOVE(flags))
+			read_lua_call(probe, &config->lua, thread, hit);
+	}
+}
+
+VMTOP_STEP __u64 counter_likeness(const struct hit *hit)
+{
+	return hit ? mix(hit->likeness, size_class(hit->value) << 1 | hit->objects) | 1 : 1;
+}
+
+/*
+ * Each hit draws its own lot, with a chance in proportion to its value, so no rhythm in the
+ * program can bias the stacks. A counter's first few hits have a better chance.
+ */
+static __always_inline bool is_drawn(const struct counted_thread *thread,
+				     const struct counter *counter, __u64 value)
+{
+	__u64 spacing = thread->hits / HITS_SAMPLED;
+
+	if (spacing > HITS_PER_SAMPLE_MAX)
+		spacing = HITS_PER_SAMPLE_MAX;
+	spacing *= thread->value / thread->hits;
+	if (spacing > counter->value + value)
+		spacing = counter->value + value;
+	return spacing <= value || bpf_get_prandom_u32() % spacing < value;
+}
+
+/* Returns whether the sample was sent. */
+VMTOP_STEP int sample_hit(struct vmtop_probe *probe, const struct vmtop_config *config,
+			  const struct hit *hit, const struct count_reading *reading)
+{
+	struct vmtop_record *record;
+	bool is_first;
+	__u64 size;
+
+	if (!probe || !config || !hit || !reading)
+		return false;
+	record = &probe->record;
+	is_first = !reading->counter.sampled;
+	record->time_ns = bpf_ktime_get_ns();
+	record->data_size = 0;
+	if (hit->has_lua_vm)
+		lj_capture_vm(probe, &config->lua.layout,
+			      is_first ? LJ_PINS_MAX : config->lua.pins);
+	else
+		capture(probe, config);
+	/* A VM that is being made has the state of a trace numbered 0. */
+	if (hit->site.kind == VMTOP_SITE_LUA_ALLOCATOR && record->state == VMTOP_COMPILED &&
+	    !record->trace)
+		record->state = VMTOP_HOST;
+	if (config->flags & VMTOP_WANT_NATIVE)
+		vmtop_copy_native_stack(probe);
+	size = record->data_size;
+	if (size > VMTOP_DATA_MAX)
+		return false;
+	*(struct count_reading *)&record->data[size] = *reading;
+	return send(record, size + sizeof(*reading), is_first && config->flags & VMTOP_URGENT);
+}
+
+static __always_inline void offer_sample(struct vmtop_probe *probe,
+					 const struct vmtop_config *config, const struct hit *hit,
+					 const struct count_key *key, struct counter *counter)
+{
+	struct count_reading reading = { *key, *counter };
+	/* Half of the ring is kept for counters that have no stack at all yet. */
+	bool is_crowded = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) >
+			  bpf_ringbuf_query(&ring, BPF_RB_RING_SIZE) / 2;
+
+	if (is_crowded)
+		pause_for_vmtop(bpf_get_current_task_btf(), VMTOP_PAUSE_FOR_ROOM);
+	if (is_crowded && counter->sampled && !may_pause)
+		__sync_fetch_and_add(&skipped_samples, 1);
+	else if (sample_hit(probe, config, hit, &reading))
+		counter->sampled = true;
+}
+
+static __always_inline bool count_hit(struct vmtop_probe *probe, const struct vmtop_config *config,
+				      struct counted_thread *thread, const struct hit *hit)
+{
+	struct count_key key = { hit->freed ? COUNT_FREED : counter_likeness(hit),
+				 probe->record.pid, probe->record.tid };
+	struct counter *counter = bpf_map_lookup_elem(&counters, &key);
+
+	if (!counter) {
+		bpf_map_update_elem(&counters, &key, &(struct counter){}, BPF_NOEXIST);
+		counter = bpf_map_lookup_elem(&counters, &key);
+		if (!counter)
+			return false;
+	}
+	if (hit->freed) {
+		counter->value += hit->freed;
+		return true;
+	}
+	thread->value += hit->value;
+	thread->hits++;
+	if (!counter->sampled || is_drawn(thread, counter, hit->value))
+		offer_sample(probe, config, hit, &key, counter);
+	counter->value += hit->value;
+	counter->objects += hit->objects;
+	counter->hits++;
+	return true;
+}
+
+SEC("uprobe")
+int on_hit(void *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct hit hit = { .site.cookie = bpf_get_attach_cookie(context) };
+	const struct vmtop_config *config;
+	struct counted_thread *thread;
+	struct scratch *scratch;
+
+	if (!counting)
+		return 0;
+	thread = bpf_task_storage_get(&threads, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (hit.site.kind == VMTOP_SITE_ENTRANCE) {
+		pause_for_vmtop(task, VMTOP_PAUSE_FOR_UPROBES);
+		return 0;
+	}
+	if (hit.site.kind == VMTOP_SITE_SHUTDOWN) {
+		if (thread)
+			thread->watch.vm.global = 0;
+		pause_for_vmtop(task, VMTOP_PAUSE_FOR_NAMES);
+		return 0;
+	}
+	config = bpf_task_storage_get(&configs, task->group_leader, 0, 0);
+	scratch = config && thread ? claim_scratch() : NULL;
+	if (!scratch) {
+		__sync_fetch_and_add(&lost, 1);
+		return 0;
+	}
+	begin_sample(&scratch->probe.record, task);
+	scratch->probe.record.flags |= VMTOP_AT_SITE;
+	read_hit(&scratch->probe, config, thread, &hit,
+		 ((struct pt_regs *)bpf_task_pt_regs(task))->flags);
+	if ((hit.value || hit.objects || hit.freed) &&
+	    !count_hit(&scratch->probe, config, thread, &hit))
+		__sync_fetch_and_add(&lost, 1);
+	__sync_lock_test_and_set(&scratch->claimed, 0);
+	return 0;
+}
+
+#endif

@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "sampler/bpf/counting.h"
+
+#include "base/error.h"
+#include "runtime/runtime.h"
+#include "sampler/bpf/sample.skel.h"
+#include "sampler/bpf/uprobe.h"
+
+#include <bpf/bpf.h>
+
+#define READ_AT_ONCE 1024
+
+/* A VM that still cannot be read after so many stops never will be. */
+#define ENTRANCE_STOPS_MAX 200
+
+struct probed {
+	struct uprobes *sites, *entrances;
+	unsigned int entrance_stops;
+	/* What the sites were found for. */
+	uint64_t born_ns;
+	unsigned int vms;
+};
+
+struct counting {
+	struct sample_bpf *programs;
+	struct sampler *sampler;
+	GHashTable *processes; /* struct probed by pid */
+	uint64_t unnamed;
+};
+
+void counting_prepare(struct sample_bpf *programs, const struct sampler_request *request)
+{
+	bool counts = request->unit != UNIT_SAMPLES, pauses = counts && request->launches;
+
+	bpf_program__set_autoload(programs->progs.on_tick, !counts);
+	bpf_program__set_autoload(programs->progs.on_hit, counts);
+	bpf_program__set_autoload(programs->progs.on_system_call, pauses);
+	bpf_map__set_autocreate(programs->maps.counters, counts);
+	bpf_map__set_autocreate(programs->maps.threads, counts);
+	programs->rodata->cpu_count = libbpf_num_possible_cpus();
+	bpf_map__set_max_entries(programs->maps.scratches,
+				 programs->rodata->cpu_count + counts * COUNT_SPARE_SCRATCHES);
+	programs->bss->counting = counts;
+	programs->bss->may_pause = programs->bss->awaits_launch = pauses;
+	uprobes_prepare(programs->progs.on_hit);
+}
+
+static void probed_free(void *data)
+{
+	struct probed *probed = data;
+
+	uprobes_free(probed->sites);
+	uprobes_free(probed->entrances);
+	g_free(probed);
+}
+
+struct counting *counting_new(struct sample_bpf *programs, struct sampler *sampler)
+{
+	struct counting *counting = g_new0(struct counting, 1);
+
+	counting->programs = programs;
+	counting->sampler = sampler;
+	counting->processes = g_hash_table_new_full(NULL, NULL, NULL, probed_free);
+	return counting;
+}
+
+void counting_free(struct counting *counting)
+{
+	g_hash_table_unref(counting->processes);
+	g_free(counting);
+}
+
+static bool watch_entrances(struct counting *counting, struct probed *probed,
+			    struct process *process, GError **error)
+{
+	g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct site));
+
+	if (probed->entrance_stops > ENTRANCE_STOPS_MAX) {
+		g_clear_pointer(&probed->entrances, uprobes_free);
+		return true;
+	}
+	for_each_registered(runtime, runtimes)
+		if (runtime->find_entrances && process->maps)
+			runtime->find_entrances(process, sites);
+	if (!sites->len)
+		return true;
+	probed->entrance_stops++;
+	if (!probed->entrances)
+		probed->entrances = uprobes_new(counting->programs->progs.on_hit);
+	return uprobes_add(probed->entrances, process, sites, error);
+}
+
+/* Names are read from the process, so a launched one waits before it ends. */
+static void add_exit(struct process *process, GArray *sites)
+{
+	for (guint i = 0; i < process->maps->len; i++) {
+		const struct mapping *mapping = &g_array_index(process->maps, struct mapping, i);
+
+		if (mapping->executable &&
+		    g_regex_match_simple("/(libc[.-]|ld-musl-)[^/]*$", mapping->path, 0, 0))
+			site_add_exported(sites, process, mapping, "_exit",
+					  (union vmtop_site){ .kind = VMTOP_SITE_SHUTDOWN });
+	}
+}
+
+static bool watch_sites(struct counting *counting, struct probed *probed, struct process *process,
+			GError **error)
+{
+	const struct sampler_request *request = &counting->sampler->request;
+	g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct site));
+
+	if (probed->born_ns == process->born_ns && probed->vms == process->vms)
+		return true;
+	probed->born_ns = process->born_ns;
+	probed->vms = process->vms;
+	probed->entrance_stops = 0;
+	g_clear_pointer(&probed->entrances, uprobes_free);
+	/* The kernel finds the memory to put probes in through the first thread. */
+	if (process->stat.state == 'Z' && process->stat.threads > 1)
+		return fail(error,
+			    "cannot probe process %d: its first thread has ended. Use --event cpu",
+			    process->pid);
+	if (!process->runtime->find_sites)
+		return fail(error, "process %d runs %s, where vmtop can count only --event cpu",
+			    process->pid, process->runtime->name);
+	if (!process->runtime->find_sites(process, request->unit, sites, error))
+		return false;
+	if (request->launches)
+		add_exit(process, sites);
+	for (guint i = sites->len; !request->launches && i--;)
+		if (g_array_index(sites, struct site, i).how.kind == VMTOP_SITE_SHUTDOWN)
+			g_array_remove_index(sites, i);
+	return uprobes_add(probed->sites, process, sites, error);
+}
+
+bool counting_follow(struct counting *counting, struct process *process, GError **error)
+{
+	struct probed *probed =
+		g_hash_table_lookup(counting->processes, GINT_TO_POINTER(process->pid));
+
+	if (!counting->programs->bss->counting)
+		return true;
+	if (!probed) {
+		probed = g_new0(struct probed, 1);
+		probed->sites = uprobes_new(counting->programs->progs.on_hit);
+		g_hash_table_insert(counting->processes, GINT_TO_POINTER(process->pid), probed);
+	}
+	if (process->runtime)
+		return watch_sites(counting, probed, process, error);
+	return !counting->sampler->request.launches ||
+	       watch_entrances(counting, probed, process, error);
+}
+
+GArray *counting_read(struct counting *counting)
+{
+	GArray *readings = g_array_new(FALSE, FALSE, sizeof(struct count_reading));
+	int map = bpf_map__fd(counting->programs->maps.counters), status = 0;
+	static struct count_key keys[READ_AT_ONCE];
+	static struct counter counters[READ_AT_ONCE];
+	uint32_t position = 0;
+
+	while (!status) {
+		uint32_t count = READ_AT_ONCE, from = position;
+
+		status = bpf_map_lookup_batch(map, &from, &position, keys, counters, &count, NULL);
+		for (uint32_t i = 0; (!status || status == -ENOENT) && i < count; i++)
+			g_array_append_vals(readings,
+					    &(struct count_reading){ keys[i], counters[i] }, 1);
+	}
+	return readings;
+}
+
+/* Gives up on a process's counters that have no sample, or for 0 on everyone's. */
+static void settle(struct counting *counting, pid_t pid)
+{
+	g_autoptr(GArray) readings = counting_read(counting);
+
+	for (guint i = 0; i < readings->len; i++) {
+		const struct count_reading *reading =
+			&g_array_index(readings, struct count_reading, i);
+		bool is_unnamed = !reading->counter.sampled && reading->counter.hits;
+
+		if (pid ? reading->key.pid != (uint32_t)pid : !is_unnamed)
+			continue;
+		counting->unnamed += is_unnamed ? reading->counter.hits : 0;
+		bpf_map_delete_elem(bpf_map__fd(counting->programs->maps.counters), &reading->key);
+	}
+}
+
+void counting_forget(struct counting *counting, pid_t pid)
+{
+	struct probed *probed = g_hash_table_lookup(counting->processes, GINT_TO_POINTER(pid));
+
+	if (probed && probed->born_ns)
+		settle(counting, pid);
+	g_hash_table_remove(counting->processes, GINT_TO_POINTER(pid));
+}
+
+void counting_stop(struct counting *counting)
+{
+	if (!counting->programs->bss->counting)
+		return;
+	counting->programs->bss->counting = counting->programs->bss->may_pause = false;
+	g_hash_table_remove_all(counting->processes);
+	settle(counting, 0);
+}
+
+uint64_t counting_unnamed(const struct counting *counting)
+{
+	return counting->unnamed;
+}

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Part of sample.bpf.c. Stops a launched command wherever it could outrun its probes, until
+ * vmtop has placed them. A process that vmtop did not start is never stopped.
+ */
+#ifndef SAMPLER_BPF_PAUSE_BPF_H
+#define SAMPLER_BPF_PAUSE_BPF_H
+
+#include <asm/unistd_64.h>
+#include <linux/mman.h>
+
+#define SIGSTOP 19
+
+bool may_pause;
+
+static __always_inline void pause_for_vmtop(struct task_struct *task, enum vmtop_pause why)
+{
+	struct vmtop_record *record;
+
+	if (!may_pause)
+		return;
+	/* Nothing is stopped that vmtop would not hear of, nor announced before it is stopped. */
+	record = bpf_ringbuf_reserve(&ring, VMTOP_RECORD_HEADER_SIZE, 0);
+	if (!record)
+		return;
+	if (may_pause && !bpf_send_signal_thread(SIGSTOP))
+		submit(record, VMTOP_PAUSED, task->group_leader, why);
+	else
+		bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
+}
+
+static __always_inline bool has_vm(const struct vmtop_config *config)
+{
+	return config->runtime == VMTOP_LUAJIT ? config->lua.vm_count : config->runtime;
+}
+
+/* A new process, a new program or a new library may need probes. */
+SEC("tp_btf/sys_exit")
+int on_system_call(__u64 *arguments)
+{
+	struct pt_regs *registers = (struct pt_regs *)arguments[0];
+	struct task_struct *task = bpf_get_current_task_btf();
+	const struct vmtop_config *config;
+	bool maps_code = false;
+
+	switch (registers->orig_ax) {
+	case __NR_fork:
+	case __NR_clone:
+	case __NR_clone3:
+		/* Whoever waits for the child's exec, as vmtop does, could not let it go on. */
+		if (arguments[1] || task->pid != task->tgid || task->vfork_done ||
+		    task->pid == launched_pid)
+			return 0;
+		break;
+	case __NR_execve:
+	case __NR_execveat:
+		if (arguments[1])
+			return 0;
+		break;
+	case __NR_mmap:
+		if (!(registers->dx & PROT_EXEC) || registers->r10 & MAP_ANONYMOUS)
+			return 0;
+		maps_code = true;
+		break;
+	default:
+		return 0;
+	}
+	config = bpf_task_storage_get(&configs, task->group_leader, 0, 0);
+	if (config && !(maps_code && has_vm(config)))
+		pause_for_vmtop(task, VMTOP_PAUSE_FOR_UPROBES);
+	return 0;
+}
+
+#endif

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The bpf back end's half in the kernel: captures on each tick or hit, and follows forks. */
+#include "sampler/bpf/kernel.bpf.h"
+
+#include <bpf/bpf_core_read.h>
+#include <vmtop/cpython/capture.h>
+#include <vmtop/luajit/capture.h>
+#include <vmtop/nim/capture.h>
+
+#define KERNEL_STACK_MAX (64 * 8)
+
+char LICENSE[] SEC("license") = "GPL";
+
+const volatile bool follow_children;
+const volatile __u64 ring_size;
+
+/* How deep vmtop's pid namespace is nested. */
+__u32 pid_level;
+__u64 lost;
+
+/* vmtop's own next fork is to be a target from its first instruction. */
+bool awaits_launch;
+int own_pid, launched_pid;
+
+/* A process is sampled if its first thread has a target here. */
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct vmtop_config);
+} configs SEC(".maps");
+
+struct scratch {
+	__u64 claimed;
+	struct vmtop_probe probe;
+};
+
+/* One for each CPU. A per-CPU map's values may not be this large. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct scratch));
+} scratches SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} ring SEC(".maps");
+
+static __always_inline bool vmtop_read(void *reader, void *to, __u64 address, __u32 size)
+{
+	return !bpf_probe_read_user(to, size, (const void *)address);
+}
+
+static __always_inline __u32 visible_id(struct task_struct *task)
+{
+	__u64 number;
+	__u32 id = 0;
+
+	if (!pid_level) {
+		id = task->pid;
+		/* Or the compiler shares one load between the two ways, which the verifier forbids. */
+		VMTOP_OPAQUE(id);
+		return id;
+	}
+	number = (__u64)BPF_CORE_READ(task, thread_pid) +
+		 bpf_core_field_offset(struct pid, numbers) +
+		 (__u64)pid_level * bpf_core_type_size(struct upid);
+	bpf_probe_read_kernel(&id, sizeof(id), (const void *)number);
+	return id;
+}
+
+static __always_inline void add_kernel_stack(void *context, struct vmtop_record *record)
+{
+	__u64 used = record->data_size;
+	struct vmtop_range *range;
+	long size;
+
+	if (used > VMTOP_DATA_MAX - sizeof(*range) - KERNEL_STACK_MAX)
+		return;
+	range = (struct vmtop_range *)&record->data[used];
+	size = bpf_get_stack(context, range + 1, KERNEL_STACK_MAX, 0);
+	if (size <= 0)
+		return;
+	range->address = VMTOP_KERNEL_STACK;
+	range->size = size;
+	record->data_size = used + sizeof(*range) + size;
+}
+
+/* False if there is no VM to speak of, as after an exec. */
+static __always_inline bool capture(struct vmtop_probe *probe, const struct vmtop_config *config)
+{
+	probe->record.runtime = config->runtime;
+	switch (config->runtime) {
+	case VMTOP_LUAJIT:
+		return lj_capture(probe, &config->lua) || config->lua.vm_count;
+	case VMTOP_CPYTHON:
+		return vmtop_python_capture(probe, &config->python);
+	case VMTOP_NIM:
+		return vmtop_nim_capture(probe, &config->nim, config->flags);
+	default:
+		return false;
+	}
+}
+
+/* Sends a record with @size bytes of data. False if there is no room. */
+static __always_inline bool send(const struct vmtop_record *record, __u64 size, bool urgent)
+{
+	__u64 waiting = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+
+	/* Letting small records into the last of the room would tilt the profile towards them. */
+	if (waiting + sizeof(*record) > ring_size)
+		return false;
+	/* Waking vmtop costs the target more than the capture does, so it mostly comes by itself. */
+	urgent |= waiting > ring_size / 4;
+	VMTOP_OPAQUE(size);
+	return size <= sizeof(record->data) &&
+	       !bpf_ringbuf_output(&ring, (void *)record, VMTOP_RECORD_HEADER_SIZE + size,
+				   urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+static __always_inline void begin_sample(struct vmtop_record *record, struct task_struct *task)
+{
+	vmtop_begin(record);
+	record->pid = visible_id(task->group_leader);
+	record->tid = visible_id(task);
+	VMTOP_COPY_REGISTERS(&record->registers, (struct pt_regs *)bpf_task_pt_regs(task));
+	record->registers.thread_pointer = task->thread.fsbase;
+	record->registers.main_stack = task->mm->start_stack;
+}
+
+SEC("perf_event")
+int on_tick(struct bpf_perf_event_data *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	const struct vmtop_config *config =
+		bpf_task_storage_get(&configs, task->group_leader, 0, 0);
+	__u32 cpu = bpf_get_smp_processor_id();
+	struct vmtop_record *record;
+	struct vmtop_probe *probe;
+	struct scratch *scratch;
+
+	if (!config || !task->mm)
+		return 0;
+	scratch = bpf_map_lookup_elem(&scratches, &cpu);
+	if (!scratch)
+		return 0;
+	probe = &scratch->probe;
+	record = &probe->record;
+	begin_sample(record, task);
+	record->time_ns = bpf_ktime_get_ns();
+	record->flags = context->cs & 3 ? 0 : VMTOP_IN_KERNEL;
+
+	if (!capture(probe, config))
+		return 0;
+	if (config->flags & VMTOP_WANT_NATIVE) {
+		if (record->flags & VMTOP_IN_KERNEL)
+			add_kernel_stack(context, record);
+		vmtop_copy_native_stack(probe);
+	}
+	if (!send(record, record->data_size, config->flags & VMTOP_URGENT))
+		__sync_fetch_and_add(&lost, 1);
+	return 0;
+}
+
+static __always_inline void submit(struct vmtop_record *record, enum vmtop_record_kind kind,
+				   struct task_struct *task, __u64 value)
+{
+	vmtop_begin(record);
+	record->kind = kind;
+	record->time_ns = bpf_ktime_get_ns();
+	record->pid = record->tid = visible_id(task);
+	record->value = value;
+	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+}
+
+static __always_inline void announce(enum vmtop_record_kind kind, struct task_struct *task,
+				     __u64 value)
+{
+	struct vmtop_record *record = bpf_ringbuf_reserve(&ring, VMTOP_RECORD_HEADER_SIZE, 0);
+
+	if (record)
+		submit(record, kind, task, value);
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *arguments)
+{
+	struct task_struct *parent = ((struct task_struct *)arguments[0])->group_leader;
+	struct task_struct *child = (struct task_struct *)arguments[1];
+	struct vmtop_config *config;
+
+	if (child->pid != child->tgid)
+		return 0;
+	if (awaits_launch && parent->pid == own_pid) {
+		awaits_launch = false;
+		launched_pid = child->pid;
+		bpf_task_storage_get(&configs, child, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+		return 0;
+	}
+	config = follow_children ? bpf_task_storage_get(&configs, parent, 0, 0) : NULL;
+	if (!config)
+		return 0;
+	bpf_task_storage_get(&configs, child, config, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	announce(VMTOP_FORK, child, visible_id(parent));
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *arguments)
+{
+	struct task_struct *task = (struct task_struct *)arguments[0];
+	struct vmtop_config *config = bpf_task_storage_get(&configs, task, 0, 0);
+
+	if (!config)
+		return 0;
+	/* The layout stays: if the same build starts again, its VM is noticed on the first tick. */
+	if (config->runtime == VMTOP_LUAJIT) {
+		config->lua.vm_count = 0;
+		config->lua.pins = LJ_PINS_MAX;
+	} else {
+		config->runtime = VMTOP_NO_RUNTIME;
+	}
+	config->flags |= VMTOP_URGENT;
+	announce(VMTOP_EXEC, task, 0);
+	return 0;
+}
+
+/* Run once, by vmtop itself. */
+SEC("raw_tp")
+int learn_level(void *unused)
+{
+	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+
+	pid_level = BPF_CORE_READ(task, thread_pid, level);
+	own_pid = BPF_CORE_READ(task, tgid);
+	return 0;
+}
+
+#include "sampler/bpf/count.bpf.h"

@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The kmod back end. The module's vmtop:record event ticks on every CPU and captures the processes
+ * that it is told to follow, and their forks. perf's own records report each fork and exec.
+ */
+#include "sampler/kmod/device.h"
+#include "sampler/kmod/rings.h"
+#include "sampler/sampler.h"
+
+#include <errno.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+/* For each CPU. Half of the smallest holds the largest record. */
+#define RING_MIN (512 << 10)
+#define RING_MAX (8 << 20)
+#define TASK_RING (64 << 10)
+
+/* How the body of a PERF_RECORD_FORK starts. That of a PERF_RECORD_COMM has only the pid there. */
+struct task_body {
+	pid_t pid, parent, tid;
+};
+
+/* What the module was last told of a process. */
+struct followed {
+	struct vmtop_config config;
+	uint64_t since_ns;
+};
+
+struct kmod_sampler {
+	struct sampler sampler;
+	int device;
+	struct rings *rings;
+	GHashTable *followed; /* by pid */
+	uint64_t skipped;
+	guint timer;
+	struct vmtop_record notice;
+};
+
+static struct followed *find(const struct kmod_sampler *kmod, pid_t pid)
+{
+	return g_hash_table_lookup(kmod->followed, GINT_TO_POINTER(pid));
+}
+
+static bool set_config(struct kmod_sampler *kmod, pid_t pid, struct vmtop_config config,
+		       GError **error)
+{
+	struct followed entry = { config, monotonic_ns() };
+
+	g_hash_table_insert(kmod->followed, GINT_TO_POINTER(pid), g_memdup2(&entry, sizeof(entry)));
+	return kmod_device_add(kmod->device, VMTOP_IOC_FOLLOW, pid, kmod->sampler.request.children,
+			       &config, error);
+}
+
+static uint64_t time_of(const struct perf_event_header *header)
+{
+	const struct vmtop_module_sample *sample = (const void *)(header + 1);
+	const uint64_t *end = (const uint64_t *)header + header->size / sizeof(*end);
+
+	if (header->type == PERF_RECORD_SAMPLE)
+		return sample->record.time_ns;
+	return header->type == PERF_RECORD_FORK || header->type == PERF_RECORD_COMM ? end[-1] : 0;
+}
+
+static void announce(struct kmod_sampler *kmod, enum vmtop_record_kind kind, pid_t pid,
+		     pid_t parent, uint64_t time_ns)
+{
+	struct vmtop_record *record = &kmod->notice;
+
+	record->kind = kind;
+	record->time_ns = time_ns;
+	record->pid = record->tid = pid;
+	record->value = parent;
+	kmod->sampler.request.deliver(kmod->sampler.request.client, record);
+}
+
+/* The module finds a child through its parent, but the parent may soon be gone. */
+static void on_fork(struct kmod_sampler *kmod, pid_t pid, pid_t parent, uint64_t time_ns)
+{
+	const struct followed *inherited = find(kmod, parent), *known = find(kmod, pid);
+
+	if (!inherited || !kmod->sampler.request.children) {
+		/* A child too brief for the session to meet is never forgotten, and pids come round. */
+		if (known && known->since_ns < time_ns)
+			g_hash_table_remove(kmod->followed, GINT_TO_POINTER(pid));
+		return;
+	}
+	/* The session may have come across it first, and know more. */
+	if (!known || known->since_ns < time_ns || !known->config.runtime)
+		set_config(kmod, pid, inherited->config, NULL);
+	announce(kmod, VMTOP_FORK, pid, parent, time_ns);
+}
+
+static void on_exec(struct kmod_sampler *kmod, pid_t pid, uint64_t time_ns)
+{
+	const struct followed *known = find(kmod, pid);
+	struct vmtop_config config;
+
+	if (!known)
+		return;
+	config = known->config;
+	/* The layout stays: if the same build starts again, its VM is noticed on the first tick. */
+	config.lua.vm_count = 0;
+	config.lua.pins = LJ_PINS_MAX;
+	config.flags |= VMTOP_URGENT;
+	set_config(kmod, pid, config, NULL);
+	announce(kmod, VMTOP_EXEC, pid, 0, time_ns);
+}
+
+static void take(void *client, const struct perf_event_header *header)
+{
+	const struct vmtop_module_sample *sample = (const void *)(header + 1);
+	const struct task_body *task = (const void *)(header + 1);
+	struct kmod_sampler *kmod = client;
+
+	if (header->type == PERF_RECORD_SAMPLE) {
+		kmod->skipped += sample->skipped;
+		kmod->sampler.request.deliver(kmod->sampler.request.client, &sample->record);
+	} else if (header->type == PERF_RECORD_COMM && header->misc & PERF_RECORD_MISC_COMM_EXEC) {
+		on_exec(kmod, task->pid, time_of(header));
+	} else if (header->type == PERF_RECORD_FORK && task->pid == task->tid) {
+		on_fork(kmod, task->pid, task->parent, time_of(header));
+	}
+}
+
+static void kmod_drain(struct sampler *sampler)
+{
+	struct kmod_sampler *kmod = (struct kmod_sampler *)sampler;
+
+	rings_drain(kmod->rings, monotonic_ns());
+	sampler->lost = rings_lost(kmod->rings) + kmod->skipped;
+}
+
+static gboolean on_timer(void *sampler)
+{
+	kmod_drain(sampler);
+	return G_SOURCE_CONTINUE;
+}
+
+static void kmod_close(struct sampler *sampler)
+{
+	struct kmod_sampler *kmod = (struct kmod_sampler *)sampler;
+
+	g_clear_handle_id(&kmod->timer, g_source_remove);
+	rings_free(kmod->rings);
+	g_hash_table_unref(kmod->followed);
+	close(kmod->device);
+	g_free(kmod);
+}
+
+static bool open_events(struct kmod_sampler *kmod, const struct vmtop_module_info *info,
+			GError **error)
+{
+	struct perf_event_attr tasks = {
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.task = 1,
+		.comm = 1,
+		.sample_id_all = 1,
+		.sample_type = PERF_SAMPLE_TIME,
+		.use_clockid = 1,
+		.clockid = CLOCK_MONOTONIC,
+		.watermark = 1,
+		.wakeup_watermark = 1,
+	};
+	struct perf_event_attr ticks = {
+		.type = PERF_TYPE_TRACEPOINT,
+		.config = info->record_event,
+		.config1 = kmod->device,
+		.sample_period = kmod->sampler.request.period_ns,
+		.sample_type = PERF_SAMPLE_RAW,
+		.read_format = PERF_FORMAT_LOST,
+	};
+
+	if (rings_add(kmod->rings, tasks, TASK_RING) &&
+	    rings_add(kmod->rings, ticks,
+		      sampler_ring_size(&kmod->sampler.request, 1, RING_MIN, RING_MAX)))
+		return true;
+	return fail(
+		error,
+		"cannot open the module's perf event (%s): run vmtop with sudo, or use --backend auto",
+		g_strerror(errno));
+}
+
+static bool can_serve(const struct sampler_request *request, GError **error)
+{
+	if (request->unit != UNIT_SAMPLES)
+		return fail(error, "the kmod back end samples only CPU time: use --backend auto");
+	return sampler_rate_allowed(request, error);
+}
+
+static struct sampler *kmod_open(const struct sampler_request *request, GError **error)
+{
+	struct vmtop_module_info info;
+	struct kmod_sampler *kmod;
+	int device;
+
+	if (!can_serve(request, error))
+		return NULL;
+	device = kmod_device_open(&info, error);
+	if (device < 0)
+		return NULL;
+	kmod = g_new0(struct kmod_sampler, 1);
+	kmod->sampler.request = *request;
+	kmod->device = device;
+	kmod->followed = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	kmod->rings = rings_new(&(struct rings_reader){ time_of, take, on_timer, kmod });
+	if (!open_events(kmod, &info, error)) {
+		kmod_close(&kmod->sampler);
+		return NULL;
+	}
+	kmod->timer = g_timeout_add(SAMPLER_DRAIN_MS, on_timer, kmod);
+	return &kmod->sampler;
+}
+
+static bool kmod_follow(struct sampler *sampler, struct process *process, GError **error)
+{
+	struct kmod_sampler *kmod = (struct kmod_sampler *)sampler;
+
+	/* A fork that is yet to be attached to keeps what it has inherited. */
+	if (find(kmod, process->pid) && !process->runtime && !process->changed)
+		return true;
+	return set_config(kmod, process->pid, process->config, error);
+}
+
+/* The module drops the entries of dead processes by itself. */
+static void kmod_forget(struct sampler *sampler, struct process *process)
+{
+	g_hash_table_remove(((struct kmod_sampler *)sampler)->followed,
+			    GINT_TO_POINTER(process->pid));
+}
+
+static const struct backend kmod_backend = {
+	.name = "kmod",
+	.preference = 10,
+	.runtimes = 1U << VMTOP_LUAJIT,
+	.reports_forks = true,
+	.open = kmod_open,
+	.close = kmod_close,
+	.follow = kmod_follow,
+	.forget = kmod_forget,
+	.drain = kmod_drain,
+};
+
+REGISTER(backends, kmod_backend);

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The keys, and what the figures mean. */
+#include "profile/label.h"
+#include "profile/runtime_info.h"
+#include "screen/keys.h"
+#include "view/tables.h"
+
+#define TERM_WIDTH 22
+
+static struct pager pager;
+
+static void explain(enum role role, const char *term, const char *meaning)
+{
+	int term_width = MIN(TERM_WIDTH, pager.area.width / 3);
+	g_auto(GStrv) wrapped = pen_wrap(meaning, pager.area.width - term_width - 1);
+
+	for (char **line = wrapped; *line; line++) {
+		struct pen pen = pager_line(&pager), left = pen_cut(&pen, term_width);
+
+		if (line == wrapped)
+			pen_format(&left, role, " %s", term);
+		pen_text(&pen, ROLE_TEXT, *line);
+	}
+}
+
+static void draw(struct screen *screen, struct area area)
+{
+	pager_begin(&pager, area);
+	pager_title(&pager, "Keys");
+	for (const struct binding *binding = bindings; binding->help; binding++)
+		explain(ROLE_ACCENT, binding->names, binding->help);
+	explain(ROLE_ACCENT, "Mouse", "Click a tab, key, heading or row; scroll with the wheel");
+	pager_title(&pager, "States");
+	for (int state = 0; state < VMTOP_STATES; state++) {
+		g_autofree char *term =
+			g_strdup_printf("%s %s", theme_letter(state), state_name(state));
+		const char *meaning = profile_state_meaning(screen->profile, state);
+
+		if (meaning)
+			explain(ROLE_SHADE + state, term, meaning);
+	}
+	explain(ROLE_SHADE + SHADE_WAITING, "w waiting", "Off the CPU, in any state (--wall)");
+	pager_title(&pager, "Figures");
+	explain(ROLE_STRONG, "Self", "Spent in the function itself");
+	explain(ROLE_STRONG, "Total", "Spent in it and in all that it calls");
+	explain(ROLE_STRONG, "CPU", "The target's use, where 100% is one core");
+	explain(ROLE_STRONG, "Lost", "Samples that vmtop was too slow to read, since the start");
+	explain(ROLE_STRONG, "Incomplete", "Samples whose stack could not be read whole");
+	if (!profile_runtime_without(screen->profile, RUNTIME_JIT))
+		explain(ROLE_STRONG, UNCERTAIN_MARK " in source", UNCERTAIN_MEANING);
+	pager_end(&pager);
+}
+
+struct page help_page = { .draw = draw, .pager = &pager };

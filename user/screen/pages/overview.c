@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The first page: states, zones, the hottest functions, and what follows them in the summary. */
+#include "profile/runtime_info.h"
+#include "screen/pages/states.h"
+#include "view/tables.h"
+#include "view/view.h"
+
+#include <curses.h>
+
+/* Summary sections up to this order are tables that have panes or pages of their own. */
+#define LAST_DRAWN_SECTION 40
+#define WIDTH_FOR_ZONES 70
+#define MIN_STATES_WIDTH 48
+#define MIN_FUNCTION_LINES 4
+
+static const char no_zones[] = "None. Use --group REGEX, or:\n"
+			       "  zone = require(\"jit.zone\")\n"
+			       "  zone(\"name\") ... zone()\n"
+			       "A zone left open across a yield takes in other requests' time.";
+
+static struct report *closing;
+static int most_zones;
+static const struct selection *zoned; /* what the zones' rows come from */
+
+static bool zone_is_picked(const struct screen *screen, const struct row *row)
+{
+	return screen->picks.zone == row->id;
+}
+
+static void pick_zone(struct screen *screen, const struct row *row)
+{
+	screen->picks.zone = zone_is_picked(screen, row) ? 0 : row->id;
+	g_free(screen->picks.zone_name);
+	screen->picks.zone_name = g_strdup(selection_zone_at(zoned, row->subject)->name);
+	screen->stale = true;
+}
+
+static struct list zones = {
+	.verb = "Narrow",
+	.activate = pick_zone,
+	.picked = zone_is_picked,
+	.columns = (const char *const[]){ "name", "total_share", "states", NULL },
+	.headless = true,
+	.to_scale = true,
+	.folds = true,
+};
+
+static struct list functions = {
+	.verb = "Open",
+	.activate = function_open_row,
+	.columns = (const char *const[]){ "self_share", "total_share", "self", "objects",
+					  "waiting_share", "label", "states", NULL },
+	.sort = "self_share",
+	.searched = true,
+};
+
+static bool has_zones(const struct screen *screen)
+{
+	for_each_bucket(bucket, zoned)
+		if (bucket->labels.zone)
+			return true;
+	return screen->picks.zone && zoned->total.value;
+}
+
+static void update(struct screen *screen)
+{
+	struct filter filter = screen->selection->filter;
+
+	filter.zone_row = 0;
+	zoned = screen->picks.zone ? screen_select(screen, &filter) : screen->selection;
+	if (screen->selection->has_states || has_zones(screen))
+		states_update(screen);
+	screen_fill(screen, &zones, has_zones(screen) ? zones_table(zoned) : NULL);
+	screen_fill(screen, &functions, functions_table(screen->selection));
+	if (screen->selection->total.value) {
+		closing = report_new(screen->selection, NULL, &VIEW_DEFAULTS, NULL);
+		report_add_sections(closing, LAST_DRAWN_SECTION + 1, G_MAXINT);
+	}
+}
+
+static void release(void)
+{
+	states_release();
+	g_clear_pointer(&closing, report_free);
+}
+
+static void draw_zones(struct screen *screen, struct area area)
+{
+	area_title(&area, screen->watch->filter.group ? "Groups" : "Zones",
+		   focused_list(screen) == &zones);
+	if (zones.table)
+		screen_draw_list(screen, &zones, area);
+	else if (!zoned->total.value)
+		area_paragraph(&area, ROLE_DIM, "No samples.");
+	else if (screen->watch->filter.group)
+		area_paragraph(&area, ROLE_DIM, "No file's path matches --group.");
+	else if (zoned->total.value < zoned->unfiltered)
+		area_paragraph(&area, ROLE_DIM, "None among these samples.");
+	else if (profile_runtime_without(screen->profile, RUNTIME_ZONES))
+		area_paragraph(&area, ROLE_DIM, "None. --group REGEX names them after paths.");
+	else
+		area_paragraph(&area, ROLE_DIM, no_zones);
+}
+
+/* Side by side where there is room. A narrow terminal shows the one that has the focus. */
+static void draw_states_and_zones(struct screen *screen, struct area *area)
+{
+	int height = states_height(screen), wanted;
+	struct area top;
+
+	/* It grows and never shrinks, or the functions would jump as zones come and go. */
+	most_zones = MAX(most_zones, zones.table ? (int)zones.table->rows->len : 0);
+	wanted = MIN(most_zones + 1, LINES * 2 / 7);
+	if (area->height < height && focused_list(screen) == &functions)
+		height = 0;
+	top = area_cut_top(area, MAX(height, height ? wanted : 0));
+	if (top.width >= WIDTH_FOR_ZONES) {
+		states_draw(screen, area_cut_left(&top, MAX(MIN_STATES_WIDTH, top.width * 3 / 5)));
+		draw_zones(screen, top);
+	} else if (focused_list(screen) == &zones) {
+		draw_zones(screen, top);
+	} else {
+		states_draw(screen, top);
+	}
+	area_cut_top(area, area->height > 15);
+}
+
+static void page_closing(struct pager *pager, struct area area)
+{
+	pager_begin(pager, area);
+	if (closing->parts->len && !g_array_index(closing->parts, struct report_part, 0).table)
+		pager_title(pager, "Findings");
+	pager_report(pager, closing);
+}
+
+static void draw_closing(struct area *area)
+{
+	struct pager pager = {};
+
+	page_closing(&pager, (struct area){ .width = area->width });
+	page_closing(&pager, area_cut_bottom(area, MIN(pager.count, area->height * 3 / 5)));
+	pager_end(&pager);
+}
+
+static void draw(struct screen *screen, struct area area)
+{
+	if (states_list.table)
+		draw_states_and_zones(screen, &area);
+	if (closing)
+		draw_closing(&area);
+	if (area.height > MIN_FUNCTION_LINES)
+		area_title(&area, "Functions", focused_list(screen) == &functions);
+	if (screen->selection->total.value) {
+		screen_draw_list(screen, &functions, area);
+	} else {
+		g_autofree char *why = screen_why_empty(screen);
+
+		area_paragraph(&area, ROLE_TEXT, why);
+	}
+}
+
+struct page overview_page = {
+	.tab = "Top",
+	.update = update,
+	.release = release,
+	.draw = draw,
+	.lists = { &functions, &states_list, &zones },
+};

@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "session/counters.h"
+
+#include <string.h>
+
+/* A sample's first fields, before its two arrays. */
+#define SAMPLE_HEAD offsetof(struct sample, zones)
+
+struct account {
+	struct count_key key;
+	uint64_t value, objects; /* fed so far */
+	uint8_t *sample;	 /* its head, then the zones and frames that it has */
+};
+
+struct counters {
+	GArray *feeds;
+	GHashTable *accounts;
+	GStringChunk *texts;
+	struct sample sample;
+};
+
+static guint hash_key(const void *data)
+{
+	const struct count_key *key = data;
+
+	return (key->likeness >> 32) ^ key->tid;
+}
+
+static gboolean keys_equal(const void *a, const void *b)
+{
+	return !memcmp(a, b, sizeof(struct count_key));
+}
+
+static void account_free(void *account)
+{
+	g_free(((struct account *)account)->sample);
+	g_free(account);
+}
+
+struct counters *counters_new(GArray *feeds)
+{
+	struct counters *counters = g_new0(struct counters, 1);
+
+	counters->feeds = feeds;
+	counters->accounts = g_hash_table_new_full(hash_key, keys_equal, NULL, account_free);
+	counters->texts = g_string_chunk_new(4096);
+	return counters;
+}
+
+void counters_free(struct counters *counters)
+{
+	g_hash_table_unref(counters->accounts);
+	g_string_chunk_free(counters->texts);
+	g_free(counters);
+}
+
+static void keep_text(struct counters *counters, const char **text)
+{
+	if (*text)
+		*text = g_string_chunk_insert_const(counters->texts, *text);
+}
+
+static void copy_sample(struct sample *to, const void *head, const void *zones, const void *frames)
+{
+	memcpy(to, head, SAMPLE_HEAD);
+	memcpy(to->zones, zones, to->zone_count * sizeof(*to->zones));
+	memcpy(to->frames, frames ?: (const char *const *)zones + to->zone_count,
+	       to->frame_count * sizeof(*to->frames));
+}
+
+static void keep_sample(struct counters *counters, struct account *account,
+			const struct sample *named)
+{
+	struct sample *sample = &counters->sample;
+	size_t zones = named->zone_count * sizeof(*named->zones);
+	size_t frames = named->frame_count * sizeof(*named->frames);
+
+	copy_sample(sample, named, named->zones, named->frames);
+	keep_text(counters, &sample->route);
+	for (unsigned int i = 0; i < sample->zone_count; i++)
+		keep_text(counters, &sample->zones[i]);
+	for (unsigned int i = 0; i < sample->frame_count; i++) {
+		keep_text(counters, &sample->frames[i].function.name);
+		keep_text(counters, &sample->frames[i].function.file);
+	}
+	account->sample = g_realloc(account->sample, SAMPLE_HEAD + zones + frames);
+	memcpy(mempcpy(mempcpy(account->sample, sample, SAMPLE_HEAD), sample->zones, zones),
+	       sample->frames, frames);
+}
+
+/* A reading may be older than one that has been entered: counters and samples travel apart. */
+static uint32_t take_gain(uint64_t *fed, uint64_t reading)
+{
+	uint32_t gain = reading > *fed ? MIN(reading - *fed, UINT32_MAX) : 0;
+
+	*fed += gain;
+	return gain;
+}
+
+static void feed_gain(struct counters *counters, struct account *account,
+		      const struct counter *counter, uint64_t time_ns)
+{
+	struct sample *sample = &counters->sample;
+
+	while (counter->value > account->value || counter->objects > account->objects) {
+		copy_sample(sample, account->sample, account->sample + SAMPLE_HEAD, NULL);
+		sample->value = take_gain(&account->value, counter->value);
+		sample->objects = take_gain(&account->objects, counter->objects);
+		feeds_add_sample(counters->feeds, sample, time_ns);
+	}
+}
+
+void counters_enter(struct counters *counters, const struct count_reading *reading,
+		    const struct sample *sample, uint64_t time_ns)
+{
+	struct account *account = g_hash_table_lookup(counters->accounts, &reading->key);
+
+	if (!account) {
+		account = g_new0(struct account, 1);
+		account->key = reading->key;
+		g_hash_table_insert(counters->accounts, &account->key, account);
+	}
+	if (reading->key.likeness == COUNT_FREED && reading->counter.value > account->value) {
+		feeds_add_gauge(counters->feeds, (pid_t)reading->key.pid, GAUGE_FREED_BYTES,
+				reading->counter.value - account->value);
+		account->value = reading->counter.value;
+	}
+	if (account->sample)
+		feed_gain(counters, account, &reading->counter, time_ns);
+	if (sample)
+		keep_sample(counters, account, sample);
+}
+
+static gboolean is_of_process(void *key, void *account, void *pid)
+{
+	return ((struct count_key *)key)->pid == GPOINTER_TO_UINT(pid);
+}
+
+void counters_forget(struct counters *counters, pid_t pid)
+{
+	g_hash_table_foreach_remove(counters->accounts, is_of_process, GINT_TO_POINTER(pid));
+}

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "session/oneshot.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "session/launch.h"
+
+#include <unistd.h>
+
+#define LAUNCH_PATIENCE_NS (30 * NSEC_PER_SEC)
+#define SETTLE_NS (200 * NSEC_PER_MSEC)
+
+static bool await_command(struct oneshot *oneshot, GError **error)
+{
+	uint64_t deadline = monotonic_ns() + LAUNCH_PATIENCE_NS;
+	struct process_set *set = oneshot->processes;
+	struct member *member;
+
+	oneshot->launch = launch_start(set->target->command, COMMAND_CAPTURED, error);
+	if (!oneshot->launch)
+		return false;
+	set->adopter = getpid();
+	member = process_set_add(set, oneshot->launch->pid, NULL);
+	if (member)
+		member->is_root = true;
+	while (process_set_is_alive(set) && monotonic_ns() < deadline) {
+		g_usleep(1000);
+		g_main_context_iteration(NULL, FALSE);
+		process_set_discover(set, false);
+		process_set_visit(set);
+		if (set->found_vm)
+			deadline = MIN(deadline, monotonic_ns() + SETTLE_NS);
+	}
+	return process_set_check(set, error);
+}
+
+bool oneshot_attach(struct oneshot *oneshot, const struct target_options *target, GError **error)
+{
+	g_autoptr(GPtrArray) members = NULL;
+	bool taken;
+
+	*oneshot = (struct oneshot){ process_set_new(target), NULL, g_ptr_array_new(),
+				     g_ptr_array_new() };
+	taken = target->command ? await_command(oneshot, error) :
+				  process_set_attach_all(oneshot->processes, error);
+	members = process_set_members(oneshot->processes);
+	for (guint i = 0; i < members->len; i++) {
+		struct member *member = members->pdata[i];
+
+		if (member->process->runtime)
+			g_ptr_array_add(oneshot->attached, member);
+		else if (process_set_has_refused(oneshot->processes, member))
+			g_ptr_array_add(oneshot->refused, member);
+	}
+	if (taken && target->command && !oneshot->attached->len)
+		return fail(error, "%s ended before vmtop could look at it: give it more to do",
+			    target->command[0]);
+	return taken;
+}
+
+void oneshot_clear(struct oneshot *oneshot)
+{
+	if (!oneshot->processes)
+		return;
+	launch_free(oneshot->launch);
+	process_set_free(oneshot->processes);
+	g_ptr_array_unref(oneshot->attached);
+	g_ptr_array_unref(oneshot->refused);
+}
+
+char **oneshot_omissions(const struct oneshot *oneshot)
+{
+	g_autoptr(GStrvBuilder) sentences = g_strv_builder_new();
+	unsigned int closed = 0;
+
+	for (guint i = 0; i < oneshot->refused->len; i++) {
+		const struct member *member = oneshot->refused->pdata[i];
+		g_autofree char *clean = text_clean(member->error->message, G_MAXSIZE);
+
+		/* To an ordinary user, that is most of the machine. */
+		if (oneshot->processes->target->all && member->process->is_closed)
+			closed++;
+		else
+			g_strv_builder_add(sentences, clean);
+	}
+	if (closed) {
+		g_autofree char *count = g_strdup_printf(
+			"%u process%s may not be read: %s", closed, closed == 1 ? "" : "es",
+			geteuid() ? "run vmtop with sudo to see them all" : "see vmtop doctor");
+
+		g_strv_builder_add(sentences, count);
+	}
+	return g_strv_builder_end(sentences);
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One look at a target, for commands that do not follow it over time. */
+#ifndef SESSION_ONESHOT_H
+#define SESSION_ONESHOT_H
+
+#include "session/process_set.h"
+
+struct oneshot {
+	struct process_set *processes;
+	struct launch *launch;
+	GPtrArray *attached; /* of struct member, by pid */
+	GPtrArray *refused;  /* likewise: each has, or may have, a VM that cannot be read */
+};
+
+/*
+ * Attaches to the target's processes. A command is launched, given a moment to start, and ended
+ * by oneshot_clear(). Fails as process_set_attach_all() does, and needs clearing even then.
+ */
+bool oneshot_attach(struct oneshot *oneshot, const struct target_options *target, GError **error);
+void oneshot_clear(struct oneshot *oneshot);
+
+typedef struct oneshot oneshot_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(oneshot_t, oneshot_clear)
+
+/* Sentences, made safe to show, on the processes that were refused. Free with g_strfreev(). */
+char **oneshot_omissions(const struct oneshot *oneshot);
+
+#endif

@@ -1,0 +1,374 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "session/process_set.h"
+
+#include "base/error.h"
+
+#include <string.h>
+#include <unistd.h>
+
+/* A process is looked at after this part of its age has passed again, within these bounds. */
+#define AGE_SHARE 16
+#define VISIT_MIN_NS NSEC_PER_MSEC
+#define VISIT_NS (250 * NSEC_PER_MSEC)
+#define BYSTANDER_VISIT_NS (10 * NSEC_PER_SEC)
+
+/* A vain search takes at most one part in this many of the time, or of a young process's. */
+#define SEARCH_SHARE 200
+#define YOUNG_SEARCH_SHARE 2
+
+/* How long a new process is given to open its VM. */
+#define START_UP_NS NSEC_PER_SEC
+
+static void member_free(void *data)
+{
+	struct member *member = data;
+
+	runtime_detach(member->process);
+	process_close(member->process);
+	g_clear_error(&member->error);
+	g_free(member);
+}
+
+struct process_set *process_set_new(const struct target_options *target)
+{
+	struct process_set *set = g_new0(struct process_set, 1);
+
+	set->target = target;
+	set->members = g_hash_table_new_full(NULL, NULL, NULL, member_free);
+	set->strangers = g_hash_table_new(NULL, NULL);
+	return set;
+}
+
+void process_set_free(struct process_set *set)
+{
+	g_hash_table_unref(set->members);
+	g_hash_table_unref(set->strangers);
+	g_clear_error(&set->error);
+	g_free(set);
+}
+
+struct member *process_set_member(struct process_set *set, pid_t pid)
+{
+	return g_hash_table_lookup(set->members, GINT_TO_POINTER(pid));
+}
+
+struct member *process_set_add(struct process_set *set, pid_t pid, GError **error)
+{
+	struct process *process = process_open(pid, error);
+	struct member *member = process ? process_set_member(set, process->pid) : NULL;
+
+	if (!process ||
+	    (member && member->process->stat.start_ticks == process->stat.start_ticks)) {
+		process_close(process);
+		if (member)
+			member->is_wanted = true;
+		return member;
+	}
+	if (member && set->leaving)
+		set->leaving(set->client, member, true);
+	member = g_new0(struct member, 1);
+	member->process = process;
+	member->is_wanted = true;
+	process->config.flags = set->wants_native ? VMTOP_WANT_NATIVE : 0;
+	g_hash_table_replace(set->members, GINT_TO_POINTER(process->pid), member);
+	return member;
+}
+
+static bool has_the_name(const struct process_set *set, const struct proc_stat *stat)
+{
+	const char *name = set->target->name;
+
+	return name && !strncmp(name, stat->command, COMMAND_SIZE - 1);
+}
+
+static bool is_descendant(struct process_set *set, const struct proc_stat *stat)
+{
+	const struct member *parent = process_set_member(set, stat->parent);
+
+	return !set->target->no_children &&
+	       ((parent && parent->is_wanted) || (set->adopter && stat->parent == set->adopter));
+}
+
+static bool consider(struct process_set *set, pid_t pid)
+{
+	struct member *member;
+	struct proc_stat stat;
+	bool wanted;
+
+	if (pid == getpid() || !proc_stat(pid, &stat) || stat.is_kernel)
+		return false;
+	wanted = set->target->all || has_the_name(set, &stat) || is_descendant(set, &stat);
+	/* A process has its parent's name until it calls exec. */
+	member = wanted || set->target->name ? process_set_add(set, pid, NULL) : NULL;
+	if (member)
+		member->is_wanted = wanted;
+	return member;
+}
+
+/* Whether the pid may have been given out between two readings of the last one. */
+static bool is_given_since(pid_t pid, pid_t before, pid_t now)
+{
+	return before <= now ? pid > before && pid <= now : pid > before || pid <= now;
+}
+
+bool process_set_discover(struct process_set *set, bool even_if_no_fork)
+{
+	g_autoptr(GHashTable) strangers = NULL;
+	g_autoptr(GArray) pids = NULL;
+	pid_t last_pid = proc_last_pid(), before = set->last_pid;
+	bool any = false;
+
+	if (last_pid == before && !even_if_no_fork && !set->has_dropped)
+		return false;
+	set->has_dropped = false;
+	set->last_pid = last_pid;
+	strangers = g_steal_pointer(&set->strangers);
+	set->strangers = g_hash_table_new(NULL, NULL);
+	pids = proc_processes();
+
+	/* Pids wrap around, so a child can come before its parent. */
+	for (bool added = true; added; any |= added) {
+		added = false;
+		for (guint i = 0; i < pids->len; i++) {
+			pid_t pid = g_array_index(pids, pid_t, i);
+
+			if (!process_set_member(set, pid) &&
+			    (!g_hash_table_contains(strangers, GINT_TO_POINTER(pid)) ||
+			     is_given_since(pid, before, last_pid)))
+				added |= consider(set, pid);
+		}
+	}
+	for (guint i = 0; i < pids->len; i++)
+		if (!process_set_member(set, g_array_index(pids, pid_t, i)))
+			g_hash_table_add(set->strangers,
+					 GINT_TO_POINTER(g_array_index(pids, pid_t, i)));
+	return any;
+}
+
+static uint64_t age_of(const struct member *member)
+{
+	return monotonic_ns() - member->process->born_ns;
+}
+
+static void schedule(struct process_set *set, struct member *member, uint64_t search_ns)
+{
+	bool is_bystander = (set->target->all || !member->is_wanted) && !member->has_code;
+	uint64_t age = age_of(member);
+	uint64_t delay =
+		CLAMP(age / AGE_SHARE, VISIT_MIN_NS, is_bystander ? BYSTANDER_VISIT_NS : VISIT_NS);
+
+	/* On a busy machine, most new processes are soon gone again. */
+	if (is_bystander)
+		delay = MAX(delay, VISIT_NS);
+	if (!member->process->runtime)
+		delay = MAX(delay,
+			    MIN(search_ns * (age < START_UP_NS ? YOUNG_SEARCH_SHARE : SEARCH_SHARE),
+				MAX(age, VISIT_MIN_NS)));
+	member->due_ns = monotonic_ns() + delay;
+}
+
+void process_set_attach(struct process_set *set, struct member *member)
+{
+	const struct member *parent = process_set_member(set, member->process->stat.parent);
+	struct attach_hints hints = { parent ? parent->process : NULL, member->is_root };
+	uint64_t began = monotonic_ns();
+	enum attach_result result;
+	bool had_code = member->has_code;
+
+	g_clear_error(&member->error);
+	result = runtime_attach(member->process, &hints, &member->error);
+	member->has_code = result != ATTACH_ABSENT;
+	set->found_vm |= result == ATTACHED;
+	if (member->error && result >= set->best_result &&
+	    (member->has_code || (!set->error && (member->is_root || set->target->name)))) {
+		g_clear_error(&set->error);
+		set->error = g_error_copy(member->error);
+		set->best_result = result;
+	}
+	/* A first search reads files that later ones need not. */
+	schedule(set, member, had_code ? monotonic_ns() - began : 0);
+}
+
+void process_set_exec(struct member *member)
+{
+	runtime_detach(member->process);
+	member->process->born_ns = monotonic_ns();
+	member->has_code = false;
+	member->due_ns = 0;
+}
+
+/* Returns whether the member is still there. */
+static bool visit(struct process_set *set, struct member *member)
+{
+	struct process *process = member->process;
+	struct proc_stat before = process->stat;
+	uint64_t cpu_ns = process_cpu_ns(process), cpu_before_ns = member->visited_cpu_ns;
+
+	/* One that has not run has not changed, or ended. Most of a large server's workers wait. */
+	member->visited_cpu_ns = cpu_ns;
+	if (process->runtime && cpu_ns && cpu_ns == cpu_before_ns && age_of(member) > START_UP_NS) {
+		memory_trim(&process->memory);
+		schedule(set, member, 0);
+		return true;
+	}
+	if (!process_refresh(process))
+		return false;
+	member->is_wanted |=
+		has_the_name(set, &process->stat) || is_descendant(set, &process->stat);
+	process->changed |= process->runtime && strcmp(before.command, process->stat.command) != 0;
+
+	/* A new program has a new stack. */
+	if (process->stat.stack_top && before.stack_top != process->stat.stack_top &&
+	    !process->runtime)
+		process_set_exec(member);
+	if (process->runtime && !runtime_refresh(process)) {
+		if (set->leaving)
+			set->leaving(set->client, member, false);
+		process_set_exec(member);
+	}
+	memory_trim(&process->memory);
+	if (member->is_wanted && !process->runtime)
+		process_set_attach(set, member);
+	else
+		schedule(set, member, 0);
+	return true;
+}
+
+static int by_pid(const void *a, const void *b)
+{
+	return (*(struct member *const *)a)->process->pid -
+	       (*(struct member *const *)b)->process->pid;
+}
+
+static GPtrArray *list_members(const struct process_set *set, bool only_attached)
+{
+	GPtrArray *members = g_ptr_array_new();
+	struct member *member;
+	GHashTableIter each;
+
+	g_hash_table_iter_init(&each, set->members);
+	while (g_hash_table_iter_next(&each, NULL, (void **)&member))
+		if (member->process->runtime || !only_attached)
+			g_ptr_array_add(members, member);
+	g_ptr_array_sort(members, by_pid);
+	return members;
+}
+
+GPtrArray *process_set_members(const struct process_set *set)
+{
+	return list_members(set, false);
+}
+
+bool process_set_has_refused(const struct process_set *set, const struct member *member)
+{
+	const GArray *pids = set->target->pids;
+
+	return member->error && member->is_wanted &&
+	       (member->has_code || member->process->is_closed ||
+		(member->is_root && pids && pids->len > 1));
+}
+
+GPtrArray *process_set_attached(const struct process_set *set)
+{
+	return list_members(set, true);
+}
+
+uint64_t process_set_visit(struct process_set *set)
+{
+	/* By pid, so that a parent is mostly attached before the forks that can take after it. */
+	g_autoptr(GPtrArray) members = list_members(set, false);
+	uint64_t now = monotonic_ns(), next = UINT64_MAX;
+
+	for (guint i = 0; i < members->len; i++) {
+		struct member *member = members->pdata[i];
+
+		/* A little early is as good, and lets many share one wake-up. */
+		if (member->due_ns > now + MIN(age_of(member) / AGE_SHARE, VISIT_NS) / 4 ||
+		    visit(set, member)) {
+			next = MIN(next, member->due_ns);
+			continue;
+		}
+		if (set->leaving)
+			set->leaving(set->client, member, true);
+		g_hash_table_remove(set->members, GINT_TO_POINTER(member->process->pid));
+		set->has_dropped = true;
+	}
+	return next;
+}
+
+static bool any_member(const struct process_set *set, bool (*test)(const struct member *member))
+{
+	struct member *member;
+	GHashTableIter each;
+
+	g_hash_table_iter_init(&each, set->members);
+	while (g_hash_table_iter_next(&each, NULL, (void **)&member))
+		if (member->is_wanted && test(member))
+			return true;
+	return false;
+}
+
+static bool is_starting(const struct member *member)
+{
+	return age_of(member) < START_UP_NS;
+}
+
+static bool keeps_target_alive(const struct member *member)
+{
+	return member->is_root || member->process->runtime || is_starting(member);
+}
+
+bool process_set_is_alive(const struct process_set *set)
+{
+	return set->target->all || set->target->name || any_member(set, keeps_target_alive);
+}
+
+bool process_set_check(const struct process_set *set, GError **error)
+{
+	const struct target_options *target = set->target;
+
+	if (set->found_vm)
+		return true;
+	/* A launched command that had the runtime loaded was about to open its VM. */
+	if (set->error && !(target->command && set->best_result == ATTACH_NO_VM)) {
+		g_propagate_error(error, g_error_copy(set->error));
+		return false;
+	}
+	if (target->name)
+		return fail(error,
+			    "no process is named %s: vmtop list shows the processes that have a VM",
+			    target->name);
+	if (target->all)
+		return fail(error, "no LuaJIT VM in any process that vmtop may read: %s",
+			    geteuid() ? "run it with sudo to see other users' processes" :
+					"start one first");
+	return fail(error, "no LuaJIT VM in %s: it ended before one was found. Give it more to do",
+		    target->command ? target->command[0] : "the target");
+}
+
+bool process_set_attach_all(struct process_set *set, GError **error)
+{
+	const struct target_options *target = set->target;
+	uint64_t began = monotonic_ns();
+
+	for (guint i = 0; target->pids && i < target->pids->len; i++) {
+		struct member *member =
+			process_set_add(set, g_array_index(target->pids, pid_t, i), error);
+
+		if (!member)
+			return false;
+		member->is_root = true;
+	}
+	process_set_discover(set, true);
+	process_set_visit(set);
+	if (target->all)
+		return true;
+	/* In "app & vmtop -p $!", vmtop may well be first. */
+	while (!set->found_vm && any_member(set, is_starting) &&
+	       monotonic_ns() - began < START_UP_NS) {
+		g_usleep(VISIT_MIN_NS / 1000);
+		process_set_discover(set, false);
+		process_set_visit(set);
+	}
+	return process_set_check(set, error);
+}

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* How figures read. */
+#include "table/table.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* A state with less of a row than this is left out of its mix. */
+#define MIX_MIN_PERCENT 2
+
+char *count_text(uint64_t count)
+{
+	GString *text = g_string_new(NULL);
+
+	g_string_printf(text, "%" PRIu64, count);
+	for (gssize at = (gssize)text->len - 3; at > 0; at -= 3)
+		g_string_insert_c(text, at, ',');
+	return g_string_free(text, FALSE);
+}
+
+static char *bytes_text(uint64_t bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
+	double size = (double)bytes;
+	int unit = 0;
+
+	for (; size >= 1024; unit++)
+		size /= 1024;
+	return g_strdup_printf("%.*f %s", unit > 0, size, units[unit]);
+}
+
+char *value_text(enum unit unit, uint64_t value)
+{
+	return unit == UNIT_BYTES ? bytes_text(value) : count_text(value);
+}
+
+char *amount_text(enum unit unit, uint64_t value)
+{
+	g_autofree char *figure = value_text(unit, value);
+	const char *name = unit_name(unit);
+
+	if (unit == UNIT_BYTES)
+		return g_steal_pointer(&figure);
+	return g_strdup_printf("%s %.*s", figure, (int)strlen(name) - (value == 1), name);
+}
+
+char *ratio_text(uint64_t value, uint64_t per)
+{
+	double ratio = (double)value / (double)per;
+
+	return g_strdup_printf(ratio >= 1 || !value ? "%.2f" : "%.3g", ratio);
+}
+
+bool table_divides(const struct table *table, unsigned int column)
+{
+	const struct column *divided = &table->columns[column];
+
+	return table->per && (divided->kind == COLUMN_VALUE ||
+			      (divided->kind == COLUMN_COUNT && divided->flags & IF_BYTES));
+}
+
+/* Such as "N 80% I 19%", largest first. */
+char *mix_text(const struct tally *tally)
+{
+	GString *text = g_string_new(NULL);
+	struct tally left = *tally;
+
+	for (;;) {
+		int most = 0;
+		double share;
+
+		for (int state = 1; state < VMTOP_STATES; state++)
+			if (left.states[state] > left.states[most])
+				most = state;
+		share = percent(left.states[most], tally->value);
+		if (share < MIX_MIN_PERCENT)
+			return g_string_free(text, FALSE);
+		g_string_append_printf(text, "%s%s %.0f%%", text->len ? " " : "", state_key(most),
+				       share);
+		left.states[most] = 0;
+	}
+}
+
+char *table_cell_text(const struct table *table, const struct row *row, unsigned int column)
+{
+	union cell cell = row->cells[column];
+
+	if (cell_is_blank(&table->columns[column], cell))
+		return g_strdup("");
+	if (table_divides(table, column))
+		return ratio_text(cell.integer, table->per);
+	switch (table->columns[column].kind) {
+	case COLUMN_NAME:
+	case COLUMN_TEXT:
+		return g_strdup(cell.text);
+	case COLUMN_ID:
+		return g_strdup_printf("%" PRIu64, cell.integer);
+	case COLUMN_COUNT:
+		return count_text(cell.integer);
+	case COLUMN_VALUE:
+		return value_text(table->unit, cell.integer);
+	case COLUMN_BYTES:
+		return bytes_text(cell.integer);
+	case COLUMN_FLAG:
+		return g_strdup(cell.integer ? "yes" : "no");
+	case COLUMN_PERCENT:
+		return g_strdup_printf("%.1f%%", cell.number);
+	case COLUMN_CHANGE:
+		return fabs(cell.number) < 0.05 ? g_strdup("0.0") :
+						  g_strdup_printf("%+.1f", cell.number);
+	case COLUMN_SECONDS:
+		return g_strdup_printf("%.3f s", cell.number);
+	case COLUMN_MS:
+		return g_strdup_printf("%.*f ms", table->ms_decimals, cell.number);
+	case COLUMN_MIX:
+		return mix_text(&row->tally);
+	default:
+		return g_strdup("");
+	}
+}

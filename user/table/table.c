@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "table/table.h"
+
+#include <math.h>
+#include <string.h>
+
+struct table *table_new(const struct selection *selection, const char *key, const char *title,
+			const struct column *columns)
+{
+	const struct profile *profile = selection->profile;
+	struct table *table = g_new0(struct table, 1);
+
+	table->key = key;
+	table->title = title;
+	table->columns = columns;
+	while (columns[table->column_count].key)
+		table->column_count++;
+	table->rows = g_ptr_array_new_with_free_func(g_free);
+	table->whole = selection->total.value;
+	table->unit = profile->unit;
+	table->unmet = (profile->wall ? 0 : IF_WALL) | (selection->has_states ? 0 : IF_STATES) |
+		       (profile->unit == UNIT_BYTES ? 0 : IF_BYTES) |
+		       (profile->unit == UNIT_CALLS ? UNLESS_CALLS : 0);
+	table->texts = g_string_chunk_new(1024);
+	return table;
+}
+
+void table_free(struct table *table)
+{
+	if (!table)
+		return;
+	g_ptr_array_unref(table->rows);
+	g_string_chunk_free(table->texts);
+	g_free(table);
+}
+
+struct row *table_add(struct table *table, uint64_t id, const struct tally *tally)
+{
+	struct row *row = g_malloc0(sizeof(*row) + table->column_count * sizeof(union cell));
+
+	row->id = id;
+	if (tally)
+		row->tally = *tally;
+	g_ptr_array_add(table->rows, row);
+	return row;
+}
+
+const char *table_text(struct table *table, const char *format, ...)
+{
+	g_autofree char *text = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	text = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	return g_string_chunk_insert(table->texts, text);
+}
+
+bool table_shows(const struct table *table, unsigned int column, enum column_flag audience)
+{
+	const struct column *shown = &table->columns[column];
+	unsigned int others = (FOR_PEOPLE | FOR_PROGRAMS) & ~audience;
+
+	if (shown->kind == COLUMN_BAR && audience == FOR_PROGRAMS)
+		return false;
+	return !(shown->flags & (others | table->unmet));
+}
+
+const char *table_title(const struct table *table, unsigned int column)
+{
+	static const char *const units[] = { "Samples", "Bytes", "Calls" };
+
+	return table->columns[column].title ?: units[table->unit];
+}
+
+int table_column(const struct table *table, const char *key)
+{
+	for (unsigned int i = 0; i < table->column_count; i++)
+		if (!strcmp(table->columns[i].key, key))
+			return (int)i;
+	return -1;
+}
+
+int table_name_column(const struct table *table)
+{
+	for (unsigned int i = 0; i < table->column_count; i++)
+		if (table->columns[i].kind == COLUMN_NAME)
+			return (int)i;
+	return -1;
+}
+
+bool column_is_figure(const struct column *column)
+{
+	return column->kind >= COLUMN_ID && column->kind <= COLUMN_MS &&
+	       column->kind != COLUMN_FLAG;
+}
+
+bool cell_is_blank(const struct column *column, union cell cell)
+{
+	if (column->kind <= COLUMN_TEXT)
+		return !cell.text;
+	if (column->kind <= COLUMN_FLAG)
+		return cell.integer == NO_CELL;
+	return column->kind <= COLUMN_MS && isnan(cell.number);
+}
+
+/* A row with all its descendants. */
+struct branch {
+	struct row **rows;
+	guint count;
+};
+
+struct order {
+	const struct column *column;
+	unsigned int index;
+	bool reverse;
+};
+
+#define ASCENDING(a, b) (((a) > (b)) - ((a) < (b)))
+
+static int compare_rows(const struct row *a, const struct row *b, const struct order *order)
+{
+	union cell left = a->cells[order->index], right = b->cells[order->index];
+
+	switch (order->column->kind) {
+	case COLUMN_NAME:
+	case COLUMN_TEXT:
+		return strcmp(left.text, right.text);
+	case COLUMN_ID:
+		return ASCENDING(left.integer, right.integer);
+	case COLUMN_SECONDS:
+		return ASCENDING(left.number, right.number);
+	case COLUMN_CHANGE:
+		return ASCENDING(fabs(right.number), fabs(left.number));
+	case COLUMN_PERCENT:
+	case COLUMN_MS:
+		return ASCENDING(right.number, left.number);
+	case COLUMN_MIX:
+	case COLUMN_BAR:
+		return ASCENDING(b->tally.value, a->tally.value);
+	default:
+		return ASCENDING(right.integer, left.integer);
+	}
+}
+
+static int compare_branches(const void *left, const void *right, void *data)
+{
+	const struct order *order = data;
+	const struct row *a = *((const struct branch *)left)->rows;
+	const struct row *b = *((const struct branch *)right)->rows;
+	bool a_blank = cell_is_blank(order->column, a->cells[order->index]);
+	bool b_blank = cell_is_blank(order->column, b->cells[order->index]);
+
+	if (a_blank || b_blank)
+		return a_blank - b_blank;
+	return order->reverse ? compare_rows(b, a, order) : compare_rows(a, b, order);
+}
+
+/* Sorts the branches whose heads are at the depth of the first row. */
+static void sort_level(struct row **rows, guint count, struct order *order)
+{
+	g_autoptr(GArray) branches = g_array_new(FALSE, FALSE, sizeof(struct branch));
+	g_autofree struct row **copy = g_memdup2(rows, count * sizeof(void *));
+
+	for (guint first = 0, end; first < count; first = end) {
+		for (end = first + 1; end < count && copy[end]->depth > copy[0]->depth; end++)
+			continue;
+		g_array_append_vals(branches, &(struct branch){ copy + first, end - first }, 1);
+	}
+	g_array_sort_with_data(branches, compare_branches, order);
+	for (guint i = 0; i < branches->len; i++) {
+		const struct branch *branch = &g_array_index(branches, struct branch, i);
+
+		memcpy(rows, branch->rows, branch->count * sizeof(void *));
+		rows += branch->count;
+	}
+}
+
+/* The sort is stable, so sorting by the lesser key first breaks ties. */
+void table_sort(struct table *table, unsigned int column, bool reverse)
+{
+	struct order order = { &table->columns[column], column, reverse };
+	struct row **rows = (void *)table->rows->pdata;
+	guint count = table->rows->len;
+
+	for (guint first = 0; first < count; first++) {
+		guint end = first;
+
+		if (first && rows[first]->depth <= rows[first - 1]->depth)
+			continue;
+		while (end < count && rows[end]->depth >= rows[first]->depth)
+			end++;
+		sort_level(rows + first, end - first, &order);
+	}
+}
+
+guint table_visible_rows(const struct table *table)
+{
+	guint outermost = 0;
+
+	for (guint i = 0; table->limit && i < table->rows->len; i++)
+		if (!table_row(table, i)->depth && ++outermost > table->limit)
+			return i;
+	return table->rows->len;
+}
+
+char **table_guides(const struct table *table, bool ascii)
+{
+	static const char *const drawn[] = { "   ", "│  ", "└─ ", "├─ " };
+	static const char *const plain[] = { "   ", "|  ", "`- ", "|- " };
+	const char *const *pieces = ascii ? plain : drawn;
+	char **guides = g_new0(char *, table->rows->len + 1);
+	/* Going upward: by depth, whether a sibling follows. */
+	g_autoptr(GArray) open = g_array_new(FALSE, TRUE, sizeof(bool));
+
+	for (guint i = table->rows->len; i--;) {
+		uint32_t depth = table_row(table, i)->depth;
+		GString *guide = g_string_new(NULL);
+
+		g_array_set_size(open, depth + 1);
+		for (uint32_t level = 1; level <= depth; level++)
+			g_string_append(
+				guide,
+				pieces[2 * (level == depth) + g_array_index(open, bool, level)]);
+		g_array_index(open, bool, depth) = true;
+		guides[i] = g_string_free(guide, FALSE);
+	}
+	return guides;
+}

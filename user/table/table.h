@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A view's figures, computed once for the screen and for every format. */
+#ifndef TABLE_TABLE_H
+#define TABLE_TABLE_H
+
+#include "profile/filter.h"
+
+/* Those whose cells hold the same member stay together. */
+enum column_kind {
+	COLUMN_NAME,	/* .text: what the row is about, indented by its depth */
+	COLUMN_TEXT,	/* .text */
+	COLUMN_ID,	/* .integer: a pid or line number, shown plain */
+	COLUMN_COUNT,	/* .integer */
+	COLUMN_VALUE,	/* .integer, in the profile's unit */
+	COLUMN_BYTES,	/* .integer */
+	COLUMN_FLAG,	/* .integer: true or false */
+	COLUMN_PERCENT, /* .number */
+	COLUMN_CHANGE,	/* .number: percentage points, shown with their sign */
+	COLUMN_SECONDS, /* .number: a moment */
+	COLUMN_MS,	/* .number: a length of time */
+	COLUMN_MIX,	/* no cell: the row's tally, by state */
+	COLUMN_BAR,	/* no cell: the row's tally, as a part of the table's whole */
+};
+
+enum column_flag {
+	FOR_PEOPLE = 1 << 0,   /* only on the screen, in text and in HTML */
+	FOR_PROGRAMS = 1 << 1, /* only in JSON and CSV */
+	IF_WALL = 1 << 2,      /* only where waiting time is counted */
+	IF_BYTES = 1 << 3,
+	IF_STATES = 1 << 4,
+	UNLESS_CALLS = 1 << 5,
+};
+
+struct column {
+	const char *key;   /* in JSON and CSV, and for --sort */
+	const char *title; /* NULL for the name of the profile's unit */
+	enum column_kind kind;
+	unsigned int flags;
+};
+
+/* Text that is NULL, a number that is NAN and an integer that is NO_CELL are left blank. */
+union cell {
+	const char *text;
+	uint64_t integer;
+	double number;
+};
+
+#define NO_CELL UINT64_MAX
+
+struct row {
+	uint64_t id;	  /* the same for the same thing in every selection and profile */
+	uint32_t subject; /* a state, zone, function or pid: see the table's maker */
+	uint32_t depth;	  /* a row's children follow it, one deeper */
+	struct tally tally;
+	union cell cells[]; /* one for each column */
+};
+
+/* Cells may point into the profile and the selection: free a table before those. */
+struct table {
+	const char *key; /* in JSON; NULL leaves the table out */
+	const char *title;
+	const char *empty; /* says why there are no rows, or is NULL */
+	const struct column *columns;
+	unsigned int column_count;
+	GPtrArray *rows;
+	bool is_tree; /* JSON and CSV give each row's depth */
+
+	uint64_t whole; /* the selection's value */
+	enum unit unit;
+	uint64_t per;	     /* people see values divided by this, unless it is 0 */
+	unsigned int limit;  /* people see this many outermost rows, unless it is 0 */
+	int ms_decimals;     /* how finely people see COLUMN_MS */
+	unsigned int unmet;  /* the column flags whose condition does not hold */
+	GStringChunk *texts; /* see table_text() */
+};
+
+/* @columns is static, and ends with an empty one. */
+struct table *table_new(const struct selection *selection, const char *key, const char *title,
+			const struct column *columns);
+void table_free(struct table *table);
+
+typedef struct table table_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(table_t, table_free)
+
+/* Appends a row whose cells are zero. @tally may be NULL. */
+struct row *table_add(struct table *table, uint64_t id, const struct tally *tally);
+
+/* Text that lives as long as the table. */
+const char *table_text(struct table *table, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+#define table_row(table, index) ((struct row *)g_ptr_array_index((table)->rows, index))
+
+/* @audience is FOR_PEOPLE or FOR_PROGRAMS. */
+bool table_shows(const struct table *table, unsigned int column, enum column_flag audience);
+const char *table_title(const struct table *table, unsigned int column);
+
+/* The column with that key, or -1. */
+int table_column(const struct table *table, const char *key);
+/* The first COLUMN_NAME, or -1. */
+int table_name_column(const struct table *table);
+
+/* Text sorts upward and figures downward, unless @reverse. Children stay under their parent. */
+void table_sort(struct table *table, unsigned int column, bool reverse);
+
+/* A cell as people read it: "12.5%", "1.2 MiB". Draw COLUMN_BAR yourself. The caller frees it. */
+char *table_cell_text(const struct table *table, const struct row *row, unsigned int column);
+
+/* Text for one figure, for the caller to free: "1,234", "1.2 KiB", "1,234 samples", "0.25". */
+char *count_text(uint64_t count);
+char *value_text(enum unit unit, uint64_t value);
+char *amount_text(enum unit unit, uint64_t value);
+char *ratio_text(uint64_t value, uint64_t per);
+char *mix_text(const struct tally *tally);
+
+/* Whether the column has a value per operation. */
+bool table_divides(const struct table *table, unsigned int column);
+
+/* How many of the first rows lie within the table's limit. */
+guint table_visible_rows(const struct table *table);
+
+bool cell_is_blank(const struct column *column, union cell cell);
+
+/* Figures align right. */
+bool column_is_figure(const struct column *column);
+
+/* The guide lines to put before each row's name, such as "|  `- ". Free with g_strfreev(). */
+char **table_guides(const struct table *table, bool ascii);
+
+#endif

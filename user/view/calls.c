@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Who calls whom. */
+#include "view/columns.h"
+#include "view/tables.h"
+#include "view/view.h"
+
+#define DEFAULT_FUNCTIONS 20
+
+enum {
+	SHARE,
+	VALUE,
+	TALLY,
+	FUNCTION = TALLY + TALLY_CELLS
+};
+
+static const struct column columns[] = {
+	[SHARE] = { "share", "Share", COLUMN_PERCENT },
+	[VALUE] = { "value", NULL, COLUMN_VALUE },
+	TALLY_COLUMNS,
+	FUNCTION_COLUMNS("Function"),
+	MIX_COLUMN,
+	{},
+};
+
+enum direction {
+	CALLERS,
+	CALLEES
+};
+
+/* A function, or one of its neighbours. */
+struct edge {
+	uint32_t function;
+	struct tally tally;
+	const struct bucket *last; /* the last counted, since recursion must count once */
+	struct edge *next;	   /* from a function through its neighbours */
+};
+
+struct graph {
+	const struct selection *selection;
+	enum direction direction;
+	struct edge **heads; /* by function slot; NULL for those not wanted */
+	GHashTable *edges;   /* by head and neighbour */
+};
+
+static void count_edge(struct edge *edge, const struct bucket *bucket)
+{
+	if (edge->last != bucket)
+		tally_add(&edge->tally, bucket);
+	edge->last = bucket;
+}
+
+static void count_call(struct graph *graph, uint32_t caller, uint32_t callee,
+		       const struct bucket *bucket)
+{
+	uint32_t neighbour = graph->direction == CALLERS ? caller : callee;
+	struct edge *head =
+		graph->heads[function_slot(graph->direction == CALLERS ? callee : caller)];
+	struct edge *edge;
+
+	if (!head)
+		return;
+	edge = g_hash_table_lookup(graph->edges, pack_pair(head->function, neighbour));
+	if (!edge) {
+		edge = g_new(struct edge, 1);
+		*edge = (struct edge){ .function = neighbour, .next = head->next };
+		head->next = edge;
+		g_hash_table_insert(graph->edges, pack_pair(head->function, neighbour), edge);
+	}
+	count_edge(edge, bucket);
+}
+
+/* Time and bytes belong to every call on the stack; a counted call is only the innermost. */
+static void count_bucket(struct graph *graph, const struct bucket *bucket)
+{
+	const struct profile *profile = graph->selection->profile;
+
+	for_each_caller(at, profile, bucket->labels.stack) {
+		uint32_t function = stack_frame(profile, at)->function;
+		uint32_t parent = stack_parent(profile, at);
+
+		if (graph->heads[function_slot(function)])
+			count_edge(graph->heads[function_slot(function)], bucket);
+		if (parent)
+			count_call(graph, stack_frame(profile, parent)->function, function, bucket);
+		if (profile->unit == UNIT_CALLS)
+			break;
+	}
+}
+
+static void add_edge(struct table *table, const struct selection *selection,
+		     const struct edge *edge, uint64_t parent_id, uint32_t depth)
+{
+	struct row *row =
+		table_add(table, row_id(parent_id, function_id(selection->labels, edge->function)),
+			  &edge->tally);
+
+	row->depth = depth;
+	row->cells[SHARE].number = percent(edge->tally.value, table->whole);
+	row->cells[VALUE].integer = edge->tally.value;
+	fill_tally_cells(table, row, TALLY);
+	fill_function_cells(selection, row, FUNCTION, edge->function);
+}
+
+static struct table *empty_table(const struct selection *selection, enum direction direction)
+{
+	bool counts = selection->profile->unit == UNIT_CALLS;
+
+	if (direction == CALLERS)
+		return table_new(selection, "callers", counts ? "Called by" : "Callers", columns);
+	return table_new(selection, "callees", counts ? "Calls into" : "Callees", columns);
+}
+
+/* The neighbours of each of @functions, under a row for that function if @headed. */
+static struct table *calls_table(const struct selection *selection, enum direction direction,
+				 const uint32_t *functions, guint count, bool headed)
+{
+	struct table *table = empty_table(selection, direction);
+	g_autofree struct edge **slots = g_new0(struct edge *, function_slots(selection->profile));
+	g_autofree struct edge *heads = g_new0(struct edge, count + 1);
+	g_autoptr(GHashTable) edges = g_hash_table_new_full(hash_packed_pair, NULL, NULL, g_free);
+	struct graph graph = { selection, direction, slots, edges };
+
+	table->is_tree = headed;
+	for (guint i = 0; i < count; i++) {
+		heads[i].function = functions[i];
+		slots[function_slot(functions[i])] = &heads[i];
+	}
+	for_each_bucket(bucket, selection)
+		count_bucket(&graph, bucket);
+	for (const struct edge *head = heads; head < heads + count; head++) {
+		if (headed && (head->next || (selection->filter.focus && head->tally.value)))
+			add_edge(table, selection, head, 0, 0);
+		for (const struct edge *edge = head->next; edge; edge = edge->next)
+			add_edge(table, selection, edge,
+				 function_id(selection->labels, head->function), headed);
+	}
+	table_sort(table, FUNCTION + FUNCTION_LABEL, false);
+	table_sort(table, VALUE, false);
+	return table;
+}
+
+struct table *callers_table(const struct selection *selection, uint32_t function)
+{
+	return calls_table(selection, CALLERS, &function, 1, false);
+}
+
+struct table *callees_table(const struct selection *selection, uint32_t function)
+{
+	return calls_table(selection, CALLEES, &function, 1, false);
+}
+
+/* Covers the functions that --focus names, or else all. */
+static void add_calls(struct report *report, enum direction direction)
+{
+	const struct selection *selection = report->selection;
+	const GRegex *focus = selection->filter.focus;
+	g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	struct table *table;
+
+	for (uint32_t id = 0; id < selection->profile->functions->len; id++)
+		if (!focus || function_matches(selection->labels, id, focus))
+			g_array_append_val(functions, id);
+	table = calls_table(selection, direction, (void *)functions->data, functions->len, true);
+	if (table->whole)
+		table->empty = "No function here calls another.";
+	report_add(report, table, selection->profile->unit == UNIT_CALLS ? 0 : DEFAULT_FUNCTIONS);
+}
+
+static bool build_callers(struct report *report, GError **error)
+{
+	add_calls(report, CALLERS);
+	return true;
+}
+
+static const struct view callers_view = {
+	.name = "callers",
+	.summary = "each function, or each that --focus names, with its callers",
+	.build = build_callers,
+};
+REGISTER(views, callers_view);
+
+static bool build_callees(struct report *report, GError **error)
+{
+	add_calls(report, CALLEES);
+	return true;
+}
+
+static const struct view callees_view = {
+	.name = "callees",
+	.summary = "each function, or each that --focus names, with what it calls",
+	.build = build_callees,
+};
+REGISTER(views, callees_view);
+
+static void summarise_calls(struct report *report)
+{
+	if (report->selection->profile->unit != UNIT_CALLS)
+		return;
+	add_calls(report, CALLERS);
+	add_calls(report, CALLEES);
+}
+
+static const struct summary_section calls_section = { 35, summarise_calls };
+REGISTER(summary_sections, calls_section);

@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "view/columns.h"
+
+void fill_tally_cells(const struct table *table, struct row *row, unsigned int first)
+{
+	row->cells[first].integer = row->tally.objects;
+	row->cells[first + 1].integer = row->tally.waiting;
+	row->cells[first + 2].number = percent(row->tally.waiting, table->whole);
+}
+
+void fill_branch_cells(const struct table *table, struct row *row, uint64_t self)
+{
+	row->cells[BRANCH_TOTAL_SHARE].number = percent(row->tally.value, table->whole);
+	row->cells[BRANCH_SELF_SHARE].number = percent(self, table->whole);
+	row->cells[BRANCH_TOTAL].integer = row->tally.value;
+	row->cells[BRANCH_SELF].integer = self;
+	fill_tally_cells(table, row, BRANCH_TALLY);
+}
+
+void fill_function_cells(const struct selection *selection, struct row *row, unsigned int first,
+			 uint32_t function)
+{
+	const struct function *known = function_of(selection->profile, function);
+	const char *label = function_label(selection->labels, function);
+	union cell *cells = &row->cells[first];
+
+	row->subject = function;
+	cells[FUNCTION_LABEL].text = label;
+	cells[FUNCTION_NAME].text = *known->name ? known->name : label;
+	cells[FUNCTION_FILE].text = function_mapped_file(selection->labels, function);
+	cells[FUNCTION_LINE].integer = known->line;
+}

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Two profiles side by side, as shares, so that runs of different lengths compare. */
+#ifndef VIEW_DIFF_DIFF_H
+#define VIEW_DIFF_DIFF_H
+
+#include "view/view.h"
+
+enum side {
+	BEFORE,
+	AFTER,
+	SIDES
+};
+
+struct diff {
+	const struct selection *sides[SIDES];
+	double draws[SIDES]; /* how many independent samples each is worth; INFINITY if exact */
+
+	/* One function here for each that is the same on both sides, even if its line has moved. */
+	struct profile *common;
+	struct function_labels *labels;
+	uint32_t *functions[SIDES]; /* by a side's function slot: the id in common */
+	uint32_t *lines;	    /* by function slot in common: the latest first line */
+	bool shares_files;
+};
+
+struct change {
+	double before, after; /* in percent */
+	double margin;	      /* what sampling alone could make of their difference */
+	bool noise;
+};
+
+/* Fails if the two cannot be compared. The selections must outlive the diff. */
+struct diff *diff_new(const struct selection *before, const struct selection *after,
+		      GError **error);
+void diff_free(struct diff *diff);
+
+typedef struct diff diff_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(diff_t, diff_free)
+
+struct change diff_change(const struct diff *diff, uint64_t before, uint64_t after);
+
+/* A line for each side. Free with g_strfreev(). */
+char **diff_heading(const struct diff *diff);
+
+/* Tables of states, zones and functions, the largest move first. */
+struct report *diff_report(const struct diff *diff, const struct view_options *options);
+
+/* Those tables as one, for CSV. */
+struct table *diff_flatten(const struct report *report);
+
+/* Each side's flame graph, coloured by how each call path's share moved. */
+void diff_write_flame(const struct diff *diff, double min_percent, FILE *out);
+
+#endif

@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "view/columns.h"
+#include "view/diff/diff.h"
+#include "view/tables.h"
+
+#include <math.h>
+
+#define SHOWN_ROWS 20
+
+enum {
+	BEFORE_SHARE,
+	AFTER_SHARE,
+	CHANGE,
+	MARGIN,
+	NOISE,
+	VERDICT,
+	BEFORE_VALUE,
+	AFTER_VALUE,
+	TOTAL_CHANGE,
+	BEFORE_TOTAL,
+	AFTER_TOTAL,
+	TOTAL_NOISE,
+	TOTAL_VERDICT,
+	NAME,
+};
+
+/* clang-format off */
+#define CHANGE_COLUMNS(total_flags) \
+	{ "before_share", "Before", COLUMN_PERCENT }, \
+	{ "after_share", "After", COLUMN_PERCENT }, \
+	{ "change", "Change", COLUMN_CHANGE }, \
+	{ "margin", "Margin", COLUMN_PERCENT, FOR_PROGRAMS }, \
+	{ "noise", "Noise", COLUMN_FLAG, FOR_PROGRAMS }, \
+	{ "verdict", "", COLUMN_TEXT, FOR_PEOPLE }, \
+	{ "before", "Before", COLUMN_VALUE, FOR_PROGRAMS }, \
+	{ "after", "After", COLUMN_VALUE, FOR_PROGRAMS }, \
+	{ "total_change", "With callees", COLUMN_CHANGE, total_flags }, \
+	{ "before_total", "Before", COLUMN_VALUE, (total_flags) | FOR_PROGRAMS }, \
+	{ "after_total", "After", COLUMN_VALUE, (total_flags) | FOR_PROGRAMS }, \
+	{ "total_noise", "Noise", COLUMN_FLAG, (total_flags) | FOR_PROGRAMS }, \
+	{ "total_verdict", "", COLUMN_TEXT, (total_flags) | FOR_PEOPLE }
+/* clang-format on */
+
+#define FOR_NOBODY (FOR_PEOPLE | FOR_PROGRAMS)
+
+static const struct column state_columns[] = {
+	CHANGE_COLUMNS(FOR_NOBODY),
+	{ "name", "State", COLUMN_NAME },
+	{ "state", "Key", COLUMN_TEXT, FOR_PROGRAMS },
+	{},
+};
+
+static const struct column zone_columns[] = {
+	CHANGE_COLUMNS(FOR_NOBODY),
+	{ "name", "Zone", COLUMN_NAME },
+	{},
+};
+
+static const struct column function_columns[] = {
+	CHANGE_COLUMNS(0),
+	FUNCTION_COLUMNS("Function"),
+	{},
+};
+
+static const struct column flat_columns[] = {
+	CHANGE_COLUMNS(FOR_NOBODY),
+	{ "name", "Name", COLUMN_NAME },
+	{ "section", "Section", COLUMN_TEXT },
+	{},
+};
+
+static const char *verdict(const struct change *change)
+{
+	if (!change->noise)
+		return change->after > change->before ? "more" : "less";
+	return change->margin > 0 ? "noise" : "";
+}
+
+/* Fills what follows from each row's values, and sorts. */
+static void add_changes(struct report *report, const struct diff *diff, struct table *table)
+{
+	for (guint i = 0; i < table->rows->len; i++) {
+		union cell *cells = table_row(table, i)->cells;
+		struct change change =
+			diff_change(diff, cells[BEFORE_VALUE].integer, cells[AFTER_VALUE].integer);
+		struct change total =
+			diff_change(diff, cells[BEFORE_TOTAL].integer, cells[AFTER_TOTAL].integer);
+
+		cells[BEFORE_SHARE].number = change.before;
+		cells[AFTER_SHARE].number = change.after;
+		cells[CHANGE].number = change.after - change.before;
+		cells[MARGIN].number = change.margin;
+		cells[NOISE].integer = change.noise;
+		cells[VERDICT].text = verdict(&change);
+		cells[TOTAL_CHANGE].number = total.after - total.before;
+		cells[TOTAL_NOISE].integer = total.noise;
+		cells[TOTAL_VERDICT].text = verdict(&total);
+	}
+	report_add(report, table, SHOWN_ROWS);
+	if (table->columns == state_columns) {
+		table->limit = 0;
+	} else {
+		table_sort(table, NAME, false);
+		table_sort(table, TOTAL_CHANGE, false);
+		table_sort(table, CHANGE, false);
+	}
+}
+
+static struct table *state_changes(const struct diff *diff)
+{
+	struct table *table = table_new(diff->sides[AFTER], "states", "States", state_columns);
+
+	table->empty = "A profile without VM states leaves none to compare.";
+	if (!diff->sides[BEFORE]->has_states || !diff->sides[AFTER]->has_states)
+		return table;
+	for (int state = 0; state < VMTOP_STATES; state++) {
+		union cell *cells = table_add(table, state, NULL)->cells;
+
+		cells[NAME].text = state_name(state);
+		cells[NAME + 1].text = state_key(state);
+		for (int side = 0; side < SIDES; side++)
+			cells[BEFORE_VALUE + side].integer = diff->sides[side]->total.states[state];
+	}
+	if (diff->sides[BEFORE]->profile->wall || diff->sides[AFTER]->profile->wall) {
+		union cell *cells = table_add(table, VMTOP_STATES, NULL)->cells;
+
+		cells[NAME].text = "Waiting, in any state";
+		cells[NAME + 1].text = "waiting";
+		for (int side = 0; side < SIDES; side++)
+			cells[BEFORE_VALUE + side].integer = diff->sides[side]->total.waiting;
+	}
+	return table;
+}
+
+static struct row *row_for(struct table *table, GHashTable *rows, uint64_t id)
+{
+	struct row *row = g_hash_table_lookup(rows, GSIZE_TO_POINTER(id));
+
+	if (!row) {
+		row = table_add(table, id, NULL);
+		g_hash_table_insert(rows, GSIZE_TO_POINTER(id), row);
+	}
+	return row;
+}
+
+static const char *zone_path(struct table *table, const struct selection *selection, uint32_t zone)
+{
+	g_autoptr(GString) path = g_string_new(selection_zone_at(selection, zone)->name);
+
+	while ((zone = selection_zone_at(selection, zone)->parent))
+		g_string_prepend(g_string_prepend(path, " > "),
+				 selection_zone_at(selection, zone)->name);
+	return table_text(table, "%s", path->str);
+}
+
+/* A zone includes those inside it. */
+static struct table *zone_changes(const struct diff *diff)
+{
+	struct table *table = table_new(diff->sides[AFTER], "zones", "Zones", zone_columns);
+	g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
+
+	for (int side = 0; side < SIDES; side++) {
+		g_autoptr(table_t) zones = zones_table(diff->sides[side]);
+
+		for (guint i = 0; i < zones->rows->len; i++) {
+			const struct row *zone = table_row(zones, i);
+			union cell *cells = row_for(table, rows, zone->id)->cells;
+
+			cells[NAME].text = zone_path(table, diff->sides[side], zone->subject);
+			cells[BEFORE_VALUE + side].integer += zone->tally.value;
+		}
+	}
+	if (table->rows->len == 1 && !strcmp(table_row(table, 0)->cells[NAME].text, NO_ZONE_NAME))
+		g_ptr_array_set_size(table->rows, 0);
+	table->empty = "Neither profile has zones.";
+	return table;
+}
+
+static void name_function(const struct diff *diff, struct row *row, uint32_t id)
+{
+	const struct function *function = function_of(diff->common, id);
+	union cell *cells = &row->cells[NAME];
+
+	cells[FUNCTION_LABEL].text = function_label(diff->labels, id);
+	cells[FUNCTION_NAME].text = *function->name ? function->name : cells[FUNCTION_LABEL].text;
+	cells[FUNCTION_FILE].text = function->file;
+	cells[FUNCTION_LINE].integer = diff->lines[function_slot(id)];
+}
+
+static struct table *function_changes(const struct diff *diff)
+{
+	struct table *table =
+		table_new(diff->sides[AFTER], "functions", "Functions, by self", function_columns);
+	g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
+
+	for (int side = 0; side < SIDES; side++) {
+		g_autoptr(table_t) functions = functions_table(diff->sides[side]);
+		int total = table_column(functions, "total");
+
+		for (guint i = 0; i < functions->rows->len; i++) {
+			const struct row *function = table_row(functions, i);
+			uint32_t id = diff->functions[side][function_slot(function->subject)];
+			struct row *row = row_for(table, rows, id);
+
+			name_function(diff, row, id);
+			row->cells[BEFORE_VALUE + side].integer += function->tally.value;
+			row->cells[BEFORE_TOTAL + side].integer += function->cells[total].integer;
+		}
+	}
+	return table;
+}
+
+static void take_notes(struct report *report, const struct selection *selection, const char *side)
+{
+	g_autoptr(report_t) own = report_new(selection, NULL, &report->options, NULL);
+
+	for (guint i = 0; i < own->notes->len; i++)
+		report_note(report, "%s: %s", side, (char *)own->notes->pdata[i]);
+}
+
+/* Shares alone cannot say whether the program got faster. */
+static void say_totals(struct report *report, const struct diff *diff)
+{
+	const struct selection *before = diff->sides[BEFORE], *after = diff->sides[AFTER];
+	double first = selection_seconds(before), second = selection_seconds(after);
+
+	if (first > 0 && second > 0)
+		report_say(report,
+			   "The samples stand for %.2f s before and %.2f s after (%+.0f%%).", first,
+			   second, 100 * (second / first - 1));
+}
+
+struct report *diff_report(const struct diff *diff, const struct view_options *options)
+{
+	struct report *report = report_new(diff->sides[AFTER], NULL, options, NULL);
+
+	add_changes(report, diff, state_changes(diff));
+	add_changes(report, diff, zone_changes(diff));
+	add_changes(report, diff, function_changes(diff));
+	say_totals(report, diff);
+	report_say(report, "Changes are in percentage points.%s",
+		   isfinite(diff->draws[AFTER]) ?
+			   " Those marked noise are within what sampling alone could make." :
+			   "");
+
+	g_ptr_array_set_size(report->notes, 0);
+	take_notes(report, diff->sides[BEFORE], "Before");
+	take_notes(report, diff->sides[AFTER], "After");
+	if (diff->sides[BEFORE]->profile->wall != diff->sides[AFTER]->profile->wall)
+		report_note(
+			report,
+			"Only one profile counts waiting time, so their shares are of different things.");
+	if (!diff->shares_files)
+		report_note(
+			report,
+			"The profiles have no source file in common. If the code has moved, pair it with --path-map OLD=NAME --path-map NEW=NAME.");
+	return report;
+}
+
+struct table *diff_flatten(const struct report *report)
+{
+	struct table *flat = table_new(report->selection, NULL, "Changes", flat_columns);
+
+	for_each_part(part, report) {
+		for (guint i = 0; part->table && i < part->table->rows->len; i++) {
+			union cell *cells = table_add(flat, i, NULL)->cells;
+
+			memcpy(cells, table_row(part->table, i)->cells,
+			       (NAME + 1) * sizeof(*cells));
+			cells[NAME + 1].text = part->table->key;
+		}
+	}
+	return flat;
+}
+
+char **diff_heading(const struct diff *diff)
+{
+	static const char *const names[SIDES] = { "Before:", "After: " };
+	char **lines = g_new0(char *, SIDES + 1);
+
+	for (int side = 0; side < SIDES; side++) {
+		g_auto(GStrv) own =
+			report_heading(&(struct report){ .selection = diff->sides[side] });
+		g_autofree char *joined = g_strjoinv("; ", own);
+
+		lines[side] = g_strjoin(" ", names[side], joined, NULL);
+	}
+	return lines;
+}

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The few sentences that end the summary. Each needs a large share of enough samples. */
+#include "profile/runtime_info.h"
+#include "view/jit/jit.h"
+#include "view/view.h"
+
+#include <string.h>
+
+#define FINDINGS_MAX 3
+#define SAMPLES_MIN 50
+
+/* In percent. */
+#define ONE_REASON_MIN 10
+#define INTERPRETED_MIN 30
+#define COLLECTOR_MIN 20
+#define WAITING_MIN 20
+#define HOST_MIN 50
+
+struct finding {
+	double share;
+	char *sentence;
+};
+
+struct findings {
+	const struct selection *selection;
+	uint64_t whole;
+	GArray *list;
+};
+
+static G_GNUC_PRINTF(3, 4) void add(struct findings *findings, uint64_t value, const char *format,
+				    ...)
+{
+	struct finding finding = { percent(value, findings->whole) };
+	g_autofree char *rest = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	rest = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	finding.sentence = g_strdup_printf("%.0f%% %s", finding.share, rest);
+	g_array_append_val(findings->list, finding);
+}
+
+static bool reaches(const struct findings *findings, uint64_t value, double share)
+{
+	return percent(value, findings->whole) >= share;
+}
+
+/* "closures (app.lua:12)"; a function with no name has its place for a label. */
+static char *function_text(const struct selection *selection, uint32_t id)
+{
+	const struct function *function = function_of(selection->profile, id);
+
+	if (!*function->name || !function->line)
+		return g_strdup(function_label(selection->labels, id));
+	return g_strdup_printf("%s (%s:%u)", function->name,
+			       function_short_file(selection->labels, id), function->line);
+}
+
+static void find_in_row(struct findings *findings, const struct table *table, const struct row *row)
+{
+	g_autofree char *name = function_text(findings->selection, row->subject);
+	const char *reason = row->cells[table_column(table, "reason")].text;
+	uint64_t interpreted = row->tally.states[VMTOP_INTERPRETED];
+
+	if (row->tally.states[VMTOP_C] + row->tally.states[VMTOP_COMPILER] > interpreted)
+		add(findings, row->tally.value, "not compiled: %s %s.", name, reason);
+	else
+		add(findings, interpreted, "interpreted: %s %s.", name, reason);
+}
+
+static void find_uncompiled(struct findings *findings)
+{
+	g_autoptr(table_t) table = uncompiled_table(findings->selection);
+	int cause_column = table_column(table, "cause");
+	uint64_t vm_off = 0, listed = 0;
+	guint before = findings->list->len;
+
+	for (guint i = 0; i < table->rows->len; i++) {
+		const struct row *row = table_row(table, i);
+		const char *cause = row->cells[cause_column].text;
+		uint64_t interpreted = row->tally.states[VMTOP_INTERPRETED];
+
+		/* The compiler's own alarms cover these. */
+		if (!strcmp(cause, JIT_NO_MEMORY) || !strcmp(cause, JIT_FLUSHED))
+			continue;
+		listed += interpreted;
+		if (!strcmp(cause, JIT_VM_OFF))
+			vm_off += interpreted;
+		else if (reaches(findings, row->tally.value, ONE_REASON_MIN) &&
+			 strcmp(cause, JIT_UNKNOWN) != 0 && strcmp(cause, JIT_CALLER) != 0)
+			find_in_row(findings, table, row);
+	}
+	if (reaches(findings, vm_off, ONE_REASON_MIN))
+		add(findings, vm_off, "interpreted: the JIT is turned off for the whole VM.");
+	if (findings->list->len == before && reaches(findings, listed, INTERPRETED_MIN))
+		add(findings, part_value(&findings->selection->total, VMTOP_INTERPRETED),
+		    "interpreted, with no one known cause: the JIT view lists the functions.");
+}
+
+static bool is_collecting(const struct labels *labels)
+{
+	return labels->state == VMTOP_GC && !(labels->flags & LABEL_WAITING);
+}
+
+static bool is_blocked(const struct labels *labels)
+{
+	return labels->state != VMTOP_HOST && labels->flags & LABEL_WAITING;
+}
+
+/* Sums the samples that pass a test, and names the function that has over half of them, if any. */
+static uint64_t sum_samples(const struct selection *selection,
+			    bool (*test)(const struct labels *labels), uint32_t *function)
+{
+	g_autofree uint64_t *values = g_new0(uint64_t, function_slots(selection->profile));
+	uint64_t sum = 0, most = 0;
+
+	for_each_bucket(bucket, selection) {
+		uint32_t own = bucket_function(selection->profile, bucket);
+
+		if (!test(&bucket->labels))
+			continue;
+		sum += bucket->value;
+		values[function_slot(own)] += bucket->value;
+		if (values[function_slot(own)] > most) {
+			most = values[function_slot(own)];
+			*function = own;
+		}
+	}
+	if (most <= sum / 2 || function_of(selection->profile, *function)->kind == FUNCTION_MARKER)
+		*function = NO_FUNCTION;
+	return sum;
+}
+
+static void find_collector(struct findings *findings)
+{
+	const struct selection *selection = findings->selection;
+	uint32_t id = NO_FUNCTION;
+	uint64_t value = sum_samples(selection, is_collecting, &id);
+	const struct function *function = function_of(selection->profile, id);
+	g_autofree char *name = function_text(selection, id);
+	bool has_events = json_object_get(selection->profile->facts, JIT_TOPIC);
+	const char *advice = has_events ? ": --event alloc shows what allocates" : "";
+
+	if (!reaches(findings, value, COLLECTOR_MIN))
+		return;
+	if (function->kind == FUNCTION_BUILTIN && !strcmp(function->name, "collectgarbage"))
+		add(findings, value,
+		    "in the garbage collector, mostly in calls of collectgarbage.");
+	else if (id != NO_FUNCTION)
+		add(findings, value, "in the garbage collector, mostly under %s%s.", name, advice);
+	else
+		add(findings, value, "in the garbage collector%s.", advice);
+}
+
+/* A host that waits is idle; a call that waits holds up all else that its VM has to do. */
+static void find_waiting(struct findings *findings)
+{
+	uint32_t id = NO_FUNCTION;
+	uint64_t value = sum_samples(findings->selection, is_blocked, &id);
+	g_autofree char *name = function_text(findings->selection, id);
+
+	if (reaches(findings, value, WAITING_MIN))
+		add(findings, value,
+		    "waiting inside a call%s%s: the thread runs nothing else then.",
+		    id == NO_FUNCTION ? "" : ", mostly in ", id == NO_FUNCTION ? "" : name);
+}
+
+static void find_host(struct findings *findings)
+{
+	const struct selection *selection = findings->selection;
+	uint64_t value = part_value(&selection->total, VMTOP_HOST);
+	bool has_stacks = false;
+
+	for_each_bucket(bucket, selection)
+		has_stacks |= bucket->labels.state == VMTOP_HOST && bucket->labels.stack;
+	if (reaches(findings, value, HOST_MIN))
+		add(findings, value, "in the host's own code, outside the VM%s.",
+		    has_stacks ? "" : ": --native shows its functions");
+}
+
+static int compare_findings(const void *left, const void *right)
+{
+	const struct finding *a = left, *b = right;
+
+	return (a->share < b->share) - (a->share > b->share);
+}
+
+static void summarise_findings(struct report *report)
+{
+	const struct selection *selection = report->selection;
+	g_autoptr(GPtrArray) sentences = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(struct finding));
+	/* Among the samples of one state, that state's share would be no news. */
+	struct findings findings = { selection,
+				     selection->filter.states ? selection->unfiltered :
+								selection->total.value,
+				     list };
+	json_t *json = json_array();
+
+	compiler_alarms(selection, sentences);
+	if (selection->profile->unit == UNIT_SAMPLES && selection->has_states &&
+	    selection->total.value >= SAMPLES_MIN &&
+	    !profile_runtime_without(selection->profile, RUNTIME_JIT)) {
+		find_uncompiled(&findings);
+		find_collector(&findings);
+		find_waiting(&findings);
+		find_host(&findings);
+	}
+	g_array_sort(list, compare_findings);
+	for (guint i = 0; i < list->len; i++)
+		g_ptr_array_add(sentences, g_array_index(list, struct finding, i).sentence);
+	for (guint i = 0; i < MIN(sentences->len, FINDINGS_MAX); i++) {
+		report_say(report, "%s", (char *)sentences->pdata[i]);
+		json_array_append_new(json, json_string(sentences->pdata[i]));
+	}
+	json_object_set_new(report->json, "findings", json);
+}
+
+static const struct summary_section findings_section = { 90, summarise_findings };
+REGISTER(summary_sections, findings_section);

@@ -1,0 +1,326 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Self and total, by function and by line. */
+#include "view/columns.h"
+#include "view/tables.h"
+#include "view/view.h"
+
+#define SUMMARY_FUNCTIONS 10
+#define SUMMARY_LINES 5
+
+enum {
+	SELF_SHARE,
+	TOTAL_SHARE,
+	CHILDREN_SHARE,
+	SELF,
+	TOTAL,
+	CHILDREN,
+	TALLY,
+	FUNCTION = TALLY + TALLY_CELLS,
+	IN_FUNCTION = FUNCTION + FUNCTION_CELLS,
+	APPROXIMATE,
+	BY_ORDER,
+	UNCERTAIN,
+};
+
+/* clang-format off */
+#define COST_COLUMNS(children_flags) \
+	{ "self_share", "Self", COLUMN_PERCENT }, \
+	{ "total_share", "Total", COLUMN_PERCENT }, \
+	{ "children_share", "Children", COLUMN_PERCENT, children_flags }, \
+	{ "self", NULL, COLUMN_VALUE }, \
+	{ "total", "Total", COLUMN_VALUE, FOR_PROGRAMS }, \
+	{ "children", "Children", COLUMN_VALUE, FOR_PROGRAMS }, \
+	TALLY_COLUMNS
+/* clang-format on */
+
+static const struct column function_columns[] = {
+	COST_COLUMNS(0),
+	FUNCTION_COLUMNS("Function"),
+	MIX_COLUMN,
+	{},
+};
+
+static const struct column line_columns[] = {
+	COST_COLUMNS(FOR_PROGRAMS),
+	FUNCTION_COLUMNS("Line"),
+	[IN_FUNCTION] = { "function", "In", COLUMN_TEXT, FOR_PEOPLE },
+	[APPROXIMATE] = { "trace_start", "Approximate", COLUMN_VALUE, FOR_PROGRAMS },
+	[BY_ORDER] = { "by_order", "By order", COLUMN_VALUE, FOR_PROGRAMS },
+	[UNCERTAIN] = { "uncertain", "Uncertain", COLUMN_FLAG, FOR_PROGRAMS },
+	MIX_COLUMN,
+	{},
+};
+
+struct costs {
+	struct tally *self;
+	uint64_t *totals;
+};
+
+static void costs_clear(struct costs *costs)
+{
+	g_free(costs->self);
+	g_free(costs->totals);
+}
+
+/* A stack, with every longer stack that starts with it. */
+struct branch {
+	uint64_t value;
+	uint32_t child, sibling;
+};
+
+/* Visits each stack once. Only a place's outermost frame counts, or recursion would count twice. */
+static void add_totals(const struct profile *profile, struct branch *branches,
+		       const uint32_t *places, uint64_t *totals, uint32_t count)
+{
+	const struct stack *stacks = (void *)profile->stacks->data;
+	g_autofree uint32_t *on_path = g_new0(uint32_t, count);
+
+	for (uint32_t at = profile->stacks->len; --at;) {
+		struct branch *parent = &branches[stacks[at].parent];
+
+		if (!branches[at].value)
+			continue;
+		parent->value += branches[at].value;
+		branches[at].sibling = parent->child;
+		parent->child = at;
+	}
+	for (uint32_t at = branches[0].child, next; at; at = next) {
+		uint32_t place = places[stacks[at].frame];
+
+		if (!on_path[place]++)
+			totals[place] += branches[at].value;
+		for (next = branches[at].child; at && !next; at = stacks[at].parent) {
+			on_path[places[stacks[at].frame]]--;
+			next = branches[at].sibling;
+		}
+	}
+}
+
+/* @places gives each frame an index into the costs; an empty stack has its function's slot. */
+static struct costs costs_sum(const struct selection *selection, const uint32_t *places,
+			      uint32_t count)
+{
+	const struct profile *profile = selection->profile;
+	g_autofree struct branch *branches = g_new0(struct branch, profile->stacks->len);
+	struct costs costs = { g_new0(struct tally, count), g_new0(uint64_t, count) };
+
+	for_each_bucket(bucket, selection) {
+		uint32_t stack = bucket->labels.stack;
+		uint32_t leaf = stack ? places[profile_stack_at(profile, stack)->frame] :
+					function_slot(bucket_function(profile, bucket));
+
+		tally_add(&costs.self[leaf], bucket);
+		if (stack)
+			branches[stack].value += bucket->value;
+		else
+			costs.totals[leaf] += bucket->value;
+	}
+	add_totals(profile, branches, places, costs.totals, count);
+	return costs;
+}
+
+static struct row *add_cost(struct table *table, uint64_t id, const struct costs *costs,
+			    uint32_t place)
+{
+	struct row *row = table_add(table, id, &costs->self[place]);
+	uint64_t self = row->tally.value, total = costs->totals[place];
+
+	row->cells[SELF_SHARE].number = percent(self, table->whole);
+	row->cells[TOTAL_SHARE].number = percent(total, table->whole);
+	row->cells[CHILDREN_SHARE].number = percent(total - self, table->whole);
+	row->cells[SELF].integer = self;
+	row->cells[TOTAL].integer = total;
+	row->cells[CHILDREN].integer = total - self;
+	fill_tally_cells(table, row, TALLY);
+	return row;
+}
+
+static void sort_costs(struct table *table)
+{
+	table_sort(table, FUNCTION + FUNCTION_LABEL, false);
+	table_sort(table, TOTAL, false);
+	table_sort(table, SELF, false);
+}
+
+struct table *functions_table(const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+	struct table *table = table_new(selection, "functions", "Functions", function_columns);
+	g_autofree uint32_t *places = g_new(uint32_t, profile->frames->len + 1);
+	struct costs costs;
+
+	for (guint id = 0; id < profile->frames->len; id++)
+		places[id] = function_slot(profile_frame_at(profile, id)->function);
+	costs = costs_sum(selection, places, function_slots(profile));
+	for (uint32_t slot = 0; slot < function_slots(profile); slot++) {
+		uint32_t function = slot_function(slot);
+		struct row *row;
+
+		if (!costs.totals[slot])
+			continue;
+		row = add_cost(table, function_id(selection->labels, function), &costs, slot);
+		fill_function_cells(selection, row, FUNCTION, function);
+	}
+	costs_clear(&costs);
+	sort_costs(table);
+	return table;
+}
+
+/* Frames that differ only in being inlined are one line. Returns the lines, as struct frame. */
+static GArray *place_lines(const struct profile *profile, uint32_t *places)
+{
+	g_autoptr(GHashTable) known = g_hash_table_new(hash_packed_pair, NULL);
+	GArray *lines = g_array_new(FALSE, FALSE, sizeof(struct frame));
+
+	for (uint32_t slot = 0; slot < function_slot(0); slot++)
+		g_array_append_vals(lines, &(struct frame){ slot_function(slot) }, 1);
+	for (guint id = 0; id < profile->frames->len; id++) {
+		const struct frame *frame = profile_frame_at(profile, id);
+		void *key = pack_pair(frame->function, frame->line);
+
+		places[id] = GPOINTER_TO_UINT(g_hash_table_lookup(known, key));
+		if (!places[id]) {
+			places[id] = lines->len;
+			g_hash_table_insert(known, key, GUINT_TO_POINTER(lines->len));
+			g_array_append_vals(lines, frame, 1);
+		}
+	}
+	return lines;
+}
+
+static void name_line(struct table *table, const struct selection *selection, struct row *row,
+		      const struct frame *line)
+{
+	union cell *cells = &row->cells[FUNCTION];
+	const char *file = function_short_file(selection->labels, line->function);
+
+	fill_function_cells(selection, row, FUNCTION, line->function);
+	cells[FUNCTION_LINE].integer = line->line;
+	if (!line->line && function_of(selection->profile, line->function)->kind == FUNCTION_SOURCE)
+		row->cells[IN_FUNCTION].text = "(line unknown)";
+	if (!line->line || !*file)
+		return;
+	row->cells[IN_FUNCTION].text = cells[FUNCTION_NAME].text;
+	cells[FUNCTION_LABEL].text = table_text(table, "%s:%u", file, line->line);
+}
+
+/* How the samples of one line came to be placed there. */
+struct placement {
+	uint64_t all, approximate, by_order, uncertain;
+};
+
+/* A sample in a builtin or a foreign function counts for the line that made the call. */
+static struct placement *sum_placements(const struct selection *selection, const uint32_t *places,
+					uint32_t count)
+{
+	const struct profile *profile = selection->profile;
+	struct placement *placements = g_new0(struct placement, count);
+
+	for_each_bucket(bucket, selection) {
+		uint32_t stack = source_stack(profile, bucket->labels.stack);
+		struct placement *placement;
+
+		if (!stack)
+			continue;
+		placement = &placements[places[profile_stack_at(profile, stack)->frame]];
+		placement->all += bucket->value;
+		if (bucket->labels.flags & LABEL_APPROXIMATE)
+			placement->approximate += bucket->value;
+		if (bucket->labels.flags & LABEL_BY_ORDER)
+			placement->by_order += bucket->value;
+		if (bucket->labels.flags & LABELS_UNCERTAIN)
+			placement->uncertain += bucket->value;
+	}
+	return placements;
+}
+
+struct table *lines_table(const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+	struct table *table = table_new(selection, "lines", "Lines", line_columns);
+	g_autofree uint32_t *places = g_new(uint32_t, profile->frames->len + 1);
+	g_autoptr(GArray) lines = place_lines(profile, places);
+	g_autofree struct placement *placements = sum_placements(selection, places, lines->len);
+	struct costs costs = costs_sum(selection, places, lines->len);
+
+	for (guint place = 0; place < lines->len; place++) {
+		const struct frame *line = &g_array_index(lines, struct frame, place);
+		const struct placement *placement = &placements[place];
+		struct row *row;
+
+		if (!costs.totals[place])
+			continue;
+		row = add_cost(table,
+			       row_id(function_id(selection->labels, line->function), line->line),
+			       &costs, place);
+		row->cells[APPROXIMATE].integer = placement->approximate;
+		row->cells[BY_ORDER].integer = placement->by_order;
+		row->cells[UNCERTAIN].integer = placement->uncertain > placement->all / 2;
+		name_line(table, selection, row, line);
+	}
+	costs_clear(&costs);
+	sort_costs(table);
+	return table;
+}
+
+static bool build_functions(struct report *report, GError **error)
+{
+	report_add(report, functions_table(report->selection), 0);
+	return true;
+}
+
+static const struct view functions_view = {
+	.name = "functions",
+	.summary = "self, total and children for each function",
+	.build = build_functions,
+};
+REGISTER(views, functions_view);
+
+static void summarise_functions(struct report *report)
+{
+	report_add(report, functions_table(report->selection), SUMMARY_FUNCTIONS);
+}
+
+static const struct summary_section functions_section = { 30, summarise_functions };
+REGISTER(summary_sections, functions_section);
+
+/* Returns the value whose own line is known. */
+static uint64_t value_with_line(const struct table *lines)
+{
+	uint64_t value = 0;
+
+	for (guint i = 0; i < lines->rows->len; i++)
+		if (table_row(lines, i)->cells[FUNCTION + FUNCTION_LINE].integer)
+			value += table_row(lines, i)->tally.value;
+	return value;
+}
+
+static bool build_lines(struct report *report, GError **error)
+{
+	struct table *lines = lines_table(report->selection);
+
+	report_add(report, lines, 0);
+	if (lines->whole && !value_with_line(lines))
+		report_say(
+			report,
+			"No sample here has its own line, so functions stand in. The bpf and kmod back ends record lines.");
+	return true;
+}
+
+static const struct view lines_view = {
+	.name = "lines",
+	.summary = "self and total for each source line",
+	.build = build_lines,
+};
+REGISTER(views, lines_view);
+
+static void summarise_lines(struct report *report)
+{
+	g_autoptr(table_t) lines = lines_table(report->selection);
+
+	if (value_with_line(lines))
+		report_add(report, g_steal_pointer(&lines), SUMMARY_LINES);
+}
+
+static const struct summary_section lines_section = { 40, summarise_lines };
+REGISTER(summary_sections, lines_section);

@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "base/text.h"
+#include "profile/freed.h"
+#include "view/view.h"
+
+#include <string.h>
+
+static char *target_line(const struct profile *profile)
+{
+	const struct profile_process *processes = (void *)profile->processes->data;
+	guint count = profile->processes->len;
+	bool alike = true;
+	GString *line = g_string_new(NULL);
+
+	for (guint i = 1; i < count; i++)
+		alike = alike && processes[i].command == processes[0].command &&
+			processes[i].build == processes[0].build;
+	if (count == 1)
+		g_string_printf(line, "%s (pid %u)", processes->command, processes->pid);
+	else if (alike)
+		g_string_printf(line, "%s (%u processes)", processes->command, count);
+	else
+		g_string_printf(line, "%u processes", count);
+	if (alike && *processes->build)
+		g_string_append_printf(line, ", %s", processes->build);
+	return g_string_free(line, FALSE);
+}
+
+static void append_count(GString *line, uint64_t count, const char *what)
+{
+	g_autofree char *text = count_text(count);
+
+	if (count)
+		g_string_append_printf(line, ", %s %s", text, what);
+}
+
+static char *sampling_line(const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+	g_autofree char *amount = amount_text(profile->unit, selection->total.value);
+	GString *line = g_string_new(amount);
+
+	if (profile->unit == UNIT_BYTES && selection->total.objects) {
+		g_autofree char *objects = count_text(selection->total.objects);
+
+		g_string_append_printf(line, " (%s objects)", objects);
+	}
+	if (selection->to_ms > selection->from_ms)
+		g_string_append_printf(line, " in %.2f s",
+				       (selection->to_ms - selection->from_ms) / 1000.0);
+	if (profile->frequency && profile->unit == UNIT_SAMPLES)
+		g_string_append_printf(line, " at %u Hz", profile->frequency);
+	if (*profile->backend)
+		g_string_append_printf(line,
+				       profile->frequency || profile->processes->len ?
+					       ", back end %s" :
+					       ", %s input",
+				       profile->backend);
+	if (profile->wall)
+		g_string_append_printf(line, ", %.1f%% waiting",
+				       percent(selection->total.waiting, selection->total.value));
+	append_count(line, profile->lost, "lost");
+	append_count(line, selection->incomplete, "incomplete");
+	append_count(line, selection->approximate, "approximate");
+	return g_string_free(line, FALSE);
+}
+
+static char *filter_line(const struct selection *selection, const char *filter)
+{
+	g_autofree char *clean = text_clean(filter, G_MAXSIZE);
+	g_autofree char *all = amount_text(selection->profile->unit, selection->unfiltered);
+
+	if (selection->total.value == selection->unfiltered)
+		return g_strdup_printf("Only %s", clean);
+	return g_strdup_printf("Only %s: %.1f%% of %s", clean,
+			       percent(selection->total.value, selection->unfiltered), all);
+}
+
+static char *freed_line(const struct selection *selection, uint64_t bytes)
+{
+	g_autofree char *size = value_text(UNIT_BYTES, bytes);
+
+	return g_strdup_printf("%s freed%s", size,
+			       selection->total.value == selection->unfiltered ? "" : " in all");
+}
+
+static char *per_line(const struct selection *selection, uint64_t per)
+{
+	g_autofree char *value = ratio_text(selection->total.value, per);
+	g_autofree char *operations = count_text(per);
+	double seconds = selection_seconds(selection);
+
+	if (seconds > 0)
+		return g_strdup_printf("%.3f microseconds per operation, over %s operations",
+				       1e6 * seconds / (double)per, operations);
+	return g_strdup_printf("%s %s per operation, over %s operations", value,
+			       unit_name(selection->profile->unit), operations);
+}
+
+char **report_heading(const struct report *report)
+{
+	const struct selection *selection = report->selection;
+	g_autofree char *filter = filter_describe(&selection->filter);
+	GPtrArray *lines = g_ptr_array_new();
+	uint64_t freed;
+
+	if (selection->profile->processes->len)
+		g_ptr_array_add(lines, target_line(selection->profile));
+	g_ptr_array_add(lines, sampling_line(selection));
+	if (selection_freed(selection, &freed))
+		g_ptr_array_add(lines, freed_line(selection, freed));
+	if (*filter)
+		g_ptr_array_add(lines, filter_line(selection, filter));
+	if (report->options.per)
+		g_ptr_array_add(lines, per_line(selection, report->options.per));
+	g_ptr_array_add(lines, NULL);
+	return (char **)g_ptr_array_free(lines, FALSE);
+}

@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The health of each VM's compiler. It covers the whole run, whatever the filter. */
+#include "view/jit/jit.h"
+
+#include <string.h>
+
+enum {
+	PID,
+	STATUS,
+	TRACES_TEXT,
+	CODE_TEXT,
+	FLUSHES,
+	TRACES,
+	PEAK_TRACES,
+	MAX_TRACES,
+	CODE,
+	PEAK_CODE,
+	MAX_CODE,
+	ON,
+	FLUSHING,
+	STARVED,
+};
+
+static const struct column columns[] = {
+	[PID] = { "pid", "PID", COLUMN_ID },
+	[STATUS] = { "status", "JIT", COLUMN_NAME },
+	[TRACES_TEXT] = { "traces_used", "Traces", COLUMN_TEXT, FOR_PEOPLE },
+	[CODE_TEXT] = { "code_used", "Machine code", COLUMN_TEXT, FOR_PEOPLE },
+	/* From here on the keys are also those of the facts. */
+	[FLUSHES] = { "flushes", "Flushes", COLUMN_COUNT },
+	[TRACES] = { "traces", "Traces", COLUMN_COUNT, FOR_PROGRAMS },
+	[PEAK_TRACES] = { "peak_traces", "Peak", COLUMN_COUNT, FOR_PROGRAMS },
+	[MAX_TRACES] = { "max_traces", "Limit", COLUMN_COUNT, FOR_PROGRAMS },
+	[CODE] = { "code", "Code", COLUMN_BYTES, FOR_PROGRAMS },
+	[PEAK_CODE] = { "peak_code", "Peak", COLUMN_BYTES, FOR_PROGRAMS },
+	[MAX_CODE] = { "max_code", "Limit", COLUMN_BYTES, FOR_PROGRAMS },
+	[ON] = { "on", "On", COLUMN_FLAG, FOR_PROGRAMS },
+	[FLUSHING] = { "flushing", "Flushing", COLUMN_FLAG, FOR_PROGRAMS },
+	[STARVED] = { "starved", "Starved", COLUMN_FLAG, FOR_PROGRAMS },
+	{}
+};
+
+struct compiler {
+	uint32_t pid;
+	const json_t *facts;
+};
+
+static GArray *list_compilers(const struct selection *selection)
+{
+	const GArray *processes = selection->profile->processes;
+	GArray *list = g_array_new(FALSE, FALSE, sizeof(struct compiler));
+
+	for (guint i = 0; i < processes->len; i++) {
+		uint32_t pid = g_array_index(processes, struct profile_process, i).pid;
+		json_t *compilers = json_object_get(
+			profile_fact(selection->profile, JIT_TOPIC, pid), "compilers");
+		const char *name;
+		json_t *facts;
+
+		if (selection->filter.pid && pid != selection->filter.pid)
+			continue;
+		json_object_foreach(compilers, name, facts)
+			g_array_append_vals(list, &(struct compiler){ pid, facts }, 1);
+	}
+	return list;
+}
+
+static const char *use_text(struct table *table, enum unit unit, uint64_t used, uint64_t limit)
+{
+	g_autofree char *used_text = used == NO_CELL ? NULL : value_text(unit, used);
+	g_autofree char *limit_text = limit == NO_CELL ? NULL : value_text(unit, limit);
+
+	return table_text(table, "%s of %s", used_text ?: "unknown", limit_text ?: "unknown");
+}
+
+static void add_row(struct table *table, const struct compiler *compiler)
+{
+	struct row *row = table_add(table, row_id(compiler->pid, table->rows->len), NULL);
+	union cell *cells = row->cells;
+
+	row->subject = cells[PID].integer = compiler->pid;
+	for (int column = FLUSHES; column < ON; column++) {
+		const json_t *value = json_object_get(compiler->facts, columns[column].key);
+
+		cells[column].integer = json_is_integer(value) && json_integer_value(value) >= 0 ?
+						(uint64_t)json_integer_value(value) :
+						NO_CELL;
+	}
+	for (int column = ON; column <= STARVED; column++)
+		cells[column].integer = fact_holds(compiler->facts, columns[column].key);
+	cells[STATUS].text = cells[STARVED].integer  ? "no memory" :
+			     !cells[ON].integer	     ? "off" :
+			     cells[FLUSHING].integer ? "flushing" :
+						       "on";
+	cells[TRACES_TEXT].text =
+		use_text(table, UNIT_SAMPLES, cells[TRACES].integer, cells[MAX_TRACES].integer);
+	cells[CODE_TEXT].text =
+		use_text(table, UNIT_BYTES, cells[CODE].integer, cells[MAX_CODE].integer);
+}
+
+struct table *compilers_table(const struct selection *selection)
+{
+	struct table *table = table_new(selection, "compilers", "Compiler", columns);
+	g_autoptr(GArray) compilers = list_compilers(selection);
+
+	table->empty = "No compiler was read.";
+	for (guint i = 0; i < compilers->len; i++)
+		add_row(table, &g_array_index(compilers, struct compiler, i));
+	table_sort(table, PID, false);
+	table_sort(table, TRACES, false);
+	table_sort(table, FLUSHES, false);
+	table_sort(table, STARVED, false);
+	return table;
+}
+
+/* The compiler with the most flushes among those in this trouble, and words for them all. */
+static const json_t *find_troubled(const GArray *compilers, const char *trouble, char **who)
+{
+	const struct compiler *worst = NULL;
+	unsigned int count = 0;
+
+	for (guint i = 0; i < compilers->len; i++) {
+		const struct compiler *compiler = &g_array_index(compilers, struct compiler, i);
+
+		if (!fact_holds(compiler->facts, trouble))
+			continue;
+		count++;
+		if (!worst ||
+		    fact_number(compiler->facts, "flushes") > fact_number(worst->facts, "flushes"))
+			worst = compiler;
+	}
+	if (!worst)
+		return NULL;
+	*who = count > 1 ? g_strdup_printf("The VM in process %u, like %u more,", worst->pid,
+					   count - 1) :
+			   g_strdup_printf("The VM in process %u", worst->pid);
+	return worst->facts;
+}
+
+static const char *flush_remedy(const json_t *facts)
+{
+	if (!strcmp(fact_text(facts, "flushed_by"), "traces"))
+		return "it runs out of traces, so raise maxtrace with jit.opt.start";
+	if (!strcmp(fact_text(facts, "flushed_by"), "code"))
+		return "it runs out of machine code, so raise maxmcode with jit.opt.start";
+	return "it was not seen near a limit, so look for jit.flush, or a failure to map machine code";
+}
+
+void compiler_alarms(const struct selection *selection, GPtrArray *sentences)
+{
+	g_autoptr(GArray) compilers = list_compilers(selection);
+	g_autofree char *starved = NULL;
+	g_autofree char *flushing = NULL;
+	const json_t *facts = find_troubled(compilers, "flushing", &flushing);
+
+	if (find_troubled(compilers, "starved", &starved))
+		g_ptr_array_add(
+			sentences,
+			g_strdup_printf("%s cannot allocate machine code, so nothing is compiled.",
+					starved));
+	if (facts)
+		g_ptr_array_add(
+			sentences,
+			g_strdup_printf("%s keeps flushing its traces, at least %u times: %s.",
+					flushing, fact_number(facts, "flushes"),
+					flush_remedy(facts)));
+}

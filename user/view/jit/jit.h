@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The parts of the JIT view, which the summary's findings share. */
+#ifndef VIEW_JIT_JIT_H
+#define VIEW_JIT_JIT_H
+
+#include "profile/jit_facts.h"
+#include "table/table.h"
+
+/* A recording's facts may be anything: a value of the wrong kind reads as 0 or "". */
+static inline uint32_t fact_number(const json_t *object, const char *key)
+{
+	return CLAMP(json_integer_value(json_object_get(object, key)), 0, UINT32_MAX);
+}
+
+static inline const char *fact_text(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+static inline bool fact_holds(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
+}
+
+static inline bool has_cause(const json_t *obstacle, const char *cause)
+{
+	return !g_strcmp0(fact_text(obstacle, "cause"), cause);
+}
+
+/* Causes that the view infers, where a function has no obstacle of its own. */
+#define JIT_CALLER "caller"
+#define JIT_FLUSHED "flushed"
+#define JIT_UNKNOWN "unknown"
+
+struct jit_case {
+	const char *cause;
+	const json_t *obstacle; /* or NULL */
+	/* The callee that is to blame, or under JIT_CALLER the caller; or NULL. */
+	const char *other;
+	const json_t *other_obstacle;
+};
+
+struct jit_words {
+	char *reason; /* goes on from the function's name */
+	char *abort;  /* as -jv has it, or NULL */
+	const char *remedy;
+};
+
+struct jit_words jit_explain(const struct jit_case *about);
+
+/* Whether what stopped its traces may lie in a function that it calls. */
+bool jit_blames_callee(const json_t *obstacle);
+
+/* Subject: the function. label, name, file, line, share, samples, cause, reason, remedy. */
+struct table *uncompiled_table(const struct selection *selection);
+
+/* A tree of side traces under their roots. */
+struct table *traces_table(const struct selection *selection);
+
+/* A row for each VM. */
+struct table *compilers_table(const struct selection *selection);
+
+/* Adds a sentence for each kind of trouble that a compiler is in. */
+void compiler_alarms(const struct selection *selection, GPtrArray *sentences);
+
+#endif

@@ -1,0 +1,302 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Counts samples under the one or two keys that a mode asks for. */
+#include "view/mode/mode.h"
+
+#include "format/folded.h"
+#include "view/tables.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const struct column columns[] = {
+	[MODE_SHARE] = { "share", "Share", COLUMN_PERCENT },
+	[MODE_VALUE] = { "value", NULL, COLUMN_VALUE },
+	[MODE_NAME] = { "name", "Name", COLUMN_NAME },
+	[MODE_LINE] = { "line", "Line", COLUMN_ID, FOR_PROGRAMS },
+	[MODE_UNCERTAIN] = { "uncertain", "Uncertain", COLUMN_FLAG, FOR_PROGRAMS },
+	{},
+};
+
+struct count {
+	struct tally tally;
+	uint64_t uncertain;	 /* the part of the tally that has one of LABELS_UNCERTAIN */
+	uint32_t function, line; /* of the first sample counted */
+	GHashTable *inner;	 /* text to struct count, or NULL */
+};
+
+struct counter {
+	const struct selection *selection;
+	const struct mode *mode;
+	struct table *table;
+	const char **frame_texts; /* by frame id, made when first needed */
+	bool *namesakes;	  /* by function id: another sampled function has its name */
+	GString *key;
+};
+
+static void find_namesakes(struct counter *counter)
+{
+	const struct profile *profile = counter->selection->profile;
+	g_autoptr(GHashTable) owners = g_hash_table_new(NULL, NULL); /* names are interned */
+	g_autofree bool *seen = g_new0(bool, profile->stacks->len);
+
+	for_each_bucket(bucket, counter->selection) {
+		for (uint32_t at = bucket->labels.stack; at && !seen[at];
+		     at = stack_parent(profile, at)) {
+			uint32_t id = stack_frame(profile, at)->function;
+			char *name = (char *)function_of(profile, id)->name;
+			void *owner;
+
+			seen[at] = true;
+			if (!g_hash_table_lookup_extended(owners, name, NULL, &owner))
+				g_hash_table_insert(owners, name, GUINT_TO_POINTER(id));
+			else if (GPOINTER_TO_UINT(owner) != id)
+				counter->namesakes[id] =
+					counter->namesakes[GPOINTER_TO_UINT(owner)] = true;
+		}
+	}
+}
+
+static const char *name_frame(struct counter *counter, const struct frame *frame, char style,
+			      bool full_path)
+{
+	struct function_labels *labels = counter->selection->labels;
+	const struct function *function = function_of(counter->selection->profile, frame->function);
+	const char *label = function_label(labels, frame->function);
+	const char *end = function_short_file(labels, frame->function);
+	const char *file = full_path ? function_mapped_file(labels, frame->function) : end;
+	uint32_t line = frame->line ?: function->line;
+
+	if (function->kind != FUNCTION_SOURCE || !*file)
+		return label;
+	if (style == 'l' && line)
+		return table_text(counter->table, "%s:%u", file, line);
+	if (style == 'f' && *function->name && !counter->namesakes[frame->function])
+		return function->name;
+	return table_text(counter->table, "%s%s", file, label + strlen(end));
+}
+
+static const char *frame_text(struct counter *counter, uint32_t id)
+{
+	if (!counter->frame_texts[id])
+		counter->frame_texts[id] =
+			name_frame(counter, profile_frame_at(counter->selection->profile, id),
+				   counter->mode->frames, counter->mode->full_paths);
+	return counter->frame_texts[id];
+}
+
+static const char *stack_key(struct counter *counter, const struct bucket *bucket,
+			     enum mode_key key)
+{
+	const struct profile *profile = counter->selection->profile;
+	const struct mode *mode = counter->mode;
+	const char *texts[PROFILE_MAX_FRAMES];
+	int count = 0;
+
+	for (uint32_t at = bucket->labels.stack; at && count < abs(mode->depth);
+	     at = stack_parent(profile, at))
+		texts[count++] = frame_text(counter, profile_stack_at(profile, at)->frame);
+	if (!count)
+		texts[count++] = function_of(profile, bucket_function(profile, bucket))->name;
+
+	g_string_truncate(counter->key, 0);
+	for (int i = key == KEY_STACK_TAIL; i < (key == KEY_STACK_HEAD ? 1 : count); i++) {
+		const char *text = texts[mode->depth < 0 ? count - 1 - i : i];
+
+		if (mode->graph) {
+			folded_append(counter->key, text);
+			continue;
+		}
+		if (counter->key->len)
+			g_string_append(counter->key, mode->depth < 0 ? " > " : " < ");
+		g_string_append(counter->key, text);
+	}
+	return counter->key->len ? counter->key->str : NULL;
+}
+
+/* Valid until the next call. NULL if the sample has no such key. */
+static const char *key_text(struct counter *counter, const struct bucket *bucket, enum mode_key key)
+{
+	const struct profile *profile = counter->selection->profile;
+	const char *text;
+
+	if (key >= KEY_STACK && key != KEY_LEAF_LINE) {
+		text = stack_key(counter, bucket, key);
+		if (text)
+			return text;
+		key = counter->mode->label;
+	}
+	if (key == KEY_STATE)
+		return state_name(bucket->labels.state);
+	if (key == KEY_ZONE)
+		return selection_zone_at(counter->selection, bucket->labels.zone)->name;
+	if (key == KEY_LEAF_LINE && bucket->labels.stack)
+		return name_frame(counter, stack_frame(profile, bucket->labels.stack), 'l', false);
+	return NULL;
+}
+
+static void free_count(void *data)
+{
+	struct count *count = data;
+
+	if (count->inner)
+		g_hash_table_unref(count->inner);
+	g_free(count);
+}
+
+static struct count *count_under(struct counter *counter, struct count *parent, const char *key,
+				 const struct bucket *bucket)
+{
+	const struct profile *profile = counter->selection->profile;
+	struct count *count;
+
+	if (!parent->inner)
+		parent->inner = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_count);
+	count = g_hash_table_lookup(parent->inner, key);
+	if (!count) {
+		count = g_new0(struct count, 1);
+		count->function = bucket_function(profile, bucket);
+		if (bucket->labels.stack)
+			count->line = stack_frame(profile, bucket->labels.stack)->line ?:
+					      function_of(profile, count->function)->line;
+		g_hash_table_insert(parent->inner,
+				    g_string_chunk_insert(counter->table->texts, key), count);
+	}
+	tally_add(&count->tally, bucket);
+	if (bucket->labels.flags & LABELS_UNCERTAIN)
+		count->uncertain += bucket->value;
+	return count;
+}
+
+/* Returns NULL if the count is under the mode's threshold. */
+static struct row *add_count(struct counter *counter, const char *name, const struct count *count,
+			     const struct row *parent)
+{
+	uint64_t whole = parent ? parent->tally.value : counter->table->whole;
+	struct row *row;
+
+	if (!mode_shows(counter->mode, percent(count->tally.value, whole)))
+		return NULL;
+	row = table_add(counter->table, row_id_of_text(parent ? parent->id : 0, name),
+			&count->tally);
+	row->depth = parent != NULL;
+	row->subject = count->function;
+	row->cells[MODE_SHARE].number = percent(count->tally.value, whole);
+	row->cells[MODE_VALUE].integer = count->tally.value;
+	row->cells[MODE_NAME].text = name;
+	row->cells[MODE_LINE].integer = counter->mode->annotate ? count->line : NO_CELL;
+	row->cells[MODE_UNCERTAIN].integer = NO_CELL;
+	if (counter->mode->annotate)
+		row->cells[MODE_UNCERTAIN].integer = count->uncertain > count->tally.value / 2;
+	return row;
+}
+
+static void add_counts(struct counter *counter, GHashTable *outer)
+{
+	GHashTableIter outers, inners;
+	void *name, *value;
+
+	for (g_hash_table_iter_init(&outers, outer);
+	     g_hash_table_iter_next(&outers, &name, &value);) {
+		const struct count *count = value;
+		const struct row *row = add_count(counter, name, count, NULL);
+
+		if (!row || !count->inner)
+			continue;
+		for (g_hash_table_iter_init(&inners, count->inner);
+		     g_hash_table_iter_next(&inners, &name, &value);)
+			add_count(counter, name, value, row);
+	}
+}
+
+/*
+ * A compiled sample may end in a frame that has no source: a builtin, a foreign function or the
+ * marker of a whole trace. LuaJIT annotates the Lua line under it, so that frame is left out.
+ */
+static struct bucket shown_bucket(const struct profile *profile, const struct mode *mode,
+				  const struct bucket *bucket)
+{
+	struct bucket shown = *bucket;
+
+	if (mode->annotate && shown.labels.state == VMTOP_COMPILED)
+		shown.labels.stack =
+			source_stack(profile, shown.labels.stack) ?: shown.labels.stack;
+	return shown;
+}
+
+static struct table *mode_table(const struct selection *selection, const struct mode *mode)
+{
+	const struct profile *profile = selection->profile;
+	g_autofree const char **frame_texts = g_new0(const char *, profile->frames->len + 1);
+	g_autofree bool *namesakes = g_new0(bool, profile->functions->len + 1);
+	g_autoptr(GString) text = g_string_new(NULL);
+	struct table *table = table_new(selection, "mode", "Profile", columns);
+	struct counter counter = { selection, mode, table, frame_texts, namesakes, text };
+	struct count all = {};
+
+	table->is_tree = true;
+	find_namesakes(&counter);
+	for_each_bucket(bucket, selection) {
+		struct bucket shown = shown_bucket(profile, mode, bucket);
+		struct count *outer = count_under(&counter, &all,
+						  key_text(&counter, &shown, mode->outer), &shown);
+		const char *inner = key_text(&counter, &shown, mode->inner);
+
+		if (inner)
+			count_under(&counter, outer, inner, &shown);
+	}
+	if (all.inner) {
+		add_counts(&counter, all.inner);
+		g_hash_table_unref(all.inner);
+	}
+	table_sort(table, MODE_NAME, false);
+	table_sort(table, MODE_VALUE, false);
+	return table;
+}
+
+static void note_missing_lines(struct report *report)
+{
+	const struct selection *selection = report->selection;
+	const struct profile *profile = selection->profile;
+	uint64_t missing = 0;
+
+	for_each_bucket(bucket, selection) {
+		struct bucket shown = shown_bucket(profile, report->options.mode, bucket);
+
+		if (function_of(profile, bucket_function(profile, &shown))->line &&
+		    !stack_frame(profile, shown.labels.stack)->line)
+			missing += shown.value;
+	}
+	if (percent(missing, selection->total.value) >= 1)
+		report_note(
+			report,
+			"%.0f%% of samples have no line, and are shown at their function's first.",
+			percent(missing, selection->total.value));
+}
+
+static void note_marks(struct report *report, const struct table *table)
+{
+	for (guint i = 0; i < table->rows->len; i++) {
+		if (table_row(table, i)->cells[MODE_UNCERTAIN].integer) {
+			report_note(report, "%s %s.", UNCERTAIN_MARK, UNCERTAIN_MEANING);
+			return;
+		}
+	}
+}
+
+static bool build_mode(struct report *report, GError **error)
+{
+	const struct mode *mode = report->options.mode;
+	struct table *table;
+
+	if (mode->label == KEY_STATE && !report->selection->has_states)
+		return fail(error, "this profile has no VM states: leave v out of --mode");
+	if (mode->frames == 'l' || mode->inner == KEY_LEAF_LINE)
+		note_missing_lines(report);
+	table = mode_table(report->selection, mode);
+	if (mode->annotate)
+		note_marks(report, table);
+	report_add(report, table, 0);
+	return true;
+}
+
+const struct view mode_view = { .name = "mode", .build = build_mode };

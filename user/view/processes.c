@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "view/columns.h"
+#include "view/tables.h"
+#include "view/view.h"
+
+#define SUMMARY_ROWS 5
+
+enum {
+	PID,
+	COMMAND,
+	SHARE,
+	VALUE,
+	TALLY,
+	BUILD = TALLY + TALLY_CELLS,
+	RUNTIME,
+	CONTAINER
+};
+
+static const struct column columns[] = {
+	[PID] = { "pid", "PID", COLUMN_ID },
+	[COMMAND] = { "command", "Command", COLUMN_NAME },
+	[SHARE] = { "share", "Share", COLUMN_PERCENT },
+	[VALUE] = { "samples", NULL, COLUMN_VALUE },
+	TALLY_COLUMNS,
+	[BUILD] = { "build", "Build", COLUMN_TEXT },
+	[RUNTIME] = { "runtime", "Runtime", COLUMN_TEXT, FOR_PROGRAMS },
+	[CONTAINER] = { "container", "Container", COLUMN_TEXT },
+	MIX_COLUMN,
+	{},
+};
+
+static struct row *add_process(struct table *table, GHashTable *rows,
+			       const struct profile_process *process)
+{
+	struct row *row = table_add(table, row_id(0, process->pid), NULL);
+
+	row->subject = process->pid;
+	row->cells[PID].integer = process->pid;
+	row->cells[COMMAND].text = process->command;
+	row->cells[BUILD].text = process->build;
+	row->cells[RUNTIME].text = process->runtime;
+	row->cells[CONTAINER].text = process->container;
+	g_hash_table_insert(rows, GUINT_TO_POINTER(process->pid), row);
+	return row;
+}
+
+struct table *processes_table(const struct selection *selection)
+{
+	const GArray *processes = selection->profile->processes;
+	struct table *table = table_new(selection, "processes", "Processes", columns);
+	g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
+
+	table->empty = "This profile names no processes.";
+	for (guint i = 0; i < processes->len; i++) {
+		const struct profile_process *process =
+			&g_array_index(processes, struct profile_process, i);
+
+		if (!selection->filter.pid || process->pid == selection->filter.pid)
+			add_process(table, rows, process);
+	}
+	for_each_bucket(bucket, selection) {
+		uint32_t pid = bucket->labels.pid;
+		struct row *row = g_hash_table_lookup(rows, GUINT_TO_POINTER(pid));
+
+		if (!row && pid)
+			row = add_process(table, rows,
+					  &(struct profile_process){ pid, "", "", "", "" });
+		if (row)
+			tally_add(&row->tally, bucket);
+	}
+	for (guint i = 0; i < table->rows->len; i++) {
+		struct row *row = table_row(table, i);
+
+		row->cells[SHARE].number = percent(row->tally.value, table->whole);
+		row->cells[VALUE].integer = row->tally.value;
+		fill_tally_cells(table, row, TALLY);
+	}
+	table_sort(table, PID, false);
+	table_sort(table, VALUE, false);
+	return table;
+}
+
+static bool build_processes(struct report *report, GError **error)
+{
+	report_add(report, processes_table(report->selection), 0);
+	return true;
+}
+
+static const struct view processes_view = {
+	.name = "processes",
+	.summary = "each process with its states",
+	.build = build_processes,
+};
+REGISTER(views, processes_view);
+
+static void summarise_processes(struct report *report)
+{
+	if (report->selection->profile->processes->len > 1)
+		report_add(report, processes_table(report->selection), SUMMARY_ROWS);
+}
+
+static const struct summary_section processes_section = { 15, summarise_processes };
+REGISTER(summary_sections, processes_section);

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "session/session.h"
+#include "view/columns.h"
+#include "view/tables.h"
+#include "view/view.h"
+
+#define SUMMARY_ROWS 10
+
+enum {
+	SHARE,
+	VALUE,
+	TALLY,
+	NAME = TALLY + TALLY_CELLS
+};
+
+static const struct column columns[] = {
+	[SHARE] = { "share", "Share", COLUMN_PERCENT },
+	[VALUE] = { "value", NULL, COLUMN_VALUE },
+	TALLY_COLUMNS,
+	[NAME] = { "name", "Route", COLUMN_NAME },
+	MIX_COLUMN,
+	{},
+};
+
+static bool has_routes(const struct profile *profile)
+{
+	return profile->routes->len > 1;
+}
+
+struct table *routes_table(const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+	struct table *table = table_new(selection, "routes", "Routes", columns);
+	g_autofree struct tally *tallies = g_new0(struct tally, profile->routes->len);
+
+	table->empty = "No sample has a route. Sample nginx with --uri while it serves requests.";
+	if (!has_routes(profile))
+		return table;
+	for_each_bucket(bucket, selection)
+		tally_add(&tallies[bucket->labels.route], bucket);
+	for (guint route = 0; route < profile->routes->len; route++) {
+		struct row *row;
+
+		if (!tallies[route].value)
+			continue;
+		row = table_add(table, row_id_of_text(0, profile_route_at(profile, route)),
+				&tallies[route]);
+		row->subject = route;
+		row->cells[SHARE].number = percent(row->tally.value, table->whole);
+		row->cells[VALUE].integer = row->tally.value;
+		row->cells[NAME].text = route ? profile_route_at(profile, route) : NO_ZONE_NAME;
+		fill_tally_cells(table, row, TALLY);
+	}
+	table_sort(table, NAME, false);
+	table_sort(table, VALUE, false);
+	return table;
+}
+
+static void prepare_routes(struct session_options *options)
+{
+	options->uri = true;
+}
+
+static bool build_routes(struct report *report, GError **error)
+{
+	report_add(report, routes_table(report->selection), 0);
+	return true;
+}
+
+static const struct view routes_view = {
+	.name = "routes",
+	.summary = "nginx request paths; implies --uri",
+	.prepare = prepare_routes,
+	.build = build_routes,
+};
+REGISTER(views, routes_view);
+
+static void summarise_routes(struct report *report)
+{
+	if (has_routes(report->selection->profile))
+		report_add(report, routes_table(report->selection), SUMMARY_ROWS);
+}
+
+static const struct summary_section routes_section = { 25, summarise_routes };
+REGISTER(summary_sections, routes_section);

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The tables behind the views, for the screen to draw. Each comment gives the rows' subject and
+ * the keys of the main columns, which table_column() finds. Rows come busiest first.
+ */
+#ifndef VIEW_TABLES_H
+#define VIEW_TABLES_H
+
+#include "profile/label.h"
+#include "table/table.h"
+
+/*
+ * Subject: the state. All six, in their usual order, at depth 0. With @details, each is followed
+ * by its details and its time in the kernel, at depth 1. name, share, value, waiting_share.
+ */
+struct table *states_table(const struct selection *selection, bool details);
+
+/*
+ * Subject: an id in selection->zones. A tree; the tally includes inner zones.
+ * name, total_share, self_share, total, self, waiting_share, states.
+ */
+struct table *zones_table(const struct selection *selection);
+
+/*
+ * Subject: the function, or NO_FUNCTION. The tally is of self.
+ * label, self_share, total_share, self, total, children, waiting_share, states.
+ */
+struct table *functions_table(const struct selection *selection);
+
+/*
+ * Subject: the function; line 0 is unknown. label, line, self_share, total_share, self, total.
+ * Lines that only call others are included, with no self. The flag uncertain is set where most of
+ * the samples that end on the line, or in C code that it calls, have one of LABELS_UNCERTAIN.
+ */
+struct table *lines_table(const struct selection *selection);
+
+/* How such a line is marked in its source, and what people are told of that. */
+#define UNCERTAIN_MARK "~"
+#define UNCERTAIN_MEANING "Compiled code placed by order or roughly: it may be a nearby line's"
+
+/* Subject: a function that calls, or is called by, @function. label, share, value, states. */
+struct table *callers_table(const struct selection *selection, uint32_t function);
+struct table *callees_table(const struct selection *selection, uint32_t function);
+
+/*
+ * Subject: the function. A tree, less the calls under @min_percent; the tally is of the total.
+ * label, total_share, self_share, total, self, states.
+ */
+struct table *tree_table(const struct selection *selection, double min_percent);
+
+/* Subject: the pid. Idle processes too. pid, command, share, samples, build, container, states. */
+struct table *processes_table(const struct selection *selection);
+
+/* Subject: the route. name, share, value, states. */
+struct table *routes_table(const struct selection *selection);
+
+/* A round number of milliseconds that cuts the selection's time into at most @steps. */
+uint32_t timeline_step(const struct selection *selection, unsigned int steps);
+/* Likewise, but long enough to hold several samples. */
+uint32_t timeline_steady_step(const struct selection *selection, unsigned int steps);
+
+/*
+ * Subject: the step's start, a multiple of @step_ms. A row for each step, empty ones too, oldest
+ * first. time, value, a share for each state, and heap (the last size read, of all processes).
+ */
+struct table *timeline_table(const struct selection *selection, uint32_t step_ms);
+
+#endif

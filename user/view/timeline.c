@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "view/columns.h"
+#include "view/tables.h"
+#include "view/view.h"
+
+#include <math.h>
+
+#define DEFAULT_STEPS 30
+/* A step with fewer samples than this would show noise. */
+#define MIN_STEP_SAMPLES 10
+/* A process whose heap has not been read for this long has ended. */
+#define HEAP_STALE_MS 2000
+
+enum {
+	TIME,
+	VALUE,
+	TALLY,
+	SHARES = TALLY + TALLY_CELLS,
+	HEAP = SHARES + VMTOP_STATES
+};
+
+static const struct column columns[] = {
+	[TIME] = { "time", "Time", COLUMN_SECONDS },
+	[VALUE] = { "value", NULL, COLUMN_VALUE },
+	TALLY_COLUMNS,
+	[SHARES] = { "N_share", "N", COLUMN_PERCENT, IF_STATES },
+	{ "I_share", "I", COLUMN_PERCENT, IF_STATES },
+	{ "C_share", "C", COLUMN_PERCENT, IF_STATES },
+	{ "G_share", "G", COLUMN_PERCENT, IF_STATES },
+	{ "J_share", "J", COLUMN_PERCENT, IF_STATES },
+	{ "host_share", "host", COLUMN_PERCENT, IF_STATES },
+	[HEAP] = { "heap", "Heap", COLUMN_BYTES },
+	{ "states", "States", COLUMN_MIX, IF_STATES | FOR_PROGRAMS },
+	{ "bar", "", COLUMN_BAR },
+	{},
+};
+
+static uint32_t last_ms(const struct selection *selection)
+{
+	return selection->to_ms > selection->from_ms ? selection->to_ms - 1 : selection->from_ms;
+}
+
+uint32_t timeline_step(const struct selection *selection, unsigned int steps)
+{
+	static const uint32_t round_steps[] = {
+		1,	2,	 5,	  10,	   20,	     50,       100,	 200,	 500,
+		1000,	2000,	 5000,	  10000,   15000,    30000,    60000,	 120000, 300000,
+		600000, 1800000, 3600000, 7200000, 21600000, 43200000, 86400000,
+	};
+	uint32_t step = 0;
+
+	for (size_t i = 0; step < G_MAXUINT32 / 2; i++) {
+		step = i < G_N_ELEMENTS(round_steps) ? round_steps[i] : 2 * step;
+		if (last_ms(selection) / step - selection->from_ms / step < steps)
+			break;
+	}
+	return step;
+}
+
+/* A sample taken in the profile's last millisecond belongs to the last step. */
+static guint step_of(const struct table *table, uint32_t step_ms, uint32_t ms)
+{
+	uint32_t start = table_row(table, 0)->subject;
+
+	return ms < start ? 0 : MIN((ms - start) / step_ms, table->rows->len - 1);
+}
+
+static uint64_t heap_total(GHashTable *latest, uint64_t since_ms)
+{
+	uint64_t total = NO_CELL;
+	GHashTableIter iterator;
+	void *value;
+
+	for (g_hash_table_iter_init(&iterator, latest);
+	     g_hash_table_iter_next(&iterator, NULL, &value);) {
+		const struct gauge *gauge = value;
+
+		if ((uint64_t)gauge->ms + HEAP_STALE_MS < since_ms)
+			g_hash_table_iter_remove(&iterator);
+		else
+			total = (total == NO_CELL ? 0 : total) + gauge->value;
+	}
+	return total;
+}
+
+static void add_heap(struct table *table, const struct selection *selection, uint32_t step_ms)
+{
+	const GArray *gauges = selection->profile->gauges;
+	g_autoptr(GHashTable) latest = g_hash_table_new(NULL, NULL);
+	guint next = 0;
+
+	for (guint i = 0; i < table->rows->len; i++) {
+		struct row *row = table_row(table, i);
+		uint64_t end = i + 1 < table->rows->len ? row->subject + step_ms :
+							  selection->to_ms + UINT64_C(1);
+
+		for (; next < gauges->len; next++) {
+			struct gauge *gauge = &g_array_index(gauges, struct gauge, next);
+
+			if (gauge->ms >= end)
+				break;
+			if (gauge->kind == GAUGE_HEAP_BYTES &&
+			    (!selection->filter.pid || gauge->pid == selection->filter.pid))
+				g_hash_table_insert(latest, GUINT_TO_POINTER(gauge->pid), gauge);
+		}
+		row->cells[HEAP].integer = heap_total(latest, end);
+	}
+}
+
+/* Shares are of the step, and a full bar is the busiest step. */
+static void fill_step(struct table *table, struct row *row)
+{
+	const struct tally *tally = &row->tally;
+
+	table->whole = tally->value;
+	fill_tally_cells(table, row, TALLY);
+	row->cells[TIME].number = row->subject / 1000.0;
+	row->cells[VALUE].integer = tally->value;
+	for (int state = 0; state < VMTOP_STATES; state++)
+		row->cells[SHARES + state].number =
+			tally->value ? percent(tally->states[state], tally->value) : NAN;
+}
+
+struct table *timeline_table(const struct selection *selection, uint32_t step_ms)
+{
+	const GArray *ticks = selection->profile->ticks;
+	struct table *table = table_new(selection, "timeline", "Timeline", columns);
+	uint64_t busiest = 0;
+
+	table->empty = "This profile does not say when its samples were taken.";
+	if (!ticks->len && selection->total.value)
+		return table;
+	for (uint64_t ms = selection->from_ms - selection->from_ms % step_ms;
+	     ms <= last_ms(selection); ms += step_ms)
+		table_add(table, row_id(0, ms), NULL)->subject = ms;
+	for (guint i = selection_first_tick(selection); i < ticks->len; i++) {
+		const struct tick *tick = &g_array_index(ticks, struct tick, i);
+		const struct bucket *bucket = selection_tick_bucket(selection, tick);
+
+		if (bucket)
+			tally_add(&table_row(table, step_of(table, step_ms, tick->ms))->tally,
+				  &(struct bucket){ bucket->labels, tick->value, tick->objects });
+	}
+	for (guint i = 0; i < table->rows->len; i++) {
+		fill_step(table, table_row(table, i));
+		busiest = MAX(busiest, table_row(table, i)->tally.value);
+	}
+	table->whole = busiest;
+	add_heap(table, selection, step_ms);
+	return table;
+}
+
+uint32_t timeline_steady_step(const struct selection *selection, unsigned int steps)
+{
+	uint32_t frequency = selection->profile->frequency;
+	uint64_t span = selection->to_ms - selection->from_ms;
+
+	if (frequency && selection->profile->unit == UNIT_SAMPLES)
+		steps = CLAMP(span * frequency / 1000 / MIN_STEP_SAMPLES, 1, steps);
+	return timeline_step(selection, steps);
+}
+
+static bool build_timeline(struct report *report, GError **error)
+{
+	uint32_t step_ms = timeline_steady_step(report->selection, DEFAULT_STEPS);
+	struct table *table = timeline_table(report->selection, step_ms);
+
+	if (table->rows->len)
+		table->title = table_text(table, "Timeline, in steps of %g s", step_ms / 1000.0);
+	json_object_set_new(report->json, "step", json_real(step_ms / 1000.0));
+	report_add(report, table, 0);
+	return true;
+}
+
+static const struct view timeline_view = {
+	.name = "timeline",
+	.summary = "state shares and heap size over time",
+	.reads_ticks = true,
+	.build = build_timeline,
+};
+REGISTER(views, timeline_view);

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "profile/calltree.h"
+#include "view/columns.h"
+#include "view/tables.h"
+#include "view/view.h"
+
+#define DEFAULT_MIN_PERCENT 0.5
+
+#define FUNCTION BRANCH_CELLS
+
+static const struct column columns[] = {
+	BRANCH_COLUMNS,
+	FUNCTION_COLUMNS("Function"),
+	MIX_COLUMN,
+	{},
+};
+
+static void add_node(struct table *table, const struct selection *selection,
+		     const struct call_node *node, uint32_t depth)
+{
+	struct row *row = table_add(table, node->id, &node->total);
+
+	row->depth = depth;
+	fill_branch_cells(table, row, node->self);
+	fill_function_cells(selection, row, FUNCTION, node->function);
+}
+
+struct table *tree_table(const struct selection *selection, double min_percent)
+{
+	struct table *table = table_new(selection, "tree", "Call tree", columns);
+	g_autoptr(GArray) tree = calltree_new(selection);
+	uint32_t depth = 0;
+
+	table->is_tree = true;
+	for (uint32_t at = calltree_at(tree, 0)->child; at;) {
+		const struct call_node *node = calltree_at(tree, at);
+		bool shown = percent(node->total.value, table->whole) >= min_percent;
+
+		if (shown)
+			add_node(table, selection, node, depth);
+		at = calltree_next(tree, at, shown, &depth);
+	}
+	return table;
+}
+
+static bool build_tree(struct report *report, GError **error)
+{
+	const struct selection *selection = report->selection;
+	double min_percent = report->options.min_percent;
+	struct table *table;
+	uint64_t shown = 0;
+
+	/* A call trace has the order of its calls too. */
+	if (profile_fact(selection->profile, "flow", 0) && view_find("flow"))
+		return view_find("flow")->build(report, error);
+	/* A rare call is as exact as a common one. */
+	if (min_percent < 0)
+		min_percent = selection->profile->unit == UNIT_CALLS ? 0 : DEFAULT_MIN_PERCENT;
+	table = tree_table(selection, min_percent);
+	report_add(report, table, 0);
+	for (guint i = 0; i < table->rows->len; i++)
+		shown += table_row(table, i)->cells[BRANCH_SELF].integer;
+	if (shown < table->whole)
+		report_say(report, "Branches under %g%% are left out; --min 0 shows them.",
+			   min_percent);
+	return true;
+}
+
+static const struct view tree_view = {
+	.name = "tree",
+	.summary = "the call tree, from the root down",
+	.build = build_tree,
+};
+REGISTER(views, tree_view);

@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "view/view.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Below this a share can be out by 10 points or more, one time in twenty. */
+#define FEW_SAMPLES 100
+/* Up to this percentage, approximate samples are counted in the heading but earn no note. */
+#define FEW_APPROXIMATE 5
+
+const struct view *view_find(const char *name)
+{
+	for_each_registered(view, views)
+		if (!strcmp(view->name, name))
+			return view;
+	return NULL;
+}
+
+const struct report_format *report_format_find(const char *name)
+{
+	for_each_registered(format, report_formats)
+		if (!strcmp(format->name, name))
+			return format;
+	return NULL;
+}
+
+static void clear_part(void *data)
+{
+	struct report_part *part = data;
+
+	table_free(part->table);
+	g_free(part->sentence);
+}
+
+static G_GNUC_PRINTF(1, 0) char *clean_sentence(const char *format, va_list arguments)
+{
+	g_autofree char *raw = g_strdup_vprintf(format, arguments);
+
+	return text_clean(raw, G_MAXSIZE);
+}
+
+void report_say(struct report *report, const char *format, ...)
+{
+	struct report_part part = {};
+	va_list arguments;
+
+	va_start(arguments, format);
+	part.sentence = clean_sentence(format, arguments);
+	va_end(arguments);
+	g_array_append_val(report->parts, part);
+}
+
+void report_note(struct report *report, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_ptr_array_add(report->notes, clean_sentence(format, arguments));
+	va_end(arguments);
+}
+
+void report_add(struct report *report, struct table *table, unsigned int limit)
+{
+	table->limit = report->options.limit < 0 ? limit : (unsigned int)report->options.limit;
+	table->per = report->options.per;
+	g_array_append_vals(report->parts, &(struct report_part){ .table = table }, 1);
+}
+
+static void note_emptiness(struct report *report)
+{
+	const struct selection *selection = report->selection;
+	const struct profile *profile = selection->profile;
+	g_autofree char *filter = filter_describe(&selection->filter);
+
+	if (*filter && profile->buckets->len)
+		report_note(report, "No samples match the filter (%s).", filter);
+	else if (profile->unit != UNIT_SAMPLES || profile->wall || !profile->frequency)
+		report_note(report, "No samples were collected.");
+	else
+		report_note(
+			report,
+			"No samples: the target was idle, or ended too soon. --wall counts waiting time too.");
+}
+
+/* A long run on the screen keeps its totals, but not the times of its oldest samples. */
+static void note_untimed(struct report *report)
+{
+	const struct profile *profile = report->selection->profile;
+	uint64_t all = 0, timed = 0;
+
+	for (guint i = 0; i < profile->buckets->len; i++)
+		all += profile_bucket_at(profile, i)->value;
+	for (guint i = 0; i < profile->ticks->len; i++)
+		timed += g_array_index(profile->ticks, struct tick, i).value;
+	if (timed && timed < all)
+		report_note(
+			report,
+			"%.3g%% of the samples have no time, and are left out: times start at %.1f s.",
+			percent(all - timed, all),
+			g_array_index(profile->ticks, struct tick, 0).ms / 1000.0);
+}
+
+static void note_approximate(struct report *report)
+{
+	const struct selection *selection = report->selection;
+	double share = percent(selection->approximate, selection->total.value);
+
+	if (share > FEW_APPROXIMATE)
+		report_note(
+			report,
+			"%.0f%% of the %s are in compiled code that could not be mapped, so they may belong to another line or to an inlined function.",
+			share, unit_name(selection->profile->unit));
+}
+
+static void note_doubts(struct report *report)
+{
+	const struct selection *selection = report->selection;
+	const struct profile *profile = selection->profile;
+	uint64_t total = selection->total.value;
+	g_autofree char *lost = amount_text(UNIT_SAMPLES, profile->lost);
+	g_autofree char *amount = amount_text(profile->unit, total);
+	json_t *note;
+	size_t i;
+
+	json_array_foreach(profile_fact(profile, "notes", 0), i, note)
+		if (json_is_string(note))
+			report_note(report, "%s", json_string_value(note));
+	if (!total)
+		note_emptiness(report);
+	else if (profile->unit == UNIT_SAMPLES && total < FEW_SAMPLES)
+		report_note(
+			report,
+			"Too few samples to trust: with only %s, a share may be out by %.0f points. Sample for longer, or raise -F.",
+			amount, 98 / sqrt((double)total));
+	if (selection->filter.from_ms || selection->filter.to_ms ||
+	    (report->view && report->view->reads_ticks))
+		note_untimed(report);
+	note_approximate(report);
+	if (profile->lost)
+		report_note(report, "The sampler lost %s, which no figure here includes.", lost);
+}
+
+/* "name" and "samples" are what people say for the label and the value. */
+static int sort_column(const struct table *table, const char *key)
+{
+	int column = table_column(table, key);
+
+	if (!strcmp(key, "name") && table_column(table, "label") >= 0)
+		return table_column(table, "label");
+	if (column < 0 && (!strcmp(key, unit_name(table->unit)) || !strcmp(key, "count")))
+		return MAX(table_column(table, "value"), table_column(table, "self"));
+	return column;
+}
+
+static bool sort_tables(struct report *report, GError **error)
+{
+	g_autoptr(GString) keys = g_string_new(NULL);
+	bool sorted = false;
+
+	for_each_part(part, report) {
+		struct table *table = part->table;
+		int column = table ? sort_column(table, report->options.sort) : -1;
+
+		if (column >= 0) {
+			table_sort(table, column, false);
+			sorted = true;
+		} else if (table) {
+			g_string_truncate(keys, 0);
+			for (unsigned int i = 0; i < table->column_count; i++)
+				if (table_shows(table, i, FOR_PROGRAMS))
+					g_string_append_printf(keys, "%s%s", keys->len ? ", " : "",
+							       table->columns[i].key);
+		}
+	}
+	return sorted || !keys->len ||
+	       misuse(error, "--view %s cannot be sorted by '%s': --sort takes one of %s",
+		      report->view->name, report->options.sort, keys->str);
+}
+
+struct report *report_new(const struct selection *selection, const struct view *view,
+			  const struct view_options *options, GError **error)
+{
+	g_autoptr(report_t) report = g_new0(struct report, 1);
+
+	report->selection = selection;
+	report->view = view;
+	report->options = *options;
+	report->parts = g_array_new(FALSE, FALSE, sizeof(struct report_part));
+	g_array_set_clear_func(report->parts, clear_part);
+	report->notes = g_ptr_array_new_with_free_func(g_free);
+	report->json = json_object();
+	note_doubts(report);
+	if (view && !(view->build(report, error) && (!options->sort || sort_tables(report, error))))
+		return NULL;
+	return g_steal_pointer(&report);
+}
+
+void report_free(struct report *report)
+{
+	if (!report)
+		return;
+	g_array_unref(report->parts);
+	g_ptr_array_unref(report->notes);
+	json_decref(report->json);
+	g_free(report);
+}
