@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Any mode is refused with a reason, or gives a report. */
 #include "small_selection.h"
+#include "format/text.h"
 #include "view/mode/mode.h"
 
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "sketch.h"
 
+#include "format/text.h"
 #include "view/mode/mode.h"
 
 #include <stdlib.h>

@@ -4,6 +4,7 @@
 #define CMD_COMMAND_H
 
 #include "base/error.h"
+#include "profile/filter.h"
 #include "base/registry.h"
 #include "session/session.h"
 
@@ -29,12 +30,14 @@ void command_parse(const struct argp *argp, int argc, char **argv, void *input,
 		   struct target_options *target);
 
 bool target_given(const struct target_options *target);
+bool sampling_given(const struct session_options *session);
 void target_options_clear(struct target_options *target);
 
 /* An option's value, or a usage error that names @option. */
 unsigned long option_integer(const struct argp_state *state, const char *option, const char *text,
 			     unsigned long min, unsigned long max);
 double option_seconds(const struct argp_state *state, const char *option, const char *text);
+uint32_t option_ms(const struct argp_state *state, const char *option, const char *text);
 const char *option_backend(const struct argp_state *state, const char *name);
 
 /* The list of commands for vmtop --help. The caller frees it. */
@@ -42,5 +45,27 @@ char *command_list(void);
 
 /* Prints "vmtop: MESSAGE" on standard error, and returns the exit status for it. */
 int command_failed(const GError *error);
+
+/*
+ * Children for a command's argp, whose input is a zeroed struct filter. The first parses --state,
+ * --zone, --route, --focus,
+ * --only-pid, --from and --to, and includes the second: --group and --path-map.
+ */
+extern const struct argp filter_argp, grouping_argp;
+
+/* Frees what those parsers put in a filter. */
+void filter_options_clear(struct filter *filter);
+
+/* Fails if writing to @output would destroy @input, which may be NULL. */
+bool output_spares(const char *output, const char *input, GError **error);
+
+/* Prints each of the @sentences on standard error, and frees them. */
+void command_warn(char **sentences);
+
+/* Sorts the @lines, frees them, and returns them joined by @separator. */
+char *join_sorted(GPtrArray *lines, const char *separator);
+
+/* Starts a line of progress on a terminal, in place of the last one. */
+#define ERASE_LINE "\r\033[K"
 
 #endif

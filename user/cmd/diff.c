@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "base/output_file.h"
+#include "format/web/web.h"
 #include "cmd/command.h"
-#include "cmd/filter_options.h"
-#include "cmd/overwrite.h"
-#include "format/csv.h"
+#include "format/text.h"
 #include "format/format.h"
 #include "format/json.h"
-#include "format/text.h"
 #include "view/diff/diff.h"
 
 struct diff_format {
@@ -26,8 +24,7 @@ static void write_text(const struct diff *diff, const struct report *report, FIL
 {
 	g_auto(GStrv) heading = diff_heading(diff);
 
-	fprintf(out, "%s\n%s\n", heading[BEFORE], heading[AFTER]);
-	text_write_parts(report, out);
+	text_write_report(heading, report, out);
 }
 
 static void write_json(const struct diff *diff, const struct report *report, FILE *out)

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* vmtop dump: every stack, now. */
 #include "session/dump.h"
+#include "format/text.h"
+#include "format/json.h"
 
 #include "cmd/format_option.h"
 
@@ -23,12 +25,13 @@ static bool print_dump(const struct dump_options *options, GError **error)
 		return false;
 	if (options->coroutines)
 		dump_add_coroutines(dump);
-	document = dump_to_json(dump);
-	dump_free(dump);
-	if (options->as_json)
+	if (options->as_json) {
+		document = dump_to_json(dump);
 		print_json(document);
-	else
-		dump_write_text(document, stdout);
+	} else {
+		dump_write_text(dump, stdout);
+	}
+	dump_free(dump);
 	return true;
 }
 

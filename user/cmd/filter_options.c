@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "cmd/filter_options.h"
-
 #include "cmd/command.h"
 
-#include <math.h>
 #include <string.h>
 
 enum {
@@ -76,11 +73,6 @@ static unsigned int parse_states(const struct argp_state *state, const char *lis
 			states |= 1U << found;
 	}
 	return states;
-}
-
-static uint32_t option_ms(const struct argp_state *state, const char *option, const char *text)
-{
-	return llround(option_seconds(state, option, text) * 1000);
 }
 
 static error_t parse_filter(int key, char *arg, struct argp_state *state)

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* vmtop heap: what is in a live heap, and what holds it. */
 #include "cmd/format_option.h"
+#include "base/clock.h"
 #include "format/heap_json.h"
 #include "profile/heap_growth.h"
 #include "session/heap_peak.h"
-#include "view/heap.h"
+#include "format/text.h"
 
 #include <unistd.h>
 
 #define HOLDERS_SHOWN 20
+#define PROGRESS_NS (200 * NSEC_PER_MSEC)
 
 struct heap_options {
 	struct session_options session;
@@ -54,15 +56,41 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	}
 }
 
+static uint64_t progress_due_ns;
+static bool progress_is_shown;
+
+static void show_progress(const struct heap_vm *vm)
+{
+	uint64_t now = monotonic_ns();
+
+	if (now < progress_due_ns)
+		return;
+	if (progress_due_ns) {
+		g_autofree char *total = value_text(UNIT_BYTES, vm->total);
+
+		fprintf(stderr, ERASE_LINE "Reading the heap of process %d: %.0f%% of %s", vm->pid,
+			MIN(percent(vm->counted, vm->total), 100), total);
+		progress_is_shown = true;
+	}
+	progress_due_ns = now + PROGRESS_NS;
+}
+
+static void hide_progress(void)
+{
+	if (progress_is_shown)
+		fputs(ERASE_LINE, stderr);
+	progress_is_shown = false;
+	progress_due_ns = 0;
+}
+
 /* One process that cannot be read does not hide the others. */
 static struct heap *heap_of_processes(const struct oneshot *oneshot, GError **error)
 {
 	g_autoptr(GPtrArray) failures =
 		g_ptr_array_new_with_free_func((GDestroyNotify)g_error_free);
-	g_auto(GStrv) omissions = oneshot_omissions(oneshot);
 	g_autoptr(heap_t) heap = heap_new();
 
-	heap->progress = isatty(STDERR_FILENO) ? heap_show_progress : NULL;
+	heap->progress = isatty(STDERR_FILENO) ? show_progress : NULL;
 	for (guint i = 0; i < oneshot->attached->len; i++) {
 		GError *reason = NULL;
 
@@ -70,13 +98,12 @@ static struct heap *heap_of_processes(const struct oneshot *oneshot, GError **er
 			       &reason))
 			g_ptr_array_add(failures, reason);
 	}
-	heap_hide_progress();
+	hide_progress();
 	if (!heap->vms->len && failures->len)
 		g_propagate_error(error, g_ptr_array_steal_index(failures, failures->len - 1));
 	else if (!heap->vms->len)
 		(void)fail(error, "no process that vmtop may read has a VM: see vmtop doctor");
-	for (char **sentence = omissions; *sentence; sentence++)
-		fprintf(stderr, "vmtop: %s\n", *sentence);
+	command_warn(oneshot_omissions(oneshot));
 	for (guint i = 0; i < failures->len; i++)
 		command_failed(failures->pdata[i]);
 	return heap->vms->len ? g_steal_pointer(&heap) : NULL;
@@ -127,7 +154,9 @@ static bool show_heap(const struct heap_options *options, GError **error)
 
 		print_json(object);
 	} else {
-		heap_write_text(heap, options->limit, stdout);
+		g_autoptr(report_t) report = heap_report(heap, options->limit);
+
+		text_write_report(NULL, report, stdout);
 	}
 	return true;
 }

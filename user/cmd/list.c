@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* vmtop list: the processes that have a VM. */
 #include "cmd/format_option.h"
+#include "base/text.h"
 #include "format/json.h"
 #include "format/text.h"
 #include "session/oneshot.h"
@@ -31,8 +32,7 @@ static const struct column columns[] = { [PID] = { "pid", "PID", COLUMN_ID },
 					 [CONTAINER] = { "container", "Container", COLUMN_TEXT },
 					 {} };
 
-/* The profile keeps the text, and cleans it. */
-static void add_process(struct table *table, struct profile *profile, struct process *process)
+static void add_process(struct table *table, struct process *process)
 {
 	g_autofree char *container = proc_container(process->pid);
 	struct row *row = table_add(table, process->pid, NULL);
@@ -43,25 +43,21 @@ static void add_process(struct table *table, struct profile *profile, struct pro
 		heap = NO_CELL;
 	row->cells[PID].integer = process->pid;
 	row->cells[PARENT].integer = process->stat.parent;
-	row->cells[COMMAND].text = profile_text(profile, process->stat.command);
+	row->cells[COMMAND].text = table_clean_text(table, process->stat.command, TEXT_NAME_MAX);
 	row->cells[RUNTIME].text = process->runtime->name;
-	row->cells[BUILD].text = profile_text(profile, process->build ?: "");
+	row->cells[BUILD].text = table_clean_text(table, process->build ?: "", TEXT_NAME_MAX);
 	row->cells[VMS].integer = process->vms;
 	row->cells[HEAP].integer = heap;
-	row->cells[CONTAINER].text = profile_text(profile, container);
+	row->cells[CONTAINER].text = table_clean_text(table, container, TEXT_NAME_MAX);
 }
 
 static void print_list(const struct oneshot *oneshot, bool as_json)
 {
-	g_autoptr(profile_t) profile = profile_new();
-	g_autoptr(selection_t) nothing = selection_new(profile, &(struct filter){});
-	g_autoptr(table_t) table = table_new(nothing, "processes", "Processes with a VM", columns);
-	g_auto(GStrv) omissions = oneshot_omissions(oneshot);
+	g_autoptr(table_t) table = table_new("processes", "Processes with a VM", columns);
 
 	table->empty = "None.";
 	for (guint i = 0; i < oneshot->attached->len; i++)
-		add_process(table, profile,
-			    ((struct member *)oneshot->attached->pdata[i])->process);
+		add_process(table, ((struct member *)oneshot->attached->pdata[i])->process);
 	if (as_json) {
 		json_auto_t *object = json_pack("{so}", table->key, json_from_table(table));
 
@@ -70,8 +66,7 @@ static void print_list(const struct oneshot *oneshot, bool as_json)
 		text_write_table(table, stdout);
 	}
 	fflush(stdout);
-	for (char **sentence = omissions; *sentence; sentence++)
-		fprintf(stderr, "vmtop: %s\n", *sentence);
+	command_warn(oneshot_omissions(oneshot));
 }
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)

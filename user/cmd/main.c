@@ -14,17 +14,32 @@ static int compare_lines(const void *a, const void *b)
 	return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+char *join_sorted(GPtrArray *lines, const char *separator)
+{
+	g_auto(GStrv) sorted = NULL;
+
+	g_ptr_array_sort(lines, compare_lines);
+	g_ptr_array_add(lines, NULL);
+	sorted = (char **)g_ptr_array_free(lines, FALSE);
+	return g_strjoinv(separator, sorted);
+}
+
+void command_warn(char **sentences)
+{
+	for (char **sentence = sentences; *sentence; sentence++)
+		fprintf(stderr, "vmtop: %s\n", *sentence);
+	g_strfreev(sentences);
+}
+
 char *command_list(void)
 {
-	g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
+	GPtrArray *lines = g_ptr_array_new();
 
 	for_each_registered(command, commands)
 		if (command->name)
 			g_ptr_array_add(lines, g_strdup_printf("  %-8s %s", command->name,
 							       command->summary));
-	g_ptr_array_sort(lines, compare_lines);
-	g_ptr_array_add(lines, NULL);
-	return g_strjoinv("\n", (char **)lines->pdata);
+	return join_sorted(lines, "\n");
 }
 
 int command_failed(const GError *error)

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The options that choose a target and say how to sample it. */
 #include "cmd/command.h"
+#include <sys/stat.h>
+#include <math.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -40,6 +42,11 @@ double option_seconds(const struct argp_state *state, const char *option, const 
 	return seconds;
 }
 
+uint32_t option_ms(const struct argp_state *state, const char *option, const char *text)
+{
+	return llround(option_seconds(state, option, text) * 1000);
+}
+
 const char *option_backend(const struct argp_state *state, const char *name)
 {
 	static const char *const backends[] = { "auto", "kmod", "bpf", "poll", NULL };
@@ -57,6 +64,12 @@ static int target_kinds(const struct target_options *target)
 bool target_given(const struct target_options *target)
 {
 	return target_kinds(target);
+}
+
+bool sampling_given(const struct session_options *session)
+{
+	return session->frequency || session->duration || session->backend || session->unit ||
+	       session->native || session->wall || session->uri;
 }
 
 void target_options_clear(struct target_options *target)
@@ -194,4 +207,17 @@ void command_parse(const struct argp *argp, int argc, char **argv, void *input,
 		argc = i;
 	}
 	argp_parse(argp, argc, argv, 0, NULL, input);
+}
+
+bool output_spares(const char *output, const char *input, GError **error)
+{
+	struct stat written, read;
+
+	if (!input || !strcmp(output, "-"))
+		return true;
+	if (stat(output, &written) || stat(input, &read) || !S_ISREG(read.st_mode))
+		return true;
+	if (written.st_dev != read.st_dev || written.st_ino != read.st_ino)
+		return true;
+	return misuse(error, "-o %s would overwrite the input: choose another name", output);
 }

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* vmtop record: writes samples to a file as they come. */
 #include "base/output_file.h"
+#include "base/clock.h"
 #include "cmd/command.h"
 #include "format/format.h"
-#include "format/jsonl.h"
+#include "format/json.h"
 #include "format/pprof/recording.h"
 #include "format/pprof/rotation.h"
 #include "profile/compact.h"
@@ -18,7 +19,6 @@
 /* A profile's time is 32 bits of milliseconds, or 49 days. */
 #define MAX_DURATION_MS (G_MAXUINT32 - 3600 * 1000U)
 #define MAX_ROTATE_SECONDS (MAX_DURATION_MS / 1000)
-#define ERASE_LINE "\r\033[K"
 
 struct record_options {
 	struct session_options session;
@@ -37,7 +37,8 @@ struct recorder {
 	FILE *out;
 	struct recording *recording;
 
-	gint64 started, started_unix; /* the first by the monotonic clock, in microseconds */
+	uint64_t started_ns; /* by the monotonic clock */
+	gint64 started_unix; /* in seconds since the epoch */
 	gint64 file_number;
 	uint64_t total, lost_before;
 	bool progress, reader_gone;
@@ -117,7 +118,7 @@ static void save_and_replace(struct recorder *recorder, enum recording_step step
 
 static gint64 elapsed_ms(const struct recorder *recorder)
 {
-	return (g_get_monotonic_time() - recorder->started) / 1000;
+	return (gint64)((monotonic_ns() - recorder->started_ns) / NSEC_PER_MSEC);
 }
 
 static void print_totals(const struct recorder *recorder)
@@ -176,8 +177,8 @@ static bool record(struct recorder *recorder, GError **error)
 	guint timer = g_timeout_add(WRITE_INTERVAL_MS, on_interval, recorder);
 	bool ran;
 
-	recorder->started = g_get_monotonic_time();
-	recorder->started_unix = g_get_real_time() / G_USEC_PER_SEC;
+	recorder->started_ns = monotonic_ns();
+	recorder->started_unix = (gint64)(clock_ns(CLOCK_REALTIME) / NSEC_PER_SEC);
 	session_feed(recorder->session, recorder->profile);
 	ran = session_run(recorder->session, error);
 	g_source_remove(timer);
@@ -243,10 +244,10 @@ enum {
 
 static void check_options(const struct argp_state *state, struct record_options *options)
 {
-	if (!options->output)
-		options->output = options->jsonl && !options->rotate ? "-" :
-				  options->jsonl		     ? "vmtop.jsonl" :
-								       DEFAULT_RECORDING;
+	if (!options->output && options->jsonl)
+		options->output = options->rotate ? "vmtop.jsonl" : "-";
+	else if (!options->output)
+		options->output = DEFAULT_RECORDING;
 	if (!target_given(&options->session.target))
 		argp_error(state, "name a target: -p PID, --name COMM, -a or -- COMMAND");
 	if (options->keep && !options->rotate)

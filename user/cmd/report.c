@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "base/output_file.h"
+#include "view/mode/mode.h"
 #include "cmd/command.h"
-#include "cmd/overwrite.h"
-#include "cmd/report_options.h"
 #include "format/format.h"
 #include "format/text.h"
 #include "profile/source.h"
@@ -14,6 +13,18 @@
 /* Often enough to see a command that runs for only a moment. */
 #define FOLLOW_COMMAND_MS 25
 #define FOLLOW_ATTACHED_MS 250
+
+struct report_request {
+	struct session_options session;
+	struct filter filter;
+	struct view_options options;
+	struct mode mode; /* if options.mode points at it */
+	const struct view *view;
+	const struct report_format *format;
+	const char *input; /* NULL for a live target */
+	const char *output;
+	GPtrArray *rules; /* of struct rule */
+};
 
 static gboolean follow_sources(void *profile)
 {
@@ -145,6 +156,251 @@ static bool report_on(const struct report_request *request, const struct profile
 	return write_report(request, report, error) && judge(request, selection, held, error);
 }
 
+#define DEFAULT_SECONDS 10
+
+enum {
+	OPTION_VIEW = 0x3000,
+	OPTION_MODE,
+	OPTION_FORMAT,
+	OPTION_SORT,
+	OPTION_LIMIT,
+	OPTION_MIN,
+	OPTION_PER,
+	OPTION_NO_COLLAPSE,
+	OPTION_SOURCE_DIR,
+	OPTION_FAIL_IF,
+};
+
+static const struct argp_option table[] = {
+	{ "input", 'i', "FILE",
+	  .doc = "Read a recording, pprof, folded stacks, perf.data or a call trace; - is standard input (default " DEFAULT_RECORDING
+		 ")" },
+	{ "output", 'o', "FILE",
+	  .doc = "Write here, in the format that the name's ending implies" },
+	{ "view", OPTION_VIEW, "VIEW", .doc = "What to show: see below (default summary)" },
+	{ "mode", OPTION_MODE, "MODE", .doc = "Print what luajit -jp=MODE does" },
+	{ "format", OPTION_FORMAT, "FORMAT",
+	  .doc = "text (default), json, csv, folded, pprof, svg or html" },
+	{ "sort", OPTION_SORT, "COLUMN", .doc = "Such as self, total, children or name" },
+	{ "limit", OPTION_LIMIT, "ROWS", .doc = "Rows of each table in text and HTML; 0 for all" },
+	{ "min", OPTION_MIN, "PERCENT",
+	  .doc = "Leave smaller branches out of the tree and flame graph" },
+	{ "per", OPTION_PER, "N",
+	  .doc = "Give values per operation, for a whole run of N operations" },
+	{ "no-collapse", OPTION_NO_COLLAPSE,
+	  .doc = "Keep consecutive repeats in a call trace's tree" },
+	{ "source-dir", OPTION_SOURCE_DIR, "DIR", .doc = "Where --mode a and A find the sources" },
+	{ "fail-if", OPTION_FAIL_IF, "RULE",
+	  .doc = "Exit 3 if, say, 'G>20', 'zone:NAME>50' or 'func:REGEX>10'; repeatable" },
+	{}
+};
+
+static char *view_list(bool described)
+{
+	GPtrArray *lines = g_ptr_array_new();
+
+	for_each_registered(view, views)
+		g_ptr_array_add(lines, described ? g_strdup_printf("  %-10s %s", view->name,
+								   view->summary) :
+						   g_strdup(view->name));
+	return join_sorted(lines, described ? "\n" : ", ");
+}
+
+static char *filter_help(int key, const char *text, void *input)
+{
+	g_autofree char *list = NULL;
+
+	if (key != ARGP_KEY_HELP_POST_DOC)
+		return (char *)text;
+	list = view_list(true);
+	return g_strconcat("Views:\n", list, "\n", NULL);
+}
+
+static void set_view(struct argp_state *state, const char *name)
+{
+	struct report_request *request = state->input;
+	g_autofree char *list = view_list(false);
+
+	request->view = view_find(name);
+	if (!request->view)
+		argp_error(state, "--view takes %s; not '%s'", list, name);
+}
+
+static double parse_percent(struct argp_state *state, const char *text)
+{
+	char *end;
+	double share = g_ascii_strtod(text, &end);
+
+	if (end == text || end[*end == '%'] || !(share >= 0 && share <= 100))
+		argp_error(state, "--min takes a percentage from 0 to 100, not '%s'", text);
+	return share;
+}
+
+static void settle_source(struct argp_state *state)
+{
+	struct report_request *request = state->input;
+	struct session_options *session = &request->session;
+	unsigned int interval_ms = request->mode.interval_ms;
+
+	if (!target_given(&session->target)) {
+		if (sampling_given(session) || session->target.no_children)
+			argp_error(
+				state,
+				"sampling options need a target: -p PID, --name COMM, -a or -- COMMAND");
+		request->input = request->input ?: DEFAULT_RECORDING;
+		return;
+	}
+	if (request->input)
+		argp_error(state, "give either a target or -i FILE, not both");
+	if (!session->target.command && !session->duration)
+		session->duration = DEFAULT_SECONDS;
+	if (interval_ms && !session->frequency)
+		session->frequency = (1000 + interval_ms / 2) / interval_ms;
+	session->frequency = session->frequency ?: request->view->frequency;
+	session->wall |= request->view->needs_wall;
+	session->uri |= request->view->needs_uri;
+	if (!strcmp(request->output, "-") && !isatty(STDOUT_FILENO))
+		session->target.command_output = COMMAND_TO_STDERR;
+}
+
+static const struct report_format *format_of_name(const char *path)
+{
+	for_each_registered(format, report_formats)
+		if (g_str_has_suffix(path, format->suffix))
+			return format;
+	return report_format_find("text");
+}
+
+static void settle_output(struct argp_state *state)
+{
+	struct report_request *request = state->input;
+
+	if (request->view && request->options.mode)
+		argp_error(state, "give either --view or --mode, not both");
+	if (!request->format)
+		request->format = format_of_name(request->output);
+	if (request->options.mode && request->format->stacks_only && !request->mode.graph)
+		argp_error(state, "--format %s holds whole stacks, so it takes no --mode",
+			   request->format->name);
+	if (request->options.per && (request->format->stacks_only || request->options.mode))
+		argp_error(state, "--per works with --view, as text, json, csv or html");
+	if (request->format->binary && !strcmp(request->output, "-") && isatty(STDOUT_FILENO))
+		argp_error(state, "--format %s is not for a terminal: add -o FILE",
+			   request->format->name);
+	if (request->options.mode && request->format == report_format_find("text"))
+		request->format = &mode_format;
+	if (!request->view)
+		request->view = request->options.mode ? &mode_view : view_find("summary");
+}
+
+static error_t parse_view_option(int key, char *arg, struct argp_state *state)
+{
+	struct view_options *options = &((struct report_request *)state->input)->options;
+
+	switch (key) {
+	case OPTION_SORT:
+		options->sort = arg;
+		break;
+	case OPTION_LIMIT:
+		options->limit = (int)option_integer(state, "--limit", arg, 0, G_MAXINT);
+		break;
+	case OPTION_MIN:
+		options->min_percent = parse_percent(state, arg);
+		break;
+	case OPTION_PER:
+		options->per = option_integer(state, "--per", arg, 1, G_MAXINT64);
+		break;
+	case OPTION_NO_COLLAPSE:
+		options->no_collapse = true;
+		break;
+	case OPTION_SOURCE_DIR:
+		if (!g_file_test(arg, G_FILE_TEST_IS_DIR))
+			argp_error(state, "--source-dir takes a folder, and '%s' is not one", arg);
+		options->source_dir = arg;
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+static error_t parse(int key, char *arg, struct argp_state *state)
+{
+	struct report_request *request = state->input;
+	g_autoptr(GError) error = NULL;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = state->child_inputs[1] = &request->session;
+		state->child_inputs[2] = &request->filter;
+		break;
+	case 'i':
+		request->input = arg;
+		break;
+	case 'o':
+		request->output = arg;
+		break;
+	case OPTION_VIEW:
+		set_view(state, arg);
+		break;
+	case OPTION_MODE:
+		if (mode_parse(&request->mode, arg, &error))
+			request->options.mode = &request->mode;
+		break;
+	case OPTION_FORMAT:
+		request->format = report_format_find(arg);
+		if (!request->format)
+			argp_error(
+				state,
+				"--format takes text, json, csv, folded, pprof, svg or html, not '%s'",
+				arg);
+		break;
+	case OPTION_FAIL_IF:
+		g_ptr_array_add(request->rules, rule_parse(arg, &error));
+		break;
+	case ARGP_KEY_ARG:
+		argp_error(
+			state,
+			"what is '%s'? Read a file with -i FILE, or run a program with -- COMMAND",
+			arg);
+		break;
+	case ARGP_KEY_END:
+		settle_output(state);
+		settle_source(state);
+		break;
+	default:
+		return parse_view_option(key, arg, state);
+	}
+	if (error)
+		argp_error(state, "%s", error->message);
+	return 0;
+}
+
+static void report_request_parse(struct report_request *request, int argc, char **argv)
+{
+	static const struct argp_child children[] = {
+		{ &target_argp, .group = 1 },
+		{ &sampling_argp, .group = 2 },
+		{ &filter_argp, .header = "Filters:", .group = 3 },
+		{},
+	};
+	static const struct argp argp = {
+		.options = table,
+		.parser = parse,
+		.args_doc = "[TARGET | -i FILE]",
+		.doc = "Report on a recording, or sample a target first: a command until it ends, and running processes for 10 seconds.",
+		.children = children,
+		.help_filter = filter_help,
+	};
+
+	*request = (struct report_request){
+		.options = VIEW_DEFAULTS,
+		.output = "-",
+		.rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free),
+	};
+	command_parse(&argp, argc, argv, request, &request->session.target);
+}
+
 static int run_report(int argc, char **argv)
 {
 	g_autoptr(profile_t) profile = NULL;
@@ -163,7 +419,9 @@ static int run_report(int argc, char **argv)
 	else if (held)
 		status = STATUS_RULE_HELD;
 	source_forget(profile);
-	report_request_clear(&request);
+	target_options_clear(&request.session.target);
+	filter_options_clear(&request.filter);
+	g_ptr_array_unref(request.rules);
 	return status;
 }
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* vmtop serve: samples all the time, for Prometheus and for systems that scrape pprof. */
 #include "cmd/command.h"
-#include "cmd/filter_options.h"
 #include "serve/http.h"
 
 #include <signal.h>

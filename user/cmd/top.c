@@ -1,13 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* vmtop with no command: the screen, or the same as plain text. */
 #include "cmd/command.h"
-#include "cmd/filter_options.h"
-#include "screen/batch.h"
-#include "screen/pages/output.h"
 #include "screen/screen.h"
-#include "screen/terminal.h"
-
-#include <math.h>
 
 #define MIN_DELAY_MS 50
 
@@ -23,17 +17,6 @@ struct top_options {
 	bool batch, window_given;
 	unsigned long count;
 };
-
-static uint32_t option_ms(const struct argp_state *state, const char *option, const char *text)
-{
-	return llround(1000 * option_seconds(state, option, text));
-}
-
-static bool sampling_given(const struct session_options *session)
-{
-	return session->frequency || session->duration || session->backend || session->unit ||
-	       session->native || session->wall || session->uri;
-}
 
 static void finish_options(const struct argp_state *state, struct top_options *options)
 {

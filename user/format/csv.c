@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "format/csv.h"
+#include "format/text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -53,7 +53,7 @@ static void put_cells(struct line *line, const struct table *table, const struct
 
 	if (blank)
 		next_field(line);
-	else if (column->kind <= COLUMN_TEXT)
+	else if (column_is_text(column))
 		put_text(next_field(line), cell.text);
 	else if (column->kind == COLUMN_FLAG)
 		fputs(cell.integer ? "true" : "false", next_field(line));

@@ -1,27 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "format/folded.h"
+#include "base/text.h"
 
 #include "profile/calltree.h"
 #include "view/view.h"
 
 #include <inttypes.h>
-#include <string.h>
-
-void folded_append(GString *stack, const char *frame)
-{
-	size_t start;
-	char *space;
-
-	if (stack->len)
-		g_string_append_c(stack, ';');
-	start = stack->len;
-	g_string_append(stack, frame);
-	g_strdelimit(stack->str + start, ";", ':');
-	/* Readers would take a last word of digits for a count. */
-	space = strrchr(stack->str + start, ' ');
-	if (space && !space[1 + strspn(space + 1, "0123456789.")])
-		*space = '_';
-}
 
 static bool write_folded(const struct report *report, FILE *out, GError **error)
 {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The layout of luajit -jp. */
 #include "base/text.h"
+#include "format/text.h"
 #include "profile/source.h"
 #include "view/mode/mode.h"
 #include "view/tables.h"

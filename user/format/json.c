@@ -33,7 +33,7 @@ static json_t *json_from_cell(const struct column *column, const struct row *row
 {
 	if (cell_is_blank(column, cell))
 		return json_null();
-	if (column->kind <= COLUMN_TEXT)
+	if (column_is_text(column))
 		return json_string(cell.text);
 	if (column->kind == COLUMN_FLAG)
 		return json_boolean(cell.integer);

@@ -16,4 +16,13 @@ json_t *json_from_table(const struct table *table);
 /* Writes @object with the report's sentences, own keys and tables added, and releases it. */
 void json_write_report(json_t *object, const struct report *report, FILE *out);
 
+/* Writes a line for each tick, and flushes. Failure sets errno too. */
+bool jsonl_write(const struct profile *profile, FILE *out, GError **error);
+
+/* The names of a zone and of those around it, outermost first. */
+json_t *json_from_zones(const struct profile *profile, uint32_t zone);
+
+struct dump;
+json_t *dump_to_json(const struct dump *dump);
+
 #endif

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "format/jsonl.h"
+#include "format/json.h"
 
-#include "base/error.h"
-#include "profile/filter.h"
 #include "profile/jit_facts.h"
-#include "profile/label.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -26,7 +23,7 @@ static json_t *stack_json(const struct profile *profile, uint32_t stack)
 	return frames;
 }
 
-static json_t *zones_json(const struct profile *profile, uint32_t zone)
+json_t *json_from_zones(const struct profile *profile, uint32_t zone)
 {
 	json_t *names = json_array();
 
@@ -46,7 +43,7 @@ static char *labels_text(const struct profile *profile, const struct labels *lab
 		"incomplete", labels->flags & LABEL_INCOMPLETE, "approximate",
 		labels->flags & LABEL_APPROXIMATE, "by_order", labels->flags & LABEL_BY_ORDER,
 		"zone", profile_zone_at(profile, labels->zone)->name, "zones",
-		zones_json(profile, labels->zone), "route",
+		json_from_zones(profile, labels->zone), "route",
 		profile_route_at(profile, labels->route), "stack",
 		stack_json(profile, labels->stack));
 

@@ -1,16 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "format/text.h"
+#include "base/text.h"
 
-#include <inttypes.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#define GAP 2
-#define BAR_WIDTH 24
 #define SENTENCE_WIDTH 100
-/* One long name should not push every other row's last column off the screen. */
-#define MAX_PADDED_WIDTH 60
 
 #define BOLD "\033[1m"
 #define DIM "\033[2m"
@@ -34,18 +29,6 @@ static struct page page_for(FILE *out)
 	};
 }
 
-static int text_width(const char *text)
-{
-	int width = 0;
-
-	for (; *text; text = g_utf8_next_char(text)) {
-		gunichar c = g_utf8_get_char(text);
-
-		width += c < 0x80 ? 1 : g_unichar_iszerowidth(c) ? 0 : 1 + g_unichar_iswide(c);
-	}
-	return width;
-}
-
 static void put(struct page *page, const char *style, const char *text)
 {
 	bool styled = page->colour && *style;
@@ -64,7 +47,7 @@ static void end_line(struct page *page)
 }
 
 /* Without colour a state's part of the bar is drawn with its letter, and waiting with dots. */
-static void put_bar(struct page *page, const struct tally *tally, uint64_t whole)
+static void put_bar(struct page *page, const struct tally *tally, uint64_t whole, int width)
 {
 	static const char *const colours[PARTS] = { "\033[32m", "\033[33m", "\033[36m", "\033[31m",
 						    "\033[35m", "\033[34m", "",		DIM };
@@ -76,11 +59,11 @@ static void put_bar(struct page *page, const struct tally *tally, uint64_t whole
 		g_autoptr(GString) run = g_string_new(NULL);
 
 		sum += part_value(tally, part);
-		for (; drawn + 0.5 <= percent(sum, whole) * BAR_WIDTH / 100; drawn++)
+		for (; drawn + 0.5 <= percent(sum, whole) * width / 100; drawn++)
 			g_string_append(run, page->colour && !page->ascii ? "█" : letters[part]);
 		put(page, colours[part], run->str);
 	}
-	page->spaces += BAR_WIDTH - drawn;
+	page->spaces += width - drawn;
 }
 
 static void put_cell(struct page *page, const struct column *column, int width, const char *style,
@@ -96,76 +79,29 @@ static void put_cell(struct page *page, const struct column *column, int width, 
 		page->spaces += padding;
 }
 
-struct layout {
-	const struct table *table;
-	guint rows;
-	char **guides;
-	int *widths; /* 0 for a column that is not shown, or would be blank */
-};
-
-static char *column_title(const struct table *table, unsigned int column)
-{
-	return g_strconcat(table_title(table, column), table_divides(table, column) ? "/op" : "",
-			   NULL);
-}
-
-static const char *guide_of(const struct layout *layout, guint row, unsigned int column)
-{
-	return layout->table->columns[column].kind == COLUMN_NAME ? layout->guides[row] : "";
-}
-
-static int column_width(const struct layout *layout, unsigned int column)
-{
-	const struct table *table = layout->table;
-	g_autofree char *title = column_title(table, column);
-	int width = 0;
-
-	if (!table_shows(table, column, FOR_PEOPLE))
-		return 0;
-	if (table->columns[column].kind == COLUMN_BAR)
-		return BAR_WIDTH;
-	for (guint i = 0; i < layout->rows; i++) {
-		g_autofree char *text = table_cell_text(table, table_row(table, i), column);
-
-		width = MAX(width, text_width(guide_of(layout, i, column)) + text_width(text));
-	}
-	return width ? CLAMP(width, text_width(title), MAX_PADDED_WIDTH) : 0;
-}
-
-static void put_titles(struct page *page, const struct layout *layout)
+/* With no @row, writes the titles. */
+static void put_line(struct page *page, const struct layout *layout, const struct row *row,
+		     const char *guide)
 {
 	const struct table *table = layout->table;
 
-	for (unsigned int column = 0; column < table->column_count; column++) {
-		g_autofree char *title = column_title(table, column);
+	for (int i = 0; i < layout->count; i++) {
+		const struct column *column = &table->columns[i];
+		int width = layout->widths[i];
 
-		if (!layout->widths[column])
+		if (!width)
 			continue;
-		page->spaces += GAP;
-		put_cell(page, &table->columns[column], layout->widths[column], DIM, "", title);
-	}
-	end_line(page);
-}
+		page->spaces += LAYOUT_GAP;
+		if (!row) {
+			put_cell(page, column, width, DIM, "", table_title(table, i));
+		} else if (column->kind == COLUMN_BAR) {
+			put_bar(page, &row->tally, table->whole, width);
+		} else {
+			g_autofree char *text = table_cell_text(table, row, i);
 
-static void put_row(struct page *page, const struct layout *layout, guint index)
-{
-	const struct table *table = layout->table;
-	const struct row *row = table_row(table, index);
-
-	for (unsigned int column = 0; column < table->column_count; column++) {
-		const struct column *shown = &table->columns[column];
-		g_autofree char *text = NULL;
-
-		if (!layout->widths[column])
-			continue;
-		page->spaces += GAP;
-		text = table_cell_text(table, row, column);
-		if (shown->kind == COLUMN_BAR)
-			put_bar(page, &row->tally, table->whole);
-		else
-			put_cell(page, shown, layout->widths[column],
-				 shown->kind == COLUMN_MIX ? DIM : "",
-				 guide_of(layout, index, column), text);
+			put_cell(page, column, width, column->kind == COLUMN_MIX ? DIM : "",
+				 column->kind == COLUMN_NAME ? guide : "", text);
+		}
 	}
 	end_line(page);
 }
@@ -174,56 +110,53 @@ void text_write_table(const struct table *table, FILE *out)
 {
 	struct page page = page_for(out);
 	g_auto(GStrv) guides = table_guides(table, page.ascii);
-	g_autofree int *widths = g_new0(int, table->column_count);
-	struct layout layout = { table, table_visible_rows(table), guides, widths };
+	guint rows = table_visible_rows(table);
+	struct layout layout;
 
 	put(&page, BOLD, table->title);
 	end_line(&page);
-	if (!layout.rows) {
+	if (!rows) {
 		fprintf(out, "  %s\n", table->empty ?: "Nothing to show.");
 		return;
 	}
-	for (unsigned int column = 0; column < table->column_count; column++)
-		widths[column] = column_width(&layout, column);
-	put_titles(&page, &layout);
-	for (guint i = 0; i < layout.rows; i++)
-		put_row(&page, &layout, i);
-	if (layout.rows < table->rows->len)
-		fprintf(out, "  ... and %u more\n", table->rows->len - layout.rows);
+	layout_natural(&layout, table, guides);
+	put_line(&page, &layout, NULL, "");
+	for (guint i = 0; i < rows; i++)
+		put_line(&page, &layout, table_row(table, i), guides[i]);
+	if (rows < table->rows->len)
+		fprintf(out, "  ... and %u more\n", table->rows->len - rows);
 }
 
 void text_write_sentence(const char *sentence, FILE *out)
 {
-	g_auto(GStrv) words = g_strsplit(sentence, " ", 0);
 	struct winsize size = {};
-	int width = G_MAXINT, used = 0;
+	int width = G_MAXINT;
+	g_auto(GStrv) lines = NULL;
+	g_autofree char *wrapped = NULL;
 
 	/* In a file a sentence stays on one line, for grep. */
 	if (!ioctl(fileno(out), TIOCGWINSZ, &size) && size.ws_col)
 		width = MIN(size.ws_col, SENTENCE_WIDTH);
-	for (char **word = words; *word; word++) {
-		if (word != words) {
-			used = used + 1 + text_width(*word) > width ? 0 : used + 1;
-			fputc(used ? ' ' : '\n', out);
-		}
-		fputs(*word, out);
-		used += text_width(*word);
-	}
-	fputc('\n', out);
+	lines = text_wrap(sentence, width, false);
+	wrapped = g_strjoinv("\n", lines);
+	fprintf(out, "%s\n", wrapped);
 }
 
-void text_write_parts(const struct report *report, FILE *out)
+void text_write_report(char **heading, const struct report *report, FILE *out)
 {
-	bool after_sentence = false;
+	bool in_paragraph = !heading;
+
+	for (; heading && *heading; heading++)
+		fprintf(out, "%s\n", *heading);
 
 	for_each_part(part, report) {
-		if (part->table || !after_sentence)
+		if (part->table || !in_paragraph)
 			fputc('\n', out);
 		if (part->table)
 			text_write_table(part->table, out);
 		else
 			text_write_sentence(part->sentence, out);
-		after_sentence = !part->table;
+		in_paragraph = !part->table;
 	}
 	if (report->notes->len)
 		fputc('\n', out);
@@ -241,9 +174,7 @@ static bool write_text(const struct report *report, FILE *out, GError **error)
 {
 	g_auto(GStrv) heading = report_heading(report);
 
-	for (char **line = heading; *line; line++)
-		fprintf(out, "%s\n", *line);
-	text_write_parts(report, out);
+	text_write_report(heading, report, out);
 	return true;
 }
 

@@ -8,13 +8,22 @@
 /* Uses colour if @out is a terminal, and line drawing if the locale has it. */
 void text_write_table(const struct table *table, FILE *out);
 
-/* The report's tables and sentences, then its notes. */
-void text_write_parts(const struct report *report, FILE *out);
+/* The lines of @heading, which may be NULL, then the report's tables, sentences and notes. */
+void text_write_report(char **heading, const struct report *report, FILE *out);
 
 /* Breaks the sentence at spaces to fit a terminal. */
 void text_write_sentence(const char *sentence, FILE *out);
 
 /* The notes on standard error, for formats that have no place for them. */
 void text_warn_notes(const struct report *report);
+
+/* A header of the columns' keys, then a line for each row. */
+void csv_write_table(const struct table *table, FILE *out);
+
+/* Writes the report of mode_view as luajit -jp does. It is not in the registry. */
+extern const struct report_format mode_format;
+
+struct dump;
+void dump_write_text(const struct dump *dump, FILE *out);
 
 #endif

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "screen/batch.h"
+#include "screen/watch.h"
 
 #include "format/text.h"
-#include "screen/vitals.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -54,7 +53,7 @@ static bool print_frame(struct watch *watch, GError **error)
 	if (why)
 		printf("\n%s\n", why);
 	else
-		text_write_parts(report, stdout);
+		text_write_report((char *[]){ NULL }, report, stdout);
 	return true;
 }
 

@@ -4,7 +4,7 @@
 #include "format/format.h"
 #include "profile/compact.h"
 #include "profile/source.h"
-#include "screen/keys.h"
+#include "screen/screen.h"
 
 #include <curses.h>
 

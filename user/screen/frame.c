@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "screen/frame.h"
+#include "screen/screen.h"
 
 #include "profile/label.h"
-#include "screen/keys.h"
 
 /* A terminal with fewer lines than these goes without the part. */
 #define LINES_FOR_KEY_BAR 3

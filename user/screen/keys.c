@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "screen/keys.h"
+#include "screen/screen.h"
 
 #include <curses.h>
 

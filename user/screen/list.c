@@ -29,9 +29,9 @@ bool search_matches(const char *search, const char *name)
 static bool row_matches(const struct table *table, const struct row *row, const char *search)
 {
 	for (unsigned int column = 0; column < table->column_count; column++) {
-		enum column_kind kind = table->columns[column].kind;
+		const struct column *about = &table->columns[column];
 
-		if ((kind == COLUMN_NAME || kind == COLUMN_TEXT || kind == COLUMN_ID) &&
+		if ((column_is_text(about) || about->kind == COLUMN_ID) &&
 		    table_shows(table, column, FOR_PEOPLE)) {
 			g_autofree char *text = table_cell_text(table, row, column);
 
@@ -106,7 +106,7 @@ void list_set(struct list *list, struct table *table, const char *search)
 	g_clear_pointer(&list->table, table_free);
 	g_clear_pointer(&list->rows, g_ptr_array_unref);
 	list->heading = list->body = (struct area){};
-	list->grid = (struct grid){};
+	list->layout = (struct layout){};
 	list->table = table;
 	if (table)
 		list->rows = g_ptr_array_new();
@@ -160,20 +160,19 @@ static const char *fold_sign(const struct list *list, int index)
 void list_draw(struct list *list, const struct screen *screen, struct area area, bool focused)
 {
 	if (!row_count(list)) {
-		if (list->table)
+		if (list->table && list->table->rows->len)
 			area_paragraph(&area, ROLE_DIM,
-				       list->table->rows->len ?
-					       "No row matches the filter: Esc clears it." :
-				       list->table->empty ?:
-							    "None.");
+				       "No row matches the filter: Esc clears it.");
+		else if (list->table)
+			area_paragraph(&area, ROLE_DIM, list->table->empty ?: "None.");
 		return;
 	}
-	grid_fit(&list->grid, list->table, list->columns, area.width);
+	layout_fit(&list->layout, list->table, list->columns, area.width, pen_measure);
 	if (!list->headless && area.height > 1) {
 		struct pen pen = area_line(&area);
 
 		list->heading = pen_area(&pen);
-		grid_draw_heading(&list->grid, pen, sorted_column(list), list->reverse);
+		grid_draw_heading(&list->layout, pen, sorted_column(list), list->reverse);
 	}
 	list_place(list, area);
 	for (int i = list->top; i < row_count(list) && area.height; i++) {
@@ -185,7 +184,7 @@ void list_draw(struct list *list, const struct screen *screen, struct area area,
 
 		if (focused && i == list->cursor)
 			pen_select(&pen);
-		grid_draw_row(&list->grid, pen, row, &marks);
+		grid_draw_row(&list->layout, pen, row, &marks);
 		if (!area.height && i + 1 < row_count(list))
 			pen_right(&pen, ROLE_DIM, theme.glyphs->below);
 	}
@@ -256,13 +255,12 @@ static bool can_sort_by(const struct list *list, int column)
 {
 	const struct column *about = &list->table->columns[column];
 
-	return list->grid.widths[column] && about->key && about->kind != COLUMN_MIX &&
-	       about->kind != COLUMN_BAR;
+	return list->layout.widths[column] && about->key && !column_is_bar(about);
 }
 
 bool list_sort_next(struct list *list, int direction)
 {
-	int count = list->grid.count, column = count ? sorted_column(list) : -1;
+	int count = list->layout.count, column = count ? sorted_column(list) : -1;
 
 	for (int tried = 0; list->sort && tried < count; tried++) {
 		column = (column + direction + count) % count;
@@ -277,7 +275,7 @@ bool list_sort_next(struct list *list, int direction)
 
 bool list_sort_at(struct list *list, int y, int x)
 {
-	int column = grid_column_at(&list->grid, x - list->heading.x);
+	int column = layout_column_at(&list->layout, x - list->heading.x);
 
 	if (!list->sort || !area_holds(list->heading, y, x) || column < 0 ||
 	    !can_sort_by(list, column))

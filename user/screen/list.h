@@ -3,7 +3,29 @@
 #ifndef SCREEN_LIST_H
 #define SCREEN_LIST_H
 
-#include "screen/grid.h"
+#include "screen/pen.h"
+#include "view/view.h"
+
+/* grid.c: draws the heading and rows of a table that layout_fit() has laid out. */
+
+/* What a row shows beside its cells. */
+struct row_marks {
+	const char *sign; /* before a name in a tree */
+	bool picked;
+	bool to_scale; /* its bar of states is as long as its share is large */
+	bool wrap;     /* text goes on over further lines, of which this is number .line */
+	int line;
+};
+
+/* @sorted is a column, or -1. */
+void grid_draw_heading(const struct layout *layout, struct pen pen, int sorted, bool reverse);
+void grid_draw_row(const struct layout *layout, struct pen pen, const struct row *row,
+		   const struct row_marks *marks);
+
+/* The lines that a row takes when its text wraps. */
+int grid_row_height(const struct layout *layout, const struct row *row);
+
+/* list.c: a table with a cursor that stays on its row, to scroll, sort, search and fold. */
 
 struct screen;
 
@@ -27,7 +49,7 @@ struct list {
 	bool centre; /* scroll the cursor to the middle when next drawn */
 
 	/* As last drawn. */
-	struct grid grid;
+	struct layout layout;
 	struct area heading, body;
 };
 
@@ -57,5 +79,26 @@ bool search_matches(const char *search, const char *name);
 
 /* Where a movement key leads from @position, among @count with @page in sight; -1 for other keys. */
 int scroll_target(int key, int position, int page, int count);
+
+/* pager.c: scrolls through sentences and tables, which the page adds anew at each drawing. */
+
+struct pager {
+	int top, count; /* in lines */
+	struct area area;
+};
+
+void pager_begin(struct pager *pager, struct area area);
+
+/* Adds a line. If it is out of sight, its pen has no room. */
+struct pen pager_line(struct pager *pager);
+void pager_title(struct pager *pager, const char *title);
+void pager_paragraph(struct pager *pager, enum role role, const char *text);
+/* Its tables and sentences, then its notes. */
+void pager_report(struct pager *pager, const struct report *report);
+
+/* Shows that there is more, if there is. */
+void pager_end(struct pager *pager);
+
+bool pager_key(struct pager *pager, int key);
 
 #endif

@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "screen/pager.h"
-
 #include "screen/list.h"
 
 static int last_top(const struct pager *pager)
@@ -51,7 +49,7 @@ void pager_paragraph(struct pager *pager, enum role role, const char *text)
 static void pager_table(struct pager *pager, const struct table *table)
 {
 	guint shown = table_visible_rows(table);
-	struct grid grid;
+	struct layout layout;
 
 	if (table->title)
 		pager_title(pager, table->title);
@@ -59,17 +57,17 @@ static void pager_table(struct pager *pager, const struct table *table)
 		pager_paragraph(pager, ROLE_DIM, table->empty ?: "None.");
 		return;
 	}
-	grid_fit(&grid, table, NULL, pager->area.width);
-	grid_draw_heading(&grid, pager_line(pager), -1, false);
+	layout_fit(&layout, table, NULL, pager->area.width, pen_measure);
+	grid_draw_heading(&layout, pager_line(pager), -1, false);
 	for (guint i = 0; i < shown; i++) {
 		const struct row *row = table_row(table, i);
-		int height = grid_row_height(&grid, row);
+		int height = grid_row_height(&layout, row);
 
 		for (int line = 0; line < height; line++) {
 			struct pen pen = pager_line(pager);
 
 			if (pen_room(&pen))
-				grid_draw_row(&grid, pen, row,
+				grid_draw_row(&layout, pen, row,
 					      &(struct row_marks){ .wrap = true, .line = line });
 		}
 	}

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "screen/pen.h"
+#include "base/text.h"
 
 #include <curses.h>
 #include <math.h>
@@ -76,13 +77,20 @@ static wchar_t showable(const char *at)
 	return (c < 0x80 || theme.unicode) && wcwidth(c) >= 0 ? c : '?';
 }
 
+static char *showable_text(const char *text)
+{
+	GString *shown = g_string_new(NULL);
+
+	for (; *text; text = g_utf8_next_char(text))
+		g_string_append_unichar(shown, *text == '\n' ? '\n' : showable(text));
+	return g_string_free(shown, FALSE);
+}
+
 int pen_measure(const char *text)
 {
-	int width = 0;
+	g_autofree char *shown = showable_text(text);
 
-	for (const char *at = text; *at; at = g_utf8_next_char(at))
-		width += wcwidth(showable(at));
-	return width;
+	return text_width(shown);
 }
 
 /* Writes whole characters, each with its combining marks, for as long as they end by @end. */
@@ -90,10 +98,10 @@ static void put_text(struct pen *pen, const char *at, int end)
 {
 	while (*at) {
 		wchar_t cluster[CCHARW_MAX + 1] = { showable(at) };
-		int width = wcwidth(cluster[0]), length = 1;
+		int width = text_char_width(cluster[0]), length = 1;
 		cchar_t cell;
 
-		for (at = g_utf8_next_char(at); *at && !wcwidth(showable(at));
+		for (at = g_utf8_next_char(at); *at && !text_char_width(showable(at));
 		     at = g_utf8_next_char(at))
 			if (length < CCHARW_MAX)
 				cluster[length++] = showable(at);
@@ -122,15 +130,10 @@ void pen_text(struct pen *pen, enum role role, const char *text)
 	put_text(pen, " ", pen->end);
 }
 
-void pen_format(struct pen *pen, enum role role, const char *format, ...)
+void pen_text_take(struct pen *pen, enum role role, char *text)
 {
-	g_autofree char *text = NULL;
-	va_list arguments;
-
-	va_start(arguments, format);
-	text = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
 	pen_text(pen, role, text);
+	g_free(text);
 }
 
 void pen_name(struct pen *pen, enum role role, const char *name)
@@ -143,7 +146,7 @@ void pen_name(struct pen *pen, enum role role, const char *name)
 	} else if (excess > 0 && colon) {
 		pen_text(pen, role, theme.glyphs->ellipsis);
 		for (excess++; excess > 0 && name <= colon; name = g_utf8_next_char(name))
-			excess -= wcwidth(showable(name));
+			excess -= text_char_width(showable(name));
 	}
 	pen_text(pen, role, name);
 }
@@ -171,25 +174,25 @@ void pen_select(struct pen *pen)
 	pen_repeat(&paint, ROLE_TEXT, " ", pen_room(pen));
 }
 
-void pen_bar(struct pen *pen, const uint64_t values[SHADES], uint64_t whole)
+void pen_tally(struct pen *pen, const struct tally *tally, uint64_t whole)
 {
 	double cells_per_unit = whole ? (double)pen_room(pen) / whole : 0;
-	double owed[SHADES], sum = 0;
-	int cells[SHADES] = {};
+	double owed[PARTS], sum = 0;
+	int cells[PARTS] = {};
 
-	for (int shade = 0; shade < SHADES; shade++)
-		sum += owed[shade] = values[shade] * cells_per_unit;
+	for (int shade = 0; shade < PARTS; shade++)
+		sum += owed[shade] = part_value(tally, shade) * cells_per_unit;
 	/* Each cell goes to the shade that is owed most, so the lengths add up to the bar's. */
 	for (int left = sum ? CLAMP(round(sum), 1, pen_room(pen)) : 0; left; left--) {
 		int most = 0;
 
-		for (int shade = 1; shade < SHADES; shade++)
+		for (int shade = 1; shade < PARTS; shade++)
 			if (owed[shade] > owed[most])
 				most = shade;
 		owed[most]--;
 		cells[most]++;
 	}
-	for (int shade = 0; shade < SHADES; shade++)
+	for (int shade = 0; shade < PARTS; shade++)
 		pen_repeat(pen, ROLE_SHADE + shade, theme_bar_cell(shade), cells[shade]);
 }
 
@@ -208,25 +211,9 @@ void pen_floor(struct pen *pen)
 
 char **pen_wrap(const char *text, int width)
 {
-	GPtrArray *wrapped = g_ptr_array_new();
+	g_autofree char *shown = showable_text(text);
 
-	while (*text) {
-		const char *at = text, *space = NULL;
-
-		for (int used = 0; *at && *at != '\n'; at = g_utf8_next_char(at)) {
-			if (*at == ' ')
-				space = at;
-			used += wcwidth(showable(at));
-			if (used > width && at > text) {
-				at = space ?: at;
-				break;
-			}
-		}
-		g_ptr_array_add(wrapped, g_strndup(text, at - text));
-		text = at + (*at == ' ' || *at == '\n');
-	}
-	g_ptr_array_add(wrapped, NULL);
-	return (char **)g_ptr_array_free(wrapped, FALSE);
+	return text_wrap(shown, width, true);
 }
 
 void area_paragraph(struct area *area, enum role role, const char *text)

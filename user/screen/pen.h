@@ -43,7 +43,8 @@ int pen_measure(const char *text);
 
 /* Text is clean UTF-8. What does not fit ends in an ellipsis. */
 void pen_text(struct pen *pen, enum role role, const char *text);
-void pen_format(struct pen *pen, enum role role, const char *format, ...) G_GNUC_PRINTF(3, 4);
+void pen_text_take(struct pen *pen, enum role role, char *text);
+#define pen_format(pen, role, ...) pen_text_take(pen, role, g_strdup_printf(__VA_ARGS__))
 
 /* As pen_text(), but it is the start of "path/file.lua:name" that gives way. */
 void pen_name(struct pen *pen, enum role role, const char *name);
@@ -57,8 +58,8 @@ void pen_skip(struct pen *pen, int width);
 /* Paints the pen's room as a selected row, for what follows to be written on. */
 void pen_select(struct pen *pen);
 
-/* A bar across the pen's room, with a stretch for each shade; full when they add up to @whole. */
-void pen_bar(struct pen *pen, const uint64_t values[SHADES], uint64_t whole);
+/* A bar with a stretch for each part of @tally. The pen's whole room stands for @whole. */
+void pen_tally(struct pen *pen, const struct tally *tally, uint64_t whole);
 
 /* One cell filled from below to @fraction of its height, if only a little. */
 void pen_level(struct pen *pen, enum role role, double fraction);

@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "screen/screen.h"
+#include "base/clock.h"
 
 #include "base/text.h"
 #include "profile/source.h"
-#include "screen/frame.h"
-#include "screen/keys.h"
-#include "screen/terminal.h"
 #include "session/interrupt.h"
 
 #include <curses.h>
@@ -132,16 +130,11 @@ void screen_show_tab(struct screen *screen, struct page *tab)
 	screen->tab = tab;
 }
 
-void screen_say(struct screen *screen, const char *format, ...)
+void screen_set_message(struct screen *screen, char *message)
 {
-	g_autofree char *text = NULL;
-	va_list arguments;
-
-	va_start(arguments, format);
-	text = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
 	g_free(screen->message);
-	screen->message = text_clean(text, PROFILE_PATH_MAX);
+	screen->message = text_clean(message, PROFILE_PATH_MAX);
+	g_free(message);
 }
 
 static gboolean on_input(int fd, GIOCondition condition, void *data)
@@ -159,7 +152,7 @@ static gboolean on_input(int fd, GIOCondition condition, void *data)
 static gboolean on_delay(void *data)
 {
 	struct screen *screen = data;
-	gint64 start = g_get_monotonic_time(), spent_ms;
+	uint64_t start_ns = monotonic_ns(), spent_ms;
 
 	screen->timer = 0;
 	if (!watch_running(screen->watch))
@@ -169,7 +162,7 @@ static gboolean on_delay(void *data)
 	watch_refresh(screen->watch);
 	draw(screen);
 	/* A profile that is slow to draw is drawn less often, so that sampling keeps up. */
-	spent_ms = (g_get_monotonic_time() - start) / 1000;
+	spent_ms = (monotonic_ns() - start_ns) / NSEC_PER_MSEC;
 	screen->timer = g_timeout_add(MAX(screen->watch->delay_ms, 4 * spent_ms), on_delay, screen);
 	return G_SOURCE_REMOVE;
 }

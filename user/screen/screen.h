@@ -7,8 +7,7 @@
 #define SCREEN_SCREEN_H
 
 #include "screen/list.h"
-#include "screen/pager.h"
-#include "screen/vitals.h"
+#include "screen/watch.h"
 
 #define PAGE_MAX_LISTS 3
 #define KEY_ESCAPE 27
@@ -83,7 +82,10 @@ bool screen_run(struct watch *watch, GError **error);
 void screen_show_tab(struct screen *screen, struct page *tab);
 /* Opens @page over the tab, to which Esc returns. */
 void screen_show(struct screen *screen, struct page *page);
-void screen_say(struct screen *screen, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Shows a message until the next key. The function takes over @message. */
+void screen_set_message(struct screen *screen, char *message);
+#define screen_say(screen, ...) screen_set_message(screen, g_strdup_printf(__VA_ARGS__))
 
 /* Frees all that was computed from the profile, which is done again before the next drawing. */
 void screen_release(struct screen *screen);
@@ -121,5 +123,71 @@ void function_open_row(struct screen *screen, const struct row *row);
 /* The flame graph's binding for that. */
 void flame_open_function(struct screen *screen, int key);
 const char *flame_function_label(const struct screen *screen);
+
+/* frame.c */
+
+/* Draws the page too. */
+void frame_draw(struct screen *screen, struct area area);
+
+/* keys.c and bindings.c: one table drives the keys, the bar that names them and the help. */
+
+struct binding {
+	int keys[TAB_COUNT];
+	const char *name;  /* of the first key, for the bar */
+	const char *names; /* of all, for the help */
+	const char *help;
+	void (*run)(struct screen *screen, int key);
+	/* Its word on the bar, or NULL where it does nothing. Without this it is not on the bar. */
+	const char *(*label)(const struct screen *screen);
+	int rank; /* the highest leave a narrow bar first */
+};
+
+/* Ends with an empty one. */
+extern const struct binding bindings[];
+
+/* A place where a click stands for a key. */
+struct button {
+	struct area area;
+	int key;
+};
+
+void keys_add_button(struct screen *screen, struct area area, int key);
+
+/* Acts on one event, if one is waiting. */
+bool keys_read(struct screen *screen);
+
+void keys_draw_bar(struct screen *screen, struct pen pen);
+
+/* terminal.c: takes over the terminal, and gives it back as it was however vmtop ends. */
+
+/* Whether standard output is a terminal at which someone can watch and type. */
+bool terminal_present(void);
+
+/* Fails if the terminal cannot show the screen. Changes nothing. */
+bool terminal_check(GError **error);
+
+/* Starts curses, and returns the descriptor on which keys arrive. */
+int terminal_open(void);
+void terminal_close(void);
+
+/* Tells curses the terminal's present size. */
+void terminal_resized(void);
+
+/* pages/output.c */
+
+/* Its last lines as plain text, without colours. The caller frees them with g_strfreev(). */
+char **output_lines(const struct session *session);
+
+/* pages/states.c: the pane of states, with a share, a bar and a history for each. */
+
+extern struct list states_list;
+
+void states_update(struct screen *screen);
+void states_release(void);
+int states_height(const struct screen *screen);
+void states_draw(struct screen *screen, struct area area);
+
+/* One line that says which colour is which state. */
+void states_draw_legend(const struct screen *screen, struct pen pen);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "screen/terminal.h"
+#include "screen/screen.h"
 
 #include <curses.h>
 #include <signal.h>
@@ -20,7 +20,7 @@ static struct {
 	SCREEN *curses;
 	FILE *keys;
 	struct termios modes;
-	GString *farewell; /* what endwin() would send, made ready for a signal handler */
+	GString *restore; /* what endwin() would send, made ready for a signal handler */
 	struct sigaction earlier[NSIG];
 } terminal;
 
@@ -55,16 +55,16 @@ bool terminal_check(GError **error)
 static void restore_and_die(int signal)
 {
 	ssize_t written G_GNUC_UNUSED =
-		write(STDOUT_FILENO, terminal.farewell->str, terminal.farewell->len);
+		write(STDOUT_FILENO, terminal.restore->str, terminal.restore->len);
 
 	tcsetattr(STDOUT_FILENO, TCSANOW, &terminal.modes);
 	sigaction(signal, &terminal.earlier[signal], NULL);
 	raise(signal);
 }
 
-static int add_to_farewell(int byte)
+static int add_to_restore(int byte)
 {
-	g_string_append_c(terminal.farewell, byte);
+	g_string_append_c(terminal.restore, byte);
 	return byte;
 }
 
@@ -74,10 +74,10 @@ static void guard_against_crashes(void)
 				keypad_local, exit_ca_mode };
 	struct sigaction action = { .sa_handler = restore_and_die };
 
-	terminal.farewell = g_string_new(NULL);
+	terminal.restore = g_string_new(NULL);
 	for (size_t i = 0; i < G_N_ELEMENTS(steps); i++)
 		if (steps[i])
-			tputs(steps[i], 1, add_to_farewell);
+			tputs(steps[i], 1, add_to_restore);
 	for (size_t i = 0; i < G_N_ELEMENTS(fatal_signals); i++) {
 		struct sigaction *earlier = &terminal.earlier[fatal_signals[i]];
 
@@ -123,7 +123,7 @@ void terminal_close(void)
 	for (size_t i = 0; i < G_N_ELEMENTS(fatal_signals); i++)
 		sigaction(fatal_signals[i], &terminal.earlier[fatal_signals[i]], NULL);
 	delscreen(terminal.curses);
-	g_string_free(terminal.farewell, TRUE);
+	g_string_free(terminal.restore, TRUE);
 	/* After a hang-up the last writes fail, which is no failure of the run. */
 	clearerr(stdout);
 }

@@ -52,7 +52,7 @@ static const struct {
 	short colours[SCHEME_MONOCHROME];
 	short paler; /* of 256 */
 	const char *letter;
-} shades[SHADES] = {
+} shades[PARTS] = {
 	[VMTOP_COMPILED] = { { 71, COLOR_GREEN }, 107, "N" },
 	[VMTOP_INTERPRETED] = { { 179, COLOR_YELLOW }, 180, "I" },
 	[VMTOP_C] = { { 74, COLOR_CYAN }, 110, "C" },
@@ -60,7 +60,7 @@ static const struct {
 	[VMTOP_COMPILER] = { { 140, COLOR_MAGENTA }, 146, "J" },
 	[VMTOP_HOST] = { { 246, COLOR_WHITE }, 248, "h" },
 	[STATE_UNKNOWN] = { { 173, COLOR_WHITE }, 180, "#" },
-	[SHADE_WAITING] = { { 62, COLOR_BLUE }, 104, "w" },
+	[PART_WAITING] = { { 62, COLOR_BLUE }, 104, "w" },
 };
 
 static const struct glyphs unicode_glyphs = {

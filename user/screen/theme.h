@@ -3,11 +3,7 @@
 #ifndef SCREEN_THEME_H
 #define SCREEN_THEME_H
 
-#include "profile/profile.h"
-
-/* Every state, STATE_UNKNOWN, and waiting, which bars show apart from the state it began in. */
-#define SHADE_WAITING (STATE_UNKNOWN + 1)
-#define SHADES (SHADE_WAITING + 1)
+#include "profile/tally.h"
 
 enum role {
 	ROLE_TEXT,
@@ -23,9 +19,9 @@ enum role {
 	ROLE_CURSOR,
 	ROLE_KEY,
 	ROLE_KEY_LABEL,
-	ROLE_SHADE,			  /* plus a shade: its colour as ink */
-	ROLE_BLOCK = ROLE_SHADE + SHADES, /* plus a shade: its colour as paper, paler if selected */
-	ROLES = ROLE_BLOCK + SHADES
+	ROLE_SHADE,			 /* plus a shade: its colour as ink */
+	ROLE_BLOCK = ROLE_SHADE + PARTS, /* plus a shade: its colour as paper, paler if selected */
+	ROLES = ROLE_BLOCK + PARTS
 };
 
 #define GLYPH_LEVELS 8

@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "screen/vitals.h"
+#include "screen/watch.h"
 
 #include "profile/freed.h"
-#include "table/table.h"
-
-/* A heap that has not been read for this long belongs to a process that has ended. */
-#define HEAP_FRESH_MS 2000
+#include "view/tables.h"
 
 char *clock_text(uint32_t ms)
 {
@@ -33,40 +30,6 @@ static const struct gauge *gauge_at(const struct profile *profile, guint index)
 	return &g_array_index(profile->gauges, struct gauge, index);
 }
 
-/* The index after the last gauge taken by @ms. */
-static guint gauges_until(const struct profile *profile, uint32_t ms)
-{
-	guint low = 0, high = profile->gauges->len;
-
-	while (low < high) {
-		guint middle = low + (high - low) / 2;
-
-		if (gauge_at(profile, middle)->ms <= ms)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-/* Adds up each process's latest reading. */
-static uint64_t heap_size(const struct selection *selection, uint32_t ms)
-{
-	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-	uint64_t sum = 0;
-
-	for (guint i = gauges_until(selection->profile, ms); i--;) {
-		const struct gauge *gauge = gauge_at(selection->profile, i);
-
-		if (ms - gauge->ms > HEAP_FRESH_MS)
-			break;
-		if (gauge->kind == GAUGE_HEAP_BYTES && wanted(selection, gauge->pid) &&
-		    g_hash_table_add(seen, GUINT_TO_POINTER(gauge->pid)))
-			sum += gauge->value;
-	}
-	return sum;
-}
-
 /*
  * In per cent of a core, or -1. A reading covers the time since the one before, so the time
  * runs from the last reading before the selection to the last one in it.
@@ -74,8 +37,8 @@ static uint64_t heap_size(const struct selection *selection, uint32_t ms)
 static double cpu_use(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
-	guint first = gauges_until(profile, selection->from_ms);
-	guint end = gauges_until(profile, selection->to_ms);
+	guint first = gauges_before(profile, selection->from_ms + UINT64_C(1));
+	guint end = gauges_before(profile, selection->to_ms + UINT64_C(1));
 	uint64_t used = 0;
 	uint32_t from, to = 0;
 
@@ -98,33 +61,31 @@ static void describe_target(struct vitals *vitals, const struct watch *watch,
 			    const struct selection *selection)
 {
 	const GArray *processes = selection->profile->processes;
-	const struct profile_process *first = NULL;
-	bool one_command = true, one_build = true;
-	unsigned int count = 0;
+	struct process_summary all = {};
 
-	for (int ended = 0; ended <= 1 && !count; ended++) {
+	for (int ended = 0; ended <= 1 && !all.count; ended++) {
 		for (guint i = 0; i < processes->len; i++) {
 			const struct profile_process *process =
 				&g_array_index(processes, struct profile_process, i);
 
-			if (!wanted(selection, process->pid) ||
-			    (watch_running(watch) && process->ended != ended))
+			if (watch_running(watch) && process->ended != ended)
 				continue;
-			first = first ?: process;
-			one_command &= g_str_equal(process->command, first->command);
-			one_build &= g_str_equal(process->build, first->build);
-			count++;
+			if (wanted(selection, process->pid))
+				process_summary_add(&all, process);
 		}
 	}
-	if (!first)
+	if (!all.count)
 		vitals->target = g_strdup(watch->session ? watch->name : "");
-	else if (count == 1)
-		vitals->target = g_strdup_printf("%s %u", first->command, first->pid);
-	else if (one_command)
-		vitals->target = g_strdup_printf("%s, %u processes", first->command, count);
+	else if (all.count == 1)
+		vitals->target = g_strdup_printf("%s %u", all.first->command, all.first->pid);
+	else if (all.several_commands)
+		vitals->target = g_strdup_printf("%u processes", all.count);
 	else
-		vitals->target = g_strdup_printf("%u processes", count);
-	vitals->build = g_strdup(!first ? "" : one_build ? first->build : "several builds");
+		vitals->target = g_strdup_printf("%s, %u processes", all.first->command, all.count);
+	if (all.several_builds)
+		vitals->build = g_strdup("several builds");
+	else
+		vitals->build = g_strdup(all.count ? all.first->build : "");
 }
 
 static char *describe_backend(const struct profile *profile)
@@ -153,7 +114,8 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 		[UNIT_SAMPLES] = "Samples", [UNIT_BYTES] = "Allocated", [UNIT_CALLS] = "Calls"
 	};
 	const struct profile *profile = selection->profile;
-	uint64_t heap = heap_size(selection, selection->to_ms), total = selection->total.value;
+	uint64_t heap = heap_size_before(selection, selection->to_ms + UINT64_C(1));
+	uint64_t total = selection->total.value;
 	double cpu = cpu_use(selection), incomplete = percent(selection->incomplete, total);
 	struct vital *figure = vitals->figures;
 	uint64_t freed;
@@ -164,7 +126,7 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 	vitals->span = describe_span(selection);
 	if (cpu >= 0)
 		*figure++ = (struct vital){ "CPU", g_strdup_printf("%.0f%%", cpu) };
-	if (heap)
+	if (heap && heap != NO_CELL)
 		*figure++ = (struct vital){ "Heap", value_text(UNIT_BYTES, heap) };
 	*figure++ = (struct vital){ counted[profile->unit], value_text(profile->unit, total) };
 	if (selection_freed(selection, &freed))

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "screen/watch.h"
+#include "view/tables.h"
 
 #include "base/text.h"
 #include "format/format.h"
@@ -16,13 +17,9 @@
 /* A recording that was saved from the screen may have times for only its last part. */
 static uint32_t first_timed_ms(const struct profile *profile)
 {
-	uint64_t untimed = 0;
+	uint64_t all;
 
-	for (guint i = 0; i < profile->buckets->len; i++)
-		untimed += profile_bucket_at(profile, i)->value;
-	for (guint i = 0; i < profile->ticks->len; i++)
-		untimed -= g_array_index(profile->ticks, struct tick, i).value;
-	if (!untimed)
+	if (!untimed_value(profile, &all))
 		return 0;
 	return profile->ticks->len ? g_array_index(profile->ticks, struct tick, 0).ms :
 				     profile->duration_ms;

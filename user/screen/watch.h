@@ -41,4 +41,38 @@ void watch_reset(struct watch *watch);
 struct filter watch_window(const struct watch *watch, const struct profile *profile,
 			   uint32_t timed_from_ms, uint32_t length_ms, uint32_t back_ms);
 
+/* vitals.c: the figures in the header. */
+
+#define VITALS_MAX_FIGURES 6
+
+struct vitals {
+	char *target;  /* "luajit 4242", "nginx, 8 processes" */
+	char *build;   /* or "" */
+	char *backend; /* with its rate, or "" */
+	char *span;    /* "last 10 s" */
+	struct vital {
+		const char *name;
+		char *text;
+		bool alarming;
+	} figures[VITALS_MAX_FIGURES + 1]; /* ends with an empty one */
+};
+
+void vitals_read(struct vitals *vitals, const struct watch *watch,
+		 const struct selection *selection);
+void vitals_clear(struct vitals *vitals);
+
+/* Why the selection has no samples. The caller frees it, as it does those below. */
+char *why_empty(const struct watch *watch, const struct selection *selection,
+		const char *narrowing);
+
+/* "0:42", "1:02:03" */
+char *clock_text(uint32_t ms);
+/* "2.5 s", "10 min" */
+char *length_text(uint32_t ms);
+
+/* batch.c: the screen as plain text, one frame after another. */
+
+/* Prints @count frames, or with 0 until the target ends. A recording has one. */
+bool batch_run(struct watch *watch, unsigned long count, GError **error);
+
 #endif

@@ -17,6 +17,13 @@
 /* On an overloaded machine a thread may wait this long for its turn. */
 #define PATIENCE_NS (2 * NSEC_PER_SEC)
 
+/* One process. dump->processes holds these, and others see only their first member. */
+struct reading {
+	struct dump_process result;
+	GArray *threads;    /* of struct thread */
+	GPtrArray *records; /* one for each thread, or NULL while it is awaited */
+};
+
 struct taking {
 	struct dump *dump;
 	GHashTable *by_pid;
@@ -24,22 +31,20 @@ struct taking {
 	struct sample sample;
 };
 
-void dump_note(struct dump *dump, const char *format, ...)
+/* Takes over @note, and drops it if the dump has it already. */
+static void add_note(struct dump *dump, char *note)
 {
-	g_autofree char *text = NULL, *clean = NULL;
-	va_list arguments;
+	g_autofree char *clean = text_clean_take(note);
 
-	va_start(arguments, format);
-	text = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
-	clean = text_clean(text, G_MAXSIZE);
 	if (!g_ptr_array_find_with_equal_func(dump->notes, clean, g_str_equal, NULL))
 		g_ptr_array_add(dump->notes, g_steal_pointer(&clean));
 }
 
-static struct dump_stack *stack_at(const struct dump_process *dumped, guint index)
+#define dump_note(dump, ...) add_note(dump, g_strdup_printf(__VA_ARGS__))
+
+static struct dump_stack *stack_at(const struct reading *reading, guint index)
 {
-	return &g_array_index(dumped->stacks, struct dump_stack, index);
+	return &g_array_index(reading->result.stacks, struct dump_stack, index);
 }
 
 static struct labels intern(struct taking *taking)
@@ -51,36 +56,38 @@ static struct labels intern(struct taking *taking)
 }
 
 /* Makes the record, which has just been named, the thread's. */
-static void keep(struct taking *taking, struct dump_process *dumped, guint index,
+static void keep(struct taking *taking, struct reading *reading, guint index,
 		 const struct vmtop_record *record)
 {
-	const struct inspector *inspector = dumped->process->runtime->inspector;
-	struct dump_stack *stack = stack_at(dumped, index);
+	const struct inspector *inspector = reading->result.process->runtime->inspector;
+	struct dump_stack *stack = stack_at(reading, index);
 	struct profile *profile = taking->dump->profile;
 	const struct sample *sample = &taking->sample;
 	struct sample_frame start;
 
-	dumped->records->pdata[index] =
+	reading->records->pdata[index] =
 		g_memdup2(record, VMTOP_RECORD_HEADER_SIZE + record->data_size);
 	stack->labels = intern(taking);
 	stack->has_registers = !(record->flags & VMTOP_NO_REGISTERS);
-	if (inspector && inspector->vm_of)
-		stack->vm = inspector->vm_of(dumped->process, record);
-	if (record->state == VMTOP_COMPILED && sample->frame_count && !sample->frames[0].line &&
-	    inspector && inspector->trace_start &&
-	    inspector->trace_start(dumped->process, record, &start))
-		stack->trace_frame =
-			1 +
-			profile_frame(profile,
-				      &(struct frame){ profile_function(profile, &start.function),
-						       start.line });
+	if (!inspector)
+		return;
+	if (inspector->vm_of)
+		stack->vm = inspector->vm_of(reading->result.process, record);
+	if (record->state != VMTOP_COMPILED || !sample->frame_count || sample->frames[0].line)
+		return;
+	if (inspector->trace_start &&
+	    inspector->trace_start(reading->result.process, record, &start)) {
+		struct frame frame = { profile_function(profile, &start.function), start.line };
+
+		stack->trace_frame = 1 + profile_frame(profile, &frame);
+	}
 }
 
 /* Reads the thread's name, and what it is doing. */
-static void observe(struct taking *taking, struct dump_process *dumped, guint index)
+static void observe(struct taking *taking, struct reading *reading, guint index)
 {
-	struct thread *thread = &g_array_index(dumped->threads, struct thread, index);
-	struct dump_stack *stack = stack_at(dumped, index);
+	struct thread *thread = &g_array_index(reading->threads, struct thread, index);
+	struct dump_stack *stack = stack_at(reading, index);
 	struct proc_stat stat = { .state = 'X' };
 	struct vmtop_registers registers;
 
@@ -96,31 +103,33 @@ static void observe(struct taking *taking, struct dump_process *dumped, guint in
 	else
 		stack->activity =
 			stat.state == 'X' || stat.state == 'Z' ? DUMP_ENDED : DUMP_BLOCKED;
-	thread_blocked_at(dumped->process, thread, &registers, &stack->system_call);
+	thread_blocked_at(reading->result.process, thread, &registers, &stack->system_call);
 }
 
 /* Polls a thread that sleeps, or with @even_if_running any. A torn look is tried again. */
-static void poll_thread(struct taking *taking, struct dump_process *dumped, guint index,
+static void poll_thread(struct taking *taking, struct reading *reading, guint index,
 			bool even_if_running)
 {
-	const struct thread *thread = &g_array_index(dumped->threads, struct thread, index);
+	const struct thread *thread = &g_array_index(reading->threads, struct thread, index);
 	const struct vmtop_record *record = &taking->probe.record;
 
 	for (int attempt = 1;; attempt++) {
-		struct dump_stack before, *stack = stack_at(dumped, index);
+		struct dump_stack before, *stack = stack_at(reading, index);
+		bool steady, whole;
 
-		observe(taking, dumped, index);
+		observe(taking, reading, index);
 		before = *stack;
 		if (stack->activity == DUMP_RUNNING && !even_if_running)
 			return;
-		runtime_poll(dumped->process, dumped->threads, thread, &taking->probe);
-		observe(taking, dumped, index);
-		runtime_name(dumped->process, record, &taking->sample);
-		if (attempt == POLL_ATTEMPTS ||
-		    (before.activity == stack->activity &&
-		     before.system_call == stack->system_call && !(record->flags & VMTOP_MOVED) &&
-		     !(taking->sample.labels.flags & LABEL_INCOMPLETE)))
-			return keep(taking, dumped, index, record);
+		runtime_poll(reading->result.process, reading->threads, thread, &taking->probe);
+		observe(taking, reading, index);
+		runtime_name(reading->result.process, record, &taking->sample);
+		steady = before.activity == stack->activity &&
+			 before.system_call == stack->system_call;
+		whole = !(record->flags & VMTOP_MOVED) &&
+			!(taking->sample.labels.flags & LABEL_INCOMPLETE);
+		if ((steady && whole) || attempt == POLL_ATTEMPTS)
+			return keep(taking, reading, index, record);
 	}
 }
 
@@ -130,12 +139,12 @@ static bool poll_threads(struct taking *taking, bool even_if_running)
 	bool any_left = false;
 
 	for (guint i = 0; i < taking->dump->processes->len; i++) {
-		struct dump_process *dumped = taking->dump->processes->pdata[i];
+		struct reading *reading = taking->dump->processes->pdata[i];
 
-		for (guint j = 0; j < dumped->threads->len; j++) {
-			if (!dumped->records->pdata[j])
-				poll_thread(taking, dumped, j, even_if_running);
-			any_left |= !dumped->records->pdata[j];
+		for (guint j = 0; j < reading->threads->len; j++) {
+			if (!reading->records->pdata[j])
+				poll_thread(taking, reading, j, even_if_running);
+			any_left |= !reading->records->pdata[j];
 		}
 	}
 	return any_left;
@@ -144,15 +153,15 @@ static bool poll_threads(struct taking *taking, bool even_if_running)
 static void on_record(void *client, const struct vmtop_record *record)
 {
 	struct taking *taking = client;
-	struct dump_process *dumped =
-		g_hash_table_lookup(taking->by_pid, GINT_TO_POINTER(record->pid));
+	struct reading *reading = g_hash_table_lookup(taking->by_pid, GINT_TO_POINTER(record->pid));
 
-	for (guint i = 0; record->kind == VMTOP_SAMPLE && dumped && i < dumped->threads->len; i++) {
-		if (stack_at(dumped, i)->tid != (pid_t)record->tid || dumped->records->pdata[i])
+	for (guint i = 0; record->kind == VMTOP_SAMPLE && reading && i < reading->threads->len;
+	     i++) {
+		if (stack_at(reading, i)->tid != (pid_t)record->tid || reading->records->pdata[i])
 			continue;
-		runtime_name(dumped->process, record, &taking->sample);
+		runtime_name(reading->result.process, record, &taking->sample);
 		if (!(taking->sample.labels.flags & LABEL_INCOMPLETE))
-			keep(taking, dumped, i, record);
+			keep(taking, reading, i, record);
 	}
 }
 
@@ -170,7 +179,7 @@ static bool sample_running(struct taking *taking, const char *backend, GError **
 
 	for (guint i = 0; i < processes->len; i++)
 		runtimes |=
-			1U << ((struct dump_process *)processes->pdata[i])->process->runtime->id;
+			1U << ((struct reading *)processes->pdata[i])->result.process->runtime->id;
 	sampler = sampler_open(backend, runtimes, &request, error);
 	if (!sampler)
 		return false;
@@ -178,9 +187,9 @@ static bool sample_running(struct taking *taking, const char *backend, GError **
 	works = strcmp(sampler->backend->name, "poll") != 0;
 	for (guint i = 0; works && i < processes->len; i++)
 		works = sampler->backend->follow(
-			sampler, ((struct dump_process *)processes->pdata[i])->process, NULL);
+			sampler, ((struct reading *)processes->pdata[i])->result.process, NULL);
 	for (uint64_t end = monotonic_ns() + PATIENCE_NS; works && monotonic_ns() < end;) {
-		g_usleep(1000);
+		sleep_ns(NSEC_PER_MSEC);
 		sampler->backend->drain(sampler);
 		works = poll_threads(taking, false);
 	}
@@ -188,51 +197,51 @@ static bool sample_running(struct taking *taking, const char *backend, GError **
 	return true;
 }
 
-static bool has_vm(const struct dump_process *dumped, uint64_t vm)
+static bool has_vm(const struct reading *reading, uint64_t vm)
 {
-	for (guint i = 0; i < dumped->stacks->len; i++)
-		if (stack_at(dumped, i)->vm == vm)
+	for (guint i = 0; i < reading->result.stacks->len; i++)
+		if (stack_at(reading, i)->vm == vm)
 			return true;
 	return false;
 }
 
 /* A VM that no thread is running is idle, unless it has called the one that some thread is. */
-static void add_other_vm(struct taking *taking, struct dump_process *dumped, unsigned int index)
+static void add_other_vm(struct taking *taking, struct reading *reading, unsigned int index)
 {
-	const struct inspector *inspector = dumped->process->runtime->inspector;
+	const struct inspector *inspector = reading->result.process->runtime->inspector;
 	struct dump_stack stack = { .activity = DUMP_IDLE, .system_call = -1 };
-	uint64_t vm = inspector->vm_at(dumped->process, index);
+	uint64_t vm = inspector->vm_at(reading->result.process, index);
 
-	if (has_vm(dumped, vm))
+	if (has_vm(reading, vm))
 		return;
-	for (guint i = 0; i < dumped->threads->len && !stack.tid; i++) {
-		const struct vmtop_record *record = dumped->records->pdata[i];
+	for (guint i = 0; i < reading->threads->len && !stack.tid; i++) {
+		const struct vmtop_record *record = reading->records->pdata[i];
 
-		if (!stack_at(dumped, i)->vm ||
-		    (!record->registers.value[VMTOP_SP] && dumped->threads->len > 1))
+		if (!stack_at(reading, i)->vm ||
+		    (!record->registers.value[VMTOP_SP] && reading->threads->len > 1))
 			continue;
-		inspector->name_vm(dumped->process, index, record, &taking->sample);
+		inspector->name_vm(reading->result.process, index, record, &taking->sample);
 		if (taking->sample.labels.state != VMTOP_HOST)
-			stack = *stack_at(dumped, i);
+			stack = *stack_at(reading, i);
 	}
 	if (!stack.tid)
-		inspector->name_vm(dumped->process, index, NULL, &taking->sample);
+		inspector->name_vm(reading->result.process, index, NULL, &taking->sample);
 	stack.vm = vm;
 	stack.labels = intern(taking);
 	stack.trace_frame = 0;
-	g_array_append_val(dumped->stacks, stack);
+	g_array_append_val(reading->result.stacks, stack);
 }
 
 /* Says what a runtime gets wrong when a thread is read from outside. */
-static void note_polls(struct dump *dump, const struct dump_process *dumped)
+static void note_polls(struct dump *dump, const struct reading *reading)
 {
-	struct process *process = dumped->process;
+	struct process *process = reading->result.process;
 	g_autoptr(GError) error = NULL;
 	const char *note = NULL;
 	bool polled = false, while_running = false;
 
-	for (guint i = 0; i < dumped->stacks->len; i++) {
-		const struct dump_stack *stack = stack_at(dumped, i);
+	for (guint i = 0; i < reading->result.stacks->len; i++) {
+		const struct dump_stack *stack = stack_at(reading, i);
 
 		polled |= !stack->has_registers;
 		while_running |= !stack->has_registers && stack->activity == DUMP_RUNNING;
@@ -245,31 +254,41 @@ static void note_polls(struct dump *dump, const struct dump_process *dumped)
 		dump_note(dump, "%s", note);
 }
 
-static void dumped_free(void *data)
+static void reading_free(void *data)
 {
-	struct dump_process *dumped = data;
+	struct reading *reading = data;
 
-	g_array_unref(dumped->threads);
-	g_ptr_array_unref(dumped->records);
-	g_array_unref(dumped->stacks);
-	g_clear_pointer(&dumped->groups, g_array_unref);
-	g_free(dumped);
+	g_array_unref(reading->threads);
+	g_ptr_array_unref(reading->records);
+	g_array_unref(reading->result.stacks);
+	g_clear_pointer(&reading->result.groups, g_array_unref);
+	g_free(reading);
 }
 
 static void add_process(struct taking *taking, struct process *process)
 {
-	struct dump_process *dumped = g_new0(struct dump_process, 1);
+	struct reading *reading = g_new0(struct reading, 1);
+	struct profile *profile = taking->dump->profile;
+	g_autofree char *container = proc_container(process->pid);
 
 	if (process->runtime->find_routes)
 		process->runtime->find_routes(process, NULL);
-	dumped->process = process;
-	dumped->threads = threads_read(process, NULL);
-	dumped->records = g_ptr_array_new_with_free_func(g_free);
-	g_ptr_array_set_size(dumped->records, (int)dumped->threads->len);
-	dumped->stacks = g_array_new(FALSE, TRUE, sizeof(struct dump_stack));
-	g_array_set_size(dumped->stacks, dumped->threads->len);
-	g_ptr_array_add(taking->dump->processes, dumped);
-	g_hash_table_insert(taking->by_pid, GINT_TO_POINTER(process->pid), dumped);
+	reading->result.process = process;
+	reading->result.about = (struct profile_process){
+		.pid = process->pid,
+		.command = profile_text(profile, process->stat.command),
+		.runtime = process->runtime->name,
+		.build = profile_text(profile, process->build ?: ""),
+		.container = profile_text(profile, container),
+		.vms = process->vms,
+	};
+	reading->threads = threads_read(process, NULL);
+	reading->records = g_ptr_array_new_with_free_func(g_free);
+	g_ptr_array_set_size(reading->records, (int)reading->threads->len);
+	reading->result.stacks = g_array_new(FALSE, TRUE, sizeof(struct dump_stack));
+	g_array_set_size(reading->result.stacks, reading->threads->len);
+	g_ptr_array_add(taking->dump->processes, reading);
+	g_hash_table_insert(taking->by_pid, GINT_TO_POINTER(process->pid), reading);
 }
 
 struct dump *dump_take(const struct oneshot *oneshot, const char *backend, GError **error)
@@ -279,7 +298,7 @@ struct dump *dump_take(const struct oneshot *oneshot, const char *backend, GErro
 	g_auto(GStrv) omissions = oneshot_omissions(oneshot);
 	struct dump *dump = g_new0(struct dump, 1);
 
-	*dump = (struct dump){ profile_new(), g_ptr_array_new_with_free_func(dumped_free),
+	*dump = (struct dump){ profile_new(), g_ptr_array_new_with_free_func(reading_free),
 			       g_ptr_array_new_with_free_func(g_free), "poll" };
 	taking->dump = dump;
 	taking->by_pid = by_pid;
@@ -293,13 +312,13 @@ struct dump *dump_take(const struct oneshot *oneshot, const char *backend, GErro
 	}
 	poll_threads(taking, true);
 	for (guint i = 0; i < dump->processes->len; i++) {
-		struct dump_process *dumped = dump->processes->pdata[i];
-		const struct inspector *inspector = dumped->process->runtime->inspector;
+		struct reading *reading = dump->processes->pdata[i];
+		const struct inspector *inspector = reading->result.process->runtime->inspector;
 
-		note_polls(dump, dumped);
+		note_polls(dump, reading);
 		for (unsigned int vm = 0;
-		     inspector && inspector->vm_at && vm < dumped->process->vms; vm++)
-			add_other_vm(taking, dumped, vm);
+		     inspector && inspector->vm_at && vm < reading->result.process->vms; vm++)
+			add_other_vm(taking, reading, vm);
 	}
 	return dump;
 }
@@ -310,4 +329,64 @@ void dump_free(struct dump *dump)
 	g_ptr_array_unref(dump->processes);
 	g_ptr_array_unref(dump->notes);
 	g_free(dump);
+}
+
+struct grouping {
+	struct profile *profile;
+	GArray *groups;
+	GHashTable *places; /* 1 + the index of each group */
+};
+
+static void add_coroutine(void *client, uint64_t address, enum coroutine_kind kind,
+			  const struct sample *sample)
+{
+	static const char *const kinds[COROUTINE_KINDS] = { "suspended", "fiber", "new" };
+	struct grouping *grouping = client;
+	uint32_t bucket = profile_sample_bucket(grouping->profile, sample);
+	struct dump_group group = { kinds[kind],
+				    profile_bucket_at(grouping->profile, bucket)->labels.stack, 0,
+				    address };
+	void *key = GSIZE_TO_POINTER((size_t)group.stack * COROUTINE_KINDS + kind);
+	guint place = GPOINTER_TO_UINT(g_hash_table_lookup(grouping->places, key));
+
+	if (!place) {
+		place = g_array_append_val(grouping->groups, group)->len;
+		g_hash_table_insert(grouping->places, key, GUINT_TO_POINTER(place));
+	}
+	g_array_index(grouping->groups, struct dump_group, place - 1).count++;
+}
+
+static int largest_first(const void *a, const void *b)
+{
+	uint32_t first = ((const struct dump_group *)a)->count;
+	uint32_t second = ((const struct dump_group *)b)->count;
+
+	return (first < second) - (first > second);
+}
+
+static void add_groups(struct dump *dump, struct reading *reading)
+{
+	struct process *process = reading->result.process;
+	const struct inspector *inspector = process->runtime->inspector;
+	g_autoptr(GHashTable) places = g_hash_table_new(NULL, NULL);
+	struct grouping grouping = { dump->profile, NULL, places };
+
+	if (!inspector || !inspector->each_coroutine)
+		return dump_note(dump,
+				 "vmtop cannot list the coroutines of process %d, which is %s.",
+				 process->pid, process->runtime->name);
+	grouping.groups = reading->result.groups =
+		g_array_new(FALSE, FALSE, sizeof(struct dump_group));
+	if (!inspector->each_coroutine(process, reading->records, add_coroutine, &grouping))
+		dump_note(
+			dump,
+			"The heap of process %d kept changing while it was read, so coroutines may be missing. Try again.",
+			process->pid);
+	g_array_sort(reading->result.groups, largest_first);
+}
+
+void dump_add_coroutines(struct dump *dump)
+{
+	for (guint i = 0; i < dump->processes->len; i++)
+		add_groups(dump, dump->processes->pdata[i]);
 }

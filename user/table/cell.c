@@ -34,16 +34,6 @@ char *value_text(enum unit unit, uint64_t value)
 	return unit == UNIT_BYTES ? bytes_text(value) : count_text(value);
 }
 
-char *amount_text(enum unit unit, uint64_t value)
-{
-	g_autofree char *figure = value_text(unit, value);
-	const char *name = unit_name(unit);
-
-	if (unit == UNIT_BYTES)
-		return g_steal_pointer(&figure);
-	return g_strdup_printf("%s %.*s", figure, (int)strlen(name) - (value == 1), name);
-}
-
 char *ratio_text(uint64_t value, uint64_t per)
 {
 	double ratio = (double)value / (double)per;
@@ -75,8 +65,8 @@ char *mix_text(const struct tally *tally)
 		share = percent(left.states[most], tally->value);
 		if (share < MIX_MIN_PERCENT)
 			return g_string_free(text, FALSE);
-		g_string_append_printf(text, "%s%s %.0f%%", text->len ? " " : "", state_key(most),
-				       share);
+		g_string_append_printf(text, "%s%s %.0f%%", text->len ? " " : "",
+				       vmtop_state_key(most), share);
 		left.states[most] = 0;
 	}
 }

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "table/table.h"
+#include "base/text.h"
 
 #include <math.h>
 #include <string.h>
 
-struct table *table_new(const struct selection *selection, const char *key, const char *title,
-			const struct column *columns)
+struct table *table_new(const char *key, const char *title, const struct column *columns)
 {
-	const struct profile *profile = selection->profile;
 	struct table *table = g_new0(struct table, 1);
 
 	table->key = key;
@@ -16,11 +15,6 @@ struct table *table_new(const struct selection *selection, const char *key, cons
 	while (columns[table->column_count].key)
 		table->column_count++;
 	table->rows = g_ptr_array_new_with_free_func(g_free);
-	table->whole = selection->total.value;
-	table->unit = profile->unit;
-	table->unmet = (profile->wall ? 0 : IF_WALL) | (selection->has_states ? 0 : IF_STATES) |
-		       (profile->unit == UNIT_BYTES ? 0 : IF_BYTES) |
-		       (profile->unit == UNIT_CALLS ? UNLESS_CALLS : 0);
 	table->texts = g_string_chunk_new(1024);
 	return table;
 }
@@ -45,15 +39,16 @@ struct row *table_add(struct table *table, uint64_t id, const struct tally *tall
 	return row;
 }
 
-const char *table_text(struct table *table, const char *format, ...)
+const char *table_keep(struct table *table, char *text)
 {
-	g_autofree char *text = NULL;
-	va_list arguments;
+	g_autofree char *owned = text;
 
-	va_start(arguments, format);
-	text = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
-	return g_string_chunk_insert(table->texts, text);
+	return g_string_chunk_insert(table->texts, owned);
+}
+
+const char *table_clean_text(struct table *table, const char *text, size_t limit)
+{
+	return text ? table_keep(table, text_clean(text, limit)) : NULL;
 }
 
 bool table_shows(const struct table *table, unsigned int column, enum column_flag audience)
@@ -61,6 +56,8 @@ bool table_shows(const struct table *table, unsigned int column, enum column_fla
 	const struct column *shown = &table->columns[column];
 	unsigned int others = (FOR_PEOPLE | FOR_PROGRAMS) & ~audience;
 
+	if (audience == FOR_PEOPLE)
+		others |= table->hidden;
 	if (shown->kind == COLUMN_BAR && audience == FOR_PROGRAMS)
 		return false;
 	return !(shown->flags & (others | table->unmet));
@@ -69,8 +66,13 @@ bool table_shows(const struct table *table, unsigned int column, enum column_fla
 const char *table_title(const struct table *table, unsigned int column)
 {
 	static const char *const units[] = { "Samples", "Bytes", "Calls" };
+	const char *title = table->columns[column].title ?: units[table->unit];
+	g_autofree char *divided = NULL;
 
-	return table->columns[column].title ?: units[table->unit];
+	if (!table_divides(table, column))
+		return title;
+	divided = g_strconcat(title, "/op", NULL);
+	return g_intern_string(divided);
 }
 
 int table_column(const struct table *table, const char *key)
@@ -97,7 +99,7 @@ bool column_is_figure(const struct column *column)
 
 bool cell_is_blank(const struct column *column, union cell cell)
 {
-	if (column->kind <= COLUMN_TEXT)
+	if (column_is_text(column))
 		return !cell.text;
 	if (column->kind <= COLUMN_FLAG)
 		return cell.integer == NO_CELL;
@@ -202,28 +204,4 @@ guint table_visible_rows(const struct table *table)
 		if (!table_row(table, i)->depth && ++outermost > table->limit)
 			return i;
 	return table->rows->len;
-}
-
-char **table_guides(const struct table *table, bool ascii)
-{
-	static const char *const drawn[] = { "   ", "│  ", "└─ ", "├─ " };
-	static const char *const plain[] = { "   ", "|  ", "`- ", "|- " };
-	const char *const *pieces = ascii ? plain : drawn;
-	char **guides = g_new0(char *, table->rows->len + 1);
-	/* Going upward: by depth, whether a sibling follows. */
-	g_autoptr(GArray) open = g_array_new(FALSE, TRUE, sizeof(bool));
-
-	for (guint i = table->rows->len; i--;) {
-		uint32_t depth = table_row(table, i)->depth;
-		GString *guide = g_string_new(NULL);
-
-		g_array_set_size(open, depth + 1);
-		for (uint32_t level = 1; level <= depth; level++)
-			g_string_append(
-				guide,
-				pieces[2 * (level == depth) + g_array_index(open, bool, level)]);
-		g_array_index(open, bool, depth) = true;
-		guides[i] = g_string_free(guide, FALSE);
-	}
-	return guides;
 }

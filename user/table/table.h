@@ -3,7 +3,7 @@
 #ifndef TABLE_TABLE_H
 #define TABLE_TABLE_H
 
-#include "profile/filter.h"
+#include "profile/tally.h"
 
 /* Those whose cells hold the same member stay together. */
 enum column_kind {
@@ -29,6 +29,7 @@ enum column_flag {
 	IF_BYTES = 1 << 3,
 	IF_STATES = 1 << 4,
 	UNLESS_CALLS = 1 << 5,
+	IF_PROCESSES = 1 << 6, /* people see it only where there are several processes */
 };
 
 struct column {
@@ -71,12 +72,12 @@ struct table {
 	unsigned int limit;  /* people see this many outermost rows, unless it is 0 */
 	int ms_decimals;     /* how finely people see COLUMN_MS */
 	unsigned int unmet;  /* the column flags whose condition does not hold */
+	unsigned int hidden; /* column flags that only keep a column from people */
 	GStringChunk *texts; /* see table_text() */
 };
 
 /* @columns is static, and ends with an empty one. */
-struct table *table_new(const struct selection *selection, const char *key, const char *title,
-			const struct column *columns);
+struct table *table_new(const char *key, const char *title, const struct column *columns);
 void table_free(struct table *table);
 
 typedef struct table table_t;
@@ -86,7 +87,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(table_t, table_free)
 struct row *table_add(struct table *table, uint64_t id, const struct tally *tally);
 
 /* Text that lives as long as the table. */
-const char *table_text(struct table *table, const char *format, ...) G_GNUC_PRINTF(2, 3);
+const char *table_keep(struct table *table, char *text);
+#define table_text(table, ...) table_keep(table, g_strdup_printf(__VA_ARGS__))
+
+/* A copy of foreign @text, cleaned and cut to @limit bytes. NULL stays NULL. */
+const char *table_clean_text(struct table *table, const char *text, size_t limit);
 
 #define table_row(table, index) ((struct row *)g_ptr_array_index((table)->rows, index))
 
@@ -108,7 +113,7 @@ char *table_cell_text(const struct table *table, const struct row *row, unsigned
 /* Text for one figure, for the caller to free: "1,234", "1.2 KiB", "1,234 samples", "0.25". */
 char *count_text(uint64_t count);
 char *value_text(enum unit unit, uint64_t value);
-char *amount_text(enum unit unit, uint64_t value);
+
 char *ratio_text(uint64_t value, uint64_t per);
 char *mix_text(const struct tally *tally);
 
@@ -122,6 +127,48 @@ bool cell_is_blank(const struct column *column, union cell cell);
 
 /* Figures align right. */
 bool column_is_figure(const struct column *column);
+
+static inline bool column_is_text(const struct column *column)
+{
+	return column->kind <= COLUMN_TEXT;
+}
+
+/* Whether the column draws the row's tally, and so has no cell. */
+static inline bool column_is_bar(const struct column *column)
+{
+	return column->kind >= COLUMN_MIX;
+}
+
+#define LAYOUT_MAX_COLUMNS 32
+#define LAYOUT_GAP 2	/* between columns */
+#define LAYOUT_MARGIN 1 /* at each side of a fitted table */
+#define LAYOUT_INDENT 2 /* for each level of a fitted tree */
+
+/* Where a table's columns go on lines of text. */
+struct layout {
+	const struct table *table;
+	int (*measure)(const char *text);
+	int widths[LAYOUT_MAX_COLUMNS]; /* 0 for a column that is left out */
+	int order[LAYOUT_MAX_COLUMNS];	/* the columns from left to right */
+	int count;
+	bool tree;
+};
+
+/* For printing: each column is as wide as its visible cells. @guides are from table_guides(). */
+void layout_natural(struct layout *layout, const struct table *table, char **guides);
+
+/*
+ * For the screen: the columns are fitted into @width. It shows those with these @keys, or with
+ * NULL all that are meant for people. @measure gives the width that text has once it is drawn.
+ */
+void layout_fit(struct layout *layout, const struct table *table, const char *const *keys,
+		int width, int (*measure)(const char *text));
+
+/* How far the name of @row is indented, in a fitted column of @width. */
+int layout_indent(const struct layout *layout, const struct row *row, int width);
+
+/* The column at @offset from the left edge of a fitted table, or -1. */
+int layout_column_at(const struct layout *layout, int offset);
 
 /* The guide lines to put before each row's name, such as "|  `- ". Free with g_strfreev(). */
 char **table_guides(const struct table *table, bool ascii);

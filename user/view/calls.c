@@ -1,22 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Who calls whom. */
-#include "view/columns.h"
 #include "view/tables.h"
-#include "view/view.h"
 
 #define DEFAULT_FUNCTIONS 20
 
 enum {
 	SHARE,
 	VALUE,
-	TALLY,
-	FUNCTION = TALLY + TALLY_CELLS
+	FUNCTION = SHARE + SHARE_CELLS
 };
 
 static const struct column columns[] = {
-	[SHARE] = { "share", "Share", COLUMN_PERCENT },
-	[VALUE] = { "value", NULL, COLUMN_VALUE },
-	TALLY_COLUMNS,
+	[SHARE] = SHARE_COLUMNS("value"),
 	FUNCTION_COLUMNS("Function"),
 	MIX_COLUMN,
 	{},
@@ -95,9 +90,7 @@ static void add_edge(struct table *table, const struct selection *selection,
 			  &edge->tally);
 
 	row->depth = depth;
-	row->cells[SHARE].number = percent(edge->tally.value, table->whole);
-	row->cells[VALUE].integer = edge->tally.value;
-	fill_tally_cells(table, row, TALLY);
+	fill_share_cells(table, row, SHARE);
 	fill_function_cells(selection, row, FUNCTION, edge->function);
 }
 
@@ -106,8 +99,8 @@ static struct table *empty_table(const struct selection *selection, enum directi
 	bool counts = selection->profile->unit == UNIT_CALLS;
 
 	if (direction == CALLERS)
-		return table_new(selection, "callers", counts ? "Called by" : "Callers", columns);
-	return table_new(selection, "callees", counts ? "Calls into" : "Callees", columns);
+		return view_table(selection, "callers", counts ? "Called by" : "Callers", columns);
+	return view_table(selection, "callees", counts ? "Calls into" : "Callees", columns);
 }
 
 /* The neighbours of each of @functions, under a row for that function if @headed. */

@@ -1,11 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "view/columns.h"
+#include "view/view.h"
+
+struct table *view_table(const struct selection *selection, const char *key, const char *title,
+			 const struct column *columns)
+{
+	const struct profile *profile = selection->profile;
+	struct table *table = table_new(key, title, columns);
+
+	table->whole = selection->total.value;
+	table->unit = profile->unit;
+	table->unmet = (profile->wall ? 0 : IF_WALL) | (selection->has_states ? 0 : IF_STATES) |
+		       (profile->unit == UNIT_BYTES ? 0 : IF_BYTES) |
+		       (profile->unit == UNIT_CALLS ? UNLESS_CALLS : 0);
+	return table;
+}
 
 void fill_tally_cells(const struct table *table, struct row *row, unsigned int first)
 {
 	row->cells[first].integer = row->tally.objects;
 	row->cells[first + 1].integer = row->tally.waiting;
 	row->cells[first + 2].number = percent(row->tally.waiting, table->whole);
+}
+
+void fill_share_cells(const struct table *table, struct row *row, unsigned int first)
+{
+	row->cells[first].number = percent(row->tally.value, table->whole);
+	row->cells[first + 1].integer = row->tally.value;
+	fill_tally_cells(table, row, first + 2);
 }
 
 void fill_branch_cells(const struct table *table, struct row *row, uint64_t self)

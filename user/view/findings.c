@@ -2,7 +2,6 @@
 /* The few sentences that end the summary. Each needs a large share of enough samples. */
 #include "profile/runtime_info.h"
 #include "view/jit/jit.h"
-#include "view/view.h"
 
 #include <string.h>
 
@@ -27,19 +26,17 @@ struct findings {
 	GArray *list;
 };
 
-static G_GNUC_PRINTF(3, 4) void add(struct findings *findings, uint64_t value, const char *format,
-				    ...)
+/* Adds "N% " and the sentence, which it frees. */
+static void add_finding(struct findings *findings, uint64_t value, char *sentence)
 {
 	struct finding finding = { percent(value, findings->whole) };
-	g_autofree char *rest = NULL;
-	va_list arguments;
 
-	va_start(arguments, format);
-	rest = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
-	finding.sentence = g_strdup_printf("%.0f%% %s", finding.share, rest);
+	finding.sentence = g_strdup_printf("%.0f%% %s", finding.share, sentence);
 	g_array_append_val(findings->list, finding);
+	g_free(sentence);
 }
+
+#define add(findings, value, ...) add_finding(findings, value, g_strdup_printf(__VA_ARGS__))
 
 static bool reaches(const struct findings *findings, uint64_t value, double share)
 {

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A call trace as a tree in the order of its calls. The fact comes from a file: trust no index. */
-#include "format/dtrace/dtrace.h"
-#include "view/columns.h"
 #include "view/tables.h"
-#include "view/view.h"
 
 #define MAX_ROWS 500000
 
@@ -116,7 +113,7 @@ static bool build_flow(struct report *report, GError **error)
 		report_say(report, "Under a filter, calls are merged and are not in order.");
 		return true;
 	}
-	walk.table = table_new(selection, "flow", "Calls in order", columns);
+	walk.table = view_table(selection, "flow", "Calls in order", columns);
 	walk.table->is_tree = true;
 	label_functions(&walk, json_object_get(flow, "functions"), selection->filter.path_map);
 	add_callees(&walk, json_array_get(walk.calls, json_array_size(walk.calls) - 1), 0, 1);

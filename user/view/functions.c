@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Self and total, by function and by line. */
-#include "view/columns.h"
 #include "view/tables.h"
-#include "view/view.h"
 
 #define SUMMARY_FUNCTIONS 10
 #define SUMMARY_LINES 5
@@ -145,7 +143,7 @@ static void sort_costs(struct table *table)
 struct table *functions_table(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
-	struct table *table = table_new(selection, "functions", "Functions", function_columns);
+	struct table *table = view_table(selection, "functions", "Functions", function_columns);
 	g_autofree uint32_t *places = g_new(uint32_t, profile->frames->len + 1);
 	struct costs costs;
 
@@ -237,7 +235,7 @@ static struct placement *sum_placements(const struct selection *selection, const
 struct table *lines_table(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
-	struct table *table = table_new(selection, "lines", "Lines", line_columns);
+	struct table *table = view_table(selection, "lines", "Lines", line_columns);
 	g_autofree uint32_t *places = g_new(uint32_t, profile->frames->len + 1);
 	g_autoptr(GArray) lines = place_lines(profile, places);
 	g_autofree struct placement *placements = sum_placements(selection, places, lines->len);
@@ -263,16 +261,10 @@ struct table *lines_table(const struct selection *selection)
 	return table;
 }
 
-static bool build_functions(struct report *report, GError **error)
-{
-	report_add(report, functions_table(report->selection), 0);
-	return true;
-}
-
 static const struct view functions_view = {
 	.name = "functions",
 	.summary = "self, total and children for each function",
-	.build = build_functions,
+	.table = functions_table,
 };
 REGISTER(views, functions_view);
 

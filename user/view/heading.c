@@ -1,29 +1,45 @@
 // SPDX-License-Identifier: GPL-2.0-only
+
 #include "base/text.h"
 #include "profile/freed.h"
-#include "view/view.h"
+#include "view/tables.h"
 
 #include <string.h>
 
+char *amount_text(enum unit unit, uint64_t value)
+{
+	g_autofree char *figure = value_text(unit, value);
+	const char *name = unit_name(unit);
+
+	if (unit == UNIT_BYTES)
+		return g_steal_pointer(&figure);
+	return g_strdup_printf("%s %.*s", figure, (int)strlen(name) - (value == 1), name);
+}
+
+void process_summary_add(struct process_summary *summary, const struct profile_process *process)
+{
+	if (!summary->count++)
+		summary->first = process;
+	summary->several_commands |= !g_str_equal(process->command, summary->first->command);
+	summary->several_builds |= !g_str_equal(process->build, summary->first->build);
+}
+
 static char *target_line(const struct profile *profile)
 {
-	const struct profile_process *processes = (void *)profile->processes->data;
-	guint count = profile->processes->len;
-	bool alike = true;
-	GString *line = g_string_new(NULL);
+	struct process_summary all = {};
+	const char *comma;
 
-	for (guint i = 1; i < count; i++)
-		alike = alike && processes[i].command == processes[0].command &&
-			processes[i].build == processes[0].build;
-	if (count == 1)
-		g_string_printf(line, "%s (pid %u)", processes->command, processes->pid);
-	else if (alike)
-		g_string_printf(line, "%s (%u processes)", processes->command, count);
-	else
-		g_string_printf(line, "%u processes", count);
-	if (alike && *processes->build)
-		g_string_append_printf(line, ", %s", processes->build);
-	return g_string_free(line, FALSE);
+	for (guint i = 0; i < profile->processes->len; i++)
+		process_summary_add(&all,
+				    &g_array_index(profile->processes, struct profile_process, i));
+	if (all.several_commands || all.several_builds)
+		return g_strdup_printf("%u processes", all.count);
+	comma = *all.first->build ? ", " : "";
+	if (all.count == 1)
+		return g_strdup_printf("%s (pid %u)%s%s", all.first->command, all.first->pid, comma,
+				       all.first->build);
+	return g_strdup_printf("%s (%u processes)%s%s", all.first->command, all.count, comma,
+			       all.first->build);
 }
 
 static void append_count(GString *line, uint64_t count, const char *what)

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "view/columns.h"
 #include "view/tables.h"
-#include "view/view.h"
 
 #define SUMMARY_ROWS 5
 
@@ -10,8 +8,7 @@ enum {
 	COMMAND,
 	SHARE,
 	VALUE,
-	TALLY,
-	BUILD = TALLY + TALLY_CELLS,
+	BUILD = SHARE + SHARE_CELLS,
 	RUNTIME,
 	CONTAINER
 };
@@ -19,9 +16,7 @@ enum {
 static const struct column columns[] = {
 	[PID] = { "pid", "PID", COLUMN_ID },
 	[COMMAND] = { "command", "Command", COLUMN_NAME },
-	[SHARE] = { "share", "Share", COLUMN_PERCENT },
-	[VALUE] = { "samples", NULL, COLUMN_VALUE },
-	TALLY_COLUMNS,
+	[SHARE] = SHARE_COLUMNS("samples"),
 	[BUILD] = { "build", "Build", COLUMN_TEXT },
 	[RUNTIME] = { "runtime", "Runtime", COLUMN_TEXT, FOR_PROGRAMS },
 	[CONTAINER] = { "container", "Container", COLUMN_TEXT },
@@ -47,7 +42,7 @@ static struct row *add_process(struct table *table, GHashTable *rows,
 struct table *processes_table(const struct selection *selection)
 {
 	const GArray *processes = selection->profile->processes;
-	struct table *table = table_new(selection, "processes", "Processes", columns);
+	struct table *table = view_table(selection, "processes", "Processes", columns);
 	g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
 
 	table->empty = "This profile names no processes.";
@@ -71,25 +66,17 @@ struct table *processes_table(const struct selection *selection)
 	for (guint i = 0; i < table->rows->len; i++) {
 		struct row *row = table_row(table, i);
 
-		row->cells[SHARE].number = percent(row->tally.value, table->whole);
-		row->cells[VALUE].integer = row->tally.value;
-		fill_tally_cells(table, row, TALLY);
+		fill_share_cells(table, row, SHARE);
 	}
 	table_sort(table, PID, false);
 	table_sort(table, VALUE, false);
 	return table;
 }
 
-static bool build_processes(struct report *report, GError **error)
-{
-	report_add(report, processes_table(report->selection), 0);
-	return true;
-}
-
 static const struct view processes_view = {
 	.name = "processes",
 	.summary = "each process with its states",
-	.build = build_processes,
+	.table = processes_table,
 };
 REGISTER(views, processes_view);
 

@@ -1,22 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "session/session.h"
-#include "view/columns.h"
 #include "view/tables.h"
-#include "view/view.h"
 
 #define SUMMARY_ROWS 10
 
 enum {
 	SHARE,
 	VALUE,
-	TALLY,
-	NAME = TALLY + TALLY_CELLS
+	NAME = SHARE + SHARE_CELLS
 };
 
 static const struct column columns[] = {
-	[SHARE] = { "share", "Share", COLUMN_PERCENT },
-	[VALUE] = { "value", NULL, COLUMN_VALUE },
-	TALLY_COLUMNS,
+	[SHARE] = SHARE_COLUMNS("value"),
 	[NAME] = { "name", "Route", COLUMN_NAME },
 	MIX_COLUMN,
 	{},
@@ -30,7 +24,7 @@ static bool has_routes(const struct profile *profile)
 struct table *routes_table(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
-	struct table *table = table_new(selection, "routes", "Routes", columns);
+	struct table *table = view_table(selection, "routes", "Routes", columns);
 	g_autofree struct tally *tallies = g_new0(struct tally, profile->routes->len);
 
 	table->empty = "No sample has a route. Sample nginx with --uri while it serves requests.";
@@ -46,32 +40,19 @@ struct table *routes_table(const struct selection *selection)
 		row = table_add(table, row_id_of_text(0, profile_route_at(profile, route)),
 				&tallies[route]);
 		row->subject = route;
-		row->cells[SHARE].number = percent(row->tally.value, table->whole);
-		row->cells[VALUE].integer = row->tally.value;
 		row->cells[NAME].text = route ? profile_route_at(profile, route) : NO_ZONE_NAME;
-		fill_tally_cells(table, row, TALLY);
+		fill_share_cells(table, row, SHARE);
 	}
 	table_sort(table, NAME, false);
 	table_sort(table, VALUE, false);
 	return table;
 }
 
-static void prepare_routes(struct session_options *options)
-{
-	options->uri = true;
-}
-
-static bool build_routes(struct report *report, GError **error)
-{
-	report_add(report, routes_table(report->selection), 0);
-	return true;
-}
-
 static const struct view routes_view = {
 	.name = "routes",
 	.summary = "nginx request paths; implies --uri",
-	.prepare = prepare_routes,
-	.build = build_routes,
+	.needs_uri = true,
+	.table = routes_table,
 };
 REGISTER(views, routes_view);
 

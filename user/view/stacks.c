@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Distinct stacks, busiest first, each frame with its share of the whole profile. */
 #include "profile/calltree.h"
-#include "view/columns.h"
 #include "view/tables.h"
-#include "view/view.h"
 
 #include <math.h>
 
@@ -96,7 +94,7 @@ static void add_stack(struct lister *lister, const struct call_node *leaf)
 static bool build_stacks(struct report *report, GError **error)
 {
 	const struct selection *selection = report->selection;
-	struct table *table = table_new(selection, "stacks", "Stacks", columns);
+	struct table *table = view_table(selection, "stacks", "Stacks", columns);
 	g_autoptr(GArray) tree = calltree_new(selection);
 	g_autoptr(GPtrArray) leaves = g_ptr_array_new();
 	g_autofree uint64_t *totals = inclusive_values(selection);

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The longest stretches that a thread spent in the VM without returning to its host. */
-#include "format/folded.h"
-#include "session/session.h"
-#include "view/columns.h"
+#include "base/text.h"
 #include "view/view.h"
 
 #include <math.h>
@@ -122,7 +120,9 @@ static int compare_longest_first(const void *left, const void *right)
 	const struct stretch *a = left, *b = right;
 	double difference = (b->end_ms - b->start_ms) - (a->end_ms - a->start_ms);
 
-	return difference ? (difference > 0) - (difference < 0) : a->first > b->first ? 1 : -1;
+	if (difference)
+		return difference > 0 ? 1 : -1;
+	return a->first > b->first ? 1 : -1;
 }
 
 /* A filter chooses among stretches, and does not break them. */
@@ -231,7 +231,7 @@ static void add_stall(struct table *table, const struct finder *finder,
 static struct table *stalls_table(const struct selection *selection, guint kept)
 {
 	const struct profile *profile = selection->profile;
-	struct table *table = table_new(selection, "stalls", "Stalls", columns);
+	struct table *table = view_table(selection, "stalls", "Stalls", columns);
 	g_autoptr(GHashTable) open = g_hash_table_new_full(hash_packed_pair, NULL, NULL, g_free);
 	g_autoptr(GArray) stretches = g_array_new(FALSE, FALSE, sizeof(struct stretch));
 	struct finder finder = {
@@ -250,19 +250,14 @@ static struct table *stalls_table(const struct selection *selection, guint kept)
 	return table;
 }
 
-static void prepare_stalls(struct session_options *options)
-{
-	options->wall = true;
-	options->frequency = options->frequency ?: STALL_FREQUENCY;
-}
-
 static bool build_stalls(struct report *report, GError **error)
 {
 	const struct selection *selection = report->selection;
 	const struct profile *profile = selection->profile;
+	bool has_times = profile->ticks->len && selection_period_ms(selection);
+	bool has_cpu_states = profile->unit == UNIT_SAMPLES && selection->has_states;
 
-	if (profile->unit != UNIT_SAMPLES || !selection->has_states ||
-	    (profile->buckets->len && (!profile->ticks->len || !selection_period_ms(selection))))
+	if (!has_cpu_states || (profile->buckets->len && !has_times))
 		return fail(
 			error,
 			"--view stalls needs the times and states of CPU samples, which this profile lacks: record with vmtop record --wall -F %d",
@@ -284,7 +279,8 @@ static bool build_stalls(struct report *report, GError **error)
 static const struct view stalls_view = {
 	.name = "stalls",
 	.summary = "the longest stretches in the VM; implies --wall -F 997",
-	.prepare = prepare_stalls,
+	.needs_wall = true,
+	.frequency = STALL_FREQUENCY,
 	.reads_ticks = true,
 	.build = build_stalls,
 };

@@ -1,24 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "profile/runtime_info.h"
-#include "view/columns.h"
 #include "view/tables.h"
-#include "view/view.h"
 
 enum {
 	KEY,
 	NAME,
 	SHARE,
-	VALUE,
-	TALLY,
-	BAR = TALLY + TALLY_CELLS
+	BAR = SHARE + SHARE_CELLS
 };
 
 static const struct column columns[] = {
 	[KEY] = { "state", "", COLUMN_TEXT },
 	[NAME] = { "name", "State", COLUMN_NAME },
-	[SHARE] = { "share", "Share", COLUMN_PERCENT },
-	[VALUE] = { "value", NULL, COLUMN_VALUE },
-	TALLY_COLUMNS,
+	[SHARE] = SHARE_COLUMNS("value"),
 	[BAR] = { "bar", "", COLUMN_BAR },
 	{},
 };
@@ -39,14 +33,12 @@ static void add_row(struct table *table, unsigned int state, unsigned int part,
 	} else {
 		row->cells[NAME].text = part == IN_KERNEL ? "in the kernel" : detail_key(part);
 	}
-	row->cells[SHARE].number = percent(tally->value, table->whole);
-	row->cells[VALUE].integer = tally->value;
-	fill_tally_cells(table, row, TALLY);
+	fill_share_cells(table, row, SHARE);
 }
 
 struct table *states_table(const struct selection *selection, bool details)
 {
-	struct table *table = table_new(selection, "state_tree", "States", columns);
+	struct table *table = view_table(selection, "state_tree", "States", columns);
 	struct tally parts[STATE_UNKNOWN + 1][IN_KERNEL + 1] = {};
 
 	table->is_tree = true;

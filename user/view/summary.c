@@ -63,7 +63,7 @@ static void add_flat_rows(struct table *flat, const struct table *table)
 
 static struct table *flatten_summary(const struct report *report)
 {
-	struct table *flat = table_new(report->selection, NULL, "Summary", flat_columns);
+	struct table *flat = view_table(report->selection, NULL, "Summary", flat_columns);
 
 	flat->per = report->options.per;
 	for_each_part(part, report)

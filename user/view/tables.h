@@ -6,8 +6,7 @@
 #ifndef VIEW_TABLES_H
 #define VIEW_TABLES_H
 
-#include "profile/label.h"
-#include "table/table.h"
+#include "view/view.h"
 
 /*
  * Subject: the state. All six, in their usual order, at depth 0. With @details, each is followed
@@ -64,5 +63,38 @@ uint32_t timeline_steady_step(const struct selection *selection, unsigned int st
  * first. time, value, a share for each state, and heap (the last size read, of all processes).
  */
 struct table *timeline_table(const struct selection *selection, uint32_t step_ms);
+
+/* The index after the last gauge that was read before @end_ms. */
+guint gauges_before(const struct profile *profile, uint64_t end_ms);
+
+/* The sum of the selected processes' last heap sizes before @end_ms, or NO_CELL if none has one. */
+uint64_t heap_size_before(const struct selection *selection, uint64_t end_ms);
+
+/* The value of the samples whose times were not kept. @all is set to that of all samples. */
+uint64_t untimed_value(const struct profile *profile, uint64_t *all);
+
+bool selection_has_zones(const struct selection *selection);
+
+/* What some processes have in common, for a heading. Start with all zero, and add each. */
+struct process_summary {
+	const struct profile_process *first;
+	unsigned int count;
+	bool several_commands, several_builds;
+};
+
+void process_summary_add(struct process_summary *summary, const struct profile_process *process);
+
+/*
+ * The views flow and times show what a call trace has besides its stacks, from two facts of pid 0:
+ *
+ * FLOW_TOPIC: { "functions": [[name, file, line]...], "calls": [[function, callee, repeats...]...] }
+ * Equal calls, with equal calls inside, are stored once. A callee is an earlier call's index.
+ * The last call stands for the whole trace, and its function is -1.
+ *
+ * TIMES_TOPIC: [{ "file", "name", "count", "inclusive", "exclusive" }...], as the trace's tables
+ * have them, in microseconds. A key is absent if its table is.
+ */
+#define FLOW_TOPIC "flow"
+#define TIMES_TOPIC "call_times"
 
 #endif

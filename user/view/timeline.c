@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "view/columns.h"
 #include "view/tables.h"
-#include "view/view.h"
 
 #include <math.h>
 
@@ -65,46 +63,51 @@ static guint step_of(const struct table *table, uint32_t step_ms, uint32_t ms)
 	return ms < start ? 0 : MIN((ms - start) / step_ms, table->rows->len - 1);
 }
 
-static uint64_t heap_total(GHashTable *latest, uint64_t since_ms)
+uint64_t untimed_value(const struct profile *profile, uint64_t *all)
 {
-	uint64_t total = NO_CELL;
-	GHashTableIter iterator;
-	void *value;
+	uint64_t timed = 0;
 
-	for (g_hash_table_iter_init(&iterator, latest);
-	     g_hash_table_iter_next(&iterator, NULL, &value);) {
-		const struct gauge *gauge = value;
-
-		if ((uint64_t)gauge->ms + HEAP_STALE_MS < since_ms)
-			g_hash_table_iter_remove(&iterator);
-		else
-			total = (total == NO_CELL ? 0 : total) + gauge->value;
-	}
-	return total;
+	*all = 0;
+	for (guint i = 0; i < profile->buckets->len; i++)
+		*all += profile_bucket_at(profile, i)->value;
+	for (guint i = 0; i < profile->ticks->len; i++)
+		timed += g_array_index(profile->ticks, struct tick, i).value;
+	return *all - timed;
 }
 
-static void add_heap(struct table *table, const struct selection *selection, uint32_t step_ms)
+guint gauges_before(const struct profile *profile, uint64_t end_ms)
 {
-	const GArray *gauges = selection->profile->gauges;
-	g_autoptr(GHashTable) latest = g_hash_table_new(NULL, NULL);
-	guint next = 0;
+	guint low = 0, high = profile->gauges->len;
 
-	for (guint i = 0; i < table->rows->len; i++) {
-		struct row *row = table_row(table, i);
-		uint64_t end = i + 1 < table->rows->len ? row->subject + step_ms :
-							  selection->to_ms + UINT64_C(1);
+	while (low < high) {
+		guint middle = low + (high - low) / 2;
 
-		for (; next < gauges->len; next++) {
-			struct gauge *gauge = &g_array_index(gauges, struct gauge, next);
-
-			if (gauge->ms >= end)
-				break;
-			if (gauge->kind == GAUGE_HEAP_BYTES &&
-			    (!selection->filter.pid || gauge->pid == selection->filter.pid))
-				g_hash_table_insert(latest, GUINT_TO_POINTER(gauge->pid), gauge);
-		}
-		row->cells[HEAP].integer = heap_total(latest, end);
+		if (g_array_index(profile->gauges, struct gauge, middle).ms < end_ms)
+			low = middle + 1;
+		else
+			high = middle;
 	}
+	return low;
+}
+
+uint64_t heap_size_before(const struct selection *selection, uint64_t end_ms)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+	uint32_t pid = selection->filter.pid;
+	uint64_t sum = 0;
+
+	for (guint i = gauges_before(selection->profile, end_ms); i--;) {
+		const struct gauge *gauge =
+			&g_array_index(selection->profile->gauges, struct gauge, i);
+
+		if (end_ms - gauge->ms > HEAP_STALE_MS)
+			break;
+		if (gauge->kind != GAUGE_HEAP_BYTES || (pid && gauge->pid != pid))
+			continue;
+		if (g_hash_table_add(seen, GUINT_TO_POINTER(gauge->pid)))
+			sum += gauge->value;
+	}
+	return g_hash_table_size(seen) ? sum : NO_CELL;
 }
 
 /* Shares are of the step, and a full bar is the busiest step. */
@@ -124,7 +127,7 @@ static void fill_step(struct table *table, struct row *row)
 struct table *timeline_table(const struct selection *selection, uint32_t step_ms)
 {
 	const GArray *ticks = selection->profile->ticks;
-	struct table *table = table_new(selection, "timeline", "Timeline", columns);
+	struct table *table = view_table(selection, "timeline", "Timeline", columns);
 	uint64_t busiest = 0;
 
 	table->empty = "This profile does not say when its samples were taken.";
@@ -142,11 +145,15 @@ struct table *timeline_table(const struct selection *selection, uint32_t step_ms
 				  &(struct bucket){ bucket->labels, tick->value, tick->objects });
 	}
 	for (guint i = 0; i < table->rows->len; i++) {
-		fill_step(table, table_row(table, i));
-		busiest = MAX(busiest, table_row(table, i)->tally.value);
+		struct row *row = table_row(table, i);
+		uint64_t end_ms = i + 1 < table->rows->len ? row->subject + step_ms :
+							     selection->to_ms + UINT64_C(1);
+
+		fill_step(table, row);
+		row->cells[HEAP].integer = heap_size_before(selection, end_ms);
+		busiest = MAX(busiest, row->tally.value);
 	}
 	table->whole = busiest;
-	add_heap(table, selection, step_ms);
 	return table;
 }
 

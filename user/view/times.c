@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The tables of a DTrace trace, side by side. */
-#include "format/dtrace/dtrace.h"
-#include "view/view.h"
+#include "view/tables.h"
 
 #include <math.h>
 
@@ -30,25 +29,16 @@ static const struct column columns[] = {
 	{}
 };
 
-static uint64_t figure(const json_t *times, int column)
-{
-	const json_t *number = json_object_get(times, columns[column].key);
-
-	return json_is_integer(number) && json_integer_value(number) >= 0 ?
-		       (uint64_t)json_integer_value(number) :
-		       NO_CELL;
-}
-
 static void add_row(struct table *table, const json_t *times, uint64_t all_exclusive)
 {
-	const char *file = json_string_value(json_object_get(times, "file")) ?: "";
-	const char *name = json_string_value(json_object_get(times, "name")) ?: "";
-	uint64_t inclusive = figure(times, INCLUSIVE), exclusive = figure(times, EXCLUSIVE);
-	struct tally calls = { .value =
-				       figure(times, COUNT) == NO_CELL ? 0 : figure(times, COUNT) };
+	const char *file = fact_text(times, "file"), *name = fact_text(times, "name");
+	uint64_t count = fact_cell(times, "count");
+	uint64_t inclusive = fact_cell(times, "inclusive"),
+		 exclusive = fact_cell(times, "exclusive");
+	struct tally calls = { .value = count == NO_CELL ? 0 : count };
 	union cell *cells = table_add(table, table->rows->len, &calls)->cells;
 
-	cells[COUNT].integer = figure(times, COUNT);
+	cells[COUNT].integer = count;
 	cells[INCLUSIVE].integer = inclusive;
 	cells[EXCLUSIVE].integer = exclusive;
 	/* The two are rounded apart, so the exclusive time can be the greater. */
@@ -65,14 +55,14 @@ static void add_row(struct table *table, const json_t *times, uint64_t all_exclu
 static void add_times(struct report *report, json_t *rows, unsigned int limit)
 {
 	const struct selection *selection = report->selection;
-	struct table *table = table_new(selection, "times", "Call times", columns);
+	struct table *table = view_table(selection, "times", "Call times", columns);
 	uint64_t all_exclusive = 0;
 	json_t *times;
 	size_t i;
 
 	json_array_foreach(rows, i, times)
-		if (figure(times, EXCLUSIVE) != NO_CELL)
-			all_exclusive += figure(times, EXCLUSIVE);
+		if (fact_cell(times, "exclusive") != NO_CELL)
+			all_exclusive += fact_cell(times, "exclusive");
 	json_array_foreach(rows, i, times)
 		add_row(table, times, all_exclusive);
 	table_sort(table, LABEL, false);

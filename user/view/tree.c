@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "profile/calltree.h"
-#include "view/columns.h"
 #include "view/tables.h"
-#include "view/view.h"
 
 #define DEFAULT_MIN_PERCENT 0.5
 
@@ -27,7 +25,7 @@ static void add_node(struct table *table, const struct selection *selection,
 
 struct table *tree_table(const struct selection *selection, double min_percent)
 {
-	struct table *table = table_new(selection, "tree", "Call tree", columns);
+	struct table *table = view_table(selection, "tree", "Call tree", columns);
 	g_autoptr(GArray) tree = calltree_new(selection);
 	uint32_t depth = 0;
 
@@ -51,7 +49,7 @@ static bool build_tree(struct report *report, GError **error)
 	uint64_t shown = 0;
 
 	/* A call trace has the order of its calls too. */
-	if (profile_fact(selection->profile, "flow", 0) && view_find("flow"))
+	if (profile_fact(selection->profile, FLOW_TOPIC, 0))
 		return view_find("flow")->build(report, error);
 	/* A rare call is as exact as a common one. */
 	if (min_percent < 0)

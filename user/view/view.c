@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "view/view.h"
+#include "view/tables.h"
 
 #include "base/text.h"
 
@@ -35,31 +35,16 @@ static void clear_part(void *data)
 	g_free(part->sentence);
 }
 
-static G_GNUC_PRINTF(1, 0) char *clean_sentence(const char *format, va_list arguments)
+void report_add_sentence(struct report *report, char *sentence)
 {
-	g_autofree char *raw = g_strdup_vprintf(format, arguments);
+	struct report_part part = { .sentence = text_clean_take(sentence) };
 
-	return text_clean(raw, G_MAXSIZE);
-}
-
-void report_say(struct report *report, const char *format, ...)
-{
-	struct report_part part = {};
-	va_list arguments;
-
-	va_start(arguments, format);
-	part.sentence = clean_sentence(format, arguments);
-	va_end(arguments);
 	g_array_append_val(report->parts, part);
 }
 
-void report_note(struct report *report, const char *format, ...)
+void report_add_note(struct report *report, char *note)
 {
-	va_list arguments;
-
-	va_start(arguments, format);
-	g_ptr_array_add(report->notes, clean_sentence(format, arguments));
-	va_end(arguments);
+	g_ptr_array_add(report->notes, text_clean_take(note));
 }
 
 void report_add(struct report *report, struct table *table, unsigned int limit)
@@ -89,17 +74,13 @@ static void note_emptiness(struct report *report)
 static void note_untimed(struct report *report)
 {
 	const struct profile *profile = report->selection->profile;
-	uint64_t all = 0, timed = 0;
+	uint64_t all, untimed = untimed_value(profile, &all);
 
-	for (guint i = 0; i < profile->buckets->len; i++)
-		all += profile_bucket_at(profile, i)->value;
-	for (guint i = 0; i < profile->ticks->len; i++)
-		timed += g_array_index(profile->ticks, struct tick, i).value;
-	if (timed && timed < all)
+	if (untimed && untimed < all)
 		report_note(
 			report,
 			"%.3g%% of the samples have no time, and are left out: times start at %.1f s.",
-			percent(all - timed, all),
+			percent(untimed, all),
 			g_array_index(profile->ticks, struct tick, 0).ms / 1000.0);
 }
 
@@ -192,8 +173,15 @@ struct report *report_new(const struct selection *selection, const struct view *
 	g_array_set_clear_func(report->parts, clear_part);
 	report->notes = g_ptr_array_new_with_free_func(g_free);
 	report->json = json_object();
-	note_doubts(report);
-	if (view && !(view->build(report, error) && (!options->sort || sort_tables(report, error))))
+	if (selection)
+		note_doubts(report);
+	if (!view)
+		return g_steal_pointer(&report);
+	if (view->table)
+		report_add(report, view->table(selection), 0);
+	else if (!view->build(report, error))
+		return NULL;
+	if (options->sort && !sort_tables(report, error))
 		return NULL;
 	return g_steal_pointer(&report);
 }

@@ -5,12 +5,13 @@
 
 #include "base/error.h"
 #include "base/registry.h"
+#include "profile/filter.h"
 #include "table/table.h"
 
 #include <stdio.h>
 
+struct heap;
 struct mode;
-struct session_options;
 
 struct view_options {
 	const char *sort;   /* a column's key, or NULL */
@@ -43,8 +44,12 @@ struct view {
 	const char *name;
 	const char *summary; /* a few words for --help */
 	bool reads_ticks;
-	/* Optional: changes how a live target is sampled for this view. */
-	void (*prepare)(struct session_options *options);
+	/* What the view asks of the sampling of a live target. -F overrides the frequency. */
+	bool needs_wall, needs_uri;
+	unsigned int frequency;
+
+	/* A view that is one table gives the function that makes it, in place of build(). */
+	struct table *(*table)(const struct selection *selection);
 	/* Adds tables and sentences. */
 	bool (*build)(struct report *report, GError **error);
 	/* Optional: the report as one table, for CSV, which otherwise holds the first. */
@@ -90,12 +95,111 @@ void report_add_sections(struct report *report, int first, int last);
 
 /* Takes over the table, and sorts it as asked. Unless told otherwise, people see @limit rows. */
 void report_add(struct report *report, struct table *table, unsigned int limit);
-void report_say(struct report *report, const char *format, ...) G_GNUC_PRINTF(2, 3);
-void report_note(struct report *report, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Each formats as printf() does, and adds the cleaned text as a sentence or as a note. */
+#define report_say(report, ...) report_add_sentence(report, g_strdup_printf(__VA_ARGS__))
+#define report_note(report, ...) report_add_note(report, g_strdup_printf(__VA_ARGS__))
+void report_add_sentence(struct report *report, char *sentence);
+void report_add_note(struct report *report, char *note);
+
+/* A census as sentences and tables, listing @limit holders, or all for 0. It has no selection. */
+struct report *heap_report(const struct heap *heap, unsigned int limit);
+
+/* As table_new(), with the unit, the whole and the optional columns that suit @selection. */
+struct table *view_table(const struct selection *selection, const char *key, const char *title,
+			 const struct column *columns);
+
+/* A value with its unit, such as "1,234 samples" or "1.2 KiB". The caller frees it. */
+char *amount_text(enum unit unit, uint64_t value);
 
 #define for_each_part(part, report)                                                                \
 	for (const struct report_part *part = (void *)(report)->parts->data,                       \
 				      *part##_end = part ? part + (report)->parts->len : NULL;     \
 	     part != part##_end; part++)
+
+/* Runs of columns that many tables have, and the functions that fill their cells. */
+
+/* clang-format off */
+#define TALLY_COLUMNS \
+	{ "objects", "Objects", COLUMN_COUNT, IF_BYTES }, \
+	{ "waiting", "Waiting", COLUMN_VALUE, IF_WALL | FOR_PROGRAMS }, \
+	{ "waiting_share", "Waiting", COLUMN_PERCENT, IF_WALL }
+
+#define SHARE_COLUMNS(value_key) \
+	{ "share", "Share", COLUMN_PERCENT }, \
+	{ value_key, NULL, COLUMN_VALUE }, \
+	TALLY_COLUMNS
+
+#define BRANCH_COLUMNS \
+	{ "total_share", "Total", COLUMN_PERCENT }, \
+	{ "self_share", "Self", COLUMN_PERCENT }, \
+	{ "total", NULL, COLUMN_VALUE }, \
+	{ "self", "Self", COLUMN_VALUE, FOR_PROGRAMS }, \
+	TALLY_COLUMNS
+
+#define FUNCTION_COLUMNS(title) \
+	{ "label", title, COLUMN_NAME }, \
+	{ "name", "Name", COLUMN_TEXT, FOR_PROGRAMS }, \
+	{ "file", "File", COLUMN_TEXT, FOR_PROGRAMS }, \
+	{ "line", "Line", COLUMN_ID, FOR_PROGRAMS }
+
+#define MIX_COLUMN { "states", "States", COLUMN_MIX, IF_STATES }
+/* clang-format on */
+
+#define TALLY_CELLS 3
+#define SHARE_CELLS (2 + TALLY_CELLS)
+enum {
+	FUNCTION_LABEL,
+	FUNCTION_NAME,
+	FUNCTION_FILE,
+	FUNCTION_LINE,
+	FUNCTION_CELLS
+};
+
+/* From the row's own tally. The waiting share is of the table's whole, as other shares are. */
+void fill_tally_cells(const struct table *table, struct row *row, unsigned int first);
+void fill_share_cells(const struct table *table, struct row *row, unsigned int first);
+
+enum {
+	BRANCH_TOTAL_SHARE,
+	BRANCH_SELF_SHARE,
+	BRANCH_TOTAL,
+	BRANCH_SELF,
+	BRANCH_TALLY,
+	BRANCH_CELLS = BRANCH_TALLY + TALLY_CELLS
+};
+
+/* The first cells of a tree's row, whose tally is its total. */
+void fill_branch_cells(const struct table *table, struct row *row, uint64_t self);
+
+/* Also makes the function the row's subject. */
+void fill_function_cells(const struct selection *selection, struct row *row, unsigned int first,
+			 uint32_t function);
+
+/* A recording's facts may be anything: a value of the wrong kind reads as 0 or "". */
+static inline uint32_t fact_number(const json_t *object, const char *key)
+{
+	return CLAMP(json_integer_value(json_object_get(object, key)), 0, UINT32_MAX);
+}
+
+static inline const char *fact_text(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+static inline bool fact_holds(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
+}
+
+/* A count for a table's cell, which is left blank if the fact is missing or is not a count. */
+static inline uint64_t fact_cell(const json_t *object, const char *key)
+{
+	const json_t *value = json_object_get(object, key);
+
+	if (!json_is_integer(value) || json_integer_value(value) < 0)
+		return NO_CELL;
+	return json_integer_value(value);
+}
 
 #endif

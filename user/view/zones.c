@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "profile/runtime_info.h"
-#include "view/columns.h"
 #include "view/tables.h"
-#include "view/view.h"
 
 #define SUMMARY_ROWS 10
 
@@ -34,7 +32,7 @@ static void add_row(struct table *table, const struct selection *selection, uint
 
 struct table *zones_table(const struct selection *selection)
 {
-	struct table *table = table_new(selection, "zone_tree", "Zones", columns);
+	struct table *table = view_table(selection, "zone_tree", "Zones", columns);
 	g_autofree struct zone_sum *sums = g_new0(struct zone_sum, selection->zones->len);
 	uint32_t zone;
 
@@ -71,7 +69,7 @@ struct table *zones_table(const struct selection *selection)
 	return table;
 }
 
-static bool has_zones(const struct selection *selection)
+bool selection_has_zones(const struct selection *selection)
 {
 	for_each_bucket(bucket, selection)
 		if (bucket->labels.zone)
@@ -85,7 +83,7 @@ static bool build_zones(struct report *report, GError **error)
 	const char *lacking = profile_runtime_without(selection->profile, RUNTIME_ZONES);
 
 	report_add(report, zones_table(selection), 0);
-	if (!selection->total.value || has_zones(selection) || selection->filter.zone)
+	if (!selection->total.value || selection_has_zones(selection) || selection->filter.zone)
 		return true;
 	if (selection->filter.group)
 		report_say(report, "No frame's path matches --group %s.",
@@ -109,7 +107,7 @@ REGISTER(views, zones_view);
 
 static void summarise_zones(struct report *report)
 {
-	if (has_zones(report->selection) || report->selection->filter.group)
+	if (selection_has_zones(report->selection) || report->selection->filter.group)
 		report_add(report, zones_table(report->selection), SUMMARY_ROWS);
 }
 

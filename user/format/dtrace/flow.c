@@ -98,7 +98,7 @@ static void close_call(struct flow *flow)
  * Code that shares a first line, such as a module and its first function, has one identity unless
  * the line is left out of it.
  */
-static uint32_t function_of(struct profile *profile, const struct open_call *call)
+static uint32_t intern_function(struct profile *profile, const struct open_call *call)
 {
 	struct function function = { call->name, call->file, call->line };
 	uint32_t id = profile_function(profile, &function);
@@ -122,7 +122,7 @@ void flow_enter(struct flow *flow, const char *name, const char *file, uint32_t 
 		flow->missing++;
 	}
 	depth = flow->open->len;
-	call.function = function_of(profile, &call);
+	call.function = intern_function(profile, &call);
 	call.file = profile_text(profile, file);
 	call.first_run = flow->runs->len;
 	call.in_order = flow->ordered == flow->entries++ &&

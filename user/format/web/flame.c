@@ -3,9 +3,7 @@
  * Each frame is a nested <svg> placed in percentages, so the picture fits any width, clips its own
  * text, and zooms by changing two attributes.
  */
-#include "format/web/flame.h"
-
-#include "format/web/markup.h"
+#include "format/web/web.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Both sides are drawn, because a call path that has gone has no width in the later one. */
-#include "format/web/flame.h"
+#include "format/web/web.h"
 #include "view/diff/diff.h"
 
 #include <math.h>

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* One page that needs nothing else: the timeline, the flame graph and the view's tables. */
-#include "format/web/flame.h"
-#include "format/web/markup.h"
+#include "format/web/web.h"
 #include "view/tables.h"
 
 #include <inttypes.h>
@@ -101,7 +100,7 @@ static void write_cell(const struct table *table, const struct row *row, unsigne
 	union cell cell = row->cells[index];
 	g_autofree char *text = table_cell_text(table, row, index);
 
-	if (column->kind >= COLUMN_MIX)
+	if (column_is_bar(column))
 		write_picture(table, row, column->kind == COLUMN_BAR, out);
 	else if (column->kind == COLUMN_NAME)
 		markup_printf(out, "<td class=\"name\" style=\"padding-left:%upx\">%s</td>",
@@ -121,7 +120,7 @@ static bool is_shown(const struct table *table, unsigned int index, guint rows)
 	for (guint i = 0; i < rows && table_shows(table, index, FOR_PEOPLE); i++) {
 		union cell cell = table_row(table, i)->cells[index];
 
-		if (!cell_is_blank(column, cell) && (column->kind > COLUMN_TEXT || *cell.text))
+		if (!cell_is_blank(column, cell) && (!column_is_text(column) || *cell.text))
 			return true;
 	}
 	return false;
@@ -139,10 +138,8 @@ static void write_rows(const struct table *table, guint rows, FILE *out)
 		if (!shown[i])
 			continue;
 		fprintf(out, "<th%s%s>", column_is_figure(column) ? " class=\"figure\"" : "",
-			column_is_figure(column) || column->kind >= COLUMN_MIX ? " data-numeric" :
-										 "");
-		markup_printf(out, "<button>%s%s</button></th>", table_title(table, i),
-			      table_divides(table, i) ? "/op" : "");
+			column_is_figure(column) || column_is_bar(column) ? " data-numeric" : "");
+		markup_printf(out, "<button>%s</button></th>", table_title(table, i));
 	}
 	fputs("</tr></thead><tbody>\n", out);
 	for (guint row = 0; row < rows; row++) {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "format/web/markup.h"
+#include "format/web/web.h"
 
 #include "profile/label.h"
 

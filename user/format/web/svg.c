@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The flame graph of a report. A frame has the colour of the state that most of it is in. */
-#include "format/web/flame.h"
-#include "format/web/markup.h"
+#include "format/web/web.h"
 
 #define MIXED_COLOUR "#e9e2d3"
 

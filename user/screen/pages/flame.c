@@ -2,7 +2,7 @@
 /* The flame graph, with the outermost function on top so that it reads down like the tree. */
 #include "profile/calltree.h"
 #include "profile/label.h"
-#include "screen/pages/states.h"
+#include "screen/screen.h"
 
 #include <curses.h>
 #include <math.h>
@@ -120,7 +120,7 @@ static unsigned int main_shade(const struct tally *tally)
 	unsigned int most = 0;
 
 	if (tally->waiting > tally->value / 2)
-		return SHADE_WAITING;
+		return PART_WAITING;
 	for (unsigned int state = 1; state <= STATE_UNKNOWN; state++)
 		if (tally->states[state] > tally->states[most])
 			most = state;
@@ -134,15 +134,18 @@ static void draw_box(const struct screen *screen, guint index)
 	unsigned int shade = main_shade(&node_at(box->node)->total);
 	bool faded = screen->search->len ? !search_matches(screen->search->str, label) :
 					   !box->node || box->node < flame.zoom;
+	const char *edge = "|";
 	enum role role = faded ? ROLE_FADED : ROLE_BLOCK + shade;
 	struct pen pen = { flame.area.y + box->depth - flame.top, flame.area.x + box->x };
 
 	pen.end = pen.x + box->width;
-	if (index == flame.cursor)
+	if (index == flame.cursor) {
 		role = ROLE_CURSOR;
+		edge = ">";
+	}
 	/* Every other row is paler, or boxes of one state would run together. */
 	pen.selected = theme.colour && role >= ROLE_BLOCK && box->depth % 2 == 0;
-	pen_text(&pen, role, theme.colour ? theme.glyphs->edge : index == flame.cursor ? ">" : "|");
+	pen_text(&pen, role, theme.colour ? theme.glyphs->edge : edge);
 	if (pen_room(&pen) > 2)
 		pen_name(&pen, role, label);
 	pen_repeat(&pen, role, " ", pen_room(&pen));

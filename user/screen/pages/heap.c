@@ -64,7 +64,8 @@ static void draw_chart(struct area area, enum role role, const double *values, d
 		int width = pen_room(&pen) - 1;
 
 		pen_right(&axis, ROLE_DIM, " ");
-		pen_right(&axis, ROLE_DIM, level == first ? top_label : level ? "" : "0");
+		if (level == first || !level)
+			pen_right(&axis, ROLE_DIM, level == first ? top_label : "0");
 		for (int x = 0; x < width; x++) {
 			double height = values[x * history.steps / width] / top * (first + 1);
 

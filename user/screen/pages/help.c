@@ -2,7 +2,7 @@
 /* The keys, and what the figures mean. */
 #include "profile/label.h"
 #include "profile/runtime_info.h"
-#include "screen/keys.h"
+#include "screen/screen.h"
 #include "view/tables.h"
 
 #define TERM_WIDTH 22
@@ -39,7 +39,7 @@ static void draw(struct screen *screen, struct area area)
 		if (meaning)
 			explain(ROLE_SHADE + state, term, meaning);
 	}
-	explain(ROLE_SHADE + SHADE_WAITING, "w waiting", "Off the CPU, in any state (--wall)");
+	explain(ROLE_SHADE + PART_WAITING, "w waiting", "Off the CPU, in any state (--wall)");
 	pager_title(&pager, "Figures");
 	explain(ROLE_STRONG, "Self", "Spent in the function itself");
 	explain(ROLE_STRONG, "Total", "Spent in it and in all that it calls");

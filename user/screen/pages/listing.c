@@ -61,14 +61,12 @@ static struct row *add_line(struct table *table, const struct listing *listing, 
 		row->cells[TEXT].text = "(line unknown)";
 	} else if (line <= listing->count) {
 		g_autoptr(GString) raw = g_string_new(NULL);
-		g_autofree char *clean = NULL;
 
 		for (const char *at = listing->lines[line - 1]; *at && raw->len < MAX_LINE_BYTES;
 		     at++)
 			g_string_append_len(raw, *at == '\t' ? TAB_AS_SPACES : at,
 					    *at == '\t' ? -1 : 1);
-		clean = text_clean(raw->str, MAX_LINE_BYTES);
-		row->cells[TEXT].text = table_text(table, "%s", clean);
+		row->cells[TEXT].text = table_clean_text(table, raw->str, MAX_LINE_BYTES);
 	}
 	return row;
 }
@@ -152,7 +150,7 @@ struct table *listing_table(const struct listing *listing, const struct selectio
 			    uint32_t function, int *hottest)
 {
 	g_autoptr(table_t) lines = lines_table(selection);
-	struct table *table = table_new(selection, NULL, NULL, columns);
+	struct table *table = view_table(selection, NULL, NULL, columns);
 
 	/* The hottest line's bar is full. */
 	table->whole = 0;

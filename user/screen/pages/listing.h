@@ -3,7 +3,7 @@
 #ifndef SCREEN_PAGES_LISTING_H
 #define SCREEN_PAGES_LISTING_H
 
-#include "table/table.h"
+#include "view/view.h"
 
 struct listing {
 	char **lines; /* the whole file, as read */

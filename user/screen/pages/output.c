@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "screen/pages/output.h"
+#include "screen/screen.h"
 
 #include "base/text.h"
-#include "screen/screen.h"
 
 #include <string.h>
 

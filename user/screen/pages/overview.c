@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The first page: states, zones, the hottest functions, and what follows them in the summary. */
 #include "profile/runtime_info.h"
-#include "screen/pages/states.h"
+#include "screen/screen.h"
 #include "view/tables.h"
-#include "view/view.h"
 
 #include <curses.h>
 
@@ -56,10 +55,7 @@ static struct list functions = {
 
 static bool has_zones(const struct screen *screen)
 {
-	for_each_bucket(bucket, zoned)
-		if (bucket->labels.zone)
-			return true;
-	return screen->picks.zone && zoned->total.value;
+	return selection_has_zones(zoned) || (screen->picks.zone && zoned->total.value);
 }
 
 static void update(struct screen *screen)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Every process with its bar of states. Enter narrows the screen to one. */
-#include "screen/pages/states.h"
+#include "screen/screen.h"
 #include "view/tables.h"
 
 static bool is_picked(const struct screen *screen, const struct row *row)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "screen/pages/states.h"
+#include "screen/screen.h"
 
 #include "profile/runtime_info.h"
 #include "view/tables.h"
@@ -73,7 +73,7 @@ static void read_history(struct screen *screen, int cells)
 
 static uint64_t shade_value(const struct tally *tally, unsigned int shade)
 {
-	return shade == SHADE_WAITING ? tally->waiting : tally->states[shade];
+	return shade == PART_WAITING ? tally->waiting : tally->states[shade];
 }
 
 /* Newest at the right. A full cell would run into the strip above, so the top eighth stays free. */
@@ -95,7 +95,7 @@ static void draw_strip(struct pen pen, unsigned int shade)
 
 static const char *shade_name(unsigned int shade, bool shorten)
 {
-	if (shade == SHADE_WAITING)
+	if (shade == PART_WAITING)
 		return shorten ? "waiting" : "of all, waiting";
 	if (shorten && shade == VMTOP_GC)
 		return "GC";
@@ -171,13 +171,13 @@ void states_draw(struct screen *screen, struct area area)
 	for (guint i = 0; i < list->rows->len; i++)
 		waiting.value = waiting.waiting += table_row(list->table, i)->tally.waiting;
 	if (screen->profile->wall)
-		draw_shade(area_line(&area), &layout, SHADE_WAITING, &waiting, false);
+		draw_shade(area_line(&area), &layout, PART_WAITING, &waiting, false);
 }
 
 void states_draw_legend(const struct screen *screen, struct pen pen)
 {
-	for (unsigned int shade = 0; shade < SHADES && screen->selection->has_states; shade++) {
-		if (shade == STATE_UNKNOWN || (shade == SHADE_WAITING && !screen->profile->wall))
+	for (unsigned int shade = 0; shade < PARTS && screen->selection->has_states; shade++) {
+		if (shade == STATE_UNKNOWN || (shade == PART_WAITING && !screen->profile->wall))
 			continue;
 		if (shade < VMTOP_STATES && !profile_state_meaning(screen->profile, shade))
 			continue;

@@ -37,7 +37,7 @@ static void draw_report(struct screen *screen, struct area area)
 
 static bool jit_offered(const struct screen *screen)
 {
-	return view_find(jit_page.view) && !profile_runtime_without(screen->profile, RUNTIME_JIT);
+	return !profile_runtime_without(screen->profile, RUNTIME_JIT);
 }
 
 struct page jit_page = {
@@ -51,7 +51,7 @@ struct page jit_page = {
 
 static bool stalls_offered(const struct screen *screen)
 {
-	return screen->profile->wall && view_find(stalls_page.view);
+	return screen->profile->wall;
 }
 
 struct page stalls_page = {
@@ -79,7 +79,7 @@ static void update_menu(struct screen *screen)
 	static const struct column columns[] = { { "view", "View", COLUMN_NAME },
 						 { "shows", "Shows", COLUMN_TEXT },
 						 {} };
-	struct table *table = table_new(screen->selection, NULL, NULL, columns);
+	struct table *table = table_new(NULL, NULL, columns);
 
 	for_each_registered(view, views) {
 		struct row *row = table_add(table, table->rows->len, NULL);

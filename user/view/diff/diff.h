@@ -48,7 +48,4 @@ struct report *diff_report(const struct diff *diff, const struct view_options *o
 /* Those tables as one, for CSV. */
 struct table *diff_flatten(const struct report *report);
 
-/* Each side's flame graph, coloured by how each call path's share moved. */
-void diff_write_flame(const struct diff *diff, double min_percent, FILE *out);
-
 #endif

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "view/columns.h"
 #include "view/diff/diff.h"
 #include "view/tables.h"
 
@@ -108,7 +107,7 @@ static void add_changes(struct report *report, const struct diff *diff, struct t
 
 static struct table *state_changes(const struct diff *diff)
 {
-	struct table *table = table_new(diff->sides[AFTER], "states", "States", state_columns);
+	struct table *table = view_table(diff->sides[AFTER], "states", "States", state_columns);
 
 	table->empty = "A profile without VM states leaves none to compare.";
 	if (!diff->sides[BEFORE]->has_states || !diff->sides[AFTER]->has_states)
@@ -156,7 +155,7 @@ static const char *zone_path(struct table *table, const struct selection *select
 /* A zone includes those inside it. */
 static struct table *zone_changes(const struct diff *diff)
 {
-	struct table *table = table_new(diff->sides[AFTER], "zones", "Zones", zone_columns);
+	struct table *table = view_table(diff->sides[AFTER], "zones", "Zones", zone_columns);
 	g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
 
 	for (int side = 0; side < SIDES; side++) {
@@ -190,7 +189,7 @@ static void name_function(const struct diff *diff, struct row *row, uint32_t id)
 static struct table *function_changes(const struct diff *diff)
 {
 	struct table *table =
-		table_new(diff->sides[AFTER], "functions", "Functions, by self", function_columns);
+		view_table(diff->sides[AFTER], "functions", "Functions, by self", function_columns);
 	g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
 
 	for (int side = 0; side < SIDES; side++) {
@@ -259,7 +258,7 @@ struct report *diff_report(const struct diff *diff, const struct view_options *o
 
 struct table *diff_flatten(const struct report *report)
 {
-	struct table *flat = table_new(report->selection, NULL, "Changes", flat_columns);
+	struct table *flat = view_table(report->selection, NULL, "Changes", flat_columns);
 
 	for_each_part(part, report) {
 		for (guint i = 0; part->table && i < part->table->rows->len; i++) {

@@ -79,19 +79,16 @@ static void add_row(struct table *table, const struct compiler *compiler)
 	union cell *cells = row->cells;
 
 	row->subject = cells[PID].integer = compiler->pid;
-	for (int column = FLUSHES; column < ON; column++) {
-		const json_t *value = json_object_get(compiler->facts, columns[column].key);
-
-		cells[column].integer = json_is_integer(value) && json_integer_value(value) >= 0 ?
-						(uint64_t)json_integer_value(value) :
-						NO_CELL;
-	}
+	for (int column = FLUSHES; column < ON; column++)
+		cells[column].integer = fact_cell(compiler->facts, columns[column].key);
 	for (int column = ON; column <= STARVED; column++)
 		cells[column].integer = fact_holds(compiler->facts, columns[column].key);
-	cells[STATUS].text = cells[STARVED].integer  ? "no memory" :
-			     !cells[ON].integer	     ? "off" :
-			     cells[FLUSHING].integer ? "flushing" :
-						       "on";
+	if (cells[STARVED].integer)
+		cells[STATUS].text = "no memory";
+	else if (cells[ON].integer)
+		cells[STATUS].text = cells[FLUSHING].integer ? "flushing" : "on";
+	else
+		cells[STATUS].text = "off";
 	cells[TRACES_TEXT].text =
 		use_text(table, UNIT_SAMPLES, cells[TRACES].integer, cells[MAX_TRACES].integer);
 	cells[CODE_TEXT].text =
@@ -100,7 +97,7 @@ static void add_row(struct table *table, const struct compiler *compiler)
 
 struct table *compilers_table(const struct selection *selection)
 {
-	struct table *table = table_new(selection, "compilers", "Compiler", columns);
+	struct table *table = view_table(selection, "compilers", "Compiler", columns);
 	g_autoptr(GArray) compilers = list_compilers(selection);
 
 	table->empty = "No compiler was read.";

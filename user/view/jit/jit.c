@@ -2,7 +2,6 @@
 #include "view/jit/jit.h"
 
 #include "profile/runtime_info.h"
-#include "view/view.h"
 
 #include <string.h>
 

@@ -4,23 +4,7 @@
 #define VIEW_JIT_JIT_H
 
 #include "profile/jit_facts.h"
-#include "table/table.h"
-
-/* A recording's facts may be anything: a value of the wrong kind reads as 0 or "". */
-static inline uint32_t fact_number(const json_t *object, const char *key)
-{
-	return CLAMP(json_integer_value(json_object_get(object, key)), 0, UINT32_MAX);
-}
-
-static inline const char *fact_text(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key)) ?: "";
-}
-
-static inline bool fact_holds(const json_t *object, const char *key)
-{
-	return json_is_true(json_object_get(object, key));
-}
+#include "view/view.h"
 
 static inline bool has_cause(const json_t *obstacle, const char *cause)
 {

@@ -116,12 +116,14 @@ static const struct wording *find_wording(const struct wording *wordings, const 
 	return NULL;
 }
 
+/* The number of the obstacle's abort, or -1. */
 static int abort_of(const json_t *obstacle)
 {
-	return json_is_integer(json_object_get(obstacle, "abort")) &&
-			       fact_number(obstacle, "abort") < JIT_ABORTS ?
-		       (int)fact_number(obstacle, "abort") :
-		       -1;
+	uint32_t abort = fact_number(obstacle, "abort");
+
+	if (!json_is_integer(json_object_get(obstacle, "abort")) || abort >= JIT_ABORTS)
+		return -1;
+	return (int)abort;
 }
 
 bool jit_blames_callee(const json_t *obstacle)
@@ -154,12 +156,13 @@ static const char *add_culprit(GString *text, const struct jit_case *about, cons
 		return bytecode->remedy;
 	}
 	if (about->other) {
-		g_string_append_printf(text, "calls %s, %s", about->other,
-				       has_cause(about->other_obstacle, JIT_OFF) ?
-					       "which is under jit.off" :
-				       has_cause(about->other_obstacle, JIT_BLACKLISTED) ?
-					       "a blacklisted function" :
-					       "which is not compiled");
+		const char *why = "which is not compiled";
+
+		if (has_cause(about->other_obstacle, JIT_OFF))
+			why = "which is under jit.off";
+		else if (has_cause(about->other_obstacle, JIT_BLACKLISTED))
+			why = "a blacklisted function";
+		g_string_append_printf(text, "calls %s, %s", about->other, why);
 		return FIX_CALLEE;
 	}
 	if (fact_number(obstacle, "inner")) {
@@ -246,9 +249,8 @@ struct jit_words jit_explain(const struct jit_case *about)
 {
 	GString *text = g_string_new(NULL);
 	struct jit_words words = { .remedy = explain(text, about) };
-	const char *detail = *fact_text(about->obstacle, "bytecode") ?
-				     fact_text(about->obstacle, "bytecode") :
-				     fact_text(about->obstacle, "callee");
+	const char *bytecode = fact_text(about->obstacle, "bytecode");
+	const char *detail = *bytecode ? bytecode : fact_text(about->obstacle, "callee");
 	int abort = abort_of(about->obstacle);
 
 	words.reason = g_string_free(text, FALSE);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Compiled time by trace. */
-#include "base/text.h"
 #include "view/jit/jit.h"
 
 #include <string.h>
@@ -25,33 +24,28 @@ enum {
 	EXIT,
 	LINK,
 	TARGET,
-	CELLS
 };
 
-/* People see the pid only where there is more than one. */
-#define TRACE_COLUMNS(pid_flags)                                                                   \
-	{                                                                                          \
-		[TOTAL_SHARE] = { "total_share", "Total", COLUMN_PERCENT },                        \
-		[SELF_SHARE] = { "self_share", "Self", COLUMN_PERCENT },                           \
-		[SELF] = { "samples", NULL, COLUMN_VALUE, FOR_PROGRAMS },                          \
-		[LABEL] = { "label", "Trace", COLUMN_NAME },                                       \
-		[PID] = { "pid", "PID", COLUMN_ID, pid_flags },                                    \
-		[ORIGIN] = { "origin", "Exit", COLUMN_TEXT, FOR_PEOPLE },                          \
-		[LINK_TEXT] = { "ending", "Link", COLUMN_TEXT, FOR_PEOPLE },                       \
-		[SIZE] = { "size", "Size", COLUMN_BYTES },                                         \
-		[TOTAL] = { "total", "Total", COLUMN_VALUE, FOR_PROGRAMS },                        \
-		[NUMBER] = { "number", "Number", COLUMN_ID, FOR_PROGRAMS },                        \
-		[PATH] = { "file", "File", COLUMN_TEXT, FOR_PROGRAMS },                            \
-		[LINE] = { "line", "Line", COLUMN_ID, FOR_PROGRAMS },                              \
-		[ROOT] = { "root", "Root", COLUMN_ID, FOR_PROGRAMS },                              \
-		[PARENT] = { "parent", "Parent", COLUMN_ID, FOR_PROGRAMS },                        \
-		[EXIT] = { "exit", "Exit", COLUMN_ID, FOR_PROGRAMS },                              \
-		[LINK] = { "link", "Link", COLUMN_TEXT, FOR_PROGRAMS },                            \
-		[TARGET] = { "link_to", "To", COLUMN_ID, FOR_PROGRAMS }, [CELLS] = {}              \
-	}
-
-static const struct column one_process[] = TRACE_COLUMNS(FOR_PROGRAMS);
-static const struct column many_processes[] = TRACE_COLUMNS(0);
+static const struct column columns[] = {
+	[TOTAL_SHARE] = { "total_share", "Total", COLUMN_PERCENT },
+	[SELF_SHARE] = { "self_share", "Self", COLUMN_PERCENT },
+	[SELF] = { "samples", NULL, COLUMN_VALUE, FOR_PROGRAMS },
+	[LABEL] = { "label", "Trace", COLUMN_NAME },
+	[PID] = { "pid", "PID", COLUMN_ID, IF_PROCESSES },
+	[ORIGIN] = { "origin", "Exit", COLUMN_TEXT, FOR_PEOPLE },
+	[LINK_TEXT] = { "ending", "Link", COLUMN_TEXT, FOR_PEOPLE },
+	[SIZE] = { "size", "Size", COLUMN_BYTES },
+	[TOTAL] = { "total", "Total", COLUMN_VALUE, FOR_PROGRAMS },
+	[NUMBER] = { "number", "Number", COLUMN_ID, FOR_PROGRAMS },
+	[PATH] = { "file", "File", COLUMN_TEXT, FOR_PROGRAMS },
+	[LINE] = { "line", "Line", COLUMN_ID, FOR_PROGRAMS },
+	[ROOT] = { "root", "Root", COLUMN_ID, FOR_PROGRAMS },
+	[PARENT] = { "parent", "Parent", COLUMN_ID, FOR_PROGRAMS },
+	[EXIT] = { "exit", "Exit", COLUMN_ID, FOR_PROGRAMS },
+	[LINK] = { "link", "Link", COLUMN_TEXT, FOR_PROGRAMS },
+	[TARGET] = { "link_to", "To", COLUMN_ID, FOR_PROGRAMS },
+	{},
+};
 
 struct trace {
 	uint32_t pid, id;
@@ -116,9 +110,9 @@ static void gather_sides(struct work *work)
 
 static const char *clean_fact(struct table *table, const json_t *facts, const char *key)
 {
-	g_autofree char *clean = text_clean(fact_text(facts, key), PROFILE_PATH_MAX);
+	const char *clean = table_clean_text(table, fact_text(facts, key), PROFILE_PATH_MAX);
 
-	return *clean ? table_text(table, "%s", clean) : NULL;
+	return *clean ? clean : NULL;
 }
 
 static uint64_t number_cell(const json_t *facts, const char *key)
@@ -181,15 +175,15 @@ static void add_row(struct work *work, struct table *table, const struct trace *
 struct table *traces_table(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
-	bool is_alone = selection->filter.pid || profile->processes->len <= 1;
-	struct table *table =
-		table_new(selection, "traces", "Traces", is_alone ? one_process : many_processes);
+	struct table *table = view_table(selection, "traces", "Traces", columns);
 	g_autoptr(GHashTable) by_id = g_hash_table_new(hash_packed_pair, NULL);
 	g_autoptr(GHashTable) short_files = g_hash_table_new(g_str_hash, g_str_equal);
 	g_autoptr(GPtrArray) traces = g_ptr_array_new_with_free_func(g_free);
 	struct work work = { selection, by_id, traces, short_files };
 
 	table->is_tree = true;
+	if (selection->filter.pid || profile->processes->len <= 1)
+		table->hidden = IF_PROCESSES;
 	table->empty = "No time was spent in compiled code.";
 	for_each_bucket(bucket, selection) {
 		const struct labels *labels = &bucket->labels;

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Charges the time of the interpreter and the compiler to the obstacles that account for it. */
-#include "base/text.h"
-#include "view/columns.h"
 #include "view/jit/jit.h"
 
 #include <string.h>
@@ -91,9 +89,12 @@ static bool is_builtin_call(const json_t *obstacle)
 static uint64_t misfit(const json_t *obstacle, uint32_t line)
 {
 	uint32_t extent = fact_number(obstacle, "to") - fact_number(obstacle, "from");
-	uint64_t doubt = has_cause(obstacle, JIT_BLACKLISTED) ? 0 :
-			 has_cause(obstacle, JIT_ABORTED)     ? 2 :
-								1;
+	uint64_t doubt = 1;
+
+	if (has_cause(obstacle, JIT_BLACKLISTED))
+		doubt = 0;
+	else if (has_cause(obstacle, JIT_ABORTED))
+		doubt = 2;
 
 	return (uint64_t)!fact_holds(obstacle, "loop") << 62 | (uint64_t)extent << 24 |
 	       doubt << 16 | (uint16_t)(line - fact_number(obstacle, "line"));
@@ -250,13 +251,6 @@ static void add_bucket(struct work *work, const struct bucket *bucket)
 		tally_add(&(charge ?: infer_charge(work, bucket, stack))->tally, bucket);
 }
 
-static const char *clean_cell(struct table *table, const char *text)
-{
-	g_autofree char *clean = text ? text_clean(text, PROFILE_PATH_MAX) : NULL;
-
-	return clean ? table_text(table, "%s", clean) : NULL;
-}
-
 static void add_row(struct table *table, const struct selection *selection,
 		    const struct charge *charge)
 {
@@ -272,9 +266,9 @@ static void add_row(struct table *table, const struct selection *selection,
 	fill_function_cells(selection, row, FUNCTION, charge->function);
 	row->cells[SHARE].number = percent(charge->tally.value, table->whole);
 	row->cells[VALUE].integer = charge->tally.value;
-	row->cells[REASON].text = clean_cell(table, words.reason);
-	row->cells[CAUSE].text = clean_cell(table, charge->cause);
-	row->cells[ABORT].text = clean_cell(table, words.abort);
+	row->cells[REASON].text = table_clean_text(table, words.reason, PROFILE_PATH_MAX);
+	row->cells[CAUSE].text = table_clean_text(table, charge->cause, PROFILE_PATH_MAX);
+	row->cells[ABORT].text = table_clean_text(table, words.abort, PROFILE_PATH_MAX);
 	row->cells[FROM].integer = (uint64_t)fact_number(charge->obstacle, "from") ?: NO_CELL;
 	row->cells[TO].integer = (uint64_t)fact_number(charge->obstacle, "to") ?: NO_CELL;
 	row->cells[REMEDY].text = words.remedy;
@@ -292,7 +286,7 @@ static bool is_listed(const struct charge *charge, uint64_t whole)
 
 struct table *uncompiled_table(const struct selection *selection)
 {
-	struct table *table = table_new(selection, "uncompiled", "Not compiled", columns);
+	struct table *table = view_table(selection, "uncompiled", "Not compiled", columns);
 	g_autoptr(GHashTable) obstacles = g_hash_table_new(hash_packed_pair, NULL);
 	g_autoptr(GHashTable) votes = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) charges =

@@ -2,7 +2,7 @@
 /* Counts samples under the one or two keys that a mode asks for. */
 #include "view/mode/mode.h"
 
-#include "format/folded.h"
+#include "base/text.h"
 #include "view/tables.h"
 
 #include <stdlib.h>
@@ -229,7 +229,7 @@ static struct table *mode_table(const struct selection *selection, const struct 
 	g_autofree const char **frame_texts = g_new0(const char *, profile->frames->len + 1);
 	g_autofree bool *namesakes = g_new0(bool, profile->functions->len + 1);
 	g_autoptr(GString) text = g_string_new(NULL);
-	struct table *table = table_new(selection, "mode", "Profile", columns);
+	struct table *table = view_table(selection, "mode", "Profile", columns);
 	struct counter counter = { selection, mode, table, frame_texts, namesakes, text };
 	struct count all = {};
 

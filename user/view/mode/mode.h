@@ -35,9 +35,6 @@ bool mode_shows(const struct mode *mode, double share);
 /* Its one table has two levels, with shares of the level above. It needs options.mode. */
 extern const struct view mode_view;
 
-/* Writes that view as LuaJIT does. */
-extern const struct report_format mode_format;
-
 /* The subject of an outer row keyed by the stack is its innermost function. */
 enum {
 	MODE_SHARE,

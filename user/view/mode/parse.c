@@ -76,8 +76,11 @@ static bool in_order(const char *letters, const char *first, const char *then)
 
 static void choose_keys(struct mode *mode, const char *letters)
 {
-	mode->label = strchr(letters, 'z') ? KEY_ZONE : strchr(letters, 'v') ? KEY_STATE : KEY_NONE;
-	mode->frames = strchr(letters, 'F') ? 'F' : strchr(letters, 'l') ? 'l' : 'f';
+	if (strpbrk(letters, "zv"))
+		mode->label = strchr(letters, 'z') ? KEY_ZONE : KEY_STATE;
+	mode->frames = strchr(letters, 'l') ? 'l' : 'f';
+	if (strchr(letters, 'F'))
+		mode->frames = 'F';
 	mode->outer = KEY_STACK;
 	mode->inner = mode->label;
 	if (mode->label && !strpbrk(letters, "fFl")) {
@@ -104,7 +107,8 @@ static void choose_graph(struct mode *mode, const char *letters)
 	mode->graph = true;
 	mode->depth = -PROFILE_MAX_FRAMES;
 	mode->min_percent = 0;
-	mode->frames = strchr(letters, 'l') ? 'l' : strchr(letters, 'f') ? 'f' : mode->frames;
+	if (strpbrk(letters, "lf"))
+		mode->frames = strchr(letters, 'l') ? 'l' : 'f';
 	if (mode->outer == KEY_STACK_HEAD) {
 		mode->outer = KEY_STACK;
 		mode->inner = mode->label;

@@ -1,10 +1,26 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Flame graphs as SVG that reads without scripts, and zooms and searches with them. */
-#ifndef FORMAT_WEB_FLAME_H
-#define FORMAT_WEB_FLAME_H
+#ifndef FORMAT_WEB_WEB_H
+#define FORMAT_WEB_WEB_H
 
 #include "profile/calltree.h"
 #include "view/view.h"
+
+/* Defines the string @name, with the content of a file. */
+#define EMBED_TEXT(name, path)                                                                     \
+	__asm__(".pushsection .rodata\n" #name ": .incbin \"" path "\"\n.byte 0\n.popsection");    \
+	extern const char(name)[]
+
+/* As fprintf(), with every argument escaped. */
+void markup_printf(FILE *out, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Of the parts that part_value() gives. */
+const char *part_name(unsigned int part);
+const char *part_colour(unsigned int part);
+
+/* Side by side, as rectangles that fill @percent_wide of their container. */
+void markup_write_parts(FILE *out, const struct tally *tally, double percent_wide, int y,
+			int height);
 
 #define COLOUR_SIZE sizeof("#rrggbb")
 
@@ -36,5 +52,10 @@ void flame_write(const struct flame_page *page, FILE *out);
 
 /* The graph of a report, coloured by state. */
 void flame_write_report(const struct report *report, bool standalone, FILE *out);
+
+struct diff;
+
+/* Each side's flame graph, coloured by how each call path's share moved. */
+void diff_write_flame(const struct diff *diff, double min_percent, FILE *out);
 
 #endif
