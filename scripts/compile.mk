@@ -5,7 +5,8 @@ RELEASE := $(OUT)/release
 SANITIZED := $(OUT)/sanitized
 GENERATED := $(OUT)/generated
 
-LIBRARIES := glib-2.0 jansson libbpf libdw libelf ncursesw zlib libprotobuf-c libmicrohttpd
+LIBRARIES := glib-2.0 jansson libbpf libdw libelf ncursesw zlib libzstd libprotobuf-c \
+	libmicrohttpd
 pkg_config = $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors $(1) 2>/dev/null))
 
 CFLAGS ?= -O2 -g

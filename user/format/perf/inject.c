@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Each distinct frame gets an address in a range that no process can map. Records added to the
- * file tell perf that every sampled process has the file of symbols mapped there.
+ * Rewrites a perf.data so that each vmtop:sample has its Lua stack as its call chain.
+ *
+ * A call chain holds only addresses, which perf names from the file that is mapped there. So each
+ * distinct frame gets an address in a range that no process can map, symbols.c makes an ELF file
+ * with a symbol at each of those addresses, and added PERF_RECORD_MMAP records tell perf that every
+ * sampled process has that file mapped. The records grow, so the sections that follow them move.
  */
 #include "base/text.h"
 #include "format/perf/inject.h"
@@ -10,18 +14,15 @@
 
 #include <string.h>
 
-#define LJ_MAP_START (1ULL << 60)
+/* Above the 57 bits that a user address can have, and below the kernel's addresses. */
+#define SYMBOLS_MAP_START (1ULL << 60)
 #define MAX_FRAMES (1U << 20)
-#define LJ_MAP_SIZE (SYMBOLS_FIRST_OFFSET + MAX_FRAMES)
+#define SYMBOLS_MAP_SIZE (SYMBOLS_FIRST_OFFSET + MAX_FRAMES)
 
+/* struct perf_record_mmap (libperf's event.h), between its header and its file name. */
 struct mmap_body {
 	uint32_t pid, tid;
 	uint64_t start, size, offset;
-};
-
-struct fork_body {
-	uint32_t pid, parent_pid, tid, parent_tid;
-	uint64_t time;
 };
 
 struct injection {
@@ -64,12 +65,12 @@ static uint64_t frame_address(struct injection *injection, const char *frame)
 		g_hash_table_insert(injection->frame_numbers, g_strdup(frame), number);
 		g_ptr_array_add(injection->names, text_clean(frame, TEXT_NAME_MAX));
 	}
-	return LJ_MAP_START + SYMBOLS_FIRST_OFFSET + GPOINTER_TO_UINT(number);
+	return SYMBOLS_MAP_START + SYMBOLS_FIRST_OFFSET + GPOINTER_TO_UINT(number);
 }
 
 static bool is_lua_address(uint64_t address)
 {
-	return address - LJ_MAP_START < LJ_MAP_SIZE;
+	return address - SYMBOLS_MAP_START < SYMBOLS_MAP_SIZE;
 }
 
 static bool in_user_mode(const struct perf_record *record)
@@ -78,8 +79,8 @@ static bool in_user_mode(const struct perf_record *record)
 }
 
 /*
- * Keeps the kernel's frames, and the innermost native one unless it is the VM running Lua code.
- * Beyond that one a chain of frame pointers is junk, as LuaJIT keeps none.
+ * Keeps the kernel's frames, and the innermost native frame unless that is the VM running Lua code.
+ * The native frames further out are unreliable, as LuaJIT keeps no frame pointers.
  */
 static void append_native_frames(GByteArray *body, const struct perf_record *record,
 				 const struct perf_lua_sample *sample, bool in_lua_code)
@@ -106,10 +107,11 @@ static void rewrite_sample(struct injection *injection, const struct perf_record
 			   const struct perf_lua_sample *sample)
 {
 	const uint64_t user_state = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-	g_auto(GStrv) frames = g_strsplit(sample->stack, ";", 0);
-	guint depth = strcmp(sample->state, "host") != 0 ? g_strv_length(frames) : 0;
-	bool in_lua_code = depth && in_user_mode(record) &&
-			   (!strcmp(sample->state, "N") || !strcmp(sample->state, "I"));
+	g_auto(GStrv) frames = g_strsplit(sample->fields.stack, ";", 0);
+	const char *state = sample->fields.state;
+	guint depth = strcmp(state, "host") != 0 ? g_strv_length(frames) : 0;
+	bool in_lua_state = !strcmp(state, "N") || !strcmp(state, "I");
+	bool in_lua_code = depth && in_lua_state && in_user_mode(record);
 	GByteArray *body = g_byte_array_set_size(injection->body, 0);
 	uint64_t length;
 	size_t chain;
@@ -130,7 +132,10 @@ static void rewrite_sample(struct injection *injection, const struct perf_record
 	memcpy(body->data + chain, &length, sizeof(length));
 
 	append_span(body, sample->raw);
-	/* perf would put the frames that it unwinds from a copied stack outside the Lua ones. */
+	/*
+	 * Empty the copied registers and stack, or perf would add the frames that it unwinds from
+	 * them as callers of the Lua frames.
+	 */
 	if (depth)
 		for (int i = __builtin_popcountll(sample->attr->sample_type & user_state); i; i--)
 			append_word(body, 0);
@@ -139,32 +144,41 @@ static void rewrite_sample(struct injection *injection, const struct perf_record
 	append_span(body, sample->rest);
 }
 
+/* Rewrites a sample without writing it, to gather its frames and check that it will fit. */
+static bool survey_record(void *context, const struct perf_record *record,
+			  const struct perf_lua_sample *sample, GError **error)
+{
+	struct injection *injection = context;
+
+	if (!sample)
+		return true;
+	rewrite_sample(injection, record, sample);
+	if (sizeof(record->header) + injection->body->len > UINT16_MAX)
+		return fail(error, "a sample has no room for its Lua frames: record without -g");
+	if (injection->names->len > MAX_FRAMES)
+		return fail(error, "more than %u distinct Lua functions: record for less time",
+			    MAX_FRAMES);
+	g_hash_table_add(injection->pids, GUINT_TO_POINTER(sample->pid));
+	injection->samples++;
+	return true;
+}
+
 static bool survey(struct injection *injection, GError **error)
 {
-	struct span records = perf_data_records(&injection->data);
-	struct perf_lua_sample sample;
-	struct perf_record record;
+	struct perf_data *data = &injection->data;
 
-	while (records.size) {
-		if (!perf_data_next(&injection->data, &records, &record, error))
-			return false;
-		if (record.header.type != PERF_RECORD_SAMPLE)
-			continue;
-		if (!perf_data_sample(&injection->data, &record, &sample, error))
-			return false;
-		if (!sample.attr)
-			continue;
-		rewrite_sample(injection, &record, &sample);
-		if (sizeof(record.header) + injection->body->len > UINT16_MAX)
-			return fail(error,
-				    "a sample has no room for its Lua frames: record without -g");
-		if (injection->names->len > MAX_FRAMES)
-			return fail(error,
-				    "more than %u distinct Lua functions: record for less time",
-				    MAX_FRAMES);
-		g_hash_table_add(injection->pids, GUINT_TO_POINTER(sample.pid));
-		injection->samples++;
-	}
+	if (data->piped)
+		return fail(error, "perf wrote this to a pipe: record with -o FILE instead");
+	if (perf_data_has_feature(data, HEADER_COMPRESSED))
+		return fail(error, "the file is compressed: record without -z");
+	if (perf_data_has_feature(data, HEADER_AUXTRACE))
+		return fail(error,
+			    "the file holds a hardware trace: record vmtop:sample without it");
+	if (!data->has_format)
+		return fail(error,
+			    "the file has no vmtop:sample event: record with -e vmtop:sample");
+	if (!perf_data_walk(data, survey_record, injection, error))
+		return false;
 	return injection->samples ||
 	       fail(error,
 		    "vmtop:sample has no samples in this file: run vmtop probe -p PID before "
@@ -222,9 +236,9 @@ static void write_body(struct injection *injection, struct perf_event_header hea
 		     (struct span){ injection->body->data, injection->body->len });
 }
 
-static void write_mapping(struct injection *injection, uint32_t pid, struct span trailer)
+static void write_mapping(struct injection *injection, uint32_t pid, struct span sample_id)
 {
-	struct mmap_body mapping = { pid, pid, LJ_MAP_START, LJ_MAP_SIZE };
+	struct mmap_body mapping = { pid, pid, SYMBOLS_MAP_START, SYMBOLS_MAP_SIZE };
 	GByteArray *body = g_byte_array_set_size(injection->body, 0);
 	size_t path_size = strlen(injection->symbols_path);
 
@@ -232,18 +246,22 @@ static void write_mapping(struct injection *injection, uint32_t pid, struct span
 	append_span(body, (struct span){ (const void *)injection->symbols_path, path_size });
 	append_word(body, 0);
 	g_byte_array_set_size(body, body->len - path_size % sizeof(uint64_t));
-	append_span(body, trailer);
+	append_span(body, sample_id);
 	write_body(injection,
 		   (struct perf_event_header){ PERF_RECORD_MMAP, PERF_RECORD_MISC_USER });
 }
 
-/* At a fork perf forgets what it knew of the pid. The fork's own trailer keeps the two in order. */
+/*
+ * At a fork perf forgets the mappings that it knew for the new pid, so the symbols must be mapped
+ * again. Reusing the fork's struct sample_id, of six words at most, gives the mapping the same
+ * time, so that perf's sorting keeps it after the fork.
+ */
 static void map_again_after_fork(struct injection *injection, struct span body)
 {
-	const size_t longest_trailer = 6 * sizeof(uint64_t);
-	struct fork_body fork;
+	const size_t longest_sample_id = 6 * sizeof(uint64_t);
+	struct perf_fork fork;
 
-	if (body.size < sizeof(fork) || body.size > sizeof(fork) + longest_trailer)
+	if (body.size < sizeof(fork) || body.size > sizeof(fork) + longest_sample_id)
 		return;
 	memcpy(&fork, body.start, sizeof(fork));
 	if (fork.pid == fork.tid &&
@@ -256,16 +274,29 @@ static bool is_earlier_injection(const struct perf_record *record)
 {
 	return record->header.type == PERF_RECORD_MMAP &&
 	       record->body.size >= sizeof(struct mmap_body) &&
-	       word_at(record->body, offsetof(struct mmap_body, start)) == LJ_MAP_START;
+	       word_at(record->body, offsetof(struct mmap_body, start)) == SYMBOLS_MAP_START;
+}
+
+static bool copy_record(void *context, const struct perf_record *record,
+			const struct perf_lua_sample *sample, GError **error)
+{
+	struct injection *injection = context;
+
+	if (sample) {
+		rewrite_sample(injection, record, sample);
+		write_body(injection, record->header);
+	} else if (!is_earlier_injection(record)) {
+		write_record(injection, record->header, record->body);
+	}
+	if (record->header.type == PERF_RECORD_FORK)
+		map_again_after_fork(injection, record->body);
+	return true;
 }
 
 static void write_records(struct injection *injection, FILE *out)
 {
-	size_t trailer_size = perf_data_trailer_size(&injection->data);
-	g_autofree uint8_t *at_time_zero = g_malloc0(trailer_size + 1);
-	struct span records = perf_data_records(&injection->data);
-	struct perf_lua_sample sample;
-	struct perf_record record;
+	size_t sample_id_size = perf_data_sample_id_size(&injection->data);
+	g_autofree uint8_t *at_time_zero = g_malloc0(sample_id_size + 1);
 	GHashTableIter pids;
 	void *pid;
 
@@ -274,21 +305,11 @@ static void write_records(struct injection *injection, FILE *out)
 	for (g_hash_table_iter_init(&pids, injection->pids);
 	     g_hash_table_iter_next(&pids, &pid, NULL);)
 		write_mapping(injection, GPOINTER_TO_UINT(pid),
-			      (struct span){ at_time_zero, trailer_size });
-	while (records.size && perf_data_next(&injection->data, &records, &record, NULL)) {
-		if (record.header.type == PERF_RECORD_SAMPLE &&
-		    perf_data_sample(&injection->data, &record, &sample, NULL) && sample.attr) {
-			rewrite_sample(injection, &record, &sample);
-			write_body(injection, record.header);
-		} else if (!is_earlier_injection(&record)) {
-			write_record(injection, record.header, record.body);
-		}
-		if (record.header.type == PERF_RECORD_FORK)
-			map_again_after_fork(injection, record.body);
-	}
+			      (struct span){ at_time_zero, sample_id_size });
+	perf_data_walk(&injection->data, copy_record, injection, NULL);
 }
 
-/* What surrounds the records, as one block with the records cut out. */
+/* Finds a file offset in @metadata, which is a copy of the file with the records cut out. */
 static uint8_t *metadata_at(const struct perf_data *data, uint8_t *metadata, uint64_t offset)
 {
 	return metadata + offset -
@@ -336,7 +357,7 @@ void injection_write(struct injection *injection, const char *symbols_path, FILE
 	size_t before = data->header.data.offset, after = data->size - data->feature_table.offset;
 	g_autofree uint8_t *metadata = g_malloc(before + after);
 
-	/* The header comes first and gives the size of the records. */
+	/* The header comes first and gives the size of the records, so measure them first. */
 	injection->symbols_path = symbols_path;
 	write_records(injection, NULL);
 	memcpy(metadata, data->bytes, before);

@@ -1,19 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A perf.data file (tools/perf/Documentation/perf.data-file-format.txt in the kernel's source) has
+ * a header, a list of events, the records, and a table with one section for each feature bit that
+ * the header sets. Each event is a struct perf_file_attr (tools/perf/util/header.c): a struct
+ * perf_event_attr, and the section that lists the ids which its samples carry. The records are
+ * those of the kernel's ring buffer (enum perf_event_type, linux/perf_event.h), mixed with perf's
+ * own (enum perf_user_event_type, tools/lib/perf/include/perf/event.h).
+ *
+ * perf record -o - cannot seek, so it writes a short header and then only records, the first of
+ * which hold the events and the tracing data. perf record -z passes the kernel's records through
+ * one zstd stream, and stores the pieces of that stream as records; a piece may end in the middle
+ * of a record.
+ *
+ * No size or offset in the file is trusted.
+ */
 #include "format/perf/perf_data.h"
 
 #include <string.h>
+#include <zstd.h>
 
+/* Far more than perf records at once. It bounds the memory that a damaged file can ask for. */
 #define MAX_EVENTS 65536
+/* sizeof(struct perf_pipe_file_header), tools/perf/util/header.h: the magic and this size. */
 #define PIPE_HEADER_SIZE 16
 
-enum feature {
-	FEATURE_TRACING_DATA = 1,
-	FEATURE_AUXTRACE = 18,
-	FEATURE_DIRECTORY = 24,
-	FEATURE_COMPRESSED = 27,
+/* From enum perf_user_event_type. The libperf that vmtop is built with may lack the last. */
+enum {
+	PERF_RECORD_HEADER_ATTR = 64,
+	PERF_RECORD_HEADER_TRACING_DATA = 66,
+	PERF_RECORD_AUXTRACE = 71,
+	PERF_RECORD_COMPRESSED = 81,
+	PERF_RECORD_COMPRESSED2 = 83,
 };
 
-/* Reads parts off the front of a span. Once one is missing, all are empty. */
+/* Takes parts off the front of a span. After one part overruns it, all later parts are empty. */
 struct cursor {
 	struct span left;
 	bool overrun;
@@ -50,6 +70,12 @@ static uint64_t take_word(struct cursor *cursor)
 	return take_number(cursor, sizeof(uint64_t));
 }
 
+/* A field that is present only if @flags has @flag. Gives 0 for an absent one. */
+static uint64_t take_word_if(struct cursor *cursor, uint64_t flags, uint64_t flag)
+{
+	return flags & flag ? take_word(cursor) : 0;
+}
+
 static struct span taken_since(const struct cursor *cursor, const uint8_t *start)
 {
 	return (struct span){ start, cursor->left.start - start };
@@ -70,7 +96,7 @@ static struct span span_of(const struct perf_data *data, struct perf_section sec
 	return (struct span){ data->bytes + section.offset, section.size };
 }
 
-static bool has_feature(const struct perf_data *data, enum feature feature)
+bool perf_data_has_feature(const struct perf_data *data, enum perf_feature feature)
 {
 	return data->header.features[0] >> feature & 1;
 }
@@ -79,21 +105,21 @@ static bool parse_header(struct perf_data *data, GError **error)
 {
 	struct perf_file_header *header = &data->header;
 
-	if (data->size < PIPE_HEADER_SIZE || memcmp(data->bytes, "PERFILE2", 8) != 0)
+	if (data->size < PIPE_HEADER_SIZE ||
+	    memcmp(data->bytes, PERF_MAGIC, strlen(PERF_MAGIC)) != 0)
 		return fail(error,
 			    "not a perf.data file: make one with perf record -e vmtop:sample");
 	memcpy(header, data->bytes, MIN(data->size, sizeof(*header)));
-	if (header->size == PIPE_HEADER_SIZE)
-		return fail(error, "perf wrote this to a pipe: record with -o FILE instead");
+	data->piped = header->size == PIPE_HEADER_SIZE;
+	if (data->piped) {
+		*header = (struct perf_file_header){ .data = { PIPE_HEADER_SIZE,
+							       data->size - PIPE_HEADER_SIZE } };
+		return true;
+	}
 	if (header->size < sizeof(*header) || data->size < sizeof(*header))
 		return damaged(error, "its header");
-	if (has_feature(data, FEATURE_COMPRESSED))
-		return fail(error, "the file is compressed: record without -z");
-	if (has_feature(data, FEATURE_DIRECTORY))
+	if (perf_data_has_feature(data, HEADER_DIR_FORMAT))
 		return fail(error, "the file is part of a directory: record without --threads");
-	if (has_feature(data, FEATURE_AUXTRACE))
-		return fail(error,
-			    "the file holds a hardware trace: record vmtop:sample without it");
 	if (!header->data.size)
 		return fail(error, "perf did not finish this file: end perf record with Ctrl-C");
 	if (!in_file(data, header->data) || header->data.offset < sizeof(*header))
@@ -113,39 +139,48 @@ static bool outside_records(const struct perf_data *data, struct perf_section se
 		section.offset >= data->feature_table.offset);
 }
 
+/* @stored is shorter or longer than our struct perf_event_attr if perf is older or newer. */
+static void add_event(struct perf_data *data, struct span stored, struct span ids)
+{
+	struct perf_event_attr attr = {};
+
+	memcpy(&attr, stored.start, MIN(stored.size, sizeof(attr)));
+	for (struct cursor id = { ids }; id.left.size >= sizeof(uint64_t);)
+		g_hash_table_insert(data->attr_of_id, GSIZE_TO_POINTER(take_word(&id)),
+				    GUINT_TO_POINTER(data->attrs->len));
+	g_array_append_val(data->attrs, attr);
+}
+
+static struct perf_section take_section(struct cursor *cursor)
+{
+	uint64_t offset = take_word(cursor);
+
+	return (struct perf_section){ offset, take_word(cursor) };
+}
+
 static bool parse_attrs(struct perf_data *data, GError **error)
 {
-	const struct perf_file_header *header = &data->header;
-	uint64_t id_bytes = 0;
-	struct cursor attrs;
+	uint64_t each = data->header.attr_size, all = data->header.attrs.size, id_bytes = 0;
+	bool size_fits = each >= PERF_ATTR_SIZE_VER0 + sizeof(struct perf_section) && each <= all;
+	bool count_fits = size_fits && all % each == 0 && all / each <= MAX_EVENTS;
 
-	if (!outside_records(data, header->attrs) || header->attr_size > header->attrs.size ||
-	    header->attr_size < PERF_ATTR_SIZE_VER0 + sizeof(struct perf_section) ||
-	    header->attrs.size % header->attr_size ||
-	    header->attrs.size / header->attr_size > MAX_EVENTS)
+	if (!count_fits || !outside_records(data, data->header.attrs))
 		return damaged(error, "its list of events");
 
-	for (attrs = (struct cursor){ span_of(data, header->attrs) }; attrs.left.size;) {
-		struct span stored =
-			take(&attrs, 1, header->attr_size - sizeof(struct perf_section));
-		struct perf_event_attr attr = {};
-		struct perf_section ids;
+	for (struct cursor attrs = { span_of(data, data->header.attrs) }; attrs.left.size;) {
+		struct span stored = take(&attrs, 1, each - sizeof(struct perf_section));
+		struct perf_section ids = take_section(&attrs);
 
-		memcpy(&attr, stored.start, MIN(stored.size, sizeof(attr)));
-		ids.offset = take_word(&attrs);
-		ids.size = take_word(&attrs);
 		/* Lists that overlap could add up to far more than the file. */
 		id_bytes += ids.size;
 		if (!outside_records(data, ids) || id_bytes > data->size)
 			return damaged(error, "its list of event ids");
-		for (struct cursor id = { span_of(data, ids) }; id.left.size >= sizeof(uint64_t);)
-			g_hash_table_insert(data->attr_of_id, GSIZE_TO_POINTER(take_word(&id)),
-					    GUINT_TO_POINTER(data->attrs->len));
-		g_array_append_val(data->attrs, attr);
+		add_event(data, stored, span_of(data, ids));
 	}
 	return true;
 }
 
+/* Nine digits at most, so the number fits 32 bits. */
 static bool number_after(struct span text, const char *label, uint64_t *number)
 {
 	const uint8_t *found = memmem(text.start, text.size, label, strlen(label));
@@ -159,13 +194,16 @@ static bool number_after(struct span text, const char *label, uint64_t *number)
 	return g_ascii_isdigit(*digits);
 }
 
-/* The tracing section has, for each system: its name, a count, and each format after its size. */
+/*
+ * Finds vmtop:sample in the tracing data (record_event_files(),
+ * tools/perf/util/trace-event-info.c). For each system of tracepoints that holds the system's name,
+ * a 32-bit count, and that many "format" files from tracefs, each after its 64-bit size.
+ */
 static bool parse_format(struct perf_data *data, struct span tracing)
 {
 	static const char system[] = "vmtop", heading[] = "name: sample\n";
 	const uint8_t *found = memmem(tracing.start, tracing.size, system, sizeof(system));
 	struct cursor cursor = { tracing };
-	uint64_t state, stack;
 
 	if (!found)
 		return false;
@@ -177,37 +215,29 @@ static bool parse_format(struct perf_data *data, struct span tracing)
 		if (format.size < strlen(heading) ||
 		    memcmp(format.start, heading, strlen(heading)) != 0)
 			continue;
-		if (!number_after(format, "\nID: ", &data->event_id) ||
-		    !number_after(format, " state[8];\toffset:", &state) ||
-		    !number_after(format, " stack;\toffset:", &stack))
-			return false;
-		data->state_field = state;
-		data->stack_field = stack;
-		return true;
+		return number_after(format, "\nID: ", &data->event_id) &&
+		       number_after(format, " state[8];\toffset:", &data->state_offset) &&
+		       number_after(format, " traceno;\toffset:", &data->traceno_offset) &&
+		       number_after(format, " zone;\toffset:", &data->zone_offset) &&
+		       number_after(format, " stack;\toffset:", &data->stack_offset);
 	}
 	return false;
 }
 
-static bool find_event(struct perf_data *data, GError **error)
+static bool parse_features(struct perf_data *data, GError **error)
 {
 	struct cursor table = { span_of(data, data->feature_table) };
-	bool described = false;
 
 	for (int i = 0; table.left.size; i++) {
-		struct perf_section section;
+		struct perf_section section = take_section(&table);
 
-		section.offset = take_word(&table);
-		section.size = take_word(&table);
 		if (!outside_records(data, section))
 			return damaged(error, "a section after the records");
-		if (i == 0 && has_feature(data, FEATURE_TRACING_DATA))
-			described = parse_format(data, span_of(data, section));
+		/* The sections are in the order of their bits, and bit 0 is never set. */
+		if (i == 0 && perf_data_has_feature(data, HEADER_TRACING_DATA))
+			data->has_format = parse_format(data, span_of(data, section));
 	}
-	for (guint i = 0; described && i < data->attrs->len; i++)
-		if (perf_data_is_lua_event(data,
-					   &g_array_index(data->attrs, struct perf_event_attr, i)))
-			return true;
-	return fail(error, "the file has no vmtop:sample event: record with -e vmtop:sample");
+	return true;
 }
 
 bool perf_data_parse(struct perf_data *data, const void *bytes, size_t size, GError **error)
@@ -218,7 +248,9 @@ bool perf_data_parse(struct perf_data *data, const void *bytes, size_t size, GEr
 		.attrs = g_array_new(FALSE, FALSE, sizeof(struct perf_event_attr)),
 		.attr_of_id = g_hash_table_new(NULL, NULL),
 	};
-	return parse_header(data, error) && parse_attrs(data, error) && find_event(data, error);
+	if (!parse_header(data, error))
+		return false;
+	return data->piped || (parse_attrs(data, error) && parse_features(data, error));
 }
 
 void perf_data_clear(struct perf_data *data)
@@ -231,34 +263,9 @@ bool perf_data_is_lua_event(const struct perf_data *data, const struct perf_even
 {
 	const uint64_t needed = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_RAW;
 
-	return attr->type == PERF_TYPE_TRACEPOINT && attr->config == data->event_id &&
-	       (attr->sample_type & needed) == needed;
-}
-
-struct span perf_data_records(const struct perf_data *data)
-{
-	return span_of(data, data->header.data);
-}
-
-static bool damaged_record(const struct perf_data *data, const uint8_t *start, GError **error)
-{
-	g_autofree char *what = g_strdup_printf("the record at byte %td", start - data->bytes);
-
-	return damaged(error, what);
-}
-
-bool perf_data_next(const struct perf_data *data, struct span *records, struct perf_record *record,
-		    GError **error)
-{
-	struct cursor cursor = { *records };
-	uint64_t header = take_word(&cursor);
-
-	memcpy(&record->header, &header, sizeof(header));
-	record->body = take(&cursor, record->header.size - sizeof(header), 1);
-	if (cursor.overrun)
-		return damaged_record(data, records->start, error);
-	*records = cursor.left;
-	return true;
+	if (!data->has_format || attr->type != PERF_TYPE_TRACEPOINT)
+		return false;
+	return attr->config == data->event_id && (attr->sample_type & needed) == needed;
 }
 
 static int count_flags(uint64_t flags, uint64_t among)
@@ -266,7 +273,11 @@ static int count_flags(uint64_t flags, uint64_t among)
 	return __builtin_popcountll(flags & among);
 }
 
-/* perf lays out all the events of a file so that the first one's flags locate the id. */
+/*
+ * The event that a sample belongs to. perf requires the id to be at the same place in the samples
+ * of all events (evlist__valid_sample_type(), tools/perf/util/evlist.c), so the first event's flags
+ * locate it.
+ */
 static const struct perf_event_attr *attr_of(const struct perf_data *data, struct span body)
 {
 	const struct perf_event_attr *attrs = (const void *)data->attrs->data;
@@ -275,8 +286,8 @@ static const struct perf_event_attr *attr_of(const struct perf_data *data, struc
 	struct cursor cursor = { body };
 	void *index;
 
-	if (data->attrs->len == 1)
-		return attrs;
+	if (data->attrs->len <= 1)
+		return data->attrs->len ? attrs : NULL;
 	if (!(attrs->sample_type & PERF_SAMPLE_IDENTIFIER))
 		take_words(&cursor, count_flags(attrs->sample_type, before_id));
 	if (!g_hash_table_lookup_extended(data->attr_of_id, GSIZE_TO_POINTER(take_word(&cursor)),
@@ -285,6 +296,7 @@ static const struct perf_event_attr *attr_of(const struct perf_data *data, struc
 	return &attrs[GPOINTER_TO_UINT(index)];
 }
 
+/* struct read_format, as linux/perf_event.h describes it. */
 static void skip_counter_values(struct cursor *cursor, uint64_t format)
 {
 	uint64_t counters = format & PERF_FORMAT_GROUP ? take_word(cursor) : 1;
@@ -295,6 +307,7 @@ static void skip_counter_values(struct cursor *cursor, uint64_t format)
 	     sizeof(uint64_t) * (1 + count_flags(format, PERF_FORMAT_ID | PERF_FORMAT_LOST)));
 }
 
+/* The registers follow a nonzero ABI word, and a stack that is not empty ends in dyn_size. */
 static void skip_user_state(struct cursor *cursor, const struct perf_event_attr *attr)
 {
 	if (attr->sample_type & PERF_SAMPLE_REGS_USER && take_word(cursor))
@@ -310,45 +323,49 @@ static const char *string_at(struct span raw, size_t offset)
 	return (const char *)raw.start + offset;
 }
 
-static bool parse_fields(const struct perf_data *data, struct span raw,
-			 struct perf_lua_sample *sample)
+static uint32_t number_at(struct span raw, size_t offset, size_t size)
 {
 	struct cursor cursor = { raw };
 
-	/* A dynamic field's first 16 bits say where its text is. */
-	take(&cursor, data->stack_field, 1);
-	sample->stack = string_at(raw, take_number(&cursor, sizeof(uint16_t)));
-	sample->state = string_at(raw, data->state_field);
-	return !cursor.overrun && sample->stack && sample->state;
+	take(&cursor, offset, 1);
+	return take_number(&cursor, size);
 }
 
-bool perf_data_sample(const struct perf_data *data, const struct perf_record *record,
-		      struct perf_lua_sample *sample, GError **error)
+/* The low 16 bits of a __data_loc field are the offset of its text. Offset 0 is the event's type. */
+static const char *dynamic_string_at(struct span raw, size_t field)
 {
-	const uint64_t after_pid = PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_ID |
-				   PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD;
-	const struct perf_event_attr *attr = attr_of(data, record->body);
-	struct cursor cursor = { record->body };
+	uint32_t offset = number_at(raw, field, sizeof(uint16_t));
+
+	return offset ? string_at(raw, offset) : NULL;
+}
+
+/* The fields come in the order that linux/perf_event.h gives under PERF_RECORD_SAMPLE. */
+static bool parse_sample(const struct perf_data *data, struct span body,
+			 struct perf_lua_sample *sample)
+{
+	const uint64_t unused =
+		PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU;
+	const struct perf_event_attr *attr = sample->attr;
+	struct perf_lua_fields *fields = &sample->fields;
+	uint64_t type = attr->sample_type;
+	struct cursor cursor = { body };
 	const uint8_t *start;
 	struct span raw;
 
-	*sample = (struct perf_lua_sample){};
-	if (!attr || !perf_data_is_lua_event(data, attr))
-		return true;
-	sample->attr = attr;
-	sample->identifier =
-		take_words(&cursor, count_flags(attr->sample_type, PERF_SAMPLE_IDENTIFIER));
+	sample->identifier = take_words(&cursor, count_flags(type, PERF_SAMPLE_IDENTIFIER));
 	sample->ip = take_word(&cursor);
 
 	start = cursor.left.start;
-	sample->pid = (uint32_t)take_word(&cursor);
-	take_words(&cursor, count_flags(attr->sample_type, after_pid));
-	if (attr->sample_type & PERF_SAMPLE_READ)
+	sample->pid = take_number(&cursor, sizeof(uint32_t));
+	sample->tid = take_number(&cursor, sizeof(uint32_t));
+	sample->time = take_word_if(&cursor, type, PERF_SAMPLE_TIME);
+	take_words(&cursor, count_flags(type, unused));
+	sample->period = type & PERF_SAMPLE_PERIOD ? take_word(&cursor) : attr->sample_period;
+	if (type & PERF_SAMPLE_READ)
 		skip_counter_values(&cursor, attr->read_format);
 	sample->middle = taken_since(&cursor, start);
 
-	sample->callchain = take_words(
-		&cursor, attr->sample_type & PERF_SAMPLE_CALLCHAIN ? take_word(&cursor) : 0);
+	sample->callchain = take_words(&cursor, take_word_if(&cursor, type, PERF_SAMPLE_CALLCHAIN));
 
 	start = cursor.left.start;
 	raw = take(&cursor, take_number(&cursor, sizeof(uint32_t)), 1);
@@ -359,17 +376,181 @@ bool perf_data_sample(const struct perf_data *data, const struct perf_record *re
 	sample->user_state = taken_since(&cursor, start);
 	sample->rest = cursor.left;
 
-	if (cursor.overrun || !parse_fields(data, raw, sample))
-		return damaged_record(data, record->body.start - sizeof(record->header), error);
+	fields->state = string_at(raw, data->state_offset);
+	fields->traceno = number_at(raw, data->traceno_offset, sizeof(uint32_t));
+	fields->zone = dynamic_string_at(raw, data->zone_offset);
+	fields->stack = dynamic_string_at(raw, data->stack_offset);
+	if (cursor.overrun)
+		return false;
+	return fields->state && fields->zone && fields->stack;
+}
+
+struct walk {
+	struct perf_data *data;
+	perf_visitor *visit;
+	void *context;
+	const uint8_t *position; /* in the file, for messages */
+	ZSTD_DStream *zstd;
+	GByteArray *unpacked; /* decompressed bytes that have not been visited yet */
+};
+
+static bool damaged_record(const struct walk *walk, GError **error)
+{
+	g_autofree char *what =
+		g_strdup_printf("the record at byte %td", walk->position - walk->data->bytes);
+
+	return damaged(error, what);
+}
+
+/* Overruns the cursor if the record is not all there, or is smaller than its own header. */
+static struct perf_record take_record(struct cursor *cursor)
+{
+	uint64_t header = take_word(cursor);
+	struct perf_record record;
+
+	memcpy(&record.header, &header, sizeof(header));
+	record.body = take(cursor, record.header.size - sizeof(header), 1);
+	return record;
+}
+
+static bool visit_record(struct walk *walk, const struct perf_record *record, GError **error)
+{
+	struct perf_lua_sample sample = {};
+
+	if (record->header.type == PERF_RECORD_SAMPLE)
+		sample.attr = attr_of(walk->data, record->body);
+	if (!sample.attr || !perf_data_is_lua_event(walk->data, sample.attr))
+		return walk->visit(walk->context, record, NULL, error);
+	if (!parse_sample(walk->data, record->body, &sample))
+		return damaged_record(walk, error);
+	return walk->visit(walk->context, record, &sample, error);
+}
+
+/* Visits the whole records among the decompressed bytes, and keeps the rest for the next piece. */
+static bool visit_unpacked(struct walk *walk, GError **error)
+{
+	struct cursor cursor = { { walk->unpacked->data, walk->unpacked->len } };
+	struct perf_record record = take_record(&cursor);
+	size_t visited = 0;
+
+	for (; !cursor.overrun; record = take_record(&cursor)) {
+		if (!visit_record(walk, &record, error))
+			return false;
+		visited += record.header.size;
+	}
+	g_byte_array_remove_range(walk->unpacked, 0, visited);
+	/* A record's size has 16 bits, so anything longer is not the start of a record. */
+	return walk->unpacked->len < UINT16_MAX || damaged_record(walk, error);
+}
+
+static bool visit_compressed(struct walk *walk, struct span piece, GError **error)
+{
+	uint8_t bytes[UINT16_MAX];
+	ZSTD_inBuffer in = { piece.start, piece.size };
+	ZSTD_outBuffer out = { bytes, sizeof(bytes) };
+
+	do {
+		out.pos = 0;
+		if (ZSTD_isError(ZSTD_decompressStream(walk->zstd, &out, &in)))
+			return damaged_record(walk, error);
+		g_byte_array_append(walk->unpacked, bytes, out.pos);
+		if (!visit_unpacked(walk, error))
+			return false;
+	} while (in.pos < in.size || out.pos == out.size);
 	return true;
 }
 
-size_t perf_data_trailer_size(const struct perf_data *data)
+/* struct perf_record_header_attr: a struct perf_event_attr, which says its own size, then ids. */
+static bool add_piped_event(struct perf_data *data, struct span body)
+{
+	uint32_t size = number_at(body, offsetof(struct perf_event_attr, size), sizeof(size));
+	struct cursor cursor = { body };
+	struct span stored = take(&cursor, size, 1);
+
+	add_event(data, stored, cursor.left);
+	return stored.size >= PERF_ATTR_SIZE_VER0 && data->attrs->len <= MAX_EVENTS;
+}
+
+/* Visits the next record in @file, unless that overruns it. */
+static bool walk_record(struct walk *walk, struct cursor *file, GError **error)
+{
+	struct perf_record record = take_record(file);
+	struct cursor body = { record.body };
+	struct span payload;
+
+	if (file->overrun)
+		return true;
+	switch (record.header.type) {
+	case PERF_RECORD_HEADER_ATTR:
+		if (walk->data->piped && !add_piped_event(walk->data, record.body))
+			return damaged_record(walk, error);
+		return true;
+	/* These two start with the size of a payload, which follows outside the record. */
+	case PERF_RECORD_HEADER_TRACING_DATA:
+		payload = take(file, take_number(&body, sizeof(uint32_t)), 1);
+		if (walk->data->piped)
+			walk->data->has_format = parse_format(walk->data, payload);
+		return true;
+	case PERF_RECORD_AUXTRACE:
+		take(file, take_word(&body), 1);
+		return true;
+	case PERF_RECORD_COMPRESSED:
+		return visit_compressed(walk, record.body, error);
+	/* struct perf_record_compressed2 is padded, and starts with the size of its data. */
+	case PERF_RECORD_COMPRESSED2:
+		return visit_compressed(walk, take(&body, take_word(&body), 1), error);
+	default:
+		return visit_record(walk, &record, error);
+	}
+}
+
+bool perf_data_walk(struct perf_data *data, perf_visitor *visit, void *context, GError **error)
+{
+	g_autoptr(GByteArray) unpacked = g_byte_array_sized_new(UINT16_MAX);
+	struct walk walk = { data, visit, context, NULL, ZSTD_createDStream(), unpacked };
+	struct cursor file = { span_of(data, data->header.data) };
+	bool walked = true;
+
+	while (walked && file.left.size && !file.overrun) {
+		walk.position = file.left.start;
+		walked = walk_record(&walk, &file, error);
+	}
+	ZSTD_freeDStream(walk.zstd);
+	if (!file.overrun)
+		return walked;
+	/* A piped file does not say how long it is, so what came before a cut still counts. */
+	data->cut_off = data->piped;
+	return data->cut_off || damaged_record(&walk, error);
+}
+
+/* The fields of struct sample_id that the file's records have, as PERF_SAMPLE_ flags. */
+static uint64_t sample_id_fields(const struct perf_data *data)
 {
 	const struct perf_event_attr *first = (const void *)data->attrs->data;
 	const uint64_t fields = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
 				PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
 
-	return first->sample_id_all ? count_flags(first->sample_type, fields) * sizeof(uint64_t) :
-				      0;
+	return data->attrs->len && first->sample_id_all ? first->sample_type & fields : 0;
+}
+
+size_t perf_data_sample_id_size(const struct perf_data *data)
+{
+	return __builtin_popcountll(sample_id_fields(data)) * sizeof(uint64_t);
+}
+
+/* struct perf_record_comm: pid, tid, and the name, padded with zeros to whole words. */
+const char *perf_data_comm(const struct perf_data *data, const struct perf_record *record,
+			   uint32_t *tid, uint64_t *time)
+{
+	const char *name = string_at(record->body, 2 * sizeof(uint32_t));
+	struct cursor cursor = { record->body };
+
+	if (!name)
+		return NULL;
+	take_number(&cursor, sizeof(uint32_t));
+	*tid = take_number(&cursor, sizeof(uint32_t));
+	take_words(&cursor, strlen(name) / sizeof(uint64_t) + 1);
+	take_word_if(&cursor, sample_id_fields(data), PERF_SAMPLE_TID);
+	*time = take_word_if(&cursor, sample_id_fields(data), PERF_SAMPLE_TIME);
+	return name;
 }

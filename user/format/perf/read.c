@@ -1,22 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Reads the module's vmtop:sample events from what perf script prints, or has perf print them. */
+/*
+ * Reads the module's vmtop:sample events, from a perf.data file (see perf_data.c) or from the text
+ * that perf script prints for one. That text has a line for each sample, with a header
+ * (perf_sample__fprintf_start(), tools/perf/builtin-script.c) and the event's fields:
+ *
+ *   luajit 156 [001] 48.471514: vmtop:sample: state=N traceno=1 zone=ai func=a.lua:8 stack=a.lua:8
+ *
+ * Either way, labels_of() interns an event's fields and add_tick() places it in time.
+ */
+#include "base/clock.h"
 #include "format/frame_text.h"
 #include "format/input.h"
+#include "format/perf/perf_data.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define EVENT_NAME "vmtop:sample:"
-#define PERF_MAGIC "PERFILE2"
 #define LOST_EVENT "PERF_RECORD_LOST lost "
 #define MODULE_INCOMPLETE "[incomplete:"
 #define MODULE_HOST "[host]"
-#define NS_PER_SECOND 1000000000
+/* A smaller period is a count of events and not a time: the module's shortest is 100 us. */
 #define MIN_PERIOD_NS 1000
 
 #define FIELDS_PATTERN "state=(\\w++) traceno=(\\d++) zone=(\\S*+) func=\\S*+ stack=(\\S*+)"
@@ -24,14 +31,103 @@
 #define HEADER_PATTERN                                                                             \
 	"^\\s*+(.{0,16}?)\\s++(?:(\\d++)/)?(\\d++)\\s++(?:\\[\\d++\\]\\s++)?(\\d++\\.\\d++):\\s++(?:(\\d++)\\s)?"
 
-struct script {
+struct samples {
 	struct profile *profile;
 	struct stack_parser *parser;
-	GRegex *fields, *header;
-	GHashTable *pids;
-	double start;
-	uint64_t samples;
+	GHashTable *pids; /* those that the profile lists */
+	double start;	  /* the first tick's time, in seconds */
 };
+
+static struct samples samples_new(struct profile *profile)
+{
+	profile->backend = profile_text(profile, "perf");
+	return (struct samples){ profile, stack_parser_new(profile), g_hash_table_new(NULL, NULL) };
+}
+
+static void samples_clear(struct samples *samples)
+{
+	stack_parser_free(samples->parser);
+	g_hash_table_unref(samples->pids);
+}
+
+typedef struct samples samples_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(samples_t, samples_clear)
+
+/* The event's values have no blanks, so its "[incomplete:no_top]" is our "[incomplete: no top]". */
+static char *stack_text(const char *stack)
+{
+	char *text;
+
+	if (!g_str_has_prefix(stack, MODULE_INCOMPLETE))
+		return g_strdup(strcmp(stack, MODULE_HOST) != 0 ? stack : "");
+	text = g_strconcat(INCOMPLETE_PREFIX, stack + strlen(MODULE_INCOMPLETE), NULL);
+	for (char *at = text; *at && *at != ';'; at++)
+		if (*at == '_')
+			*at = ' ';
+	return text;
+}
+
+static struct labels labels_of(struct samples *samples, const struct perf_lua_fields *fields)
+{
+	struct labels labels = { .state = state_from_key(fields->state), .trace = fields->traceno };
+	g_autofree char *stack = stack_text(fields->stack);
+
+	if (*fields->zone && strcmp(fields->zone, NO_ZONE_NAME) != 0)
+		labels.zone = profile_zone(samples->profile, 0, fields->zone);
+	stack_parser_parse(samples->parser, stack, &labels);
+	return labels;
+}
+
+/* The tick's value is @period_ns, or 0 if that is unknown, until finish() makes it a count. */
+static void add_tick(struct samples *samples, const struct labels *labels, const char *command,
+		     double seconds, uint32_t period_ns)
+{
+	struct profile *profile = samples->profile;
+	struct tick tick = { .bucket = profile_bucket(profile, labels), .value = period_ns };
+	double ms;
+
+	if (g_hash_table_add(samples->pids, GUINT_TO_POINTER(labels->pid)))
+		profile_set_process(profile, &(struct profile_process){ labels->pid, command,
+									"luajit", .vms = 1 });
+	if (!profile->ticks->len)
+		samples->start = seconds;
+	/* The added nanosecond keeps a whole millisecond from being rounded down to the one before. */
+	ms = (seconds - samples->start) * 1000 + 1e-6;
+	/* perf script prints an event out of order if it came late. It gets the latest time so far. */
+	if (ms > profile->duration_ms && ms < G_MAXUINT32)
+		profile->duration_ms = (uint32_t)ms;
+	tick.ms = profile->duration_ms;
+	g_array_append_val(profile->ticks, tick);
+}
+
+/*
+ * Counts the ticks. The shortest period in the file is taken as the timer's. A sample that also
+ * stands for skipped ticks has a multiple of that period, and counts that many times.
+ */
+static bool finish(struct profile *profile, const char *name, GError **error)
+{
+	struct tick *ticks = (void *)profile->ticks->data;
+	uint32_t period = 0;
+
+	if (!profile->buckets->len)
+		return fail(
+			error,
+			"%s has no vmtop:sample events: run vmtop probe on the target, then perf record -e vmtop:sample",
+			name);
+	for (guint i = 0; i < profile->ticks->len; i++)
+		if (ticks[i].value >= MIN_PERIOD_NS)
+			period = MIN(period ?: G_MAXUINT32, ticks[i].value);
+	for (guint i = 0; i < profile->ticks->len; i++) {
+		ticks[i].value = period ? MAX((ticks[i].value + period / 2) / period, 1) : 1;
+		profile_count(profile, ticks[i].bucket, ticks[i].value, 0);
+	}
+	profile->period_ns = period;
+	profile->frequency = period ? (NSEC_PER_SEC + period / 2) / period : 0;
+	/* The last sample must lie inside the profile's time, which excludes its end. */
+	if (profile->ticks->len)
+		profile->duration_ms++;
+	return true;
+}
 
 static GRegex *compile(const char *pattern)
 {
@@ -52,131 +148,53 @@ static uint32_t id_at(const GMatchInfo *match, int group)
 	return number <= G_MAXINT32 ? (uint32_t)number : 0;
 }
 
-/* The event's values have no blanks, so its marker is spelt differently from ours. */
-static char *stack_text(const GMatchInfo *fields)
+static void add_line(struct samples *samples, const GMatchInfo *fields, const GMatchInfo *header)
 {
-	g_autofree char *stack = g_match_info_fetch(fields, 4);
-	char *rest = stack + strlen(MODULE_INCOMPLETE);
+	g_auto(GStrv) values = g_match_info_fetch_all(fields);
+	struct labels labels =
+		labels_of(samples, &(struct perf_lua_fields){ values[1], values[3], values[4],
+							      id_at(fields, 2) });
+	g_autofree char *command = NULL;
 
-	if (!strcmp(stack, MODULE_HOST))
-		return g_strdup("");
-	if (!g_str_has_prefix(stack, MODULE_INCOMPLETE))
-		return g_steal_pointer(&stack);
-	for (char *at = rest; *at && *at != ';'; at++)
-		if (*at == '_')
-			*at = ' ';
-	return g_strconcat(INCOMPLETE_PREFIX, rest, NULL);
-}
-
-static struct labels labels_of(struct script *script, const GMatchInfo *fields)
-{
-	g_autofree char *state = g_match_info_fetch(fields, 1);
-	g_autofree char *zone = g_match_info_fetch(fields, 3);
-	g_autofree char *stack = stack_text(fields);
-	struct labels labels = { .state = state_from_key(state), .trace = id_at(fields, 2) };
-
-	if (*zone && strcmp(zone, NO_ZONE_NAME) != 0)
-		labels.zone = profile_zone(script->profile, 0, zone);
-	stack_parser_parse(script->parser, stack, &labels);
-	return labels;
-}
-
-static void add_timed(struct script *script, struct labels *labels, const GMatchInfo *header)
-{
-	struct profile *profile = script->profile;
-	double seconds = number_at(header, 4), ms;
-	struct tick tick = { .value = id_at(header, 5) };
-
-	/* Unless told otherwise, perf prints only the thread. */
-	labels->tid = id_at(header, 3);
-	labels->pid = id_at(header, 2) ?: labels->tid;
-	if (g_hash_table_add(script->pids, GUINT_TO_POINTER(labels->pid))) {
-		g_autofree char *command = g_match_info_fetch(header, 1);
-
-		profile_set_process(profile, &(struct profile_process){ labels->pid, command,
-									"luajit", .vms = 1 });
+	if (!g_match_info_matches(header)) {
+		profile_count(samples->profile, profile_bucket(samples->profile, &labels), 1, 0);
+		return;
 	}
-	if (!profile->ticks->len)
-		script->start = seconds;
-	/* perf sorts by time, bar the odd event that reaches it late. */
-	ms = (seconds - script->start) * 1000 + 1e-6;
-	if (ms > profile->duration_ms && ms < G_MAXUINT32)
-		profile->duration_ms = (uint32_t)ms;
-	tick.ms = profile->duration_ms;
-	tick.bucket = profile_bucket(profile, labels);
-	g_array_append_val(profile->ticks, tick);
-}
-
-/*
- * Each tick holds its period, or 0 if perf did not print one. A late timer's sample has a multiple
- * of the shortest period, and counts that many times.
- */
-static void count_periods(struct profile *profile)
-{
-	struct tick *ticks = (void *)profile->ticks->data;
-	uint32_t period = 0;
-
-	for (guint i = 0; i < profile->ticks->len; i++)
-		if (ticks[i].value >= MIN_PERIOD_NS)
-			period = MIN(period ?: G_MAXUINT32, ticks[i].value);
-	for (guint i = 0; i < profile->ticks->len; i++) {
-		ticks[i].value = period ? MAX((ticks[i].value + period / 2) / period, 1) : 1;
-		profile_count(profile, ticks[i].bucket, ticks[i].value, 0);
-	}
-	profile->period_ns = period;
-	profile->frequency = period ? (NS_PER_SECOND + period / 2) / period : 0;
-}
-
-/* False if the line claims to be a sample and is not one. */
-static bool read_line(struct script *script, const char *line)
-{
-	g_autoptr(GMatchInfo) fields = NULL, header = NULL;
-	const char *lost = strstr(line, LOST_EVENT);
-	struct labels labels;
-
-	if (!g_regex_match(script->fields, line, 0, &fields)) {
-		if (lost)
-			script->profile->lost +=
-				(uint32_t)g_ascii_strtoull(lost + strlen(LOST_EVENT), NULL, 10);
-		return *line == '#' || !strstr(line, EVENT_NAME);
-	}
-	labels = labels_of(script, fields);
-	if (g_regex_match(script->header, line, 0, &header))
-		add_timed(script, &labels, header);
-	else
-		profile_count(script->profile, profile_bucket(script->profile, &labels), 1, 0);
-	script->samples++;
-	return true;
+	command = g_match_info_fetch(header, 1);
+	/* Without -F +pid, perf script prints only the thread's id. */
+	labels.tid = id_at(header, 3);
+	labels.pid = id_at(header, 2) ?: labels.tid;
+	add_tick(samples, &labels, command, number_at(header, 4), id_at(header, 5));
 }
 
 static bool read_script(struct input *input, struct profile *profile, GError **error)
 {
-	g_autoptr(stack_parser_t) parser = stack_parser_new(profile);
-	g_autoptr(GRegex) fields = compile(FIELDS_PATTERN), header = compile(HEADER_PATTERN);
-	g_autoptr(GHashTable) pids = g_hash_table_new(NULL, NULL);
-	struct script script = { profile, parser, fields, header, pids };
+	g_autoptr(GRegex) fields_regex = compile(FIELDS_PATTERN);
+	g_autoptr(GRegex) header_regex = compile(HEADER_PATTERN);
+	g_auto(samples_t) samples = samples_new(profile);
 
-	profile->backend = profile_text(profile, "perf");
-	for (char *line; (line = input_line(input));)
-		if (!read_line(&script, line))
+	for (char *line; (line = input_line(input));) {
+		g_autoptr(GMatchInfo) fields = NULL, header = NULL;
+		const char *lost = strstr(line, LOST_EVENT);
+
+		if (g_regex_match(fields_regex, line, 0, &fields)) {
+			g_regex_match(header_regex, line, 0, &header);
+			add_line(&samples, fields, header);
+		} else if (*line != '#' && strstr(line, EVENT_NAME)) {
 			return fail(
 				error,
 				"%s, line %" G_GUINT64_FORMAT
 				": this sample lacks its fields; save the whole output of perf script, with no -F",
 				input->name, input->line_number);
-	if (!script.samples)
-		return fail(
-			error,
-			"%s has no vmtop:sample events: run vmtop probe on the target, then perf record -e vmtop:sample",
-			input->name);
-	count_periods(profile);
-	/* So that the last sample lies inside the profile's time. */
-	if (profile->ticks->len)
-		profile->duration_ms++;
-	return true;
+		} else if (lost) {
+			profile->lost +=
+				(uint32_t)g_ascii_strtoull(lost + strlen(LOST_EVENT), NULL, 10);
+		}
+	}
+	return finish(profile, input->name, error);
 }
 
-/* Other events count too, so that the error can say what is missing. */
+/* The text of any other event is accepted too, so that the error can name the missing event. */
 static bool recognise_script(const char *head, size_t size)
 {
 	g_auto(GStrv) lines = input_head_lines(head, size);
@@ -188,7 +206,9 @@ static bool recognise_script(const char *head, size_t size)
 	return false;
 }
 
-/* perf has to seek, so what comes from a pipe or from gzip is set down in memory first. */
+/*
+ * The event's format is at the end of the file, so a pipe or gzip stream is first copied to memory.
+ */
 static int open_seekable(struct input *input)
 {
 	int fd;
@@ -211,50 +231,118 @@ static int open_seekable(struct input *input)
 	return fd;
 }
 
-static bool read_from_perf(int fd, const char *name, struct profile *profile, GError **error)
-{
-	g_autoptr(input_t) text = input_new(fd, name);
+/* A sample, or a record that names a thread. These are sorted by time before they are applied. */
+struct event {
+	uint64_t time;
+	uint32_t type;	      /* PERF_RECORD_SAMPLE, PERF_RECORD_COMM or PERF_RECORD_FORK */
+	uint32_t period_ns;   /* of a sample */
+	uint32_t parent_tid;  /* of a fork */
+	struct labels labels; /* only the tid, unless this is a sample */
+	const char *command;  /* of a PERF_RECORD_COMM */
+};
 
-	if (read_script(text, profile, error) && !text->error)
+struct event_list {
+	struct samples *samples;
+	const struct perf_data *data;
+	GArray *events;
+};
+
+static bool gather_event(void *context, const struct perf_record *record,
+			 const struct perf_lua_sample *sample, GError **error)
+{
+	struct event_list *list = context;
+	struct profile *profile = list->samples->profile;
+	struct event event = { .type = record->header.type };
+	struct perf_fork fork;
+	struct {
+		uint64_t id, count;
+	} lost; /* struct perf_record_lost, in libperf's event.h */
+
+	if (sample) {
+		event.time = sample->time;
+		event.period_ns = sample->period <= G_MAXINT32 ? sample->period : 0;
+		event.labels = labels_of(list->samples, &sample->fields);
+		event.labels.pid = sample->pid;
+		event.labels.tid = sample->tid;
+	} else if (event.type == PERF_RECORD_COMM) {
+		event.command =
+			profile_text(profile, perf_data_comm(list->data, record, &event.labels.tid,
+							     &event.time));
+	} else if (event.type == PERF_RECORD_FORK && record->body.size >= sizeof(fork)) {
+		memcpy(&fork, record->body.start, sizeof(fork));
+		event.time = fork.time;
+		event.parent_tid = fork.ptid;
+		event.labels.tid = fork.tid;
+	} else {
+		if (event.type == PERF_RECORD_LOST && record->body.size >= sizeof(lost)) {
+			memcpy(&lost, record->body.start, sizeof(lost));
+			profile->lost += (uint32_t)lost.count;
+		}
 		return true;
-	if (text->error) {
-		g_clear_error(error);
-		g_propagate_error(error, g_steal_pointer(&text->error));
 	}
-	return false;
+	g_array_append_val(list->events, event);
+	return true;
+}
+
+static int earliest_first(const void *left, const void *right)
+{
+	const struct event *a = left, *b = right;
+
+	return (a->time > b->time) - (a->time < b->time);
+}
+
+/* perf writes out one CPU's buffer after another, so the file is not in the order of time. */
+static void apply_events(struct samples *samples, GArray *events)
+{
+	g_autoptr(GHashTable) commands = g_hash_table_new(NULL, NULL);
+
+	g_array_sort(events, earliest_first);
+	for (guint i = 0; i < events->len; i++) {
+		const struct event *event = &g_array_index(events, struct event, i);
+		void *tid = GUINT_TO_POINTER(event->labels.tid);
+		/* perf script prints microseconds, and its text must give the same profile. */
+		uint64_t microseconds = event->time / 1000;
+		char unnamed[sizeof(":4294967295")];
+
+		if (event->type == PERF_RECORD_COMM) {
+			g_hash_table_insert(commands, tid, (char *)event->command);
+		} else if (event->type == PERF_RECORD_FORK) {
+			g_hash_table_insert(
+				commands, tid,
+				g_hash_table_lookup(commands, GUINT_TO_POINTER(event->parent_tid)));
+		} else {
+			/* This is how perf shows a thread whose name it never saw. */
+			g_snprintf(unnamed, sizeof(unnamed), ":%u", event->labels.tid);
+			add_tick(samples, &event->labels,
+				 g_hash_table_lookup(commands, tid) ?: unnamed,
+				 (double)microseconds / 1e6, event->period_ns);
+		}
+	}
 }
 
 static bool read_data(struct input *input, struct profile *profile, GError **error)
 {
-	static const char *const argv[] = { "perf",
-					    "script",
-					    "--input=/dev/stdin",
-					    "--hide-call-graph",
-					    "--show-lost-events",
-					    "--fields=trace:comm,pid,tid,time,period,event,trace",
-					    NULL };
-	int data = open_seekable(input), text, status = 0;
-	bool started, was_read;
-	GPid perf;
+	g_autoptr(GArray) events = g_array_new(FALSE, FALSE, sizeof(struct event));
+	g_auto(samples_t) samples = samples_new(profile);
+	g_autoptr(GMappedFile) file = NULL;
+	g_auto(perf_data_t) data = {};
+	struct event_list list = { &samples, &data, events };
+	int fd = open_seekable(input);
 
-	if (data < 0)
-		return fail(error, "cannot hand %s to perf: %s", input->name, g_strerror(errno));
-	started = !input->error &&
-		  g_spawn_async_with_pipes_and_fds(
-			  NULL, argv, NULL, G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, NULL,
-			  NULL, data, -1, -1, NULL, NULL, 0, &perf, NULL, &text, NULL, NULL);
-	close(data);
-	if (!started)
-		return fail(
-			error,
-			"%s is a perf.data file, which takes perf to read: install it (linux-perf on Debian), or give vmtop the output of perf script",
-			input->name);
-	was_read = read_from_perf(text, input->name, profile, error);
-	waitpid(perf, &status, 0);
-	if (!status || (!was_read && WIFSIGNALED(status) && WTERMSIG(status) == SIGPIPE))
-		return was_read;
-	g_clear_error(error);
-	return fail(error, "perf script could not read %s: see its message above", input->name);
+	if (fd < 0)
+		return fail(error, "cannot read %s: %s", input->name, g_strerror(errno));
+	file = g_mapped_file_new_from_fd(fd, FALSE, error);
+	close(fd);
+	if (!file ||
+	    !perf_data_parse(&data, g_mapped_file_get_contents(file),
+			     g_mapped_file_get_length(file), error) ||
+	    !perf_data_walk(&data, gather_event, &list, error)) {
+		g_prefix_error(error, "%s: ", input->name);
+		return false;
+	}
+	input->cut_off |= data.cut_off;
+	apply_events(&samples, events);
+	return finish(profile, input->name, error);
 }
 
 static bool recognise_data(const char *head, size_t size)
