@@ -1,13 +1,78 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The first release's recording must open for ever, in vmtop and in other tools."""
+"""The first release's recording must open for ever, in vmtop and in other tools.
+
+Commit 1606d84, the first release, made the files in tests/recordings, bar format-1.pb.gz, which is
+from before it. Beside each recording is what 1606d84 reported on it: see save-answers there.
+"""
 import base64
+import gzip
+import json
 import re
 
 import pytest
 
-from harness import ROOT, fetch, folded, program, report, run, vmtop
+from harness import ROOT, fetch, folded, lua_command, program, report, run, vmtop
 
-FIXTURE = ROOT / "tests/recordings/format-1.pb.gz"
+RECORDINGS = ROOT / "tests/recordings"
+FIXTURE = RECORDINGS / "format-1.pb.gz"
+
+
+def differences(then, now, path=""):
+    """The places where `now` lacks or changes a value of `then`. It may have more keys."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        for key in then:
+            yield from differences(then[key], now.get(key, "(missing)"), f"{path}/{key}")
+    elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        for index, pair in enumerate(zip(then, now)):
+            yield from differences(*pair, f"{path}/{index}")
+    elif then != now:
+        yield path, then, now
+
+
+def correct_trace_starts(answer):
+    """Samples placed at their trace's start are approximate, which every view says in a note."""
+    answer["notes"].insert(1, "98% of the samples are in compiled code that could not be mapped, "
+                              "so they may belong to another line or to an inlined function.")
+    answer["remarks"] = [
+        remark for remark in answer["remarks"]
+        if remark != "For 98% of samples the line is where their compiled trace starts."]
+
+
+# The only ways in which an answer may differ from the first release's.
+CORRECTIONS = {"format-1-trace-starts": correct_trace_starts}
+
+
+@pytest.mark.parametrize("name", (
+    "format-1", "format-1-trace-starts", "format-1-jit", "format-1-native", "format-1-alloc",
+    "format-1-calls", "format-1-routes-wall"))
+def test_every_view_has_the_figures_of_the_first_release(name):
+    answers = json.loads(gzip.decompress((RECORDINGS / f"{name}.json.gz").read_bytes()))
+    assert len(answers) >= 12
+    for view, then in answers.items():
+        if name in CORRECTIONS:
+            CORRECTIONS[name](then)
+        now = report("-i", RECORDINGS / f"{name}.pb.gz", "--view", view)
+        assert list(differences(then, now, view)) == []
+
+
+def test_a_census_has_the_figures_of_the_first_release():
+    """A comparison shows the earlier census as each row's bytes less its growth."""
+    then = json.loads((RECORDINGS / "heap-1.json").read_text())
+    now = json.loads(vmtop("heap", "--since", RECORDINGS / "heap-1.json", "--format", "json", "--",
+                           *lua_command("heap/leak.lua", "sleeps")).stdout)
+
+    def earlier(rows, key):
+        return {row[key]: size for row in rows if (size := row["bytes"] - row.get("growth", 0))}
+
+    assert now["since"] == {"time": then["time"], "total": then["total"]}
+    assert earlier(now["types"], "type") == earlier(then["types"], "type")
+    # Bytes may move between a holder and its ancestor, where only one census lists the holder.
+    found, saved = earlier(now["holders"], "path"), earlier(then["holders"], "path")
+    assert sum(found.values()) == sum(saved.values())
+    assert found["package.loaded.app.cache"] == saved["package.loaded.app.cache"]
+    for key in ("vms", "types", "holders"):
+        assert then[key][0].keys() <= now[key][0].keys()
+    assert then.keys() <= now.keys()
 
 
 def test_samples_that_the_first_release_placed_at_their_trace_s_start_are_approximate():
