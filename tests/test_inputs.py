@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Other tools' files: folded stacks, pprof and perf, whole and damaged."""
 import gzip
+import struct
 import zlib
 
 import pytest
@@ -10,6 +11,7 @@ from protobuf import message, pprof
 
 SEEDS = ROOT / "tests/fuzz/seeds"
 PERF_SCRIPT = SEEDS / "read_perf/script.txt"
+PERF_DATA = SEEDS / "read_perf_data"
 CPU = ("samples/count", "cpu/nanoseconds")
 
 
@@ -109,9 +111,73 @@ def test_perf_data_without_the_event(tmp_path, saved):
         program("luajit"), WORKLOADS / "states.lua", "N", 0.05)
     for path in (data, saved(run("perf", "script", "-i", data).stdout)):
         assert "no vmtop:sample events" in vmtop("report", "-i", path, status=1).stderr
-    assert "linux-perf" in vmtop("report", "-i", data, env={"PATH": "/none"}, status=1).stderr
     cut = saved(data.read_bytes()[:200])
-    assert "perf script could not read" in vmtop("report", "-i", cut, status=1).stderr
+    assert "damaged or cut short" in vmtop("report", "-i", cut, status=1).stderr
+
+
+@pytest.mark.parametrize("name, samples, lost", (
+    ("inject/flat.data", 17, 0),
+    ("inject/dwarf.data", 16, 0),  # --call-graph dwarf
+    ("read_perf_data/compressed.data", 349, 0),  # -z
+    ("read_perf_data/pipe.data", 106, 0),  # -o -
+    ("read_perf_data/pipe-compressed.data", 103, 0),
+    ("read_perf_data/two-events.data", 53, 0),  # with cpu-clock, of a shell that starts two VMs
+    ("read_perf_data/lost.data", 136, 179),  # perf was stopped until its buffer overflowed
+))
+def test_perf_data_reads_as_perf_prints_it(name, samples, lost, saved):
+    """perf 6.1 recorded these from the module."""
+    content = (SEEDS / name).read_bytes()
+    text = run("perf", "script", "-G", "--show-lost-events", "-i", saved(content),
+               "-F", "trace:comm,pid,tid,time,period,event,trace").stdout
+    for view in ("summary", "stacks", "timeline", "jit"):
+        expected = report("-i", saved(text), "--view", view)
+        assert (expected["samples"], expected["lost"]) == (samples, lost)
+        for packed in (content, gzip.compress(content)):
+            assert report("-i", saved(packed), "--view", view, env={"PATH": "/none"}) == expected
+
+
+def test_perf_data_from_standard_input():
+    with open(PERF_DATA / "pipe.data", "rb") as data:
+        assert report("-i", "-", stdin=data) == report("-i", PERF_DATA / "pipe.data")
+
+
+def perf_record(kind, body):
+    return struct.pack("<IHH", kind, 0, 8 + len(body)) + body
+
+
+def with_compressed_records(change):
+    """pipe-compressed.data, with change(body) in place of each PERF_RECORD_COMPRESSED."""
+    data = (PERF_DATA / "pipe-compressed.data").read_bytes()
+    changed, at = data[:16], 16
+    while at < len(data):
+        kind, _, size = struct.unpack_from("<IHH", data, at)
+        if kind == 66:  # PERF_RECORD_HEADER_TRACING_DATA, which its payload follows
+            size += struct.unpack_from("<I", data, at + 8)[0]
+        changed += change(data[at + 8:at + size]) if kind == 81 else data[at:at + size]
+        at += size
+    assert changed != data
+    return changed
+
+
+@pytest.mark.parametrize("change", (
+    lambda body: perf_record(83, struct.pack("<Q", len(body)) + body + bytes(-len(body) % 8)),
+    lambda body: perf_record(81, body[:7]) + perf_record(81, body[7:]),
+    lambda body: perf_record(71, struct.pack("<Q32x", 24)) + bytes(24) + perf_record(81, body),
+), ids=("PERF_RECORD_COMPRESSED2", "split", "PERF_RECORD_AUXTRACE"))
+def test_other_framings_of_perf_records(change, saved):
+    expected = report("-i", PERF_DATA / "pipe-compressed.data")
+    assert report("-i", saved(with_compressed_records(change))) == expected
+
+
+def test_damaged_compressed_perf_records(saved):
+    path = saved(with_compressed_records(lambda body: perf_record(81, body[1:])))
+    assert "the record at byte" in vmtop("report", "-i", path, status=1).stderr
+
+
+def test_piped_perf_data_reads_up_to_a_cut(saved):
+    result = report("-i", saved((PERF_DATA / "pipe.data").read_bytes()[:-3001]))
+    assert 0 < result["samples"] < 106
+    assert any("cut off" in note for note in result["notes"])
 
 
 WHOLE = pprof(CPU, {"main;a": [1, 10]})
