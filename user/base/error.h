@@ -16,7 +16,7 @@ enum exit_status {
 	STATUS_RULE_HELD,
 };
 
-/* Both set the error and are false, for "return fail(...)". */
+/* Both set the error and evaluate to false, for "return fail(...)". */
 #define fail(error, ...) (g_set_error(error, VMTOP_ERROR, STATUS_FAILURE, __VA_ARGS__), false)
 #define misuse(error, ...) (g_set_error(error, VMTOP_ERROR, STATUS_USAGE, __VA_ARGS__), false)
 

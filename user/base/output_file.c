@@ -13,16 +13,16 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#define MAX_LINKS 40
+#define MAX_LINKS 40 /* the kernel's MAXSYMLINKS, include/linux/namei.h */
 #define FILE_MODE 0644
 #define WRITE_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
 
-/* Where a path leads. */
+/* Where a path leads: an open folder, and a name in it. */
 struct place {
 	int folder;
 	char *name;
-	struct stat found; /* st_mode is 0 if nothing is there */
-	const char *refusal;
+	struct stat found;   /* st_mode is 0 if nothing is there */
+	const char *refusal; /* why it will not be used; NULL if errno says why */
 };
 
 static void place_clear(struct place *place)
@@ -51,12 +51,17 @@ static uid_t sudo_id(const char *variable)
 	return id;
 }
 
+/*
+ * Whether what was found may be followed or written to. It may if it belongs to us, to the user who
+ * ran sudo or to the system. A user other than root also trusts anything in a folder that is not
+ * writable by all.
+ */
 static bool is_trusted(const struct place *place)
 {
 	uid_t owner = place->found.st_uid;
 	struct stat root, folder;
 
-	/* Anyone may have made a second name for it. */
+	/* Another user may have made this hard link, whoever owns the file. */
 	if (place->found.st_nlink > 1)
 		return false;
 	/* In a user namespace the system's own files do not belong to uid 0. */
@@ -86,7 +91,7 @@ static bool enter(struct place *place, const char *name, int flags)
 	return true;
 }
 
-/* Describes the name and, if it is a link, reads that same link. */
+/* Fills place->found and, for a link, @target. One descriptor serves both, so they agree. */
 static bool look(struct place *place, char target[PATH_MAX])
 {
 	int fd = openat(place->folder, place->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -104,6 +109,7 @@ static bool look(struct place *place, char target[PATH_MAX])
 	return size >= 0;
 }
 
+/* Resolves @path as the kernel would, but checks each symbolic link before following it. */
 static bool walk(struct place *place, const char *path)
 {
 	g_autoptr(GString) rest = g_string_new(path);
@@ -156,7 +162,12 @@ static bool find_place(struct place *place, const char *path)
 	return true;
 }
 
-/* Opens what was looked at, and not something swapped in since. */
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_uid == b->st_uid;
+}
+
+/* Opens what look() found, and refuses anything that has been put in its place since. */
 static int open_found(struct place *place)
 {
 	int fd = openat(place->folder, place->name, WRITE_FLAGS | O_NOFOLLOW);
@@ -164,8 +175,7 @@ static int open_found(struct place *place)
 
 	if (fd < 0)
 		return -1;
-	if (fstat(fd, &opened) || opened.st_dev != place->found.st_dev ||
-	    opened.st_ino != place->found.st_ino || opened.st_uid != place->found.st_uid)
+	if (fstat(fd, &opened) || !is_same_file(&opened, &place->found))
 		place->refusal = "it was replaced while being opened";
 	else if (!S_ISREG(opened.st_mode) || !ftruncate(fd, 0))
 		return fd;
@@ -178,6 +188,7 @@ static int open_place(struct place *place, bool keep_old)
 	g_autofree char *old = g_strconcat(place->name, ".old", NULL);
 	int fd;
 
+	/* walk() leaves a link unresolved only in /proc. */
 	if (S_ISLNK(place->found.st_mode))
 		return openat(place->folder, place->name, WRITE_FLAGS | O_APPEND);
 	if (!is_file(place))
@@ -192,7 +203,9 @@ static int open_place(struct place *place, bool keep_old)
 			return -1;
 	}
 	fd = openat(place->folder, place->name, WRITE_FLAGS | O_CREAT | O_EXCL, FILE_MODE);
-	/* Some file systems have no owners, and the file is of use all the same. */
+	/*
+	 * Give the file to the user who ran sudo. Some file systems have no owners: go on anyway.
+	 */
 	if (fd >= 0 && fchown(fd, sudo_id("SUDO_UID"), sudo_id("SUDO_GID")))
 		g_debug("cannot give away %s: %s", place->name, g_strerror(errno));
 	return fd;

@@ -2,7 +2,6 @@
 /* vmtop inject: puts the Lua frames of a perf.data into its call graphs. */
 #include "base/output_file.h"
 #include "cmd/command.h"
-#include "format/format.h"
 #include "format/perf/inject.h"
 
 #include <errno.h>
@@ -86,7 +85,7 @@ static bool is_same_file(const char *path, const struct stat *other)
 	       status.st_ino == other->st_ino;
 }
 
-/* It holds kernel addresses, and perf reads only a file that its user or root owns. */
+/* The output holds kernel addresses, and perf reads only a file that its user or root owns. */
 static bool keep_private(FILE *out, GError **error)
 {
 	struct stat status;
@@ -107,7 +106,7 @@ static bool write_files(struct injection *injection, const char *path, const str
 
 	if (strlen(symbols) >= PATH_MAX || is_same_file(symbols, input))
 		return fail(error, "cannot write to %s: choose another name with -o", symbols);
-	/* An input that is also the output lives on as FILE.old. */
+	/* If the output is also the input, which is still mapped, keep the input as FILE.old. */
 	out = output_open(path, is_same_file(path, input), error);
 	if (!out)
 		return false;

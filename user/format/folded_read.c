@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Reads folded stacks, "root;...;leaf COUNT", as luajit -jp=G and the FlameGraph tools write. */
+/*
+ * Reads folded stacks, which luajit -jp=G (jit/p.lua) and FlameGraph's stackcollapse scripts write.
+ * Each line is one stack, "root;...;leaf COUNT". The format has no header and no escapes, and a
+ * name may hold spaces, so the count is whatever follows the last space.
+ */
 #include "format/format.h"
 #include "format/frame_text.h"
 #include "format/input.h"
@@ -26,7 +30,10 @@ static bool is_comment(const char *line)
 	return !*line || (line[0] == '#' && (!line[1] || line[1] == ' ' || line[1] == '#'));
 }
 
-/* Prose has a line that ends in a number now and then; stacks seldom lack a semicolon. */
+/*
+ * Weighs the lines that end in a number against those that do not. A line of prose ends in a number
+ * now and then, so a line that also has a semicolon weighs much more.
+ */
 static bool recognise_folded(const char *head, size_t size)
 {
 	g_auto(GStrv) lines = input_head_lines(head, size);
@@ -44,7 +51,7 @@ static bool recognise_folded(const char *head, size_t size)
 	return balance > 0;
 }
 
-/* With G, luajit -jp prints the two levels of a mode such as "fv" as if both were stacks. */
+/* Given a mode such as "Gfv", luajit -jp also prints each VM state as if it were a stack. */
 static bool is_state_name(const char *stack)
 {
 	for (int state = 0; state < VMTOP_HOST; state++)
@@ -65,7 +72,7 @@ static bool read_folded(struct input *input, struct profile *profile, GError **e
 		if (is_comment(line))
 			continue;
 		if (!take_count(line, &count)) {
-			/* A banner, unless it looks like a stack whose count went wrong. */
+			/* Text before the first stack is a banner, unless it has a semicolon. */
 			if (!total && !strchr(line, ';'))
 				continue;
 			return fail(

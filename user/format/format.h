@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Profiles as files. */
+/* Reading a profile from a file of any known format, and writing one as a recording. */
 #ifndef FORMAT_FORMAT_H
 #define FORMAT_FORMAT_H
 
@@ -15,7 +15,7 @@
 
 #define CUT_OFF_NOTE "The file was cut off, or is still being written: its end is missing."
 
-/* Reads any known input, told by its content. "-" is standard input. */
+/* Reads a file in any known format, which its content decides. "-" is standard input. */
 struct profile *profile_read(const char *path, GError **error);
 
 /* Writes the whole profile as a recording. */

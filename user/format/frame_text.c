@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Turns the names of frames in other tools' files into functions, frames and stacks. */
 #include "format/frame_text.h"
 
 #include <string.h>
 
+/* How many frames at the root of an overlong stack stay, ahead of the "...". */
 #define OUTERMOST_KEPT 8
 
 struct stack_parser {
@@ -11,7 +13,10 @@ struct stack_parser {
 	GArray *frames;
 };
 
-/* The colon that ends a file name: not one of "std::sort", "Class:method" or "f(a.b:c)". */
+/*
+ * Finds the colon in "file.lua:name". The first colon counts only if it follows a lower-case
+ * extension, which leaves "std::sort" and "Class:method" whole.
+ */
 static const char *end_of_file_name(const char *text)
 {
 	const char *colon = strchr(text, ':'), *extension = colon;
@@ -20,7 +25,9 @@ static const char *end_of_file_name(const char *text)
 		return NULL;
 	while (extension > text && g_ascii_islower(extension[-1]))
 		extension--;
-	return extension < colon && extension > text + 1 && extension[-1] == '.' ? colon : NULL;
+	if (extension == colon || extension <= text + 1)
+		return NULL;
+	return extension[-1] == '.' ? colon : NULL;
 }
 
 static bool is_marker(const char *text)

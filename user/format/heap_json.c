@@ -1,15 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A heap census as JSON: one object with the totals, and the lists "vms", "types" and "holders".
+ * vmtop heap --since reads back the names and sizes, and ignores the rest.
+ */
 #include "format/heap_json.h"
 
 #include "base/text.h"
 #include "format/input.h"
 #include "format/json.h"
 
-#include <fcntl.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
+/* These bound the memory and time that a damaged file can cost. */
 #define FILE_SIZE_MAX (32 << 20)
 #define TYPES_MAX 256
 #define ENTRIES_MAX 100000
@@ -183,7 +187,7 @@ static bool read_document(struct heap *heap, json_t *document, GError **error)
 	return true;
 }
 
-/* What a shell or a log has put before or after the object is passed over. */
+/* Parses from the first line that starts with a brace, so a prompt or log around it is ignored. */
 static json_t *read_json(struct input *input, GError **error)
 {
 	size_t size = FILE_SIZE_MAX + 1;
@@ -216,20 +220,17 @@ static json_t *read_json(struct input *input, GError **error)
 
 struct heap *heap_read(const char *path, GError **error)
 {
-	bool piped = !strcmp(path, "-");
-	int fd = piped ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
 	g_autoptr(heap_t) heap = NULL;
-	g_autoptr(input_t) input = NULL;
+	g_autoptr(input_t) input = input_open(path);
 	g_autoptr(GError) reason = NULL;
 	json_auto_t *document = NULL;
 
-	if (fd < 0) {
+	if (!input) {
 		(void)fail(error, "cannot open the census %s: %s. " REMEDY, path,
 			   g_strerror(errno));
 		return NULL;
 	}
 	heap = heap_new();
-	input = input_new(fd, piped ? "standard input" : path);
 	document = read_json(input, &reason);
 	if (document && read_document(heap, document, &reason))
 		return g_steal_pointer(&heap);

@@ -1,17 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Reads a file in chunks through zlib, which passes on unchanged what is not gzipped. While one
+ * chunk of a gzipped file is parsed, a thread unpacks the next.
+ */
 #include "format/input.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #define READ_SIZE (1 << 20)
+/* A file that has unpacked to this much is checked against the limit before more is parsed. */
 #define LOOK_AHEAD_AT (UINT64_C(16) * READ_SIZE)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct chunk {
 	gzFile file;
-	GThread *reader; /* set while one is filling the chunk */
-	int size, code, reason;
+	GThread *reader;	/* set while a thread is filling the chunk */
+	int size, code, reason; /* from gzread(), gzerror() and errno */
 	uint8_t bytes[READ_SIZE];
 };
 
@@ -28,6 +35,20 @@ struct input *input_new(int fd, const char *name)
 	input->next->reader = NULL;
 	gzbuffer(input->next->file, INPUT_HEAD_SIZE);
 	input->packed = !gzdirect(input->next->file);
+	return input;
+}
+
+struct input *input_open(const char *path)
+{
+	bool piped = !strcmp(path, "-");
+	int fd = piped ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+	struct input *input;
+
+	if (fd < 0)
+		return NULL;
+	input = input_new(fd, piped ? "standard input" : path);
+	if (!piped && g_file_test(path, G_FILE_TEST_IS_REGULAR))
+		input->path = path;
 	return input;
 }
 
@@ -64,7 +85,7 @@ static void note_end(struct input *input, const struct chunk *last)
 			   input->name);
 }
 
-/* Unpacking alone is quick and takes no memory, so look ahead before parsing a large file. */
+/* Unpacks the file a second time, keeping nothing, which is far cheaper than parsing it. */
 static bool will_pass_limit(const struct input *input)
 {
 	gzFile file = gzopen(input->path, "rbe");
@@ -99,7 +120,7 @@ static void read_more(struct input *input)
 	g_byte_array_set_size(buffer, buffer->len - 1);
 	if (chunk->size < READ_SIZE)
 		note_end(input, chunk);
-	/* Unpack while this chunk is parsed. Not from a pipe, which could keep the thread for ever. */
+	/* Use no thread for a pipe: input_free() would wait for ever on a read that blocks. */
 	else if (input->packed && input->path)
 		chunk->reader = g_thread_try_new("unpack", fill_chunk, chunk, NULL);
 	if (!input->error && is_past_limit(input)) {
@@ -142,12 +163,15 @@ static char *refuse_line(struct input *input, const char *fault)
 
 static char *skip_mark(char *line)
 {
-	return *line == *BYTE_ORDER_MARK && g_str_has_prefix(line, BYTE_ORDER_MARK) ?
-		       line + strlen(BYTE_ORDER_MARK) :
-		       line;
+	if (*line == *BYTE_ORDER_MARK && g_str_has_prefix(line, BYTE_ORDER_MARK))
+		return line + strlen(BYTE_ORDER_MARK);
+	return line;
 }
 
-/* The length of the line at the front of the buffer. Unless input has ended, its LF is there too. */
+/*
+ * Reads until the buffer holds a whole line, and returns its length. One byte past the line's
+ * ending is read too, so that a CR LF is never split.
+ */
 static size_t buffer_line(struct input *input)
 {
 	for (;; read_more(input)) {

@@ -9,8 +9,11 @@
 
 #include <zlib.h>
 
+/* A small gzip file can unpack to any size, so these bound the memory and time that it costs. */
 #define INPUT_MAX_UNPACKED (UINT64_C(2) << 30)
 #define INPUT_MAX_LINE (1 << 20)
+
+/* How much of a file the readers see in order to recognise it. */
 #define INPUT_HEAD_SIZE (64 << 10)
 
 struct input {
@@ -18,10 +21,11 @@ struct input {
 	const char *path; /* NULL if it cannot be opened a second time */
 	uint64_t limit;	  /* on what a gzipped file unpacks to */
 	uint64_t line_number;
-	bool packed;
+	bool packed;   /* with gzip */
 	bool cut_off;  /* the gzip stream stopped before its end */
-	GError *error; /* why the stream ended early; it outranks what a reader makes of that */
+	GError *error; /* why the stream ended early; reported in place of a reader's error */
 
+	/* The rest is private to input.c. */
 	struct chunk *next;
 	GByteArray *buffer; /* a zero follows its last byte */
 	size_t at;
@@ -49,6 +53,8 @@ DECLARE_REGISTRY(readers, struct reader);
 
 /* Takes over @fd. */
 struct input *input_new(int fd, const char *name);
+/* "-" is standard input. Returns NULL, with errno set, on failure. */
+struct input *input_open(const char *path);
 void input_free(struct input *input);
 
 typedef struct input input_t;

@@ -4,9 +4,7 @@
 #include "format/input.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
 static const struct reader *find_reader(const char *head, size_t size)
 {
@@ -74,19 +72,14 @@ struct profile *input_read_profile(struct input *input, GError **error)
 
 struct profile *profile_read(const char *path, GError **error)
 {
-	bool piped = !strcmp(path, "-");
-	int fd = piped ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
-	g_autoptr(input_t) input = NULL;
+	g_autoptr(input_t) input = input_open(path);
 
-	if (fd < 0) {
+	if (!input) {
 		bool unrecorded = errno == ENOENT && !strcmp(path, DEFAULT_RECORDING);
 
 		(void)fail(error, "cannot open %s: %s%s", path, g_strerror(errno),
 			   unrecorded ? "; make it with vmtop record, or name a file with -i" : "");
 		return NULL;
 	}
-	input = input_new(fd, piped ? "standard input" : path);
-	if (!piped && g_file_test(path, G_FILE_TEST_IS_REGULAR))
-		input->path = path;
 	return input_read_profile(input, error);
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Builds the call tree. Stacks that differ only in their lines share a node. */
 #include "profile/calltree.h"
 
 #include <string.h>
@@ -30,6 +31,9 @@ static uint32_t child_of(struct builder *builder, uint32_t parent, uint32_t func
 	return index;
 }
 
+/*
+ * Marks the stacks that are used, then gives them nodes in order of id, which puts callers first.
+ */
 static void add_nodes(struct builder *builder)
 {
 	const struct profile *profile = builder->selection->profile;
@@ -77,6 +81,9 @@ static int compare_idlest_first(const void *left, const void *right, void *data)
 		      function_label(builder->selection->labels, a->function));
 }
 
+/*
+ * Each node is linked in ahead of its siblings, so going from the idlest leaves the busiest first.
+ */
 static void link_children(struct builder *builder)
 {
 	GArray *tree = builder->tree;

@@ -20,8 +20,8 @@ struct call_node {
 GArray *calltree_new(const struct selection *selection);
 
 /*
- * The node after @at when each is followed by its children, or 0 after the last. Skips the
- * children of @at unless @descend, and keeps @depth in step.
+ * The node after @at in depth-first order, or 0 after the last. Skips the children of @at unless
+ * @descend, and updates @depth.
  */
 uint32_t calltree_next(const GArray *tree, uint32_t at, bool descend, uint32_t *depth);
 

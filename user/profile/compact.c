@@ -1,10 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Copies of a profile. Nothing can be removed from a profile, as its ids are indexes, so a long run
+ * stays small by copying what it still needs and freeing the original. profile_compact() copies the
+ * recent ticks with all that they refer to. It then adds the older buckets, busiest first; once its
+ * allowance is spent, their counts go under marker names, so that the totals stay exact.
+ */
 #include "profile/compact.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* How many stacks and buckets together may stay for samples that have no tick left. */
+/* The allowance for samples with no tick left: stacks and buckets together, zones, processes. */
 #define OLD_ITEMS 40000
 #define OLD_ZONES 1000
 #define ENDED_PROCESSES 64
@@ -28,21 +34,6 @@ static uint32_t *id_map_new(const GArray *items)
 	return ids;
 }
 
-static struct profile *copy_settings(const struct profile *from)
-{
-	struct profile *to = profile_new();
-
-	to->unit = from->unit;
-	to->backend = profile_text(to, from->backend);
-	to->frequency = from->frequency;
-	to->period_ns = from->period_ns;
-	to->start_ns = from->start_ns;
-	to->duration_ms = from->duration_ms;
-	to->lost = from->lost;
-	to->wall = from->wall;
-	return to;
-}
-
 /* Leaves out the facts of processes that the copy has forgotten. */
 static void copy_facts(struct profile *to, const struct profile *from)
 {
@@ -61,7 +52,7 @@ static void copy_facts(struct profile *to, const struct profile *from)
 
 struct profile *profile_successor(const struct profile *profile)
 {
-	struct profile *to = copy_settings(profile);
+	struct profile *to = profile_new_like(profile);
 
 	for_each_process(process, profile)
 		if (!process->ended)
@@ -72,7 +63,7 @@ struct profile *profile_successor(const struct profile *profile)
 
 struct profile *profile_copy(const struct profile *profile)
 {
-	struct profile *to = copy_settings(profile);
+	struct profile *to = profile_new_like(profile);
 
 	/* Interning distinct things in order gives them the ids that they had. */
 	for (guint id = 0; id < profile->functions->len; id++)
@@ -179,7 +170,7 @@ static void copy_recent(struct copier *copier, uint32_t since_ms)
 					   g_array_index(from->gauges, struct gauge, i));
 }
 
-/* Those that live or have left a recent trace, and the last few others. */
+/* Keeps the processes that are alive, have recent ticks or gauges, or are among the newest. */
 static void copy_processes(struct copier *copier)
 {
 	g_autoptr(GHashTable) recent = g_hash_table_new(NULL, NULL);
@@ -246,7 +237,7 @@ static void copy_old(struct copier *copier)
 	}
 }
 
-/* A function brings its name and path, and a process its facts. */
+/* A function weighs more for its name and path, and a process for its facts. */
 int64_t profile_weight(const struct profile *profile)
 {
 	return item_count(profile) + profile->frames->len + 4LL * profile->functions->len +
@@ -259,7 +250,9 @@ struct profile *profile_compact(const struct profile *profile, uint32_t since_ms
 	g_autofree uint32_t *stacks = id_map_new(profile->stacks);
 	g_autofree uint32_t *zones = id_map_new(profile->zones);
 	g_autofree uint32_t *buckets = id_map_new(profile->buckets);
-	struct copier copier = { profile, copy_settings(profile), frames, stacks, zones, buckets };
+	struct copier copier = {
+		profile, profile_new_like(profile), frames, stacks, zones, buckets
+	};
 
 	stacks[0] = zones[0] = 0;
 	copy_recent(&copier, since_ms);
@@ -275,9 +268,12 @@ bool profile_wants_compacting(const struct profile *profile, uint32_t since_ms)
 	const struct tick *ticks = (void *)profile->ticks->data;
 	const struct gauge *gauges = (void *)profile->gauges->data;
 	json_int_t compacted = json_integer_value(profile_fact(profile, SIZE_TOPIC, 0));
+	guint tick_count = profile->ticks->len, gauge_count = profile->gauges->len;
 
-	/* Each of these means that a third or more can go, so copying costs little per sample. */
-	return profile_weight(profile) > MAX(compacted, OLD_ITEMS) * 3 / 2 ||
-	       (profile->ticks->len > OLD_ITEMS && ticks[profile->ticks->len / 3].ms < since_ms) ||
-	       (profile->gauges->len > OLD_ITEMS && gauges[profile->gauges->len / 3].ms < since_ms);
+	/* Wait until a third or more can go, so that copying costs little for each sample. */
+	if (profile_weight(profile) > MAX(compacted, OLD_ITEMS) * 3 / 2)
+		return true;
+	if (tick_count > OLD_ITEMS && ticks[tick_count / 3].ms < since_ms)
+		return true;
+	return gauge_count > OLD_ITEMS && gauges[gauge_count / 3].ms < since_ms;
 }

@@ -8,10 +8,10 @@
 /* Stands for the stacks that a compacted profile no longer has. */
 #define FOLDED_STACKS_NAME "[older stacks]"
 
-/* Everything, under the same ids. */
+/* A copy of the whole profile, in which everything has the same id. */
 struct profile *profile_copy(const struct profile *profile);
 
-/* No samples or gauges: only the settings, time so far, and living processes with their facts. */
+/* A profile to carry on from this one: its settings, duration, and living processes and facts. */
 struct profile *profile_successor(const struct profile *profile);
 
 /*
@@ -26,11 +26,5 @@ int64_t profile_weight(const struct profile *profile);
 
 /* Whether compacting would free enough to be worth its time. Cheap to ask. */
 bool profile_wants_compacting(const struct profile *profile, uint32_t since_ms);
-
-#define for_each_process(item, profile)                                                            \
-	for (const struct profile_process *item = (void *)(profile)->processes->data,              \
-					  *item##_end = item ? item + (profile)->processes->len :  \
-							       NULL;                               \
-	     item != item##_end; item++)
 
 #endif

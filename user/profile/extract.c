@@ -19,6 +19,7 @@ static uint32_t copy_frame(struct extraction *work, struct frame frame)
 	return profile_frame(work->copy, &frame);
 }
 
+/* Marks the stacks that are used, then copies them in order of id, which puts callers first. */
 static void copy_stacks(struct extraction *work)
 {
 	const struct profile *profile = work->selection->profile;
@@ -107,20 +108,14 @@ static void copy_samples(struct extraction *work)
 static void copy_processes(const struct selection *selection, struct profile *copy)
 {
 	const struct profile *profile = selection->profile;
-	const struct filter *filter = &selection->filter;
 
-	for (guint i = 0; i < profile->processes->len; i++) {
-		const struct profile_process *process =
-			&g_array_index(profile->processes, struct profile_process, i);
-
-		if (!filter->pid || process->pid == filter->pid)
+	for_each_process(process, profile)
+		if (!selection->filter.pid || process->pid == selection->filter.pid)
 			profile_set_process(copy, process);
-	}
 	for (guint i = 0; i < profile->gauges->len; i++) {
 		struct gauge gauge = g_array_index(profile->gauges, struct gauge, i);
 
-		if (gauge.ms < selection->from_ms || (filter->to_ms && gauge.ms >= filter->to_ms) ||
-		    (filter->pid && gauge.pid != filter->pid))
+		if (!selection_has_gauge(selection, &gauge))
 			continue;
 		gauge.ms -= selection->from_ms;
 		g_array_append_val(copy->gauges, gauge);
@@ -132,23 +127,18 @@ struct profile *selection_extract(const struct selection *selection)
 	const struct profile *profile = selection->profile;
 	g_autofree uint32_t *stacks = g_new0(uint32_t, profile->stacks->len);
 	g_autofree uint32_t *zones = g_new0(uint32_t, selection->zones->len);
-	struct profile *copy = profile_new();
+	struct profile *copy = profile_new_like(profile);
 	struct extraction work = { selection, copy, stacks, zones };
 
-	copy->unit = profile->unit;
-	copy->backend = profile_text(copy, profile->backend);
-	copy->frequency = profile->frequency;
-	copy->period_ns = profile->period_ns;
 	if (profile->start_ns)
 		copy->start_ns = profile->start_ns + selection->from_ms * INT64_C(1000000);
 	copy->duration_ms = selection->to_ms - selection->from_ms;
-	copy->lost = profile->lost;
-	copy->wall = profile->wall;
 	json_decref(copy->facts);
 	copy->facts = json_deep_copy(profile->facts);
+	/* This fact describes the whole run, and would be wrong for a part of it. */
 	if (copy->duration_ms < profile->duration_ms)
 		json_object_del(copy->facts, "run");
-	/* These describe a whole call trace. */
+	/* These facts describe a whole call trace, and would be wrong for a part of it. */
 	if (selection->total.value != selection->unfiltered) {
 		json_object_del(copy->facts, "flow");
 		json_object_del(copy->facts, "call_times");

@@ -1,17 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Selects from a profile. The filter is tested once for each bucket. A time window then adds up the
+ * ticks inside it; with no window the buckets' own totals are used.
+ */
 #include "profile/filter.h"
 
 #include "base/error.h"
+#include "profile/freed.h"
 
 #include <string.h>
 
-/* How far a live tick may lie behind one that came before it from another thread. */
+/* Ticks of different threads are not in order. A sliding window looks this much further back. */
 #define TICK_DISORDER_MS 5000
 
 #define NOT_SEEN 0
 #define LEFT_OUT UINT32_MAX
 
-/* Regular expressions are slow, so each meets a function once. */
+/* Regular expressions are slow, so each is matched against a function only once. */
 struct function_memo {
 	bool focus_known, focused;
 	bool group_known;
@@ -23,7 +28,7 @@ struct selection_index {
 	guint place_count;
 	guint first_tick;
 	struct function_memo *memos; /* by function slot */
-	struct profile *groups;	     /* holds only their zones */
+	struct profile *groups;	     /* a profile used only to intern the groups, as zones */
 };
 
 static bool has_window(const struct filter *filter)
@@ -31,7 +36,7 @@ static bool has_window(const struct filter *filter)
 	return filter->from_ms || filter->to_ms || filter->last_ms;
 }
 
-/* An empty profile could still gain states. */
+/* True for an empty profile too, as a live one may have had no samples yet. */
 static bool profile_has_states(const struct profile *profile)
 {
 	for (guint i = 0; i < profile->buckets->len; i++)
@@ -109,7 +114,7 @@ static bool bucket_focused(struct selection *selection, const struct bucket *buc
 	return function_focused(selection, bucket_function(selection->profile, bucket));
 }
 
-/* The first capture that took part, or else the whole match. */
+/* The group that @path is in: the first capture that is not empty, or else the whole match. */
 static uint32_t match_group(struct selection *selection, const char *path)
 {
 	g_autoptr(GMatchInfo) match = NULL;
@@ -168,7 +173,7 @@ static bool zone_wanted(const struct selection *selection, uint32_t zone)
 	return named && inside;
 }
 
-/* Also puts the group in the zone's place. */
+/* Tests a bucket against the filter. Under filter.group, also replaces its zone with its group. */
 static bool bucket_wanted(struct selection *selection, struct bucket *bucket)
 {
 	const struct filter *filter = &selection->filter;
@@ -209,10 +214,10 @@ static void select_value(struct selection *selection, uint32_t id, uint64_t valu
 	chosen->objects += objects;
 }
 
-static bool in_window(const struct selection *selection, const struct tick *tick)
+static bool in_window(const struct selection *selection, uint32_t ms)
 {
-	return tick->ms >= selection->from_ms &&
-	       (!selection->filter.to_ms || tick->ms < selection->filter.to_ms);
+	return ms >= selection->from_ms &&
+	       (!selection->filter.to_ms || ms < selection->filter.to_ms);
 }
 
 static void select_ticks(struct selection *selection)
@@ -225,7 +230,7 @@ static void select_ticks(struct selection *selection)
 		first--;
 	selection->index->first_tick = first;
 	for (guint i = first; i < all->len; i++)
-		if (in_window(selection, &ticks[i]))
+		if (in_window(selection, ticks[i].ms))
 			select_value(selection, ticks[i].bucket, ticks[i].value, ticks[i].objects);
 }
 
@@ -294,12 +299,36 @@ const struct bucket *selection_tick_bucket(const struct selection *selection,
 {
 	uint32_t place;
 
-	if (tick->bucket >= selection->index->place_count || !in_window(selection, tick))
+	if (tick->bucket >= selection->index->place_count || !in_window(selection, tick->ms))
 		return NULL;
 	place = selection->index->places[tick->bucket];
 	if (place == NOT_SEEN || place == LEFT_OUT)
 		return NULL;
 	return &g_array_index(selection->buckets, struct bucket, place - 1);
+}
+
+bool selection_has_gauge(const struct selection *selection, const struct gauge *gauge)
+{
+	uint32_t pid = selection->filter.pid;
+
+	return in_window(selection, gauge->ms) && (!pid || gauge->pid == pid);
+}
+
+bool selection_freed(const struct selection *selection, uint64_t *bytes)
+{
+	const struct profile *profile = selection->profile;
+	bool known = false;
+
+	*bytes = 0;
+	for_each_process(process, profile)
+		known |= !g_strcmp0(process->runtime, "luajit");
+	for (guint i = 0; i < profile->gauges->len; i++) {
+		const struct gauge *gauge = &g_array_index(profile->gauges, struct gauge, i);
+
+		if (gauge->kind == GAUGE_FREED_BYTES && selection_has_gauge(selection, gauge))
+			*bytes += gauge->value;
+	}
+	return known && profile->unit == UNIT_BYTES;
 }
 
 guint selection_first_tick(const struct selection *selection)

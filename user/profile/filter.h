@@ -7,7 +7,7 @@
 #include "profile/label.h"
 #include "profile/tally.h"
 
-/* All zero selects everything. Nothing here is owned, so copy one to narrow it further. */
+/* A zeroed filter selects everything. A filter owns nothing, so it may be copied freely. */
 struct filter {
 	unsigned int states; /* 1 << state, for each state wanted */
 	const char *zone;    /* at any depth; NO_ZONE_NAME for samples outside any */
@@ -21,7 +21,7 @@ struct filter {
 	GPtrArray *path_map;	 /* of "PREFIX=LABEL" */
 };
 
-/* A snapshot. It stays valid, and unchanged, while the profile grows. */
+/* What a filter selects at one moment. It stays valid, and unchanged, while the profile grows. */
 struct selection {
 	const struct profile *profile;
 	struct filter filter;
@@ -29,7 +29,7 @@ struct selection {
 
 	/* Of struct bucket, none empty, holding only what lies in that time. */
 	GArray *buckets;
-	/* Of struct zone: what those buckets' zone ids index. Not the profile's, under a group. */
+	/* Of struct zone, indexed by those buckets' zone ids. Under filter.group, the groups. */
 	GArray *zones;
 
 	struct tally total;
@@ -59,6 +59,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(selection_t, selection_free)
 const struct bucket *selection_tick_bucket(const struct selection *selection,
 					   const struct tick *tick);
 
+/* Whether a gauge is of the selection's time and process. Other filters do not apply to gauges. */
+bool selection_has_gauge(const struct selection *selection, const struct gauge *gauge);
+
 /* The time that one sample stands for, and that all those selected do; 0 if unknown. */
 double selection_period_ms(const struct selection *selection);
 double selection_seconds(const struct selection *selection);
@@ -66,7 +69,7 @@ double selection_seconds(const struct selection *selection);
 /* No tick before this one is selected. */
 guint selection_first_tick(const struct selection *selection);
 
-/* Stands for a zone's whole path in every selection. It is the id of the zone's row. */
+/* Identifies a zone by its whole path, alike in every selection. It is the id of the zone's row. */
 uint64_t selection_zone_id(const struct selection *selection, uint32_t zone);
 
 /* A new profile that holds only the selection, with groups as zones and paths mapped. */
@@ -98,11 +101,11 @@ static inline uint32_t bucket_function(const struct profile *profile, const stru
 	return bucket->labels.state == VMTOP_HOST ? HOST_FUNCTION : NO_FUNCTION;
 }
 
-/* Visits @stack, then each shorter stack under it but the empty one. */
+/* Visits @stack, then the stack of each of its callers, out to the root. */
 #define for_each_caller(at, profile, stack)                                                        \
 	for (uint32_t at = (stack); at; at = stack_parent(profile, at))
 
-/* The stack, or the longest under it, that ends in a function with source; or 0. */
+/* @stack without the innermost frames that have no source; 0 if no frame has any. */
 uint32_t source_stack(const struct profile *profile, uint32_t stack);
 
 #endif

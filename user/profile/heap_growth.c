@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Compares two heap censuses, matching types by name and holders by path. */
 #include "profile/heap_growth.h"
 
 #include <string.h>
@@ -15,7 +16,7 @@ static void compare_types(struct heap *heap, const struct heap *earlier)
 	}
 }
 
-/* The nearest holder on the way to this one, or NULL. */
+/* The listed holder whose path is the longest prefix of @holder's, or NULL. */
 static struct heap_holder *ancestor_of(GHashTable *by_path, const struct heap_holder *holder)
 {
 	g_autofree char *path = g_strdup(holder->path);
@@ -32,10 +33,11 @@ static struct heap_holder *ancestor_of(GHashTable *by_path, const struct heap_ho
 }
 
 /*
- * A holder that only one census lists may have been a part of its ancestor in the other. So far
- * as the one's gain matches the other's loss, the bytes have only changed their name.
+ * A census lists only the larger holders, so one that is in only one census may have been counted
+ * within its ancestor in the other. As far as the gain of one matches the loss of the other, the
+ * bytes have only moved between rows, and are not growth.
  */
-static void settle(struct heap_holder *holder, struct heap_holder *ancestor)
+static void cancel_moved_bytes(struct heap_holder *holder, struct heap_holder *ancestor)
 {
 	int64_t moved = 0;
 
@@ -59,7 +61,7 @@ static void compare_holders(struct heap *heap, const struct heap *earlier)
 	g_autoptr(GHashTable) by_path = g_hash_table_new(g_str_hash, g_str_equal);
 	guint count = heap->holders->len;
 
-	/* The room comes first, as the index points into the array. */
+	/* Grow the array first, as by_path points into it. */
 	g_array_set_size(heap->holders, count + earlier->holders->len);
 	for (guint i = 0; i < count; i++) {
 		struct heap_holder *holder = heap_holder_at(heap, i);
@@ -84,7 +86,7 @@ static void compare_holders(struct heap *heap, const struct heap *earlier)
 		struct heap_holder *ancestor = ancestor_of(by_path, heap_holder_at(heap, i));
 
 		if (ancestor)
-			settle(heap_holder_at(heap, i), ancestor);
+			cancel_moved_bytes(heap_holder_at(heap, i), ancestor);
 	}
 	for (guint i = heap->holders->len; i--;)
 		if (!heap_holder_at(heap, i)->bytes && !heap_holder_at(heap, i)->growth)

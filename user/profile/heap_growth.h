@@ -11,7 +11,7 @@
  */
 void heap_compare(struct heap *heap, struct heap *earlier);
 
-/* Whether both are of the very same VMs. */
+/* Whether both censuses are of the same VMs, by pid and address. */
 bool heap_same_vms(const struct heap *heap, const struct heap *other);
 
 #endif

@@ -6,7 +6,7 @@
 #include <glib.h>
 #include <stdint.h>
 
-/* The id of a row from its parent's, or 0, and something of its own. */
+/* Hashes the id of a row's parent, or 0, with a value that tells the row from its siblings. */
 static inline uint64_t row_id(uint64_t parent, uint64_t own)
 {
 	uint64_t id = (parent * 0xff51afd7ed558ccd + own + 1) * 0x9e3779b97f4a7c15;

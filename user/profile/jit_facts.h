@@ -32,20 +32,24 @@
 #define JIT_STITCHED "stitched"
 #define JIT_UNSTITCHED "unstitched"
 
-/* Those of LuaJIT's numbers for an abort that are treated specially. Every 2.1 has the same. */
+/*
+ * The values of TraceError (lj_trace.h, listed in lj_traceerr.h) that are treated specially. They
+ * are the same in every LuaJIT 2.1.
+ */
 enum jit_abort {
-	JIT_ABORT_BLACKLISTED = 5,
-	JIT_ABORT_BYTECODE = 7,
-	JIT_ABORT_LEFT_LOOP = 8,
-	JIT_ABORT_INNER_LOOP = 9,
-	JIT_ABORT_CALLEE_OFF = 12,
-	JIT_ABORT_BUILTIN = 15,
-	JIT_ABORTS = 35,
+	JIT_ABORT_BLACKLISTED = 5, /* LJ_TRERR_BLACKL */
+	JIT_ABORT_BYTECODE = 7,	   /* LJ_TRERR_NYIBC */
+	JIT_ABORT_LEFT_LOOP = 8,   /* LJ_TRERR_LLEAVE */
+	JIT_ABORT_INNER_LOOP = 9,  /* LJ_TRERR_LINNER */
+	JIT_ABORT_CALLEE_OFF = 12, /* LJ_TRERR_CJITOFF */
+	JIT_ABORT_BUILTIN = 15,	   /* LJ_TRERR_NYIFFU */
+	JIT_ABORTS = 35,	   /* LJ_TRERR__MAX */
 };
 
 /*
- * A VM gives a number to one trace after another, so a sample's label holds an id: the number,
- * under a tag that tells those traces apart. With no tag, the trace could not be read in time.
+ * A VM reuses the number of a trace that has gone, so a sample's label holds an id: the number in
+ * the low 16 bits, and above it a tag that tells apart the traces that have had that number. Tag 0
+ * means that the trace could not be read in time.
  */
 static inline uint32_t trace_id(uint16_t number, uint16_t tag)
 {

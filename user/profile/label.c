@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Gives each function a label that is short and unique. A file is shown by its base name, with as
+ * many folders as it takes to tell it from the others. Functions whose labels still clash get their
+ * line or binary added, and as a last resort their id.
+ */
 #include "profile/label.h"
 
 #include "base/text.h"
@@ -19,10 +24,10 @@ struct function_labels {
 	const char **labels;
 	uint32_t slots;
 	GPtrArray *path_map;
-	uint64_t names; /* a checksum */
+	uint64_t names; /* from sum_names() */
 };
 
-/* Labelling is slow beside selecting, so selections that live at one time share their labels. */
+/* Labelling is slower than selecting, so selections that exist at the same time share labels. */
 static _Thread_local struct function_labels *latest;
 
 const struct function *function_of(const struct profile *profile, uint32_t function)
@@ -43,7 +48,9 @@ static const char *keep(struct function_labels *labels, char *text)
 	return kept;
 }
 
-/* The longest prefix wins. Returns @path itself if none fits. */
+/*
+ * Applies the entry of @path_map with the longest matching prefix. Returns @path if none matches.
+ */
 static const char *map_path(struct function_labels *labels, GPtrArray *path_map, const char *path)
 {
 	const char *label = NULL;
@@ -70,7 +77,7 @@ const char *function_labels_map_path(struct function_labels *labels, const char 
 	return map_path(labels, labels->path_map, path);
 }
 
-/* Takes one more folder into the end that is shown. */
+/* Extends the part of the path that is shown by one folder. */
 static void lengthen(struct file_label *file)
 {
 	if (file->end > file->mapped)
@@ -172,7 +179,9 @@ static void label_functions(struct function_labels *labels)
 
 	for (uint32_t slot = 0; slot < labels->slots; slot++) {
 		labels->labels[slot] = plain_label(labels, slot_function(slot));
-		/* A file that vmtop wrote has real functions by the names of the two stand-ins. */
+		/*
+		 * Pseudo-functions do not count: our pprof files have functions of the same names.
+		 */
 		if (slot >= function_slot(0))
 			count_text(counts, labels->labels[slot]);
 	}
@@ -188,7 +197,7 @@ static void label_functions(struct function_labels *labels)
 	}
 }
 
-/* A function may gain a better name while it keeps its id. */
+/* A checksum that changes when a function gains a better name, which leaves its id the same. */
 static uint64_t sum_names(const struct profile *profile)
 {
 	uint64_t sum = 0;

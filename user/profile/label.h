@@ -1,23 +1,26 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* How functions, states and units read. A selection has its labels in selection->labels. */
+/* The names shown for functions, states and units. A selection has its own in selection->labels. */
 #ifndef PROFILE_LABEL_H
 #define PROFILE_LABEL_H
 
 #include "profile/profile.h"
 
-/* These two stand for the function of a sample with an empty stack, and pass as function ids. */
+/* Pseudo-functions, "[no stack]" and "[host]": the function id of a sample with an empty stack. */
 #define NO_FUNCTION UINT32_MAX
 #define HOST_FUNCTION (UINT32_MAX - 1)
 
-/* Indexes an array that has room for those two as well. */
+/* A slot indexes an array that has the two pseudo-functions first. The addition wraps around. */
 #define function_slot(function) ((uint32_t)((function) + 2))
 #define slot_function(slot) ((uint32_t)((slot)-2))
 #define function_slots(profile) function_slot((profile)->functions->len)
 
-/* As profile_function_at(), for those two as well. */
+/* As profile_function_at(), and accepts the pseudo-functions. */
 const struct function *function_of(const struct profile *profile, uint32_t function);
 
-/* Covers the functions that the profile has now. Free them before the profile; text goes too. */
+/*
+ * Labels the functions that the profile has now. Free the labels before the profile. Text that the
+ * functions below return lasts as long as the labels.
+ */
 struct function_labels *function_labels_new(const struct profile *profile, GPtrArray *path_map);
 void function_labels_free(struct function_labels *labels);
 
@@ -33,7 +36,7 @@ const char *function_mapped_file(struct function_labels *labels, uint32_t functi
 /* Any path after the path map; @path itself if that leaves it alone. */
 const char *function_labels_map_path(struct function_labels *labels, const char *path);
 
-/* Stands for the function in any profile, for the ids of rows. */
+/* Identifies the function alike in every profile, for the ids of rows. */
 uint64_t function_id(struct function_labels *labels, uint32_t function);
 
 /* Whether the function's name, label or path matches. */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The profile's arrays, and the hash tables that intern what goes into them. */
 #include "profile/profile.h"
 
 #include "base/text.h"
@@ -22,6 +23,7 @@ struct zone_key {
 	uint64_t parent;
 };
 
+/* The multiplier is 2^64 divided by the golden ratio, as in Fibonacci hashing. */
 static guint hash_words(const void *key, size_t size)
 {
 	uint64_t hash = 0;
@@ -53,6 +55,7 @@ DEFINE_KEY(frame)
 DEFINE_KEY(stack)
 DEFINE_KEY(labels)
 
+/* Returns the id that @table has for @key. If it has none, @item is appended to @items. */
 static uint32_t intern(struct profile *profile, GHashTable *table, const void *key, size_t key_size,
 		       GArray *items, const void *item)
 {
@@ -120,6 +123,21 @@ struct profile *profile_new(void)
 	g_array_append_vals(profile->zones, &(struct zone){ .name = NO_ZONE_NAME }, 1);
 	profile_route(profile, "");
 	return profile;
+}
+
+struct profile *profile_new_like(const struct profile *model)
+{
+	struct profile *to = profile_new();
+
+	to->unit = model->unit;
+	to->backend = profile_text(to, model->backend);
+	to->frequency = model->frequency;
+	to->period_ns = model->period_ns;
+	to->start_ns = model->start_ns;
+	to->duration_ms = model->duration_ms;
+	to->lost = model->lost;
+	to->wall = model->wall;
+	return to;
 }
 
 void profile_free(struct profile *profile)

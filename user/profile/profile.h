@@ -15,8 +15,8 @@
 #include <stdint.h>
 #include <vmtop/state.h>
 
-#define PROFILE_MAX_FRAMES 256
-#define PROFILE_MAX_ZONES 10000
+#define PROFILE_MAX_FRAMES 256	/* a deeper stack has ELISION_NAME in place of some frames */
+#define PROFILE_MAX_ZONES 10000 /* later zones, and likewise routes, are OTHER_ZONE_NAME */
 #define PROFILE_PATH_MAX 4096
 
 #define NO_ZONE_NAME "(none)"
@@ -40,10 +40,16 @@ enum function_kind {
 	FUNCTION_MARKER, /* not code: "...", "[incomplete: torn frame]" */
 };
 
-/* The rank of a name that the runtime itself gives: two on one line are two functions. */
+/*
+ * The name_rank of a name that the runtime itself gives. Two functions that start on one line are
+ * told apart by such names.
+ */
 #define NAME_IS_IDENTITY UINT8_MAX
 
-/* Identified by kind, file and first line, and by name if that is its identity or it has no line. */
+/*
+ * A function is identified by its kind, file and first line. Its name counts too only if it has no
+ * line, or if its name_rank is NAME_IS_IDENTITY.
+ */
 struct function {
 	const char *name; /* "" if it has none */
 	const char *file; /* the full path, or "" */
@@ -58,13 +64,13 @@ struct frame {
 	uint32_t inlined;
 };
 
-/* A stack is its innermost frame under a shorter stack, whose id is lower. Stack 0 is empty. */
+/* A stack is an innermost frame and the stack of its callers, whose id is lower. 0 is empty. */
 struct stack {
 	uint32_t parent;
 	uint32_t frame;
 };
 
-/* Likewise a zone stack. Zone 0 is NO_ZONE_NAME. */
+/* A zone stack is the innermost zone and the stack around it. Zone 0 is NO_ZONE_NAME. */
 struct zone {
 	const char *name;
 	uint32_t parent;
@@ -75,13 +81,15 @@ enum label_flag {
 	LABEL_KERNEL = 1 << 0,
 	LABEL_WAITING = 1 << 1,	   /* off the CPU */
 	LABEL_INCOMPLETE = 1 << 2, /* the stack holds an INCOMPLETE_PREFIX marker */
-	/* In compiled code that could not be mapped, so the place is that of its snapshot at best. */
+	/*
+	 * In compiled code that could not be mapped: the line is at best that of a trace snapshot.
+	 */
 	LABEL_APPROXIMATE = 1 << 3,
 	/* In compiled code whose line was found by the order of instructions, not by operands. */
 	LABEL_BY_ORDER = 1 << 4,
 };
 
-/* Either flag is about the line of the innermost frame that has source. */
+/* Both flags qualify the line of the innermost frame that has source. */
 #define LABELS_UNCERTAIN (LABEL_APPROXIMATE | LABEL_BY_ORDER)
 
 struct labels {
@@ -122,7 +130,7 @@ enum gauge_kind {
 	GAUGE_KINDS
 };
 
-/* Taken a few times a second for each process. */
+/* A reading of one quantity. They are taken a few times a second for each process. */
 struct gauge {
 	uint32_t ms;
 	uint32_t pid;
@@ -162,10 +170,12 @@ struct profile {
 	json_t *facts;
 
 	struct profile_index *index;
-	uint32_t last_stacks[PROFILE_MAX_FRAMES]; /* by depth: samples mostly begin alike */
+	uint32_t last_stacks[PROFILE_MAX_FRAMES]; /* the last sample's stack at each depth */
 };
 
 struct profile *profile_new(void);
+/* An empty profile with the fields of @model from unit to wall. */
+struct profile *profile_new_like(const struct profile *model);
 void profile_free(struct profile *profile);
 
 typedef struct profile profile_t;
@@ -199,5 +209,11 @@ void profile_note(struct profile *profile, const char *sentence);
 #define profile_zone_at(profile, id) (&g_array_index((profile)->zones, struct zone, id))
 #define profile_bucket_at(profile, id) (&g_array_index((profile)->buckets, struct bucket, id))
 #define profile_route_at(profile, id) ((const char *)g_ptr_array_index((profile)->routes, id))
+
+#define for_each_process(item, profile)                                                            \
+	for (const struct profile_process *item = (void *)(profile)->processes->data,              \
+					  *item##_end = item ? item + (profile)->processes->len :  \
+							       NULL;                               \
+	     item != item##_end; item++)
 
 #endif

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Interns a sample. Consecutive samples mostly have the same outer frames, so each frame is first
+ * compared with the last sample's at that depth, which saves the hash lookups.
+ */
 #include "profile/sample.h"
 
 #include <string.h>

@@ -11,9 +11,12 @@ struct sample_frame {
 	struct function function;
 	uint32_t line;
 	bool inlined;
-	/* For --native. An address in the C frame that runs it; 0 is the same as the frame before. */
+	/*
+	 * For --native: an address in the C frame that runs this one; 0 for that of the previous
+	 * frame.
+	 */
 	uint64_t stack_address;
-	uint64_t c_function; /* whose own C frame this one stands for, or 0 */
+	uint64_t c_function; /* the C function that this frame stands for, or 0 */
 };
 
 /* The text is borrowed. */

@@ -1,17 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A session may be used only on the main loop. So a client's thread queues a capture and waits,
+ * while a timer on the main loop starts the capture's profile, keeps it small, and ends it.
+ */
 #include "serve/capture.h"
 
+#include "base/clock.h"
 #include "profile/compact.h"
 
+/* How often a capture is checked against MAX_TICKS. */
 #define TRIM_INTERVAL_MS 1000
-/* Past this a capture keeps its counts without their times, and only its busiest stacks. */
+/* 16 MB of ticks. Past this a capture keeps counts without times, and only its busiest stacks. */
 #define MAX_TICKS 1000000
 
 /* Lives on the stack of the thread that waits for it. */
 struct capture {
 	struct captures *owner;
 	unsigned int ms;
-	gint64 end; /* by the monotonic clock */
+	uint64_t end_ns; /* by monotonic_ns() */
 	guint source;
 	struct profile *profile;
 	bool timeless, done;
@@ -88,11 +94,11 @@ static gboolean advance(void *data)
 
 	if (!capture->profile) {
 		capture->profile = profile_new();
-		capture->end = g_get_monotonic_time() + capture->ms * G_TIME_SPAN_MILLISECOND;
+		capture->end_ns = monotonic_ns() + capture->ms * NSEC_PER_MSEC;
 		session_feed(captures->session, capture->profile);
 	}
 	trim(capture);
-	left_ms = (capture->end - g_get_monotonic_time()) / G_TIME_SPAN_MILLISECOND;
+	left_ms = (int64_t)(capture->end_ns - monotonic_ns()) / (int64_t)NSEC_PER_MSEC;
 	if (left_ms > 0)
 		capture->source = g_timeout_add(MIN(left_ms, TRIM_INTERVAL_MS), advance, capture);
 	else

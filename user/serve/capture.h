@@ -5,6 +5,7 @@
 
 #include "session/session.h"
 
+/* These bound the memory that clients can make vmtop hold. */
 #define CAPTURE_MAX_SECONDS 300
 #define CAPTURE_MAX_AT_ONCE 4
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The HTTP server of vmtop serve, on libmicrohttpd. */
 #include "serve/http.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "format/format.h"
 
@@ -12,10 +14,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+/* Each client costs a thread, so they are limited in number, and dropped when idle. */
 #define MAX_CLIENTS 128
 #define IDLE_SECONDS 10
-#define DEFAULT_SECONDS "30"
-#define LAST_ANSWERS_MS 1000
+#define DEFAULT_SECONDS "30" /* as in Go's net/http/pprof */
+#define LAST_ANSWERS_MS 1000 /* the longest that a slow client can delay the exit */
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 #define PROMETHEUS_TEXT "text/plain; version=0.0.4; charset=utf-8"
@@ -24,7 +27,7 @@
 	"  /metrics                        totals, for Prometheus\n"                               \
 	"  /debug/pprof/profile?seconds=N  a profile of the next N seconds, as pprof\n"
 
-/* Requests being answered. */
+/* The number of requests being answered, for http_stop(). */
 static int answering;
 
 static int listen_on(const struct addrinfo *address)
@@ -42,6 +45,7 @@ static int listen_on(const struct addrinfo *address)
 
 int http_listen(const char *address, GError **error)
 {
+	/* "PORT" and ":PORT" mean loopback. GLib's URI parser takes apart the other forms. */
 	bool port_only =
 		!address[strspn(address, ":0123456789")] && strrchr(address, ':') <= address;
 	g_autofree char *url = g_strconcat("http://", port_only ? "127.0.0.1:" : "",
@@ -190,6 +194,6 @@ void http_stop(struct MHD_Daemon *daemon)
 {
 	/* Give the profiles that were cut short a moment to reach their clients. */
 	for (int ms = 0; ms < LAST_ANSWERS_MS && g_atomic_int_get(&answering); ms++)
-		g_usleep(G_TIME_SPAN_MILLISECOND);
+		sleep_ns(NSEC_PER_MSEC);
 	MHD_stop_daemon(daemon);
 }

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Series are labelled by command name and never by pid, so they outlive a server's workers. */
+/*
+ * Running totals, written in Prometheus's text exposition format (version 0.0.4). Series are
+ * labelled by command name and never by pid, so that they outlive a server's workers.
+ */
 #include "serve/metrics.h"
 
-#include "profile/compact.h"
+#include "base/clock.h"
 #include "profile/label.h"
 
 #include <string.h>
-
-#define NS_PER_SECOND 1e9
 
 enum family {
 	INFO,
@@ -103,7 +104,7 @@ static void add(struct metrics *metrics, enum family family, const char *labels,
 	*value += amount;
 }
 
-/* @labels and one more. Text in a profile has no newlines, so two escapes are enough. */
+/* Returns @labels with key="value" added. A profile's text has no newline that needs escaping. */
 static char *with_label(const char *labels, const char *key, const char *value)
 {
 	GString *text = g_string_new(labels);
@@ -117,7 +118,10 @@ static char *with_label(const char *labels, const char *key, const char *value)
 	return g_string_free(g_string_append_c(text, '"'), FALSE);
 }
 
-/* First come, first served: a series never goes away, or its counter would seem to reset. */
+/*
+ * As with_label(), but only the first @limit values get a series of their own, and later ones
+ * become OTHER_ZONE_NAME. No series is ever evicted, or its counter would seem to reset.
+ */
 static char *with_bounded_label(GHashTable *admitted, guint limit, const char *labels,
 				const char *key, const char *value)
 {
@@ -152,7 +156,7 @@ static void add_bucket(struct metrics *metrics, const struct selection *selectio
 	const struct profile *profile = selection->profile;
 	const struct labels *labels = &bucket->labels;
 	double value = (double)bucket->value;
-	double seconds = value * (double)profile->period_ns / NS_PER_SECOND;
+	double seconds = value * (double)profile->period_ns / NSEC_PER_SEC;
 	g_autofree char *command =
 		command_labels(metrics, profile_find_process(profile, labels->pid));
 	g_autofree char *zone =
@@ -177,7 +181,7 @@ static void add_bucket(struct metrics *metrics, const struct selection *selectio
 	}
 }
 
-/* A short profile may have no reading of a process, whose previous one then stands. */
+/* Keeps each living process's latest gauges. A short profile may have no new reading of one. */
 static void update_readings(struct metrics *metrics, const struct profile *profile)
 {
 	g_autoptr(GHashTable) previous = metrics->readings;

@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "format/perf/inject.h"
 #include "format/perf/perf_data.h"
-#include "format/perf/symbols.h"
 
 #include <string.h>
 

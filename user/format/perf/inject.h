@@ -21,4 +21,9 @@ GBytes *injection_symbols(const struct injection *injection);
 /* perf will look for that file at @symbols_path. The caller checks @out for errors. */
 void injection_write(struct injection *injection, const char *symbols_path, FILE *out);
 
+/* Makes the ELF file. Name i is a function of one byte, at file offset SYMBOLS_FIRST_OFFSET + i. */
+#define SYMBOLS_FIRST_OFFSET 4096
+
+GBytes *symbols_to_elf(const GPtrArray *names);
+
 #endif

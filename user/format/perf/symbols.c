@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "format/perf/symbols.h"
+/* Makes an ELF file with symbols and no code, from which perf takes the names of Lua frames. */
+#include "format/perf/inject.h"
 
 #include <elf.h>
 #include <string.h>
@@ -81,6 +82,7 @@ GBytes *symbols_to_elf(const GPtrArray *names)
 {
 	g_autoptr(GString) strings = g_string_new_len("", 1);
 	g_autofree Elf64_Sym *symbols = g_new0(Elf64_Sym, names->len + 1);
+	/* One byte for each name, padded so that the symbol table after it is aligned. */
 	size_t text_size = (names->len | 7) + 1, size;
 	struct headers headers = {};
 	const Elf64_Shdr *sections = headers.sections;

@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Recordings: pprof files that also hold the whole profile, in records of vmtop's own. */
+/*
+ * A recording is a pprof file with two halves, interleaved in one gzip stream. The plain half
+ * (plain.h) is for other tools, and is complete only once the file is closed. vmtop's own half is a
+ * series of Record messages (pprof.proto) in field 1000, which other tools skip. It holds the whole
+ * profile, with times, gauges and facts. It defines each thing before its first use, so a file that
+ * was cut off can be read up to the cut.
+ */
 #ifndef FORMAT_PPROF_RECORDING_H
 #define FORMAT_PPROF_RECORDING_H
 
@@ -10,7 +16,7 @@
 /* Raised only by a change that an older reader would misread. */
 #define RECORDING_VERSION 1
 
-/* How many numbers stand for one item in a record's lists. */
+/* How many consecutive numbers make up one item in each of a Record's flat lists. */
 enum {
 	FRAME_NUMBERS = 3,
 	STACK_NUMBERS = 2,

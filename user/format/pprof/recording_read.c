@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Reads a recording from vmtop's own records, which hold all of it, and skips the pprof half. */
+/*
+ * Reads a recording (see recording.h) from its Record messages, and skips the plain pprof half. The
+ * file is streamed, and each record is applied in turn, as pprof.proto describes. The file's ids
+ * start again at each restart and the profile's do not, so every id is translated. The functions
+ * that read a part of a record return false if that part is not valid.
+ */
 #include "base/text.h"
 #include "format/format.h"
 #include "format/pprof/recording.h"
@@ -8,10 +13,10 @@
 
 #include <string.h>
 
-/* How field 1000 starts. */
+/* A recording starts with a Record, whose tag is the varint of 1000 << 3 | 2 (length-delimited). */
 #define RECORD_TAG "\xc2\x3e"
 
-/* 2 GiB of ticks. Past this the counts are kept and their times are not. */
+/* These bound the reader's memory. Past MAX_TICKS, which is 2 GiB, samples lose their times. */
 #define MAX_TICKS (1 << 27)
 #define MAX_GAUGES (1 << 25)
 #define MAX_DEFINITIONS (1 << 27)
@@ -33,7 +38,8 @@ struct replay {
 	uint64_t value, objects;
 	uint32_t last_ms;
 	uint32_t version;
-	bool timeless, ended;
+	bool timeless; /* the ticks were too many, and have been dropped */
+	bool ended;
 };
 
 static void restart(struct replay *replay)
@@ -308,7 +314,15 @@ static bool read_processes_and_facts(struct replay *replay, const Pb__Record *re
 
 static bool apply(struct replay *replay, const Pb__Record *record)
 {
-	/* A second beginning means files joined end to end, whose times would not agree. */
+	static bool (*const parts[])(struct replay *, const Pb__Record *) = {
+		read_totals,  read_functions, read_frames, read_stacks, read_zones_and_routes,
+		read_buckets, read_ticks,     read_counts, read_gauges, read_processes_and_facts,
+	};
+
+	/*
+	 * The first record, and no other, has a version. A second one means that two files were
+	 * joined end to end, and their times would not agree.
+	 */
 	if (!replay->version == !record->version)
 		return false;
 	replay->version = replay->version ?: record->version;
@@ -317,11 +331,10 @@ static bool apply(struct replay *replay, const Pb__Record *record)
 		return false;
 	if (record->restart)
 		restart(replay);
-	return read_totals(replay, record) && read_functions(replay, record) &&
-	       read_frames(replay, record) && read_stacks(replay, record) &&
-	       read_zones_and_routes(replay, record) && read_buckets(replay, record) &&
-	       read_ticks(replay, record) && read_counts(replay, record) &&
-	       read_gauges(replay, record) && read_processes_and_facts(replay, record);
+	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+		if (!parts[i](replay, record))
+			return false;
+	return true;
 }
 
 static enum wire_status read_field(struct replay *replay, struct input *input)

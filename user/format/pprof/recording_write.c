@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "format/format.h"
+/* Writes a recording (see recording.h), remembering how much of the profile the file has. */
 #include "format/pprof/recording.h"
-#include "format/pprof/write.h"
+#include "format/pprof/plain.h"
 #include "profile/compact.h"
 
 #include <stdlib.h>
@@ -10,12 +10,13 @@
 /* Lists go into records of this many items at most, so that a reader needs little memory. */
 #define BATCH 4096
 
-/* A large fact that keeps changing is written less often, to cost about this much. */
+/* A fact is written again only after a delay in proportion to its size: 2 KB a second at most. */
 #define FACT_BYTES_PER_MS 2
 
 /*
- * From about 13 MB for one process to 40 MB for many, since each has buckets of its own.
- * A restart costs the file, and its reader, another copy of the stacks in use.
+ * The profile_weight() at which to restart: from about 13 MB for one process to 40 MB for many,
+ * since each process has buckets of its own. Restarting more often would make the file larger, as
+ * each restart writes the stacks in use again.
  */
 #define RESTART_WEIGHT 200000
 #define RESTART_WEIGHT_EACH 12500
@@ -27,12 +28,12 @@ struct count {
 
 struct written_fact {
 	char *checksum;
-	uint64_t due_ms;
+	uint64_t due_ms; /* it is not written again before the profile is this long */
 };
 
 struct recording {
 	struct wire_writer *wire;
-	struct pprof_writer *pprof;
+	struct plain_writer *plain;
 	/* How much of the profile the file has. */
 	GArray *functions, *processes, *counts;
 	guint frames, stacks, zones, routes;
@@ -69,7 +70,7 @@ struct recording *recording_new(FILE *out)
 	Pb__Record record = PB__RECORD__INIT;
 
 	recording->wire = wire_writer_new(out);
-	recording->pprof = pprof_writer_new(recording->wire);
+	recording->plain = plain_writer_new(recording->wire);
 	recording->functions = g_array_new(FALSE, TRUE, sizeof(struct function));
 	recording->processes = g_array_new(FALSE, TRUE, sizeof(struct profile_process));
 	recording->counts = g_array_new(FALSE, TRUE, sizeof(struct count));
@@ -83,7 +84,7 @@ struct recording *recording_new(FILE *out)
 
 void recording_free(struct recording *recording)
 {
-	pprof_writer_free(recording->pprof);
+	plain_writer_free(recording->plain);
 	wire_writer_free(recording->wire);
 	g_array_unref(recording->functions);
 	g_array_unref(recording->processes);
@@ -109,6 +110,7 @@ static void write_totals(struct recording *recording, const struct profile *prof
 	write_record(recording, &record);
 }
 
+/* Writes the functions that are new, and those that have gained a better name. */
 static void write_functions(struct recording *recording, const struct profile *profile)
 {
 	g_array_set_size(recording->functions, profile->functions->len);
@@ -133,6 +135,7 @@ static void write_functions(struct recording *recording, const struct profile *p
 	}
 }
 
+/* Appends the numbers to @list, and adds how many they are to @count. */
 #define PUT(list, count, ...)                                                                      \
 	do {                                                                                       \
 		const typeof(*(list)) numbers[] = { __VA_ARGS__ };                                 \
@@ -223,7 +226,7 @@ static int compare_stacks(const void *a, const void *b)
 	return first->state - second->state;
 }
 
-/* Side by side, samples of one stack compress better. */
+/* Writes the plain half's samples, sorted by stack because they then compress better. */
 static void write_pprof_samples(struct recording *recording, const struct profile *profile)
 {
 	g_autoptr(GArray) gains = g_array_new(FALSE, FALSE, sizeof(struct bucket));
@@ -238,7 +241,7 @@ static void write_pprof_samples(struct recording *recording, const struct profil
 	}
 	g_array_sort(gains, compare_stacks);
 	for (guint i = 0; i < gains->len; i++)
-		pprof_write_sample(recording->pprof, profile,
+		plain_write_sample(recording->plain, profile,
 				   &g_array_index(gains, struct bucket, i));
 }
 
@@ -268,7 +271,7 @@ static void write_ticks(struct recording *recording, const struct tick *ticks, s
 	write_record(recording, &record);
 }
 
-/* What the ticks have not accounted for. */
+/* Writes what the buckets have counted beyond their ticks, which is samples with no time. */
 static void write_counts(struct recording *recording, const struct profile *profile)
 {
 	uint64_t list[BATCH * COUNT_NUMBERS];
@@ -302,11 +305,16 @@ static void write_gauges(struct recording *recording, const struct gauge *gauges
 	write_record(recording, &record);
 }
 
+/* A profile's text is interned, so equal text has one address. */
 static bool same_process(const struct profile_process *a, const struct profile_process *b)
 {
-	return a->pid == b->pid && a->command == b->command && a->runtime == b->runtime &&
-	       a->build == b->build && a->container == b->container && a->vms == b->vms &&
-	       a->ended == b->ended;
+	bool same_program =
+		a->command == b->command && a->runtime == b->runtime && a->build == b->build;
+	bool same_state = a->vms == b->vms && a->ended == b->ended;
+
+	if (a->pid != b->pid || a->container != b->container)
+		return false;
+	return same_program && same_state;
 }
 
 static void write_processes(struct recording *recording, const struct profile *profile)
@@ -401,9 +409,9 @@ bool recording_append(struct recording *recording, const struct profile *profile
 	write_facts(recording, profile, step != RECORDING_GOES_ON);
 
 	if (step != RECORDING_GOES_ON) {
-		pprof_write_functions(recording->pprof, profile);
+		plain_write_functions(recording->plain, profile);
 		if (step == RECORDING_ENDS)
-			pprof_write_totals(recording->pprof, profile);
+			plain_write_totals(recording->plain, profile);
 		closing.end = step == RECORDING_ENDS;
 		closing.restart = step == RECORDING_RESTARTS;
 		write_record(recording, &closing);
@@ -417,11 +425,4 @@ bool recording_wants_restart(const struct profile *profile)
 	return profile_weight(profile) >
 	       RESTART_WEIGHT +
 		       RESTART_WEIGHT_EACH * MIN(profile->processes->len, RESTART_MAX_PROCESSES);
-}
-
-bool pprof_write(const struct profile *profile, FILE *out, GError **error)
-{
-	g_autoptr(recording_t) recording = recording_new(out);
-
-	return recording_append(recording, profile, RECORDING_ENDS, error);
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Names the files of record --rotate, and deletes the old ones for --keep. */
 #include "format/pprof/rotation.h"
 
 #include "base/error.h"
@@ -14,7 +15,7 @@
 #define STAMP_FORMAT "-%Y%m%dT%H%M%SZ"
 #define STAMP_SHAPE "-00000000T000000Z"
 
-/* Before the endings, of which vmtop.pb.gz has two. */
+/* The time stamp goes before the name's first dot, not counting the dots that start it. */
 static size_t stamp_offset(const char *series)
 {
 	const char *name = strrchr(series, '/') ? strrchr(series, '/') + 1 : series;
@@ -61,14 +62,16 @@ bool rotation_prune(const char *series, gint64 unix_time, unsigned int keep, GEr
 
 	if (!folder)
 		return false;
-	/* Files that others put there neither count nor go. */
+	/* Count and delete only the files that have the same owner as the newest one. */
 	if (fstatat(dirfd(folder), newest, &ours, AT_SYMLINK_NOFOLLOW))
 		ours.st_uid = geteuid();
-	for (const struct dirent *entry; (entry = readdir(folder));)
-		if (is_in_series(entry->d_name, base) && strcmp(entry->d_name, newest) < 0 &&
-		    !fstatat(dirfd(folder), entry->d_name, &found, AT_SYMLINK_NOFOLLOW) &&
+	for (const struct dirent *entry; (entry = readdir(folder));) {
+		if (!is_in_series(entry->d_name, base) || strcmp(entry->d_name, newest) >= 0)
+			continue;
+		if (!fstatat(dirfd(folder), entry->d_name, &found, AT_SYMLINK_NOFOLLOW) &&
 		    S_ISREG(found.st_mode) && found.st_uid == ours.st_uid)
 			g_ptr_array_add(older, g_strdup(entry->d_name));
+	}
 	g_ptr_array_sort(older, newest_first);
 	for (guint i = keep - 1; removed && i < older->len; i++)
 		if (unlinkat(dirfd(folder), older->pdata[i], 0) && errno != ENOENT)

@@ -9,7 +9,7 @@
 /* The file of @series that starts at @unix_time. The caller frees it. */
 char *rotation_path(const char *series, gint64 unix_time);
 
-/* Leaves the file that starts at @unix_time, and the @keep - 1 before it. */
+/* Deletes the older files of @series, but for the @keep - 1 that precede the one at @unix_time. */
 bool rotation_prune(const char *series, gint64 unix_time, unsigned int keep, GError **error);
 
 #endif

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "format/pprof/units.h"
+/* Chooses one of a pprof file's value types, and converts it to samples, bytes or calls. */
+#include "base/clock.h"
+#include "format/pprof/plain.h"
 
 #include <string.h>
-
-#define NS_PER_SECOND 1000000000
 
 #define type_at(types, index) (&g_array_index(types, struct pprof_type, index))
 
@@ -15,7 +15,7 @@ static int find_type(const GArray *types, const char *name)
 	return -1;
 }
 
-/* 0 if it is not a unit of time. */
+/* The nanoseconds in one @unit, or 0 if that is not a unit of time. */
 static uint64_t nanoseconds_in(const char *unit)
 {
 	static const char *const units[] = { "nanoseconds", "microseconds", "milliseconds",
@@ -36,6 +36,7 @@ struct pprof_choice pprof_choose(const GArray *types, const char *preferred)
 	if (choice.value < 0)
 		choice.value = (int)types->len - 1;
 	type = type_at(types, choice.value);
+	/* Go's heap profiles pair alloc_space with alloc_objects, and inuse_ likewise. */
 	if (g_str_has_suffix(type->type, "space")) {
 		g_autofree char *name = g_strdup_printf(
 			"%.*sobjects", (int)(strlen(type->type) - strlen("space")), type->type);
@@ -56,7 +57,10 @@ static uint64_t common_divisor(uint64_t a, uint64_t b)
 	return a;
 }
 
-/* Makes times into counts of the longest step that loses nothing, which is usually the period. */
+/*
+ * Divides the times by their greatest common divisor with @step, so that they become whole counts
+ * of samples, and returns that divisor. It is usually the sampling period.
+ */
 static uint64_t count_steps(struct profile *profile, uint64_t step)
 {
 	for (guint id = 0; id < profile->buckets->len; id++)
@@ -103,5 +107,5 @@ void pprof_set_unit(struct profile *profile, const struct pprof_type *type,
 		note_meaning(profile, type, 1);
 	}
 	if (period_ns && profile->period_ns == period_ns)
-		profile->frequency = (NS_PER_SECOND + period_ns / 2) / period_ns;
+		profile->frequency = (NSEC_PER_SEC + period_ns / 2) / period_ns;
 }

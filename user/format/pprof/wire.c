@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Protobuf's framing of the outermost fields, and the gzip stream that they are written to. */
 #include "format/pprof/wire.h"
 
 #include <errno.h>
 
-#define MAX_HEAD_SIZE 20
+#define MAX_HEAD_SIZE 20 /* a field's tag and length: two varints of up to 10 bytes */
 #define CHUNK_SIZE (64 << 10)
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16) /* adding 16 asks zlib for a gzip header */
 #define GZIP_LEVEL 4
-#define GZIP_MEMORY_LEVEL 8
+#define GZIP_MEMORY_LEVEL 8 /* zlib's default */
 
 struct wire_writer {
 	FILE *out;

@@ -11,6 +11,7 @@
 
 #include <stdio.h>
 
+/* A field is held in memory whole, so a damaged length must not be able to ask for more. */
 #define WIRE_MAX_FIELD (256 << 20)
 
 /* The numbers of Profile's fields. */
@@ -32,7 +33,7 @@ enum pprof_field {
 
 struct wire_field {
 	uint64_t number;
-	uint64_t integer; /* 0 unless the field is one */
+	uint64_t integer; /* the value of a varint field; otherwise 0 */
 	uint64_t size;	  /* of the bytes that follow the field's head */
 };
 
@@ -46,10 +47,10 @@ enum wire_status {
 /* Parses the head of a field, and moves @at past it. */
 enum wire_status wire_parse(const uint8_t **at, const uint8_t *end, struct wire_field *field);
 
-/* Likewise from a stream. Then take or skip the field's bytes. */
+/* As wire_parse(), from a stream. Follow it with wire_take() or input_skip(). */
 enum wire_status wire_next(struct input *input, struct wire_field *field);
 
-/* The bytes last until the stream is next used. */
+/* Reads the field's bytes, which stay valid until the stream is next used. */
 enum wire_status wire_take(struct input *input, const struct wire_field *field,
 			   const uint8_t **bytes);
 

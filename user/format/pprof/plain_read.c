@@ -1,17 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Reads other tools' pprof files. Their parts come in any order, so each takes a pass of its own. */
+/*
+ * Reads other tools' pprof files. Such a file is one protobuf message, Profile (proto/profile.proto
+ * in google/pprof), usually gzipped. A Sample lists the ids of Locations, leaf first. A Location
+ * has a Line for each function that is inlined there, a Line names a Function, and all text is an
+ * index into Profile.string_table.
+ *
+ * These parts may come in any order, so the file is held in memory, and each kind of part is read
+ * in a pass of its own, after the kinds that it refers to.
+ */
+#include "base/clock.h"
 #include "format/format.h"
 #include "format/frame_text.h"
-#include "format/pprof/units.h"
-#include "format/pprof/write.h"
+#include "format/pprof/plain.h"
 #include "profile/label.h"
 #include "profile/sample.h"
 
 #include <string.h>
 
-/* Strings, functions and locations together; also the size in bytes of any one part. */
+/* To bound memory: the most fields other than samples, and the most bytes in any one field. */
 #define MAX_PARTS (1 << 24)
-#define NS_PER_MS 1000000
 
 struct pprof {
 	struct profile *profile;
@@ -44,6 +51,7 @@ static const char *string_at(struct pprof *pprof, uint64_t index)
 	return "";
 }
 
+/* The first pass: checks that every field is whole, and keeps the strings and integers. */
 static bool read_outline(struct pprof *pprof)
 {
 	const uint8_t *at = pprof->start;
@@ -117,7 +125,10 @@ static void take_mapping(struct pprof *pprof, const void *message)
 			    (char *)string_at(pprof, mapping->filename));
 }
 
-/* A recording that another tool has rewritten keeps names such as "file.lua:name". */
+/*
+ * Our own files name a function "file.lua:name" or "file.lua:LINE", and keep those names when
+ * another tool rewrites them. Returns the name without the file, or "" if only the line is left.
+ */
 static const char *without_file(const char *name, const struct function *function)
 {
 	const char *colon = strrchr(name, ':');
@@ -125,9 +136,9 @@ static const char *without_file(const char *name, const struct function *functio
 
 	if (!file || !*file || !g_str_has_suffix(function->file, file))
 		return name;
-	return function->line && g_ascii_strtoull(colon + 1, NULL, 10) == function->line ?
-		       "" :
-		       colon + 1;
+	if (function->line && g_ascii_strtoull(colon + 1, NULL, 10) == function->line)
+		return "";
+	return colon + 1;
 }
 
 static void take_function(struct pprof *pprof, const void *message)
@@ -243,7 +254,9 @@ static bool take_stack(struct pprof *pprof, const Pb__Sample *sample, struct lab
 
 		if (!frames)
 			return damaged(pprof, "is damaged: it refers to a location that it lacks");
-		/* The middle of so deep a stack is sure to be cut. */
+		/*
+		 * Skip the middle of a very deep stack, which labels_set_stack() would cut anyway.
+		 */
 		if (pprof->frames->len <= PROFILE_MAX_FRAMES || i < PROFILE_MAX_FRAMES)
 			g_array_append_vals(pprof->frames, frames->data, frames->len);
 	}
@@ -264,8 +277,9 @@ static void take_sample(struct pprof *pprof, const void *message)
 	}
 	value = sample->value[pprof->choice.value];
 	objects = pprof->choice.objects < 0 ? 0 : sample->value[pprof->choice.objects];
-	if (!add_up(pprof, &pprof->value, value) || !add_up(pprof, &pprof->objects, objects) ||
-	    !(value || objects) || !take_stack(pprof, sample, &labels))
+	if (!add_up(pprof, &pprof->value, value) || !add_up(pprof, &pprof->objects, objects))
+		return;
+	if (!(value || objects) || !take_stack(pprof, sample, &labels))
 		return;
 	for (size_t i = 0; i < sample->n_label; i++)
 		take_label(pprof, sample->label[i], &labels);
@@ -290,8 +304,8 @@ static bool read_parts(struct pprof *pprof)
 	    !read_each(pprof, PPROF_SAMPLE, &pb__sample__descriptor, take_sample))
 		return false;
 	profile->start_ns = MAX((int64_t)pprof->scalars[PPROF_TIME], 0);
-	profile->duration_ms =
-		CLAMP((int64_t)pprof->scalars[PPROF_DURATION] / NS_PER_MS, 0, G_MAXUINT32);
+	profile->duration_ms = CLAMP(
+		(int64_t)pprof->scalars[PPROF_DURATION] / (int64_t)NSEC_PER_MSEC, 0, G_MAXUINT32);
 	pprof_set_unit(profile,
 		       &g_array_index(pprof->types, struct pprof_type, pprof->choice.value),
 		       &pprof->period_type, pprof->scalars[PPROF_PERIOD]);
@@ -328,7 +342,10 @@ static bool read_pprof(struct input *input, struct profile *profile, GError **er
 	return !pprof.fault || fail(error, "%s %s", input->name, pprof.fault);
 }
 
-/* pprof has no magic number: its fields must fit the schema, and hold bytes that text does not. */
+/*
+ * pprof has no magic number. A file is taken for pprof if it has control bytes that text does not,
+ * and its first three fields fit Profile, whose fields up to string_table are never integers.
+ */
 static bool recognise_pprof(const char *head, size_t size)
 {
 	const uint8_t *at = (const uint8_t *)head, *end = at + size;

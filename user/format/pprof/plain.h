@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Plain pprof: the format that other tools write, and the half of a recording that they read. */
+#ifndef FORMAT_PPROF_PLAIN_H
+#define FORMAT_PPROF_PLAIN_H
+
+#include "format/pprof/wire.h"
+
+/* The keys of a sample's labels. */
+#define PPROF_STATE "state"
+#define PPROF_DETAIL "detail"
+#define PPROF_ZONE "zone"
+#define PPROF_ZONES "zones" /* the whole stack, if more than one is open */
+#define PPROF_ROUTE "route"
+#define PPROF_KERNEL "kernel"
+#define PPROF_WAITING "waiting"
+#define PPROF_PID "pid"
+#define PPROF_THREAD "thread"
+#define PPROF_TRACE "trace"
+
+#define PPROF_ZONE_SEPARATOR " > "
+
+/* pprof's ValueType. A sample has one value of each type; our profile keeps only one of them. */
+struct pprof_type {
+	const char *type, *unit; /* such as "cpu" and "nanoseconds" */
+};
+
+/* Indexes into a sample's values. */
+struct pprof_choice {
+	int value;
+	int objects; /* or -1 */
+};
+
+/* Chooses among @types, which is not empty, as pprof would. @preferred may be "". */
+struct pprof_choice pprof_choose(const GArray *types, const char *preferred);
+
+/* Converts a profile whose values are of @type to an enum unit, with a note if that needs one. */
+void pprof_set_unit(struct profile *profile, const struct pprof_type *type,
+		    const struct pprof_type *period_type, uint64_t period);
+
+/* Writes the samples of a growing profile as they come, and their definitions at the end. */
+struct plain_writer;
+
+struct plain_writer *plain_writer_new(struct wire_writer *wire);
+void plain_writer_free(struct plain_writer *writer);
+
+/* Writes one Sample. @gain holds a bucket's labels, and what it has counted since the last call. */
+void plain_write_sample(struct plain_writer *writer, const struct profile *profile,
+			const struct bucket *gain);
+
+/*
+ * Writes the functions and locations that the samples so far refer to. pprof allows one definition
+ * for each id, and a function may gain a better name later, so call this only when @profile is
+ * finished. Samples of another profile may follow.
+ */
+void plain_write_functions(struct plain_writer *writer, const struct profile *profile);
+
+/* Ends the file with its units and times. */
+void plain_write_totals(struct plain_writer *writer, const struct profile *profile);
+
+#endif

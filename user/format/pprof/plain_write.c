@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Writes plain pprof: the message Profile of proto/profile.proto in google/pprof. Protobuf joins
+ * repeated fields wherever they occur, so each string, Sample, Function and Location is written as
+ * a small Profile of its own, and the file can grow without being held in memory. Each of our
+ * frames becomes a Location with one Line.
+ */
+#include "format/pprof/plain.h"
+
+#include "base/clock.h"
+#include "profile/filter.h"
+#include "profile/jit_facts.h"
+#include "profile/label.h"
+
+#define MAX_LABELS 10 /* one for each key in plain.h */
+#define MAPPING_ID 1
+/* pprof drops a sample with no stack, so the first ids are for "[host]" and "[no stack]". */
+#define PSEUDO_FUNCTIONS function_slot(0)
+
+struct plain_writer {
+	struct wire_writer *wire;
+	GHashTable *strings; /* text to index */
+	uint64_t string_count;
+	/* The file's ids for function 0 and frame 0 of the profile being written. */
+	uint64_t first_function, first_location;
+	GArray *locations;
+	bool begun;
+	bool timed; /* each sample has a value in nanoseconds as well as a count */
+};
+
+struct label_list {
+	Pb__Label items[MAX_LABELS];
+	Pb__Label *pointers[MAX_LABELS];
+	size_t count;
+};
+
+struct plain_writer *plain_writer_new(struct wire_writer *wire)
+{
+	struct plain_writer *writer = g_new0(struct plain_writer, 1);
+
+	writer->wire = wire;
+	writer->strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	writer->locations = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	writer->first_function = writer->first_location = PSEUDO_FUNCTIONS + 1;
+	return writer;
+}
+
+void plain_writer_free(struct plain_writer *writer)
+{
+	g_hash_table_unref(writer->strings);
+	g_array_unref(writer->locations);
+	g_free(writer);
+}
+
+static uint64_t append_string(struct plain_writer *writer, const char *text)
+{
+	Pb__Profile part = PB__PROFILE__INIT;
+
+	part.n_string_table = 1;
+	part.string_table = (char **)&text;
+	wire_write(writer->wire, &part);
+	return writer->string_count++;
+}
+
+static uint64_t string_index(struct plain_writer *writer, const char *text)
+{
+	uint64_t index = GPOINTER_TO_SIZE(g_hash_table_lookup(writer->strings, text));
+
+	if (!index && *text) {
+		index = append_string(writer, text);
+		g_hash_table_insert(writer->strings, g_strdup(text), GSIZE_TO_POINTER(index));
+	}
+	return index;
+}
+
+static uint64_t period_of(const struct profile *profile)
+{
+	if (profile->period_ns || !profile->frequency)
+		return profile->period_ns;
+	return NSEC_PER_SEC / profile->frequency;
+}
+
+static void begin(struct plain_writer *writer, const struct profile *profile)
+{
+	if (writer->begun)
+		return;
+	writer->begun = true;
+	writer->timed = profile->unit == UNIT_SAMPLES && period_of(profile);
+	/* The format requires string 0 to be empty. */
+	append_string(writer, "");
+}
+
+static Pb__Label *add_label(struct plain_writer *writer, struct label_list *list, const char *key)
+{
+	Pb__Label *label = &list->items[list->count];
+
+	*label = (Pb__Label)PB__LABEL__INIT;
+	label->key = string_index(writer, key);
+	list->pointers[list->count++] = label;
+	return label;
+}
+
+static void add_text(struct plain_writer *writer, struct label_list *list, const char *key,
+		     const char *text)
+{
+	if (*text)
+		add_label(writer, list, key)->str = string_index(writer, text);
+}
+
+static void add_number(struct plain_writer *writer, struct label_list *list, const char *key,
+		       uint32_t number)
+{
+	if (number)
+		add_label(writer, list, key)->num = number;
+}
+
+static void add_zones(struct plain_writer *writer, struct label_list *list,
+		      const struct profile *profile, const struct zone *zone)
+{
+	g_autoptr(GString) path = NULL;
+
+	add_text(writer, list, PPROF_ZONE, zone->name);
+	if (!zone->parent)
+		return;
+	path = g_string_new(zone->name);
+	while (zone->parent) {
+		zone = profile_zone_at(profile, zone->parent);
+		g_string_prepend(g_string_prepend(path, PPROF_ZONE_SEPARATOR), zone->name);
+	}
+	add_text(writer, list, PPROF_ZONES, path->str);
+}
+
+static void list_labels(struct plain_writer *writer, struct label_list *list,
+			const struct profile *profile, const struct labels *labels)
+{
+	list->count = 0;
+	if (labels->state != STATE_UNKNOWN)
+		add_text(writer, list, PPROF_STATE, vmtop_state_key(labels->state));
+	add_text(writer, list, PPROF_DETAIL, detail_key(labels->detail));
+	if (labels->zone)
+		add_zones(writer, list, profile, profile_zone_at(profile, labels->zone));
+	add_text(writer, list, PPROF_ROUTE, profile_route_at(profile, labels->route));
+	add_text(writer, list, PPROF_KERNEL, labels->flags & LABEL_KERNEL ? "true" : "");
+	add_text(writer, list, PPROF_WAITING, labels->flags & LABEL_WAITING ? "true" : "");
+	add_number(writer, list, PPROF_PID, labels->pid);
+	add_number(writer, list, PPROF_THREAD, labels->tid);
+	add_number(writer, list, PPROF_TRACE, trace_number(labels->trace));
+}
+
+void plain_write_sample(struct plain_writer *writer, const struct profile *profile,
+			const struct bucket *gain)
+{
+	Pb__Profile part = PB__PROFILE__INIT;
+	Pb__Sample sample = PB__SAMPLE__INIT;
+	struct label_list labels;
+	int64_t values[2];
+
+	begin(writer, profile);
+	g_array_set_size(writer->locations, 0);
+	for (uint32_t at = gain->labels.stack; at; at = profile_stack_at(profile, at)->parent) {
+		uint64_t id = writer->first_location + profile_stack_at(profile, at)->frame;
+
+		g_array_append_val(writer->locations, id);
+	}
+	if (!gain->labels.stack) {
+		uint64_t id = 1 + function_slot(bucket_function(profile, gain));
+
+		g_array_append_val(writer->locations, id);
+	}
+	sample.n_location_id = writer->locations->len;
+	sample.location_id = (uint64_t *)writer->locations->data;
+
+	sample.value = values;
+	if (profile->unit == UNIT_BYTES)
+		values[sample.n_value++] = (int64_t)gain->objects;
+	values[sample.n_value++] = (int64_t)gain->value;
+	if (writer->timed)
+		values[sample.n_value++] = (int64_t)(gain->value * period_of(profile));
+
+	list_labels(writer, &labels, profile, &gain->labels);
+	sample.n_label = labels.count;
+	sample.label = labels.pointers;
+
+	part.n_sample = 1;
+	part.sample = (Pb__Sample *[]){ &sample };
+	wire_write(writer->wire, &part);
+}
+
+static void write_function(struct plain_writer *writer, const struct function *function,
+			   const char *label, uint64_t id)
+{
+	Pb__Profile part = PB__PROFILE__INIT;
+	Pb__Function message = PB__FUNCTION__INIT;
+
+	message.id = id;
+	/* Other tools merge functions by name, so the name has to tell them apart. */
+	message.name = string_index(writer, label);
+	message.filename = string_index(writer, function->file);
+	message.start_line = function->line;
+	part.n_function = 1;
+	part.function = (Pb__Function *[]){ &message };
+	wire_write(writer->wire, &part);
+}
+
+static void write_location(struct plain_writer *writer, uint64_t function, uint32_t number,
+			   uint64_t id)
+{
+	Pb__Profile part = PB__PROFILE__INIT;
+	Pb__Location location = PB__LOCATION__INIT;
+	Pb__Line line = PB__LINE__INIT;
+
+	line.function_id = function;
+	line.line = number;
+	location.id = id;
+	location.mapping_id = MAPPING_ID;
+	location.n_line = 1;
+	location.line = (Pb__Line *[]){ &line };
+	part.n_location = 1;
+	part.location = (Pb__Location *[]){ &location };
+	wire_write(writer->wire, &part);
+}
+
+void plain_write_functions(struct plain_writer *writer, const struct profile *profile)
+{
+	struct function_labels *labels = function_labels_new(profile, NULL);
+
+	begin(writer, profile);
+	for (guint id = 0; id < profile->functions->len; id++)
+		write_function(writer, profile_function_at(profile, id), function_label(labels, id),
+			       writer->first_function + id);
+	for (guint id = 0; id < profile->frames->len; id++)
+		write_location(writer,
+			       writer->first_function + profile_frame_at(profile, id)->function,
+			       profile_frame_at(profile, id)->line, writer->first_location + id);
+	writer->first_function += profile->functions->len;
+	writer->first_location += profile->frames->len;
+	g_hash_table_remove_all(writer->strings);
+	function_labels_free(labels);
+}
+
+static Pb__ValueType value_type(struct plain_writer *writer, const char *type, const char *unit)
+{
+	Pb__ValueType message = PB__VALUE_TYPE__INIT;
+
+	message.type = string_index(writer, type);
+	message.unit = string_index(writer, unit);
+	return message;
+}
+
+void plain_write_totals(struct plain_writer *writer, const struct profile *profile)
+{
+	Pb__Profile part = PB__PROFILE__INIT;
+	Pb__Mapping mapping = PB__MAPPING__INIT;
+	Pb__ValueType types[2];
+
+	for (uint32_t slot = 0; slot < PSEUDO_FUNCTIONS; slot++) {
+		const struct function *function = function_of(profile, slot_function(slot));
+
+		write_function(writer, function, function->name, 1 + slot);
+		write_location(writer, 1 + slot, 0, 1 + slot);
+	}
+	if (profile->unit == UNIT_BYTES) {
+		types[part.n_sample_type++] = value_type(writer, "alloc_objects", "count");
+		types[part.n_sample_type++] = value_type(writer, "alloc_space", "bytes");
+	} else {
+		types[part.n_sample_type++] = value_type(writer, unit_name(profile->unit), "count");
+	}
+	if (writer->timed) {
+		types[part.n_sample_type++] =
+			value_type(writer, profile->wall ? "wall" : "cpu", "nanoseconds");
+		part.period = (int64_t)period_of(profile);
+	}
+	part.sample_type = (Pb__ValueType *[]){ &types[0], &types[1] };
+	part.period_type = &types[part.n_sample_type - 1];
+	part.time_nanos = profile->start_ns;
+	part.duration_nanos = (int64_t)(profile->duration_ms * NSEC_PER_MSEC);
+
+	/* Without a Mapping that says it has names already, pprof would look for a binary. */
+	mapping.id = MAPPING_ID;
+	mapping.filename = string_index(writer, "vmtop");
+	mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = true;
+	part.n_mapping = 1;
+	part.mapping = (Pb__Mapping *[]){ &mapping };
+	wire_write(writer->wire, &part);
+}
