@@ -17,15 +17,14 @@ _TARGET_ is *-p* _PID_[,_PID_], *--name* _COMM_, *-a*, or *--* _PROGRAM_ [_ARGUM
 
 vmtop samples processes that have a LuaJIT virtual machine, and shows their time by VM state, zone,
 function and line. It needs no restart, no change to the program and no debug symbols. It does not
-stop the target or write to it, except as *--event* says below. Nim and CPython programs are profiled
+stop the target or write to it, except as *OVERHEAD* says of *--event*. Nim and CPython programs are profiled
 by the same commands.
 
 With no command, vmtop opens a live screen; with no target either, on every VM of the machine.
 Results go to standard output, and messages to standard error.
 
-A *zone* is the stack of names that the program has pushed with LuaJIT's *jit.zone*. That stack
-belongs to the VM, not to a coroutine, so a zone left open across a yield takes in other coroutines'
-time. *--group* and *--uri* divide the time of a server with no change to its code.
+A *zone* is a name that the program has pushed with LuaJIT's *jit.zone*. The manual explains zones,
+states and back ends in _concepts.md_.
 
 ## States
 
@@ -51,13 +50,13 @@ Each sample has one state.
 
 ## Back ends
 
-*kmod*
-	Needs the vmtop kernel module. Gives full LuaJIT CPU profiles, and gives *perf*(1) the event
-	*vmtop:sample*.
-
 *bpf*
 	Needs root, or CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE, and Linux 6.1 or later with BTF.
 	Gives full profiles of every runtime, and every *--event*.
+
+*kmod*
+	Needs the vmtop kernel module. Gives full LuaJIT CPU profiles, and gives *perf*(1) the event
+	*vmtop:sample*.
 
 *poll*
 	Needs only the right to read the target's memory. Gives states, zones, stacks and waiting
@@ -70,24 +69,29 @@ Each sample has one state.
 
 *vmtop record* _TARGET_
 	Sample into a recording, which is a gzipped pprof file, until the target ends or Ctrl-C.
+	A full disk ends the recording with status 1, but a launched program runs on. A run that
+	finds no VM leaves an earlier file as it was.
 
 *vmtop report* [_TARGET_ | *-i* _FILE_]
 	Print a view of a recording, by default _vmtop.pb.gz_. Given a target, sample it first: a
-	launched program until it ends, and running processes for 10 seconds.
+	launched program until it ends, and running processes for 10 seconds. If standard output is
+	not a terminal, a launched program's own output goes to standard error.
 
 *vmtop diff* _BEFORE_ _AFTER_
 	Show which states, zones and functions moved between two recordings.
 
 *vmtop dump* _TARGET_
-	Print the state, zone and stack of every thread and VM, now, without stopping any.
+	Print the state, zone and stack of every thread and VM, now, without stopping any. A
+	launched program is dumped 0.2 seconds after its VM appears, and then ended.
 
 *vmtop heap* _TARGET_
 	Count the Lua heap by type, and name the objects that hold the most of it. The target is not
-	paused. A launched command runs until it is idle, for at most 10 seconds, or for *--duration*.
-	If it ends sooner, the census is the one that found the most memory held.
+	paused. A launched command runs until it has been idle for a second, for at most 10 seconds,
+	or for *--duration*, and is then ended. If it ends sooner, the census is the one that found the most memory held.
 
 *vmtop probe* _TARGET_
-	Teach the loaded kernel module this target, for *perf record -e vmtop:sample*.
+	Teach the loaded kernel module this target, for *perf record -e vmtop:sample*. A launched
+	program runs only until its build is known.
 
 *vmtop inject* *-i* _FILE_ *-o* _FILE_
 	Copy a _perf.data_ file, putting the Lua frames into its call graphs.
@@ -115,13 +119,13 @@ Each sample has one state.
 ## Target
 
 *-p*, *--pid* _PID_[,_PID_]
-	These processes.
+	These processes, until they end. A later owner of a pid is not followed.
 
 *--name* _COMM_
-	Processes with this command name.
+	Processes with this command name, including those that start or take the name later.
 
 *-a*, *--all*
-	Every process that has a VM.
+	Every process that has a VM, now or later, and that you have the right to read.
 
 *--no-children*
 	Leave out the target's descendants. Otherwise they are included, present and future, so that
@@ -135,15 +139,15 @@ Each sample has one state.
 *--duration* _SECONDS_
 	Stop after this long. Fractions are allowed.
 
-*--backend* auto|kmod|bpf|poll
-	By default, the first that works and can serve the request.
+*--backend* auto|bpf|kmod|poll
+	By default, the first of bpf, kmod and poll that works and can serve the request.
 
 *-e*, *--event* cpu|alloc|calls
 	Measure CPU time (the default), bytes allocated, or calls of interpreted functions. The last
 	two put a uprobe in the target and slow it; see *OVERHEAD*.
 
 *--native*
-	Add C and kernel frames, in call order among the Lua frames.
+	Add C and kernel frames, in call order among the Lua frames. Needs bpf or kmod.
 
 *--wall*
 	Count time off the CPU too, marked as waiting.
@@ -159,24 +163,30 @@ Each sample has one state.
 	*vmtop:sample* events, or a DTrace function trace. *-* is standard input.
 
 *-o*, *--output* _FILE_
-	Write here. *report* takes the format from the name's ending. *record* keeps an existing file
-	as _FILE_.old.
+	Write here. *report* takes the format from the name's ending. *-* is standard output. An
+	existing recording is kept as _FILE_.old. A new file has mode 0644 less the umask, and under
+	sudo it belongs to the user who ran sudo.
 
 *--format* _FORMAT_
 	For *report*: text (the default), json, csv, folded, pprof, svg (a flame graph) or html. For
 	*record*: pprof, or jsonl for one sample a line. Other commands take text or json, and *diff*
-	also svg.
+	also csv and svg.
 
 *--source-dir* _DIR_
-	Look for source files here.
+	Look for source files here, by their whole path and then by ever shorter ends of it, as long
+	as no other file of the profile ends the same way. Otherwise a live target's source is read
+	inside its own root and working folder, and a recording's from the path as it stands, which
+	vmtop refuses to do as root.
 
 ## Filters
+
+Filters combine, and apply to every view and format, and to both sides of *diff*.
 
 *--state* _STATE_[,_STATE_]
 	Only samples in these states.
 
 *--zone* _NAME_
-	Only samples in this zone, at any depth.
+	Only samples in this zone, at any depth. *(none)* is the time outside any zone.
 
 *--route* _PATH_
 	Only samples of this nginx request path.
@@ -188,14 +198,16 @@ Each sample has one state.
 	Only this process.
 
 *--from* _SECONDS_, *--to* _SECONDS_
-	Only this part of the profile, counted from its start.
+	Only this part of the profile, counted from its start. On the live screen, they say when to
+	start and stop counting.
 
 *--group* _REGEX_
 	Use as the zone what _REGEX_ captures from the full path of the innermost frame that matches,
-	as in *--group 'plugins/([^/]+)'*.
+	as in *--group 'plugins/([^/]+)'*. With no capture, the whole match is used.
 
 *--path-map* _PREFIX_=_LABEL_
-	Show paths that start with _PREFIX_ as starting with _LABEL_. May be repeated.
+	Show paths that start with _PREFIX_ as starting with _LABEL_. May be repeated, and the longest
+	prefix wins.
 
 ## The screen
 
@@ -206,7 +218,7 @@ Each sample has one state.
 	Print this many times and exit. Implies *-b*.
 
 *-d*, *--delay* _SECONDS_
-	The time between refreshes: 1 by default.
+	The time between refreshes: 1 by default, and at least 0.05.
 
 *--window* _SECONDS_
 	Show the last _SECONDS_: 10 by default, at most 600. 0 shows the totals, as is the default
@@ -218,18 +230,18 @@ Each sample has one state.
 	What to show; see *VIEWS*.
 
 *--mode* _MODE_
-	Print what *luajit -jp=*_MODE_ prints. In annotated source, as on the screen, *~* marks a line
-	whose compiled code was mostly placed by the order of its instructions or could not be
-	mapped, so that its samples may belong to a line nearby.
+	Print what *luajit -jp=*_MODE_ prints; see *MODES*.
 
 *--sort* _COLUMN_
-	Sort by this column, such as self, total, children or name.
+	Sort by this column, named as in CSV, such as self, total, children or name. In a tree, it
+	sorts siblings.
 
 *--limit* _ROWS_
-	Rows of each table, in text and HTML. 0 shows all.
+	Rows of each table, in text and HTML. 0 shows all. JSON and CSV hold every row, except that
+	by default they hold 50 stacks and 100 stalls.
 
 *--min* _PERCENT_
-	Leave smaller branches out of the tree and the flame graph.
+	Leave smaller branches out of the tree (0.5 by default) and the flame graph (0.05).
 
 *--per* _N_
 	Give values for each operation, of a whole run of _N_ operations.
@@ -238,8 +250,7 @@ Each sample has one state.
 	Keep consecutive repeats in the tree of a DTrace trace.
 
 *--fail-if* _RULE_
-	Exit with status 3 if a share is past a percentage, as in *'G>20'*, *'zone:physics>50'* or
-	*'func:encode>10'*. May be repeated.
+	Exit with status 3 if a share is past a percentage; see *RULES*. May be repeated.
 
 ## record
 
@@ -271,12 +282,16 @@ Each sample has one state.
 ## serve
 
 *--listen* _ADDR_
-	_PORT_, _HOST_:_PORT_ or [_HOST_]:_PORT_. The default is on loopback.
+	_PORT_, _HOST_:_PORT_ or [_HOST_]:_PORT_. The default is 127.0.0.1:9779. A port alone means
+	loopback, and port 0 a free one.
 
 # VIEWS
 
 *summary*
-	States, zones, the top functions and lines, and at most three findings. The default.
+	States, zones, the top functions and lines, and at most three findings. The default. Findings
+	need 50 CPU samples. The compiler's alarms come first, and then, by share: code that is not
+	compiled for one known reason (from 10%), other interpreted code (30%), the collector (20%),
+	waiting inside a call (20%) and the host (50%).
 
 *states*, *zones*, *routes*, *processes*
 	The time in each. *routes* implies *--uri*.
@@ -294,11 +309,12 @@ Each sample has one state.
 	Distinct stacks, busiest first, with a running sum.
 
 *timeline*
-	State shares and heap size over time.
+	State shares and heap size over time, in up to 30 steps.
 
 *stalls*
 	The longest stretches that a thread spent in Lua without returning to its host. Implies
-	*--wall -F 997*.
+	*--wall -F 997*. A filter picks the stretches that hold a matching sample, and leaves their
+	length alone.
 
 *jit*
 	Hot code that is not compiled and why, traces by time, and the compiler's health. Each reason
@@ -307,6 +323,69 @@ Each sample has one state.
 
 *flow*, *times*
 	The calls of a DTrace trace in order, and its counts and times.
+
+# MODES
+
+A _MODE_ is a string of these letters. Their order matters, as in LuaJIT: *vf* lists functions under
+each state, and *fv* states under each function.
+
+*f*, *F*, *l*
+	Show function names (the default), file:function, or file:line.
+
+*3*, *-3*
+	Show that many frames, callee first or caller first.
+
+*s*
+	Split after the first frame: callers under each function, or with *-s* callees.
+
+*p*
+	Show full paths.
+
+*v*, *z*
+	Show VM states, or zones.
+
+*r*
+	Show counts in place of percentages.
+
+*a*, *A*
+	Annotate excerpts of the source, or whole files. As on the screen, *~* marks a line of compiled
+	code whose samples may belong to a line nearby. A file that cannot be read gets an ERROR line.
+
+*G*
+	Print folded stacks.
+
+*m1*, *m0.5*
+	Leave out rows under this percentage: 3 by default.
+
+*i4*
+	Sample a live target every 4 ms. *i10* gives the rate, and so the counts, of LuaJIT's default.
+
+Unlike LuaJIT, vmtop allows a fraction in a threshold, never merges two functions of one name, shows
+Host as a state of its own, keeps 256 frames under *G*, and rejects unknown letters. Name the output
+file with *-o*, not after a comma. A sample with no line is shown at its function's first line. A
+builtin or foreign function that compiled code calls is a frame of its own, though *a* and *A* charge
+it to the calling line.
+
+# RULES
+
+A _RULE_ compares a share of the filtered samples with a percentage, by *>*, *>=*, *<* or *<=*. Quote it,
+or the shell takes it for a redirection. A profile with no samples fails with status 1, and a zone or
+function that is nowhere in the profile gets a warning.
+
+*G>20*, *I+J>=30*
+	A state, or the sum of several.
+
+*zone:physics>50*
+	A zone, with those inside it.
+
+*func:^encode$>10*
+	Samples that have a matching function anywhere on their stack.
+
+*self:^encode$>10*
+	Samples in a matching function itself.
+
+*waiting>5*
+	Time off the CPU, under *--wall*.
 
 # KEYS
 
@@ -318,7 +397,8 @@ Each sample has one state.
 	view of *report*.
 
 *Arrows*, *j*, *k*, *PgUp*, *PgDn*, *Home* or *g*, *End* or *G*
-	Move. Left and Right fold a tree. The mouse selects and scrolls too.
+	Move. Left and Right fold a tree. In the flame graph, Home zooms right out. The mouse selects,
+	sorts and scrolls too, and most terminals still select text with Shift held.
 
 *Tab*, *Shift-Tab*
 	The next pane, or the one before.
@@ -344,11 +424,11 @@ Each sample has one state.
 *t*, *F5*
 	Totals since the start, or the sliding window.
 
-*+*, *-*
-	A longer or shorter window.
+*+* or *=*, *-*
+	A longer or shorter window, from 1 second to 10 minutes.
 
 *[*, *]*
-	Move the window back or forward in time.
+	Move the window back or forward by half its length. This pauses a live screen.
 
 *p*, *Z*
 	Pause the screen. Sampling goes on.
@@ -357,13 +437,16 @@ Each sample has one state.
 	Forget all samples so far.
 
 *w*, *F2*
-	Save all samples so far as a recording.
+	Save all samples so far, unfiltered, as _vmtop-DATE-TIME.pb.gz_ in the current folder.
 
 *o*
-	Show the launched program's output.
+	Show the launched program's last lines of output. They come up by themselves if it fails.
 
 *Ctrl-L*
 	Redraw.
+
+*Ctrl-Z*
+	Suspend.
 
 *q*, *F10*, *Ctrl-C*
 	Quit, ending a launched program.
@@ -381,7 +464,7 @@ interrupted, but vmtop wakes for each sample, and competes with it where no CPU 
 for threads that are waiting.
 
 *--event alloc* and *--event calls* trap every allocation or call, which slows a loop that does
-nothing else a hundred times or more. vmtop warns of it, and on a running process stops after 10 seconds unless *--duration* is
+nothing else many times over. vmtop warns of it, and on a running process stops after 10 seconds unless *--duration* is
 given. The kernel removes the uprobe when vmtop ends, even if it is killed. A command that vmtop
 launches is also stopped for moments, so that nothing it does goes uncounted.
 
@@ -417,10 +500,11 @@ _other_
 # ENVIRONMENT
 
 *NO_COLOR*
-	If set and not empty, there is no colour.
+	If set and not empty, there is no colour, and bars are drawn with the states' letters.
 
 *TERM*, *LC_ALL*, *LC_CTYPE*, *LANG*
-	The terminal and its character set. Outside UTF-8, vmtop draws in ASCII.
+	The terminal and its character set. Outside UTF-8, vmtop draws in ASCII. The screen is laid
+	out for 80x24 and up; on a smaller terminal, Tab brings a hidden pane into sight.
 
 # EXAMPLES
 

@@ -34,7 +34,7 @@ def test_the_package(tmp_path):
     assert files_under(tmp_path) >= {
         "usr/share/man/man1/vmtop.1.gz", "usr/share/bash-completion/completions/vmtop",
         "usr/share/zsh/vendor-completions/_vmtop", "lib/systemd/system/vmtop.service",
-        "usr/share/doc/vmtop/Documentation/install.md"}
+        "usr/share/doc/vmtop/Documentation/getting-started.md"}
     assert_profiles(tmp_path / "usr/bin/vmtop")
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The man page and the completions say what --help says."""
+"""The man page and the completions say what --help says, and the manual names only what exists."""
 import functools
 import re
 import shlex
@@ -9,6 +9,9 @@ import pytest
 from harness import OUT, ROOT, VMTOP, run, vmtop, wait_for
 
 pytestmark = pytest.mark.once
+
+README = ROOT / "README.md"
+PAGES = [README, *(ROOT / "Documentation").glob("*.md")]
 
 
 @functools.cache
@@ -142,15 +145,33 @@ def test_each_troubleshooting_heading_is_a_message_of_the_program():
 
 def test_every_link_in_the_manual_leads_somewhere():
     def anchors(page):
+        prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
         return {re.sub(r"[^\w -]", "", title).replace(" ", "-").lower()
-                for title in re.findall(r"^#+ (.*)", page.read_text(), re.M)}
+                for title in re.findall(r"^#+ (.*)", prose, re.M)}
 
-    pages = [ROOT / "README.md", *(ROOT / "Documentation").glob("*.md")]
     broken = []
-    for page in pages:
+    for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert broken == []
-    assert all(page.name in pages[0].read_text() for page in pages[1:])
+    assert all(page.name in README.read_text() for page in PAGES[1:])
+
+
+def test_every_source_path_in_the_manual_exists():
+    """A path with NAME or DIR in it is a pattern, which some file must match."""
+    in_the_tree = r"(?<![\w/.-])(?:user|kmod|include|scripts|tests|Documentation|\.ci)/[\w/.-]*"
+    paths = {path.rstrip(".") for page in PAGES
+             for path in re.findall(in_the_tree, page.read_text())}
+    assert {"scripts/check-includes", "include/vmtop/luajit/object.h"} <= paths
+
+    def exists(path):
+        return any(ROOT.glob(path.replace("NAME", "*").replace("DIR", "**")))
+
+    assert sorted(path for path in paths if not exists(path)) == []
+
+
+def test_every_page_that_the_man_page_names_exists():
+    named = set(re.findall(r"[\w-]+\.md\b", man_page()))
+    assert named and named <= {page.name for page in PAGES}
