@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 obj-m := vmtop.o
-vmtop-y := $(addprefix kmod/,event.o table.o tick.o thread.o)
+vmtop-y := $(addprefix kmod/,device.o event.o main.o table.o thread.o tick.o)
 
-# DKMS, which has no Makefile, passes it.
+# DKMS's copy of the source has no Makefile, so dkms.conf passes the version.
 VMTOP_VERSION ?= $(shell sed -n 's/^VERSION := //p' $(src)/Makefile)
 ccflags-y := -I$(src)/include -I$(src)/kmod -include $(src)/kmod/compat.h \
 	-DVMTOP_VERSION='"$(VMTOP_VERSION)"'

@@ -1,22 +1,30 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The module is written for the newest kernel. This supplies what older ones lack. */
+/*
+ * Refuses the kernels that the module cannot run on. The module is written for the newest kernel,
+ * and this file, which Kbuild includes before each source file, supplies what older ones lack.
+ */
 #ifndef VMTOP_COMPAT_H
 #define VMTOP_COMPAT_H
 
 #include <linux/hrtimer.h>
-#include <linux/version.h>
+#include <vmtop/module.h>
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 1, 0)
 #error "vmtop's module needs Linux 6.1 or later"
 #endif
 
-#if !defined(CONFIG_X86_64) || !defined(CONFIG_PERF_EVENTS) || !defined(CONFIG_EVENT_TRACING)
-#error "vmtop's module needs an x86-64 kernel with CONFIG_PERF_EVENTS and CONFIG_EVENT_TRACING"
+/* Debian's headers give the true stable release here, although `uname -r` says 6.1.0. */
+#if VMTOP_KERNEL_CAN_DEADLOCK(LINUX_VERSION_CODE)
+#error "copy_from_user_nofault() can deadlock this kernel: use Linux 6.1.36+, 6.3.10+ or 6.4+"
+#endif
+
+#if !defined(CONFIG_PERF_EVENTS) || !defined(CONFIG_EVENT_TRACING)
+#error "vmtop's module needs a kernel with CONFIG_PERF_EVENTS and CONFIG_EVENT_TRACING"
 #endif
 
 /*
  * Linux 6.13 added hrtimer_setup() (commit 908a1d775422), and 6.15 removed hrtimer_init() (commit
- * 9779489a31d7). A macro, so that it also builds where the new function has been backported.
+ * 9779489a31d7). The macro avoids a clash where the new function has been backported.
  */
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 13, 0)
 static inline void compat_hrtimer_setup(struct hrtimer *timer,

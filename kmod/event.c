@@ -3,13 +3,24 @@
  * The perf events and their timers.
  *
  * perf calls a trace event's reg() whenever one of its perf events is opened, scheduled in,
- * scheduled out or closed. That is enough to give each a timer, as cpu-clock has. An open event
- * holds a reference to the module, so it cannot be unloaded under a timer.
+ * scheduled out or closed (kernel/trace/trace_event_perf.c). That is enough to give each event a
+ * timer, as cpu-clock has. An open event holds a reference to the module, so the module cannot be
+ * unloaded while a timer runs.
+ *
+ * The module thus does part of a PMU driver's job, and touches these fields of struct perf_event,
+ * for which perf has no accessors:
+ *
+ * - pmu_private, which the tracepoint PMU leaves unused, points to the module's own state.
+ * - attr.freq, attr.sample_period and the period fields of hw are set so that the period is in
+ *   nanoseconds, much as perf_swevent_init_hrtimer() does for cpu-clock. Otherwise perf would
+ *   adjust the period to reach a frequency, and drop some of the ticks.
+ * - hlist_entry makes the list of one event that perf_tp_event() is given. It is free for this,
+ *   because perf_trace_add() links it only if TRACE_REG_PERF_ADD returns 0.
  */
 #include <linux/file.h>
-#include <linux/magic.h>
 #include <linux/module.h>
 #include <linux/random.h>
+#include <linux/slab.h>
 #include <linux/vmalloc.h>
 #include <asm/irq_regs.h>
 
@@ -17,7 +28,10 @@
 
 static int vmtop_event_reg(struct trace_event_call *call, enum trace_reg type, void *data);
 
-/* Events can be opened before the module's init runs, so they must have the hook from the start. */
+/*
+ * TRACE_EVENT() always names trace_event_reg() as an event's reg(). Replacing the pointer in the
+ * module's init would be too late, as the events can be opened before init runs.
+ */
 #define trace_event_reg vmtop_event_reg
 #define CREATE_TRACE_POINTS
 #include "trace.h"
@@ -25,141 +39,159 @@ static int vmtop_event_reg(struct trace_event_call *call, enum trace_reg type, v
 
 static_assert(offsetof(struct trace_event_raw_sample, __data) == sizeof(struct lj_text_fields));
 
+/* About 1 kHz. The rate is a prime so that ticks do not keep step with periodic work. */
 #define DEFAULT_PERIOD (NSEC_PER_SEC / 997)
+/* perf does not throttle these events, so the module limits each to vmtop's highest rate. */
 #define MIN_PERIOD (100 * NSEC_PER_USEC)
+/* Keeps sums and multiples of the period far from overflow. */
 #define MAX_PERIOD (3600ULL * NSEC_PER_SEC)
 
-/* Ticks get a quarter of a CPU at most, averaged over about this long, however many events tick. */
+/*
+ * However many events are open, ticks get one part in BUDGET_SHARE of a CPU, which is also the
+ * default of perf's own kernel.perf_cpu_time_max_percent. Each tick moves budget_spent_until on by
+ * BUDGET_SHARE times its duration, and ticks are skipped while that time is more than
+ * BUDGET_WINDOW ahead. The window lets a few slow ticks pass with no skip.
+ */
 #define BUDGET_SHARE 4
 #define BUDGET_WINDOW (10 * NSEC_PER_MSEC)
 
-/* perf has no use for these fields in a tracepoint with a fixed period. */
-#define time_left(event) ((event)->hw.freq_time_stamp)
-#define skipped_ticks(event) ((event)->hw.freq_count_stamp)
+/* The module's state for one perf event. */
+struct ticker {
+	struct hrtimer timer;
+	struct perf_event *event;
+	u64 time_left;	     /* until the next tick, while the event is scheduled out */
+	u64 skipped;	     /* vmtop:sample only: ticks whose weight the next sample will carry */
+	struct file *device; /* vmtop:record only: the open /dev/vmtop */
+};
 
 static DEFINE_PER_CPU(struct vmtop_cpu *, working_memory);
 static DEFINE_PER_CPU(u64, budget_spent_until);
-static unsigned int events_in_use; /* under the tracer's event_mutex, as is all but a tick */
-static u32 min_period = MIN_PERIOD;
+static unsigned int events_in_use; /* of the two trace events; guarded by tracing's event_mutex */
 
 u32 vmtop_record_event_id(void)
 {
 	return event_record.event.type;
 }
 
-/* perf throttles no tracepoint, and does not export its limit. */
-static void read_max_sample_rate(void)
-{
-	struct file *file =
-		filp_open("/proc/sys/kernel/perf_event_max_sample_rate", O_RDONLY | O_NONBLOCK, 0);
-	char text[16] = {};
-	loff_t position = 0;
-	u32 rate;
-
-	if (IS_ERR(file))
-		return;
-	if (file_inode(file)->i_sb->s_magic == PROC_SUPER_MAGIC &&
-	    kernel_read(file, text, sizeof(text) - 1, &position) > 0 &&
-	    !kstrtou32(text, 10, &rate) && rate)
-		WRITE_ONCE(min_period, max_t(u32, NSEC_PER_SEC / rate, MIN_PERIOD));
-	fput(file);
-}
-
-/* Needed on every tick, as PERF_EVENT_IOC_PERIOD changes the period behind the module's back. */
+/* Needed on every tick, as PERF_EVENT_IOC_PERIOD changes the period without a call of reg(). */
 static u64 enforce_period(struct perf_event *event)
 {
 	struct hw_perf_event *hw = &event->hw;
-	u64 period = clamp_t(u64, hw->sample_period, READ_ONCE(min_period), MAX_PERIOD);
+	u64 period = clamp_t(u64, hw->sample_period, MIN_PERIOD, MAX_PERIOD);
 
-	/* With these, a count of one period makes perf write exactly one sample. */
+	/* With these, a count of one period makes perf_swevent_event() write exactly one sample. */
 	hw->sample_period = period;
 	hw->last_period = period;
 	local64_set(&hw->period_left, -period);
 	return period;
 }
 
-static void sample(struct perf_event *event, struct pt_regs *regs, u64 period)
+static void send_sample(struct ticker *ticker, struct pt_regs *regs, u64 period)
 {
 	struct vmtop_cpu *cpu = this_cpu_read(working_memory);
-	struct hlist_head only_this = { &event->hlist_entry };
-	u32 skipped = skipped_ticks(event), size;
-	bool raw = event->tp_event == &event_record;
-	int context;
+	struct hlist_head only_this = { &ticker->event->hlist_entry };
+	u32 size = vmtop_tick_sample(cpu, regs);
+	int context = size ? perf_swevent_get_recursion_context() : -1;
 
-	skipped_ticks(event) = 0;
-	size = raw ? vmtop_tick_record(cpu, regs, event, skipped) : vmtop_tick_sample(cpu, regs);
-	context = size ? perf_swevent_get_recursion_context() : -1;
 	if (context < 0)
 		return;
-	/* Both give the context back. In stock perf a sample also weighs for those skipped. */
-	if (raw)
-		perf_tp_event(event_record.event.type, period, cpu->output, size, regs, &only_this,
-			      context, NULL);
-	else
-		perf_trace_run_bpf_submit(cpu->output, size, context, &event_sample,
-					  period * (1 + skipped), regs, &only_this, NULL);
+	/* This gives the recursion context back. */
+	perf_trace_run_bpf_submit(cpu->output, size, context, &event_sample,
+				  period * (1 + ticker->skipped), regs, &only_this, NULL);
+	ticker->skipped = 0;
+}
+
+static void send_record(struct ticker *ticker, struct pt_regs *regs, u64 period)
+{
+	struct vmtop_client *client = vmtop_file_client(ticker->device);
+	const struct vmtop_module_process *config = vmtop_table_find(&client->followed);
+	struct vmtop_cpu *cpu = this_cpu_read(working_memory);
+	struct hlist_head only_this = { &ticker->event->hlist_entry };
+	u32 size = config ? vmtop_tick_record(cpu, regs, config, ticker->event->ns) : 0;
+	int context = size ? perf_swevent_get_recursion_context() : -1;
+
+	if (context < 0)
+		return;
+	/* This gives the recursion context back. */
+	perf_tp_event(event_record.event.type, period, cpu->output, size, regs, &only_this, context,
+		      NULL);
+	/* perf itself wakes the reader only when the ring is half full. */
+	if (config->flags & VMTOP_URGENT)
+		irq_work_queue(&client->wakeup);
+}
+
+/* Counts a skipped tick, unless it fell in a task that would have given no sample anyway. */
+static void count_skipped(struct ticker *ticker)
+{
+	const struct vmtop_module_process *config;
+	struct vmtop_client *client;
+
+	if (!ticker->device) {
+		ticker->skipped += vmtop_load_thread(&this_cpu_read(working_memory)->thread);
+		return;
+	}
+	client = vmtop_file_client(ticker->device);
+	config = vmtop_table_find(&client->followed);
+	if (config && config->lua.vm_count)
+		atomic64_inc(&client->skipped);
 }
 
 static enum hrtimer_restart tick(struct hrtimer *timer)
 {
-	struct perf_event *event = container_of(timer, struct perf_event, hw.hrtimer);
-	u64 period = enforce_period(event), start = ktime_get_ns(), end;
+	struct ticker *ticker = container_of(timer, struct ticker, timer);
+	u64 period = enforce_period(ticker->event), start = ktime_get_ns(), end;
 	u64 spent = this_cpu_read(budget_spent_until);
 	struct pt_regs *regs = get_irq_regs();
 
-	if (event->state != PERF_EVENT_STATE_ACTIVE)
+	if (ticker->event->state != PERF_EVENT_STATE_ACTIVE)
 		return HRTIMER_NORESTART;
-	if (spent > start + BUDGET_WINDOW) {
-		skipped_ticks(event)++;
-	} else if (regs) {
-		rcu_read_lock();
-		sample(event, regs, period);
-		rcu_read_unlock();
+	rcu_read_lock();
+	if (!regs || spent > start + BUDGET_WINDOW) {
+		count_skipped(ticker);
+	} else {
+		if (ticker->device)
+			send_record(ticker, regs, period);
+		else
+			send_sample(ticker, regs, period);
 		end = ktime_get_ns();
 		spent = max(spent, start) + BUDGET_SHARE * (end - start);
-		/* A virtual CPU may have been away for any length of time. */
+		/* The debt is capped, as a hypervisor may pause a CPU in mid-tick for any time. */
 		this_cpu_write(budget_spent_until, min(spent, end + 2 * BUDGET_WINDOW));
 	}
+	rcu_read_unlock();
 	hrtimer_forward_now(timer, ns_to_ktime(period));
 	return HRTIMER_RESTART;
 }
 
-/* A record is raw memory, and leaves no room in a perf sample for anything else. */
-static int attach_table(struct perf_event *event)
+/*
+ * Checks a new vmtop:record event, and returns a reference to the device that its config1 names.
+ * A record holds raw memory of the target, hence CAP_SYS_PTRACE. It may also fill the 16-bit size
+ * of a perf sample, so the sample can have no other fields.
+ */
+static struct file *claim_device(const struct perf_event *event)
 {
 	struct file *file;
 
 	if (!capable(CAP_SYS_PTRACE))
-		return -EPERM;
+		return ERR_PTR(-EPERM);
 	if (event->attach_state & PERF_ATTACH_TASK || event->attr.sample_type != PERF_SAMPLE_RAW ||
 	    event->attr.config1 > INT_MAX)
-		return -EINVAL;
+		return ERR_PTR(-EINVAL);
 	file = fget(event->attr.config1);
 	if (!file)
-		return -EBADF;
-	if (!vmtop_is_device(file)) {
-		fput(file);
-		return -EBADF;
-	}
-	event->pmu_private = file;
-	return 0;
+		return ERR_PTR(-EBADF);
+	if (vmtop_file_client(file))
+		return file;
+	fput(file);
+	return ERR_PTR(-EBADF);
 }
 
-static int open_event(struct perf_event *event)
+static u64 choose_period(struct perf_event *event)
 {
 	struct perf_event_attr *attr = &event->attr;
 	u64 period;
 
-	/* A module whose init fails is freed whatever holds it. */
-	if (THIS_MODULE->state != MODULE_STATE_LIVE)
-		return -ENODEV;
-	if (!event->parent) {
-		if (!perfmon_capable())
-			return -EACCES;
-		read_max_sample_rate();
-	}
-
-	/* A period of 1 is perf's default for tracepoints, and 0 is a counter's. */
+	/* perf record asks for a period of 1 for a tracepoint by default, and perf stat for 0. */
 	if (attr->freq && attr->sample_freq)
 		event->hw.sample_period = NSEC_PER_SEC / attr->sample_freq;
 	else if (attr->sample_period <= 1)
@@ -168,11 +200,56 @@ static int open_event(struct perf_event *event)
 	attr->freq = 0;
 	if (is_sampling_event(event))
 		attr->sample_period = period;
+	return period;
+}
 
-	/* Were the first tick a whole period away, no short-lived child would ever get one. */
-	time_left(event) = mul_u64_u32_shr(period, get_random_u32(), 32);
-	hrtimer_setup(&event->hw.hrtimer, tick, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
-	return event->tp_event == &event_record ? attach_table(event) : 0;
+static int open_event(struct perf_event *event)
+{
+	struct file *device = NULL;
+	struct ticker *ticker;
+
+	/* If the module's init fails, the module is freed even while an event refers to it. */
+	if (THIS_MODULE->state != MODULE_STATE_LIVE)
+		return -ENODEV;
+	/* An inherited event is opened by the target's fork(), which needs no privilege. */
+	if (!event->parent && !perfmon_capable())
+		return -EACCES;
+	ticker = kzalloc(sizeof(*ticker), GFP_KERNEL);
+	if (!ticker)
+		return -ENOMEM;
+	if (event->tp_event == &event_record)
+		device = claim_device(event);
+	if (IS_ERR(device)) {
+		kfree(ticker);
+		return PTR_ERR(device);
+	}
+	ticker->device = device;
+	ticker->event = event;
+	/* If the first tick were a whole period away, a short-lived child would never get one. */
+	ticker->time_left = mul_u64_u32_shr(choose_period(event), get_random_u32(), 32);
+	hrtimer_setup(&ticker->timer, tick, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
+	event->pmu_private = ticker;
+	return 0;
+}
+
+static void close_event(struct ticker *ticker)
+{
+	hrtimer_cancel(&ticker->timer);
+	if (ticker->device)
+		fput(ticker->device);
+	kfree(ticker);
+}
+
+/* This and stop_timer() run on the event's CPU, with interrupts off. */
+static void start_timer(struct ticker *ticker)
+{
+	hrtimer_start(&ticker->timer, ns_to_ktime(ticker->time_left), HRTIMER_MODE_REL_PINNED_HARD);
+}
+
+static void stop_timer(struct ticker *ticker)
+{
+	ticker->time_left = max_t(s64, hrtimer_get_remaining(&ticker->timer), 0);
+	hrtimer_cancel(&ticker->timer);
 }
 
 static void release_memory(void)
@@ -216,24 +293,16 @@ static int vmtop_event_reg(struct trace_event_call *call, enum trace_reg type, v
 	case TRACE_REG_PERF_OPEN:
 		return open_event(event);
 	case TRACE_REG_PERF_CLOSE:
-		hrtimer_cancel(&event->hw.hrtimer);
-		if (call == &event_record)
-			fput(event->pmu_private);
+		close_event(event->pmu_private);
 		return 0;
-	/* These two run on the event's CPU with interrupts off. 1 keeps it off perf's own list. */
+	/* Returning 1 from these two keeps the event off perf's own per-CPU list. */
 	case TRACE_REG_PERF_ADD:
-		hrtimer_start(&event->hw.hrtimer, ns_to_ktime(time_left(event)),
-			      HRTIMER_MODE_REL_PINNED_HARD);
+		start_timer(event->pmu_private);
 		return 1;
 	case TRACE_REG_PERF_DEL:
-		time_left(event) = max_t(s64, hrtimer_get_remaining(&event->hw.hrtimer), 0);
-		hrtimer_cancel(&event->hw.hrtimer);
+		stop_timer(event->pmu_private);
 		return 1;
 	default:
 		return trace_event_reg(call, type, data);
 	}
 }
-
-MODULE_DESCRIPTION("The vmtop:sample perf event: LuaJIT VM states, zones and Lua frames");
-MODULE_VERSION(VMTOP_VERSION);
-MODULE_LICENSE("GPL");

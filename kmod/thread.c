@@ -2,9 +2,11 @@
 /*
  * Finds the VM that the current thread runs, for stock perf, with no help from user space.
  *
- * While LuaJIT runs its own code, a register points near the VM. For the ticks in between, each
- * thread's VMs are remembered in a slot chosen by its id. A slot holds only user addresses and is
- * checked before use, so nothing needs to be done at fork, exec or exit.
+ * While LuaJIT runs its own code, a register points at a fixed distance from global_State, and a
+ * tick tries that distance for each known build. In C functions, in the collector and in the host
+ * the register holds something else. For those ticks, each thread's VMs are remembered in a slot
+ * chosen by its id. A slot holds only user addresses and is checked before use, so nothing needs
+ * to be done at fork, exec or exit.
  */
 #include <linux/bit_spinlock.h>
 #include <linux/sched/signal.h>
@@ -12,9 +14,14 @@
 
 #include "vmtop.h"
 
+/* Threads whose ids differ by a multiple of this displace each other from their slot. */
 #define SLOTS 2048
 
-/* Table nodes that a tick looks at for jit.zone: in a new VM, while it is missing, and after. */
+/*
+ * How many table nodes one tick may read in search of package.loaded["jit.zone"]. The first search
+ * of a VM is long, so that its first sample has a zone. The later ones run on every tick, and so
+ * are short: SEARCH while the table is missing, and RECHECK once it has been found.
+ */
 #define FIRST_SEARCH 512
 #define SEARCH 64
 #define RECHECK 8
@@ -24,16 +31,19 @@ static struct slot {
 	struct vmtop_thread thread;
 } slots[SLOTS];
 
-static void load_thread(struct vmtop_thread *thread)
+/* Returns whether earlier ticks have found a VM for the current thread. If not, resets @thread. */
+bool vmtop_load_thread(struct vmtop_thread *thread)
 {
-	u64 image = current->start_time + current->self_exec_id;
+	u64 generation = current->start_time + current->self_exec_id;
 	struct slot *slot = &slots[current->pid % SLOTS];
 
 	bit_spin_lock(0, &slot->lock);
 	*thread = slot->thread;
 	bit_spin_unlock(0, &slot->lock);
-	if (thread->tid != current->pid || thread->image != image)
-		*thread = (struct vmtop_thread){ .tid = current->pid, .image = image };
+	if (thread->tid == current->pid && thread->generation == generation)
+		return thread->vms[0].vm.global;
+	*thread = (struct vmtop_thread){ .tid = current->pid, .generation = generation };
+	return false;
 }
 
 static void store_thread(const struct vmtop_thread *thread)
@@ -45,12 +55,12 @@ static void store_thread(const struct vmtop_thread *thread)
 	bit_spin_unlock(0, &slot->lock);
 }
 
-/* The search never ends, so that it notices a table that has been replaced. */
+/* The search starts again after each find, to notice when the zone table has been replaced. */
 static void search_zones(struct vmtop_thread_vm *known, const struct lj_layout *layout, u32 budget)
 {
 	u64 zones = lj_find_zones(NULL, layout, known->vm.global, &known->search, budget);
 
-	/* One pass can miss it, if the table was rehashed on the way. */
+	/* One pass can miss the key during a rehash, so only a second miss means it is gone. */
 	if (zones || known->search.passes > 1) {
 		known->vm.zones = zones;
 		known->search = (struct lj_zone_search){};
@@ -68,6 +78,7 @@ static void remember_vm(struct vmtop_cpu *cpu, u32 build, const struct lj_layout
 	if (cpu->thread.build != build)
 		memset(vms, 0, sizeof(cpu->thread.vms));
 	cpu->thread.build = build;
+	/* Finds the VM's place in the list, or else the last place, whose VM is then dropped. */
 	for (i = 0; i < VMTOP_THREAD_VMS - 1 && vms[i].vm.global != latest.vm.global; i++)
 		continue;
 	if (vms[i].vm.global == latest.vm.global) {
@@ -86,7 +97,7 @@ static void remember_vm(struct vmtop_cpu *cpu, u32 build, const struct lj_layout
 
 static bool capture_from_register(struct vmtop_probe *probe, const struct lj_layout *layout)
 {
-	u64 global = probe->record.registers.value[LJ_REG_DISPATCH] - layout->dispatch;
+	u64 global = arch_guess_global(&probe->record.registers, layout);
 
 	return lj_recognise(probe, layout, global) && lj_capture_vm(probe, layout, 0);
 }
@@ -103,12 +114,16 @@ static void add_candidate(struct vmtop_cpu *cpu, u64 global)
 		candidates->vms[candidates->vm_count++] = cpu->probe.record.lua.vm;
 }
 
-/* Tries the VMs of one build that the thread has run, and those that vmtop probe found. */
+/*
+ * Tries the VMs of one build that the thread has run, and those that `vmtop probe` found in its
+ * process. A thread that is in none of them is still sampled, as the host, if it has run Lua before
+ * or is its process's only thread.
+ */
 static bool capture_from_memory(struct vmtop_cpu *cpu, u32 build, const struct lj_layout *layout,
-				const struct vmtop_config *probed)
+				const struct vmtop_module_process *probed)
 {
 	struct lj_config *candidates = &cpu->candidates;
-	bool has_run_lua;
+	bool is_lua_thread;
 
 	if (probed && memcmp(&probed->lua.layout, layout, sizeof(*layout)))
 		probed = NULL;
@@ -116,7 +131,7 @@ static bool capture_from_memory(struct vmtop_cpu *cpu, u32 build, const struct l
 	candidates->vm_count = 0;
 	for (int i = 0; cpu->thread.build == build && i < VMTOP_THREAD_VMS; i++)
 		add_candidate(cpu, cpu->thread.vms[i].vm.global);
-	has_run_lua = candidates->vm_count || thread_group_empty(current);
+	is_lua_thread = candidates->vm_count || thread_group_empty(current);
 	for (u32 i = 0; probed && i < probed->lua.vm_count; i++)
 		add_candidate(cpu, probed->lua.vms[i].global);
 	if (!candidates->vm_count)
@@ -124,21 +139,21 @@ static bool capture_from_memory(struct vmtop_cpu *cpu, u32 build, const struct l
 	if (lj_capture(&cpu->probe, candidates))
 		return true;
 	cpu->probe.record.lua.vm = candidates->vms[0];
-	return has_run_lua;
+	return is_lua_thread;
 }
 
-/* Fills in a begun record. Returns the VM's build, or NULL for a thread that has no VM. */
+/* Completes cpu->probe.record. Returns the VM's build, or NULL for a thread that has no VM. */
 const struct vmtop_module_build *vmtop_capture_thread(struct vmtop_cpu *cpu)
 {
 	const struct vmtop_module_build *build;
-	const struct vmtop_config *probed;
+	const struct vmtop_module_process *probed;
 	u32 index;
 
-	load_thread(&cpu->thread);
+	vmtop_load_thread(&cpu->thread);
 	for (index = 0; (build = vmtop_build(index)); index++)
 		if (capture_from_register(&cpu->probe, &build->layout))
 			goto found;
-	probed = vmtop_registered_config();
+	probed = vmtop_table_find(&vmtop_probed);
 	for (index = 0; (build = vmtop_build(index)); index++)
 		if (capture_from_memory(cpu, index, &build->layout, probed))
 			goto found;

@@ -1,16 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* One tick of either event, in a hard interrupt. */
+/* Captures the interrupted task and builds one sample of either event, in a hard interrupt. */
 #include <linux/sched/task_stack.h>
 #include <linux/stacktrace.h>
 #include <vmtop/luajit/capture.h>
 
 #include "vmtop.h"
 
+/* About as deep as perf's own call chains, which PERF_MAX_STACK_DEPTH limits to 127. */
 #define KERNEL_FRAMES 128
 
-/* What perf puts before an event's own bytes. */
+/* perf puts this size field before the bytes that it is given (PERF_SAMPLE_RAW). */
 #define RAW_SIZE_FIELD sizeof_field(struct vmtop_module_sample, raw_size)
 
+/* Fills in all that the capture reads from the record. Fails for a task with no user memory. */
 static bool begin(struct vmtop_record *record, struct pt_regs *regs)
 {
 	struct mm_struct *mm = current->mm;
@@ -18,12 +20,14 @@ static bool begin(struct vmtop_record *record, struct pt_regs *regs)
 	if (!mm || current->flags & PF_KTHREAD)
 		return false;
 	vmtop_begin(record);
+	/* The capture compares the two, to charge a host's lua_gc() to the first thread alone. */
+	record->pid = task_tgid_nr(current);
+	record->tid = task_pid_nr(current);
 	if (!user_mode(regs)) {
 		record->flags |= VMTOP_IN_KERNEL;
 		regs = task_pt_regs(current);
 	}
-	VMTOP_COPY_REGISTERS(&record->registers, regs);
-	record->registers.thread_pointer = current->thread.fsbase;
+	arch_copy_registers(&record->registers, regs);
 	record->registers.main_stack = mm->start_stack;
 	return true;
 }
@@ -47,7 +51,7 @@ static void copy_kernel_stack(struct vmtop_record *record, const struct pt_regs 
 
 	if (record->data_size + sizeof(*range) + KERNEL_FRAMES * sizeof(*frames) > VMTOP_DATA_MAX)
 		return;
-	/* The trace starts with this interrupt's own frames. */
+	/* The trace starts with this interrupt's own frames, which end at the interrupted IP. */
 	count = stack_trace_save(frames, KERNEL_FRAMES, 0);
 	while (own < count && frames[own] != regs->ip)
 		own++;
@@ -60,12 +64,12 @@ static void copy_kernel_stack(struct vmtop_record *record, const struct pt_regs 
 	record->data_size += sizeof(*range) + range->size;
 }
 
-u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs, struct perf_event *event,
-		      u32 skipped)
+/* The record's ids are those of the pid namespace @ns. */
+u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs,
+		      const struct vmtop_module_process *config, struct pid_namespace *ns)
 {
-	const struct vmtop_config *config = vmtop_followed_config(event->pmu_private);
+	const u32 start = offsetof(struct vmtop_module_sample, record) - RAW_SIZE_FIELD;
 	struct vmtop_record *record = &cpu->probe.record;
-	u8 *output = cpu->output;
 	u32 size;
 
 	BUILD_BUG_ON(sizeof(struct perf_event_header) +
@@ -73,14 +77,14 @@ u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs, struct perf_e
 			     VMTOP_RECORD_HEADER_SIZE + VMTOP_DATA_MAX >
 		     U16_MAX);
 
-	if (!config || config->runtime != VMTOP_LUAJIT || !begin(record, regs) ||
-	    (!lj_capture(&cpu->probe, &config->lua) && !config->lua.vm_count))
+	if (!begin(record, regs))
+		return 0;
+	/* Time outside the VM is sampled as the host's, but only in a process that has a VM. */
+	if (!lj_capture(&cpu->probe, &config->lua) && !config->lua.vm_count)
 		return 0;
 	record->time_ns = ktime_get_ns();
-	record->pid = task_tgid_nr_ns(current, event->ns);
-	record->tid = task_pid_nr_ns(current, event->ns);
-	/* Otherwise perf wakes vmtop only when the ring is half full. */
-	event->attr.wakeup_events = !!(config->flags & VMTOP_URGENT);
+	record->pid = task_tgid_nr_ns(current, ns);
+	record->tid = task_pid_nr_ns(current, ns);
 	if (config->flags & VMTOP_WANT_NATIVE) {
 		if (!user_mode(regs))
 			copy_kernel_stack(record, regs);
@@ -88,8 +92,7 @@ u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs, struct perf_e
 	}
 
 	size = VMTOP_RECORD_HEADER_SIZE + record->data_size;
-	output += offsetof(struct vmtop_module_sample, skipped) - RAW_SIZE_FIELD;
-	memcpy(output, &skipped, sizeof(skipped));
-	memcpy(output + sizeof(skipped), record, size);
-	return output + sizeof(skipped) + size - cpu->output;
+	memset(cpu->output, 0, start);
+	memcpy(cpu->output + start, record, size);
+	return start + size;
 }

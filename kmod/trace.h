@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The formats of the two events. Their tracepoints are never fired: a timer fills the records. */
+/* The formats of the two events. Their tracepoints never fire: tick.c builds the samples. */
 #undef TRACE_SYSTEM
 #define TRACE_SYSTEM vmtop
 
@@ -28,9 +28,9 @@ TRACE_EVENT(sample,
 TRACE_EVENT(record,
 	    TP_PROTO(int unused),
 	    TP_ARGS(unused),
-	    TP_STRUCT__entry(__field(u32, skipped)),
+	    TP_STRUCT__entry(__field(u32, padding)),
 	    TP_fast_assign(),
-	    TP_printk("skipped=%u", __entry->skipped)
+	    TP_printk("padding=%u", __entry->padding)
 );
 
 /* clang-format on */

@@ -1,17 +1,27 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Each perf event gets a timer (event.c). On a tick the shared probe captures the interrupted task
- * (tick.c), going by what vmtop has put in the tables (table.c) and what earlier ticks found
- * (thread.c). The result goes out raw for vmtop, or as text for stock perf.
+ * The module adds two perf events that sample LuaJIT. vmtop:sample gives stock perf the VM state,
+ * zone and Lua stack as text. vmtop:record gives vmtop's kmod back end a raw struct vmtop_record.
+ *
+ * Each open event has a timer (event.c). On each expiry, called a tick, the capture code that is
+ * shared with BPF and polling copies from the interrupted task (tick.c). It goes by the tables
+ * (table.c) that user space has filled through /dev/vmtop (device.c), and for vmtop:sample also by
+ * what earlier ticks have found out about the thread (thread.c).
  */
 #ifndef VMTOP_VMTOP_H
 #define VMTOP_VMTOP_H
 
+#include <linux/hashtable.h>
+#include <linux/irq_work.h>
+#include <linux/miscdevice.h>
 #include <linux/perf_event.h>
+#include <linux/seq_file.h>
 #include <linux/trace_events.h>
 #include <linux/uaccess.h>
 #include <vmtop/luajit/text.h>
 #include <vmtop/luajit/zones.h>
+
+#include "arch/x86_64.h"
 
 /* The module's only access to a target: the current task's user memory, with no page fault. */
 static inline bool vmtop_read(void *reader, void *to, __u64 address, __u32 size)
@@ -19,17 +29,18 @@ static inline bool vmtop_read(void *reader, void *to, __u64 address, __u32 size)
 	return !copy_from_user_nofault(to, u64_to_user_ptr(address), size);
 }
 
+/* A tick outside Lua code checks each VM that is remembered for the thread, so they are few. */
 #define VMTOP_THREAD_VMS 4
 
 /* What ticks have found out about a thread. All of it is checked again before use. */
 struct vmtop_thread {
 	pid_t tid;
-	u32 build;
-	u64 image; /* tells the thread from one that had its id, and from itself before exec */
+	u32 build;	/* the index of the build that all of the VMs have */
+	u64 generation; /* differs after an exec, and for a later thread with the same id */
 	struct vmtop_thread_vm {
 		struct lj_vm_config vm;
 		struct lj_zone_search search;
-	} vms[VMTOP_THREAD_VMS]; /* those that it has run, the latest first */
+	} vms[VMTOP_THREAD_VMS]; /* the VMs that the thread has run, the latest first */
 };
 
 /* A CPU's working memory, used only by a tick, with interrupts off. */
@@ -38,24 +49,51 @@ struct vmtop_cpu {
 	struct lj_config candidates;
 	struct vmtop_thread thread;
 	union {
-		u8 output[U16_MAX] __aligned(8); /* perf's own buffer holds only 8 KB */
+		u8 output[U16_MAX] __aligned(8); /* perf_trace_buf_alloc() gives only 8 KB */
 		struct lj_text text;
 	};
 };
 
+/* Processes, by struct pid. */
+struct vmtop_table {
+	DECLARE_HASHTABLE(processes, 8);
+	unsigned int count;
+};
+
+/* An open /dev/vmtop, and what the vmtop:record events that were opened with it have in common. */
+struct vmtop_client {
+	struct vmtop_table followed;
+	atomic64_t skipped;	/* for VMTOP_IOC_SKIPPED */
+	struct irq_work wakeup; /* sets has_urgent_record and wakes the waiters in poll() */
+	atomic_t has_urgent_record;
+	wait_queue_head_t waiters;
+};
+
+/* device.c */
+extern struct miscdevice vmtop_device;
+struct vmtop_client *vmtop_file_client(const struct file *file);
+
 /* event.c */
 u32 vmtop_record_event_id(void);
 
-/* table.c: call the lookups, and use their results, under RCU. */
+/* table.c. The first two functions are for ticks: call them, and use their results, under RCU. */
+extern struct vmtop_table vmtop_probed; /* the processes that `vmtop probe` has added */
 const struct vmtop_module_build *vmtop_build(u32 index);
-const struct vmtop_config *vmtop_registered_config(void);
-const struct vmtop_config *vmtop_followed_config(const struct file *file);
-bool vmtop_is_device(const struct file *file);
+const struct vmtop_module_process *vmtop_table_find(const struct vmtop_table *table);
+int vmtop_table_add(struct vmtop_table *table, pid_t pid,
+		    const struct vmtop_module_process *config);
+void vmtop_table_clear(struct vmtop_table *table);
+int vmtop_add_build(struct vmtop_module_build *build);
+void vmtop_clear_probed(void);
+int vmtop_show_probed(struct seq_file *list, void *unused);
 
-/* tick.c and thread.c: the sizes are of what is in cpu->output, or 0 for no sample. */
+/* tick.c. Each returns the size of the sample that it has put in cpu->output, or 0 for none. */
 u32 vmtop_tick_sample(struct vmtop_cpu *cpu, struct pt_regs *regs);
-u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs, struct perf_event *event,
-		      u32 skipped);
+u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs,
+		      const struct vmtop_module_process *config, struct pid_namespace *ns);
+
+/* thread.c */
 const struct vmtop_module_build *vmtop_capture_thread(struct vmtop_cpu *cpu);
+bool vmtop_load_thread(struct vmtop_thread *thread);
 
 #endif

@@ -3,14 +3,15 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 GUEST_KERNELS := 6.1 6.12
 MODULE_SOURCES := $(wildcard kmod/*.[ch])
+MODULE_ARCH := $(wildcard kmod/arch/*.h)
 DKMS_FOLDER = $(DESTDIR)/usr/src/vmtop-$(VERSION)
-# For the version tests in kmod/compat.h.
+# checkpatch objects to tests of the kernel version, which kmod/compat.h needs.
 CHECKPATCH_OPTIONS := --ignore LINUX_VERSION_CODE,CONSTANT_COMPARISON
 
 # $(call kbuild,HEADERS,FOLDER,OPTIONS) builds FOLDER/vmtop.ko. Kbuild writes beside the sources,
 # so it gets links to them. It gets none of this make's variables: the kernel chooses its compiler.
 kbuild = mkdir -p $(2)/kmod && ln -sf $(abspath Kbuild include) $(2) && \
-	ln -sf $(abspath $(MODULE_SOURCES)) $(2)/kmod && \
+	ln -sf $(abspath $(MODULE_SOURCES) kmod/arch) $(2)/kmod && \
 	MAKEFLAGS= make $(if $(V),V=1,-s) -C $(1) M=$(abspath $(2)) VMTOP_VERSION=$(VERSION) \
 		CONFIG_DEBUG_INFO_BTF_MODULES= $(KBUILD_OPTIONS) $(3) modules
 
@@ -24,13 +25,15 @@ module: ## Build build/vmtop.ko for the running kernel, or for the headers in KD
 install-dkms: ## Copy the module's source to /usr/src, for `dkms install vmtop/VERSION`
 	install -D -m 644 -t $(DKMS_FOLDER) Kbuild
 	install -D -m 644 -t $(DKMS_FOLDER)/kmod $(MODULE_SOURCES)
+	install -D -m 644 -t $(DKMS_FOLDER)/kmod/arch $(MODULE_ARCH)
 	cp -r include $(DKMS_FOLDER)
 	sed 's/#MODULE_VERSION#/$(VERSION)/' kmod/dkms.conf > $(DKMS_FOLDER)/dkms.conf
 
 $(OUT)/guest/%/vmlinuz: FORCE
 	@scripts/guest-kernel $* $(@D)
 
-$(OUT)/guest/%/vmtop.ko: $(OUT)/guest/%/vmlinuz Kbuild $(MODULE_SOURCES) $(shell find include -type f)
+$(OUT)/guest/%/vmtop.ko: $(OUT)/guest/%/vmlinuz Kbuild $(MODULE_SOURCES) $(MODULE_ARCH) \
+		$(shell find include -type f)
 	$(call step,MODULE) $(call kbuild,$(@D)/headers,$(@D),KCFLAGS=-Werror) && touch $@
 
 guest: $(GUEST_KERNELS:%=$(OUT)/guest/%/vmtop.ko) ## Prepare the QEMU guests that the tests use
@@ -38,7 +41,7 @@ guest: $(GUEST_KERNELS:%=$(OUT)/guest/%/vmtop.ko) ## Prepare the QEMU guests tha
 
 test-needs: guest
 
-# That kernel has no BTF, which the bpf back end needs, and is too slow to be sampled accurately.
+# The debug kernel has no BTF, which the bpf back end needs, and is too slow to be sampled accurately.
 test-debug-kernel: TESTS ?= tests/guest
 test-debug-kernel: ## Build a kernel with KASAN and lockdep, and run the module's tests on it
 	@scripts/packages install build test kernel

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""vmtop doctor says what really works, and its remedies do mend."""
+"""vmtop doctor says what really works, and gives the remedy for what does not."""
 import pytest
 
-from harness import UNPRIVILEGED, lua_command, vmtop
+from harness import ROOT, UNPRIVILEGED, compile_c, lua_command, report, vmtop
 from servers import await_system_call, json_of, start_stuck
 
 
@@ -13,7 +13,7 @@ def checks(*arguments, **options):
 
 
 def with_files(files):
-    """Words that run a command in mounts of its own, where /FOLDER holds only {path: text}."""
+    """A command prefix under which each folder in `files` holds only its {path: text}."""
     script = "".join(f"mount -t tmpfs none {folder}; " for folder in files)
     for folder, contents in files.items():
         for path, text in contents.items():
@@ -54,6 +54,24 @@ def test_each_setting_that_stands_in_the_way_has_its_remedy():
     assert "perf_event_max_sample_rate=" in found["perf_event_max_sample_rate"]["remedy"]
     assert "lockdown=integrity" in found["lockdown"]["remedy"]
     assert "without BTF" in found["kernel"]["detail"] and not found["kernel"]["ok"]
+
+
+def test_a_kernel_that_can_deadlock_is_only_polled(workload, tmp_path):
+    shim = compile_c(ROOT / "tests/guest/old_kernel.c", tmp_path / "old.so", "-shared", "-fPIC")
+    old = {"env": {"LD_PRELOAD": str(shim)}}
+    found = checks(**old)
+    for name in "kernel", "bpf", "kmod":
+        assert "could deadlock" in found[name]["detail"] and "6.1.36" in found[name]["detail"]
+        assert "linux-image" in found[name]["remedy"]
+    assert found["poll"]["detail"].endswith("the one that vmtop will use")
+
+    target = ("-p", workload("states.lua", "N", 100).pid, "--duration", 0.3)
+    profile = report(*target, **old)
+    assert profile["backend"] == "poll" and profile["samples"] > 0
+    for backend in "bpf", "kmod":
+        error = vmtop("report", "--backend", backend, *target, status=1, **old).stderr
+        assert f"the {backend} back end could deadlock Linux 6.2.16" in error
+        assert "--backend poll" in error
 
 
 # From each build's debug information.

@@ -43,7 +43,7 @@ static void tell(const char *what, int result)
 	printf("%s %s\n", what, result < 0 ? strerrorname_np(errno) : "ok");
 }
 
-/* Descriptor 3 is the device, opened by someone who may. */
+/* Descriptor 3 is the device, which the test has opened as root. */
 static int try_opening(int sample_id, int record_id)
 {
 	struct perf_event_attr record = { .config = record_id,
@@ -94,7 +94,7 @@ static void race(void)
 	struct perf_event_attr record = sample;
 
 	for (unsigned int round = 0;; round++) {
-		struct vmtop_module_process self = { getpid() };
+		pid_t self = getpid();
 		int fds[3];
 
 		sample.config = event_id("sample") ?: sample.config;
@@ -102,7 +102,7 @@ static void race(void)
 		fds[0] = open_event(sample, -1, (int)round % 2);
 		fds[1] = open(VMTOP_DEVICE, O_RDONLY);
 		record.config1 = fds[1];
-		ioctl(fds[1], VMTOP_IOC_FOLLOW, &self);
+		ioctl(fds[1], VMTOP_IOC_IGNORE, &self);
 		fds[2] = open_event(record, -1, (int)round % 2);
 		if (fds[0] >= 0 && fds[2] >= 0)
 			dprintf(STDOUT_FILENO, "opened\n");

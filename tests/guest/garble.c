@@ -4,10 +4,12 @@
  *
  * GARBLE=version makes the module seem to be of another version. GARBLE=layouts makes vmtop probe
  * hand over many damaged copies of a real target, while both events sample it, and print how
- * many were accepted and refused.
+ * many were accepted and refused. GARBLE=wakeups makes it print whether the device becomes
+ * readable while the target is sampled, for each kind of entry.
  */
 #include <errno.h>
 #include <linux/perf_event.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,25 +46,75 @@ static void damage(void *bytes, size_t size, int times)
 		((__u8 *)bytes)[random() % size] ^= random() % 2 ? 1 << random() % 8 : random();
 }
 
+static void expect_refusal(int device, const struct vmtop_module_process *process, const char *what)
+{
+	if (!request(device, VMTOP_IOC_FOLLOW, process) || errno != EINVAL ||
+	    !request(device, VMTOP_IOC_ADD_PROCESS, process) || errno != EINVAL)
+		printf("wrongly accepted %s\n", what);
+}
+
+/* Sends the real request with one field changed. */
+#define EXPECT_REFUSAL(field, value)                                                               \
+	do {                                                                                       \
+		struct vmtop_module_process changed = *real;                                       \
+                                                                                                   \
+		changed.field = (value);                                                           \
+		expect_refusal(device, &changed, #field);                                          \
+	} while (0)
+
 /* Requests that must each be refused. */
 static void check_ranges(int device, const struct vmtop_module_process *real)
 {
-	struct vmtop_module_process bad[7];
+	const __u64 kernel_address = 0xffffffff81000000;
+	struct vmtop_module_process bad = *real;
 
-	for (int i = 0; i < 7; i++)
-		bad[i] = *real;
-	bad[0].config.lua.vm_count = LJ_VMS_MAX + 1;
-	bad[1].config.lua.pins = LJ_PINS_MAX + 1;
-	bad[2].config.lua.vms[0].global = 0xffffffff81000000;
-	bad[3].config.lua.layout.vmstate = LJ_GLOBAL_SPAN;
-	bad[4].config.lua.layout.states[0] = VMTOP_STATES;
-	bad[5].config.runtime = 1000;
-	damage(&bad[6].config, sizeof(bad[6].config), 100000);
-	for (int i = 0; i < 7; i++)
-		if (!request(device, VMTOP_IOC_FOLLOW, &bad[i]) || errno != EINVAL)
-			printf("wrongly accepted %d\n", i);
-	if (!request(device, VMTOP_IOC_ADD_BUILD, NULL) || errno != EFAULT)
+	EXPECT_REFUSAL(descendants, 2);
+	EXPECT_REFUSAL(flags, 1000);
+	EXPECT_REFUSAL(lua.vm_count, LJ_VMS_MAX + 1);
+	EXPECT_REFUSAL(lua.pins, LJ_PINS_MAX + 1);
+	EXPECT_REFUSAL(lua.vms[0].global, kernel_address);
+	EXPECT_REFUSAL(lua.vms[0].interpreter, kernel_address);
+	EXPECT_REFUSAL(lua.vms[0].zones, kernel_address);
+	EXPECT_REFUSAL(lua.layout.vmstate, LJ_GLOBAL_SPAN);
+	EXPECT_REFUSAL(lua.layout.states[0], VMTOP_STATES);
+
+	/* No other field, such as a tag of zero, may exempt the count from its check. */
+	memset(&bad, 0, sizeof(bad));
+	bad.pid = real->pid;
+	bad.lua.vm_count = ~0U;
+	expect_refusal(device, &bad, "a count with no layout");
+	bad.lua.layout = real->lua.layout;
+	expect_refusal(device, &bad, "a count with only a layout");
+
+	damage(&bad.lua, sizeof(bad.lua), 100000);
+	expect_refusal(device, &bad, "noise");
+	if (!request(device, VMTOP_IOC_ADD_BUILD, NULL) || errno != EFAULT ||
+	    !request(device, VMTOP_IOC_IGNORE, NULL) || errno != EFAULT ||
+	    !request(device, VMTOP_IOC_SKIPPED, NULL) || errno != EFAULT)
 		printf("wrongly accepted NULL\n");
+}
+
+static void print_wakeup(int device, const char *entry, int timeout_ms)
+{
+	struct pollfd readable = { device, POLLIN };
+
+	/* Takes any wakeup that a tick has left under the entry before this one. */
+	usleep(50000);
+	poll(&readable, 1, 0);
+	printf("%s entry: %s\n", entry, poll(&readable, 1, timeout_ms) ? "woken" : "quiet");
+}
+
+static void check_wakeups(int device, struct vmtop_module_process process)
+{
+	sample_raw(device);
+	process.flags = 0;
+	request(device, VMTOP_IOC_FOLLOW, &process);
+	print_wakeup(device, "ordinary", 300);
+	process.flags = VMTOP_URGENT;
+	request(device, VMTOP_IOC_FOLLOW, &process);
+	print_wakeup(device, "urgent", 20000);
+	request(device, VMTOP_IOC_IGNORE, &process.pid);
+	print_wakeup(device, "ignored", 300);
 }
 
 static void hand_over_garbage(int device, const struct vmtop_module_process *real)
@@ -73,11 +125,11 @@ static void hand_over_garbage(int device, const struct vmtop_module_process *rea
 	sample_raw(device);
 	while (accepted < 40) {
 		struct vmtop_module_process process = *real;
-		struct lj_config *lua = &process.config.lua;
+		struct lj_config *lua = &process.lua;
 
 		damage(&lua->layout, sizeof(lua->layout), 1 + accepted % 3);
 		damage(&lua->vms[0], sizeof(lua->vms[0]), accepted % 4 == 0);
-		process.config.flags = accepted % 2 ? VMTOP_WANT_NATIVE : 0;
+		process.flags = accepted % 2 ? VMTOP_WANT_NATIVE : 0;
 		build.layout = lua->layout;
 		if (request(device, VMTOP_IOC_FOLLOW, &process)) {
 			refused++;
@@ -113,5 +165,7 @@ int ioctl(int device, unsigned long code, ...)
 		build = *(struct vmtop_module_build *)argument;
 	if (code == VMTOP_IOC_ADD_PROCESS && !strcmp(what, "layouts"))
 		hand_over_garbage(device, argument);
+	if (code == VMTOP_IOC_ADD_PROCESS && !strcmp(what, "wakeups"))
+		check_wakeups(device, *(struct vmtop_module_process *)argument);
 	return result;
 }

@@ -7,7 +7,7 @@
             result = guest.vmtop("report", "--backend", "kmod", "--", *lua_command(script, 2))
 
 A word of a command that names a file of the project, or a fetched program, brings it into the
-guest at the same path, with the libraries that it needs. `init` is the other end.
+guest at the same path, with the libraries that it needs. The script `init` runs the commands there.
 """
 import io
 import json
@@ -33,6 +33,8 @@ KERNEL_OPTIONS = ("console=ttyS0 loglevel=5 panic=-1 oops=panic panic_on_warn=1 
 # Emulation runs everywhere. GUEST_ACCEL=kvm is for timings. With a thread for each CPU, QEMU now
 # and then keeps a breakpoint that the kernel has patched away again, and the guest dies of it.
 ACCELERATOR = os.environ.get("GUEST_ACCEL", "tcg,thread=single")
+# A prefix for a command that hides the kernel's BTF, so that bpf fails and the module still works.
+WITHOUT_BPF = ("unshare", "-m", "sh", "-ec", 'mount -t tmpfs none /sys/kernel/btf; exec "$@"', "sh")
 
 
 class GuestDied(AssertionError):
@@ -67,7 +69,7 @@ def run_for(seconds, *pids):
 
 
 def fixed_work(script, *arguments):
-    """The command for a workload whose SECONDS count its looks at the clock.
+    """The command for a workload in which each call of os.clock() counts as one second.
 
     The guest's clock runs on while the host is busy, and start-up could use up all of a short run.
     """

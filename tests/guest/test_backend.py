@@ -1,13 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """vmtop's own use of the module, and the bpf back end on the same kernels."""
+import json
+from collections import Counter
+
 import pytest
 
 import harness
-from guest.machine import fixed_work, run_for
+from guest.machine import KERNELS, WITHOUT_BPF, Guest, fixed_work, run_for
 from harness import lua_command
 
 FOREVER = 1000
 KMOD = ("--backend", "kmod")
+DEEP_STACK = """
+    local function dive(n) if n > 0 then dive(n - 1) else while true do end end end
+    jit.off()
+    dive(2000)"""
 
 
 def percentages(report, key):
@@ -17,13 +24,31 @@ def percentages(report, key):
     return {name: 100 * count / report["samples"] for name, count in counts.items()}
 
 
+def cpu_seconds(guest, pid):
+    user, system = guest.read(f"/proc/{pid}/stat").split()[13:15]
+    return (int(user) + int(system)) / 100
+
+
 def own_time(report, name):
     return sum(entry["self"] for entry in report["functions"] if entry["name"] == name)
 
 
-def test_auto_prefers_the_module_and_names_frames(guest):
+def test_auto_takes_bpf_and_then_the_module(guest):
+    pid = guest.pause(guest.workload("states.lua", "N", FOREVER))
+    assert guest.report("-p", pid, "--duration", 0.1)["backend"] == "bpf"
+    assert guest.report("-p", pid, "--duration", 0.1, prefix=WITHOUT_BPF)["backend"] == "kmod"
+
+
+def test_auto_polls_on_a_kernel_that_can_deadlock(guest, compiled):
+    pid = guest.pause(guest.workload("states.lua", "N", FOREVER))
+    old = ("env", f"LD_PRELOAD={compiled(guest, 'old_kernel.c', '-shared', '-fPIC')}")
+    assert guest.report("-p", pid, "--duration", 0.1, prefix=old)["backend"] == "poll"
+
+
+def test_the_module_names_frames(guest):
     # Under emulation vmtop is slow in its first second, and each zone lasts long.
-    report, truth = guest.report_with_truth("-F", 997, "--", *lua_command("zones.lua", 6))
+    report, truth = guest.report_with_truth(*KMOD, "-F", 997, "--",
+                                            *lua_command("zones.lua", 6))
     assert report["backend"] == "kmod"
     assert report["functions"][0]["name"] == "burn"
     assert report["incomplete"] < 0.02 * report["samples"]
@@ -74,6 +99,24 @@ def test_every_thread_counts_and_bystanders_do_not(guest, compiled):
                percentages(report, "states")["host"]) > 12
 
 
+def test_a_hosts_collection_is_charged_to_its_own_thread(guest, compiled):
+    """The threads share a CPU, so each often follows the other in that CPU's working memory."""
+    pid = guest.spawn_until_ready("taskset", 1, compiled(guest, "host_gc.c", luajit="luajit2"))
+    guest.run("kill", "-USR1", pid)
+    guest.run(*run_for(0.3, pid))
+    guest.run("kill", "-CONT", pid)
+    watcher = guest.spawn(harness.VMTOP, "record", *KMOD, "--format", "jsonl", "-p", pid,
+                          "-o", "gc")
+    guest.wait_until("[ -s gc ] && [ $(wc -l < gc) -ge 200 ]")
+    guest.interrupt(watcher)
+
+    first, second = Counter(), Counter()
+    for sample in map(json.loads, guest.read("gc").splitlines()):
+        (first if sample["thread"] == pid else second)[sample["state"]] += 1
+    assert first["G"] > 0.9 * first.total() > 20
+    assert second["host"] == second.total() > 20
+
+
 def test_children_in_a_pid_namespace(guest):
     """vmtop is process 1 there, and must report the ids that it sees."""
     child = guest.quote(*fixed_work("states.lua", "N", 3))
@@ -98,10 +141,7 @@ def test_no_children(guest):
 
 
 def test_lost_samples_are_counted(guest):
-    guest.write("/scratch/deep.lua", """
-        local function dive(n) if n > 0 then dive(n - 1) else while true do end end end
-        jit.off()
-        dive(2000)""")
+    guest.write("/scratch/deep.lua", DEEP_STACK)
     pid = guest.pause(guest.workload("/scratch/deep.lua"))
     watcher = guest.spawn(harness.VMTOP, "record", *KMOD, "-F", 997, "-p", pid, "-o", "deep")
     guest.wait_until("[ -s deep ]")
@@ -111,6 +151,31 @@ def test_lost_samples_are_counted(guest):
     guest.interrupt(watcher)
     report = guest.report("-i", "deep")
     assert report["lost"] > 50 and report["samples"] > 0
+
+
+@pytest.mark.once
+def test_skipped_ticks_are_counted_as_lost():
+    """Stock perf's walks of a deep stack use up the module's budget, and vmtop's ring is full.
+
+    A bystander on the same CPU has skipped ticks too, which must not count.
+    """
+    with Guest(KERNELS[-1], counted=True) as guest:
+        guest.load_module()
+        guest.write("/scratch/deep.lua", DEEP_STACK)
+        pid = guest.pause(guest.workload("/scratch/deep.lua"))
+        guest.vmtop("probe", "-p", pid)
+        watcher = guest.spawn(harness.VMTOP, "record", *KMOD, "-F", 199, "-p", pid, "-o", "deep")
+        guest.wait_until("[ -s deep ]")
+        guest.pause(watcher)
+        before = cpu_seconds(guest, pid)
+        guest.spawn("sh", "-c", "while :; do :; done")
+        guest.run(guest.install_tool("perf"), "stat", "-a", "-e", "vmtop:sample", "--",
+                  *run_for(1, pid))
+        due = 199 * (cpu_seconds(guest, pid) - before)
+        guest.run("kill", "-CONT", watcher)
+        guest.interrupt(watcher)
+        report = guest.report("-i", "deep")
+    assert report["samples"] + report["lost"] == pytest.approx(due, rel=0.1)
 
 
 def test_a_missing_or_foreign_module_is_explained(guest, compiled):
@@ -124,7 +189,7 @@ def test_a_missing_or_foreign_module_is_explained(guest, compiled):
     guest.run("rmmod", "vmtop")
     for command in commands:
         assert "module is not loaded" in guest.vmtop(*command, status=1).stderr
-    assert guest.report("-p", pid, "--duration", 0.3)["backend"] != "kmod"
+    assert guest.report("-p", pid, "--duration", 0.3, prefix=WITHOUT_BPF)["backend"] == "poll"
 
 
 def test_native_frames(guest):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The source that DKMS is given builds by itself, with the kernel's own make."""
+"""The source that DKMS is given builds by itself, and refuses a kernel that could deadlock."""
 import pytest
 
 from harness import OUT, ROOT, run, vmtop
@@ -18,3 +18,18 @@ def test_the_dkms_command_builds_a_module_of_this_version(tmp_path):
         env={**alone, "dkms_tree": str(tmp_path),
              "kernel_source_dir": str(OUT / "guest/6.1/headers")})
     assert run("/sbin/modinfo", "-F", "version", build / "vmtop.ko").stdout.strip() == version
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("release, is_refused", [
+    ("6,1,35", True), ("6,1,36", False), ("6,2,16", True), ("6,3,9", True), ("6,3,10", False)])
+def test_the_module_does_not_build_for_a_kernel_that_can_deadlock(release, is_refused, tmp_path):
+    """Preprocesses the header that Kbuild puts before each file, with a stand-in version.h."""
+    (tmp_path / "linux").mkdir()
+    (tmp_path / "linux/hrtimer.h").touch()
+    (tmp_path / "linux/version.h").write_text(
+        "#define KERNEL_VERSION(a, b, c) (((a) << 16) + ((b) << 8) + (c))\n"
+        f"#define LINUX_VERSION_CODE KERNEL_VERSION({release})\n")
+    result = run("gcc", "-E", f"-I{tmp_path}", f"-I{ROOT}/include", "-DCONFIG_PERF_EVENTS",
+                 "-DCONFIG_EVENT_TRACING", ROOT / "kmod/compat.h", status=int(is_refused))
+    assert ("can deadlock this kernel" in result.stderr) == is_refused

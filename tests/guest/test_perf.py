@@ -124,6 +124,18 @@ def test_only_threads_that_run_lua(guest, tmp_path, compiled):
     assert {sample.tid for sample in found} == set(files)
 
 
+def test_a_hosts_collection_is_charged_to_its_own_thread(guest, tmp_path, compiled):
+    pid = guest.spawn_until_ready("taskset", 1, compiled(guest, "host_gc.c", luajit="luajit2"))
+    guest.vmtop("probe", "-p", guest.pause(pid))
+    guest.run("kill", "-USR1", pid)
+    found = perf.samples(perf.record(guest, tmp_path, "-p", pid, "--", *run_for(1, pid)))
+
+    first = shares([sample for sample in found if sample.tid == pid], "state")
+    second = shares([sample for sample in found if sample.tid != pid], "state")
+    assert first["G"] > 50
+    assert second["host"] > 50 and second["G"] == 0
+
+
 def test_deep_stacks_and_awkward_names(guest, tmp_path):
     guest.write("/scratch/awkward.lua", r"""
         local zone = require("jit.zone")

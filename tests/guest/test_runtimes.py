@@ -3,6 +3,7 @@
 import json
 
 import harness
+from guest.machine import WITHOUT_BPF
 from shapes import nim_shape, total
 
 
@@ -18,4 +19,12 @@ def test_auto_takes_bpf_for_nim(guest):
     guest.interrupt(pid)
     profile = json.loads(guest.read("profile"))
     assert profile["backend"] == "bpf"
+    assert total(profile, "heavy") > 0
+
+
+def test_auto_leaves_the_module_for_poll_when_nim_starts(guest):
+    program, *arguments = nim_shape("2-threads", "split", 1000)
+    profile = guest.report("--duration", 3, "--", guest.install_tool(program), *arguments,
+                           prefix=WITHOUT_BPF)
+    assert profile["backend"] == "poll"
     assert total(profile, "heavy") > 0

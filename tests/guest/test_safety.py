@@ -40,6 +40,14 @@ def test_garbage_layouts(guest, tmp_path, compiled):
     assert len(perf.samples(data)) > 20
 
 
+def test_only_urgent_samples_wake_the_client(guest, compiled):
+    pid = guest.workload("states.lua", "N", FOREVER)
+    shim = compiled(guest, "garble.c", "-shared", "-fPIC")
+    output = guest.vmtop("probe", "-p", pid,
+                         prefix=("env", f"LD_PRELOAD={shim}", "GARBLE=wakeups")).stdout
+    assert "ordinary entry: quiet\nurgent entry: woken\nignored entry: quiet\n" in output
+
+
 def test_who_may_do_what(guest, compiled):
     events, setpriv = compiled(guest, "events.c"), guest.install_tool("setpriv")
     nobody = (setpriv, "--reuid", harness.NOBODY, "--regid", harness.NOBODY, "--clear-groups")
@@ -68,14 +76,15 @@ def test_the_period_has_a_floor(guest, tmp_path, compiled):
     guest.vmtop("probe", "-p", pid)
     assert int(guest.run(compiled(guest, "events.c"), "period", pid).stdout) >= 100_000
 
+    # The floor is a constant: no setting, and no other event, changes the period of an event.
     usual = guest.read(MAX_RATE).decode().strip()
     guest.pause(pid)
     guest.shell(f"echo 250 > {MAX_RATE}")
     data = perf.record(guest, tmp_path, "-c", 10, "-P", "-p", pid, "--", *run_for(0.3, pid))
     guest.shell(f"echo {usual} > {MAX_RATE}")
-    assert min(sample.period for sample in perf.samples(data)) == 10**9 // 250
+    assert min(sample.period for sample in perf.samples(data)) == 100_000
     times = harness.run("perf", "script", "-F", "time", "-i", data).stdout.replace(":", "").split()
-    assert len(times) - 2 <= 250 * (float(times[-1]) - float(times[0]))
+    assert len(times) - 2 <= 10_000 * (float(times[-1]) - float(times[0]))
 
 
 def test_many_fast_events_leave_the_target_its_cpu(guest):

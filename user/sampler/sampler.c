@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Chooses a back end. */
+/* Chooses and opens a back end, and holds the rules on rates and rings that back ends share. */
 #include "sampler/sampler.h"
 
 #include "base/error.h"
+#include "sampler/kernel_version.h"
 
 #include <string.h>
 
@@ -10,13 +11,14 @@ uint64_t sampler_period(unsigned int frequency)
 {
 	uint64_t period = NSEC_PER_SEC / frequency;
 
+	/* A rate with a factor of 2 or 5 can keep step with timers, so it is made 1% slower. */
 	return frequency % 2 && frequency % 5 ? period : period + period / 100;
 }
 
 size_t sampler_ring_size(const struct sampler_request *request, unsigned int cpus, size_t least,
 			 size_t most)
 {
-	/* A tenth of a second of large records. A ring that fills up sooner wakes vmtop. */
+	/* A tenth of a second of large records, which is five times SAMPLER_DRAIN_MS. */
 	size_t wanted =
 		(request->native ? VMTOP_RANGE_MAX : 4096UL) * request->frequency * cpus / 10;
 
@@ -27,10 +29,12 @@ bool sampler_rate_allowed(const struct sampler_request *request, GError **error)
 {
 	long rate_max = proc_setting("kernel/perf_event_max_sample_rate", G_MAXLONG);
 
-	return request->unit != UNIT_SAMPLES || request->frequency <= rate_max ||
-	       fail(error,
-		    "the kernel allows %ld samples a second: lower -F, or raise kernel.perf_event_max_sample_rate with sysctl",
-		    rate_max);
+	if (request->unit != UNIT_SAMPLES || request->frequency <= rate_max)
+		return true;
+	return fail(
+		error,
+		"the kernel allows %ld samples a second: lower -F, or raise kernel.perf_event_max_sample_rate with sysctl",
+		rate_max);
 }
 
 static int by_preference(const void *a, const void *b)
@@ -60,7 +64,7 @@ struct sampler *sampler_open(const char *name, unsigned int runtimes,
 			(void)fail(&reason,
 				   "the %s back end cannot sample this runtime: use --backend auto",
 				   backend->name);
-		else
+		else if (backend->polls || kernel_check_deadlock(backend->name, &reason))
 			sampler = backend->open(request, &reason);
 		if (sampler) {
 			sampler->backend = backend;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Builds the JSON object of one check, with its text made safe for a terminal. */
 #include "base/text.h"
 #include "cmd/doctor/doctor.h"
 

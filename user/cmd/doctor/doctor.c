@@ -14,7 +14,7 @@ struct doctor_options {
 	bool as_json;
 };
 
-/* Prints a layout or a list of files, several to a line. */
+/* Prints a layout (an object) as key=value words, or a list of files (an array) one to a line. */
 static void print_words(json_t *words)
 {
 	int used = 0;
@@ -55,7 +55,7 @@ static void print_checks(const json_t *checks)
 		       json_string_value(json_object_get(check, "detail")));
 		if (remedy)
 			printf(INDENT "$ %s\n", remedy);
-		/* A server's workers all have the same. */
+		/* A server's workers all have the same layout, so print it only when it changes. */
 		if (!json_equal(layout, last_layout))
 			print_words(layout);
 		print_words(json_object_get(check, "binaries"));
@@ -106,7 +106,7 @@ static int run_doctor(int argc, char **argv)
 	g_autoptr(GError) error = NULL;
 
 	command_parse(&argp, argc, argv, &options, target);
-	/* First, as opening the poll back end changes the priority that a command would inherit. */
+	/* The target goes first: opening poll changes the priority that a command would inherit. */
 	if (target_given(target) && !doctor_check_target(of_target, target, again))
 		(void)fail(&error, "the target cannot be read: the last check says why");
 	doctor_check_machine(checks, again);

@@ -5,7 +5,7 @@
 
 #include "session/session.h"
 
-/* Adds a check, which has passed if it has no @remedy, and returns it. */
+/* Adds a check to @checks and returns it. A check with no @remedy has passed. */
 json_t *doctor_add(json_t *checks, const char *name, const char *remedy, const char *format, ...)
 	G_GNUC_PRINTF(4, 5);
 

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What this machine lets vmtop do. Each back end is really opened; the settings say why it failed. */
+/*
+ * Checks what this machine lets vmtop do. Each back end is really opened, and the checks of the
+ * kernel and its settings supply the remedy for a back end that fails.
+ */
 #include "cmd/doctor/doctor.h"
+#include "sampler/kernel_version.h"
 #include "sampler/sampler.h"
 
 #include <linux/capability.h>
@@ -13,12 +17,12 @@
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define LOCKDOWN_PATH "/sys/kernel/security/lockdown"
-#define STALLS_FREQUENCY 997
+#define STALLS_FREQUENCY 997 /* the rate of --view stalls */
 
 #define ADD_CAPABILITIES "docker run --cap-add SYS_PTRACE --cap-add BPF --cap-add PERFMON ..."
 #define NEWER_KERNEL "sudo apt-get install linux-image-amd64 && sudo reboot"
 
-/* The inode of the first user namespace. Capabilities in any other do not count for BPF. */
+/* PROC_USER_INIT_INO in linux/proc_ns.h. Capabilities in other namespaces do not count for BPF. */
 #define INITIAL_USER_NAMESPACE 0xeffffffdU
 
 struct examination {
@@ -68,17 +72,19 @@ static void check_kernel(struct examination *exam)
 {
 	bool has_btf = !access(BTF_PATH, F_OK);
 	g_autofree char *system = g_get_os_info(G_OS_INFO_KEY_PRETTY_NAME);
+	const char *fault = NULL;
 	struct utsname names;
-	bool is_recent;
 
 	uname(&names);
-	is_recent = strverscmp(names.release, "6.1") >= 0;
-	bpf_depends_on(
-		exam, doctor_add(exam->checks, "kernel", is_recent && has_btf ? NULL : NEWER_KERNEL,
-				 "Linux %s on %s, %u CPUs, %s BTF; %s%s", names.release,
-				 names.machine, g_get_num_processors(),
-				 has_btf ? "with" : "without", system ?: "unknown system",
-				 is_recent && has_btf ? "" : ". bpf needs 6.1 or later, with BTF"));
+	if (!kernel_check_deadlock("bpf", NULL))
+		fault = ". bpf and kmod could deadlock it: they need " KERNELS_WITHOUT_DEADLOCK;
+	else if (strverscmp(names.release, "6.1") < 0 || !has_btf)
+		fault = ". bpf needs 6.1 or later, with BTF";
+	bpf_depends_on(exam, doctor_add(exam->checks, "kernel", fault ? NEWER_KERNEL : NULL,
+					"Linux %s on %s, %u CPUs, %s BTF; %s%s", names.release,
+					names.machine, g_get_num_processors(),
+					has_btf ? "with" : "without", system ?: "unknown system",
+					fault ?: ""));
 }
 
 static void check_capabilities(struct examination *exam)
@@ -105,7 +111,7 @@ static void check_capabilities(struct examination *exam)
 	bpf_depends_on(exam, check);
 }
 
-/* Above 2 is Debian's own level, at which CAP_PERFMON is not enough. */
+/* Levels above 2 come from a patch of Debian's, under which CAP_PERFMON is not enough. */
 static void check_paranoid(struct examination *exam)
 {
 	long level = proc_setting("kernel/perf_event_paranoid", 2);
@@ -174,6 +180,8 @@ static void check_lockdown(struct examination *exam)
 static char *backend_remedy(const struct examination *exam, const char *name)
 {
 	if (!strcmp(name, "kmod")) {
+		if (!kernel_check_deadlock(name, NULL))
+			return g_strdup(NEWER_KERNEL);
 		if (access("/sys/module/vmtop", F_OK))
 			return g_strdup("sudo modprobe vmtop");
 		if (!has_capability(CAP_SYS_PTRACE) || geteuid())
@@ -195,10 +203,10 @@ static void drop_record(void *client, const struct vmtop_record *record)
 {
 }
 
-/* In the order in which --backend auto tries them. */
+/* Opens the back ends in the order in which --backend auto tries them. */
 static void check_backends(struct examination *exam)
 {
-	static const char *const names[] = { "kmod", "bpf", "poll" };
+	static const char *const names[] = { "bpf", "kmod", "poll" };
 	struct sampler_request request = { .frequency = DEFAULT_FREQUENCY,
 					   .period_ns = sampler_period(DEFAULT_FREQUENCY),
 					   .deliver = drop_record };

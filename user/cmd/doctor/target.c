@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Whether a target's VMs can be read, and with what layout. */
+/* Checks whether a target's VMs can be read, and reports the layout that was found. */
 #include "cmd/doctor/doctor.h"
 #include "profile/filter.h"
 #include "session/dump.h"
 
 #define LIST_COMMAND "vmtop list"
 
-/* The files whose code the process runs: which of them has the VM is what a report must say. */
+/* Lists the files whose code the process runs, so that a bug report names the VM's binary. */
 static json_t *json_binaries(const struct process *process, struct profile *texts)
 {
 	json_t *binaries = json_array();
@@ -46,14 +46,14 @@ static json_t *json_layout(struct process *process, struct profile *texts)
 	return layout;
 }
 
-/* A layout has shown its worth once a stack has been read with it. */
+/* Reports on a process by its dumped stacks, as a whole stack shows that the layout is right. */
 static void check_attached(json_t *checks, const struct dump *dump,
 			   const struct dump_process *dumped)
 {
 	struct process *process = dumped->process;
 	g_autofree char *remedy = g_strdup_printf("vmtop dump -p %d  # shows why", process->pid);
 	unsigned int whole = 0, torn = 0;
-	const char *outcome;
+	const char *outcome = "it is idle";
 	json_t *check;
 
 	for (guint i = 0; i < dumped->stacks->len; i++) {
@@ -63,9 +63,10 @@ static void check_attached(json_t *checks, const struct dump *dump,
 		torn += !!(labels->flags & LABEL_INCOMPLETE);
 		whole += labels->stack && !(labels->flags & LABEL_INCOMPLETE);
 	}
-	outcome = torn	? "a stack could not be read" :
-		  whole ? "its stacks can be read" :
-			  "it is idle";
+	if (torn)
+		outcome = "a stack could not be read";
+	else if (whole)
+		outcome = "its stacks can be read";
 	check = doctor_add(checks, "process", torn ? remedy : NULL,
 			   "%d (%s) has %u VM%s of %s, and %s", process->pid, process->stat.command,
 			   process->vms, process->vms == 1 ? "" : "s", process->build, outcome);

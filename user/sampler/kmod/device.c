@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Opens /dev/vmtop and makes requests of it, turning each errno into a cause and a remedy. */
 #include "sampler/kmod/device.h"
 
 #include <errno.h>
@@ -70,7 +71,9 @@ bool kmod_device_request(int device, unsigned long request, const void *argument
 bool kmod_device_add(int device, unsigned long request, pid_t pid, bool descendants,
 		     const struct vmtop_config *config, GError **error)
 {
-	struct vmtop_module_process process = { pid, descendants, *config };
+	struct vmtop_module_process process = { pid, descendants, config->flags, config->lua };
 
+	if (config->runtime != VMTOP_LUAJIT)
+		return kmod_device_request(device, VMTOP_IOC_IGNORE, &pid, error);
 	return kmod_device_request(device, request, &process, error);
 }

@@ -8,21 +8,25 @@
 #include "sampler/sampler.h"
 
 #include <errno.h>
-#include <string.h>
+#include <glib-unix.h>
+#include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
 
-/* For each CPU. Half of the smallest holds the largest record. */
+/*
+ * Sizes of each CPU's rings. perf wakes the reader when a ring is half full, and the other half of
+ * the smallest sample ring still holds four records of the largest size.
+ */
 #define RING_MIN (512 << 10)
 #define RING_MAX (8 << 20)
 #define TASK_RING (64 << 10)
 
-/* How the body of a PERF_RECORD_FORK starts. That of a PERF_RECORD_COMM has only the pid there. */
+/* The start of a PERF_RECORD_FORK's body. Of these, a PERF_RECORD_COMM shares only the pid. */
 struct task_body {
 	pid_t pid, parent, tid;
 };
 
-/* What the module was last told of a process. */
+/* The configuration that the module was last given for a process, and when. */
 struct followed {
 	struct vmtop_config config;
 	uint64_t since_ns;
@@ -33,9 +37,8 @@ struct kmod_sampler {
 	int device;
 	struct rings *rings;
 	GHashTable *followed; /* by pid */
-	uint64_t skipped;
-	guint timer;
-	struct vmtop_record notice;
+	guint timer, urgent_watch;
+	struct vmtop_record notice; /* for announce(); too large for the stack */
 };
 
 static struct followed *find(const struct kmod_sampler *kmod, pid_t pid)
@@ -53,6 +56,7 @@ static bool set_config(struct kmod_sampler *kmod, pid_t pid, struct vmtop_config
 			       &config, error);
 }
 
+/* With sample_id_all, the time is the last field of a fork's or a comm's record. */
 static uint64_t time_of(const struct perf_event_header *header)
 {
 	const struct vmtop_module_sample *sample = (const void *)(header + 1);
@@ -75,19 +79,20 @@ static void announce(struct kmod_sampler *kmod, enum vmtop_record_kind kind, pid
 	kmod->sampler.request.deliver(kmod->sampler.request.client, record);
 }
 
-/* The module finds a child through its parent, but the parent may soon be gone. */
+/* Gives a child its own entry. The module can use the parent's only while the parent lives. */
 static void on_fork(struct kmod_sampler *kmod, pid_t pid, pid_t parent, uint64_t time_ns)
 {
 	const struct followed *inherited = find(kmod, parent), *known = find(kmod, pid);
+	/* A child that ended before the session saw it leaves its entry, and pids are reused. */
+	bool is_stale = known && known->since_ns < time_ns;
 
 	if (!inherited || !kmod->sampler.request.children) {
-		/* A child too brief for the session to meet is never forgotten, and pids come round. */
-		if (known && known->since_ns < time_ns)
+		if (is_stale)
 			g_hash_table_remove(kmod->followed, GINT_TO_POINTER(pid));
 		return;
 	}
-	/* The session may have come across it first, and know more. */
-	if (!known || known->since_ns < time_ns || !known->config.runtime)
+	/* If the session has attached to the child already, its configuration is the better. */
+	if (!known || is_stale || !known->config.runtime)
 		set_config(kmod, pid, inherited->config, NULL);
 	announce(kmod, VMTOP_FORK, pid, parent, time_ns);
 }
@@ -100,7 +105,7 @@ static void on_exec(struct kmod_sampler *kmod, pid_t pid, uint64_t time_ns)
 	if (!known)
 		return;
 	config = known->config;
-	/* The layout stays: if the same build starts again, its VM is noticed on the first tick. */
+	/* Keep the layout, so that a VM of the same build is noticed on its first tick. */
 	config.lua.vm_count = 0;
 	config.lua.pins = LJ_PINS_MAX;
 	config.flags |= VMTOP_URGENT;
@@ -115,7 +120,6 @@ static void take(void *client, const struct perf_event_header *header)
 	struct kmod_sampler *kmod = client;
 
 	if (header->type == PERF_RECORD_SAMPLE) {
-		kmod->skipped += sample->skipped;
 		kmod->sampler.request.deliver(kmod->sampler.request.client, &sample->record);
 	} else if (header->type == PERF_RECORD_COMM && header->misc & PERF_RECORD_MISC_COMM_EXEC) {
 		on_exec(kmod, task->pid, time_of(header));
@@ -127,9 +131,11 @@ static void take(void *client, const struct perf_event_header *header)
 static void kmod_drain(struct sampler *sampler)
 {
 	struct kmod_sampler *kmod = (struct kmod_sampler *)sampler;
+	uint64_t skipped = 0;
 
 	rings_drain(kmod->rings, monotonic_ns());
-	sampler->lost = rings_lost(kmod->rings) + kmod->skipped;
+	ioctl(kmod->device, VMTOP_IOC_SKIPPED, &skipped);
+	sampler->lost = rings_lost(kmod->rings) + skipped;
 }
 
 static gboolean on_timer(void *sampler)
@@ -138,11 +144,17 @@ static gboolean on_timer(void *sampler)
 	return G_SOURCE_CONTINUE;
 }
 
+static gboolean on_readable(int fd, GIOCondition condition, void *sampler)
+{
+	return on_timer(sampler);
+}
+
 static void kmod_close(struct sampler *sampler)
 {
 	struct kmod_sampler *kmod = (struct kmod_sampler *)sampler;
 
 	g_clear_handle_id(&kmod->timer, g_source_remove);
+	g_clear_handle_id(&kmod->urgent_watch, g_source_remove);
 	rings_free(kmod->rings);
 	g_hash_table_unref(kmod->followed);
 	close(kmod->device);
@@ -183,20 +195,17 @@ static bool open_events(struct kmod_sampler *kmod, const struct vmtop_module_inf
 		g_strerror(errno));
 }
 
-static bool can_serve(const struct sampler_request *request, GError **error)
-{
-	if (request->unit != UNIT_SAMPLES)
-		return fail(error, "the kmod back end samples only CPU time: use --backend auto");
-	return sampler_rate_allowed(request, error);
-}
-
 static struct sampler *kmod_open(const struct sampler_request *request, GError **error)
 {
 	struct vmtop_module_info info;
 	struct kmod_sampler *kmod;
 	int device;
 
-	if (!can_serve(request, error))
+	if (request->unit != UNIT_SAMPLES) {
+		(void)fail(error, "the kmod back end samples only CPU time: use --backend auto");
+		return NULL;
+	}
+	if (!sampler_rate_allowed(request, error))
 		return NULL;
 	device = kmod_device_open(&info, error);
 	if (device < 0)
@@ -205,12 +214,13 @@ static struct sampler *kmod_open(const struct sampler_request *request, GError *
 	kmod->sampler.request = *request;
 	kmod->device = device;
 	kmod->followed = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	kmod->rings = rings_new(&(struct rings_reader){ time_of, take, on_timer, kmod });
+	kmod->rings = rings_new(&(struct rings_reader){ time_of, take, on_readable, kmod });
 	if (!open_events(kmod, &info, error)) {
 		kmod_close(&kmod->sampler);
 		return NULL;
 	}
 	kmod->timer = g_timeout_add(SAMPLER_DRAIN_MS, on_timer, kmod);
+	kmod->urgent_watch = g_unix_fd_add(device, G_IO_IN, on_readable, kmod);
 	return &kmod->sampler;
 }
 
@@ -218,7 +228,7 @@ static bool kmod_follow(struct sampler *sampler, struct process *process, GError
 {
 	struct kmod_sampler *kmod = (struct kmod_sampler *)sampler;
 
-	/* A fork that is yet to be attached to keeps what it has inherited. */
+	/* Until the session has attached to a child, it keeps its inherited configuration. */
 	if (find(kmod, process->pid) && !process->runtime && !process->changed)
 		return true;
 	return set_config(kmod, process->pid, process->config, error);
@@ -233,7 +243,7 @@ static void kmod_forget(struct sampler *sampler, struct process *process)
 
 static const struct backend kmod_backend = {
 	.name = "kmod",
-	.preference = 10,
+	.preference = 25, /* after bpf, whose program the kernel verifies, and before poll */
 	.runtimes = 1U << VMTOP_LUAJIT,
 	.reports_forks = true,
 	.open = kmod_open,

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The perf ring buffers of the kmod back end, through libperf. A drain merges the rings by time,
+ * so that a fork or an exec is seen before the samples that follow it on another CPU.
+ */
 #include "sampler/kmod/rings.h"
 
 #include "sampler/perf_fd.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glib-unix.h>
 #include <perf/core.h>
 #include <perf/cpumap.h>
 #include <perf/evlist.h>
@@ -19,7 +22,7 @@ struct ring {
 	struct perf_mmap *map;
 	int cpu_index;
 	guint wakeup;
-	size_t size, taken;			/* in this drain */
+	size_t size, taken; /* in bytes: the ring's size, and what this drain has read */
 	const struct perf_event_header *oldest; /* read, but still in the ring; or NULL */
 	uint64_t oldest_ns, lost;
 };
@@ -28,7 +31,7 @@ struct rings {
 	struct rings_reader reader;
 	GPtrArray *lists; /* of struct perf_evlist: one for each event, to give it its own rings */
 	GArray *all;	  /* of struct ring */
-	GPtrArray *ready; /* those that have a record for this drain */
+	GPtrArray *ready; /* the rings that still have a record for this drain */
 };
 
 static int log_libperf(enum libperf_print_level level, const char *format, va_list arguments)
@@ -57,13 +60,6 @@ void rings_free(struct rings *rings)
 	g_array_unref(rings->all);
 	g_ptr_array_unref(rings->ready);
 	g_free(rings);
-}
-
-static gboolean on_wakeup(int fd, GIOCondition condition, void *data)
-{
-	const struct rings *rings = data;
-
-	return rings->reader.wake(rings->reader.client);
 }
 
 static struct perf_evlist *list_on_all_cpus(struct perf_evsel *event)
@@ -100,7 +96,7 @@ bool rings_add(struct rings *rings, struct perf_event_attr attr, size_t size)
 		int fd = perf_evsel_fd(ring.event, ring.cpu_index, 0);
 
 		fcntl(fd, F_SETFD, FD_CLOEXEC);
-		ring.wakeup = g_unix_fd_add(fd, G_IO_IN, on_wakeup, rings);
+		ring.wakeup = g_unix_fd_add(fd, G_IO_IN, rings->reader.wake, rings->reader.client);
 		g_array_append_val(rings->all, ring);
 		ring.cpu_index++;
 	}
@@ -116,7 +112,7 @@ static bool has_record(const struct rings *rings, struct ring *ring, uint64_t un
 	return ring->oldest && ring->oldest_ns <= until_ns;
 }
 
-/* Asking interrupts the CPU, and only a ring that was nearly full can have lost anything. */
+/* Reading the count interrupts the event's CPU, so skip it for a ring that was far from full. */
 static void update_lost(struct ring *ring)
 {
 	struct perf_counts_values counts = {};

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the module needs to know of the processor: x86-64. */
+#ifndef VMTOP_KMOD_ARCH_X86_64_H
+#define VMTOP_KMOD_ARCH_X86_64_H
+
+#ifndef CONFIG_X86_64
+#error "vmtop's module needs an x86-64 kernel"
+#endif
+
+#include <linux/sched.h>
+#include <vmtop/record.h>
+
+/* Copies the current task's user registers, of which struct pt_regs lacks the thread pointer. */
+static inline void arch_copy_registers(struct vmtop_registers *to, const struct pt_regs *user)
+{
+	VMTOP_COPY_REGISTERS(to, user);
+	to->thread_pointer = current->thread.fsbase;
+}
+
+/*
+ * The address of global_State, if the thread is running LuaJIT's own code, and garbage otherwise.
+ * The register DISPATCH (vm_x64.dasc) points at GG_State.dispatch, which lies GG_G2DISP bytes
+ * after GG_State.g (lj_dispatch.h).
+ */
+static inline u64 arch_guess_global(const struct vmtop_registers *registers,
+				    const struct lj_layout *layout)
+{
+	return registers->value[LJ_REG_DISPATCH] - layout->dispatch;
+}
+
+#endif
