@@ -35,17 +35,15 @@ static inline void victim_exercise(struct victim *victim, const uint8_t *data, s
 {
 	static struct vmtop_probe probe;
 	struct process *process;
-	struct memory live;
 
 	victim_prepare(victim);
 	process = victim->process;
 	process->config.flags = data[0] & 0x80 ? VMTOP_WANT_NATIVE : 0;
-	live = (struct memory){ .pid = process->pid, .uncached = true };
 	hostile_use(data + 1, size - 1);
 
-	probe.reader = &live;
+	probe.reader = MEMORY_LIVE(process, NULL);
 	vmtop_begin(&probe.record);
-	probe.record.runtime = process->runtime->id;
+	probe.record.runtime = process->runtime->info->id;
 	probe.record.time_ns = monotonic_ns();
 	probe.record.registers = victim->registers;
 	capture(&probe, &process->config);

@@ -23,9 +23,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		g_assert_cmpuint(found->len, ==, 1);
 		victim->vm = g_array_index(found, struct lj_found, 0);
 	}
-	memory_view(&victim->process->memory, NULL);
 	hostile_use(data, size);
-	if (lj_calibrate(&victim->process->memory, &victim->vm, &build, &error))
+	if (lj_calibrate(victim->process, &victim->vm, &build, &error))
 		g_assert_true(lj_layout_in_range(&build.layout));
 	else
 		g_assert_nonnull(error);

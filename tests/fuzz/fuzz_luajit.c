@@ -38,16 +38,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static struct vmtop_probe probe;
 	struct victim *victim;
-	struct memory live;
 
 	if (size < 3)
 		return 0;
 	victim = &victims[data[0] % G_N_ELEMENTS(victims)];
 	prepare(victim);
-	live = (struct memory){ .pid = victim->process->pid, .uncached = true };
 	hostile_use(data + 3, size - 3);
 
-	probe.reader = &live;
+	probe.reader = MEMORY_LIVE(victim->process, NULL);
 	vmtop_begin(&probe.record);
 	probe.record.time_ns = monotonic_ns();
 	probe.record.registers = victim->registers;

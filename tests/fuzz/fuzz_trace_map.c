@@ -13,26 +13,25 @@ static struct victim {
 } victims[] = { { "luajit" }, { "conda-luajit" }, { "tarantool" } };
 
 /* Lies stay in the copies of prototypes, so those are dropped now and then. */
-static struct luajit *prepare(struct victim *victim)
+static struct process *prepare(struct victim *victim)
 {
 	hostile_use(NULL, 0);
 	if (!victim->process)
 		victim->process = process_open(
 			hostile_start(victim->program, "compiled/constructs.lua"), NULL);
 	if (victim->inputs++ % INPUTS_PER_ATTACH == 0) {
-		memory_view(&victim->process->memory, NULL);
 		runtime_detach(victim->process);
 		g_assert_cmpint(runtime_attach(victim->process, &(struct attach_hints){}, NULL), ==,
 				ATTACHED);
 	}
-	memory_view(&victim->process->memory, NULL);
-	return victim->process->instance;
+	return victim->process;
 }
 
 /* True if every address has a place. */
-static bool map_trace(struct luajit *lua, const struct lj_vm *vm, const struct lj_trace *trace)
+static bool map_trace(const struct lj_view *lua, const struct lj_vm *vm,
+		      const struct lj_trace *trace)
 {
-	struct lj_trace_maps *maps = lj_trace_maps_new(lua, vm);
+	struct lj_trace_maps *maps = lj_trace_maps_new(vm);
 	uint64_t began = monotonic_ns();
 	bool is_placed = true;
 
@@ -40,7 +39,7 @@ static bool map_trace(struct luajit *lua, const struct lj_vm *vm, const struct l
 		uint64_t address = trace->code + trace->code_size * i / ADDRESSES_TRIED;
 		struct lj_trace_place place;
 
-		if (!lj_trace_place_before(maps, trace, address, monotonic_ns(), &place)) {
+		if (!lj_trace_place_before(lua, maps, trace, address, monotonic_ns(), &place)) {
 			is_placed = false;
 			continue;
 		}
@@ -58,13 +57,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const struct lj_vm *vm;
 	struct lj_trace trace;
-	struct luajit *lua;
+	const struct lj_view *lua;
+	struct process *process;
 
 	if (size < 2)
 		return 0;
-	lua = prepare(&victims[data[0] % G_N_ELEMENTS(victims)]);
-	vm = lua->vms->pdata[0];
-	if (!lj_trace_read(vm->traces, 1 + data[1] % MAX(lj_traces_count(vm->traces), 1), &trace))
+	process = prepare(&victims[data[0] % G_N_ELEMENTS(victims)]);
+	lua = LJ_VIEW(MEMORY_NOW(process));
+	vm = lj_vm_at(lua, 0);
+	if (!lj_trace_read(lua, vm->traces, 1 + data[1] % MAX(lj_traces_count(lua, vm->traces), 1),
+			   &trace))
 		return 0;
 	hostile_use(data + 2, size - 2);
 	/* With no lies the mapping must succeed, or this would only ever test the first check. */

@@ -18,7 +18,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static void print_origin(struct luajit *lua, const char *name, const struct origin *origin)
+static void print_origin(const struct lj_view *lua, const char *name, const struct origin *origin)
 {
 	static const char *const certainties[] = { "approximate", "order", "matched" };
 	const struct ir_frame *frame = origin->position.frames;
@@ -26,7 +26,7 @@ static void print_origin(struct luajit *lua, const char *name, const struct orig
 
 	printf("I %s %s ", name, certainties[origin->certainty]);
 	for (;; pc = frame->pc, frame = frame->outer) {
-		const struct lj_proto *proto = lj_proto_around(lua->protos, pc);
+		const struct lj_proto *proto = lj_proto_around(lua, pc);
 
 		if (proto && proto->function.kind == FUNCTION_SOURCE) {
 			printf("%u %u\n", proto->is.first_line,
@@ -64,7 +64,7 @@ static void print_trace(struct ir *ir)
 }
 
 /* This is all that sampling does, so it is what is timed and weighed. */
-static size_t map_all(struct lj_vm *vm, GArray *times)
+static size_t map_all(const struct lj_view *lua, struct lj_vm *vm, GArray *times)
 {
 	size_t before = mallinfo2().uordblks;
 
@@ -73,8 +73,8 @@ static size_t map_all(struct lj_vm *vm, GArray *times)
 		struct lj_trace_place place;
 		struct lj_trace trace;
 
-		if (lj_trace_read(vm->traces, number, &trace))
-			lj_trace_place_before(vm->maps, &trace, trace.code, began, &place);
+		if (lj_trace_read(lua, vm->traces, number, &trace))
+			lj_trace_place_before(lua, vm->maps, &trace, trace.code, began, &place);
 		g_array_index(times, uint64_t, number) = monotonic_ns() - began;
 		/* Mapping that takes more than its share of the time would be put off. */
 		g_usleep(2 * g_array_index(times, uint64_t, number) / 1000);
@@ -87,7 +87,7 @@ int main(int count, char **words)
 	g_autoptr(GArray) times = g_array_new(FALSE, TRUE, sizeof(uint64_t));
 	g_autoptr(GError) error = NULL;
 	struct process *process;
-	struct luajit *lua;
+	const struct lj_view *lua;
 	struct lj_vm *vm;
 	size_t held;
 
@@ -96,15 +96,14 @@ int main(int count, char **words)
 	process = process_open((pid_t)strtol(words[1], NULL, 10), &error);
 	if (!process || runtime_attach(process, &(struct attach_hints){}, &error) != ATTACHED)
 		errx(EXIT_FAILURE, "%s", error ? error->message : "the process has no LuaJIT");
-	lua = process->instance;
-	vm = lua->vms->pdata[0];
-	memory_view(lua->memory, NULL);
-	held = map_all(vm, g_array_set_size(times, lj_traces_capacity(vm->traces)));
+	lua = LJ_VIEW(MEMORY_NOW(process));
+	vm = lj_vm_at(lua, 0);
+	held = map_all(lua, vm, g_array_set_size(times, lj_traces_capacity(lua, vm->traces)));
 	for (guint number = 1; number < times->len; number++) {
 		g_autoptr(ir_t) ir = NULL;
 		struct lj_trace trace;
 
-		if (!lj_trace_read(vm->traces, number, &trace))
+		if (!lj_trace_read(lua, vm->traces, number, &trace))
 			continue;
 		ir = ir_read(lua, vm, &trace);
 		printf("T %u %lu %u\n", number, g_array_index(times, uint64_t, number) / 1000,

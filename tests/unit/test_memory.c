@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "fake_clock.h"
 #include "process/memory.h"
 #include "unit.h"
 
@@ -6,10 +7,50 @@
 #define AREA_START 0x100000
 #define AREA_SIZE (256 << 10)
 
-/* There is no such process, so only what the record has can be read. */
-#define NO_PID (-1)
-
 static struct vmtop_record record;
+
+/* The process: every byte of its memory has one value, unless it has ended. */
+static uint8_t every_byte;
+static bool has_ended;
+static unsigned int system_calls;
+
+static ssize_t gather(const struct process *process, const struct iovec *to, size_t to_count,
+		      const struct iovec *from, size_t from_count)
+{
+	size_t size = 0;
+
+	system_calls++;
+	for (size_t i = 0; !has_ended && i < to_count; i++) {
+		memset(to[i].iov_base, every_byte, to[i].iov_len);
+		size += to[i].iov_len;
+	}
+	return has_ended ? -1 : (ssize_t)size;
+}
+
+static bool read_stat(struct process *process, struct proc_stat *stat)
+{
+	return true;
+}
+
+static const struct process_source source = { .read_stat = read_stat, .gather = gather };
+
+static void change_memory(uint8_t value)
+{
+	fake_clock_advance(NSEC_PER_MSEC);
+	every_byte = value;
+}
+
+static struct process *start_process(void)
+{
+	fake_clock_start(NSEC_PER_SEC);
+	change_memory(1);
+	return process_new(&source, 1);
+}
+
+static uint8_t byte_of(const struct memory_view *view)
+{
+	return memory_number(view, AREA_START, 1);
+}
 
 /* Every copy has other bytes, as if the target had changed them meanwhile. */
 static void add_range(GRand *random, uint64_t address, uint64_t size)
@@ -37,7 +78,7 @@ static void fill_record(GRand *random)
 	}
 }
 
-static void check_read(struct memory *memory, uint64_t address, size_t size)
+static void check_read(const struct memory_view *memory, uint64_t address, size_t size)
 {
 	const void *first_copy = vmtop_copied(&record, address, size);
 	uint8_t bytes[8];
@@ -50,26 +91,104 @@ static void check_read(struct memory *memory, uint64_t address, size_t size)
 START_TEST(a_view_reads_the_first_copy_that_its_record_has)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
-	struct memory memory;
+	struct process *process = start_process();
 
-	memory_init(&memory, NO_PID);
+	/* Only what the record has can be read. */
+	has_ended = true;
 	for (int round = 0; round < 10; round++) {
 		const struct vmtop_range *range = NULL;
+		const struct memory_view *memory;
 
 		fill_record(random);
-		memory_view(&memory, &record);
+		memory = MEMORY_AT_SAMPLE(process, &record);
 		while ((range = vmtop_next_range(&record, range))) {
 			size_t size = g_rand_int_range(random, 1, 9);
 
-			check_read(&memory, range->address - 1, size);
-			check_read(&memory, range->address, size);
-			check_read(&memory, range->address + range->size / 2, size);
-			check_read(&memory, range->address + range->size - size, size);
-			check_read(&memory, range->address + range->size - 1, size);
+			check_read(memory, range->address - 1, size);
+			check_read(memory, range->address, size);
+			check_read(memory, range->address + range->size / 2, size);
+			check_read(memory, range->address + range->size - size, size);
+			check_read(memory, range->address + range->size - 1, size);
 		}
 	}
-	memory_clear(&memory);
+	process_close(process);
 }
 END_TEST
 
-UNIT_TESTS(a_view_reads_the_first_copy_that_its_record_has)
+START_TEST(each_view_gives_its_own_answer_in_any_order)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	struct process *process = start_process();
+	const struct memory_view *cached = MEMORY_NOW(process), *live = MEMORY_LIVE(process, NULL);
+	const struct memory_view *at_sample;
+	uint8_t copied;
+
+	record.time_ns = monotonic_ns();
+	add_range(random, AREA_START, 1);
+	copied = *(const uint8_t *)vmtop_copied(&record, AREA_START, 1);
+	ck_assert_uint_gt(copied, 2);
+	at_sample = MEMORY_AT_SAMPLE(process, &record);
+	ck_assert_uint_eq(byte_of(cached), 1);
+	change_memory(2);
+	for (int round = 0; round < 2; round++) {
+		ck_assert_uint_eq(byte_of(at_sample), copied);
+		ck_assert_uint_eq(byte_of(live), 2);
+		ck_assert_uint_eq(byte_of(cached), 1);
+		ck_assert_uint_eq(byte_of(MEMORY_WITHOUT_COPIES(at_sample)), 1);
+	}
+	process_close(process);
+}
+END_TEST
+
+START_TEST(a_view_reads_nothing_older_than_its_moment_unless_it_is_told_to)
+{
+	struct process *process = start_process();
+	const struct memory_view *later;
+
+	ck_assert_uint_eq(byte_of(MEMORY_NOW(process)), 1);
+	change_memory(2);
+	later = MEMORY_NOW(process);
+	ck_assert_uint_eq(byte_of(MEMORY_WITH_CACHING(later, MEMORY_LAST_SEEN)), 1);
+	ck_assert_uint_eq(byte_of(later), 2);
+	process_close(process);
+}
+END_TEST
+
+START_TEST(one_system_call_refreshes_the_blocks_that_the_last_sample_used)
+{
+	struct process *process = start_process();
+
+	for (int sample = 1; sample <= 3; sample++) {
+		change_memory(sample);
+		system_calls = 0;
+		for (uint64_t page = 1; page <= 10; page++)
+			ck_assert_uint_eq(memory_number(MEMORY_NOW(process), page << 12, 1),
+					  sample);
+		ck_assert_uint_eq(system_calls, sample == 1 ? 10 : 1);
+	}
+	process_close(process);
+}
+END_TEST
+
+START_TEST(memory_that_has_gone_reads_as_it_was_last_seen_for_two_seconds)
+{
+	struct process *process = start_process();
+
+	ck_assert_uint_eq(byte_of(MEMORY_NOW(process)), 1);
+	has_ended = true;
+	fake_clock_advance(2 * NSEC_PER_SEC - 1);
+	process_trim(process);
+	ck_assert_uint_eq(byte_of(MEMORY_NOW(process)), 1);
+	ck_assert_uint_eq(byte_of(MEMORY_LIVE(process, NULL)), 0);
+	fake_clock_advance(1);
+	process_trim(process);
+	ck_assert_uint_eq(byte_of(MEMORY_NOW(process)), 0);
+	process_close(process);
+}
+END_TEST
+
+UNIT_TESTS(a_view_reads_the_first_copy_that_its_record_has,
+	   each_view_gives_its_own_answer_in_any_order,
+	   a_view_reads_nothing_older_than_its_moment_unless_it_is_told_to,
+	   one_system_call_refreshes_the_blocks_that_the_last_sample_used,
+	   memory_that_has_gone_reads_as_it_was_last_seen_for_two_seconds)

@@ -71,7 +71,7 @@ static void assert_named(struct process *process, const char *library, const cha
 	void *address = dlsym(dlopen(library, RTLD_LAZY), exported);
 	struct symbol symbol;
 
-	ck_assert(symbols_name(process, (uintptr_t)address + 1, &symbol));
+	ck_assert(symbols_name(MEMORY_NOW(process), (uintptr_t)address + 1, &symbol));
 	ck_assert_str_eq(symbol.name, expected);
 	ck_assert_uint_eq(symbol.start, (uintptr_t)address);
 }
@@ -82,13 +82,12 @@ START_TEST(a_process_s_functions_go_by_their_public_names)
 	struct symbol symbol;
 
 	ck_assert(process_read_maps(process, NULL));
-	memory_view(&process->memory, NULL);
 	assert_named(process, "libc.so.6", "__libc_malloc", "malloc");
 	assert_named(process, "libc.so.6", "memchr", "memchr");
 	assert_named(process, "libc.so.6", "index", "strchr");
 	assert_named(process, "libm.so.6", "sin", "sin");
 	assert_named(process, "linux-vdso.so.1", "__vdso_clock_gettime", "clock_gettime");
-	ck_assert(!symbols_name(process, (uintptr_t)&symbol, &symbol));
+	ck_assert(!symbols_name(MEMORY_NOW(process), (uintptr_t)&symbol, &symbol));
 	process_close(process);
 }
 END_TEST

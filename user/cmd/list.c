@@ -38,13 +38,12 @@ static void add_process(struct table *table, struct process *process)
 	struct row *row = table_add(table, process->pid, NULL);
 	uint64_t heap;
 
-	memory_view(&process->memory, NULL);
 	if (!process->runtime->gauge || !process->runtime->gauge(process, GAUGE_HEAP_BYTES, &heap))
 		heap = NO_CELL;
 	row->cells[PID].integer = process->pid;
 	row->cells[PARENT].integer = process->stat.parent;
 	row->cells[COMMAND].text = table_clean_text(table, process->stat.command, TEXT_NAME_MAX);
-	row->cells[RUNTIME].text = process->runtime->name;
+	row->cells[RUNTIME].text = process->runtime->info->name;
 	row->cells[BUILD].text = table_clean_text(table, process->build ?: "", TEXT_NAME_MAX);
 	row->cells[VMS].integer = process->vms;
 	row->cells[HEAP].integer = heap;

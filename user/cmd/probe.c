@@ -74,7 +74,7 @@ static GPtrArray *lj_processes(const struct process_set *set)
 	for (guint i = 0; i < members->len; i++) {
 		struct process *process = ((struct member *)members->pdata[i])->process;
 
-		if (process->runtime->id == VMTOP_LUAJIT)
+		if (process->runtime->info->id == VMTOP_LUAJIT)
 			g_ptr_array_add(processes, process);
 	}
 	return processes;
@@ -109,8 +109,8 @@ static bool await_vm(struct process_set *set, struct launch *launch, GError **er
 /* Processes of one build share an entry. Each may have loaded libraries that the others have not. */
 static const struct vmtop_module_build *learn_build(GArray *builds, struct process *process)
 {
-	const struct luajit *lua = process->instance;
-	const struct lj_vm *vm = lua->vms->pdata[0];
+	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
+	const struct lj_vm *vm = lj_vm_at(lua, 0);
 	const struct mapping *code = process_mapping(process, vm->config.interpreter);
 	struct vmtop_module_build *build;
 	guint index = 0;
@@ -125,10 +125,9 @@ static const struct vmtop_module_build *learn_build(GArray *builds, struct proce
 	g_snprintf(build->description, sizeof(build->description), "%s in %s", process->build,
 		   code ? code->path : process->stat.command);
 	g_strdelimit(build->description, "\n", ' ');
-	memory_view(&process->memory, NULL);
 	for (int id = 0; id < VMTOP_BUILTINS; id++)
 		if (!*build->builtins[id])
-			g_strlcpy(build->builtins[id], lj_builtin_name(lua->builtins, vm, id) ?: "",
+			g_strlcpy(build->builtins[id], lj_builtin_name(lua, vm, id) ?: "",
 				  VMTOP_BUILTIN_NAME);
 	return build;
 }

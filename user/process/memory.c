@@ -1,52 +1,46 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Reading through a view: first the copies in a record, then a cache of small blocks.
+ *
+ * A system call costs far more than the bytes that it copies, and one sample needs much the same
+ * blocks as the one before. So the cache lists the blocks that are read from. When a view first
+ * finds a block too old, one call reads every listed block again, and that serves all the samples
+ * that were taken before the call.
+ */
 #include "process/memory.h"
 
 #include <string.h>
 
-#define GRAIN 128
+#define BUCKET_BYTES 128
+
+/* A block is within one page, so it can be read either whole or not at all. */
 #define BLOCK_SIZE 1024
 #define BLOCKS_MAX 2048
-#define BLOCK_LIFE_NS (2 * NSEC_PER_SEC)
+#define LISTED_MAX 64
 
 struct block {
 	uint64_t read_ns;
-	bool is_used; /* it is in the memory's list */
+	bool is_listed;
 	uint8_t bytes[BLOCK_SIZE];
 };
 
-void memory_init(struct memory *memory, pid_t pid)
+struct block_cache {
+	GHashTable *blocks;	     /* by number: the address over BLOCK_SIZE */
+	uint64_t listed[LISTED_MAX]; /* the numbers of those used since the last refresh */
+	size_t listed_count;
+	uint64_t refreshed_ns;
+};
+
+static size_t bucket_of(uint64_t address)
 {
-	*memory = (struct memory){ .pid = pid };
-	memory->blocks = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	return address / BUCKET_BYTES % COPY_INDEX_BUCKETS;
 }
 
-void memory_clear(struct memory *memory)
+static const void *find_indexed(const struct copy_index *index, const struct vmtop_record *record,
+				uint64_t address, size_t size)
 {
-	g_clear_pointer(&memory->blocks, g_hash_table_unref);
-}
+	const struct copy_span *span = &index->spans[bucket_of(address)];
 
-bool memory_read_live(const struct memory *memory, void *to, uint64_t address, size_t size)
-{
-	struct iovec local = { to, size }, remote = { GSIZE_TO_POINTER(address), size };
-
-	return memory_gather(memory, &local, 1, &remote, 1) == (ssize_t)size;
-}
-
-static struct range_span *span_of(struct memory *memory, uint64_t address)
-{
-	return &memory->spans[address / GRAIN % MEMORY_GRAINS];
-}
-
-/* A deep stack's record has hundreds of ranges, and naming it takes thousands of reads. */
-static const void *find_copy(struct memory *memory, uint64_t address, size_t size)
-{
-	const struct vmtop_record *record = memory->record;
-	const struct range_span *span = span_of(memory, address);
-
-	if (!record)
-		return NULL;
-	if (record != memory->viewed)
-		return vmtop_copied(record, address, size);
 	for (size_t at = span->start; at < span->end;) {
 		const struct vmtop_range *range = (const void *)(record->data + at);
 		const void *copy = vmtop_range_copy(range, address, size);
@@ -58,108 +52,143 @@ static const void *find_copy(struct memory *memory, uint64_t address, size_t siz
 	return NULL;
 }
 
-static void index_range(struct memory *memory, const struct vmtop_range *range)
+const struct copy_index *copy_index_fill(struct copy_index *index,
+					 const struct vmtop_record *record)
 {
-	size_t offset = (const uint8_t *)range - memory->viewed->data;
+	for (const struct vmtop_range *range = NULL; (range = vmtop_next_range(record, range));) {
+		size_t offset = (const uint8_t *)range - record->data;
 
-	/* A recursive function is copied once for each frame, and only the first copy is read. */
-	if (find_copy(memory, range->address, range->size))
-		return;
-	for (uint64_t at = 0; at < range->size + GRAIN; at += GRAIN) {
-		struct range_span *span = span_of(memory, range->address + MIN(at, range->size));
+		/* A recursive function is copied for each frame, and only the first copy is read. */
+		if (find_indexed(index, record, range->address, range->size))
+			continue;
+		for (uint64_t at = 0; at < range->size + BUCKET_BYTES; at += BUCKET_BYTES) {
+			struct copy_span *span =
+				&index->spans[bucket_of(range->address + MIN(at, range->size))];
 
-		if (!span->end)
-			span->start = offset;
-		span->end = offset + 1;
+			if (!span->end)
+				span->start = offset;
+			span->end = offset + 1;
+		}
 	}
+	return index;
 }
 
-void memory_view(struct memory *memory, const struct vmtop_record *record)
+static const void *find_copy(const struct memory_view *view, uint64_t address, size_t size)
 {
-	const struct vmtop_range *range = NULL;
-
-	memory->record = memory->viewed = record;
-	memory->fresh_ns = record ? record->time_ns : monotonic_ns();
-	memory->is_held = false;
-	memset(memory->spans, 0, sizeof(memory->spans));
-	while (record && (range = vmtop_next_range(record, range)))
-		index_range(memory, range);
+	if (view->index)
+		return find_indexed(view->index, view->copies, address, size);
+	return view->copies ? vmtop_copied(view->copies, address, size) : NULL;
 }
 
-/* Those that the last view needed are likely to be needed again, and one call fetches them all. */
-static void refresh_used(struct memory *memory)
+struct block_cache *block_cache_new(void)
 {
-	struct iovec local[MEMORY_USED_MAX], remote[MEMORY_USED_MAX];
-	uint64_t now = MAX(monotonic_ns(), memory->fresh_ns);
-	struct block *blocks[MEMORY_USED_MAX];
+	struct block_cache *cache = g_new0(struct block_cache, 1);
+
+	cache->blocks = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	return cache;
+}
+
+void block_cache_free(struct block_cache *cache)
+{
+	g_hash_table_unref(cache->blocks);
+	g_free(cache);
+}
+
+static gboolean was_read_by(void *number, void *block, void *time_ns)
+{
+	return ((struct block *)block)->read_ns <= *(uint64_t *)time_ns;
+}
+
+void block_cache_trim(struct block_cache *cache, uint64_t age_ns)
+{
+	uint64_t now = monotonic_ns(), limit = age_ns ? now - MIN(now, age_ns) : UINT64_MAX;
+
+	g_hash_table_foreach_remove(cache->blocks, was_read_by, &limit);
+}
+
+/* A block that has just been read must count as new enough, even for a view that is in the future. */
+static uint64_t read_time_ns(const struct memory_view *view)
+{
+	return MAX(monotonic_ns(), view->moment_ns);
+}
+
+static void refresh_listed(const struct memory_view *view)
+{
+	struct block_cache *cache = view->process->cache;
+	struct iovec local[LISTED_MAX], remote[LISTED_MAX];
+	struct block *blocks[LISTED_MAX];
+	uint64_t now = read_time_ns(view);
 	size_t count = 0;
 	ssize_t size;
 
-	for (size_t i = 0; i < memory->used_count; i++) {
-		uint64_t number = memory->used[i];
-		struct block *block = g_hash_table_lookup(memory->blocks, GSIZE_TO_POINTER(number));
+	for (size_t i = 0; i < cache->listed_count; i++) {
+		uint64_t number = cache->listed[i];
+		struct block *block = g_hash_table_lookup(cache->blocks, GSIZE_TO_POINTER(number));
 
 		if (!block)
 			continue;
-		block->is_used = false;
+		block->is_listed = false;
 		local[count] = (struct iovec){ block->bytes, BLOCK_SIZE };
 		remote[count] = (struct iovec){ GSIZE_TO_POINTER(number * BLOCK_SIZE), BLOCK_SIZE };
 		blocks[count++] = block;
 	}
-	size = count ? memory_gather(memory, local, count, remote, count) : 0;
+	size = count ? process_gather(view->process, local, count, remote, count) : 0;
 	for (ssize_t i = 0; i < size / BLOCK_SIZE; i++)
 		blocks[i]->read_ns = now;
-	memory->used_count = 0;
-	memory->refreshed_ns = now;
+	cache->listed_count = 0;
+	cache->refreshed_ns = now;
 }
 
 /* Lists a block for the next refresh. Returns whether it is as new as the view. */
-static bool use_block(struct memory *memory, struct block *block, uint64_t number)
+static bool use_block(const struct memory_view *view, struct block *block, uint64_t number)
 {
-	if (block->read_ns < memory->fresh_ns && memory->refreshed_ns < memory->fresh_ns)
-		refresh_used(memory);
-	if (!block->is_used && memory->used_count < MEMORY_USED_MAX) {
-		memory->used[memory->used_count++] = number;
-		block->is_used = true;
+	struct block_cache *cache = view->process->cache;
+
+	if (block->read_ns < view->moment_ns && cache->refreshed_ns < view->moment_ns)
+		refresh_listed(view);
+	if (!block->is_listed && cache->listed_count < LISTED_MAX) {
+		cache->listed[cache->listed_count++] = number;
+		block->is_listed = true;
 	}
-	return block->read_ns >= memory->fresh_ns;
+	return block->read_ns >= view->moment_ns;
 }
 
-static const struct block *find_block(struct memory *memory, uint64_t number)
+static const struct block *find_block(const struct memory_view *view, uint64_t number)
 {
-	struct block *block = g_hash_table_lookup(memory->blocks, GSIZE_TO_POINTER(number));
+	GHashTable *blocks = view->process->cache->blocks;
+	struct block *block = g_hash_table_lookup(blocks, GSIZE_TO_POINTER(number));
 	struct block fresh;
 
-	if (block && (memory->is_held || use_block(memory, block, number)))
+	if (block && (view->caching == MEMORY_LAST_SEEN || use_block(view, block, number)))
 		return block;
-	fresh.is_used = block && block->is_used;
-	fresh.read_ns = MAX(monotonic_ns(), memory->fresh_ns);
-	if (!memory_read_live(memory, fresh.bytes, number * BLOCK_SIZE, BLOCK_SIZE))
+	fresh.is_listed = block && block->is_listed;
+	fresh.read_ns = read_time_ns(view);
+	if (!process_read(view->process, fresh.bytes, number * BLOCK_SIZE, BLOCK_SIZE))
 		return block;
 	if (!block) {
-		if (g_hash_table_size(memory->blocks) >= BLOCKS_MAX)
-			g_hash_table_remove_all(memory->blocks);
+		if (g_hash_table_size(blocks) >= BLOCKS_MAX)
+			g_hash_table_remove_all(blocks);
 		block = g_new(struct block, 1);
-		g_hash_table_insert(memory->blocks, GSIZE_TO_POINTER(number), block);
+		g_hash_table_insert(blocks, GSIZE_TO_POINTER(number), block);
 	}
 	*block = fresh;
 	return block;
 }
 
-bool memory_read(struct memory *memory, void *to, uint64_t address, size_t size)
+bool memory_read(const struct memory_view *view, void *to, uint64_t address, size_t size)
 {
-	const void *copy = find_copy(memory, address, size);
+	const void *copy = find_copy(view, address, size);
 
-	if (address < VMTOP_PAGE_SIZE || address >> 47)
+	if (!vmtop_is_user_address(address))
 		return false;
 	if (copy) {
 		memcpy(to, copy, size);
 		return true;
 	}
-	if (memory->uncached || size > VMTOP_PAGE_SIZE)
-		return memory_read_live(memory, to, address, size);
+	if (view->caching == MEMORY_UNCACHED || size > VMTOP_PAGE_SIZE)
+		return process_read(view->process, to, address, size);
 	while (size) {
-		const struct block *block = find_block(memory, address / BLOCK_SIZE);
+		const struct block *block = find_block(view, address / BLOCK_SIZE);
 		size_t offset = address % BLOCK_SIZE, part = MIN(size, BLOCK_SIZE - offset);
 
 		if (!block)
@@ -172,25 +201,9 @@ bool memory_read(struct memory *memory, void *to, uint64_t address, size_t size)
 	return true;
 }
 
-uint64_t memory_number(struct memory *memory, uint64_t address, size_t size)
+uint64_t memory_number(const struct memory_view *view, uint64_t address, size_t size)
 {
-	return vmtop_read_number(memory, address, size);
-}
+	uint64_t number = 0;
 
-static gboolean is_older(void *number, void *block, void *limit)
-{
-	return ((struct block *)block)->read_ns + BLOCK_LIFE_NS < *(uint64_t *)limit;
-}
-
-void memory_trim(struct memory *memory)
-{
-	uint64_t now = monotonic_ns();
-
-	g_hash_table_foreach_remove(memory->blocks, is_older, &now);
-}
-
-ssize_t memory_gather(const struct memory *memory, const struct iovec *to, size_t to_count,
-		      const struct iovec *ranges, size_t count)
-{
-	return process_vm_readv(memory->pid, to, to_count, ranges, count, 0);
+	return memory_read(view, &number, address, size) ? number : 0;
 }

@@ -1,71 +1,95 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Reads another process's memory, without stopping it. */
+/*
+ * Views of a process's memory.
+ *
+ * The target is never stopped, and a sample is named up to 20 ms after it was taken, so "what is
+ * at this address?" has several answers: what the probe copied into the sample's record, what
+ * vmtop has read since, and what is there now. A view says which of these a read gives. It never
+ * changes once it is made, and whoever reads is handed one, so the result of a read cannot depend
+ * on what another caller did before. The macros below make views that last to the end of the block.
+ *
+ * To read once, with no cache, use process_read().
+ */
 #ifndef PROCESS_MEMORY_H
 #define PROCESS_MEMORY_H
 
-#include "base/clock.h"
+#include "process/process.h"
 
-#include <glib.h>
-#include <stdint.h>
-#include <sys/types.h>
-#include <sys/uio.h>
 #include <vmtop/probe.h>
 
-#define MEMORY_USED_MAX 64
-#define MEMORY_GRAINS 512
-
-/* The ranges that start at these offsets of a record's data, from @start to before @end. */
-struct range_span {
-	uint32_t start, end;
+enum memory_caching {
+	MEMORY_UNCACHED,
+	/*
+	 * Uses cached blocks that were read at the view's moment or after it, and reads the others
+	 * again. If that fails, as it does once the process has ended, the old block is used.
+	 */
+	MEMORY_CACHED,
+	/* Uses a cached block however old it is. */
+	MEMORY_LAST_SEEN,
 };
 
-struct memory {
-	pid_t pid;
-	/* What memory_read() tries before the process itself. */
-	const struct vmtop_record *record;
-	GHashTable *blocks;
-	uint64_t fresh_ns; /* blocks read before this are read again */
-	bool is_held;	   /* ...unless this is set, until the next view */
-	bool uncached;
-	/* The blocks that have been read from since they were last fetched together. */
-	uint64_t used[MEMORY_USED_MAX], used_count, refreshed_ns;
-	/* An index, by a hash of the address, of the record last given to memory_view(). */
-	const struct vmtop_record *viewed;
-	struct range_span spans[MEMORY_GRAINS];
+struct memory_view {
+	struct process *const process;
+	const enum memory_caching caching;
+	const uint64_t moment_ns;
+	/* Ranges that were copied earlier, which come before the cache and the process; or NULL. */
+	const struct vmtop_record *const copies;
+	const struct copy_index *const index; /* of those ranges, or NULL */
 };
 
-void memory_init(struct memory *memory, pid_t pid);
-void memory_clear(struct memory *memory);
+/* Every read goes to the process, unless the record @copies, which may be NULL, has the bytes. */
+#define MEMORY_LIVE(process, copies)                                                               \
+	(&(struct memory_view){ process, MEMORY_UNCACHED, monotonic_ns(), copies })
 
-/* The one system call. Fills @to from each range in turn; returns the bytes read, or -1 and errno. */
-ssize_t memory_gather(const struct memory *memory, const struct iovec *to, size_t to_count,
-		      const struct iovec *ranges, size_t count);
+/* The memory as it is now or a little later. */
+#define MEMORY_NOW(process) (&(struct memory_view){ process, MEMORY_CACHED, monotonic_ns() })
 
-/* Reads the process as it is now. */
-bool memory_read_live(const struct memory *memory, void *to, uint64_t address, size_t size);
+/* As near as can be to the moment of a sample: its record's copies, and nothing older than it. */
+#define MEMORY_AT_SAMPLE(process, record)                                                          \
+	(&(struct memory_view){ process, MEMORY_CACHED, (record)->time_ns, record,                 \
+				copy_index_fill(&(struct copy_index){}, record) })
 
-/*
- * Sets the moment that memory_read() is to show: that of a record, whose copies come first, or
- * for NULL the present.
- */
-void memory_view(struct memory *memory, const struct vmtop_record *record);
+/* The same as another view, but for its copies, or for its use of the cache. */
+#define MEMORY_WITHOUT_COPIES(view)                                                                \
+	(&(struct memory_view){ (view)->process, (view)->caching, (view)->moment_ns })
+#define MEMORY_WITH_CACHING(view, caching)                                                         \
+	(&(struct memory_view){ (view)->process, caching, (view)->moment_ns, (view)->copies,       \
+				(view)->index })
 
-/*
- * Reads through a cache of small blocks, none older than the view. Memory that has gone, as
- * with a process that has ended, is given as it was last seen.
- */
-bool memory_read(struct memory *memory, void *to, uint64_t address, size_t size);
+/* Reads all of the bytes, or fails. */
+bool memory_read(const struct memory_view *view, void *to, uint64_t address, size_t size);
 
-/* A number of up to 8 bytes, or 0. */
-uint64_t memory_number(struct memory *memory, uint64_t address, size_t size);
+/* Reads a number of up to 8 bytes, or gives 0. */
+uint64_t memory_number(const struct memory_view *view, uint64_t address, size_t size);
 
-/* Drops blocks that have not been used lately. */
-void memory_trim(struct memory *memory);
-
-/* The probe's primitive: in user space its reader is a struct memory. */
+/* How the probe reads in user space, where its reader is a view. */
 static inline bool vmtop_read(void *reader, void *to, __u64 address, __u32 size)
 {
 	return memory_read(reader, to, address, size);
 }
+
+/*
+ * The record of a deep stack has hundreds of ranges, and naming it takes thousands of reads, so
+ * they are not searched one by one. Addresses are hashed into buckets, and each bucket has the
+ * offsets in the record's data between which its ranges begin.
+ */
+#define COPY_INDEX_BUCKETS 512
+
+struct copy_index {
+	struct copy_span {
+		uint32_t start, end;
+	} spans[COPY_INDEX_BUCKETS];
+};
+
+/* Fills in an index that is all zero, and returns it. */
+const struct copy_index *copy_index_fill(struct copy_index *index,
+					 const struct vmtop_record *record);
+
+/* The blocks that a process's cached views share. */
+struct block_cache *block_cache_new(void);
+void block_cache_free(struct block_cache *cache);
+
+/* Drops the blocks that have not been read for @age_ns, which for 0 is all of them. */
+void block_cache_trim(struct block_cache *cache, uint64_t age_ns);
 
 #endif

@@ -2,12 +2,17 @@
 #include "process/process.h"
 
 #include "base/error.h"
+#include "process/memory.h"
 #include "process/symbols.h"
 
 #include <errno.h>
 #include <unistd.h>
 
+/* A wrong address is in no mapping, and must not have the maps read again for each sample. */
 #define MAPS_LIFE_NS (100 * NSEC_PER_MSEC)
+
+/* An old block is of use only to name the last samples of a VM that has closed or ended. */
+#define BLOCK_LIFE_NS (2 * NSEC_PER_SEC)
 
 /* A first thread that has returned stays a zombie while the others run. */
 static bool has_ended(const struct proc_stat *stat)
@@ -15,42 +20,21 @@ static bool has_ended(const struct proc_stat *stat)
 	return (stat->state == 'Z' || stat->state == 'X') && stat->threads <= 1;
 }
 
-static void find_live_thread(struct process *process)
+struct process *process_new(const struct process_source *source, pid_t pid)
 {
-	g_autoptr(GArray) threads = proc_threads(process->pid);
-
-	if (threads->len > 1)
-		process->memory.pid = g_array_index(threads, pid_t, 1);
-}
-
-struct process *process_open(pid_t pid, GError **error)
-{
-	struct process *process;
-	struct proc_stat stat;
-	char status[1024];
+	struct process *process = g_new0(struct process, 1);
 	uint64_t now;
 
+	process->source = source;
+	process->pid = process->live_tid = pid;
 	errno = 0;
-	if (proc_read(pid, "status", status, sizeof(status)))
-		pid = (pid_t)proc_status_number(status, "Tgid");
-	if (!proc_stat(pid, &stat) || has_ended(&stat)) {
-		if (errno == EMFILE || errno == ENFILE)
-			(void)fail(error, "too many open files: raise the limit with ulimit -n");
-		else
-			(void)fail(
-				error,
-				"no such process: %d. vmtop list shows the processes that have a VM",
-				pid);
+	if (!source->read_stat(process, &process->stat) || has_ended(&process->stat)) {
+		g_free(process);
 		return NULL;
 	}
-	process = g_new0(struct process, 1);
-	process->pid = pid;
-	process->stat = stat;
 	now = monotonic_ns();
-	process->born_ns = now - MIN(now, proc_age_ns(&stat));
-	memory_init(&process->memory, pid);
-	if (stat.state == 'Z')
-		find_live_thread(process);
+	process->born_ns = now - MIN(now, proc_age_ns(&process->stat));
+	process->cache = block_cache_new();
 	return process;
 }
 
@@ -59,7 +43,7 @@ void process_close(struct process *process)
 	if (!process)
 		return;
 	symbols_forget(process);
-	memory_clear(&process->memory);
+	block_cache_free(process->cache);
 	g_clear_pointer(&process->maps, g_array_unref);
 	g_free(process->build);
 	g_free(process);
@@ -70,22 +54,26 @@ bool process_refresh(struct process *process)
 	struct proc_stat stat;
 
 	errno = 0;
-	if (!proc_stat(process->pid, &stat))
+	/* Being out of descriptors says nothing about the process. */
+	if (!process->source->read_stat(process, &stat))
 		return errno == EMFILE || errno == ENFILE;
 	if (stat.start_ticks != process->stat.start_ticks || has_ended(&stat))
 		return false;
 	process->stat = stat;
-	if (stat.state == 'Z')
-		find_live_thread(process);
 	return true;
 }
 
+void process_trim(struct process *process)
+{
+	block_cache_trim(process->cache, BLOCK_LIFE_NS);
+}
+
+/* Address 0 is never mapped, so the read fails either way, and errno says why. */
 bool process_is_ending(const struct process *process)
 {
 	char byte;
 
-	return !process->stat.is_kernel && !memory_read_live(&process->memory, &byte, 0, 1) &&
-	       errno == ESRCH;
+	return !process->stat.is_kernel && !process_read(process, &byte, 0, 1) && errno == ESRCH;
 }
 
 static bool explain_denial(struct process *process, GError **error)
@@ -109,7 +97,7 @@ static bool explain_denial(struct process *process, GError **error)
 
 bool process_read_maps(struct process *process, GError **error)
 {
-	GArray *maps = maps_read(process->memory.pid);
+	GArray *maps = process->source->read_maps(process);
 	int cause = errno;
 	char byte;
 
@@ -120,7 +108,7 @@ bool process_read_maps(struct process *process, GError **error)
 	if (!maps)
 		return fail(error, "cannot read the mappings of process %d: %s", process->pid,
 			    g_strerror(cause));
-	/* Those of a process that has ended are of more use than none. */
+	/* Keep the last maps of a process that has ended: its last samples are yet to be named. */
 	if (!maps->len) {
 		g_array_unref(maps);
 		return fail(error, "process %d has no memory: it is a kernel thread, or has ended",
@@ -130,7 +118,7 @@ bool process_read_maps(struct process *process, GError **error)
 	process->maps = maps;
 
 	/* Yama lets the maps be read, but not the memory. */
-	if (!memory_read_live(&process->memory, &byte, 0, 1) && errno == EPERM)
+	if (!process_read(process, &byte, 0, 1) && errno == EPERM)
 		return explain_denial(process, error);
 	return true;
 }
@@ -145,9 +133,22 @@ const struct mapping *process_mapping(struct process *process, uint64_t address)
 	return mapping;
 }
 
-uint64_t process_cpu_ns(const struct process *process)
+const struct mapping *process_program(const struct process *process)
 {
-	clockid_t clock;
+	uint64_t inode = process->source->read_status(process).program_inode;
 
-	return clock_getcpuclockid(process->pid, &clock) ? 0 : clock_ns(clock);
+	for (guint i = 0; inode && i < process->maps->len; i++) {
+		const struct mapping *mapping = &g_array_index(process->maps, struct mapping, i);
+
+		if (mapping->executable && mapping->inode == inode)
+			return mapping;
+	}
+	return NULL;
+}
+
+bool process_read(const struct process *process, void *to, uint64_t address, size_t size)
+{
+	struct iovec local = { to, size }, remote = { GSIZE_TO_POINTER(address), size };
+
+	return process_gather(process, &local, 1, &remote, 1) == (ssize_t)size;
 }

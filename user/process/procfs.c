@@ -44,6 +44,14 @@ bool proc_read(pid_t pid, const char *file, char *text, size_t size)
 	return read_and_close(proc_open(pid, file), text, size);
 }
 
+bool proc_read_thread(pid_t pid, pid_t tid, const char *file, char *text, size_t size)
+{
+	char path[64];
+
+	g_snprintf(path, sizeof(path), "task/%d/%s", tid, file);
+	return proc_read(pid, path, text, size);
+}
+
 uint64_t proc_status_number(const char *status, const char *key)
 {
 	size_t length = strlen(key);
@@ -112,6 +120,27 @@ GArray *proc_threads(pid_t pid)
 	g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
 
 	return numbered_entries(path);
+}
+
+/* The line reads "se.exec_start : 1234.567890", which is in milliseconds. */
+uint64_t proc_charged_at(const char *sched)
+{
+	char *at = strstr(sched, "\nse.exec_start ");
+	uint64_t milliseconds;
+
+	at = at ? strchr(at, ':') : NULL;
+	if (!at)
+		return 0;
+	milliseconds = strtoull(at + 1, &at, 10);
+	return *at == '.' ? milliseconds * NSEC_PER_MSEC + strtoull(at + 1, NULL, 10) : 0;
+}
+
+uint64_t proc_stopped_at(pid_t pid, pid_t tid)
+{
+	char text[SCHED_TEXT_SIZE];
+
+	proc_read_thread(pid, tid, "sched", text, sizeof(text));
+	return proc_charged_at(text);
 }
 
 pid_t proc_last_pid(void)

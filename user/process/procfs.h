@@ -26,6 +26,9 @@ int proc_open(pid_t pid, const char *file);
 /* Reads the start of /proc/PID/@file as a string. Fails with errno. */
 bool proc_read(pid_t pid, const char *file, char *text, size_t size);
 
+/* The same for /proc/PID/task/TID/@file. */
+bool proc_read_thread(pid_t pid, pid_t tid, const char *file, char *text, size_t size);
+
 /* The number after @key in the text of a status file, or 0. */
 uint64_t proc_status_number(const char *status, const char *key);
 
@@ -35,6 +38,18 @@ uint64_t proc_age_ns(const struct proc_stat *stat);
 /* Arrays of pid_t: every process, and the threads of one. */
 GArray *proc_processes(void);
 GArray *proc_threads(pid_t pid);
+
+/* Enough of a thread's "sched" file for proc_charged_at(). */
+#define SCHED_TEXT_SIZE 256
+
+/*
+ * When the scheduler last charged a thread for time, by its CPU's own clock: at a switch to it or
+ * from it, or at a tick. @sched is the text of its "sched" file. 0 where the kernel does not tell.
+ */
+uint64_t proc_charged_at(const char *sched);
+
+/* That time, for a thread that is off the CPU. */
+uint64_t proc_stopped_at(pid_t pid, pid_t tid);
 
 /* The last pid given out: while it stands still, nothing has been forked. */
 pid_t proc_last_pid(void);

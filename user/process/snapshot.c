@@ -40,7 +40,7 @@ static size_t keep_filled(struct snapshot *snapshot, size_t filled)
 	return filled;
 }
 
-void snapshot_take(const struct memory *memory, struct snapshot *snapshots, size_t count)
+void snapshot_take(const struct process *process, struct snapshot *snapshots, size_t count)
 {
 	struct iovec to[SNAPSHOT_RANGES_MAX], from[SNAPSHOT_RANGES_MAX];
 	size_t ranges = 0, filled;
@@ -55,7 +55,7 @@ void snapshot_take(const struct memory *memory, struct snapshot *snapshots, size
 				(struct iovec){ GSIZE_TO_POINTER(range->address), range->size };
 		}
 	}
-	result = ranges ? memory_gather(memory, to, ranges, from, ranges) : 0;
+	result = ranges ? process_gather(process, to, ranges, from, ranges) : 0;
 	filled = MAX(result, 0);
 	for (size_t i = 0; i < count; i++)
 		filled = keep_filled(&snapshots[i], filled);

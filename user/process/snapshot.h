@@ -8,7 +8,7 @@
 #define SNAPSHOT_RANGES_MAX 128
 
 struct snapshot {
-	struct vmtop_record copies; /* as a memory's record, it serves reads */
+	struct vmtop_record copies; /* for MEMORY_LIVE() */
 	unsigned int count;
 };
 
@@ -21,6 +21,6 @@ void snapshot_add(struct snapshot *snapshot, uint64_t address, size_t size);
  * Fills @count snapshots, range by range in the order of asking. A range that cannot be read is
  * dropped, with all that follow it.
  */
-void snapshot_take(const struct memory *memory, struct snapshot *snapshots, size_t count);
+void snapshot_take(const struct process *process, struct snapshot *snapshots, size_t count);
 
 #endif

@@ -19,7 +19,8 @@
 struct symbols {
 	GPtrArray *codes;   /* by address; code that was unloaded stays until its place is taken */
 	GPtrArray *retired; /* whose text a sample may still hold */
-	uint64_t maps_ns, maps_cost_ns;
+	uint64_t maps_ns;
+	struct throttle maps_throttle;
 	unsigned int name_count;
 	bool shares_root;
 };
@@ -101,7 +102,7 @@ static struct symbols *symbols_of(struct process *process)
 	struct symbols *symbols = process->symbols;
 
 	if (!symbols) {
-		g_autofree char *root = g_strdup_printf("/proc/%d/root", process->memory.pid);
+		g_autofree char *root = g_strdup_printf("/proc/%d/root", process->live_tid);
 		struct stat theirs, ours;
 
 		symbols = process->symbols = g_new0(struct symbols, 1);
@@ -132,7 +133,7 @@ static void open_code(struct process *process, struct code *code)
 {
 	const struct mapping *mapping = &code->mapping;
 	struct elf_file *file =
-		elf_cache_get(process->memory.pid, mapping, process->symbols->shares_root);
+		elf_cache_get(process->live_tid, mapping, process->symbols->shares_root);
 
 	code->is_opened = true;
 	for (guint i = 0; file && i < file->segments->len; i++) {
@@ -167,52 +168,46 @@ static struct code *find_code(struct process *process, uint64_t address)
  * dlopen() is apt to put a library just where another was. A look at the headers in memory tells,
  * and one look serves every sample that was taken before it.
  */
-static bool is_replaced(struct process *process, struct code *code)
+static bool is_replaced(const struct memory_view *view, struct code *code)
 {
 	const struct elf_file *file = code->file;
 	uint8_t head[ELF_HEAD_SIZE];
 
-	if (!file || !file->head || code->checked_ns >= process->memory.fresh_ns)
+	if (!file || !file->head || code->checked_ns >= view->moment_ns)
 		return code->is_stale;
 	code->checked_ns = monotonic_ns();
-	if (memory_read_live(&process->memory, head, code->bias + file->head_address,
-			     file->head_size))
+	if (process_read(view->process, head, code->bias + file->head_address, file->head_size))
 		code->is_stale = memcmp(head, file->head, file->head_size) != 0;
 	return code->is_stale;
 }
 
-static bool read_newer_maps(struct process *process)
+static bool read_newer_maps(const struct memory_view *view)
 {
-	struct symbols *symbols = process->symbols;
-	uint64_t began = monotonic_ns();
+	struct throttle *throttle = &view->process->symbols->maps_throttle;
 	bool is_read;
 
-	if (process->maps_ns >= process->memory.fresh_ns ||
-	    began - process->maps_ns < symbols->maps_cost_ns * MAPS_SHARE)
+	if (view->process->maps_ns >= view->moment_ns || !throttle_allows(throttle, MAPS_SHARE))
 		return false;
-	is_read = process_read_maps(process, NULL);
-	symbols->maps_cost_ns = monotonic_ns() - began;
+	throttle_begin(throttle);
+	is_read = process_read_maps(view->process, NULL);
+	throttle_end(throttle);
 	return is_read;
 }
 
-static struct code *current_code(struct process *process, uint64_t address)
+const struct code *symbols_code(const struct memory_view *view, uint64_t address)
 {
+	struct process *process = view->process;
 	struct code *code = find_code(process, address);
-	bool is_doubtful = !code || code->unloaded_ns || is_replaced(process, code) ||
-			   process->memory.fresh_ns > process->maps_ns + MAPS_LIFE_NS;
+	bool is_missing = !code || code->unloaded_ns || is_replaced(view, code);
+	bool has_old_maps = view->moment_ns > process->maps_ns + MAPS_LIFE_NS;
 
-	if (is_doubtful && read_newer_maps(process))
+	if ((is_missing || has_old_maps) && read_newer_maps(view))
 		code = find_code(process, address);
-	if (!code || code->since_ns > process->memory.fresh_ns)
+	if (!code || code->since_ns > view->moment_ns)
 		return NULL;
 	if (code->unloaded_ns)
-		return code->unloaded_ns > process->memory.fresh_ns ? code : NULL;
-	return is_replaced(process, code) ? NULL : code;
-}
-
-const struct code *symbols_code(struct process *process, uint64_t address)
-{
-	return current_code(process, address);
+		return code->unloaded_ns > view->moment_ns ? code : NULL;
+	return is_replaced(view, code) ? NULL : code;
 }
 
 static char *make_name(const struct code *code, const struct elf_symbol *function, uint64_t place)
@@ -225,9 +220,9 @@ static char *make_name(const struct code *code, const struct elf_symbol *functio
 	return g_strconcat(text, function->is_stub ? "@plt" : "", NULL);
 }
 
-bool symbols_name(struct process *process, uint64_t address, struct symbol *symbol)
+bool symbols_name(const struct memory_view *view, uint64_t address, struct symbol *symbol)
 {
-	struct code *code = current_code(process, address);
+	const struct code *code = symbols_code(view, address);
 	const struct elf_symbol *function = NULL;
 	const struct eh_range *range = NULL;
 	uint64_t place;
@@ -252,7 +247,7 @@ bool symbols_name(struct process *process, uint64_t address, struct symbol *symb
 		char *name = make_name(code, function, place);
 
 		g_hash_table_insert(code->names, GSIZE_TO_POINTER(place), name);
-		process->symbols->name_count++;
+		view->process->symbols->name_count++;
 		symbol->name = name;
 	}
 	return true;

@@ -4,7 +4,7 @@
 #define PROCESS_SYMBOLS_H
 
 #include "elf/file.h"
-#include "process/process.h"
+#include "process/memory.h"
 
 /* An executable mapping. */
 struct code {
@@ -26,14 +26,14 @@ struct symbol {
 	bool is_named;
 };
 
-/* The code that was at an address at the moment of the memory's view, or NULL. */
-const struct code *symbols_code(struct process *process, uint64_t address);
+/* The code that was at an address at the view's moment, or NULL. */
+const struct code *symbols_code(const struct memory_view *view, uint64_t address);
 
 /*
  * Names an address; for a return address, pass one less. False if no file is mapped there. The
  * text lasts until symbols_trim(), which runtime_name() calls before each sample.
  */
-bool symbols_name(struct process *process, uint64_t address, struct symbol *symbol);
+bool symbols_name(const struct memory_view *view, uint64_t address, struct symbol *symbol);
 
 /*
  * The file behind any of the process's executable mappings, for elf_file_find() and its fields.

@@ -214,7 +214,7 @@ enum unwind_result unwind_step(struct unwinder *unwinder, struct eh_frame *eh_fr
 
 static enum unwind_result step_by_file(struct unwinder *unwinder, struct native_frame *frame)
 {
-	const struct code *code = symbols_code(unwinder->process, frame->ip);
+	const struct code *code = symbols_code(unwinder->view, frame->ip);
 
 	/* What does not point into code is no frame. */
 	frame->hidden = !code;
@@ -223,10 +223,10 @@ static enum unwind_result step_by_file(struct unwinder *unwinder, struct native_
 	return unwind_step(unwinder, code->file->eh_frame, code->bias, frame);
 }
 
-void unwind(struct process *process, const struct vmtop_record *record, unwind_hook *hook,
-	    struct native_stack *stack)
+void unwind(struct memory_view *view, unwind_hook *hook, struct native_stack *stack)
 {
-	struct unwinder unwinder = { process, record, .interrupted = true };
+	const struct vmtop_record *record = view->copies;
+	struct unwinder unwinder = { view, record, .interrupted = true };
 
 	memcpy(unwinder.registers, record->registers.value, sizeof(unwinder.registers));
 	unwinder.known =

@@ -4,7 +4,7 @@
 #define PROCESS_UNWIND_H
 
 #include "elf/eh_frame.h"
-#include "process/process.h"
+#include "process/memory.h"
 
 /* As many as fit into the copy: a call takes 16 bytes of stack at least. */
 #define UNWIND_MAX_FRAMES (VMTOP_RANGE_MAX / 16)
@@ -30,7 +30,7 @@ struct native_stack {
 };
 
 struct unwinder {
-	struct process *process;
+	struct memory_view *view;
 	const struct vmtop_record *record;
 	const struct vmtop_range *range; /* the last that was read */
 	uint64_t registers[VMTOP_REGISTERS];
@@ -44,9 +44,8 @@ struct unwinder {
  */
 typedef enum unwind_result unwind_hook(struct unwinder *unwinder, struct native_frame *frame);
 
-/* The memory's view must be the record. @hook may be NULL. */
-void unwind(struct process *process, const struct vmtop_record *record, unwind_hook *hook,
-	    struct native_stack *stack);
+/* Unwinds the record whose copies the view has. @hook may be NULL. */
+void unwind(struct memory_view *view, unwind_hook *hook, struct native_stack *stack);
 
 /* One step, by the tables of the file that holds the frame's code. */
 enum unwind_result unwind_step(struct unwinder *unwinder, struct eh_frame *eh_frame, uint64_t bias,

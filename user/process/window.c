@@ -9,16 +9,16 @@
 
 /* A line's place follows from its address, so neighbours in the target are neighbours here. */
 struct window {
-	const struct memory *memory;
+	const struct process *process;
 	uint64_t held[LINES]; /* the number of the line in each place, or 0 */
 	uint8_t bytes[LINES * LINE_SIZE + WINDOW_PEEK_MAX];
 };
 
-struct window *window_new(const struct memory *memory)
+struct window *window_new(const struct process *process)
 {
 	struct window *window = g_malloc(sizeof(*window));
 
-	window->memory = memory;
+	window->process = process;
 	memset(window->held, 0, sizeof(window->held));
 	return window;
 }
@@ -35,8 +35,8 @@ static bool holds(const struct window *window, uint64_t line)
 
 static bool read_lines(struct window *window, uint64_t first, uint64_t count)
 {
-	bool read = memory_read_live(window->memory, window->bytes + first % LINES * LINE_SIZE,
-				     first * LINE_SIZE, count * LINE_SIZE);
+	bool read = process_read(window->process, window->bytes + first % LINES * LINE_SIZE,
+				 first * LINE_SIZE, count * LINE_SIZE);
 
 	for (uint64_t line = first; line < first + count; line++)
 		window->held[line % LINES] = read ? line : 0;
@@ -64,7 +64,7 @@ const uint8_t *window_peek(struct window *window, uint64_t address, size_t size)
 {
 	const size_t end = LINES * LINE_SIZE, at = address % end;
 
-	if (address < VMTOP_PAGE_SIZE || address >> 47 || size > WINDOW_PEEK_MAX)
+	if (!vmtop_is_user_address(address) || size > WINDOW_PEEK_MAX)
 		return NULL;
 	for (uint64_t line = address / LINE_SIZE; line * LINE_SIZE < address + size; line++)
 		if (G_UNLIKELY(!holds(window, line)) && !fetch(window, line))

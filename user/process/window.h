@@ -3,11 +3,11 @@
 #ifndef PROCESS_WINDOW_H
 #define PROCESS_WINDOW_H
 
-#include "process/memory.h"
+#include "process/process.h"
 
 #define WINDOW_PEEK_MAX (12 << 10)
 
-struct window *window_new(const struct memory *memory);
+struct window *window_new(const struct process *process);
 void window_free(struct window *window);
 
 /* Up to WINDOW_PEEK_MAX bytes, valid until the window's next use; or NULL. They may be old. */

@@ -1,10 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "profile/heap.h"
 
-#include "base/error.h"
-#include "base/text.h"
-#include "runtime/runtime.h"
-
 #include <string.h>
 
 static void clear_vm(void *vm)
@@ -41,7 +37,7 @@ void heap_free(struct heap *heap)
 	g_free(heap);
 }
 
-static void move_entries(struct heap *to, struct heap *from)
+void heap_move_entries(struct heap *to, struct heap *from)
 {
 	for (guint i = 0; i < from->types->len; i++)
 		heap_add_type(to, heap_type_at(from, i));
@@ -49,32 +45,6 @@ static void move_entries(struct heap *to, struct heap *from)
 		heap_add_holder(to, heap_holder_at(from, i));
 		heap_holder_at(from, i)->path = NULL;
 	}
-}
-
-bool heap_take(struct heap *heap, struct process *process, GError **error)
-{
-	g_autofree char *command = text_clean(process->stat.command, TEXT_NAME_MAX);
-
-	if (!process->runtime->take_heap)
-		return fail(
-			error,
-			"process %d (%s) runs %s, for which vmtop has no heap census: it reads only LuaJIT's heap",
-			process->pid, command, process->runtime->title);
-	for (unsigned int i = 0; i < process->vms; i++) {
-		uint64_t began = monotonic_ns(), cpu_ns = process_cpu_ns(process);
-		struct heap_vm vm = { .pid = process->pid };
-		g_autoptr(heap_t) part = heap_new();
-
-		part->progress = heap->progress;
-		if (!process->runtime->take_heap(process, i, part, &vm, error))
-			return false;
-		move_entries(heap, part);
-		vm.command = g_strdup(command);
-		vm.seconds = (double)(monotonic_ns() - began) / NSEC_PER_SEC;
-		vm.ran = process_cpu_ns(process) != cpu_ns || vm.total != vm.total_after;
-		g_array_append_val(heap->vms, vm);
-	}
-	return true;
 }
 
 void heap_add_type(struct heap *heap, const struct heap_type *type)

@@ -3,7 +3,10 @@
 #ifndef PROFILE_HEAP_H
 #define PROFILE_HEAP_H
 
-#include "process/process.h"
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
 
 #define HEAP_HOLDERS_MAX 1000
 
@@ -55,8 +58,8 @@ void heap_free(struct heap *heap);
 typedef struct heap heap_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(heap_t, heap_free)
 
-/* Adds the census of each of a process's VMs. Those read before a failure stay. */
-bool heap_take(struct heap *heap, struct process *process, GError **error);
+/* Adds the types and holders of @from, which gives up its paths, to those of @to. */
+void heap_move_entries(struct heap *to, struct heap *from);
 
 /* The holder's path is taken over. */
 void heap_add_type(struct heap *heap, const struct heap_type *type);

@@ -9,16 +9,16 @@ bool chain_is_sound(const struct vmtop_record *record)
 	       sizeof(struct vmtop_range) + vmtop_chain_slots(record) * sizeof(struct vmtop_link);
 }
 
-void chain_name(const struct vmtop_record *record, link_namer *name, void *runtime,
-		struct sample *sample)
+void chain_name(const struct memory_view *at_sample, link_namer *name, struct sample *sample)
 {
+	const struct vmtop_record *record = at_sample->copies;
 	unsigned int depth = record->chain.depth, room = PROFILE_MAX_FRAMES - sample->frame_count;
 	bool is_whole = record->chain.end == VMTOP_CHAIN_WHOLE;
 	unsigned int outer = is_whole && depth > room ? VMTOP_CHAIN_OUTER : 0;
 	unsigned int inner = is_whole && depth <= room ? depth : MIN(depth, room - 1 - outer);
 
 	for (unsigned int i = 0; i < inner; i++)
-		name(runtime, record, i, sample);
+		name(at_sample, i, sample);
 	if (record->chain.end == VMTOP_CHAIN_TORN)
 		sample_add_marker(sample, TORN_FRAME);
 	else if (record->chain.end == VMTOP_CHAIN_NO_THREAD)
@@ -26,5 +26,5 @@ void chain_name(const struct vmtop_record *record, link_namer *name, void *runti
 	else if (!is_whole || outer)
 		sample_add_marker(sample, ELISION_NAME);
 	for (unsigned int i = depth - outer; i < depth; i++)
-		name(runtime, record, i, sample);
+		name(at_sample, i, sample);
 }

@@ -10,14 +10,13 @@
 #define TORN_FRAME INCOMPLETE("torn frame")
 
 /* Adds at most one frame, or a marker, to the sample. @index counts from the innermost. */
-typedef void link_namer(void *runtime, const struct vmtop_record *record, unsigned int index,
+typedef void link_namer(const struct memory_view *at_sample, unsigned int index,
 			struct sample *sample);
 
 /* Whether the record holds as many frames as it says. */
 bool chain_is_sound(const struct vmtop_record *record);
 
 /* Adds the frames that the sample has room for, and a marker where any are missing. */
-void chain_name(const struct vmtop_record *record, link_namer *name, void *runtime,
-		struct sample *sample);
+void chain_name(const struct memory_view *at_sample, link_namer *name, struct sample *sample);
 
 #endif

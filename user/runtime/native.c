@@ -11,7 +11,7 @@
 #define OUTERMOST_KEPT 32
 
 struct merge {
-	struct process *process;
+	const struct memory_view *view;
 	unsigned int count;
 	struct sample_frame frames[KERNEL_FRAMES_MAX + UNWIND_MAX_FRAMES + PROFILE_MAX_FRAMES + 1];
 	uint64_t last_start; /* of the C function that was added last, if it is the last frame */
@@ -48,15 +48,15 @@ static void add_kernel_frames(struct merge *merge, const struct vmtop_record *re
 
 static void add_c_frame(struct merge *merge, const struct native_frame *frame)
 {
-	const struct runtime *runtime = merge->process->runtime;
+	const struct runtime *runtime = merge->view->process->runtime;
 	struct function own;
 	struct symbol symbol;
 
 	if (frame->hidden)
 		return;
-	if (runtime->name_code && runtime->name_code(merge->process, frame->ip, &own)) {
+	if (runtime->name_code && runtime->name_code(merge->view, frame->ip, &own)) {
 		add(merge, own.name, own.file, own.kind);
-	} else if (symbols_name(merge->process, frame->ip, &symbol)) {
+	} else if (symbols_name(merge->view, frame->ip, &symbol)) {
 		add(merge, symbol.name, symbol.file, FUNCTION_NATIVE);
 		merge->last_start = symbol.start;
 	}
@@ -103,9 +103,9 @@ static void deliver(const struct merge *merge, struct sample *sample)
 	sample->frame_count += outer;
 }
 
-void native_interleave(struct process *process, const struct vmtop_record *record,
-		       struct sample *sample)
+void native_interleave(struct memory_view *at_sample, struct sample *sample)
 {
+	const struct vmtop_record *record = at_sample->copies;
 	static struct native_stack stack;
 	static struct merge merge;
 	unsigned int next = 0;
@@ -113,11 +113,11 @@ void native_interleave(struct process *process, const struct vmtop_record *recor
 	/* A running thread that was polled has no stack to show. */
 	if (!record->registers.value[VMTOP_SP])
 		return;
-	merge.process = process;
+	merge.view = at_sample;
 	merge.count = 0;
 	merge.last_start = 0;
 	add_kernel_frames(&merge, record);
-	unwind(process, record, process->runtime->unwind, &stack);
+	unwind(at_sample, at_sample->process->runtime->unwind, &stack);
 
 	for (unsigned int i = 0; i < stack.count; i++) {
 		const struct native_frame *frame = &stack.frames[i];

@@ -11,10 +11,8 @@ static inline bool native_wanted(const struct process *process)
 }
 
 /*
- * Each of the sample's frames takes the place of the C frame that holds its stack_address. The
- * memory's view is the record.
+ * Each of the sample's frames takes the place of the C frame that holds its stack_address.
  */
-void native_interleave(struct process *process, const struct vmtop_record *record,
-		       struct sample *sample);
+void native_interleave(struct memory_view *at_sample, struct sample *sample);
 
 #endif

@@ -2,34 +2,35 @@
 #include "runtime/runtime.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "process/symbols.h"
+#include "profile/heap.h"
 #include "runtime/native.h"
 
 #include <string.h>
 
-/* Looking for a runtime that comes first takes at most one part in this many of the time. */
-#define RIVAL_SEARCH_SHARE 100
+/* Looking for a preferred runtime takes at most one part in this many of the time. */
+#define RUNTIME_SEARCH_SHARE 100
+#define NOT_SEARCHED UINT64_MAX
+
+/* A new process loads and drops code quickly, and may be gone before the next batch is named. */
+#define YOUTH_NS NSEC_PER_SEC
+/* A program that has freed code once tends to do so again: it reloads modules, or compiles strings. */
+#define CHURN_MEMORY_NS (10 * NSEC_PER_SEC)
 
 static const struct runtime *next_runtime(const struct runtime *previous)
 {
 	const struct runtime *next = NULL;
 
 	for_each_registered(runtime, runtimes)
-		if ((!previous || runtime->id > previous->id) && (!next || runtime->id < next->id))
+		if ((!previous || runtime->info->id > previous->info->id) &&
+		    (!next || runtime->info->id < next->info->id))
 			next = runtime;
 	return next;
 }
 
-const struct runtime *runtime_named(const char *name)
-{
-	for_each_registered(runtime, runtimes)
-		if (!g_strcmp0(runtime->name, name))
-			return runtime;
-	return NULL;
-}
-
 /* What the user wants of a process outlasts its runtime. */
-static void clear_target(struct process *process)
+static void clear_config(struct process *process)
 {
 	process->config =
 		(struct vmtop_config){ .flags = process->config.flags & VMTOP_WANT_NATIVE };
@@ -42,19 +43,19 @@ static enum attach_result attach_first(struct process *process, const struct att
 	enum attach_result first_result = ATTACH_ABSENT;
 	g_autoptr(GError) first = NULL;
 
-	memory_view(&process->memory, NULL);
 	for (const struct runtime *runtime = NULL; (runtime = next_runtime(runtime)) != limit;) {
 		enum attach_result result = runtime->attach(process, hints, first ? NULL : &first);
 
 		if (result != ATTACHED) {
 			first_result = first_result ?: result;
-			clear_target(process);
+			clear_config(process);
 			continue;
 		}
 		process->runtime = runtime;
-		process->config.runtime = runtime->id;
+		process->config.runtime = runtime->info->id;
 		process->changed = true;
-		process->libraries_kb = process->rivals_due_ns = 0;
+		process->searched_libraries_kb = NOT_SEARCHED;
+		process->runtime_search = (struct throttle){};
 		symbols_prepare(process);
 		return ATTACHED;
 	}
@@ -100,38 +101,64 @@ enum attach_result runtime_attach(struct process *process, const struct attach_h
 	return ATTACH_ABSENT;
 }
 
-/* Python, say, may load LuaJIT at any time. It shows in the size of the process's libraries. */
-static bool is_outranked(struct process *process)
+/*
+ * Whether a runtime that is preferred to the attached one has a VM by now: Python, say, may load
+ * LuaJIT at any time. The search is made only if the size of the process's libraries has changed, and
+ * on a second struct process, so that this one stays attached if nothing is found.
+ */
+static bool has_preferred_runtime(struct process *process)
 {
-	uint64_t began = monotonic_ns(), libraries_kb, now;
+	struct throttle *throttle = &process->runtime_search;
 	enum attach_result result = ATTACH_ABSENT;
-	struct process *twin;
-	char status[2048];
+	uint64_t libraries_kb, age_at_search;
+	struct process *trial;
 
-	if (process->runtime == next_runtime(NULL) || began < process->rivals_due_ns ||
-	    !proc_read(process->pid, "status", status, sizeof(status)))
+	if (process->runtime == next_runtime(NULL))
 		return false;
-	libraries_kb = proc_status_number(status, "VmLib") + 1;
-	if (libraries_kb == process->libraries_kb)
+	/* A young process may be brief, so the wait is never longer than its age was. */
+	age_at_search = throttle->began_ns - process->born_ns;
+	if (!throttle_allows(throttle, RUNTIME_SEARCH_SHARE) &&
+	    monotonic_ns() < throttle->began_ns + throttle->cost_ns + age_at_search)
 		return false;
-	twin = process_open(process->pid, NULL);
-	if (twin && process_read_maps(twin, NULL))
-		result = attach_first(twin, &(struct attach_hints){}, process->runtime, NULL);
-	if (twin)
-		runtime_detach(twin);
-	process_close(twin);
+	libraries_kb = process->source->read_status(process).libraries_kb;
+	if (libraries_kb == process->searched_libraries_kb)
+		return false;
 
-	/* One that is loaded may open its VM at any time. */
-	now = monotonic_ns();
-	process->libraries_kb = result == ATTACH_ABSENT ? libraries_kb : 0;
-	process->rivals_due_ns =
-		now + MIN((now - began) * RIVAL_SEARCH_SHARE, now - process->born_ns);
+	throttle_begin(throttle);
+	trial = process_new(process->source, process->pid);
+	if (trial && process_read_maps(trial, NULL))
+		result = attach_first(trial, &(struct attach_hints){}, process->runtime, NULL);
+	if (trial)
+		runtime_detach(trial);
+	process_close(trial);
+	throttle_end(throttle);
+
+	/* A runtime that is loaded may open its VM at any time, with no change to the libraries. */
+	process->searched_libraries_kb = result == ATTACH_ABSENT ? libraries_kb : NOT_SEARCHED;
 	return result == ATTACHED;
 }
 
 bool runtime_refresh(struct process *process)
 {
-	return process->runtime->refresh(process) && !is_outranked(process);
+	return process->runtime->refresh(process) && !has_preferred_runtime(process);
+}
+
+bool runtime_is_young(const struct process *process)
+{
+	return monotonic_ns() - process->born_ns < YOUTH_NS;
+}
+
+bool runtime_update_urgency(struct process *process)
+{
+	bool has_churn = process->churn_ns && monotonic_ns() - process->churn_ns < CHURN_MEMORY_NS;
+	bool is_urgent = runtime_is_young(process) || has_churn;
+	bool was_urgent = process->config.flags & VMTOP_URGENT;
+
+	if (is_urgent != was_urgent) {
+		process->config.flags ^= VMTOP_URGENT;
+		process->changed = true;
+	}
+	return is_urgent;
 }
 
 void runtime_detach(struct process *process)
@@ -142,21 +169,23 @@ void runtime_detach(struct process *process)
 	process->runtime = NULL;
 	process->instance = NULL;
 	process->vms = 0;
-	clear_target(process);
+	process->churn_ns = 0;
+	clear_config(process);
 	process->changed = true;
 	symbols_forget(process);
-	g_hash_table_remove_all(process->memory.blocks);
+	block_cache_trim(process->cache, 0);
 }
 
 void runtime_poll(struct process *process, const GArray *threads, const struct thread *thread,
 		  struct vmtop_probe *probe)
 {
 	struct vmtop_record *record = &probe->record;
+	struct memory_view *live = MEMORY_LIVE(process, NULL);
 	long system_call;
 
 	vmtop_begin(record);
 	record->time_ns = monotonic_ns();
-	record->runtime = process->runtime->id;
+	record->runtime = process->runtime->info->id;
 	record->pid = process->pid;
 	record->tid = thread->tid;
 	record->flags = VMTOP_NO_REGISTERS;
@@ -165,14 +194,11 @@ void runtime_poll(struct process *process, const GArray *threads, const struct t
 	if (thread->activity == THREAD_SLEEPING)
 		thread_blocked_at(process, thread, &record->registers, &system_call);
 
-	probe->reader = &process->memory;
-	memory_view(&process->memory, NULL);
-	process->memory.uncached = true;
+	probe->reader = live;
 	process->runtime->poll(process, threads, probe);
+	probe->reader = live;
 	if (native_wanted(process) && record->registers.value[VMTOP_SP])
 		vmtop_copy_native_stack(probe);
-	process->memory.uncached = false;
-	memory_view(&process->memory, NULL);
 }
 
 void sample_add_marker(struct sample *sample, const char *marker)
@@ -203,15 +229,40 @@ void runtime_name(struct process *process, const struct vmtop_record *record, st
 	sample->frame_count = 0;
 
 	/* The process may have become another program since. */
-	if (process && process->runtime && process->runtime->id == record->runtime) {
-		memory_view(&process->memory, record);
+	if (process && process->runtime && process->runtime->info->id == record->runtime) {
+		struct memory_view *at_sample = MEMORY_AT_SAMPLE(process, record);
+
 		symbols_trim(process);
-		process->runtime->name_record(process, record, sample);
+		process->runtime->name_record(at_sample, sample);
 		if (native_wanted(process))
-			native_interleave(process, record, sample);
-		process->memory.record = NULL;
-		process->memory.is_held = false;
+			native_interleave(at_sample, sample);
 	} else if (record->state != VMTOP_HOST) {
 		sample_add_marker(sample, INCOMPLETE("process ended"));
 	}
+}
+
+bool heap_take(struct heap *heap, struct process *process, GError **error)
+{
+	g_autofree char *command = text_clean(process->stat.command, TEXT_NAME_MAX);
+
+	if (!process->runtime->take_heap)
+		return fail(
+			error,
+			"process %d (%s) runs %s, for which vmtop has no heap census: it reads only LuaJIT's heap",
+			process->pid, command, process->runtime->info->title);
+	for (unsigned int i = 0; i < process->vms; i++) {
+		uint64_t began = monotonic_ns(), cpu_ns = process_cpu_ns(process);
+		struct heap_vm vm = { .pid = process->pid };
+		g_autoptr(heap_t) part = heap_new();
+
+		part->progress = heap->progress;
+		if (!process->runtime->take_heap(process, i, part, &vm, error))
+			return false;
+		heap_move_entries(heap, part);
+		vm.command = g_strdup(command);
+		vm.seconds = (double)(monotonic_ns() - began) / NSEC_PER_SEC;
+		vm.ran = process_cpu_ns(process) != cpu_ns || vm.total != vm.total_after;
+		g_array_append_val(heap->vms, vm);
+	}
+	return true;
 }

@@ -6,6 +6,7 @@
 #include "base/registry.h"
 #include "process/thread.h"
 #include "process/unwind.h"
+#include "profile/runtime_info.h"
 #include "profile/sample.h"
 
 struct heap;
@@ -23,18 +24,9 @@ struct attach_hints {
 	bool thorough;		      /* the user named this process: spare no effort */
 };
 
-enum runtime_feature {
-	RUNTIME_ZONES = 1 << 0, /* that the program itself marks */
-	RUNTIME_JIT = 1 << 1,
-};
-
 struct runtime {
-	const char *name;
-	const char *title;     /* as people write it */
-	enum vmtop_runtime id; /* also the order in which runtimes are tried */
-	unsigned int features;
-	const char *states[VMTOP_STATES]; /* what each means here; NULL for one that it lacks */
-	const char *signature;		  /* optional: a symbol, for signature_find() */
+	const struct runtime_info *info;
+	const char *signature; /* optional: a symbol, for signature_find() */
 
 	/* The maps are fresh. On success it has set the process's instance, build, vms and target. */
 	enum attach_result (*attach)(struct process *process, const struct attach_hints *hints,
@@ -49,7 +41,8 @@ struct runtime {
 
 	/*
 	 * The capture, for a back end that has no registers. The record is begun, and has the
-	 * stack pointer only if the thread sleeps. @threads are all of the process's.
+	 * stack pointer only if the thread sleeps. @threads are all of the process's. The probe's
+	 * reader is a live view, which the runtime may replace until it returns.
 	 */
 	void (*poll)(struct process *process, const GArray *threads, struct vmtop_probe *probe);
 
@@ -58,16 +51,16 @@ struct runtime {
 
 	/*
 	 * Adds frames and zones to a sample whose labels come from the record, and may refine
-	 * those. The memory's view is the record. The text must last until the next call.
+	 * those. The record is the view's copies. The text must last until the next call.
 	 */
-	void (*name_record)(struct process *process, const struct vmtop_record *record,
-			    struct sample *sample);
+	void (*name_record)(struct memory_view *at_sample, struct sample *sample);
 
 	/* Optional, for --native: steps over C frames that have no unwind information. */
 	unwind_hook *unwind;
 
 	/* Optional, for --native: names machine code that the runtime's compiler made. */
-	bool (*name_code)(struct process *process, uint64_t address, struct function *function);
+	bool (*name_code)(const struct memory_view *view, uint64_t address,
+			  struct function *function);
 
 	/* Optional. A gauge that the runtime does not have gives false. */
 	bool (*gauge)(struct process *process, enum gauge_kind kind, uint64_t *value);
@@ -117,8 +110,18 @@ void runtime_detach(struct process *process);
 /* Follows changes. False if no VM is left, or if a runtime that comes first now has one. */
 bool runtime_refresh(struct process *process);
 
-/* The runtime of this name, as a profile has it; or NULL. */
-const struct runtime *runtime_named(const char *name);
+/* Whether the process began, or last called exec, so lately that it is still loading its code. */
+bool runtime_is_young(const struct process *process);
+
+/*
+ * Sets or clears VMTOP_URGENT, and returns whether it is set. A sample is named from objects that may
+ * have been freed by then, so samples are delivered at once, not in batches, while that is likely:
+ * in a young process, and for a while after a runtime has set process->churn_ns.
+ */
+bool runtime_update_urgency(struct process *process);
+
+/* Adds the census of each of a process's VMs. Those that were read before a failure stay. */
+bool heap_take(struct heap *heap, struct process *process, GError **error);
 
 /* Takes a sample of one thread from outside. It is what the poll back end does on a tick. */
 void runtime_poll(struct process *process, const GArray *threads, const struct thread *thread,

@@ -47,7 +47,7 @@ static unsigned int read_signatures(int fd)
 		for_each_registered(runtime, runtimes)
 			if (names && runtime->signature &&
 			    defines(section, names, runtime->signature))
-				found |= 1U << runtime->id;
+				found |= 1U << runtime->info->id;
 	}
 	elf_end(elf);
 	return found;
@@ -65,7 +65,7 @@ static unsigned int signatures_of(const struct process *process, const struct ma
 		files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	if (g_hash_table_lookup_extended(files, key, NULL, &found))
 		return GPOINTER_TO_UINT(found);
-	fd = mapping_open(process->memory.pid, mapping);
+	fd = process->source->open_mapping(process, mapping);
 	if (fd < 0)
 		return 0;
 	found = GUINT_TO_POINTER(read_signatures(fd));
@@ -82,23 +82,7 @@ const struct mapping *signature_find(const struct process *process, const struct
 		const struct mapping *mapping = &g_array_index(process->maps, struct mapping, i);
 
 		if (mapping->executable && mapping->inode &&
-		    signatures_of(process, mapping) & 1U << runtime->id)
-			return mapping;
-	}
-	return NULL;
-}
-
-const struct mapping *program_mapping(const struct process *process)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%d/exe", process->memory.pid);
-	struct stat program;
-
-	if (stat(path, &program))
-		return NULL;
-	for (guint i = 0; i < process->maps->len; i++) {
-		const struct mapping *mapping = &g_array_index(process->maps, struct mapping, i);
-
-		if (mapping->executable && mapping->inode == program.st_ino)
+		    signatures_of(process, mapping) & 1U << runtime->info->id)
 			return mapping;
 	}
 	return NULL;

@@ -11,7 +11,4 @@
  */
 const struct mapping *signature_find(const struct process *process, const struct runtime *runtime);
 
-/* The executable mapping of the process's own program, or NULL. */
-const struct mapping *program_mapping(const struct process *process);
-
 #endif

@@ -21,7 +21,7 @@ struct site_code *site_code_read(struct process *process, uint64_t address, size
 {
 	const struct mapping *mapping = process_mapping(process, address);
 	bool is_code = mapping && mapping->executable && !mapping->writable && !mapping->shared;
-	int fd = is_code ? mapping_open(process->memory.pid, mapping) : -1;
+	int fd = is_code ? process->source->open_mapping(process, mapping) : -1;
 	struct site_code *code;
 	ssize_t got;
 
@@ -196,7 +196,7 @@ static uint64_t exported_offset(Elf *elf, const char *name)
 void site_add_exported(GArray *sites, struct process *process, const struct mapping *mapping,
 		       const char *name, union vmtop_site how)
 {
-	int fd = mapping ? mapping_open(process->memory.pid, mapping) : -1;
+	int fd = mapping ? process->source->open_mapping(process, mapping) : -1;
 	uint64_t offset;
 	Elf *elf;
 

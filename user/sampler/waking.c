@@ -76,7 +76,7 @@ void waking_after_sleep(struct waking *waking)
 	ssize_t length = pread(waking->sched, text, sizeof(text) - 1, 0);
 
 	read_totals(waking);
-	waking->started_at = length > 0 && waking->runs == runs + 1 ? thread_charged_at(text) : 0;
+	waking->started_at = length > 0 && waking->runs == runs + 1 ? proc_charged_at(text) : 0;
 	waking->delay_ns = waking->queued_ns - queued_ns;
 }
 
@@ -89,7 +89,7 @@ bool waking_interrupted(struct waking *waking, const struct process *process,
 			const struct thread *thread)
 {
 	if (!waking->started_at || waking->delay_ns >= SLICE_NS ||
-	    thread_stopped_at(process, thread) != waking->started_at)
+	    proc_stopped_at(process->pid, thread->tid) != waking->started_at)
 		return false;
 	if (waking->delay_ns > waking->usual_delay_ns)
 		waking->usual_delay_ns += MEDIAN_STEP_NS;

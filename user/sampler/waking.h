@@ -13,7 +13,7 @@ struct waking {
 	int sched, schedstat;	  /* the poller's own files */
 	uint64_t queued_ns, runs; /* in all */
 
-	uint64_t started_at;	 /* as thread_charged_at(); 0 if the poller did not sleep */
+	uint64_t started_at;	 /* as proc_charged_at(); 0 if the poller did not sleep */
 	uint64_t delay_ns;	 /* from waking to then */
 	uint64_t usual_delay_ns; /* its median, where the poller took over from a target */
 };

@@ -178,8 +178,8 @@ static bool sample_running(struct taking *taking, const char *backend, GError **
 	bool works;
 
 	for (guint i = 0; i < processes->len; i++)
-		runtimes |=
-			1U << ((struct reading *)processes->pdata[i])->result.process->runtime->id;
+		runtimes |= 1U << ((struct reading *)processes->pdata[i])
+					  ->result.process->runtime->info->id;
 	sampler = sampler_open(backend, runtimes, &request, error);
 	if (!sampler)
 		return false;
@@ -277,7 +277,7 @@ static void add_process(struct taking *taking, struct process *process)
 	reading->result.about = (struct profile_process){
 		.pid = process->pid,
 		.command = profile_text(profile, process->stat.command),
-		.runtime = process->runtime->name,
+		.runtime = process->runtime->info->name,
 		.build = profile_text(profile, process->build ?: ""),
 		.container = profile_text(profile, container),
 		.vms = process->vms,
@@ -374,7 +374,7 @@ static void add_groups(struct dump *dump, struct reading *reading)
 	if (!inspector || !inspector->each_coroutine)
 		return dump_note(dump,
 				 "vmtop cannot list the coroutines of process %d, which is %s.",
-				 process->pid, process->runtime->name);
+				 process->pid, process->runtime->info->name);
 	grouping.groups = reading->result.groups =
 		g_array_new(FALSE, FALSE, sizeof(struct dump_group));
 	if (!inspector->each_coroutine(process, reading->records, add_coroutine, &grouping))

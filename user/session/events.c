@@ -92,7 +92,6 @@ void events_inspect(struct events *events, struct process *process, bool at_end)
 	if (events->unit != UNIT_CALLS || events->has_compiled || !runtime ||
 	    !runtime->is_compiling)
 		return;
-	memory_view(&process->memory, NULL);
 	events->has_compiled = (runtime->gauge(process, GAUGE_TRACES, &traces) && traces) ||
 			       ((at_end || !events->launches) && runtime->is_compiling(process));
 }

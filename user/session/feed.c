@@ -39,14 +39,15 @@ void feeds_set_process(GArray *feeds, const struct process *process, bool ended)
 		if (known && (ended || !process->runtime))
 			known->ended = ended;
 		else if (process->runtime)
-			profile_set_process(profile, &(struct profile_process){
-							     .pid = process->pid,
-							     .command = process->stat.command,
-							     .runtime = process->runtime->name,
-							     .build = process->build,
-							     .container = container,
-							     .vms = process->vms,
-							     .ended = ended });
+			profile_set_process(
+				profile,
+				&(struct profile_process){ .pid = process->pid,
+							   .command = process->stat.command,
+							   .runtime = process->runtime->info->name,
+							   .build = process->build,
+							   .container = container,
+							   .vms = process->vms,
+							   .ended = ended });
 	}
 }
 

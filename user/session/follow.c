@@ -70,7 +70,7 @@ void session_note_limits(struct session *session, const GPtrArray *members, stru
 static bool follow(struct session *session, struct member *member, GError **error)
 {
 	struct process *process = member->process;
-	unsigned int runtimes = process->runtime ? 1U << process->runtime->id : 0;
+	unsigned int runtimes = process->runtime ? 1U << process->runtime->info->id : 0;
 	bool followed;
 
 	/* Under -a, only those with a VM: marking every process would report every fork. */

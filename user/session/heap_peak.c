@@ -29,7 +29,6 @@ static uint64_t heap_size(const GPtrArray *members)
 	for (guint i = 0; i < members->len; i++) {
 		struct process *process = ((struct member *)members->pdata[i])->process;
 
-		memory_view(&process->memory, NULL);
 		if (process->runtime->gauge &&
 		    process->runtime->gauge(process, GAUGE_HEAP_BYTES, &size))
 			sum += size;

@@ -87,7 +87,6 @@ static void read_gauges(struct session *session, struct member *member)
 	if (session->events)
 		events_inspect(session->events, process, session->ended_ns);
 	feeds_set_jit_facts(session->feeds, process, session->ended_ns);
-	memory_view(&process->memory, NULL);
 	for (int kind = 0; process->runtime->gauge && kind < GAUGE_KINDS; kind++)
 		if (process->runtime->gauge(process, kind, &value))
 			feeds_add_gauge(session->feeds, process->pid, kind, value);

@@ -207,7 +207,7 @@ static bool visit(struct process_set *set, struct member *member)
 	/* One that has not run has not changed, or ended. Most of a large server's workers wait. */
 	member->visited_cpu_ns = cpu_ns;
 	if (process->runtime && cpu_ns && cpu_ns == cpu_before_ns && age_of(member) > START_UP_NS) {
-		memory_trim(&process->memory);
+		process_trim(process);
 		schedule(set, member, 0);
 		return true;
 	}
@@ -226,7 +226,7 @@ static bool visit(struct process_set *set, struct member *member)
 			set->leaving(set->client, member, false);
 		process_set_exec(member);
 	}
-	memory_trim(&process->memory);
+	process_trim(process);
 	if (member->is_wanted && !process->runtime)
 		process_set_attach(set, member);
 	else

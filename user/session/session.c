@@ -53,8 +53,8 @@ static bool begin(struct session *session, GError **error)
 		return false;
 	attached = process_set_attached(session->processes);
 	for (guint i = 0; i < attached->len; i++)
-		session->runtimes |= 1U
-				     << ((struct member *)attached->pdata[i])->process->runtime->id;
+		session->runtimes |=
+			1U << ((struct member *)attached->pdata[i])->process->runtime->info->id;
 	if (!session_open_sampler(session, 0, error))
 		return false;
 	if (options->unit != UNIT_SAMPLES)

@@ -31,7 +31,7 @@ struct line_run {
 };
 
 /* Read once: it may be another number the next time. */
-static size_t length_of(struct memory *memory, uint64_t object, size_t limit)
+static size_t length_of(const struct memory_view *memory, uint64_t object, size_t limit)
 {
 	uint64_t length = memory_number(memory, object + PYTHON_LENGTH, 8);
 
@@ -39,9 +39,9 @@ static size_t length_of(struct memory *memory, uint64_t object, size_t limit)
 }
 
 /* A str as UTF-8, cut to @limit characters; NULL if it is none. */
-static char *read_string(struct cpython *python, uint64_t address, size_t limit)
+static char *read_string(const struct memory_view *memory, uint64_t address, size_t limit)
 {
-	struct memory *memory = &python->process->memory;
+	const struct cpython *python = memory->process->instance;
 	uint64_t length = length_of(memory, address, limit);
 	unsigned int state = memory_number(memory, address + STRING_STATE, 1);
 	size_t width = STRING_WIDTH(state);
@@ -107,7 +107,7 @@ static GArray *decode_lines(const uint8_t *at, const uint8_t *end, uint32_t line
 	return g_array_append_val(runs, run);
 }
 
-static GArray *read_lines(struct memory *memory, uint64_t table, uint32_t first_line)
+static GArray *read_lines(const struct memory_view *memory, uint64_t table, uint32_t first_line)
 {
 	size_t size = length_of(memory, table, LINE_TABLE_MAX);
 	g_autofree uint8_t *bytes = g_malloc(size + 1);
@@ -151,10 +151,11 @@ static bool is_alive(const struct vmtop_probe *probe, uint64_t address)
 	return count && count <= UINT32_MAX && count / VMTOP_PAGE_SIZE / 4 != page / 4;
 }
 
-static struct python_code *read_code(struct cpython *python, uint64_t address, uint32_t fingerprint)
+static struct python_code *read_code(struct memory_view *memory, uint64_t address,
+				     uint32_t fingerprint)
 {
+	const struct cpython *python = memory->process->instance;
 	static struct vmtop_probe probe;
-	struct memory *memory = &python->process->memory;
 	struct python_code *code;
 	uint32_t line;
 
@@ -167,10 +168,10 @@ static struct python_code *read_code(struct cpython *python, uint64_t address, u
 	*code = (struct python_code){
 		.address = address,
 		.fingerprint = fingerprint,
-		.function = { .name = read_string(python,
+		.function = { .name = read_string(memory,
 						  vmtop_field(&probe, PYTHON_CODE_QUALIFIED_NAME),
 						  TEXT_NAME_MAX),
-			      .file = read_string(python, vmtop_field(&probe, PYTHON_CODE_FILE),
+			      .file = read_string(memory, vmtop_field(&probe, PYTHON_CODE_FILE),
 						  PROFILE_PATH_MAX),
 			      .line = line,
 			      .name_rank = NAME_IS_IDENTITY },
@@ -203,19 +204,17 @@ GHashTable *python_codes_new(void)
 	return g_hash_table_new_full(code_hash, code_equal, code_free, NULL);
 }
 
-const struct python_code *python_code_find(struct cpython *python, uint64_t address,
+const struct python_code *python_code_find(const struct memory_view *at_sample, uint64_t address,
 					   uint32_t fingerprint)
 {
+	struct cpython *python = at_sample->process->instance;
 	struct python_code *code =
 		g_hash_table_lookup(python->codes, &(struct python_code){ address, fingerprint });
-	struct memory *memory = &python->process->memory;
 
 	if (code)
 		return code;
 	/* The cache of blocks could mix an object with what took its place. */
-	memory->uncached = true;
-	code = read_code(python, address, fingerprint);
-	memory->uncached = false;
+	code = read_code(MEMORY_WITH_CACHING(at_sample, MEMORY_UNCACHED), address, fingerprint);
 	if (!code)
 		return NULL;
 	g_hash_table_add(python->codes, code);

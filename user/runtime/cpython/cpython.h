@@ -26,7 +26,6 @@ struct cpython {
 
 	GHashTable *codes;
 	size_t code_bytes;
-	uint64_t churn_ns; /* when code that a sample needed was last found freed */
 };
 
 struct python_code {
@@ -43,7 +42,7 @@ const struct python_version *python_version_find(unsigned int minor);
 GHashTable *python_codes_new(void);
 
 /* The code that a sample saw, or NULL if it has been freed unseen. It lasts until the next trim. */
-const struct python_code *python_code_find(struct cpython *python, uint64_t address,
+const struct python_code *python_code_find(const struct memory_view *at_sample, uint64_t address,
 					   uint32_t fingerprint);
 void python_codes_trim(struct cpython *python);
 
@@ -51,7 +50,6 @@ void python_codes_trim(struct cpython *python);
 uint32_t python_code_line(const struct python_code *code, uint64_t unit);
 
 void cpython_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe);
-void cpython_name(struct process *process, const struct vmtop_record *record,
-		  struct sample *sample);
+void cpython_name(struct memory_view *at_sample, struct sample *sample);
 
 #endif

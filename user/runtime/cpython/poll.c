@@ -19,22 +19,20 @@ static uint64_t copy_frames(struct cpython *python, struct vmtop_probe *probe)
 {
 	const struct vmtop_python_layout *layout = &python->config->layout;
 	const struct vmtop_chain *chain = &probe->record.chain;
-	struct memory *memory = &python->process->memory;
 	uint64_t field = chain->python.thread + layout->frame, low;
 	struct {
 		uint64_t start, top, limit;
 	} chunk = {};
 
-	memory_read(memory, &chunk, chain->python.thread + layout->data_stack, sizeof(chunk));
+	memory_read(probe->reader, &chunk, chain->python.thread + layout->data_stack,
+		    sizeof(chunk));
 	low = MAX(chunk.start, chunk.top - COPIED_BELOW_TOP);
-	snapshot_begin(&snapshot);
 	snapshot_add(&snapshot, field, 8);
 	if (layout->has_cframe)
 		snapshot_add(&snapshot, chain->python.cframe, PYTHON_CFRAME_PREVIOUS + 8);
 	snapshot_add(&snapshot, low, MIN(chunk.limit, chunk.top + COPIED_ABOVE_TOP) - low);
-	snapshot_take(memory, &snapshot, 1);
-	memory->record = &snapshot.copies;
-	return memory_number(memory, field, 8);
+	snapshot_take(python->process, &snapshot, 1);
+	return memory_number(probe->reader, field, 8);
 }
 
 static void walk_from(struct cpython *python, struct vmtop_probe *probe, uint64_t cframe,
@@ -101,25 +99,24 @@ static void list_frames(struct cpython *python, struct vmtop_probe *probe)
 }
 
 /* Two more reads serve all the fingerprints. */
-static void copy_codes(struct cpython *python, const struct vmtop_record *record)
+static void copy_codes(struct cpython *python, struct vmtop_probe *probe)
 {
-	struct memory *memory = &python->process->memory;
+	const struct vmtop_record *record = &probe->record;
 
 	snapshot_begin(&snapshot);
 	for (unsigned int i = 0; i < vmtop_chain_slots(record); i++)
 		snapshot_add(&snapshot, vmtop_link_at(record, i)->python.code, PYTHON_CODE_SIZE);
-	snapshot_take(memory, &snapshot, 1);
-	memory->record = &snapshot.copies;
+	snapshot_take(python->process, &snapshot, 1);
 	if (python->config->layout.code_version)
 		return;
 	for (unsigned int i = 0; i < vmtop_chain_slots(record); i++) {
 		uint64_t name = vmtop_link_at(record, i)->python.code + PYTHON_CODE_NAME;
 
 		if (vmtop_copied(&snapshot.copies, name, 8))
-			snapshot_add(&snapshot, memory_number(memory, name, 8) + PYTHON_STRING_HASH,
-				     8);
+			snapshot_add(&snapshot,
+				     memory_number(probe->reader, name, 8) + PYTHON_STRING_HASH, 8);
 	}
-	snapshot_take(memory, &snapshot, 1);
+	snapshot_take(python->process, &snapshot, 1);
 }
 
 void cpython_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe)
@@ -132,10 +129,13 @@ void cpython_poll(struct process *process, const GArray *threads, struct vmtop_p
 
 	record->registers.thread_pointer = thread_pointer(process, (pid_t)record->tid);
 	if (!record->registers.thread_pointer)
-		record->chain.python.thread_id = thread_own_id(process, (pid_t)record->tid);
+		record->chain.python.thread_id =
+			process->source->own_thread_id(process, (pid_t)record->tid);
 
+	/* Reads come from the snapshot where it has the bytes. Each try starts with an empty one. */
+	probe->reader = MEMORY_LIVE(process, &snapshot.copies);
 	for (int i = 0; i < TRIES && !is_settled; i++) {
-		process->memory.record = NULL;
+		snapshot_begin(&snapshot);
 		if (!vmtop_python_find(probe, python->config)) {
 			/* For a moment, a new _PyCFrame has no frame yet. */
 			is_settled = i && record->chain.end == VMTOP_CHAIN_WHOLE;
@@ -154,6 +154,6 @@ void cpython_poll(struct process *process, const GArray *threads, struct vmtop_p
 		vmtop_chain_begin(record, 0);
 		record->chain.end = VMTOP_CHAIN_TORN;
 	}
-	copy_codes(python, record);
+	copy_codes(python, probe);
 	vmtop_python_finish(probe, python->config);
 }

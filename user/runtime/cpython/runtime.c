@@ -8,10 +8,6 @@
 #define SUPPORTED "CPython 3.11, 3.12 and 3.13"
 #define INTERPRETERS_MAX 1024
 
-/* Imports run code and drop it at once, and a new process may be gone before the next drain. */
-#define YOUTH_NS NSEC_PER_SEC
-#define CHURN_MEMORY_NS (10 * NSEC_PER_SEC)
-
 /* From 3.13 on, _PyRuntime starts with _Py_DebugOffsets. */
 #define DEBUG_COOKIE "xdebugpy"
 #define DEBUG_FREE_THREADED 16
@@ -51,7 +47,7 @@ static char *name_old_version(const struct mapping *library)
 								g_strdup("older than 3.11");
 }
 
-static bool is_free_threaded(struct memory *memory, uint64_t runtime)
+static bool is_free_threaded(const struct memory_view *memory, uint64_t runtime)
 {
 	char cookie[sizeof(DEBUG_COOKIE) - 1];
 
@@ -65,11 +61,11 @@ static unsigned int count_interpreters(struct process *process)
 {
 	const struct vmtop_python_config *config = &process->config.python;
 	uint64_t link = config->runtime + config->layout.interpreters, interpreter;
-	struct memory live = { .pid = process->memory.pid, .uncached = true };
+	const struct memory_view *live = MEMORY_LIVE(process, NULL);
 	unsigned int count = 0;
 
-	while (count < INTERPRETERS_MAX && (interpreter = memory_number(&live, link, 8)) &&
-	       memory_number(&live, interpreter + config->layout.runtime, 8) == config->runtime) {
+	while (count < INTERPRETERS_MAX && (interpreter = memory_number(live, link, 8)) &&
+	       memory_number(live, interpreter + config->layout.runtime, 8) == config->runtime) {
 		link = interpreter + config->layout.next_interpreter;
 		count++;
 	}
@@ -83,7 +79,6 @@ static struct cpython *cpython_new(struct process *process, const struct python_
 
 	process->config.python =
 		(struct vmtop_python_config){ runtime, code_type, version->layout };
-	process->config.flags |= VMTOP_URGENT;
 	process->instance = python;
 	python->process = process;
 	python->version = version;
@@ -102,16 +97,10 @@ static void cpython_detach(struct process *process)
 
 static bool cpython_refresh(struct process *process)
 {
-	const struct cpython *python = process->instance;
-	unsigned int vms = count_interpreters(process),
-		     flags = process->config.flags & ~VMTOP_URGENT;
-	uint64_t now = monotonic_ns();
+	unsigned int vms = count_interpreters(process);
 
-	if (now - process->born_ns < YOUTH_NS ||
-	    (python->churn_ns && now - python->churn_ns < CHURN_MEMORY_NS))
-		flags |= VMTOP_URGENT;
-	process->changed |= flags != process->config.flags || vms != process->vms;
-	process->config.flags = flags;
+	runtime_update_urgency(process);
+	process->changed |= vms != process->vms;
 	process->vms = vms;
 	return vms;
 }
@@ -119,12 +108,13 @@ static bool cpython_refresh(struct process *process)
 static bool attach_files(const struct python_files *files, GError **error)
 {
 	struct process *process = files->process;
+	const struct memory_view *memory = MEMORY_NOW(process);
 	uint64_t runtime = find_variable(files, "_PyRuntime");
 	uint64_t code_type = find_variable(files, "PyCode_Type");
-	uint32_t number = memory_number(&process->memory, find_variable(files, "Py_Version"), 4);
+	uint32_t number = memory_number(memory, find_variable(files, "Py_Version"), 4);
 	const struct python_version *version =
 		number >> 24 == 3 ? python_version_find(number >> 16 & 255) : NULL;
-	bool has_no_gil = is_free_threaded(&process->memory, runtime);
+	bool has_no_gil = is_free_threaded(memory, runtime);
 	g_autofree char *name = number ? g_strdup_printf("%u.%u.%u", number >> 24,
 							 number >> 16 & 255, number >> 8 & 255) :
 					 name_old_version(&files->library);
@@ -162,23 +152,27 @@ static enum attach_result cpython_attach(struct process *process, const struct a
 	if (!library)
 		return ATTACH_ABSENT;
 	files.library = *library;
-	program = program_mapping(process);
+	program = process_program(process);
 	if (program)
 		files.program = *program;
 	return attach_files(&files, error) ? ATTACHED : ATTACH_FAILED;
 }
 
-static const struct runtime cpython_runtime = {
+static const struct runtime_info cpython_info = {
 	.name = "cpython",
 	.title = "CPython",
 	.id = VMTOP_CPYTHON,
-	.signature = "Py_GetVersion",
 	.states = {
 		[VMTOP_INTERPRETED] = "Bytecode, and the operations that it is made of",
 		[VMTOP_C] = "C functions and builtins that Python called",
 		[VMTOP_GC] = "The cycle collector, and finalizers that it runs",
 		[VMTOP_HOST] = "Threads with no Python frame active",
 	},
+};
+
+static const struct runtime cpython_runtime = {
+	.info = &cpython_info,
+	.signature = "Py_GetVersion",
 	.attach = cpython_attach,
 	.detach = cpython_detach,
 	.refresh = cpython_refresh,
@@ -186,4 +180,5 @@ static const struct runtime cpython_runtime = {
 	.name_record = cpython_name,
 };
 
+REGISTER(runtime_infos, cpython_info);
 REGISTER(runtimes, cpython_runtime);

@@ -34,19 +34,20 @@ static bool is_trampoline(const struct python_code *code)
 	return !strcmp(code->function.name, "__init__") && !strcmp(code->function.file, "__init__");
 }
 
-static void name_link(void *runtime, const struct vmtop_record *record, unsigned int index,
+static void name_link(const struct memory_view *at_sample, unsigned int index,
 		      struct sample *sample)
 {
+	const struct vmtop_record *record = at_sample->copies;
 	const struct vmtop_link *link = vmtop_link_at(record, index);
-	struct cpython *python = runtime;
+	struct cpython *python = at_sample->process->instance;
 	int64_t unit = unit_of(python, link);
 	const struct python_code *code;
 
 	if (!link->python.fingerprint)
 		return sample_add_marker(sample, TORN_FRAME);
-	code = python_code_find(python, link->python.code, link->python.fingerprint);
+	code = python_code_find(at_sample, link->python.code, link->python.fingerprint);
 	if (!code) {
-		python->churn_ns = monotonic_ns();
+		python->process->churn_ns = monotonic_ns();
 		return sample_add_marker(sample, INCOMPLETE("code was unloaded"));
 	}
 	if (is_trampoline(code))
@@ -60,9 +61,10 @@ static void name_link(void *runtime, const struct vmtop_record *record, unsigned
 	};
 }
 
-static bool is_calling_c(struct cpython *python, const struct vmtop_link *link)
+static bool is_calling_c(const struct cpython *python, const struct memory_view *at_sample)
 {
-	uint8_t opcode = memory_number(&python->process->memory, link->python.instruction, 1);
+	const struct vmtop_link *link = vmtop_link_at(at_sample->copies, 0);
+	uint8_t opcode = memory_number(at_sample, link->python.instruction, 1);
 
 	if (!(link->python.flags & VMTOP_PYTHON_RUNNING) || unit_of(python, link) < 0)
 		return false;
@@ -73,24 +75,25 @@ static bool is_calling_c(struct cpython *python, const struct vmtop_link *link)
 }
 
 /* What an instruction has CPython's own functions do, such as add two numbers, is interpreting. */
-static bool runs_c(struct cpython *python, const struct vmtop_record *record)
+static bool runs_c(const struct cpython *python, const struct memory_view *at_sample)
 {
-	uint64_t ip = record->registers.value[VMTOP_IP];
+	uint64_t ip = at_sample->copies->registers.value[VMTOP_IP];
 
 	if (holds(&python->evaluator, ip))
 		return false;
-	return (ip && !holds(&python->text, ip)) || is_calling_c(python, vmtop_link_at(record, 0));
+	return (ip && !holds(&python->text, ip)) || is_calling_c(python, at_sample);
 }
 
-void cpython_name(struct process *process, const struct vmtop_record *record, struct sample *sample)
+void cpython_name(struct memory_view *at_sample, struct sample *sample)
 {
-	struct cpython *python = process->instance;
+	const struct vmtop_record *record = at_sample->copies;
+	struct cpython *python = at_sample->process->instance;
 
 	if (!chain_is_sound(record))
 		return sample_add_marker(sample, TORN_FRAME);
 	python_codes_trim(python);
-	chain_name(record, name_link, python, sample);
-	if (record->state == VMTOP_INTERPRETED && record->chain.depth && runs_c(python, record))
+	chain_name(at_sample, name_link, sample);
+	if (record->state == VMTOP_INTERPRETED && record->chain.depth && runs_c(python, at_sample))
 		sample->labels.state = VMTOP_C;
 	if (!sample->frame_count)
 		sample->labels.state = VMTOP_HOST;

@@ -10,18 +10,18 @@
 #define PATIENCE_NS (30 * NSEC_PER_SEC)
 
 struct object_walk {
-	struct luajit *lua;
+	const struct lj_view *lua;
 	struct window *window;
 	unsigned int attempt;
 	uint64_t deadline_ns;
 };
 
-struct lj_collector_reading lj_collector_read(struct luajit *lua, uint64_t global)
+struct lj_collector_reading lj_collector_read(const struct lj_view *lua, uint64_t global)
 {
 	struct lj_collector_reading reading = { monotonic_ns() };
 	uint8_t bytes[24] = {};
 
-	memory_read_live(lua->memory, bytes, global + lua->build.heap_size, sizeof(bytes));
+	process_read(lua->process, bytes, global + lua->build->heap_size, sizeof(bytes));
 	reading.total = lj_ref(lua->layout, lj_load(bytes));
 	reading.white = bytes[LJ_COLLECTOR_WHITE(lua->layout)];
 	return reading;
@@ -33,9 +33,9 @@ static bool walk_once(struct object_walk *walk, uint64_t global, enum lj_type wa
 	const struct lj_layout *layout = walk->lua->layout;
 	uint64_t object = 0, landmark = 0, last = global - layout->main_to_global;
 
-	memory_read_live(walk->lua->memory, &object,
-			 global + walk->lua->build.heap_size + LJ_COLLECTOR_OBJECTS(layout),
-			 LJ_REF_SIZE(layout));
+	process_read(walk->lua->process, &object,
+		     global + walk->lua->build->heap_size + LJ_COLLECTOR_OBJECTS(layout),
+		     LJ_REF_SIZE(layout));
 	for (uint32_t steps = 1; steps < OBJECTS_MAX && object != landmark; steps++) {
 		const uint8_t *header =
 			object % 4 ? NULL : window_peek(walk->window, object, HEADER_SIZE);
@@ -55,7 +55,8 @@ static bool walk_once(struct object_walk *walk, uint64_t global, enum lj_type wa
 	return false;
 }
 
-GArray *lj_objects(struct luajit *lua, const struct lj_vm *vm, enum lj_type type, bool *is_whole)
+GArray *lj_objects(const struct lj_view *lua, const struct lj_vm *vm, enum lj_type type,
+		   bool *is_whole)
 {
 	g_autofree struct object_walk *walk = g_new0(struct object_walk, 1);
 	uint64_t began = monotonic_ns();
@@ -67,7 +68,7 @@ GArray *lj_objects(struct luajit *lua, const struct lj_vm *vm, enum lj_type type
 		GArray *found = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 
 		walk->attempt++;
-		walk->window = window_new(lua->memory);
+		walk->window = window_new(lua->process);
 		*is_whole = walk_once(walk, vm->config.global, type, found);
 		window_free(walk->window);
 		if (best && !*is_whole && found->len <= best->len) {

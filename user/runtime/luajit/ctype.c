@@ -33,7 +33,7 @@ struct raw_type {
 };
 
 /* In global_State, ctype_state comes soon after jit_base. It is known by its pointer back. */
-void ctypes_find(struct ctypes *types, struct luajit *lua, const struct lj_vm *vm)
+void ctypes_find(struct ctypes *types, const struct lj_view *lua, const struct lj_vm *vm)
 {
 	uint64_t global = vm->config.global, field = global + lua->layout->jit_base;
 

@@ -31,12 +31,12 @@ struct ctype {
 };
 
 struct ctypes {
-	struct luajit *lua;
+	const struct lj_view *lua;
 	uint64_t table, metatables;
 	uint32_t count; /* 0 if the VM has no FFI */
 };
 
-void ctypes_find(struct ctypes *types, struct luajit *lua, const struct lj_vm *vm);
+void ctypes_find(struct ctypes *types, const struct lj_view *lua, const struct lj_vm *vm);
 
 /* The type with this id, past any qualifiers. */
 struct ctype ctype_get(const struct ctypes *types, uint16_t id);

@@ -8,9 +8,9 @@
 
 static uint64_t vm_at(struct process *process, unsigned int index)
 {
-	const struct luajit *lua = process->instance;
+	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
 
-	return ((struct lj_vm *)lua->vms->pdata[index])->config.global;
+	return lj_vm_at(lua, index)->config.global;
 }
 
 static uint64_t vm_of(struct process *process, const struct vmtop_record *record)
@@ -23,14 +23,13 @@ static void name_vm(struct process *process, unsigned int index, const struct vm
 {
 	static struct vmtop_probe probe;
 	struct vmtop_record *record = &probe.record;
-	struct luajit *lua = process->instance;
+	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
 
-	memory_view(lua->memory, NULL);
 	vmtop_begin(record);
 	probe.reader = lua->memory;
 	record->time_ns = monotonic_ns();
 	record->flags = VMTOP_NO_REGISTERS;
-	record->lua = (struct lj_capture){ .vm = ((struct lj_vm *)lua->vms->pdata[index])->config };
+	record->lua = (struct lj_capture){ .vm = lj_vm_at(lua, index)->config };
 	if (thread) {
 		record->registers = thread->registers;
 		record->registers.value[VMTOP_IP] = 0;
@@ -48,16 +47,16 @@ static void name_vm(struct process *process, unsigned int index, const struct vm
 static bool trace_start(struct process *process, const struct vmtop_record *record,
 			struct sample_frame *start)
 {
-	struct luajit *lua = process->instance;
+	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
 	const struct lj_vm *vm = luajit_vm(lua, record->lua.vm.global);
 	const struct lj_proto *proto;
 	struct lj_trace trace;
 
 	/* A side trace starts at an exit of another, and it is the root that has the loop. */
-	if (!vm || !lj_trace_read(vm->traces, record->trace, &trace) ||
-	    (trace.root && !lj_trace_read(vm->traces, trace.root, &trace)))
+	if (!vm || !lj_trace_read(lua, vm->traces, record->trace, &trace) ||
+	    (trace.root && !lj_trace_read(lua, vm->traces, trace.root, &trace)))
 		return false;
-	proto = lj_proto_around(lua->protos, trace.start_pc);
+	proto = lj_proto_around(lua, trace.start_pc);
 	if (proto)
 		*start = (struct sample_frame){
 			proto->function,
@@ -68,8 +67,8 @@ static bool trace_start(struct process *process, const struct vmtop_record *reco
 
 static json_t *layout(struct process *process)
 {
-	const struct luajit *lua = process->instance;
-	const struct lj_vm *vm = lua->vms->pdata[0];
+	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
+	const struct lj_vm *vm = lj_vm_at(lua, 0);
 	const struct mapping *code = maps_find(process->maps, vm->config.interpreter);
 	g_autofree char *binary = g_utf8_make_valid(code ? code->path : "", -1);
 	g_autoptr(GString) states = g_string_new(NULL);
@@ -79,17 +78,17 @@ static json_t *layout(struct process *process)
 		unsigned int value;
 	} numbers[] = {
 		{ "gc64", at->gc64 },
-		{ "dwarf", lua->build.confirmed },
-		{ "opcodes", lua->build.opcodes },
+		{ "dwarf", lua->build->confirmed },
+		{ "opcodes", lua->build->opcodes },
 		{ "interpreter_size", at->interpreter_size },
 		{ "main_to_global", at->main_to_global },
 		{ "vmstate", at->vmstate },
 		{ "cur_l", at->cur_l },
 		{ "jit_base", at->jit_base },
 		{ "registry", at->registry },
-		{ "gc_total", lua->build.heap_size },
-		{ "jit", lua->build.jit },
-		{ "traces", lua->build.traces },
+		{ "gc_total", lua->build->heap_size },
+		{ "jit", lua->build->jit },
+		{ "traces", lua->build->traces },
 		{ "dispatch", at->dispatch },
 		{ "string_length", at->string_length },
 		{ "string_data", at->string_data },
@@ -105,9 +104,10 @@ static json_t *layout(struct process *process)
 	for (int i = 0; i < LJ_VMSTATES && (!i || at->details[i - 1] != VMTOP_ASM); i++)
 		g_string_append(states, vmtop_state_key(at->states[i]));
 	json_object_set_new(object, "vmstates", json_string(states->str));
-	if (lua->nginx.path) {
-		json_object_set_new(object, "nginx_request", json_integer(lua->nginx.request));
-		json_object_set_new(object, "nginx_path", json_integer(lua->nginx.path));
+	if (lua->state->nginx.path) {
+		json_object_set_new(object, "nginx_request",
+				    json_integer(lua->state->nginx.request));
+		json_object_set_new(object, "nginx_path", json_integer(lua->state->nginx.path));
 	}
 	return object;
 }

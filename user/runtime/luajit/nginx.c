@@ -19,7 +19,7 @@ struct nginx_variable {
 };
 
 /* The offset that the table in these words gives for a variable, or 0. */
-static uint64_t field_offset(struct memory *memory, const uint64_t *words, size_t count,
+static uint64_t field_offset(const struct memory_view *memory, const uint64_t *words, size_t count,
 			     const char *name)
 {
 	size_t length = strlen(name);
@@ -38,13 +38,14 @@ static uint64_t field_offset(struct memory *memory, const uint64_t *words, size_
 }
 
 /* The path, the query, the extension and the two together lie side by side in every nginx. */
-static uint16_t path_offset_in(struct memory *memory, const struct mapping *mapping)
+static uint16_t path_offset_in(struct process *process, const struct mapping *mapping)
 {
+	const struct memory_view *memory = MEMORY_NOW(process);
 	size_t size = MIN(mapping->end - mapping->start, DATA_MAX);
 	g_autofree uint64_t *words = g_malloc(size);
 	uint64_t path;
 
-	if (!memory_read_live(memory, words, mapping->start, size))
+	if (!process_read(process, words, mapping->start, size))
 		return 0;
 	path = field_offset(memory, words, size / 8, "uri");
 	if (path &&
@@ -64,15 +65,15 @@ static uint16_t find_path(struct process *process)
 		const struct mapping *mapping = &g_array_index(process->maps, struct mapping, i);
 
 		if (mapping->inode && mapping->writable && !mapping->shared)
-			path = path_offset_in(&process->memory, mapping);
+			path = path_offset_in(process, mapping);
 	}
 	return path;
 }
 
 /* lua_getexdata() does nothing but load the field: "mov rax, [register + offset]". */
-static uint16_t find_request(struct luajit *lua)
+static uint16_t find_request(const struct lj_view *lua)
 {
-	const struct lj_vm *vm = lua->vms->pdata[0];
+	const struct lj_vm *vm = lj_vm_at(lua, 0);
 	const struct mapping *mapping = maps_find(lua->process->maps, vm->config.interpreter);
 	uint64_t bias = 0;
 	const struct elf_file *file = mapping ? symbols_file(lua->process, mapping, &bias) : NULL;
@@ -80,7 +81,7 @@ static uint16_t find_request(struct luajit *lua)
 		file ? elf_file_find(file, "lua_getexdata", false, NULL) : NULL;
 	uint8_t code[GETTER_SIZE_MAX];
 
-	if (!getter || !memory_read_live(lua->memory, code, bias + getter->address, sizeof(code)))
+	if (!getter || !process_read(lua->process, code, bias + getter->address, sizeof(code)))
 		return 0;
 	for (size_t i = 0; i + 4 <= MIN(getter->size, sizeof(code)); i++)
 		if (code[i] == 0x48 && code[i + 1] == 0x8b && (code[i + 2] & 0xf8) == 0x40 &&
@@ -92,14 +93,13 @@ static uint16_t find_request(struct luajit *lua)
 
 bool luajit_find_routes(struct process *process, GError **error)
 {
-	struct luajit *lua = process->instance;
-	struct lj_nginx *nginx = &lua->nginx;
+	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
+	struct lj_nginx *nginx = &lua->state->nginx;
 
-	if (!lua->sought_nginx) {
-		memory_view(lua->memory, NULL);
+	if (!lua->state->sought_nginx) {
 		nginx->path = find_path(process);
 		nginx->request = nginx->path ? find_request(lua) : 0;
-		lua->sought_nginx = true;
+		lua->state->sought_nginx = true;
 		process->config.lua.nginx = *nginx;
 	}
 	if (!nginx->path)
@@ -113,23 +113,23 @@ bool luajit_find_routes(struct process *process, GError **error)
 	return true;
 }
 
-void nginx_poll_route(struct luajit *lua, struct vmtop_probe *probe)
+void nginx_poll_route(const struct lj_view *lua, struct vmtop_probe *probe)
 {
 	struct lj_capture *capture = &probe->record.lua;
 	uint64_t thread, request, request_now, cframe;
 	char text[NGINX_PATH_MAX];
 	struct nginx_string path;
 
-	if (!lj_nginx_copy_path(probe, &lua->nginx))
+	if (!lj_nginx_copy_path(probe, &lua->state->nginx))
 		return;
 	thread = capture->threads[capture->thread_count - 1].address;
-	request = lj_load(vmtop_copied(&probe->record, thread + lua->nginx.request, 8));
+	request = lj_load(vmtop_copied(&probe->record, thread + lua->state->nginx.request, 8));
 
 	/* The next request mostly gets the same thread and the same memory, for another path. */
 	const struct iovec from[] = {
 		{ GSIZE_TO_POINTER(capture->path), capture->path_length },
-		{ GSIZE_TO_POINTER(request + lua->nginx.path), sizeof(path) },
-		{ GSIZE_TO_POINTER(thread + lua->nginx.request), 8 },
+		{ GSIZE_TO_POINTER(request + lua->state->nginx.path), sizeof(path) },
+		{ GSIZE_TO_POINTER(thread + lua->state->nginx.request), 8 },
 		{ GSIZE_TO_POINTER(thread + LJ_THREAD_CFRAME(lua->layout)), 8 },
 	};
 	const struct iovec to[] = { { text, capture->path_length },
@@ -137,7 +137,7 @@ void nginx_poll_route(struct luajit *lua, struct vmtop_probe *probe)
 				    { &request_now, 8 },
 				    { &cframe, 8 } };
 
-	if (memory_gather(lua->memory, to, 4, from, 4) !=
+	if (process_gather(lua->process, to, 4, from, 4) !=
 		    (ssize_t)(capture->path_length + sizeof(path) + 16) ||
 	    !cframe || request_now != request || path.data != capture->path ||
 	    MIN(path.length, NGINX_PATH_MAX) != capture->path_length ||

@@ -8,7 +8,7 @@
 bool luajit_find_routes(struct process *process, GError **error);
 
 /* Adds the path to a poll, if a second reading finds the same request still running. */
-void nginx_poll_route(struct luajit *lua, struct vmtop_probe *probe);
+void nginx_poll_route(const struct lj_view *lua, struct vmtop_probe *probe);
 
 /* The path that a record holds, or NULL. It lasts until the next call. */
 const char *nginx_route(const struct vmtop_record *record);

@@ -3,18 +3,18 @@
 
 #include <string.h>
 
-uint64_t lj_read_ref(struct luajit *lua, uint64_t address)
+uint64_t lj_read_ref(const struct lj_view *lua, uint64_t address)
 {
 	return memory_number(lua->memory, address, LJ_REF_SIZE(lua->layout));
 }
 
-bool lj_is(struct luajit *lua, uint64_t object, enum lj_type type)
+bool lj_is(const struct lj_view *lua, uint64_t object, enum lj_type type)
 {
 	return object && object % 4 == 0 &&
 	       memory_number(lua->memory, object + LJ_OBJECT_TYPE(lua->layout), 1) == type;
 }
 
-char *lj_string(struct luajit *lua, uint64_t string, size_t limit)
+char *lj_string(const struct lj_view *lua, uint64_t string, size_t limit)
 {
 	g_autofree char *text = NULL;
 	size_t length, size;
@@ -33,7 +33,7 @@ char *lj_string(struct luajit *lua, uint64_t string, size_t limit)
 	return g_steal_pointer(&text);
 }
 
-GArray *lj_table_nodes(struct luajit *lua, uint64_t table)
+GArray *lj_table_nodes(const struct lj_view *lua, uint64_t table)
 {
 	GArray *nodes = g_array_new(FALSE, FALSE, sizeof(struct lj_node));
 	uint64_t count;
@@ -51,7 +51,7 @@ GArray *lj_table_nodes(struct luajit *lua, uint64_t table)
 	return nodes;
 }
 
-guint lj_table_hash(struct luajit *lua, uint64_t table)
+guint lj_table_hash(const struct lj_view *lua, uint64_t table)
 {
 	g_autoptr(GArray) nodes = lj_table_nodes(lua, table);
 	g_autoptr(GBytes) bytes =
@@ -60,7 +60,7 @@ guint lj_table_hash(struct luajit *lua, uint64_t table)
 	return g_bytes_hash(bytes);
 }
 
-uint64_t lj_table_field(struct luajit *lua, uint64_t table, const char *key)
+uint64_t lj_table_field(const struct lj_view *lua, uint64_t table, const char *key)
 {
 	g_autoptr(GArray) nodes = lj_table_nodes(lua, table);
 
@@ -75,7 +75,7 @@ uint64_t lj_table_field(struct luajit *lua, uint64_t table, const char *key)
 	return LJ_NIL_VALUE;
 }
 
-uint64_t lj_table_get(struct luajit *lua, uint64_t table, uint64_t string)
+uint64_t lj_table_get(const struct lj_view *lua, uint64_t table, uint64_t string)
 {
 	g_autoptr(GArray) nodes = lj_table_nodes(lua, table);
 

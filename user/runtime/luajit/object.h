@@ -10,20 +10,20 @@
 /* Tagged as nil under both value formats. */
 #define LJ_NIL_VALUE UINT64_MAX
 
-uint64_t lj_read_ref(struct luajit *lua, uint64_t address);
-bool lj_is(struct luajit *lua, uint64_t object, enum lj_type type);
+uint64_t lj_read_ref(const struct lj_view *lua, uint64_t address);
+bool lj_is(const struct lj_view *lua, uint64_t object, enum lj_type type);
 
 /* The first @limit bytes of a string, or NULL. A zero byte in it reads as a space. */
-char *lj_string(struct luajit *lua, uint64_t string, size_t limit);
+char *lj_string(const struct lj_view *lua, uint64_t string, size_t limit);
 
 /* A table's hash part, as an array of struct lj_node. Empty if it has over LJ_TABLE_NODES_MAX. */
-GArray *lj_table_nodes(struct luajit *lua, uint64_t table);
+GArray *lj_table_nodes(const struct lj_view *lua, uint64_t table);
 
 /* Changes when a table's hash part does. */
-guint lj_table_hash(struct luajit *lua, uint64_t table);
+guint lj_table_hash(const struct lj_view *lua, uint64_t table);
 
 /* The value under a key, given as a short text or as the VM's own string; or LJ_NIL_VALUE. */
-uint64_t lj_table_field(struct luajit *lua, uint64_t table, const char *key);
-uint64_t lj_table_get(struct luajit *lua, uint64_t table, uint64_t string);
+uint64_t lj_table_field(const struct lj_view *lua, uint64_t table, const char *key);
+uint64_t lj_table_get(const struct lj_view *lua, uint64_t table, uint64_t string);
 
 #endif

@@ -15,7 +15,6 @@
 #define BUILTIN_LINE UINT32_MAX
 
 struct lj_protos {
-	struct luajit *lua;
 	GTree *by_address;
 	GPtrArray *replaced; /* a sample may still point at these */
 	bool has_replaced;
@@ -37,11 +36,10 @@ static int compare_addresses(const void *a, const void *b, void *unused)
 	return a < b ? -1 : a > b;
 }
 
-struct lj_protos *lj_protos_new(struct luajit *lua)
+struct lj_protos *lj_protos_new(void)
 {
 	struct lj_protos *protos = g_new0(struct lj_protos, 1);
 
-	protos->lua = lua;
 	protos->by_address = g_tree_new_full(compare_addresses, NULL, NULL, proto_free);
 	protos->replaced = g_ptr_array_new_with_free_func(proto_free);
 	return protos;
@@ -113,7 +111,7 @@ static bool parse_header(const struct lj_layout *layout, const uint8_t *header, 
 }
 
 /* Reloaded code can have the same shape at the same addresses, and differ only in its name. */
-static bool read_identity(struct luajit *lua, uint64_t address, struct lj_proto_identity *is)
+static bool read_identity(const struct lj_view *lua, uint64_t address, struct lj_proto_identity *is)
 {
 	const struct lj_layout *layout = lua->layout;
 	uint8_t header[LJ_PROTO_SIZE_MAX], string[32 + 8];
@@ -143,7 +141,7 @@ static char *describe_source(const char *source)
 	return g_strdup_printf("[string \"%s...\" %04x]", line, g_str_hash(source) & 0xffff);
 }
 
-static bool describe(struct luajit *lua, struct lj_proto *proto)
+static bool describe(const struct lj_view *lua, struct lj_proto *proto)
 {
 	const struct lj_proto_identity *is = &proto->is;
 	g_autofree char *chunk = lj_string(lua, is->chunk_name, PROFILE_PATH_MAX - 1);
@@ -166,25 +164,22 @@ static bool describe(struct luajit *lua, struct lj_proto *proto)
 }
 
 /* The header may have come from the sample: the body is of use only if it still has that header. */
-static void read_body(struct lj_protos *protos, struct lj_proto *proto)
+static void read_body(const struct lj_view *at_sample, struct lj_proto *proto)
 {
-	struct memory *memory = protos->lua->memory;
-	const struct vmtop_record *record = memory->record;
+	const struct lj_view *lua = LJ_VIEW(MEMORY_WITHOUT_COPIES(at_sample->memory));
+	struct lj_protos *protos = lua->state->protos;
 	struct lj_proto_identity now;
 
 	if (proto->is.size > PROTO_SIZE_MAX || protos->size >= CACHE_SIZE_MAX)
 		return;
-	memory->record = NULL;
 	proto->bytes = g_malloc(proto->is.size);
-	if (memory_read(memory, proto->bytes, proto->address, proto->is.size) &&
-	    read_identity(protos->lua, proto->address, &now) &&
-	    !memcmp(&now, &proto->is, sizeof(now))) {
+	if (memory_read(lua->memory, proto->bytes, proto->address, proto->is.size) &&
+	    read_identity(lua, proto->address, &now) && !memcmp(&now, &proto->is, sizeof(now))) {
 		protos->size += proto->is.size;
 	} else {
 		g_clear_pointer(&proto->bytes, g_free);
-		luajit_note_churn(protos->lua);
+		luajit_note_churn(lua);
 	}
-	memory->record = record;
 }
 
 /* The cached prototype that starts last, at or before an address. */
@@ -197,31 +192,33 @@ static struct lj_proto *cached_before(struct lj_protos *protos, uint64_t address
 	return node ? g_tree_node_value(node) : NULL;
 }
 
-static struct lj_proto *load(struct lj_protos *protos, uint64_t address,
+static struct lj_proto *load(const struct lj_view *lua, uint64_t address,
 			     const struct lj_proto_identity *is)
 {
 	struct lj_proto *proto = g_new0(struct lj_proto, 1), *old;
+	struct lj_protos *protos = lua->state->protos;
 
 	proto->address = address;
-	proto->entry = address + LJ_PROTO_SIZE(protos->lua->layout);
+	proto->entry = address + LJ_PROTO_SIZE(lua->layout);
 	proto->is = *is;
-	if (!describe(protos->lua, proto)) {
+	if (!describe(lua, proto)) {
 		proto_free(proto);
 		return NULL;
 	}
-	read_body(protos, proto);
+	read_body(lua, proto);
 	while ((old = cached_before(protos, address + is->size - 1)) &&
 	       old->address + old->is.size > address) {
 		retire(protos, old);
 		protos->has_replaced = true;
-		luajit_note_churn(protos->lua);
+		luajit_note_churn(lua);
 	}
 	g_tree_insert(protos->by_address, GSIZE_TO_POINTER(address), proto);
 	return proto;
 }
 
-struct lj_proto *lj_proto_at(struct lj_protos *protos, uint64_t address)
+struct lj_proto *lj_proto_at(const struct lj_view *lua, uint64_t address)
 {
+	struct lj_protos *protos = lua->state->protos;
 	struct lj_proto *proto = g_tree_lookup(protos->by_address, GSIZE_TO_POINTER(address));
 	struct lj_proto_identity is;
 
@@ -229,12 +226,12 @@ struct lj_proto *lj_proto_at(struct lj_protos *protos, uint64_t address)
 	 * Freed since the sample, as everything is when the VM closes. Unless code comes and goes
 	 * here, nothing else has been at this address since it was last seen.
 	 */
-	if (!read_identity(protos->lua, address, &is))
+	if (!read_identity(lua, address, &is))
 		return protos->has_replaced ? NULL : proto;
 	if (!proto || memcmp(&is, &proto->is, sizeof(is)) != 0)
-		proto = load(protos, address, &is);
+		proto = load(lua, address, &is);
 	if (proto)
-		proto->used_ns = protos->lua->memory->fresh_ns;
+		proto->used_ns = lua->memory->moment_ns;
 	return proto;
 }
 
@@ -244,14 +241,13 @@ bool lj_proto_has_instruction(const struct lj_proto *proto, uint64_t instruction
 	       (instruction - proto->entry) / 4 < proto->is.instructions;
 }
 
-struct lj_proto *lj_proto_around(struct lj_protos *protos, uint64_t instruction)
+struct lj_proto *lj_proto_around(const struct lj_view *lua, uint64_t instruction)
 {
-	struct luajit *lua = protos->lua;
-	struct lj_proto *proto = cached_before(protos, instruction);
+	struct lj_proto *proto = cached_before(lua->state->protos, instruction);
 	uint64_t last = (instruction - LJ_PROTO_SIZE(lua->layout)) & ~7ULL;
 
 	if (lj_proto_has_instruction(proto, instruction)) {
-		proto = lj_proto_at(protos, proto->address);
+		proto = lj_proto_at(lua, proto->address);
 		if (lj_proto_has_instruction(proto, instruction))
 			return proto;
 	}
@@ -260,7 +256,7 @@ struct lj_proto *lj_proto_around(struct lj_protos *protos, uint64_t instruction)
 
 		if (!memory_read(lua->memory, &type, last - back + LJ_OBJECT_TYPE(lua->layout), 1))
 			break;
-		proto = type == LJ_PROTO ? lj_proto_at(protos, last - back) : NULL;
+		proto = type == LJ_PROTO ? lj_proto_at(lua, last - back) : NULL;
 		if (proto)
 			return lj_proto_has_instruction(proto, instruction) ? proto : NULL;
 	}

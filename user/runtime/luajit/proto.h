@@ -31,15 +31,15 @@ struct lj_proto {
 	unsigned int link_count;
 };
 
-struct lj_protos *lj_protos_new(struct luajit *lua);
+struct lj_protos *lj_protos_new(void);
 void lj_protos_free(struct lj_protos *protos);
 
 /* Frees those not used lately. Until then, every prototype that was given out stays valid. */
 void lj_protos_trim(struct lj_protos *protos);
 
 /* The prototype at an address, or the one that has an instruction there; or NULL. */
-struct lj_proto *lj_proto_at(struct lj_protos *protos, uint64_t address);
-struct lj_proto *lj_proto_around(struct lj_protos *protos, uint64_t instruction);
+struct lj_proto *lj_proto_at(const struct lj_view *lua, uint64_t address);
+struct lj_proto *lj_proto_around(const struct lj_view *lua, uint64_t instruction);
 
 /* False for NULL. */
 bool lj_proto_has_instruction(const struct lj_proto *proto, uint64_t instruction);

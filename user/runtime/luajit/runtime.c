@@ -17,10 +17,6 @@
 
 #include <vmtop/luajit/capture.h>
 
-/* A new process loads and drops code quickly, and may be gone before the next drain. */
-#define YOUTH_NS NSEC_PER_SEC
-#define CHURN_MEMORY_NS (10 * NSEC_PER_SEC)
-
 /* Scans for new VMs take at most one part in this many of the time. */
 #define SCAN_SHARE 2000
 #define SUSPICIOUS_SCAN_SHARE 20
@@ -37,35 +33,30 @@ static void vm_free(void *data)
 }
 
 /* Brings the process's target into line with what is known. */
-static void publish(struct luajit *lua)
+static void publish(const struct lj_view *lua)
 {
 	struct process *process = lua->process;
-	uint64_t now = monotonic_ns();
-	bool hurried = now - process->born_ns < YOUTH_NS ||
-		       (lua->churn_ns && now - lua->churn_ns < CHURN_MEMORY_NS);
 	struct lj_config config = { .layout = *lua->layout,
-				    .nginx = lua->nginx,
-				    .pins = hurried ? LJ_PINS_MAX : 1 };
+				    .nginx = lua->state->nginx,
+				    .pins = runtime_update_urgency(process) ? LJ_PINS_MAX : 1 };
 
-	for (; config.vm_count < MIN(lua->vms->len, LJ_VMS_MAX); config.vm_count++)
-		config.vms[config.vm_count] =
-			((struct lj_vm *)lua->vms->pdata[config.vm_count])->config;
-	if (process->vms == lua->vms->len && !memcmp(&config, &process->config.lua, sizeof(config)))
+	for (; config.vm_count < MIN(lua->state->vms->len, LJ_VMS_MAX); config.vm_count++)
+		config.vms[config.vm_count] = lj_vm_at(lua, config.vm_count)->config;
+	if (process->vms == lua->state->vms->len &&
+	    !memcmp(&config, &process->config.lua, sizeof(config)))
 		return;
 	process->config.lua = config;
-	process->config.flags &= ~VMTOP_URGENT;
-	process->config.flags |= hurried ? VMTOP_URGENT : 0;
-	process->vms = lua->vms->len;
+	process->vms = lua->state->vms->len;
 	process->changed = true;
 }
 
-void luajit_note_churn(struct luajit *lua)
+void luajit_note_churn(const struct lj_view *lua)
 {
-	lua->churn_ns = monotonic_ns();
+	lua->process->churn_ns = monotonic_ns();
 	publish(lua);
 }
 
-void luajit_find_zones(struct luajit *lua, struct lj_vm *vm)
+void luajit_find_zones(const struct lj_view *lua, struct lj_vm *vm)
 {
 	struct lj_zone_search *search = &vm->zone_search;
 	guint hash = search->modules ? lj_table_hash(lua, search->modules) : 0;
@@ -83,25 +74,24 @@ void luajit_find_zones(struct luajit *lua, struct lj_vm *vm)
 }
 
 /* The cache is passed by: it would remember a VM whose memory has been unmapped. */
-static bool recognise(struct luajit *lua, uint64_t global, struct lj_vm_config *vm)
+static bool recognise(const struct lj_view *lua, uint64_t global, struct lj_vm_config *vm)
 {
 	static struct vmtop_probe probe;
-	struct memory live = { .pid = lua->memory->pid, .uncached = true };
 
-	probe.reader = &live;
+	probe.reader = MEMORY_LIVE(lua->process, NULL);
 	if (!lj_recognise(&probe, lua->layout, global))
 		return false;
 	*vm = probe.record.lua.vm;
 	return true;
 }
 
-struct lj_vm *luajit_vm(struct luajit *lua, uint64_t global)
+struct lj_vm *luajit_vm(const struct lj_view *lua, uint64_t global)
 {
 	struct lj_vm_config found;
 	struct lj_vm *vm;
 
-	for (guint i = 0; i < lua->vms->len; i++) {
-		vm = lua->vms->pdata[i];
+	for (guint i = 0; i < lua->state->vms->len; i++) {
+		vm = lj_vm_at(lua, i);
 		if (vm->config.global == global)
 			return vm;
 	}
@@ -109,30 +99,28 @@ struct lj_vm *luajit_vm(struct luajit *lua, uint64_t global)
 		return NULL;
 	vm = g_new0(struct lj_vm, 1);
 	vm->config = found;
-	vm->traces = lj_traces_new(lua, global);
-	vm->maps = lj_trace_maps_new(lua, vm);
-	vm->compiler = lj_compiler_new(lua, global);
+	vm->traces = lj_traces_new(global);
+	vm->maps = lj_trace_maps_new(vm);
+	vm->compiler = lj_compiler_new(global);
 	vm->dead_ends = lj_dead_ends_new();
-	g_ptr_array_add(lua->vms, vm);
-	lua->has_own_allocator |= !lj_usual_place(global - lua->layout->main_to_global);
+	g_ptr_array_add(lua->state->vms, vm);
+	lua->state->has_own_allocator |= !lj_usual_place(global - lua->layout->main_to_global);
 	luajit_find_zones(lua, vm);
 	return vm;
 }
 
-static void add_vms(struct luajit *lua, const GArray *found, uint64_t scan_began)
+static void add_vms(const struct lj_view *lua, const GArray *found)
 {
 	for (guint i = 0; i < found->len; i++)
 		luajit_vm(lua, g_array_index(found, struct lj_found, i).global);
-	lua->scanned_ns = monotonic_ns();
-	lua->scan_cost_ns = lua->scanned_ns - scan_began;
-	lua->scanned_threads = lua->process->stat.threads;
-	lua->host_seen = lua->vm_suspected = false;
+	lua->state->scanned_threads = lua->process->stat.threads;
+	lua->state->host_seen = lua->state->vm_suspected = false;
 }
 
 /* The version is only shown: two builds with different layouts can have the same one. */
-static void describe_build(struct luajit *lua)
+static void describe_build(const struct lj_view *lua)
 {
-	const struct lj_vm *vm = lua->vms->pdata[0];
+	const struct lj_vm *vm = lj_vm_at(lua, 0);
 	uint64_t jit = lj_value_as(lua->layout, lj_table_field(lua, vm->zone_search.modules, "jit"),
 				   LJ_TABLE);
 	g_autofree char *version = lj_string(
@@ -140,45 +128,43 @@ static void describe_build(struct luajit *lua)
 
 	if (lua->process->build && !version)
 		return;
-	lua->has_version = version;
+	lua->state->has_version = version;
 	g_free(lua->process->build);
 	lua->process->build = g_strdup_printf("%s, %s%s", version ?: "LuaJIT 2.1",
 					      lua->layout->gc64 ? "GC64" : "non-GC64",
-					      lua->build.confirmed ? ", DWARF" : "");
+					      lua->build->confirmed ? ", DWARF" : "");
 	lua->process->changed = true;
 }
 
-static struct luajit *luajit_new(struct process *process, const struct lj_build *build)
+static void luajit_new(struct process *process, const struct lj_build *build,
+		       const struct throttle *scan_throttle)
 {
-	struct luajit *lua = g_new0(struct luajit, 1);
+	struct luajit *state = g_new0(struct luajit, 1);
 
-	lua->process = process;
-	lua->memory = &process->memory;
-	lua->build = *build;
-	lua->layout = &lua->build.layout;
-	lua->vms = g_ptr_array_new_with_free_func(vm_free);
-	lua->protos = lj_protos_new(lua);
-	lua->builtins = lj_builtins_new(lua);
-	lua->jit = lj_jit_new(lua);
-	process->instance = lua;
-	return lua;
+	state->build = *build;
+	state->vms = g_ptr_array_new_with_free_func(vm_free);
+	state->protos = lj_protos_new();
+	state->builtins = lj_builtins_new();
+	state->jit = lj_jit_new();
+	state->scan_throttle = *scan_throttle;
+	process->instance = state;
 }
 
 static void luajit_detach(struct process *process)
 {
-	struct luajit *lua = g_steal_pointer(&process->instance);
+	struct luajit *state = g_steal_pointer(&process->instance);
 
-	g_ptr_array_unref(lua->vms);
-	lj_protos_free(lua->protos);
-	lj_builtins_free(lua->builtins);
-	lj_jit_free(lua->jit);
-	g_free(lua->last_polled);
-	g_free(lua);
+	g_ptr_array_unref(state->vms);
+	lj_protos_free(state->protos);
+	lj_builtins_free(state->builtins);
+	lj_jit_free(state->jit);
+	g_free(state->last_polled);
+	g_free(state);
 }
 
-static bool keep_if_any_vm(struct luajit *lua)
+static bool keep_if_any_vm(const struct lj_view *lua)
 {
-	if (!lua->vms->len) {
+	if (!lua->state->vms->len) {
 		luajit_detach(lua->process);
 		return false;
 	}
@@ -191,12 +177,14 @@ static bool keep_if_any_vm(struct luajit *lua)
 /* A fork has its parent's VMs at the same addresses, which spares a scan of its heap. */
 static bool inherit(struct process *process, const struct luajit *parent)
 {
-	struct luajit *lua = luajit_new(process, &parent->build);
+	const struct lj_view *lua;
 
+	luajit_new(process, &parent->build, &parent->scan_throttle);
+	lua = LJ_VIEW(MEMORY_NOW(process));
 	for (guint i = 0; i < parent->vms->len; i++)
 		luajit_vm(lua, ((struct lj_vm *)parent->vms->pdata[i])->config.global);
-	lua->scanned_ns = monotonic_ns();
-	lua->scan_cost_ns = parent->scan_cost_ns;
+	/* The next scan waits as if one had just run, and had cost what the parent's did. */
+	throttle_begin(&lua->state->scan_throttle);
 	return keep_if_any_vm(lua);
 }
 
@@ -208,9 +196,9 @@ static bool calibrate(struct process *process, struct lj_binary *binary, const s
 	for (guint i = 0; i < found->len && !binary->calibrated; i++) {
 		g_clear_error(&reason);
 		binary->calibrated =
-			lj_calibrate(&process->memory, &g_array_index(found, struct lj_found, i),
+			lj_calibrate(process, &g_array_index(found, struct lj_found, i),
 				     &binary->build, &reason) &&
-			lj_confirm(process->pid, code, &binary->build, &reason);
+			lj_confirm(process, code, &binary->build, &reason);
 		if (binary->calibrated && binary->build.jit)
 			ir_learn_numbering(process, code, &binary->build.ir);
 	}
@@ -230,7 +218,7 @@ static enum attach_result luajit_attach(struct process *process, const struct at
 	g_autoptr(GArray) found = NULL;
 	struct lj_binary *binary;
 	struct mapping code;
-	uint64_t began;
+	struct throttle scan;
 
 	if (hints->parent && hints->parent->runtime == &luajit_runtime &&
 	    inherit(process, hints->parent->instance))
@@ -239,16 +227,19 @@ static enum attach_result luajit_attach(struct process *process, const struct at
 	if (!binary)
 		return ATTACH_ABSENT;
 
-	began = monotonic_ns();
+	throttle_begin(&scan);
 	found = lj_scan(process, LJ_SCAN_AS_NEEDED);
+	throttle_end(&scan);
 	if (found->len) {
-		uint64_t cost = monotonic_ns() - began;
+		const struct lj_view *lua;
 
 		/* A VM that is being opened or closed cannot be read either, for a moment. */
 		if (!calibrate(process, binary, &code, found, error))
 			return binary->failed_calibrations++ ? ATTACH_FAILED : ATTACH_NO_VM;
-		add_vms(luajit_new(process, &binary->build), found, monotonic_ns() - cost);
-		if (keep_if_any_vm(process->instance))
+		luajit_new(process, &binary->build, &scan);
+		lua = LJ_VIEW(MEMORY_NOW(process));
+		add_vms(lua, found);
+		if (keep_if_any_vm(lua))
 			return ATTACHED;
 	}
 	(void)fail(
@@ -259,7 +250,7 @@ static enum attach_result luajit_attach(struct process *process, const struct at
 }
 
 /* A VM that is closed and made anew at the same address has other modules. */
-static bool vm_is_alive(struct luajit *lua, struct lj_vm *vm)
+static bool vm_is_alive(const struct lj_view *lua, struct lj_vm *vm)
 {
 	uint64_t modules = vm->zone_search.modules;
 	struct lj_vm_config now;
@@ -274,66 +265,68 @@ static bool vm_is_alive(struct luajit *lua, struct lj_vm *vm)
 	return true;
 }
 
-static void look_for_new_vms(struct luajit *lua)
+static void look_for_new_vms(const struct lj_view *lua)
 {
 	struct process *process = lua->process;
-	uint64_t now = monotonic_ns();
-	bool suspected = lua->vm_suspected || process->stat.threads != lua->scanned_threads ||
-			 (lua->host_seen && now - process->born_ns < YOUTH_NS);
+	struct luajit *state = lua->state;
+	bool suspected = state->vm_suspected || process->stat.threads != state->scanned_threads ||
+			 (state->host_seen && runtime_is_young(process));
 	g_autoptr(GArray) found = NULL;
 
-	if ((!suspected && !lua->host_seen) ||
-	    now - lua->scanned_ns <
-		    lua->scan_cost_ns * (suspected ? SUSPICIOUS_SCAN_SHARE : SCAN_SHARE) ||
-	    !process_read_maps(process, NULL))
+	if (!suspected && !state->host_seen)
 		return;
-	found = lj_scan(process, lua->has_own_allocator ? LJ_SCAN_FULL : LJ_SCAN_QUICK);
-	add_vms(lua, found, now);
+	if (!throttle_allows(&state->scan_throttle, suspected ? SUSPICIOUS_SCAN_SHARE : SCAN_SHARE))
+		return;
+	throttle_begin(&state->scan_throttle);
+	if (!process_read_maps(process, NULL))
+		return;
+	found = lj_scan(process, state->has_own_allocator ? LJ_SCAN_FULL : LJ_SCAN_QUICK);
+	add_vms(lua, found);
+	throttle_end(&state->scan_throttle);
 }
 
 static bool luajit_refresh(struct process *process)
 {
-	struct luajit *lua = process->instance;
+	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
 
-	memory_view(lua->memory, NULL);
-	for (guint i = lua->vms->len; i--;) {
-		if (vm_is_alive(lua, lua->vms->pdata[i])) {
-			luajit_find_zones(lua, lua->vms->pdata[i]);
+	for (guint i = lua->state->vms->len; i--;) {
+		if (vm_is_alive(lua, lj_vm_at(lua, i))) {
+			luajit_find_zones(lua, lj_vm_at(lua, i));
 		} else {
-			g_ptr_array_remove_index(lua->vms, i);
-			lua->vm_suspected = true;
+			g_ptr_array_remove_index(lua->state->vms, i);
+			lua->state->vm_suspected = true;
 		}
 	}
 	look_for_new_vms(lua);
-	if (!lua->vms->len)
+	if (!lua->state->vms->len)
 		return false;
-	if (!lua->has_version)
+	if (!lua->state->has_version)
 		describe_build(lua);
-	lj_protos_trim(lua->protos);
+	lj_protos_trim(lua->state->protos);
 	publish(lua);
 	return true;
 }
 
 static bool luajit_gauge(struct process *process, enum gauge_kind kind, uint64_t *value)
 {
-	struct luajit *lua = process->instance;
+	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
 
 	if (kind != GAUGE_HEAP_BYTES && kind != GAUGE_TRACES)
 		return false;
 	*value = 0;
-	for (guint i = 0; i < lua->vms->len; i++) {
-		const struct lj_vm *vm = lua->vms->pdata[i];
+	for (guint i = 0; i < lua->state->vms->len; i++) {
+		const struct lj_vm *vm = lj_vm_at(lua, i);
 
 		if (kind == GAUGE_TRACES)
-			*value += lj_traces_count(vm->traces);
+			*value += lj_traces_count(lua, vm->traces);
 		else
-			*value += lj_read_ref(lua, vm->config.global + lua->build.heap_size);
+			*value += lj_read_ref(lua, vm->config.global + lua->build->heap_size);
 	}
 	/* Past the address space, it is not a size but damage. */
-	return *value < 1ULL << 47;
+	return *value < 1ULL << VMTOP_ADDRESS_BITS;
 }
 
-static const struct runtime luajit_runtime = {
+static const struct runtime_info luajit_info = {
 	.name = "luajit",
 	.title = "LuaJIT",
 	.id = VMTOP_LUAJIT,
@@ -346,6 +339,10 @@ static const struct runtime luajit_runtime = {
 		[VMTOP_COMPILER] = "Recording and compiling traces",
 		[VMTOP_HOST] = "The program's own work, with no Lua call active",
 	},
+};
+
+static const struct runtime luajit_runtime = {
+	.info = &luajit_info,
 	.attach = luajit_attach,
 	.detach = luajit_detach,
 	.refresh = luajit_refresh,
@@ -362,4 +359,5 @@ static const struct runtime luajit_runtime = {
 	.inspector = &luajit_inspector,
 };
 
+REGISTER(runtime_infos, luajit_info);
 REGISTER(runtimes, luajit_runtime);

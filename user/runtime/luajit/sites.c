@@ -31,7 +31,7 @@ struct allocator {
 };
 
 /* It is the first address of code in global_State, though not always its first field. */
-static struct allocator find_allocator(struct luajit *lua, uint64_t global)
+static struct allocator find_allocator(const struct lj_view *lua, uint64_t global)
 {
 	for (uint64_t at = global; at < global + LJ_GLOBAL_SPAN / 4; at += 8) {
 		uint64_t word = memory_number(lua->memory, at, 8);
@@ -51,24 +51,24 @@ static uint16_t data_to_global(const struct lj_vm *vm, const struct allocator *a
 	return distance < VMTOP_PAGE_SIZE && allocator->data % VMTOP_PAGE_SIZE < 64 ? distance : 0;
 }
 
-static bool add_allocators(struct luajit *lua, GArray *sites, GError **error)
+static bool add_allocators(const struct lj_view *lua, GArray *sites, GError **error)
 {
 	const struct lj_layout *layout = lua->layout;
 	bool has_builtin = false;
 
-	for (guint i = 0; i < lua->vms->len; i++) {
-		const struct lj_vm *vm = lua->vms->pdata[i];
+	for (guint i = 0; i < lua->state->vms->len; i++) {
+		const struct lj_vm *vm = lj_vm_at(lua, i);
 		struct allocator allocator = find_allocator(lua, vm->config.global);
 
 		has_builtin |= data_to_global(vm, &allocator) != 0;
 	}
-	for (guint i = 0; i < lua->vms->len; i++) {
-		const struct lj_vm *vm = lua->vms->pdata[i];
+	for (guint i = 0; i < lua->state->vms->len; i++) {
+		const struct lj_vm *vm = lj_vm_at(lua, i);
 		struct allocator allocator = find_allocator(lua, vm->config.global);
 		union vmtop_site how = {
 			.kind = VMTOP_SITE_LUA_ALLOCATOR,
 			.data_to_global = data_to_global(vm, &allocator),
-			.current_white = lua->build.heap_size + LJ_COLLECTOR_WHITE(layout),
+			.current_white = lua->build->heap_size + LJ_COLLECTOR_WHITE(layout),
 		};
 		uint32_t kept =
 			BLOCK_REGISTERS | (how.data_to_global ? SITE_KEEPS(VMTOP_ARGUMENT_1) : 0);
@@ -88,14 +88,14 @@ static bool add_allocators(struct luajit *lua, GArray *sites, GError **error)
 	return true;
 }
 
-static bool search_mapping(struct luajit *lua, const struct mapping *mapping, uint16_t *handlers,
-			   unsigned int count)
+static bool search_mapping(const struct lj_view *lua, const struct mapping *mapping,
+			   uint16_t *handlers, unsigned int count)
 {
 	size_t size = MIN(mapping->end - mapping->start, FILE_PART_MAX);
 	g_autofree uint8_t *bytes = g_malloc(size);
 	const uint8_t *table;
 
-	if (!memory_read_live(lua->memory, bytes, mapping->start, size))
+	if (!process_read(lua->process, bytes, mapping->start, size))
 		return false;
 	table = memmem(bytes, size, handlers, HANDLERS_COMPARED * sizeof(*handlers));
 	if (!table || table + count * sizeof(*handlers) > bytes + size)
@@ -108,16 +108,16 @@ static bool search_mapping(struct luajit *lua, const struct mapping *mapping, ui
  * Where in the interpreter each opcode and builtin starts. The dispatch table leads elsewhere
  * under a hook or the recorder, but its unchanging part identifies the list that it was made from.
  */
-static unsigned int find_handlers(struct luajit *lua, const struct lj_vm_config *vm,
+static unsigned int find_handlers(const struct lj_view *lua, const struct lj_vm_config *vm,
 				  uint16_t handlers[HANDLERS_MAX])
 {
 	const struct lj_layout *layout = lua->layout;
 	unsigned int slots = (layout->anchor - layout->dispatch) / 8 + 1;
-	unsigned int count = slots - (lua->build.opcodes - HEADERS);
+	unsigned int count = slots - (lua->build->opcodes - HEADERS);
 	const GArray *maps = lua->process->maps;
 	const struct mapping *code = maps_find(maps, vm->interpreter);
 
-	if (!code || count > HANDLERS_MAX || count <= lua->build.opcodes)
+	if (!code || count > HANDLERS_MAX || count <= lua->build->opcodes)
 		return 0;
 	for (unsigned int i = 0; i < HANDLERS_COMPARED; i++)
 		handlers[i] = memory_number(lua->memory,
@@ -143,12 +143,12 @@ static bool add_branch(GArray *sites, const struct site_code *code, uint64_t fro
 	return address;
 }
 
-static bool add_handlers(struct luajit *lua, const struct site_code *code, const uint16_t *handlers,
-			 unsigned int count, GArray *sites)
+static bool add_handlers(const struct lj_view *lua, const struct site_code *code,
+			 const uint16_t *handlers, unsigned int count, GArray *sites)
 {
 	static const enum header headers[] = { HEADER_FIXED, HEADER_FIXED_COMPILED, HEADER_VARARG,
 					       HEADER_C, HEADER_C_WRAPPED };
-	unsigned int builtins = lua->build.opcodes;
+	unsigned int builtins = lua->build->opcodes;
 	uint64_t fallback = 0;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(headers); i++)
@@ -167,7 +167,7 @@ static bool add_handlers(struct luajit *lua, const struct site_code *code, const
 	return add_branch(sites, code, fallback, SITE_IF_NOT_EQUAL, VMTOP_SITE_LUA_RETRY);
 }
 
-static bool add_calls(struct luajit *lua, const struct lj_vm_config *vm, GArray *sites,
+static bool add_calls(const struct lj_view *lua, const struct lj_vm_config *vm, GArray *sites,
 		      GError **error)
 {
 	g_autofree struct site_code *code =
@@ -186,12 +186,11 @@ static bool add_calls(struct luajit *lua, const struct lj_vm_config *vm, GArray 
 
 bool luajit_find_sites(struct process *process, enum unit unit, GArray *sites, GError **error)
 {
-	struct luajit *lua = process->instance;
-	const struct lj_vm_config *vm = &((struct lj_vm *)lua->vms->pdata[0])->config;
+	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
+	const struct lj_vm_config *vm = &lj_vm_at(lua, 0)->config;
 
 	if (!process_read_maps(process, error))
 		return false;
-	memory_view(lua->memory, NULL);
 	site_add_exported(sites, process, maps_find(process->maps, vm->interpreter), "lua_close",
 			  (union vmtop_site){ .kind = VMTOP_SITE_SHUTDOWN });
 	return unit == UNIT_BYTES ? add_allocators(lua, sites, error) :
@@ -212,11 +211,10 @@ void luajit_find_entrances(struct process *process, GArray *sites)
 
 bool luajit_is_compiling(struct process *process)
 {
-	struct luajit *lua = process->instance;
+	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
 
-	memory_view(lua->memory, NULL);
-	for (guint i = 0; lua->build.jit && i < lua->vms->len; i++) {
-		uint64_t jit = ((struct lj_vm *)lua->vms->pdata[i])->config.global + lua->build.jit;
+	for (guint i = 0; lua->build->jit && i < lua->state->vms->len; i++) {
+		uint64_t jit = lj_vm_at(lua, i)->config.global + lua->build->jit;
 
 		if (memory_number(lua->memory, jit + LJ_JIT_FLAGS(lua->layout), 4) & LJ_JIT_IS_ON)
 			return true;

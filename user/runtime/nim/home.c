@@ -37,12 +37,13 @@ static uint64_t stored_address(const uint8_t *at)
 	return number;
 }
 
-static const char *constant_at(struct nim *nim, uint64_t address)
+static const char *constant_at(const struct memory_view *view, uint64_t address)
 {
+	struct nim *nim = view->process->instance;
 	const struct mapping *mapping = address ? maps_find(nim->process->maps, address) : NULL;
 
 	return mapping && mapping->inode == nim->text.inode && !mapping->writable ?
-		       nim_string(nim, address) :
+		       nim_string(view, address) :
 		       NULL;
 }
 
@@ -90,8 +91,9 @@ static uint32_t slot_stored_before(const uint8_t *at)
 	return slot;
 }
 
-GHashTable *nim_homes_read(struct nim *nim)
+GHashTable *nim_homes_read(const struct memory_view *view)
 {
+	struct nim *nim = view->process->instance;
 	GHashTable *homes = g_hash_table_new_full(NULL, NULL, NULL, home_free);
 	size_t size = MIN(nim->text.end - nim->text.start, TEXT_MAX), name_at = 0;
 	g_autofree uint8_t *code = g_malloc0(size + 16);
@@ -99,12 +101,12 @@ GHashTable *nim_homes_read(struct nim *nim)
 	uint64_t name = 0, own_file = 0, last_file = 0;
 	uint32_t line_slot = 0;
 
-	if (!memory_read_live(&nim->process->memory, code, nim->text.start, size))
+	if (!process_read(nim->process, code, nim->text.start, size))
 		return homes;
 	for (size_t at = LONG_STORE; at < size; at++) {
 		uint64_t address = loaded_address(code + at, nim->text.start + at) ?:
 					   stored_address(code + at);
-		const char *text = constant_at(nim, address);
+		const char *text = constant_at(view, address);
 		bool is_file = text && g_str_has_suffix(text, ".nim");
 		uint32_t slot = slot_stored_before(code + at), line;
 
@@ -133,16 +135,19 @@ GHashTable *nim_homes_read(struct nim *nim)
 	return homes;
 }
 
-const char *nim_traced_file(struct nim *nim, const char *name, uint64_t start, uint64_t size)
+const char *nim_traced_file(const struct memory_view *view, const char *name, uint64_t start,
+			    uint64_t size)
 {
+	struct nim *nim = view->process->instance;
+
 	for (guint i = 0; i < nim->openings->len; i++) {
 		const struct nim_opening *opening =
 			&g_array_index(nim->openings, struct nim_opening, i);
 
 		/* Those of other names are of procedures that were inlined here. */
 		if (opening->code - start < size &&
-		    !g_strcmp0(nim_string(nim, opening->name), name))
-			return nim_string(nim, opening->file);
+		    !g_strcmp0(nim_string(view, opening->name), name))
+			return nim_string(view, opening->file);
 	}
 	return NULL;
 }

@@ -35,11 +35,11 @@ bool nim_is_collector(const char *name);
 GHashTable *nim_symbols_new(void);
 
 /* The function around an address, or NULL. It lasts until nim_symbols_trim(). */
-const struct nim_symbol *nim_symbol_at(struct nim *nim, uint64_t address);
+const struct nim_symbol *nim_symbol_at(const struct memory_view *view, uint64_t address);
 void nim_symbols_trim(struct nim *nim);
 
 /* A constant string of the program, or NULL. It lasts until nim_symbols_trim(). */
-const char *nim_string(struct nim *nim, uint64_t address);
+const char *nim_string(const struct memory_view *view, uint64_t address);
 
 /* What the machine code says of the procedures of one name. */
 struct nim_home {
@@ -57,12 +57,13 @@ struct nim_opening {
  * This finds where procedures are defined: a struct nim_home by the address of each name.
  * It adds to the openings too.
  */
-GHashTable *nim_homes_read(struct nim *nim);
+GHashTable *nim_homes_read(const struct memory_view *view);
 
 /* The file that procedure @name, with this code, puts into its frame. NULL if it is not traced. */
-const char *nim_traced_file(struct nim *nim, const char *name, uint64_t start, uint64_t size);
+const char *nim_traced_file(const struct memory_view *view, const char *name, uint64_t start,
+			    uint64_t size);
 
 void nim_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe);
-void nim_name(struct process *process, const struct vmtop_record *record, struct sample *sample);
+void nim_name(struct memory_view *at_sample, struct sample *sample);
 
 #endif

@@ -24,10 +24,10 @@ enum {
 
 static struct snapshot snapshots[2];
 
-/* Returns false if the thread has no frame. */
-static bool copy_stack(struct nim *nim, uint64_t head)
+/* Leaves the snapshots empty if the thread has no frame. */
+static void copy_stack(struct nim *nim, uint64_t head)
 {
-	struct memory *memory = &nim->process->memory;
+	const struct memory_view *memory = MEMORY_LIVE(nim->process, NULL);
 	uint64_t top = memory_number(memory, head, 8), low, high;
 	uint64_t depth = top ? memory_number(memory, top + NIM_FRAME_DEPTH, 2) : 0;
 	const struct mapping *stack = top ? process_mapping(nim->process, top) : NULL;
@@ -35,14 +35,13 @@ static bool copy_stack(struct nim *nim, uint64_t head)
 	snapshot_begin(&snapshots[BEFORE]);
 	snapshot_begin(&snapshots[AFTER]);
 	if (!stack)
-		return top;
+		return;
 	low = MAX(stack->start, top - COPIED_DEEPER);
 	high = MIN(stack->end, top + CLAMP(depth * COPIED_PER_FRAME, COPIED_MIN, COPIED_MAX));
 	snapshot_add(&snapshots[BEFORE], low, high - low);
 	snapshot_add(&snapshots[AFTER], head, 8);
 	snapshot_add(&snapshots[AFTER], low, high - low);
-	snapshot_take(memory, snapshots, G_N_ELEMENTS(snapshots));
-	return true;
+	snapshot_take(nim->process, snapshots, G_N_ELEMENTS(snapshots));
 }
 
 static bool has_changed(const struct vmtop_link *link)
@@ -79,6 +78,7 @@ void nim_poll(struct process *process, const GArray *threads, struct vmtop_probe
 {
 	struct nim *nim = process->instance;
 	struct vmtop_record *record = &probe->record;
+	struct memory_view *live = probe->reader;
 	bool has_chain = false;
 
 	record->registers.thread_pointer = thread_pointer(process, (pid_t)record->tid);
@@ -88,13 +88,13 @@ void nim_poll(struct process *process, const GArray *threads, struct vmtop_probe
 		record->state = VMTOP_COMPILED;
 		return vmtop_chain_finish(record);
 	}
+	probe->reader = MEMORY_LIVE(process, nim->config->frame ? &snapshots[AFTER].copies : NULL);
 	for (int i = 0; i < TRIES && (!i || record->chain.end == VMTOP_CHAIN_TORN); i++) {
-		process->memory.record = NULL;
-		if (nim->config->frame &&
-		    copy_stack(nim, vmtop_nim_address(record, nim->config->frame)))
-			process->memory.record = &snapshots[AFTER].copies;
+		if (nim->config->frame)
+			copy_stack(nim, vmtop_nim_address(record, nim->config->frame));
 		has_chain = vmtop_nim_capture_chain(probe, nim->config);
 	}
+	probe->reader = live;
 	if (record->chain.end == VMTOP_CHAIN_TORN) {
 		/* Nothing says that the frames above the tear were ever on the stack together. */
 		record->chain.depth = 0;

@@ -77,8 +77,9 @@ static struct nim *nim_new(struct process *process, const struct mapping *text)
 	nim->symbols = nim_symbols_new();
 	nim->strings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	nim->openings = g_array_new(FALSE, FALSE, sizeof(struct nim_opening));
-	nim->homes = process->config.nim.frame ? nim_homes_read(nim) : g_hash_table_new(NULL, NULL);
 	process->instance = nim;
+	nim->homes = process->config.nim.frame ? nim_homes_read(MEMORY_NOW(process)) :
+						 g_hash_table_new(NULL, NULL);
 	process->vms = 1;
 	return nim;
 }
@@ -106,7 +107,7 @@ static bool is_stripped_nim(struct process *process)
 
 	if (monotonic_ns() - process->born_ns < SETTLED_NS)
 		return false;
-	program = program_mapping(process);
+	program = process_program(process);
 	if (!program || program->inode == last_inode)
 		return program && found;
 	last_inode = program->inode;
@@ -119,7 +120,7 @@ static bool is_stripped_nim(struct process *process)
 		if (mapping->inode != program->inode || mapping->writable || size > CONSTANTS_MAX)
 			continue;
 		bytes = g_malloc(size);
-		found = memory_read_live(&process->memory, bytes, mapping->start, size) &&
+		found = process_read(process, bytes, mapping->start, size) &&
 			memmem(bytes, size, message, strlen(message));
 	}
 	return found;
@@ -146,7 +147,7 @@ static enum attach_result nim_attach(struct process *process, const struct attac
 	if (!file)
 		return ATTACH_ABSENT;
 	text = *found;
-	is_program = found == program_mapping(process);
+	is_program = found == process_program(process);
 	*config = (struct vmtop_nim_config){ .heap = find_variable(file, bias, is_program,
 								   REFC_HEAP) };
 	if (find_procedure(file, DEPTH_CHECK, NULL))
@@ -162,12 +163,11 @@ static enum attach_result nim_attach(struct process *process, const struct attac
 static bool nim_refresh(struct process *process)
 {
 	const struct nim *nim = process->instance;
-	const struct code *code;
+	const struct memory_view *now = MEMORY_NOW(process);
+	const struct code *code = symbols_code(now, nim->text.start);
 
-	memory_view(&process->memory, NULL);
-	code = symbols_code(process, nim->text.start);
 	return code && code->mapping.inode == nim->text.inode &&
-	       memory_read_live(&process->memory, &(char){ 0 }, nim->text.start, 1);
+	       process_read(process, &(char){ 0 }, nim->text.start, 1);
 }
 
 static bool nim_can_poll(struct process *process, const char **note, GError **error)
@@ -181,9 +181,10 @@ static bool nim_can_poll(struct process *process, const char **note, GError **er
 	return true;
 }
 
-static bool nim_name_code(struct process *process, uint64_t address, struct function *function)
+static bool nim_name_code(const struct memory_view *view, uint64_t address,
+			  struct function *function)
 {
-	const struct nim_symbol *symbol = nim_symbol_at(process->instance, address);
+	const struct nim_symbol *symbol = nim_symbol_at(view, address);
 
 	if (symbol && symbol->is_nim)
 		*function = symbol->function;
@@ -225,17 +226,21 @@ static bool nim_find_sites(struct process *process, enum unit unit, GArray *site
 		    process->pid);
 }
 
-static const struct runtime nim_runtime = {
+static const struct runtime_info nim_info = {
 	.name = "nim",
 	.title = "Nim",
 	.id = VMTOP_NIM,
-	.signature = "NimMain",
 	.states = {
 		[VMTOP_COMPILED] = "Nim code",
 		[VMTOP_C] = "C functions that Nim called",
 		[VMTOP_GC] = "The collector: refc, or ORC's for cycles",
 		[VMTOP_HOST] = "Threads with no Nim procedure active",
 	},
+};
+
+static const struct runtime nim_runtime = {
+	.info = &nim_info,
+	.signature = "NimMain",
 	.attach = nim_attach,
 	.detach = nim_detach,
 	.refresh = nim_refresh,
@@ -246,4 +251,5 @@ static const struct runtime nim_runtime = {
 	.find_sites = nim_find_sites,
 };
 
+REGISTER(runtime_infos, nim_info);
 REGISTER(runtimes, nim_runtime);

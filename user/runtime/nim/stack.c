@@ -29,15 +29,15 @@ static bool is_system_file(const char *path)
 	return g_strv_contains(names, slash ? slash + 1 : path);
 }
 
-static void name_link(void *runtime, const struct vmtop_record *record, unsigned int index,
+static void name_link(const struct memory_view *at_sample, unsigned int index,
 		      struct sample *sample)
 {
-	const struct vmtop_link *link = vmtop_link_at(record, index);
-	struct nim *nim = runtime;
+	const struct vmtop_link *link = vmtop_link_at(at_sample->copies, index);
+	struct nim *nim = at_sample->process->instance;
 	const struct nim_home *home =
 		g_hash_table_lookup(nim->homes, GSIZE_TO_POINTER(link->nim.name));
-	const char *name = nim_string(nim, link->nim.name);
-	const char *file = nim_string(nim, home && home->file ? home->file : link->nim.file);
+	const char *name = nim_string(at_sample, link->nim.name);
+	const char *file = nim_string(at_sample, home && home->file ? home->file : link->nim.file);
 
 	if (!name || !file)
 		return sample_add_marker(sample, TORN_FRAME);
@@ -50,16 +50,17 @@ static void name_link(void *runtime, const struct vmtop_record *record, unsigned
 		sample->labels.state = VMTOP_GC;
 }
 
-static void name_chain(struct nim *nim, const struct vmtop_record *record, struct sample *sample)
+static void name_chain(const struct memory_view *at_sample, struct sample *sample)
 {
+	const struct vmtop_record *record = at_sample->copies;
 	uint64_t ip = record->registers.value[VMTOP_IP];
-	const struct nim_symbol *leaf = ip ? nim_symbol_at(nim, ip) : NULL;
+	const struct nim_symbol *leaf = ip ? nim_symbol_at(at_sample, ip) : NULL;
 
 	if (leaf && leaf->is_collector)
 		sample->labels.state = VMTOP_GC;
 	else if (ip && !(leaf && leaf->is_nim) && record->state != VMTOP_GC)
 		sample->labels.state = VMTOP_C;
-	chain_name(record, name_link, nim, sample);
+	chain_name(at_sample, name_link, sample);
 }
 
 /* What every program starts with says nothing, unless the module's own code was inlined there. */
@@ -88,30 +89,31 @@ static void drop_allocator(struct sample *sample)
 }
 
 /* Of the C code that is running, the function that Nim called. --native shows it with the rest. */
-static void add_callee(struct nim *nim, const struct native_frame *frame, struct sample *sample)
+static void add_callee(const struct memory_view *at_sample, const struct native_frame *frame,
+		       struct sample *sample)
 {
 	struct symbol symbol;
 
-	if (!native_wanted(nim->process) && symbols_name(nim->process, frame->ip, &symbol))
+	if (!native_wanted(at_sample->process) && symbols_name(at_sample, frame->ip, &symbol))
 		sample->frames[sample->frame_count++] = (struct sample_frame){
 			.function = { symbol.name, symbol.file, .kind = FUNCTION_NATIVE },
 		};
 }
 
-static void name_c_stack(struct nim *nim, const struct vmtop_record *record, struct sample *sample)
+static void name_c_stack(struct memory_view *at_sample, struct sample *sample)
 {
 	static struct native_stack stack;
-	bool has_nim = false, collects = record->state == VMTOP_GC;
+	bool has_nim = false, collects = at_sample->copies->state == VMTOP_GC;
 	unsigned int i;
 
-	unwind(nim->process, record, NULL, &stack);
+	unwind(at_sample, NULL, &stack);
 	for (i = 0; i < stack.count && sample->frame_count < PROFILE_MAX_FRAMES - 1; i++) {
-		const struct nim_symbol *symbol = nim_symbol_at(nim, stack.frames[i].ip);
+		const struct nim_symbol *symbol = nim_symbol_at(at_sample, stack.frames[i].ip);
 
 		if (!symbol || !symbol->is_nim)
 			continue;
 		if (!has_nim && i) {
-			add_callee(nim, &stack.frames[i - 1], sample);
+			add_callee(at_sample, &stack.frames[i - 1], sample);
 			sample->labels.state = VMTOP_C;
 		}
 		has_nim = true;
@@ -126,7 +128,7 @@ static void name_c_stack(struct nim *nim, const struct vmtop_record *record, str
 	else if (!has_nim)
 		sample->labels.state = stack.result == UNWIND_COMPLETE ? VMTOP_HOST : VMTOP_C;
 
-	if (native_wanted(nim->process))
+	if (native_wanted(at_sample->process))
 		return;
 	if (i < stack.count || stack.result == UNWIND_CUT)
 		sample_add_marker(sample, ELISION_NAME);
@@ -136,21 +138,22 @@ static void name_c_stack(struct nim *nim, const struct vmtop_record *record, str
 		drop_start_up(sample);
 }
 
-void nim_name(struct process *process, const struct vmtop_record *record, struct sample *sample)
+void nim_name(struct memory_view *at_sample, struct sample *sample)
 {
-	struct nim *nim = process->instance;
+	const struct vmtop_record *record = at_sample->copies;
+	struct nim *nim = at_sample->process->instance;
 
 	nim_symbols_trim(nim);
 	if (!chain_is_sound(record))
 		sample_add_marker(sample, TORN_FRAME);
 	else if (record->chain.depth || record->chain.end != VMTOP_CHAIN_WHOLE)
-		name_chain(nim, record, sample);
+		name_chain(at_sample, sample);
 	else if (record->registers.value[VMTOP_SP])
-		name_c_stack(nim, record, sample);
+		name_c_stack(at_sample, sample);
 	else if (nim->config->frame)
 		sample->labels.state = VMTOP_HOST;
 	else
 		sample_add_marker(sample, INCOMPLETE("built without --stackTrace:on"));
-	if (record->flags & VMTOP_AT_SITE && !native_wanted(process))
+	if (record->flags & VMTOP_AT_SITE && !native_wanted(at_sample->process))
 		drop_allocator(sample);
 }

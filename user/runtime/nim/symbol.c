@@ -67,10 +67,10 @@ static struct nim_symbol *symbol_new(const struct nim *nim, const struct code *c
 }
 
 /* A procedure that has not yet pushed its frame, or has popped it, must be the same function. */
-static void use_traced_file(struct nim *nim, struct function *function, uint64_t start,
-			    uint64_t size)
+static void use_traced_file(const struct memory_view *view, struct function *function,
+			    uint64_t start, uint64_t size)
 {
-	const char *file = nim_traced_file(nim, function->name, start, size);
+	const char *file = nim_traced_file(view, function->name, start, size);
 
 	if (!file)
 		return;
@@ -79,9 +79,10 @@ static void use_traced_file(struct nim *nim, struct function *function, uint64_t
 	function->kind = FUNCTION_SOURCE;
 }
 
-const struct nim_symbol *nim_symbol_at(struct nim *nim, uint64_t address)
+const struct nim_symbol *nim_symbol_at(const struct memory_view *view, uint64_t address)
 {
-	const struct code *code = symbols_code(nim->process, address);
+	struct nim *nim = view->process->instance;
+	const struct code *code = symbols_code(view, address);
 	const struct elf_symbol *function =
 		code && code->file ? elf_file_function(code->file, address - code->bias) : NULL;
 	struct nim_symbol *symbol;
@@ -93,14 +94,14 @@ const struct nim_symbol *nim_symbol_at(struct nim *nim, uint64_t address)
 	symbol = g_hash_table_lookup(nim->symbols, function->name);
 	if (!symbol) {
 		symbol = symbol_new(nim, code, function);
-		use_traced_file(nim, &symbol->function, function->address + code->bias,
+		use_traced_file(view, &symbol->function, function->address + code->bias,
 				function->size);
 		g_hash_table_insert(nim->symbols, g_strdup(function->name), symbol);
 	}
 	return symbol;
 }
 
-static char *read_string(struct memory *memory, uint64_t address)
+static char *read_string(const struct memory_view *memory, uint64_t address)
 {
 	char text[PROFILE_PATH_MAX];
 
@@ -115,8 +116,9 @@ static char *read_string(struct memory *memory, uint64_t address)
 }
 
 /* The program's own constants never change. A library's go when it is unloaded. */
-const char *nim_string(struct nim *nim, uint64_t address)
+const char *nim_string(const struct memory_view *view, uint64_t address)
 {
+	struct nim *nim = view->process->instance;
 	char *known = g_hash_table_lookup(nim->strings, GSIZE_TO_POINTER(address)), *text;
 	const struct mapping *mapping = process_mapping(nim->process, address);
 
@@ -124,7 +126,7 @@ const char *nim_string(struct nim *nim, uint64_t address)
 		return NULL;
 	if (known && mapping->inode == nim->text.inode)
 		return known;
-	text = read_string(&nim->process->memory, address);
+	text = read_string(view, address);
 	if (text && known && !strcmp(text, known)) {
 		g_free(text);
 		return known;

@@ -122,7 +122,7 @@ static bool watch_sites(struct counting *counting, struct probed *probed, struct
 			    process->pid);
 	if (!process->runtime->find_sites)
 		return fail(error, "process %d runs %s, where vmtop can count only --event cpu",
-			    process->pid, process->runtime->name);
+			    process->pid, process->runtime->info->name);
 	if (!process->runtime->find_sites(process, request->unit, sites, error))
 		return false;
 	if (request->launches)

@@ -112,7 +112,7 @@ static bool link_singly(struct uprobes *uprobes, pid_t pid, const char *path,
 static bool place(struct uprobes *uprobes, struct process *process, const struct batch *batch,
 		  GError **error)
 {
-	int fd = mapping_open(process->memory.pid, batch->mapping), cause = ENOENT;
+	int fd = process->source->open_mapping(process, batch->mapping), cause = ENOENT;
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
 
 	if (fd >= 0) {

@@ -373,15 +373,14 @@ static bool take_census(struct walk *walk, GError **error)
 bool luajit_take_heap(struct process *process, unsigned int index, struct heap *heap,
 		      struct heap_vm *vm, GError **error)
 {
-	struct luajit *lua = process->instance;
+	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
 	struct walk walk = { .heap = heap,
 			     .vm = vm,
-			     .marks = marks_new(lua->memory),
+			     .marks = marks_new(process),
 			     .threads = g_array_new(FALSE, FALSE, sizeof(uint32_t)) };
 	bool taken;
 
-	vm->address = ((struct lj_vm *)lua->vms->pdata[index])->config.global;
-	memory_view(lua->memory, NULL);
+	vm->address = lj_vm_at(lua, index)->config.global;
 	taken = lj_heap_open(&walk.lua, lua, vm->address, error) && take_census(&walk, error);
 	lj_heap_close(&walk.lua);
 	marks_free(walk.marks);

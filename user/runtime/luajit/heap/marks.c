@@ -14,7 +14,7 @@ struct region {
 };
 
 struct marks {
-	const struct memory *memory;
+	const struct process *process;
 	GHashTable *by_number;
 	GPtrArray *regions;
 	struct {
@@ -23,11 +23,11 @@ struct marks {
 	} recent[RECENT];
 };
 
-struct marks *marks_new(const struct memory *memory)
+struct marks *marks_new(const struct process *process)
 {
 	struct marks *marks = g_new0(struct marks, 1);
 
-	marks->memory = memory;
+	marks->process = process;
 	marks->by_number = g_hash_table_new(NULL, NULL);
 	marks->regions = g_ptr_array_new_with_free_func(g_free);
 	return marks;
@@ -53,7 +53,7 @@ static struct region *find_region(struct marks *marks, uint64_t address)
 		return region;
 	region = g_hash_table_lookup(marks->by_number, GSIZE_TO_POINTER(number));
 	if (!region) {
-		if (!memory_read_live(marks->memory, &byte, address, 1))
+		if (!process_read(marks->process, &byte, address, 1))
 			return NULL;
 		region = g_new0(struct region, 1);
 		region->number = number;

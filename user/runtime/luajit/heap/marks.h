@@ -17,7 +17,7 @@ enum mark_result {
 	MARK_REFUSED, /* no object can be at that address */
 };
 
-struct marks *marks_new(const struct memory *memory);
+struct marks *marks_new(const struct process *process);
 void marks_free(struct marks *marks);
 
 enum mark_result marks_set(struct marks *marks, uint64_t address, enum mark mark);

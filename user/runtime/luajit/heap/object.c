@@ -192,7 +192,7 @@ bool lj_object_has_moved(struct lj_heap *heap, const struct lj_object *object)
 	uint8_t now[LJ_HEADER_MAX];
 
 	if (object->type != LJ_TABLE ||
-	    !memory_read_live(heap->lua->memory, now, object->address, LJ_TABLE_SIZE(layout)) ||
+	    !process_read(heap->lua->process, now, object->address, LJ_TABLE_SIZE(layout)) ||
 	    (!memcmp(now + array, object->header + array, LJ_REF_SIZE(layout)) &&
 	     !memcmp(now + nodes, object->header + nodes, LJ_TABLE_SIZE(layout) - nodes)))
 		return false;

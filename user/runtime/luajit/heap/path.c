@@ -119,7 +119,7 @@ static const struct lj_proto *proto_of(struct lj_heap *heap, uint64_t closure)
 
 	if (!lj_read_function(heap->lua->memory, heap->layout, &frame) || !frame.proto)
 		return NULL;
-	return lj_proto_at(heap->lua->protos, frame.proto);
+	return lj_proto_at(heap->lua, frame.proto);
 }
 
 static char *upvalue_text(struct lj_heap *heap, uint64_t closure, uint64_t index)
@@ -298,16 +298,18 @@ char **lj_heap_paths(struct lj_heap *heap, const struct tree *tree, const GArray
 	g_autoptr(GHashTable) families = g_hash_table_new_full(NULL, NULL, NULL, family_free);
 	char **paths = g_new0(char *, holders->len + 1);
 	GHashTableIter parents;
+	struct lj_heap now = *heap;
 	void *parent, *family;
 
 	for (guint i = 0; i < holders->len; i++)
 		for (uint32_t at = g_array_index(holders, struct tree_holder, i).node;
 		     tree->nodes[at].parent != TREE_ROOT; at = tree->nodes[at].parent)
 			step_to(families, &tree->nodes[at]);
-	memory_view(heap->lua->memory, NULL);
+	/* The walk may have taken seconds, so its view is too old to read names through. */
+	now.lua = LJ_VIEW(MEMORY_NOW(heap->lua->process));
 	g_hash_table_iter_init(&parents, families);
 	while (g_hash_table_iter_next(&parents, &parent, &family))
-		name_children(heap, &tree->nodes[GPOINTER_TO_UINT(parent)], family);
+		name_children(&now, &tree->nodes[GPOINTER_TO_UINT(parent)], family);
 	for (guint i = 0; i < holders->len; i++)
 		paths[i] = path_of(families, tree, roots,
 				   g_array_index(holders, struct tree_holder, i).node);

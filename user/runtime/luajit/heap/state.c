@@ -53,7 +53,7 @@ static uint64_t root_at(const struct lj_heap *heap, size_t index)
 
 static size_t global_size(const struct lj_heap *heap)
 {
-	return MIN(heap->lua->build.jit ?: heap->layout->dispatch, LJ_GLOBAL_SPAN);
+	return MIN(heap->lua->build->jit ?: heap->layout->dispatch, LJ_GLOBAL_SPAN);
 }
 
 static bool is_power_of_two(uint64_t number)
@@ -139,24 +139,24 @@ static const char *calibrate(struct lj_heap *heap)
 	return find_string_table(heap) ? NULL : "string table";
 }
 
-bool lj_heap_open(struct lj_heap *heap, struct luajit *lua, uint64_t global, GError **error)
+bool lj_heap_open(struct lj_heap *heap, const struct lj_view *lua, uint64_t global, GError **error)
 {
 	const char *missing;
 
 	*heap = (struct lj_heap){
 		.lua = lua,
 		.layout = lua->layout,
-		.window = window_new(lua->memory),
+		.window = window_new(lua->process),
 		.global = global,
 		.main_thread = global - lua->layout->main_to_global,
-		.objects = lua->build.heap_size + LJ_COLLECTOR_OBJECTS(lua->layout),
-		.finalizable = lua->build.heap_size + LJ_COLLECTOR_FINALIZABLE(lua->layout),
+		.objects = lua->build->heap_size + LJ_COLLECTOR_OBJECTS(lua->layout),
+		.finalizable = lua->build->heap_size + LJ_COLLECTOR_FINALIZABLE(lua->layout),
 		.c_sizes = g_new0(uint32_t, C_TYPES_MAX),
 		.weaknesses = g_hash_table_new(NULL, NULL),
 	};
 	for (int attempt = 1; (missing = calibrate(heap)) && attempt < ATTEMPTS; attempt++) {
 		window_free(heap->window);
-		heap->window = window_new(lua->memory);
+		heap->window = window_new(lua->process);
 		g_usleep(1000);
 	}
 	return !missing ||
@@ -174,13 +174,13 @@ void lj_heap_close(struct lj_heap *heap)
 
 bool lj_heap_total(const struct lj_heap *heap, uint64_t *total)
 {
-	const struct memory *memory = heap->lua->memory;
+	const struct process *process = heap->lua->process;
 	uint8_t type;
 
 	*total = 0;
-	return memory_read_live(memory, total, heap->global + heap->lua->build.heap_size,
-				LJ_REF_SIZE(heap->layout)) &&
-	       memory_read_live(memory, &type, heap->mode_name + LJ_OBJECT_TYPE(heap->layout), 1) &&
+	return process_read(process, total, heap->global + heap->lua->build->heap_size,
+			    LJ_REF_SIZE(heap->layout)) &&
+	       process_read(process, &type, heap->mode_name + LJ_OBJECT_TYPE(heap->layout), 1) &&
 	       type == LJ_STRING;
 }
 
@@ -252,7 +252,7 @@ GArray *lj_heap_roots(struct lj_heap *heap)
 
 uint64_t lj_heap_traces(struct lj_heap *heap, uint64_t *array)
 {
-	size_t traces = heap->lua->build.traces;
+	size_t traces = heap->lua->build->traces;
 
 	*array = traces ? field(heap, traces, 8) : 0;
 	return *array ? MIN(field(heap, traces + TRACES_CAPACITY, 4), LJ_TRACES_MAX) : 0;
@@ -293,7 +293,7 @@ static uint64_t c_types_size(const struct lj_heap *heap)
 /* Buffers whose fields do not look right are left unattributed. */
 static uint64_t compiler_size(struct lj_heap *heap)
 {
-	long traces = heap->lua->build.traces;
+	long traces = heap->lua->build->traces;
 	uint64_t array, size = lj_heap_traces(heap, &array) * LJ_REF_SIZE(heap->layout);
 	uint64_t top = field(heap, traces + COMPILER_IR_TOP, 4);
 	uint64_t bottom = field(heap, traces + COMPILER_IR_BOTTOM, 4);

@@ -11,7 +11,7 @@
 
 /* Offsets are from global_State, and were found in this very VM. */
 struct lj_heap {
-	struct luajit *lua;
+	const struct lj_view *lua;
 	const struct lj_layout *layout;
 	struct window *window;
 	uint64_t global, main_thread;
@@ -44,7 +44,7 @@ enum lj_overhead {
 };
 
 /* Needs closing even if it fails. */
-bool lj_heap_open(struct lj_heap *heap, struct luajit *lua, uint64_t global, GError **error);
+bool lj_heap_open(struct lj_heap *heap, const struct lj_view *lua, uint64_t global, GError **error);
 void lj_heap_close(struct lj_heap *heap);
 
 /* The VM's own count of its bytes, at this instant. False once the VM has gone. */

@@ -31,6 +31,7 @@ enum parameter {
 
 /* A copy of jit_State, with room to load a word from its last byte. */
 struct state {
+	const struct lj_view *lua;
 	size_t size;
 	uint8_t bytes[STATE_SIZE_MAX + 8];
 };
@@ -45,11 +46,10 @@ static int32_t parameter_at(const struct state *state, size_t offset, enum param
 	return (int32_t)word_at(state, offset + 4UL * parameter);
 }
 
-struct lj_compiler *lj_compiler_new(struct luajit *lua, uint64_t global)
+struct lj_compiler *lj_compiler_new(uint64_t global)
 {
 	struct lj_compiler *compiler = g_new0(struct lj_compiler, 1);
 
-	compiler->lua = lua;
 	compiler->global = global;
 	compiler->aborts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	return compiler;
@@ -84,7 +84,7 @@ static uint16_t find_parameters(const struct state *state, size_t from)
 
 static void read_limits(struct lj_compiler *compiler, const struct state *state)
 {
-	const struct lj_build *build = &compiler->lua->build;
+	const struct lj_build *build = state->lua->build;
 	size_t at = compiler->parameters_at ?: find_parameters(state, build->traces - build->jit);
 
 	if (!at)
@@ -99,7 +99,7 @@ static void read_limits(struct lj_compiler *compiler, const struct state *state)
 static uint64_t read_penalty(const struct lj_compiler *compiler, const struct state *state,
 			     unsigned int slot, struct lj_abort *abort)
 {
-	const struct lj_layout *layout = compiler->lua->layout;
+	const struct lj_layout *layout = state->lua->layout;
 	size_t at = compiler->penalties_at + (size_t)slot * PENALTY_SIZE(layout);
 	uint32_t rest = word_at(state, at + LJ_REF_SIZE(layout));
 
@@ -110,7 +110,7 @@ static uint64_t read_penalty(const struct lj_compiler *compiler, const struct st
 /* The cache fills in order, and is followed by the number of its next slot. */
 static bool penalties_make_sense(const struct lj_compiler *compiler, const struct state *state)
 {
-	size_t end = compiler->penalties_at + PENALTY_SLOTS * PENALTY_SIZE(compiler->lua->layout);
+	size_t end = compiler->penalties_at + PENALTY_SLOTS * PENALTY_SIZE(state->lua->layout);
 
 	if (!compiler->penalties_at || (uint32_t)word_at(state, end) >= PENALTY_SLOTS)
 		return false;
@@ -159,7 +159,7 @@ static void remember_aborts(struct lj_compiler *compiler, const struct state *st
 static void remember_last_attempt(struct lj_compiler *compiler, const struct state *state,
 				  const struct lj_trace *attempt)
 {
-	const struct lj_layout *layout = compiler->lua->layout;
+	const struct lj_layout *layout = state->lua->layout;
 	struct lj_abort *abort =
 		g_hash_table_lookup(compiler->aborts, GSIZE_TO_POINTER(attempt->start_pc));
 
@@ -201,21 +201,21 @@ static bool has_flushed(const struct lj_compiler *compiler, const struct lj_code
 	       first->code >= before->top && first->code < before->start + before->size;
 }
 
-static void count_flush(struct lj_compiler *compiler)
+static void count_flush(const struct lj_view *lua, struct lj_compiler *compiler)
 {
 	uint64_t now = monotonic_ns(), oldest;
 
 	compiler->flushed_ns[compiler->flushes++ % LJ_FLUSHES_TIMED] = now;
 	oldest = compiler->flushed_ns[compiler->flushes % LJ_FLUSHES_TIMED];
 	compiler->is_flushing |= oldest && now - oldest < FLUSHING_NS;
-	luajit_note_churn(compiler->lua);
+	luajit_note_churn(lua);
 }
 
 /* @first is trace 1 as it was before @state was read, so that it cannot be the newer. */
 static void follow_code(struct lj_compiler *compiler, const struct state *state,
 			const struct lj_trace *first)
 {
-	const struct lj_build *build = &compiler->lua->build;
+	const struct lj_build *build = state->lua->build;
 	struct lj_code_areas areas;
 
 	for (size_t at = build->traces - build->jit; !compiler->areas_at && at < state->size;
@@ -231,7 +231,7 @@ static void follow_code(struct lj_compiler *compiler, const struct state *state,
 		return;
 	}
 	if (has_flushed(compiler, &areas, first))
-		count_flush(compiler);
+		count_flush(state->lua, compiler);
 	compiler->areas = areas;
 	compiler->first_trace = first->address;
 	compiler->was_emptied = false;
@@ -244,15 +244,14 @@ static void follow_code(struct lj_compiler *compiler, const struct state *state,
  * Where loops over pairs() are compiled, their instruction starts by counting, as that of a
  * numeric loop does. Neither counts while the compiler is off or busy.
  */
-static void check_pairs(struct lj_compiler *compiler)
+static void check_pairs(const struct lj_view *lua, struct lj_compiler *compiler)
 {
-	struct luajit *lua = compiler->lua;
 	uint64_t slots[LJ_OP_IFORL + 1], numeric;
 	uint64_t table =
-		compiler->global + lua->layout->anchor - 8ULL * (LJ_OP_FUNCF(&lua->build) - 1);
+		compiler->global + lua->layout->anchor - 8ULL * (LJ_OP_FUNCF(lua->build) - 1);
 
 	if (compiler->has_checked_pairs ||
-	    !memory_read_live(lua->memory, slots, table, sizeof(slots)) ||
+	    !process_read(lua->process, slots, table, sizeof(slots)) ||
 	    slots[LJ_OP_FORL] == slots[LJ_OP_IFORL])
 		return;
 	numeric = memory_number(lua->memory, slots[LJ_OP_FORL], 8);
@@ -261,32 +260,32 @@ static void check_pairs(struct lj_compiler *compiler)
 	compiler->has_checked_pairs = true;
 }
 
-bool lj_compiler_inspect(struct lj_compiler *compiler, struct lj_traces *traces)
+bool lj_compiler_inspect(const struct lj_view *lua, struct lj_compiler *compiler,
+			 struct lj_traces *traces)
 {
-	struct luajit *lua = compiler->lua;
-	struct state state = { MIN(lua->layout->dispatch - lua->build.jit, STATE_SIZE_MAX) };
+	struct state state = { lua, MIN(lua->layout->dispatch - lua->build->jit, STATE_SIZE_MAX) };
 	struct lj_trace first, attempt;
 
-	if (!lua->build.jit)
+	if (!lua->build->jit)
 		return true;
-	if (!lj_trace_read(traces, 1, &first))
+	if (!lj_trace_read(lua, traces, 1, &first))
 		first = (struct lj_trace){};
-	if (!memory_read_live(lua->memory, state.bytes, compiler->global + lua->build.jit,
-			      state.size))
+	if (!process_read(lua->process, state.bytes, compiler->global + lua->build->jit,
+			  state.size))
 		return false;
 	lj_trace_parse(lua->layout, state.bytes, &attempt);
 	compiler->is_on = word_at(&state, LJ_JIT_FLAGS(lua->layout)) & LJ_JIT_IS_ON;
-	compiler->capacity = lj_traces_capacity(traces);
-	compiler->traces = lj_traces_count(traces);
+	compiler->capacity = lj_traces_capacity(lua, traces);
+	compiler->traces = lj_traces_count(lua, traces);
 	compiler->peak_traces = MAX(compiler->peak_traces, compiler->traces);
-	if (!compiler->traces && !attempt.code && lj_trace_reached_assembler(traces, &attempt))
+	if (!compiler->traces && !attempt.code && lj_trace_reached_assembler(lua, &attempt))
 		compiler->failed_allocations++;
 
 	read_limits(compiler, &state);
 	remember_aborts(compiler, &state);
 	remember_last_attempt(compiler, &state, &attempt);
 	follow_code(compiler, &state, &first);
-	check_pairs(compiler);
+	check_pairs(lua, compiler);
 	return true;
 }
 

@@ -24,7 +24,6 @@ struct lj_code_areas {
 };
 
 struct lj_compiler {
-	struct luajit *lua;
 	uint64_t global;
 	/* From jit_State. Each is 0 until it has been found in this VM. */
 	uint16_t parameters_at, penalties_at, areas_at;
@@ -46,11 +45,12 @@ struct lj_compiler {
 	GHashTable *aborts; /* by the address of the instruction */
 };
 
-struct lj_compiler *lj_compiler_new(struct luajit *lua, uint64_t global);
+struct lj_compiler *lj_compiler_new(uint64_t global);
 void lj_compiler_free(struct lj_compiler *compiler);
 
 /* Looks at the VM again. False if it is gone. */
-bool lj_compiler_inspect(struct lj_compiler *compiler, struct lj_traces *traces);
+bool lj_compiler_inspect(const struct lj_view *lua, struct lj_compiler *compiler,
+			 struct lj_traces *traces);
 
 /* Whether it has been seen, more than once, to get no memory at all for machine code. */
 bool lj_compiler_is_starved(const struct lj_compiler *compiler);

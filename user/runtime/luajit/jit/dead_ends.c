@@ -28,8 +28,8 @@ void lj_dead_ends_free(struct lj_dead_ends *ends)
 	g_free(ends);
 }
 
-static bool find_end(struct luajit *lua, const struct lj_vm *vm, const struct lj_trace *trace,
-		     struct lj_dead_end *end)
+static bool find_end(const struct lj_view *lua, const struct lj_vm *vm,
+		     const struct lj_trace *trace, struct lj_dead_end *end)
 {
 	const struct ir_position *last;
 	g_autoptr(ir_t) ir = NULL;
@@ -37,7 +37,8 @@ static bool find_end(struct luajit *lua, const struct lj_vm *vm, const struct lj
 
 	*end = (struct lj_dead_end){ trace->start_pc, trace->link_type };
 	if (trace->link_type == LJ_TRACE_TO_INTERPRETER) {
-		end->siblings = lj_trace_read(vm->traces, trace->root, &root) ? root.children : 0;
+		end->siblings =
+			lj_trace_read(lua, vm->traces, trace->root, &root) ? root.children : 0;
 		return true;
 	}
 	if (trace->link_type != LJ_TRACE_STITCHED && trace->link_type != LJ_TRACE_RETURNS)
@@ -53,9 +54,10 @@ static bool find_end(struct luajit *lua, const struct lj_vm *vm, const struct lj
 	return true;
 }
 
-void lj_dead_ends_update(struct lj_dead_ends *ends, struct luajit *lua, const struct lj_vm *vm)
+void lj_dead_ends_update(struct lj_dead_ends *ends, const struct lj_view *lua,
+			 const struct lj_vm *vm)
 {
-	g_autoptr(GArray) addresses = lj_traces_list(vm->traces);
+	g_autoptr(GArray) addresses = lj_traces_list(lua, vm->traces);
 	unsigned int left = READ_AT_A_TIME;
 
 	if (ends->flushes != vm->compiler->flushes) {
@@ -73,7 +75,8 @@ void lj_dead_ends_update(struct lj_dead_ends *ends, struct luajit *lua, const st
 			continue;
 		*read = g_array_index(addresses, uint64_t, number);
 		left--;
-		if (lj_trace_read(vm->traces, number, &trace) && find_end(lua, vm, &trace, &end))
+		if (lj_trace_read(lua, vm->traces, number, &trace) &&
+		    find_end(lua, vm, &trace, &end))
 			g_hash_table_insert(ends->by_number, GUINT_TO_POINTER(number),
 					    g_memdup2(&end, sizeof(end)));
 		else

@@ -19,7 +19,8 @@ struct lj_dead_ends *lj_dead_ends_new(void);
 void lj_dead_ends_free(struct lj_dead_ends *ends);
 
 /* Catches up with the VM's traces, or some way towards that. */
-void lj_dead_ends_update(struct lj_dead_ends *ends, struct luajit *lua, const struct lj_vm *vm);
+void lj_dead_ends_update(struct lj_dead_ends *ends, const struct lj_view *lua,
+			 const struct lj_vm *vm);
 
 /* An array of those in one function, which the caller frees. */
 GArray *lj_dead_ends_in(const struct lj_dead_ends *ends, const struct lj_proto *proto);

@@ -37,7 +37,6 @@ struct entry {
 };
 
 struct lj_jit {
-	struct luajit *lua;
 	GHashTable *functions, *traces; /* of struct entry, by its key */
 	json_t *compilers;
 	json_t *document;	 /* NULL when it is out of date */
@@ -54,11 +53,10 @@ static void entry_free(void *data)
 	g_free(data);
 }
 
-struct lj_jit *lj_jit_new(struct luajit *lua)
+struct lj_jit *lj_jit_new(void)
 {
 	struct lj_jit *jit = g_new0(struct lj_jit, 1);
 
-	jit->lua = lua;
 	jit->functions = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, entry_free);
 	jit->traces = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, entry_free);
 	jit->compilers = json_object();
@@ -164,16 +162,17 @@ static json_t *describe_trace(const struct lj_trace *trace, const struct lj_prot
 }
 
 /* Traces that are made again after a flush, with the same number and place, count as one. */
-static uint32_t note_trace(struct lj_jit *jit, const struct lj_vm *vm, const struct lj_trace *trace,
-			   uint32_t root)
+static uint32_t note_trace(const struct lj_view *lua, const struct lj_vm *vm,
+			   const struct lj_trace *trace, uint32_t root)
 {
-	const struct lj_proto *proto = lj_proto_at(jit->lua->protos, trace->start_proto);
+	const struct lj_proto *proto = lj_proto_at(lua, trace->start_proto);
+	struct lj_jit *jit = lua->state->jit;
 	uint16_t parent = 0, exit = 0;
 	struct entry *entry;
 	uint64_t hash;
 	uint32_t id;
 
-	if (!proto || (root && !lj_trace_origin(vm->traces, trace, &parent, &exit)))
+	if (!proto || (root && !lj_trace_origin(lua, trace, &parent, &exit)))
 		return 0;
 	hash = row_id(row_id(function_key(proto), vm->config.global),
 		      trace->start_pc - proto->entry);
@@ -192,22 +191,22 @@ static uint32_t note_trace(struct lj_jit *jit, const struct lj_vm *vm, const str
 	return id;
 }
 
-static uint32_t identify_trace(struct lj_jit *jit, const struct lj_stack *stack,
-			       const struct labels *labels)
+static uint32_t identify_trace(const struct lj_stack *stack, const struct labels *labels)
 {
 	uint64_t ip = stack->record->registers.value[VMTOP_IP];
+	const struct lj_view *lua = stack->lua;
 	const struct lj_vm *vm = stack->vm;
 	struct lj_trace trace, root;
 	uint32_t root_id = 0;
 
-	if (!lj_trace_read(vm->traces, labels->trace, &trace))
+	if (!lj_trace_read(lua, vm->traces, labels->trace, &trace))
 		return 0;
 	/* Where traces come and go, only an address in this one shows that it is the same. */
 	if (vm->compiler->flushes && ip && ip - trace.code >= trace.code_size && !labels->detail)
 		return 0;
-	if (trace.root && lj_trace_read(vm->traces, trace.root, &root))
-		root_id = note_trace(jit, vm, &root, 0);
-	return trace.root && !root_id ? 0 : note_trace(jit, vm, &trace, root_id);
+	if (trace.root && lj_trace_read(lua, vm->traces, trace.root, &root))
+		root_id = note_trace(lua, vm, &root, 0);
+	return trace.root && !root_id ? 0 : note_trace(lua, vm, &trace, root_id);
 }
 
 static void note_functions(struct lj_jit *jit, const struct lj_stack *stack)
@@ -240,32 +239,33 @@ static bool is_worth_keeping(const json_t *facts)
 	return true;
 }
 
-static void look_at_function(struct lj_jit *jit, const struct lj_vm *vm, struct entry *entry)
+static void look_at_function(const struct lj_view *lua, const struct lj_vm *vm, struct entry *entry)
 {
-	const struct lj_proto *proto = lj_proto_at(jit->lua->protos, entry->address);
+	const struct lj_proto *proto = lj_proto_at(lua, entry->address);
 	json_auto_t *obstacles = NULL;
 	json_t *facts = NULL;
 
 	entry->global = entry->address = 0;
 	if (proto && function_key(proto) == entry->key)
-		obstacles = lj_obstacles(jit->lua, vm, proto);
+		obstacles = lj_obstacles(lua, vm, proto);
 	if (json_array_size(obstacles)) {
 		facts = describe_function(proto);
 		json_object_set(facts, "obstacles", obstacles);
 	}
 	if (facts || (obstacles && !is_worth_keeping(entry->facts)))
-		set_facts(jit, entry, facts);
+		set_facts(lua->state->jit, entry, facts);
 }
 
-static void look_at_vm(struct lj_jit *jit, const struct lj_vm *vm)
+static void look_at_vm(const struct lj_view *lua, const struct lj_vm *vm)
 {
+	struct lj_jit *jit = lua->state->jit;
 	g_autofree char *name = g_strdup_printf("%llx", vm->config.global);
 	const json_t *known = json_object_get(jit->compilers, name);
 	json_auto_t *facts = NULL;
 	struct entry *entry;
 	GHashTableIter each;
 
-	if (!lj_compiler_inspect(vm->compiler, vm->traces))
+	if (!lj_compiler_inspect(lua, vm->compiler, vm->traces))
 		return;
 	facts = lj_compiler_facts(vm->compiler);
 	if (known ? !json_equal(facts, known) : json_object_size(jit->compilers) < COMPILERS_MAX) {
@@ -274,11 +274,11 @@ static void look_at_vm(struct lj_jit *jit, const struct lj_vm *vm)
 	}
 	if (!jit->has_noted)
 		return;
-	lj_dead_ends_update(vm->dead_ends, jit->lua, vm);
+	lj_dead_ends_update(vm->dead_ends, lua, vm);
 	g_hash_table_iter_init(&each, jit->functions);
 	while (g_hash_table_iter_next(&each, NULL, (void **)&entry))
 		if (entry->global == vm->config.global)
-			look_at_function(jit, vm, entry);
+			look_at_function(lua, vm, entry);
 }
 
 /* On a busy machine the time that passes says little about what something has cost. */
@@ -287,19 +287,16 @@ static uint64_t own_cpu_ns(void)
 	return clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
-static void look(struct lj_jit *jit)
+static void look(struct process *process)
 {
-	struct luajit *lua = jit->lua;
-	const struct vmtop_record *record = lua->memory->record;
-	uint64_t began = own_cpu_ns(), now = monotonic_ns(), fresh_ns = lua->memory->fresh_ns;
-	uint64_t wait = CLAMP((now - lua->process->born_ns) / AGE_SHARE, WAIT_MIN_NS, WAIT_MAX_NS);
+	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
+	struct lj_jit *jit = lua->state->jit;
+	uint64_t began = own_cpu_ns(), now = monotonic_ns();
+	uint64_t wait = CLAMP((now - process->born_ns) / AGE_SHARE, WAIT_MIN_NS, WAIT_MAX_NS);
 	uint64_t share = jit->looks < EARLY_LOOKS ? EARLY_LOOK_SHARE : LOOK_SHARE;
 
-	memory_view(lua->memory, NULL);
-	for (guint i = 0; i < lua->vms->len; i++)
-		look_at_vm(jit, lua->vms->pdata[i]);
-	lua->memory->record = record;
-	lua->memory->fresh_ns = fresh_ns;
+	for (guint i = 0; i < lua->state->vms->len; i++)
+		look_at_vm(lua, lj_vm_at(lua, i));
 
 	/* A report may be brief too. */
 	wait = MIN(wait, WAIT_MIN_NS << MIN(jit->looks, EARLY_LOOKS));
@@ -308,12 +305,10 @@ static void look(struct lj_jit *jit)
 	jit->has_run = jit->has_noted = false;
 }
 
-static void keep_up(struct lj_jit *jit)
+static void keep_up(struct lj_jit *jit, struct process *process)
 {
-	/* A look would replace the held view, which the next samples need, with a closing VM's. */
-	if ((jit->has_run || !jit->looks) && !jit->lua->memory->is_held &&
-	    monotonic_ns() >= jit->next_look_ns)
-		look(jit);
+	if ((jit->has_run || !jit->looks) && monotonic_ns() >= jit->next_look_ns)
+		look(process);
 }
 
 void lj_jit_note_sample(struct lj_jit *jit, const struct lj_stack *stack, struct labels *labels)
@@ -322,10 +317,12 @@ void lj_jit_note_sample(struct lj_jit *jit, const struct lj_stack *stack, struct
 		return;
 	jit->has_run = true;
 	if (labels->state == VMTOP_COMPILED)
-		labels->trace = identify_trace(jit, stack, labels) ?: labels->trace;
+		labels->trace = identify_trace(stack, labels) ?: labels->trace;
 	else
 		note_functions(jit, stack);
-	keep_up(jit);
+	/* Reading a closing VM would replace the cached blocks that its next samples need. */
+	if (stack->lua->memory->caching != MEMORY_LAST_SEEN)
+		keep_up(jit, stack->lua->process);
 }
 
 static json_t *list_facts(GHashTable *entries)
@@ -347,7 +344,7 @@ json_t *luajit_jit_facts(struct process *process, bool is_last)
 
 	if (is_last)
 		jit->next_look_ns = 0;
-	keep_up(jit);
+	keep_up(jit, process);
 	if (!jit->document)
 		jit->document =
 			json_pack("{so so so}", "compilers", json_copy(jit->compilers), "functions",

@@ -5,7 +5,7 @@
 
 #include "runtime/luajit/stack/stack.h"
 
-struct lj_jit *lj_jit_new(struct luajit *lua);
+struct lj_jit *lj_jit_new(void);
 void lj_jit_free(struct lj_jit *jit);
 
 /*

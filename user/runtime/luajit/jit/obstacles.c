@@ -21,7 +21,7 @@ struct span {
 };
 
 struct survey {
-	struct luajit *lua;
+	const struct lj_view *lua;
 	const struct lj_vm *vm;
 	const struct lj_proto *proto;
 	const uint32_t *code; /* as it is now: the compiler patches it */
@@ -190,14 +190,14 @@ static void explain_abort(const struct survey *survey, json_t *obstacle, struct 
 			  uint32_t start, const struct lj_abort *abort)
 {
 	struct lj_frame frame = { .function = abort->function };
-	struct luajit *lua = survey->lua;
+	const struct lj_view *lua = survey->lua;
 
 	json_object_set_new(obstacle, "abort", json_integer(abort->reason));
 	if (abort->reason == JIT_ABORT_BYTECODE)
 		find_bytecode(survey, obstacle, suspects(survey, span, abort), true);
 	if (abort->reason == JIT_ABORT_BUILTIN &&
 	    lj_read_function(lua->memory, lua->layout, &frame) && frame.id > LJ_ID_C)
-		set_text(obstacle, "callee", lj_builtin_name(lua->builtins, survey->vm, frame.id));
+		set_text(obstacle, "callee", lj_builtin_name(lua, survey->vm, frame.id));
 	for (uint32_t at = span.first; abort->reason == JIT_ABORT_BLACKLISTED && at <= span.last;
 	     at++) {
 		if (at != start && is_blacklisted_loop(opcode_at(survey, at))) {
@@ -217,7 +217,7 @@ static bool keeps_failing(const struct lj_abort *abort)
 /* Looks at an instruction where a root trace could start. */
 static void survey_start(struct survey *survey, uint32_t position)
 {
-	const struct lj_build *build = &survey->lua->build;
+	const struct lj_build *build = survey->lua->build;
 	const struct lj_compiler *compiler = survey->vm->compiler;
 	uint32_t opcode = opcode_at(survey, position);
 	bool is_blacklisted = is_blacklisted_loop(opcode) || opcode == LJ_OP_IFUNCF(build);
@@ -289,7 +289,8 @@ static void survey_dead_ends(struct survey *survey)
 	}
 }
 
-json_t *lj_obstacles(struct luajit *lua, const struct lj_vm *vm, const struct lj_proto *proto)
+json_t *lj_obstacles(const struct lj_view *lua, const struct lj_vm *vm,
+		     const struct lj_proto *proto)
 {
 	uint32_t count = MIN(proto->is.instructions, INSTRUCTIONS_MAX);
 	g_autofree uint32_t *code = g_new(uint32_t, count);

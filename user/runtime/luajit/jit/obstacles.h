@@ -6,6 +6,7 @@
 #include "runtime/luajit/proto.h"
 
 /* The "obstacles" of profile/jit_facts.h, or NULL if the function can no longer be read. */
-json_t *lj_obstacles(struct luajit *lua, const struct lj_vm *vm, const struct lj_proto *proto);
+json_t *lj_obstacles(const struct lj_view *lua, const struct lj_vm *vm,
+		     const struct lj_proto *proto);
 
 #endif

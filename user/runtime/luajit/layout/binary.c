@@ -14,14 +14,14 @@ enum finding {
 	INTERPRETER
 };
 
-static enum finding search_code(const struct memory *memory, const struct mapping *mapping)
+static enum finding search_code(const struct process *process, const struct mapping *mapping)
 {
 	g_autofree uint8_t *code = g_malloc(CHUNK_SIZE);
 
 	for (uint64_t at = mapping->start; at < mapping->end; at += CHUNK_SIZE - CHUNK_OVERLAP) {
 		size_t size = MIN(CHUNK_SIZE, mapping->end - at);
 
-		if (!memory_read_live(memory, code, at, size))
+		if (!process_read(process, code, at, size))
 			return UNREADABLE;
 		if (x86_has_interpreter(code, size))
 			return INTERPRETER;
@@ -49,7 +49,7 @@ static struct lj_binary *look_at(struct process *process, uint64_t owner,
 	binary = g_hash_table_lookup(binaries, key);
 	if (binary)
 		return binary;
-	finding = search_code(&process->memory, mapping);
+	finding = search_code(process, mapping);
 	if (finding == UNREADABLE || (finding == NO_INTERPRETER && !mapping->inode))
 		return NULL;
 	binary = g_new0(struct lj_binary, 1);
@@ -79,13 +79,9 @@ static struct lj_binary *search_mappings(struct process *process, uint64_t owner
 
 struct lj_binary *lj_find_binary(struct process *process, bool thorough, struct mapping *code)
 {
-	struct lj_binary *binary;
-	char status[1024];
-	uint64_t owner;
+	uid_t owner = process->source->read_status(process).owner;
+	struct lj_binary *binary = search_mappings(process, owner, true, code);
 
-	proc_read(process->pid, "status", status, sizeof(status));
-	owner = proc_status_number(status, "Uid");
-	binary = search_mappings(process, owner, true, code);
 	/* Packed programs, and those that move their text to huge pages, have code with no file. */
 	return binary || !thorough ? binary : search_mappings(process, owner, false, code);
 }

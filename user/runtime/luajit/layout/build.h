@@ -3,7 +3,7 @@
 #ifndef RUNTIME_LUAJIT_LAYOUT_BUILD_H
 #define RUNTIME_LUAJIT_LAYOUT_BUILD_H
 
-#include "process/process.h"
+#include "process/memory.h"
 #include "runtime/luajit/trace/ir_opcodes.h"
 
 #include <vmtop/luajit/object.h>
@@ -47,10 +47,11 @@ GArray *lj_scan(struct process *process, enum lj_scan_depth depth);
 /* Whether the quick scan would find this main thread. */
 bool lj_usual_place(uint64_t main_thread);
 
-bool lj_calibrate(struct memory *memory, const struct lj_found *vm, struct lj_build *build,
+bool lj_calibrate(struct process *process, const struct lj_found *vm, struct lj_build *build,
 		  GError **error);
 
 /* Compares the build with the binary's DWARF, if it has any. False if they disagree. */
-bool lj_confirm(pid_t pid, const struct mapping *code, struct lj_build *build, GError **error);
+bool lj_confirm(const struct process *process, const struct mapping *code, struct lj_build *build,
+		GError **error);
 
 #endif

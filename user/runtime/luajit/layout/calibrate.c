@@ -13,7 +13,7 @@
 #define OPCODES_MAX 128
 
 struct calibration {
-	struct memory *memory;
+	struct memory_view *memory;
 	uint64_t global;
 	struct lj_build *build;
 	size_t size;
@@ -35,8 +35,8 @@ static void read_state(struct calibration *calibration)
 		size_t size = MIN(VMTOP_PAGE_SIZE - at % VMTOP_PAGE_SIZE,
 				  STATE_SIZE_MAX - calibration->size);
 
-		if (!memory_read_live(calibration->memory, calibration->state + calibration->size,
-				      at, size))
+		if (!process_read(calibration->memory->process,
+				  calibration->state + calibration->size, at, size))
 			break;
 		calibration->size += size;
 	}
@@ -78,7 +78,7 @@ static bool read_interpreter(struct calibration *calibration, GError **error)
 	uint64_t anchor = word_at(calibration, calibration->dispatch_end - 8);
 	g_autofree uint8_t *code = g_malloc(size);
 
-	if (!memory_read_live(calibration->memory, code, calibration->lowest, size))
+	if (!process_read(calibration->memory->process, code, calibration->lowest, size))
 		return fail(error, "its dispatch table does not lead to code");
 	/* The table ends with a copy of the instructions' slots that is never patched. */
 	layout->anchor = calibration->dispatch_end - 8;
@@ -138,14 +138,14 @@ static bool find_registry(struct calibration *calibration)
 	return tables == 1;
 }
 
-bool lj_calibrate(struct memory *memory, const struct lj_found *vm, struct lj_build *build,
+bool lj_calibrate(struct process *process, const struct lj_found *vm, struct lj_build *build,
 		  GError **error)
 {
 	g_autofree struct calibration *calibration = g_new0(struct calibration, 1);
 
 	*build = (struct lj_build){ .layout = { .gc64 = vm->gc64,
 						.main_to_global = vm->global - vm->main_thread } };
-	calibration->memory = memory;
+	calibration->memory = MEMORY_NOW(process);
 	calibration->global = vm->global;
 	calibration->build = build;
 	read_state(calibration);

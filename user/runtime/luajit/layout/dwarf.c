@@ -108,9 +108,10 @@ static bool compare(Dwarf_Die *unit, struct lj_build *build, GError **error)
 	return true;
 }
 
-bool lj_confirm(pid_t pid, const struct mapping *code, struct lj_build *build, GError **error)
+bool lj_confirm(const struct process *process, const struct mapping *code, struct lj_build *build,
+		GError **error)
 {
-	int fd = mapping_open(pid, code);
+	int fd = process->source->open_mapping(process, code);
 	Elf *elf;
 	Dwarf *dwarf;
 	Dwarf_Die unit;

@@ -4,13 +4,11 @@
 
 #include <limits.h>
 #include <string.h>
-#include <unistd.h>
 #include <vmtop/luajit/frame.h>
 
 #define PAGES_AT_ONCE 1024 /* the most ranges that one read takes */
 #define FULL_PAGES_AT_ONCE 64
 #define CHEAP_PAGES 8192
-#define PAGE_IN_USE (3ULL << 62) /* present or swapped, in pagemap */
 
 /* The built-in allocator puts the VM right after its own state, at the start of a page. */
 #define USUAL_FIRST 0x360
@@ -35,14 +33,13 @@ static void consider(struct scan *scan, uint64_t address, bool gc64)
 {
 	const struct lj_layout mode = { .gc64 = gc64 }, *layout = &mode;
 	struct lj_found vm = { .main_thread = address, .gc64 = gc64 };
-	const struct memory *memory = &scan->process->memory;
 	uint8_t head[THREAD_HEAD], global[512 + 8] = {};
 
-	if (!memory_read_live(memory, head, address, sizeof(head)))
+	if (!process_read(scan->process, head, address, sizeof(head)))
 		return;
 	vm.global = lj_ref(layout, lj_load(head + LJ_THREAD_GLOBAL(layout)));
 	if (head[LJ_OBJECT_TYPE(layout)] != LJ_THREAD || vm.global - address < 48 ||
-	    vm.global - address > 256 || !memory_read_live(memory, global, vm.global, 512))
+	    vm.global - address > 256 || !process_read(scan->process, global, vm.global, 512))
 		return;
 	for (size_t at = 0; at < 512; at += LJ_REF_SIZE(layout)) {
 		if (lj_ref(layout, lj_load(global + at)) == address) {
@@ -74,8 +71,8 @@ static void search_batch(struct scan *scan)
 {
 	for (size_t first = 0; first < scan->count;) {
 		struct iovec to = { scan->bytes, (scan->count - first) * scan->size };
-		ssize_t size = memory_gather(&scan->process->memory, &to, 1, scan->pages + first,
-					     scan->count - first);
+		ssize_t size = process_gather(scan->process, &to, 1, scan->pages + first,
+					      scan->count - first);
 		size_t read = MAX(size, 0) / scan->size;
 
 		for (size_t i = 0; i < read; i++)
@@ -87,20 +84,19 @@ static void search_batch(struct scan *scan)
 }
 
 /* Untouched pages are skipped: they hold nothing, and reading them would map them. */
-static void search_mapping(struct scan *scan, int pagemap, const struct mapping *mapping)
+static void search_mapping(struct scan *scan, const struct mapping *mapping)
 {
-	uint64_t entries[4096];
+	bool touched[16384];
 
 	for (uint64_t page = mapping->start / VMTOP_PAGE_SIZE, end = mapping->end / VMTOP_PAGE_SIZE;
 	     page < end;) {
-		size_t count = MIN(G_N_ELEMENTS(entries), end - page);
-		size_t size = count * sizeof(*entries);
+		size_t count = MIN(G_N_ELEMENTS(touched), end - page);
 
-		if (pread(pagemap, entries, size, (off_t)(page * sizeof(*entries))) !=
-		    (ssize_t)size)
+		if (!scan->process->source->touched_pages(scan->process, page * VMTOP_PAGE_SIZE,
+							  count, touched))
 			return;
 		for (size_t i = 0; i < count; i++, page++) {
-			if (!(entries[i] & PAGE_IN_USE))
+			if (!touched[i])
 				continue;
 			scan->pages_seen++;
 			scan->pages[scan->count++] = (struct iovec){
@@ -112,7 +108,7 @@ static void search_mapping(struct scan *scan, int pagemap, const struct mapping 
 	}
 }
 
-static void search_process(struct scan *scan, int pagemap, bool full)
+static void search_process(struct scan *scan, bool full)
 {
 	/* Sanitizers and some runtimes reserve terabytes; walking their page tables takes minutes. */
 	const uint64_t mapping_max = 256ULL << 30;
@@ -127,7 +123,7 @@ static void search_process(struct scan *scan, int pagemap, bool full)
 
 		if (mapping->writable && !mapping->shared && !mapping->inode &&
 		    mapping->end - mapping->start <= mapping_max)
-			search_mapping(scan, pagemap, mapping);
+			search_mapping(scan, mapping);
 	}
 	search_batch(scan);
 }
@@ -135,16 +131,12 @@ static void search_process(struct scan *scan, int pagemap, bool full)
 GArray *lj_scan(struct process *process, enum lj_scan_depth depth)
 {
 	g_autofree struct scan *scan = g_new(struct scan, 1);
-	int pagemap = proc_open(process->memory.pid, "pagemap");
 
 	scan->process = process;
 	scan->found = g_array_new(FALSE, FALSE, sizeof(struct lj_found));
 	scan->count = scan->pages_seen = 0;
-	if (pagemap < 0)
-		return scan->found;
-	search_process(scan, pagemap, depth == LJ_SCAN_FULL);
+	search_process(scan, depth == LJ_SCAN_FULL);
 	if (depth == LJ_SCAN_AS_NEEDED && (!scan->found->len || scan->pages_seen < CHEAP_PAGES))
-		search_process(scan, pagemap, true);
-	close(pagemap);
+		search_process(scan, true);
 	return scan->found;
 }

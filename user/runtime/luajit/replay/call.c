@@ -87,7 +87,7 @@ static const struct value *read_function(struct replay *replay, value_t value)
 {
 	struct value *function = replay_value(replay, value);
 	struct lj_frame frame = { .function = function->bits };
-	struct luajit *lua = replay->ir->lua;
+	const struct lj_view *lua = replay->ir->lua;
 
 	if (function->form == FORM_OBJECT && !function->entry && !function->builtin &&
 	    lj_read_function(lua->memory, lua->layout, &frame)) {
@@ -227,7 +227,7 @@ void replay_function_header(struct replay *replay, uint32_t instruction)
 	struct state *now = replay->now;
 	unsigned int given = now->top > now->base ? now->top - now->base : 0;
 
-	if (LJ_OPCODE(instruction) >= LJ_OP_FUNCV(&replay->ir->lua->build)) {
+	if (LJ_OPCODE(instruction) >= LJ_OP_FUNCV(replay->ir->lua->build)) {
 		value_t function = replay_function(replay);
 		struct list fixed;
 

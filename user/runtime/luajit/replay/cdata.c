@@ -25,7 +25,7 @@ static struct ctype child_of(const struct replay *replay, const struct ctype *ty
 static value_t payload_of(struct replay *replay, value_t value, unsigned int size)
 {
 	const struct value *cdata = replay_value(replay, value);
-	struct luajit *lua = replay->ir->lua;
+	const struct lj_view *lua = replay->ir->lua;
 	uint64_t address = cdata->bits + LJ_CDATA_SIZE(lua->layout);
 
 	if (cdata->form != FORM_OBJECT)
@@ -323,7 +323,7 @@ bool replay_library_index(struct replay *replay, value_t userdata, value_t key, 
 	const struct value *is = replay_value(replay, userdata);
 	const struct value *library = replay_value(replay, is->constant ?: userdata);
 	const struct ctypes *types = &replay->facts.ctypes;
-	struct luajit *lua = replay->ir->lua;
+	const struct lj_view *lua = replay->ir->lua;
 	struct ctype type;
 	value_t symbol;
 

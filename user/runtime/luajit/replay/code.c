@@ -17,7 +17,7 @@ const struct lj_proto *replay_proto(struct replay *replay, uint64_t pc)
 	if (pc <= IR_BUILTIN_PC || replay->work_left <= 0)
 		return NULL;
 	replay->work_left -= WORK_OF_SEARCH;
-	proto = lj_proto_around(replay->ir->lua->protos, pc);
+	proto = lj_proto_around(replay->ir->lua, pc);
 	if (!proto || !proto->bytes) {
 		/* A live trace keeps its prototypes alive, so this one has gone, or is no trace. */
 		replay->work_left = 0;
@@ -41,7 +41,7 @@ static uint32_t restore(const struct ir *ir, uint64_t pc)
 	struct lj_trace trace;
 
 	if (starts_trace(instruction) &&
-	    lj_trace_read(ir->vm->traces, LJ_OPERAND_D(instruction), &trace))
+	    lj_trace_read(ir->lua, ir->vm->traces, LJ_OPERAND_D(instruction), &trace))
 		return trace.start_instruction;
 	return instruction;
 }

@@ -38,7 +38,7 @@ static value_t closure_of(const struct facts *facts, value_t function)
 value_t facts_upvalue(struct facts *facts, value_t function, unsigned int index)
 {
 	const struct value *closure = value_at(&facts->values, closure_of(facts, function));
-	struct luajit *lua = facts->ir->lua;
+	const struct lj_view *lua = facts->ir->lua;
 	uint64_t field = closure->bits + LJ_FUNCTION_UPVALUES(lua->layout) +
 			 (uint64_t)LJ_REF_SIZE(lua->layout) * index;
 
@@ -58,7 +58,7 @@ value_t facts_environment(struct facts *facts, value_t function)
 value_t facts_length(struct facts *facts, value_t string)
 {
 	const struct value *is = value_at(&facts->values, string);
-	struct luajit *lua = facts->ir->lua;
+	const struct lj_view *lua = facts->ir->lua;
 
 	if (VALUE_IS_UNKNOWN(string))
 		return VALUE_UNKNOWN_NUMBER;
@@ -89,7 +89,7 @@ value_t facts_payload(struct facts *facts, value_t cdata)
 
 static void note_name(struct facts *facts, value_t string, uint64_t address)
 {
-	struct luajit *lua = facts->ir->lua;
+	const struct lj_view *lua = facts->ir->lua;
 	char *name;
 
 	if (memory_number(lua->memory, address + lua->layout->string_data, 2) != ('_' << 8 | '_'))

@@ -58,7 +58,7 @@ static int misfit_of_upvalue(struct replay *replay, const struct wanted *wanted,
 static value_t constant_in(struct replay *replay, value_t location)
 {
 	struct value *upvalue = replay_value(replay, location);
-	struct luajit *lua = replay->ir->lua;
+	const struct lj_view *lua = replay->ir->lua;
 	const struct value *content;
 	uint64_t slot;
 

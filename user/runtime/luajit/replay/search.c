@@ -156,7 +156,7 @@ static struct origin tail_origin(struct replay *replay, const struct state *stat
 {
 	uint32_t opcode = LJ_OPCODE(replay_instruction(replay, state->at.pc));
 	bool is_return = opcode >= LJ_OP_RETM && opcode <= LJ_OP_RET1;
-	bool is_header = opcode >= LJ_OP_FUNCF(&replay->ir->lua->build);
+	bool is_header = opcode >= LJ_OP_FUNCF(replay->ir->lua->build);
 	struct origin tail = state->last;
 
 	if (state->at.pc == IR_BUILTIN_PC || is_return || is_header || opcode == LJ_OP_ITERN)

@@ -301,7 +301,7 @@ void replay_step(struct replay *replay)
 		return replay_fail(replay);
 	instruction = replay_instruction(replay, now->at.pc);
 	now->last = now->origin;
-	if (LJ_OPCODE(instruction) >= LJ_OP_FUNCF(&replay->ir->lua->build))
+	if (LJ_OPCODE(instruction) >= LJ_OP_FUNCF(replay->ir->lua->build))
 		replay_function_header(replay, instruction);
 	else
 		step_instruction(replay, instruction);

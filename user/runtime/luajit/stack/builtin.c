@@ -14,7 +14,6 @@
 #define REMEMBERED_MAX 4096
 
 struct lj_builtins {
-	struct luajit *lua;
 	/* Ids differ between builds, so they are learnt from the libraries that the VM has loaded. */
 	char *names[BUILTIN_IDS];
 	char *full_names[BUILTIN_IDS]; /* with the library's */
@@ -26,11 +25,10 @@ struct lj_builtins {
 	unsigned int text_count;
 };
 
-struct lj_builtins *lj_builtins_new(struct luajit *lua)
+struct lj_builtins *lj_builtins_new(void)
 {
 	struct lj_builtins *builtins = g_new0(struct lj_builtins, 1);
 
-	builtins->lua = lua;
 	builtins->c_functions = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	builtins->texts = g_string_chunk_new(256);
 	return builtins;
@@ -56,13 +54,13 @@ void lj_builtins_trim(struct lj_builtins *builtins)
 	builtins->text_count = 0;
 }
 
-static const char *keep(struct lj_builtins *builtins, const char *text)
+static const char *keep(const struct lj_view *lua, const char *text)
 {
-	builtins->text_count++;
-	return g_string_chunk_insert_const(builtins->texts, text);
+	lua->state->builtins->text_count++;
+	return g_string_chunk_insert_const(lua->state->builtins->texts, text);
 }
 
-static uint8_t builtin_id(struct luajit *lua, uint64_t value)
+static uint8_t builtin_id(const struct lj_view *lua, uint64_t value)
 {
 	struct lj_frame frame = { .function = lj_value_as(lua->layout, value, LJ_FUNCTION) };
 
@@ -87,9 +85,9 @@ static bool is_global_name(const char *name)
 	return g_strv_contains(names, name);
 }
 
-static void learn_library(struct lj_builtins *builtins, uint64_t modules, const char *library)
+static void learn_library(const struct lj_view *lua, uint64_t modules, const char *library)
 {
-	struct luajit *lua = builtins->lua;
+	struct lj_builtins *builtins = lua->state->builtins;
 	uint64_t table = lj_value_as(lua->layout, lj_table_field(lua, modules, library), LJ_TABLE);
 	g_autoptr(GArray) nodes = lj_table_nodes(lua, table);
 
@@ -115,9 +113,8 @@ static void learn_library(struct lj_builtins *builtins, uint64_t modules, const 
 }
 
 /* A buffer's methods are in the environment of string.buffer.new(), and are shown as they are called. */
-static void learn_buffer_methods(struct lj_builtins *builtins, uint64_t modules)
+static void learn_buffer_methods(const struct lj_view *lua, uint64_t modules)
 {
-	struct luajit *lua = builtins->lua;
 	uint64_t library =
 		lj_value_as(lua->layout, lj_table_field(lua, modules, "string.buffer"), LJ_TABLE);
 	uint64_t new = lj_value_as(lua->layout, lj_table_field(lua, library, "new"), LJ_FUNCTION);
@@ -130,28 +127,30 @@ static void learn_buffer_methods(struct lj_builtins *builtins, uint64_t modules)
 		g_autofree char *name = lj_string(
 			lua, lj_value_as(lua->layout, node->key, LJ_STRING), BUILTIN_NAME_MAX);
 
-		if (id && name && !builtins->full_names[id])
-			builtins->full_names[id] = g_strconcat("buffer:", name, NULL);
+		if (id && name && !lua->state->builtins->full_names[id])
+			lua->state->builtins->full_names[id] = g_strconcat("buffer:", name, NULL);
 	}
 }
 
 /* The global state refers to the metatable of all cdata, whose __call makes foreign calls. */
-static void learn_ffi_call(struct lj_builtins *builtins, uint64_t global)
+static void learn_ffi_call(const struct lj_view *lua, uint64_t global)
 {
-	struct luajit *lua = builtins->lua;
-	size_t end = MIN(lua->build.jit ?: lua->layout->dispatch, LJ_GLOBAL_SPAN);
+	size_t end = MIN(lua->build->jit ?: lua->layout->dispatch, LJ_GLOBAL_SPAN);
 
-	for (size_t at = 0; at < end && !builtins->ffi_call; at += LJ_REF_SIZE(lua->layout)) {
+	for (size_t at = 0; at < end && !lua->state->builtins->ffi_call;
+	     at += LJ_REF_SIZE(lua->layout)) {
 		uint64_t table = lj_read_ref(lua, global + at);
 
 		if (lj_is(lua, table, LJ_TABLE) &&
 		    memory_number(lua->memory, table + LJ_TABLE_HASH_MASK(lua->layout), 4) < 64)
-			builtins->ffi_call = builtin_id(lua, lj_table_field(lua, table, "__call"));
+			lua->state->builtins->ffi_call =
+				builtin_id(lua, lj_table_field(lua, table, "__call"));
 	}
 }
 
-const char *lj_builtin_name(struct lj_builtins *builtins, const struct lj_vm *vm, uint8_t id)
+const char *lj_builtin_name(const struct lj_view *lua, const struct lj_vm *vm, uint8_t id)
 {
+	struct lj_builtins *builtins = lua->state->builtins;
 	/* The first to have a name gets it bare. Programs put aliases in _G, so it comes last. */
 	static const char *const libraries[] = { "string",	  "table", "math",    "coroutine",
 						 "bit",		  "io",	   "os",      "jit",
@@ -164,35 +163,34 @@ const char *lj_builtin_name(struct lj_builtins *builtins, const struct lj_vm *vm
 	builtins->learnt = true;
 	builtins->modules_hash = vm->modules_hash;
 	for (size_t i = 0; i < G_N_ELEMENTS(libraries); i++)
-		learn_library(builtins, vm->zone_search.modules, libraries[i]);
-	learn_buffer_methods(builtins, vm->zone_search.modules);
-	learn_ffi_call(builtins, vm->config.global);
+		learn_library(lua, vm->zone_search.modules, libraries[i]);
+	learn_buffer_methods(lua, vm->zone_search.modules);
+	learn_ffi_call(lua, vm->config.global);
 	return builtins->names[id];
 }
 
-const char *lj_builtin_full_name(struct lj_builtins *builtins, const struct lj_vm *vm, uint8_t id)
+const char *lj_builtin_full_name(const struct lj_view *lua, const struct lj_vm *vm, uint8_t id)
 {
-	lj_builtin_name(builtins, vm, id);
-	return builtins->full_names[id];
+	lj_builtin_name(lua, vm, id);
+	return lua->state->builtins->full_names[id];
 }
 
-uint8_t lj_builtin_ffi_call(struct lj_builtins *builtins, const struct lj_vm *vm)
+uint8_t lj_builtin_ffi_call(const struct lj_view *lua, const struct lj_vm *vm)
 {
-	if (!builtins->ffi_call)
-		learn_ffi_call(builtins, vm->config.global);
-	return builtins->ffi_call;
+	if (!lua->state->builtins->ffi_call)
+		learn_ffi_call(lua, vm->config.global);
+	return lua->state->builtins->ffi_call;
 }
 
-bool lj_builtin_calls_ffi(const struct lj_builtins *builtins, uint8_t id)
+bool lj_builtin_calls_ffi(const struct lj_view *lua, uint8_t id)
 {
-	return id > LJ_ID_C && id == builtins->ffi_call;
+	return id > LJ_ID_C && id == lua->state->builtins->ffi_call;
 }
 
 /* The name that a call site has for a function that is not Lua, unless it reached it by a tail call. */
-static const char *called_name(struct lj_builtins *builtins, const struct lj_callsite *site,
+static const char *called_name(const struct lj_view *lua, const struct lj_callsite *site,
 			       bool allow_parameter)
 {
-	struct luajit *lua = builtins->lua;
 	struct lj_callee called = site ? lj_callsite_callee(lua, site) : (struct lj_callee){};
 	struct lj_frame held = { .function = called.closure };
 	g_autofree char *name = called.name;
@@ -200,14 +198,13 @@ static const char *called_name(struct lj_builtins *builtins, const struct lj_cal
 	if (!name || (called.is_parameter && !allow_parameter) ||
 	    (lj_read_function(lua->memory, lua->layout, &held) && held.proto))
 		return NULL;
-	return keep(builtins, name);
+	return keep(lua, name);
 }
 
 /* A function of a C library has the name that it was declared by, whatever variable holds it. */
-static const char *foreign_name(struct lj_builtins *builtins, const struct lj_vm *vm, uint16_t id,
+static const char *foreign_name(const struct lj_view *lua, const struct lj_vm *vm, uint16_t id,
 				const struct lj_callsite *site)
 {
-	struct luajit *lua = builtins->lua;
 	g_autofree char *name = NULL;
 	struct ctypes types;
 	struct ctype type;
@@ -223,60 +220,59 @@ static const char *foreign_name(struct lj_builtins *builtins, const struct lj_vm
 	type = ctype_get(&types, id);
 	if (type.kind == CTYPE_FUNCTION)
 		name = lj_string(lua, type.name, TEXT_NAME_MAX);
-	return name ? keep(builtins, name) : called_name(builtins, site, true);
+	return name ? keep(lua, name) : called_name(lua, site, true);
 }
 
 /* Among C frames a function goes by its symbol; among Lua frames by what Lua calls it. */
-static const char *c_function_name(struct lj_builtins *builtins, uint64_t address,
+static const char *c_function_name(const struct lj_view *lua, uint64_t address,
 				   const struct lj_callsite *site)
 {
-	struct process *process = builtins->lua->process;
-	const char *called = called_name(builtins, site, false);
+	const char *called = called_name(lua, site, false);
 	char number[sizeof("0x") + 16];
 	struct symbol symbol;
 
-	if (called && !native_wanted(process))
+	if (called && !native_wanted(lua->process))
 		return called;
-	if (symbols_name(process, address, &symbol) && (symbol.is_named || !called))
-		return keep(builtins, symbol.name);
+	if (symbols_name(lua->memory, address, &symbol) && (symbol.is_named || !called))
+		return keep(lua, symbol.name);
 	g_snprintf(number, sizeof(number), "0x%lx", address);
-	return called ?: keep(builtins, number);
+	return called ?: keep(lua, number);
 }
 
 /* Only --native is worth reading a binary for each C function. */
-static const char *binary_at(struct process *process, uint64_t address)
+static const char *binary_at(const struct lj_view *lua, uint64_t address)
 {
 	const struct mapping *mapping;
 
-	if (native_wanted(process)) {
-		const struct code *code = symbols_code(process, address);
+	if (native_wanted(lua->process)) {
+		const struct code *code = symbols_code(lua->memory, address);
 
 		mapping = code ? &code->mapping : NULL;
 	} else {
-		mapping = process_mapping(process, address);
+		mapping = process_mapping(lua->process, address);
 	}
 	return mapping ? mapping->path : "";
 }
 
-static struct function c_function(struct lj_builtins *builtins, uint64_t address,
+static struct function c_function(const struct lj_view *lua, uint64_t address,
 				  const struct lj_callsite *site)
 {
 	void *key = GSIZE_TO_POINTER(address);
-	struct function *function = g_hash_table_lookup(builtins->c_functions, key);
-	const char *file = binary_at(builtins->lua->process, address);
+	struct function *function = g_hash_table_lookup(lua->state->builtins->c_functions, key);
+	const char *file = binary_at(lua, address);
 
 	/* A name is made anew once its library is known, or another has been loaded there. */
 	if (function && !strcmp(function->file, file))
 		return *function;
 	function = g_new0(struct function, 1);
 	function->kind = FUNCTION_NATIVE;
-	function->file = keep(builtins, file);
-	function->name = c_function_name(builtins, address, site);
-	g_hash_table_insert(builtins->c_functions, key, function);
+	function->file = keep(lua, file);
+	function->name = c_function_name(lua, address, site);
+	g_hash_table_insert(lua->state->builtins->c_functions, key, function);
 	return *function;
 }
 
-struct function lj_builtin_function(struct lj_builtins *builtins, const struct lj_vm *vm,
+struct function lj_builtin_function(const struct lj_view *lua, const struct lj_vm *vm,
 				    const struct lj_frame *frame, uint16_t foreign,
 				    const struct lj_callsite *site)
 {
@@ -284,23 +280,23 @@ struct function lj_builtin_function(struct lj_builtins *builtins, const struct l
 	char number[sizeof("builtin#255")];
 
 	if (frame->id == LJ_ID_C)
-		return c_function(builtins, frame->address, site);
-	function.name = lj_builtin_name(builtins, vm, frame->id);
+		return c_function(lua, frame->address, site);
+	function.name = lj_builtin_name(lua, vm, frame->id);
 	/* With C frames, a foreign function is there under its own symbol. */
-	if (!function.name && !lj_builtin_calls_ffi(builtins, frame->id))
-		function.name = called_name(builtins, site, true);
-	else if (!function.name && vm && !native_wanted(builtins->lua->process))
-		function.name = foreign_name(builtins, vm, foreign, site);
+	if (!function.name && !lj_builtin_calls_ffi(lua, frame->id))
+		function.name = called_name(lua, site, true);
+	else if (!function.name && vm && !native_wanted(lua->process))
+		function.name = foreign_name(lua, vm, foreign, site);
 	if (function.name)
 		return function;
-	if (lj_builtin_calls_ffi(builtins, frame->id)) {
+	if (lj_builtin_calls_ffi(lua, frame->id)) {
 		function.name = "(ffi call)";
 	} else if (site &&
 		   LJ_OPCODE(lj_proto_instruction(site->caller, site->position)) == LJ_OP_ITERC) {
 		function.name = "(for generator)";
 	} else {
 		g_snprintf(number, sizeof(number), "builtin#%u", frame->id);
-		function.name = keep(builtins, number);
+		function.name = keep(lua, number);
 	}
 	return function;
 }

@@ -5,24 +5,24 @@
 
 #include "runtime/luajit/stack/callsite.h"
 
-struct lj_builtins *lj_builtins_new(struct luajit *lua);
+struct lj_builtins *lj_builtins_new(void);
 void lj_builtins_free(struct lj_builtins *builtins);
 
 /* The library's name for a builtin's id, or NULL: methods and iterators have none. */
-const char *lj_builtin_name(struct lj_builtins *builtins, const struct lj_vm *vm, uint8_t id);
+const char *lj_builtin_name(const struct lj_view *lua, const struct lj_vm *vm, uint8_t id);
 
 /* The same with its library's name, as in "string.sub", "_G.select" and "buffer:put". */
-const char *lj_builtin_full_name(struct lj_builtins *builtins, const struct lj_vm *vm, uint8_t id);
+const char *lj_builtin_full_name(const struct lj_view *lua, const struct lj_vm *vm, uint8_t id);
 
 /* The id of the builtin through which the interpreter calls foreign functions, or 0. */
-uint8_t lj_builtin_ffi_call(struct lj_builtins *builtins, const struct lj_vm *vm);
-bool lj_builtin_calls_ffi(const struct lj_builtins *builtins, uint8_t id);
+uint8_t lj_builtin_ffi_call(const struct lj_view *lua, const struct lj_vm *vm);
+bool lj_builtin_calls_ffi(const struct lj_view *lua, uint8_t id);
 
 /*
  * @vm and @site may be NULL, and @foreign, a foreign function's C type, may be 0. The text lasts
  * until the next sample.
  */
-struct function lj_builtin_function(struct lj_builtins *builtins, const struct lj_vm *vm,
+struct function lj_builtin_function(const struct lj_view *lua, const struct lj_vm *vm,
 				    const struct lj_frame *frame, uint16_t foreign,
 				    const struct lj_callsite *site);
 

@@ -72,12 +72,12 @@ const char *lj_upvalue_name(const struct lj_proto *proto, uint32_t index)
 	return NULL;
 }
 
-static uint64_t value_at(struct luajit *lua, uint64_t address)
+static uint64_t value_at(const struct lj_view *lua, uint64_t address)
 {
 	return memory_number(lua->memory, address, 8) ?: LJ_NIL_VALUE;
 }
 
-static uint64_t upvalue(struct luajit *lua, uint64_t closure, uint32_t index)
+static uint64_t upvalue(const struct lj_view *lua, uint64_t closure, uint32_t index)
 {
 	const struct lj_layout *layout = lua->layout;
 	uint64_t object = lj_read_ref(lua, closure + LJ_FUNCTION_UPVALUES(layout) +
@@ -89,7 +89,7 @@ static uint64_t upvalue(struct luajit *lua, uint64_t closure, uint32_t index)
 }
 
 /* table[key], through __index where that is a table. */
-static uint64_t inherited_field(struct luajit *lua, uint64_t table, uint64_t key)
+static uint64_t inherited_field(const struct lj_view *lua, uint64_t table, uint64_t key)
 {
 	for (int depth = 0; table && depth < INHERITANCE_MAX; depth++) {
 		uint64_t value = lj_table_get(lua, table, key);
@@ -126,7 +126,7 @@ static bool writes_slot(uint32_t instruction, uint32_t slot)
 	}
 }
 
-static struct origin trace_back(struct luajit *lua, const struct lj_callsite *site,
+static struct origin trace_back(const struct lj_view *lua, const struct lj_callsite *site,
 				uint32_t position, uint32_t slot, int depth)
 {
 	const struct lj_proto *proto = site->caller;
@@ -203,7 +203,7 @@ static const char *metamethod_name(uint32_t opcode)
 	}
 }
 
-struct lj_callee lj_callsite_callee(struct luajit *lua, const struct lj_callsite *site)
+struct lj_callee lj_callsite_callee(const struct lj_view *lua, const struct lj_callsite *site)
 {
 	uint32_t call = lj_proto_instruction(site->caller, site->position);
 	struct origin origin;
@@ -223,7 +223,7 @@ struct lj_callee lj_callsite_callee(struct luajit *lua, const struct lj_callsite
 				   lj_value_as(lua->layout, origin.value, LJ_CDATA) };
 }
 
-uint64_t lj_callsite_closure(struct luajit *lua, const struct lj_callsite *site,
+uint64_t lj_callsite_closure(const struct lj_view *lua, const struct lj_callsite *site,
 			     const struct lj_proto *callee)
 {
 	struct lj_callee called = lj_callsite_callee(lua, site);
@@ -249,7 +249,7 @@ enum verdict {
  * Names @callee if the site's variable holds it. A tail call leaves no frame, so the variable may
  * hold the function that was replaced: the true name is then at that function's own tail call.
  */
-static enum verdict name_from(struct luajit *lua, const struct lj_callsite *site,
+static enum verdict name_from(const struct lj_view *lua, const struct lj_callsite *site,
 			      struct lj_proto *callee, int *tail_calls)
 {
 	struct lj_callee called = lj_callsite_callee(lua, site);
@@ -265,7 +265,7 @@ static enum verdict name_from(struct luajit *lua, const struct lj_callsite *site
 					  called.is_parameter ? LJ_NAME_GUESSED : LJ_NAME_CHECKED);
 		return CONFIRMED;
 	}
-	next.caller = lj_proto_at(lua->protos, function.proto);
+	next.caller = lj_proto_at(lua, function.proto);
 	for (; next.caller && next.caller->bytes && next.position < next.caller->is.instructions;
 	     next.position++)
 		if (is_tail_call(lj_proto_instruction(next.caller, next.position)) &&
@@ -274,7 +274,8 @@ static enum verdict name_from(struct luajit *lua, const struct lj_callsite *site
 	return REFUTED;
 }
 
-void lj_callsite_name(struct luajit *lua, const struct lj_callsite *site, struct lj_proto *callee)
+void lj_callsite_name(const struct lj_view *lua, const struct lj_callsite *site,
+		      struct lj_proto *callee)
 {
 	uint64_t key = site->caller->entry + 4ULL * site->position + !site->closure;
 	/* With no first line the name is the identity, so it must not change. A main chunk has none. */

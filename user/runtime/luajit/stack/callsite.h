@@ -32,13 +32,14 @@ struct lj_callee {
 	uint64_t cdata;	  /* likewise */
 };
 
-struct lj_callee lj_callsite_callee(struct luajit *lua, const struct lj_callsite *site);
+struct lj_callee lj_callsite_callee(const struct lj_view *lua, const struct lj_callsite *site);
 
 /* The closure of @callee that this site calls, or 0. An inlined frame has no other. */
-uint64_t lj_callsite_closure(struct luajit *lua, const struct lj_callsite *site,
+uint64_t lj_callsite_closure(const struct lj_view *lua, const struct lj_callsite *site,
 			     const struct lj_proto *callee);
 
 /* Gives @callee a name, or a better one, if this call site has one for it. */
-void lj_callsite_name(struct luajit *lua, const struct lj_callsite *site, struct lj_proto *callee);
+void lj_callsite_name(const struct lj_view *lua, const struct lj_callsite *site,
+		      struct lj_proto *callee);
 
 #endif

@@ -167,15 +167,15 @@ static bool is_trace(struct unwinder *unwinder, uint64_t ip)
 
 	if (unwinder->record->state == VMTOP_HOST || !unwinder->record->lua.jit_base)
 		return false;
-	code = symbols_code(unwinder->process, ip);
+	code = symbols_code(unwinder->view, ip);
 	return !code || !*code->mapping.path;
 }
 
 enum unwind_result luajit_unwind(struct unwinder *unwinder, struct native_frame *frame)
 {
 	static const enum vmtop_register pushed[] = { LJ_CFRAME_PUSHED };
-	const struct luajit *lua = unwinder->process->instance;
-	const struct lj_vm *vm = lua->vms->len ? lua->vms->pdata[0] : NULL;
+	const struct lj_view *lua = LJ_VIEW(unwinder->view);
+	const struct lj_vm *vm = lua->state->vms->len ? lj_vm_at(lua, 0) : NULL;
 	bool in_interpreter =
 		vm && frame->ip - vm->config.interpreter < lua->layout->interpreter_size;
 	uint64_t cframe = frame->sp;

@@ -10,9 +10,8 @@
 #define ATTEMPTS 3
 
 struct search {
-	struct luajit *lua;
+	const struct lj_view *lua;
 	const struct lj_vm *vm;
-	uint64_t began_ns;
 	GHashTable *seen;
 	coroutine_visitor *visit;
 	void *client;
@@ -30,10 +29,9 @@ static void name_stack(struct search *search, uint64_t address, uint64_t stack, 
 {
 	struct vmtop_record *record = &search->probe.record;
 	struct lj_thread *thread = &record->lua.threads[0];
-	struct memory live = { .pid = search->lua->memory->pid, .uncached = true };
 
 	vmtop_begin(record);
-	record->time_ns = search->began_ns;
+	record->time_ns = search->lua->memory->moment_ns;
 	record->state = VMTOP_C;
 	record->flags = VMTOP_NO_REGISTERS;
 	record->lua = (struct lj_capture){ .vm = search->vm->config, .thread_count = 1 };
@@ -42,7 +40,7 @@ static void name_stack(struct search *search, uint64_t address, uint64_t stack, 
 				      .bottom = stack + LJ_FRAME_HEADER(search->lua->layout),
 				      .low = stack,
 				      .high = base };
-	search->probe.reader = &live;
+	search->probe.reader = MEMORY_LIVE(search->lua->process, NULL);
 	lj_copy_stack(&search->probe, thread, base, VMTOP_RANGE_MAX);
 	runtime_name(search->lua->process, record, &search->sample);
 }
@@ -50,14 +48,14 @@ static void name_stack(struct search *search, uint64_t address, uint64_t stack, 
 /* Until it is first resumed, a coroutine holds nothing but its function. */
 static bool name_new(struct search *search, uint64_t base, uint64_t top)
 {
-	struct luajit *lua = search->lua;
+	const struct lj_view *lua = search->lua;
 	struct lj_frame frame = { .function = lj_value_as(lua->layout,
 							  memory_number(lua->memory, base, 8),
 							  LJ_FUNCTION) };
 	const struct lj_proto *proto =
 		top == base + 8 && lj_read_function(lua->memory, lua->layout, &frame) &&
 				frame.proto ?
-			lj_proto_at(lua->protos, frame.proto) :
+			lj_proto_at(lua, frame.proto) :
 			NULL;
 
 	if (!proto)
@@ -105,22 +103,21 @@ static int name_thread(struct search *search, uint64_t address, const uint8_t *t
 /* It may be resumed at any moment, so its stack counts only if it was the same before and after. */
 static void visit_thread(struct search *search, uint64_t address)
 {
-	struct luajit *lua = search->lua;
+	const struct lj_view *lua = search->lua;
 	size_t first = LJ_THREAD_STATUS(lua->layout), size = LJ_THREAD_SIZE(lua->layout);
 	uint8_t before[LJ_PROTO_SIZE_MAX], after[LJ_PROTO_SIZE_MAX];
 
 	if (!g_hash_table_add(search->seen, GSIZE_TO_POINTER(address)))
 		return;
-	for (int i = 0; i < ATTEMPTS && memory_read_live(lua->memory, before, address, size); i++) {
+	for (int i = 0; i < ATTEMPTS && process_read(lua->process, before, address, size); i++) {
 		int kind = name_thread(search, address, before);
 
 		if (kind < 0)
 			return;
 		if (i + 1 == ATTEMPTS || (!(search->sample.labels.flags & LABEL_INCOMPLETE) &&
-					  memory_read_live(lua->memory, after, address, size) &&
+					  process_read(lua->process, after, address, size) &&
 					  !memcmp(before + first, after + first, size - first)))
 			return search->visit(search->client, address, kind, &search->sample);
-		search->began_ns = monotonic_ns();
 	}
 }
 
@@ -129,10 +126,9 @@ bool luajit_each_coroutine(struct process *process, const GPtrArray *records,
 {
 	g_autofree struct search *search = g_new0(struct search, 1);
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-	struct luajit *lua = process->instance;
+	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
 	bool all = true;
 
-	search->lua = lua;
 	search->seen = seen;
 	search->visit = visit;
 	search->client = client;
@@ -142,15 +138,13 @@ bool luajit_each_coroutine(struct process *process, const GPtrArray *records,
 		for (guint j = 0; j < MIN(record->lua.thread_count, VMTOP_THREADS_MAX); j++)
 			g_hash_table_add(seen, GSIZE_TO_POINTER(record->lua.threads[j].address));
 	}
-	for (guint i = 0; i < lua->vms->len; i++) {
+	for (guint i = 0; i < lua->state->vms->len; i++) {
 		bool is_whole;
-		g_autoptr(GArray) threads =
-			lj_objects(lua, lua->vms->pdata[i], LJ_THREAD, &is_whole);
+		g_autoptr(GArray) threads = lj_objects(lua, lj_vm_at(lua, i), LJ_THREAD, &is_whole);
 
 		all &= is_whole;
-		search->vm = lua->vms->pdata[i];
-		memory_view(lua->memory, NULL);
-		search->began_ns = monotonic_ns();
+		search->lua = LJ_VIEW(MEMORY_NOW(process));
+		search->vm = lj_vm_at(lua, i);
 		for (guint j = 0; j < threads->len; j++)
 			visit_thread(search, g_array_index(threads, uint64_t, j));
 	}

@@ -32,9 +32,9 @@ static uint64_t find_trace(const struct lj_stack *stack, const struct lj_stack_c
 	uint64_t address = record->registers.value[VMTOP_IP];
 
 	/* A trace sets vmstate only after its first few instructions, so the address decides. */
-	if (lj_trace_around(vm->traces, address, record->trace, trace))
+	if (lj_trace_around(stack->lua, vm->traces, address, record->trace, trace))
 		return address;
-	if (lj_trace_read(vm->traces, record->trace, trace) && address_in(trace, copy))
+	if (lj_trace_read(stack->lua, vm->traces, record->trace, trace) && address_in(trace, copy))
 		return address_in(trace, copy);
 	/* There may have been a flush since the sample, or the end of the process. */
 	if (lj_trace_recall(vm->maps, record->trace, trace) && address_in(trace, copy))
@@ -44,14 +44,15 @@ static uint64_t find_trace(const struct lj_stack *stack, const struct lj_stack_c
 		address = return_address(copy, size);
 		if (address >> 47 || address < VMTOP_PAGE_SIZE)
 			continue;
-		if (lj_trace_around(vm->traces, address, 0, trace) && trace->frame_size == size)
+		if (lj_trace_around(stack->lua, vm->traces, address, 0, trace) &&
+		    trace->frame_size == size)
 			return address;
 	}
 	return 0;
 }
 
 /* False if the frame's code is gone. */
-static bool resolve(struct luajit *lua, const struct lj_inlined *inlined,
+static bool resolve(const struct lj_view *lua, const struct lj_inlined *inlined,
 		    struct lj_named_frame *frame)
 {
 	*frame = (struct lj_named_frame){ .inlined = true, .is_called = true };
@@ -60,21 +61,21 @@ static bool resolve(struct luajit *lua, const struct lj_inlined *inlined,
 		return true;
 	}
 	frame->raw.pc = inlined->pc + 4;
-	frame->proto = lj_proto_around(lua->protos, inlined->pc);
+	frame->proto = lj_proto_around(lua, inlined->pc);
 	return frame->proto;
 }
 
 /* The builtin or foreign function that a call out of the trace stands for, as a function id; or 0. */
 static uint8_t callee_id(const struct lj_stack *stack, const struct lj_trace_place *place)
 {
-	struct luajit *lua = stack->lua;
+	const struct lj_view *lua = stack->lua;
 
 	if (!place->is_in_builtin)
 		return 0;
 	if (!place->is_foreign_call)
 		return place->builtin > LJ_ID_C ? place->builtin : 0;
 	/* With C frames, a foreign function is there under its own name. */
-	return native_wanted(lua->process) ? 0 : lj_builtin_ffi_call(lua->builtins, stack->vm);
+	return native_wanted(lua->process) ? 0 : lj_builtin_ffi_call(lua, stack->vm);
 }
 
 /*
@@ -119,8 +120,9 @@ static void mark_whole_trace(struct lj_stack *stack)
 	struct lj_trace trace;
 
 	stack->is_whole_trace =
-		proto && (!lj_trace_read(stack->vm->traces, stack->record->trace, &trace) ||
-			  lj_trace_has_inlined(stack->vm->maps, &trace, proto));
+		proto &&
+		(!lj_trace_read(stack->lua, stack->vm->traces, stack->record->trace, &trace) ||
+		 lj_trace_has_inlined(stack->lua, stack->vm->maps, &trace, proto));
 }
 
 void lj_stack_inline(struct lj_stack *stack, const struct lj_stack_copy *copy,
@@ -150,7 +152,8 @@ void lj_stack_inline(struct lj_stack *stack, const struct lj_stack_copy *copy,
 		labels->trace = trace.number;
 		labels->detail = calls_out ? VMTOP_HELPER : VMTOP_NO_DETAIL;
 	}
-	if (!lj_trace_place_before(stack->vm->maps, &trace, address, record->time_ns, &place))
+	if (!lj_trace_place_before(stack->lua, stack->vm->maps, &trace, address, record->time_ns,
+				   &place))
 		return;
 	if (labels->detail == VMTOP_HELPER && place.is_foreign_call)
 		labels->detail = VMTOP_FFI;

@@ -13,17 +13,17 @@
 #define COLLECTED_BYTES_PER_NS_MAX 4
 
 /* The VM whose innermost C frame is on this thread's stack. */
-static const struct lj_vm *choose_vm(struct luajit *lua, const GArray *threads,
+static const struct lj_vm *choose_vm(const struct lj_view *lua, const GArray *threads,
 				     struct vmtop_probe *probe)
 {
 	const struct vmtop_record *record = &probe->record;
 	const struct lj_vm *chosen = NULL;
 	uint64_t nearest = UINT64_MAX;
 
-	if (lua->vms->len == 1 && threads->len == 1)
-		return lua->vms->pdata[0];
-	for (guint i = 0; i < lua->vms->len; i++) {
-		const struct lj_vm *vm = lua->vms->pdata[i];
+	if (lua->state->vms->len == 1 && threads->len == 1)
+		return lj_vm_at(lua, 0);
+	for (guint i = 0; i < lua->state->vms->len; i++) {
+		const struct lj_vm *vm = lj_vm_at(lua, i);
 		uint64_t cframe = lj_active_cframe(probe, lua->layout, vm->config.global);
 
 		if (cframe && cframe < nearest &&
@@ -40,10 +40,10 @@ static const struct lj_vm *choose_vm(struct luajit *lua, const GArray *threads,
  * Reads what the last capture read, in one call, so that the parts are of one moment; and the
  * first of them, the VM's state, once more at the end.
  */
-static bool prefetch(struct luajit *lua, uint8_t state_after[LJ_GLOBAL_SPAN])
+static bool prefetch(const struct lj_view *lua, uint8_t state_after[LJ_GLOBAL_SPAN])
 {
 	struct iovec to[PREFETCH_MAX + 1], from[PREFETCH_MAX + 1];
-	struct vmtop_record *last = lua->last_polled;
+	struct vmtop_record *last = lua->state->last_polled;
 	size_t count = 0, total = 0;
 
 	for (const struct vmtop_range *range = NULL; (range = vmtop_next_range(last, range));) {
@@ -57,7 +57,7 @@ static bool prefetch(struct luajit *lua, uint8_t state_after[LJ_GLOBAL_SPAN])
 		return false;
 	to[count] = (struct iovec){ state_after, from[0].iov_len };
 	from[count] = from[0];
-	return memory_gather(lua->memory, to, count + 1, from, count + 1) ==
+	return process_gather(lua->process, to, count + 1, from, count + 1) ==
 	       (ssize_t)(total + from[0].iov_len);
 }
 
@@ -70,7 +70,8 @@ static bool same_ranges(const struct vmtop_record *a, const struct vmtop_record 
 }
 
 /* Flags a record whose VM moved on between the first read and the last. */
-static void compare_state(struct luajit *lua, struct vmtop_record *record, const uint8_t *after)
+static void compare_state(const struct lj_view *lua, struct vmtop_record *record,
+			  const uint8_t *after)
 {
 	const struct lj_layout *layout = lua->layout;
 	const struct vmtop_range *range = vmtop_next_range(record, NULL);
@@ -87,13 +88,13 @@ static void compare_state(struct luajit *lua, struct vmtop_record *record, const
 }
 
 /* Each collection changes the white before it sweeps. A second changes it back, but takes time. */
-bool luajit_may_have_swept(struct luajit *lua, uint64_t closure)
+bool luajit_may_have_swept(const struct lj_view *lua, uint64_t closure)
 {
-	const struct lj_collector_reading *before = &lua->before_poll;
+	const struct lj_collector_reading *before = &lua->state->before_poll;
 	struct lj_collector_reading after =
-		closure == lua->pinned_closure ?
-			lua->after_pin :
-			lj_collector_read(lua, lua->last_polled->lua.vm.global);
+		closure == lua->state->pinned_closure ?
+			lua->state->after_pin :
+			lj_collector_read(lua, lua->state->last_polled->lua.vm.global);
 
 	return after.white != before->white ||
 	       (after.total != before->total &&
@@ -102,23 +103,24 @@ bool luajit_may_have_swept(struct luajit *lua, uint64_t closure)
 }
 
 /* Copies a closure right after the stack, where the naming of frames comes too late for it. */
-static void pin_doubted(struct luajit *lua, struct vmtop_probe *probe)
+static void pin_doubted(const struct lj_view *lua, struct vmtop_probe *probe)
 {
 	const struct lj_layout *layout = lua->layout;
 	const void *slot =
-		vmtop_copied(&probe->record, lua->doubted_base - LJ_FRAME_HEADER(layout), 8);
+		vmtop_copied(&probe->record, lua->state->doubted_base - LJ_FRAME_HEADER(layout), 8);
 	uint64_t closure = slot ? lj_value_object(layout, lj_load(slot)) : 0;
 
-	lua->doubted_base = 0;
+	lua->state->doubted_base = 0;
 	if (!vmtop_copy(probe, closure, LJ_FUNCTION_SIZE(layout)))
 		return;
-	lua->pinned_closure = closure;
-	lua->after_pin = lj_collector_read(lua, probe->record.lua.vm.global);
+	lua->state->pinned_closure = closure;
+	lua->state->after_pin = lj_collector_read(lua, probe->record.lua.vm.global);
 }
 
 void luajit_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe)
 {
-	struct luajit *lua = process->instance;
+	const struct lj_view *lua = LJ_VIEW(probe->reader);
+	struct memory_view *prefetched_copies = MEMORY_LIVE(process, lua->state->last_polled);
 	struct vmtop_record *record = &probe->record;
 	const struct lj_vm *vm = choose_vm(lua, threads, probe);
 	uint8_t state_after[LJ_GLOBAL_SPAN];
@@ -129,25 +131,26 @@ void luajit_poll(struct process *process, const GArray *threads, struct vmtop_pr
 	if (!vm)
 		return;
 	record->lua.vm = vm->config;
-	lua->pinned_closure = 0;
-	lua->before_poll = lj_collector_read(lua, vm->config.global);
-	prefetched = lua->last_polled && lua->last_polled->lua.vm.global == vm->config.global &&
+	lua->state->pinned_closure = 0;
+	lua->state->before_poll = lj_collector_read(lua, vm->config.global);
+	prefetched = lua->state->last_polled &&
+		     lua->state->last_polled->lua.vm.global == vm->config.global &&
 		     prefetch(lua, state_after);
-	lua->memory->record = prefetched ? lua->last_polled : NULL;
-	if (!lj_capture_vm(probe, lua->layout, lua->churn_ns ? process->config.lua.pins : 0)) {
+	if (prefetched)
+		probe->reader = prefetched_copies;
+	if (!lj_capture_vm(probe, lua->layout, process->churn_ns ? process->config.lua.pins : 0)) {
 		lj_capture_host(probe, lua->layout);
 		return;
 	}
 
-	if (lua->doubted_base)
+	if (lua->state->doubted_base)
 		pin_doubted(lua, probe);
 	nginx_poll_route(lua, probe);
 
 	state = vmtop_next_range(record, NULL);
-	if ((prefetched && same_ranges(record, lua->last_polled)) ||
-	    memory_read_live(lua->memory, state_after, state->address, state->size))
+	if ((prefetched && same_ranges(record, lua->state->last_polled)) ||
+	    process_read(lua->process, state_after, state->address, state->size))
 		compare_state(lua, record, state_after);
-	lua->memory->record = NULL;
-	g_free(lua->last_polled);
-	lua->last_polled = g_memdup2(record, VMTOP_RECORD_HEADER_SIZE + record->data_size);
+	g_free(lua->state->last_polled);
+	lua->state->last_polled = g_memdup2(record, VMTOP_RECORD_HEADER_SIZE + record->data_size);
 }

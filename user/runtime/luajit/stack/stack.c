@@ -42,7 +42,7 @@ static bool is_gone(const struct lj_stack *stack, const struct lj_frame *raw)
 static const char *add_frame(struct lj_stack *stack, const struct lj_frame *raw)
 {
 	struct lj_named_frame *frame = &stack->frames[stack->count];
-	struct luajit *lua = stack->lua;
+	const struct lj_view *lua = stack->lua;
 
 	*frame = (struct lj_named_frame){ .raw = *raw };
 	frame->is_called =
@@ -50,9 +50,9 @@ static const char *add_frame(struct lj_stack *stack, const struct lj_frame *raw)
 	if (stack->record->flags & VMTOP_NO_REGISTERS && is_gone(stack, raw))
 		return TORN;
 	if (!raw->function)
-		frame->proto = lj_proto_around(lua->protos, raw->pc - 4);
+		frame->proto = lj_proto_around(lua, raw->pc - 4);
 	else if (raw->proto)
-		frame->proto = lj_proto_at(lua->protos, raw->proto);
+		frame->proto = lj_proto_at(lua, raw->proto);
 	if (!frame->proto && raw->id == LJ_ID_LUA)
 		return UNLOADED;
 	stack->count++;
@@ -129,7 +129,7 @@ static uint32_t current_position(const struct lj_named_frame *frame)
 static void name_frames(struct lj_stack *stack, struct sample *sample)
 {
 	struct sample_frame *named = sample->frames + sample->frame_count;
-	struct luajit *lua = stack->lua;
+	const struct lj_view *lua = stack->lua;
 
 	for (unsigned int i = stack->count; i--;) {
 		struct lj_named_frame *frame = &stack->frames[i], *caller = frame + 1;
@@ -146,8 +146,8 @@ static void name_frames(struct lj_stack *stack, struct sample *sample)
 				(struct function){ frame->builtin, .kind = FUNCTION_BUILTIN };
 		else if (!frame->proto)
 			named[i].function =
-				lj_builtin_function(lua->builtins, stack->vm, &frame->raw,
-						    frame->foreign, has_site ? &site : NULL);
+				lj_builtin_function(lua, stack->vm, &frame->raw, frame->foreign,
+						    has_site ? &site : NULL);
 		else if (has_site)
 			lj_callsite_name(lua, &site, frame->proto);
 
@@ -193,9 +193,9 @@ static bool leaf_may_be_replaced(const struct lj_stack *stack)
 {
 	struct lj_proto *proto = stack->frames[0].proto;
 	uint64_t link = stack->frames[0].raw.link;
-	struct luajit *lua = stack->lua;
+	const struct lj_view *lua = stack->lua;
 
-	if (!(stack->record->flags & VMTOP_NO_REGISTERS) || !lua->last_polled || !proto ||
+	if (!(stack->record->flags & VMTOP_NO_REGISTERS) || !lua->state->last_polled || !proto ||
 	    memory_number(lua->memory, proto->address + LJ_PROTO_FLAGS(lua->layout), 1) <
 		    FLAGS_OF_MANY_CLOSURES)
 		return false;
@@ -203,7 +203,7 @@ static bool leaf_may_be_replaced(const struct lj_stack *stack)
 		if (proto->links_seen[i] == link)
 			return false;
 	if (luajit_may_have_swept(lua, stack->frames[0].raw.function)) {
-		lua->doubted_base = stack->frames[0].raw.base;
+		lua->state->doubted_base = stack->frames[0].raw.base;
 		return true;
 	}
 	proto->links_seen[proto->link_count++ % LJ_SITES_REMEMBERED] = link;
@@ -213,7 +213,7 @@ static bool leaf_may_be_replaced(const struct lj_stack *stack)
 static void add_stack(struct lj_stack *stack, struct sample *sample)
 {
 	static struct lj_stack outermost = { .is_outermost = true };
-	struct luajit *lua = stack->lua;
+	const struct lj_view *lua = stack->lua;
 	struct lj_walk walk;
 	const char *marker;
 
@@ -256,11 +256,12 @@ static void add_stack(struct lj_stack *stack, struct sample *sample)
 	name_frames(&outermost, sample);
 
 	if (stack->count && stack->record->state == VMTOP_C &&
-	    lj_builtin_calls_ffi(lua->builtins, stack->frames[0].raw.id))
+	    lj_builtin_calls_ffi(lua, stack->frames[0].raw.id))
 		sample->labels.detail = VMTOP_FFI;
 }
 
-static void add_zones(struct luajit *lua, const struct vmtop_record *record, struct sample *sample)
+static void add_zones(const struct lj_view *lua, const struct vmtop_record *record,
+		      struct sample *sample)
 {
 	static char names[VMTOP_ZONES_MAX][TEXT_NAME_MAX + 1];
 	unsigned int count = MIN(record->lua.zone_count, VMTOP_ZONES_MAX);
@@ -285,54 +286,59 @@ static void add_zones(struct luajit *lua, const struct vmtop_record *record, str
 }
 
 /* Code with no file behind it is a trace, unless the host has a compiler of its own. */
-static void note_host(struct luajit *lua, const struct vmtop_record *record)
+static void note_host(const struct lj_view *lua, const struct vmtop_record *record)
 {
 	uint64_t ip = record->registers.value[VMTOP_IP];
 	const struct mapping *mapping = maps_find(lua->process->maps, ip);
 
 	if (record->flags & VMTOP_WAITING)
 		return;
-	lua->host_seen = true;
-	lua->vm_suspected |= ip && !mapping;
+	lua->state->host_seen = true;
+	lua->state->vm_suspected |= ip && !mapping;
 }
 
-/* Once lua_close() is freeing objects, the memory as it was last seen is nearer to the sample. */
-static void hold_view_if_closing(struct luajit *lua, struct lj_vm *vm)
+/* Whether lua_close() has begun to free the VM's objects. One read serves all earlier samples. */
+static bool is_closing(const struct lj_view *lua, struct lj_vm *vm)
 {
 	struct lj_collector_reading collector;
 
-	if (vm->open_ns >= lua->memory->fresh_ns)
-		return;
+	if (vm->open_ns >= lua->memory->moment_ns)
+		return false;
 	collector = lj_collector_read(lua, vm->config.global);
-	lua->memory->is_held = collector.white & LJ_CLOSING;
-	if (!lua->memory->is_held)
-		vm->open_ns = collector.time_ns;
+	if (collector.white & LJ_CLOSING)
+		return true;
+	vm->open_ns = collector.time_ns;
+	return false;
 }
 
-void luajit_name(struct process *process, const struct vmtop_record *record, struct sample *sample)
+void luajit_name(struct memory_view *at_sample, struct sample *sample)
 {
+	const struct lj_view *last_seen = LJ_VIEW(MEMORY_WITH_CACHING(at_sample, MEMORY_LAST_SEEN));
+	const struct lj_view *lua = LJ_VIEW(at_sample);
+	const struct vmtop_record *record = at_sample->copies;
 	static struct lj_stack stack;
-	struct luajit *lua = process->instance;
 
 	if (record->state == VMTOP_HOST)
 		return note_host(lua, record);
 	if (record->lua.thread_count > VMTOP_THREADS_MAX)
 		return sample_add_marker(sample, TORN);
 
-	lj_builtins_trim(lua->builtins);
-	stack.lua = lua;
+	lj_builtins_trim(lua->state->builtins);
 	stack.vm = luajit_vm(lua, record->lua.vm.global);
 	stack.record = record;
 	stack.count = 0;
 	stack.is_whole_trace = false;
-	if (stack.vm && !(record->flags & VMTOP_NO_REGISTERS))
-		hold_view_if_closing(lua, stack.vm);
+	/* Once objects are being freed, the memory as it was last seen is nearer to the sample. */
+	if (stack.vm && !(record->flags & VMTOP_NO_REGISTERS) && is_closing(lua, stack.vm))
+		lua = last_seen;
+	stack.lua = lua;
 	/* A new VM gains libraries quickly, and builtins are named from them. */
 	if (stack.vm && !stack.vm->config.zones &&
-	    record->time_ns > stack.vm->zones_checked_ns + (lua->has_version ? ZONE_SEARCH_NS : 0))
+	    record->time_ns >
+		    stack.vm->zones_checked_ns + (lua->state->has_version ? ZONE_SEARCH_NS : 0))
 		luajit_find_zones(lua, stack.vm);
 	add_stack(&stack, sample);
 	add_zones(lua, record, sample);
-	lj_jit_note_sample(lua->jit, &stack, &sample->labels);
+	lj_jit_note_sample(lua->state->jit, &stack, &sample->labels);
 	sample->route = nginx_route(record);
 }

@@ -18,7 +18,7 @@ struct lj_named_frame {
 
 /* One sample's frames, innermost first. The one to spare shows that there are too many. */
 struct lj_stack {
-	struct luajit *lua;
+	const struct lj_view *lua;
 	struct lj_vm *vm; /* NULL if it has been closed since */
 	const struct vmtop_record *record;
 	bool is_outermost;   /* the far end of a stack that is too deep */
@@ -31,6 +31,6 @@ struct lj_stack {
 void lj_stack_inline(struct lj_stack *stack, const struct lj_stack_copy *copy,
 		     struct labels *labels);
 
-void luajit_name(struct process *process, const struct vmtop_record *record, struct sample *sample);
+void luajit_name(struct memory_view *at_sample, struct sample *sample);
 
 #endif

@@ -80,7 +80,7 @@ const struct ir_frame *ir_push_frame(struct ir *ir, const struct ir_frame *outer
 /* No operand is left that could lead a reader forwards, or round in a circle. */
 static void translate_instructions(struct ir *ir)
 {
-	const struct ir_numbering *numbering = &ir->lua->build.ir;
+	const struct ir_numbering *numbering = &ir->lua->build->ir;
 
 	ir->instructions = ir_allocate(ir, (ir->end - ir->first) * sizeof(*ir->instructions));
 	ir->loop = ir->end;
@@ -158,7 +158,7 @@ static void add_frame(struct ir *ir, struct ir_snapshot *snapshot, unsigned int 
 /* A builtin's one instruction lies with the VM's own state, and is FUNCC or an opcode beyond it. */
 static bool is_in_builtin(const struct ir *ir, uint64_t pc)
 {
-	const struct lj_build *build = &ir->lua->build;
+	const struct lj_build *build = ir->lua->build;
 
 	return pc - ir->vm->config.global < build->size &&
 	       memory_number(ir->lua->memory, pc, 1) >= LJ_OP_FUNCC(build);
@@ -248,7 +248,8 @@ static void correct_link(struct ir *ir)
 	struct lj_trace next;
 	uint32_t opcode;
 
-	if (!lj_trace_read(ir->vm->traces, ir->trace.link, &next) || end->pc != next.start_pc + 4)
+	if (!lj_trace_read(ir->lua, ir->vm->traces, ir->trace.link, &next) ||
+	    end->pc != next.start_pc + 4)
 		return;
 	opcode = LJ_OPCODE(next.start_instruction);
 	if (opcode == LJ_OP_ITERN || (opcode >= LJ_OP_RET && opcode <= LJ_OP_RET1))
@@ -272,10 +273,10 @@ static bool copy_block(struct ir *ir)
 	    map - snapshots != (uint64_t)trace->snapshot_count * trace->snapshot_size)
 		return false;
 	ir->words = ir_allocate(ir, size + sizeof(*ir->words));
-	return memory_read_live(ir->lua->memory, ir->words, start, size);
+	return process_read(ir->lua->process, ir->words, start, size);
 }
 
-struct ir *ir_read(struct luajit *lua, const struct lj_vm *vm, const struct lj_trace *trace)
+struct ir *ir_read(const struct lj_view *lua, const struct lj_vm *vm, const struct lj_trace *trace)
 {
 	g_autoptr(ir_t) ir = g_new0(struct ir, 1);
 

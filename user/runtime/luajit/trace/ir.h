@@ -102,7 +102,7 @@ struct ir_snapshot {
 };
 
 struct ir {
-	struct luajit *lua;
+	const struct lj_view *lua;
 	const struct lj_vm *vm;
 	struct lj_trace trace;
 	uint32_t first, end; /* the constants lie below IR_FIRST, and the instructions above */
@@ -116,7 +116,7 @@ struct ir {
 };
 
 /* NULL if the trace has gone, or is not well formed. */
-struct ir *ir_read(struct luajit *lua, const struct lj_vm *vm, const struct lj_trace *trace);
+struct ir *ir_read(const struct lj_view *lua, const struct lj_vm *vm, const struct lj_trace *trace);
 void ir_free(struct ir *ir);
 
 typedef struct ir ir_t;

@@ -53,7 +53,7 @@ static bool read_modes(const uint8_t *modes, struct ir_numbering *numbering)
 	return true;
 }
 
-static bool search_mapping(const struct memory *memory, const struct mapping *mapping,
+static bool search_mapping(const struct process *process, const struct mapping *mapping,
 			   struct ir_numbering *numbering)
 {
 	g_autofree uint8_t *bytes = g_malloc(CHUNK_SIZE);
@@ -63,7 +63,7 @@ static bool search_mapping(const struct memory *memory, const struct mapping *ma
 		size_t size = MIN(CHUNK_SIZE, end - at);
 		const uint8_t *modes;
 
-		if (!memory_read_live(memory, bytes, at, size))
+		if (!process_read(process, bytes, at, size))
 			return false;
 		modes = memmem(bytes, size, first_modes, sizeof(first_modes));
 		if (modes && modes + IR_OPCODES <= bytes + size && read_modes(modes, numbering))
@@ -88,7 +88,7 @@ void ir_learn_numbering(struct process *process, const struct mapping *code,
 		if (first + step >= maps->len)
 			continue;
 		mapping = &g_array_index(maps, struct mapping, first + step);
-		if (mapping->readable && search_mapping(&process->memory, mapping, numbering))
+		if (mapping->readable && search_mapping(process, mapping, numbering))
 			return;
 	}
 }

@@ -43,7 +43,6 @@ struct trace_map {
 };
 
 struct lj_trace_maps {
-	struct luajit *lua;
 	const struct lj_vm *vm;
 	GHashTable *by_number;
 	GHashTable *flushed; /* the same, from before the last flush that was noticed */
@@ -63,11 +62,10 @@ static void map_free(void *data)
 	g_free(map);
 }
 
-struct lj_trace_maps *lj_trace_maps_new(struct luajit *lua, const struct lj_vm *vm)
+struct lj_trace_maps *lj_trace_maps_new(const struct lj_vm *vm)
 {
 	struct lj_trace_maps *maps = g_new0(struct lj_trace_maps, 1);
 
-	maps->lua = lua;
 	maps->vm = vm;
 	maps->by_number = g_hash_table_new_full(NULL, NULL, NULL, map_free);
 	maps->flushed = g_hash_table_new_full(NULL, NULL, NULL, map_free);
@@ -180,11 +178,12 @@ static bool is_same_trace(const struct lj_trace *a, const struct lj_trace *b)
 }
 
 /* A trace that cannot be mapped gets a map with no runs, so that it is tried only once. */
-static struct trace_map *make_map(struct lj_trace_maps *maps, const struct lj_trace *trace)
+static struct trace_map *make_map(const struct lj_view *lua, struct lj_trace_maps *maps,
+				  const struct lj_trace *trace)
 {
 	struct trace_map *map = g_new0(struct trace_map, 1);
-	g_autoptr(ir_t) ir = ir_read(maps->lua, maps->vm, trace);
-	g_autoptr(GArray) code = ir && maps->lua->build.ir.count ? machine_instructions(ir) : NULL;
+	g_autoptr(ir_t) ir = ir_read(lua, maps->vm, trace);
+	g_autoptr(GArray) code = ir && lua->build->ir.count ? machine_instructions(ir) : NULL;
 
 	map->trace = *trace;
 	map->runs = g_array_new(FALSE, FALSE, sizeof(struct run));
@@ -195,16 +194,15 @@ static struct trace_map *make_map(struct lj_trace_maps *maps, const struct lj_tr
 }
 
 /* The VM ran on while the trace was read, and may have freed it. */
-static bool is_still_there(struct lj_trace_maps *maps, const struct lj_trace *trace)
+static bool is_still_there(const struct lj_view *lua, const struct lj_trace *trace)
 {
 	uint8_t header[TRACE_HEADER_MAX + 8] = {};
 	struct lj_trace now;
 
 	/* Once the process has ended, nothing changes any more. */
-	if (!memory_read_live(maps->lua->memory, header, trace->address,
-			      TRACE_SIZE(maps->lua->layout)))
+	if (!process_read(lua->process, header, trace->address, TRACE_SIZE(lua->layout)))
 		return true;
-	lj_trace_parse(maps->lua->layout, header, &now);
+	lj_trace_parse(lua->layout, header, &now);
 	now.address = trace->address;
 	return now.number == trace->number && is_same_trace(&now, trace);
 }
@@ -251,8 +249,8 @@ bool lj_trace_recall(const struct lj_trace_maps *maps, uint32_t number, struct l
 	return map;
 }
 
-static const struct trace_map *find_map(struct lj_trace_maps *maps, const struct lj_trace *trace,
-					uint64_t time_ns)
+static const struct trace_map *find_map(const struct lj_view *lua, struct lj_trace_maps *maps,
+					const struct lj_trace *trace, uint64_t time_ns)
 {
 	void *key = GUINT_TO_POINTER(trace->number);
 	struct trace_map *map = g_hash_table_lookup(maps->by_number, key);
@@ -266,15 +264,15 @@ static const struct trace_map *find_map(struct lj_trace_maps *maps, const struct
 		start_over(maps);
 	if (map) {
 		maps->replaced_ns = began;
-		luajit_note_churn(maps->lua);
+		luajit_note_churn(lua);
 	}
 	is_late = began > time_ns + LATE_NS;
 	share = is_late ? LATE_TIME_SHARE : TIME_SHARE;
 	if (paid_until_ns > began + (is_late ? 0 : BURST_NS * TIME_SHARE))
 		return NULL;
-	map = make_map(maps, trace);
+	map = make_map(lua, maps, trace);
 	paid_until_ns = MAX(paid_until_ns, began) + (monotonic_ns() - began) * share;
-	if (!is_still_there(maps, trace))
+	if (!is_still_there(lua, trace))
 		g_array_set_size(map->runs, 0);
 	maps->size += size_of(map);
 	g_hash_table_insert(maps->by_number, key, map);
@@ -297,10 +295,11 @@ static const struct run *run_at(const struct trace_map *map, uint32_t offset)
 	return &runs[low];
 }
 
-bool lj_trace_place_before(struct lj_trace_maps *maps, const struct lj_trace *trace,
-			   uint64_t address, uint64_t time_ns, struct lj_trace_place *place)
+bool lj_trace_place_before(const struct lj_view *lua, struct lj_trace_maps *maps,
+			   const struct lj_trace *trace, uint64_t address, uint64_t time_ns,
+			   struct lj_trace_place *place)
 {
-	const struct trace_map *map = find_map(maps, trace, time_ns);
+	const struct trace_map *map = find_map(lua, maps, trace, time_ns);
 	uint32_t offset = address - trace->code;
 	const struct run *run;
 
@@ -329,10 +328,10 @@ bool lj_trace_place_before(struct lj_trace_maps *maps, const struct lj_trace *tr
 	return true;
 }
 
-bool lj_trace_has_inlined(struct lj_trace_maps *maps, const struct lj_trace *trace,
-			  const struct lj_proto *proto)
+bool lj_trace_has_inlined(const struct lj_view *lua, struct lj_trace_maps *maps,
+			  const struct lj_trace *trace, const struct lj_proto *proto)
 {
-	const struct trace_map *map = find_map(maps, trace, monotonic_ns());
+	const struct trace_map *map = find_map(lua, maps, trace, monotonic_ns());
 
 	for (guint i = 0; map && i < map->nodes->len; i++) {
 		uint64_t pc = g_array_index(map->nodes, struct node, i).pc;

@@ -26,7 +26,7 @@ struct lj_trace_place {
 	enum certainty certainty;
 };
 
-struct lj_trace_maps *lj_trace_maps_new(struct luajit *lua, const struct lj_vm *vm);
+struct lj_trace_maps *lj_trace_maps_new(const struct lj_vm *vm);
 void lj_trace_maps_free(struct lj_trace_maps *maps);
 
 /*
@@ -34,14 +34,15 @@ void lj_trace_maps_free(struct lj_trace_maps *maps);
  * which a timer's sample has waited for, and for a return address it is the call. False if the
  * trace cannot be mapped now, or may not be the one that was there at that time.
  */
-bool lj_trace_place_before(struct lj_trace_maps *maps, const struct lj_trace *trace,
-			   uint64_t address, uint64_t time_ns, struct lj_trace_place *place);
+bool lj_trace_place_before(const struct lj_view *lua, struct lj_trace_maps *maps,
+			   const struct lj_trace *trace, uint64_t address, uint64_t time_ns,
+			   struct lj_trace_place *place);
 
 /* The trace that was last mapped under this number, though it may have been freed since. */
 bool lj_trace_recall(const struct lj_trace_maps *maps, uint32_t number, struct lj_trace *trace);
 
 /* Whether any of the trace's code is from another Lua function than @proto, or may be. */
-bool lj_trace_has_inlined(struct lj_trace_maps *maps, const struct lj_trace *trace,
-			  const struct lj_proto *proto);
+bool lj_trace_has_inlined(const struct lj_view *lua, struct lj_trace_maps *maps,
+			  const struct lj_trace *trace, const struct lj_proto *proto);
 
 #endif

@@ -17,18 +17,16 @@ struct code_range {
 };
 
 struct lj_traces {
-	struct luajit *lua;
 	uint64_t global;
 	GArray *index;	 /* of struct code_range, by address */
 	GArray *indexed; /* by number, the address of the trace that the index has */
-	uint64_t next_extension_ns, next_rebuild_ns;
+	struct throttle extension, rebuild;
 };
 
-struct lj_traces *lj_traces_new(struct luajit *lua, uint64_t global)
+struct lj_traces *lj_traces_new(uint64_t global)
 {
 	struct lj_traces *traces = g_new0(struct lj_traces, 1);
 
-	traces->lua = lua;
 	traces->global = global;
 	traces->index = g_array_new(FALSE, FALSE, sizeof(struct code_range));
 	traces->indexed = g_array_new(FALSE, TRUE, sizeof(uint64_t));
@@ -43,47 +41,46 @@ void lj_traces_free(struct lj_traces *traces)
 }
 
 /* The VM's array of references to traces, and its length. */
-static uint32_t find_array(struct lj_traces *traces, uint64_t *array)
+static uint32_t find_array(const struct lj_view *lua, struct lj_traces *traces, uint64_t *array)
 {
-	struct luajit *lua = traces->lua;
-	uint64_t field = traces->global + lua->build.traces, capacity;
+	uint64_t field = traces->global + lua->build->traces, capacity;
 
-	*array = lua->build.traces ? memory_number(lua->memory, field, 8) : 0;
+	*array = lua->build->traces ? memory_number(lua->memory, field, 8) : 0;
 	capacity = *array ? memory_number(lua->memory, field + TRACES_CAPACITY, 4) : 0;
 	return MIN(capacity, LJ_TRACES_MAX);
 }
 
-unsigned int lj_traces_capacity(struct lj_traces *traces)
+unsigned int lj_traces_capacity(const struct lj_view *lua, struct lj_traces *traces)
 {
 	uint64_t array;
 
-	return find_array(traces, &array);
+	return find_array(lua, traces, &array);
 }
 
-GArray *lj_traces_list(struct lj_traces *traces)
+GArray *lj_traces_list(const struct lj_view *lua, struct lj_traces *traces)
 {
-	size_t width = LJ_REF_SIZE(traces->lua->layout);
+	size_t width = LJ_REF_SIZE(lua->layout);
 	uint64_t array;
-	uint32_t count = find_array(traces, &array);
+	uint32_t count = find_array(lua, traces, &array);
 	g_autofree uint8_t *references = g_malloc0(count * width + 8);
 	GArray *list = g_array_sized_new(FALSE, FALSE, sizeof(uint64_t), count);
 
-	if (count && memory_read(traces->lua->memory, references, array, count * width))
+	if (count && memory_read(lua->memory, references, array, count * width))
 		g_array_set_size(list, count);
 	for (guint i = 0; i < list->len; i++)
 		g_array_index(list, uint64_t, i) =
-			lj_ref(traces->lua->layout, lj_load(references + i * width));
+			lj_ref(lua->layout, lj_load(references + i * width));
 	return list;
 }
 
-unsigned int lj_traces_count(struct lj_traces *traces)
+unsigned int lj_traces_count(const struct lj_view *lua, struct lj_traces *traces)
 {
 	/*
 	 * trace_start() in lj_trace.c gives an attempt a number at once. Until the attempt ends, its
 	 * slot points at jit_State.cur, which is the first field.
 	 */
-	uint64_t attempt = traces->global + traces->lua->build.jit;
-	g_autoptr(GArray) list = lj_traces_list(traces);
+	uint64_t attempt = traces->global + lua->build->jit;
+	g_autoptr(GArray) list = lj_traces_list(lua, traces);
 	unsigned int count = 0;
 
 	for (guint i = 0; i < list->len; i++) {
@@ -151,14 +148,14 @@ void lj_trace_parse(const struct lj_layout *layout, const uint8_t *header, struc
 	trace->link_type = checked_link_type(trace, header[TRACE_LINK_TYPE(layout)]);
 }
 
-bool lj_trace_read(struct lj_traces *traces, uint32_t number, struct lj_trace *trace)
+bool lj_trace_read(const struct lj_view *lua, struct lj_traces *traces, uint32_t number,
+		   struct lj_trace *trace)
 {
-	struct luajit *lua = traces->lua;
 	const struct lj_layout *layout = lua->layout;
 	uint8_t header[TRACE_HEADER_MAX + 8] = {};
 	uint64_t array, address;
 
-	if (!number || number >= find_array(traces, &array))
+	if (!number || number >= find_array(lua, traces, &array))
 		return false;
 	address = lj_read_ref(lua, array + (uint64_t)LJ_REF_SIZE(layout) * number);
 	if (!memory_read(lua->memory, header, address, TRACE_LINK_TYPE(layout) + 1) ||
@@ -181,9 +178,9 @@ static int compare_ranges(const void *a, const void *b)
 }
 
 /* Adds the traces whose numbers were free. */
-static void extend_index(struct lj_traces *traces)
+static void extend_index(const struct lj_view *lua, struct lj_traces *traces)
 {
-	g_autoptr(GArray) addresses = lj_traces_list(traces);
+	g_autoptr(GArray) addresses = lj_traces_list(lua, traces);
 	struct lj_trace trace;
 
 	g_array_set_size(traces->indexed, MAX(addresses->len, traces->indexed->len));
@@ -191,7 +188,7 @@ static void extend_index(struct lj_traces *traces)
 		uint64_t *indexed = &g_array_index(traces->indexed, uint64_t, number);
 
 		if (*indexed || !g_array_index(addresses, uint64_t, number) ||
-		    !lj_trace_read(traces, number, &trace) || !trace.code_size ||
+		    !lj_trace_read(lua, traces, number, &trace) || !trace.code_size ||
 		    !trace.snapshot_size)
 			continue;
 		*indexed = trace.address;
@@ -202,65 +199,67 @@ static void extend_index(struct lj_traces *traces)
 }
 
 /* Numbers are seldom used again, so new traces are looked for more often than all are read anew. */
-static bool update_index(struct lj_traces *traces, bool rebuilds)
+static bool update_index(const struct lj_view *lua, struct lj_traces *traces, bool rebuilds)
 {
-	uint64_t *next_ns = rebuilds ? &traces->next_rebuild_ns : &traces->next_extension_ns;
-	uint64_t began = monotonic_ns();
+	struct throttle *throttle = rebuilds ? &traces->rebuild : &traces->extension;
 
-	if (began < *next_ns)
+	if (!throttle_allows(throttle, rebuilds ? REBUILD_SHARE : EXTENSION_SHARE))
 		return false;
+	throttle_begin(throttle);
 	if (rebuilds) {
 		g_array_set_size(traces->index, 0);
 		g_array_set_size(traces->indexed, 0);
 	}
-	extend_index(traces);
-	*next_ns = began + (monotonic_ns() - began) * (rebuilds ? REBUILD_SHARE : EXTENSION_SHARE);
+	extend_index(lua, traces);
+	throttle_end(throttle);
 	return true;
 }
 
-static bool holds(struct lj_traces *traces, uint32_t number, uint64_t address,
-		  struct lj_trace *trace)
+static bool holds(const struct lj_view *lua, struct lj_traces *traces, uint32_t number,
+		  uint64_t address, struct lj_trace *trace)
 {
-	return lj_trace_read(traces, number, trace) && address - trace->code < trace->code_size;
+	return lj_trace_read(lua, traces, number, trace) &&
+	       address - trace->code < trace->code_size;
 }
 
-static bool look_up(struct lj_traces *traces, uint64_t address, struct lj_trace *trace)
+static bool look_up(const struct lj_view *lua, struct lj_traces *traces, uint64_t address,
+		    struct lj_trace *trace)
 {
 	struct code_range key = { address }, *range = NULL;
 
 	if (traces->index->len)
 		range = bsearch(&key, traces->index->data, traces->index->len, sizeof(key),
 				compare_ranges);
-	return range && holds(traces, range->number, address, trace);
+	return range && holds(lua, traces, range->number, address, trace);
 }
 
-bool lj_trace_around(struct lj_traces *traces, uint64_t address, uint32_t likely,
-		     struct lj_trace *trace)
+bool lj_trace_around(const struct lj_view *lua, struct lj_traces *traces, uint64_t address,
+		     uint32_t likely, struct lj_trace *trace)
 {
 	const struct mapping *mapping;
 
-	if (holds(traces, likely, address, trace) || look_up(traces, address, trace))
+	if (holds(lua, traces, likely, address, trace) || look_up(lua, traces, address, trace))
 		return true;
-	mapping = maps_find(traces->lua->process->maps, address);
+	mapping = maps_find(lua->process->maps, address);
 	if (mapping && (mapping->inode || *mapping->path))
 		return false;
-	return (update_index(traces, false) && look_up(traces, address, trace)) ||
-	       (update_index(traces, true) && look_up(traces, address, trace));
+	return (update_index(lua, traces, false) && look_up(lua, traces, address, trace)) ||
+	       (update_index(lua, traces, true) && look_up(lua, traces, address, trace));
 }
 
-static bool read_ir(struct lj_traces *traces, const struct lj_trace *trace, uint32_t reference,
+static bool read_ir(const struct lj_view *lua, const struct lj_trace *trace, uint32_t reference,
 		    struct raw_instruction *instruction)
 {
-	return memory_read(traces->lua->memory, instruction,
-			   trace->ir + sizeof(*instruction) * reference, sizeof(*instruction));
+	return memory_read(lua->memory, instruction, trace->ir + sizeof(*instruction) * reference,
+			   sizeof(*instruction));
 }
 
-bool lj_trace_origin(struct lj_traces *traces, const struct lj_trace *trace, uint16_t *parent,
+bool lj_trace_origin(const struct lj_view *lua, const struct lj_trace *trace, uint16_t *parent,
 		     uint16_t *exit)
 {
 	struct raw_instruction base;
 
-	if (!read_ir(traces, trace, IR_FIRST, &base) || base.opcode != IR_BASE)
+	if (!read_ir(lua, trace, IR_FIRST, &base) || base.opcode != IR_BASE)
 		return false;
 	*parent = base.left;
 	*exit = base.right;
@@ -268,10 +267,10 @@ bool lj_trace_origin(struct lj_traces *traces, const struct lj_trace *trace, uin
 }
 
 /* The assembler begins by adding a NOP, before it asks for memory. */
-bool lj_trace_reached_assembler(struct lj_traces *traces, const struct lj_trace *trace)
+bool lj_trace_reached_assembler(const struct lj_view *lua, const struct lj_trace *trace)
 {
 	struct raw_instruction last;
 
-	return trace->ir_end > IR_FIRST && read_ir(traces, trace, trace->ir_end - 1, &last) &&
+	return trace->ir_end > IR_FIRST && read_ir(lua, trace, trace->ir_end - 1, &last) &&
 	       last.opcode == IR_NOP;
 }

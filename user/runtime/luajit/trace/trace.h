@@ -30,30 +30,31 @@ struct lj_trace {
 	uint16_t link, children, next_side;
 };
 
-struct lj_traces *lj_traces_new(struct luajit *lua, uint64_t global);
+struct lj_traces *lj_traces_new(uint64_t global);
 void lj_traces_free(struct lj_traces *traces);
 
 /* Of finished traces. */
-unsigned int lj_traces_count(struct lj_traces *traces);
-unsigned int lj_traces_capacity(struct lj_traces *traces);
+unsigned int lj_traces_count(const struct lj_view *lua, struct lj_traces *traces);
+unsigned int lj_traces_capacity(const struct lj_view *lua, struct lj_traces *traces);
 
 /* By number, each trace's address or 0, as uint64_t. The caller frees it. */
-GArray *lj_traces_list(struct lj_traces *traces);
+GArray *lj_traces_list(const struct lj_view *lua, struct lj_traces *traces);
 
 /* From a copy of its header, which is not checked. */
 void lj_trace_parse(const struct lj_layout *layout, const uint8_t *header, struct lj_trace *trace);
 
-bool lj_trace_read(struct lj_traces *traces, uint32_t number, struct lj_trace *trace);
+bool lj_trace_read(const struct lj_view *lua, struct lj_traces *traces, uint32_t number,
+		   struct lj_trace *trace);
 
 /* The trace whose code holds an address. Trace @likely, if not 0, is tried first. */
-bool lj_trace_around(struct lj_traces *traces, uint64_t address, uint32_t likely,
-		     struct lj_trace *trace);
+bool lj_trace_around(const struct lj_view *lua, struct lj_traces *traces, uint64_t address,
+		     uint32_t likely, struct lj_trace *trace);
 
 /* The trace that a side trace leaves, and by which exit. */
-bool lj_trace_origin(struct lj_traces *traces, const struct lj_trace *trace, uint16_t *parent,
+bool lj_trace_origin(const struct lj_view *lua, const struct lj_trace *trace, uint16_t *parent,
 		     uint16_t *exit);
 
 /* For the one that the compiler is making, or made last. */
-bool lj_trace_reached_assembler(struct lj_traces *traces, const struct lj_trace *trace);
+bool lj_trace_reached_assembler(const struct lj_view *lua, const struct lj_trace *trace);
 
 #endif

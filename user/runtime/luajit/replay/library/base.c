@@ -11,7 +11,7 @@ static void return_one(struct replay *replay, value_t result)
 static value_t own_upvalue(struct replay *replay, unsigned int index)
 {
 	const struct value *function = replay_value(replay, replay_function(replay));
-	struct luajit *lua = replay->ir->lua;
+	const struct lj_view *lua = replay->ir->lua;
 	uint64_t address = function->bits + LJ_FUNCTION_C_UPVALUES(lua->layout) + 8ULL * index;
 
 	if (function->form != FORM_OBJECT)

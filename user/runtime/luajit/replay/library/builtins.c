@@ -22,7 +22,7 @@ static const struct builtin *find_builtin(struct replay *replay, uint8_t id)
 	const struct ir *ir = replay->ir;
 	const char *name = id < G_N_ELEMENTS(first_names) ?
 				   first_names[id] :
-				   lj_builtin_full_name(ir->lua->builtins, ir->vm, id);
+				   lj_builtin_full_name(ir->lua, ir->vm, id);
 
 	for (size_t i = 0; name && i < G_N_ELEMENTS(libraries); i++)
 		for (const struct builtin *builtin = libraries[i]; builtin->name; builtin++)

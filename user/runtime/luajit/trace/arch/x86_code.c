@@ -16,7 +16,7 @@
 /* An exit's stub pushes the low byte of its number, and the end of its group the high byte. */
 static int32_t exit_of_stub(const struct ir *ir, uint64_t address)
 {
-	struct memory *memory = ir->lua->memory;
+	const struct memory_view *memory = ir->lua->memory;
 	uint16_t stub = memory_number(memory, address, 2), low = stub >> 8;
 	uint64_t group_end = address + STUB_SIZE * (STUBS_IN_GROUP - 1ULL - low % STUBS_IN_GROUP);
 
@@ -35,13 +35,13 @@ static void add_side_traces(const struct ir *ir, GHashTable *exits)
 	struct lj_trace side;
 	uint16_t parent, exit;
 
-	if (!lj_trace_read(traces, ir->trace.root ?: ir->trace.number, &side))
+	if (!lj_trace_read(ir->lua, traces, ir->trace.root ?: ir->trace.number, &side))
 		return;
 	/* The newest comes first, and a trace's own children are newer than it. */
 	for (int i = 0; i < SIDE_TRACES_MAX && side.next_side != ir->trace.number &&
-			lj_trace_read(traces, side.next_side, &side);
+			lj_trace_read(ir->lua, traces, side.next_side, &side);
 	     i++)
-		if (lj_trace_origin(traces, &side, &parent, &exit) && parent == ir->trace.number)
+		if (lj_trace_origin(ir->lua, &side, &parent, &exit) && parent == ir->trace.number)
 			g_hash_table_insert(exits, GSIZE_TO_POINTER(side.code - ir->trace.code),
 					    GINT_TO_POINTER(exit));
 }
@@ -165,7 +165,7 @@ GArray *x86_decode_trace(const struct ir *ir)
 	g_autofree uint8_t *code = size <= CODE_MAX ? g_malloc(size) : NULL;
 	ZydisDecoder decoder;
 
-	if (!code || !memory_read_live(ir->lua->memory, code, ir->trace.code, size))
+	if (!code || !process_read(ir->lua->process, code, ir->trace.code, size))
 		return NULL;
 	add_side_traces(ir, exits);
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The process source for a running process, which answers from /proc: see proc(5) for each file. */
+#include "base/error.h"
+#include "process/process.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The bits "page present" and "page swapped" of an entry in /proc/PID/pagemap. */
+#define PAGE_IN_USE (3ULL << 62)
+
+/* When the first thread returns it stays a zombie with no memory, while the others run on. */
+static bool read_stat(struct process *process, struct proc_stat *stat)
+{
+	g_autoptr(GArray) threads = NULL;
+
+	if (!proc_stat(process->pid, stat))
+		return false;
+	if (stat->state != 'Z')
+		return true;
+	threads = proc_threads(process->pid);
+	if (threads->len > 1)
+		process->live_tid = g_array_index(threads, pid_t, 1);
+	return true;
+}
+
+static struct process_status read_status(const struct process *process)
+{
+	g_autofree char *link = g_strdup_printf("/proc/%d/exe", process->live_tid);
+	struct stat program;
+	char text[2048];
+
+	proc_read(process->live_tid, "status", text, sizeof(text));
+	return (struct process_status){ .owner = proc_status_number(text, "Uid"),
+					.libraries_kb = proc_status_number(text, "VmLib"),
+					.program_inode =
+						stat(link, &program) ? 0 : program.st_ino };
+}
+
+static uint64_t cpu_ns(const struct process *process)
+{
+	clockid_t clock;
+
+	return clock_getcpuclockid(process->pid, &clock) ? 0 : clock_ns(clock);
+}
+
+static ssize_t gather(const struct process *process, const struct iovec *to, size_t to_count,
+		      const struct iovec *from, size_t from_count)
+{
+	return process_vm_readv(process->live_tid, to, to_count, from, from_count, 0);
+}
+
+static GArray *read_maps(const struct process *process)
+{
+	return maps_read(process->live_tid);
+}
+
+static bool touched_pages(const struct process *process, uint64_t address, size_t count,
+			  bool *touched)
+{
+	g_autofree uint64_t *entries = g_new(uint64_t, count);
+	off_t offset = (off_t)(address / VMTOP_PAGE_SIZE * sizeof(*entries));
+	int pagemap = proc_open(process->live_tid, "pagemap");
+	size_t size = count * sizeof(*entries);
+	bool is_read;
+
+	if (pagemap < 0)
+		return false;
+	is_read = pread(pagemap, entries, size, offset) == (ssize_t)size;
+	close(pagemap);
+	for (size_t i = 0; is_read && i < count; i++)
+		touched[i] = entries[i] & PAGE_IN_USE;
+	return is_read;
+}
+
+static int open_mapping(const struct process *process, const struct mapping *mapping)
+{
+	return mapping_open(process->live_tid, mapping);
+}
+
+static GArray *thread_ids(const struct process *process)
+{
+	return proc_threads(process->pid);
+}
+
+/*
+ * The state R means both "on a CPU" and "waiting for one", so the counters tell those apart: a thread
+ * is on a CPU if it has been put on one (schedstat) more often than it has been taken off (status).
+ * The status file is the dearer one, and is not read for a thread that has not run since last time.
+ */
+static bool observe_thread(const struct process *process, struct thread *thread)
+{
+	uint64_t runs, sleeps, preemptions;
+	char text[4096], *at = text;
+
+	if (!proc_read_thread(process->pid, thread->tid, "schedstat", text, sizeof(text)))
+		return false;
+	thread->cpu_ns = strtoull(at, &at, 10);
+	thread->queued_ns = strtoull(at, &at, 10);
+	runs = strtoull(at, &at, 10);
+	if (runs == thread->runs && thread->activity != THREAD_RUNNING)
+		return true;
+
+	if (!proc_read_thread(process->pid, thread->tid, "status", text, sizeof(text)))
+		return false;
+	sleeps = proc_status_number(text, "voluntary_ctxt_switches");
+	preemptions = proc_status_number(text, "nonvoluntary_ctxt_switches");
+	if (!strstr(text, "\nState:\tR"))
+		thread->activity = THREAD_SLEEPING;
+	else if (runs > sleeps + preemptions)
+		thread->activity = THREAD_RUNNING;
+	else if (preemptions != thread->preemptions)
+		thread->activity = THREAD_PREEMPTED;
+	else
+		thread->activity = THREAD_WOKEN;
+	thread->runs = runs;
+	thread->sleeps = sleeps;
+	thread->preemptions = preemptions;
+	return true;
+}
+
+static bool blocked_at(const struct process *process, pid_t tid, struct vmtop_registers *registers,
+		       long *system_call)
+{
+	char text[256], *ip, *sp;
+
+	/* The file has "running", or else the call's number, any arguments, and the two pointers. */
+	if (!proc_read_thread(process->pid, tid, "syscall", text, sizeof(text)))
+		return false;
+	ip = strrchr(text, ' ');
+	sp = ip ? memrchr(text, ' ', ip - text) : NULL;
+	if (!sp)
+		return false;
+	*system_call = strtol(text, NULL, 10);
+	registers->value[VMTOP_SP] = strtoull(sp, NULL, 16);
+	registers->value[VMTOP_IP] = strtoull(ip, NULL, 16);
+	return true;
+}
+
+static uint64_t robust_list(const struct process *process, pid_t tid)
+{
+	void *head = NULL;
+	size_t size;
+
+	syscall(SYS_get_robust_list, tid, &head, &size);
+	return GPOINTER_TO_SIZE(head);
+}
+
+/* The line NSpid has the thread's id in each pid namespace that it is in, and its own comes last. */
+static pid_t own_thread_id(const struct process *process, pid_t tid)
+{
+	char text[4096], *line, *end, *last;
+
+	proc_read_thread(process->pid, tid, "status", text, sizeof(text));
+	line = strstr(text, "\nNSpid:");
+	end = line ? strchr(line + 1, '\n') : NULL;
+	last = end ? memrchr(line, '\t', end - line) : NULL;
+	return last ? (pid_t)strtol(last, NULL, 10) : tid;
+}
+
+static const struct process_source live_source = {
+	.read_stat = read_stat,
+	.read_status = read_status,
+	.cpu_ns = cpu_ns,
+	.gather = gather,
+	.read_maps = read_maps,
+	.touched_pages = touched_pages,
+	.open_mapping = open_mapping,
+	.thread_ids = thread_ids,
+	.observe_thread = observe_thread,
+	.blocked_at = blocked_at,
+	.robust_list = robust_list,
+	.own_thread_id = own_thread_id,
+};
+
+struct process *process_open(pid_t pid, GError **error)
+{
+	struct process *process;
+	char status[1024];
+
+	if (proc_read(pid, "status", status, sizeof(status)))
+		pid = (pid_t)proc_status_number(status, "Tgid");
+	process = process_new(&live_source, pid);
+	if (process)
+		return process;
+	if (errno == EMFILE || errno == ENFILE)
+		(void)fail(error, "too many open files: raise the limit with ulimit -n");
+	else
+		(void)fail(error,
+			   "no such process: %d. vmtop list shows the processes that have a VM",
+			   pid);
+	return NULL;
+}
