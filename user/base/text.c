@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Cleaning, measuring and wrapping of text. */
 #include "base/text.h"
 
 #include <string.h>
@@ -6,7 +7,11 @@
 
 #define REPLACEMENT_CHARACTER 0xfffd
 
-/* Characters that act on a terminal or reorder their neighbours. Joiners are left: scripts need them. */
+/*
+ * Whether a character acts on a terminal or reorders its neighbours: controls, the line and
+ * paragraph separators (U+2028, U+2029), and the bidirectional embeddings, overrides and isolates.
+ * Zero-width joiners are allowed, because some scripts need them.
+ */
 static bool is_active(gunichar c)
 {
 	return g_unichar_iscntrl(c) || (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Makes foreign bytes safe to show. */
+/* Makes foreign bytes safe to show, and measures and wraps text for a terminal. */
 #ifndef BASE_TEXT_H
 #define BASE_TEXT_H
 
 #include <glib.h>
 #include <stdbool.h>
 
+/* In bytes: the limit for names, such as those of functions and commands. */
 #define TEXT_NAME_MAX 256
 
 /*

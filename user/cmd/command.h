@@ -1,5 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the commands share: their list, argument parsing and the way they fail. */
+/*
+ * What the commands share: their registry, their options, and the way that they fail.
+ *
+ * To add a command, write one file in this folder; list.c is a short example. Its run() parses the
+ * arguments with command_parse(), using the argp children below for the usual options, and returns
+ * STATUS_OK or command_failed(). Name it in a struct command, REGISTER(commands, the_command), and
+ * describe it in the man page. The build and vmtop --help find it by themselves.
+ */
 #ifndef CMD_COMMAND_H
 #define CMD_COMMAND_H
 
@@ -47,9 +54,8 @@ char *command_list(void);
 int command_failed(const GError *error);
 
 /*
- * Children for a command's argp, whose input is a zeroed struct filter. The first parses --state,
- * --zone, --route, --focus,
- * --only-pid, --from and --to, and includes the second: --group and --path-map.
+ * Children whose input is a zeroed struct filter. grouping_argp parses --group and --path-map.
+ * filter_argp parses those, and --state, --zone, --route, --focus, --only-pid, --from and --to.
  */
 extern const struct argp filter_argp, grouping_argp;
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* vmtop diff: what changed between two profiles. */
 #include "base/output_file.h"
 #include "format/web/web.h"
 #include "cmd/command.h"
@@ -7,60 +8,39 @@
 #include "format/json.h"
 #include "view/diff/diff.h"
 
-struct diff_format {
-	const char *name;
-	void (*write)(const struct diff *diff, const struct report *report, FILE *out);
-};
+static const char *const formats[] = { "text", "json", "csv", "svg", NULL };
 
 struct diff_request {
 	const char *inputs[SIDES];
 	const char *output;
-	const struct diff_format *format;
+	const char *format;
 	struct filter filter;
 	struct view_options options;
 };
 
-static void write_text(const struct diff *diff, const struct report *report, FILE *out)
+static void write_as(const char *format, const struct diff *diff, const struct report *report,
+		     FILE *out)
 {
-	g_auto(GStrv) heading = diff_heading(diff);
+	if (!strcmp(format, "text")) {
+		g_auto(GStrv) heading = diff_heading(diff);
 
-	text_write_report(heading, report, out);
-}
+		text_write_report(heading, report, out);
+		return;
+	}
+	if (!strcmp(format, "json")) {
+		json_t *object = json_pack("{si so so}", "format", JSON_FORMAT_VERSION, "before",
+					   json_from_totals(diff->sides[BEFORE]), "after",
+					   json_from_totals(diff->sides[AFTER]));
 
-static void write_json(const struct diff *diff, const struct report *report, FILE *out)
-{
-	json_t *object = json_pack("{si so so}", "format", JSON_FORMAT_VERSION, "before",
-				   json_from_totals(diff->sides[BEFORE]), "after",
-				   json_from_totals(diff->sides[AFTER]));
+		json_write_report(object, report, out);
+	} else if (!strcmp(format, "csv")) {
+		g_autoptr(table_t) table = diff_flatten(report);
 
-	json_write_report(object, report, out);
-}
-
-static void write_csv(const struct diff *diff, const struct report *report, FILE *out)
-{
-	g_autoptr(table_t) table = diff_flatten(report);
-
-	csv_write_table(table, out);
-}
-
-static void write_svg(const struct diff *diff, const struct report *report, FILE *out)
-{
-	diff_write_flame(diff, report->options.min_percent, out);
-}
-
-static const struct diff_format formats[] = {
-	{ "text", write_text },
-	{ "json", write_json },
-	{ "csv", write_csv },
-	{ "svg", write_svg },
-};
-
-static const struct diff_format *find_format(const char *name)
-{
-	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
-		if (!strcmp(formats[i].name, name))
-			return &formats[i];
-	return NULL;
+		csv_write_table(table, out);
+	} else {
+		diff_write_flame(diff, report->options.min_percent, out);
+	}
+	text_warn_notes(report);
 }
 
 enum {
@@ -68,7 +48,7 @@ enum {
 	OPTION_LIMIT,
 };
 
-static void settle(struct argp_state *state)
+static void finish_options(struct argp_state *state)
 {
 	struct diff_request *request = state->input;
 	const char *dot = strrchr(request->output, '.');
@@ -78,7 +58,7 @@ static void settle(struct argp_state *state)
 	else if (!strcmp(request->inputs[BEFORE], "-") && !strcmp(request->inputs[AFTER], "-"))
 		argp_error(state, "only one of the files can be standard input");
 	if (!request->format)
-		request->format = find_format(dot ? dot + 1 : "") ?: formats;
+		request->format = dot && g_strv_contains(formats, dot + 1) ? dot + 1 : "text";
 }
 
 static error_t parse(int key, char *arg, struct argp_state *state)
@@ -93,8 +73,8 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 		request->output = arg;
 		break;
 	case OPTION_FORMAT:
-		request->format = find_format(arg);
-		if (!request->format)
+		request->format = arg;
+		if (!g_strv_contains(formats, arg))
 			argp_error(state, "--format takes text, json, csv or svg, not '%s'", arg);
 		break;
 	case OPTION_LIMIT:
@@ -105,7 +85,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 			request->inputs[state->arg_num] = arg;
 		break;
 	case ARGP_KEY_END:
-		settle(state);
+		finish_options(state);
 		break;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -142,9 +122,7 @@ static bool write_diff(const struct diff_request *request, const struct profile 
 
 	if (!out)
 		return false;
-	request->format->write(diff, report, out);
-	if (request->format->write != write_text)
-		text_warn_notes(report);
+	write_as(request->format, diff, report, out);
 	return output_close(out, request->output, error);
 }
 

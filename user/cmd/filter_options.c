@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The options that narrow and regroup a profile. */
 #include "cmd/command.h"
 
 #include <string.h>

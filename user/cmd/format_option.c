@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* --format, for the commands that write either text or one JSON object. */
 #include "cmd/format_option.h"
 
 #include "format/json.h"

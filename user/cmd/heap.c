@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define HOLDERS_SHOWN 20
+/* How often the line of progress is redrawn. A census that ends sooner shows none. */
 #define PROGRESS_NS (200 * NSEC_PER_MSEC)
 
 struct heap_options {
@@ -83,7 +84,7 @@ static void hide_progress(void)
 	progress_due_ns = 0;
 }
 
-/* One process that cannot be read does not hide the others. */
+/* A process that cannot be read is reported, and the others are still shown. */
 static struct heap *heap_of_processes(const struct oneshot *oneshot, GError **error)
 {
 	g_autoptr(GPtrArray) failures =

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Finds the command and runs it. Also prints errors and lists for all commands. */
 #include "base/text.h"
 #include "cmd/command.h"
 
@@ -46,7 +47,7 @@ int command_failed(const GError *error)
 {
 	g_auto(GStrv) lines = g_strsplit(error->message, "\n", 0);
 
-	/* A message may quote a target or a file. */
+	/* A message may quote text from a target or a file, which must not act on the terminal. */
 	for (char **line = lines; *line; line++) {
 		g_autofree char *clean = text_clean(*line, G_MAXSIZE);
 
@@ -71,7 +72,7 @@ int main(int argc, char **argv)
 	g_autoptr(GError) error = NULL;
 	int status;
 
-	/* Only the character set: numbers in reports do not follow the locale. */
+	/* Take only the character set from the locale, so that numbers look the same everywhere. */
 	setlocale(LC_CTYPE, "");
 	argp_err_exit_status = STATUS_USAGE;
 	if (!command) {

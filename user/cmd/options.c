@@ -80,7 +80,7 @@ void target_options_clear(struct target_options *target)
 static void add_pids(const struct argp_state *state, struct target_options *target,
 		     const char *list)
 {
-	/* Blanks too, so that -p "$(pgrep nginx)" works. */
+	/* Split at blanks too, so that -p "$(pgrep nginx)" works. */
 	g_auto(GStrv) words = g_strsplit_set(list, ", \t\r\n", 0);
 
 	if (!target->pids)

@@ -15,8 +15,9 @@
 #include <string.h>
 #include <unistd.h>
 
+/* How often samples are written out, and so the most that is lost if vmtop is killed. */
 #define WRITE_INTERVAL_MS 1000
-/* A profile's time is 32 bits of milliseconds, or 49 days. */
+/* A profile's time is 32 bits of milliseconds, or 49 days. Stop an hour short of that. */
 #define MAX_DURATION_MS (G_MAXUINT32 - 3600 * 1000U)
 #define MAX_ROTATE_SECONDS (MAX_DURATION_MS / 1000)
 
@@ -30,7 +31,7 @@ struct record_options {
 struct recorder {
 	const struct record_options *options;
 	struct session *session;
-	struct profile *profile; /* what the file has been given, or the latest part of that */
+	struct profile *profile; /* the samples since the file began or last restarted */
 
 	/* The file is opened once there is a VM, so that a failed run replaces nothing. */
 	char *path;
@@ -73,7 +74,7 @@ static bool close_file(struct recorder *recorder, GError **error)
 	       output_close(g_steal_pointer(&recorder->out), recorder->path, error);
 }
 
-static bool write_gain(struct recorder *recorder, enum recording_step step, GError **error)
+static bool write_new_samples(struct recorder *recorder, enum recording_step step, GError **error)
 {
 	if (!recorder->out && !recorder->profile->processes->len)
 		return true;
@@ -96,7 +97,7 @@ static void save(struct recorder *recorder, enum recording_step step)
 {
 	struct profile *profile = recorder->profile;
 
-	if (!recorder->error && !write_gain(recorder, step, &recorder->error))
+	if (!recorder->error && !write_new_samples(recorder, step, &recorder->error))
 		close_file(recorder, NULL);
 	for (guint i = 0; i < profile->ticks->len; i++)
 		recorder->total += g_array_index(profile->ticks, struct tick, i).value;
@@ -160,7 +161,7 @@ static gboolean on_interval(void *data)
 	} else {
 		save(recorder, RECORDING_GOES_ON);
 	}
-	/* Ending the session ends a launched command, which a full disk is no reason to do. */
+	/* After a write error, let a launched command run on: stopping the session would end it. */
 	if ((recorder->error && !recorder->options->session.target.command) ||
 	    recorder->reader_gone || recorder->profile->duration_ms > MAX_DURATION_MS)
 		session_stop(recorder->session);
@@ -216,7 +217,7 @@ static int run_session(const struct record_options *options)
 	recorder.session = session_start(&options->session, &error);
 	if (!recorder.session)
 		return command_failed(error);
-	/* Only now, or a launched command would inherit this. */
+	/* Ignore these only after the launch, or the command would inherit that. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	recorder.profile = profile_new();
@@ -228,7 +229,7 @@ static int run_session(const struct record_options *options)
 	profile_free(recorder.profile);
 	g_clear_error(&recorder.error);
 	g_free(recorder.path);
-	/* End as any program does that is piped into head. */
+	/* The reader has closed the pipe, as head does: die of SIGPIPE like any other program. */
 	if (recorder.reader_gone) {
 		signal(SIGPIPE, SIG_DFL);
 		raise(SIGPIPE);

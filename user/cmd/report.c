@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* vmtop report: one view, in one format, of a file or of a target that it samples first. */
 #include "base/output_file.h"
 #include "view/mode/mode.h"
 #include "cmd/command.h"
@@ -10,7 +11,10 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Often enough to see a command that runs for only a moment. */
+/*
+ * How often source_follow() runs for annotated source. A launched command may run for only a
+ * moment, so it is checked more often.
+ */
 #define FOLLOW_COMMAND_MS 25
 #define FOLLOW_ATTACHED_MS 250
 
@@ -116,7 +120,7 @@ static bool write_report(const struct report_request *request, const struct repo
 	return written;
 }
 
-/* Says which rules held. */
+/* Prints each --fail-if rule that holds, and sets @held if any does. */
 static bool judge(const struct report_request *request, const struct selection *selection,
 		  bool *held, GError **error)
 {
@@ -156,6 +160,7 @@ static bool report_on(const struct report_request *request, const struct profile
 	return write_report(request, report, error) && judge(request, selection, held, error);
 }
 
+/* How long running processes are sampled without --duration. */
 #define DEFAULT_SECONDS 10
 
 enum {
@@ -236,7 +241,7 @@ static double parse_percent(struct argp_state *state, const char *text)
 	return share;
 }
 
-static void settle_source(struct argp_state *state)
+static void finish_source(struct argp_state *state)
 {
 	struct report_request *request = state->input;
 	struct session_options *session = &request->session;
@@ -271,7 +276,7 @@ static const struct report_format *format_of_name(const char *path)
 	return report_format_find("text");
 }
 
-static void settle_output(struct argp_state *state)
+static void finish_output(struct argp_state *state)
 {
 	struct report_request *request = state->input;
 
@@ -365,8 +370,8 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 			arg);
 		break;
 	case ARGP_KEY_END:
-		settle_output(state);
-		settle_source(state);
+		finish_output(state);
+		finish_source(state);
 		break;
 	default:
 		return parse_view_option(key, arg, state);

@@ -16,7 +16,7 @@ struct serve_options {
 
 struct server {
 	struct session *session;
-	struct profile *recent; /* since the last update: nothing here grows with time */
+	struct profile *recent; /* the samples since the last update, so memory stays bounded */
 	struct endpoints endpoints;
 };
 
@@ -26,7 +26,7 @@ static gboolean update_metrics(void *data)
 	g_autoptr(profile_t) ended = server->recent;
 	g_autoptr(selection_t) selection = NULL;
 
-	/* In this order, no sample falls between the two. */
+	/* Feed the new profile before letting go of the old, so that no sample is missed. */
 	server->recent = profile_new();
 	session_sync(server->session);
 	session_feed(server->session, server->recent);

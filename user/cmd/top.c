@@ -29,7 +29,7 @@ static void finish_options(const struct argp_state *state, struct top_options *o
 	if (!options->input && !target_given(&options->session.target))
 		options->session.target.all = true;
 	watch->totals = options->window_given ? !watch->window_ms : !!options->input;
-	/* No sample should fall between two refreshes. */
+	/* The window is at least as long as the delay, so that every sample is in some frame. */
 	if (!watch->window_ms)
 		watch->window_ms = CLAMP(watch->delay_ms, DEFAULT_WINDOW_MS, MAX_WINDOW_MS);
 	/* A number of frames makes sense only where they are printed. */
@@ -131,7 +131,7 @@ static bool watch_and_show(struct top_options *options, GError **error)
 	return options->batch ? batch_run(watch, options->count, error) : screen_run(watch, error);
 }
 
-/* What a command said as it failed must outlast the screen. */
+/* The screen hid the output of a launched command, so print it if the run failed. */
 static void repeat_output(const struct session *session)
 {
 	g_auto(GStrv) lines = output_lines(session);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The format csv: one table, with the columns that are meant for programs. */
 #include "format/text.h"
 
 #include <inttypes.h>
@@ -27,7 +28,7 @@ static void put_text(FILE *out, const char *text)
 	if (formula)
 		g_string_prepend_c(field, '\'');
 	g_string_replace(field, "\"", "\"\"", 0);
-	/* Some locales' spreadsheets split at semicolons. */
+	/* Semicolons are quoted too, because spreadsheets split at them in some locales. */
 	fprintf(out, strpbrk(text, "\",;") ? "\"%s\"" : "%s", field->str);
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A dump as JSON. */
+/* Writes a dump as JSON and as text. */
 #include "format/json.h"
 #include <inttypes.h>
 #include "format/text.h"
@@ -22,6 +22,7 @@ struct writing {
 
 static const char *const activities[] = { "running", "blocked", "stopped", "ended", "idle" };
 
+/* Whether a thread that was running in the VM has no line because it was read from outside. */
 static bool lacks_registers(const struct dump *dump)
 {
 	for (guint i = 0; i < dump->processes->len; i++) {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The format folded: a line for each distinct stack, as flamegraph.pl reads it. */
 #include "base/text.h"
 
 #include "profile/calltree.h"

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The layout of luajit -jp. */
+/*
+ * Prints the view of --mode in the layout of luajit -jp (jit/p.lua), as a list or as annotated
+ * source.
+ */
 #include "base/text.h"
 #include "format/text.h"
 #include "profile/source.h"
@@ -10,6 +13,7 @@
 #include <math.h>
 #include <string.h>
 
+/* As prof_ann, and as the "%5d" of raw counts, in jit/p.lua. */
 #define CONTEXT_LINES 3
 #define RAW_WIDTH 5
 
@@ -47,7 +51,7 @@ struct annotation {
 	FILE *out;
 	int raw_width;
 	unsigned int files_read;
-	GError *error; /* the first */
+	GError *error; /* from the first file that could not be read */
 };
 
 static const struct function *function_in(const struct report *report, const struct row *row)

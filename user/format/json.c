@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The format json: one object with a report's totals, sentences and tables. */
 #include "format/json.h"
 
 #include "profile/freed.h"
@@ -124,7 +125,7 @@ static void add_breakdowns(json_t *object, const struct selection *selection)
 	json_object_set_new(object, "zones", zones);
 }
 
-/* A row at a time: as one document, a large table would take many times its own memory. */
+/* Writes a row at a time: a large table as one json_t would take many times its own memory. */
 static void write_table(const struct table *table, FILE *out)
 {
 	fprintf(out, ",\n\"%s\": [", table->key);
@@ -151,13 +152,13 @@ static void add_sentences(json_t *object, const struct report *report)
 	json_object_set_new(object, "notes", notes);
 }
 
-/* Notes the key in @written, and is false if it was there already. */
+/* Adds the key to @written. It is false if the key is NULL or was there already. */
 static bool claim_key(json_t *written, const char *key)
 {
 	return key && !json_object_get(written, key) && !json_object_set(written, key, json_null());
 }
 
-/* Leaves the object open. */
+/* Writes all but the closing brace, so that the caller can add tables. */
 static void write_members(json_t *object, const struct report *report, FILE *out)
 {
 	add_sentences(object, report);
@@ -176,7 +177,7 @@ void json_write_report(json_t *object, const struct report *report, FILE *out)
 	json_decref(object);
 }
 
-/* Every report has these tables, whatever its view. */
+/* Writes a table that the JSON of every view has, unless the view has written it already. */
 static void require_table(json_t *written, const struct report *report, const char *key,
 			  struct table *(*make)(const struct selection *), FILE *out)
 {

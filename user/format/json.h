@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Reports as JSON. */
+/* Reports, samples and dumps as JSON. */
 #ifndef FORMAT_JSON_H
 #define FORMAT_JSON_H
 
@@ -16,7 +16,7 @@ json_t *json_from_table(const struct table *table);
 /* Writes @object with the report's sentences, own keys and tables added, and releases it. */
 void json_write_report(json_t *object, const struct report *report, FILE *out);
 
-/* Writes a line for each tick, and flushes. Failure sets errno too. */
+/* Writes a line of JSON for each tick, and flushes. A failure leaves its cause in errno too. */
 bool jsonl_write(const struct profile *profile, FILE *out, GError **error);
 
 /* The names of a zone and of those around it, outermost first. */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The output of vmtop record --format jsonl: a line of JSON for each sample. */
 #include "format/json.h"
 
 #include "profile/jit_facts.h"

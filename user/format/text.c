@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The format text: tables in aligned columns, and sentences wrapped to the terminal. */
 #include "format/text.h"
 #include "base/text.h"
 
@@ -14,7 +15,7 @@
 struct page {
 	FILE *out;
 	bool colour, ascii;
-	int spaces; /* owed, and dropped at the end of a line */
+	int spaces; /* to write before the next text, so that no line ends in spaces */
 };
 
 static struct page page_for(FILE *out)

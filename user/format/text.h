@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Tables as aligned text. */
+/* Reports, tables and dumps as text and as CSV. view/view.h says how to add a format. */
 #ifndef FORMAT_TEXT_H
 #define FORMAT_TEXT_H
 
@@ -17,7 +17,7 @@ void text_write_sentence(const char *sentence, FILE *out);
 /* The notes on standard error, for formats that have no place for them. */
 void text_warn_notes(const struct report *report);
 
-/* A header of the columns' keys, then a line for each row. */
+/* Writes CSV: a header of the columns' keys, then a line for each row. */
 void csv_write_table(const struct table *table, FILE *out);
 
 /* Writes the report of mode_view as luajit -jp does. It is not in the registry. */

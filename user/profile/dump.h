@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* x */
+/* The result of vmtop dump: what every thread, VM and coroutine was doing at one moment. */
 #ifndef PROFILE_DUMP_H
 #define PROFILE_DUMP_H
 
@@ -26,17 +26,18 @@ struct dump_stack {
 	uint32_t trace_frame;
 };
 
+/* The coroutines of one kind that have the same stack. */
 struct dump_group {
 	const char *kind; /* "suspended", "fiber" or "new" */
 	uint32_t stack, count;
-	uint64_t example; /* the address of one */
+	uint64_t example; /* the address of one of them */
 };
 
 struct dump_process {
 	struct profile_process about;
 	struct process *process; /* opaque here; it lasts only while the target is attached */
-	GArray *stacks; /* one for each thread, in their order, and then those of other VMs */
-	GArray *groups; /* largest first; NULL unless coroutines were looked for */
+	GArray *stacks;		 /* of struct dump_stack: the threads, then the other VMs */
+	GArray *groups;		 /* largest first; NULL unless coroutines were looked for */
 };
 
 struct dump {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* vmtop -b: the header and the summary as plain text, one frame after another. */
 #include "screen/watch.h"
 
 #include "format/text.h"
@@ -66,7 +67,7 @@ static void print_next(struct batch *batch)
 		!print_frame(batch->watch, &batch->error) || batch->printed == batch->count;
 	if (fflush(stdout) || ferror(stdout)) {
 		batch->finished = true;
-		/* A reader that has had enough, as head does, is no failure. */
+		/* It is not a failure if the reader closes the pipe, as head does. */
 		if (errno == EPIPE)
 			clearerr(stdout);
 	}

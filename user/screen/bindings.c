@@ -38,7 +38,7 @@ static const char *pane_label(const struct screen *screen)
 	return screen->page->lists[0] && screen->page->lists[1] ? "Pane" : NULL;
 }
 
-/* Passes over panes that are empty. */
+/* Moves the focus to the next pane that is not empty, or with Shift to the one before. */
 static void next_pane(struct screen *screen, int key)
 {
 	struct page *page = screen->page;
@@ -185,7 +185,7 @@ static const char *pause_label(const struct screen *screen)
 	return watch_running(screen->watch) ? "Pause" : NULL;
 }
 
-/* The past holds still only while the screen does, so going there pauses it. */
+/* Moving back pauses a live screen, because the window is placed relative to the profile's end. */
 static void move_window(struct screen *screen, int key)
 {
 	const struct watch *watch = screen->watch;

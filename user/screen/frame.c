@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Draws what surrounds every page: the header, the tabs, the status line and the bar of keys. */
 #include "screen/screen.h"
 
 #include "profile/label.h"
 
-/* A terminal with fewer lines than these goes without the part. */
+/* A terminal that is smaller than one of these goes without that part. */
 #define LINES_FOR_KEY_BAR 3
 #define LINES_FOR_FIGURES 8
 #define LINES_FOR_TABS 10
-#define LINES_FOR_AIR 30
-#define WIDTH_FOR_AIR 100
+#define LINES_FOR_SPACING 30
+#define WIDTH_FOR_SPACING 100
 
 static char *run_status(const struct screen *screen)
 {
@@ -53,7 +54,7 @@ static void draw_target(const struct screen *screen, struct pen pen)
 
 static void draw_figures(struct screen *screen, struct pen pen)
 {
-	int gap = pen_room(&pen) < WIDTH_FOR_AIR ? 1 : 2;
+	int gap = pen_room(&pen) < WIDTH_FOR_SPACING ? 1 : 2;
 	struct pen span = pen_cut_right(&pen, pen_measure(screen->vitals.span) + 1);
 
 	keys_add_button(screen, pen_area(&span), 't');
@@ -132,10 +133,10 @@ void frame_draw(struct screen *screen, struct area area)
 	draw_target(screen, area_line(&area));
 	if (height >= LINES_FOR_FIGURES)
 		draw_figures(screen, area_line(&area));
-	area_cut_top(&area, height >= LINES_FOR_AIR);
+	area_cut_top(&area, height >= LINES_FOR_SPACING);
 	if (height >= LINES_FOR_TABS)
 		draw_tabs(screen, area_line(&area));
-	area_cut_top(&area, height >= LINES_FOR_AIR);
+	area_cut_top(&area, height >= LINES_FOR_SPACING);
 	draw_status(screen, &area);
 	if (screen->page->needs_samples && !screen->selection->total.value) {
 		g_autofree char *why = screen_why_empty(screen);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Draws the heading and the rows of a table, in the columns that layout_fit() has chosen. */
 #include "screen/list.h"
 
 static bool sorts_upward(const struct column *column)

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Reads the keyboard and the mouse, passes each event to whatever uses it, and draws the bar of
+ * keys.
+ */
 #include "screen/screen.h"
 
 #include <curses.h>
@@ -18,7 +22,7 @@ static void arrange_lists(struct screen *screen)
 		list_arrange(*list, screen->search->str);
 }
 
-/* Gives the keys that have several spellings one. */
+/* Maps the alternatives for a key, such as j for Down, to one code. */
 static int usual_key(int key, bool typing)
 {
 	if (key == '\n' || key == KEY_ENTER || (key == ' ' && !typing))
@@ -72,7 +76,7 @@ static void press_while_typing(struct screen *screen, int key)
 		press(screen, key);
 }
 
-/* A click moves the cursor to a row. A second one, or the first where rows are picked, is Enter. */
+/* A click moves the cursor. A second click on the row, or any in a list that narrows, is Enter. */
 static void click_row(struct screen *screen, int focus, int y)
 {
 	struct list *list = screen->page->lists[focus];
@@ -139,7 +143,10 @@ static void use_mouse(struct screen *screen)
 	}
 }
 
-/* A sequence that curses does not know must not be taken for the keys that spell it. */
+/*
+ * After Esc, swallows a CSI sequence that curses does not know, whose bytes would otherwise act as
+ * keys. Such a sequence is "[", bytes from 0x20 to 0x3f, and one final byte.
+ */
 static bool skip_unknown_sequence(void)
 {
 	int next = getch();

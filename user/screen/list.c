@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* A table with a cursor: scrolling, sorting, filtering by name and folding. */
 #include "screen/list.h"
 
 #include <curses.h>
@@ -42,7 +43,7 @@ static bool row_matches(const struct table *table, const struct row *row, const 
 	return false;
 }
 
-/* Keeps the rows that match, and those that they hang from. */
+/* Keeps the rows that match, and their ancestors. */
 static void gather_matches(struct list *list, const char *search)
 {
 	const struct table *table = list->table;
@@ -91,7 +92,10 @@ void list_arrange(struct list *list, const char *search)
 		gather_matches(list, search);
 	else
 		gather_unfolded(list);
-	/* A row that is gone for a while gets the cursor back when it returns. */
+	/*
+	 * The anchor is kept while its row is missing, so the cursor goes back to a row that
+	 * returns.
+	 */
 	for (int i = 0; list->anchored && i < row_count(list); i++) {
 		if (row_at(list, i)->id == list->anchor) {
 			list->cursor = i;
@@ -258,7 +262,7 @@ static bool can_sort_by(const struct list *list, int column)
 	return list->layout.widths[column] && about->key && !column_is_bar(about);
 }
 
-bool list_sort_next(struct list *list, int direction)
+void list_sort_next(struct list *list, int direction)
 {
 	int count = list->layout.count, column = count ? sorted_column(list) : -1;
 
@@ -267,20 +271,19 @@ bool list_sort_next(struct list *list, int direction)
 		if (column >= 0 && can_sort_by(list, column)) {
 			list->sort = list->table->columns[column].key;
 			list->reverse = false;
-			return true;
+			return;
 		}
 	}
-	return false;
 }
 
-bool list_sort_at(struct list *list, int y, int x)
+void list_sort_at(struct list *list, int y, int x)
 {
 	int column = layout_column_at(&list->layout, x - list->heading.x);
 
-	if (!list->sort || !area_holds(list->heading, y, x) || column < 0 ||
-	    !can_sort_by(list, column))
-		return false;
-	list->reverse = column == sorted_column(list) && !list->reverse;
-	list->sort = list->table->columns[column].key;
-	return true;
+	if (!list->sort || !area_holds(list->heading, y, x))
+		return;
+	if (column >= 0 && can_sort_by(list, column)) {
+		list->reverse = column == sorted_column(list) && !list->reverse;
+		list->sort = list->table->columns[column].key;
+	}
 }

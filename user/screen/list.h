@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A table with a cursor that stays on its row, to scroll, sort, search and fold. */
+/* The ways to put a table on the screen: as bare rows, as a list with a cursor, or in a pager. */
 #ifndef SCREEN_LIST_H
 #define SCREEN_LIST_H
 
@@ -13,7 +13,7 @@ struct row_marks {
 	const char *sign; /* before a name in a tree */
 	bool picked;
 	bool to_scale; /* its bar of states is as long as its share is large */
-	bool wrap;     /* text goes on over further lines, of which this is number .line */
+	bool wrap;     /* text wraps, and only its line number .line is drawn */
 	int line;
 };
 
@@ -35,15 +35,15 @@ struct list {
 	void (*activate)(struct screen *screen, const struct row *row);
 	bool (*picked)(const struct screen *screen, const struct row *row); /* optional */
 	const char *const *columns; /* keys, or NULL for all */
-	const char *sort;	    /* a column's key; NULL keeps the table's order for good */
+	const char *sort; /* a column's key; NULL keeps the table's order and forbids sorting */
 	bool searched, headless, folds;
 	bool to_scale; /* as in struct row_marks */
 
 	struct table *table;
-	GPtrArray *rows; /* those not folded away or left out by the search */
+	GPtrArray *rows; /* the rows that are neither folded away nor filtered out */
 	GHashTable *folded;
 	bool reverse;
-	bool anchored; /* until it is moved, the cursor stays at the top */
+	bool anchored; /* the cursor follows the row whose id is anchor, once it has been moved */
 	uint64_t anchor;
 	int cursor, top;
 	bool centre; /* scroll the cursor to the middle when next drawn */
@@ -53,7 +53,7 @@ struct list {
 	struct area heading, body;
 };
 
-/* Takes over @table, in place of the last. NULL only lets go of that. */
+/* Frees the list's table, and takes over @table, which may be NULL. */
 void list_set(struct list *list, struct table *table, const char *search);
 
 /* Starts afresh, with the cursor at the top. */
@@ -68,16 +68,16 @@ void list_place(struct list *list, struct area body);
 const struct row *list_current(const struct list *list);
 void list_move_to(struct list *list, int index);
 
-/* Each says whether it had a use for the event. Call list_arrange() afterwards. */
+/* Call list_arrange() after any of these. list_key() returns whether it used the key. */
 bool list_key(struct list *list, int key);
-bool list_sort_next(struct list *list, int direction);
-bool list_sort_at(struct list *list, int y, int x);
+void list_sort_next(struct list *list, int direction);
+void list_sort_at(struct list *list, int y, int x);
 void list_arrange(struct list *list, const char *search);
 
 /* Whether @name holds @search, in either case. */
 bool search_matches(const char *search, const char *name);
 
-/* Where a movement key leads from @position, among @count with @page in sight; -1 for other keys. */
+/* The position that a movement key leads to, among @count lines with @page in sight, or -1. */
 int scroll_target(int key, int position, int page, int count);
 
 /* pager.c: scrolls through sentences and tables, which the page adds anew at each drawing. */
@@ -93,10 +93,10 @@ void pager_begin(struct pager *pager, struct area area);
 struct pen pager_line(struct pager *pager);
 void pager_title(struct pager *pager, const char *title);
 void pager_paragraph(struct pager *pager, enum role role, const char *text);
-/* Its tables and sentences, then its notes. */
+/* Adds the report's tables and sentences, then its notes. */
 void pager_report(struct pager *pager, const struct report *report);
 
-/* Shows that there is more, if there is. */
+/* Draws an arrow at the top or the bottom if more lies that way. */
 void pager_end(struct pager *pager);
 
 bool pager_key(struct pager *pager, int key);

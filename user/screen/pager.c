@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Scrolling text. A page adds all its lines at each drawing, and only those in sight are drawn. */
 #include "screen/list.h"
 
 static int last_top(const struct pager *pager)

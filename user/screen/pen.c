@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Clipped drawing of text, bars and charts with curses. */
 #include "screen/pen.h"
 #include "base/text.h"
 
@@ -69,7 +70,10 @@ void pen_skip(struct pen *pen, int width)
 	pen->x += CLAMP(width, 0, pen_room(pen));
 }
 
-/* The C library's widths are the ones that curses goes by. */
+/*
+ * The character at @at, or '?' if the locale lacks it or wcwidth() says that curses cannot place
+ * it.
+ */
 static wchar_t showable(const char *at)
 {
 	wchar_t c = g_utf8_get_char(at);
@@ -107,7 +111,10 @@ static void put_text(struct pen *pen, const char *at, int end)
 				cluster[length++] = showable(at);
 		if (pen->x + width > end)
 			return;
-		/* A mark with nothing before it would fall on someone else's text. */
+		/*
+		 * Skip a combining mark that starts the text: it would join the character in the
+		 * cell before.
+		 */
 		if (width && setcchar(&cell, cluster, A_NORMAL, 0, NULL) == OK)
 			mvadd_wch(pen->y, pen->x, &cell);
 		pen->x += width;
@@ -182,7 +189,10 @@ void pen_tally(struct pen *pen, const struct tally *tally, uint64_t whole)
 
 	for (int shade = 0; shade < PARTS; shade++)
 		sum += owed[shade] = part_value(tally, shade) * cells_per_unit;
-	/* Each cell goes to the shade that is owed most, so the lengths add up to the bar's. */
+	/*
+	 * Give each cell to the part that is owed the most, so that rounding keeps the bar's
+	 * length.
+	 */
 	for (int left = sum ? CLAMP(round(sum), 1, pen_room(pen)) : 0; left; left--) {
 		int most = 0;
 
@@ -205,7 +215,7 @@ void pen_level(struct pen *pen, enum role role, double fraction)
 
 void pen_floor(struct pen *pen)
 {
-	/* Only its colour tells this from the lowest level. */
+	/* The floor differs from the lowest level only in colour, so without colour it is blank. */
 	pen_repeat(pen, ROLE_RULE, theme.colour ? theme.glyphs->floor : " ", 1);
 }
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Drawing that cannot leave its place, whatever the text and however small the terminal. */
+/*
+ * Drawing that is clipped to its place, whatever the text and however small the terminal. An area
+ * is a rectangle, and a pen is a part of one line. Pages are laid out by cutting pieces off them.
+ */
 #ifndef SCREEN_PEN_H
 #define SCREEN_PEN_H
 
@@ -38,7 +41,7 @@ static inline struct area pen_area(const struct pen *pen)
 	return (struct area){ pen->y, pen->x, 1, pen_room(pen) };
 }
 
-/* In columns. */
+/* The columns that @text takes when it is drawn. */
 int pen_measure(const char *text);
 
 /* Text is clean UTF-8. What does not fit ends in an ellipsis. */
@@ -46,7 +49,7 @@ void pen_text(struct pen *pen, enum role role, const char *text);
 void pen_text_take(struct pen *pen, enum role role, char *text);
 #define pen_format(pen, role, ...) pen_text_take(pen, role, g_strdup_printf(__VA_ARGS__))
 
-/* As pen_text(), but it is the start of "path/file.lua:name" that gives way. */
+/* As pen_text(), but "path/file.lua:name" is cut at its start, so that the name stays. */
 void pen_name(struct pen *pen, enum role role, const char *name);
 
 /* At the right end of the pen's room, which shrinks by as much. */
@@ -61,9 +64,9 @@ void pen_select(struct pen *pen);
 /* A bar with a stretch for each part of @tally. The pen's whole room stands for @whole. */
 void pen_tally(struct pen *pen, const struct tally *tally, uint64_t whole);
 
-/* One cell filled from below to @fraction of its height, if only a little. */
+/* One cell of a chart, filled from below to @fraction. Any fraction above 0 is visible. */
 void pen_level(struct pen *pen, enum role role, double fraction);
-/* The cell that stands for nothing at all. */
+/* The cell of a chart whose value is 0. */
 void pen_floor(struct pen *pen);
 
 /* Breaks @text into lines at spaces. The caller frees them with g_strfreev(). */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The screen's main loop: keys, timers and signals, and when a page is computed and drawn. */
 #include "screen/screen.h"
 #include "base/clock.h"
 
@@ -11,7 +12,7 @@
 
 /* Long enough for a command that cannot run to say so before the screen opens. */
 #define OPENING_WAIT_MS 300
-/* The first figures come sooner than the later ones. */
+/* The first refresh comes this soon, so that the screen does not stay empty for a whole delay. */
 #define FIRST_DELAY_MS 300
 
 struct page *const tabs[TAB_COUNT] = { &overview_page, &tree_page,	&flame_page,
@@ -143,7 +144,7 @@ static gboolean on_input(int fd, GIOCondition condition, void *data)
 
 	if (condition & (G_IO_HUP | G_IO_ERR | G_IO_NVAL))
 		screen->done = true;
-	/* A key acts on what the last one brought up, so each is drawn. */
+	/* Draw after each key, because the next one acts on the page that this one brought up. */
 	while (!screen->done && keys_read(screen))
 		draw(screen);
 	return G_SOURCE_CONTINUE;
@@ -161,7 +162,10 @@ static gboolean on_delay(void *data)
 		screen_release(screen);
 	watch_refresh(screen->watch);
 	draw(screen);
-	/* A profile that is slow to draw is drawn less often, so that sampling keeps up. */
+	/*
+	 * Wait at least four times as long as drawing took, so that the same thread keeps up with
+	 * samples.
+	 */
 	spent_ms = (monotonic_ns() - start_ns) / NSEC_PER_MSEC;
 	screen->timer = g_timeout_add(MAX(screen->watch->delay_ms, 4 * spent_ms), on_delay, screen);
 	return G_SOURCE_REMOVE;

@@ -1,7 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The screen shows one page at a time between a header and a bar of keys. A page computes its
- * tables when the figures change, and only draws them when a key moves a cursor.
+ * The screen shows one page at a time, between a header and a bar of keys. A page computes its
+ * tables in update(), when the figures change, and draw() only draws them, so that keys are quick.
+ *
+ * A new view needs no page: it appears under More. To add a page of its own, write one file in
+ * pages/; tree.c is a short example. Define a struct list and a struct page, whose update() gives
+ * the list a table with screen_fill(). Declare the page below. Then put it in tabs[] in screen.c,
+ * whose nine places are the keys 1 to 9, or open it with screen_show() from a key in bindings.c.
  */
 #ifndef SCREEN_SCREEN_H
 #define SCREEN_SCREEN_H
@@ -19,19 +24,19 @@ struct page {
 	const char *view; /* the registered view that it draws, if any */
 	bool (*offered)(const struct screen *screen);
 	const char *absent; /* why it is not offered */
-	bool needs_samples; /* with none, the screen says why in its place */
-	bool searched;	    /* it has a use of its own for the filter text */
+	bool needs_samples; /* without samples, the screen says why in its place */
+	bool searched;	    /* the page itself uses the text typed after / */
 
 	void (*update)(struct screen *screen);
 	void (*release)(void); /* frees what update() made, the lists' tables aside */
 	void (*draw)(struct screen *screen, struct area area);
 
-	/* These come before the screen's own keys, and say whether they had a use for the event. */
+	/* These get an event before the bindings do, and return true if they used it. */
 	bool (*key)(struct screen *screen, int key);
 	bool (*click)(struct screen *screen, int y, int x);
 	const char *verb; /* what Enter does, if no list says */
 
-	struct list *lists[PAGE_MAX_LISTS + 1]; /* in Tab's order */
+	struct list *lists[PAGE_MAX_LISTS + 1]; /* in the order that Tab visits them */
 	int focus;
 	bool zoomed; /* Esc has somewhere to go back to within the page */
 	struct pager *pager;
@@ -47,7 +52,7 @@ extern struct page *const tabs[TAB_COUNT];
 /* What the user has narrowed the figures to. */
 struct picks {
 	unsigned int states;
-	uint64_t zone; /* its row */
+	uint64_t zone; /* the id of its row, or 0 */
 	char *zone_name;
 	char *route;
 	uint32_t pid;
@@ -59,14 +64,14 @@ struct screen {
 	struct watch *watch;
 	struct profile *paused;	       /* a copy, shown while sampling goes on */
 	const struct profile *profile; /* the one shown */
-	uint32_t timed_from_ms;	       /* as in struct watch, for that one */
+	uint32_t timed_from_ms;	       /* as in struct watch, for the profile shown */
 	uint32_t back_ms;	       /* how far the window has been moved into the past */
 	struct picks picks;
 	const struct selection *selection;
 	GPtrArray *selections;
 	struct vitals vitals;
 
-	struct page *tab;  /* lit in the header */
+	struct page *tab;  /* the tab that is lit in the header */
 	struct page *page; /* the tab, or a page opened over it */
 	GString *search;
 	bool typing;
@@ -87,14 +92,17 @@ void screen_show(struct screen *screen, struct page *page);
 void screen_set_message(struct screen *screen, char *message);
 #define screen_say(screen, ...) screen_set_message(screen, g_strdup_printf(__VA_ARGS__))
 
-/* Frees all that was computed from the profile, which is done again before the next drawing. */
+/* Frees all that was computed from the profile. It is computed again before the next drawing. */
 void screen_release(struct screen *screen);
 
-/* For update(): selections that last until the next release, and a list's table. */
+/* For update(): makes a selection, or gives a list its table. Both last until screen_release(). */
 const struct selection *screen_select(struct screen *screen, const struct filter *filter);
 void screen_fill(struct screen *screen, struct list *list, struct table *table);
 
-/* What is selected, in every state, over the last @length_ms for which there are times. */
+/*
+ * The present selection without the picked state, over the last @length_ms, or all timed samples
+ * for 0.
+ */
 const struct selection *screen_history(struct screen *screen, uint32_t length_ms);
 
 /* Such as "state N, zone physics", or ""; and why there are no samples. The caller frees both. */
@@ -120,13 +128,11 @@ static inline bool page_offered(const struct screen *screen, const struct page *
 void function_open(struct screen *screen, uint32_t function);
 void function_open_row(struct screen *screen, const struct row *row);
 
-/* The flame graph's binding for that. */
+/* The key that opens the function under the flame graph's cursor, and its label. */
 void flame_open_function(struct screen *screen, int key);
 const char *flame_function_label(const struct screen *screen);
 
-/* frame.c */
-
-/* Draws the page too. */
+/* frame.c: draws the header, the tabs, the status line and the bar of keys, and the page within. */
 void frame_draw(struct screen *screen, struct area area);
 
 /* keys.c and bindings.c: one table drives the keys, the bar that names them and the help. */
@@ -137,12 +143,12 @@ struct binding {
 	const char *names; /* of all, for the help */
 	const char *help;
 	void (*run)(struct screen *screen, int key);
-	/* Its word on the bar, or NULL where it does nothing. Without this it is not on the bar. */
+	/* Optional: gives its word for the bar, or NULL where the key does nothing. */
 	const char *(*label)(const struct screen *screen);
-	int rank; /* the highest leave a narrow bar first */
+	int rank; /* on a narrow bar, the highest ranks are left out first */
 };
 
-/* Ends with an empty one. */
+/* The last binding is empty. */
 extern const struct binding bindings[];
 
 /* A place where a click stands for a key. */
@@ -173,9 +179,7 @@ void terminal_close(void);
 /* Tells curses the terminal's present size. */
 void terminal_resized(void);
 
-/* pages/output.c */
-
-/* Its last lines as plain text, without colours. The caller frees them with g_strfreev(). */
+/* pages/output.c: a launched command's last lines, without colours. Free them with g_strfreev(). */
 char **output_lines(const struct session *session);
 
 /* pages/states.c: the pane of states, with a share, a bar and a history for each. */
@@ -189,5 +193,24 @@ void states_draw(struct screen *screen, struct area area);
 
 /* One line that says which colour is which state. */
 void states_draw_legend(const struct screen *screen, struct pen pen);
+
+/* pages/listing.c: a function's source, joined with the table of its lines. */
+
+struct listing {
+	char **lines; /* the whole file, as read */
+	unsigned int count;
+	char *problem; /* why the file could not be read, or NULL */
+};
+
+/* Replaces what the listing held. */
+void listing_load(struct listing *listing, const struct profile *profile,
+		  const struct function *function, const char *source_dir);
+
+/* The sampled lines of @function, with the lines around them. Sets @hottest to a row's index. */
+struct table *listing_table(const struct listing *listing, const struct selection *selection,
+			    uint32_t function, int *hottest);
+
+/* Whether a line of that table has UNCERTAIN_MARK. */
+bool listing_has_marks(const struct table *table);
 
 #endif

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Starts and ends curses, and restores the terminal even if vmtop dies of a signal. */
 #include "screen/screen.h"
 
 #include <curses.h>
@@ -9,10 +10,12 @@
 #include <termios.h>
 #include <unistd.h>
 
+/* How long curses waits to tell the Esc key from the start of a sequence. */
 #define ESCAPE_DELAY_MS 25
+/* Resets xterm's private modes 1006 (SGR mouse coordinates) and 1000 (mouse reports). */
 #define MOUSE_OFF "\033[?1006;1000l"
 
-/* The main loop sees to SIGINT, SIGTERM and SIGHUP, and curses to SIGTSTP. */
+/* The main loop handles SIGINT, SIGTERM and SIGHUP, and curses handles SIGTSTP. */
 static const int fatal_signals[] = { SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,  SIGFPE, SIGSEGV,
 				     SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGXFSZ, SIGSYS };
 
@@ -24,7 +27,7 @@ static struct {
 	struct sigaction earlier[NSIG];
 } terminal;
 
-/* Standard input may be a recording on its way in. */
+/* Standard input may be a pipe that carries a recording. Keys then come from /dev/tty. */
 static FILE *keyboard(void)
 {
 	if (!terminal.keys)
@@ -106,7 +109,10 @@ int terminal_open(void)
 	keypad(stdscr, TRUE);
 	nodelay(stdscr, TRUE);
 	set_escdelay(ESCAPE_DELAY_MS);
-	/* Presses only: telling clicks apart would have curses wait, and sampling with it. */
+	/*
+	 * Take raw presses: to recognise clicks curses would block, and sampling would wait with
+	 * it.
+	 */
 	mouseinterval(0);
 	mousemask(BUTTON1_PRESSED | BUTTON1_RELEASED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
 	return fileno(keyboard());
@@ -114,7 +120,10 @@ int terminal_open(void)
 
 void terminal_close(void)
 {
-	/* Without a second screen the figures stay, and the prompt takes the bar's place. */
+	/*
+	 * On a terminal with no alternate screen the figures stay, so clear the last line for the
+	 * prompt.
+	 */
 	move(LINES - 1, 0);
 	clrtoeol();
 	refresh();
@@ -124,7 +133,7 @@ void terminal_close(void)
 		sigaction(fatal_signals[i], &terminal.earlier[fatal_signals[i]], NULL);
 	delscreen(terminal.curses);
 	g_string_free(terminal.restore, TRUE);
-	/* After a hang-up the last writes fail, which is no failure of the run. */
+	/* After a hang-up the last writes fail, which must not count as a failure of the run. */
 	clearerr(stdout);
 }
 

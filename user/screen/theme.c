@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The colours, attributes and glyphs for each kind of terminal. */
 #include "screen/theme.h"
 
 #include <curses.h>
@@ -8,7 +9,7 @@
 struct theme theme;
 
 struct style {
-	short ink, paper;
+	short foreground, background;
 	attr_t attributes;
 };
 
@@ -19,7 +20,10 @@ enum scheme {
 	SCHEMES
 };
 
-/* Middle tones on the terminal's own background, to read on a light one as on a dark one. */
+/*
+ * Middle tones on the terminal's own background, which can be read on a light one and on a dark
+ * one.
+ */
 static const struct style styles[ROLE_SHADE][SCHEMES] = {
 	[ROLE_TEXT] = { { DEFAULT, DEFAULT }, { DEFAULT, DEFAULT }, {} },
 	[ROLE_STRONG] = { { DEFAULT, DEFAULT, A_BOLD },
@@ -50,7 +54,7 @@ static const struct style selections[] = { { 231, 24 }, { COLOR_WHITE, COLOR_BLU
 
 static const struct {
 	short colours[SCHEME_MONOCHROME];
-	short paler; /* of 256 */
+	short paler; /* in the scheme of 256 colours */
 	const char *letter;
 } shades[PARTS] = {
 	[VMTOP_COMPILED] = { { 71, COLOR_GREEN }, 107, "N" },
@@ -129,12 +133,12 @@ static void init_pairs(void)
 		if (role >= ROLE_BLOCK) {
 			selected = style;
 			if (scheme == SCHEME_256)
-				selected.paper = shades[role - ROLE_BLOCK].paler;
-		} else if (role >= ROLE_SHADE && style.ink != selection.paper) {
-			selected.ink = style.ink;
+				selected.background = shades[role - ROLE_BLOCK].paler;
+		} else if (role >= ROLE_SHADE && style.foreground != selection.background) {
+			selected.foreground = style.foreground;
 		}
-		init_pair(role_pair(role, false), style.ink, style.paper);
-		init_pair(role_pair(role, true), selected.ink, selected.paper);
+		init_pair(role_pair(role, false), style.foreground, style.background);
+		init_pair(role_pair(role, true), selected.foreground, selected.background);
 	}
 }
 
@@ -143,7 +147,7 @@ void theme_init(void)
 	const char *no_colour = g_getenv("NO_COLOR");
 
 	theme.unicode = g_get_charset(NULL);
-	/* The fonts of the kernel's console lack the part blocks. */
+	/* The fonts of the Linux console lack the partial block characters. */
 	theme.glyphs =
 		theme.unicode && g_strcmp0(termname(), "linux") ? &unicode_glyphs : &ascii_glyphs;
 	theme.colour = !(no_colour && *no_colour) && has_colors() && start_color() == OK &&
@@ -152,7 +156,7 @@ void theme_init(void)
 		scheme = SCHEME_MONOCHROME;
 		return;
 	}
-	/* A direct-colour terminal takes larger numbers as red, green and blue. */
+	/* A direct-colour terminal has more than 256 colours, but reads colour numbers as RGB. */
 	scheme = COLORS == 256 ? SCHEME_256 : SCHEME_8;
 	init_pairs();
 }

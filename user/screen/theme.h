@@ -19,8 +19,8 @@ enum role {
 	ROLE_CURSOR,
 	ROLE_KEY,
 	ROLE_KEY_LABEL,
-	ROLE_SHADE,			 /* plus a shade: its colour as ink */
-	ROLE_BLOCK = ROLE_SHADE + PARTS, /* plus a shade: its colour as paper, paler if selected */
+	ROLE_SHADE,			 /* plus a part of a tally: its colour as foreground */
+	ROLE_BLOCK = ROLE_SHADE + PARTS, /* plus a part: as background, paler if selected */
 	ROLES = ROLE_BLOCK + PARTS
 };
 
@@ -47,7 +47,7 @@ void theme_use(enum role role, bool selected);
 
 const char *theme_letter(unsigned int shade);
 
-/* One cell of a bar. Without colours to tell them apart, shades are letters. */
+/* One cell of a bar. Without colours to tell them apart, the parts are drawn as letters. */
 const char *theme_bar_cell(unsigned int shade);
 
 #endif

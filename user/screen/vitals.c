@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The facts and figures in the header, and the sentence that explains an empty screen. */
 #include "screen/watch.h"
 
 #include "profile/freed.h"
@@ -31,8 +32,8 @@ static const struct gauge *gauge_at(const struct profile *profile, guint index)
 }
 
 /*
- * In per cent of a core, or -1. A reading covers the time since the one before, so the time
- * runs from the last reading before the selection to the last one in it.
+ * CPU use in percent of one core, or -1 if unknown. A gauge covers the time since the one before
+ * it, so the time runs from the last gauge before the selection to the last one in it.
  */
 static double cpu_use(const struct selection *selection)
 {
@@ -56,7 +57,7 @@ static double cpu_use(const struct selection *selection)
 	return to ? percent(used, to - from) : -1;
 }
 
-/* Processes that have ended count only once all have. */
+/* While sampling goes on, processes that have ended are counted only if no other is left. */
 static void describe_target(struct vitals *vitals, const struct watch *watch,
 			    const struct selection *selection)
 {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Opens a recording or starts a session for the screen, and keeps a live profile from growing. */
 #include "screen/watch.h"
 #include "view/tables.h"
 
@@ -7,10 +8,10 @@
 #include "profile/compact.h"
 #include "profile/source.h"
 
-/* Beyond the window, times are kept for the history strips while they fit in these. */
+/* Ticks and gauges from before the window are kept for the history, up to these numbers. */
 #define MAX_TICKS 100000
 #define MAX_GAUGES 50000
-/* Each tick holds on to its stack, so fewer are kept where most stacks are new. */
+/* A tick keeps its stack alive, so fewer ticks are kept once profile_weight() is this high. */
 #define HEAVY_PROFILE 100000
 #define MAX_TICKS_IF_HEAVY 20000
 
@@ -67,7 +68,10 @@ bool watch_start(struct watch *watch, struct session_options *options, GError **
 	struct filter *filter = &watch->filter;
 	double to = filter->to_ms / 1000.0;
 
-	/* Times are not kept for ever, so --from and --to say when to count at all. */
+	/*
+	 * Old ticks are dropped, so live --from and --to cannot filter: they start and stop the
+	 * counting.
+	 */
 	if (to && (!options->duration || to < options->duration))
 		options->duration = to;
 	watch->name = target_name(&options->target);
@@ -108,7 +112,7 @@ static void replace_profile(struct watch *watch, struct profile *profile)
 	session_feed(watch->session, profile);
 }
 
-/* Ticks and gauges both begin with their time. */
+/* struct tick and struct gauge both have their time as their first member. */
 static uint32_t time_at(GArray *items, guint index)
 {
 	return *(uint32_t *)(items->data + (size_t)index * g_array_get_element_size(items));

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the screen and its plain-text twin look at: a recording, or a live profile of bounded size. */
+/* What the screen and vmtop -b show: a recording, or a live profile of bounded size. */
 #ifndef SCREEN_WATCH_H
 #define SCREEN_WATCH_H
 
@@ -16,7 +16,7 @@ struct watch {
 	const char *source_dir;
 	uint32_t delay_ms;
 	uint32_t window_ms;
-	bool totals; /* in place of the window */
+	bool totals; /* show totals in place of the sliding window */
 
 	char *name;		 /* of the file, or of the target as it was asked for */
 	struct session *session; /* NULL for a recording */
@@ -61,7 +61,7 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 		 const struct selection *selection);
 void vitals_clear(struct vitals *vitals);
 
-/* Why the selection has no samples. The caller frees it, as it does those below. */
+/* Why the selection has no samples. The caller frees this text, and that of the next two. */
 char *why_empty(const struct watch *watch, const struct selection *selection,
 		const char *narrowing);
 

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Takes a dump. A thread that sleeps holds still, and is read from outside. One that runs has its
- * line and its inlined calls in registers, so it gets one real sample where that is allowed.
+ * Takes a dump. A sleeping thread holds still, so it is read from outside, as the poll back end
+ * does. A running thread has its line and its inlined calls in registers, so it gets one real
+ * sample from a kernel back end. Threads that get no sample, for want of privileges or of time, are
+ * polled as they run. Last come the VMs that no thread is in and, if asked for, the coroutines.
  */
 #include "session/dump.h"
 
@@ -10,12 +12,14 @@
 
 #include <string.h>
 
+/* In Hz, so that a running thread is sampled within about a millisecond. */
 #define FREQUENCY 997
 #define RATE_SETTING "kernel/perf_event_max_sample_rate"
+/* How often to read a thread that keeps changing, before keeping the last reading anyway. */
 #define POLL_ATTEMPTS 20
 
-/* On an overloaded machine a thread may wait this long for its turn. */
-#define PATIENCE_NS (2 * NSEC_PER_SEC)
+/* On an overloaded machine, a runnable thread may wait this long for a CPU and its sample. */
+#define SAMPLE_TIMEOUT_NS (2 * NSEC_PER_SEC)
 
 /* One process. dump->processes holds these, and others see only their first member. */
 struct reading {
@@ -55,7 +59,7 @@ static struct labels intern(struct taking *taking)
 	return profile_bucket_at(profile, bucket)->labels;
 }
 
-/* Makes the record, which has just been named, the thread's. */
+/* Stores @record as the stack of thread @index. taking->sample must hold its names already. */
 static void keep(struct taking *taking, struct reading *reading, guint index,
 		 const struct vmtop_record *record)
 {
@@ -106,7 +110,10 @@ static void observe(struct taking *taking, struct reading *reading, guint index)
 	thread_blocked_at(reading->result.process, thread, &registers, &stack->system_call);
 }
 
-/* Polls a thread that sleeps, or with @even_if_running any. A torn look is tried again. */
+/*
+ * Polls a sleeping thread, or any with @even_if_running. It tries again if the thread moved
+ * meanwhile.
+ */
 static void poll_thread(struct taking *taking, struct reading *reading, guint index,
 			bool even_if_running)
 {
@@ -133,7 +140,7 @@ static void poll_thread(struct taking *taking, struct reading *reading, guint in
 	}
 }
 
-/* Returns whether any thread is left that has no record. */
+/* Polls the threads that have no record yet, and returns whether any is still without one. */
 static bool poll_threads(struct taking *taking, bool even_if_running)
 {
 	bool any_left = false;
@@ -188,7 +195,7 @@ static bool sample_running(struct taking *taking, const char *backend, GError **
 	for (guint i = 0; works && i < processes->len; i++)
 		works = sampler->backend->follow(
 			sampler, ((struct reading *)processes->pdata[i])->result.process, NULL);
-	for (uint64_t end = monotonic_ns() + PATIENCE_NS; works && monotonic_ns() < end;) {
+	for (uint64_t end = monotonic_ns() + SAMPLE_TIMEOUT_NS; works && monotonic_ns() < end;) {
 		sleep_ns(NSEC_PER_MSEC);
 		sampler->backend->drain(sampler);
 		works = poll_threads(taking, false);
@@ -205,7 +212,10 @@ static bool has_vm(const struct reading *reading, uint64_t vm)
 	return false;
 }
 
-/* A VM that no thread is running is idle, unless it has called the one that some thread is. */
+/*
+ * Adds a VM that is no thread's innermost. It is idle, unless it has called into another VM that a
+ * thread is running: then it is shown with that thread.
+ */
 static void add_other_vm(struct taking *taking, struct reading *reading, unsigned int index)
 {
 	const struct inspector *inspector = reading->result.process->runtime->inspector;
@@ -232,7 +242,7 @@ static void add_other_vm(struct taking *taking, struct reading *reading, unsigne
 	g_array_append_val(reading->result.stacks, stack);
 }
 
-/* Says what a runtime gets wrong when a thread is read from outside. */
+/* Notes what this runtime cannot tell about the threads that were polled. */
 static void note_polls(struct dump *dump, const struct reading *reading)
 {
 	struct process *process = reading->result.process;
@@ -334,7 +344,7 @@ void dump_free(struct dump *dump)
 struct grouping {
 	struct profile *profile;
 	GArray *groups;
-	GHashTable *places; /* 1 + the index of each group */
+	GHashTable *places; /* by stack and kind: 1 + the index of the group */
 };
 
 static void add_coroutine(void *client, uint64_t address, enum coroutine_kind kind,

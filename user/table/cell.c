@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* How figures read. */
+/* Turns cells and other figures into the text that people read. */
 #include "table/table.h"
 
 #include <inttypes.h>

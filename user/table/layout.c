@@ -1,20 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Chooses the widths of a table's columns, for printed text and for the screen.
+ *
+ * Printed text gives each column the width of its cells. The screen starts from the same, and then
+ * has to fit the terminal: narrow() takes away one character or one column at a time until the
+ * table fits, and widen() gives what is left over to the bars and to the last column of text.
+ */
 #include "base/text.h"
 #include "table/table.h"
 
 #include <math.h>
 #include <string.h>
 
+/* Text and names shrink to these widths before any column is dropped. */
 #define MIN_TEXT 14
 #define MIN_NAME 22
+/* A bar starts at MIN_BAR, and may shrink to LEAST_BAR or grow to MAX_BAR. */
 #define LEAST_BAR 4
 #define MIN_BAR 8
 #define MAX_BAR 24
+/* The screen measures at every drawing, so it measures only this many rows. */
 #define MEASURED_ROWS 1000
 /* One long name should not push every other row's last column off the screen. */
 #define MAX_PADDED_WIDTH 60
 
-/* Deep rows stop moving right, so that their names stay in sight. */
+/* Indentation stops at three fifths of the column, so that deep names stay in sight. */
 int layout_indent(const struct layout *layout, const struct row *row, int width)
 {
 	return MIN((int)row->depth * LAYOUT_INDENT, width * 3 / 5) +
@@ -59,7 +69,10 @@ void layout_natural(struct layout *layout, const struct table *table, char **gui
 	}
 }
 
-/* Formats only the largest figure. Shares and sizes get room for any, so columns keep still. */
+/*
+ * Formats only the largest figure of the column. Shares and sizes get room for any value, so that
+ * the columns do not move as the figures change.
+ */
 static int figure_width(const struct table *table, int column)
 {
 	enum column_kind kind = table->columns[column].kind;
@@ -85,6 +98,7 @@ static int figure_width(const struct table *table, int column)
 	return MAX(text_width(text ?: ""), real ? (int)strlen("999.9 ms") : 0);
 }
 
+/* The width that a column would like on the screen; 0 for a column of text that is all blank. */
 static int natural_width(const struct layout *layout, int column)
 {
 	const struct column *about = &layout->table->columns[column];
@@ -110,7 +124,11 @@ static int spare_width(const struct layout *layout, int width)
 	return width;
 }
 
-/* One step: off the widest text, or else the last column that is no name, or else the name. */
+/*
+ * Makes the table narrower by one step, and is false if nothing is left to take. The widest text
+ * shrinks first. Then the last column that is not the name shrinks, if it is a bar, or is dropped.
+ * The name is cut only when that column is the leftmost.
+ */
 static bool narrow(struct layout *layout, int excess)
 {
 	int widest = -1, last = -1, name = -1;
@@ -140,7 +158,7 @@ static bool narrow(struct layout *layout, int excess)
 	return widest >= 0 || last >= 0 || name >= 0;
 }
 
-/* Bars grow fully or not at all, so that they keep still while names come and go. */
+/* A bar grows by its full amount or not at all, so that it keeps its length as names change. */
 static void widen(struct layout *layout, int width)
 {
 	int last = -1;
@@ -158,7 +176,7 @@ static void widen(struct layout *layout, int width)
 		layout->widths[last] += spare_width(layout, width);
 }
 
-/* As in the table, but a bar goes before text that would push it about. */
+/* Keeps the table's order, except that a bar moves before text, whose width varies. */
 static void order_columns(struct layout *layout)
 {
 	const struct column *columns = layout->table->columns;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Making, filling and sorting tables. */
 #include "table/table.h"
 #include "base/text.h"
 
@@ -178,7 +179,7 @@ static void sort_level(struct row **rows, guint count, struct order *order)
 	}
 }
 
-/* The sort is stable, so sorting by the lesser key first breaks ties. */
+/* Sorts each run of siblings, starting with the outermost. A run begins where the depth rises. */
 void table_sort(struct table *table, unsigned int column, bool reverse)
 {
 	struct order order = { &table->columns[column], column, reverse };

@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A view's figures, computed once for the screen and for every format. */
+/*
+ * Tables of typed cells. A view computes its figures into one, and the screen and every format draw
+ * from that. Nothing here knows where the figures came from.
+ */
 #ifndef TABLE_TABLE_H
 #define TABLE_TABLE_H
 
 #include "profile/tally.h"
 
-/* Those whose cells hold the same member stay together. */
+/* The order matters: code compares kinds to tell text from integers, and those from numbers. */
 enum column_kind {
 	COLUMN_NAME,	/* .text: what the row is about, indented by its depth */
 	COLUMN_TEXT,	/* .text */
@@ -50,15 +53,15 @@ union cell {
 
 struct row {
 	uint64_t id;	  /* the same for the same thing in every selection and profile */
-	uint32_t subject; /* a state, zone, function or pid: see the table's maker */
+	uint32_t subject; /* a state, zone, function or pid: see view/tables.h */
 	uint32_t depth;	  /* a row's children follow it, one deeper */
 	struct tally tally;
 	union cell cells[]; /* one for each column */
 };
 
-/* Cells may point into the profile and the selection: free a table before those. */
+/* Cells do not own their text, so free a table before the profile or selection that it shows. */
 struct table {
-	const char *key; /* in JSON; NULL leaves the table out */
+	const char *key; /* its name in JSON; NULL leaves it out of JSON */
 	const char *title;
 	const char *empty; /* says why there are no rows, or is NULL */
 	const struct column *columns;
@@ -66,17 +69,17 @@ struct table {
 	GPtrArray *rows;
 	bool is_tree; /* JSON and CSV give each row's depth */
 
-	uint64_t whole; /* the selection's value */
+	uint64_t whole; /* what shares are of, and a full bar stands for */
 	enum unit unit;
 	uint64_t per;	     /* people see values divided by this, unless it is 0 */
 	unsigned int limit;  /* people see this many outermost rows, unless it is 0 */
 	int ms_decimals;     /* how finely people see COLUMN_MS */
-	unsigned int unmet;  /* the column flags whose condition does not hold */
-	unsigned int hidden; /* column flags that only keep a column from people */
+	unsigned int unmet;  /* columns with any of these flags are left out */
+	unsigned int hidden; /* likewise, but only for people */
 	GStringChunk *texts; /* see table_text() */
 };
 
-/* @columns is static, and ends with an empty one. */
+/* @columns must outlive the table, and ends with an empty column. */
 struct table *table_new(const char *key, const char *title, const struct column *columns);
 void table_free(struct table *table);
 
@@ -86,7 +89,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(table_t, table_free)
 /* Appends a row whose cells are zero. @tally may be NULL. */
 struct row *table_add(struct table *table, uint64_t id, const struct tally *tally);
 
-/* Text that lives as long as the table. */
+/* Both give text that lives as long as the table. The first takes over @text. */
 const char *table_keep(struct table *table, char *text);
 #define table_text(table, ...) table_keep(table, g_strdup_printf(__VA_ARGS__))
 
@@ -104,20 +107,23 @@ int table_column(const struct table *table, const char *key);
 /* The first COLUMN_NAME, or -1. */
 int table_name_column(const struct table *table);
 
-/* Text sorts upward and figures downward, unless @reverse. Children stay under their parent. */
+/*
+ * Text, ids and moments sort upward and other figures downward, unless @reverse. Children stay
+ * under their parent. The sort is stable, so to break ties, sort by the lesser key first.
+ */
 void table_sort(struct table *table, unsigned int column, bool reverse);
 
-/* A cell as people read it: "12.5%", "1.2 MiB". Draw COLUMN_BAR yourself. The caller frees it. */
+/* A cell as people read it, such as "12.5%", or "" for COLUMN_BAR. The caller frees it. */
 char *table_cell_text(const struct table *table, const struct row *row, unsigned int column);
 
-/* Text for one figure, for the caller to free: "1,234", "1.2 KiB", "1,234 samples", "0.25". */
+/* Text for one figure, such as "1,234", "1.2 KiB" or "0.25". The caller frees it. */
 char *count_text(uint64_t count);
 char *value_text(enum unit unit, uint64_t value);
 
 char *ratio_text(uint64_t value, uint64_t per);
 char *mix_text(const struct tally *tally);
 
-/* Whether the column has a value per operation. */
+/* Whether the column's values are divided by table->per, for --per. */
 bool table_divides(const struct table *table, unsigned int column);
 
 /* How many of the first rows lie within the table's limit. */
@@ -125,7 +131,7 @@ guint table_visible_rows(const struct table *table);
 
 bool cell_is_blank(const struct column *column, union cell cell);
 
-/* Figures align right. */
+/* Whether the column holds figures, which are aligned to the right. */
 bool column_is_figure(const struct column *column);
 
 static inline bool column_is_text(const struct column *column)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Who calls whom. */
+/* The views callers and callees: for each function, who calls it or what it calls. */
 #include "view/tables.h"
 
 #define DEFAULT_FUNCTIONS 20
@@ -22,12 +22,12 @@ enum direction {
 	CALLEES
 };
 
-/* A function, or one of its neighbours. */
+/* A function of interest (a head), or one of its neighbours: its callers or its callees. */
 struct edge {
 	uint32_t function;
 	struct tally tally;
-	const struct bucket *last; /* the last counted, since recursion must count once */
-	struct edge *next;	   /* from a function through its neighbours */
+	const struct bucket *last; /* so that recursion counts a bucket only once */
+	struct edge *next;	   /* a head starts the list of its neighbours */
 };
 
 struct graph {
@@ -64,7 +64,7 @@ static void count_call(struct graph *graph, uint32_t caller, uint32_t callee,
 	count_edge(edge, bucket);
 }
 
-/* Time and bytes belong to every call on the stack; a counted call is only the innermost. */
+/* Time and bytes count for every call on the stack, but a counted call only for the innermost. */
 static void count_bucket(struct graph *graph, const struct bucket *bucket)
 {
 	const struct profile *profile = graph->selection->profile;
@@ -142,7 +142,7 @@ struct table *callees_table(const struct selection *selection, uint32_t function
 	return calls_table(selection, CALLEES, &function, 1, false);
 }
 
-/* Covers the functions that --focus names, or else all. */
+/* Adds a table of the functions that --focus matches, or of all functions without --focus. */
 static void add_calls(struct report *report, enum direction direction)
 {
 	const struct selection *selection = report->selection;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Makes tables that suit a selection, and fills the runs of columns that many of them share. */
 #include "view/view.h"
 
 struct table *view_table(const struct selection *selection, const char *key, const char *title,

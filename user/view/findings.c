@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The few sentences that end the summary. Each needs a large share of enough samples. */
+/*
+ * The findings: up to three sentences at the end of the summary, which name what is most worth
+ * mending. A finding needs a large share of enough samples, so that noise does not make one.
+ */
 #include "profile/runtime_info.h"
 #include "view/jit/jit.h"
 
@@ -8,7 +11,7 @@
 #define FINDINGS_MAX 3
 #define SAMPLES_MIN 50
 
-/* In percent. */
+/* The least share of the samples, in percent, that each kind of finding needs. */
 #define ONE_REASON_MIN 10
 #define INTERPRETED_MIN 30
 #define COLLECTOR_MIN 20
@@ -43,7 +46,7 @@ static bool reaches(const struct findings *findings, uint64_t value, double shar
 	return percent(value, findings->whole) >= share;
 }
 
-/* "closures (app.lua:12)"; a function with no name has its place for a label. */
+/* Such as "closures (app.lua:12)". A function that lacks a name or a line gets its label. */
 static char *function_text(const struct selection *selection, uint32_t id)
 {
 	const struct function *function = function_of(selection->profile, id);
@@ -78,7 +81,7 @@ static void find_uncompiled(struct findings *findings)
 		const char *cause = row->cells[cause_column].text;
 		uint64_t interpreted = row->tally.states[VMTOP_INTERPRETED];
 
-		/* The compiler's own alarms cover these. */
+		/* compiler_alarms() reports these two causes. */
 		if (!strcmp(cause, JIT_NO_MEMORY) || !strcmp(cause, JIT_FLUSHED))
 			continue;
 		listed += interpreted;
@@ -150,7 +153,7 @@ static void find_collector(struct findings *findings)
 		add(findings, value, "in the garbage collector%s.", advice);
 }
 
-/* A host that waits is idle; a call that waits holds up all else that its VM has to do. */
+/* A waiting host is merely idle, but a call that waits holds up all the other work of its VM. */
 static void find_waiting(struct findings *findings)
 {
 	uint32_t id = NO_FUNCTION;
@@ -183,12 +186,20 @@ static int compare_findings(const void *left, const void *right)
 	return (a->share < b->share) - (a->share > b->share);
 }
 
+static bool can_find(const struct selection *selection)
+{
+	if (selection->profile->unit != UNIT_SAMPLES || !selection->has_states)
+		return false;
+	return selection->total.value >= SAMPLES_MIN &&
+	       !profile_runtime_without(selection->profile, RUNTIME_JIT);
+}
+
 static void summarise_findings(struct report *report)
 {
 	const struct selection *selection = report->selection;
 	g_autoptr(GPtrArray) sentences = g_ptr_array_new_with_free_func(g_free);
 	g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(struct finding));
-	/* Among the samples of one state, that state's share would be no news. */
+	/* Under --state the shares are of all samples, or the chosen state would always be 100%. */
 	struct findings findings = { selection,
 				     selection->filter.states ? selection->unfiltered :
 								selection->total.value,
@@ -196,9 +207,7 @@ static void summarise_findings(struct report *report)
 	json_t *json = json_array();
 
 	compiler_alarms(selection, sentences);
-	if (selection->profile->unit == UNIT_SAMPLES && selection->has_states &&
-	    selection->total.value >= SAMPLES_MIN &&
-	    !profile_runtime_without(selection->profile, RUNTIME_JIT)) {
+	if (can_find(selection)) {
 		find_uncompiled(&findings);
 		find_collector(&findings);
 		find_waiting(&findings);

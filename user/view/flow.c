@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A call trace as a tree in the order of its calls. The fact comes from a file: trust no index. */
+/*
+ * The view flow: a call trace as a tree, in the order of its calls. It reads the fact FLOW_TOPIC,
+ * which comes from a file, so every index in it is checked.
+ */
 #include "view/tables.h"
 
+/* The fact stores equal calls once, so a small file can unfold into any number of rows. */
 #define MAX_ROWS 500000
 
 enum {
@@ -24,7 +28,10 @@ struct walk {
 	bool too_deep;
 };
 
-/* The fact has its own functions, since a profile's ids change as it is copied. */
+/*
+ * The fact lists its own functions, because a profile's ids change when it is copied. They are put
+ * in a scratch profile to get their labels.
+ */
 static void label_functions(struct walk *walk, json_t *functions, GPtrArray *path_map)
 {
 	g_autoptr(profile_t) names = profile_new();
@@ -71,7 +78,7 @@ static void add_row(struct walk *walk, uint64_t function, uint32_t depth, uint64
 			g_array_index(walk->functions, union cell, function * FUNCTION_CELLS + i);
 }
 
-/* The rows under a call that stands for @times equal ones. */
+/* Adds the rows under @call, which stands for @times equal calls. */
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static void add_callees(struct walk *walk, const json_t *call, uint32_t depth, uint64_t times)
 {

@@ -1,5 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Self and total, by function and by line. */
+/*
+ * The views functions and lines: self and total for each.
+ *
+ * Both sum by "place", which is a function in the one and a line in the other. Self is the value of
+ * the stacks that end at a place. Total is the value of the stacks that contain it, counted once
+ * however often it recurs. To avoid walking every stack, add_totals() treats the profile's interned
+ * stacks as a tree, sums each subtree, and then walks the tree depth first. It adds a subtree to a
+ * place only if that place is not already on the path from the root.
+ */
 #include "view/tables.h"
 
 #define SUMMARY_FUNCTIONS 10
@@ -60,13 +68,13 @@ static void costs_clear(struct costs *costs)
 	g_free(costs->totals);
 }
 
-/* A stack, with every longer stack that starts with it. */
+/* A node in the tree of stacks. Its value includes every longer stack that starts with it. */
 struct branch {
 	uint64_t value;
 	uint32_t child, sibling;
 };
 
-/* Visits each stack once. Only a place's outermost frame counts, or recursion would count twice. */
+/* A stack's id is greater than its parent's, so the first loop sums children before parents. */
 static void add_totals(const struct profile *profile, struct branch *branches,
 		       const uint32_t *places, uint64_t *totals, uint32_t count)
 {
@@ -94,7 +102,7 @@ static void add_totals(const struct profile *profile, struct branch *branches,
 	}
 }
 
-/* @places gives each frame an index into the costs; an empty stack has its function's slot. */
+/* @places maps each frame to one of @count places. An empty stack counts at its function's slot. */
 static struct costs costs_sum(const struct selection *selection, const uint32_t *places,
 			      uint32_t count)
 {
@@ -164,7 +172,10 @@ struct table *functions_table(const struct selection *selection)
 	return table;
 }
 
-/* Frames that differ only in being inlined are one line. Returns the lines, as struct frame. */
+/*
+ * Gives each frame a place in @places. Frames that differ only in being inlined share one. Returns
+ * a struct frame for each place; the first two stand for samples with no stack.
+ */
 static GArray *place_lines(const struct profile *profile, uint32_t *places)
 {
 	g_autoptr(GHashTable) known = g_hash_table_new(hash_packed_pair, NULL);
@@ -202,7 +213,7 @@ static void name_line(struct table *table, const struct selection *selection, st
 	cells[FUNCTION_LABEL].text = table_text(table, "%s:%u", file, line->line);
 }
 
-/* How the samples of one line came to be placed there. */
+/* The value of one line's samples, and the parts of it whose line is in doubt. */
 struct placement {
 	uint64_t all, approximate, by_order, uncertain;
 };
@@ -276,7 +287,7 @@ static void summarise_functions(struct report *report)
 static const struct summary_section functions_section = { 30, summarise_functions };
 REGISTER(summary_sections, functions_section);
 
-/* Returns the value whose own line is known. */
+/* The value of the samples whose innermost line is known. */
 static uint64_t value_with_line(const struct table *lines)
 {
 	uint64_t value = 0;

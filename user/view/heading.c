@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The lines above a report, which say what was sampled, how, and what the filter kept. */
 
 #include "base/text.h"
 #include "profile/freed.h"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The report of a heap census: its size, what holds the memory, and the types of its objects. */
 #include "profile/heap.h"
 
 #include "view/view.h"
@@ -6,7 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Columns that are all blank are not shown. */
+/* The Growth column is blank, and so not shown, unless there is an earlier census. */
 static const struct column holder_columns[] = {
 	{ "growth", "     Growth", COLUMN_TEXT }, { "bytes", "Bytes", COLUMN_BYTES },
 	{ "share", "Share", COLUMN_PERCENT },	  { "objects", "Objects", COLUMN_COUNT },

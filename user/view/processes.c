@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The view processes: each process with its share and its states. */
 #include "view/tables.h"
 
 #define SUMMARY_ROWS 5

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The view routes: time by the path of the nginx request that was being served. */
 #include "view/tables.h"
 
 #define SUMMARY_ROWS 10
@@ -16,6 +17,7 @@ static const struct column columns[] = {
 	{},
 };
 
+/* Route 0 always exists, and stands for no route. */
 static bool has_routes(const struct profile *profile)
 {
 	return profile->routes->len > 1;

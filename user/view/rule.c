@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Parses the rules of --fail-if, and judges a selection by them. */
 #include "view/rule.h"
 
 #include "base/error.h"
@@ -78,7 +79,7 @@ static bool parse(struct rule *rule, GError **error)
 {
 	const char *comparison = NULL;
 
-	/* The last one, since a name may hold others. */
+	/* Use the last < or >, because a name or a regular expression may contain them too. */
 	for (const char *at = rule->text; (at = strpbrk(at, "<>")); at++)
 		comparison = at;
 	if (!comparison)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Distinct stacks, busiest first, each frame with its share of the whole profile. */
+/* The view stacks: distinct stacks, busiest first, each frame with its share of the whole. */
 #include "profile/calltree.h"
 #include "view/tables.h"
 
@@ -38,7 +38,7 @@ static int compare_busiest_first(const void *left, const void *right)
 	return (a->self < b->self) - (a->self > b->self);
 }
 
-/* By function slot. */
+/* The total of each function, indexed by its slot. */
 static uint64_t *inclusive_values(const struct selection *selection)
 {
 	g_autoptr(table_t) functions = functions_table(selection);
@@ -90,7 +90,7 @@ static void add_stack(struct lister *lister, const struct call_node *leaf)
 	}
 }
 
-/* Every format is held to the limit, as all the frames of all stacks can be millions of rows. */
+/* The limit applies even to JSON and CSV, because all the stacks can be millions of rows. */
 static bool build_stacks(struct report *report, GError **error)
 {
 	const struct selection *selection = report->selection;

@@ -1,18 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The longest stretches that a thread spent in the VM without returning to its host. */
+/*
+ * The view stalls: the longest stretches that a thread spent in the VM without returning to its
+ * host, whose event loop can serve nothing else meanwhile.
+ *
+ * One pass over the ticks keeps an open stretch for each thread. A sample in the VM opens or
+ * extends it. A sample in the host closes it, and so does a long gap between the thread's samples.
+ */
 #include "base/text.h"
 #include "view/view.h"
 
 #include <math.h>
 
+/* In Hz: about one sample a millisecond. */
 #define STALL_FREQUENCY 997
 #define SHOWN_STALLS 10
 #define KEPT_STALLS 100
 #define SHOWN_CALLERS 3
 
 /*
- * A longer silence ends a stretch. Where waiting is counted, a return to the host would have been
- * seen, so silence only means that the sampler was held up. Elsewhere it may be a sleep in the host.
+ * A gap between samples that is longer than this ends a stretch. With --wall a return to the host
+ * would have been sampled, so a gap only means that the sampler was held up, and the limit is
+ * generous. Without --wall, a gap may be a sleep in the host. At low rates the limit is at least
+ * SILENT_PERIODS sampling periods.
  */
 #define WALL_SILENCE_MS 250
 #define CPU_SILENCE_MS 10
@@ -53,10 +62,10 @@ static const struct column columns[] = {
 
 struct stretch {
 	uint32_t pid, tid;
-	guint first, last; /* ticks */
+	guint first, last; /* indexes of ticks */
 	double start_ms, end_ms;
-	bool selected; /* the filter keeps some sample of it */
-	bool returned; /* the host was seen after it */
+	bool selected; /* the filter keeps at least one of its samples */
+	bool returned; /* a sample in the host or a gap has closed it */
 };
 
 struct finder {
@@ -125,7 +134,7 @@ static int compare_longest_first(const void *left, const void *right)
 	return a->first > b->first ? 1 : -1;
 }
 
-/* A filter chooses among stretches, and does not break them. */
+/* Follows the ticks that the filter leaves out too, or a filter would split stretches. */
 static void find_stretches(struct finder *finder)
 {
 	const struct selection *selection = finder->selection;
@@ -211,7 +220,7 @@ static void add_stall(struct table *table, const struct finder *finder,
 	const struct bucket *busiest = sum_stretch(finder, stretch, &row->tally);
 	const struct tally *tally = &row->tally;
 	double length_ms = stretch->end_ms - stretch->start_ms;
-	/* Counts are estimates, and the parts must not come to more than the whole. */
+	/* Sample counts only estimate time, so scale them down if they exceed the length. */
 	double sample_ms = fmin(finder->period_ms, length_ms / (double)MAX(tally->value, 1));
 
 	row->cells[START].number = fmax(stretch->start_ms, 0) / 1000;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The view states: the share of each VM state, and of the details within it. */
 #include "profile/runtime_info.h"
 #include "view/tables.h"
 
@@ -54,12 +55,14 @@ struct table *states_table(const struct selection *selection, bool details)
 		if (details && labels->flags & LABEL_KERNEL)
 			tally_add(&parts[labels->state][IN_KERNEL], bucket);
 	}
-	for (unsigned int state = 0; state <= STATE_UNKNOWN; state++)
+	for (unsigned int state = 0; state <= STATE_UNKNOWN; state++) {
+		bool possible =
+			state != STATE_UNKNOWN && profile_state_meaning(selection->profile, state);
+
 		for (unsigned int part = 0; part <= IN_KERNEL; part++)
-			if (parts[state][part].value ||
-			    (!part && state != STATE_UNKNOWN &&
-			     profile_state_meaning(selection->profile, state)))
+			if (parts[state][part].value || (!part && possible))
 				add_row(table, state, part, &parts[state][part]);
+	}
 	return table;
 }
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The view summary, which is made of the sections that other files register. */
 #include "view/view.h"
 
 static int compare_sections(const void *a, const void *b)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The tables behind the views, for the screen to draw. Each comment gives the rows' subject and
- * the keys of the main columns, which table_column() finds. Rows come busiest first.
+ * The tables behind the views, for the screen and the formats to use too. Each comment says what a
+ * row's subject is, and lists the keys of the main columns, for table_column(). Unless it says
+ * otherwise, the busiest row comes first.
  */
 #ifndef VIEW_TABLES_H
 #define VIEW_TABLES_H
@@ -9,8 +10,9 @@
 #include "view/view.h"
 
 /*
- * Subject: the state. All six, in their usual order, at depth 0. With @details, each is followed
- * by its details and its time in the kernel, at depth 1. name, share, value, waiting_share.
+ * Subject: the state. Each state that the runtimes have is at depth 0, in the order of enum
+ * vmtop_state. With @details, its details and its time in the kernel follow at depth 1.
+ * Keys: name, share, value, waiting_share.
  */
 struct table *states_table(const struct selection *selection, bool details);
 
@@ -21,19 +23,20 @@ struct table *states_table(const struct selection *selection, bool details);
 struct table *zones_table(const struct selection *selection);
 
 /*
- * Subject: the function, or NO_FUNCTION. The tally is of self.
- * label, self_share, total_share, self, total, children, waiting_share, states.
+ * Subject: the function, or NO_FUNCTION. The tally counts the function itself, without its callees.
+ * Keys: label, self_share, total_share, self, total, children, waiting_share, states.
  */
 struct table *functions_table(const struct selection *selection);
 
 /*
- * Subject: the function; line 0 is unknown. label, line, self_share, total_share, self, total.
- * Lines that only call others are included, with no self. The flag uncertain is set where most of
- * the samples that end on the line, or in C code that it calls, have one of LABELS_UNCERTAIN.
+ * Subject: the function. Line 0 stands for an unknown line. Lines that only call others are
+ * included, with a self of 0. "uncertain" is set where most of the samples that end on the line, or
+ * in C code that it calls, have one of LABELS_UNCERTAIN.
+ * Keys: label, line, self_share, total_share, self, total, uncertain.
  */
 struct table *lines_table(const struct selection *selection);
 
-/* How such a line is marked in its source, and what people are told of that. */
+/* The mark of an uncertain line in a source listing, and its explanation. */
 #define UNCERTAIN_MARK "~"
 #define UNCERTAIN_MEANING "Compiled code placed by order or roughly: it may be a nearby line's"
 
@@ -42,12 +45,15 @@ struct table *callers_table(const struct selection *selection, uint32_t function
 struct table *callees_table(const struct selection *selection, uint32_t function);
 
 /*
- * Subject: the function. A tree, less the calls under @min_percent; the tally is of the total.
- * label, total_share, self_share, total, self, states.
+ * Subject: the function. A tree without the calls under @min_percent. The tally includes callees.
+ * Keys: label, total_share, self_share, total, self, states.
  */
 struct table *tree_table(const struct selection *selection, double min_percent);
 
-/* Subject: the pid. Idle processes too. pid, command, share, samples, build, container, states. */
+/*
+ * Subject: the pid. Idle processes have rows too.
+ * Keys: pid, command, share, samples, build, container, states.
+ */
 struct table *processes_table(const struct selection *selection);
 
 /* Subject: the route. name, share, value, states. */
@@ -55,7 +61,7 @@ struct table *routes_table(const struct selection *selection);
 
 /* A round number of milliseconds that cuts the selection's time into at most @steps. */
 uint32_t timeline_step(const struct selection *selection, unsigned int steps);
-/* Likewise, but long enough to hold several samples. */
+/* As timeline_step(), but long enough for each step to hold several samples. */
 uint32_t timeline_steady_step(const struct selection *selection, unsigned int steps);
 
 /*

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The view timeline: state shares and heap size in steps of time. Also the sums over ticks and
+ * gauges that the screen shares with it.
+ */
 #include "view/tables.h"
 
 #include <math.h>
@@ -6,7 +10,10 @@
 #define DEFAULT_STEPS 30
 /* A step with fewer samples than this would show noise. */
 #define MIN_STEP_SAMPLES 10
-/* A process whose heap has not been read for this long has ended. */
+/*
+ * Heaps are read every 250 ms (GAUGE_NS in session/), so a process whose heap has not been read for
+ * this long is taken to have ended.
+ */
 #define HEAP_STALE_MS 2000
 
 enum {
@@ -110,7 +117,7 @@ uint64_t heap_size_before(const struct selection *selection, uint64_t end_ms)
 	return g_hash_table_size(seen) ? sum : NO_CELL;
 }
 
-/* Shares are of the step, and a full bar is the busiest step. */
+/* The shares in a row are of that step alone, so this changes table->whole. */
 static void fill_step(struct table *table, struct row *row)
 {
 	const struct tally *tally = &row->tally;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The tables of a DTrace trace, side by side. */
+/* The view times: the count, inclusive and exclusive tables of a DTrace trace, side by side. */
 #include "view/tables.h"
 
 #include <math.h>
@@ -41,7 +41,7 @@ static void add_row(struct table *table, const json_t *times, uint64_t all_exclu
 	cells[COUNT].integer = count;
 	cells[INCLUSIVE].integer = inclusive;
 	cells[EXCLUSIVE].integer = exclusive;
-	/* The two are rounded apart, so the exclusive time can be the greater. */
+	/* The trace rounds the two times separately, so the exclusive one can be the greater. */
 	cells[CHILDREN].integer = inclusive == NO_CELL || exclusive == NO_CELL ?
 					  NO_CELL :
 					  inclusive - MIN(inclusive, exclusive);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The view tree: the call tree, from the outermost function in. */
 #include "profile/calltree.h"
 #include "view/tables.h"
 
@@ -48,10 +49,10 @@ static bool build_tree(struct report *report, GError **error)
 	struct table *table;
 	uint64_t shown = 0;
 
-	/* A call trace has the order of its calls too. */
+	/* A call trace also has the order of its calls, which the view flow shows. */
 	if (profile_fact(selection->profile, FLOW_TOPIC, 0))
 		return view_find("flow")->build(report, error);
-	/* A rare call is as exact as a common one. */
+	/* Counted calls are exact however rare they are, so none is left out as noise. */
 	if (min_percent < 0)
 		min_percent = selection->profile->unit == UNIT_CALLS ? 0 : DEFAULT_MIN_PERCENT;
 	table = tree_table(selection, min_percent);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Builds a report: runs its view, sorts its tables, and notes what makes its figures doubtful. */
 #include "view/tables.h"
 
 #include "base/text.h"
@@ -6,7 +7,10 @@
 #include <math.h>
 #include <string.h>
 
-/* Below this a share can be out by 10 points or more, one time in twenty. */
+/*
+ * The 95% margin of a share near one half is 1.96 * 50 / sqrt(n), or 98 / sqrt(n), points. With
+ * fewer samples than this, that is about 10 points or more.
+ */
 #define FEW_SAMPLES 100
 /* Up to this percentage, approximate samples are counted in the heading but earn no note. */
 #define FEW_APPROXIMATE 5
@@ -124,7 +128,7 @@ static void note_doubts(struct report *report)
 		report_note(report, "The sampler lost %s, which no figure here includes.", lost);
 }
 
-/* "name" and "samples" are what people say for the label and the value. */
+/* For --sort, "name" also means the label, and "count" or the unit's name means the value. */
 static int sort_column(const struct table *table, const char *key)
 {
 	int column = table_column(table, key);

@@ -1,5 +1,23 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Views turn a selection into a report, and formats write one. Both register themselves. */
+/*
+ * Views. A view reads a selection (a profile under a filter) and fills a report with tables and
+ * sentences. It prints nothing: the screen and every format draw the report.
+ *
+ * To add a view, write one file in this folder; routes.c is a short example.
+ *  1. List the columns in an array of struct column (table/table.h).
+ *  2. Write a function that calls view_table(), goes through the samples with for_each_bucket()
+ *     (profile/filter.h), and adds rows with table_add().
+ *  3. Name that function as .table in a struct view, and REGISTER(views, the_view). A view with
+ *     sentences or several tables has .build instead, which calls report_add() and report_say().
+ *  4. Describe it in the man page.
+ * The build finds the file by itself. The view then works with --view, --sort and --limit, as text,
+ * JSON, CSV and HTML, and on the screen under More. To put a table in the summary too, register a
+ * struct summary_section.
+ *
+ * To add a format, write one file in format/; csv.c is an example. Its write() goes through the
+ * report with for_each_part(). Name it in a struct report_format, REGISTER(report_formats,
+ * the_format), and add it to the help for --format in cmd/report.c.
+ */
 #ifndef VIEW_VIEW_H
 #define VIEW_VIEW_H
 
@@ -25,7 +43,7 @@ struct view_options {
 
 #define VIEW_DEFAULTS ((struct view_options){ .limit = -1, .min_percent = -1 })
 
-/* One of the two is set. */
+/* A table or a sentence: exactly one is set. */
 struct report_part {
 	struct table *table;
 	char *sentence;
@@ -37,7 +55,7 @@ struct report {
 	struct view_options options;
 	GArray *parts;	  /* of struct report_part, in the order that people read them */
 	GPtrArray *notes; /* what to bear in mind: the profile's notes, too few samples */
-	json_t *json;	  /* keys for the JSON object beside the tables', which they replace */
+	json_t *json;	  /* extra JSON members; one replaces a table of the same key */
 };
 
 struct view {
@@ -50,13 +68,13 @@ struct view {
 
 	/* A view that is one table gives the function that makes it, in place of build(). */
 	struct table *(*table)(const struct selection *selection);
-	/* Adds tables and sentences. */
+	/* Adds tables and sentences, or fails if the profile lacks what the view needs. */
 	bool (*build)(struct report *report, GError **error);
-	/* Optional: the report as one table, for CSV, which otherwise holds the first. */
+	/* Optional: the report as one table, for CSV, which otherwise holds its first table. */
 	struct table *(*flatten)(const struct report *report);
 };
 
-/* A part of the summary view. States, zones, functions and lines have the orders 10 to 40. */
+/* A part of the summary view, in rising order. States, zones, functions and lines are 10 to 40. */
 struct summary_section {
 	int order;
 	void (*build)(struct report *report);
@@ -66,8 +84,8 @@ struct report_format {
 	const char *name;
 	const char *suffix; /* of the file names that imply it */
 	bool binary;
-	bool stacks_only; /* it holds the stacks, whatever the view */
-	bool shows_notes; /* or else they go to standard error */
+	bool stacks_only; /* it writes the stacks, and ignores the view */
+	bool shows_notes; /* if false, the notes go to standard error */
 	bool (*write)(const struct report *report, FILE *out, GError **error);
 };
 
@@ -93,7 +111,7 @@ char **report_heading(const struct report *report);
 /* Adds the summary sections whose order lies in this range. */
 void report_add_sections(struct report *report, int first, int last);
 
-/* Takes over the table, and sorts it as asked. Unless told otherwise, people see @limit rows. */
+/* Takes over the table. People see @limit rows, or all for 0, unless --limit was given. */
 void report_add(struct report *report, struct table *table, unsigned int limit);
 
 /* Each formats as printf() does, and adds the cleaned text as a sentence or as a note. */
@@ -156,7 +174,7 @@ enum {
 	FUNCTION_CELLS
 };
 
-/* From the row's own tally. The waiting share is of the table's whole, as other shares are. */
+/* Both fill cells from @first on, from the row's tally. Shares are of the table's whole. */
 void fill_tally_cells(const struct table *table, struct row *row, unsigned int first);
 void fill_share_cells(const struct table *table, struct row *row, unsigned int first);
 
@@ -169,14 +187,14 @@ enum {
 	BRANCH_CELLS = BRANCH_TALLY + TALLY_CELLS
 };
 
-/* The first cells of a tree's row, whose tally is its total. */
+/* Fills BRANCH_COLUMNS, which come first in the row. The row's tally includes its children. */
 void fill_branch_cells(const struct table *table, struct row *row, uint64_t self);
 
-/* Also makes the function the row's subject. */
+/* Fills FUNCTION_COLUMNS from @first on, and makes the function the row's subject. */
 void fill_function_cells(const struct selection *selection, struct row *row, unsigned int first,
 			 uint32_t function);
 
-/* A recording's facts may be anything: a value of the wrong kind reads as 0 or "". */
+/* Facts come from files and may hold anything, so a value of the wrong type reads as 0 or "". */
 static inline uint32_t fact_number(const json_t *object, const char *key)
 {
 	return CLAMP(json_integer_value(json_object_get(object, key)), 0, UINT32_MAX);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The view zones: the tree of zones, or of the groups that --group puts in their place. */
 #include "profile/runtime_info.h"
 #include "view/tables.h"
 

@@ -8,7 +8,7 @@
 
 #include "view/tables.h"
 
-/* Follows entries and returns as they stream past. */
+/* Rebuilds the calls from the entries and returns, in the order that they are read. */
 struct flow;
 
 struct flow *flow_new(struct profile *profile);

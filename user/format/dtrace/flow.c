@@ -1,12 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Rebuilds stacks, and the order of calls, from the entry and return lines of a trace.
+ *
+ * Each entry counts one call on the stack of calls that are open. The order is kept in compressed
+ * form. When a call closes, it is interned by its function and its list of callees, so that equal
+ * subtrees are stored once. It then joins its caller's list, where equal neighbours become one
+ * "run" with a count. A loop that makes the same calls a million times thus takes a few numbers.
+ */
 #include "format/dtrace/dtrace.h"
 #include "format/frame_text.h"
 
 #include <string.h>
 
-/* The order of calls is kept up to this many numbers. Counts have no limit. */
+/* Bounds the memory for the order of calls. Calls beyond it are still counted. */
 #define MAX_ORDER_NUMBERS 2000000
-/* Calls that never return pile up; past this depth they replace the innermost. */
+/* Calls whose return is missing pile up. At this depth, a new call closes the innermost. */
 #define MAX_OPEN_CALLS 100000
 
 struct run {
@@ -24,8 +32,8 @@ struct open_call {
 struct flow {
 	struct profile *profile;
 	GArray *open, *frames; /* outermost first */
-	GArray *runs;	       /* what the open calls have called so far, one after another */
-	GHashTable *known;     /* a call's numbers to its index */
+	GArray *runs;	       /* the callees so far of each open call, outermost first */
+	GHashTable *known;     /* a closed call's function and runs, to its index in calls */
 	json_t *calls;
 	size_t numbers;
 	uint64_t entries, ordered, missing, surplus;
@@ -68,7 +76,7 @@ static uint64_t intern_call(struct flow *flow, json_int_t function, guint first)
 			json_array_append_new(numbers, json_integer((json_int_t)run->call));
 			json_array_append_new(numbers, json_integer((json_int_t)run->repeats));
 		}
-		/* A call's own upkeep is about that of eight numbers. */
+		/* Storing a call costs about as much memory as eight more numbers. */
 		flow->numbers += json_array_size(numbers) + 8;
 		json_array_append_new(flow->calls, numbers);
 	}
@@ -95,8 +103,8 @@ static void close_call(struct flow *flow)
 }
 
 /*
- * Code that shares a first line, such as a module and its first function, has one identity unless
- * the line is left out of it.
+ * A profile identifies a function by its file and first line. Where two names share a line, as a
+ * module and its first function can, the later one is interned without the line.
  */
 static uint32_t intern_function(struct profile *profile, const struct open_call *call)
 {
@@ -142,8 +150,9 @@ void flow_enter(struct flow *flow, const char *name, const char *file, uint32_t 
 }
 
 /*
- * A return gives the line that it left from. Of open calls with that name and file it ends the
- * innermost that starts at or before that line, or else just the innermost.
+ * The depth of the call that a return ends, or -1. A return gives the line that it left from. Of
+ * the open calls with its name and file, it ends the innermost that starts at or before that line,
+ * or failing that the innermost.
  */
 static int find_call(struct flow *flow, const char *name, const char *file, uint32_t line)
 {

@@ -10,7 +10,10 @@
 #define MAX_TABLE_VALUE (UINT64_C(1) << 42)
 #define MAX_TABLE_ROWS (1 << 20)
 
-/* File, type, name and value. Names may hold blanks, so the type's padding is tried first. */
+/*
+ * A table's row: file, type, name and value. Files and names may contain blanks, so the first
+ * alternative looks for "func" with the exact padding of its column.
+ */
 #define ROW_PATTERN                                                                                \
 	"^(?|(.*?\\S) ++(func) {7}(.*?\\S)|(.*?\\S)\\s++(func|total)\\s++(.*?\\S))\\s++(\\d++)$"
 #define HEADER_PATTERN "^FILE\\s++TYPE\\s++NAME\\s++(?:COUNT|TOTAL)$"
@@ -29,7 +32,7 @@ struct flow_line {
 	guint64 line;
 };
 
-/* Where " (" opens the place in "name (path:line", though both name and path may have brackets. */
+/* Finds the " (" before the path in "name (path:line". Name and path may contain brackets. */
 static char *find_place(char *text)
 {
 	char *absolute = strstr(text, " (/");
@@ -112,7 +115,7 @@ static bool read_row(struct trace *trace, const char *line)
 	       !json_object_set_new(row, trace->column, json_integer((json_int_t)value));
 }
 
-/* False if the line is none of the trace's. */
+/* It is false if the line is not part of a trace. */
 static bool read_line(struct trace *trace, char *line)
 {
 	struct flow_line parts;

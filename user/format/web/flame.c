@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Each frame is a nested <svg> placed in percentages, so the picture fits any width, clips its own
- * text, and zooms by changing two attributes.
+ * Writes flame graphs. Each frame is a nested <svg> that is placed in percentages, so the picture
+ * fits any width, each frame clips its own text, and zooming changes only two attributes of a
+ * frame.
  */
 #include "format/web/web.h"
 

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Both sides are drawn, because a call path that has gone has no width in the later one. */
+/*
+ * The differential flame graph. Both sides are drawn, because a call path that has gone has no
+ * width in the later one.
+ */
 #include "format/web/web.h"
 #include "view/diff/diff.h"
 
@@ -8,7 +11,7 @@
 #define NOISE_COLOUR "#dde1e8"
 #define GROWN_COLOUR "#f4665a"
 #define SHRUNK_COLOUR "#5a9bf4"
-/* The smallest real change must still stand out from noise. */
+/* The weakest tint, from 0 to 1: even the smallest change must stand out from noise. */
 #define FAINTEST 0.3
 
 struct path {
@@ -57,7 +60,7 @@ static void find_largest(void *id, void *path, void *data)
 	comparison->largest = fmax(comparison->largest, fabs(change.after - change.before));
 }
 
-/* From white, at a strength of 0, to the colour itself. */
+/* Blends from white, at a @strength of 0, to the @full colour at 1. */
 static void tint(char tinted[COLOUR_SIZE], const char *full, double strength)
 {
 	unsigned int colour = g_ascii_strtoull(full + 1, NULL, 16), mixed = 0;

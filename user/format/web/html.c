@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* One page that needs nothing else: the timeline, the flame graph and the view's tables. */
+/*
+ * The format html: one self-contained page with the timeline, the flame graph and the view's
+ * tables.
+ */
 #include "format/web/web.h"
 #include "view/tables.h"
 
@@ -35,7 +38,10 @@ static void write_step(const struct table *timeline, guint index, FILE *out)
 	fputs("</g>\n", out);
 }
 
-/* Returns the largest size, which is the top of the chart, or 0 if there is none. */
+/*
+ * Draws the line of heap sizes. Returns the largest, which is the chart's top, or 0 if there is
+ * none.
+ */
 static uint64_t write_heap(const struct table *timeline, FILE *out)
 {
 	int column = table_column(timeline, "heap");

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Escaping for SVG and HTML, and the colours of states. */
 #include "format/web/web.h"
 
 #include "profile/label.h"
@@ -11,7 +12,7 @@ void markup_printf(FILE *out, const char *format, ...)
 	va_start(arguments, format);
 	text = g_markup_vprintf_escaped(format, arguments);
 	va_end(arguments);
-	/* U+FFFE and U+FFFF are valid UTF-8, but end an XML document. They become U+FFFD. */
+	/* U+FFFE and U+FFFF are valid UTF-8, but XML forbids them, so they become U+FFFD. */
 	for (char *at = text; (at = strstr(at, "\xef\xbf")); at += 2)
 		if ((unsigned char)at[2] > 0xbd)
 			at[2] = '\xbd';

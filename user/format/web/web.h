@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Flame graphs as SVG that reads without scripts, and zooms and searches with them. */
+/*
+ * What the SVG and HTML formats share: escaping, embedded files, colours and flame graphs. A flame
+ * graph can be read without scripts; with them it can also be zoomed and searched.
+ */
 #ifndef FORMAT_WEB_WEB_H
 #define FORMAT_WEB_WEB_H
 
@@ -14,11 +17,11 @@
 /* As fprintf(), with every argument escaped. */
 void markup_printf(FILE *out, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* Of the parts that part_value() gives. */
+/* The name and the colour of one of the parts that part_value() gives. */
 const char *part_name(unsigned int part);
 const char *part_colour(unsigned int part);
 
-/* Side by side, as rectangles that fill @percent_wide of their container. */
+/* Draws the parts of @tally as a row of rectangles, which fill @percent_wide of their container. */
 void markup_write_parts(FILE *out, const struct tally *tally, double percent_wide, int y,
 			int height);
 

@@ -17,11 +17,11 @@ struct box {
 
 static struct {
 	GArray *tree;
-	GArray *boxes; /* each depth's from left to right */
+	GArray *boxes; /* by depth, and then from left to right */
 	struct area area;
 	uint64_t zoom_id, cursor_id; /* nodes' ids, which outlast the tree */
 	uint32_t zoom;
-	guint cursor; /* a box */
+	guint cursor; /* an index in boxes */
 	int top;
 } flame;
 
@@ -40,7 +40,7 @@ static const char *node_label(const struct screen *screen, uint32_t node)
 	return node ? function_label(screen->selection->labels, node_at(node)->function) : "all";
 }
 
-/* The root stands in for a node that has gone. */
+/* The node with this id, or the root if it has gone. */
 static uint32_t find_node(uint64_t id)
 {
 	for (guint node = 0; node < flame.tree->len; node++)
@@ -68,7 +68,7 @@ static int compare_labels(const void *a, const void *b, void *screen)
 			 node_label(screen, *(const uint32_t *)b));
 }
 
-/* By name, so that boxes keep their places as the figures change. Slivers are left out. */
+/* Orders children by name, so that they keep their places. Those under half a cell are left out. */
 static void place_children(struct screen *screen, struct box parent)
 {
 	g_autoptr(GArray) children = g_array_new(FALSE, FALSE, sizeof(uint32_t));
@@ -179,7 +179,7 @@ static void draw(struct screen *screen, struct area area)
 	place_boxes(screen);
 	depth = box_at(flame.cursor)->depth;
 	deepest = box_at(flame.boxes->len - 1)->depth;
-	/* Some of what the cursor's function calls stays in sight. */
+	/* Scroll so that some callees of the cursor's function stay in sight. */
 	flame.top = MAX(flame.top, MIN(depth + area.height / 3, deepest) - area.height + 1);
 	flame.top = MAX(MIN(flame.top, MIN(depth, deepest - area.height + 1)), 0);
 	for (guint box = 0; box < flame.boxes->len; box++)
@@ -214,7 +214,7 @@ static uint32_t neighbour(int direction)
 	return box_at(box)->node;
 }
 
-/* To the nearest caller that is wider, as zooming to one of the same width would change nothing. */
+/* Zooms to the nearest caller that is wider, because one of the same width would look the same. */
 static void zoom_out(void)
 {
 	uint32_t node = flame.zoom;
@@ -246,7 +246,10 @@ static bool press(struct screen *screen, int key)
 	else
 		return false;
 	flame.cursor_id = node_at(node)->id;
-	/* The wheel presses several keys between two drawings. */
+	/*
+	 * The mouse wheel presses several keys between two drawings, and each needs the boxes in
+	 * place.
+	 */
 	place_boxes(screen);
 	return true;
 }

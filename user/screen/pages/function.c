@@ -1,15 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* One function: who calls it, what it calls, and its source with each line's heat. */
-#include "screen/pages/listing.h"
 #include "screen/screen.h"
 #include "view/tables.h"
 
-#define MAX_TRAIL 256
+#define MAX_VISITED 256
 #define MIN_SOURCE_LINES 6
 
-/* The functions opened one from another, by function_id(). */
-static uint64_t trail[MAX_TRAIL];
-static int trail_length;
+/* The functions that were opened one from another, by function_id(), for Esc to go back through. */
+static uint64_t visited[MAX_VISITED];
+static int visited_length;
 static bool loaded;
 static struct listing listing;
 static struct table *totals;
@@ -34,8 +33,8 @@ static void show_current(struct screen *screen)
 
 static void push(struct screen *screen, uint32_t function)
 {
-	trail_length = MIN(trail_length + 1, MAX_TRAIL);
-	trail[trail_length - 1] = function_id(screen->selection->labels, function);
+	visited_length = MIN(visited_length + 1, MAX_VISITED);
+	visited[visited_length - 1] = function_id(screen->selection->labels, function);
 	show_current(screen);
 }
 
@@ -46,7 +45,7 @@ static void follow(struct screen *screen, const struct row *row)
 
 void function_open(struct screen *screen, uint32_t function)
 {
-	trail_length = function_page.focus = 0;
+	visited_length = function_page.focus = 0;
 	push(screen, function);
 }
 
@@ -58,7 +57,7 @@ void function_open_row(struct screen *screen, const struct row *row)
 static const struct row *find_own_row(void)
 {
 	for (guint i = 0; i < totals->rows->len; i++)
-		if (table_row(totals, i)->id == trail[trail_length - 1])
+		if (table_row(totals, i)->id == visited[visited_length - 1])
 			return table_row(totals, i);
 	return NULL;
 }
@@ -169,9 +168,9 @@ static void draw(struct screen *screen, struct area area)
 
 static bool go_back(struct screen *screen, int key)
 {
-	if (key != KEY_ESCAPE || trail_length < 2)
+	if (key != KEY_ESCAPE || visited_length < 2)
 		return false;
-	trail_length--;
+	visited_length--;
 	show_current(screen);
 	return true;
 }

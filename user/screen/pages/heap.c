@@ -6,15 +6,16 @@
 #include <math.h>
 
 #define AXIS_WIDTH 12
+/* Heaps are read this often (GAUGE_NS in session/), so shorter steps would show no more. */
 #define MIN_STEP_MS 250
 
-/* Made when first drawn, as its steps depend on the room there is. */
+/* This is made when first drawn, because the number of steps depends on the width. */
 static struct {
 	struct table *timeline;
 	double *sizes, *shares;
 	int steps;
 	uint32_t from_ms, to_ms;
-	double collecting; /* over all of that time */
+	double collecting; /* the collector's share from from_ms to to_ms */
 } history;
 
 static void read_history(struct screen *screen, int columns)
@@ -55,7 +56,7 @@ static double peak(const double *values)
 	return most;
 }
 
-/* Columns from 0 to @top, stretched over the width. */
+/* Draws @values as columns on a scale from 0 to @top, stretched over the width. */
 static void draw_chart(struct area area, enum role role, const double *values, double top,
 		       const char *top_label)
 {

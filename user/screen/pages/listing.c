@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "screen/pages/listing.h"
+/* A function's source, with the share of each line beside it. */
+#include "screen/screen.h"
 
 #include "base/text.h"
 #include "profile/source.h"
@@ -71,7 +72,7 @@ static struct row *add_line(struct table *table, const struct listing *listing, 
 	return row;
 }
 
-/* Adds those of the lines from @from to @to that the file has and the table has not yet. */
+/* Adds the lines from @from to @to, except those past the file's end or already in the table. */
 static void add_context(struct table *table, const struct listing *listing, int64_t from,
 			int64_t to)
 {
@@ -81,7 +82,7 @@ static void add_context(struct table *table, const struct listing *listing, int6
 		add_line(table, listing, line);
 }
 
-/* 0 if it is unknown. */
+/* The line of a row of lines_table(), or 0 if it is unknown. */
 static uint32_t line_of(const struct table *lines, const struct row *row)
 {
 	uint64_t line = row->cells[table_column(lines, "line")].integer;
@@ -109,8 +110,9 @@ static void add_lines(struct table *table, const struct listing *listing, const 
 }
 
 /*
- * Neighbouring functions get their heat too, or they would look cold. On a line that several
- * share, @function comes first. Both tables are in the order of lines. Returns its hottest row.
+ * Copies the figures from @lines into @table; both are in the order of their lines. Other functions
+ * in the file get theirs too, or they would look cold, but on a shared line @function wins. Returns
+ * the index of @function's hottest row.
  */
 static int add_heat(struct table *table, const struct table *lines, const struct profile *profile,
 		    uint32_t function)
@@ -130,8 +132,9 @@ static int add_heat(struct table *table, const struct table *lines, const struct
 		while (at + 1 < (int)table->rows->len && table_row(table, at)->id < line)
 			at++;
 		row = table_row(table, at);
-		if (row->id != line || function_of(profile, sampled->subject)->file != file ||
-		    (!own && (!line || !isnan(row->cells[TOTAL].number))))
+		if (row->id != line || function_of(profile, sampled->subject)->file != file)
+			continue;
+		if (!own && (!line || !isnan(row->cells[TOTAL].number)))
 			continue;
 		row->tally = sampled->tally;
 		row->cells[SELF] = sampled->cells[self];

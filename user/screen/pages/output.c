@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The page of what a launched command has written, which would otherwise spoil the screen. */
 #include "screen/screen.h"
 
 #include "base/text.h"

@@ -17,7 +17,7 @@ static const char no_zones[] = "None. Use --group REGEX, or:\n"
 			       "  zone(\"name\") ... zone()\n"
 			       "A zone left open across a yield takes in other requests' time.";
 
-static struct report *closing;
+static struct report *footer;
 static int most_zones;
 static const struct selection *zoned; /* what the zones' rows come from */
 
@@ -69,15 +69,15 @@ static void update(struct screen *screen)
 	screen_fill(screen, &zones, has_zones(screen) ? zones_table(zoned) : NULL);
 	screen_fill(screen, &functions, functions_table(screen->selection));
 	if (screen->selection->total.value) {
-		closing = report_new(screen->selection, NULL, &VIEW_DEFAULTS, NULL);
-		report_add_sections(closing, LAST_DRAWN_SECTION + 1, G_MAXINT);
+		footer = report_new(screen->selection, NULL, &VIEW_DEFAULTS, NULL);
+		report_add_sections(footer, LAST_DRAWN_SECTION + 1, G_MAXINT);
 	}
 }
 
 static void release(void)
 {
 	states_release();
-	g_clear_pointer(&closing, report_free);
+	g_clear_pointer(&footer, report_free);
 }
 
 static void draw_zones(struct screen *screen, struct area area)
@@ -104,7 +104,7 @@ static void draw_states_and_zones(struct screen *screen, struct area *area)
 	int height = states_height(screen), wanted;
 	struct area top;
 
-	/* It grows and never shrinks, or the functions would jump as zones come and go. */
+	/* The pane grows and never shrinks, or the functions would jump as zones come and go. */
 	most_zones = MAX(most_zones, zones.table ? (int)zones.table->rows->len : 0);
 	wanted = MIN(most_zones + 1, LINES * 2 / 7);
 	if (area->height < height && focused_list(screen) == &functions)
@@ -121,20 +121,20 @@ static void draw_states_and_zones(struct screen *screen, struct area *area)
 	area_cut_top(area, area->height > 15);
 }
 
-static void page_closing(struct pager *pager, struct area area)
+static void page_footer(struct pager *pager, struct area area)
 {
 	pager_begin(pager, area);
-	if (closing->parts->len && !g_array_index(closing->parts, struct report_part, 0).table)
+	if (footer->parts->len && !g_array_index(footer->parts, struct report_part, 0).table)
 		pager_title(pager, "Findings");
-	pager_report(pager, closing);
+	pager_report(pager, footer);
 }
 
-static void draw_closing(struct area *area)
+static void draw_footer(struct area *area)
 {
 	struct pager pager = {};
 
-	page_closing(&pager, (struct area){ .width = area->width });
-	page_closing(&pager, area_cut_bottom(area, MIN(pager.count, area->height * 3 / 5)));
+	page_footer(&pager, (struct area){ .width = area->width });
+	page_footer(&pager, area_cut_bottom(area, MIN(pager.count, area->height * 3 / 5)));
 	pager_end(&pager);
 }
 
@@ -142,8 +142,8 @@ static void draw(struct screen *screen, struct area area)
 {
 	if (states_list.table)
 		draw_states_and_zones(screen, &area);
-	if (closing)
-		draw_closing(&area);
+	if (footer)
+		draw_footer(&area);
 	if (area.height > MIN_FUNCTION_LINES)
 		area_title(&area, "Functions", focused_list(screen) == &functions);
 	if (screen->selection->total.value) {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The pane of states: for each a share, a bar, and a strip that shows its history. */
 #include "screen/screen.h"
 
 #include "profile/runtime_info.h"
@@ -15,7 +16,7 @@
 #define LIVE_STEP_MS 1000
 #define MIN_STEP_MS 100
 
-/* Made when first drawn, as its steps depend on the room there is. */
+/* This is made when first drawn, because the number of steps depends on the width. */
 static struct table *history;
 static uint32_t history_ms;
 
@@ -76,7 +77,7 @@ static uint64_t shade_value(const struct tally *tally, unsigned int shade)
 	return shade == PART_WAITING ? tally->waiting : tally->states[shade];
 }
 
-/* Newest at the right. A full cell would run into the strip above, so the top eighth stays free. */
+/* The newest step is at the right. The top eighth of each cell stays free, to keep strips apart. */
 static void draw_strip(struct pen pen, unsigned int shade)
 {
 	int steps = history->rows->len, cells = MIN(steps, pen_room(&pen));

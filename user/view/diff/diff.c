@@ -1,13 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Pairs the functions of two profiles, and tells a change from noise. */
+/*
+ * Pairs the functions of two profiles, and tells a change from noise.
+ *
+ * An edit moves lines, so a function is paired by its file and name wherever that name occurs only
+ * once in the file on each side. Other functions are paired by file and first line. Pairing is done
+ * by interning the functions of both sides in scratch profiles, where equal ones get equal ids.
+ */
 #include "view/diff/diff.h"
 
 #include <math.h>
 
-/* In standard errors. A table has many rows, and at the usual two some would always seem to move. */
+/*
+ * A change is noise up to this many standard errors. A table has many rows, and at the usual limit
+ * of two, about one row in twenty would seem to move by chance.
+ */
 #define NOISE_LIMIT 3
 
-/* A sample that stands for more bytes than another tells no more, so weights count for less. */
+/*
+ * How many independent samples a selection is worth. Samples of unequal weight are worth fewer than
+ * their number: this is Kish's effective sample size, sum(w)^2 / sum(w^2).
+ */
 static double effective_draws(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
@@ -30,7 +42,7 @@ static double effective_draws(const struct selection *selection)
 	return (double)selection->total.value;
 }
 
-/* The test of two proportions, pooled, with half a sample allowed to each side for continuity. */
+/* The pooled z-test of two proportions, with a continuity correction of half a sample a side. */
 struct change diff_change(const struct diff *diff, uint64_t before, uint64_t after)
 {
 	struct change change = { percent(before, diff->sides[BEFORE]->total.value),
@@ -69,7 +81,7 @@ static uint32_t name_id(struct pairing *pairing, struct function function)
 	return profile_function(pairing->by_name, &function);
 }
 
-/* A name is learnt from a call site, so one side may lack it. */
+/* Names are learnt from call sites, so one side may lack a name that the other has found. */
 static struct function named_function(struct pairing *pairing, const struct selection *selection,
 				      uint32_t id)
 {
@@ -94,7 +106,10 @@ static void find_repeated_names(struct pairing *pairing, const struct selection 
 	}
 }
 
-/* An edit moves lines, so a name that is alone in its file counts for more than its line. */
+/*
+ * Gives each function of one side its id in diff->common. A unique name is interned without its
+ * line.
+ */
 static void pair_side(struct diff *diff, struct pairing *pairing, enum side side)
 {
 	const struct selection *selection = diff->sides[side];
@@ -134,7 +149,7 @@ static void pair_functions(struct diff *diff)
 		pair_side(diff, &pairing, side);
 }
 
-/* True too if a side has no source files at all. */
+/* Whether the sides have a source file in common, or one of them has no source files at all. */
 static bool shares_files(const struct diff *diff)
 {
 	g_autoptr(GHashTable) earlier = g_hash_table_new(g_str_hash, g_str_equal);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Two profiles side by side, as shares, so that runs of different lengths compare. */
+/* Compares two profiles by shares, so that runs of different lengths can be compared. */
 #ifndef VIEW_DIFF_DIFF_H
 #define VIEW_DIFF_DIFF_H
 
@@ -15,7 +15,7 @@ struct diff {
 	const struct selection *sides[SIDES];
 	double draws[SIDES]; /* how many independent samples each is worth; INFINITY if exact */
 
-	/* One function here for each that is the same on both sides, even if its line has moved. */
+	/* Holds one function for each pair that is the same on both sides, even if it has moved. */
 	struct profile *common;
 	struct function_labels *labels;
 	uint32_t *functions[SIDES]; /* by a side's function slot: the id in common */
@@ -25,7 +25,7 @@ struct diff {
 
 struct change {
 	double before, after; /* in percent */
-	double margin;	      /* what sampling alone could make of their difference */
+	double margin;	      /* the largest difference that sampling noise explains */
 	bool noise;
 };
 
@@ -45,7 +45,7 @@ char **diff_heading(const struct diff *diff);
 /* Tables of states, zones and functions, the largest move first. */
 struct report *diff_report(const struct diff *diff, const struct view_options *options);
 
-/* Those tables as one, for CSV. */
+/* The tables of diff_report() as one, for CSV. */
 struct table *diff_flatten(const struct report *report);
 
 #endif

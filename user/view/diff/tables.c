@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The tables and sentences of vmtop diff. */
 #include "view/diff/diff.h"
 #include "view/tables.h"
 
@@ -75,7 +76,7 @@ static const char *verdict(const struct change *change)
 	return change->margin > 0 ? "noise" : "";
 }
 
-/* Fills what follows from each row's values, and sorts. */
+/* Computes the shares and verdicts from each row's values, and adds the table, sorted. */
 static void add_changes(struct report *report, const struct diff *diff, struct table *table)
 {
 	for (guint i = 0; i < table->rows->len; i++) {
@@ -152,7 +153,7 @@ static const char *zone_path(struct table *table, const struct selection *select
 	return table_text(table, "%s", path->str);
 }
 
-/* A zone includes those inside it. */
+/* A zone's value includes the zones inside it. */
 static struct table *zone_changes(const struct diff *diff)
 {
 	struct table *table = view_table(diff->sides[AFTER], "zones", "Zones", zone_columns);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The health of each VM's compiler. It covers the whole run, whatever the filter. */
+/*
+ * The health of each VM's compiler. These facts cover the whole run, so only the filter's pid
+ * applies.
+ */
 #include "view/jit/jit.h"
 
 #include <string.h>
@@ -110,7 +113,10 @@ struct table *compilers_table(const struct selection *selection)
 	return table;
 }
 
-/* The compiler with the most flushes among those in this trouble, and words for them all. */
+/*
+ * Of the compilers whose fact @trouble holds, returns the facts of the one with the most flushes,
+ * or NULL. Sets @who to the subject of a sentence about them all.
+ */
 static const json_t *find_troubled(const GArray *compilers, const char *trouble, char **who)
 {
 	const struct compiler *worst = NULL;

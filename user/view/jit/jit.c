@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The view jit: code that is not compiled and why, the traces, and the health of each compiler. */
 #include "view/jit/jit.h"
 
 #include "profile/runtime_info.h"

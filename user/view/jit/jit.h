@@ -25,14 +25,14 @@ struct jit_case {
 };
 
 struct jit_words {
-	char *reason; /* goes on from the function's name */
-	char *abort;  /* as -jv has it, or NULL */
+	char *reason; /* a predicate, to follow the function's name */
+	char *abort;  /* the message that luajit -jv prints, or NULL */
 	const char *remedy;
 };
 
 struct jit_words jit_explain(const struct jit_case *about);
 
-/* Whether what stopped its traces may lie in a function that it calls. */
+/* Whether the cause of this obstacle may lie in a function that the code calls. */
 bool jit_blames_callee(const json_t *obstacle);
 
 /* Subject: the function. label, name, file, line, share, samples, cause, reason, remedy. */

@@ -17,7 +17,10 @@ struct wording {
 	const char *key, *phrase, *remedy;
 };
 
-/* By LuaJIT's number. The key is its own message, which is what people will search for. */
+/*
+ * Indexed by LuaJIT's TraceError, in the order of the TREDEF lines in lj_traceerr.h. The key is the
+ * message there, less its argument, because that is what people will search for.
+ */
 static const struct wording aborts[JIT_ABORTS] = {
 	{ "error thrown or hook called during recording", "raises an error or runs a debug hook",
 	  "Remove the hook, or keep code that raises errors out of the hot path." },
@@ -81,6 +84,7 @@ static const struct wording aborts[JIT_ABORTS] = {
 
 #define USE_ARRAY "Loop over an array with ipairs or a numeric for, or move to a newer LuaJIT."
 
+/* Bytecodes that stop a trace, by their names in lj_bc.h. */
 static const struct wording bytecodes[] = {
 	{ "FNEW", "creates a closure",
 	  "Define the function once, outside the hot path, and pass it what it needs as arguments." },
@@ -92,7 +96,7 @@ static const struct wording bytecodes[] = {
 	{}
 };
 
-/* Those whose words need no more than a place. */
+/* The causes whose explanation is fixed, apart from a line number. */
 static const struct wording causes[] = {
 	{ JIT_VM_OFF, "runs in a VM whose JIT is turned off, by jit.off() or -joff",
 	  "Remove the call of jit.off(), or the option -joff." },
@@ -130,12 +134,15 @@ bool jit_blames_callee(const json_t *obstacle)
 {
 	int abort = abort_of(obstacle);
 
-	return !*fact_text(obstacle, "bytecode") && !fact_number(obstacle, "inner") &&
-	       (abort == JIT_ABORT_BLACKLISTED || abort == JIT_ABORT_BYTECODE ||
-		abort == JIT_ABORT_CALLEE_OFF || has_cause(obstacle, JIT_FALLBACK));
+	if (*fact_text(obstacle, "bytecode") || fact_number(obstacle, "inner"))
+		return false;
+	if (has_cause(obstacle, JIT_FALLBACK))
+		return true;
+	return abort == JIT_ABORT_BLACKLISTED || abort == JIT_ABORT_BYTECODE ||
+	       abort == JIT_ABORT_CALLEE_OFF;
 }
 
-/* Stripped code has no lines. */
+/* Adds nothing if the line is unknown, as it is in stripped code. */
 static void add_line(GString *text, const char *before, const json_t *obstacle, const char *key)
 {
 	if (fact_number(obstacle, key))

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Compiled time by trace. */
+/* Compiled time by trace, with each side trace under its root. */
 #include "view/jit/jit.h"
 
 #include <string.h>
 
+/* Bounds the linear search through facts, which come from a file and may be of any length. */
 #define TRACES_READ 1024
 
 enum {
@@ -49,7 +50,7 @@ static const struct column columns[] = {
 
 struct trace {
 	uint32_t pid, id;
-	const json_t *facts; /* NULL for all those of a process that are not known */
+	const json_t *facts; /* NULL in the one entry for all of a process's unknown traces */
 	struct tally self, total;
 	struct trace *first_side, *next_side;
 	bool is_side;
@@ -89,7 +90,7 @@ static struct trace *find_trace(struct work *work, uint32_t pid, uint32_t id)
 	return trace;
 }
 
-/* A root that has no samples of its own is added on the way. */
+/* Links each side trace to its root. A root without samples is appended, and visited in turn. */
 static void gather_sides(struct work *work)
 {
 	for (guint i = 0; i < work->traces->len; i++) {

@@ -1,13 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Charges the time of the interpreter and the compiler to the obstacles that account for it. */
+/*
+ * Charges the time in the interpreter and the compiler to the obstacles that account for it.
+ *
+ * An obstacle (profile/jit_facts.h) keeps a range of a function's lines from being compiled. Each
+ * sample is charged to the obstacle that best fits its innermost line. If there is none, the cause
+ * is inferred: the VM keeps flushing, or the caller has an obstacle, or it is unknown. Some aborts
+ * say only that a callee was to blame. For those, each sample under the caller votes, with its
+ * value, for the nearest callee that has an obstacle of its own. The callee with the most votes is
+ * named.
+ */
 #include "view/jit/jit.h"
 
 #include <string.h>
 
-/* A recording may hold any number; no document that vmtop writes comes near these. */
+/* These bound the searches through facts, which come from a file and may be of any length. */
 #define FUNCTIONS_READ 1024
 #define OBSTACLES_READ 64
 
+/* How many callers of the innermost function a sample votes in. */
 #define CALLERS_BLAMED 4
 
 /* All code starts out interpreted, so with no obstacle it takes this much to be listed. */
@@ -85,8 +95,12 @@ static bool is_builtin_call(const json_t *obstacle)
 	return has_cause(obstacle, JIT_STITCHED) || has_cause(obstacle, JIT_UNSTITCHED);
 }
 
-/* Lower is better: the innermost, then the surest, then the one that the line comes soonest after. */
-static uint64_t misfit(const json_t *obstacle, uint32_t line)
+/*
+ * Ranks the obstacles that cover @line; the lowest fits best. In order of weight: a loop beats a
+ * whole function, a short range beats a long one, a blacklisting beats other causes and a mere
+ * abort comes last, and then the obstacle that starts closest before the line wins.
+ */
+static uint64_t obstacle_rank(const json_t *obstacle, uint32_t line)
 {
 	uint32_t extent = fact_number(obstacle, "to") - fact_number(obstacle, "from");
 	uint64_t doubt = 1;
@@ -100,7 +114,7 @@ static uint64_t misfit(const json_t *obstacle, uint32_t line)
 	       doubt << 16 | (uint16_t)(line - fact_number(obstacle, "line"));
 }
 
-/* With no line, as under the poll back end, any of the function's obstacles may be the one. */
+/* Without a line, as under the poll back end, every obstacle of the function is a candidate. */
 static const json_t *obstacle_at(const json_t *obstacles, uint32_t line)
 {
 	const json_t *best = NULL;
@@ -111,7 +125,7 @@ static const json_t *obstacle_at(const json_t *obstacles, uint32_t line)
 		if (line &&
 		    (line < fact_number(obstacle, "from") || line > fact_number(obstacle, "to")))
 			continue;
-		if (!best || misfit(obstacle, line) < misfit(best, line))
+		if (!best || obstacle_rank(obstacle, line) < obstacle_rank(best, line))
 			best = obstacle;
 	}
 	return best;
@@ -123,7 +137,7 @@ static const json_t *frame_obstacle(struct work *work, uint32_t pid, const struc
 	const json_t *obstacle = obstacle_at(obstacles, frame->line);
 	uint32_t inner = fact_number(obstacle, "inner");
 
-	/* What is blacklisted only for the loop inside it is mended with that loop. */
+	/* Code that is blacklisted because of an inner loop is charged to that loop's obstacle. */
 	return (inner ? obstacle_at(obstacles, inner) : NULL) ?: obstacle;
 }
 
@@ -142,7 +156,7 @@ static struct charge *find_charge(struct work *work, uint32_t function, const ch
 				   sizeof(*charge));
 		g_hash_table_add(work->charges, charge);
 	}
-	/* One bytecode can stop both a loop and its function. */
+	/* One bytecode can stop both a loop and its function. Prefer to name the loop. */
 	if (fact_holds(obstacle, "loop") && !fact_holds(charge->obstacle, "loop"))
 		charge->obstacle = obstacle;
 	return charge;
@@ -210,7 +224,7 @@ static struct charge *infer_charge(struct work *work, const struct bucket *bucke
 	if (is_flushing(profile, pid))
 		return find_charge(work, function, JIT_FLUSHED, NULL);
 	caller = frame_charge(work, pid, source_stack(profile, stack_parent(profile, stack)));
-	/* A trace goes on after a stitch, and takes in the calls around it. */
+	/* A trace resumes after a stitch, so a caller's stitch does not explain this. */
 	if (!caller || caller->function == function || has_cause(caller->obstacle, JIT_STITCHED))
 		return find_charge(work, function, JIT_UNKNOWN, NULL);
 	charge = find_charge(work, function, JIT_CALLER, NULL);
@@ -218,14 +232,18 @@ static struct charge *infer_charge(struct work *work, const struct bucket *bucke
 	return charge;
 }
 
-/* A builtin that is not compiled is itself the cost. C code would take as long from a trace. */
+/*
+ * Whether the sample is inside the builtin that the obstacle names, whose time counts as the cost
+ * of not compiling it. Other C code would take just as long if a trace called it.
+ */
 static bool is_in_builtin(const struct profile *profile, const struct bucket *bucket,
 			  uint32_t stack, const struct charge *charge)
 {
 	uint32_t called = bucket->labels.stack;
 
-	if (bucket->labels.state != VMTOP_C || !charge || !is_builtin_call(charge->obstacle) ||
-	    called == stack || bucket->labels.detail == VMTOP_FFI)
+	if (bucket->labels.state != VMTOP_C || bucket->labels.detail == VMTOP_FFI)
+		return false;
+	if (called == stack || !charge || !is_builtin_call(charge->obstacle))
 		return false;
 	while (stack_parent(profile, called) != stack)
 		called = stack_parent(profile, called);
@@ -241,8 +259,9 @@ static void add_bucket(struct work *work, const struct bucket *bucket)
 	uint32_t stack = source_stack(profile, labels->stack);
 	struct charge *charge;
 
-	if (!stack || labels->state == VMTOP_COMPILED || labels->flags & LABEL_WAITING ||
-	    !profile_fact(profile, JIT_TOPIC, labels->pid))
+	if (labels->state == VMTOP_COMPILED || labels->flags & LABEL_WAITING)
+		return;
+	if (!stack || !profile_fact(profile, JIT_TOPIC, labels->pid))
 		return;
 	blame_callees(work, bucket, stack);
 	charge = frame_charge(work, labels->pid, stack);

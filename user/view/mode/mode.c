@@ -29,11 +29,11 @@ struct counter {
 	const struct mode *mode;
 	struct table *table;
 	const char **frame_texts; /* by frame id, made when first needed */
-	bool *namesakes;	  /* by function id: another sampled function has its name */
+	bool *ambiguous;	  /* by function id: another sampled function has its name */
 	GString *key;
 };
 
-static void find_namesakes(struct counter *counter)
+static void find_ambiguous_names(struct counter *counter)
 {
 	const struct profile *profile = counter->selection->profile;
 	g_autoptr(GHashTable) owners = g_hash_table_new(NULL, NULL); /* names are interned */
@@ -50,8 +50,8 @@ static void find_namesakes(struct counter *counter)
 			if (!g_hash_table_lookup_extended(owners, name, NULL, &owner))
 				g_hash_table_insert(owners, name, GUINT_TO_POINTER(id));
 			else if (GPOINTER_TO_UINT(owner) != id)
-				counter->namesakes[id] =
-					counter->namesakes[GPOINTER_TO_UINT(owner)] = true;
+				counter->ambiguous[id] =
+					counter->ambiguous[GPOINTER_TO_UINT(owner)] = true;
 		}
 	}
 }
@@ -70,7 +70,7 @@ static const char *name_frame(struct counter *counter, const struct frame *frame
 		return label;
 	if (style == 'l' && line)
 		return table_text(counter->table, "%s:%u", file, line);
-	if (style == 'f' && *function->name && !counter->namesakes[frame->function])
+	if (style == 'f' && *function->name && !counter->ambiguous[frame->function])
 		return function->name;
 	return table_text(counter->table, "%s%s", file, label + strlen(end));
 }
@@ -113,7 +113,7 @@ static const char *stack_key(struct counter *counter, const struct bucket *bucke
 	return counter->key->len ? counter->key->str : NULL;
 }
 
-/* Valid until the next call. NULL if the sample has no such key. */
+/* The text that a sample has for @key, or NULL if it has none. It lasts until the next call. */
 static const char *key_text(struct counter *counter, const struct bucket *bucket, enum mode_key key)
 {
 	const struct profile *profile = counter->selection->profile;
@@ -227,14 +227,14 @@ static struct table *mode_table(const struct selection *selection, const struct 
 {
 	const struct profile *profile = selection->profile;
 	g_autofree const char **frame_texts = g_new0(const char *, profile->frames->len + 1);
-	g_autofree bool *namesakes = g_new0(bool, profile->functions->len + 1);
+	g_autofree bool *ambiguous = g_new0(bool, profile->functions->len + 1);
 	g_autoptr(GString) text = g_string_new(NULL);
 	struct table *table = view_table(selection, "mode", "Profile", columns);
-	struct counter counter = { selection, mode, table, frame_texts, namesakes, text };
+	struct counter counter = { selection, mode, table, frame_texts, ambiguous, text };
 	struct count all = {};
 
 	table->is_tree = true;
-	find_namesakes(&counter);
+	find_ambiguous_names(&counter);
 	for_each_bucket(bucket, selection) {
 		struct bucket shown = shown_bucket(profile, mode, bucket);
 		struct count *outer = count_under(&counter, &all,

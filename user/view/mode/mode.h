@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The options of LuaJIT's own profiler, as in luajit -jp=vl. */
+/* --mode: the options of LuaJIT's own profiler, as in luajit -jp=vl. They follow its jit/p.lua. */
 #ifndef VIEW_MODE_MODE_H
 #define VIEW_MODE_MODE_H
 
@@ -12,7 +12,7 @@ enum mode_key {
 	KEY_ZONE,
 	KEY_STACK,
 	KEY_STACK_HEAD, /* the first frame shown */
-	KEY_STACK_TAIL, /* those after it; with none, the mode's label */
+	KEY_STACK_TAIL, /* the other frames, or the mode's label if there are none */
 	KEY_LEAF_LINE,
 };
 
@@ -32,10 +32,16 @@ bool mode_parse(struct mode *mode, const char *text, GError **error);
 /* Whether a share passes the mode's threshold. */
 bool mode_shows(const struct mode *mode, double share);
 
-/* Its one table has two levels, with shares of the level above. It needs options.mode. */
+/*
+ * Its one table has two levels, and an inner row's share is of its outer row. It needs
+ * options.mode.
+ */
 extern const struct view mode_view;
 
-/* The subject of an outer row keyed by the stack is its innermost function. */
+/*
+ * The table's columns. The subject of an outer row that is keyed by stack is the innermost
+ * function.
+ */
 enum {
 	MODE_SHARE,
 	MODE_VALUE,

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Parses the argument of --mode into the keys that samples are counted under. */
 #include "view/mode/mode.h"
 
 #include <math.h>
@@ -6,6 +7,7 @@
 
 #define DIGITS "0123456789"
 #define LETTERS "fFlspvzraAG"
+/* As prof_min in LuaJIT's jit/p.lua. */
 #define DEFAULT_MIN_PERCENT 3
 #define MAX_INTERVAL_MS 1000
 
@@ -141,7 +143,7 @@ bool mode_parse(struct mode *mode, const char *text, GError **error)
 	return true;
 }
 
-/* LuaJIT compares the share after rounding it, which would defeat a fraction. */
+/* jit/p.lua rounds a share before comparing it. A threshold such as m0.5 needs the exact share. */
 bool mode_shows(const struct mode *mode, double share)
 {
 	bool whole = mode->min_percent == floor(mode->min_percent);
