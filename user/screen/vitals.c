@@ -61,14 +61,10 @@ static double cpu_use(const struct selection *selection)
 static void describe_target(struct vitals *vitals, const struct watch *watch,
 			    const struct selection *selection)
 {
-	const GArray *processes = selection->profile->processes;
 	struct process_summary all = {};
 
 	for (int ended = 0; ended <= 1 && !all.count; ended++) {
-		for (guint i = 0; i < processes->len; i++) {
-			const struct profile_process *process =
-				&g_array_index(processes, struct profile_process, i);
-
+		for_each_process(process, selection->profile) {
 			if (watch_running(watch) && process->ended != ended)
 				continue;
 			if (wanted(selection, process->pid))

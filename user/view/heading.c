@@ -30,9 +30,8 @@ static char *target_line(const struct profile *profile)
 	struct process_summary all = {};
 	const char *comma;
 
-	for (guint i = 0; i < profile->processes->len; i++)
-		process_summary_add(&all,
-				    &g_array_index(profile->processes, struct profile_process, i));
+	for_each_process(process, profile)
+		process_summary_add(&all, process);
 	if (all.several_commands || all.several_builds)
 		return g_strdup_printf("%u processes", all.count);
 	comma = *all.first->build ? ", " : "";

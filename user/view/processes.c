@@ -42,18 +42,13 @@ static struct row *add_process(struct table *table, GHashTable *rows,
 
 struct table *processes_table(const struct selection *selection)
 {
-	const GArray *processes = selection->profile->processes;
 	struct table *table = view_table(selection, "processes", "Processes", columns);
 	g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
 
 	table->empty = "This profile names no processes.";
-	for (guint i = 0; i < processes->len; i++) {
-		const struct profile_process *process =
-			&g_array_index(processes, struct profile_process, i);
-
+	for_each_process(process, selection->profile)
 		if (!selection->filter.pid || process->pid == selection->filter.pid)
 			add_process(table, rows, process);
-	}
 	for_each_bucket(bucket, selection) {
 		uint32_t pid = bucket->labels.pid;
 		struct row *row = g_hash_table_lookup(rows, GUINT_TO_POINTER(pid));

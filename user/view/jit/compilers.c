@@ -50,11 +50,10 @@ struct compiler {
 
 static GArray *list_compilers(const struct selection *selection)
 {
-	const GArray *processes = selection->profile->processes;
 	GArray *list = g_array_new(FALSE, FALSE, sizeof(struct compiler));
 
-	for (guint i = 0; i < processes->len; i++) {
-		uint32_t pid = g_array_index(processes, struct profile_process, i).pid;
+	for_each_process(process, selection->profile) {
+		uint32_t pid = process->pid;
 		json_t *compilers = json_object_get(
 			profile_fact(selection->profile, JIT_TOPIC, pid), "compilers");
 		const char *name;
