@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Many processes, as they come and go. Each test that sees them all has its own pid namespace."""
+import json
+import os
 import shlex
+import time
+from pathlib import Path
 
 import pytest
 
-from harness import UNPRIVILEGED, lua_command, report, vmtop, wait_for
-from servers import Stream, json_of, start_stuck
+from harness import UNPRIVILEGED, cpu_seconds, lua_command, report, vmtop, wait_for
+from servers import Stream, interrupt, json_of, start_sampling, start_stuck
 
 
 def script_in(folder, name, ending=""):
@@ -112,3 +116,44 @@ def test_a_bare_vmtop_covers_every_vm(pid_namespace, spawn, tmp_path):
     pids = [start(spawn, pid_namespace, script_in(tmp_path, name))[1] for name in ("one", "two")]
     wait_for(lambda: all(word in vmtop("-n", 1, "-d", 0.5, "-F", 997, prefix=pid_namespace).stdout
                          for word in ("one.lua:one", "two.lua:two", *map(str, pids))))
+
+
+def perf_descriptors(pid):
+    count = 0
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        try:
+            count += "perf_event" in os.readlink(path)
+        except FileNotFoundError:
+            pass
+    return count
+
+
+def test_the_clocks_of_a_process_are_closed_when_it_ends(spawn, tmp_path):
+    targets = [start(spawn, (), script_in(tmp_path, "work"))[0] for _ in range(4)]
+    process = start_sampling(spawn, "report", "--backend", "bpf", "-F", 1999,
+                             "-p", ",".join(str(target.pid) for target in targets))
+    wait_for(lambda: perf_descriptors(process.pid) == 4)
+    for target in targets[1:]:
+        end(target)
+    wait_for(lambda: perf_descriptors(process.pid) == 1, "three clocks to close", timeout=10)
+    interrupt(process)
+
+
+def test_a_daemon_keeps_the_clock_of_a_parent_that_has_ended(spawn, tmp_path):
+    parent, _ = start(spawn, (), script_in(tmp_path, "before", """
+        ffi.cdef("int fork(void);")
+        if ffi.C.fork() ~= 0 then os.exit() end
+        io.stdout:write(ffi.C.getpid(), "\\n") io.stdout:flush()
+        while os.clock() < 30 do end"""))
+    process = start_sampling(spawn, "report", "--format", "json", "--backend", "bpf", "-F", 1999,
+                             "-p", parent.pid)
+    end(parent)
+    daemon = int(parent.stdout.readline())
+    try:
+        time.sleep(1)
+        wait_for(lambda: cpu_seconds(daemon) > 1.5)
+        seconds = cpu_seconds(daemon)
+        result = json.loads(interrupt(process))
+    finally:
+        os.kill(daemon, 9)
+    assert result["samples"] + result["lost"] > 0.8 * 1999 * seconds

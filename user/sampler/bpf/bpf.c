@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The bpf back end: loads the probe, ticks it or has it count, and reads its ring. */
 #include "base/error.h"
-#include "sampler/bpf/clock.h"
 #include "sampler/bpf/counting.h"
+#include "sampler/bpf/cpu_clocks.h"
 #include "sampler/bpf/sample.skel.h"
 #include "sampler/sampler.h"
 
@@ -17,7 +17,8 @@
  */
 #define PER_CPU_FREQUENCY_MAX 1000
 
-#define CLOCK_TRIES 4
+/* A sweep makes a system call for each process, so it does not run on every drain. */
+#define SWEEP_NS (250 * NSEC_PER_MSEC)
 
 #define RING_MIN (1 << 20)
 #define RING_MAX (32 << 20)
@@ -31,9 +32,9 @@ struct bpf_sampler {
 	struct sampler sampler;
 	struct sample_bpf *programs;
 	struct ring_buffer *ring;
-	GPtrArray *clocks;
+	struct cpu_clocks *clocks;
 	struct counting *counting; /* NULL for CPU time */
-	uint64_t counters_due_ns, drain_until_ns;
+	uint64_t counters_due_ns, sweep_due_ns, drain_until_ns;
 	guint wakeup, timer;
 };
 
@@ -45,12 +46,19 @@ static size_t ring_size(const struct sampler_request *request)
 	return sampler_ring_size(request, g_get_num_processors(), RING_MIN, RING_MAX);
 }
 
+static bool has_thread_clocks(const struct sampler_request *request)
+{
+	return request->unit == UNIT_SAMPLES && request->frequency > PER_CPU_FREQUENCY_MAX;
+}
+
 static int on_record(void *data, void *bytes, size_t size)
 {
 	const struct bpf_sampler *bpf = data;
 	const struct sampler_request *request = &bpf->sampler.request;
 	const struct vmtop_record *record = bytes;
 
+	if (record->kind == VMTOP_FORK && has_thread_clocks(request))
+		cpu_clocks_inherit(bpf->clocks, (pid_t)record->pid, (pid_t)record->value);
 	if (request->unit != UNIT_SAMPLES && record->kind == VMTOP_SAMPLE)
 		request->count(request->client, (const void *)&record->data[record->data_size],
 			       record);
@@ -74,6 +82,10 @@ static void bpf_drain(struct sampler *sampler)
 
 	consume_until_now(bpf);
 	sampler->lost = bpf->programs->bss->lost;
+	if (monotonic_ns() >= bpf->sweep_due_ns) {
+		cpu_clocks_sweep(bpf->clocks);
+		bpf->sweep_due_ns = monotonic_ns() + SWEEP_NS;
+	}
 	if (!readings)
 		return;
 	for (guint i = 0; i < readings->len; i++)
@@ -106,7 +118,7 @@ static void bpf_close(struct sampler *sampler)
 
 	g_clear_handle_id(&bpf->wakeup, g_source_remove);
 	g_clear_handle_id(&bpf->timer, g_source_remove);
-	g_ptr_array_unref(bpf->clocks);
+	g_clear_pointer(&bpf->clocks, cpu_clocks_free);
 	g_clear_pointer(&bpf->counting, counting_free);
 	ring_buffer__free(bpf->ring);
 	sample_bpf__destroy(bpf->programs);
@@ -138,6 +150,11 @@ static int log_libbpf(enum libbpf_print_level level, const char *format, va_list
 	return 0;
 }
 
+static bool open_clocks(struct bpf_sampler *bpf, pid_t pid, GError **error)
+{
+	return cpu_clocks_open(bpf->clocks, pid) || unavailable("open a perf event", errno, error);
+}
+
 static bool load(struct bpf_sampler *bpf, GError **error)
 {
 	const struct sampler_request *request = &bpf->sampler.request;
@@ -159,43 +176,12 @@ static bool load(struct bpf_sampler *bpf, GError **error)
 	    sample_bpf__attach(programs))
 		return unavailable("attach the program", errno, error);
 	bpf->ring = ring_buffer__new(bpf_map__fd(programs->maps.ring), on_record, bpf, NULL);
-	return bpf->ring || unavailable("map the ring", errno, error);
-}
-
-static bool add_clock(struct bpf_sampler *bpf, pid_t tid, GError **error)
-{
-	struct perf_evsel *clock = clock_open(tid, bpf->sampler.request.period_ns,
-					      bpf_program__fd(bpf->programs->progs.on_tick));
-
-	if (clock)
-		g_ptr_array_add(bpf->clocks, clock);
-	return clock || errno == ESRCH || unavailable("open a perf event", errno, error);
-}
-
-/* A thread that is made meanwhile may or may not inherit a clock, so then all are opened anew. */
-static bool add_thread_clocks(struct bpf_sampler *bpf, pid_t pid, GError **error)
-{
-	guint before = bpf->clocks->len;
-
-	for (int tries = 1;; tries++) {
-		g_autoptr(GArray) threads = proc_threads(pid), after = NULL;
-
-		for (guint i = 0; i < threads->len; i++)
-			if (!add_clock(bpf, g_array_index(threads, pid_t, i), error))
-				return false;
-		after = proc_threads(pid);
-		if (tries == CLOCK_TRIES || !after->len ||
-		    (after->len == threads->len &&
-		     !memcmp(after->data, threads->data, after->len * sizeof(pid_t))))
-			return true;
-		g_ptr_array_set_size(bpf->clocks, (gint)before);
-	}
-}
-
-static bool has_thread_clocks(const struct sampler *sampler)
-{
-	return sampler->request.unit == UNIT_SAMPLES &&
-	       sampler->request.frequency > PER_CPU_FREQUENCY_MAX;
+	if (!bpf->ring)
+		return unavailable("map the ring", errno, error);
+	bpf->clocks = cpu_clocks_new(request->period_ns, bpf_program__fd(programs->progs.on_tick));
+	if (request->unit != UNIT_SAMPLES)
+		bpf->counting = counting_new(programs, &bpf->sampler);
+	return bpf->counting || has_thread_clocks(request) || open_clocks(bpf, EVERY_CPU, error);
 }
 
 static struct sampler *bpf_open(const struct sampler_request *request, GError **error)
@@ -204,15 +190,10 @@ static struct sampler *bpf_open(const struct sampler_request *request, GError **
 	struct sampler *sampler = &bpf->sampler;
 
 	sampler->request = *request;
-	bpf->clocks = g_ptr_array_new_with_free_func(clock_close);
-	if (!sampler_rate_allowed(request, error) || !load(bpf, error) ||
-	    (request->unit == UNIT_SAMPLES && !has_thread_clocks(sampler) &&
-	     !add_clock(bpf, ALL_THREADS, error))) {
+	if (!sampler_rate_allowed(request, error) || !load(bpf, error)) {
 		bpf_close(sampler);
 		return NULL;
 	}
-	if (request->unit != UNIT_SAMPLES)
-		bpf->counting = counting_new(bpf->programs, sampler);
 	bpf->wakeup = g_unix_fd_add(ring_buffer__epoll_fd(bpf->ring), G_IO_IN, on_wakeup, bpf);
 	bpf->timer = g_timeout_add(SAMPLER_DRAIN_MS, on_timer, bpf);
 	return sampler;
@@ -224,13 +205,12 @@ static bool bpf_follow(struct sampler *sampler, struct process *process, GError 
 	int configs = bpf_map__fd(bpf->programs->maps.configs), pidfd = pidfd_open(process->pid, 0);
 	struct vmtop_config known;
 	bool is_new;
-	int cause;
+	int cause = 0;
 
 	if (pidfd < 0)
 		return errno == ESRCH || unavailable("open the process", errno, error);
 	/* One that has a target already was forked under vmtop's eyes, and has inherited a clock too. */
 	is_new = bpf_map_lookup_elem(configs, &pidfd, &known);
-	cause = 0;
 	if (is_new || process->runtime || process->changed)
 		cause = -bpf_map_update_elem(configs, &pidfd, &process->config, BPF_ANY);
 	close(pidfd);
@@ -238,9 +218,12 @@ static bool bpf_follow(struct sampler *sampler, struct process *process, GError 
 		return cause == ENOENT || unavailable("mark the process", cause, error);
 	if (bpf->counting)
 		return counting_follow(bpf->counting, process, error);
-
-	return !is_new || !has_thread_clocks(sampler) ||
-	       add_thread_clocks(bpf, process->pid, error);
+	if (!has_thread_clocks(&sampler->request))
+		return true;
+	if (is_new)
+		return open_clocks(bpf, process->pid, error);
+	cpu_clocks_inherit(bpf->clocks, process->pid, 0);
+	return true;
 }
 
 /* The kernel drops a target with its task. */
