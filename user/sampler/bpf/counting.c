@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "runtime/runtime.h"
 #include "sampler/bpf/sample.skel.h"
-#include "sampler/bpf/uprobe.h"
 
 #include <bpf/bpf.h>
 
@@ -13,7 +12,7 @@
 /* A VM that still cannot be read after so many stops never will be. */
 #define ENTRANCE_STOPS_MAX 200
 
-struct probed {
+struct counted {
 	struct uprobes *sites, *entrances;
 	unsigned int entrance_stops;
 	/* What the sites were found for. */
@@ -24,7 +23,7 @@ struct probed {
 struct counting {
 	struct sample_bpf *programs;
 	struct sampler *sampler;
-	GHashTable *processes; /* struct probed by pid */
+	GHashTable *processes; /* struct counted by pid */
 	uint64_t unnamed;
 };
 
@@ -45,13 +44,13 @@ void counting_prepare(struct sample_bpf *programs, const struct sampler_request 
 	uprobes_prepare(programs->progs.on_hit);
 }
 
-static void probed_free(void *data)
+static void counted_free(void *data)
 {
-	struct probed *probed = data;
+	struct counted *counted = data;
 
-	uprobes_free(probed->sites);
-	uprobes_free(probed->entrances);
-	g_free(probed);
+	uprobes_free(counted->sites);
+	uprobes_free(counted->entrances);
+	g_free(counted);
 }
 
 struct counting *counting_new(struct sample_bpf *programs, struct sampler *sampler)
@@ -60,7 +59,7 @@ struct counting *counting_new(struct sample_bpf *programs, struct sampler *sampl
 
 	counting->programs = programs;
 	counting->sampler = sampler;
-	counting->processes = g_hash_table_new_full(NULL, NULL, NULL, probed_free);
+	counting->processes = g_hash_table_new_full(NULL, NULL, NULL, counted_free);
 	return counting;
 }
 
@@ -70,13 +69,13 @@ void counting_free(struct counting *counting)
 	g_free(counting);
 }
 
-static bool watch_entrances(struct counting *counting, struct probed *probed,
+static bool watch_entrances(struct counting *counting, struct counted *counted,
 			    struct process *process, GError **error)
 {
 	g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct site));
 
-	if (probed->entrance_stops > ENTRANCE_STOPS_MAX) {
-		g_clear_pointer(&probed->entrances, uprobes_free);
+	if (counted->entrance_stops > ENTRANCE_STOPS_MAX) {
+		g_clear_pointer(&counted->entrances, uprobes_free);
 		return true;
 	}
 	for_each_registered(runtime, runtimes)
@@ -84,10 +83,10 @@ static bool watch_entrances(struct counting *counting, struct probed *probed,
 			runtime->find_entrances(process, sites);
 	if (!sites->len)
 		return true;
-	probed->entrance_stops++;
-	if (!probed->entrances)
-		probed->entrances = uprobes_new(counting->programs->progs.on_hit);
-	return uprobes_add(probed->entrances, process, sites, error);
+	counted->entrance_stops++;
+	if (!counted->entrances)
+		counted->entrances = uprobes_new(counting->programs->progs.on_hit);
+	return uprobes_add(counted->entrances, process, sites, error);
 }
 
 /* Names are read from the process, so a launched one waits before it ends. */
@@ -103,18 +102,18 @@ static void add_exit(struct process *process, GArray *sites)
 	}
 }
 
-static bool watch_sites(struct counting *counting, struct probed *probed, struct process *process,
+static bool watch_sites(struct counting *counting, struct counted *counted, struct process *process,
 			GError **error)
 {
 	const struct sampler_request *request = &counting->sampler->request;
 	g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct site));
 
-	if (probed->born_ns == process->born_ns && probed->vms == process->vms)
+	if (counted->born_ns == process->born_ns && counted->vms == process->vms)
 		return true;
-	probed->born_ns = process->born_ns;
-	probed->vms = process->vms;
-	probed->entrance_stops = 0;
-	g_clear_pointer(&probed->entrances, uprobes_free);
+	counted->born_ns = process->born_ns;
+	counted->vms = process->vms;
+	counted->entrance_stops = 0;
+	g_clear_pointer(&counted->entrances, uprobes_free);
 	/* The kernel finds the memory to put probes in through the first thread. */
 	if (process->stat.state == 'Z' && process->stat.threads > 1)
 		return fail(error,
@@ -130,25 +129,25 @@ static bool watch_sites(struct counting *counting, struct probed *probed, struct
 	for (guint i = sites->len; !request->launches && i--;)
 		if (g_array_index(sites, struct site, i).how.kind == VMTOP_SITE_SHUTDOWN)
 			g_array_remove_index(sites, i);
-	return uprobes_add(probed->sites, process, sites, error);
+	return uprobes_add(counted->sites, process, sites, error);
 }
 
 bool counting_follow(struct counting *counting, struct process *process, GError **error)
 {
-	struct probed *probed =
+	struct counted *counted =
 		g_hash_table_lookup(counting->processes, GINT_TO_POINTER(process->pid));
 
 	if (!counting->programs->bss->counting)
 		return true;
-	if (!probed) {
-		probed = g_new0(struct probed, 1);
-		probed->sites = uprobes_new(counting->programs->progs.on_hit);
-		g_hash_table_insert(counting->processes, GINT_TO_POINTER(process->pid), probed);
+	if (!counted) {
+		counted = g_new0(struct counted, 1);
+		counted->sites = uprobes_new(counting->programs->progs.on_hit);
+		g_hash_table_insert(counting->processes, GINT_TO_POINTER(process->pid), counted);
 	}
 	if (process->runtime)
-		return watch_sites(counting, probed, process, error);
+		return watch_sites(counting, counted, process, error);
 	return !counting->sampler->request.launches ||
-	       watch_entrances(counting, probed, process, error);
+	       watch_entrances(counting, counted, process, error);
 }
 
 GArray *counting_read(struct counting *counting)
@@ -189,9 +188,9 @@ static void settle(struct counting *counting, pid_t pid)
 
 void counting_forget(struct counting *counting, pid_t pid)
 {
-	struct probed *probed = g_hash_table_lookup(counting->processes, GINT_TO_POINTER(pid));
+	struct counted *counted = g_hash_table_lookup(counting->processes, GINT_TO_POINTER(pid));
 
-	if (probed && probed->born_ns)
+	if (counted && counted->born_ns)
 		settle(counting, pid);
 	g_hash_table_remove(counting->processes, GINT_TO_POINTER(pid));
 }

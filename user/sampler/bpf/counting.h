@@ -3,8 +3,10 @@
 #ifndef SAMPLER_BPF_COUNTING_H
 #define SAMPLER_BPF_COUNTING_H
 
+#include "runtime/site.h"
 #include "sampler/sampler.h"
 
+struct bpf_program;
 struct sample_bpf;
 
 /* Before the programs are loaded, whatever the unit. */
@@ -25,5 +27,16 @@ GArray *counting_read(struct counting *counting);
 
 /* Hits that were counted and can never be named, as no sample of them got through. */
 uint64_t counting_unnamed(const struct counting *counting);
+
+/* Call before the program is loaded. */
+void uprobes_prepare(struct bpf_program *program);
+
+/* The uprobes of one process. Freeing the set removes them. */
+struct uprobes *uprobes_new(const struct bpf_program *program);
+void uprobes_free(struct uprobes *uprobes);
+
+/* Places a uprobe on each of @sites that has none yet. */
+bool uprobes_add(struct uprobes *uprobes, struct process *process, const GArray *sites,
+		 GError **error);
 
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "sampler/bpf/uprobe.h"
+/* Places uprobes through BPF links, so that the kernel removes them however vmtop ends. */
+#include "sampler/bpf/counting.h"
 
 #include "base/error.h"
 
