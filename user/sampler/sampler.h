@@ -36,7 +36,8 @@ struct sampler {
 	const struct backend *backend;
 	struct sampler_request request;
 	uint64_t lost;
-	uint64_t skipped; /* samples of hits that were counted all the same */
+	uint64_t lost_seen, drained_ns; /* the client's own: as of its last drain */
+	uint64_t skipped;		/* samples of hits that were counted all the same */
 };
 
 struct backend {

@@ -17,7 +17,7 @@
  * A task that asks for a short time slice preempts on waking, from Linux 6.12 on. Otherwise the
  * poller would get the CPU only when the target next makes a system call, and see mostly those.
  */
-static void wake_promptly(void)
+void waking_ask_to_preempt(void)
 {
 	struct {
 		uint32_t size, policy;
@@ -41,7 +41,6 @@ static void wake_promptly(void)
 
 void waking_init(struct waking *waking)
 {
-	wake_promptly();
 	*waking = (struct waking){
 		.sched = open("/proc/thread-self/sched", O_RDONLY | O_CLOEXEC),
 		.schedstat = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC),

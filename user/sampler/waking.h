@@ -18,7 +18,9 @@ struct waking {
 	uint64_t usual_delay_ns; /* its median, where the poller took over from a target */
 };
 
-/* Also asks the scheduler to run the calling thread as soon as it wakes. */
+/* Asks the scheduler to run the calling thread as soon as it wakes. */
+void waking_ask_to_preempt(void);
+
 void waking_init(struct waking *waking);
 void waking_clear(struct waking *waking);
 
