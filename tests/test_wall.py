@@ -1,9 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """--wall: a blocking call shows with its Lua stack, marked as waiting."""
+import json
+import signal
+import time
+
 import pytest
 
 from harness import lua_command, report, report_with_truth
-from servers import SERVERS, await_system_call, start_stuck
+from servers import SERVERS, await_system_call, start_sampling, start_stuck
 
 
 def test_each_way_of_waiting_has_its_share_of_the_wall_time(backend):
@@ -26,3 +30,19 @@ def test_a_blocked_foreign_call_is_all_waiting(backend, spawn):
     assert result["samples"] == result["waiting"] == result["zones"]["parse"] > 0
     assert result["functions"][0]["name"] == "pause"
     assert result["details"]["ffi"] == result["samples"]
+
+
+@pytest.mark.parametrize("duration", [2, 1], ids=["in_the_middle", "past_the_end"])
+def test_waiting_that_vmtop_was_stopped_for_is_counted_as_lost(duration, backend, spawn):
+    target = start_stuck(spawn, "blocked")
+    await_system_call(target.pid, 34)
+    process = start_sampling(spawn, "report", "--format", "json", "--wall", "--backend", backend,
+                             "--duration", duration, "-p", target.pid)
+    time.sleep(0.3)
+    process.send_signal(signal.SIGSTOP)
+    time.sleep(1.2)
+    process.send_signal(signal.SIGCONT)
+    result = json.loads(process.communicate()[0])
+    assert result["samples"] + result["lost"] == pytest.approx(199 * duration, rel=0.1)
+    assert result["lost"] > 0.25 * 199 * duration
+    assert any("lost" in note for note in result["notes"])

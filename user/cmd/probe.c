@@ -4,14 +4,13 @@
 #include "cmd/command.h"
 #include "runtime/luajit/stack/builtin.h"
 #include "sampler/kmod/device.h"
-#include "session/launch.h"
 #include "session/process_set.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#define LAUNCH_PATIENCE_NS (30 * NSEC_PER_SEC)
+/* A host that has not opened the jit library at this age is taken never to open it. */
 #define LIBRARIES_PATIENCE_NS NSEC_PER_SEC
 
 enum {
@@ -81,7 +80,7 @@ static GPtrArray *lj_processes(const struct process_set *set)
 }
 
 /* A VM has no names for its builtins until its libraries are open, and `jit` is the last. */
-static bool is_worth_probing(const struct process_set *set)
+static bool is_worth_probing(const struct process_set *set, void *unused)
 {
 	g_autoptr(GPtrArray) processes = lj_processes(set);
 	const struct process *first = processes->len ? processes->pdata[0] : NULL;
@@ -90,20 +89,13 @@ static bool is_worth_probing(const struct process_set *set)
 			 monotonic_ns() - first->born_ns > LIBRARIES_PATIENCE_NS);
 }
 
-static bool await_vm(struct process_set *set, struct launch *launch, GError **error)
+static bool await_vm(struct process_set *set, GError **error)
 {
-	uint64_t deadline = monotonic_ns() + LAUNCH_PATIENCE_NS;
-	struct member *member = process_set_add(set, launch->pid, NULL);
-
-	set->adopter = getpid();
-	if (member)
-		member->is_root = true;
-	while (!is_worth_probing(set) && process_set_is_alive(set) && monotonic_ns() < deadline) {
-		g_usleep(1000);
-		process_set_discover(set, false);
-		process_set_visit(set);
-	}
-	return process_set_check(set, error);
+	if (!process_set_launch(set, COMMAND_CAPTURED, error))
+		return false;
+	process_set_wait(set, REFRESH_MIN_NS, monotonic_ns() + LAUNCH_PATIENCE_NS, is_worth_probing,
+			 NULL);
+	return true;
 }
 
 /* Processes of one build share an entry. Each may have loaded libraries that the others have not. */
@@ -195,17 +187,9 @@ static bool teach(int device, const struct process_set *set, GError **error)
 static bool probe(int device, const struct target_options *target, GError **error)
 {
 	struct process_set *set = process_set_new(target);
-	struct launch *launch = NULL;
-	bool done;
+	bool done = target->command ? await_vm(set, error) : process_set_attach_all(set, error);
 
-	if (target->command) {
-		launch = launch_start(target->command, COMMAND_CAPTURED, error);
-		done = launch && await_vm(set, launch, error);
-	} else {
-		done = process_set_attach_all(set, error) && process_set_check(set, error);
-	}
-	done = done && teach(device, set, error);
-	launch_free(launch);
+	done = done && process_set_check(set, error) && teach(device, set, error);
 	process_set_free(set);
 	return done;
 }

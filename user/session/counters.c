@@ -1,22 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "session/counters.h"
+/* Turns readings of the kernel's counters into samples. sampler/count.h explains the method. */
+#include "session/events.h"
 
 #include <string.h>
-
-/* A sample's first fields, before its two arrays. */
-#define SAMPLE_HEAD offsetof(struct sample, zones)
 
 struct account {
 	struct count_key key;
 	uint64_t value, objects; /* fed so far */
-	uint8_t *sample;	 /* its head, then the zones and frames that it has */
+	struct sample *sample;	 /* allocated only as far as its last frame */
 };
 
 struct counters {
 	GArray *feeds;
 	GHashTable *accounts;
 	GStringChunk *texts;
-	struct sample sample;
 };
 
 static guint hash_key(const void *data)
@@ -60,22 +57,13 @@ static void keep_text(struct counters *counters, const char **text)
 		*text = g_string_chunk_insert_const(counters->texts, *text);
 }
 
-static void copy_sample(struct sample *to, const void *head, const void *zones, const void *frames)
-{
-	memcpy(to, head, SAMPLE_HEAD);
-	memcpy(to->zones, zones, to->zone_count * sizeof(*to->zones));
-	memcpy(to->frames, frames ?: (const char *const *)zones + to->zone_count,
-	       to->frame_count * sizeof(*to->frames));
-}
-
 static void keep_sample(struct counters *counters, struct account *account,
 			const struct sample *named)
 {
-	struct sample *sample = &counters->sample;
-	size_t zones = named->zone_count * sizeof(*named->zones);
-	size_t frames = named->frame_count * sizeof(*named->frames);
+	size_t size = offsetof(struct sample, frames) + named->frame_count * sizeof(*named->frames);
+	struct sample *sample = account->sample =
+		memcpy(g_realloc(account->sample, size), named, size);
 
-	copy_sample(sample, named, named->zones, named->frames);
 	keep_text(counters, &sample->route);
 	for (unsigned int i = 0; i < sample->zone_count; i++)
 		keep_text(counters, &sample->zones[i]);
@@ -83,9 +71,6 @@ static void keep_sample(struct counters *counters, struct account *account,
 		keep_text(counters, &sample->frames[i].function.name);
 		keep_text(counters, &sample->frames[i].function.file);
 	}
-	account->sample = g_realloc(account->sample, SAMPLE_HEAD + zones + frames);
-	memcpy(mempcpy(mempcpy(account->sample, sample, SAMPLE_HEAD), sample->zones, zones),
-	       sample->frames, frames);
 }
 
 /* A reading may be older than one that has been entered: counters and samples travel apart. */
@@ -100,18 +85,17 @@ static uint32_t take_gain(uint64_t *fed, uint64_t reading)
 static void feed_gain(struct counters *counters, struct account *account,
 		      const struct counter *counter, uint64_t time_ns)
 {
-	struct sample *sample = &counters->sample;
+	struct sample *sample = account->sample;
 
 	while (counter->value > account->value || counter->objects > account->objects) {
-		copy_sample(sample, account->sample, account->sample + SAMPLE_HEAD, NULL);
 		sample->value = take_gain(&account->value, counter->value);
 		sample->objects = take_gain(&account->objects, counter->objects);
 		feeds_add_sample(counters->feeds, sample, time_ns);
 	}
 }
 
-void counters_enter(struct counters *counters, const struct count_reading *reading,
-		    const struct sample *sample, uint64_t time_ns)
+void counters_update(struct counters *counters, const struct count_reading *reading,
+		     const struct sample *sample, uint64_t time_ns)
 {
 	struct account *account = g_hash_table_lookup(counters->accounts, &reading->key);
 

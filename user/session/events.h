@@ -3,7 +3,8 @@
 #ifndef SESSION_EVENTS_H
 #define SESSION_EVENTS_H
 
-#include "session/counters.h"
+#include "sampler/count.h"
+#include "session/feed.h"
 #include "session/process_set.h"
 
 struct events {
@@ -35,5 +36,17 @@ void events_inspect(struct events *events, struct process *process, bool at_end)
 
 /* Gives each feed the notes that it lacks. */
 void events_note(struct events *events);
+
+struct counters *counters_new(GArray *feeds);
+void counters_free(struct counters *counters);
+
+/*
+ * Feeds what a counter has gained since its last reading, under the stack of its previous sample.
+ * Later gains are charged to @sample, unless that is NULL.
+ */
+void counters_update(struct counters *counters, const struct count_reading *reading,
+		     const struct sample *sample, uint64_t time_ns);
+
+void counters_forget(struct counters *counters, pid_t pid);
 
 #endif

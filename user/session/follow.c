@@ -17,10 +17,13 @@ bool session_open_sampler(struct session *session, unsigned int runtimes, GError
 			       &session->request, error);
 	if (!sampler)
 		return false;
-	if (session->sampler)
+	if (session->sampler) {
+		session_drain(session);
 		session->sampler->backend->close(session->sampler);
+		/* The members that this round has already passed need following again. */
+		session_hurry(session);
+	}
 	session->sampler = sampler;
-	session->lost = 0;
 	for (guint i = 0; i < session->feeds->len; i++) {
 		struct profile *profile = g_array_index(session->feeds, struct feed, i).profile;
 
@@ -74,8 +77,9 @@ static bool follow(struct session *session, struct member *member, GError **erro
 	bool followed;
 
 	/* Under -a, only those with a VM: marking every process would report every fork. */
-	if (!member->is_wanted || (member->followed && !process->changed) ||
-	    (!member->followed && !runtimes && session->options.target.all))
+	if (!member->followed && !runtimes && session->options.target.all)
+		return true;
+	if (!member->is_wanted || (member->followed && !process->changed))
 		return true;
 	if (session->options.uri && runtimes)
 		find_routes(session, process);
@@ -85,7 +89,8 @@ static bool follow(struct session *session, struct member *member, GError **erro
 		   (!session->waiting ||
 		    session->waiting->backend->follow(session->waiting, process, error));
 	session->runtimes |= followed ? runtimes : 0;
-	if (session->events && runtimes && !session->launch && process->born_ns > session->began_ns)
+	if (session->events && runtimes && !session->processes->launch &&
+	    process->born_ns > session->began_ns)
 		session->events->has_latecomer = true;
 	member->followed = true;
 	process->changed = false;
@@ -99,12 +104,12 @@ static bool follow(struct session *session, struct member *member, GError **erro
 bool session_follow_all(struct session *session, GError **error)
 {
 	g_autoptr(GError) last = NULL;
+	/* A copy, as a change of back end drains the old one, and that may add members. */
+	g_autoptr(GPtrArray) members = process_set_members(session->processes);
 	unsigned int working = 0;
-	struct member *member;
-	GHashTableIter each;
 
-	g_hash_table_iter_init(&each, session->processes->members);
-	while (g_hash_table_iter_next(&each, NULL, (void **)&member)) {
+	for (guint i = 0; i < members->len; i++) {
+		struct member *member = members->pdata[i];
 		g_autoptr(GError) reason = NULL;
 
 		if (follow(session, member, &reason)) {
@@ -130,14 +135,18 @@ static void note_unread(struct session *session)
 
 	g_hash_table_iter_init(&each, set->members);
 	while (set->found_vm && g_hash_table_iter_next(&each, NULL, (void **)&member)) {
-		/* A young one has yet to open its VM; and most of a machine is closed to a user. */
-		if (member->announced || !process_set_has_refused(set, member) ||
-		    (monotonic_ns() - member->process->born_ns < NSEC_PER_SEC &&
-		     (session->launch || !member->is_root)) ||
-		    (set->target->all && !member->has_code))
+		bool is_young = monotonic_ns() - member->process->born_ns < START_UP_NS;
+
+		if (member->refusal_noted || !process_set_has_refused(set, member))
+			continue;
+		/* A young process may yet open its VM. */
+		if (is_young && (set->launch || !member->is_root))
+			continue;
+		/* Under -a, most of the machine is closed to an ordinary user. */
+		if (set->target->all && !member->has_code)
 			continue;
 		feeds_note(session->feeds, member->error->message);
-		member->announced = true;
+		member->refusal_noted = true;
 	}
 }
 

@@ -3,22 +3,30 @@
 
 #include "base/error.h"
 #include "session/interrupt.h"
-#include "session/launch.h"
 
 #include <string.h>
 
-#define STEP_US 10000
-#define REST_NS (100 * NSEC_PER_MSEC) /* between censuses, besides the time that one took */
-#define IDLE_NS NSEC_PER_SEC
-#define IDLE_CPU_NS (2 * NSEC_PER_MSEC) /* an event loop's timers take this much */
-#define MARGIN_SHARE 16 /* the heap is read again if it may hold one part in this more */
+/* Reading the heap's size is cheap, and a short command's heap may peak within a few steps. */
+#define STEP_NS (10 * NSEC_PER_MSEC)
 
-struct vigil {
-	struct process_set *processes;
+/* Censuses take at most one part in this many of the time, with a further rest after each. */
+#define CENSUS_SHARE 2
+#define REST_NS (100 * NSEC_PER_MSEC)
+
+/* A command is idle once it has used no more CPU in a second than an event loop's timers do. */
+#define IDLE_NS NSEC_PER_SEC
+#define IDLE_CPU_NS (2 * NSEC_PER_MSEC)
+
+/* A new census is worth taking once the heap exceeds the best one by one part in this many. */
+#define MARGIN_SHARE 16
+
+struct peak_search {
+	uint64_t deadline_ns;
+	bool ends_when_idle, is_interrupted;
 	struct heap *heap;
-	uint64_t size; /* of what that names */
+	uint64_t size; /* named_bytes() of that heap */
 	uint64_t cpu_ns, busy_ns;
-	uint64_t rest_until_ns;
+	struct throttle census;
 	GError *error;
 };
 
@@ -47,52 +55,58 @@ static uint64_t named_bytes(const struct heap *heap)
 	return bytes;
 }
 
-static void take(struct vigil *vigil, const GPtrArray *members, bool is_last)
+static void take(struct peak_search *search, const GPtrArray *members, bool is_last)
 {
 	g_autoptr(heap_t) heap = heap_new();
-	uint64_t began = monotonic_ns();
 
-	g_clear_error(&vigil->error);
+	throttle_begin(&search->census);
+	g_clear_error(&search->error);
 	for (guint i = 0; i < members->len; i++)
 		heap_take(heap, ((struct member *)members->pdata[i])->process,
-			  vigil->error ? NULL : &vigil->error);
-	vigil->rest_until_ns = 2 * monotonic_ns() - began + REST_NS;
+			  search->error ? NULL : &search->error);
+	throttle_end(&search->census);
 	if (!heap->vms->len)
 		return;
-	if (vigil->heap &&
-	    (vigil->error || (!is_last && named_bytes(heap) < named_bytes(vigil->heap))))
+	if (search->heap &&
+	    (search->error || (!is_last && named_bytes(heap) < named_bytes(search->heap))))
 		return;
-	heap_free(vigil->heap);
-	vigil->heap = g_steal_pointer(&heap);
-	vigil->size = named_bytes(vigil->heap);
+	heap_free(search->heap);
+	search->heap = g_steal_pointer(&heap);
+	search->size = named_bytes(search->heap);
 }
 
-static bool is_idle(struct vigil *vigil, const GPtrArray *members)
+static bool is_idle(struct peak_search *search, const GPtrArray *members)
 {
 	uint64_t cpu_ns = 0;
 
 	for (guint i = 0; i < members->len; i++)
 		cpu_ns += process_cpu_ns(((struct member *)members->pdata[i])->process);
-	if (!cpu_ns || cpu_ns - vigil->cpu_ns > IDLE_CPU_NS) {
-		vigil->cpu_ns = cpu_ns;
-		vigil->busy_ns = monotonic_ns();
+	if (!cpu_ns || cpu_ns - search->cpu_ns > IDLE_CPU_NS) {
+		search->cpu_ns = cpu_ns;
+		search->busy_ns = monotonic_ns();
 	}
-	return monotonic_ns() - vigil->busy_ns > IDLE_NS;
+	return monotonic_ns() - search->busy_ns > IDLE_NS;
 }
 
-/* Returns whether to go on. */
-static bool look(struct vigil *vigil, uint64_t deadline_ns, bool ends_when_idle)
+/* Takes a census if one is due. The search is over after the last, or if no VM can give one. */
+static bool step(const struct process_set *set, void *data)
 {
-	g_autoptr(GPtrArray) members = process_set_attached(vigil->processes);
-	bool is_last = monotonic_ns() >= deadline_ns || (is_idle(vigil, members) && ends_when_idle);
+	g_autoptr(GPtrArray) members = process_set_attached(set);
+	struct peak_search *search = data;
+	uint64_t now = monotonic_ns();
+	bool is_last =
+		now >= search->deadline_ns || (search->ends_when_idle && is_idle(search, members));
+	bool has_rested = now >= throttle_due_ns(&search->census, CENSUS_SHARE) + REST_NS;
 
-	if (is_last || (monotonic_ns() >= vigil->rest_until_ns &&
-			heap_size(members) >= vigil->size + vigil->size / MARGIN_SHARE))
-		take(vigil, members, is_last);
+	if (is_last ||
+	    (has_rested && heap_size(members) >= search->size + search->size / MARGIN_SHARE))
+		take(search, members, is_last);
+	if (is_last || search->is_interrupted)
+		return true;
 	for (guint i = 0; i < members->len; i++)
 		if (((struct member *)members->pdata[i])->process->runtime->take_heap)
-			return !is_last;
-	return !is_last && (!members->len || vigil->heap);
+			return false;
+	return members->len && !search->heap;
 }
 
 static gboolean interrupt(void *is_interrupted)
@@ -105,26 +119,17 @@ struct heap *heap_of_command(struct oneshot *oneshot, double seconds, GError **e
 {
 	uint64_t deadline_ns =
 		monotonic_ns() + (uint64_t)((seconds ?: HEAP_COMMAND_SECONDS) * NSEC_PER_SEC);
-	struct vigil vigil = { .processes = oneshot->processes };
-	bool is_interrupted = false;
+	struct peak_search search = { .deadline_ns = deadline_ns, .ends_when_idle = !seconds };
 
-	interrupt_catch(interrupt, &is_interrupted);
-	while (look(&vigil, deadline_ns, !seconds) && !is_interrupted &&
-	       process_set_is_alive(vigil.processes)) {
-		g_usleep(STEP_US);
-		for (int i = 0; i < 64 && g_main_context_iteration(NULL, FALSE); i++)
-			;
-		launch_reap(oneshot->launch);
-		process_set_discover(vigil.processes, false);
-		process_set_visit(vigil.processes);
-	}
+	interrupt_catch(interrupt, &search.is_interrupted);
+	process_set_wait(oneshot->processes, STEP_NS, UINT64_MAX, step, &search);
 	interrupt_release();
-	if (vigil.heap)
-		g_clear_error(&vigil.error);
-	else if (vigil.error)
-		g_propagate_error(error, vigil.error);
+	if (search.heap)
+		g_clear_error(&search.error);
+	else if (search.error)
+		g_propagate_error(error, search.error);
 	else
 		(void)fail(error, "%s ended before vmtop could read its heap: give it more to do",
-			   vigil.processes->target->command[0]);
-	return vigil.heap;
+			   oneshot->processes->target->command[0]);
+	return search.heap;
 }

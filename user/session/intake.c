@@ -53,21 +53,38 @@ void session_take_count(void *client, const struct count_reading *reading,
 
 	if (record)
 		runtime_name(member ? member->process : NULL, record, &session->sample);
-	counters_enter(session->events->counters, reading, record ? &session->sample : NULL,
-		       MIN(session->ended_ns ?: monotonic_ns(), session->deadline_ns));
+	counters_update(session->events->counters, reading, record ? &session->sample : NULL,
+			MIN(session->ended_ns ?: monotonic_ns(), session->deadline_ns));
 	if (member && member->process->changed)
 		session_hurry(session);
 }
 
+/* Returns how many samples the sampler has lost since it was last drained. */
+static uint64_t drain(const struct session *session, struct sampler *sampler)
+{
+	uint64_t since = MAX(sampler->drained_ns, session->began_ns), lost, now;
+
+	sampler->backend->drain(sampler);
+	now = sampler->drained_ns = monotonic_ns();
+	lost = sampler->lost - sampler->lost_seen;
+	sampler->lost_seen = sampler->lost;
+	if (!sampler->backend->polls || now <= session->deadline_ns)
+		return lost;
+	/* A gap in polling may reach past the deadline, where no samples were due. */
+	if (since >= session->deadline_ns)
+		return 0;
+	return (uint64_t)((double)lost * (double)(session->deadline_ns - since) /
+			  (double)(now - since));
+}
+
 void session_drain(struct session *session)
 {
-	uint64_t lost, now;
+	uint64_t lost = drain(session, session->sampler);
 
-	session->sampler->backend->drain(session->sampler);
-	lost = session->sampler->lost;
-	now = MIN(session->ended_ns ?: monotonic_ns(), session->deadline_ns);
-	feeds_advance(session->feeds, now, lost - session->lost);
-	session->lost = lost;
+	if (session->waiting)
+		lost += drain(session, session->waiting);
+	feeds_advance(session->feeds,
+		      MIN(session->ended_ns ?: monotonic_ns(), session->deadline_ns), lost);
 	if (session->events) {
 		session->events->has_skipped = session->sampler->skipped;
 		events_note(session->events);
@@ -116,6 +133,6 @@ void session_take_leave(void *client, struct member *member, bool ended)
 		counters_forget(session->events->counters, member->process->pid);
 	if (member->followed || session->events)
 		session->sampler->backend->forget(session->sampler, member->process);
-	if (member->followed && session->waiting)
+	if (session->waiting)
 		session->waiting->backend->forget(session->waiting, member->process);
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "session/launch.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 
 #include <glib-unix.h>
@@ -170,7 +171,7 @@ void launch_free(struct launch *launch)
 	if (!launch->ended)
 		kill(launch->pid, SIGTERM);
 	for (int waited = 0; !launch->ended && waited < GRACE_MS; waited++) {
-		g_usleep(1000);
+		sleep_ns(NSEC_PER_MSEC);
 		launch_reap(launch);
 	}
 	g_clear_handle_id(&launch->output_source, g_source_remove);

@@ -3,34 +3,24 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "session/launch.h"
 
 #include <unistd.h>
 
-#define LAUNCH_PATIENCE_NS (30 * NSEC_PER_SEC)
+/* After the first VM appears, a command has this long to load its code and start its workers. */
 #define SETTLE_NS (200 * NSEC_PER_MSEC)
 
-static bool await_command(struct oneshot *oneshot, GError **error)
+static bool has_vm(const struct process_set *set, void *unused)
 {
-	uint64_t deadline = monotonic_ns() + LAUNCH_PATIENCE_NS;
-	struct process_set *set = oneshot->processes;
-	struct member *member;
+	return set->found_vm;
+}
 
-	oneshot->launch = launch_start(set->target->command, COMMAND_CAPTURED, error);
-	if (!oneshot->launch)
+static bool await_command(struct process_set *set, GError **error)
+{
+	if (!process_set_launch(set, COMMAND_CAPTURED, error))
 		return false;
-	set->adopter = getpid();
-	member = process_set_add(set, oneshot->launch->pid, NULL);
-	if (member)
-		member->is_root = true;
-	while (process_set_is_alive(set) && monotonic_ns() < deadline) {
-		g_usleep(1000);
-		g_main_context_iteration(NULL, FALSE);
-		process_set_discover(set, false);
-		process_set_visit(set);
-		if (set->found_vm)
-			deadline = MIN(deadline, monotonic_ns() + SETTLE_NS);
-	}
+	process_set_wait(set, REFRESH_MIN_NS, monotonic_ns() + LAUNCH_PATIENCE_NS, has_vm, NULL);
+	if (set->found_vm)
+		process_set_wait(set, REFRESH_MIN_NS, monotonic_ns() + SETTLE_NS, NULL, NULL);
 	return process_set_check(set, error);
 }
 
@@ -39,9 +29,9 @@ bool oneshot_attach(struct oneshot *oneshot, const struct target_options *target
 	g_autoptr(GPtrArray) members = NULL;
 	bool taken;
 
-	*oneshot = (struct oneshot){ process_set_new(target), NULL, g_ptr_array_new(),
-				     g_ptr_array_new() };
-	taken = target->command ? await_command(oneshot, error) :
+	*oneshot =
+		(struct oneshot){ process_set_new(target), g_ptr_array_new(), g_ptr_array_new() };
+	taken = target->command ? await_command(oneshot->processes, error) :
 				  process_set_attach_all(oneshot->processes, error);
 	members = process_set_members(oneshot->processes);
 	for (guint i = 0; i < members->len; i++) {
@@ -62,7 +52,6 @@ void oneshot_clear(struct oneshot *oneshot)
 {
 	if (!oneshot->processes)
 		return;
-	launch_free(oneshot->launch);
 	process_set_free(oneshot->processes);
 	g_ptr_array_unref(oneshot->attached);
 	g_ptr_array_unref(oneshot->refused);

@@ -7,7 +7,6 @@
 
 struct oneshot {
 	struct process_set *processes;
-	struct launch *launch;
 	GPtrArray *attached; /* of struct member, by pid */
 	GPtrArray *refused;  /* likewise: each has, or may have, a VM that cannot be read */
 };

@@ -8,16 +8,12 @@
 
 /* A process is looked at after this part of its age has passed again, within these bounds. */
 #define AGE_SHARE 16
-#define VISIT_MIN_NS NSEC_PER_MSEC
-#define VISIT_NS (250 * NSEC_PER_MSEC)
-#define BYSTANDER_VISIT_NS (10 * NSEC_PER_SEC)
+#define REFRESH_NS (250 * NSEC_PER_MSEC)
+#define BYSTANDER_REFRESH_NS (10 * NSEC_PER_SEC)
 
 /* A vain search takes at most one part in this many of the time, or of a young process's. */
 #define SEARCH_SHARE 200
-#define YOUNG_SEARCH_SHARE 2
-
-/* How long a new process is given to open its VM. */
-#define START_UP_NS NSEC_PER_SEC
+#define YOUNG_SEARCH_SHARE 3
 
 static void member_free(void *data)
 {
@@ -35,14 +31,15 @@ struct process_set *process_set_new(const struct target_options *target)
 
 	set->target = target;
 	set->members = g_hash_table_new_full(NULL, NULL, NULL, member_free);
-	set->strangers = g_hash_table_new(NULL, NULL);
+	set->outsiders = g_hash_table_new(NULL, NULL);
 	return set;
 }
 
 void process_set_free(struct process_set *set)
 {
+	launch_free(set->launch);
 	g_hash_table_unref(set->members);
-	g_hash_table_unref(set->strangers);
+	g_hash_table_unref(set->outsiders);
 	g_clear_error(&set->error);
 	g_free(set);
 }
@@ -85,8 +82,10 @@ static bool is_descendant(struct process_set *set, const struct proc_stat *stat)
 {
 	const struct member *parent = process_set_member(set, stat->parent);
 
-	return !set->target->no_children &&
-	       ((parent && parent->is_wanted) || (set->adopter && stat->parent == set->adopter));
+	if (set->target->no_children)
+		return false;
+	/* vmtop is a subreaper, so a launched command's orphans become its own children. */
+	return (parent && parent->is_wanted) || (set->launch && stat->parent == getpid());
 }
 
 static bool consider(struct process_set *set, pid_t pid)
@@ -113,7 +112,7 @@ static bool is_given_since(pid_t pid, pid_t before, pid_t now)
 
 bool process_set_discover(struct process_set *set, bool even_if_no_fork)
 {
-	g_autoptr(GHashTable) strangers = NULL;
+	g_autoptr(GHashTable) outsiders = NULL;
 	g_autoptr(GArray) pids = NULL;
 	pid_t last_pid = proc_last_pid(), before = set->last_pid;
 	bool any = false;
@@ -122,8 +121,8 @@ bool process_set_discover(struct process_set *set, bool even_if_no_fork)
 		return false;
 	set->has_dropped = false;
 	set->last_pid = last_pid;
-	strangers = g_steal_pointer(&set->strangers);
-	set->strangers = g_hash_table_new(NULL, NULL);
+	outsiders = g_steal_pointer(&set->outsiders);
+	set->outsiders = g_hash_table_new(NULL, NULL);
 	pids = proc_processes();
 
 	/* Pids wrap around, so a child can come before its parent. */
@@ -133,14 +132,14 @@ bool process_set_discover(struct process_set *set, bool even_if_no_fork)
 			pid_t pid = g_array_index(pids, pid_t, i);
 
 			if (!process_set_member(set, pid) &&
-			    (!g_hash_table_contains(strangers, GINT_TO_POINTER(pid)) ||
+			    (!g_hash_table_contains(outsiders, GINT_TO_POINTER(pid)) ||
 			     is_given_since(pid, before, last_pid)))
 				added |= consider(set, pid);
 		}
 	}
 	for (guint i = 0; i < pids->len; i++)
 		if (!process_set_member(set, g_array_index(pids, pid_t, i)))
-			g_hash_table_add(set->strangers,
+			g_hash_table_add(set->outsiders,
 					 GINT_TO_POINTER(g_array_index(pids, pid_t, i)));
 	return any;
 }
@@ -150,43 +149,50 @@ static uint64_t age_of(const struct member *member)
 	return monotonic_ns() - member->process->born_ns;
 }
 
-static void schedule(struct process_set *set, struct member *member, uint64_t search_ns)
+static void schedule(struct process_set *set, struct member *member)
 {
 	bool is_bystander = (set->target->all || !member->is_wanted) && !member->has_code;
-	uint64_t age = age_of(member);
-	uint64_t delay =
-		CLAMP(age / AGE_SHARE, VISIT_MIN_NS, is_bystander ? BYSTANDER_VISIT_NS : VISIT_NS);
+	uint64_t now = monotonic_ns(), age = age_of(member);
+	uint64_t delay = CLAMP(age / AGE_SHARE, REFRESH_MIN_NS,
+			       is_bystander ? BYSTANDER_REFRESH_NS : REFRESH_NS);
 
 	/* On a busy machine, most new processes are soon gone again. */
 	if (is_bystander)
-		delay = MAX(delay, VISIT_NS);
-	if (!member->process->runtime)
-		delay = MAX(delay,
-			    MIN(search_ns * (age < START_UP_NS ? YOUNG_SEARCH_SHARE : SEARCH_SHARE),
-				MAX(age, VISIT_MIN_NS)));
-	member->due_ns = monotonic_ns() + delay;
+		delay = MAX(delay, REFRESH_NS);
+	member->due_ns = now + delay;
+	if (!member->process->runtime) {
+		unsigned int share = age < START_UP_NS ? YOUNG_SEARCH_SHARE : SEARCH_SHARE;
+		/* However slow the search, a VM is found before the process is twice as old. */
+		uint64_t search_ns = MIN(throttle_due_ns(&member->search, share), now + age);
+
+		member->due_ns = MAX(member->due_ns, search_ns);
+	}
 }
 
 void process_set_attach(struct process_set *set, struct member *member)
 {
 	const struct member *parent = process_set_member(set, member->process->stat.parent);
 	struct attach_hints hints = { parent ? parent->process : NULL, member->is_root };
-	uint64_t began = monotonic_ns();
 	enum attach_result result;
-	bool had_code = member->has_code;
+	bool had_code = member->has_code, is_worth_telling;
 
 	g_clear_error(&member->error);
+	throttle_begin(&member->search);
 	result = runtime_attach(member->process, &hints, &member->error);
+	throttle_end(&member->search);
+	/* The first search reads files that later ones find cached, so it predicts nothing. */
+	if (!had_code)
+		member->search.cost_ns = 0;
 	member->has_code = result != ATTACH_ABSENT;
 	set->found_vm |= result == ATTACHED;
-	if (member->error && result >= set->best_result &&
-	    (member->has_code || (!set->error && (member->is_root || set->target->name)))) {
+	is_worth_telling =
+		member->has_code || (!set->error && (member->is_root || set->target->name));
+	if (member->error && result >= set->best_result && is_worth_telling) {
 		g_clear_error(&set->error);
 		set->error = g_error_copy(member->error);
 		set->best_result = result;
 	}
-	/* A first search reads files that later ones need not. */
-	schedule(set, member, had_code ? monotonic_ns() - began : 0);
+	schedule(set, member);
 }
 
 void process_set_exec(struct member *member)
@@ -198,17 +204,17 @@ void process_set_exec(struct member *member)
 }
 
 /* Returns whether the member is still there. */
-static bool visit(struct process_set *set, struct member *member)
+static bool refresh(struct process_set *set, struct member *member)
 {
 	struct process *process = member->process;
 	struct proc_stat before = process->stat;
-	uint64_t cpu_ns = process_cpu_ns(process), cpu_before_ns = member->visited_cpu_ns;
+	uint64_t cpu_ns = process_cpu_ns(process), cpu_before_ns = member->refreshed_cpu_ns;
 
 	/* One that has not run has not changed, or ended. Most of a large server's workers wait. */
-	member->visited_cpu_ns = cpu_ns;
+	member->refreshed_cpu_ns = cpu_ns;
 	if (process->runtime && cpu_ns && cpu_ns == cpu_before_ns && age_of(member) > START_UP_NS) {
 		process_trim(process);
-		schedule(set, member, 0);
+		schedule(set, member);
 		return true;
 	}
 	if (!process_refresh(process))
@@ -230,7 +236,7 @@ static bool visit(struct process_set *set, struct member *member)
 	if (member->is_wanted && !process->runtime)
 		process_set_attach(set, member);
 	else
-		schedule(set, member, 0);
+		schedule(set, member);
 	return true;
 }
 
@@ -273,7 +279,7 @@ GPtrArray *process_set_attached(const struct process_set *set)
 	return list_members(set, true);
 }
 
-uint64_t process_set_visit(struct process_set *set)
+uint64_t process_set_refresh(struct process_set *set)
 {
 	/* By pid, so that a parent is mostly attached before the forks that can take after it. */
 	g_autoptr(GPtrArray) members = list_members(set, false);
@@ -283,8 +289,8 @@ uint64_t process_set_visit(struct process_set *set)
 		struct member *member = members->pdata[i];
 
 		/* A little early is as good, and lets many share one wake-up. */
-		if (member->due_ns > now + MIN(age_of(member) / AGE_SHARE, VISIT_NS) / 4 ||
-		    visit(set, member)) {
+		if (member->due_ns > now + MIN(age_of(member) / AGE_SHARE, REFRESH_NS) / 4 ||
+		    refresh(set, member)) {
 			next = MIN(next, member->due_ns);
 			continue;
 		}
@@ -346,6 +352,42 @@ bool process_set_check(const struct process_set *set, GError **error)
 		    target->command ? target->command[0] : "the target");
 }
 
+void process_set_wait(struct process_set *set, uint64_t step_ns, uint64_t deadline_ns,
+		      bool (*is_done)(const struct process_set *set, void *data), void *data)
+{
+	while (!(is_done && is_done(set, data))) {
+		if (!process_set_is_alive(set) || monotonic_ns() >= deadline_ns)
+			return;
+		sleep_ns(step_ns);
+		if (set->launch) {
+			/* This reads the command's output. The bound is for one that floods it. */
+			for (int i = 0; i < 64 && g_main_context_iteration(NULL, FALSE); i++)
+				;
+			launch_reap(set->launch);
+		}
+		process_set_discover(set, false);
+		process_set_refresh(set);
+	}
+}
+
+bool process_set_launch(struct process_set *set, enum command_output output, GError **error)
+{
+	struct member *member;
+
+	set->launch = launch_start(set->target->command, output, error);
+	member = set->launch ? process_set_add(set, set->launch->pid, NULL) : NULL;
+	if (member) {
+		member->is_root = true;
+		member->process->born_ns = monotonic_ns();
+	}
+	return set->launch;
+}
+
+static bool has_started_up(const struct process_set *set, void *unused)
+{
+	return set->found_vm || !any_member(set, is_starting);
+}
+
 bool process_set_attach_all(struct process_set *set, GError **error)
 {
 	const struct target_options *target = set->target;
@@ -360,15 +402,10 @@ bool process_set_attach_all(struct process_set *set, GError **error)
 		member->is_root = true;
 	}
 	process_set_discover(set, true);
-	process_set_visit(set);
+	process_set_refresh(set);
 	if (target->all)
 		return true;
 	/* In "app & vmtop -p $!", vmtop may well be first. */
-	while (!set->found_vm && any_member(set, is_starting) &&
-	       monotonic_ns() - began < START_UP_NS) {
-		g_usleep(VISIT_MIN_NS / 1000);
-		process_set_discover(set, false);
-		process_set_visit(set);
-	}
+	process_set_wait(set, REFRESH_MIN_NS, began + START_UP_NS, has_started_up, NULL);
 	return process_set_check(set, error);
 }

@@ -3,8 +3,18 @@
 #ifndef SESSION_PROCESS_SET_H
 #define SESSION_PROCESS_SET_H
 
+#include "base/throttle.h"
 #include "runtime/runtime.h"
-#include "session/session.h"
+#include "session/launch.h"
+
+/* How often a process that has just started is searched: luajit opens its VM within a few ms. */
+#define REFRESH_MIN_NS NSEC_PER_MSEC
+
+/* How long a new process is given to open its VM before it counts as having none. */
+#define START_UP_NS NSEC_PER_SEC
+
+/* How long a command that is launched only to be inspected may take to open a VM. */
+#define LAUNCH_PATIENCE_NS (30 * NSEC_PER_SEC)
 
 struct member {
 	struct process *process;
@@ -12,20 +22,21 @@ struct member {
 	bool is_wanted; /* else it is only watched, in case it takes the name that --name asks for */
 	bool has_code;	/* a runtime is loaded, though it may have no VM that can be read */
 	GError *error;	/* why it has no runtime */
-	uint64_t due_ns; /* when to look at it next */
-	uint64_t visited_cpu_ns;
+	uint64_t due_ns;	/* when to refresh it next */
+	struct throttle search; /* of the last search for a VM */
+	uint64_t refreshed_cpu_ns;
 
 	/* The session's own. */
-	bool followed, announced;
+	bool followed, refusal_noted;
 	uint64_t cpu_ns;
 };
 
 struct process_set {
 	const struct target_options *target;
 	bool wants_native;     /* of every member, from before its first sample is named */
-	pid_t adopter;	       /* its children are the target's orphans; or 0 */
+	struct launch *launch; /* the target's command, or NULL */
 	GHashTable *members;   /* by pid */
-	GHashTable *strangers; /* pids that are known not to belong */
+	GHashTable *outsiders; /* pids that are known not to belong */
 	pid_t last_pid;
 	bool has_dropped; /* a member, since the last discovery: its pid may be another's by now */
 	bool found_vm;
@@ -46,6 +57,16 @@ void process_set_free(struct process_set *set);
  */
 bool process_set_attach_all(struct process_set *set, GError **error);
 
+/* Launches the target's command. process_set_free() ends it. */
+bool process_set_launch(struct process_set *set, enum command_output output, GError **error);
+
+/*
+ * Keeps the set up to date, every @step_ns, until @is_done says so, the target ends or the clock
+ * reaches @deadline_ns. @is_done may be NULL. For a launched command, it runs the main loop too.
+ */
+void process_set_wait(struct process_set *set, uint64_t step_ns, uint64_t deadline_ns,
+		      bool (*is_done)(const struct process_set *set, void *data), void *data);
+
 struct member *process_set_member(struct process_set *set, pid_t pid);
 
 /* Adds a process that is known to belong. NULL if it has ended. */
@@ -61,7 +82,7 @@ void process_set_attach(struct process_set *set, struct member *member);
 void process_set_exec(struct member *member);
 
 /* Looks at the members that are due, and drops those that have ended. Returns the next time due. */
-uint64_t process_set_visit(struct process_set *set);
+uint64_t process_set_refresh(struct process_set *set);
 
 /* The members, or those that have a runtime, by pid. The caller frees the array. */
 GPtrArray *process_set_members(const struct process_set *set);

@@ -13,7 +13,8 @@
 static gboolean on_command_end(int fd, GIOCondition condition, void *data)
 {
 	struct session *session = data;
-	struct member *member = process_set_member(session->processes, session->launch->pid);
+	struct member *member =
+		process_set_member(session->processes, session->processes->launch->pid);
 
 	if (member)
 		member->due_ns = 0;
@@ -24,19 +25,9 @@ static gboolean on_command_end(int fd, GIOCondition condition, void *data)
 
 static bool launch(struct session *session, GError **error)
 {
-	const struct target_options *target = &session->options.target;
-	struct member *member;
-
-	session->launch = launch_start(target->command, target->command_output, error);
-	if (!session->launch)
+	if (!process_set_launch(session->processes, session->options.target.command_output, error))
 		return false;
-	session->processes->adopter = getpid();
-	member = process_set_add(session->processes, session->launch->pid, NULL);
-	if (member) {
-		member->is_root = true;
-		member->process->born_ns = monotonic_ns();
-	}
-	session->launch_fd = pidfd_open(session->launch->pid, 0);
+	session->launch_fd = pidfd_open(session->processes->launch->pid, 0);
 	if (session->launch_fd >= 0)
 		session->launch_source =
 			g_unix_fd_add(session->launch_fd, G_IO_IN, on_command_end, session);
@@ -138,7 +129,6 @@ void session_free(struct session *session)
 	g_clear_handle_id(&session->launch_source, g_source_remove);
 	if (session->launch_fd >= 0)
 		close(session->launch_fd);
-	launch_free(session->launch);
 	process_set_free(session->processes);
 	g_source_destroy(session->upkeep);
 	g_source_unref(session->upkeep);
@@ -227,10 +217,12 @@ bool session_check(const struct session *session, GError **error)
 
 int session_command_status(const struct session *session)
 {
-	return session->launch && session->end != SESSION_STOPPED ? session->launch->status : 0;
+	const struct launch *launch = session->processes->launch;
+
+	return launch && session->end != SESSION_STOPPED ? launch->status : 0;
 }
 
 const char *session_command_output(const struct session *session)
 {
-	return session->launch ? session->launch->output->str : "";
+	return session->processes->launch ? session->processes->launch->output->str : "";
 }

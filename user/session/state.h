@@ -5,15 +5,12 @@
 
 #include "sampler/sampler.h"
 #include "session/events.h"
-#include "session/feed.h"
-#include "session/launch.h"
 #include "session/process_set.h"
 
 struct session {
 	struct session_options options;
 	struct sampler_request request;
 	struct process_set *processes;
-	struct launch *launch;
 	struct sampler *sampler, *waiting;
 	unsigned int runtimes; /* that the sampler must serve */
 	GArray *feeds;
@@ -25,7 +22,7 @@ struct session {
 
 	uint64_t began_ns, deadline_ns, ended_ns;
 	int64_t epoch_offset_ns;
-	uint64_t gauged_ns, discovered_ns, rediscovered_ns, lost;
+	uint64_t gauged_ns, discovered_ns, rediscovered_ns;
 	GSource *upkeep;
 	int launch_fd;
 	guint launch_source;

@@ -20,10 +20,10 @@ static uint64_t discover(struct session *session, uint64_t now)
 	const struct target_options *target = &session->options.target;
 	bool is_reported =
 		session->sampler->backend->reports_forks && !target->all && !target->name;
-	uint64_t interval = is_reported	    ? REDISCOVER_NS :
-			    target->command ? DISCOVER_LAUNCHED_NS :
-					      DISCOVER_NS;
+	uint64_t interval = target->command ? DISCOVER_LAUNCHED_NS : DISCOVER_NS;
 
+	if (is_reported)
+		interval = REDISCOVER_NS;
 	for (guint i = 0; i < session->births->len; i++)
 		process_set_add(session->processes, g_array_index(session->births, pid_t, i), NULL);
 	g_array_set_size(session->births, 0);
@@ -58,10 +58,11 @@ static void finish(struct session *session, enum session_end end)
 
 static bool target_has_ended(struct session *session)
 {
-	if (session->launch)
-		launch_reap(session->launch);
-	if (process_set_is_alive(session->processes) ||
-	    (session->launch && !session->launch->ended))
+	struct launch *launch = session->processes->launch;
+
+	if (launch)
+		launch_reap(launch);
+	if (process_set_is_alive(session->processes) || (launch && !launch->ended))
 		return false;
 	/* A daemon's first process ends as soon as it has forked. */
 	session_drain(session);
@@ -85,22 +86,20 @@ gboolean session_upkeep(void *data)
 	struct session *session = data;
 	/* One that is heard of further on has not been seen to yet. */
 	guint paused = session->events ? session->events->paused->len : 0;
-	uint64_t now, next_discovery, next_visit;
+	uint64_t now, next_discovery, next_refresh;
 
-	/* This round renews the cached memory, which may be all that is left to name samples from. */
+	session->has_run = true;
+	if (!session->end && (session->stopping || monotonic_ns() >= session->deadline_ns))
+		finish(session, session->stopping ? SESSION_STOPPED : SESSION_TIMED_OUT);
+	/* Drain first: this round renews cached memory, which may be all that can name a sample. */
 	if (!session->end && !session->events)
 		session_drain(session);
-	now = monotonic_ns();
-	session->has_run = true;
 	g_source_set_ready_time(session->upkeep, -1);
 	if (session->end)
 		return G_SOURCE_CONTINUE;
-	if (session->stopping || now >= session->deadline_ns) {
-		finish(session, session->stopping ? SESSION_STOPPED : SESSION_TIMED_OUT);
-		return G_SOURCE_CONTINUE;
-	}
+	now = monotonic_ns();
 	next_discovery = discover(session, now);
-	next_visit = process_set_visit(session->processes);
+	next_refresh = process_set_refresh(session->processes);
 	session_follow_all(session, NULL);
 	if (paused)
 		events_resume(session->events, paused);
@@ -110,6 +109,6 @@ gboolean session_upkeep(void *data)
 	if (target_has_ended(session))
 		finish(session, SESSION_TARGET_ENDED);
 	else
-		come_back(session, MIN(next_discovery, next_visit));
+		come_back(session, MIN(next_discovery, next_refresh));
 	return G_SOURCE_CONTINUE;
 }

@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Sessions and process sets on a fake clock, with a made-up runtime and two made-up back ends. */
+#include "fake_clock.h"
+#include "unit.h"
+
+#include "session/state.h"
+
+#define MS NSEC_PER_MSEC
+#define START (1000 * NSEC_PER_SEC)
+
+static enum attach_result attach_result = ATTACH_NO_VM;
+static uint64_t search_ns, pending_lost;
+static unsigned int drains, pending_samples;
+
+static enum attach_result attach(struct process *process, const struct attach_hints *hints,
+				 GError **error)
+{
+	fake_clock_advance(search_ns);
+	if (attach_result != ATTACHED)
+		g_set_error(error, g_quark_from_static_string("made-up"), 0, "no VM yet");
+	return attach_result;
+}
+
+static void detach(struct process *process)
+{
+}
+
+static bool refresh(struct process *process)
+{
+	return true;
+}
+
+static const struct runtime_info made_up_info = { .name = "made-up", .title = "Made-up", .id = 7 };
+static const struct runtime made_up = {
+	.info = &made_up_info, .attach = attach, .detach = detach, .refresh = refresh
+};
+REGISTER(runtimes, made_up);
+
+static struct sampler *open_sampler(const struct sampler_request *request, GError **error)
+{
+	return g_memdup2(&(struct sampler){ .request = *request }, sizeof(struct sampler));
+}
+
+static void close_sampler(struct sampler *sampler)
+{
+	g_free(sampler);
+}
+
+static bool follow(struct sampler *sampler, struct process *process, GError **error)
+{
+	return true;
+}
+
+static void drain(struct sampler *sampler)
+{
+	static struct vmtop_record record = { .state = VMTOP_HOST, .pid = G_MAXINT };
+
+	drains++;
+	record.time_ns = monotonic_ns();
+	for (; pending_samples; pending_samples--)
+		sampler->request.deliver(sampler->request.client, &record);
+	sampler->lost += pending_lost;
+	pending_lost = 0;
+}
+
+/* auto takes the first, until the made-up runtime appears. */
+static const struct backend narrow = {
+	"narrow",      -2, 0, .open = open_sampler, .close = close_sampler, .follow = follow,
+	.drain = drain
+};
+static const struct backend wide = { "wide",
+				     -1,
+				     ALL_RUNTIMES,
+				     .polls = true,
+				     .open = open_sampler,
+				     .close = close_sampler,
+				     .follow = follow,
+				     .drain = drain };
+REGISTER(backends, narrow);
+REGISTER(backends, wide);
+
+static const struct target_options sleeper = { .command = (char *[]){ "sleep", "60", NULL } };
+static struct profile *profile;
+
+static struct session *start(struct session_options options)
+{
+	struct session *session;
+
+	fake_clock_start(START);
+	options.target = sleeper;
+	session = session_start(&options, NULL);
+	ck_assert_ptr_nonnull(session);
+	profile = profile_new();
+	session_feed(session, profile);
+	return session;
+}
+
+static void end(struct session *session)
+{
+	clock_replace(NULL);
+	session_free(session);
+	profile_free(profile);
+}
+
+static struct member *root(struct session *session)
+{
+	return process_set_member(session->processes, session->processes->launch->pid);
+}
+
+START_TEST(a_back_end_is_drained_before_it_is_replaced)
+{
+	struct session *session = start((struct session_options){});
+
+	ck_assert_str_eq(profile->backend, "narrow");
+	attach_result = ATTACHED;
+	process_set_refresh(session->processes);
+	pending_samples = 3;
+	pending_lost = 5;
+	ck_assert(session_follow_all(session, NULL));
+	ck_assert_str_eq(profile->backend, "wide");
+	ck_assert_uint_eq(profile->ticks->len, 3);
+	ck_assert_uint_eq(profile->lost, 5);
+	pending_lost = 2;
+	session_sync(session);
+	session_sync(session);
+	ck_assert_uint_eq(profile->lost, 7);
+	end(session);
+}
+END_TEST
+
+START_TEST(the_last_round_drains_once_and_ends_at_the_deadline)
+{
+	struct session *session =
+		start((struct session_options){ .duration = 1, .backend = "wide" });
+
+	fake_clock_advance(4000 * MS);
+	pending_lost = 800;
+	session_upkeep(session);
+	ck_assert_int_eq(session_end(session), SESSION_TIMED_OUT);
+	ck_assert_uint_eq(drains, 1);
+	ck_assert_uint_eq(profile->duration_ms, 1000);
+	ck_assert_uint_eq(profile->lost, 200);
+	end(session);
+}
+END_TEST
+
+START_TEST(each_feed_has_its_own_clock_and_losses)
+{
+	struct session *session = start((struct session_options){ .wall = true });
+	g_autoptr(profile_t) later = profile_new();
+
+	session_upkeep(session);
+	fake_clock_advance(300 * MS);
+	session->waiting->lost = 4;
+	session_feed(session, later);
+	fake_clock_advance(200 * MS);
+	pending_samples = 1;
+	pending_lost = 1;
+	session_sync(session);
+	ck_assert_uint_eq(profile->lost, 5);
+	ck_assert_uint_eq(later->lost, 1);
+	ck_assert_uint_eq(g_array_index(profile->ticks, struct tick, 0).ms, 500);
+	ck_assert_uint_eq(g_array_index(later->ticks, struct tick, 0).ms, 200);
+	ck_assert_uint_eq(later->duration_ms, 200);
+	end(session);
+}
+END_TEST
+
+/* From the start of a refresh at this age to the next. */
+static uint64_t interval_at(struct session *session, uint64_t age_ns)
+{
+	fake_clock_start(START + age_ns);
+	root(session)->due_ns = 0;
+	return process_set_refresh(session->processes) - START - age_ns;
+}
+
+START_TEST(refreshes_slow_down_with_age)
+{
+	struct session *session = start((struct session_options){});
+
+	ck_assert_uint_eq(interval_at(session, 0), MS);
+	ck_assert_uint_eq(interval_at(session, 160 * MS), 10 * MS);
+	ck_assert_uint_eq(interval_at(session, 60000 * MS), 250 * MS);
+	end(session);
+}
+END_TEST
+
+START_TEST(searches_in_vain_are_throttled)
+{
+	struct session *session = start((struct session_options){});
+
+	search_ns = 10 * MS;
+	ck_assert_uint_eq(interval_at(session, 6 * MS), 11 * MS); /* the first does not count */
+	ck_assert_uint_eq(interval_at(session, 100 * MS), 30 * MS);
+	ck_assert_uint_eq(interval_at(session, 1500 * MS), 1520 * MS); /* bounded by the age */
+	ck_assert_uint_eq(interval_at(session, 60000 * MS), 2000 * MS);
+	end(session);
+}
+END_TEST
+
+static bool counts_down(const struct process_set *set, void *left)
+{
+	return !(*(int *)left)--;
+}
+
+START_TEST(a_wait_ends_by_its_predicate_or_its_deadline)
+{
+	struct process_set *set =
+		process_set_new(&(struct target_options){ .name = "no such name" });
+	int left = 3;
+
+	fake_clock_start(START);
+	process_set_wait(set, 10 * MS, UINT64_MAX, counts_down, &left);
+	ck_assert_uint_eq(monotonic_ns(), START + 30 * MS);
+	process_set_wait(set, MS, START + 35 * MS, NULL, NULL);
+	ck_assert_uint_eq(monotonic_ns(), START + 35 * MS);
+
+	/* A target with no process left has ended. */
+	set->target = &(struct target_options){};
+	process_set_wait(set, MS, START + 100 * MS, NULL, NULL);
+	ck_assert_uint_eq(monotonic_ns(), START + 35 * MS);
+	process_set_free(set);
+}
+END_TEST
+
+START_TEST(a_counter_is_charged_to_its_last_sample)
+{
+	struct session *session = start((struct session_options){});
+	struct counters *counters = counters_new(session->feeds);
+	struct count_reading reading = { { 1, 10, 10 } };
+	struct sample sample = { .frame_count = 1, .frames[0].function = { "first", "" } };
+
+	counters_update(counters, &reading, &sample, START);
+	sample.frames[0].function.name = "second";
+	reading.counter.value = 100;
+	counters_update(counters, &reading, &sample, START);
+	reading.counter.value = 50; /* an older reading that arrives late */
+	counters_update(counters, &reading, NULL, START);
+	reading.counter.value = 100 + (5ULL << 30);
+	counters_update(counters, &reading, NULL, START);
+	counters_forget(counters, 10);
+	counters_update(counters, &reading, NULL, START);
+	ck_assert_uint_eq(profile->buckets->len, 2);
+	ck_assert_uint_eq(profile_bucket_at(profile, 0)->value, 100);
+	ck_assert_uint_eq(profile_bucket_at(profile, 1)->value, 5ULL << 30);
+	counters_free(counters);
+	end(session);
+}
+END_TEST
+
+UNIT_TESTS(a_back_end_is_drained_before_it_is_replaced,
+	   the_last_round_drains_once_and_ends_at_the_deadline,
+	   each_feed_has_its_own_clock_and_losses, refreshes_slow_down_with_age,
+	   searches_in_vain_are_throttled, a_wait_ends_by_its_predicate_or_its_deadline,
+	   a_counter_is_charged_to_its_last_sample)
