@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "serve/metrics.h"
+#include "serve/serve.h"
 #include "unit.h"
 
 #include <string.h>

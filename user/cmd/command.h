@@ -32,6 +32,21 @@ DECLARE_REGISTRY(commands, struct command);
  */
 extern const struct argp target_argp, sampling_argp;
 
+/* The options of a command that reads a target once, and prints either text or one JSON object. */
+struct query {
+	struct session_options session;
+	bool as_json;
+};
+
+/*
+ * All the children of such a command's argp: one, which parses TARGET and --format into a struct
+ * query. An argp that has no parser of its own passes its input on to it.
+ */
+extern const struct argp_child query_children[];
+
+/* Prints @object with the format's version as its first key, and releases it. */
+void print_json(json_t *object);
+
 /* As argp_parse(), exiting on a usage error. What follows "--" goes to @target, if not NULL. */
 void command_parse(const struct argp *argp, int argc, char **argv, void *input,
 		   struct target_options *target);

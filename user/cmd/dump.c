@@ -4,33 +4,30 @@
 #include "format/text.h"
 #include "format/json.h"
 
-#include "cmd/format_option.h"
+#include "cmd/command.h"
 
 struct dump_options {
-	struct session_options session;
-	bool as_json, coroutines;
+	struct query query;
+	bool coroutines;
 };
 
 static bool print_dump(const struct dump_options *options, GError **error)
 {
 	g_auto(oneshot_t) oneshot = {};
-	json_auto_t *document = NULL;
 	struct dump *dump;
 
-	if (!oneshot_attach(&oneshot, &options->session.target, error) ||
+	if (!oneshot_attach(&oneshot, &options->query.session.target, error) ||
 	    !process_set_check(oneshot.processes, error))
 		return false;
-	dump = dump_take(&oneshot, options->session.backend, error);
+	dump = dump_take(&oneshot, options->query.session.backend, error);
 	if (!dump)
 		return false;
 	if (options->coroutines)
 		dump_add_coroutines(dump);
-	if (options->as_json) {
-		document = dump_to_json(dump);
-		print_json(document);
-	} else {
+	if (options->query.as_json)
+		print_json(dump_to_json(dump));
+	else
 		dump_write_text(dump, stdout);
-	}
 	dump_free(dump);
 	return true;
 }
@@ -46,17 +43,16 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->as_json;
-		state->child_inputs[1] = &options->session;
+		state->child_inputs[0] = &options->query;
 		break;
 	case OPTION_COROUTINES:
 		options->coroutines = true;
 		break;
 	case OPTION_BACKEND:
-		options->session.backend = option_backend(state, arg);
+		options->query.session.backend = option_backend(state, arg);
 		break;
 	case ARGP_KEY_END:
-		if (!target_given(&options->session.target))
+		if (!target_given(&options->query.session.target))
 			argp_error(state,
 				   "give a target, such as -p PID or -a: vmtop list shows them");
 		break;
@@ -75,21 +71,18 @@ static const struct argp_option option_table[] = {
 
 static int run_dump(int argc, char **argv)
 {
-	static const struct argp_child children[] = { { &format_argp },
-						      { &target_argp, .group = 1 },
-						      {} };
 	static const struct argp argp = {
 		option_table, parse_option, "TARGET",
 		"Print the state, zone and stack of every thread and VM, without stopping any.",
-		children
+		query_children
 	};
 	struct dump_options options = {};
 	g_autoptr(GError) error = NULL;
 	int status;
 
-	command_parse(&argp, argc, argv, &options, &options.session.target);
+	command_parse(&argp, argc, argv, &options, &options.query.session.target);
 	status = print_dump(&options, &error) ? STATUS_OK : command_failed(error);
-	target_options_clear(&options.session.target);
+	target_options_clear(&options.query.session.target);
 	return status;
 }
 

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* vmtop heap: what is in a live heap, and what holds it. */
-#include "cmd/format_option.h"
+#include "cmd/command.h"
 #include "base/clock.h"
-#include "format/heap_json.h"
-#include "profile/heap_growth.h"
+#include "format/json.h"
+#include "profile/heap.h"
 #include "session/heap_peak.h"
 #include "format/text.h"
 
@@ -14,10 +14,9 @@
 #define PROGRESS_NS (200 * NSEC_PER_MSEC)
 
 struct heap_options {
-	struct session_options session;
+	struct query query;
 	const char *since;
 	unsigned int limit;
-	bool as_json;
 };
 
 enum {
@@ -40,8 +39,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->as_json;
-		state->child_inputs[1] = &options->session;
+		state->child_inputs[0] = &options->query;
 		return 0;
 	case OPTION_SINCE:
 		options->since = arg;
@@ -50,7 +48,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		options->limit = option_integer(state, "--limit", arg, 0, UINT_MAX);
 		return 0;
 	case OPTION_DURATION:
-		options->session.duration = option_seconds(state, "--duration", arg);
+		options->query.session.duration = option_seconds(state, "--duration", arg);
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -135,25 +133,23 @@ static bool show_heap(const struct heap_options *options, GError **error)
 	g_autoptr(heap_t) earlier = NULL;
 	g_autoptr(heap_t) heap = NULL;
 
-	if (!target_given(&options->session.target))
+	if (!target_given(&options->query.session.target))
 		return misuse(error, "heap needs a target: -p PID, --name COMM, -a or -- COMMAND");
-	if (options->session.duration && !options->session.target.command)
+	if (options->query.session.duration && !options->query.session.target.command)
 		return misuse(
 			error,
 			"--duration is for -- COMMAND. To see how a running process grows, save a census with --format json and give it to --since");
 	earlier = options->since ? heap_read(options->since, error) : NULL;
 	if (options->since && !earlier)
 		return false;
-	heap = take_heap(&options->session, error);
+	heap = take_heap(&options->query.session, error);
 	if (!heap)
 		return false;
 	heap_rank(heap);
 	if (earlier)
 		compare(heap, g_steal_pointer(&earlier), options->since);
-	if (options->as_json) {
-		json_auto_t *object = heap_to_json(heap);
-
-		print_json(object);
+	if (options->query.as_json) {
+		print_json(heap_to_json(heap));
 	} else {
 		g_autoptr(report_t) report = heap_report(heap, options->limit);
 
@@ -164,21 +160,18 @@ static bool show_heap(const struct heap_options *options, GError **error)
 
 static int run_heap(int argc, char **argv)
 {
-	static const struct argp_child children[] = { { &format_argp },
-						      { &target_argp, .group = 1 },
-						      {} };
 	static const struct argp argp = {
 		option_table, parse_option, "TARGET",
 		"Count what is in the Lua heap, and name what holds the most. The target is not paused.",
-		children
+		query_children
 	};
 	struct heap_options options = { .limit = HOLDERS_SHOWN };
 	g_autoptr(GError) error = NULL;
 	bool shown;
 
-	command_parse(&argp, argc, argv, &options, &options.session.target);
+	command_parse(&argp, argc, argv, &options, &options.query.session.target);
 	shown = show_heap(&options, &error);
-	target_options_clear(&options.session.target);
+	target_options_clear(&options.query.session.target);
 	return shown ? STATUS_OK : command_failed(error);
 }
 

@@ -1,15 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* vmtop list: the processes that have a VM. */
-#include "cmd/format_option.h"
+#include "cmd/command.h"
 #include "base/text.h"
 #include "format/json.h"
 #include "format/text.h"
 #include "session/oneshot.h"
-
-struct list_options {
-	struct session_options session;
-	bool as_json;
-};
 
 enum {
 	PID,
@@ -57,39 +52,22 @@ static void print_list(const struct oneshot *oneshot, bool as_json)
 	table->empty = "None.";
 	for (guint i = 0; i < oneshot->attached->len; i++)
 		add_process(table, ((struct member *)oneshot->attached->pdata[i])->process);
-	if (as_json) {
-		json_auto_t *object = json_pack("{so}", table->key, json_from_table(table));
-
-		print_json(object);
-	} else {
+	if (as_json)
+		print_json(json_pack("{so}", table->key, json_from_table(table)));
+	else
 		text_write_table(table, stdout);
-	}
 	fflush(stdout);
 	command_warn(oneshot_omissions(oneshot));
 }
 
-static error_t parse_option(int key, char *arg, struct argp_state *state)
-{
-	struct list_options *options = state->input;
-
-	if (key != ARGP_KEY_INIT)
-		return ARGP_ERR_UNKNOWN;
-	state->child_inputs[0] = &options->as_json;
-	state->child_inputs[1] = &options->session;
-	return 0;
-}
-
 static int run_list(int argc, char **argv)
 {
-	static const struct argp_child children[] = { { &format_argp },
-						      { &target_argp, .group = 1 },
-						      {} };
 	static const struct argp argp = {
-		NULL, parse_option, "[TARGET]",
+		NULL, NULL, "[TARGET]",
 		"List the processes that have a VM: all that vmtop may read, or the TARGET's.",
-		children
+		query_children
 	};
-	struct list_options options = {};
+	struct query options = {};
 	struct target_options *target = &options.session.target;
 	g_autoptr(GError) error = NULL;
 	struct oneshot oneshot;

@@ -2,6 +2,7 @@
 /* Finds the command and runs it. Also prints errors and lists for all commands. */
 #include "base/text.h"
 #include "cmd/command.h"
+#include "format/json.h"
 
 #include <errno.h>
 #include <locale.h>
@@ -30,6 +31,15 @@ void command_warn(char **sentences)
 	for (char **sentence = sentences; *sentence; sentence++)
 		fprintf(stderr, "vmtop: %s\n", *sentence);
 	g_strfreev(sentences);
+}
+
+void print_json(json_t *object)
+{
+	json_auto_t *document = json_pack("{si}", "format", JSON_FORMAT_VERSION);
+
+	json_object_update_new(document, object);
+	json_dumpf(document, stdout, JSON_INDENT(1));
+	putchar('\n');
 }
 
 char *command_list(void)

@@ -18,6 +18,7 @@ enum {
 	OPTION_NATIVE,
 	OPTION_WALL,
 	OPTION_URI,
+	OPTION_FORMAT,
 };
 
 unsigned long option_integer(const struct argp_state *state, const char *option, const char *text,
@@ -133,6 +134,36 @@ static const struct argp_option target_table[] = {
 };
 
 const struct argp target_argp = { .options = target_table, .parser = parse_target };
+
+static error_t parse_query(int key, char *arg, struct argp_state *state)
+{
+	struct query *query = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &query->session;
+		return 0;
+	case OPTION_FORMAT:
+		query->as_json = !strcmp(arg, "json");
+		if (!query->as_json && strcmp(arg, "text") != 0)
+			argp_error(state, "--format takes text or json, not '%s'", arg);
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static const struct argp_option query_table[] = {
+	{ "format", OPTION_FORMAT, "FORMAT", .doc = "text (default) or json" }, {}
+};
+
+static const struct argp query_argp = {
+	.options = query_table,
+	.parser = parse_query,
+	.children = (const struct argp_child[]){ { &target_argp, .group = 1 }, {} },
+};
+
+const struct argp_child query_children[] = { { &query_argp }, {} };
 
 static enum unit parse_event(const struct argp_state *state, const char *event)
 {

@@ -6,7 +6,6 @@
 #include "format/format.h"
 #include "format/json.h"
 #include "format/pprof/recording.h"
-#include "format/pprof/rotation.h"
 #include "profile/compact.h"
 #include "profile/label.h"
 

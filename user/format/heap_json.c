@@ -3,11 +3,11 @@
  * A heap census as JSON: one object with the totals, and the lists "vms", "types" and "holders".
  * vmtop heap --since reads back the names and sizes, and ignores the rest.
  */
-#include "format/heap_json.h"
 
 #include "base/text.h"
 #include "format/input.h"
 #include "format/json.h"
+#include "profile/heap.h"
 
 #include <errno.h>
 #include <inttypes.h>

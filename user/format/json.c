@@ -2,7 +2,6 @@
 /* The format json: one object with a report's totals, sentences and tables. */
 #include "format/json.h"
 
-#include "profile/freed.h"
 #include "view/tables.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Reports, samples and dumps as JSON. */
+/* Reports, samples, dumps and heap censuses as JSON. */
 #ifndef FORMAT_JSON_H
 #define FORMAT_JSON_H
 
@@ -24,5 +24,11 @@ json_t *json_from_zones(const struct profile *profile, uint32_t zone);
 
 struct dump;
 json_t *dump_to_json(const struct dump *dump);
+
+struct heap;
+json_t *heap_to_json(const struct heap *heap);
+
+/* Reads back as much of a census as a comparison needs. "-" is standard input. */
+struct heap *heap_read(const char *path, GError **error);
 
 #endif

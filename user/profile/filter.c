@@ -6,7 +6,6 @@
 #include "profile/filter.h"
 
 #include "base/error.h"
-#include "profile/freed.h"
 
 #include <string.h>
 

@@ -5,7 +5,6 @@
 
 #include "profile/identity.h"
 #include "profile/label.h"
-#include "profile/tally.h"
 
 /* A zeroed filter selects everything. A filter owns nothing, so it may be copied freely. */
 struct filter {
@@ -62,6 +61,12 @@ const struct bucket *selection_tick_bucket(const struct selection *selection,
 /* Whether a gauge is of the selection's time and process. Other filters do not apply to gauges. */
 bool selection_has_gauge(const struct selection *selection, const struct gauge *gauge);
 
+/*
+ * The bytes freed in the selection's time and processes, or false if the profile does not know.
+ * Other filters do not apply: the collector frees wherever it happens to run.
+ */
+bool selection_freed(const struct selection *selection, uint64_t *bytes);
+
 /* The time that one sample stands for, and that all those selected do; 0 if unknown. */
 double selection_period_ms(const struct selection *selection);
 double selection_seconds(const struct selection *selection);
@@ -81,6 +86,17 @@ struct profile *selection_extract(const struct selection *selection);
 	for (const struct bucket *item = (void *)(selection)->buckets->data,                       \
 				 *item##_end = item ? item + (selection)->buckets->len : NULL;     \
 	     item != item##_end; item++)
+
+static inline void tally_add(struct tally *tally, const struct bucket *bucket)
+{
+	tally->value += bucket->value;
+	tally->objects += bucket->objects;
+	tally->states[bucket->labels.state] += bucket->value;
+	if (bucket->labels.flags & LABEL_WAITING) {
+		tally->waiting += bucket->value;
+		tally->waiting_states[bucket->labels.state] += bucket->value;
+	}
+}
 
 /* The frame at the inner end of a stack that is not empty. */
 static inline const struct frame *stack_frame(const struct profile *profile, uint32_t stack)

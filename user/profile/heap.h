@@ -46,7 +46,7 @@ struct heap_vm {
 struct heap {
 	GArray *vms, *types, *holders;
 	int64_t time;	      /* seconds since the epoch */
-	struct heap *earlier; /* what growth is measured from, or NULL: see growth.h */
+	struct heap *earlier; /* what growth is measured from, or NULL: see heap_compare() */
 
 	/* Optional. Called often while a VM is being read. */
 	void (*progress)(const struct heap_vm *vm);
@@ -67,6 +67,15 @@ void heap_add_holder(struct heap *heap, const struct heap_holder *holder);
 
 /* Merges holders with one path, and puts the largest first. */
 void heap_rank(struct heap *heap);
+
+/*
+ * Sets the growth of the heap's types and holders, adds those that have gone, with no bytes, and
+ * puts first what grew the most. The heap takes over @earlier.
+ */
+void heap_compare(struct heap *heap, struct heap *earlier);
+
+/* Whether both censuses are of the same VMs, by pid and address. */
+bool heap_same_vms(const struct heap *heap, const struct heap *other);
 
 /* The figures of all its VMs, added up. */
 struct heap_vm heap_sum(const struct heap *heap);

@@ -9,11 +9,11 @@
 #ifndef PROFILE_PROFILE_H
 #define PROFILE_PROFILE_H
 
+#include "base/tally.h"
+
 #include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
-#include <stdint.h>
-#include <vmtop/state.h>
 
 #define PROFILE_MAX_FRAMES 256	/* a deeper stack has ELISION_NAME in place of some frames */
 #define PROFILE_MAX_ZONES 10000 /* later zones, and likewise routes, are OTHER_ZONE_NAME */
@@ -25,12 +25,6 @@
 #define INCOMPLETE_PREFIX "[incomplete: "
 /* Ends the marker "[NAME and what it inlined]": a trace, sampled with no address inside it. */
 #define WHOLE_TRACE_SUFFIX " and what it inlined]"
-
-enum unit {
-	UNIT_SAMPLES,
-	UNIT_BYTES,
-	UNIT_CALLS
-};
 
 enum function_kind {
 	FUNCTION_SOURCE,  /* Lua, Nim or Python code */
@@ -103,9 +97,6 @@ struct labels {
 	uint8_t detail; /* enum vmtop_detail */
 	uint16_t flags; /* enum label_flag */
 };
-
-/* Other tools' files carry no state. */
-#define STATE_UNKNOWN VMTOP_STATES
 
 /* Everything counted under one set of labels. */
 struct bucket {

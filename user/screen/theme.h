@@ -3,7 +3,10 @@
 #ifndef SCREEN_THEME_H
 #define SCREEN_THEME_H
 
-#include "profile/tally.h"
+#include "base/tally.h"
+
+#include <glib.h>
+#include <stdbool.h>
 
 enum role {
 	ROLE_TEXT,

@@ -2,7 +2,6 @@
 /* The facts and figures in the header, and the sentence that explains an empty screen. */
 #include "screen/watch.h"
 
-#include "profile/freed.h"
 #include "view/tables.h"
 
 char *clock_text(uint32_t ms)

@@ -3,7 +3,7 @@
  * A session may be used only on the main loop. So a client's thread queues a capture and waits,
  * while a timer on the main loop starts the capture's profile, keeps it small, and ends it.
  */
-#include "serve/capture.h"
+#include "serve/serve.h"
 
 #include "base/clock.h"
 #include "profile/compact.h"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The HTTP server of vmtop serve, on libmicrohttpd. */
-#include "serve/http.h"
+#include "serve/serve.h"
 
 #include "base/clock.h"
 #include "base/error.h"

@@ -3,7 +3,7 @@
  * Running totals, written in Prometheus's text exposition format (version 0.0.4). Series are
  * labelled by command name and never by pid, so that they outlive a server's workers.
  */
-#include "serve/metrics.h"
+#include "serve/serve.h"
 
 #include "base/clock.h"
 #include "profile/label.h"

@@ -6,7 +6,10 @@
 #ifndef TABLE_TABLE_H
 #define TABLE_TABLE_H
 
-#include "profile/tally.h"
+#include "base/tally.h"
+
+#include <glib.h>
+#include <stdbool.h>
 
 /* The order matters: code compares kinds to tell text from integers, and those from numbers. */
 enum column_kind {

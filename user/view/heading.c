@@ -2,7 +2,6 @@
 /* The lines above a report, which say what was sampled, how, and what the filter kept. */
 
 #include "base/text.h"
-#include "profile/freed.h"
 #include "view/tables.h"
 
 #include <string.h>

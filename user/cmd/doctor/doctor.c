@@ -2,17 +2,30 @@
 /* vmtop doctor: what works here, what does not, and the remedy. */
 #include "cmd/doctor/doctor.h"
 
-#include "cmd/format_option.h"
+#include "base/text.h"
+#include "cmd/command.h"
 
 #include <string.h>
 
 #define LINE_WIDTH 100
 #define INDENT "        "
 
-struct doctor_options {
-	struct session_options session;
-	bool as_json;
-};
+json_t *doctor_add(json_t *checks, const char *name, const char *remedy, const char *format, ...)
+{
+	g_autofree char *command = remedy ? text_clean(remedy, G_MAXSIZE) : NULL;
+	g_autofree char *detail = NULL, *clean = NULL;
+	va_list arguments;
+	json_t *check;
+
+	va_start(arguments, format);
+	detail = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	clean = text_clean(g_strdelimit(detail, "\n", ' '), G_MAXSIZE);
+	check = json_pack("{ss sb ss ss?}", "name", name, "ok", !remedy, "detail", clean, "remedy",
+			  command);
+	json_array_append_new(checks, check);
+	return check;
+}
 
 /* Prints a layout (an object) as key=value words, or a list of files (an array) one to a line. */
 static void print_words(json_t *words)
@@ -77,32 +90,18 @@ static char *own_command(int argc, char **argv)
 	return g_string_free(line, FALSE);
 }
 
-static error_t parse_option(int key, char *arg, struct argp_state *state)
-{
-	struct doctor_options *options = state->input;
-
-	if (key != ARGP_KEY_INIT)
-		return ARGP_ERR_UNKNOWN;
-	state->child_inputs[0] = &options->as_json;
-	state->child_inputs[1] = &options->session;
-	return 0;
-}
-
 static int run_doctor(int argc, char **argv)
 {
-	static const struct argp_child children[] = { { &format_argp },
-						      { &target_argp, .group = 1 },
-						      {} };
 	static const struct argp argp = {
-		NULL, parse_option, "[TARGET]",
+		NULL, NULL, "[TARGET]",
 		"Check what vmtop may do on this machine, and whether it can read the TARGET.\v"
 		"One back end is enough, so the exit status is 1 only if the TARGET cannot be read.",
-		children
+		query_children
 	};
 	g_autofree char *again = own_command(argc, argv);
-	struct doctor_options options = {};
+	struct query options = {};
 	struct target_options *target = &options.session.target;
-	json_auto_t *checks = json_array(), *of_target = json_array(), *document = NULL;
+	json_auto_t *checks = json_array(), *of_target = json_array();
 	g_autoptr(GError) error = NULL;
 
 	command_parse(&argp, argc, argv, &options, target);
@@ -111,9 +110,8 @@ static int run_doctor(int argc, char **argv)
 		(void)fail(&error, "the target cannot be read: the last check says why");
 	doctor_check_machine(checks, again);
 	json_array_extend(checks, of_target);
-	document = json_pack("{ss sO}", "version", VMTOP_VERSION, "checks", checks);
 	if (options.as_json)
-		print_json(document);
+		print_json(json_pack("{ss sO}", "version", VMTOP_VERSION, "checks", checks));
 	else
 		print_checks(checks);
 	fflush(stdout);

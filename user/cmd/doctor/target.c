@@ -1,13 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Checks whether a target's VMs can be read, and reports the layout that was found. */
 #include "cmd/doctor/doctor.h"
-#include "profile/filter.h"
+#include "base/text.h"
 #include "session/dump.h"
 
 #define LIST_COMMAND "vmtop list"
 
+static json_t *json_clean_name(const char *name)
+{
+	g_autofree char *clean = text_clean(name, TEXT_NAME_MAX);
+
+	return json_string(clean);
+}
+
 /* Lists the files whose code the process runs, so that a bug report names the VM's binary. */
-static json_t *json_binaries(const struct process *process, struct profile *texts)
+static json_t *json_binaries(const struct process *process)
 {
 	json_t *binaries = json_array();
 
@@ -15,8 +22,7 @@ static json_t *json_binaries(const struct process *process, struct profile *text
 		const struct mapping *mapping = &g_array_index(process->maps, struct mapping, i);
 
 		if (mapping->executable && mapping->inode)
-			json_array_append_new(binaries,
-					      json_string(profile_text(texts, mapping->path)));
+			json_array_append_new(binaries, json_clean_name(mapping->path));
 	}
 	return binaries;
 }
@@ -25,16 +31,15 @@ static void check_refused(json_t *checks, const struct member *member, const cha
 {
 	const struct process *process = member->process;
 	g_autofree char *remedy = process->is_closed ? doctor_reading_remedy(again) : NULL;
-	g_autoptr(profile_t) texts = profile_new();
 	json_t *check =
 		doctor_add(checks, "process", remedy ?: LIST_COMMAND, "%s", member->error->message);
 
 	json_object_set_new(check, "pid", json_integer(process->pid));
 	if (member->has_code)
-		json_object_set_new(check, "binaries", json_binaries(process, texts));
+		json_object_set_new(check, "binaries", json_binaries(process));
 }
 
-static json_t *json_layout(struct process *process, struct profile *texts)
+static json_t *json_layout(struct process *process)
 {
 	const struct inspector *inspector = process->runtime->inspector;
 	json_t *layout = inspector && inspector->layout ? inspector->layout(process) : NULL, *value;
@@ -42,13 +47,12 @@ static json_t *json_layout(struct process *process, struct profile *texts)
 
 	json_object_foreach(layout, key, value)
 		if (json_is_string(value))
-			json_string_set(value, profile_text(texts, json_string_value(value)));
+			json_object_set_new(layout, key, json_clean_name(json_string_value(value)));
 	return layout;
 }
 
 /* Reports on a process by its dumped stacks, as a whole stack shows that the layout is right. */
-static void check_attached(json_t *checks, const struct dump *dump,
-			   const struct dump_process *dumped)
+static void check_attached(json_t *checks, const struct dump_process *dumped)
 {
 	struct process *process = dumped->process;
 	g_autofree char *remedy = g_strdup_printf("vmtop dump -p %d  # shows why", process->pid);
@@ -71,7 +75,7 @@ static void check_attached(json_t *checks, const struct dump *dump,
 			   "%d (%s) has %u VM%s of %s, and %s", process->pid, process->stat.command,
 			   process->vms, process->vms == 1 ? "" : "s", process->build, outcome);
 	json_object_set_new(check, "pid", json_integer(process->pid));
-	json_object_set_new(check, "layout", json_layout(process, dump->profile) ?: json_null());
+	json_object_set_new(check, "layout", json_layout(process) ?: json_null());
 }
 
 bool doctor_check_target(json_t *checks, const struct target_options *target, const char *again)
@@ -85,7 +89,7 @@ bool doctor_check_target(json_t *checks, const struct target_options *target, co
 	    process_set_check(oneshot.processes, &error))
 		dump = dump_take(&oneshot, NULL, &error);
 	for (guint i = 0; dump && i < dump->processes->len; i++)
-		check_attached(checks, dump, dump->processes->pdata[i]);
+		check_attached(checks, dump->processes->pdata[i]);
 	for (guint i = 0; i < oneshot.refused->len; i++) {
 		const struct member *member = oneshot.refused->pdata[i];
 

@@ -49,4 +49,12 @@ bool recording_append(struct recording *recording, const struct profile *profile
 /* Whether it is time for RECORDING_RESTARTS, which keeps the writer's memory flat. */
 bool recording_wants_restart(const struct profile *profile);
 
+/* rotation.c: the series vmtop.pb.gz stands for vmtop-20260131T235900Z.pb.gz and so on. */
+
+/* The file of @series that starts at @unix_time. The caller frees it. */
+char *rotation_path(const char *series, gint64 unix_time);
+
+/* Deletes the older files of @series, but for the @keep - 1 that precede the one at @unix_time. */
+bool rotation_prune(const char *series, gint64 unix_time, unsigned int keep, GError **error);
+
 #endif

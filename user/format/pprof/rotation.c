@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Names the files of record --rotate, and deletes the old ones for --keep. */
-#include "format/pprof/rotation.h"
+#include "format/pprof/recording.h"
 
 #include "base/error.h"
 #include "base/output_file.h"

@@ -1,9 +1,22 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A sum of samples that remembers their states. */
-#ifndef PROFILE_TALLY_H
-#define PROFILE_TALLY_H
+/*
+ * A sum of samples that remembers their states, and the unit that it counts. Profiles add these up
+ * and tables draw them, and neither knows of the other.
+ */
+#ifndef BASE_TALLY_H
+#define BASE_TALLY_H
 
-#include "profile/profile.h"
+#include <stdint.h>
+#include <vmtop/state.h>
+
+enum unit {
+	UNIT_SAMPLES,
+	UNIT_BYTES,
+	UNIT_CALLS
+};
+
+/* Other tools' files carry no state. */
+#define STATE_UNKNOWN VMTOP_STATES
 
 struct tally {
 	uint64_t value;
@@ -12,17 +25,6 @@ struct tally {
 	uint64_t states[STATE_UNKNOWN + 1];	    /* add up to value */
 	uint64_t waiting_states[STATE_UNKNOWN + 1]; /* add up to waiting */
 };
-
-static inline void tally_add(struct tally *tally, const struct bucket *bucket)
-{
-	tally->value += bucket->value;
-	tally->objects += bucket->objects;
-	tally->states[bucket->labels.state] += bucket->value;
-	if (bucket->labels.flags & LABEL_WAITING) {
-		tally->waiting += bucket->value;
-		tally->waiting_states[bucket->labels.state] += bucket->value;
-	}
-}
 
 static inline void tally_merge(struct tally *tally, const struct tally *more)
 {
