@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "runtime/luajit/collector.h"
 
-#include "runtime/luajit/heap/state.h"
+#include "process/window.h"
+#include "runtime/luajit/heap/shape.h"
 
 #define HEADER_SIZE 16
 #define OBJECTS_MAX (1U << 28)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Attaches to a process's LuaJIT, and keeps up as VMs come and go. */
 #include "base/error.h"
-#include "runtime/luajit/heap/census.h"
+#include "runtime/luajit/heap/heap.h"
 #include "runtime/luajit/inspector.h"
 #include "runtime/luajit/jit/compiler.h"
 #include "runtime/luajit/jit/dead_ends.h"

@@ -1,29 +1,48 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Walks from the roots, breadth first and each level by address, which gives shortest paths and
- * large reads. What is live rarely changes, so that holds up on a busy VM, where a single pass
- * down the collector's list would soon meet a freed object. The garbage is then found in the
- * gaps that the live objects leave in the lists.
+ * The census of a heap, taken while the VM keeps running.
+ *
+ * LuaJIT links its objects into lists through GChead.nextgc, but one pass down such a list does not
+ * work on a busy VM: it soon meets an object that has been freed since, and loses all the rest.
+ * Live objects rarely change, so the census starts from them:
+ *
+ * - count_live() follows references from the roots, as the collector's mark phase does (lj_gc.c).
+ *   It goes breadth first, which gives each object its shortest path, and sorts each level by
+ *   address, which makes the reads large. Every object becomes a node of the tree in tree.h. An
+ *   object that changes meanwhile costs only what hangs from it.
+ * - add_holders() picks the nodes where memory gathers (holders.c) and names them (path.c).
+ * - count_overhead() adds the memory that is in no object.
+ * - count_garbage() finds the rest. The nextgc of every counted object was marked as listed. An
+ *   address that is listed but was not seen starts a run of garbage, which is followed up to the
+ *   next seen object. A freed object then loses one run, not the whole list.
+ *
+ * On an idle VM the sum should equal gc.total, the VM's own count. That count also bounds the work,
+ * since a heap that changes under the reader can seem endless.
  */
-#include "runtime/luajit/heap/census.h"
+#include "runtime/luajit/heap/heap.h"
 
 #include "base/error.h"
 #include "runtime/luajit/heap/marks.h"
-#include "runtime/luajit/heap/path.h"
 #include "runtime/luajit/trace/shape.h"
 
-#define LARGE_TABLE 4096 /* it takes long enough to read that it may be resized meanwhile */
-#define READS_OF_A_TABLE 3
+/* A table of this many bytes takes long enough to read that it may be resized meanwhile. */
+#define LARGE_TABLE 4096
+#define TABLE_READS_MAX 3
 #define VISITS_PER_REPORT 4096
 
-/* Each sweep takes one more string of every chain, until this many have been made. */
+/*
+ * A hash chain of strings jumps all over the heap, so following it would make the reads small. The
+ * first sweeps take just one string from each chain, in address order, and later ones finish them.
+ */
 #define SWEEPS_OF_STRINGS 8
 #define SWEEPS_MAX 32
 
-/* The walk ends when it has done this many times the work that the VM's total can explain. */
+/* Work is measured in bytes. The census is cut short when it exceeds this many times gc.total. */
 #define WORK_MARGIN 4
 #define WORK_ALLOWED_ANYWAY (4 << 20)
+#define WORK_PER_CHANGED_OBJECT 64
 
+/* Buffers get a row of their own, at an index that no type of object has. */
 #define KIND_BUFFER LJ_NUMBER
 
 struct walk {
@@ -33,16 +52,22 @@ struct walk {
 	struct marks *marks;
 	struct tree tree;
 	struct heap_type types[KIND_BUFFER + 1];
-	uint64_t largest_total, visits;
+	uint64_t largest_total; /* of all the readings of gc.total */
+	uint64_t visits;
 
-	uint32_t visited;   /* how many of the nodes */
-	uint32_t parent;    /* whose edges are being followed */
-	uint64_t namespace; /* of its upvalues or slots */
-	GArray *threads;    /* nodes whose stacks are yet to be followed */
+	uint32_t visited;     /* the nodes before this index have been counted */
+	uint32_t parent;      /* the node whose edges are being followed */
+	uint64_t label_scope; /* what its indexes belong to: a closure's bytecode, or else itself */
+	GArray *threads;      /* nodes whose stacks are yet to be followed */
 	unsigned int sweeps;
-	bool is_full;
+	bool is_full; /* the tree has no room for another node */
 };
 
+/*
+ * Edges that a programmer would call by the same name get the same label, which is how holders.c
+ * recognizes linked lists. Strings are interned, so a key's address stands for its text. An index
+ * goes into the top bits, which an address does not use.
+ */
 static uint16_t label_of(const struct walk *walk, const struct lj_edge *edge)
 {
 	switch (edge->kind) {
@@ -52,7 +77,7 @@ static uint16_t label_of(const struct walk *walk, const struct lj_edge *edge)
 		return tree_label(edge->key);
 	case LJ_EDGE_UPVALUE:
 	case LJ_EDGE_SLOT:
-		return tree_label(walk->namespace ^ edge->key << 48);
+		return tree_label(walk->label_scope ^ edge->key << 48);
 	case LJ_EDGE_METATABLE:
 	case LJ_EDGE_ENVIRONMENT:
 		return tree_label(edge->kind);
@@ -64,19 +89,22 @@ static uint16_t label_of(const struct walk *walk, const struct lj_edge *edge)
 	}
 }
 
-/* Returns whether it was added. The empty string is a part of the global state. */
+/* Adds an object to the tree unless it has been seen, and returns whether it did. */
 static bool reach(struct walk *walk, uint64_t object, enum lj_type type, uint16_t label)
 {
+	struct tree_node node = { object / TREE_ALIGNMENT, type, label, walk->parent };
 	enum mark_result result;
 
+	/* The empty string is global_State.strempty, which is counted with the VM's state. */
 	if (object - walk->lua.global < LJ_GLOBAL_SPAN)
 		return false;
 	result = marks_set(walk->marks, object, MARK_SEEN);
-	walk->vm->changed += result == MARK_REFUSED;
+	if (result == MARK_REFUSED)
+		walk->vm->changed++;
 	if (result != MARK_NEW)
 		return false;
-	walk->is_full |=
-		!tree_add(&walk->tree, (struct tree_node){ object / 8, type, label, walk->parent });
+	if (!tree_add(&walk->tree, node))
+		walk->is_full = true;
 	return !walk->is_full;
 }
 
@@ -85,7 +113,7 @@ static void follow_edge(void *walk, const struct lj_edge *edge)
 	reach(walk, edge->object, edge->type, label_of(walk, edge));
 }
 
-static bool look_at_total(struct walk *walk)
+static bool read_total(struct walk *walk)
 {
 	bool exists = lj_heap_total(&walk->lua, &walk->vm->total_after);
 
@@ -93,31 +121,31 @@ static bool look_at_total(struct walk *walk)
 	return exists;
 }
 
-/* Whether the VM can have this many bytes. It may have grown. */
-static bool is_within(struct walk *walk, uint64_t bytes)
+/* Whether the heap can hold this many bytes. Before saying no, it checks whether the heap grew. */
+static bool fits_in_total(struct walk *walk, uint64_t bytes)
 {
-	return bytes <= walk->largest_total ||
-	       (look_at_total(walk) && bytes <= walk->largest_total);
+	return bytes <= walk->largest_total || (read_total(walk) && bytes <= walk->largest_total);
 }
 
-static bool may_go_on(struct walk *walk)
+static bool may_continue(struct walk *walk)
 {
-	uint64_t work = MAX(walk->vm->counted, walk->lua.slots_read * 8) + walk->vm->changed * 64;
+	uint64_t work = MAX(walk->vm->counted, walk->lua.slots_read * 8) +
+			walk->vm->changed * WORK_PER_CHANGED_OBJECT;
 
 	if (++walk->visits % VISITS_PER_REPORT == 0 && walk->heap->progress)
 		walk->heap->progress(walk->vm);
-	if (work > WORK_ALLOWED_ANYWAY && !is_within(walk, work / WORK_MARGIN))
+	if (work > WORK_ALLOWED_ANYWAY && !fits_in_total(walk, work / WORK_MARGIN))
 		walk->vm->cut_short = true;
 	return !walk->vm->cut_short && !walk->is_full;
 }
 
-/* An object that is newer than the window's copy of its place gets a second look. */
+/* The window's copy may be older than the object, so a failed read is tried once more, afresh. */
 static bool read_object(struct walk *walk, uint64_t address, enum lj_type type,
 			struct lj_object *object)
 {
-	for (int look = 0; look < 2; look++) {
+	for (int attempt = 0; attempt < 2; attempt++) {
 		if (lj_object_read(&walk->lua, address, type, object) &&
-		    is_within(walk, object->bytes))
+		    fits_in_total(walk, object->bytes))
 			return true;
 		window_forget(walk->lua.window, address, LJ_HEADER_MAX);
 	}
@@ -125,7 +153,7 @@ static bool read_object(struct walk *walk, uint64_t address, enum lj_type type,
 	return false;
 }
 
-static void list(struct walk *walk, uint64_t object)
+static void mark_listed(struct walk *walk, uint64_t object)
 {
 	marks_set(walk->marks, object, MARK_LISTED);
 }
@@ -142,29 +170,32 @@ static void count(struct walk *walk, const struct lj_object *object, bool is_gar
 		type->garbage_bytes += object->bytes;
 		walk->vm->garbage += object->bytes;
 	}
-	list(walk, object->next);
+	mark_listed(walk, object->next);
+	/* Open upvalues are on a list of their coroutine, not on gc.root (lj_func.c). */
 	if (object->type == LJ_THREAD)
-		list(walk,
-		     lj_object_ref(&walk->lua, object, LJ_THREAD_OPEN_UPVALUES(walk->lua.layout)));
+		mark_listed(walk, lj_object_ref(&walk->lua, object,
+						LJ_THREAD_OPEN_UPVALUES(walk->lua.layout)));
 }
 
+/* A table that was resized while it was read is read again, and @object is updated. */
 static void follow_edges(struct walk *walk, uint32_t index, struct lj_object *object)
 {
 	const struct lj_edge_visitor visitor = { follow_edge, walk };
 	struct lj_object now;
 
 	walk->parent = index;
-	walk->namespace =
-		object->type == LJ_FUNCTION ?
-			lj_object_ref(&walk->lua, object, LJ_FUNCTION_PC(walk->lua.layout)) :
-			object->address;
+	walk->label_scope = object->address;
+	if (object->type == LJ_FUNCTION)
+		walk->label_scope =
+			lj_object_ref(&walk->lua, object, LJ_FUNCTION_PC(walk->lua.layout));
 	for (int reads = 1;; reads++) {
 		bool whole = lj_object_edges(&walk->lua, object, &visitor);
-		bool moved = (!whole || object->bytes >= LARGE_TABLE) &&
-			     lj_object_has_moved(&walk->lua, object);
+		bool may_have_moved = !whole || object->bytes >= LARGE_TABLE;
+		bool moved = may_have_moved && lj_object_has_moved(&walk->lua, object);
 
-		walk->vm->changed += reads == 1 && (moved || !whole);
-		if (!moved || reads == READS_OF_A_TABLE ||
+		if (reads == 1 && (moved || !whole))
+			walk->vm->changed++;
+		if (!moved || reads == TABLE_READS_MAX ||
 		    !read_object(walk, object->address, object->type, &now))
 			return;
 		*object = now;
@@ -189,20 +220,23 @@ static void visit_live(struct walk *walk, uint32_t index)
 
 static void visit_level(struct walk *walk)
 {
-	for (uint32_t end = walk->tree.count; walk->visited < end && may_go_on(walk);)
+	for (uint32_t end = walk->tree.count; walk->visited < end && may_continue(walk);)
 		visit_live(walk, walk->visited++);
 }
 
-/* Stacks change all the time, and make poor names: they hold only what nothing else does. */
-static void visit_rest(struct walk *walk)
+/*
+ * Visits all that the tree's nodes lead to. Stacks change all the time and make poor names, so they
+ * are followed only when nothing else is left: they hold just what no table or closure does.
+ */
+static void visit_reachable(struct walk *walk)
 {
-	while (may_go_on(walk) && (walk->visited < walk->tree.count || walk->threads->len)) {
+	while (may_continue(walk) && (walk->visited < walk->tree.count || walk->threads->len)) {
 		if (walk->visited < walk->tree.count) {
 			tree_sort(&walk->tree, walk->visited);
 			visit_level(walk);
 			continue;
 		}
-		for (guint i = 0; i < walk->threads->len && may_go_on(walk); i++) {
+		for (guint i = 0; i < walk->threads->len && may_continue(walk); i++) {
 			uint32_t index = g_array_index(walk->threads, uint32_t, i);
 			struct lj_object thread;
 
@@ -214,26 +248,31 @@ static void visit_rest(struct walk *walk)
 	}
 }
 
-/* A trace lives as long as the function that it starts in, and keeps its constants alive. */
+/*
+ * gc_traverse_proto() and gc_traverse_trace() (lj_gc.c) keep a trace alive through chains of trace
+ * numbers. This uses a simpler rule: a trace is live if its GCtrace.startpt is.
+ */
 static void reach_traces(struct walk *walk)
 {
 	const struct lj_layout *layout = walk->lua.layout;
-	uint64_t array, room = lj_heap_traces(&walk->lua, &array);
+	uint64_t array, capacity = lj_heap_traces(&walk->lua, &array);
 
 	walk->parent = TREE_ROOT;
-	for (uint64_t number = 1; number < room; number++) {
+	for (uint64_t number = 1; number < capacity; number++) {
 		uint64_t trace = lj_heap_ref(&walk->lua, array + number * LJ_REF_SIZE(layout));
+		uint64_t proto;
 
-		if (trace - walk->lua.global >= layout->dispatch &&
-		    lj_heap_is(&walk->lua, trace, LJ_TRACE) &&
-		    marks_has(walk->marks,
-			      lj_heap_ref(&walk->lua, trace + TRACE_START_PROTO(layout)),
-			      MARK_SEEN))
+		/* While a trace is recorded, its slot points to jit_State.cur, inside GG_State. */
+		if (trace - walk->lua.global < layout->dispatch ||
+		    !lj_heap_is(&walk->lua, trace, LJ_TRACE))
+			continue;
+		proto = lj_heap_ref(&walk->lua, trace + TRACE_START_PROTO(layout));
+		if (marks_has(walk->marks, proto, MARK_SEEN))
 			reach(walk, trace, LJ_TRACE, LABEL_NONE);
 	}
 }
 
-/* Leaves in @roots those that became the tree's first nodes. */
+/* Drops duplicates from @roots, so that entry i describes node i of the tree. */
 static void count_live(struct walk *walk, GArray *roots)
 {
 	uint64_t running = lj_heap_ref(&walk->lua, walk->lua.global + walk->lua.layout->cur_l);
@@ -247,16 +286,18 @@ static void count_live(struct walk *walk, GArray *roots)
 		else
 			g_array_remove_index(roots, i);
 	}
+	/* This level is not sorted by address: the first roots are to claim what several share. */
 	visit_level(walk);
-	visit_rest(walk);
+	visit_reachable(walk);
 
+	/* A host may resume a coroutine that no Lua value refers to. It then has a C frame. */
 	walk->parent = TREE_ROOT;
 	if (lj_heap_is(&walk->lua, running, LJ_THREAD) &&
 	    window_number(walk->lua.window, running + LJ_THREAD_CFRAME(walk->lua.layout), 8))
 		reach(walk, running, LJ_THREAD, LABEL_NONE);
-	visit_rest(walk);
+	visit_reachable(walk);
 	reach_traces(walk);
-	visit_rest(walk);
+	visit_reachable(walk);
 }
 
 static void count_overhead(struct walk *walk)
@@ -267,14 +308,17 @@ static void count_overhead(struct walk *walk)
 	for (int kind = 0; kind < LJ_OVERHEADS; kind++) {
 		uint64_t bytes = lj_heap_overhead(&walk->lua, kind);
 
-		if (!bytes || !is_within(walk, bytes))
+		if (!bytes || !fits_in_total(walk, bytes))
 			continue;
 		heap_add_type(walk->heap, &(struct heap_type){ names[kind], 1, bytes });
 		walk->vm->counted += bytes;
 	}
 }
 
-/* On a busy VM the lists have no end, as they grow while they are read. The total gives one. */
+/*
+ * Counts the run of garbage that starts at @address. On a busy VM the lists grow while they are
+ * read, so this stops the sweep once gc.total has changed and is all accounted for.
+ */
 static bool visit_garbage(void *client, uint64_t address)
 {
 	struct walk *walk = client;
@@ -282,32 +326,34 @@ static bool visit_garbage(void *client, uint64_t address)
 
 	while (marks_set(walk->marks, address, MARK_SEEN) == MARK_NEW &&
 	       read_object(walk, address, LJ_ANY_TYPE, &object)) {
-		if (!is_within(walk, walk->vm->counted + object.bytes) &&
+		if (!fits_in_total(walk, walk->vm->counted + object.bytes) &&
 		    walk->vm->total_after != walk->vm->total)
 			return false;
+		/* Fixed objects, such as the reserved words, are never garbage. */
 		count(walk, &object, !object.is_fixed);
-		if (!may_go_on(walk) ||
+		if (!may_continue(walk) ||
 		    (object.type == LJ_STRING && walk->sweeps < SWEEPS_OF_STRINGS))
 			break;
 		address = object.next;
 	}
-	return may_go_on(walk);
+	return may_continue(walk);
 }
 
+/* Strings are on the string table's chains, and other objects on gc.root or gc.mmudata. */
 static void count_garbage(struct walk *walk)
 {
 	struct lj_heap *lua = &walk->lua;
 	uint64_t array, chains;
 
 	window_forget(lua->window, lua->global, LJ_GLOBAL_SPAN);
-	list(walk, lj_heap_ref(lua, lua->global + lua->objects));
-	list(walk, lj_heap_ref(lua, lua->global + lua->finalizable));
+	mark_listed(walk, lj_heap_ref(lua, lua->global + lua->objects));
+	mark_listed(walk, lj_heap_ref(lua, lua->global + lua->finalizable));
 	chains = lj_heap_string_chains(lua, &array);
-	if (!is_within(walk, chains * LJ_REF_SIZE(lua->layout)))
+	if (!fits_in_total(walk, chains * LJ_REF_SIZE(lua->layout)))
 		chains = 0;
-	/* The lowest bit says how a chain is hashed. */
+	/* Bit 0 of a chain's anchor says that it uses the secondary hash (lj_str.c). */
 	for (uint64_t i = 0; i < chains; i++)
-		list(walk, lj_heap_ref(lua, array + i * LJ_REF_SIZE(lua->layout)) & ~1ULL);
+		mark_listed(walk, lj_heap_ref(lua, array + i * LJ_REF_SIZE(lua->layout)) & ~1ULL);
 	while (walk->sweeps < SWEEPS_MAX && marks_sweep(walk->marks, visit_garbage, walk))
 		walk->sweeps++;
 }
@@ -336,13 +382,13 @@ static void add_types(struct walk *walk)
 	}
 }
 
-static bool has_gone(const struct walk *walk, GError **error)
+static bool fail_closed(const struct walk *walk, GError **error)
 {
 	return fail(error, "the VM in process %d was closed while its heap was being read",
 		    walk->vm->pid);
 }
 
-static bool is_too_large(const struct walk *walk, GError **error)
+static bool fail_too_large(const struct walk *walk, GError **error)
 {
 	return fail(
 		error,
@@ -354,20 +400,20 @@ static bool take_census(struct walk *walk, GError **error)
 {
 	g_autoptr(GArray) roots = lj_heap_roots(&walk->lua);
 
-	if (!look_at_total(walk))
-		return has_gone(walk, error);
+	if (!read_total(walk))
+		return fail_closed(walk, error);
 	walk->vm->total = walk->vm->total_after;
 	if (walk->vm->total > TREE_BYTES_MAX)
-		return is_too_large(walk, error);
+		return fail_too_large(walk, error);
 	count_live(walk, roots);
 	if (walk->is_full)
-		return is_too_large(walk, error);
+		return fail_too_large(walk, error);
 	add_holders(walk, roots);
 	tree_clear(&walk->tree);
 	count_overhead(walk);
 	count_garbage(walk);
 	add_types(walk);
-	return look_at_total(walk) || has_gone(walk, error);
+	return read_total(walk) || fail_closed(walk, error);
 }
 
 bool luajit_take_heap(struct process *process, unsigned int index, struct heap *heap,

@@ -1,31 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The references that the collector follows, for each type of object. */
-#include "runtime/luajit/heap/stack.h"
+/*
+ * The strong references of each type of object. Each function here follows the same references as
+ * its counterpart in lj_gc.c, which is named above it.
+ */
+#include "runtime/luajit/heap/heap.h"
 #include "runtime/luajit/trace/shape.h"
 
 #include <string.h>
 
 #define SLOTS_AT_ONCE (WINDOW_PEEK_MAX / 8)
 #define NODES_AT_ONCE (WINDOW_PEEK_MAX / sizeof(struct lj_node))
-#define WEAKNESSES_REMEMBERED 65536
+#define WEAK_MODES_CACHED 65536
 #define MODE_LENGTH_MAX 64
 
-#define IR_PRIMITIVES 3 /* the constants nil, false and true, which end the constants */
-enum ir_constant {
-	IR_OBJECT = 24,
-	IR_POINTER,
-	IR_FIXED_POINTER,
-	IR_NUMBER = 28,
-	IR_INTEGER64,
-};
+/* REF_TRUE (lj_ir.h). True, false and nil come last among the constants, and refer to nothing. */
+#define IR_FIRST_PRIMITIVE (IR_FIRST - 3)
 
-enum weakness {
+enum {
 	WEAK_KEYS = 1 << 0,
 	WEAK_VALUES = 1 << 1,
-	WEAKNESS_KNOWN = 1 << 2,
+	WEAK_MODE_KNOWN = 1 << 2, /* makes every entry of the cache non-zero */
 };
 
-/* A part of an array, from item @first on. It is NULL if that cannot be read. */
+/* Returns @count items of an array from item @first on, or NULL if they cannot be read. */
 static const uint8_t *peek_items(struct lj_heap *heap, uint64_t array, uint64_t first,
 				 uint64_t count, size_t item_size)
 {
@@ -33,6 +30,7 @@ static const uint8_t *peek_items(struct lj_heap *heap, uint64_t array, uint64_t 
 	return window_peek(heap->window, array + first * item_size, count * item_size);
 }
 
+/* Returns the string under the key "__mode", or 0. */
 static uint64_t mode_of(struct lj_heap *heap, const struct lj_object *metatable)
 {
 	const struct lj_layout *layout = heap->layout;
@@ -44,44 +42,51 @@ static uint64_t mode_of(struct lj_heap *heap, const struct lj_object *metatable)
 
 		if (!node)
 			break;
-		if (lj_value_as(layout, lj_load(node + 8), LJ_STRING) == heap->mode_name)
+		if (lj_value_as(layout, lj_load(node + offsetof(struct lj_node, key)), LJ_STRING) ==
+		    heap->mode_name)
 			return lj_value_as(layout, lj_load(node), LJ_STRING);
 	}
 	return 0;
 }
 
-/* The table's own marks will not do: it has them only once the collector has been by. */
-static unsigned int read_weakness(struct lj_heap *heap, uint64_t address)
+/*
+ * Parses __mode as gc_traverse_tab() does. The LJ_GC_WEAK bits in a table's own header will not do,
+ * as they are set only once the collector has traversed it.
+ */
+static unsigned int read_weak_mode(struct lj_heap *heap, uint64_t address)
 {
-	unsigned int weakness = WEAKNESS_KNOWN;
+	unsigned int weak = WEAK_MODE_KNOWN;
 	struct lj_object metatable;
 	uint64_t mode, letter;
 
 	if (!lj_object_read(heap, address, LJ_TABLE, &metatable) ||
-	    metatable.header[LJ_TABLE_ABSENT(heap->layout)] & LJ_ABSENT_MODE)
-		return weakness;
+	    metatable.header[LJ_TABLE_ABSENT(heap->layout)] & (1 << LJ_METAMETHOD_MODE))
+		return weak;
 	mode = mode_of(heap, &metatable);
 	for (int i = 0; mode && i < MODE_LENGTH_MAX; i++) {
 		letter = window_number(heap->window, mode + heap->layout->string_data + i, 1);
 		if (!letter)
 			break;
-		weakness |= letter == 'k' ? WEAK_KEYS : letter == 'v' ? WEAK_VALUES : 0;
+		if (letter == 'k')
+			weak |= WEAK_KEYS;
+		else if (letter == 'v')
+			weak |= WEAK_VALUES;
 	}
-	return weakness;
+	return weak;
 }
 
-static unsigned int weakness_of(struct lj_heap *heap, uint64_t metatable)
+static unsigned int weak_mode_of(struct lj_heap *heap, uint64_t metatable)
 {
 	void *key = GSIZE_TO_POINTER(metatable);
-	unsigned int weakness = GPOINTER_TO_UINT(g_hash_table_lookup(heap->weaknesses, key));
+	unsigned int weak = GPOINTER_TO_UINT(g_hash_table_lookup(heap->weak_modes, key));
 
-	if (!weakness) {
-		if (g_hash_table_size(heap->weaknesses) == WEAKNESSES_REMEMBERED)
-			g_hash_table_remove_all(heap->weaknesses);
-		weakness = read_weakness(heap, metatable);
-		g_hash_table_insert(heap->weaknesses, key, GUINT_TO_POINTER(weakness));
+	if (!weak) {
+		if (g_hash_table_size(heap->weak_modes) == WEAK_MODES_CACHED)
+			g_hash_table_remove_all(heap->weak_modes);
+		weak = read_weak_mode(heap, metatable);
+		g_hash_table_insert(heap->weak_modes, key, GUINT_TO_POINTER(weak));
 	}
-	return weakness;
+	return weak;
 }
 
 static bool visit_values(struct lj_heap *heap, uint64_t array, uint64_t count,
@@ -99,7 +104,7 @@ static bool visit_values(struct lj_heap *heap, uint64_t array, uint64_t count,
 	return true;
 }
 
-static bool visit_nodes(struct lj_heap *heap, uint64_t array, uint64_t count, unsigned int weakness,
+static bool visit_nodes(struct lj_heap *heap, uint64_t array, uint64_t count, unsigned int weak,
 			const struct lj_edge_visitor *visitor)
 {
 	for (uint64_t first = 0; first < count; first += NODES_AT_ONCE) {
@@ -114,15 +119,16 @@ static bool visit_nodes(struct lj_heap *heap, uint64_t array, uint64_t count, un
 			memcpy(&node, nodes + i * sizeof(node), sizeof(node));
 			if (lj_value_type(heap->layout, node.value) == LJ_NIL)
 				continue;
-			if (!(weakness & WEAK_VALUES))
+			if (!(weak & WEAK_VALUES))
 				lj_visit_value(heap, visitor, node.value, LJ_EDGE_FIELD, node.key);
-			if (!(weakness & WEAK_KEYS))
+			if (!(weak & WEAK_KEYS))
 				lj_visit_value(heap, visitor, node.key, LJ_EDGE_KEY, 0);
 		}
 	}
 	return true;
 }
 
+/* gc_traverse_tab(). A table whose hmask is 0 has no hash part of its own. */
 static bool table_edges(struct lj_heap *heap, const struct lj_object *table,
 			const struct lj_edge_visitor *visitor)
 {
@@ -130,12 +136,15 @@ static bool table_edges(struct lj_heap *heap, const struct lj_object *table,
 	uint64_t metatable = lj_object_ref(heap, table, LJ_TABLE_METATABLE(layout));
 	uint64_t mask = lj_object_number(table, LJ_TABLE_HASH_MASK(layout));
 	uint64_t slots = lj_object_number(table, LJ_TABLE_ARRAY_SIZE(layout));
-	unsigned int weakness = metatable ? weakness_of(heap, metatable) : 0;
-	bool whole = visit_values(heap, lj_object_ref(heap, table, LJ_TABLE_ARRAY(layout)),
-				  weakness & WEAK_VALUES ? 0 : slots, LJ_EDGE_ELEMENT, visitor);
+	unsigned int weak = metatable ? weak_mode_of(heap, metatable) : 0;
+	bool whole = true;
 
-	whole &= visit_nodes(heap, lj_object_ref(heap, table, LJ_TABLE_NODES(layout)),
-			     mask ? mask + 1 : 0, weakness, visitor);
+	if (!(weak & WEAK_VALUES))
+		whole = visit_values(heap, lj_object_ref(heap, table, LJ_TABLE_ARRAY(layout)),
+				     slots, LJ_EDGE_ELEMENT, visitor);
+	if (mask)
+		whole &= visit_nodes(heap, lj_object_ref(heap, table, LJ_TABLE_NODES(layout)),
+				     mask + 1, weak, visitor);
 	lj_visit_ref(visitor, metatable, LJ_TABLE, LJ_EDGE_METATABLE, 0);
 	return whole;
 }
@@ -154,6 +163,10 @@ static bool visit_refs(struct lj_heap *heap, uint64_t array, uint64_t count, enu
 	return true;
 }
 
+/*
+ * gc_traverse_func(). A C closure holds its upvalues as TValues, and a Lua closure refers to
+ * GCupvals. The prototype lies just before the bytecode that GCfuncL.pc points to.
+ */
 static bool function_edges(struct lj_heap *heap, const struct lj_object *function,
 			   const struct lj_edge_visitor *visitor)
 {
@@ -172,6 +185,7 @@ static bool function_edges(struct lj_heap *heap, const struct lj_object *functio
 			  LJ_EDGE_UPVALUE, visitor);
 }
 
+/* gc_traverse_proto(). The sizekgc constants that are objects lie just below GCproto.k. */
 static bool proto_edges(struct lj_heap *heap, const struct lj_object *proto,
 			const struct lj_edge_visitor *visitor)
 {
@@ -182,12 +196,16 @@ static bool proto_edges(struct lj_heap *heap, const struct lj_object *proto,
 
 	lj_visit_ref(visitor, lj_object_ref(heap, proto, LJ_PROTO_CHUNK_NAME(layout)), LJ_STRING,
 		     LJ_EDGE_CONSTANT, 0);
-	return count * LJ_REF_SIZE(layout) < proto->bytes &&
-	       first - proto->address <= proto->bytes &&
-	       visit_refs(heap, first, count, LJ_ANY_TYPE, LJ_EDGE_CONSTANT, visitor);
+	if (count * LJ_REF_SIZE(layout) >= proto->bytes || first - proto->address > proto->bytes)
+		return false;
+	return visit_refs(heap, first, count, LJ_ANY_TYPE, LJ_EDGE_CONSTANT, visitor);
 }
 
-/* A constant of 64 bits takes the next instruction's place as well. */
+/*
+ * gc_traverse_trace(). The constants run from GCtrace.nk up to REF_TRUE. One of 64 bits keeps its
+ * value in the next IRIns; without GC64, a pointer fits in the first half of its own. Builds differ
+ * only in opcodes that come after the constants, so these need no translation.
+ */
 static bool trace_edges(struct lj_heap *heap, const struct lj_object *trace,
 			const struct lj_edge_visitor *visitor)
 {
@@ -197,20 +215,21 @@ static bool trace_edges(struct lj_heap *heap, const struct lj_object *trace,
 
 	if (ir + 8 * ref - trace->address > trace->bytes)
 		return false;
-	for (; ref < IR_FIRST - IR_PRIMITIVES; ref++, heap->slots_read++) {
-		uint64_t constant = window_number(heap->window, ir + 8 * ref, 8);
-		uint8_t opcode = constant >> 40;
+	for (; ref < IR_FIRST_PRIMITIVE; ref++, heap->slots_read++) {
+		uint8_t opcode = window_number(
+			heap->window, ir + 8 * ref + offsetof(struct raw_instruction, opcode), 1);
+		bool is_pointer = opcode >= IR_KGC && opcode <= IR_KKPTR;
 
-		if (opcode == IR_NUMBER || opcode == IR_INTEGER64 ||
-		    (layout->gc64 && opcode >= IR_OBJECT && opcode <= IR_FIXED_POINTER))
+		if (opcode == IR_KNUM || opcode == IR_KINT64 || (is_pointer && layout->gc64))
 			ref++;
-		if (opcode == IR_OBJECT)
+		if (opcode == IR_KGC)
 			lj_visit_ref(visitor, lj_heap_ref(heap, ir + 8 * ref), LJ_ANY_TYPE,
 				     LJ_EDGE_CONSTANT, 0);
 	}
 	return true;
 }
 
+/* The LJ_TUDATA case of gc_mark(). */
 static void userdata_edges(struct lj_heap *heap, const struct lj_object *userdata,
 			   const struct lj_edge_visitor *visitor)
 {
@@ -225,12 +244,10 @@ static void userdata_edges(struct lj_heap *heap, const struct lj_object *userdat
 	if (userdata->header[LJ_BUFFER_FLAGS(layout)] & LJ_BUFFER_SHARES)
 		lj_visit_ref(visitor, lj_object_ref(heap, userdata, LJ_BUFFER_SHARED(layout)),
 			     LJ_ANY_TYPE, LJ_EDGE_CONTENTS, 0);
-	for (size_t i = 0; i < 2; i++)
-		lj_visit_ref(
-			visitor,
-			lj_object_ref(heap, userdata,
-				      LJ_BUFFER_DICTIONARIES(layout) + i * LJ_REF_SIZE(layout)),
-			LJ_TABLE, LJ_EDGE_CONSTANT, 0);
+	lj_visit_ref(visitor, lj_object_ref(heap, userdata, LJ_BUFFER_DICT_STR(layout)), LJ_TABLE,
+		     LJ_EDGE_CONSTANT, 0);
+	lj_visit_ref(visitor, lj_object_ref(heap, userdata, LJ_BUFFER_DICT_MT(layout)), LJ_TABLE,
+		     LJ_EDGE_CONSTANT, 0);
 }
 
 bool lj_object_edges(struct lj_heap *heap, const struct lj_object *object,

@@ -1,15 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A sparse bitmap. The address space is cut into regions of 256 KiB, and a region gets its bits
+ * when an address in it is first used. Regions are found through a hash table, with a direct-mapped
+ * cache in front because there is a lookup for every reference in the heap. The words of the two
+ * sets lie side by side, so one AND NOT finds the listed and unseen among 64 addresses.
+ */
 #include "runtime/luajit/heap/marks.h"
 
-#define GRAIN 8UL
+#define GRAIN 8UL /* the alignment of objects */
 #define WORD_SPAN (64 * GRAIN)
 #define REGION_WORDS 512
 #define REGION_SPAN (REGION_WORDS * WORD_SPAN)
-#define RECENT 16384
+#define RECENT 16384 /* entries in the cache of regions */
 
 struct region {
 	uint64_t number;
-	bool unswept;
+	bool unswept; /* a bit has been set since the last sweep */
 	uint64_t words[REGION_WORDS][MARKS];
 };
 
@@ -40,7 +46,7 @@ void marks_free(struct marks *marks)
 	g_free(marks);
 }
 
-/* Only memory that exists gets a region, so wild pointers cost none. */
+/* Only mapped memory gets a region, so wild pointers cannot make the bitmap grow. */
 static struct region *find_region(struct marks *marks, uint64_t address)
 {
 	uint64_t number = address / REGION_SPAN;
@@ -72,7 +78,7 @@ static uint64_t *word_of(struct region *region, uint64_t address, enum mark mark
 
 static uint64_t bit_of(uint64_t address)
 {
-	return 1ULL << address % WORD_SPAN / GRAIN;
+	return 1ULL << (address % WORD_SPAN / GRAIN);
 }
 
 enum mark_result marks_set(struct marks *marks, uint64_t address, enum mark mark)
@@ -115,13 +121,15 @@ bool marks_sweep(struct marks *marks, bool (*visit)(void *client, uint64_t addre
 		region->unswept = false;
 		for (size_t at = 0; at < REGION_WORDS; at++) {
 			const uint64_t *word = region->words[at];
+			uint64_t first = region->number * REGION_SPAN + at * WORD_SPAN;
+			uint64_t left = word[MARK_LISTED] & ~word[MARK_SEEN];
 
-			for (uint64_t left = word[MARK_LISTED] & ~word[MARK_SEEN]; left;
-			     left &= (left - 1) & ~word[MARK_SEEN]) {
-				if (!visit(client, region->number * REGION_SPAN + at * WORD_SPAN +
-							   GRAIN * __builtin_ctzll(left)))
+			while (left) {
+				if (!visit(client, first + GRAIN * __builtin_ctzll(left)))
 					return false;
 				visited = true;
+				/* Drop this address, and any that the visit has seen. */
+				left &= (left - 1) & ~word[MARK_SEEN];
 			}
 		}
 	}

@@ -1,14 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The sizes here are those that the VM gives back to its total when it frees an object. */
-#include "runtime/luajit/heap/object.h"
+/*
+ * Reads one object and works out its size: the amount that LuaJIT subtracts from gc.total when it
+ * frees the object. The function that does so is named above each rule.
+ */
+#include "runtime/luajit/heap/heap.h"
 
 #include "runtime/luajit/trace/shape.h"
+#include "runtime/luajit/trace/trace.h"
 
 #include <string.h>
 
-#define OBJECT_BYTES_MAX INT32_MAX /* but for a table's parts */
+/* Larger sizes come from misread memory. Only a table, with its two arrays, can exceed 2 GiB. */
+#define OBJECT_BYTES_MAX INT32_MAX
 #define TRACE_BYTES_MAX (16 << 20)
 
+/* How much of an object to copy. It is 0 if @type is not a type of object. */
 static size_t header_size(const struct lj_layout *layout, enum lj_type type)
 {
 	switch (type) {
@@ -23,7 +29,7 @@ static size_t header_size(const struct lj_layout *layout, enum lj_type type)
 	case LJ_FUNCTION:
 		return LJ_FUNCTION_UPVALUES(layout);
 	case LJ_TRACE:
-		return TRACE_SIZE(layout);
+		return TRACE_HEADER_MAX; /* the IR follows, so even a shorter GCtrace has this */
 	case LJ_CDATA:
 		return LJ_CDATA_SIZE(layout);
 	case LJ_TABLE:
@@ -44,7 +50,11 @@ static bool read_header(struct lj_heap *heap, struct lj_object *object, size_t s
 	return bytes;
 }
 
-/* Strings came to be padded when they were given an id, which lies before the length. */
+/*
+ * lj_str_free(). Builds that have GCstr.sid, which moves len up by 4 bytes, pad the text to a
+ * multiple of 4: lj_str_size(), lj_str.h. The others, such as Tarantool, do not: sizestring(),
+ * lj_obj.h.
+ */
 static uint64_t string_bytes(const struct lj_layout *layout, const struct lj_object *string)
 {
 	uint64_t length = lj_object_number(string, layout->string_length);
@@ -53,6 +63,7 @@ static uint64_t string_bytes(const struct lj_layout *layout, const struct lj_obj
 	return layout->string_data + (is_padded ? (length + 4) & ~3ULL : length + 1);
 }
 
+/* lj_state_free(). In GG_State, g follows L directly, so main_to_global is sizeof(lua_State). */
 static uint64_t thread_bytes(const struct lj_heap *heap, const struct lj_object *thread)
 {
 	uint64_t bytes = 8ULL * lj_object_number(thread, LJ_THREAD_SLOTS(heap->layout));
@@ -63,6 +74,7 @@ static uint64_t thread_bytes(const struct lj_heap *heap, const struct lj_object 
 	return heap->layout->main_to_global + bytes;
 }
 
+/* lj_func_free(), with sizeLfunc() and sizeCfunc() of lj_obj.h. */
 static uint64_t function_bytes(const struct lj_layout *layout, const struct lj_object *function)
 {
 	uint64_t upvalues = function->header[LJ_FUNCTION_UPVALUE_COUNT(layout)];
@@ -72,27 +84,24 @@ static uint64_t function_bytes(const struct lj_layout *layout, const struct lj_o
 	return LJ_FUNCTION_C_UPVALUES(layout) + upvalues * 8;
 }
 
-/* A trace ends with its snapshots and their map. The oldest builds count both in 16 bits. */
-static uint64_t trace_bytes(struct lj_heap *heap, const struct lj_object *trace)
+/*
+ * lj_trace_free(). One block holds the GCtrace, the IR, the snapshots and last their map, of 4
+ * bytes an entry. The machine code is elsewhere, and is not part of gc.total.
+ */
+static uint64_t trace_bytes(struct lj_heap *heap, const struct lj_object *object)
 {
-	const struct lj_layout *layout = heap->layout;
-	uint64_t map = lj_load(trace->header + TRACE_MAP(layout));
-	uint64_t snapshots = map - lj_load(trace->header + TRACE_SNAPSHOTS(layout));
-	uint64_t entries = lj_object_number(trace, TRACE_MAP_SIZE(layout));
+	struct lj_trace trace;
+	uint64_t bytes;
 
-	if (snapshots == 12UL * (uint16_t)lj_object_number(trace, TRACE_SNAPSHOT_COUNT(layout))) {
-		heap->snapshot_size = 12;
-	} else if (snapshots == 8UL * (uint16_t)entries) {
-		heap->snapshot_size = 8;
-		entries >>= 16;
-	} else {
+	lj_trace_parse(heap->layout, object->header, &trace);
+	if (!trace.snapshot_size)
 		return 0;
-	}
-	return map - trace->address + 4 * entries <= TRACE_BYTES_MAX ?
-		       map - trace->address + 4 * entries :
-		       0;
+	heap->snapshot_size = trace.snapshot_size;
+	bytes = trace.snapshot_map + 4ULL * trace.map_size - object->address;
+	return bytes <= TRACE_BYTES_MAX ? bytes : 0;
 }
 
+/* lj_cdata_free(). A variable-length or over-aligned cdata has its size in a GCcdataVar. */
 static uint64_t cdata_bytes(struct lj_heap *heap, const struct lj_object *cdata)
 {
 	const struct lj_layout *layout = heap->layout;
@@ -100,33 +109,39 @@ static uint64_t cdata_bytes(struct lj_heap *heap, const struct lj_object *cdata)
 
 	if (cdata->header[LJ_OBJECT_MARKS(layout)] & LJ_MARK_VARIABLE) {
 		uint64_t prefix = window_number(heap->window, cdata->address - 8, 8);
+		uint64_t extra = prefix >> 16 & UINT16_MAX, len = prefix >> 32;
 
-		return (prefix >> 16 & UINT16_MAX) + (prefix >> 32);
+		return len + extra; /* sizecdatav(), lj_obj.h */
 	}
 	if (!lj_heap_c_size(heap, lj_object_number(cdata, LJ_CDATA_TYPE(layout)), &size))
 		return 0;
 	return LJ_CDATA_SIZE(layout) + (uint64_t)size;
 }
 
+/* lj_tab_free(). */
 static uint64_t table_bytes(const struct lj_layout *layout, const struct lj_object *table)
 {
 	uint64_t slots = lj_object_number(table, LJ_TABLE_ARRAY_SIZE(layout));
 	uint64_t mask = lj_object_number(table, LJ_TABLE_HASH_MASK(layout));
-	uint8_t inner = table->header[LJ_TABLE_INNER_SLOTS(layout)];
-	bool is_inside = inner && !(inner & 0x80);
+	uint8_t colocated = table->header[LJ_TABLE_COLOCATED(layout)];
+	uint64_t bytes = LJ_TABLE_ALLOCATED(layout) + 8ULL * (colocated & ~LJ_COLOCATED_SEPARATED);
 
 	if (slots > LJ_ARRAY_MAX || mask >= LJ_NODES_MAX || mask & (mask + 1))
 		return 0;
-	return LJ_TABLE_ALLOCATED(layout) + 8ULL * (inner & 0x7f) + (is_inside ? 0 : 8 * slots) +
-	       (mask ? (mask + 1) * sizeof(struct lj_node) : 0);
+	if (!colocated || colocated & LJ_COLOCATED_SEPARATED)
+		bytes += 8 * slots;
+	if (mask)
+		bytes += (mask + 1) * sizeof(struct lj_node);
+	return bytes;
 }
 
+/* lj_udata_free(), plus the storage that a string.buffer owns: lj_bufx_free(), lj_buf.h. */
 static uint64_t userdata_bytes(struct lj_heap *heap, struct lj_object *userdata)
 {
 	const struct lj_layout *layout = heap->layout;
 	uint64_t bytes = LJ_USERDATA_SIZE(layout) +
 			 (uint64_t)lj_object_number(userdata, LJ_USERDATA_LENGTH(layout));
-	uint64_t room;
+	uint64_t capacity;
 
 	userdata->is_buffer = userdata->header[LJ_USERDATA_KIND(layout)] == LJ_USERDATA_BUFFER &&
 			      bytes >= LJ_BUFFER_SIZE(layout) &&
@@ -134,12 +149,12 @@ static uint64_t userdata_bytes(struct lj_heap *heap, struct lj_object *userdata)
 	if (!userdata->is_buffer ||
 	    userdata->header[LJ_BUFFER_FLAGS(layout)] & (LJ_BUFFER_SHARES | LJ_BUFFER_BORROWS))
 		return bytes;
-	room = lj_load(userdata->header + LJ_BUFFER_END(layout)) -
-	       lj_load(userdata->header + LJ_BUFFER_START(layout));
-	return room <= OBJECT_BYTES_MAX ? bytes + room : 0;
+	capacity = lj_load(userdata->header + LJ_BUFFER_END(layout)) -
+		   lj_load(userdata->header + LJ_BUFFER_START(layout));
+	return capacity <= OBJECT_BYTES_MAX ? bytes + capacity : 0;
 }
 
-/* 0 if its fields contradict each other. */
+/* Returns 0 if the object's fields contradict each other. */
 static uint64_t object_bytes(struct lj_heap *heap, struct lj_object *object)
 {
 	const struct lj_layout *layout = heap->layout;
@@ -192,9 +207,11 @@ bool lj_object_has_moved(struct lj_heap *heap, const struct lj_object *object)
 	uint8_t now[LJ_HEADER_MAX];
 
 	if (object->type != LJ_TABLE ||
-	    !process_read(heap->lua->process, now, object->address, LJ_TABLE_SIZE(layout)) ||
-	    (!memcmp(now + array, object->header + array, LJ_REF_SIZE(layout)) &&
-	     !memcmp(now + nodes, object->header + nodes, LJ_TABLE_SIZE(layout) - nodes)))
+	    !process_read(heap->lua->process, now, object->address, LJ_TABLE_SIZE(layout)))
+		return false;
+	/* Compare GCtab.array, and then node, asize and hmask, which are adjacent. */
+	if (!memcmp(now + array, object->header + array, LJ_REF_SIZE(layout)) &&
+	    !memcmp(now + nodes, object->header + nodes, LJ_TABLE_SIZE(layout) - nodes))
 		return false;
 	window_forget(heap->window, object->address, LJ_TABLE_SIZE(layout));
 	window_forget(heap->window, lj_ref(layout, lj_load(now + array)),

@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The tree has no room for names, so the few parents that matter are read again, each once. */
-#include "runtime/luajit/heap/path.h"
-
+/*
+ * Names each holder by its path from a root, in Lua's syntax where there is one:
+ * package.loaded.cache["a key"] -> upvalue items.
+ *
+ * The tree records only parents, since names for millions of nodes would take too much memory. So
+ * the names are recovered afterwards. First every step of every holder's path is filed under its
+ * parent. Each of those parents is then read again, once, and its edges are matched against the
+ * children that are wanted. A step whose edge has gone meanwhile is shown as HEAP_LOST_STEP.
+ */
 #include "base/text.h"
-#include "profile/heap.h"
-#include "runtime/luajit/heap/stack.h"
+#include "runtime/luajit/heap/heap.h"
 #include "runtime/luajit/object.h"
 #include "runtime/luajit/stack/callsite.h"
 
@@ -15,14 +20,18 @@
 #define POSITIONS_TRIED 256
 #define FILTER_BITS 4096
 
+/* The bits below a TValue's tag: LJ_GCVMASK, lj_obj.h. */
+#define PAYLOAD_MASK ((UINT64_C(1) << 47) - 1)
+
 struct step {
-	struct lj_edge edge; /* its object is 0 until it has been found */
+	struct lj_edge edge; /* edge.object is 0 until the edge has been found */
 	char *text;
 };
 
 /* The children of one parent that are on some holder's path. */
-struct family {
-	GHashTable *steps; /* by address */
+struct children {
+	GHashTable *steps; /* of struct step, by the child's address */
+	/* A Bloom filter of those addresses, which saves a lookup for most edges of a huge table. */
 	uint64_t filter[FILTER_BITS / 64];
 };
 
@@ -45,17 +54,19 @@ static bool is_identifier(const char *text)
 						"or",	 "repeat", "return", "then",	 "true",
 						"until", "while",  NULL };
 
-	return !text[strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_")] && *text &&
-	       !g_ascii_isdigit(*text) && !g_strv_contains(keywords, text);
+	if (!*text || g_ascii_isdigit(*text) || g_strv_contains(keywords, text))
+		return false;
+	return !text[strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_")];
 }
 
-/* In Lua's own escapes, so that keys that differ in what cannot be shown still differ. */
+/* Uses Lua's escapes, so that keys that differ only in unprintable bytes stay distinct. */
 static void append_quoted(GString *quoted, const char *text, size_t size)
 {
 	for (const char *at = text, *end = text + size; at < end;) {
 		gunichar c = g_utf8_get_char_validated(at, end - at);
+		bool is_printable = c <= G_MAXINT32 && g_unichar_isprint(c); /* errors are < 0 */
 
-		if (c > G_MAXINT32 || !g_unichar_isprint(c) || (c != ' ' && g_unichar_isspace(c))) {
+		if (!is_printable || (c != ' ' && g_unichar_isspace(c))) {
 			g_string_append_printf(quoted, "\\x%02x", (uint8_t)*at++);
 			continue;
 		}
@@ -66,7 +77,7 @@ static void append_quoted(GString *quoted, const char *text, size_t size)
 	}
 }
 
-/* A key that is cut keeps its address, to tell it from others that begin alike. */
+/* A truncated key is shown with its address, to tell it from others with the same prefix. */
 static char *string_key_text(struct lj_heap *heap, uint64_t string)
 {
 	size_t length = window_number(heap->window, string + heap->layout->string_length, 4);
@@ -101,12 +112,15 @@ static char *key_text(struct lj_heap *heap, uint64_t key)
 		return string_key_text(heap, object);
 	if (type == LJ_FALSE || type == LJ_TRUE)
 		return g_strdup(type == LJ_TRUE ? "[true]" : "[false]");
-	/* Without GC64 a light userdata's tag has room for the upper bits of its address. */
+	/*
+	 * Without GC64 a light userdata has a shorter tag, 16 ones and a zero, to leave room for 47
+	 * bits of payload: tvislightud(), lj_obj.h.
+	 */
 	if (type == LJ_LIGHT_USERDATA || (!heap->layout->gc64 && key >> 48 == 0xffff && type >> 15))
-		return g_strdup_printf("[userdata: 0x%" PRIx64 "]",
-				       key & ((UINT64_C(1) << 47) - 1));
+		return g_strdup_printf("[userdata: 0x%" PRIx64 "]", key & PAYLOAD_MASK);
 	if (type < LJ_NUMBER)
 		return g_strdup_printf("[%s: 0x%" PRIx64 "]", lj_type_name(type), object);
+	/* This exact tag is LJ_TISNUM, an integer of a dual-number build. The rest are doubles. */
 	if (type == LJ_NUMBER)
 		return g_strdup_printf("[%d]", (int32_t)key);
 	memcpy(&number, &key, sizeof(number));
@@ -132,7 +146,10 @@ static char *upvalue_text(struct lj_heap *heap, uint64_t closure, uint64_t index
 	return g_strdup_printf(HEAP_STEP "upvalue %" PRIu64, index + 1);
 }
 
-/* Where a running function has got to is not known: a slot has a name if it only ever has one. */
+/*
+ * Which variable is in a slot depends on the position in the function. Where that is unknown, as in
+ * a running frame, positions are tried across the function, and must all agree on the name.
+ */
 static const char *variable_name(const struct lj_proto *proto, const struct lj_slot_place *place)
 {
 	uint32_t position = place->pc ? lj_proto_position(proto, place->pc - 4) : 0;
@@ -160,7 +177,7 @@ static char *slot_text(struct lj_heap *heap, const struct lj_object *thread, uin
 
 	if (lj_thread_place(heap, thread, slot, &place))
 		proto = proto_of(heap, place.function);
-	if (!proto || place.index >= (place.is_vararg ? LONG_MAX : proto->is.frame_size))
+	if (!proto || (!place.is_vararg && place.index >= proto->is.frame_size))
 		return g_strdup_printf(HEAP_STEP "stack[%" PRIu64 "]", slot);
 	file = strrchr(proto->function.file, '/');
 	frame = g_strdup_printf(HEAP_STEP "%s:%u", file ? file + 1 : proto->function.file,
@@ -203,29 +220,30 @@ static char *step_text(struct lj_heap *heap, const struct lj_object *parent,
 	}
 }
 
-static uint64_t *filter_word(struct family *family, uint64_t address)
+static uint64_t *filter_word(struct children *children, uint64_t address)
 {
-	return &family->filter[address / 8 % FILTER_BITS / 64];
+	return &children->filter[address / 8 % FILTER_BITS / 64];
 }
 
 static uint64_t filter_bit(uint64_t address)
 {
-	return 1ULL << address / 8 % 64;
+	return 1ULL << (address / 8 % 64);
 }
 
 static void note_edge(void *client, const struct lj_edge *edge)
 {
-	struct family *family = client;
+	struct children *children = client;
 	struct step *step;
 
-	if (!(*filter_word(family, edge->object) & filter_bit(edge->object)))
+	if (!(*filter_word(children, edge->object) & filter_bit(edge->object)))
 		return;
-	step = g_hash_table_lookup(family->steps, GSIZE_TO_POINTER(edge->object));
+	step = g_hash_table_lookup(children->steps, GSIZE_TO_POINTER(edge->object));
 	if (step && !step->edge.object)
 		step->edge = *edge;
 }
 
-static void name_children(struct lj_heap *heap, const struct tree_node *node, struct family *family)
+static void name_children(struct lj_heap *heap, const struct tree_node *node,
+			  struct children *children)
 {
 	struct lj_object parent;
 	GHashTableIter steps;
@@ -233,11 +251,11 @@ static void name_children(struct lj_heap *heap, const struct tree_node *node, st
 
 	if (!lj_object_read(heap, tree_address(node), node->type, &parent))
 		return;
-	lj_object_edges(heap, &parent, &(struct lj_edge_visitor){ note_edge, family });
+	lj_object_edges(heap, &parent, &(struct lj_edge_visitor){ note_edge, children });
 	if (lj_object_has_moved(heap, &parent) &&
 	    lj_object_read(heap, tree_address(node), node->type, &parent))
-		lj_object_edges(heap, &parent, &(struct lj_edge_visitor){ note_edge, family });
-	g_hash_table_iter_init(&steps, family->steps);
+		lj_object_edges(heap, &parent, &(struct lj_edge_visitor){ note_edge, children });
+	g_hash_table_iter_init(&steps, children->steps);
 	while (g_hash_table_iter_next(&steps, NULL, (void **)&step))
 		if (step->edge.object)
 			step->text = step_text(heap, &parent, &step->edge);
@@ -249,31 +267,31 @@ static void step_free(void *step)
 	g_free(step);
 }
 
-static void family_free(void *family)
+static void children_free(void *children)
 {
-	g_hash_table_unref(((struct family *)family)->steps);
-	g_free(family);
+	g_hash_table_unref(((struct children *)children)->steps);
+	g_free(children);
 }
 
-/* The step from its parent to a node, which is added if it is new. */
-static struct step *step_to(GHashTable *families, const struct tree_node *node)
+/* Returns the step from a node's parent to the node, adding it if it is new. */
+static struct step *step_to(GHashTable *by_parent, const struct tree_node *node)
 {
-	struct family *family = g_hash_table_lookup(families, GUINT_TO_POINTER(node->parent));
+	struct children *children = g_hash_table_lookup(by_parent, GUINT_TO_POINTER(node->parent));
 	uint64_t address = tree_address(node);
 
-	if (!family) {
-		family = g_new0(struct family, 1);
-		family->steps = g_hash_table_new_full(NULL, NULL, NULL, step_free);
-		g_hash_table_insert(families, GUINT_TO_POINTER(node->parent), family);
+	if (!children) {
+		children = g_new0(struct children, 1);
+		children->steps = g_hash_table_new_full(NULL, NULL, NULL, step_free);
+		g_hash_table_insert(by_parent, GUINT_TO_POINTER(node->parent), children);
 	}
-	if (!g_hash_table_contains(family->steps, GSIZE_TO_POINTER(address)))
-		g_hash_table_insert(family->steps, GSIZE_TO_POINTER(address),
+	if (!g_hash_table_contains(children->steps, GSIZE_TO_POINTER(address)))
+		g_hash_table_insert(children->steps, GSIZE_TO_POINTER(address),
 				    g_new0(struct step, 1));
-	*filter_word(family, address) |= filter_bit(address);
-	return g_hash_table_lookup(family->steps, GSIZE_TO_POINTER(address));
+	*filter_word(children, address) |= filter_bit(address);
+	return g_hash_table_lookup(children->steps, GSIZE_TO_POINTER(address));
 }
 
-static char *path_of(GHashTable *families, const struct tree *tree, const GArray *roots,
+static char *path_of(GHashTable *by_parent, const struct tree *tree, const GArray *roots,
 		     uint32_t index)
 {
 	g_autoptr(GString) path = g_string_new(NULL);
@@ -281,9 +299,11 @@ static char *path_of(GHashTable *families, const struct tree *tree, const GArray
 	for (; tree->nodes[index].parent != TREE_ROOT; index = tree->nodes[index].parent) {
 		const struct tree_node *node = &tree->nodes[index];
 
+		/* To a programmer, a GCupval and the value in it are one step. */
 		if (tree->nodes[node->parent].type != LJ_UPVALUE)
-			g_string_prepend(path, step_to(families, node)->text ?: HEAP_LOST_STEP);
+			g_string_prepend(path, step_to(by_parent, node)->text ?: HEAP_LOST_STEP);
 	}
+	/* count_live() adds two kinds of root after the named ones. */
 	if (index < roots->len)
 		g_string_prepend(path, g_array_index(roots, struct lj_root, index).name);
 	else
@@ -295,23 +315,23 @@ static char *path_of(GHashTable *families, const struct tree *tree, const GArray
 char **lj_heap_paths(struct lj_heap *heap, const struct tree *tree, const GArray *roots,
 		     const GArray *holders)
 {
-	g_autoptr(GHashTable) families = g_hash_table_new_full(NULL, NULL, NULL, family_free);
+	g_autoptr(GHashTable) by_parent = g_hash_table_new_full(NULL, NULL, NULL, children_free);
 	char **paths = g_new0(char *, holders->len + 1);
 	GHashTableIter parents;
 	struct lj_heap now = *heap;
-	void *parent, *family;
+	void *parent, *children;
 
 	for (guint i = 0; i < holders->len; i++)
 		for (uint32_t at = g_array_index(holders, struct tree_holder, i).node;
 		     tree->nodes[at].parent != TREE_ROOT; at = tree->nodes[at].parent)
-			step_to(families, &tree->nodes[at]);
+			step_to(by_parent, &tree->nodes[at]);
 	/* The walk may have taken seconds, so its view is too old to read names through. */
 	now.lua = LJ_VIEW(MEMORY_NOW(heap->lua->process));
-	g_hash_table_iter_init(&parents, families);
-	while (g_hash_table_iter_next(&parents, &parent, &family))
-		name_children(&now, &tree->nodes[GPOINTER_TO_UINT(parent)], family);
+	g_hash_table_iter_init(&parents, by_parent);
+	while (g_hash_table_iter_next(&parents, &parent, &children))
+		name_children(&now, &tree->nodes[GPOINTER_TO_UINT(parent)], children);
 	for (guint i = 0; i < holders->len; i++)
-		paths[i] = path_of(families, tree, roots,
+		paths[i] = path_of(by_parent, tree, roots,
 				   g_array_index(holders, struct tree_holder, i).node);
 	return paths;
 }

@@ -1,13 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "runtime/luajit/heap/stack.h"
+/*
+ * What a coroutine's stack keeps alive, and which frame a slot belongs to.
+ *
+ * This follows gc_traverse_thread() and gc_traverse_frames() (lj_gc.c); lj_frame.h describes the
+ * frames. The collector runs when lua_State.base and top are valid, but a census can come at any
+ * moment, so for the running coroutine it has to do without them.
+ */
+#include "runtime/luajit/heap/heap.h"
 
-#define TOPS_TRIED_MAX 512
+#define BASES_TRIED_MAX 512
 
 struct frame_cursor {
 	struct lj_heap *heap;
-	uint64_t thread, stack, bottom;
+	uint64_t thread, stack;
+	uint64_t bottom; /* the base of the dummy frame with which every stack starts */
 	uint64_t base, pc;
-	bool is_vararg; /* it is the lower of such a function's two frames */
+	bool is_vararg; /* this is the lower of a vararg function's two frames, with its arguments */
 };
 
 static uint64_t cframe_of(const struct lj_heap *heap, const struct lj_object *thread)
@@ -15,7 +23,7 @@ static uint64_t cframe_of(const struct lj_heap *heap, const struct lj_object *th
 	return lj_load(thread->header + LJ_THREAD_CFRAME(heap->layout)) & ~LJ_CFRAME_FLAGS;
 }
 
-/* The interpreter and traces keep the base and the top to themselves, until they call C. */
+/* Whether lua_State.top may be stale: the interpreter and traces update it only to call C. */
 static bool is_running(const struct lj_heap *heap, const struct lj_object *thread)
 {
 	const struct lj_layout *layout = heap->layout;
@@ -39,7 +47,7 @@ static uint64_t link_at(const struct lj_heap *heap, uint64_t base)
 	return lj_slot_link(heap->layout, window_number(heap->window, base - 8, 8));
 }
 
-/* False if there is no frame here, or its link leads nowhere. */
+/* Moves to the calling frame. Returns false if there is no valid frame at the cursor. */
 static bool step_down(struct frame_cursor *cursor)
 {
 	struct lj_heap *heap = cursor->heap;
@@ -47,16 +55,19 @@ static bool step_down(struct frame_cursor *cursor)
 	uint64_t function = frame_function(cursor);
 
 	heap->slots_read++;
+	/* A dummy frame has the lua_State in the place of a function. */
 	if (function != cursor->thread && !lj_heap_is(heap, function, LJ_FUNCTION))
 		return false;
 	cursor->pc = 0;
 	cursor->is_vararg = LJ_LINK_TYPE(link) == LJ_LINK_VARARG;
 	if (LJ_LINK_IS_PC(link)) {
+		/* frame_prevl(): operand A of the call gives the distance to the caller's base. */
 		uint32_t call = window_number(heap->window, link - 4, 4);
 
 		distance = LJ_IS_CALL(call) ? lj_call_distance(heap->layout, call) : 0;
 		cursor->pc = link;
 	} else if (LJ_LINK_TYPE(link) == LJ_LINK_CONTINUATION) {
+		/* frame_contpc(): the caller's PC is saved just below the frame's header. */
 		cursor->pc = link_at(heap, cursor->base - LJ_FRAME_HEADER(heap->layout));
 	}
 	if (!distance || distance > cursor->base - cursor->bottom)
@@ -73,7 +84,11 @@ static bool leads_to_bottom(struct frame_cursor cursor)
 	return true;
 }
 
-/* Where the saved base is stale, it is the next frame below that has callers down to the bottom. */
+/*
+ * lua_State.base may be stale if the coroutine is active, that is, has a C frame. A base is
+ * believed only if its links lead all the way to the bottom. Otherwise the slots below it are tried
+ * in turn, and if none works the stack is treated as having no frames.
+ */
 static struct frame_cursor top_frame(struct lj_heap *heap, const struct lj_object *thread)
 {
 	const struct lj_layout *layout = heap->layout;
@@ -87,10 +102,10 @@ static struct frame_cursor top_frame(struct lj_heap *heap, const struct lj_objec
 	};
 
 	cursor.bottom = cursor.stack + LJ_FRAME_HEADER(layout);
-	if (cursor.base - cursor.bottom > thread->bytes || cursor.bottom >> 47)
+	if (cursor.base - cursor.bottom > thread->bytes || cursor.bottom >> VMTOP_ADDRESS_BITS)
 		cursor.base = cursor.bottom;
 	for (int tried = 1; !leads_to_bottom(cursor); tried++)
-		cursor.base = cframe && tried < TOPS_TRIED_MAX ? cursor.base - 8 : cursor.bottom;
+		cursor.base = cframe && tried < BASES_TRIED_MAX ? cursor.base - 8 : cursor.bottom;
 	return cursor;
 }
 
@@ -100,10 +115,10 @@ bool lj_thread_edges(struct lj_heap *heap, const struct lj_object *thread,
 	const struct lj_layout *layout = heap->layout;
 	uint64_t stack = lj_object_ref(heap, thread, LJ_THREAD_STACK(layout));
 	uint64_t used = (lj_load(thread->header + LJ_THREAD_TOP(layout)) - stack) / 8;
-	uint64_t room = lj_object_number(thread, LJ_THREAD_SLOTS(layout));
+	uint64_t capacity = lj_object_number(thread, LJ_THREAD_SLOTS(layout));
 
-	if (used > room || is_running(heap, thread))
-		used = room;
+	if (used > capacity || is_running(heap, thread))
+		used = capacity;
 	for (uint64_t slot = LJ_FRAME_HEADER(layout) / 8; slot < used; slot++, heap->slots_read++) {
 		const uint8_t *value = window_peek(heap->window, stack + 8 * slot, 8);
 
@@ -111,13 +126,16 @@ bool lj_thread_edges(struct lj_heap *heap, const struct lj_object *thread,
 			return false;
 		lj_visit_value(heap, visitor, lj_load(value), LJ_EDGE_SLOT, slot);
 	}
-	/* Without GC64 a frame's function shares its slot with the link, and has no tag. */
+	/*
+	 * Without GC64 a frame's function shares a slot with the link and has no tag, so the loop
+	 * above missed it.
+	 */
 	if (!layout->gc64) {
 		struct frame_cursor cursor = top_frame(heap, thread);
 
 		while (cursor.base > cursor.bottom) {
-			uint64_t function = frame_function(&cursor),
-				 slot = (cursor.base - stack) / 8 - 1;
+			uint64_t function = frame_function(&cursor);
+			uint64_t slot = (cursor.base - stack) / 8 - 1;
 
 			if (!step_down(&cursor))
 				return false;

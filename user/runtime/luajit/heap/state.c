@@ -1,7 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The forks order global_State differently, so its fields are found by what they hold. */
-#include "runtime/luajit/heap/state.h"
+/*
+ * What a census needs from global_State (lj_obj.h): the roots, the string table, the FFI's state,
+ * and the sizes of the VM's own buffers.
+ *
+ * Forks and versions order global_State differently, and the interpreter's code, from which layout/
+ * takes its offsets, does not show these fields. So each is found by searching the structure for a
+ * value that only that field can have.
+ */
+#include "runtime/luajit/heap/heap.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "runtime/luajit/object.h"
 #include "runtime/luajit/trace/shape.h"
@@ -9,37 +17,47 @@
 
 #include <string.h>
 
-#define STRING_CHAINS_MIN 256
-#define STRING_CHAINS_MAX (1 << 26)
+#define STRING_CHAINS_MIN 256	    /* LJ_MIN_STRTAB, lj_def.h */
+#define STRING_CHAINS_MAX (1 << 26) /* LJ_MAX_STRTAB, lj_def.h */
+#define SCRATCH_MIN 32		    /* LJ_MIN_SBUF, lj_def.h */
+#define FAST_FUNCTIONS 57	    /* GG_NUM_ASMFF, lj_dispatch.h */
+#define METAMETHODS_MAX 32	    /* more than MM__MAX, which depends on the build's options */
+
 #define CHAIN_SEARCHED_MAX 4096
 #define ATTEMPTS 20
 
-#define METAMETHODS_MAX 32
-#define METAMETHOD_MODE 3
-#define BUILTINS_IN_ASSEMBLER 57 /* each has an instruction, at the end of the VM's own block */
-#define SCRATCH_MIN 32
+/*
+ * Offsets in CTState (lj_ctype.h), with or without GC64. After g comes miscmap, or in some builds
+ * finalizer and then miscmap. The tail, cb and hash[], follows those.
+ *
+ * The figures for the tail assume CCALL_MAX_FPR is 8. OpenResty has raised it to 14, which makes
+ * the tail 48 bytes longer and moves cb.sizeid, so the size of its C types is slightly off.
+ */
+#define CTSTATE_TOP 8
+#define CTSTATE_SIZETAB 12
+#define CTSTATE_G 24
+#define CTSTATE_TABLES 32
+#define CTSTATE_TAIL_SIZE 424 /* sizeof(CTState) - offsetof(CTState, cb) */
+#define CCALLBACK_SIZEID 152  /* offsetof(CCallback, sizeid) */
 
-/* In the FFI's state. One or two tables follow the global state's address, and then the rest. */
-#define FFI_TYPE_COUNT 8
-#define FFI_TYPE_ROOM 12
-#define FFI_GLOBAL 24
-#define FFI_TABLES 32
-#define FFI_REST_SIZE 424
-#define FFI_CALLBACK_ROOM 152 /* in the rest */
-
-#define C_TYPE_SIZE(layout) LJ_BY_MODE(layout, 24, 16)
-#define C_TYPE_KIND(info) ((info) >> 28)
-#define C_TYPE_CHILD(info) ((info)&0xffff)
-#define C_TYPE_LAST_SIZED 5
-#define C_TYPE_ATTRIBUTE 8
-#define C_TYPES_MAX 65536
+/* Also from lj_ctype.h. A CType starts with two 32-bit fields, info and size. */
+#define C_TYPE_SIZE(layout) LJ_BY_MODE(layout, 24, 16) /* sizeof(CType) */
+#define C_TYPE_KIND(info) ((info) >> 28)	       /* ctype_type() */
+#define C_TYPE_CHILD(info) ((info)&0xffff)	       /* ctype_cid() */
+#define CT_HASSIZE 5
+#define CT_ATTRIB 8
+#define C_TYPES_MAX 65536 /* CTID_MAX */
 #define C_ATTRIBUTES_MAX 16
 
-/* In jit_State, around the pointer to the traces. */
-#define COMPILER_IR_TOP (-48)
-#define COMPILER_IR_BOTTOM (-44)
-#define COMPILER_SNAPSHOT_ROOM (-36)
-#define COMPILER_MAP_ROOM (-16)
+/*
+ * Fields of jit_State (lj_jit.h), as offsetof(field) - offsetof(trace). Calibration finds trace,
+ * and these distances are the same in every fork, with or without GC64.
+ */
+#define JIT_IRTOPLIM (-48)
+#define JIT_IRBOTLIM (-44)
+#define JIT_SIZESNAP (-36)
+#define JIT_SIZESNAPMAP (-16)
+#define SNAPSHOT_SIZE 12 /* sizeof(SnapShot), assumed if no trace has shown it */
 
 static uint64_t field(const struct lj_heap *heap, size_t offset, size_t size)
 {
@@ -51,6 +69,7 @@ static uint64_t root_at(const struct lj_heap *heap, size_t index)
 	return lj_heap_ref(heap, heap->global + heap->roots + index * LJ_REF_SIZE(heap->layout));
 }
 
+/* In GG_State, g is followed by J, or without a JIT compiler by dispatch[] (lj_dispatch.h). */
 static size_t global_size(const struct lj_heap *heap)
 {
 	return MIN(heap->lua->build->jit ?: heap->layout->dispatch, LJ_GLOBAL_SPAN);
@@ -63,19 +82,20 @@ static bool is_power_of_two(uint64_t number)
 
 static bool string_is(const struct lj_heap *heap, uint64_t string, const char *text)
 {
-	const uint8_t *bytes = lj_heap_is(heap, string, LJ_STRING) ?
-				       window_peek(heap->window, string + heap->layout->string_data,
-						   strlen(text) + 1) :
-				       NULL;
+	const uint8_t *bytes = NULL;
 
+	if (lj_heap_is(heap, string, LJ_STRING))
+		bytes = window_peek(heap->window, string + heap->layout->string_data,
+				    strlen(text) + 1);
 	return bytes && !memcmp(bytes, text, strlen(text) + 1);
 }
 
+/* gcroot[] comes after jit_base, and starts with the metamethods' names in the order of MMDEF. */
 static bool find_roots(struct lj_heap *heap)
 {
 	for (heap->roots = heap->layout->jit_base; heap->roots < global_size(heap);
 	     heap->roots += LJ_REF_SIZE(heap->layout)) {
-		heap->mode_name = root_at(heap, METAMETHOD_MODE);
+		heap->mode_name = root_at(heap, LJ_METAMETHOD_MODE);
 		if (string_is(heap, root_at(heap, 0), "__index") &&
 		    string_is(heap, heap->mode_name, "__mode"))
 			return true;
@@ -85,15 +105,18 @@ static bool find_roots(struct lj_heap *heap)
 
 uint64_t lj_heap_string_chains(struct lj_heap *heap, uint64_t *array)
 {
-	uint64_t count = field(heap, heap->strings + 8, 4) + 1;
+	uint64_t count = field(heap, heap->strings + 8, 4) + 1; /* str.mask follows str.tab */
 
 	*array = field(heap, heap->strings, 8);
-	return is_power_of_two(count) && count >= STRING_CHAINS_MIN && count <= STRING_CHAINS_MAX ?
-		       count :
-		       0;
+	if (!is_power_of_two(count) || count < STRING_CHAINS_MIN || count > STRING_CHAINS_MAX)
+		return 0;
+	return count;
 }
 
-/* It is the array and mask in which a known string lies where its hash says. */
+/*
+ * The string table is the pointer and mask under which "__mode" is on the chain that its hash
+ * selects. GCstr.hash lies just before GCstr.len, and nextgc is an object's first field.
+ */
 static bool find_string_table(struct lj_heap *heap)
 {
 	const struct lj_layout *layout = heap->layout;
@@ -112,25 +135,27 @@ static bool find_string_table(struct lj_heap *heap)
 	return false;
 }
 
+/* ctype_state lies between jit_base and gcroot[], and its field g points back at the VM. */
 static uint64_t find_c_types(const struct lj_heap *heap)
 {
 	for (size_t at = heap->layout->jit_base; at < heap->roots;
 	     at += LJ_REF_SIZE(heap->layout)) {
 		uint64_t state = lj_heap_ref(heap, heap->global + at);
 
-		if (state && window_number(heap->window, state + FFI_GLOBAL, 8) == heap->global &&
-		    window_number(heap->window, state + FFI_TYPE_ROOM, 4) - 1 < C_TYPES_MAX)
+		if (state && window_number(heap->window, state + CTSTATE_G, 8) == heap->global &&
+		    window_number(heap->window, state + CTSTATE_SIZETAB, 4) - 1 < C_TYPES_MAX)
 			return state;
 	}
 	return 0;
 }
 
-/* On a busy VM a list may be changing at the very moment. */
+/* Returns the name of what could not be found, or NULL. */
 static const char *calibrate(struct lj_heap *heap)
 {
 	uint64_t first = lj_heap_ref(heap, heap->global + heap->objects);
 	uint64_t type = window_number(heap->window, first + LJ_OBJECT_TYPE(heap->layout), 1);
 
+	/* The head of gc.root can be any object but a string. */
 	if (type <= LJ_STRING || type > LJ_USERDATA)
 		return "list of objects";
 	if (!find_roots(heap))
@@ -152,12 +177,13 @@ bool lj_heap_open(struct lj_heap *heap, const struct lj_view *lua, uint64_t glob
 		.objects = lua->build->heap_size + LJ_COLLECTOR_OBJECTS(lua->layout),
 		.finalizable = lua->build->heap_size + LJ_COLLECTOR_FINALIZABLE(lua->layout),
 		.c_sizes = g_new0(uint32_t, C_TYPES_MAX),
-		.weaknesses = g_hash_table_new(NULL, NULL),
+		.weak_modes = g_hash_table_new(NULL, NULL),
 	};
+	/* On a busy VM a list may be changing at the very moment that it is read. */
 	for (int attempt = 1; (missing = calibrate(heap)) && attempt < ATTEMPTS; attempt++) {
 		window_free(heap->window);
 		heap->window = window_new(lua->process);
-		g_usleep(1000);
+		sleep_ns(NSEC_PER_MSEC);
 	}
 	return !missing ||
 	       fail(error,
@@ -169,7 +195,7 @@ void lj_heap_close(struct lj_heap *heap)
 {
 	window_free(heap->window);
 	g_free(heap->c_sizes);
-	g_hash_table_unref(heap->weaknesses);
+	g_hash_table_unref(heap->weak_modes);
 }
 
 bool lj_heap_total(const struct lj_heap *heap, uint64_t *total)
@@ -178,6 +204,7 @@ bool lj_heap_total(const struct lj_heap *heap, uint64_t *total)
 	uint8_t type;
 
 	*total = 0;
+	/* "__mode" is a fixed string, so it is freed only by lua_close(). */
 	return process_read(process, total, heap->global + heap->lua->build->heap_size,
 			    LJ_REF_SIZE(heap->layout)) &&
 	       process_read(process, &type, heap->mode_name + LJ_OBJECT_TYPE(heap->layout), 1) &&
@@ -193,14 +220,15 @@ static void add_root(const struct lj_heap *heap, GArray *roots, const char *name
 		g_array_append_val(roots, root);
 }
 
-/* Older builds keep the finalizers here, before the table that all of them do. */
+/* 2 if CTState has the field finalizer, and 1 if that table is gcroot[GCROOT_FFI_FIN]. */
 static unsigned int ffi_table_count(const struct lj_heap *heap)
 {
-	uint64_t second = window_number(heap->window, heap->c_types + FFI_TABLES + 8, 8);
+	uint64_t second = window_number(heap->window, heap->c_types + CTSTATE_TABLES + 8, 8);
 
 	return lj_heap_is(heap, second, LJ_TABLE) ? 2 : 1;
 }
 
+/* Adds gcroot[], in the order of GCRootID (lj_obj.h), and the tables of CTState. */
 static void add_inner_roots(struct lj_heap *heap, GArray *roots)
 {
 	static const char *const metatables[LJ_NUMBER + 1] = {
@@ -227,7 +255,7 @@ static void add_inner_roots(struct lj_heap *heap, GArray *roots)
 	for (size_t i = 0; i < tables; i++)
 		add_root(heap, roots,
 			 i + 1 < tables ? "ffi finalizers" : "ffi callbacks and metatypes",
-			 window_number(heap->window, heap->c_types + FFI_TABLES + 8 * i, 8),
+			 window_number(heap->window, heap->c_types + CTSTATE_TABLES + 8 * i, 8),
 			 LJ_TABLE);
 }
 
@@ -244,7 +272,7 @@ GArray *lj_heap_roots(struct lj_heap *heap)
 	add_root(heap, roots, "registry", registry, LJ_TABLE);
 	add_inner_roots(heap, roots);
 	add_root(heap, roots, "main thread", heap->main_thread, LJ_THREAD);
-	/* The newest builds have one, after the registry. */
+	/* vmthref follows registrytv in the builds that have it. In others this is no thread. */
 	add_root(heap, roots, "finalizer thread",
 		 lj_heap_ref(heap, heap->global + layout->registry + 8), LJ_THREAD);
 	return roots;
@@ -258,52 +286,66 @@ uint64_t lj_heap_traces(struct lj_heap *heap, uint64_t *array)
 	return *array ? MIN(field(heap, traces + TRACES_CAPACITY, 4), LJ_TRACES_MAX) : 0;
 }
 
-/* It has a cursor, an end and a start, of either width. Its size is a power of two. */
+/*
+ * tmpbuf is an SBuf between gc and cur_L. That starts with three pointers: the write position, the
+ * end and the start. In older builds they are MRefs, which without GC64 have 32 bits. buf_grow()
+ * (lj_buf.c) only ever doubles the size, from LJ_MIN_SBUF.
+ */
 static uint64_t scratch_size(const struct lj_heap *heap)
 {
 	for (size_t width = 8; width >= LJ_REF_SIZE(heap->layout); width /= 2) {
 		for (size_t at = (heap->finalizable + 8) & ~7U; at < heap->layout->cur_l;
 		     at += width) {
-			uint64_t cursor = field(heap, at, width),
-				 end = field(heap, at + width, width);
-			uint64_t start = field(heap, at + 2 * width, width);
+			uint64_t cursor = field(heap, at, width);
+			uint64_t end = field(heap, at + width, width);
+			uint64_t start = field(heap, at + 2 * width, width), size = end - start;
 
-			if (start % 8 == 0 && cursor - start <= INT32_MAX &&
-			    end - start >= SCRATCH_MIN && is_power_of_two(end - start) &&
-			    window_peek(heap->window, start, 1) &&
+			if (start % 8 || cursor - start > INT32_MAX)
+				continue;
+			if (size < SCRATCH_MIN || !is_power_of_two(size))
+				continue;
+			if (window_peek(heap->window, start, 1) &&
 			    window_peek(heap->window, end - 1, 1))
-				return end - start;
+				return size;
 		}
 	}
 	return 0;
 }
 
+/* What lj_ctype_freestate() (lj_ctype.c) frees: the CTState, tab[] and cb.cbid[]. */
 static uint64_t c_types_size(const struct lj_heap *heap)
 {
-	uint64_t rest = FFI_TABLES + 8 * ffi_table_count(heap);
+	uint64_t tail = CTSTATE_TABLES + 8 * ffi_table_count(heap);
+	uint64_t types = window_number(heap->window, heap->c_types + CTSTATE_SIZETAB, 4);
+	uint64_t callbacks =
+		window_number(heap->window, heap->c_types + tail + CCALLBACK_SIZEID, 4);
 
-	return rest + FFI_REST_SIZE +
-	       window_number(heap->window, heap->c_types + FFI_TYPE_ROOM, 4) *
-		       C_TYPE_SIZE(heap->layout) +
-	       MIN(window_number(heap->window, heap->c_types + rest + FFI_CALLBACK_ROOM, 4),
-		   C_TYPES_MAX) *
-		       2;
+	return tail + CTSTATE_TAIL_SIZE + types * C_TYPE_SIZE(heap->layout) +
+	       MIN(callbacks, C_TYPES_MAX) * sizeof(uint16_t);
 }
 
-/* Buffers whose fields do not look right are left unattributed. */
+/*
+ * What lj_trace_freestate() (lj_trace.c) frees: trace[], irbuf[], snapbuf[] and snapmapbuf[]. If
+ * the sizes of the last three are implausible, they are left unattributed.
+ */
 static uint64_t compiler_size(struct lj_heap *heap)
 {
 	long traces = heap->lua->build->traces;
 	uint64_t array, size = lj_heap_traces(heap, &array) * LJ_REF_SIZE(heap->layout);
-	uint64_t top = field(heap, traces + COMPILER_IR_TOP, 4);
-	uint64_t bottom = field(heap, traces + COMPILER_IR_BOTTOM, 4);
-	uint64_t snapshots = field(heap, traces + COMPILER_SNAPSHOT_ROOM, 4);
-	uint64_t map = field(heap, traces + COMPILER_MAP_ROOM, 4);
+	uint64_t top = field(heap, traces + JIT_IRTOPLIM, 4);
+	uint64_t bottom = field(heap, traces + JIT_IRBOTLIM, 4);
+	uint64_t snapshots = field(heap, traces + JIT_SIZESNAP, 4);
+	uint64_t map = field(heap, traces + JIT_SIZESNAPMAP, 4);
 
-	if (!size || bottom > IR_FIRST || top < IR_FIRST || !is_power_of_two(top - bottom) ||
-	    top > 4UL * IR_FIRST || snapshots > UINT16_MAX || map > 1 << 24)
+	if (!size)
+		return 0;
+	/* The IR buffer spans REF_BIAS, and grows by doubling (lj_ir.c). */
+	if (bottom > IR_FIRST || top < IR_FIRST || top > 4UL * IR_FIRST)
 		return size;
-	return size + (top - bottom) * 8 + snapshots * (heap->snapshot_size ?: 12) + map * 4;
+	if (!is_power_of_two(top - bottom) || snapshots > UINT16_MAX || map > 1 << 24)
+		return size;
+	return size + (top - bottom) * sizeof(struct raw_instruction) +
+	       snapshots * (heap->snapshot_size ?: SNAPSHOT_SIZE) + map * sizeof(uint32_t);
 }
 
 uint64_t lj_heap_overhead(struct lj_heap *heap, enum lj_overhead kind)
@@ -313,7 +355,8 @@ uint64_t lj_heap_overhead(struct lj_heap *heap, enum lj_overhead kind)
 
 	switch (kind) {
 	case LJ_OWN_STATE:
-		return (layout->anchor + 8 + 4UL * BUILTINS_IN_ASSEMBLER + 7) & ~7UL;
+		/* The anchor is the last slot of dispatch[], and only bcff[] comes after it. */
+		return VMTOP_PADDED(layout->anchor + 8 + 4UL * FAST_FUNCTIONS);
 	case LJ_OWN_STRING_TABLE:
 		return lj_heap_string_chains(heap, &array) * LJ_REF_SIZE(layout);
 	case LJ_OWN_SCRATCH:
@@ -325,20 +368,25 @@ uint64_t lj_heap_overhead(struct lj_heap *heap, enum lj_overhead kind)
 	}
 }
 
+/*
+ * The size that lj_cdata_free() uses: ctype_raw() skips attributes, and a type that has no size,
+ * such as a function, is held as a pointer. Returns UINT32_MAX if there is no such type.
+ */
 static uint32_t read_c_size(const struct lj_heap *heap, uint32_t id)
 {
 	for (int depth = 0; depth < C_ATTRIBUTES_MAX; depth++) {
 		uint64_t types = window_number(heap->window, heap->c_types, 8), type;
 		uint32_t info;
 
-		if (id >= window_number(heap->window, heap->c_types + FFI_TYPE_COUNT, 4))
+		if (id >= window_number(heap->window, heap->c_types + CTSTATE_TOP, 4))
 			break;
 		type = window_number(heap->window, types + (uint64_t)id * C_TYPE_SIZE(heap->layout),
 				     8);
 		info = type;
-		if (C_TYPE_KIND(info) != C_TYPE_ATTRIBUTE)
-			return C_TYPE_KIND(info) <= C_TYPE_LAST_SIZED ? type >> 32 :
-									sizeof(uint64_t);
+		if (C_TYPE_KIND(info) <= CT_HASSIZE)
+			return type >> 32;
+		if (C_TYPE_KIND(info) != CT_ATTRIB)
+			return sizeof(uint64_t);
 		id = C_TYPE_CHILD(info);
 	}
 	return UINT32_MAX;
