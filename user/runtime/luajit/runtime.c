@@ -3,8 +3,6 @@
 #include "base/error.h"
 #include "runtime/luajit/heap/heap.h"
 #include "runtime/luajit/inspector.h"
-#include "runtime/luajit/jit/compiler.h"
-#include "runtime/luajit/jit/dead_ends.h"
 #include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/nginx.h"
 #include "runtime/luajit/object.h"

@@ -2,7 +2,7 @@
 #include "runtime/luajit/sites.h"
 
 #include "base/error.h"
-#include "runtime/luajit/jit/compiler.h"
+#include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/layout/arch/x86_interpreter.h"
 #include "runtime/site.h"
 

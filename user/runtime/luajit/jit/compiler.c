@@ -1,5 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "runtime/luajit/jit/compiler.h"
+/*
+ * Reads a VM's jit_State (lj_jit.h): the compiler's limits, how full it is, and its aborts.
+ *
+ * LuaJIT reports aborts and flushes only to handlers inside the process, so this works from the
+ * state that they leave behind. Each inspection copies the whole structure in one read. Its first
+ * fields have fixed offsets. The later ones move between builds, so they are found by their
+ * contents, searching on from jit_State.trace, which calibration has located:
+ *
+ * - param[] is where most of the default values of jit.opt are.
+ * - penalty[] follows param[] and exitstubgroup[]. It is checked before each use.
+ * - mcarea and the four fields after it are the first words that describe an area of machine code.
+ *
+ * When a root trace aborts, penalty_pc() (lj_trace.c) enters its starting instruction and the
+ * reason in penalty[], a cache of 64 slots that are reused in turn. Each further abort doubles the
+ * entry's value, which delays the next attempt, and past PENALTY_MAX the instruction is
+ * blacklisted. The bytecode shows a blacklisting for good but not its reason, so the entries are
+ * remembered here.
+ *
+ * Nothing counts flushes. They are inferred by comparing the machine code of two inspections, so
+ * several that fall between the same two count as one.
+ */
+#include "runtime/luajit/jit/jit.h"
 
 #include "profile/jit_facts.h"
 #include "runtime/luajit/bytecode.h"
@@ -10,22 +31,42 @@
 #define STATE_SIZE_MAX 4096
 #define ABORTS_REMEMBERED 1024
 #define FLUSHING_NS (60 * NSEC_PER_SEC)
+#define DEFAULTS_MATCHED_MIN 4
+#define CODE_TOTAL_MAX (1ULL << 40)
 
-/* jit_State begins with the trace that is being made. Only these fields never move. */
-#define JIT_PC(layout) LJ_BY_MODE(layout, 136, 112)
-#define JIT_FUNCTION(layout) LJ_BY_MODE(layout, 144, 120)
-#define JIT_PHASE(layout) LJ_BY_MODE(layout, 236, 212)
+/* One failed allocation may only be a full cache, seen just after its flush. */
+#define FAILED_ALLOCATIONS_MIN 3
 
-#define EXIT_STUB_GROUPS 16
+/* Offsets in jit_State, with and without GC64. Its first field is cur, the GCtrace being made. */
+#define JIT_PC(layout) LJ_BY_MODE(layout, 136, 112)    /* pc */
+#define JIT_FN(layout) LJ_BY_MODE(layout, 144, 120)    /* fn */
+#define JIT_STATE(layout) LJ_BY_MODE(layout, 236, 212) /* state; 0 is LJ_TRACE_IDLE */
+
+#define EXIT_STUB_GROUPS 16 /* LJ_MAX_EXITSTUBGR, lj_def.h */
+
+/* These three have the same names in lj_jit.h. */
 #define PENALTY_SLOTS 64
 #define PENALTY_MIN 72
 #define PENALTY_MAX 60000
-#define PENALTY_SIZE(layout) LJ_BY_MODE(layout, 16, 8)
+#define PENALTY_SIZE(layout) LJ_BY_MODE(layout, 16, 8) /* sizeof(HotPenalty) */
 
+/* The indexes of jit_State.param[], from JIT_PARAMDEF in lj_jit.h. */
 enum parameter {
-	MAX_TRACES,
-	MAX_SIDES = 3,
-	MAX_CODE_KIB = 14,
+	MAXTRACE,
+	MAXRECORD,
+	MAXIRCONST,
+	MAXSIDE,
+	MAXSNAP,
+	MINSTITCH,
+	HOTLOOP,
+	HOTEXIT,
+	TRYSIDE,
+	INSTUNROLL,
+	LOOPUNROLL,
+	CALLUNROLL,
+	RECUNROLL,
+	SIZEMCODE,
+	MAXMCODE,
 	PARAMETERS
 };
 
@@ -61,19 +102,25 @@ void lj_compiler_free(struct lj_compiler *compiler)
 	g_free(compiler);
 }
 
-/* The parameters of jit.opt are known by their defaults, as no program changes most of them. */
+/*
+ * Returns the offset that matches the most defaults, or 0. Programs and forks change a few of the
+ * parameters, but not most. A default of 0, or one that differs between versions, is left out.
+ */
 static uint16_t find_parameters(const struct state *state, size_t from)
 {
-	static const int32_t defaults[PARAMETERS] = { 1000, 4000, 500, 100, 500, -1, 56, 10,
-						      4,    4,	  15,  3,   2,	 -1, -1 };
-	unsigned int most = 3;
+	static const int32_t defaults[PARAMETERS] = {
+		[MAXTRACE] = 1000, [MAXRECORD] = 4000, [MAXIRCONST] = 500, [MAXSIDE] = 100,
+		[MAXSNAP] = 500,   [HOTLOOP] = 56,     [HOTEXIT] = 10,	   [TRYSIDE] = 4,
+		[INSTUNROLL] = 4,  [LOOPUNROLL] = 15,  [CALLUNROLL] = 3,   [RECUNROLL] = 2,
+	};
+	unsigned int most = DEFAULTS_MATCHED_MIN - 1;
 	uint16_t best = 0;
 
 	for (size_t at = from; at < state->size; at += 4) {
 		unsigned int matches = 0;
 
 		for (int i = 0; i < PARAMETERS; i++)
-			matches += defaults[i] > 0 && parameter_at(state, at, i) == defaults[i];
+			matches += defaults[i] && parameter_at(state, at, i) == defaults[i];
 		if (matches > most) {
 			most = matches;
 			best = at;
@@ -91,11 +138,13 @@ static void read_limits(struct lj_compiler *compiler, const struct state *state)
 		return;
 	compiler->parameters_at = at;
 	compiler->penalties_at = VMTOP_PADDED(at + 4UL * PARAMETERS) + 8UL * EXIT_STUB_GROUPS;
-	compiler->max_traces = CLAMP(parameter_at(state, at, MAX_TRACES), 1, LJ_TRACES_MAX - 2);
-	compiler->max_sides = MAX(parameter_at(state, at, MAX_SIDES), 0);
-	compiler->max_code_kib = MAX(parameter_at(state, at, MAX_CODE_KIB), 0);
+	/* trace_findfree() (lj_trace.c) limits maxtrace in the same way. */
+	compiler->max_traces = CLAMP(parameter_at(state, at, MAXTRACE), 1, LJ_TRACES_MAX - 2);
+	compiler->max_sides = MAX(parameter_at(state, at, MAXSIDE), 0);
+	compiler->max_code_kib = MAX(parameter_at(state, at, MAXMCODE), 0);
 }
 
+/* Reads a HotPenalty, which is an MRef pc and the 16-bit val and reason, and returns its pc. */
 static uint64_t read_penalty(const struct lj_compiler *compiler, const struct state *state,
 			     unsigned int slot, struct lj_abort *abort)
 {
@@ -107,8 +156,8 @@ static uint64_t read_penalty(const struct lj_compiler *compiler, const struct st
 	return lj_ref(layout, word_at(state, at));
 }
 
-/* The cache fills in order, and is followed by the number of its next slot. */
-static bool penalties_make_sense(const struct lj_compiler *compiler, const struct state *state)
+/* Every slot must be empty or plausible, and so must penaltyslot, which follows the array. */
+static bool penalties_are_valid(const struct lj_compiler *compiler, const struct state *state)
 {
 	size_t end = compiler->penalties_at + PENALTY_SLOTS * PENALTY_SIZE(state->lua->layout);
 
@@ -120,8 +169,9 @@ static bool penalties_make_sense(const struct lj_compiler *compiler, const struc
 
 		if (!start && !abort.penalty && !abort.reason)
 			continue;
-		if (start < VMTOP_PAGE_SIZE || start % 4 || abort.penalty < PENALTY_MIN ||
-		    abort.penalty > PENALTY_MAX || abort.reason >= JIT_ABORTS)
+		if (start < VMTOP_PAGE_SIZE || start % 4 || abort.reason >= JIT_ABORTS)
+			return false;
+		if (abort.penalty < PENALTY_MIN || abort.penalty > PENALTY_MAX)
 			return false;
 	}
 	return true;
@@ -132,10 +182,10 @@ static void mark_uncached(void *start, void *abort, void *unused)
 	((struct lj_abort *)abort)->is_cached = false;
 }
 
-/* The VM reuses its few slots, and a flush clears them, but a blacklisting stays. */
+/* An entry whose reason is unchanged is updated in place, to keep its pc and function. */
 static void remember_aborts(struct lj_compiler *compiler, const struct state *state)
 {
-	if (!penalties_make_sense(compiler, state))
+	if (!penalties_are_valid(compiler, state))
 		return;
 	if (g_hash_table_size(compiler->aborts) > ABORTS_REMEMBERED)
 		g_hash_table_remove_all(compiler->aborts);
@@ -155,29 +205,35 @@ static void remember_aborts(struct lj_compiler *compiler, const struct state *st
 	}
 }
 
-/* An attempt that has ended with no machine code has failed, and its registers show where. */
+/*
+ * If the compiler is idle and cur is a root trace with no machine code, its last attempt aborted.
+ * pc and fn then still show where, which the penalty cache does not record.
+ */
 static void remember_last_attempt(struct lj_compiler *compiler, const struct state *state,
 				  const struct lj_trace *attempt)
 {
 	const struct lj_layout *layout = state->lua->layout;
 	struct lj_abort *abort =
 		g_hash_table_lookup(compiler->aborts, GSIZE_TO_POINTER(attempt->start_pc));
+	bool is_idle = !(uint32_t)word_at(state, JIT_STATE(layout));
 
-	if (!abort || attempt->code || attempt->root || (uint32_t)word_at(state, JIT_PHASE(layout)))
+	if (!abort || !is_idle || attempt->code || attempt->root)
 		return;
 	abort->pc = word_at(state, JIT_PC(layout));
-	abort->function = word_at(state, JIT_FUNCTION(layout));
+	abort->function = word_at(state, JIT_FN(layout));
 }
 
+/* Returns whether the five words at @at are consistent. They are not when there is no area. */
 static bool read_areas(const struct state *state, size_t at, struct lj_code_areas *areas)
 {
 	*areas = (struct lj_code_areas){ word_at(state, at), word_at(state, at + 8),
 					 word_at(state, at + 16), word_at(state, at + 24),
 					 word_at(state, at + 32) };
-	return areas->start && areas->size && areas->size <= areas->total &&
-	       !(areas->total >> 40) &&
-	       !((areas->start | areas->size | areas->total) % VMTOP_PAGE_SIZE) &&
-	       areas->start < areas->bottom && areas->bottom <= areas->top &&
+	if (!areas->start || areas->size > areas->total || areas->total >= CODE_TOTAL_MAX)
+		return false;
+	if ((areas->start | areas->size | areas->total) % VMTOP_PAGE_SIZE)
+		return false;
+	return areas->start < areas->bottom && areas->bottom <= areas->top &&
 	       areas->top - areas->start <= areas->size;
 }
 
@@ -186,7 +242,7 @@ static uint64_t code_used(const struct lj_code_areas *areas)
 	return areas->total - (areas->top - areas->bottom);
 }
 
-/* Nothing counts flushes, but only a flush ever gives machine code back. */
+/* Only lj_trace_flushall() (lj_trace.c) gives machine code back, and it frees every area. */
 static bool has_flushed(const struct lj_compiler *compiler, const struct lj_code_areas *now,
 			const struct lj_trace *first)
 {
@@ -194,11 +250,15 @@ static bool has_flushed(const struct lj_compiler *compiler, const struct lj_code
 
 	if (!before->start)
 		return false;
-	if (compiler->was_emptied || code_used(now) < code_used(before) ||
-	    (now->total == before->total && now->start != before->start))
+	if (compiler->was_emptied || code_used(now) < code_used(before))
 		return true;
-	return first->address && compiler->first_trace && first->address != compiler->first_trace &&
-	       first->code >= before->top && first->code < before->start + before->size;
+	/* A new area would have added to the total, had the old ones been kept. */
+	if (now->total == before->total && now->start != before->start)
+		return true;
+	if (!first->address || !compiler->first_trace || first->address == compiler->first_trace)
+		return false;
+	/* Trace 1 is a new one, and its code lies where there was code already. */
+	return first->code >= before->top && first->code < before->start + before->size;
 }
 
 static void count_flush(const struct lj_view *lua, struct lj_compiler *compiler)
@@ -211,9 +271,9 @@ static void count_flush(const struct lj_view *lua, struct lj_compiler *compiler)
 	luajit_note_churn(lua);
 }
 
-/* @first is trace 1 as it was before @state was read, so that it cannot be the newer. */
-static void follow_code(struct lj_compiler *compiler, const struct state *state,
-			const struct lj_trace *first)
+/* @first is trace 1. It must have been read before @state, so that it is not newer than that. */
+static void read_code_usage(struct lj_compiler *compiler, const struct state *state,
+			    const struct lj_trace *first)
 {
 	const struct lj_build *build = state->lua->build;
 	struct lj_code_areas areas;
@@ -225,9 +285,11 @@ static void follow_code(struct lj_compiler *compiler, const struct state *state,
 	if (!compiler->areas_at)
 		return;
 	if (!read_areas(state, compiler->areas_at, &areas)) {
-		/* It counts as a flush once there is code again: a VM that closes looks the same. */
-		compiler->was_emptied |= !areas.start;
-		compiler->code = areas.start ? compiler->code : 0;
+		/* A closing VM has no area either, so wait for new code before counting a flush. */
+		if (!areas.start) {
+			compiler->was_emptied = true;
+			compiler->code = 0;
+		}
 		return;
 	}
 	if (has_flushed(compiler, &areas, first))
@@ -241,8 +303,13 @@ static void follow_code(struct lj_compiler *compiler, const struct state *state,
 }
 
 /*
- * Where loops over pairs() are compiled, their instruction starts by counting, as that of a
- * numeric loop does. Neither counts while the compiler is off or busy.
+ * Finds out whether the build compiles loops over pairs(). If it does, the interpreter's code for
+ * BC_ITERN starts with the hotloop macro, as that for BC_FORL does (vm_x64.dasc, vm_x86.dasc), so
+ * their first bytes are equal. The addresses come from the static part of the dispatch table, which
+ * has a slot for each opcode below BC_FUNCF and ends at the anchor.
+ *
+ * While the compiler is off or recording, lj_dispatch_update() (lj_dispatch.c) points BC_FORL at
+ * BC_IFORL, which does not count. The check then waits for a later inspection.
  */
 static void check_pairs(const struct lj_view *lua, struct lj_compiler *compiler)
 {
@@ -278,21 +345,21 @@ bool lj_compiler_inspect(const struct lj_view *lua, struct lj_compiler *compiler
 	compiler->capacity = lj_traces_capacity(lua, traces);
 	compiler->traces = lj_traces_count(lua, traces);
 	compiler->peak_traces = MAX(compiler->peak_traces, compiler->traces);
+	/* If an attempt got as far as the assembler but there is no trace, it got no memory. */
 	if (!compiler->traces && !attempt.code && lj_trace_reached_assembler(lua, &attempt))
 		compiler->failed_allocations++;
 
 	read_limits(compiler, &state);
 	remember_aborts(compiler, &state);
 	remember_last_attempt(compiler, &state, &attempt);
-	follow_code(compiler, &state, &first);
+	read_code_usage(compiler, &state, &first);
 	check_pairs(lua, compiler);
 	return true;
 }
 
 bool lj_compiler_is_starved(const struct lj_compiler *compiler)
 {
-	/* A single one may be a full cache, seen just after its flush. */
-	return compiler->failed_allocations >= 3 && !compiler->traces;
+	return compiler->failed_allocations >= FAILED_ALLOCATIONS_MIN && !compiler->traces;
 }
 
 const struct lj_abort *lj_compiler_abort(const struct lj_compiler *compiler, uint64_t start)
@@ -300,7 +367,11 @@ const struct lj_abort *lj_compiler_abort(const struct lj_compiler *compiler, uin
 	return g_hash_table_lookup(compiler->aborts, GSIZE_TO_POINTER(start));
 }
 
-/* Looks are too far apart to see a limit reached, but the array of traces never shrinks. */
+/*
+ * Guesses which limit caused the flushes. Inspections are too far apart to see one reached, so two
+ * thirds of it will do. For maxtrace there is a second sign: jit_State.trace[] never shrinks, and
+ * has grown to its full size.
+ */
 static const char *flushed_by(const struct lj_compiler *compiler)
 {
 	if (!compiler->flushes || !compiler->parameters_at)

@@ -1,13 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "runtime/luajit/jit/dead_ends.h"
-
-#include "runtime/luajit/jit/compiler.h"
+/*
+ * Finds the traces that hand hot code back to the interpreter. The penalty cache does not show
+ * them, as they did not abort. Little time is spent in them, so samples do not lead to them either.
+ * Each new trace is therefore read once, and GCtrace.linktype tells the three kinds apart:
+ *
+ * - LJ_TRLINK_INTERP: an empty side trace. lj_record_setup() (lj_record.c) makes one when an exit
+ *   has failed to compile tryside times, or its root already has maxside side traces.
+ * - LJ_TRLINK_STITCH: the trace stops at a builtin that cannot be compiled, and another trace goes
+ *   on after it. See recff_nyi() (lj_ffrecord.c).
+ * - LJ_TRLINK_RETURN: the same where stitching is impossible, but also any plain return.
+ */
+#include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/trace/ir.h"
 
 #define READ_AT_A_TIME 512
 
 struct lj_dead_ends {
-	GArray *read;	       /* by number, the address of the trace that was read */
+	GArray *read;	       /* by trace number: the address of the GCtrace that was read */
 	GHashTable *by_number; /* of struct lj_dead_end */
 	unsigned int flushes;
 };
@@ -46,7 +55,9 @@ static bool find_end(const struct lj_view *lua, const struct lj_vm *vm,
 	ir = ir_read(lua, vm, trace);
 	if (!ir)
 		return false;
-	/* A trace that ends anywhere but in a builtin has come to a plain return. */
+	/*
+	 * If the last snapshot is in a builtin, the dead end is its call. Otherwise it is a return.
+	 */
 	last = &ir->snapshots[ir->snapshot_count - 1].position;
 	if (last->pc != IR_BUILTIN_PC || !last->frames || !last->frames->pc)
 		return false;
@@ -84,11 +95,14 @@ void lj_dead_ends_update(struct lj_dead_ends *ends, const struct lj_view *lua,
 	}
 }
 
+/* By PC, and at one PC the highest link type first, since only the first is reported. */
 static int compare_ends(const void *left, const void *right)
 {
 	const struct lj_dead_end *a = left, *b = right;
 
-	return a->pc != b->pc ? (a->pc < b->pc ? -1 : 1) : (int)b->link_type - (int)a->link_type;
+	if (a->pc != b->pc)
+		return a->pc < b->pc ? -1 : 1;
+	return (int)b->link_type - (int)a->link_type;
 }
 
 GArray *lj_dead_ends_in(const struct lj_dead_ends *ends, const struct lj_proto *proto)

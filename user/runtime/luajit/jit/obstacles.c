@@ -1,18 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "runtime/luajit/jit/obstacles.h"
-
+/*
+ * Works out what keeps one function, or parts of it, in the interpreter.
+ *
+ * Unless the compiler is off for the whole VM or function, there are two sources. Root traces start
+ * at the function's header and at its loops, so each such instruction is checked: blacklist_pc()
+ * (lj_trace.c) changes its opcode to the variant with an I, and until then the penalty cache shows
+ * its aborts. Side traces and builtins leave no such mark, and come from dead_ends.c.
+ *
+ * Each obstacle covers the lines of a loop, or of the whole function. A position is the index of an
+ * instruction, with the function's header at 0. The opcodes are those of lj_bc.h.
+ */
 #include "base/text.h"
 #include "profile/jit_facts.h"
 #include "runtime/luajit/bytecode.h"
-#include "runtime/luajit/jit/compiler.h"
-#include "runtime/luajit/jit/dead_ends.h"
+#include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/stack/builtin.h"
 
 #define OBSTACLES_MAX 16
 #define INSTRUCTIONS_MAX 65536
-#define PROTO_JIT_OFF 0x08
+#define PROTO_JIT_OFF 0x08 /* PROTO_NOJIT in GCproto.flags, lj_obj.h */
 
-/* Every loop is left, or meets an inner one, a few times before it is compiled. */
+/*
+ * It is normal for a trace to abort a few times because it leaves its loop or meets an inner one.
+ * The penalty starts at 72 and doubles, so this value takes five aborts.
+ */
 #define PERSISTENT_PENALTY 1000
 
 /* Positions of instructions; both ends are included. */
@@ -20,7 +31,7 @@ struct span {
 	uint32_t first, last;
 };
 
-struct survey {
+struct scan {
 	const struct lj_view *lua;
 	const struct lj_vm *vm;
 	const struct lj_proto *proto;
@@ -29,15 +40,15 @@ struct survey {
 	json_t *obstacles;
 };
 
-static uint32_t opcode_at(const struct survey *survey, uint32_t position)
+/* Past the end it returns an opcode that no caller looks for. */
+static uint32_t opcode_at(const struct scan *scan, uint32_t position)
 {
-	return position <= survey->whole.last ? LJ_OPCODE(survey->code[position]) : LJ_OP_MOV;
+	return position <= scan->whole.last ? LJ_OPCODE(scan->code[position]) : LJ_OP_MOV;
 }
 
-static void set_line(const struct survey *survey, json_t *obstacle, const char *key,
-		     uint32_t position)
+static void set_line(const struct scan *scan, json_t *obstacle, const char *key, uint32_t position)
 {
-	uint32_t line = lj_proto_line(survey->proto, position);
+	uint32_t line = lj_proto_line(scan->proto, position);
 
 	if (line)
 		json_object_set_new(obstacle, key, json_integer(line));
@@ -51,33 +62,38 @@ static void set_text(json_t *obstacle, const char *key, const char *text)
 		json_object_set_new(obstacle, key, json_string(clean));
 }
 
-static json_t *add_obstacle(struct survey *survey, const char *cause, struct span span,
+static json_t *add_obstacle(struct scan *scan, const char *cause, struct span span,
 			    uint32_t position)
 {
 	uint32_t from = UINT32_MAX, to = 0;
 	json_t *obstacle;
 
 	for (uint32_t at = span.first; at <= span.last; at++) {
-		from = MIN(from, lj_proto_line(survey->proto, at));
-		to = MAX(to, lj_proto_line(survey->proto, at));
+		from = MIN(from, lj_proto_line(scan->proto, at));
+		to = MAX(to, lj_proto_line(scan->proto, at));
 	}
 	obstacle = json_pack("{ss sI sI sb}", "cause", cause, "from", (json_int_t)MIN(from, to),
 			     "to", (json_int_t)to, "loop", span.first > 0);
-	set_line(survey, obstacle, "line", position);
-	json_array_append_new(survey->obstacles, obstacle);
+	set_line(scan, obstacle, "line", position);
+	json_array_append_new(scan->obstacles, obstacle);
 	return obstacle;
 }
 
-static bool is_full(const struct survey *survey)
+static bool is_full(const struct scan *scan)
 {
-	return json_array_size(survey->obstacles) >= OBSTACLES_MAX;
+	return json_array_size(scan->obstacles) >= OBSTACLES_MAX;
 }
 
-/* The loop that the instruction at @position opens or closes, if it still says where that is. */
-static bool loop_at(const struct survey *survey, uint32_t position, struct span *span)
+/*
+ * Finds the loop that the instruction at @position opens or closes, from where it jumps to. FORL
+ * and ITERL jump back to the body. FORI and LOOP jump to just past the loop. ISNEXT jumps to the
+ * ITERN, which ITERL follows. JFORL, JITERL and JLOOP have a trace's number in place of the jump:
+ * see trace_stop(), lj_trace.c.
+ */
+static bool loop_at(const struct scan *scan, uint32_t position, struct span *span)
 {
-	uint32_t opcode = opcode_at(survey, position);
-	uint32_t target = LJ_JUMP_TARGET(position, survey->code[position]);
+	uint32_t opcode = opcode_at(scan, position);
+	uint32_t target = LJ_JUMP_TARGET(position, scan->code[position]);
 
 	switch (opcode) {
 	case LJ_OP_FORL ... LJ_OP_IFORL:
@@ -91,36 +107,34 @@ static bool loop_at(const struct survey *survey, uint32_t position, struct span 
 	case LJ_OP_LOOP ... LJ_OP_ILOOP:
 		/* A while loop's condition comes first, and its last instruction jumps there. */
 		*span = (struct span){ position, target - 1 };
-		if (opcode_at(survey, span->last) == LJ_OP_JMP)
+		if (opcode_at(scan, span->last) == LJ_OP_JMP)
 			span->first =
-				MIN(position, LJ_JUMP_TARGET(span->last, survey->code[span->last]));
+				MIN(position, LJ_JUMP_TARGET(span->last, scan->code[span->last]));
 		break;
 	case LJ_OP_ISNEXT:
 		*span = (struct span){ position, target + 1 };
 		break;
 	case LJ_OP_ITERN:
-		return opcode_at(survey, position + 1) >= LJ_OP_ITERL &&
-		       loop_at(survey, position + 1, span);
+		return opcode_at(scan, position + 1) >= LJ_OP_ITERL &&
+		       loop_at(scan, position + 1, span);
 	default:
 		return false;
 	}
-	return span->first && span->first <= span->last && span->last <= survey->whole.last;
+	return span->first && span->first <= span->last && span->last <= scan->whole.last;
 }
 
 /* The innermost loop around an instruction, or else the whole function. */
-static struct span enclosing(const struct survey *survey, uint32_t position)
+static struct span enclosing_loop(const struct scan *scan, uint32_t position)
 {
-	struct span best = survey->whole, span;
+	struct span best = scan->whole, span;
 
-	for (uint32_t at = 1; at <= survey->whole.last; at++) {
-		uint32_t opcode = opcode_at(survey, at);
+	for (uint32_t at = 1; at <= scan->whole.last; at++) {
+		uint32_t target = LJ_JUMP_TARGET(at, scan->code[at]);
 
-		/* The end of a compiled generic loop holds a trace's number; its start jumps there. */
-		if (opcode == LJ_OP_JMP &&
-		    opcode_at(survey, LJ_JUMP_TARGET(at, survey->code[at])) == LJ_OP_ITERC)
-			span = (struct span){ at, MIN(LJ_JUMP_TARGET(at, survey->code[at]) + 1,
-						      survey->whole.last) };
-		else if (!loop_at(survey, at, &span))
+		/* Once ITERL is JITERL, only the opening jump to ITERC shows a generic loop. */
+		if (opcode_at(scan, at) == LJ_OP_JMP && opcode_at(scan, target) == LJ_OP_ITERC)
+			span = (struct span){ at, MIN(target + 1, scan->whole.last) };
+		else if (!loop_at(scan, at, &span))
 			continue;
 		if (span.first <= position && position <= span.last &&
 		    span.last - span.first < best.last - best.first)
@@ -134,8 +148,11 @@ static bool is_blacklisted_loop(uint32_t opcode)
 	return opcode == LJ_OP_IFORL || opcode == LJ_OP_IITERL || opcode == LJ_OP_ILOOP;
 }
 
-/* The name of an instruction that this build cannot record, at least at times; or NULL. */
-static const char *unsupported(const struct survey *survey, uint32_t instruction)
+/*
+ * Returns the name of an instruction for which lj_record.c can raise LJ_TRERR_NYIBC, or NULL. A
+ * VARG can raise it only if it wants all the arguments, that is, if its operand B is 0.
+ */
+static const char *unsupported(const struct scan *scan, uint32_t instruction)
 {
 	switch (LJ_OPCODE(instruction)) {
 	case LJ_OP_FNEW:
@@ -143,9 +160,9 @@ static const char *unsupported(const struct survey *survey, uint32_t instruction
 	case LJ_OP_UCLO:
 		return "UCLO";
 	case LJ_OP_ISNEXT:
-		return survey->vm->compiler->lacks_pairs ? "ISNEXT" : NULL;
+		return scan->vm->compiler->lacks_pairs ? "ISNEXT" : NULL;
 	case LJ_OP_ITERN:
-		return survey->vm->compiler->lacks_pairs ? "ITERN" : NULL;
+		return scan->vm->compiler->lacks_pairs ? "ITERN" : NULL;
 	case LJ_OP_VARG:
 		return LJ_OPERAND_B(instruction) ? NULL : "VARG";
 	default:
@@ -153,17 +170,16 @@ static const char *unsupported(const struct survey *survey, uint32_t instruction
 	}
 }
 
-/* Names the first such instruction. VARG comes last, as in most places it is compiled. */
-static void find_bytecode(const struct survey *survey, json_t *obstacle, struct span span,
+/* Names the first unsupported instruction in @span. VARG is a last resort: it often compiles. */
+static void find_bytecode(const struct scan *scan, json_t *obstacle, struct span span,
 			  bool allow_vararg)
 {
 	uint32_t found = 0;
 
 	for (uint32_t at = MAX(span.first, 1); at <= span.last; at++) {
-		bool is_vararg = opcode_at(survey, at) == LJ_OP_VARG;
+		bool is_vararg = opcode_at(scan, at) == LJ_OP_VARG;
 
-		if (!unsupported(survey, survey->code[at]) ||
-		    (is_vararg && (found || !allow_vararg)))
+		if (!unsupported(scan, scan->code[at]) || (is_vararg && (found || !allow_vararg)))
 			continue;
 		found = at;
 		if (!is_vararg)
@@ -171,37 +187,42 @@ static void find_bytecode(const struct survey *survey, json_t *obstacle, struct 
 	}
 	if (!found)
 		return;
-	set_text(obstacle, "bytecode", unsupported(survey, survey->code[found]));
-	set_line(survey, obstacle, "at", found);
+	set_text(obstacle, "bytecode", unsupported(scan, scan->code[found]));
+	set_line(scan, obstacle, "at", found);
 }
 
-/* Where an abort was seen to stop, that is the only suspect; in a callee, none here is. */
-static struct span suspects(const struct survey *survey, struct span span,
-			    const struct lj_abort *abort)
+/*
+ * If the abort was seen to stop at an unsupported instruction, only that one is to blame. If it is
+ * in a callee, the result is position 0, in which find_bytecode() finds nothing.
+ */
+static struct span narrow_to_abort(const struct scan *scan, struct span span,
+				   const struct lj_abort *abort)
 {
-	uint32_t failed = lj_proto_position(survey->proto, abort->pc);
+	uint32_t failed = lj_proto_position(scan->proto, abort->pc);
 
-	if (!unsupported(survey, memory_number(survey->lua->memory, abort->pc, 4)))
+	if (!unsupported(scan, memory_number(scan->lua->memory, abort->pc, 4)))
 		return span;
-	return (struct span){ failed, MIN(failed, survey->whole.last) };
+	return (struct span){ failed, MIN(failed, scan->whole.last) };
 }
 
-static void explain_abort(const struct survey *survey, json_t *obstacle, struct span span,
+static void explain_abort(const struct scan *scan, json_t *obstacle, struct span span,
 			  uint32_t start, const struct lj_abort *abort)
 {
 	struct lj_frame frame = { .function = abort->function };
-	const struct lj_view *lua = survey->lua;
+	const struct lj_view *lua = scan->lua;
 
 	json_object_set_new(obstacle, "abort", json_integer(abort->reason));
 	if (abort->reason == JIT_ABORT_BYTECODE)
-		find_bytecode(survey, obstacle, suspects(survey, span, abort), true);
+		find_bytecode(scan, obstacle, narrow_to_abort(scan, span, abort), true);
 	if (abort->reason == JIT_ABORT_BUILTIN &&
 	    lj_read_function(lua->memory, lua->layout, &frame) && frame.id > LJ_ID_C)
-		set_text(obstacle, "callee", lj_builtin_name(lua, survey->vm, frame.id));
-	for (uint32_t at = span.first; abort->reason == JIT_ABORT_BLACKLISTED && at <= span.last;
-	     at++) {
-		if (at != start && is_blacklisted_loop(opcode_at(survey, at))) {
-			set_line(survey, obstacle, "inner", at);
+		set_text(obstacle, "callee", lj_builtin_name(lua, scan->vm, frame.id));
+	if (abort->reason != JIT_ABORT_BLACKLISTED)
+		return;
+	/* The recorder met blacklisted code, which may be a loop inside this one. */
+	for (uint32_t at = span.first; at <= span.last; at++) {
+		if (at != start && is_blacklisted_loop(opcode_at(scan, at))) {
+			set_line(scan, obstacle, "inner", at);
 			break;
 		}
 	}
@@ -209,82 +230,92 @@ static void explain_abort(const struct survey *survey, json_t *obstacle, struct 
 
 static bool keeps_failing(const struct lj_abort *abort)
 {
-	return abort && abort->is_cached &&
-	       (abort->penalty >= PERSISTENT_PENALTY ||
-		(abort->reason != JIT_ABORT_LEFT_LOOP && abort->reason != JIT_ABORT_INNER_LOOP));
+	if (!abort || !abort->is_cached)
+		return false;
+	if (abort->reason == JIT_ABORT_LEFT_LOOP || abort->reason == JIT_ABORT_INNER_LOOP)
+		return abort->penalty >= PERSISTENT_PENALTY;
+	return true;
 }
 
-/* Looks at an instruction where a root trace could start. */
-static void survey_start(struct survey *survey, uint32_t position)
+/* The instructions that count towards a root trace, and have not yet got one. */
+static bool is_hot_counted(const struct lj_build *build, uint32_t opcode)
 {
-	const struct lj_build *build = survey->lua->build;
-	const struct lj_compiler *compiler = survey->vm->compiler;
-	uint32_t opcode = opcode_at(survey, position);
+	return opcode == LJ_OP_FORL || opcode == LJ_OP_ITERL || opcode == LJ_OP_LOOP ||
+	       opcode == LJ_OP_ITERN || opcode == LJ_OP_FUNCF(build);
+}
+
+/* Adds an obstacle if a root trace should start at @position, but cannot be compiled. */
+static void check_trace_start(struct scan *scan, uint32_t position)
+{
+	const struct lj_build *build = scan->lua->build;
+	const struct lj_compiler *compiler = scan->vm->compiler;
+	uint32_t opcode = opcode_at(scan, position);
 	bool is_blacklisted = is_blacklisted_loop(opcode) || opcode == LJ_OP_IFUNCF(build);
-	struct span span = survey->whole;
+	struct span span = scan->whole;
 	const struct lj_abort *abort;
 	json_t *obstacle;
 
-	if (!is_blacklisted && opcode != LJ_OP_FORL && opcode != LJ_OP_ITERL &&
-	    opcode != LJ_OP_LOOP && opcode != LJ_OP_ITERN && opcode != LJ_OP_FUNCF(build))
+	if (!is_blacklisted && !is_hot_counted(build, opcode))
 		return;
-	if (position && !loop_at(survey, position, &span))
+	if (position && !loop_at(scan, position, &span))
 		return;
-	abort = lj_compiler_abort(compiler, survey->proto->entry + 4ULL * position);
+	abort = lj_compiler_abort(compiler, scan->proto->entry + 4ULL * position);
 	if (opcode == LJ_OP_ITERN && compiler->lacks_pairs) {
-		add_obstacle(survey, JIT_PAIRS, span, position);
+		add_obstacle(scan, JIT_PAIRS, span, position);
 	} else if (is_blacklisted || keeps_failing(abort)) {
-		obstacle = add_obstacle(survey, is_blacklisted ? JIT_BLACKLISTED : JIT_ABORTED,
-					span, position);
+		obstacle = add_obstacle(scan, is_blacklisted ? JIT_BLACKLISTED : JIT_ABORTED, span,
+					position);
 		if (abort)
-			explain_abort(survey, obstacle, span, position, abort);
+			explain_abort(scan, obstacle, span, position, abort);
 	}
 }
 
-/* The straight run of code from a branch's start, up to its first jump. */
-static struct span branch_from(const struct survey *survey, uint32_t position)
+/*
+ * The straight code from @position up to the first jump, loop or return. Those are UCLO and the
+ * opcodes after ISNEXT.
+ */
+static struct span branch_from(const struct scan *scan, uint32_t position)
 {
 	struct span span = { position, position };
 
-	while (span.last < survey->whole.last && opcode_at(survey, span.last) <= LJ_OP_ISNEXT &&
-	       opcode_at(survey, span.last) != LJ_OP_UCLO)
+	while (span.last < scan->whole.last && opcode_at(scan, span.last) <= LJ_OP_ISNEXT &&
+	       opcode_at(scan, span.last) != LJ_OP_UCLO)
 		span.last++;
 	return span;
 }
 
-static void add_dead_end(struct survey *survey, const struct lj_dead_end *end, uint32_t position)
+static void add_dead_end(struct scan *scan, const struct lj_dead_end *end, uint32_t position)
 {
-	struct span span = enclosing(survey, position);
-	struct lj_callsite site = { survey->proto, position };
-	uint32_t max_sides = survey->vm->compiler->max_sides;
-	g_autofree char *callee = NULL;
+	struct span span = enclosing_loop(scan, position);
+	struct lj_callsite site = { scan->proto, position };
+	uint32_t max_sides = scan->vm->compiler->max_sides;
 
 	if (end->link_type != LJ_TRACE_TO_INTERPRETER) {
-		callee = lj_callsite_callee(survey->lua, &site).name;
-		set_text(add_obstacle(survey,
-				      end->link_type == LJ_TRACE_STITCHED ? JIT_STITCHED :
-									    JIT_UNSTITCHED,
-				      span, position),
-			 "callee", callee);
+		const char *cause =
+			end->link_type == LJ_TRACE_STITCHED ? JIT_STITCHED : JIT_UNSTITCHED;
+		g_autofree char *callee = lj_callsite_callee(scan->lua, &site).name;
+
+		set_text(add_obstacle(scan, cause, span, position), "callee", callee);
 	} else if (max_sides && end->siblings > max_sides) {
-		add_obstacle(survey, JIT_TOO_MANY_SIDES, span, position);
+		/* The count includes this trace, so the root was at its limit before it. */
+		add_obstacle(scan, JIT_TOO_MANY_SIDES, span, position);
 	} else {
-		find_bytecode(survey, add_obstacle(survey, JIT_FALLBACK, span, position),
-			      branch_from(survey, position), false);
+		find_bytecode(scan, add_obstacle(scan, JIT_FALLBACK, span, position),
+			      branch_from(scan, position), false);
 	}
 }
 
-static void survey_dead_ends(struct survey *survey)
+static void add_dead_ends(struct scan *scan)
 {
-	g_autoptr(GArray) ends = lj_dead_ends_in(survey->vm->dead_ends, survey->proto);
+	g_autoptr(GArray) ends = lj_dead_ends_in(scan->vm->dead_ends, scan->proto);
 	uint32_t previous = 0;
 
-	for (guint i = 0; i < ends->len && !is_full(survey); i++) {
+	for (guint i = 0; i < ends->len && !is_full(scan); i++) {
 		const struct lj_dead_end *end = &g_array_index(ends, struct lj_dead_end, i);
-		uint32_t position = lj_proto_position(survey->proto, end->pc);
+		uint32_t position = lj_proto_position(scan->proto, end->pc);
 
-		if (position != previous && position <= survey->whole.last)
-			add_dead_end(survey, end, position);
+		if (position != previous && position <= scan->whole.last)
+			add_dead_end(scan, end, position);
 		previous = position;
 	}
 }
@@ -294,23 +325,23 @@ json_t *lj_obstacles(const struct lj_view *lua, const struct lj_vm *vm,
 {
 	uint32_t count = MIN(proto->is.instructions, INSTRUCTIONS_MAX);
 	g_autofree uint32_t *code = g_new(uint32_t, count);
-	struct survey survey = { lua, vm, proto, code, { 0, count - 1 } };
+	struct scan scan = { lua, vm, proto, code, { 0, count - 1 } };
 	uint8_t flags;
 
 	if (!memory_read(lua->memory, code, proto->entry, 4UL * count) ||
 	    !memory_read(lua->memory, &flags, proto->address + LJ_PROTO_FLAGS(lua->layout), 1))
 		return NULL;
-	survey.obstacles = json_array();
+	scan.obstacles = json_array();
 	if (lj_compiler_is_starved(vm->compiler)) {
-		add_obstacle(&survey, JIT_NO_MEMORY, survey.whole, 0);
+		add_obstacle(&scan, JIT_NO_MEMORY, scan.whole, 0);
 	} else if (!vm->compiler->is_on) {
-		add_obstacle(&survey, JIT_VM_OFF, survey.whole, 0);
+		add_obstacle(&scan, JIT_VM_OFF, scan.whole, 0);
 	} else if (flags & PROTO_JIT_OFF) {
-		add_obstacle(&survey, JIT_OFF, survey.whole, 0);
+		add_obstacle(&scan, JIT_OFF, scan.whole, 0);
 	} else {
-		for (uint32_t position = 0; position < count && !is_full(&survey); position++)
-			survey_start(&survey, position);
-		survey_dead_ends(&survey);
+		for (uint32_t position = 0; position < count && !is_full(&scan); position++)
+			check_trace_start(&scan, position);
+		add_dead_ends(&scan);
 	}
-	return survey.obstacles;
+	return scan.obstacles;
 }
