@@ -13,6 +13,12 @@
 typedef void link_namer(const struct memory_view *at_sample, unsigned int index,
 			struct sample *sample);
 
+/* How many frames, from the innermost, the record lists without a gap. */
+static inline unsigned int chain_inner_depth(const struct vmtop_record *record)
+{
+	return MIN(record->chain.depth, VMTOP_CHAIN_INNER);
+}
+
 /* Whether the record holds as many frames as it says. */
 bool chain_is_sound(const struct vmtop_record *record);
 

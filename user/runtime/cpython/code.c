@@ -1,36 +1,54 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Code objects: their names and line tables, read once and kept under their fingerprints. */
+/*
+ * Reads the names and line tables of code objects, and caches them.
+ *
+ * A code object may be freed, and its address used again, between a sample and its naming. So the
+ * probe records a fingerprint of the object's fields with each frame (vmtop_python_fingerprint()).
+ * An object is read only while it has that fingerprint, and is cached under its address and
+ * fingerprint together.
+ */
 #include "runtime/cpython/cpython.h"
 
 #include "base/text.h"
 
 #define CODE_BYTES_MAX (16 << 20)
 #define LINE_TABLE_MAX (1 << 20)
-#define BYTES_DATA 32
+#define BYTES_DATA 32	     /* PyBytesObject.ob_sval, cpython/bytesobject.h */
+#define POOL_SIZE (16 << 10) /* as in internal/pycore_obmalloc.h */
 
+/* PyASCIIObject.state and its bit fields kind, compact and ascii, in cpython/unicodeobject.h. */
 #define STRING_STATE 32
 #define STRING_WIDTH(state) ((state) >> 2 & 7)
 #define STRING_IS_COMPACT(state) ((state) >> 5 & 1)
 #define STRING_IS_ASCII(state) ((state) >> 6 & 1)
 
-/* An entry of a line table starts with the only kind of byte that has its top bit set. */
+/*
+ * PyCodeObject.co_linetable is a list of entries, each of which covers one to eight code units.
+ * Only the first byte of an entry has its top bit set, so the columns that follow can be skipped
+ * without being decoded. See write_location_entry_start() in internal/pycore_code.h.
+ */
 #define ENTRY_START 0x80
 #define ENTRY_KIND(byte) ((byte) >> 3 & 15)
 #define ENTRY_UNITS(byte) (((byte)&7) + 1)
 
+/* _PyCodeLocationInfoKind, cpython/code.h. The kinds from 0 to 9 stay on the same line. */
 enum entry_kind {
-	ENTRY_SAME_LINE = 10, /* and the next two go one and two lines on */
-	ENTRY_NO_COLUMNS = 13,
+	ENTRY_SAME_LINE =
+		10, /* ONE_LINE0; ONE_LINE1 and ONE_LINE2 advance by one line and by two */
+	ENTRY_NO_COLUMNS = 13, /* this kind and the next advance by a signed varint */
 	ENTRY_LONG,
 	ENTRY_NO_LINE,
 };
 
+/* Consecutive code units that have the same line. */
 struct line_run {
 	uint32_t end; /* the code unit after it */
 	uint32_t line;
 };
 
-/* Read once: it may be another number the next time. */
+/*
+ * The length of a str or bytes. It is put in a variable because MIN() would read the target twice.
+ */
 static size_t length_of(const struct memory_view *memory, uint64_t object, size_t limit)
 {
 	uint64_t length = memory_number(memory, object + PYTHON_LENGTH, 8);
@@ -38,24 +56,27 @@ static size_t length_of(const struct memory_view *memory, uint64_t object, size_
 	return MIN(length, limit);
 }
 
-/* A str as UTF-8, cut to @limit characters; NULL if it is none. */
+/* Reads a str as UTF-8, cut to @limit characters. Returns NULL if the object is not a str. */
 static char *read_string(const struct memory_view *memory, uint64_t address, size_t limit)
 {
 	const struct cpython *python = memory->process->instance;
 	uint64_t length = length_of(memory, address, limit);
 	unsigned int state = memory_number(memory, address + STRING_STATE, 1);
 	size_t width = STRING_WIDTH(state);
-	uint64_t data = address + (STRING_IS_ASCII(state) && STRING_IS_COMPACT(state) ?
-					   python->version->ascii_data :
-					   python->version->unicode_data);
+	uint64_t data = address + python->version->unicode_data;
 	g_autofree uint8_t *units = NULL;
 	GString *text;
 
 	if (width != 1 && width != 2 && width != 4)
 		return NULL;
-	/* An instance of a subclass has its characters elsewhere. */
+	/*
+	 * A compact string's characters follow its header, which is shorter for ASCII. An instance
+	 * of a subclass is not compact, and has a pointer to them there: PyUnicodeObject.data.
+	 */
 	if (!STRING_IS_COMPACT(state))
 		data = memory_number(memory, data, 8);
+	else if (STRING_IS_ASCII(state))
+		data = address + python->version->ascii_data;
 	units = g_malloc(length * width + 1);
 	if (!memory_read(memory, units, data, length * width))
 		return NULL;
@@ -64,14 +85,18 @@ static char *read_string(const struct memory_view *memory, uint64_t address, siz
 		gunichar character = 0;
 
 		memcpy(&character, units + i * width, width);
-		/* A file name's bytes that are not UTF-8 are held as lone surrogates. */
-		g_string_append_unichar(
-			text, character && g_unichar_validate(character) ? character : 0xfffd);
+		/* Python holds the bytes of a file name that are not UTF-8 as lone surrogates. */
+		if (!character || !g_unichar_validate(character))
+			character = 0xfffd;
+		g_string_append_unichar(text, character);
 	}
 	return g_string_free(text, FALSE);
 }
 
-/* Six bits a byte, lowest first, with the sign in the lowest of all. */
+/*
+ * Decodes what write_signed_varint() in internal/pycore_code.h wrote: six bits in each byte, lowest
+ * first, with bit 6 set in all but the last byte. The lowest bit of the value is its sign.
+ */
 static uint32_t signed_varint(const uint8_t *at, const uint8_t *end)
 {
 	uint32_t value = 0;
@@ -143,12 +168,24 @@ static void code_free(void *data)
 	g_free(code);
 }
 
-/* A freed object keeps most of its fields, but its reference count becomes 0 or a pointer. */
+/*
+ * Whether the object that the probe has just fetched is still in use. A freed object keeps most of
+ * its fields, but its first word, PyObject.ob_refcnt, becomes 0 or the allocator's pointer to the
+ * next free block. Such a pointer is too large for a count, or else lies in the object's own pool.
+ */
 static bool is_alive(const struct vmtop_probe *probe, uint64_t address)
 {
-	uint64_t count = vmtop_field(probe, 0), page = address / VMTOP_PAGE_SIZE;
+	uint64_t count = vmtop_field(probe, 0);
 
-	return count && count <= UINT32_MAX && count / VMTOP_PAGE_SIZE / 4 != page / 4;
+	return count && count <= UINT32_MAX && count / POOL_SIZE != address / POOL_SIZE;
+}
+
+/* Fetches a code object for vmtop_field(). False unless it is the one that the sample saw. */
+static bool fetch_code(struct vmtop_probe *probe, const struct cpython *python, uint64_t address,
+		       uint32_t fingerprint)
+{
+	return vmtop_python_fingerprint(probe, python->config, address) == fingerprint &&
+	       is_alive(probe, address);
 }
 
 static struct python_code *read_code(struct memory_view *memory, uint64_t address,
@@ -160,8 +197,7 @@ static struct python_code *read_code(struct memory_view *memory, uint64_t addres
 	uint32_t line;
 
 	probe.reader = memory;
-	if (vmtop_python_fingerprint(&probe, python->config, address) != fingerprint ||
-	    !is_alive(&probe, address))
+	if (!fetch_code(&probe, python, address, fingerprint))
 		return NULL;
 	line = vmtop_field(&probe, python->config->layout.first_line);
 	code = g_new(struct python_code, 1);
@@ -178,10 +214,9 @@ static struct python_code *read_code(struct memory_view *memory, uint64_t addres
 		.length = vmtop_field(&probe, PYTHON_LENGTH),
 		.lines = read_lines(memory, vmtop_field(&probe, PYTHON_CODE_LINES), line),
 	};
-	/* Its parts are its own only if it has outlived the reading of them. */
+	/* If the object was freed meanwhile, the strings that were read may be another's. */
 	if (code->function.name && code->function.file &&
-	    vmtop_python_fingerprint(&probe, python->config, address) == fingerprint &&
-	    is_alive(&probe, address))
+	    fetch_code(&probe, python, address, fingerprint))
 		return code;
 	code_free(code);
 	return NULL;
@@ -213,7 +248,9 @@ const struct python_code *python_code_find(const struct memory_view *at_sample, 
 
 	if (code)
 		return code;
-	/* The cache of blocks could mix an object with what took its place. */
+	/*
+	 * Cached blocks of different ages could mix a freed object with the one that replaced it.
+	 */
 	code = read_code(MEMORY_WITH_CACHING(at_sample, MEMORY_UNCACHED), address, fingerprint);
 	if (!code)
 		return NULL;

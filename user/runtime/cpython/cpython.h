@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* CPython in one process. */
+/*
+ * CPython in one process. The probe (vmtop/cpython/capture.h) lists a thread's frames, each with
+ * the address of its code object and its instruction. This folder turns those into names and lines.
+ * Header files that the comments name are in CPython's Include/ directory.
+ */
 #ifndef CPYTHON_CPYTHON_H
 #define CPYTHON_CPYTHON_H
 
@@ -10,8 +14,9 @@
 struct python_version {
 	unsigned int minor;
 	struct vmtop_python_layout layout;
-	unsigned int ascii_data, unicode_data; /* where a compact string's characters are */
-	const uint8_t *c_calls;		       /* the opcodes that may call a C function, then 0 */
+	/* sizeof(PyASCIIObject) and sizeof(PyCompactUnicodeObject), cpython/unicodeobject.h */
+	unsigned int ascii_data, unicode_data;
+	const uint8_t *c_calls; /* the opcodes that may call a C function, then 0 */
 };
 
 struct address_range {
@@ -24,8 +29,8 @@ struct cpython {
 	const struct vmtop_python_config *config;
 	struct address_range text, evaluator; /* all of CPython's code, and its bytecode loop */
 
-	GHashTable *codes;
-	size_t code_bytes;
+	GHashTable *codes; /* a set of struct python_code */
+	size_t code_bytes; /* roughly how much memory they take */
 };
 
 struct python_code {
@@ -33,7 +38,7 @@ struct python_code {
 	uint32_t fingerprint;
 	struct function function;
 	uint64_t length; /* in two-byte code units */
-	GArray *lines;
+	GArray *lines;	 /* of struct line_run, in order */
 };
 
 /* NULL unless it is a version of Python 3 that vmtop reads. */
@@ -41,7 +46,10 @@ const struct python_version *python_version_find(unsigned int minor);
 
 GHashTable *python_codes_new(void);
 
-/* The code that a sample saw, or NULL if it has been freed unseen. It lasts until the next trim. */
+/*
+ * The code object that a sample saw, or NULL if it was freed before vmtop could read it. The result
+ * lasts until the next python_codes_trim(), which empties the cache if it has grown too large.
+ */
 const struct python_code *python_code_find(const struct memory_view *at_sample, uint64_t address,
 					   uint32_t fingerprint);
 void python_codes_trim(struct cpython *python);

@@ -1,20 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The capture from outside, while the interpreter runs on.
+ * Samples a CPython thread from outside, while it runs on.
  *
- * Small functions come and go between reading where the top frame is and copying the frames. So
- * the copy decides: a frame says whether it is running, and one that has returned never does.
+ * A small function is called and returns in less time than it takes to read the pointer to the top
+ * frame and then copy the frames, so that pointer is only a first guess. The copy itself says which
+ * frame is the top: _PyInterpreterFrame.stacktop (internal/pycore_frame.h) is -1 while a frame
+ * runs, and is not in one that has returned or that waits for a Python callee. So the frames are
+ * copied in one system call, walked from the guess, and walked again if the copy shows that the
+ * true top is below or above it. A stack that still makes no sense is tried again, and in the end
+ * reported as torn.
  */
 #include "process/snapshot.h"
 #include "runtime/cpython/cpython.h"
 
 #define TRIES 6
+/* How much of the data stack is copied on each side of its top, which moves meanwhile. */
 #define COPIED_BELOW_TOP (16 << 10)
 #define COPIED_ABOVE_TOP 2048
 
 static struct snapshot snapshot;
 
-/* Copies the thread's way to its top frame, and the chunk that has its newest frames. */
+/*
+ * Copies the thread's frame field, its _PyCFrame if it has one, and the newest part of its data
+ * stack, where the frames are. Returns the frame field.
+ */
 static uint64_t copy_frames(struct cpython *python, struct vmtop_probe *probe)
 {
 	const struct vmtop_python_layout *layout = &python->config->layout;
@@ -22,7 +31,7 @@ static uint64_t copy_frames(struct cpython *python, struct vmtop_probe *probe)
 	uint64_t field = chain->python.thread + layout->frame, low;
 	struct {
 		uint64_t start, top, limit;
-	} chunk = {};
+	} chunk = {}; /* PyThreadState.datastack_chunk, datastack_top and datastack_limit */
 
 	memory_read(probe->reader, &chunk, chain->python.thread + layout->data_stack,
 		    sizeof(chunk));
@@ -44,17 +53,25 @@ static void walk_from(struct cpython *python, struct vmtop_probe *probe, uint64_
 		vmtop_python_walk(probe, python->config);
 }
 
-/* A running frame has no callee but through C: any that seems to has returned. */
+/*
+ * Returns a frame further down the list that is the true top, or 0. A running frame can have a
+ * Python callee only by way of C code. If it seems to have a direct one, that callee has already
+ * returned.
+ */
 static uint64_t find_lower_top(const struct vmtop_record *record)
 {
-	for (unsigned int i = MIN(record->chain.depth, VMTOP_CHAIN_INNER); i-- > 1;)
+	for (unsigned int i = chain_inner_depth(record); i-- > 1;)
 		if (vmtop_link_at(record, i)->python.flags & VMTOP_PYTHON_RUNNING &&
 		    !vmtop_link_at(record, i - 1)->python.c_frame)
 			return vmtop_link_at(record, i)->address;
 	return 0;
 }
 
-/* The running frame that @caller has called since, by way of any others; or 0. */
+/*
+ * Returns the running frame that @caller has called since, directly or not, or 0. Frames differ in
+ * size and have no link to their callees, so this searches the copy for one whose previous field is
+ * @caller.
+ */
 static uint64_t find_higher_top(const struct vmtop_python_layout *layout, uint64_t caller)
 {
 	const uint8_t *frame;
@@ -74,14 +91,17 @@ static uint64_t find_higher_top(const struct vmtop_python_layout *layout, uint64
 	return 0;
 }
 
-/* A generator that has yielded meanwhile has no caller, and so seems to be the outermost frame. */
+/*
+ * Whether the walk got to the thread's first frame, which C code called, or as deep as it may go. A
+ * generator that has yielded meanwhile has lost its caller, and only seems to be the first frame.
+ */
 static bool reaches_bottom(const struct vmtop_record *record)
 {
 	const struct vmtop_link *last = vmtop_link_at(record, record->chain.depth - 1);
 
-	return record->chain.end == VMTOP_CHAIN_DEEP ||
-	       (record->chain.end == VMTOP_CHAIN_WHOLE && record->chain.depth &&
-		last->python.c_frame && !(last->python.flags & VMTOP_PYTHON_GENERATOR));
+	if (record->chain.end != VMTOP_CHAIN_WHOLE || !record->chain.depth)
+		return record->chain.end == VMTOP_CHAIN_DEEP;
+	return last->python.c_frame && !(last->python.flags & VMTOP_PYTHON_GENERATOR);
 }
 
 static void list_frames(struct cpython *python, struct vmtop_probe *probe)
@@ -98,7 +118,10 @@ static void list_frames(struct cpython *python, struct vmtop_probe *probe)
 		walk_from(python, probe, field, top);
 }
 
-/* Two more reads serve all the fingerprints. */
+/*
+ * Copies what the fingerprints are made of, so that they do not cost a system call each: first all
+ * the code objects, and then, where those have no co_version, the hashes of their names.
+ */
 static void copy_codes(struct cpython *python, struct vmtop_probe *probe)
 {
 	const struct vmtop_record *record = &probe->record;
@@ -132,19 +155,25 @@ void cpython_poll(struct process *process, const GArray *threads, struct vmtop_p
 		record->chain.python.thread_id =
 			process->source->own_thread_id(process, (pid_t)record->tid);
 
-	/* Reads come from the snapshot where it has the bytes. Each try starts with an empty one. */
+	/* Reads come from the snapshot where it has the bytes. Each try starts it empty. */
 	probe->reader = MEMORY_LIVE(process, &snapshot.copies);
 	for (int i = 0; i < TRIES && !is_settled; i++) {
 		snapshot_begin(&snapshot);
 		if (!vmtop_python_find(probe, python->config)) {
-			/* For a moment, a new _PyCFrame has no frame yet. */
+			/*
+			 * A new _PyCFrame briefly has no frame, so believe "no Python" only on a
+			 * retry.
+			 */
 			is_settled = i && record->chain.end == VMTOP_CHAIN_WHOLE;
 			continue;
 		}
 		list_frames(python, probe);
 		if (!reaches_bottom(record))
 			continue;
-		/* No frame is running while one is being cleared away, which can take long. */
+		/*
+		 * No frame is running while one that has returned is cleared, which can take long.
+		 * So also accept a top frame that has not moved since the last try.
+		 */
 		is_settled = leaf->python.flags & VMTOP_PYTHON_RUNNING ||
 			     (leaf->address == last_leaf.address &&
 			      leaf->python.instruction == last_leaf.python.instruction);

@@ -8,9 +8,17 @@
 #define SUPPORTED "CPython 3.11, 3.12 and 3.13"
 #define INTERPRETERS_MAX 1024
 
-/* From 3.13 on, _PyRuntime starts with _Py_DebugOffsets. */
+/*
+ * From 3.13 on, _PyRuntime starts with a _Py_DebugOffsets (internal/pycore_runtime.h). These are
+ * the value of its first field, cookie, and the offset of its field free_threaded.
+ */
 #define DEBUG_COOKIE "xdebugpy"
 #define DEBUG_FREE_THREADED 16
+
+/* The parts of Py_Version, which is laid out as PY_VERSION_HEX in patchlevel.h. */
+#define VERSION_MAJOR(hex) ((hex) >> 24)
+#define VERSION_MINOR(hex) ((hex) >> 16 & 255)
+#define VERSION_MICRO(hex) ((hex) >> 8 & 255)
 
 static const struct runtime cpython_runtime;
 
@@ -30,14 +38,17 @@ static struct address_range find_in(struct process *process, const struct mappin
 			(struct address_range){};
 }
 
-/* A program that uses a variable of its library may have the copy that counts. */
+/*
+ * The program is searched first. If it refers to a variable of libpython, the linker may have given
+ * it a copy (a copy relocation), and the library then uses that copy too.
+ */
 static uint64_t find_variable(const struct python_files *files, const char *name)
 {
 	return find_in(files->process, &files->program, name).start ?:
 		       find_in(files->process, &files->library, name).start;
 }
 
-/* Py_Version came with 3.11. An older one is known by its file's name, if at all. */
+/* Py_Version came with 3.11, so an older version can be told only by the name of its file. */
 static char *name_old_version(const struct mapping *library)
 {
 	g_autoptr(GRegex) regex = g_regex_new("python(\\d\\.\\d+)[^/]*$", G_REGEX_RAW, 0, NULL);
@@ -56,7 +67,10 @@ static bool is_free_threaded(const struct memory_view *memory, uint64_t runtime)
 	       memory_number(memory, runtime + DEBUG_FREE_THREADED, 8);
 }
 
-/* Counts those that point back at the runtime, as they do if the layout is right. */
+/*
+ * Counts the interpreters, and checks the layout: PyInterpreterState.runtime must point back at
+ * _PyRuntime, which with wrong offsets it would not.
+ */
 static unsigned int count_interpreters(struct process *process)
 {
 	const struct vmtop_python_config *config = &process->config.python;
@@ -113,13 +127,16 @@ static bool attach_files(const struct python_files *files, GError **error)
 	uint64_t code_type = find_variable(files, "PyCode_Type");
 	uint32_t number = memory_number(memory, find_variable(files, "Py_Version"), 4);
 	const struct python_version *version =
-		number >> 24 == 3 ? python_version_find(number >> 16 & 255) : NULL;
+		VERSION_MAJOR(number) == 3 ? python_version_find(VERSION_MINOR(number)) : NULL;
 	bool has_no_gil = is_free_threaded(memory, runtime);
-	g_autofree char *name = number ? g_strdup_printf("%u.%u.%u", number >> 24,
-							 number >> 16 & 255, number >> 8 & 255) :
-					 name_old_version(&files->library);
+	g_autofree char *name = NULL;
 	struct cpython *python;
 
+	if (number)
+		name = g_strdup_printf("%u.%u.%u", VERSION_MAJOR(number), VERSION_MINOR(number),
+				       VERSION_MICRO(number));
+	else
+		name = name_old_version(&files->library);
 	if (!version || has_no_gil || !runtime || !code_type)
 		return fail(
 			error,

@@ -2,14 +2,18 @@
 /* Turns a record's frames into names, and tells bytecode from the C functions that it calls. */
 #include "runtime/cpython/cpython.h"
 
-#define CODE_UNIT 2
+#define CODE_UNIT 2 /* sizeof(_Py_CODEUNIT): an opcode and its argument */
 
 static bool holds(const struct address_range *range, uint64_t address)
 {
 	return address - range->start < range->size;
 }
 
-/* The index of the code unit that a frame is at. Before its first, it may be at -1. */
+/*
+ * The index of the code unit that a frame is at. Up to 3.12 the frame points at the last
+ * instruction that began (_PyInterpreterFrame.prev_instr), so the index is -1 in one that has not
+ * started.
+ */
 static int64_t unit_of(const struct cpython *python, const struct vmtop_link *link)
 {
 	return (int64_t)(link->python.instruction - link->python.code -
@@ -17,18 +21,25 @@ static int64_t unit_of(const struct cpython *python, const struct vmtop_link *li
 	       CODE_UNIT;
 }
 
-/* Where the C frame is that runs this frame, and those up to the one that C called. */
+/*
+ * For --native: an address in the C frame of the _PyEval_EvalFrameDefault() that runs frame @index.
+ * One such call runs a series of Python frames, of which the probe marks only the outermost, the
+ * one that C called. The address is given for the innermost of the series, and the others get 0.
+ */
 static uint64_t c_frame_of(const struct vmtop_record *record, unsigned int index)
 {
 	if (index && !vmtop_link_at(record, index - 1)->python.c_frame)
 		return 0;
-	for (; index < MIN(record->chain.depth, VMTOP_CHAIN_INNER); index++)
+	for (; index < chain_inner_depth(record); index++)
 		if (vmtop_link_at(record, index)->python.c_frame)
 			return vmtop_link_at(record, index)->python.c_frame;
 	return 0;
 }
 
-/* From 3.13 on, __init__ returns through a frame that has no source. */
+/*
+ * From 3.13 on, the instruction CALL_ALLOC_AND_ENTER_INIT puts a frame of its own under a class's
+ * __init__. Its code has "__init__" as both name and file, and is no part of the program.
+ */
 static bool is_trampoline(const struct python_code *code)
 {
 	return !strcmp(code->function.name, "__init__") && !strcmp(code->function.file, "__init__");
@@ -61,6 +72,7 @@ static void name_link(const struct memory_view *at_sample, unsigned int index,
 	};
 }
 
+/* Whether the innermost frame is in the middle of an instruction that may call a C function. */
 static bool is_calling_c(const struct cpython *python, const struct memory_view *at_sample)
 {
 	const struct vmtop_link *link = vmtop_link_at(at_sample->copies, 0);
@@ -74,7 +86,11 @@ static bool is_calling_c(const struct cpython *python, const struct memory_view 
 	return false;
 }
 
-/* What an instruction has CPython's own functions do, such as add two numbers, is interpreting. */
+/*
+ * Whether a sample counts as C and not as interpreted. Code outside CPython always does. CPython's
+ * own functions do only under a call instruction: those that add two numbers, say, are part of
+ * interpreting. A polled sample may have no instruction pointer, and then the opcode alone decides.
+ */
 static bool runs_c(const struct cpython *python, const struct memory_view *at_sample)
 {
 	uint64_t ip = at_sample->copies->registers.value[VMTOP_IP];

@@ -1,11 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The layouts of CPython's structures, from each version's headers. They are part of an ABI that
- * stays the same within a minor version, and are checked against the process before use.
+ * The layouts of CPython's structures on 64-bit Linux. They stay the same within a minor version.
+ * Each number is the offsetof() of the field that is named here, in that version's headers:
+ *
+ *   interpreters      _PyRuntimeState.interpreters.head          internal/pycore_runtime.h
+ *   running_thread    _PyRuntimeState.gilstate.tstate_current    (3.11)
+ *   next_interpreter  PyInterpreterState.next                    internal/pycore_interp.h
+ *   threads           PyInterpreterState.threads.head
+ *   collecting        PyInterpreterState.gc.collecting
+ *   gil               PyInterpreterState.ceval.gil               (from 3.12)
+ *   runtime           PyInterpreterState.runtime
+ *   thread_pointer    PyThreadState.thread_id, a pthread_t       cpython/pystate.h
+ *   thread_id         PyThreadState.native_thread_id
+ *   frame             PyThreadState.cframe; in 3.13, .current_frame
+ *   data_stack        PyThreadState.datastack_chunk
+ *   cframe_frame      _PyCFrame.current_frame                    (up to 3.12)
+ *   code              _PyInterpreterFrame.f_code                 internal/pycore_frame.h
+ *                     (in 3.13, .f_executable)
+ *   previous          _PyInterpreterFrame.previous
+ *   owner             _PyInterpreterFrame.owner
+ *   is_entry          _PyInterpreterFrame.is_entry               (3.11)
+ *   first_line        PyCodeObject.co_firstlineno                cpython/code.h
+ *   code_version      PyCodeObject.co_version                    (from 3.12)
+ *   instructions      PyCodeObject.co_code_adaptive
+ *
+ * count_interpreters() in runtime.c checks a layout against the process before it is used.
  */
 #include "runtime/cpython/cpython.h"
 
-/* Opcodes are as in dis._all_opmap: every CALL and PRECALL but those made for Python callees. */
+/*
+ * The numbers in c_calls are those of dis._all_opmap. They are the generic call instructions (CALL,
+ * CALL_FUNCTION_EX, CALL_KW, and their ADAPTIVE and INSTRUMENTED forms) and those that are
+ * specialised for a callee not written in Python, such as CALL_BUILTIN_CLASS, which 3.11 calls
+ * PRECALL_BUILTIN_CLASS.
+ */
 static const struct python_version versions[] = {
 	{
 		.minor = 11,

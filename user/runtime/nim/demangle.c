@@ -1,13 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Nim's names for procedures in C: fib__pureZmath_12 in 1.6, fib__pureZmath_u12 in 2.x, and
- * _ZN4math3fibE3int from 2.2 on with debug information.
+ * Turns the C name of a Nim procedure back into its name and its module's file. For fib in
+ * pure/math.nim:
+ *
+ *   fib__pureZmath_12     1.6: the name, the module's path and a number
+ *   fib__pureZmath_u12    2.x: mangleProcNameExt() in compiler/mangleutils.nim
+ *   _ZN4math3fibE3int     from 2.2 on, with --debugger:native: mangleProc() in
+ *                         compiler/ccgtypes.nim, in the style of the Itanium C++ ABI
  */
 #include "runtime/nim/nim.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+/* mangle() in compiler/mangleutils.nim spells these signs as words, and other bytes as XHH. */
 static const struct spelling {
 	const char *word;
 	char sign;
@@ -44,7 +50,11 @@ static bool take_sign(const char **text, GString *name)
 	return false;
 }
 
-/* Besides operators, the names with a sign are =destroy and its kind, :anonymous and setters. */
+/*
+ * Undoes the spelling. The words have no delimiters, so the "at" in "data" cannot be told from an @
+ * by itself. A name that is made of nothing but words and escapes is an operator. In any other, a
+ * sign can only be at an end: :anonymous, a setter such as len=, or a hook such as =destroy.
+ */
 static char *unspell(const char *text)
 {
 	GString *name = g_string_new(NULL);
@@ -71,7 +81,7 @@ static char *unspell(const char *text)
 	return g_string_free(name, FALSE);
 }
 
-/* A name that needed any spelling out ends in an underscore, as no Nim identifier can. */
+/* mangle() appends an underscore if it spelt anything out. No Nim identifier ends in one. */
 static char *procedure_name(const char *text, size_t length)
 {
 	bool is_spelt = text[length - 1] == '_';
@@ -84,28 +94,40 @@ static char *procedure_name(const char *text, size_t length)
 	return name;
 }
 
-/* Z and O stand for / and ., and the rest but small letters go by number; in 2.x not the digits. */
+/* Two digits may also be just that, so only the characters that module names have are decoded. */
+static bool is_written_as_code(int character, bool keeps_digits)
+{
+	if (g_ascii_isdigit(character))
+		return !keeps_digits;
+	return character == '_' || character == '-' || g_ascii_isupper(character);
+}
+
+/*
+ * uniqueModuleName() in compiler/modulegraphs.nim writes Z for a slash and O for a dot, keeps small
+ * letters, and writes any other character as its decimal code. 2.x also keeps digits.
+ */
 static char *module_file(const char *at, const char *end, bool keeps_digits)
 {
 	GString *file = g_string_new(NULL);
 
-	while (at < end) {
-		int code = end - at >= 2 && g_ascii_isdigit(at[0]) && g_ascii_isdigit(at[1]) ?
-				   (at[0] - '0') * 10 + at[1] - '0' :
-				   0;
+	for (; at < end; at++) {
+		int code = 0;
 
-		if (code == '_' || code == '-' || g_ascii_isupper(code) ||
-		    (g_ascii_isdigit(code) && !keeps_digits)) {
+		if (end - at >= 2 && g_ascii_isdigit(at[0]) && g_ascii_isdigit(at[1]))
+			code = (at[0] - '0') * 10 + at[1] - '0';
+		if (is_written_as_code(code, keeps_digits)) {
 			g_string_append_c(file, code);
-			at += 2;
-		} else {
-			g_string_append_c(file, *at == 'Z' ? '/' : *at == 'O' ? '.' : *at);
 			at++;
+		} else if (*at == 'Z') {
+			g_string_append_c(file, '/');
+		} else {
+			g_string_append_c(file, *at == 'O' ? '.' : *at);
 		}
 	}
 	return g_string_free(g_string_append(file, ".nim"), FALSE);
 }
 
+/* Parses NAME__MODULE_NUMBER from its end, as the name may have underscores of its own. */
 static bool demangle_plain(const char *symbol, char **name, char **file)
 {
 	const char *number = strrchr(symbol, '_'), *module = number, *digits;
@@ -117,8 +139,9 @@ static bool demangle_plain(const char *symbol, char **name, char **file)
 		return false;
 	while (module > symbol && g_ascii_isalnum(module[-1]))
 		module--;
-	if (module == number || module - symbol < 3 || module[-1] != '_' || module[-2] != '_' ||
-	    *symbol == '_')
+	if (module == number || *symbol == '_')
+		return false;
+	if (module - symbol < 3 || !g_str_has_prefix(module - 2, "__"))
 		return false;
 	*name = procedure_name(symbol, module - 2 - symbol);
 	*file = module_file(module, number, number[1] == 'u');
@@ -145,7 +168,9 @@ static bool demangle_itanium(const char *at, char **name, char **file)
 	const char *module = take_counted(&at, &module_length);
 	const char *procedure = module ? take_counted(&at, &length) : NULL;
 
-	/* C++ that is linked in mostly has classes here. */
+	/*
+	 * C++ that is linked in has such names too, but mostly of classes, with a capital letter.
+	 */
 	if (!procedure || *at != 'E' || !g_ascii_islower(*module))
 		return false;
 	*name = procedure_name(procedure, length);

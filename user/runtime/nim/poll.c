@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The capture from outside, while the program runs on.
+ * Samples a Nim thread from outside, while it runs on.
  *
- * A frame that has returned looks like any other. So the stack is copied before and after reading
- * where the top frame is, and a frame is believed if it and its callers are the same in both.
+ * A TFrame whose procedure has returned looks like a live one, and its memory is soon reused by the
+ * next call. So one system call copies the stack, then framePtr, and then the stack again. The list
+ * is walked in the second copy. A frame is believed only if it and all its callers have the same
+ * TFrame.prev and TFrame.procname in both copies, and so were there when framePtr was read.
  */
 #include "process/snapshot.h"
 #include "runtime/native.h"
@@ -11,7 +13,10 @@
 
 #define TRIES 3
 
-/* The top moves while the copies are made. */
+/*
+ * How much of the stack is copied: some below the top frame, as the top moves while the copies are
+ * made, and above it an estimate from TFrame.calldepth.
+ */
 #define COPIED_DEEPER 2048
 #define COPIED_PER_FRAME 256
 #define COPIED_MIN 4096
@@ -24,7 +29,7 @@ enum {
 
 static struct snapshot snapshots[2];
 
-/* Leaves the snapshots empty if the thread has no frame. */
+/* @head is the address of framePtr. The snapshots are left empty if the thread has no frame. */
 static void copy_stack(struct nim *nim, uint64_t head)
 {
 	const struct memory_view *memory = MEMORY_LIVE(nim->process, NULL);
@@ -44,6 +49,7 @@ static void copy_stack(struct nim *nim, uint64_t head)
 	snapshot_take(nim->process, snapshots, G_N_ELEMENTS(snapshots));
 }
 
+/* Compares the fields before TFrame.line. The line changes all the time in a live frame. */
 static bool has_changed(const struct vmtop_link *link)
 {
 	const uint8_t *before =
@@ -54,17 +60,24 @@ static bool has_changed(const struct vmtop_link *link)
 	return before && after && memcmp(before, after, NIM_FRAME_LINE) != 0;
 }
 
-/* Makes the frames that cannot be believed into one that has no name. */
+/*
+ * Replaces the outermost frame that has changed, and all its callees, by one frame with no name,
+ * which is shown as torn.
+ */
 static void drop_changed(struct vmtop_record *record)
 {
 	struct vmtop_link *links = vmtop_link_at(record, 0);
-	unsigned int last = MIN(record->chain.depth, VMTOP_CHAIN_INNER);
+	unsigned int last = chain_inner_depth(record);
 
 	while (last && !has_changed(&links[last - 1]))
 		last--;
-	if (!last--)
+	if (!last)
 		return;
+	last--;
 	links[last].nim.name = 0;
+	/*
+	 * The outermost frames of a deep stack are in a ring, which cannot be shifted: drop them.
+	 */
 	if (record->chain.depth > VMTOP_CHAIN_SLOTS) {
 		record->chain.depth = VMTOP_CHAIN_INNER;
 		record->chain.end = VMTOP_CHAIN_DEEP;
@@ -82,6 +95,7 @@ void nim_poll(struct process *process, const GArray *threads, struct vmtop_probe
 	bool has_chain = false;
 
 	record->registers.thread_pointer = thread_pointer(process, (pid_t)record->tid);
+	/* A thread-local framePtr cannot be found without the thread pointer. */
 	if (nim->config->frame < 0 && !record->registers.thread_pointer) {
 		vmtop_chain_begin(record, 0);
 		record->chain.end = VMTOP_CHAIN_NO_THREAD;
@@ -89,14 +103,16 @@ void nim_poll(struct process *process, const GArray *threads, struct vmtop_probe
 		return vmtop_chain_finish(record);
 	}
 	probe->reader = MEMORY_LIVE(process, nim->config->frame ? &snapshots[AFTER].copies : NULL);
-	for (int i = 0; i < TRIES && (!i || record->chain.end == VMTOP_CHAIN_TORN); i++) {
+	for (int i = 0; i < TRIES; i++) {
 		if (nim->config->frame)
 			copy_stack(nim, vmtop_nim_address(record, nim->config->frame));
 		has_chain = vmtop_nim_capture_chain(probe, nim->config);
+		if (record->chain.end != VMTOP_CHAIN_TORN)
+			break;
 	}
 	probe->reader = live;
 	if (record->chain.end == VMTOP_CHAIN_TORN) {
-		/* Nothing says that the frames above the tear were ever on the stack together. */
+		/* The frames that were read before the tear may never have been live together. */
 		record->chain.depth = 0;
 		vmtop_chain_finish(record);
 	} else if (has_chain) {

@@ -11,7 +11,13 @@
 /* A younger process may yet load a runtime, and the search for that must not be held up. */
 #define SETTLED_NS (100 * NSEC_PER_MSEC)
 
-/* The numbers that end these change with the program. Only traced procedures check their depth. */
+/*
+ * Symbols of the system module. The first two are prefixes, as the number that ends them changes
+ * with the program. framePtr (lib/system/excpt.nim) is the innermost TFrame, and gch
+ * (lib/system/gc.nim) is the heap of the refc collector. framePtr is there even in a program that
+ * keeps no stack trace, but callDepthLimitReached() (excpt.nim) is called only as a procedure
+ * pushes its TFrame.
+ */
 #define FRAME_POINTER "framePtr__system_"
 #define REFC_HEAP "gch__system_"
 #define DEPTH_CHECK "callDepthLimitReached"
@@ -19,7 +25,7 @@
 
 static const struct runtime nim_runtime;
 
-/* A procedure of the system module, by either kind of name. */
+/* Finds a procedure of the system module under either mangling: see demangle.c. */
 static const struct elf_symbol *find_procedure(const struct elf_file *file, const char *name,
 					       const struct elf_symbol *previous)
 {
@@ -30,23 +36,24 @@ static const struct elf_symbol *find_procedure(const struct elf_file *file, cons
 		       elf_file_find(file, itanium, true, previous);
 }
 
-/* Only the program's own thread-local variables are at an offset that is known beforehand. */
+/*
+ * With --threads:on the variables are thread-local. Only those of the executable have a fixed
+ * offset from the thread pointer, so a library's count as absent. The sign of the result tells an
+ * offset from an address, and a symbol that would give the wrong sign counts as absent too.
+ */
 static vmtop_nim_variable find_variable(const struct elf_file *file, uint64_t bias, bool is_program,
 					const char *prefix)
 {
 	const struct elf_symbol *symbol = elf_file_find(file, prefix, true, NULL);
-	uint64_t alignment = MAX(file->tls.p_align, 1);
-	uint64_t size =
-		file->tls.p_memsz + (-(file->tls.p_vaddr + file->tls.p_memsz) & (alignment - 1));
 
 	if (!symbol)
 		return 0;
 	if (symbol->type != STT_TLS)
 		return MAX((int64_t)(symbol->address + bias), 0);
-	return is_program ? MIN((int64_t)(symbol->address - size), 0) : 0;
+	return is_program ? MIN(nim_tls_offset(file, symbol), 0) : 0;
 }
 
-/* Returns whether the names are those of Nim 2. */
+/* Finds the mangling in use and the range of Nim's code. Returns whether the program is Nim 2. */
 static bool survey_symbols(struct nim *nim, const struct elf_file *file, uint64_t bias)
 {
 	nim->has_itanium_names = elf_file_find(file, "_ZN6system", true, NULL);
@@ -56,7 +63,9 @@ static bool survey_symbols(struct nim *nim, const struct elf_file *file, uint64_
 			&g_array_index(file->symbols, struct elf_symbol, i);
 		g_autofree char *name = NULL, *module = NULL;
 
-		/* A .cold part lies elsewhere, among those of other code. */
+		/*
+		 * Skip the C compiler's variants: a .cold part lies among code that is not Nim's.
+		 */
 		if (symbol->type != STT_FUNC || strchr(symbol->name, '.') ||
 		    !nim_demangle(symbol->name, nim->has_itanium_names, &name, &module))
 			continue;
@@ -76,10 +85,10 @@ static struct nim *nim_new(struct process *process, const struct mapping *text)
 	nim->text.path = NULL;
 	nim->symbols = nim_symbols_new();
 	nim->strings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	nim->openings = g_array_new(FALSE, FALSE, sizeof(struct nim_opening));
+	nim->prologues = g_array_new(FALSE, FALSE, sizeof(struct nim_prologue));
 	process->instance = nim;
-	nim->homes = process->config.nim.frame ? nim_homes_read(MEMORY_NOW(process)) :
-						 g_hash_table_new(NULL, NULL);
+	nim->definitions = process->config.nim.frame ? nim_definitions_read(MEMORY_NOW(process)) :
+						       g_hash_table_new(NULL, NULL);
 	process->vms = 1;
 	return nim;
 }
@@ -90,8 +99,8 @@ static void nim_detach(struct process *process)
 
 	g_hash_table_unref(nim->symbols);
 	g_hash_table_unref(nim->strings);
-	g_hash_table_unref(nim->homes);
-	g_array_unref(nim->openings);
+	g_hash_table_unref(nim->definitions);
+	g_array_unref(nim->prologues);
 	g_free(nim);
 }
 
@@ -191,7 +200,11 @@ static bool nim_name_code(const struct memory_view *view, uint64_t address,
 	return symbol && symbol->is_nim;
 }
 
-/* rawAlloc(region, size) serves every collector. A variant for one region lacks that argument. */
+/*
+ * Every collector allocates through rawAlloc(region, size), in lib/system/alloc.nim. Where the
+ * region is always the same, the C compiler makes a .constprop variant, whose first argument is the
+ * size.
+ */
 static bool nim_find_sites(struct process *process, enum unit unit, GArray *sites, GError **error)
 {
 	struct nim *nim = process->instance;

@@ -6,18 +6,22 @@
 #include "runtime/nim/nim.h"
 
 /*
- * 0 if it is another file's. Nim stores the line before the file, so a frame may be caught with
- * another file's line and its own file. Under poll that goes for callers too, which are read later.
+ * A frame's line, or 0 if that is a line of another file than the procedure's own. TFrame.filename
+ * alone cannot tell: nimlf_ (see definition.c) stores the line before the file, so a sample may see
+ * the new line with the old file. When polling, this can happen to callers too, as they run on
+ * while they are read.
  */
-static uint32_t line_of(const struct vmtop_link *link, const struct nim_home *home)
+static uint32_t line_of(const struct vmtop_link *link, const struct nim_definition *definition)
 {
-	if (home && home->file && home->file != link->nim.file)
+	if (definition && definition->file && definition->file != link->nim.file)
 		return 0;
-	if (home && g_hash_table_lookup(home->guest_lines, GUINT_TO_POINTER(link->nim.line)))
+	if (definition &&
+	    g_hash_table_lookup(definition->inlined_lines, GUINT_TO_POINTER(link->nim.line)))
 		return 0;
 	return link->nim.line <= INT32_MAX ? link->nim.line : 0;
 }
 
+/* The files of the system module (lib/system/) that allocate and collect memory. */
 static bool is_system_file(const char *path)
 {
 	static const char *const names[] = { "system.nim",  "orc.nim",	    "arc.nim",
@@ -34,22 +38,28 @@ static void name_link(const struct memory_view *at_sample, unsigned int index,
 {
 	const struct vmtop_link *link = vmtop_link_at(at_sample->copies, index);
 	struct nim *nim = at_sample->process->instance;
-	const struct nim_home *home =
-		g_hash_table_lookup(nim->homes, GSIZE_TO_POINTER(link->nim.name));
+	const struct nim_definition *definition =
+		g_hash_table_lookup(nim->definitions, GSIZE_TO_POINTER(link->nim.name));
 	const char *name = nim_string(at_sample, link->nim.name);
-	const char *file = nim_string(at_sample, home && home->file ? home->file : link->nim.file);
+	const char *file = nim_string(at_sample, definition && definition->file ? definition->file :
+										  link->nim.file);
 
 	if (!name || !file)
 		return sample_add_marker(sample, TORN_FRAME);
 	sample->frames[sample->frame_count++] = (struct sample_frame){
 		.function = { name, file, .kind = FUNCTION_SOURCE },
-		.line = line_of(link, home),
+		.line = line_of(link, definition),
 		.stack_address = link->address,
 	};
 	if (is_system_file(file) && nim_is_collector(name))
 		sample->labels.state = VMTOP_GC;
 }
 
+/*
+ * Names a sample that has TFrames. Those do not show C functions, or procedures that are built
+ * without a stack trace such as refc's collector, so the state comes from the symbol at the
+ * instruction pointer.
+ */
 static void name_chain(const struct memory_view *at_sample, struct sample *sample)
 {
 	const struct vmtop_record *record = at_sample->copies;
@@ -63,7 +73,10 @@ static void name_chain(const struct memory_view *at_sample, struct sample *sampl
 	chain_name(at_sample, name_link, sample);
 }
 
-/* What every program starts with says nothing, unless the module's own code was inlined there. */
+/*
+ * Drops the outermost frames that every Nim program has. The last frame that is left stays,
+ * whatever its name, because the C compiler may have inlined the main module's own code into it.
+ */
 static void drop_start_up(struct sample *sample)
 {
 	static const char *const names[] = { "main", "NimMain", "NimMainInner", NULL };
@@ -73,7 +86,7 @@ static void drop_start_up(struct sample *sample)
 		sample->frame_count--;
 }
 
-/* An allocation is the work of the procedure that asked Nim's runtime for it. */
+/* Drops the frames of Nim's runtime, so that an allocation is charged to the code that asked. */
 static void drop_allocator(struct sample *sample)
 {
 	for (unsigned int i = 0; i < sample->frame_count; i++) {
@@ -88,7 +101,7 @@ static void drop_allocator(struct sample *sample)
 	}
 }
 
-/* Of the C code that is running, the function that Nim called. --native shows it with the rest. */
+/* Adds the C function that Nim code called, unless --native is going to add all the C frames. */
 static void add_callee(const struct memory_view *at_sample, const struct native_frame *frame,
 		       struct sample *sample)
 {
@@ -100,6 +113,7 @@ static void add_callee(const struct memory_view *at_sample, const struct native_
 		};
 }
 
+/* Names a sample that has no TFrames, from those frames of its C stack that are Nim's. */
 static void name_c_stack(struct memory_view *at_sample, struct sample *sample)
 {
 	static struct native_stack stack;

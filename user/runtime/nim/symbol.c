@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What a Nim program's symbols and constant strings say. */
+/* Caches the functions behind a Nim program's symbols, and the strings that its frames point at. */
 #include "process/symbols.h"
 #include "runtime/nim/nim.h"
 
@@ -8,17 +8,21 @@
 bool nim_is_collector(const char *name)
 {
 	static const char *const names[] = {
-		/* refc, and mark and sweep */
+		/* refc, and mark and sweep: lib/system/gc.nim and gc_ms.nim */
 		"collectCTBody", "collectZCT", "markStackAndRegisters", "unmarkStackAndRegisters",
 		"markGlobals", "markS", "gcMark", "sweep", "freeCyclicCell", "nimGCvisit",
 		"doOperation", "forAllChildren", "forAllChildrenAux", "forAllSlotsAux",
-		/* ORC */
+		/* ORC: lib/system/orc.nim */
 		"collectCyclesBacon", "collectColor", "markGray", "scan", "scanBlack",
 		"partialCollect", "nimTraceRef", "nimTraceRefDyn",
-		/* all */
+		/* the ways into a collection */
 		"collectCycles", "GC_fullCollect", "GC_runOrc", NULL
 	};
 
+	/*
+	 * compiler/ccgtrav.nim makes a Marker_ procedure for each type that the collector
+	 * traverses.
+	 */
 	return g_strv_contains(names, name) || g_str_has_prefix(name, "Marker_ty");
 }
 
@@ -36,7 +40,10 @@ GHashTable *nim_symbols_new(void)
 	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, symbol_free);
 }
 
-/* Exported procedures and the compiler's own have plain C names, but lie among the others. */
+/*
+ * Exported procedures and the runtime's helpers have plain C names. They are known by lying among
+ * the mangled ones, or by a name such as NimMain or nimGCvisit.
+ */
 static bool is_unmangled_nim(const struct nim *nim, const char *name, uint64_t address)
 {
 	if (address < nim->text.start || address >= nim->text.end)
@@ -66,7 +73,10 @@ static struct nim_symbol *symbol_new(const struct nim *nim, const struct code *c
 	return symbol;
 }
 
-/* A procedure that has not yet pushed its frame, or has popped it, must be the same function. */
+/*
+ * Gives a symbol the file that its TFrame has. A procedure is named from its symbol just before it
+ * pushes its frame and just after it pops it, and would otherwise show as two functions.
+ */
 static void use_traced_file(const struct memory_view *view, struct function *function,
 			    uint64_t start, uint64_t size)
 {
@@ -87,7 +97,7 @@ const struct nim_symbol *nim_symbol_at(const struct memory_view *view, uint64_t 
 		code && code->file ? elf_file_function(code->file, address - code->bias) : NULL;
 	struct nim_symbol *symbol;
 
-	/* Another file's names must not be taken for this one's, unless they are plainly Nim's. */
+	/* Outside the program's own code, consider only names with the "__" of Nim's mangling. */
 	if (!function || function->is_stub ||
 	    (code->mapping.start != nim->text.start && !strstr(function->name, "__")))
 		return NULL;
@@ -101,6 +111,7 @@ const struct nim_symbol *nim_symbol_at(const struct memory_view *view, uint64_t 
 	return symbol;
 }
 
+/* Reads in aligned pieces, so as not to run into an unmapped page after the string's end. */
 static char *read_string(const struct memory_view *memory, uint64_t address)
 {
 	char text[PROFILE_PATH_MAX];
@@ -115,7 +126,10 @@ static char *read_string(const struct memory_view *memory, uint64_t address)
 	return NULL;
 }
 
-/* The program's own constants never change. A library's go when it is unloaded. */
+/*
+ * The program's own constants never change, so they are read once. A library may be unloaded and
+ * another loaded in its place, so its strings are read each time and compared with the cached ones.
+ */
 const char *nim_string(const struct memory_view *view, uint64_t address)
 {
 	struct nim *nim = view->process->instance;
@@ -131,7 +145,9 @@ const char *nim_string(const struct memory_view *view, uint64_t address)
 		g_free(text);
 		return known;
 	}
-	/* One that has changed is given up until the next trim, as the sample may hold it. */
+	/*
+	 * The string has changed. The sample may point at the old one, so only a trim may free it.
+	 */
 	if (known) {
 		nim->has_stale_strings = true;
 		g_free(text);
