@@ -15,13 +15,18 @@ enum coroutine_kind {
 typedef void coroutine_visitor(void *client, uint64_t address, enum coroutine_kind kind,
 			       const struct sample *sample);
 
-/* Every entry is optional, but the three on VMs go together. Text lasts until the next call. */
+/*
+ * Every entry is optional, but vm_at, vm_of and name_vm go together. Text lasts until the next
+ * call.
+ */
 struct inspector {
-	/* VMs are known by an address. @index is below process->vms; 0 is none. */
+	/* A VM is identified by an address, and 0 is none. @index is below process->vms. */
 	uint64_t (*vm_at)(struct process *process, unsigned int index);
 	uint64_t (*vm_of)(struct process *process, const struct vmtop_record *record);
 
-	/* Names what a VM is doing for the thread of a @record; for NULL, its zones alone. */
+	/*
+	 * Names the stack that a VM is running on the thread of @record; for NULL, only its zones.
+	 */
 	void (*name_vm)(struct process *process, unsigned int index,
 			const struct vmtop_record *record, struct sample *sample);
 
@@ -29,7 +34,10 @@ struct inspector {
 	bool (*trace_start)(struct process *process, const struct vmtop_record *record,
 			    struct sample_frame *start);
 
-	/* Visits those that are not running in any of the @records. False if some may be missing. */
+	/*
+	 * Visits the coroutines that are not running in any of @records. False if some may have
+	 * been missed.
+	 */
 	bool (*each_coroutine)(struct process *process, const GPtrArray *records,
 			       coroutine_visitor *visit, void *client);
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Chooses a process's runtime, and does what is the same for all runtimes. */
 #include "runtime/runtime.h"
 
 #include "base/error.h"
@@ -13,11 +14,12 @@
 #define RUNTIME_SEARCH_SHARE 100
 #define NOT_SEARCHED UINT64_MAX
 
-/* A new process loads and drops code quickly, and may be gone before the next batch is named. */
+/* For this long a process counts as new: it loads and drops code quickly, and may soon end. */
 #define YOUTH_NS NSEC_PER_SEC
-/* A program that has freed code once tends to do so again: it reloads modules, or compiles strings. */
+/* How long freed code is remembered. A program that frees code once tends to do so again. */
 #define CHURN_MEMORY_NS (10 * NSEC_PER_SEC)
 
+/* Steps through the runtimes in the order of their ids, which is the order of preference. */
 static const struct runtime *next_runtime(const struct runtime *previous)
 {
 	const struct runtime *next = NULL;
@@ -29,14 +31,14 @@ static const struct runtime *next_runtime(const struct runtime *previous)
 	return next;
 }
 
-/* What the user wants of a process outlasts its runtime. */
+/* Keeps VMTOP_WANT_NATIVE, which is the user's choice and not the runtime's. */
 static void clear_config(struct process *process)
 {
 	process->config =
 		(struct vmtop_config){ .flags = process->config.flags & VMTOP_WANT_NATIVE };
 }
 
-/* Tries those that come before @limit, or for NULL all. The error is the first one's. */
+/* Tries the runtimes before @limit, or all for NULL. The first failure is the one reported. */
 static enum attach_result attach_first(struct process *process, const struct attach_hints *hints,
 				       const struct runtime *limit, GError **error)
 {
@@ -79,7 +81,7 @@ static enum attach_result attach_any(struct process *process, const struct attac
 		error,
 		"no LuaJIT VM in process %d: %s has no LuaJIT loaded, nor another runtime that vmtop reads. vmtop list shows the processes that do",
 		process->pid, process->stat.command);
-	/* Most processes are of no interest, and there may be thousands. */
+	/* Free what the search read: with -a there may be thousands of such processes. */
 	symbols_forget(process);
 	g_clear_pointer(&process->maps, g_array_unref);
 	return ATTACH_ABSENT;
@@ -92,7 +94,7 @@ enum attach_result runtime_attach(struct process *process, const struct attach_h
 
 	if (result == ATTACHED || !process_is_ending(process))
 		return result;
-	/* Any read may have failed for that alone, whatever it seemed to show. */
+	/* The process is ending, which may be why a read failed, so the error cannot be trusted. */
 	g_clear_error(error);
 	process->is_closed = false;
 	(void)fail(error,
@@ -115,7 +117,7 @@ static bool has_preferred_runtime(struct process *process)
 
 	if (process->runtime == next_runtime(NULL))
 		return false;
-	/* A young process may be brief, so the wait is never longer than its age was. */
+	/* A young process may end soon, so the wait is cut to its age at the last search. */
 	age_at_search = throttle->began_ns - process->born_ns;
 	if (!throttle_allows(throttle, RUNTIME_SEARCH_SHARE) &&
 	    monotonic_ns() < throttle->began_ns + throttle->cost_ns + age_at_search)
@@ -228,7 +230,7 @@ void runtime_name(struct process *process, const struct vmtop_record *record, st
 	sample->zone_count = 0;
 	sample->frame_count = 0;
 
-	/* The process may have become another program since. */
+	/* The process may have called exec since the sample, and have another runtime now. */
 	if (process && process->runtime && process->runtime->info->id == record->runtime) {
 		struct memory_view *at_sample = MEMORY_AT_SAMPLE(process, record);
 

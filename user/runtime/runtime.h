@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A runtime: finds its VMs in a process, and turns their sample records into names. */
+/*
+ * The interface to a runtime, such as LuaJIT: it finds its VMs in a process, and turns their sample
+ * records into names. Each runtime has a folder here, and registers one struct runtime.
+ */
 #ifndef RUNTIME_RUNTIME_H
 #define RUNTIME_RUNTIME_H
 
@@ -14,21 +17,24 @@ struct heap_vm;
 
 enum attach_result {
 	ATTACH_ABSENT, /* none of the runtime's code is loaded; the error is not set */
-	ATTACH_NO_VM,  /* it is, but no VM is open, at least yet */
-	ATTACH_FAILED, /* there is one that cannot be read */
+	ATTACH_NO_VM,  /* its code is loaded, but no VM is open yet */
+	ATTACH_FAILED, /* there is a VM, and it cannot be read */
 	ATTACHED,
 };
 
 struct attach_hints {
 	const struct process *parent; /* attached, and the process is a fork of it; or NULL */
-	bool thorough;		      /* the user named this process: spare no effort */
+	bool thorough; /* the user named this process, so costly searches are allowed */
 };
 
 struct runtime {
 	const struct runtime_info *info;
 	const char *signature; /* optional: a symbol, for signature_find() */
 
-	/* The maps are fresh. On success it has set the process's instance, build, vms and target. */
+	/*
+	 * process->maps is fresh. On success it has set the process's instance, build, vms and
+	 * config.
+	 */
 	enum attach_result (*attach)(struct process *process, const struct attach_hints *hints,
 				     GError **error);
 	void (*detach)(struct process *process);
@@ -40,9 +46,9 @@ struct runtime {
 	bool (*refresh)(struct process *process);
 
 	/*
-	 * The capture, for a back end that has no registers. The record is begun, and has the
-	 * stack pointer only if the thread sleeps. @threads are all of the process's. The probe's
-	 * reader is a live view, which the runtime may replace until it returns.
+	 * The capture, for a back end that has no registers. The record's header is filled in, and
+	 * has the stack pointer only if the thread sleeps. @threads are all of the process's. The
+	 * probe's reader is a live view, which the runtime may replace until it returns.
 	 */
 	void (*poll)(struct process *process, const GArray *threads, struct vmtop_probe *probe);
 
@@ -50,8 +56,8 @@ struct runtime {
 	bool (*can_poll)(struct process *process, const char **note, GError **error);
 
 	/*
-	 * Adds frames and zones to a sample whose labels come from the record, and may refine
-	 * those. The record is the view's copies. The text must last until the next call.
+	 * Adds frames and zones to a sample, and may refine its labels, which come from the record.
+	 * The record is at_sample->copies. The sample's text must last until the next call.
 	 */
 	void (*name_record)(struct memory_view *at_sample, struct sample *sample);
 
@@ -62,7 +68,7 @@ struct runtime {
 	bool (*name_code)(const struct memory_view *view, uint64_t address,
 			  struct function *function);
 
-	/* Optional. A gauge that the runtime does not have gives false. */
+	/* Optional. Reads a gauge, or returns false if the runtime does not have it. */
 	bool (*gauge)(struct process *process, enum gauge_kind kind, uint64_t *value);
 
 	/*
@@ -72,21 +78,25 @@ struct runtime {
 	bool (*find_sites)(struct process *process, enum unit unit, GArray *sites, GError **error);
 
 	/*
-	 * Optional, and asked of a launched process that has no runtime yet. Adds places that it
-	 * must pass between making a VM and using it. Not needed if attach works right after exec.
+	 * Optional, and asked of a launched process that has no runtime yet. Adds places that the
+	 * process must pass after making a VM and before running code in it, where it can be paused
+	 * for attaching. Not needed if attach works right after exec.
 	 */
 	void (*find_entrances)(struct process *process, GArray *sites);
 
-	/* Optional. Whether a compiler is on whose code makes calls that no site sees. */
+	/* Optional. Whether a JIT compiler is on. Calls in compiled code pass no site. */
 	bool (*is_compiling)(struct process *process);
 
 	/*
-	 * Optional. A new reference to the document of profile/jit_facts.h, which nobody may change.
-	 * With @is_last it is brought up to date whatever that costs, if the process is still there.
+	 * Optional. A new reference to the document of profile/jit_facts.h, which must not be
+	 * changed. With @is_last it is brought up to date whatever that costs, if the process is
+	 * still there.
 	 */
 	json_t *(*jit_facts)(struct process *process, bool is_last);
 
-	/* Optional, for --uri. Has the process's samples carry a route, or says why they cannot. */
+	/*
+	 * Optional, for --uri. Makes the process's samples carry a route, or says why they cannot.
+	 */
 	bool (*find_routes)(struct process *process, GError **error);
 
 	/* Optional, for vmtop heap. Fills in @vm for the VM at @index, and adds its types and holders. */
@@ -100,14 +110,14 @@ struct runtime {
 DECLARE_REGISTRY(runtimes, struct runtime);
 
 /*
- * Attaches the first runtime that has a VM. If none has, the error says why, and the result
- * whether it is worth mentioning.
+ * Tries each runtime, in the order of their ids, and attaches the first that has a VM. If none has,
+ * the error says why, and the result says whether that is worth telling the user.
  */
 enum attach_result runtime_attach(struct process *process, const struct attach_hints *hints,
 				  GError **error);
 void runtime_detach(struct process *process);
 
-/* Follows changes. False if no VM is left, or if a runtime that comes first now has one. */
+/* Follows changes. False if no VM is left, or if a runtime with a lower id now has one. */
 bool runtime_refresh(struct process *process);
 
 /* Whether the process began, or last called exec, so lately that it is still loading its code. */
@@ -120,7 +130,7 @@ bool runtime_is_young(const struct process *process);
  */
 bool runtime_update_urgency(struct process *process);
 
-/* Adds the census of each of a process's VMs. Those that were read before a failure stay. */
+/* Adds a heap census of each of the process's VMs. On failure, those already added stay. */
 bool heap_take(struct heap *heap, struct process *process, GError **error);
 
 /* Takes a sample of one thread from outside. It is what the poll back end does on a tick. */

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What differs between builds in the bytecode. Opcodes with an I are what blacklisting leaves. */
+/* The opcodes of BCDEF in lj_bc.h whose numbers differ between builds. */
 #ifndef LUAJIT_BYTECODE_H
 #define LUAJIT_BYTECODE_H
 
 #include "runtime/luajit/layout/build.h"
 
-/* The bit operators follow in the builds that have them, and then the function headers. */
+/* The bit operators follow BC_JMP in the builds that have them. */
 enum {
 	LJ_OP_BNOT = LJ_OP_JMP + 1,
 	LJ_OP_BAND,
@@ -16,12 +16,13 @@ enum {
 	LJ_OP_BSAR,
 };
 
+/* The eight function headers always come last. Blacklisting turns FUNCF into IFUNCF. */
 #define LJ_OP_FUNCF(build) ((build)->opcodes - 8U)
 #define LJ_OP_IFUNCF(build) (LJ_OP_FUNCF(build) + 1)
 #define LJ_OP_FUNCV(build) (LJ_OP_FUNCF(build) + 3)
 #define LJ_OP_FUNCC(build) (LJ_OP_FUNCF(build) + 6)
 
-/* Where a jump at this position leads. */
+/* Where a jump at this position leads. 0x8000 is BCBIAS_J. */
 #define LJ_JUMP_TARGET(position, instruction) ((position) + 1 + LJ_OPERAND_D(instruction) - 0x8000)
 
 #endif

@@ -1,26 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "runtime/luajit/collector.h"
+/* The collector's state and its list of objects, read while the VM runs on. */
+#include "runtime/luajit/luajit.h"
 
 #include "process/window.h"
 #include "runtime/luajit/heap/shape.h"
 
-#define HEADER_SIZE 16
+#define HEADER_SIZE 16	/* covers GCHeader (lj_obj.h): nextgc, marked and gct */
+#define READING_SIZE 24 /* covers GCState's total, threshold and currentwhite */
 #define OBJECTS_MAX (1U << 28)
 #define STEPS_PER_CLOCK 4096
-#define RETRY_NS NSEC_PER_SEC
-#define PATIENCE_NS (30 * NSEC_PER_SEC)
 
-struct object_walk {
-	const struct lj_view *lua;
-	struct window *window;
-	unsigned int attempt;
-	uint64_t deadline_ns;
-};
+/* A broken walk is repeated at least this often, and for at least this long. */
+#define ATTEMPTS_MIN 3
+#define RETRY_NS NSEC_PER_SEC
+#define TIMEOUT_NS (30 * NSEC_PER_SEC)
 
 struct lj_collector_reading lj_collector_read(const struct lj_view *lua, uint64_t global)
 {
 	struct lj_collector_reading reading = { monotonic_ns() };
-	uint8_t bytes[24] = {};
+	uint8_t bytes[READING_SIZE] = {};
 
 	process_read(lua->process, bytes, global + lua->build->heap_size, sizeof(bytes));
 	reading.total = lj_ref(lua->layout, lj_load(bytes));
@@ -28,56 +26,59 @@ struct lj_collector_reading lj_collector_read(const struct lj_view *lua, uint64_
 	return reading;
 }
 
-/* An object that is swept during the walk leads nowhere, or back to one that was seen. */
-static bool walk_once(struct object_walk *walk, uint64_t global, enum lj_type wanted, GArray *found)
+/*
+ * Follows nextgc from GCState.root to the main thread, which is the oldest object. An object that
+ * is freed during the walk may lead anywhere, so each header is checked. It may also lead back to
+ * one that was seen: Brent's method detects that, by remembering the object at each power of two.
+ */
+static bool walk_once(const struct lj_view *lua, struct window *window, uint64_t global,
+		      enum lj_type wanted, uint64_t deadline_ns, GArray *found)
 {
-	const struct lj_layout *layout = walk->lua->layout;
-	uint64_t object = 0, landmark = 0, last = global - layout->main_to_global;
+	const struct lj_layout *layout = lua->layout;
+	uint64_t object = 0, remembered = 0, main_thread = global - layout->main_to_global;
 
-	process_read(walk->lua->process, &object,
-		     global + walk->lua->build->heap_size + LJ_COLLECTOR_OBJECTS(layout),
+	process_read(lua->process, &object,
+		     global + lua->build->heap_size + LJ_COLLECTOR_OBJECTS(layout),
 		     LJ_REF_SIZE(layout));
-	for (uint32_t steps = 1; steps < OBJECTS_MAX && object != landmark; steps++) {
+	for (uint32_t steps = 1; steps < OBJECTS_MAX && object != remembered; steps++) {
 		const uint8_t *header =
-			object % 4 ? NULL : window_peek(walk->window, object, HEADER_SIZE);
+			object % 4 ? NULL : window_peek(window, object, HEADER_SIZE);
 		uint8_t type = header ? header[LJ_OBJECT_TYPE(layout)] : LJ_NIL;
 
-		if (type < LJ_UPVALUE || type > LJ_USERDATA ||
-		    (steps % STEPS_PER_CLOCK == 0 && monotonic_ns() > walk->deadline_ns))
+		if (type < LJ_UPVALUE || type > LJ_USERDATA)
+			return false;
+		if (steps % STEPS_PER_CLOCK == 0 && monotonic_ns() > deadline_ns)
 			return false;
 		if (type == wanted)
 			g_array_append_val(found, object);
-		if (object == last)
+		if (object == main_thread)
 			return true;
 		if (!(steps & (steps - 1)))
-			landmark = object;
+			remembered = object;
 		object = lj_ref(layout, lj_load(header));
 	}
 	return false;
 }
 
+/* If no walk is whole, the one that found the most is kept. */
 GArray *lj_objects(const struct lj_view *lua, const struct lj_vm *vm, enum lj_type type,
 		   bool *is_whole)
 {
-	g_autofree struct object_walk *walk = g_new0(struct object_walk, 1);
 	uint64_t began = monotonic_ns();
+	unsigned int attempts = 0;
 	GArray *best = NULL;
 
-	walk->lua = lua;
-	walk->deadline_ns = began + PATIENCE_NS;
 	do {
-		GArray *found = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+		g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+		struct window *window = window_new(lua->process);
 
-		walk->attempt++;
-		walk->window = window_new(lua->process);
-		*is_whole = walk_once(walk, vm->config.global, type, found);
-		window_free(walk->window);
-		if (best && !*is_whole && found->len <= best->len) {
-			g_array_unref(found);
-			continue;
+		*is_whole =
+			walk_once(lua, window, vm->config.global, type, began + TIMEOUT_NS, found);
+		window_free(window);
+		if (!best || *is_whole || found->len > best->len) {
+			g_clear_pointer(&best, g_array_unref);
+			best = g_steal_pointer(&found);
 		}
-		g_clear_pointer(&best, g_array_unref);
-		best = found;
-	} while (!*is_whole && (walk->attempt < 3 || monotonic_ns() - began < RETRY_NS));
+	} while (!*is_whole && (++attempts < ATTEMPTS_MIN || monotonic_ns() - began < RETRY_NS));
 	return best;
 }

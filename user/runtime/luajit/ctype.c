@@ -6,25 +6,39 @@
 
 #include <string.h>
 
-#define STATE_TABLE 0
-#define STATE_COUNT 8
-#define STATE_GLOBAL 24
-#define STATE_MISCMAP 32 /* before 2024 the table of finalizers is here, and this one follows */
+/* Fields of CTState, in lj_ctype.h as all that follows is. Its pointers always have 8 bytes. */
+#define STATE_TABLE 0	     /* tab */
+#define STATE_COUNT 8	     /* top */
+#define STATE_GLOBAL 24	     /* g */
+#define STATE_MISCMAP 32     /* miscmap */
+#define STATE_OLD_MISCMAP 40 /* miscmap, in builds that still have the field finalizer before it */
 
-#define TYPE_SIZE(layout) LJ_BY_MODE(layout, 24, 16)
-#define TYPE_NAME(layout) LJ_BY_MODE(layout, 16, 12)
+/* Fields of CType, which starts with info. */
+#define TYPE_VALUE_SIZE 4			     /* size */
+#define TYPE_SIBLING 8				     /* sib */
+#define TYPE_NAME(layout) LJ_BY_MODE(layout, 16, 12) /* name */
+#define TYPE_SIZE(layout) LJ_BY_MODE(layout, 24, 16) /* sizeof(CType) */
+#define TYPE_SIZE_MAX 24
 
-#define INFO_KIND(info) ((info) >> 28)
-#define INFO_IS_BOOL 0x08000000
-#define INFO_IS_FLOAT 0x04000000
-#define INFO_IS_REFERENCE 0x00800000
-#define INFO_ATTRIBUTE(info) ((info) >> 16 & 0xff)
-#define ATTRIBUTE_SUBTYPE 3 /* a member with no name, whose own members are the struct's */
+/* Parts of CType.info. Its low 16 bits are the id of the child type (CTMASK_CID). */
+#define INFO_KIND(info) ((info) >> 28)		   /* ctype_type() */
+#define INFO_IS_BOOL 0x08000000			   /* CTF_BOOL */
+#define INFO_IS_FLOAT 0x04000000		   /* CTF_FP */
+#define INFO_IS_REFERENCE 0x00800000		   /* CTF_REF */
+#define INFO_ATTRIBUTE(info) ((info) >> 16 & 0xff) /* ctype_attrib() */
 
-#define PREDEFINED_TYPES 64 /* with the keywords, which follow them, there are more than this */
+/* CTA_SUBTYPE: a member with no name, whose own members count as the struct's. */
+#define ATTRIBUTE_SUBTYPE 3
+
+/*
+ * Every id below this is one of the predefined types (CTTYDEF), or of the typedefs and keywords
+ * that lj_ctype_init() adds after them.
+ */
+#define PREDEFINED_TYPES 64
+
 #define QUALIFIERS_MAX 8
 #define MEMBERS_MAX 2048
-#define STATE_REACH 8
+#define STATE_REACH 8 /* references tried, from jit_base on */
 
 struct raw_type {
 	uint32_t info, size;
@@ -32,7 +46,7 @@ struct raw_type {
 	uint64_t name;
 };
 
-/* In global_State, ctype_state comes soon after jit_base. It is known by its pointer back. */
+/* global_State.ctype_state comes soon after jit_base. It is recognised by CTState.g. */
 void ctypes_find(struct ctypes *types, const struct lj_view *lua, const struct lj_vm *vm)
 {
 	uint64_t global = vm->config.global, field = global + lua->layout->jit_base;
@@ -45,7 +59,7 @@ void ctypes_find(struct ctypes *types, const struct lj_view *lua, const struct l
 			continue;
 		types->table = memory_number(lua->memory, state + STATE_TABLE, 8);
 		types->count = memory_number(lua->memory, state + STATE_COUNT, 4);
-		types->metatables = memory_number(lua->memory, state + STATE_MISCMAP + 8, 8);
+		types->metatables = memory_number(lua->memory, state + STATE_OLD_MISCMAP, 8);
 		if (!lj_is(lua, types->metatables, LJ_TABLE))
 			types->metatables = memory_number(lua->memory, state + STATE_MISCMAP, 8);
 		return;
@@ -55,13 +69,14 @@ void ctypes_find(struct ctypes *types, const struct lj_view *lua, const struct l
 static struct raw_type read_type(const struct ctypes *types, uint16_t id)
 {
 	const struct lj_layout *layout = types->lua->layout;
-	uint8_t bytes[24 + 8] = {};
+	uint8_t bytes[TYPE_SIZE_MAX + sizeof(uint64_t)] = {};
 
 	if (!id || id >= types->count ||
 	    !memory_read(types->lua->memory, bytes, types->table + (uint64_t)TYPE_SIZE(layout) * id,
 			 TYPE_SIZE(layout)))
 		return (struct raw_type){ .info = UINT32_MAX };
-	return (struct raw_type){ lj_load(bytes), lj_load(bytes + 4), lj_load(bytes + 8),
+	return (struct raw_type){ lj_load(bytes), lj_load(bytes + TYPE_VALUE_SIZE),
+				  lj_load(bytes + TYPE_SIBLING),
 				  lj_ref(layout, lj_load(bytes + TYPE_NAME(layout))) };
 }
 
@@ -97,7 +112,7 @@ uint16_t ctype_of_object(const struct ctypes *types, uint64_t cdata)
 	return memory_number(types->lua->memory, cdata + LJ_CDATA_TYPE(types->lua->layout), 2);
 }
 
-/* CTID_CTYPEID has moved, but it is the only enum among the predefined types. */
+/* The value of CTID_CTYPEID differs between builds, but it is the only predefined enum. */
 bool ctype_is_constructor(const struct ctype *type)
 {
 	return type->kind == CTYPE_ENUM && type->id < PREDEFINED_TYPES;

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The FFI's C types (CTState and CType in lj_ctype.h), as far as they decide what a trace does or calls. */
+/* The FFI's C types (CTState and CType in lj_ctype.h), as far as naming and replay need them. */
 #ifndef LUAJIT_CTYPE_H
 #define LUAJIT_CTYPE_H
 
 #include "runtime/luajit/luajit.h"
 
+/* CT_NUM to CT_EXTERN. */
 enum ctype_kind {
 	CTYPE_NUMBER,
 	CTYPE_STRUCT,

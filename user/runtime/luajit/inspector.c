@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* LuaJIT's part of vmtop dump and vmtop doctor. */
-#include "runtime/luajit/inspector.h"
-
-#include "runtime/luajit/stack/coroutines.h"
 #include "runtime/luajit/stack/stack.h"
 #include "runtime/luajit/trace/trace.h"
 
@@ -21,24 +18,28 @@ static uint64_t vm_of(struct process *process, const struct vmtop_record *record
 static void name_vm(struct process *process, unsigned int index, const struct vmtop_record *thread,
 		    struct sample *sample)
 {
-	static struct vmtop_probe probe;
-	struct vmtop_record *record = &probe.record;
+	g_autofree struct vmtop_probe *probe = g_new0(struct vmtop_probe, 1);
+	struct vmtop_record *record = &probe->record;
 	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
 
 	vmtop_begin(record);
-	probe.reader = lua->memory;
+	probe->reader = lua->memory;
+	record->runtime = VMTOP_LUAJIT;
 	record->time_ns = monotonic_ns();
 	record->flags = VMTOP_NO_REGISTERS;
 	record->lua = (struct lj_capture){ .vm = lj_vm_at(lua, index)->config };
 	if (thread) {
 		record->registers = thread->registers;
 		record->registers.value[VMTOP_IP] = 0;
-		lj_capture_vm(&probe, lua->layout, 0);
+		lj_capture_vm(probe, lua->layout, 0);
 		runtime_name(process, record, sample);
 		return;
 	}
-	/* With no thread there are no frames, and any state but the host's has its zones named. */
-	lj_copy_zones(&probe, lua->layout, 0);
+	/*
+	 * With no thread there are no frames. The zones of a record in the host's state are not
+	 * named, so the record claims another state.
+	 */
+	lj_copy_zones(probe, lua->layout, 0);
 	record->state = VMTOP_C;
 	runtime_name(process, record, sample);
 	sample->labels.state = VMTOP_HOST;
@@ -52,9 +53,10 @@ static bool trace_start(struct process *process, const struct vmtop_record *reco
 	const struct lj_proto *proto;
 	struct lj_trace trace;
 
-	/* A side trace starts at an exit of another, and it is the root that has the loop. */
-	if (!vm || !lj_trace_read(lua, vm->traces, record->trace, &trace) ||
-	    (trace.root && !lj_trace_read(lua, vm->traces, trace.root, &trace)))
+	if (!vm || !lj_trace_read(lua, vm->traces, record->trace, &trace))
+		return false;
+	/* A side trace starts at an exit of another. Its GCtrace.root has the loop or function. */
+	if (trace.root && !lj_trace_read(lua, vm->traces, trace.root, &trace))
 		return false;
 	proto = lj_proto_around(lua, trace.start_pc);
 	if (proto)
@@ -101,6 +103,7 @@ static json_t *layout(struct process *process)
 
 	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
 		json_object_set_new(object, numbers[i].key, json_integer(numbers[i].value));
+	/* A letter for each vmstate up to LJ_VMST_ASM, which is the last (lj_obj.h). */
 	for (int i = 0; i < LJ_VMSTATES && (!i || at->details[i - 1] != VMTOP_ASM); i++)
 		g_string_append(states, vmtop_state_key(at->states[i]));
 	json_object_set_new(object, "vmstates", json_string(states->str));

@@ -3,11 +3,17 @@
 #ifndef LUAJIT_LUAJIT_H
 #define LUAJIT_LUAJIT_H
 
+#include "base/text.h"
+#include "runtime/inspector.h"
 #include "runtime/luajit/layout/build.h"
-#include "runtime/runtime.h"
 
+#include <vmtop/luajit/nginx.h>
 #include <vmtop/luajit/zones.h>
 
+#define LJ_INSTRUCTION_SIZE 4ULL /* sizeof(BCIns), lj_obj.h */
+#define LJ_SLOT_SIZE 8ULL	 /* sizeof(TValue), lj_obj.h */
+
+/* One global_State, with all of its Lua threads. */
 struct lj_vm {
 	struct lj_vm_config config;
 	struct lj_zone_search zone_search;
@@ -20,10 +26,17 @@ struct lj_vm {
 	struct lj_dead_ends *dead_ends;
 };
 
-/* The start of the collector's state, at one moment. */
+/* GCState.total and GCState.currentwhite (lj_obj.h), at one moment. */
 struct lj_collector_reading {
 	uint64_t time_ns, total;
 	uint8_t white;
+};
+
+/* Text that the sample which was named last has borrowed. */
+struct lj_sample_text {
+	char zones[VMTOP_ZONES_MAX][TEXT_NAME_MAX + 1];
+	char whole_trace[TEXT_NAME_MAX + sizeof("[" WHOLE_TRACE_SUFFIX)];
+	char route[NGINX_PATH_MAX + 1];
 };
 
 /* What vmtop knows of the LuaJIT in one process. It is process->instance. */
@@ -34,20 +47,19 @@ struct luajit {
 	struct lj_protos *protos;
 	struct lj_builtins *builtins;
 	struct lj_jit *jit;
-	struct vmtop_record *last_polled;
-	struct lj_collector_reading before_poll, after_pin;
-	uint64_t doubted_base; /* of a frame whose closure the next poll is to pin */
-	uint64_t pinned_closure;
+	struct lj_poll *poll; /* NULL until the first poll; freed with g_free() */
+	struct lj_sample_text text;
+	bool has_version; /* jit.version has been read, so the standard libraries are open */
 
 	struct lj_nginx nginx;
 	bool sought_nginx;
 
 	/* The search for new VMs. */
 	struct throttle scan_throttle;
-	unsigned int scanned_threads;
-	bool has_own_allocator, has_version;
-	bool host_seen;	   /* since the last scan: the time may belong to an unknown VM */
-	bool vm_suspected; /* ...and there is a sign that it does */
+	unsigned int scanned_threads; /* how many threads the process had at the last scan */
+	bool has_own_allocator;	      /* a VM lies where the quick scan does not look */
+	bool host_seen;	   /* since the last scan, a sample fell outside every known VM */
+	bool vm_suspected; /* since the last scan, a VM was closed or unknown code ran */
 };
 
 /*
@@ -86,12 +98,34 @@ struct lj_vm *luajit_vm(const struct lj_view *lua, uint64_t global);
 /* Looks for the jit.zone table again, if the modules have changed. */
 void luajit_find_zones(const struct lj_view *lua, struct lj_vm *vm);
 
-/* Has samples carry more of what names them, and be delivered at once, for a while. */
+/*
+ * Notes that code has been freed. For a while, samples then carry copies of more of their
+ * functions, and are delivered at once: see runtime_update_urgency().
+ */
 void luajit_note_churn(const struct lj_view *lua);
 
-void luajit_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe);
+/* collector.c: reads past any cache. The total and the white are 0 if the VM cannot be read. */
+struct lj_collector_reading lj_collector_read(const struct lj_view *lua, uint64_t global);
 
-/* Whether a closure of the last poll's stack may have been freed before it was read. */
-bool luajit_may_have_swept(const struct lj_view *lua, uint64_t closure);
+/*
+ * collector.c: the addresses of a VM's objects of one type, newest first. Garbage is among them
+ * until it is swept. @is_whole is false if the list kept changing under the walk. It finds no
+ * strings and no userdata, which LuaJIT links elsewhere.
+ */
+GArray *lj_objects(const struct lj_view *lua, const struct lj_vm *vm, enum lj_type type,
+		   bool *is_whole);
+
+/* nginx.c: adds the path to a poll, if a second reading finds the same request still running. */
+void nginx_poll_route(const struct lj_view *lua, struct vmtop_probe *probe);
+
+/* nginx.c: the path that a record holds, or NULL. It lasts until the next call. */
+const char *nginx_route(const struct lj_view *lua, const struct vmtop_record *record);
+
+/* Entries of struct runtime, from nginx.c, sites.c and inspector.c. */
+bool luajit_find_routes(struct process *process, GError **error);
+bool luajit_find_sites(struct process *process, enum unit unit, GArray *sites, GError **error);
+void luajit_find_entrances(struct process *process, GArray *sites);
+bool luajit_is_compiling(struct process *process);
+extern const struct inspector luajit_inspector;
 
 #endif

@@ -1,18 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Finds where a Lua thread has its request, and a request its path. Both differ between builds. */
-#include "runtime/luajit/nginx.h"
+/*
+ * Finds the path of the request that a Lua thread serves in nginx, for --uri.
+ *
+ * nginx's Lua module keeps a thread's request in lua_State.exdata, a field that only OpenResty's
+ * LuaJIT has. The path is ngx_http_request_t.uri. Both offsets differ between builds. The first is
+ * read from the machine code of lua_getexdata(). The second is read from nginx's own table of
+ * variables, in which the entry for $uri holds it.
+ */
+#include "runtime/luajit/luajit.h"
 
 #include "base/error.h"
 #include "process/symbols.h"
+#include "runtime/luajit/layout/arch/x86_interpreter.h"
 
 #include <string.h>
-#include <vmtop/luajit/nginx.h>
 
-#define DATA_MAX (8 << 20)
-#define REQUEST_SIZE_MAX 4096
+#define DATA_MAX (8 << 20)    /* bytes searched of each file's data */
+#define REQUEST_SIZE_MAX 4096 /* bounds sizeof(ngx_http_request_t) */
 #define GETTER_SIZE_MAX 32
 
-/* An entry of nginx's table of variables. For a field of the request, data is its offset. */
+/*
+ * ngx_http_variable_t, as in ngx_http_core_variables[] (ngx_http_variables.c). For a variable that
+ * is a field of the request, data is the field's offset.
+ */
 struct nginx_variable {
 	struct nginx_string name;
 	uint64_t set, get, data, flags, index;
@@ -25,38 +35,42 @@ static uint64_t field_offset(const struct memory_view *memory, const uint64_t *w
 	size_t length = strlen(name);
 	char text[16];
 
-	for (size_t i = 0; i + sizeof(struct nginx_variable) / 8 <= count; i++) {
+	for (size_t i = 0; i + sizeof(struct nginx_variable) / sizeof(*words) <= count; i++) {
 		const struct nginx_variable *variable = (const void *)&words[i];
 
-		if (variable->name.length == length && variable->get && variable->data &&
-		    variable->data < REQUEST_SIZE_MAX &&
-		    memory_read(memory, text, variable->name.data, length + 1) &&
+		if (variable->name.length != length || !variable->get)
+			continue;
+		if (!variable->data || variable->data >= REQUEST_SIZE_MAX)
+			continue;
+		if (memory_read(memory, text, variable->name.data, length + 1) &&
 		    !memcmp(text, name, length + 1))
 			return variable->data;
 	}
 	return 0;
 }
 
-/* The path, the query, the extension and the two together lie side by side in every nginx. */
+/*
+ * The offset of uri, or 0. In ngx_http_request_t the strings uri, args, exten and unparsed_uri
+ * follow each other, so the entries for $args and $request_uri confirm the one for $uri.
+ */
 static uint16_t path_offset_in(struct process *process, const struct mapping *mapping)
 {
 	const struct memory_view *memory = MEMORY_NOW(process);
 	size_t size = MIN(mapping->end - mapping->start, DATA_MAX);
+	size_t count = size / sizeof(uint64_t), string = sizeof(struct nginx_string);
 	g_autofree uint64_t *words = g_malloc(size);
 	uint64_t path;
 
 	if (!process_read(process, words, mapping->start, size))
 		return 0;
-	path = field_offset(memory, words, size / 8, "uri");
-	if (path &&
-	    field_offset(memory, words, size / 8, "args") == path + sizeof(struct nginx_string) &&
-	    field_offset(memory, words, size / 8, "request_uri") ==
-		    path + 3 * sizeof(struct nginx_string))
+	path = field_offset(memory, words, count, "uri");
+	if (path && field_offset(memory, words, count, "args") == path + string &&
+	    field_offset(memory, words, count, "request_uri") == path + 3 * string)
 		return path;
 	return 0;
 }
 
-/* In the data of any file, as nginx may have been started through the loader or be a library. */
+/* Searches every file's data: nginx is not the executable if it was started through ld.so. */
 static uint16_t find_path(struct process *process)
 {
 	uint16_t path = 0;
@@ -70,7 +84,10 @@ static uint16_t find_path(struct process *process)
 	return path;
 }
 
-/* lua_getexdata() does nothing but load the field: "mov rax, [register + offset]". */
+/*
+ * The offset of lua_State.exdata, or 0. lua_getexdata() in lj_api.c only returns that field, which
+ * comes after all of upstream's.
+ */
 static uint16_t find_request(const struct lj_view *lua)
 {
 	const struct lj_vm *vm = lj_vm_at(lua, 0);
@@ -83,12 +100,8 @@ static uint16_t find_request(const struct lj_view *lua)
 
 	if (!getter || !process_read(lua->process, code, bias + getter->address, sizeof(code)))
 		return 0;
-	for (size_t i = 0; i + 4 <= MIN(getter->size, sizeof(code)); i++)
-		if (code[i] == 0x48 && code[i + 1] == 0x8b && (code[i + 2] & 0xf8) == 0x40 &&
-		    code[i + 3] >= LJ_THREAD_SIZE(lua->layout) &&
-		    code[i + 3] + 8 <= lua->layout->main_to_global)
-			return code[i + 3];
-	return 0;
+	return x86_getter_offset(code, MIN(getter->size, sizeof(code)), LJ_THREAD_SIZE(lua->layout),
+				 lua->layout->main_to_global);
 }
 
 bool luajit_find_routes(struct process *process, GError **error)
@@ -113,47 +126,55 @@ bool luajit_find_routes(struct process *process, GError **error)
 	return true;
 }
 
-void nginx_poll_route(const struct lj_view *lua, struct vmtop_probe *probe)
+/*
+ * A request may end while it is being read, and the next one usually gets the same thread and the
+ * same memory. So the chain from the thread to the path is read again, backwards and in one call.
+ */
+static bool is_same_request(const struct lj_view *lua, const struct vmtop_record *record)
 {
-	struct lj_capture *capture = &probe->record.lua;
-	uint64_t thread, request, request_now, cframe;
+	const struct lj_nginx *nginx = &lua->state->nginx;
+	const struct lj_capture *capture = &record->lua;
+	uint64_t thread = capture->threads[capture->thread_count - 1].address, request_now, cframe;
+	uint64_t request = lj_load(vmtop_copied(record, thread + nginx->request, sizeof(request)));
+	size_t length = capture->path_length;
 	char text[NGINX_PATH_MAX];
 	struct nginx_string path;
-
-	if (!lj_nginx_copy_path(probe, &lua->state->nginx))
-		return;
-	thread = capture->threads[capture->thread_count - 1].address;
-	request = lj_load(vmtop_copied(&probe->record, thread + lua->state->nginx.request, 8));
-
-	/* The next request mostly gets the same thread and the same memory, for another path. */
 	const struct iovec from[] = {
-		{ GSIZE_TO_POINTER(capture->path), capture->path_length },
-		{ GSIZE_TO_POINTER(request + lua->state->nginx.path), sizeof(path) },
-		{ GSIZE_TO_POINTER(thread + lua->state->nginx.request), 8 },
-		{ GSIZE_TO_POINTER(thread + LJ_THREAD_CFRAME(lua->layout)), 8 },
+		{ GSIZE_TO_POINTER(capture->path), length },
+		{ GSIZE_TO_POINTER(request + nginx->path), sizeof(path) },
+		{ GSIZE_TO_POINTER(thread + nginx->request), sizeof(request_now) },
+		{ GSIZE_TO_POINTER(thread + LJ_THREAD_CFRAME(lua->layout)), sizeof(cframe) },
 	};
-	const struct iovec to[] = { { text, capture->path_length },
+	const struct iovec to[] = { { text, length },
 				    { &path, sizeof(path) },
-				    { &request_now, 8 },
-				    { &cframe, 8 } };
+				    { &request_now, sizeof(request_now) },
+				    { &cframe, sizeof(cframe) } };
+	ssize_t total = length + sizeof(path) + sizeof(request_now) + sizeof(cframe);
 
-	if (process_gather(lua->process, to, 4, from, 4) !=
-		    (ssize_t)(capture->path_length + sizeof(path) + 16) ||
-	    !cframe || request_now != request || path.data != capture->path ||
-	    MIN(path.length, NGINX_PATH_MAX) != capture->path_length ||
-	    memcmp(text, vmtop_copied(&probe->record, capture->path, capture->path_length),
-		   capture->path_length) != 0)
-		capture->path_length = 0;
+	if (process_gather(lua->process, to, G_N_ELEMENTS(to), from, G_N_ELEMENTS(from)) != total)
+		return false;
+	if (!cframe || request_now != request)
+		return false;
+	return path.data == capture->path && MIN(path.length, NGINX_PATH_MAX) == length &&
+	       !memcmp(text, vmtop_copied(record, capture->path, length), length);
 }
 
-const char *nginx_route(const struct vmtop_record *record)
+void nginx_poll_route(const struct lj_view *lua, struct vmtop_probe *probe)
 {
-	static char path[NGINX_PATH_MAX + 1];
+	if (lj_nginx_copy_path(probe, &lua->state->nginx) && !is_same_request(lua, &probe->record))
+		probe->record.lua.path_length = 0;
+}
+
+const char *nginx_route(const struct lj_view *lua, const struct vmtop_record *record)
+{
+	char *path = lua->state->text.route;
 	size_t length = MIN(record->lua.path_length, NGINX_PATH_MAX);
 	const char *copy = length ? vmtop_copied(record, record->lua.path, length) : NULL;
 
-	/* Under a poller's eyes a request can end, and its buffer be used for something else. */
-	if (!copy || *copy != '/' || memchr(copy, '\0', length) || record->flags & VMTOP_SWITCHED)
+	if (!copy || record->flags & VMTOP_SWITCHED)
+		return NULL;
+	/* During a poll the request can end, and its buffer be used for something else. */
+	if (*copy != '/' || memchr(copy, '\0', length))
 		return NULL;
 	memcpy(path, copy, length);
 	path[length] = '\0';

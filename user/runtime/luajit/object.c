@@ -24,8 +24,10 @@ char *lj_string(const struct lj_view *lua, uint64_t string, size_t limit)
 	length = memory_number(lua->memory, string + lua->layout->string_length, 4);
 	size = MIN(length, limit);
 	text = g_malloc(size + 1);
-	if (!memory_read(lua->memory, text, string + lua->layout->string_data, size + 1) ||
-	    (size == length && text[size]))
+	if (!memory_read(lua->memory, text, string + lua->layout->string_data, size + 1))
+		return NULL;
+	/* lj_str.c ends each string with a zero byte, so without one this is not a live string. */
+	if (size == length && text[size])
 		return NULL;
 	text[size] = '\0';
 	for (char *zero = text; (zero = memchr(zero, '\0', text + size - zero));)
@@ -33,6 +35,7 @@ char *lj_string(const struct lj_view *lua, uint64_t string, size_t limit)
 	return g_steal_pointer(&text);
 }
 
+/* GCtab.node has GCtab.hmask + 1 entries. Hash functions vary, so lookups search them all. */
 GArray *lj_table_nodes(const struct lj_view *lua, uint64_t table)
 {
 	GArray *nodes = g_array_new(FALSE, FALSE, sizeof(struct lj_node));

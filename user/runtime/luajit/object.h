@@ -7,9 +7,10 @@
 
 #define LJ_TABLE_NODES_MAX (1 << 16)
 
-/* Tagged as nil under both value formats. */
+/* A TValue that is nil with and without GC64: LJ_TNIL is ~0 (lj_obj.h). */
 #define LJ_NIL_VALUE UINT64_MAX
 
+/* A GCRef or MRef, which has 8 bytes with GC64 and 4 without; or 0. */
 uint64_t lj_read_ref(const struct lj_view *lua, uint64_t address);
 bool lj_is(const struct lj_view *lua, uint64_t object, enum lj_type type);
 

@@ -1,4 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Prototypes and their line tables.
+ *
+ * A prototype is the compiled form of a Lua function, which all of its closures share. It is one
+ * block of GCproto.sizept bytes, laid out by fs_finish() in lj_parse.c:
+ *
+ *   GCproto | bytecode | objects | numbers | upvalues | lineinfo | uvinfo | varinfo
+ *                                ^ GCproto.k
+ *
+ * So one read copies all that naming needs. The last three parts are missing from stripped
+ * bytecode. Copies are cached by address. The collector may free a prototype and put another at the
+ * same address, so each lookup reads the header again and compares it with the copy's.
+ */
 #include "runtime/luajit/proto.h"
 
 #include "runtime/luajit/object.h"
@@ -6,19 +19,23 @@
 #include <string.h>
 
 #define PROTO_SIZE_MAX (16 << 20)
-#define PROTO_LIFE_NS (5 * NSEC_PER_SEC)
+#define PROTO_LIFE_NS (5 * NSEC_PER_SEC) /* how long an unused copy is kept */
 #define CACHE_SIZE_MAX (32 << 20)
-#define SEARCH_BACK_MAX (256 << 10)
-#define SOURCE_SHOWN 40
+#define SEARCH_BACK_MAX (256 << 10) /* bytes searched from an instruction for its header */
+#define SOURCE_SHOWN 40		    /* characters of a chunk that has no name */
+#define PROTO_ALIGNMENT 8ULL	    /* of the block, and of GCproto.k within it */
 
-/* The first line of a builtin that is written in Lua. Its chunk name is its own. */
+/*
+ * GCproto.firstline of a builtin that is written in Lua, whose chunk name is the builtin's name:
+ * lib_read_lfunc() in lj_lib.c.
+ */
 #define BUILTIN_LINE UINT32_MAX
 
 struct lj_protos {
 	GTree *by_address;
 	GPtrArray *replaced; /* a sample may still point at these */
-	bool has_replaced;
-	size_t size;
+	bool has_replaced;   /* a prototype has been found where another was before */
+	size_t size;	     /* of all the copies */
 };
 
 static void proto_free(void *data)
@@ -79,11 +96,11 @@ void lj_protos_trim(struct lj_protos *protos)
 	g_ptr_array_set_size(protos->replaced, 0);
 }
 
-/* Takes a header apart, if it is a prototype's that fits its own address. */
+/* Decodes a GCproto. False unless its sizes and pointers agree with its own address. */
 static bool parse_header(const struct lj_layout *layout, const uint8_t *header, uint64_t address,
 			 struct lj_proto_identity *is)
 {
-	uint8_t padded[LJ_PROTO_SIZE_MAX + 8] = {};
+	uint8_t padded[LJ_PROTO_SIZE_MAX + sizeof(uint64_t)] = {};
 	uint64_t code_end;
 
 	if (header[LJ_OBJECT_TYPE(layout)] != LJ_PROTO)
@@ -103,10 +120,10 @@ static bool parse_header(const struct lj_layout *layout, const uint8_t *header, 
 		.parameters = header[LJ_PROTO_PARAMETERS(layout)],
 		.frame_size = header[LJ_PROTO_FRAME_SIZE(layout)],
 	};
-	/* The bytecode, then the object constants, end where the numbers begin, bar padding. */
-	code_end = address + LJ_PROTO_SIZE(layout) + 4ULL * is->instructions +
+	/* The bytecode and the object constants fill the space up to k, but for padding. */
+	code_end = address + LJ_PROTO_SIZE(layout) + LJ_INSTRUCTION_SIZE * is->instructions +
 		   (uint64_t)LJ_REF_SIZE(layout) * is->objects;
-	return is->instructions && is->constants - code_end < 8 &&
+	return is->instructions && is->constants - code_end < PROTO_ALIGNMENT &&
 	       is->constants - address <= is->size;
 }
 
@@ -114,27 +131,33 @@ static bool parse_header(const struct lj_layout *layout, const uint8_t *header, 
 static bool read_identity(const struct lj_view *lua, uint64_t address, struct lj_proto_identity *is)
 {
 	const struct lj_layout *layout = lua->layout;
-	uint8_t header[LJ_PROTO_SIZE_MAX], string[32 + 8];
+	uint8_t header[LJ_PROTO_SIZE_MAX], string[LJ_STRING_HEADER_MAX];
 
 	if (!memory_read(lua->memory, header, address, LJ_PROTO_SIZE(layout)) ||
-	    !parse_header(layout, header, address, is) ||
-	    !memory_read(lua->memory, string, is->chunk_name, layout->string_data) ||
+	    !parse_header(layout, header, address, is))
+		return false;
+	if (!memory_read(lua->memory, string, is->chunk_name, layout->string_data) ||
 	    string[LJ_OBJECT_TYPE(layout)] != LJ_STRING)
 		return false;
 	memcpy(&is->name_length, string + layout->string_length, sizeof(is->name_length));
-	memcpy(&is->name_hash, string + layout->string_length - 4, sizeof(is->name_hash));
+	/* GCstr.hash comes just before GCstr.len in every build. */
+	memcpy(&is->name_hash, string + layout->string_length - sizeof(is->name_hash),
+	       sizeof(is->name_hash));
 	return memory_read(lua->memory, is->name_head, is->chunk_name + layout->string_data,
 			   MIN(is->name_length, sizeof(is->name_head)));
 }
 
-/* A chunk loaded from a string with no name has its source for one. */
+/*
+ * A chunk that was loaded from a string has its source for a name. Its first line is shown, with a
+ * hash of the rest to tell apart chunks that start alike.
+ */
 static char *describe_source(const char *source)
 {
 	const char *start = source + strspn(source, " \t\r\n");
 	g_autofree char *line = g_strndup(start, MIN(strcspn(start, "\r\n"), SOURCE_SHOWN));
 	bool is_whole = !strcmp(line, start);
 
-	/* It is no path, so it must not be cut at a slash. */
+	/* Views shorten a file's name to the part after its last slash, and this is no file. */
 	g_strdelimit(line, "/", '|');
 	if (is_whole)
 		return g_strdup_printf("[string \"%s\"]", line);
@@ -154,6 +177,7 @@ static bool describe(const struct lj_view *lua, struct lj_proto *proto)
 		return true;
 	}
 	proto->function.line = is->first_line;
+	/* "@" starts a file's name and "=" a label: see lj_debug_shortname() in lj_debug.c. */
 	proto->function.file =
 		*chunk == '@' || *chunk == '=' ? g_strdup(chunk + 1) : describe_source(chunk);
 	/* Stripped functions have no first line to tell them apart, so their shape stands in. */
@@ -163,7 +187,10 @@ static bool describe(const struct lj_view *lua, struct lj_proto *proto)
 	return true;
 }
 
-/* The header may have come from the sample: the body is of use only if it still has that header. */
+/*
+ * The header may be a copy from the sample, while the body is read later from the process. So the
+ * body is kept only if the process still has the same header.
+ */
 static void read_body(const struct lj_view *at_sample, struct lj_proto *proto)
 {
 	const struct lj_view *lua = LJ_VIEW(MEMORY_WITHOUT_COPIES(at_sample->memory));
@@ -206,6 +233,7 @@ static struct lj_proto *load(const struct lj_view *lua, uint64_t address,
 		return NULL;
 	}
 	read_body(lua, proto);
+	/* Any cached prototype that overlaps this one has been freed. */
 	while ((old = cached_before(protos, address + is->size - 1)) &&
 	       old->address + old->is.size > address) {
 		retire(protos, old);
@@ -223,8 +251,9 @@ struct lj_proto *lj_proto_at(const struct lj_view *lua, uint64_t address)
 	struct lj_proto_identity is;
 
 	/*
-	 * Freed since the sample, as everything is when the VM closes. Unless code comes and goes
-	 * here, nothing else has been at this address since it was last seen.
+	 * It has been freed since the sample, as everything is when the VM closes. The cached copy
+	 * is still the best answer, unless this process is known to reuse the addresses of its
+	 * code.
 	 */
 	if (!read_identity(lua, address, &is))
 		return protos->has_replaced ? NULL : proto;
@@ -238,20 +267,24 @@ struct lj_proto *lj_proto_at(const struct lj_view *lua, uint64_t address)
 bool lj_proto_has_instruction(const struct lj_proto *proto, uint64_t instruction)
 {
 	return proto && instruction >= proto->entry &&
-	       (instruction - proto->entry) / 4 < proto->is.instructions;
+	       (instruction - proto->entry) / LJ_INSTRUCTION_SIZE < proto->is.instructions;
 }
 
+/*
+ * Nothing points from an instruction to its prototype, but the header lies just before the
+ * bytecode. So if no cached prototype has the instruction, search backwards for a header.
+ */
 struct lj_proto *lj_proto_around(const struct lj_view *lua, uint64_t instruction)
 {
 	struct lj_proto *proto = cached_before(lua->state->protos, instruction);
-	uint64_t last = (instruction - LJ_PROTO_SIZE(lua->layout)) & ~7ULL;
+	uint64_t last = (instruction - LJ_PROTO_SIZE(lua->layout)) & ~(PROTO_ALIGNMENT - 1);
 
 	if (lj_proto_has_instruction(proto, instruction)) {
 		proto = lj_proto_at(lua, proto->address);
 		if (lj_proto_has_instruction(proto, instruction))
 			return proto;
 	}
-	for (uint64_t back = 0; back < SEARCH_BACK_MAX; back += 8) {
+	for (uint64_t back = 0; back < SEARCH_BACK_MAX; back += PROTO_ALIGNMENT) {
 		uint8_t type;
 
 		if (!memory_read(lua->memory, &type, last - back + LJ_OBJECT_TYPE(lua->layout), 1))
@@ -265,7 +298,9 @@ struct lj_proto *lj_proto_around(const struct lj_view *lua, uint64_t instruction
 
 uint32_t lj_proto_position(const struct lj_proto *proto, uint64_t instruction)
 {
-	return lj_proto_has_instruction(proto, instruction) ? (instruction - proto->entry) / 4 : 0;
+	if (!lj_proto_has_instruction(proto, instruction))
+		return 0;
+	return (instruction - proto->entry) / LJ_INSTRUCTION_SIZE;
 }
 
 const uint8_t *lj_proto_bytes(const struct lj_proto *proto, uint64_t address, size_t *size)
@@ -296,7 +331,8 @@ uint32_t lj_proto_instruction(const struct lj_proto *proto, uint32_t position)
 	uint64_t instruction = 0;
 
 	if (position < proto->is.instructions)
-		read_number(proto, proto->entry + 4ULL * position, 4, &instruction);
+		read_number(proto, proto->entry + LJ_INSTRUCTION_SIZE * position,
+			    LJ_INSTRUCTION_SIZE, &instruction);
 	return instruction;
 }
 
@@ -316,18 +352,27 @@ uint64_t lj_proto_number(const struct lj_proto *proto, uint32_t index)
 {
 	uint64_t slot;
 
-	read_number(proto, proto->is.constants + 8ULL * index, 8, &slot);
+	read_number(proto, proto->is.constants + LJ_SLOT_SIZE * index, LJ_SLOT_SIZE, &slot);
 	return slot;
 }
 
+/*
+ * GCproto.lineinfo has an entry for each instruction after the header: its line less firstline. The
+ * entries are as narrow as numline allows. See lj_debug_line() in lj_debug.c.
+ */
 uint32_t lj_proto_line(const struct lj_proto *proto, uint32_t position)
 {
 	const struct lj_proto_identity *is = &proto->is;
-	size_t width = is->line_count < 1 << 8 ? 1 : is->line_count < 1 << 16 ? 2 : 4;
+	size_t width = sizeof(uint32_t);
 	uint64_t delta = 0;
 
-	if (!is->lines || position >= is->instructions ||
-	    (position && !read_number(proto, is->lines + width * (position - 1), width, &delta)))
+	if (!is->lines || position >= is->instructions)
+		return 0;
+	if (is->line_count <= UINT8_MAX)
+		width = sizeof(uint8_t);
+	else if (is->line_count <= UINT16_MAX)
+		width = sizeof(uint16_t);
+	if (position && !read_number(proto, is->lines + width * (position - 1), width, &delta))
 		return 0;
 	return is->first_line + delta;
 }

@@ -1,33 +1,39 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Copies of a VM's prototypes, checked against the target each time that one is used. */
+/* Copies of a VM's prototypes (GCproto, lj_obj.h), checked against the process at each use. */
 #ifndef LUAJIT_PROTO_H
 #define LUAJIT_PROTO_H
 
 #include "runtime/luajit/luajit.h"
 
 #define LJ_SITES_REMEMBERED 4
-#define LJ_CHUNK_NAME_HEAD 96 /* with the string's header, within what a sample pins */
+#define LJ_CHUNK_NAME_HEAD 96 /* with the string's header, this fits in LJ_PINNED_STRING */
 
-/* What stays the same in a prototype while it lives, and tells it from the next at its address. */
+/*
+ * The fields that do not change while a prototype lives, and that tell it from a later one at the
+ * same address. It is compared with memcmp(), so it has no padding.
+ */
 struct lj_proto_identity {
-	uint64_t constants, chunk_name, lines, upvalue_names, local_names;
-	uint32_t instructions, objects, size, first_line, line_count;
-	uint32_t name_length, name_hash;
-	uint8_t parameters, frame_size, unused[2];
+	uint64_t constants, chunk_name;		    /* k, chunkname */
+	uint64_t lines, upvalue_names, local_names; /* lineinfo, uvinfo, varinfo */
+	uint32_t instructions, objects, size;	    /* sizebc, sizekgc, sizept */
+	uint32_t first_line, line_count;	    /* firstline, numline */
+	uint32_t name_length, name_hash;	    /* chunkname's len and hash */
+	uint8_t parameters, frame_size, unused[2];  /* numparams, framesize */
 	char name_head[LJ_CHUNK_NAME_HEAD];
 };
 
 struct lj_proto {
-	uint64_t address, entry;
+	uint64_t address;
+	uint64_t entry; /* of its bytecode */
 	struct lj_proto_identity is;
 	uint8_t *bytes; /* all of it; NULL if it was freed before it could be read */
 	uint64_t used_ns;
 
 	struct function function;		   /* its text is the proto's own */
-	uint64_t sites_tried[LJ_SITES_REMEMBERED]; /* for a better name */
+	uint64_t sites_tried[LJ_SITES_REMEMBERED]; /* see lj_callsite_name() */
 	unsigned int tries;
 
-	uint64_t links_seen[LJ_SITES_REMEMBERED]; /* in polled frames that were surely its own */
+	uint64_t links_seen[LJ_SITES_REMEMBERED]; /* see lj_leaf_may_be_replaced() */
 	unsigned int link_count;
 };
 
@@ -54,9 +60,10 @@ uint64_t lj_proto_object(const struct lj_layout *layout, const struct lj_proto *
 			 uint32_t index);
 uint64_t lj_proto_number(const struct lj_proto *proto, uint32_t index);
 
-/* Its copy of the bytes at a target address, and how many there are up to its end; or NULL. */
+/* Its copy of the bytes at an address in the process, and how many follow in it; or NULL. */
 const uint8_t *lj_proto_bytes(const struct lj_proto *proto, uint64_t address, size_t *size);
 
+/* Takes the name only if @rank, an enum lj_name_rank, is higher than that of the present one. */
 void lj_proto_set_name(struct lj_proto *proto, const char *name, uint8_t rank);
 
 #endif

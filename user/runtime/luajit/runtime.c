@@ -1,14 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Attaches to a process's LuaJIT, and keeps up as VMs come and go. */
+/*
+ * Attaches to a process's LuaJIT, and keeps up as VMs come and go.
+ *
+ * Attaching needs no symbols. layout/binary.c finds the file that holds the interpreter,
+ * layout/scan.c finds the VMs in the process's memory, and layout/calibrate.c works out the build's
+ * offsets from one of them. publish() then hands the layout and the VMs to the probe.
+ *
+ * A VM that is opened later is noticed in two ways. The probe recognises one from the interpreter's
+ * dispatch register, and luajit_vm() adds it when that sample is named. Otherwise its samples count
+ * as the host's, and those prompt another scan.
+ */
 #include "base/error.h"
 #include "runtime/luajit/heap/heap.h"
-#include "runtime/luajit/inspector.h"
 #include "runtime/luajit/jit/jit.h"
-#include "runtime/luajit/nginx.h"
 #include "runtime/luajit/object.h"
-#include "runtime/luajit/sites.h"
 #include "runtime/luajit/stack/builtin.h"
-#include "runtime/luajit/stack/cframe.h"
 #include "runtime/luajit/stack/stack.h"
 #include "runtime/luajit/trace/map.h"
 #include "runtime/luajit/trace/trace.h"
@@ -17,7 +23,9 @@
 
 /* Scans for new VMs take at most one part in this many of the time. */
 #define SCAN_SHARE 2000
-#define SUSPICIOUS_SCAN_SHARE 20
+#define SUSPICIOUS_SCAN_SHARE 20 /* when there is a sign of a new VM */
+
+#define VERSION_MAX 64
 
 static void vm_free(void *data)
 {
@@ -30,7 +38,7 @@ static void vm_free(void *data)
 	g_free(vm);
 }
 
-/* Brings the process's target into line with what is known. */
+/* Updates the configuration that the probe reads, and flags the process if that has changed. */
 static void publish(const struct lj_view *lua)
 {
 	struct process *process = lua->process;
@@ -58,28 +66,30 @@ void luajit_find_zones(const struct lj_view *lua, struct lj_vm *vm)
 {
 	struct lj_zone_search *search = &vm->zone_search;
 	guint hash = search->modules ? lj_table_hash(lua, search->modules) : 0;
+	uint64_t zones;
 
 	vm->zones_checked_ns = monotonic_ns();
 	if (hash && hash == vm->modules_hash)
 		return;
 	vm->modules_hash = hash;
 	search->next_node = 0;
-	/* Code that clears package.loaded still holds the table that it was given. */
-	vm->config.zones =
-		lj_find_zones(lua->memory, lua->layout, vm->config.global, search, LJ_TABLE_NODES_MAX) ?:
-			vm->config.zones;
+	zones = lj_find_zones(lua->memory, lua->layout, vm->config.global, search,
+			      LJ_TABLE_NODES_MAX);
+	/* A program that clears package.loaded goes on using the table that it already has. */
+	if (zones)
+		vm->config.zones = zones;
 	publish(lua);
 }
 
-/* The cache is passed by: it would remember a VM whose memory has been unmapped. */
+/* Whether a VM is at @global now. The cache would still show one that has been unmapped. */
 static bool recognise(const struct lj_view *lua, uint64_t global, struct lj_vm_config *vm)
 {
-	static struct vmtop_probe probe;
+	g_autofree struct vmtop_probe *probe = g_new(struct vmtop_probe, 1);
 
-	probe.reader = MEMORY_LIVE(lua->process, NULL);
-	if (!lj_recognise(&probe, lua->layout, global))
+	probe->reader = MEMORY_LIVE(lua->process, NULL);
+	if (!lj_recognise(probe, lua->layout, global))
 		return false;
-	*vm = probe.record.lua.vm;
+	*vm = probe->record.lua.vm;
 	return true;
 }
 
@@ -115,14 +125,15 @@ static void add_vms(const struct lj_view *lua, const GArray *found)
 	lua->state->host_seen = lua->state->vm_suspected = false;
 }
 
-/* The version is only shown: two builds with different layouts can have the same one. */
+/* jit.version is only shown, never relied on: builds with different layouts can have the same. */
 static void describe_build(const struct lj_view *lua)
 {
 	const struct lj_vm *vm = lj_vm_at(lua, 0);
 	uint64_t jit = lj_value_as(lua->layout, lj_table_field(lua, vm->zone_search.modules, "jit"),
 				   LJ_TABLE);
 	g_autofree char *version = lj_string(
-		lua, lj_value_as(lua->layout, lj_table_field(lua, jit, "version"), LJ_STRING), 64);
+		lua, lj_value_as(lua->layout, lj_table_field(lua, jit, "version"), LJ_STRING),
+		VERSION_MAX);
 
 	if (lua->process->build && !version)
 		return;
@@ -156,10 +167,11 @@ static void luajit_detach(struct process *process)
 	lj_protos_free(state->protos);
 	lj_builtins_free(state->builtins);
 	lj_jit_free(state->jit);
-	g_free(state->last_polled);
+	g_free(state->poll);
 	g_free(state);
 }
 
+/* Finishes attaching, or undoes it if no VM was found. */
 static bool keep_if_any_vm(const struct lj_view *lua)
 {
 	if (!lua->state->vms->len) {
@@ -231,7 +243,10 @@ static enum attach_result luajit_attach(struct process *process, const struct at
 	if (found->len) {
 		const struct lj_view *lua;
 
-		/* A VM that is being opened or closed cannot be read either, for a moment. */
+		/*
+		 * A VM that is being opened or closed fails calibration too, so the first failure
+		 * is not reported as one.
+		 */
 		if (!calibrate(process, binary, &code, found, error))
 			return binary->failed_calibrations++ ? ATTACH_FAILED : ATTACH_NO_VM;
 		luajit_new(process, &binary->build, &scan);
@@ -247,7 +262,6 @@ static enum attach_result luajit_attach(struct process *process, const struct at
 	return ATTACH_NO_VM;
 }
 
-/* A VM that is closed and made anew at the same address has other modules. */
 static bool vm_is_alive(const struct lj_view *lua, struct lj_vm *vm)
 {
 	uint64_t modules = vm->zone_search.modules;
@@ -255,6 +269,7 @@ static bool vm_is_alive(const struct lj_view *lua, struct lj_vm *vm)
 
 	if (!recognise(lua, vm->config.global, &now) || now.interpreter != vm->config.interpreter)
 		return false;
+	/* If _LOADED has been freed, the VM was closed and another opened at the same address. */
 	if (modules &&
 	    memory_number(lua->memory, modules + LJ_OBJECT_TYPE(lua->layout), 1) != LJ_TABLE) {
 		vm->zone_search = (struct lj_zone_search){};
@@ -263,6 +278,10 @@ static bool vm_is_alive(const struct lj_view *lua, struct lj_vm *vm)
 	return true;
 }
 
+/*
+ * Scans only if samples have fallen outside the known VMs, or if there is a sign of a new one. A
+ * new thread is such a sign, as hosts often give each thread a VM.
+ */
 static void look_for_new_vms(const struct lj_view *lua)
 {
 	struct process *process = lua->process;
@@ -320,7 +339,7 @@ static bool luajit_gauge(struct process *process, enum gauge_kind kind, uint64_t
 		else
 			*value += lj_read_ref(lua, vm->config.global + lua->build->heap_size);
 	}
-	/* Past the address space, it is not a size but damage. */
+	/* A total that exceeds the address space was read from damaged memory. */
 	return *value < 1ULL << VMTOP_ADDRESS_BITS;
 }
 

@@ -1,5 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "runtime/luajit/sites.h"
+/*
+ * Where to put uprobes to count LuaJIT's allocations and calls.
+ *
+ * Every allocation goes through global_State.allocf, so that function is probed. Every call outside
+ * compiled code runs either a function header (BC_FUNCF to BC_FUNCCW in lj_bc.h) or the entry of a
+ * builtin that is written in assembly, so each of those is probed in the interpreter.
+ */
+#include "runtime/luajit/luajit.h"
 
 #include "base/error.h"
 #include "runtime/luajit/jit/jit.h"
@@ -9,16 +16,25 @@
 #include <string.h>
 
 #define FILE_PART_MAX (256 << 20)
-#define HANDLERS_MAX 256
-#define HANDLERS_COMPARED 32
+#define HANDLERS_MAX 256     /* an opcode is one byte */
+#define HANDLERS_COMPARED 32 /* enough to identify lj_bc_ofs, and none of them is ever patched */
 
-/* The function headers, which are the last opcodes. The others lead into these. */
+/* How far into global_State allocf may lie. */
+#define ALLOCATOR_REACH 256
+
+/* How far into its page the built-in allocator's state may lie: it follows a chunk header. */
+#define ALLOCATOR_STATE_REACH 64
+
+/* The function headers, which are the last opcodes of BCDEF in lj_bc.h. */
 enum header {
-	HEADER_FIXED = 1,
-	HEADER_FIXED_COMPILED,
-	HEADER_VARARG = 4,
-	HEADER_C = 6,
-	HEADER_C_WRAPPED,
+	HEADER_FUNCF,
+	HEADER_IFUNCF,
+	HEADER_JFUNCF,
+	HEADER_FUNCV,
+	HEADER_IFUNCV,
+	HEADER_JFUNCV,
+	HEADER_FUNCC,
+	HEADER_FUNCCW,
 	HEADERS
 };
 
@@ -30,10 +46,13 @@ struct allocator {
 	uint64_t function, data;
 };
 
-/* It is the first address of code in global_State, though not always its first field. */
+/*
+ * global_State.allocf, and allocd after it. They are the first fields upstream but not in older
+ * builds or Tarantool's, so allocf is taken to be the first pointer to code.
+ */
 static struct allocator find_allocator(const struct lj_view *lua, uint64_t global)
 {
-	for (uint64_t at = global; at < global + LJ_GLOBAL_SPAN / 4; at += 8) {
+	for (uint64_t at = global; at < global + ALLOCATOR_REACH; at += 8) {
 		uint64_t word = memory_number(lua->memory, at, 8);
 		const struct mapping *mapping = maps_find(lua->process->maps, word);
 
@@ -43,12 +62,17 @@ static struct allocator find_allocator(const struct lj_view *lua, uint64_t globa
 	return (struct allocator){};
 }
 
-/* LuaJIT's own allocator keeps its state just before the VM, so a hit tells which VM it is for. */
+/*
+ * The distance from allocd to global_State if this is LuaJIT's own allocator, or else 0.
+ * lj_alloc_create() in lj_alloc.c puts its state at the start of a new mapping, and the first block
+ * that it hands out is the VM. So a probe can tell the VM from the allocator's first argument.
+ */
 static uint16_t data_to_global(const struct lj_vm *vm, const struct allocator *allocator)
 {
 	uint64_t distance = vm->config.global - allocator->data;
+	bool starts_page = allocator->data % VMTOP_PAGE_SIZE < ALLOCATOR_STATE_REACH;
 
-	return distance < VMTOP_PAGE_SIZE && allocator->data % VMTOP_PAGE_SIZE < 64 ? distance : 0;
+	return starts_page && distance < VMTOP_PAGE_SIZE ? distance : 0;
 }
 
 static bool add_allocators(const struct lj_view *lua, GArray *sites, GError **error)
@@ -73,7 +97,10 @@ static bool add_allocators(const struct lj_view *lua, GArray *sites, GError **er
 		uint32_t kept =
 			BLOCK_REGISTERS | (how.data_to_global ? SITE_KEEPS(VMTOP_ARGUMENT_1) : 0);
 
-		/* A wrapper around the built-in allocator would have each block counted twice. */
+		/*
+		 * This VM was made by the built-in allocator and has since been given a wrapper
+		 * around it. To probe both would count each block twice.
+		 */
 		if (has_builtin && !how.data_to_global &&
 		    lj_usual_place(vm->config.global - layout->main_to_global))
 			continue;
@@ -88,6 +115,7 @@ static bool add_allocators(const struct lj_view *lua, GArray *sites, GError **er
 	return true;
 }
 
+/* Looks for a table that starts as @handlers does, and copies all @count entries of it. */
 static bool search_mapping(const struct lj_view *lua, const struct mapping *mapping,
 			   uint16_t *handlers, unsigned int count)
 {
@@ -105,8 +133,10 @@ static bool search_mapping(const struct lj_view *lua, const struct mapping *mapp
 }
 
 /*
- * Where in the interpreter each opcode and builtin starts. The dispatch table leads elsewhere
- * under a hook or the recorder, but its unchanging part identifies the list that it was made from.
+ * Finds lj_bc_ofs, the offset in the interpreter of each opcode's and builtin's code, and returns
+ * its length, GG_LEN_DDISP (lj_dispatch.h); or 0. The first GG_LEN_DDISP slots of the dispatch
+ * table are made from it, but hooks and the recorder redirect them. The static slots that follow
+ * repeat its start, which is enough to find it in the file's read-only data.
  */
 static unsigned int find_handlers(const struct lj_view *lua, const struct lj_vm_config *vm,
 				  uint16_t handlers[HANDLERS_MAX])
@@ -146,11 +176,16 @@ static bool add_branch(GArray *sites, const struct site_code *code, uint64_t fro
 static bool add_handlers(const struct lj_view *lua, const struct site_code *code,
 			 const uint16_t *handlers, unsigned int count, GArray *sites)
 {
-	static const enum header headers[] = { HEADER_FIXED, HEADER_FIXED_COMPILED, HEADER_VARARG,
-					       HEADER_C, HEADER_C_WRAPPED };
+	/* FUNCF and FUNCV fall through to the interpreted forms, and JFUNCV is never used. */
+	static const enum header headers[] = { HEADER_IFUNCF, HEADER_JFUNCF, HEADER_IFUNCV,
+					       HEADER_FUNCC, HEADER_FUNCCW };
 	unsigned int builtins = lua->build->opcodes;
 	uint64_t fallback = 0;
 
+	/*
+	 * Each header checks for room with "ja ->vm_growstack_*". If there is none it runs again
+	 * later, so the probe is on that branch and counts only if it is not taken.
+	 */
 	for (size_t i = 0; i < G_N_ELEMENTS(headers); i++)
 		if (!add_branch(sites, code,
 				code->start + handlers[builtins - HEADERS + headers[i]],
@@ -162,7 +197,11 @@ static bool add_handlers(const struct lj_view *lua, const struct site_code *code
 		site_add(sites, site_cheapest(code, code->start + handlers[i], CALL_REGISTERS),
 			 (union vmtop_site){ .kind = VMTOP_SITE_LUA_CALL });
 	}
-	/* The first builtin begins by leaving a call with no argument to the common slow path. */
+	/*
+	 * A builtin whose fast path fails goes to fff_fallback, which may enter it a second time
+	 * for the same call. The first branch of the first builtin, assert, leads there, and the
+	 * first jne there decides on the retry (vm_x64.dasc).
+	 */
 	site_next_branch(code, code->start + handlers[builtins], SITE_ANY_BRANCH, &fallback);
 	return add_branch(sites, code, fallback, SITE_IF_NOT_EQUAL, VMTOP_SITE_LUA_RETRY);
 }
@@ -204,11 +243,15 @@ void luajit_find_entrances(struct process *process, GArray *sites)
 
 	if (lj_find_binary(process, false, &mapping))
 		code = site_code_read(process, mapping.start, FILE_PART_MAX, NULL);
-	/* On a branch, as calibration reads the instructions around it. */
+	/*
+	 * The probe goes on the next branch, so that its breakpoint does not overwrite an
+	 * instruction that calibration looks for.
+	 */
 	for (size_t at = 0; code && (at = x86_next_entrance(code->bytes, code->size, at));)
 		add_branch(sites, code, code->start + at, SITE_ANY_BRANCH, VMTOP_SITE_ENTRANCE);
 }
 
+/* Whether any VM has JIT_F_ON in jit_State.flags (lj_jit.h). */
 bool luajit_is_compiling(struct process *process)
 {
 	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));

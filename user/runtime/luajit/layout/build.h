@@ -8,13 +8,17 @@
 
 #include <vmtop/luajit/object.h>
 
+#define LJ_STRING_HEADER_MAX 32 /* bounds sizeof(GCstr), which is 16 to 24 */
+
 struct lj_build {
 	struct lj_layout layout;
-	/* From global_State. Without a JIT compiler, jit is 0. */
-	uint16_t heap_size, jit, traces;
-	uint16_t opcodes; /* how many there are; the eight function headers come last */
-	uint16_t size;	  /* of global_State and all that follows it */
-	bool confirmed;	  /* by DWARF */
+	/* Offsets from global_State. Without a JIT compiler, jit and traces are 0. */
+	uint16_t heap_size; /* global_State.gc.total */
+	uint16_t jit;	    /* GG_State.J */
+	uint16_t traces;    /* GG_State.J.trace */
+	uint16_t opcodes;   /* BC__MAX (lj_bc.h); the eight function headers come last */
+	uint16_t size;	    /* bounds the distance from global_State to the end of GG_State */
+	bool confirmed;	    /* by DWARF */
 	struct ir_numbering ir;
 };
 
@@ -47,6 +51,7 @@ GArray *lj_scan(struct process *process, enum lj_scan_depth depth);
 /* Whether the quick scan would find this main thread. */
 bool lj_usual_place(uint64_t main_thread);
 
+/* Fills in @build from a live VM. The error completes "cannot read the LuaJIT in process N:". */
 bool lj_calibrate(struct process *process, const struct lj_found *vm, struct lj_build *build,
 		  GError **error);
 

@@ -1,23 +1,57 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Works out a build's layout from one of its live VMs. */
+/*
+ * Works out a build's layout from one of its live VMs.
+ *
+ * The offsets within global_State differ between versions, forks and build options, and two builds
+ * with one version string may differ. But every build allocates the same things in the same order,
+ * as one GG_State (lj_dispatch.h):
+ *
+ *   lua_State L | global_State g | jit_State J | hotcount[] | dispatch[] | bcff[]
+ *
+ * The scan has found L and g. From there:
+ *
+ * 1. The dispatch table is recognised as a long run of pointers that lie close together.
+ * 2. bcff[0], just after it, gives the number of opcodes.
+ * 3. The table points into the interpreter, whose machine code has the offsets of the fields that
+ *    it uses: see arch/x86_interpreter.c.
+ * 4. The shape of a string is read from a string whose text is known.
+ * 5. The registry is recognised by a key that it has.
+ *
+ * If a step fails, the build is refused with the reason. Nothing is guessed.
+ */
 #include "base/error.h"
 #include "runtime/luajit/layout/arch/x86_interpreter.h"
 
 #include <string.h>
 #include <vmtop/luajit/zones.h>
 
-#define STATE_SIZE_MAX (12 << 10)
+#define STATE_SIZE_MAX (12 << 10) /* bounds sizeof(GG_State) */
+#define WORD_SIZE sizeof(uint64_t)
+
+/* GG_LEN_DISP is over 200, and no other run of similar pointers in GG_State is nearly as long. */
 #define DISPATCH_SLOTS_MIN 140
-#define INTERPRETER_TAIL 4096 /* the routines that no slot leads to */
-#define OPCODES_MIN 97	      /* LuaJIT 2.1's; 2.0 has four fewer, and numbers them differently */
+/* The table's targets are spread over at least this many bytes of the interpreter. */
+#define DISPATCH_SPREAD_MIN 4096
+/* Bounds the routines at the interpreter's end, which no slot leads to. */
+#define INTERPRETER_TAIL 4096
+#define DISPATCH_SPREAD_MAX (LJ_INTERPRETER_MAX - INTERPRETER_TAIL - 1)
+
+/* BC__MAX in LuaJIT 2.1, before bit operators. 2.0 has four fewer, and numbers them differently. */
+#define OPCODES_MIN 97
 #define OPCODES_MAX 128
+
+/* Bounds sizeof(GG_State.bcff): one instruction for each builtin, of which an id has 8 bits. */
+#define BUILTIN_CODE_MAX (256 * sizeof(uint32_t))
+
+#define STRING_LENGTH_MIN 8 /* GCstr.len cannot come before the end of GCHeader */
+#define REGISTRY_NODES_MAX (1 << 20)
 
 struct calibration {
 	struct memory_view *memory;
 	uint64_t global;
 	struct lj_build *build;
 	size_t size;
-	uint8_t state[STATE_SIZE_MAX + 8]; /* global_State, jit_State and the dispatch table */
+	uint8_t state[STATE_SIZE_MAX + WORD_SIZE]; /* GG_State, from g on */
 	size_t dispatch_end;
 	uint64_t lowest, highest; /* of the table's slots */
 };
@@ -27,7 +61,7 @@ static uint64_t word_at(const struct calibration *calibration, size_t offset)
 	return lj_load(calibration->state + offset);
 }
 
-/* The mapping may end soon after the VM's own block. */
+/* Reads a page at a time, because the mapping may end soon after GG_State. */
 static void read_state(struct calibration *calibration)
 {
 	while (calibration->size < STATE_SIZE_MAX) {
@@ -45,22 +79,22 @@ static void read_state(struct calibration *calibration)
 /* The dispatch table is the first long run of addresses that lie close together. */
 static bool find_dispatch(struct calibration *calibration)
 {
-	for (size_t start = 0; start + 8 <= calibration->size; start += 8) {
+	for (size_t start = 0; start + WORD_SIZE <= calibration->size; start += WORD_SIZE) {
 		uint64_t lowest = word_at(calibration, start), highest = lowest;
 		size_t end = start;
 
-		for (; end + 8 <= calibration->size; end += 8) {
+		for (; end + WORD_SIZE <= calibration->size; end += WORD_SIZE) {
 			uint64_t slot = word_at(calibration, end);
 
-			if (slot < VMTOP_PAGE_SIZE || slot >> 47 ||
-			    MAX(highest, slot) - MIN(lowest, slot) >
-				    LJ_INTERPRETER_MAX - INTERPRETER_TAIL - 1)
+			if (!vmtop_is_user_address(slot) ||
+			    MAX(highest, slot) - MIN(lowest, slot) > DISPATCH_SPREAD_MAX)
 				break;
 			lowest = MIN(lowest, slot);
 			highest = MAX(highest, slot);
 		}
-		/* Hot counters and penalties can repeat one number. */
-		if ((end - start) / 8 >= DISPATCH_SLOTS_MIN && highest - lowest > VMTOP_PAGE_SIZE) {
+		/* The spread rules out arrays that repeat one number, as jit_State's can. */
+		if ((end - start) / WORD_SIZE >= DISPATCH_SLOTS_MIN &&
+		    highest - lowest > DISPATCH_SPREAD_MIN) {
 			calibration->build->layout.dispatch = start;
 			calibration->dispatch_end = end;
 			calibration->lowest = lowest;
@@ -71,39 +105,50 @@ static bool find_dispatch(struct calibration *calibration)
 	return false;
 }
 
+/* The table's lowest slot is where the interpreter starts: BC_ISLT is the first thing in it. */
 static bool read_interpreter(struct calibration *calibration, GError **error)
 {
 	struct lj_layout *layout = &calibration->build->layout;
 	size_t last = calibration->highest - calibration->lowest, size = last + INTERPRETER_TAIL;
-	uint64_t anchor = word_at(calibration, calibration->dispatch_end - 8);
+	uint64_t anchor = word_at(calibration, calibration->dispatch_end - WORD_SIZE);
 	g_autofree uint8_t *code = g_malloc(size);
 
 	if (!process_read(calibration->memory->process, code, calibration->lowest, size))
 		return fail(error, "its dispatch table does not lead to code");
-	/* The table ends with a copy of the instructions' slots that is never patched. */
-	layout->anchor = calibration->dispatch_end - 8;
+	/*
+	 * The table ends with GG_LEN_SDISP static slots, the last of which lj_dispatch_update()
+	 * never changes. From that anchor the probe finds the interpreter in any process of this
+	 * build.
+	 */
+	layout->anchor = calibration->dispatch_end - WORD_SIZE;
 	layout->anchor_in_interpreter = anchor - calibration->lowest;
 	layout->anchor_in_page = anchor % VMTOP_PAGE_SIZE;
 	layout->interpreter_size = x86_interpreter_size(code, size, last);
 	return x86_read_offsets(code, size, calibration->build, error);
 }
 
-/* The global state keeps the names of the metamethods, and "__index" is the first. */
+/*
+ * global_State.gcroot keeps the names of the metamethods, so some reference in global_State leads
+ * to the string "__index". Where its text starts is sizeof(GCstr), and GCstr.len is the last 32-bit
+ * field before that which equals its length.
+ */
 static bool find_string_shape(struct calibration *calibration)
 {
 	static const char name[] = "__index";
 	struct lj_layout *layout = &calibration->build->layout;
 
 	for (size_t at = 0; at < LJ_GLOBAL_SPAN; at += LJ_REF_SIZE(layout)) {
-		uint8_t string[32 + sizeof(name) + 8];
+		uint8_t string[LJ_STRING_HEADER_MAX + sizeof(name) + WORD_SIZE];
+		uint64_t address = lj_ref(layout, word_at(calibration, at));
 		const uint8_t *text;
 
-		if (!memory_read(calibration->memory, string,
-				 lj_ref(layout, word_at(calibration, at)), sizeof(string)) ||
+		if (!memory_read(calibration->memory, string, address, sizeof(string)) ||
 		    string[LJ_OBJECT_TYPE(layout)] != LJ_STRING)
 			continue;
-		text = memmem(string, 32 + sizeof(name), name, sizeof(name));
-		for (long field = text ? text - string - 4 : 0; field >= 8; field -= 4) {
+		text = memmem(string, LJ_STRING_HEADER_MAX + sizeof(name), name, sizeof(name));
+		if (!text)
+			continue;
+		for (long field = text - string - 4; field >= STRING_LENGTH_MIN; field -= 4) {
 			if ((uint32_t)lj_load(string + field) == strlen(name)) {
 				layout->string_data = text - string;
 				layout->string_length = field;
@@ -114,14 +159,17 @@ static bool find_string_shape(struct calibration *calibration)
 	return false;
 }
 
-/* Besides the registry, the global state has scratch values that may hold a table. */
+/*
+ * global_State.registrytv is a TValue that holds a table. So may the scratch values tmptv and
+ * tmptv2, but only the registry has the key "_LOADED".
+ */
 static bool find_registry(struct calibration *calibration)
 {
 	struct lj_layout *layout = &calibration->build->layout;
 	size_t end = MIN(calibration->build->jit ?: layout->dispatch, LJ_GLOBAL_SPAN);
 	unsigned int tables = 0;
 
-	for (size_t at = 0; at < end; at += 8) {
+	for (size_t at = 0; at < end; at += WORD_SIZE) {
 		struct lj_zone_search search = {};
 		uint64_t table = lj_value_as(layout, word_at(calibration, at), LJ_TABLE);
 
@@ -131,7 +179,7 @@ static bool find_registry(struct calibration *calibration)
 		tables++;
 		layout->registry = at;
 		if (lj_search_table(calibration->memory, layout, &search, table, "_LOADED",
-				    strlen("_LOADED"), 1 << 20))
+				    strlen("_LOADED"), REGISTRY_NODES_MAX))
 			return true;
 	}
 	/* A VM with no library opened has no such key. */
@@ -152,9 +200,9 @@ bool lj_calibrate(struct process *process, const struct lj_found *vm, struct lj_
 	if (!find_dispatch(calibration))
 		return fail(error, "it has no dispatch table");
 
-	/* An instruction for each fast function follows, numbered on from the last real opcode. */
+	/* lj_dispatch_init() in lj_dispatch.c gives bcff[i] the opcode BC__MAX + i. */
 	build->opcodes = LJ_OPCODE(word_at(calibration, calibration->dispatch_end));
-	build->size = calibration->dispatch_end + 4UL * 256;
+	build->size = calibration->dispatch_end + BUILTIN_CODE_MAX;
 	if (build->opcodes < OPCODES_MIN)
 		return fail(error, "it has the bytecode of LuaJIT 2.0, and vmtop needs 2.1");
 	if (build->opcodes > OPCODES_MAX)

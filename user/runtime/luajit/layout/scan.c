@@ -1,19 +1,46 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Finds VMs by content: a main thread lies just before the global state that it points at. */
+/*
+ * Finds VMs by searching a process's memory.
+ *
+ * lua_newstate() in lj_state.c allocates a VM's main lua_State and its global_State side by side,
+ * in one GG_State. So a VM is a place with these properties:
+ *
+ * - It has the header of a lua_State: gct is ~LJ_TTHREAD, and the next byte, dummy_ffid, is FF_C.
+ * - Its glref points just past itself. A coroutine's points far away.
+ * - The global_State there points back to it, with mainthref.
+ *
+ * Only private, writable memory with no file is searched, and only the pages that have been
+ * touched. A full scan reads all of them, which takes about a third of a second for a gigabyte.
+ * LuaJIT's own allocator always puts the VM at nearly the same offset in a page, so the quick scan
+ * reads only those few bytes of each.
+ */
 #include "runtime/luajit/layout/build.h"
 
 #include <limits.h>
 #include <string.h>
 #include <vmtop/luajit/frame.h>
 
-#define PAGES_AT_ONCE 1024 /* the most ranges that one read takes */
+#define PAGES_AT_ONCE 1024 /* IOV_MAX, the most ranges that process_vm_readv() takes */
 #define FULL_PAGES_AT_ONCE 64
-#define CHEAP_PAGES 8192
+#define PAGEMAP_AT_ONCE 16384
+#define CHEAP_PAGES                                                                                \
+	8192 /* a process with fewer gets a full scan even if the quick one finds a VM */
 
-/* The built-in allocator puts the VM right after its own state, at the start of a page. */
+/* Sanitizers and some runtimes reserve terabytes; walking their page tables takes minutes. */
+#define MAPPING_SIZE_MAX (256ULL << 30)
+
+/* The bounds of sizeof(lua_State), which is 64 to 112 in known builds. */
+#define THREAD_SIZE_MIN 48
+#define THREAD_SIZE_MAX 256
+#define MAIN_THREAD_REACH 512 /* how far into global_State mainthref may lie */
+
+/*
+ * lj_alloc_create() in lj_alloc.c puts struct malloc_state at the start of a mapping, and the VM is
+ * the first block after it: at 0x378 or 0x380 in known builds.
+ */
 #define USUAL_FIRST 0x360
 #define USUAL_SIZE 0x60
-#define THREAD_HEAD 24 /* up to and with the reference to the global state */
+#define THREAD_HEAD 24 /* lua_State up to the end of glref */
 
 struct scan {
 	struct process *process;
@@ -29,19 +56,22 @@ bool lj_usual_place(uint64_t main_thread)
 	return main_thread % VMTOP_PAGE_SIZE - USUAL_FIRST <= USUAL_SIZE - THREAD_HEAD;
 }
 
+/* Applies all three tests to a fresh reading of a possible main thread. */
 static void consider(struct scan *scan, uint64_t address, bool gc64)
 {
 	const struct lj_layout mode = { .gc64 = gc64 }, *layout = &mode;
 	struct lj_found vm = { .main_thread = address, .gc64 = gc64 };
-	uint8_t head[THREAD_HEAD], global[512 + 8] = {};
+	uint8_t head[THREAD_HEAD], global[MAIN_THREAD_REACH + sizeof(uint64_t)] = {};
 
-	if (!process_read(scan->process, head, address, sizeof(head)))
+	if (!process_read(scan->process, head, address, sizeof(head)) ||
+	    head[LJ_OBJECT_TYPE(layout)] != LJ_THREAD)
 		return;
 	vm.global = lj_ref(layout, lj_load(head + LJ_THREAD_GLOBAL(layout)));
-	if (head[LJ_OBJECT_TYPE(layout)] != LJ_THREAD || vm.global - address < 48 ||
-	    vm.global - address > 256 || !process_read(scan->process, global, vm.global, 512))
+	if (vm.global - address < THREAD_SIZE_MIN || vm.global - address > THREAD_SIZE_MAX)
 		return;
-	for (size_t at = 0; at < 512; at += LJ_REF_SIZE(layout)) {
+	if (!process_read(scan->process, global, vm.global, MAIN_THREAD_REACH))
+		return;
+	for (size_t at = 0; at < MAIN_THREAD_REACH; at += LJ_REF_SIZE(layout)) {
 		if (lj_ref(layout, lj_load(global + at)) == address) {
 			g_array_append_val(scan->found, vm);
 			return;
@@ -49,24 +79,34 @@ static void consider(struct scan *scan, uint64_t address, bool gc64)
 	}
 }
 
+/*
+ * The fast filter, which looks at each aligned word once. With GC64, gct and dummy_ffid are bytes 1
+ * and 2 of a lua_State's second word; without, they are bytes 5 and 6 of its first. Either way the
+ * next word starts with glref.
+ */
 static void search_bytes(struct scan *scan, const uint8_t *bytes, uint64_t address, size_t size)
 {
-	/* The type byte and the one after it, as the second and third bytes of a word. */
-	const uint64_t mark = LJ_THREAD | 1 << 8;
+	const uint16_t mark = LJ_THREAD | LJ_ID_C << 8;
 
-	for (size_t at = 0; at < size; at += 8) {
-		uint64_t word = lj_load(bytes + at);
+	for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+		uint64_t word = lj_load(bytes + at), here = address + at, next;
+		bool gc64_mark = (uint16_t)(word >> 8) == mark;
+		bool gc32_mark = (uint16_t)(word >> 40) == mark;
+		bool is_last;
 
-		/* The pointer's low byte may be in the next page: consider() reads it afresh. */
-		if (G_UNLIKELY((word >> 8 & 0xffff) == mark) &&
-		    (at + 16 > size || lj_load(bytes + at + 8) - (address + at) <= 256))
-			consider(scan, address + at - 8, true);
-		if (G_UNLIKELY((word >> 40 & 0xffff) == mark) &&
-		    (at + 16 > size || (uint32_t)lj_load(bytes + at + 8) - (address + at) <= 256))
-			consider(scan, address + at, false);
+		if (G_LIKELY(!gc64_mark && !gc32_mark))
+			continue;
+		/* After the last word, glref is in the next page, and consider() has to read it. */
+		is_last = at + 2 * sizeof(word) > size;
+		next = is_last ? 0 : lj_load(bytes + at + sizeof(word));
+		if (gc64_mark && (is_last || next - here <= THREAD_SIZE_MAX))
+			consider(scan, here - sizeof(word), true);
+		if (gc32_mark && (is_last || (uint32_t)next - here <= THREAD_SIZE_MAX))
+			consider(scan, here, false);
 	}
 }
 
+/* A read stops at the first page that has been unmapped. That page is skipped. */
 static void search_batch(struct scan *scan)
 {
 	for (size_t first = 0; first < scan->count;) {
@@ -86,7 +126,7 @@ static void search_batch(struct scan *scan)
 /* Untouched pages are skipped: they hold nothing, and reading them would map them. */
 static void search_mapping(struct scan *scan, const struct mapping *mapping)
 {
-	bool touched[16384];
+	bool touched[PAGEMAP_AT_ONCE];
 
 	for (uint64_t page = mapping->start / VMTOP_PAGE_SIZE, end = mapping->end / VMTOP_PAGE_SIZE;
 	     page < end;) {
@@ -110,8 +150,6 @@ static void search_mapping(struct scan *scan, const struct mapping *mapping)
 
 static void search_process(struct scan *scan, bool full)
 {
-	/* Sanitizers and some runtimes reserve terabytes; walking their page tables takes minutes. */
-	const uint64_t mapping_max = 256ULL << 30;
 	const GArray *maps = scan->process->maps;
 
 	scan->offset = full ? 0 : USUAL_FIRST;
@@ -120,9 +158,9 @@ static void search_process(struct scan *scan, bool full)
 	g_array_set_size(scan->found, 0);
 	for (guint i = 0; i < maps->len; i++) {
 		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
+		bool is_heap = mapping->writable && !mapping->shared && !mapping->inode;
 
-		if (mapping->writable && !mapping->shared && !mapping->inode &&
-		    mapping->end - mapping->start <= mapping_max)
+		if (is_heap && mapping->end - mapping->start <= MAPPING_SIZE_MAX)
 			search_mapping(scan, mapping);
 	}
 	search_batch(scan);

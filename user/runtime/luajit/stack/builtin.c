@@ -1,4 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Names the functions that are not written in Lua.
+ *
+ * A builtin ("fast function") has a number, GCfuncC.ffid, and no name. The numbers are handed out
+ * when LuaJIT is built (lj_ffdef.h), and differ between builds. So they are learnt from the VM
+ * itself: each standard library in package.loaded is a table from names to builtins. That is done
+ * again when a builtin is unknown and the set of modules has changed. Methods and iterators are in
+ * no such table, and are named after their call sites.
+ *
+ * A call through the FFI shows up as the builtin ffi_meta___call (lib_ffi.c), and is named after
+ * the C declaration of the function that it calls. A lua_CFunction is named after its call site, or
+ * else by its symbol.
+ */
 #include "runtime/luajit/stack/builtin.h"
 
 #include "base/text.h"
@@ -9,17 +22,17 @@
 
 #include <string.h>
 
-#define BUILTIN_IDS 256
+#define BUILTIN_IDS 256 /* GCfuncC.ffid is one byte */
 #define BUILTIN_NAME_MAX 32
-#define REMEMBERED_MAX 4096
+#define REMEMBERED_MAX 4096    /* texts kept before all are dropped */
+#define METATABLE_NODES_MAX 64 /* a larger table is not the metatable of cdata */
 
 struct lj_builtins {
-	/* Ids differ between builds, so they are learnt from the libraries that the VM has loaded. */
 	char *names[BUILTIN_IDS];
-	char *full_names[BUILTIN_IDS]; /* with the library's */
+	char *full_names[BUILTIN_IDS]; /* with the library's name in front */
 	uint8_t ffi_call;
 	bool learnt;
-	guint modules_hash;	 /* the VM's, when they were */
+	guint modules_hash;	 /* the VM's, when the names were last learnt */
 	GHashTable *c_functions; /* by address, to a struct function */
 	GStringChunk *texts;
 	unsigned int text_count;
@@ -54,6 +67,7 @@ void lj_builtins_trim(struct lj_builtins *builtins)
 	builtins->text_count = 0;
 }
 
+/* A copy of the text that lasts until lj_builtins_trim() drops it. */
 static const char *keep(const struct lj_view *lua, const char *text)
 {
 	lua->state->builtins->text_count++;
@@ -64,8 +78,9 @@ static uint8_t builtin_id(const struct lj_view *lua, uint64_t value)
 {
 	struct lj_frame frame = { .function = lj_value_as(lua->layout, value, LJ_FUNCTION) };
 
-	return lj_read_function(lua->memory, lua->layout, &frame) && frame.id > LJ_ID_C ? frame.id :
-											  0;
+	if (!lj_read_function(lua->memory, lua->layout, &frame) || frame.id <= LJ_ID_C)
+		return 0;
+	return frame.id;
 }
 
 static bool is_taken(const struct lj_builtins *builtins, const char *name)
@@ -76,7 +91,7 @@ static bool is_taken(const struct lj_builtins *builtins, const char *name)
 	return false;
 }
 
-/* Names that the base library has too, and keeps. */
+/* Other libraries use these names too (io.type, ffi.load), but bare they mean the global ones. */
 static bool is_global_name(const char *name)
 {
 	static const char *const names[] = { "type",	     "load",	     "getfenv", "setfenv",
@@ -112,7 +127,10 @@ static void learn_library(const struct lj_view *lua, uint64_t modules, const cha
 	}
 }
 
-/* A buffer's methods are in the environment of string.buffer.new(), and are shown as they are called. */
+/*
+ * lib_buffer.c makes the table of a buffer's methods the environment of string.buffer.new(). They
+ * get only a full name: in a stack they are named after their call sites, like other methods.
+ */
 static void learn_buffer_methods(const struct lj_view *lua, uint64_t modules)
 {
 	uint64_t library =
@@ -132,7 +150,11 @@ static void learn_buffer_methods(const struct lj_view *lua, uint64_t modules)
 	}
 }
 
-/* The global state refers to the metatable of all cdata, whose __call makes foreign calls. */
+/*
+ * luaopen_ffi() in lib_ffi.c stores the metatable of all cdata in global_State.gcroot, and its
+ * __call makes foreign calls. That offset is not calibrated, so global_State is searched for a
+ * reference to a small table whose __call is a builtin.
+ */
 static void learn_ffi_call(const struct lj_view *lua, uint64_t global)
 {
 	size_t end = MIN(lua->build->jit ?: lua->layout->dispatch, LJ_GLOBAL_SPAN);
@@ -142,7 +164,8 @@ static void learn_ffi_call(const struct lj_view *lua, uint64_t global)
 		uint64_t table = lj_read_ref(lua, global + at);
 
 		if (lj_is(lua, table, LJ_TABLE) &&
-		    memory_number(lua->memory, table + LJ_TABLE_HASH_MASK(lua->layout), 4) < 64)
+		    memory_number(lua->memory, table + LJ_TABLE_HASH_MASK(lua->layout), 4) <
+			    METATABLE_NODES_MAX)
 			lua->state->builtins->ffi_call =
 				builtin_id(lua, lj_table_field(lua, table, "__call"));
 	}
@@ -151,15 +174,19 @@ static void learn_ffi_call(const struct lj_view *lua, uint64_t global)
 const char *lj_builtin_name(const struct lj_view *lua, const struct lj_vm *vm, uint8_t id)
 {
 	struct lj_builtins *builtins = lua->state->builtins;
-	/* The first to have a name gets it bare. Programs put aliases in _G, so it comes last. */
+	/*
+	 * The first library to use a name gets it without a prefix. _G comes last, because programs
+	 * put aliases there.
+	 */
 	static const char *const libraries[] = { "string",	  "table", "math",    "coroutine",
 						 "bit",		  "io",	   "os",      "jit",
 						 "ffi",		  "debug", "package", "jit.util",
 						 "string.buffer", "_G" };
 
-	if (builtins->names[id] || !vm ||
-	    (builtins->learnt && builtins->modules_hash == vm->modules_hash))
+	if (builtins->names[id] || !vm)
 		return builtins->names[id];
+	if (builtins->learnt && builtins->modules_hash == vm->modules_hash)
+		return NULL;
 	builtins->learnt = true;
 	builtins->modules_hash = vm->modules_hash;
 	for (size_t i = 0; i < G_N_ELEMENTS(libraries); i++)
@@ -187,7 +214,10 @@ bool lj_builtin_calls_ffi(const struct lj_view *lua, uint8_t id)
 	return id > LJ_ID_C && id == lua->state->builtins->ffi_call;
 }
 
-/* The name that a call site has for a function that is not Lua, unless it reached it by a tail call. */
+/*
+ * The call site's name for a function that is not Lua, or NULL. If the variable holds a Lua
+ * function, that has made a tail call, and the name is not the callee's.
+ */
 static const char *called_name(const struct lj_view *lua, const struct lj_callsite *site,
 			       bool allow_parameter)
 {
@@ -195,13 +225,17 @@ static const char *called_name(const struct lj_view *lua, const struct lj_callsi
 	struct lj_frame held = { .function = called.closure };
 	g_autofree char *name = called.name;
 
-	if (!name || (called.is_parameter && !allow_parameter) ||
-	    (lj_read_function(lua->memory, lua->layout, &held) && held.proto))
+	if (!name || (called.is_parameter && !allow_parameter))
+		return NULL;
+	if (lj_read_function(lua->memory, lua->layout, &held) && held.proto)
 		return NULL;
 	return keep(lua, name);
 }
 
-/* A function of a C library has the name that it was declared by, whatever variable holds it. */
+/*
+ * A function declared with ffi.cdef() has its name in CType.name, whatever variable holds it. A
+ * trace's map supplies the type's @id; otherwise it is that of the cdata at the call site.
+ */
 static const char *foreign_name(const struct lj_view *lua, const struct lj_vm *vm, uint16_t id,
 				const struct lj_callsite *site)
 {
@@ -223,7 +257,7 @@ static const char *foreign_name(const struct lj_view *lua, const struct lj_vm *v
 	return name ? keep(lua, name) : called_name(lua, site, true);
 }
 
-/* Among C frames a function goes by its symbol; among Lua frames by what Lua calls it. */
+/* With --native the symbol is preferred, to match the C frames; otherwise the call site's name. */
 static const char *c_function_name(const struct lj_view *lua, uint64_t address,
 				   const struct lj_callsite *site)
 {
@@ -239,7 +273,7 @@ static const char *c_function_name(const struct lj_view *lua, uint64_t address,
 	return called ?: keep(lua, number);
 }
 
-/* Only --native is worth reading a binary for each C function. */
+/* The path of the file that holds a C function. Only --native is worth opening the file for. */
 static const char *binary_at(const struct lj_view *lua, uint64_t address)
 {
 	const struct mapping *mapping;
@@ -261,7 +295,10 @@ static struct function c_function(const struct lj_view *lua, uint64_t address,
 	struct function *function = g_hash_table_lookup(lua->state->builtins->c_functions, key);
 	const char *file = binary_at(lua, address);
 
-	/* A name is made anew once its library is known, or another has been loaded there. */
+	/*
+	 * The name is worked out again if the file has become known, or another has been loaded
+	 * there.
+	 */
 	if (function && !strcmp(function->file, file))
 		return *function;
 	function = g_new0(struct function, 1);

@@ -8,7 +8,7 @@
 struct lj_builtins *lj_builtins_new(void);
 void lj_builtins_free(struct lj_builtins *builtins);
 
-/* The library's name for a builtin's id, or NULL: methods and iterators have none. */
+/* The name in its library of the builtin with this GCfuncC.ffid; NULL for methods and iterators. */
 const char *lj_builtin_name(const struct lj_view *lua, const struct lj_vm *vm, uint8_t id);
 
 /* The same with its library's name, as in "string.sub", "_G.select" and "buffer:put". */
@@ -19,8 +19,8 @@ uint8_t lj_builtin_ffi_call(const struct lj_view *lua, const struct lj_vm *vm);
 bool lj_builtin_calls_ffi(const struct lj_view *lua, uint8_t id);
 
 /*
- * @vm and @site may be NULL, and @foreign, a foreign function's C type, may be 0. The text lasts
- * until the next sample.
+ * Names a frame that is not a Lua function's. @vm and @site may be NULL. @foreign is the CTypeID of
+ * the foreign function that is being called, or 0. The text lasts until the next sample.
  */
 struct function lj_builtin_function(const struct lj_view *lua, const struct lj_vm *vm,
 				    const struct lj_frame *frame, uint16_t foreign,

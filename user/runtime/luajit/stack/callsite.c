@@ -1,20 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A Lua function has no name of its own. It is shown under the name of the variable or field
+ * through which it was called, as in a Lua traceback.
+ *
+ * The name is found as lj_debug_funcname() and lj_debug_slotname() in lj_debug.c find it. Operand A
+ * of the call instruction is the slot of the function. If a local variable has that slot, that is
+ * the name. If not, the bytecode is searched backwards for the instruction that wrote the slot,
+ * which names a global, a field or an upvalue, or copies another slot. A frame that any other
+ * instruction made is a metamethod.
+ *
+ * That name is wrong after a tail call, which replaces the function and keeps the frame. A profile
+ * shows one name for a function everywhere, so the search also works out what the variable holds
+ * now. The name is LJ_NAME_CHECKED, and final, if that is the callee. If it is another Lua
+ * function, that function's tail calls are tried as call sites. If the value cannot be read, the
+ * name is LJ_NAME_GUESSED, and a later sample may improve on it.
+ */
 #include "runtime/luajit/stack/callsite.h"
 
 #include "base/text.h"
+#include "runtime/luajit/bytecode.h"
 #include "runtime/luajit/object.h"
 
 #include <string.h>
 
-#define TRIES_MAX 64
-#define EXPRESSION_DEPTH_MAX 8
-#define INHERITANCE_MAX 8
-#define TAIL_CALLS_MAX 16
+#define TRIES_MAX 64	       /* call sites tried for one function */
+#define EXPRESSION_DEPTH_MAX 8 /* steps in an expression such as a.b.c */
+#define INHERITANCE_MAX 8      /* __index tables followed */
+#define TAIL_CALLS_MAX 16      /* tail calls tried for one call site */
 
-/* Names below this byte stand for a loop's hidden variables. */
+/* VARNAME__MAX in lj_debug.h. A lower byte stands alone for a for loop's hidden variable. */
 #define FIRST_NAME_BYTE 7
 
-/* A register, traced back to where its value came from. */
+/* Where the value in a slot came from, and what is there now, or LJ_NIL_VALUE. */
 struct origin {
 	char *name;
 	bool is_parameter;
@@ -35,7 +52,11 @@ static uint32_t read_uleb128(const uint8_t **at, const uint8_t *end)
 	return number;
 }
 
-/* Each entry is a name, a start and a length; the n-th that is in scope has slot n. */
+/*
+ * GCproto.varinfo is a list that ends with a zero byte: see debug_varname() in lj_debug.c. An entry
+ * is a name, the start of its scope relative to the previous entry's, and the length of the scope.
+ * Of the variables in scope at a position, the n-th has slot n.
+ */
 const char *lj_local_name(const struct lj_proto *proto, uint32_t position, uint32_t slot)
 {
 	size_t size = 0;
@@ -47,9 +68,11 @@ const char *lj_local_name(const struct lj_proto *proto, uint32_t position, uint3
 		const char *name = *at < FIRST_NAME_BYTE ? "" : (const char *)at;
 		uint32_t length;
 
-		at = *name ? memchr(at, '\0', end - at) : at;
-		if (!at++)
+		if (*name)
+			at = memchr(at, '\0', end - at);
+		if (!at)
 			break;
+		at++;
 		start += read_uleb128(&at, end);
 		length = read_uleb128(&at, end);
 		if (start > position)
@@ -60,23 +83,28 @@ const char *lj_local_name(const struct lj_proto *proto, uint32_t position, uint3
 	return NULL;
 }
 
+/* GCproto.uvinfo is a C string for each upvalue: see lj_debug_uvname() in lj_debug.c. */
 const char *lj_upvalue_name(const struct lj_proto *proto, uint32_t index)
 {
 	size_t size = 0;
-	const uint8_t *at = lj_proto_bytes(proto, proto->is.upvalue_names, &size);
+	const char *name = (const char *)lj_proto_bytes(proto, proto->is.upvalue_names, &size);
 
-	for (const uint8_t *end = at ? at + size : NULL, *zero;
-	     at && (zero = memchr(at, '\0', end - at)); at = zero + 1)
+	while (name && memchr(name, '\0', size)) {
 		if (!index--)
-			return (const char *)at;
+			return name;
+		size -= strlen(name) + 1;
+		name += strlen(name) + 1;
+	}
 	return NULL;
 }
 
+/* A failed read gives 0, which is taken for nil. The number 0 is no function or table either. */
 static uint64_t value_at(const struct lj_view *lua, uint64_t address)
 {
-	return memory_number(lua->memory, address, 8) ?: LJ_NIL_VALUE;
+	return memory_number(lua->memory, address, LJ_SLOT_SIZE) ?: LJ_NIL_VALUE;
 }
 
+/* The value at GCfuncL.uvptr[index]->v (lj_obj.h). */
 static uint64_t upvalue(const struct lj_view *lua, uint64_t closure, uint32_t index)
 {
 	const struct lj_layout *layout = lua->layout;
@@ -103,29 +131,32 @@ static uint64_t inherited_field(const struct lj_view *lua, uint64_t table, uint6
 	return LJ_NIL_VALUE;
 }
 
+/* By the mode of operand A in BCDEF (lj_bc.h): "dst" is one slot, and "base" all from A up. */
 static bool writes_slot(uint32_t instruction, uint32_t slot)
 {
 	uint32_t a = LJ_OPERAND_A(instruction);
 
 	switch (LJ_OPCODE(instruction)) {
-	case 12 ... 13: /* tests that copy */
-	case 18 ... 43: /* moves, arithmetic, constants */
+	case LJ_OP_ISTC ... LJ_OP_ISFC:
+	case LJ_OP_MOV ... LJ_OP_KPRI:
 	case LJ_OP_UGET:
-	case 51 ... 54: /* new objects, globals */
-	case 56 ... 59: /* fields */
-	case 89 ... 95: /* bit operators, in builds that have them */
+	case LJ_OP_FNEW ... LJ_OP_GGET:
+	case LJ_OP_TGETV ... LJ_OP_TGETR:
+	/* In builds without bit operators these are headers, which are never asked about. */
+	case LJ_OP_BNOT ... LJ_OP_BSAR:
 		return slot == a;
 	case LJ_OP_KNIL:
 		return slot >= a && slot <= LJ_OPERAND_D(instruction);
-	case 63:
-	case LJ_OP_CALLM ... 73:
-	case 77 ... 84: /* these and the calls use every slot from A up */
+	case LJ_OP_TSETM:
+	case LJ_OP_CALLM ... LJ_OP_RETM:
+	case LJ_OP_FORI ... LJ_OP_JITERL:
 		return slot >= a;
 	default:
 		return false;
 	}
 }
 
+/* The origin of what @slot holds at @position. The caller frees the name. */
 static struct origin trace_back(const struct lj_view *lua, const struct lj_callsite *site,
 				uint32_t position, uint32_t slot, int depth)
 {
@@ -138,7 +169,8 @@ static struct origin trace_back(const struct lj_view *lua, const struct lj_calls
 	if (local) {
 		origin.name = g_strdup(local);
 		origin.is_parameter = slot < proto->is.parameters;
-		origin.value = site->base ? value_at(lua, site->base + 8ULL * slot) : LJ_NIL_VALUE;
+		origin.value =
+			site->base ? value_at(lua, site->base + LJ_SLOT_SIZE * slot) : LJ_NIL_VALUE;
 		return origin;
 	}
 	while (position > 1 && !writes_slot(instruction, slot))
@@ -171,32 +203,33 @@ static struct origin trace_back(const struct lj_view *lua, const struct lj_calls
 	return origin;
 }
 
+/* The last column of BCDEF in lj_bc.h. */
 static const char *metamethod_name(uint32_t opcode)
 {
 	static const char *const arithmetic[] = { "__add", "__sub", "__mul", "__div", "__mod" };
 
 	switch (opcode) {
-	case 0 ... 1:
+	case LJ_OP_ISLT ... LJ_OP_ISGE:
 		return "__lt";
-	case 2 ... 3:
+	case LJ_OP_ISLE ... LJ_OP_ISGT:
 		return "__le";
-	case 4 ... 11:
+	case LJ_OP_ISEQV ... LJ_OP_ISNEP:
 		return "__eq";
-	case 20:
+	case LJ_OP_UNM:
 		return "__unm";
-	case 21:
+	case LJ_OP_LEN:
 		return "__len";
-	case 22 ... 36:
-		return arithmetic[(opcode - 22) % G_N_ELEMENTS(arithmetic)];
-	case 37:
+	case LJ_OP_ADDVN ... LJ_OP_MODVV:
+		return arithmetic[(opcode - LJ_OP_ADDVN) % G_N_ELEMENTS(arithmetic)];
+	case LJ_OP_POW:
 		return "__pow";
-	case 38:
+	case LJ_OP_CAT:
 		return "__concat";
 	case LJ_OP_GGET:
-	case 56 ... 59:
+	case LJ_OP_TGETV ... LJ_OP_TGETR:
 		return "__index";
-	case 55:
-	case 60 ... 64:
+	case LJ_OP_GSET:
+	case LJ_OP_TSETV ... LJ_OP_TSETR:
 		return "__newindex";
 	default:
 		return NULL;
@@ -212,7 +245,7 @@ struct lj_callee lj_callsite_callee(const struct lj_view *lua, const struct lj_c
 		return (struct lj_callee){};
 	if (!LJ_IS_CALL(call))
 		return (struct lj_callee){ g_strdup(metamethod_name(LJ_OPCODE(call))) };
-	/* An iterator is called through a hidden variable. */
+	/* ITERC and ITERN call a for loop's iterator, which is in a hidden variable. */
 	if (LJ_OPCODE(call) >= LJ_OP_ITERC)
 		return (struct lj_callee){};
 	origin = trace_back(lua, site, site->position, LJ_OPERAND_A(call), 0);
@@ -240,9 +273,9 @@ static bool is_tail_call(uint32_t instruction)
 }
 
 enum verdict {
-	UNKNOWN,
-	CONFIRMED,
-	REFUTED
+	UNKNOWN,   /* the variable cannot be read, or holds no Lua function */
+	CONFIRMED, /* it holds the callee */
+	REFUTED,   /* it holds another Lua function */
 };
 
 /*
@@ -266,31 +299,50 @@ static enum verdict name_from(const struct lj_view *lua, const struct lj_callsit
 		return CONFIRMED;
 	}
 	next.caller = lj_proto_at(lua, function.proto);
-	for (; next.caller && next.caller->bytes && next.position < next.caller->is.instructions;
-	     next.position++)
+	if (!next.caller || !next.caller->bytes)
+		return REFUTED;
+	for (; next.position < next.caller->is.instructions; next.position++)
 		if (is_tail_call(lj_proto_instruction(next.caller, next.position)) &&
 		    ++*tail_calls <= TAIL_CALLS_MAX)
 			name_from(lua, &next, callee, tail_calls);
 	return REFUTED;
 }
 
+static bool wants_name(const struct lj_proto *callee)
+{
+	if (callee->function.kind != FUNCTION_SOURCE ||
+	    callee->function.name_rank == LJ_NAME_CHECKED)
+		return false;
+	if (callee->is.first_line)
+		return callee->tries < TRIES_MAX;
+	/*
+	 * With no first line, it is a main chunk, which gets no name, or it is stripped. A profile
+	 * tells stripped functions apart by name alone, so that must not change after the first
+	 * try.
+	 */
+	return !callee->is.lines && !callee->tries;
+}
+
 void lj_callsite_name(const struct lj_view *lua, const struct lj_callsite *site,
 		      struct lj_proto *callee)
 {
-	uint64_t key = site->caller->entry + 4ULL * site->position + !site->closure;
-	/* With no first line the name is the identity, so it must not change. A main chunk has none. */
-	bool is_settled = !callee->is.first_line && (callee->is.lines || callee->tries);
+	/*
+	 * The call's address. Its low bit marks a try without the caller's closure, so that the
+	 * site is tried again once that is known.
+	 */
+	uint64_t key = site->caller->entry + LJ_INSTRUCTION_SIZE * site->position + !site->closure;
 	enum verdict verdict;
 	int tail_calls = 0;
 
-	if (is_settled || callee->function.kind != FUNCTION_SOURCE ||
-	    callee->function.name_rank == LJ_NAME_CHECKED || callee->tries == TRIES_MAX)
+	if (!wants_name(callee))
 		return;
 	for (int i = 0; i < LJ_SITES_REMEMBERED; i++)
 		if (callee->sites_tried[i] == key)
 			return;
 	verdict = name_from(lua, site, callee, &tail_calls);
-	/* The variable may only have moved on since the sample, so a refusal is not remembered. */
+	/*
+	 * The variable may have been assigned since the sample, so a refuted site is tried again.
+	 */
 	callee->sites_tried[callee->tries++ % LJ_SITES_REMEMBERED] = verdict == REFUTED ? 0 : key;
 	if (verdict == UNKNOWN) {
 		g_autofree char *name = lj_callsite_callee(lua, site).name;

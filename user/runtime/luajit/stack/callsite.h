@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/*
- * Lua functions have no names of their own: a name is that of the variable or field through
- * which a function was called.
- */
+/* Names Lua functions after the variables and fields through which they are called. */
 #ifndef RUNTIME_LUAJIT_STACK_CALLSITE_H
 #define RUNTIME_LUAJIT_STACK_CALLSITE_H
 
@@ -20,7 +17,10 @@ struct lj_callsite {
 	uint64_t closure, base; /* the caller's, where known */
 };
 
-/* A variable's name, in the prototype's own bytes; "" for a loop's hidden one; or NULL. */
+/*
+ * The name of the local variable in a slot, or of an upvalue; or NULL. The text is in the
+ * prototype's copy. A for loop's hidden variables are named "".
+ */
 const char *lj_local_name(const struct lj_proto *proto, uint32_t position, uint32_t slot);
 const char *lj_upvalue_name(const struct lj_proto *proto, uint32_t index);
 
@@ -29,12 +29,12 @@ struct lj_callee {
 	char *name; /* or NULL; the caller frees it */
 	bool is_parameter;
 	uint64_t closure; /* what that variable holds now, or 0 if that is not known */
-	uint64_t cdata;	  /* likewise */
+	uint64_t cdata;	  /* the same, if it holds a cdata object */
 };
 
 struct lj_callee lj_callsite_callee(const struct lj_view *lua, const struct lj_callsite *site);
 
-/* The closure of @callee that this site calls, or 0. An inlined frame has no other. */
+/* The closure that this site calls, if it is one of @callee; or 0. */
 uint64_t lj_callsite_closure(const struct lj_view *lua, const struct lj_callsite *site,
 			     const struct lj_proto *callee);
 

@@ -1,12 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "runtime/luajit/stack/cframe.h"
-
-#include "process/symbols.h"
-
-#include <vmtop/luajit/capture.h>
+/*
+ * Says where each Lua frame belongs among the C frames, for --native.
+ *
+ * Each time that C code enters the VM, the VM pushes a C frame and links it from lua_State.cframe.
+ * The first Lua frame of that entry gets a link that says "called from C". So a thread has a list
+ * of C frames, and a Lua stack that those links cut into as many runs, in the same order. Each Lua
+ * frame is given the address of its run's C frame, and native_interleave() merges the two stacks by
+ * address.
+ */
+#include "runtime/luajit/stack/stack.h"
 
 #define CHAIN_MAX PROFILE_MAX_FRAMES
-#define FFI_CALLBACK 1 /* in the place of a continuation's address */
+
+/* LJ_CONT_FFI_CALLBACK in lj_frame.h, which stands in the place of a continuation's address. */
+#define FFI_CALLBACK 1
 
 /* Further out than any C frame that was copied. */
 #define BEYOND (UINT64_MAX - 1)
@@ -18,29 +25,6 @@ struct chain {
 	uint64_t cframes[CHAIN_MAX];
 };
 
-static bool previous_cframe(struct unwinder *reader, const struct lj_layout *layout,
-			    uint64_t *cframe)
-{
-	uint64_t previous;
-
-	if (!unwind_read(reader, *cframe + layout->cframe_previous, &previous))
-		return false;
-	previous &= ~LJ_CFRAME_FLAGS;
-	if (previous && previous <= *cframe)
-		return false;
-	*cframe = previous;
-	return true;
-}
-
-/* The parser and the compiler run in protected calls with no Lua frame, and a negative count. */
-static bool runs_lua(struct unwinder *reader, const struct lj_layout *layout, uint64_t cframe)
-{
-	uint64_t results;
-
-	return !unwind_read(reader, cframe + layout->cframe_l - 8, &results) ||
-	       (int32_t)results >= 0;
-}
-
 static void read_chain(const struct lj_stack *stack, const struct lj_thread *thread,
 		       struct chain *chain)
 {
@@ -49,21 +33,24 @@ static void read_chain(const struct lj_stack *stack, const struct lj_thread *thr
 
 	chain->count = 0;
 	do {
-		if (runs_lua(&reader, stack->lua->layout, cframe))
+		if (lj_cframe_runs_lua(&reader, stack->lua->layout, cframe))
 			chain->cframes[chain->count++] = cframe;
-	} while (previous_cframe(&reader, stack->lua->layout, &cframe) && cframe &&
+	} while (lj_previous_cframe(&reader, stack->lua->layout, &cframe) && cframe &&
 		 chain->count < CHAIN_MAX);
 	chain->is_whole = !cframe;
 }
 
-/* Whether C code, not Lua, called the frame at this base. */
+/*
+ * Whether C code called the frame at this base: its link is FRAME_C or FRAME_CP, or it is an FFI
+ * callback. A continuation lies one frame header below the function: frame_contv() in lj_frame.h.
+ */
 static bool is_entry(const struct lj_stack_copy *copy, uint64_t base, uint64_t link)
 {
 	uint64_t continuation = lj_slot(copy, base - 2ULL * LJ_FRAME_HEADER(copy->layout));
 
 	if (LJ_LINK_TYPE(link) == LJ_LINK_CONTINUATION)
-		return (copy->layout->gc64 ? continuation : (uint32_t)continuation) == FFI_CALLBACK;
-	return (link & 3) == LJ_LINK_C;
+		return lj_ref(copy->layout, continuation) == FFI_CALLBACK;
+	return LJ_LINK_TYPE(link) == LJ_LINK_C || LJ_LINK_TYPE(link) == LJ_LINK_PROTECTED_C;
 }
 
 /* Follows the links from *@base down to @floor, as far as they go, and counts the entries. */
@@ -83,7 +70,7 @@ static unsigned int descend(const struct lj_stack_copy *copy, uint64_t *base, ui
 	return entries;
 }
 
-/* A frame that a trace has inlined has no base of its own. */
+/* An inlined frame has no base of its own, so it takes that of the frame that its trace runs in. */
 static uint64_t base_of(const struct lj_stack *stack, unsigned int index)
 {
 	return stack->frames[index].raw.base ?: stack->record->lua.jit_base;
@@ -105,12 +92,18 @@ static unsigned int place_thread(const struct lj_stack *stack, const struct lj_t
 	unsigned int index = first, entries, entry = 0;
 	struct chain chain;
 
-	if (!(base > thread->low ?
-		      lj_stack_open(&copy, thread) :
-		      lj_stack_open_part(&copy, thread, start, start + LJ_STACK_BOTTOM)))
+	/* Of a stack that is too deep, the top and the bottom were copied apart. */
+	if (base > thread->low)
+		lj_stack_open(&copy, thread);
+	else
+		lj_stack_open_part(&copy, thread, start, start + LJ_STACK_BOTTOM);
+	if (!copy.copy)
 		return first;
 	read_chain(stack, thread, &chain);
-	/* At the top an entry may be half made or undone, so counting from the bottom is surer. */
+	/*
+	 * While the VM is being entered or left, the newest C frame has no Lua frame. So the two
+	 * lists are aligned at their outer ends, if both reach that far.
+	 */
 	entries = descend(&copy, &lowest, thread->bottom);
 	if (lowest == thread->bottom && chain.is_whole && entries <= chain.count)
 		entry = chain.count - entries;
@@ -133,70 +126,4 @@ void lj_stack_place(const struct lj_stack *stack, struct sample_frame *named)
 	for (unsigned int i = 0; i < capture->thread_count && next < stack->count; i++)
 		if (has_base(&capture->threads[i], base_of(stack, next)))
 			next = place_thread(stack, &capture->threads[i], next, named);
-}
-
-/* The C frame of the trace, or the piece of the interpreter, whose stack pointer this is. */
-static uint64_t cframe_above(struct unwinder *unwinder, const struct lj_layout *layout, uint64_t sp)
-{
-	const struct vmtop_record *record = unwinder->record;
-	unsigned int threads = record->state == VMTOP_HOST ? 0 : record->lua.thread_count;
-
-	for (unsigned int i = 0; i < MIN(threads, VMTOP_THREADS_MAX); i++) {
-		uint64_t cframe = record->lua.threads[i].cframe;
-
-		while (cframe && cframe < sp && previous_cframe(unwinder, layout, &cframe))
-			;
-		if (cframe >= sp)
-			return cframe - sp <= LJ_BELOW_CFRAME + LJ_EXIT_STATE_SIZE ? cframe : 0;
-	}
-	return 0;
-}
-
-/* The exit handler saves all of a trace's registers, its stack pointer among them. */
-static bool is_leaving_trace(struct unwinder *unwinder, uint64_t sp)
-{
-	uint64_t saved;
-
-	return unwind_read(unwinder, sp + LJ_EXIT_STATE_SP, &saved) &&
-	       saved == sp + LJ_EXIT_STATE_SIZE;
-}
-
-static bool is_trace(struct unwinder *unwinder, uint64_t ip)
-{
-	const struct code *code;
-
-	if (unwinder->record->state == VMTOP_HOST || !unwinder->record->lua.jit_base)
-		return false;
-	code = symbols_code(unwinder->view, ip);
-	return !code || !*code->mapping.path;
-}
-
-enum unwind_result luajit_unwind(struct unwinder *unwinder, struct native_frame *frame)
-{
-	static const enum vmtop_register pushed[] = { LJ_CFRAME_PUSHED };
-	const struct lj_view *lua = LJ_VIEW(unwinder->view);
-	const struct lj_vm *vm = lua->state->vms->len ? lj_vm_at(lua, 0) : NULL;
-	bool in_interpreter =
-		vm && frame->ip - vm->config.interpreter < lua->layout->interpreter_size;
-	uint64_t cframe = frame->sp;
-
-	if (!in_interpreter && !is_trace(unwinder, frame->ip))
-		return UNWIND_DECLINED;
-	frame->hidden = true;
-	/* Only when the interpreter calls out for its own needs is the stack pointer at the frame. */
-	if (!in_interpreter || unwinder->interrupted || is_leaving_trace(unwinder, frame->sp)) {
-		cframe = cframe_above(unwinder, lua->layout, frame->sp);
-		unwinder->known = 0;
-	}
-	if (!cframe)
-		return UNWIND_STUCK;
-
-	frame->end = cframe + lua->layout->cframe_size;
-	unwinder->known = (unwinder->known & VMTOP_CALLEE_SAVED) | 1U << VMTOP_SP;
-	unwinder->registers[VMTOP_SP] = frame->end;
-	unwinder->interrupted = false;
-	for (size_t i = 0; i < G_N_ELEMENTS(pushed); i++)
-		if (!unwind_restore(unwinder, pushed[i], frame->end - 8 * (i + 1)))
-			return UNWIND_CUT;
-	return UNWIND_STEPPED;
 }

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "runtime/luajit/stack/coroutines.h"
-
-#include "runtime/luajit/collector.h"
+/*
+ * The stacks of Lua threads that are not running, for vmtop dump. The threads are found on the
+ * collector's list of objects. For each, a record is made up, and named as a sample is.
+ */
 #include "runtime/luajit/stack/stack.h"
 
 #include <string.h>
 
-#define LJ_STATUS_YIELDED 1
+#define LJ_STATUS_YIELDED 1 /* LUA_YIELD in lua.h; higher values of lua_State.status are errors */
+#define THREAD_SIZE_MAX 88  /* LJ_THREAD_SIZE() with GC64 */
 #define ATTEMPTS 3
+#define NOT_SHOWN (-1)
 
 struct search {
 	const struct lj_view *lua;
@@ -19,11 +22,6 @@ struct search {
 	struct sample sample;
 };
 
-static uint64_t field(const uint8_t *thread, size_t offset)
-{
-	return lj_load(thread + offset);
-}
-
 /* A thread that is not running has stored its base, so it is named as if it were in a C call. */
 static void name_stack(struct search *search, uint64_t address, uint64_t stack, uint64_t base)
 {
@@ -32,6 +30,7 @@ static void name_stack(struct search *search, uint64_t address, uint64_t stack, 
 
 	vmtop_begin(record);
 	record->time_ns = search->lua->memory->moment_ns;
+	record->runtime = VMTOP_LUAJIT;
 	record->state = VMTOP_C;
 	record->flags = VMTOP_NO_REGISTERS;
 	record->lua = (struct lj_capture){ .vm = search->vm->config, .thread_count = 1 };
@@ -45,19 +44,17 @@ static void name_stack(struct search *search, uint64_t address, uint64_t stack, 
 	runtime_name(search->lua->process, record, &search->sample);
 }
 
-/* Until it is first resumed, a coroutine holds nothing but its function. */
+/* Until it is first resumed, a coroutine's stack holds nothing but its function. */
 static bool name_new(struct search *search, uint64_t base, uint64_t top)
 {
 	const struct lj_view *lua = search->lua;
-	struct lj_frame frame = { .function = lj_value_as(lua->layout,
-							  memory_number(lua->memory, base, 8),
-							  LJ_FUNCTION) };
-	const struct lj_proto *proto =
-		top == base + 8 && lj_read_function(lua->memory, lua->layout, &frame) &&
-				frame.proto ?
-			lj_proto_at(lua, frame.proto) :
-			NULL;
+	uint64_t value = memory_number(lua->memory, base, LJ_SLOT_SIZE);
+	struct lj_frame frame = { .function = lj_value_as(lua->layout, value, LJ_FUNCTION) };
+	const struct lj_proto *proto;
 
+	if (top != base + LJ_SLOT_SIZE || !lj_read_function(lua->memory, lua->layout, &frame))
+		return false;
+	proto = frame.proto ? lj_proto_at(lua, frame.proto) : NULL;
 	if (!proto)
 		return false;
 	search->sample.labels = (struct labels){};
@@ -66,57 +63,67 @@ static bool name_new(struct search *search, uint64_t base, uint64_t top)
 	return true;
 }
 
-/* Returns its kind, or -1 for one that has ended, is running or is no thread any more. */
+/*
+ * Names a copy of a lua_State and returns its enum coroutine_kind, or NOT_SHOWN if it has ended, is
+ * running or has been freed. The cases are those of coroutine_status in lib_base.c.
+ */
 static int name_thread(struct search *search, uint64_t address, const uint8_t *thread)
 {
 	const struct lj_layout *layout = search->lua->layout;
-	uint64_t stack = lj_ref(layout, field(thread, LJ_THREAD_STACK(layout)));
-	uint64_t base = field(thread, LJ_THREAD_BASE(layout));
-	bool is_empty = base == stack + LJ_FRAME_HEADER(layout);
-	bool is_entered = field(thread, LJ_THREAD_CFRAME(layout));
+	uint64_t global = lj_ref(layout, lj_load(thread + LJ_THREAD_GLOBAL(layout)));
+	uint64_t stack = lj_ref(layout, lj_load(thread + LJ_THREAD_STACK(layout)));
+	uint64_t base = lj_load(thread + LJ_THREAD_BASE(layout));
+	uint64_t top = lj_load(thread + LJ_THREAD_TOP(layout));
+	bool has_cframe = lj_load(thread + LJ_THREAD_CFRAME(layout));
 	uint8_t status = thread[LJ_THREAD_STATUS(layout)];
 	const struct sample *sample = &search->sample;
 
-	if (thread[LJ_OBJECT_TYPE(layout)] != LJ_THREAD || status > LJ_STATUS_YIELDED ||
-	    lj_ref(layout, field(thread, LJ_THREAD_GLOBAL(layout))) != search->vm->config.global ||
-	    base - stack > LJ_STACK_MAX)
-		return -1;
-	if (is_empty)
-		return !is_entered &&
-				       address !=
-					       search->vm->config.global - layout->main_to_global &&
-				       name_new(search, base,
-						field(thread, LJ_THREAD_TOP(layout))) ?
-			       COROUTINE_NEW :
-			       -1;
-	if (!status && !is_entered)
-		return -1;
+	if (thread[LJ_OBJECT_TYPE(layout)] != LJ_THREAD || global != search->vm->config.global)
+		return NOT_SHOWN;
+	if (status > LJ_STATUS_YIELDED || base - stack > LJ_STACK_MAX)
+		return NOT_SHOWN;
+	if (base == stack + LJ_FRAME_HEADER(layout)) {
+		if (has_cframe || address == global - layout->main_to_global)
+			return NOT_SHOWN;
+		return name_new(search, base, top) ? COROUTINE_NEW : NOT_SHOWN;
+	}
+	if (!status && !has_cframe)
+		return NOT_SHOWN;
 	name_stack(search, address, stack, base);
-	if (status)
+	if (status == LJ_STATUS_YIELDED)
 		return COROUTINE_SUSPENDED;
-	/* A fiber gives way inside a C function. */
-	return sample->frame_count && sample->frames[0].function.kind != FUNCTION_SOURCE ?
-		       COROUTINE_FIBER :
-		       -1;
+	/*
+	 * It has been entered, and no OS thread is running it. If it is inside a C function, that
+	 * has switched to another C stack, as Tarantool's fibers do.
+	 */
+	if (sample->frame_count && sample->frames[0].function.kind != FUNCTION_SOURCE)
+		return COROUTINE_FIBER;
+	return NOT_SHOWN;
 }
 
-/* It may be resumed at any moment, so its stack counts only if it was the same before and after. */
+/*
+ * A thread may be resumed at any moment. So it is read again, a few times at most, until its stack
+ * is complete and its lua_State is the same before and after. The fields ahead of lua_State.status
+ * are left out of that comparison, because the collector changes them.
+ */
 static void visit_thread(struct search *search, uint64_t address)
 {
 	const struct lj_view *lua = search->lua;
 	size_t first = LJ_THREAD_STATUS(lua->layout), size = LJ_THREAD_SIZE(lua->layout);
-	uint8_t before[LJ_PROTO_SIZE_MAX], after[LJ_PROTO_SIZE_MAX];
+	uint8_t before[THREAD_SIZE_MAX], after[THREAD_SIZE_MAX];
 
 	if (!g_hash_table_add(search->seen, GSIZE_TO_POINTER(address)))
 		return;
 	for (int i = 0; i < ATTEMPTS && process_read(lua->process, before, address, size); i++) {
 		int kind = name_thread(search, address, before);
+		bool is_stable;
 
-		if (kind < 0)
+		if (kind == NOT_SHOWN)
 			return;
-		if (i + 1 == ATTEMPTS || (!(search->sample.labels.flags & LABEL_INCOMPLETE) &&
-					  process_read(lua->process, after, address, size) &&
-					  !memcmp(before + first, after + first, size - first)))
+		is_stable = !(search->sample.labels.flags & LABEL_INCOMPLETE) &&
+			    process_read(lua->process, after, address, size) &&
+			    !memcmp(before + first, after + first, size - first);
+		if (is_stable || i + 1 == ATTEMPTS)
 			return search->visit(search->client, address, kind, &search->sample);
 	}
 }

@@ -1,5 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The frames of a sample in compiled code, most of which are never on the Lua stack. */
+/*
+ * The frames of a sample in compiled code.
+ *
+ * While a trace runs, the Lua stack ends at the frame that global_State.jit_base points to, and
+ * that frame has no PC. The calls that the trace inlined are written to the stack only when it
+ * exits. So they are worked out from the machine address, in three steps:
+ *
+ * 1. find_trace() finds the trace and an address in it: the sampled one, or the return address if
+ *    the trace has called C code.
+ * 2. lj_trace_place_before() in ../trace/map.c gives the bytecode PC of each frame at that address.
+ * 3. splice() puts those frames in the place of the one at jit_base.
+ *
+ * If a step fails, the sample keeps that one frame and is labelled approximate.
+ */
 #include "runtime/luajit/stack/builtin.h"
 #include "runtime/luajit/stack/stack.h"
 #include "runtime/luajit/trace/map.h"
@@ -7,19 +20,16 @@
 
 #include <string.h>
 
-/* Where a call from a trace with a frame of this size has put its return address. */
-static uint64_t return_address(const struct lj_stack_copy *copy, uint64_t frame_size)
-{
-	return lj_c_stack_word(copy, copy->thread->cframe - LJ_TRACE_FRAME_GAP - 8 - frame_size);
-}
+/* GCtrace.spadjust is a multiple of this: sps_align() in lj_target_x86.h. */
+#define TRACE_FRAME_ALIGNMENT 16
 
-/* The sampled address if it is in this trace, or else the address there that C code will return to. */
+/* The sampled address if it is in this trace, else the return address if that is; or 0. */
 static uint64_t address_in(const struct lj_trace *trace, const struct lj_stack_copy *copy)
 {
 	uint64_t address = copy->record->registers.value[VMTOP_IP];
 
 	if (address - trace->code >= trace->code_size)
-		address = return_address(copy, trace->frame_size);
+		address = lj_trace_return_address(copy, trace->frame_size);
 	return address - trace->code < trace->code_size ? address : 0;
 }
 
@@ -31,18 +41,24 @@ static uint64_t find_trace(const struct lj_stack *stack, const struct lj_stack_c
 	const struct lj_vm *vm = stack->vm;
 	uint64_t address = record->registers.value[VMTOP_IP];
 
-	/* A trace sets vmstate only after its first few instructions, so the address decides. */
+	/*
+	 * vmstate has the trace's number, but a trace stores it only after its first few
+	 * instructions. So the address is tried first.
+	 */
 	if (lj_trace_around(stack->lua, vm->traces, address, record->trace, trace))
 		return address;
 	if (lj_trace_read(stack->lua, vm->traces, record->trace, trace) && address_in(trace, copy))
 		return address_in(trace, copy);
-	/* There may have been a flush since the sample, or the end of the process. */
+	/* The traces may have been flushed since the sample, or the process may have ended. */
 	if (lj_trace_recall(vm->maps, record->trace, trace) && address_in(trace, copy))
 		return address_in(trace, copy);
-	/* The collector overwrites the trace's number; each trace has its own size of frame. */
-	for (uint64_t size = 0; size < LJ_BELOW_CFRAME; size += 16) {
-		address = return_address(copy, size);
-		if (address >> 47 || address < VMTOP_PAGE_SIZE)
+	/*
+	 * When a trace calls the collector, vmstate no longer has its number. Try each size of
+	 * frame until the word below it is an address in a trace whose frame has that size.
+	 */
+	for (uint64_t size = 0; size < LJ_BELOW_CFRAME; size += TRACE_FRAME_ALIGNMENT) {
+		address = lj_trace_return_address(copy, size);
+		if (!vmtop_is_user_address(address))
 			continue;
 		if (lj_trace_around(stack->lua, vm->traces, address, 0, trace) &&
 		    trace->frame_size == size)
@@ -51,7 +67,7 @@ static uint64_t find_trace(const struct lj_stack *stack, const struct lj_stack_c
 	return 0;
 }
 
-/* False if the frame's code is gone. */
+/* Makes a frame from an entry of the trace's map. False if its prototype has been freed. */
 static bool resolve(const struct lj_view *lua, const struct lj_inlined *inlined,
 		    struct lj_named_frame *frame)
 {
@@ -60,12 +76,12 @@ static bool resolve(const struct lj_view *lua, const struct lj_inlined *inlined,
 		frame->builtin = inlined->is_xpcall ? "xpcall" : "pcall";
 		return true;
 	}
-	frame->raw.pc = inlined->pc + 4;
+	frame->raw.pc = inlined->pc + LJ_INSTRUCTION_SIZE;
 	frame->proto = lj_proto_around(lua, inlined->pc);
 	return frame->proto;
 }
 
-/* The builtin or foreign function that a call out of the trace stands for, as a function id; or 0. */
+/* The function id of the builtin that a call out of the trace does the work of; or 0. */
 static uint8_t callee_id(const struct lj_stack *stack, const struct lj_trace_place *place)
 {
 	const struct lj_view *lua = stack->lua;
@@ -79,9 +95,10 @@ static uint8_t callee_id(const struct lj_stack *stack, const struct lj_trace_pla
 }
 
 /*
- * Puts the place's frames where the stack has only the one that jit_base points to. That is the
- * outermost of them, unless a tail call has replaced it, or the trace is handing over to another
- * and has moved jit_base inwards already. False if it is none of them.
+ * Replaces the stack's one frame, which is the one at jit_base, by the place's frames. It is
+ * usually the outermost of them. But a tail call in the trace may have replaced its function, and a
+ * trace that is about to jump to another has already moved jit_base to an inner frame. False if it
+ * matches none of them.
  */
 static bool splice(struct lj_stack *stack, const struct lj_trace_place *place, uint8_t callee)
 {
@@ -113,7 +130,10 @@ static bool splice(struct lj_stack *stack, const struct lj_trace_place *place, u
 	return true;
 }
 
-/* With no address, all that is known is the trace. Its time must not pass for one function's own. */
+/*
+ * A polled sample has the trace's number and no address. If the trace has inlined other functions,
+ * its time must not be shown as the entered function's own.
+ */
 static void mark_whole_trace(struct lj_stack *stack)
 {
 	const struct lj_proto *proto = stack->frames[0].proto;
@@ -134,13 +154,19 @@ void lj_stack_inline(struct lj_stack *stack, const struct lj_stack_copy *copy,
 	struct lj_trace trace;
 	bool calls_out;
 
-	if (stack->vm && !ip && record->state == VMTOP_COMPILED)
+	if (!stack->vm)
+		return;
+	if (!ip && record->state == VMTOP_COMPILED)
 		return mark_whole_trace(stack);
 	/* With a PC, the frame came from the interpreter's registers: the trace has been left. */
-	if (!stack->vm || !ip || !record->lua.jit_base || stack->frames[0].raw.pc)
+	if (!ip || !record->lua.jit_base || stack->frames[0].raw.pc)
 		return;
 	address = find_trace(stack, copy, &trace);
-	/* On the way from a trace into a stitched builtin, the stack has all the frames already. */
+	/*
+	 * The sample is approximate until it has been placed. The exception is a builtin on top
+	 * with no trace found: a trace has ended at a builtin that it cannot compile (stitching),
+	 * and has written all of its frames to the stack.
+	 */
 	if (address || (labels->state == VMTOP_COMPILED && stack->frames[0].proto))
 		labels->flags |= LABEL_APPROXIMATE;
 	if (!address)

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The VM's frames on the x86-64 C stack, and how to unwind through them.
+ *
+ * Traces have no unwind information, and the interpreter's holds only while its stack pointer is at
+ * its C frame. But both run within a C frame that vm_call, vm_pcall, vm_cpcall or vm_resume has
+ * pushed (saveregs in vm_x64.dasc), which has a fixed size and ends with the caller's registers. So
+ * the unwinder finds that frame and steps out of it.
+ */
+#include "runtime/luajit/stack/stack.h"
+
+#include "process/symbols.h"
+
+#define WORD_SIZE 8
+
+/* CFRAME_OFS_L - CFRAME_OFS_NRES in lj_frame.h, which is the same with and without GC64. */
+#define RESULTS_BELOW_THREAD 8
+
+/*
+ * BC_JLOOP lowers the stack pointer by LJ_TRACE_FRAME_GAP, the trace lowers it by its own frame,
+ * and a call then pushes the return address.
+ */
+uint64_t lj_trace_return_address(const struct lj_stack_copy *copy, uint64_t frame_size)
+{
+	uint64_t sp = copy->thread->cframe - LJ_TRACE_FRAME_GAP - frame_size;
+
+	return lj_c_stack_word(copy, sp - WORD_SIZE);
+}
+
+/* SAVE_CFRAME links a thread's C frames. The stack grows down, so an older one must lie higher. */
+bool lj_previous_cframe(struct unwinder *reader, const struct lj_layout *layout, uint64_t *cframe)
+{
+	uint64_t previous;
+
+	if (!unwind_read(reader, *cframe + layout->cframe_previous, &previous))
+		return false;
+	previous &= ~LJ_CFRAME_FLAGS;
+	if (previous && previous <= *cframe)
+		return false;
+	*cframe = previous;
+	return true;
+}
+
+/*
+ * vm_cpcall, under which the parser and the compiler run, has no Lua frame. It says so with a
+ * negative SAVE_NRES.
+ */
+bool lj_cframe_runs_lua(struct unwinder *reader, const struct lj_layout *layout, uint64_t cframe)
+{
+	uint64_t results;
+
+	return !unwind_read(reader, cframe + layout->cframe_l - RESULTS_BELOW_THREAD, &results) ||
+	       (int32_t)results >= 0;
+}
+
+/* The nearest C frame at or above @sp, if it is no further than a trace's frame can be; or 0. */
+static uint64_t cframe_above(struct unwinder *unwinder, const struct lj_layout *layout, uint64_t sp)
+{
+	const struct vmtop_record *record = unwinder->record;
+	unsigned int threads = record->state == VMTOP_HOST ? 0 : record->lua.thread_count;
+
+	for (unsigned int i = 0; i < MIN(threads, VMTOP_THREADS_MAX); i++) {
+		uint64_t cframe = record->lua.threads[i].cframe;
+
+		while (cframe && cframe < sp && lj_previous_cframe(unwinder, layout, &cframe))
+			;
+		if (cframe >= sp)
+			return cframe - sp <= LJ_BELOW_CFRAME + LJ_EXIT_STATE_SIZE ? cframe : 0;
+	}
+	return 0;
+}
+
+/*
+ * Whether vm_exit_handler has pushed an ExitState (lj_target_x86.h) at @sp. The rsp that it saves
+ * there points just past the structure, which other data is unlikely to do.
+ */
+static bool is_leaving_trace(struct unwinder *unwinder, uint64_t sp)
+{
+	uint64_t saved;
+
+	return unwind_read(unwinder, sp + LJ_EXIT_STATE_SP, &saved) &&
+	       saved == sp + LJ_EXIT_STATE_SIZE;
+}
+
+/* global_State.jit_base is set while a trace runs, and a trace's code has no file. */
+static bool is_trace(struct unwinder *unwinder, uint64_t ip)
+{
+	const struct code *code;
+
+	if (unwinder->record->state == VMTOP_HOST || !unwinder->record->lua.jit_base)
+		return false;
+	code = symbols_code(unwinder->view, ip);
+	return !code || !*code->mapping.path;
+}
+
+enum unwind_result luajit_unwind(struct unwinder *unwinder, struct native_frame *frame)
+{
+	static const enum vmtop_register pushed[] = { LJ_CFRAME_PUSHED };
+	const struct lj_view *lua = LJ_VIEW(unwinder->view);
+	const struct lj_vm *vm = lua->state->vms->len ? lj_vm_at(lua, 0) : NULL;
+	bool in_interpreter =
+		vm && frame->ip - vm->config.interpreter < lua->layout->interpreter_size;
+	uint64_t cframe = frame->sp;
+
+	if (!in_interpreter && !is_trace(unwinder, frame->ip))
+		return UNWIND_DECLINED;
+	frame->hidden = true;
+	/*
+	 * The stack pointer is at the C frame when the interpreter makes an ordinary call. It may
+	 * be lower in a trace, in the exit handler, and at an instruction that was interrupted.
+	 */
+	if (!in_interpreter || unwinder->interrupted || is_leaving_trace(unwinder, frame->sp)) {
+		cframe = cframe_above(unwinder, lua->layout, frame->sp);
+		unwinder->known = 0;
+	}
+	if (!cframe)
+		return UNWIND_STUCK;
+
+	frame->end = cframe + lua->layout->cframe_size;
+	unwinder->known = (unwinder->known & VMTOP_CALLEE_SAVED) | 1U << VMTOP_SP;
+	unwinder->registers[VMTOP_SP] = frame->end;
+	unwinder->interrupted = false;
+	for (size_t i = 0; i < G_N_ELEMENTS(pushed); i++)
+		if (!unwind_restore(unwinder, pushed[i], frame->end - WORD_SIZE * (i + 1)))
+			return UNWIND_CUT;
+	return UNWIND_STEPPED;
+}
