@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import UNPRIVILEGED, cpu_seconds, lua_command, report, vmtop, wait_for
+from harness import UNPRIVILEGED, compile_c, cpu_seconds, lua_command, report, vmtop, wait_for
 from servers import Stream, interrupt, json_of, start_sampling, start_stuck
 
 
@@ -67,6 +67,27 @@ def test_respawns_and_a_pid_that_is_used_again(target, backend, pid_namespace, s
     end(second)
     _, other = start(spawn, pid_namespace, script_in(tmp_path, "third"))
     assert stream.await_function("third") == {other}
+
+
+@pytest.mark.once
+def test_a_program_that_is_rebuilt_in_place(pid_namespace, spawn, tmp_path):
+    """Its inode, path and size stay as they were, but its interpreter moves by 64 bytes."""
+    builds = []
+    for padding in 64, 128:
+        source = tmp_path / f"{padding}.s"
+        source.write_text(f'.text\n.skip {padding}\n.section .note.GNU-stack,"",@progbits\n')
+        builds.append(compile_c("embedder.c", tmp_path / str(padding), source, luajit="luajit"))
+    host = tmp_path / "host"
+    host.touch(0o755)
+    stream = Stream(spawn, "-a", prefix=pid_namespace)
+    for build in builds:
+        host.write_bytes(build.read_bytes())
+        process = spawn(*pid_namespace, "sh", "-c", '"$0" steady & echo $!; read _; kill $!; wait',
+                        host, stdin=-1)
+        pid = int(process.stdout.readline())
+        wait_for(lambda: any(sample["pid"] == pid and sample["state"] != "host"
+                             for sample in list(stream.samples)), "a sample of Lua code")
+        end(process)
 
 
 def test_a_named_pid_is_not_followed_to_its_next_owner(backend, pid_namespace, spawn, tmp_path):

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Any file can be read as a binary, asked for names and unwound through. */
-#include "elf/demangle.h"
 #include "elf/file.h"
 #include "process/unwind.h"
 

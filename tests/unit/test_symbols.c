@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "base/text.h"
-#include "elf/demangle.h"
 #include "elf/eh_frame.h"
 #include "elf/parts.h"
 #include "process/kallsyms.h"

@@ -1,22 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "base/fs_context.h"
 
+#include "base/input_file.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/magic.h>
-#include <linux/openat2.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #define READ_ANYTHING (1U << CAP_DAC_OVERRIDE | 1U << CAP_DAC_READ_SEARCH)
 
-/* Shared, so that many workers cost one descriptor. */
+/* A root directory. Processes share it, so that many workers cost one descriptor. */
 struct root {
 	int fd;
 	uint64_t mount, inode;
@@ -32,43 +31,6 @@ struct fs_context {
 	GArray *groups;
 	bool reads_anything;
 };
-
-static int open_in(int root, const char *path, int flags)
-{
-	struct open_how how = {
-		.flags = flags | O_CLOEXEC,
-		.resolve = RESOLVE_NO_MAGICLINKS | (root == AT_FDCWD ? 0 : RESOLVE_IN_ROOT),
-	};
-	long fd = syscall(SYS_openat2, root, path, &how, sizeof(how));
-
-	return fd < 0 ? -errno : (int)fd;
-}
-
-/* Closes @fd unless it is a plain file. In /proc, "self" would be vmtop. */
-static int keep_regular(int fd)
-{
-	struct statfs system;
-	struct stat file;
-
-	if (fd < 0)
-		return fd;
-	if (!fstat(fd, &file) && S_ISREG(file.st_mode) && !fstatfs(fd, &system) &&
-	    system.f_type != PROC_SUPER_MAGIC && system.f_type != SYSFS_MAGIC)
-		return fd;
-	close(fd);
-	return -ENOTSUP;
-}
-
-int open_regular(int root, const char *path)
-{
-	/* Merely opening a device can act on it, so look first. */
-	int fd = keep_regular(open_in(root, path, O_PATH));
-
-	if (fd < 0)
-		return fd;
-	close(fd);
-	return keep_regular(open_in(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY));
-}
 
 static void close_root(void *data)
 {
@@ -109,7 +71,7 @@ static char *read_link(const char *proc, const char *name)
 	return g_file_read_link(path, NULL);
 }
 
-/* Under chroot, the kernel gives the folder with the root's own path in front. */
+/* Returns the working folder. Under chroot, the kernel puts the root's own path in front of it. */
 static char *read_folder(const char *proc)
 {
 	g_autofree char *root = read_link(proc, "root"), *folder = read_link(proc, "cwd");
@@ -120,7 +82,7 @@ static char *read_folder(const char *proc)
 			   NULL);
 }
 
-/* The numbers after @key in /proc/PID/status, as guint64. */
+/* Returns the numbers after @key in the text of /proc/PID/status, as an array of guint64. */
 static GArray *status_numbers(const char *status, const char *key, unsigned int base)
 {
 	GArray *numbers = g_array_new(FALSE, FALSE, sizeof(guint64));
@@ -134,7 +96,10 @@ static GArray *status_numbers(const char *status, const char *key, unsigned int 
 	return numbers;
 }
 
-/* Of the real, effective, saved and file system ids, the first that is not root's. */
+/*
+ * Takes the first of the real, effective, saved and file system ids that is not root's, so that a
+ * process that is only partly root is not given root's rights.
+ */
 static bool least_id(const char *status, const char *key, unsigned int *id)
 {
 	g_autoptr(GArray) ids = status_numbers(status, key, 10);
@@ -162,6 +127,7 @@ static bool read_rights(struct fs_context *fs_context, const char *proc)
 		g_array_append_vals(fs_context->groups,
 				    &(gid_t){ g_array_index(groups, guint64, i) }, 1);
 	capabilities = status_numbers(status, "\nCapEff:", 16);
+	/* Capabilities that were granted in another user namespace count for nothing in ours. */
 	fs_context->reads_anything = !fs_context->uid && capabilities->len &&
 				     g_array_index(capabilities, guint64, 0) & READ_ANYTHING &&
 				     !g_strcmp0(its_users, our_users);
@@ -223,18 +189,18 @@ static bool assume_rights(const struct fs_context *fs_context)
 	return !syscall(SYS_capset, &header, capabilities);
 }
 
-struct errand {
+struct open_request {
 	const struct fs_context *fs_context;
 	const char *path;
 	int fd;
 };
 
-static void *run_errand(void *data)
+static void *open_with_rights(void *data)
 {
-	struct errand *errand = data;
+	struct open_request *request = data;
 
-	if (assume_rights(errand->fs_context))
-		errand->fd = open_regular(errand->fs_context->root->fd, errand->path);
+	if (assume_rights(request->fs_context))
+		request->fd = open_regular(request->fs_context->root->fd, request->path);
 	return NULL;
 }
 
@@ -242,9 +208,9 @@ int fs_context_open(const struct fs_context *fs_context, const char *path)
 {
 	g_autofree char *whole =
 		g_build_filename(g_path_is_absolute(path) ? "/" : fs_context->folder, path, NULL);
-	struct errand errand = { fs_context, whole, -EPERM };
+	struct open_request request = { fs_context, whole, -EPERM };
 
-	/* The rights end with the thread. */
-	g_thread_join(g_thread_new("source", run_errand, &errand));
-	return errand.fd;
+	/* Linux keeps rights for each thread, so a short-lived one can give up vmtop's for good. */
+	g_thread_join(g_thread_new("source", open_with_rights, &request));
+	return request.fd;
 }

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Finds the separate file that holds a stripped binary's symbols, where gdb would look for it. */
+#include "base/input_file.h"
 #include "elf/parts.h"
-#include "process/maps.h"
 
+#include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 
 #define DEBUG_ROOT "/usr/lib/debug"
 #define BUILD_ID_MAX 64
+#define NOTES_SIZE_MAX 4096
 #define CHECKSUMMED_MAX (256 << 20)
 
 struct wanted {
@@ -19,33 +21,36 @@ struct wanted {
 	uint32_t checksum;
 };
 
+/* libdw reads notes of any size, from the segments if there are no sections, so both are screened. */
 static char *read_build_id(Elf *elf)
 {
+	const void *id;
 	GElf_Shdr header;
-	Elf_Data *data = elf_section_data(elf_section_named(elf, ".note.gnu.build-id", &header));
-	size_t start = sizeof(Elf64_Nhdr) + sizeof(ELF_NOTE_GNU);
-	const Elf64_Nhdr *note = data && data->d_size > start ? data->d_buf : NULL;
 	GString *text;
+	ssize_t size;
 
-	if (!note || note->n_descsz < 2 || note->n_descsz > MIN(data->d_size - start, BUILD_ID_MAX))
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+		if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOTE &&
+		    header.sh_size > NOTES_SIZE_MAX)
+			elf_hide_section(section, &header);
+	size = elf_nextscn(elf, NULL) ? dwelf_elf_gnu_build_id(elf, &id) : 0;
+	if (size < 2 || size > BUILD_ID_MAX)
 		return NULL;
 	text = g_string_new("");
-	for (size_t i = 0; i < note->n_descsz; i++)
-		g_string_append_printf(text, "%02x", ((const uint8_t *)note)[start + i]);
+	for (ssize_t i = 0; i < size; i++)
+		g_string_append_printf(text, "%02x", ((const uint8_t *)id)[i]);
 	return g_string_free(text, FALSE);
 }
 
-/* .gnu_debuglink holds a file's name, and ends with its CRC. */
-static void read_link(Elf *elf, struct wanted *wanted)
+/* The name in .gnu_debuglink, or NULL. One with a slash could lead out of the folders searched. */
+static const char *read_link(Elf *elf, uint32_t *checksum)
 {
+	const char *name = NULL;
 	GElf_Shdr header;
-	Elf_Data *data = elf_section_data(elf_section_named(elf, ".gnu_debuglink", &header));
-	size_t size = data && data->d_size > 4 ? data->d_size - 4 : 0;
 
-	if (!size || !memchr(data->d_buf, 0, MIN(size, NAME_MAX + 1)) || strchr(data->d_buf, '/'))
-		return;
-	wanted->link = data->d_buf;
-	memcpy(&wanted->checksum, wanted->link + size, sizeof(wanted->checksum));
+	if (elf_section_data(elf_section_named(elf, ".gnu_debuglink", &header)))
+		name = dwelf_elf_gnu_debuglink(elf, checksum);
+	return name && strlen(name) <= NAME_MAX && !strchr(name, '/') ? name : NULL;
 }
 
 static bool has_checksum(int fd, uint32_t checksum)
@@ -64,10 +69,10 @@ static bool has_checksum(int fd, uint32_t checksum)
 	return false;
 }
 
-/* Takes over @path. A file of another build would give wrong names, so it has to prove itself. */
+/* Frees @path. A file of another build would give wrong names, so its id or CRC must match. */
 static Elf *try_file(int root, char *path, const struct wanted *wanted)
 {
-	int fd = root_open(root, path);
+	int fd = open_regular(root, path);
 	Elf *elf = fd < 0 ? NULL : elf_begin_checked(fd);
 	g_autofree char *build_id = elf ? read_build_id(elf) : NULL;
 
@@ -108,7 +113,7 @@ Elf *elf_find_debug_file(Elf *elf, const struct elf_origin *origin)
 	Elf *debug;
 	int host;
 
-	read_link(elf, &wanted);
+	wanted.link = read_link(elf, &wanted.checksum);
 	debug = try_debug_root(origin->root, folder, &wanted);
 	if (!debug && wanted.link)
 		debug = try_file(origin->root, g_build_filename(folder, wanted.link, NULL),
@@ -116,7 +121,7 @@ Elf *elf_find_debug_file(Elf *elf, const struct elf_origin *origin)
 	if (!debug && wanted.link)
 		debug = try_file(origin->root,
 				 g_build_filename(folder, ".debug", wanted.link, NULL), &wanted);
-	/* Outside its own root, a target has no say in which folders are looked into. */
+	/* In vmtop's own root only DEBUG_ROOT is searched, and not the target's folder. */
 	host = debug ? -1 : open("/", O_PATH | O_CLOEXEC);
 	if (host >= 0) {
 		debug = try_debug_root(host, folder, &wanted);

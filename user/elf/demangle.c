@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "elf/demangle.h"
-
 #include "base/text.h"
+#include "elf/file.h"
 
 #include <glib.h>
 #include <setjmp.h>

@@ -30,7 +30,6 @@ struct elf_file {
 	GArray *segments;  /* GElf_Phdr, those that are loaded */
 	GArray *symbols;   /* every defined one, the debug file's too */
 	GArray *functions; /* by address, one for each */
-	char *image;	   /* if it was read from memory */
 	struct eh_frame *eh_frame;
 
 	/* The first bytes, which hold the build id, and where they are loaded. */
@@ -45,10 +44,12 @@ struct elf_origin {
 	const char *path;
 };
 
-/* NULL unless it is an x86-64 program or library. The caller closes @fd; @origin may be NULL. */
+/* NULL unless it is a native program or library. The caller closes @fd; @origin may be NULL. */
 struct elf_file *elf_file_read(int fd, const struct elf_origin *origin);
-struct elf_file *elf_file_read_vdso(void);
 void elf_file_free(struct elf_file *file);
+
+/* The vDSO, which is read once and must not be freed; or NULL. */
+struct elf_file *elf_file_vdso(void);
 
 /* The next symbol after @previous, which is NULL at first, with this name or prefix; or NULL. */
 const struct elf_symbol *elf_file_find(const struct elf_file *file, const char *name,
@@ -59,5 +60,8 @@ const struct elf_symbol *elf_file_function(const struct elf_file *file, uint64_t
 
 /* The @size bytes that are loaded at an address, or NULL. Only while the file is being read. */
 const uint8_t *elf_file_bytes(const struct elf_file *file, uint64_t address, size_t size);
+
+/* A symbol as its C, C++ or Rust source spells it, with no parameters or version. To be freed. */
+char *demangle(const char *symbol);
 
 #endif

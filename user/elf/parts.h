@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the parts of the ELF reader share. */
+/* The lower level of the ELF reader, for those who need less than a whole struct elf_file. */
 #ifndef ELF_PARTS_H
 #define ELF_PARTS_H
 
 #include "elf/file.h"
+
+#include <elfutils/libdw.h>
 
 struct elf_symbol_table {
 	const Elf64_Sym *entries;
@@ -12,8 +14,18 @@ struct elf_symbol_table {
 	size_t strings_size;
 };
 
-/* Like elf_begin(), for an x86-64 file whose headers are of a modest size. */
+/*
+ * Like elf_begin(), for a native file whose headers are of a modest size; otherwise NULL, which the
+ * functions below accept. The file is read and never mapped: its owner could truncate it at any
+ * moment, and the next touch of the mapping would kill vmtop with SIGBUS.
+ */
 Elf *elf_begin_checked(int fd);
+
+/* Like dwarf_begin_elf(), but reads only what describes types. Other sections are lost to @elf. */
+Dwarf *elf_begin_dwarf_types(Elf *elf);
+
+/* Makes a section look empty, so that libdw does not read it. The file is not changed. */
+void elf_hide_section(Elf_Scn *section, GElf_Shdr *header);
 
 /* The first section of that name, or NULL. */
 Elf_Scn *elf_section_named(Elf *elf, const char *name, GElf_Shdr *header);
@@ -25,9 +37,15 @@ Elf_Data *elf_section_data(Elf_Scn *section);
 struct elf_symbol_table elf_symbol_table(Elf *elf, GElf_Word type);
 const char *elf_symbol_name(const struct elf_symbol_table *table, size_t index);
 
+/* Whether either symbol table defines @name. It is quick when neither does. */
+bool elf_defines(Elf *elf, const char *name);
+
 void elf_read_symbols(struct elf_file *file, bool is_vdso);
 
-/* These add to the functions what symbols name only indirectly. They read machine code. */
+/* In arch/: whether the file is for the processor that vmtop was built for. */
+bool elf_is_native(const Elf64_Ehdr *header);
+
+/* In arch/: these read machine code, to name functions that have no symbol of their own. */
 void elf_name_plt(struct elf_file *file);
 void elf_name_ifunc(struct elf_file *file, const struct elf_symbol *resolver);
 void elf_name_jump(struct elf_file *file, const struct elf_symbol *function);

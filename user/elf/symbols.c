@@ -10,24 +10,29 @@
 /* Aliases are ranked by this much of their names, however long those are. */
 #define RANKED_LENGTH 64
 
+/* Returns the strings of the first table of this type, or NULL, and sets @section to the table. */
+static Elf_Data *find_table(Elf *elf, GElf_Word type, Elf_Scn **section)
+{
+	GElf_Shdr header;
+
+	for (*section = NULL; (*section = elf_nextscn(elf, *section));)
+		if (gelf_getshdr(*section, &header) && header.sh_type == type)
+			return elf_section_data(elf_getscn(elf, header.sh_link));
+	return NULL;
+}
+
 struct elf_symbol_table elf_symbol_table(Elf *elf, GElf_Word type)
 {
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		Elf_Data *entries, *strings;
-		GElf_Shdr header;
+	Elf_Scn *section;
+	const Elf_Data *strings = find_table(elf, type, &section);
+	const Elf_Data *entries = elf_section_data(section);
 
-		if (!gelf_getshdr(section, &header) || header.sh_type != type)
-			continue;
-		entries = elf_section_data(section);
-		strings = elf_section_data(elf_getscn(elf, header.sh_link));
-		if (!entries || !strings || ((char *)strings->d_buf)[strings->d_size - 1])
-			break;
-		return (struct elf_symbol_table){
-			entries->d_buf, MIN(entries->d_size / sizeof(Elf64_Sym), SYMBOLS_MAX),
-			strings->d_buf, strings->d_size
-		};
-	}
-	return (struct elf_symbol_table){};
+	/* If the last string is terminated then they all are. */
+	if (!entries || !strings || ((char *)strings->d_buf)[strings->d_size - 1])
+		return (struct elf_symbol_table){};
+	return (struct elf_symbol_table){ entries->d_buf,
+					  MIN(entries->d_size / sizeof(Elf64_Sym), SYMBOLS_MAX),
+					  strings->d_buf, strings->d_size };
 }
 
 const char *elf_symbol_name(const struct elf_symbol_table *table, size_t index)
@@ -38,7 +43,7 @@ const char *elf_symbol_name(const struct elf_symbol_table *table, size_t index)
 									NULL;
 }
 
-static void add_table(struct elf_file *file, Elf *elf, GElf_Word type)
+static void add_table(GArray *symbols, Elf *elf, GElf_Word type)
 {
 	struct elf_symbol_table table = elf_symbol_table(elf, type);
 
@@ -49,20 +54,24 @@ static void add_table(struct elf_file *file, Elf *elf, GElf_Word type)
 					     ELF64_ST_BIND(entry->st_info) };
 
 		if (symbol.name && entry->st_shndx != SHN_UNDEF && entry->st_shndx != SHN_ABS)
-			g_array_append_val(file->symbols, symbol);
+			g_array_append_val(symbols, symbol);
 	}
 }
 
 static void add_function(struct elf_file *file, struct elf_symbol function)
 {
-	/* Assembly often leaves the size out. */
+	/* Hand-written assembly often gives no size, but it has unwind information. */
 	if (!function.size)
 		function.size = eh_frame_size_at(file->eh_frame, function.address);
 	if (function.size)
 		g_array_append_val(file->functions, function);
 }
 
-/* Lower for the name that a programmer would have written: memchr, not __memchr_avx2. */
+/*
+ * Of the names at one address, the one with the lowest rank is shown. It should be the one that a
+ * programmer would have written: memchr, not __memchr_avx2. So the name of an IFUNC comes first,
+ * then fewer leading underscores, then global before weak before local, then the shorter name.
+ */
 static size_t rank(const struct elf_symbol *symbol)
 {
 	size_t underscores = symbol->name[0] == '_' ? 1 + (symbol->name[1] == '_') : 0;
@@ -98,8 +107,8 @@ void elf_read_symbols(struct elf_file *file, bool is_vdso)
 {
 	unsigned int ifuncs = 0;
 
-	add_table(file, file->elf, SHT_DYNSYM);
-	add_table(file, file->debug ?: file->elf, SHT_SYMTAB);
+	add_table(file->symbols, file->elf, SHT_DYNSYM);
+	add_table(file->symbols, file->debug ?: file->elf, SHT_SYMTAB);
 	for (guint i = 0; i < file->symbols->len; i++) {
 		const struct elf_symbol *symbol =
 			&g_array_index(file->symbols, struct elf_symbol, i);
@@ -126,6 +135,25 @@ const struct elf_symbol *elf_file_find(const struct elf_file *file, const char *
 		if (!strncmp(all[i].name, name, length))
 			return &all[i];
 	return NULL;
+}
+
+static bool table_defines(Elf *elf, GElf_Word type, const char *name)
+{
+	Elf_Scn *section;
+	const Elf_Data *strings = find_table(elf, type, &section);
+	g_autoptr(GArray) symbols = NULL;
+
+	/* Nearly every file is ruled out by its strings, and its symbols are then never read. */
+	if (!strings || !memmem(strings->d_buf, strings->d_size, name, strlen(name) + 1))
+		return false;
+	symbols = g_array_new(FALSE, FALSE, sizeof(struct elf_symbol));
+	add_table(symbols, elf, type);
+	return elf_file_find(&(struct elf_file){ .symbols = symbols }, name, false, NULL);
+}
+
+bool elf_defines(Elf *elf, const char *name)
+{
+	return table_defines(elf, SHT_DYNSYM, name) || table_defines(elf, SHT_SYMTAB, name);
 }
 
 static int compare_address(const void *key, const void *item)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The process source for a running process, which answers from /proc: see proc(5) for each file. */
 #include "base/error.h"
+#include "base/input_file.h"
 #include "process/process.h"
 
 #include <errno.h>
@@ -79,7 +80,12 @@ static bool touched_pages(const struct process *process, uint64_t address, size_
 
 static int open_mapping(const struct process *process, const struct mapping *mapping)
 {
-	return mapping_open(process->live_tid, mapping);
+	return reopen_regular(mapping_locate(process->live_tid, mapping));
+}
+
+static int open_root(const struct process *process)
+{
+	return proc_locate(process->live_tid, "root");
 }
 
 static GArray *thread_ids(const struct process *process)
@@ -170,6 +176,7 @@ static const struct process_source live_source = {
 	.read_maps = read_maps,
 	.touched_pages = touched_pages,
 	.open_mapping = open_mapping,
+	.open_root = open_root,
 	.thread_ids = thread_ids,
 	.observe_thread = observe_thread,
 	.blocked_at = blocked_at,

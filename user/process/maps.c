@@ -1,17 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "process/maps.h"
 
+#include "base/clock.h"
+#include "base/input_file.h"
 #include "process/procfs.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -22,7 +20,7 @@ static void mapping_clear(void *mapping)
 	g_free(((struct mapping *)mapping)->path);
 }
 
-/* START-END rwxp OFFSET MAJOR:MINOR INODE PATH */
+/* Parses a line of /proc/PID/maps: START-END rwxp OFFSET MAJOR:MINOR INODE PATH */
 static struct mapping parse_mapping(char *at)
 {
 	struct mapping mapping = { .start = strtoull(at, &at, 16) };
@@ -44,6 +42,66 @@ static struct mapping parse_mapping(char *at)
 	return mapping;
 }
 
+/* Network file systems answer from what they have cached, so that a dead server cannot block us. */
+static bool stat_located(int located, struct statx *file)
+{
+	return !statx(located, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+		      STATX_INO | STATX_SIZE | STATX_MTIME, file);
+}
+
+/* Devices are not compared, because overlayfs and btrfs give stat() another one than the maps. */
+static int keep_if_mapped(int located, const struct mapping *mapping)
+{
+	struct statx file;
+
+	if (located < 0)
+		return -1;
+	if (stat_located(located, &file) && file.stx_ino == mapping->inode)
+		return located;
+	close(located);
+	return -1;
+}
+
+int mapping_locate_in_root(int root, const struct mapping *mapping)
+{
+	return keep_if_mapped(locate_in_root(root, mapping->path), mapping);
+}
+
+int mapping_locate(pid_t pid, const struct mapping *mapping)
+{
+	char link[64];
+	int located, root;
+
+	if (!mapping->inode)
+		return -1;
+	/* The first link needs privilege, and the second serves only for the program itself. */
+	g_snprintf(link, sizeof(link), "map_files/%lx-%lx", mapping->start, mapping->end);
+	located = keep_if_mapped(proc_locate(pid, link), mapping);
+	if (located < 0)
+		located = keep_if_mapped(proc_locate(pid, "exe"), mapping);
+	root = located < 0 ? proc_locate(pid, "root") : -1;
+	if (root >= 0) {
+		located = mapping_locate_in_root(root, mapping);
+		close(root);
+	}
+	return located;
+}
+
+static void identify_file(pid_t pid, struct mapping *mapping)
+{
+	int located = mapping_locate(pid, mapping);
+	struct statx file;
+
+	if (located < 0)
+		return;
+	if (stat_located(located, &file)) {
+		mapping->file_size = file.stx_size;
+		mapping->modified_ns =
+			file.stx_mtime.tv_sec * NSEC_PER_SEC + file.stx_mtime.tv_nsec;
+	}
+	close(located);
+}
+
 GArray *maps_read(pid_t pid)
 {
 	int fd = proc_open(pid, "maps");
@@ -61,6 +119,8 @@ GArray *maps_read(pid_t pid)
 	     (length = getline(&line, &size, file)) > 0 && line[length - 1] == '\n';) {
 		struct mapping mapping = parse_mapping(line);
 
+		if (mapping.executable)
+			identify_file(pid, &mapping);
 		g_array_append_val(maps, mapping);
 	}
 	free(line);
@@ -81,74 +141,4 @@ const struct mapping *maps_find(const GArray *maps, uint64_t address)
 	if (!maps || !maps->len)
 		return NULL;
 	return bsearch(&address, maps->data, maps->len, sizeof(struct mapping), compare_address);
-}
-
-/* The kernel's own files look regular, but reading one may block or take data from its owner. */
-static bool holds_data(int place, const struct stat *file)
-{
-	struct statfs system;
-
-	return S_ISREG(file->st_mode) && !fstatfs(place, &system) &&
-	       system.f_type != PROC_SUPER_MAGIC && system.f_type != SYSFS_MAGIC &&
-	       system.f_type != DEBUGFS_MAGIC && system.f_type != TRACEFS_MAGIC;
-}
-
-/* Takes an O_PATH descriptor, so that a device or FIFO is never really opened. Inode 0 is any. */
-static int open_regular(int place, uint64_t inode)
-{
-	g_autofree char *again = g_strdup_printf("/proc/self/fd/%d", place);
-	struct stat file;
-	int fd = -1;
-
-	if (place < 0)
-		return -1;
-	/* Not the device too: overlayfs and btrfs give stat() another one. */
-	if (!fstat(place, &file) && holds_data(place, &file) && (!inode || file.st_ino == inode))
-		fd = open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	close(place);
-	return fd;
-}
-
-static int place_in_root(int root, const char *path)
-{
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-
-	return (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
-}
-
-int root_open(int root, const char *path)
-{
-	return root < 0 ? -1 : open_regular(place_in_root(root, path), 0);
-}
-
-static G_GNUC_PRINTF(1, 2) int open_place(const char *format, ...)
-{
-	char path[128];
-	va_list arguments;
-
-	va_start(arguments, format);
-	g_vsnprintf(path, sizeof(path), format, arguments);
-	va_end(arguments);
-	return open(path, O_PATH | O_CLOEXEC);
-}
-
-int mapping_open(pid_t pid, const struct mapping *mapping)
-{
-	int fd, root;
-
-	if (!mapping->inode)
-		return -1;
-	/* The first way needs privilege; the second serves only the program itself. */
-	fd = open_regular(
-		open_place("/proc/%d/map_files/%lx-%lx", pid, mapping->start, mapping->end),
-		mapping->inode);
-	if (fd < 0)
-		fd = open_regular(open_place("/proc/%d/exe", pid), mapping->inode);
-	root = fd < 0 ? open_place("/proc/%d/root", pid) : -1;
-	if (root >= 0) {
-		fd = open_regular(place_in_root(root, mapping->path), mapping->inode);
-		close(root);
-	}
-	return fd;
 }

@@ -15,6 +15,8 @@ struct mapping {
 	uint64_t device, inode; /* inode 0: no file */
 	bool readable, writable, executable, shared;
 	char *path; /* as the process sees it, "[heap]" or "" */
+	/* Of an executable mapping's file, when the maps were read. Both are 0 if not known. */
+	uint64_t file_size, modified_ns;
 };
 
 /* An array of struct mapping, by address; NULL and errno on failure. */
@@ -23,12 +25,11 @@ GArray *maps_read(pid_t pid);
 const struct mapping *maps_find(const GArray *maps, uint64_t address);
 
 /*
- * Opens the regular file that is mapped, even if it has been deleted or lies in another mount
- * namespace, and never another file that has taken its name. Returns -1 if it cannot be had.
+ * Both return an O_PATH descriptor for the file that is mapped, for reopen_regular(), or -1. They
+ * never give another file that has taken its name. The first can also find a file that has been
+ * deleted, and the second serves when the process has ended.
  */
-int mapping_open(pid_t pid, const struct mapping *mapping);
-
-/* Opens a regular file that holds data, by a path that cannot lead out of @root; or gives -1. */
-int root_open(int root, const char *path);
+int mapping_locate(pid_t pid, const struct mapping *mapping);
+int mapping_locate_in_root(int root, const struct mapping *mapping);
 
 #endif

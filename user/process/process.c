@@ -6,6 +6,8 @@
 #include "process/symbols.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* A wrong address is in no mapping, and must not have the maps read again for each sample. */
@@ -97,6 +99,8 @@ static bool explain_denial(struct process *process, GError **error)
 
 bool process_read_maps(struct process *process, GError **error)
 {
+	/* The owner is read first: if the maps can be read afterwards, it was still alive. */
+	uid_t owner = process->source->read_status(process).owner;
 	GArray *maps = process->source->read_maps(process);
 	int cause = errno;
 	char byte;
@@ -116,11 +120,31 @@ bool process_read_maps(struct process *process, GError **error)
 	}
 	g_clear_pointer(&process->maps, g_array_unref);
 	process->maps = maps;
+	process->owner = owner;
 
 	/* Yama lets the maps be read, but not the memory. */
 	if (!process_read(process, &byte, 0, 1) && errno == EPERM)
 		return explain_denial(process, error);
 	return true;
+}
+
+int process_open_root(const struct process *process)
+{
+	int root = process->source->open_root ? process->source->open_root(process) : -1;
+
+	return root < 0 && process->shares_root ? open("/", O_PATH | O_CLOEXEC) : root;
+}
+
+void process_note_root(struct process *process)
+{
+	int root = process_open_root(process);
+	struct stat theirs, ours;
+
+	if (root < 0)
+		return;
+	if (!fstat(root, &theirs) && !stat("/", &ours))
+		process->shares_root = theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+	close(root);
 }
 
 const struct mapping *process_mapping(struct process *process, uint64_t address)

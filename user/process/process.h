@@ -60,9 +60,11 @@ struct process_source {
 			      bool *touched);
 	/*
 	 * Opens the regular file that is mapped, even if it has been deleted or lies in another
-	 * mount namespace, and never another file that has taken its name. Fails with -1.
+	 * mount namespace, and never another file that has taken its name. Negative if not.
 	 */
 	int (*open_mapping)(const struct process *process, const struct mapping *mapping);
+	/* Optional: an O_PATH descriptor for the directory that its paths start from, or -1. */
+	int (*open_root)(const struct process *process);
 
 	/* An array of pid_t. */
 	GArray *(*thread_ids)(const struct process *process);
@@ -85,6 +87,8 @@ struct process {
 	uint64_t born_ns;      /* when it began, or last called exec */
 	GArray *maps;	       /* as of process_read_maps(), or NULL */
 	uint64_t maps_ns;
+	uid_t owner;		   /* as of process_read_maps() */
+	bool shares_root;	   /* its root directory was vmtop's at process_note_root() */
 	bool is_closed;		   /* the last process_read_maps() was refused permission */
 	struct block_cache *cache; /* see memory.h */
 	struct symbols *symbols;   /* see symbols.h */
@@ -119,6 +123,13 @@ bool process_is_ending(const struct process *process);
 
 /* Fails, with the remedy, if its memory may not be read. */
 bool process_read_maps(struct process *process, GError **error);
+
+/*
+ * Opens its root directory with O_PATH, or gives -1. That still works once it has ended, if
+ * process_note_root() found in its lifetime that it has the same root as vmtop.
+ */
+int process_open_root(const struct process *process);
+void process_note_root(struct process *process);
 
 /* The mapping around an address. The maps are read again if it is missing and they are not new. */
 const struct mapping *process_mapping(struct process *process, uint64_t address);

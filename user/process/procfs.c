@@ -21,12 +21,22 @@ enum {
 	STACK_TOP = 28
 };
 
-int proc_open(pid_t pid, const char *file)
+static int open_with(pid_t pid, const char *file, int flags)
 {
 	char path[128];
 
 	g_snprintf(path, sizeof(path), "/proc/%d/%s", pid, file);
-	return open(path, O_RDONLY | O_CLOEXEC);
+	return open(path, flags | O_CLOEXEC);
+}
+
+int proc_open(pid_t pid, const char *file)
+{
+	return open_with(pid, file, O_RDONLY);
+}
+
+int proc_locate(pid_t pid, const char *file)
+{
+	return open_with(pid, file, O_PATH);
 }
 
 static bool read_and_close(int fd, char *text, size_t size)

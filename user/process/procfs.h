@@ -23,6 +23,9 @@ struct proc_stat {
 /* Opens /proc/PID/@file for reading. */
 int proc_open(pid_t pid, const char *file);
 
+/* An O_PATH descriptor for what the link /proc/PID/@file leads to, or -1. */
+int proc_locate(pid_t pid, const char *file);
+
 /* Reads the start of /proc/PID/@file as a string. Fails with errno. */
 bool proc_read(pid_t pid, const char *file, char *text, size_t size);
 

@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "process/symbols.h"
 
-#include "elf/cache.h"
-#include "elf/demangle.h"
 #include "elf/eh_frame.h"
+#include "process/file_cache.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 #define NAMES_MAX 16384
 #define UNLOADED_MAX 64
@@ -22,7 +20,6 @@ struct symbols {
 	uint64_t maps_ns;
 	struct throttle maps_throttle;
 	unsigned int name_count;
-	bool shares_root;
 };
 
 static void code_free(void *data)
@@ -30,7 +27,7 @@ static void code_free(void *data)
 	struct code *code = data;
 
 	if (code->file)
-		elf_cache_put(code->file);
+		file_cache_put_elf(code->file);
 	g_hash_table_unref(code->names);
 	g_free(code->mapping.path);
 	g_free(code);
@@ -102,14 +99,10 @@ static struct symbols *symbols_of(struct process *process)
 	struct symbols *symbols = process->symbols;
 
 	if (!symbols) {
-		g_autofree char *root = g_strdup_printf("/proc/%d/root", process->live_tid);
-		struct stat theirs, ours;
-
 		symbols = process->symbols = g_new0(struct symbols, 1);
 		symbols->codes = g_ptr_array_new();
 		symbols->retired = g_ptr_array_new_with_free_func(code_free);
-		symbols->shares_root = !stat(root, &theirs) && !stat("/", &ours) &&
-				       theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+		process_note_root(process);
 	}
 	if (symbols->maps_ns != process->maps_ns)
 		follow_maps(symbols, process);
@@ -132,8 +125,7 @@ static int compare_address(const void *key, const void *item)
 static void open_code(struct process *process, struct code *code)
 {
 	const struct mapping *mapping = &code->mapping;
-	struct elf_file *file =
-		elf_cache_get(process->live_tid, mapping, process->symbols->shares_root);
+	struct elf_file *file = file_cache_get_elf(process, mapping);
 
 	code->is_opened = true;
 	for (guint i = 0; file && i < file->segments->len; i++) {
@@ -149,7 +141,7 @@ static void open_code(struct process *process, struct code *code)
 		}
 	}
 	if (file)
-		elf_cache_put(file);
+		file_cache_put_elf(file);
 }
 
 static struct code *find_code(struct process *process, uint64_t address)

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/fs_context.h"
+#include "base/input_file.h"
 #include "profile/filter.h"
 
 #include <errno.h>
@@ -14,7 +15,8 @@
 #define BOM "\xef\xbb\xbf"
 #define REMEDY "give --source-dir with a copy of the sources"
 
-static GHashTable *followed; /* a profile to its table of pid to struct standpoint */
+/* For each followed profile, a table from pid to struct fs_context. */
+static GHashTable *followed;
 
 void source_follow(const struct profile *profile)
 {
@@ -35,7 +37,7 @@ void source_follow(const struct profile *profile)
 		void *pid = GUINT_TO_POINTER(process->pid);
 		struct fs_context *fs_context = g_hash_table_lookup(fs_contexts, pid);
 
-		/* A server's worker starts as root, and then gives that up. */
+		/* Root's context is read again, as a server's worker soon gives up root. */
 		if (process->ended || (fs_context && !fs_context_is_privileged(fs_context)))
 			continue;
 		fs_context = fs_context_new((pid_t)process->pid);
@@ -50,7 +52,10 @@ void source_forget(const struct profile *profile)
 		g_hash_table_remove(followed, profile);
 }
 
-/* Of a process whose own samples name the file. */
+/*
+ * Returns the context of a process whose own samples name the file, so that one process cannot
+ * have a file read with the rights of another.
+ */
 static const struct fs_context *find_fs_context(const struct profile *profile,
 						GHashTable *fs_contexts, const char *file)
 {
@@ -84,7 +89,10 @@ static bool ends_another_path(const struct profile *profile, const char *file, c
 	return false;
 }
 
-/* Stops short of an end that could be another file's: the wrong handler.lua is worse than none. */
+/*
+ * Tries a/b/c.lua, then b/c.lua, then c.lua. It stops at a path that another file of the profile
+ * also ends with, since showing the wrong handler.lua is worse than showing none.
+ */
 static int open_under(const struct profile *profile, const char *file, int folder)
 {
 	int fd = open_regular(folder, file);
@@ -154,12 +162,13 @@ static bool read_all(int fd, const char *file, GString *text, GError **error)
 	if (size < 0)
 		return fail(error, "cannot read %s: %s", file, g_strerror(errno));
 	g_string_truncate(text, size);
+	/* Bytecode starts with an escape character: BCDUMP_HEAD1, lj_bcdump.h. */
 	if (*text->str == '\033' || strlen(text->str) != text->len)
 		return fail(error, "%s holds bytecode or other binary data: " REMEDY, file);
 	return true;
 }
 
-/* As Lua counts lines: CR, LF, or one of each in either order. */
+/* A line ends with CR, LF, or one of each in either order, as in lex_newline(), lj_lex.c. */
 static void unify_line_ends(GString *text)
 {
 	char *to = text->str;

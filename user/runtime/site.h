@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/*
- * Places for uprobes. The kernel emulates jumps, calls and pushes but single-steps most other
- * instructions, which costs many times as much, so a probe goes on the first one of that kind.
- */
+/* Places for uprobes. See site.c for which code can be probed, and arch/ for where in it. */
 #ifndef RUNTIME_SITE_H
 #define RUNTIME_SITE_H
 
@@ -11,6 +8,9 @@
 #include <vmtop/site.h>
 
 #define SITE_KEEPS(reg) (1U << (reg))
+
+/* This many bytes of a function are searched for loops that lead back to its start. */
+#define SITE_FUNCTION_HEAD 256
 
 struct site {
 	uint64_t address;
@@ -51,7 +51,7 @@ void site_add(GArray *sites, uint64_t address, union vmtop_site how);
 bool site_add_function(GArray *sites, struct process *process, uint64_t entry, uint32_t kept,
 		       union vmtop_site how, GError **error);
 
-/* The same for a function that the mapping's file exports, if it does. */
+/* The same for a function that the mapping's file defines as a global symbol, if it does. */
 void site_add_exported(GArray *sites, struct process *process, const struct mapping *mapping,
 		       const char *name, union vmtop_site how);
 

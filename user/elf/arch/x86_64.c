@@ -1,59 +1,74 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Names that take a look at x86-64 code: PLT stubs, and what IFUNC resolvers choose from. */
+/* Names x86-64 code that has no symbol: PLT stubs, and the variants that an IFUNC chooses from. */
 #include "elf/eh_frame.h"
 #include "elf/parts.h"
 
-#include <string.h>
+#include <Zydis/Zydis.h>
 
 #define RESOLVER_MAX 1024
 #define RELOCATIONS_MAX (1 << 20)
-#define JUMP_SIZE 5
-#define INDIRECT_JUMP_SIZE 6
-#define LEA_SIZE 7
+/* The size of endbr64 and "jmp rel32". */
+#define JUMP_FUNCTION_MAX 9
 
-/* What an instruction refers to by the displacement that ends it. */
-static uint64_t referent(const uint8_t *code, uint64_t address, size_t end)
+struct code_cursor {
+	const uint8_t *bytes; /* or NULL */
+	size_t size;
+	uint64_t address;
+};
+
+bool elf_is_native(const Elf64_Ehdr *header)
 {
-	int32_t displacement;
-
-	memcpy(&displacement, code + end - sizeof(displacement), sizeof(displacement));
-	return address + end + displacement;
+	return header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_ident[EI_DATA] == ELFDATA2LSB &&
+	       header->e_machine == EM_X86_64;
 }
 
-static void lend_name(struct elf_file *file, const struct elf_symbol *owner, uint64_t address)
+/* Moves past the next @mnemonic that refers to a fixed address, and returns that address or 0. */
+static uint64_t next_reference(struct code_cursor *code, ZydisMnemonic mnemonic)
 {
+	ZydisDecodedInstruction is;
+	ZydisDecoder decoder;
+
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	while (ZYAN_SUCCESS(
+		ZydisDecoderDecodeInstruction(&decoder, NULL, code->bytes, code->size, &is))) {
+		code->bytes += is.length;
+		code->size -= is.length;
+		code->address += is.length;
+		if (is.mnemonic == mnemonic && is.attributes & ZYDIS_ATTRIB_IS_RELATIVE)
+			return code->address + is.raw.disp.value + is.raw.imm[0].value.s;
+	}
+	return 0;
+}
+
+/* Gives @owner's name to each function that it refers to with @mnemonic. */
+static void lend_name(struct elf_file *file, const struct elf_symbol *owner, ZydisMnemonic mnemonic)
+{
+	size_t size = MIN(owner->size, RESOLVER_MAX);
+	struct code_cursor code = { elf_file_bytes(file, owner->address, size), size,
+				    owner->address };
 	struct elf_symbol function = *owner;
 
-	function.address = address;
-	function.size = eh_frame_size_at(file->eh_frame, address);
-	if (function.size)
-		g_array_append_val(file->functions, function);
+	while ((function.address = next_reference(&code, mnemonic))) {
+		function.size = eh_frame_size_at(file->eh_frame, function.address);
+		if (function.size)
+			g_array_append_val(file->functions, function);
+	}
 }
 
 /* A resolver takes the address of each variant with "lea r, [rip + displacement]". */
 void elf_name_ifunc(struct elf_file *file, const struct elf_symbol *resolver)
 {
-	size_t size = MIN(resolver->size, RESOLVER_MAX);
-	const uint8_t *code = elf_file_bytes(file, resolver->address, size);
-
-	for (size_t at = 0; code && at + LEA_SIZE <= size; at++)
-		if ((code[at] & 0xfb) == 0x48 && code[at + 1] == 0x8d && (code[at + 2] & 0xc7) == 5)
-			lend_name(file, resolver, referent(code, resolver->address, at + LEA_SIZE));
+	lend_name(file, resolver, ZYDIS_MNEMONIC_LEA);
 }
 
 /* The vDSO's exported functions are often one jump, to a body that has no symbol. */
 void elf_name_jump(struct elf_file *file, const struct elf_symbol *function)
 {
-	size_t size = function->size;
-	const uint8_t *code = size >= JUMP_SIZE && size <= JUMP_SIZE + 4 ?
-				      elf_file_bytes(file, function->address, size) :
-				      NULL;
-
-	if (code && code[size - JUMP_SIZE] == 0xe9)
-		lend_name(file, function, referent(code, function->address, size));
+	if (function->size <= JUMP_FUNCTION_MAX)
+		lend_name(file, function, ZYDIS_MNEMONIC_JMP);
 }
 
-/* The IFUNCs' names, by the address of the resolver. */
+/* Returns the IFUNCs' names by the address of the resolver, preferring the public name. */
 static GHashTable *find_resolvers(const struct elf_file *file)
 {
 	GHashTable *resolvers = g_hash_table_new(NULL, NULL);
@@ -94,7 +109,7 @@ static void add_slots(struct elf_file *file, const char *section, GHashTable *sl
 	}
 }
 
-/* A stub starts with "jmp [rip + displacement]", perhaps after endbr64 and a bnd prefix. */
+/* A stub is 8 or 16 bytes, and its first jump goes through the slot of the function it calls. */
 static void add_stubs(struct elf_file *file, const char *section, GHashTable *slots)
 {
 	GElf_Shdr header;
@@ -102,19 +117,14 @@ static void add_stubs(struct elf_file *file, const char *section, GHashTable *sl
 	size_t size = data && header.sh_entsize == 8 ? 8 : 16;
 
 	for (size_t i = 0; data && i < MIN(data->d_size / size, RELOCATIONS_MAX); i++) {
-		const uint8_t *code = (const uint8_t *)data->d_buf + i * size;
 		struct elf_symbol stub = { .address = header.sh_addr + i * size,
 					   .size = size,
 					   .type = STT_FUNC,
 					   .is_stub = true };
-		size_t at = size == 16 && code[0] == 0xf3 ? 4 : 0;
+		struct code_cursor code = { (uint8_t *)data->d_buf + i * size, size, stub.address };
+		uint64_t slot = next_reference(&code, ZYDIS_MNEMONIC_JMP);
 
-		at += code[at] == 0xf2;
-		if (code[at] != 0xff || code[at + 1] != 0x25)
-			continue;
-		stub.name = g_hash_table_lookup(
-			slots,
-			GSIZE_TO_POINTER(referent(code, stub.address, at + INDIRECT_JUMP_SIZE)));
+		stub.name = g_hash_table_lookup(slots, GSIZE_TO_POINTER(slot));
 		if (stub.name)
 			g_array_append_val(file->functions, stub);
 	}

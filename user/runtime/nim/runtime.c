@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Attaches to a Nim program, by its symbol table. */
 #include "base/error.h"
+#include "process/file_cache.h"
 #include "process/symbols.h"
 #include "runtime/nim/nim.h"
 #include "runtime/signature.h"
@@ -110,18 +111,22 @@ static bool is_stripped_nim(struct process *process)
 	/* In two parts, or vmtop would take itself for one. */
 	g_autofree char *message = g_strconcat("SIGSEGV: Illegal storage access.",
 					       " (Attempt to read from nil?)", NULL);
-	static uint64_t last_inode;
-	static bool found;
+	struct {
+		bool is_searched, is_nim;
+	} *facts;
+	static const struct file_slot slot = { sizeof(*facts) };
 	const struct mapping *program;
 
 	if (monotonic_ns() - process->born_ns < SETTLED_NS)
 		return false;
 	program = process_program(process);
-	if (!program || program->inode == last_inode)
-		return program && found;
-	last_inode = program->inode;
-	found = false;
-	for (guint i = 0; i < process->maps->len && !found; i++) {
+	if (!program)
+		return false;
+	facts = file_cache_facts(process, program, &slot);
+	if (facts->is_searched)
+		return facts->is_nim;
+	facts->is_searched = true;
+	for (guint i = 0; i < process->maps->len && !facts->is_nim; i++) {
 		const struct mapping *mapping = &g_array_index(process->maps, struct mapping, i);
 		size_t size = mapping->end - mapping->start;
 		g_autofree char *bytes = NULL;
@@ -129,10 +134,10 @@ static bool is_stripped_nim(struct process *process)
 		if (mapping->inode != program->inode || mapping->writable || size > CONSTANTS_MAX)
 			continue;
 		bytes = g_malloc(size);
-		found = process_read(process, bytes, mapping->start, size) &&
+		facts->is_nim = process_read(process, bytes, mapping->start, size) &&
 			memmem(bytes, size, message, strlen(message));
 	}
-	return found;
+	return facts->is_nim;
 }
 
 static enum attach_result nim_attach(struct process *process, const struct attach_hints *hints,

@@ -30,7 +30,7 @@ struct lj_found {
 
 /* What is known of a mapped file, shared by all processes that map it. */
 struct lj_binary {
-	bool has_interpreter;
+	bool is_searched, has_interpreter;
 	bool calibrated;
 	unsigned int failed_calibrations;
 	struct lj_build build;

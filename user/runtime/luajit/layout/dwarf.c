@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Checks a calibrated layout, and the object shapes that vmtop takes as given, against DWARF. */
 #include "base/error.h"
+#include "elf/parts.h"
 #include "runtime/luajit/layout/build.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -19,7 +19,10 @@ static bool find_child(Dwarf_Die *parent, int tag, const char *name, Dwarf_Die *
 	return false;
 }
 
-/* A unit that describes the whole VM. Only LuaJIT's own are searched: a host may have thousands. */
+/*
+ * Finds a compilation unit that describes GG_State (lj_dispatch.h), which holds the whole VM. A host
+ * may have thousands of units, so only lj_state.c and the amalgamation, ljamalg.c, are searched.
+ */
 static bool find_unit(Dwarf *dwarf, Dwarf_Die *unit)
 {
 	Dwarf_CU *position = NULL;
@@ -104,6 +107,7 @@ static bool compare(Dwarf_Die *unit, struct lj_build *build, GError **error)
 				    fields[i].path, offset, fields[i].offset);
 		agreed += offset >= 0;
 	}
+	/* Forks rename or drop some fields, so it is enough that most of them were found. */
 	build->confirmed = agreed > G_N_ELEMENTS(fields) / 2;
 	return true;
 }
@@ -119,9 +123,8 @@ bool lj_confirm(const struct process *process, const struct mapping *code, struc
 
 	if (fd < 0)
 		return true;
-	elf_version(EV_CURRENT);
-	elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
-	dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+	elf = elf_begin_checked(fd);
+	dwarf = elf_begin_dwarf_types(elf);
 	if (dwarf && find_unit(dwarf, &unit))
 		agrees = compare(&unit, build, error);
 	dwarf_end(dwarf);

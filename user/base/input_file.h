@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Opens files whose names come from a target or a recording.
+ *
+ * Such a name may lead to a FIFO, which would block, to a device, which an open alone can act on,
+ * or out of a container. So a file is first found with O_PATH, which does not open it, and is
+ * opened only if it holds ordinary data. Each function returns a descriptor or a negative errno.
+ */
+#ifndef BASE_INPUT_FILE_H
+#define BASE_INPUT_FILE_H
+
+/* An O_PATH descriptor for @path, resolved as if @root were "/", unless @root is AT_FDCWD. */
+int locate_in_root(int root, const char *path);
+
+/*
+ * Opens for reading the file that the O_PATH descriptor @located refers to, and closes @located.
+ * Gives -ENOTSUP unless it is a regular file that the kernel does not make up as it is read.
+ * A negative @located is returned as it is.
+ */
+int reopen_regular(int located);
+
+static inline int open_regular(int root, const char *path)
+{
+	return reopen_regular(locate_in_root(root, path));
+}
+
+#endif

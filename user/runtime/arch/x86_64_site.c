@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Chooses the x86-64 instruction on which a uprobe costs least.
+ *
+ * After a hit, the kernel has to run the instruction that the breakpoint replaced. It emulates a
+ * few kinds, and single-steps the others, which takes a second trap. So a probe that is wanted at
+ * the start of a function is moved on to the first emulated instruction, provided that it runs
+ * exactly once for each call, and that the registers which the probe reads are still intact there.
+ */
+#include "runtime/site.h"
+
+#include <Zydis/Zydis.h>
+
+#define INSTRUCTIONS_MAX 32
+
+struct instruction {
+	ZydisDecodedInstruction is;
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	uint64_t next;
+	uint64_t target; /* of a relative branch or call, and otherwise 0 */
+};
+
+static bool decode(const struct site_code *code, uint64_t address, struct instruction *instruction)
+{
+	uint64_t at = address - code->start;
+	ZydisDecoder decoder;
+
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	if (at >= code->size ||
+	    ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code->bytes + at, code->size - at,
+					       &instruction->is, instruction->operands)))
+		return false;
+	instruction->next = address + instruction->is.length;
+	instruction->target = instruction->is.raw.imm[0].is_relative ?
+				      instruction->next + instruction->is.raw.imm[0].value.s :
+				      0;
+	return true;
+}
+
+static bool is_branch(const struct instruction *instruction)
+{
+	return instruction->is.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE;
+}
+
+/*
+ * Relative branches and calls, the one-byte nop, and pushes of a register (opcodes 0x50 to 0x57):
+ * see branch_setup_xol_ops() and push_setup_xol_ops() in Linux's arch/x86/kernel/uprobes.c.
+ */
+static bool is_emulated(const struct instruction *instruction)
+{
+	const ZydisDecodedInstruction *is = &instruction->is;
+
+	return instruction->target ||
+	       (is->mnemonic == ZYDIS_MNEMONIC_PUSH && (is->opcode & 0xf8) == 0x50) ||
+	       (is->mnemonic == ZYDIS_MNEMONIC_NOP && is->opcode == 0x90);
+}
+
+static uint32_t registers_written(const struct instruction *instruction)
+{
+	static const ZydisRegister numbered[] = {
+		[VMTOP_RAX] = ZYDIS_REGISTER_RAX, [VMTOP_RDX] = ZYDIS_REGISTER_RDX,
+		[VMTOP_RCX] = ZYDIS_REGISTER_RCX, [VMTOP_RBX] = ZYDIS_REGISTER_RBX,
+		[VMTOP_RSI] = ZYDIS_REGISTER_RSI, [VMTOP_RDI] = ZYDIS_REGISTER_RDI,
+		[VMTOP_RBP] = ZYDIS_REGISTER_RBP, [VMTOP_RSP] = ZYDIS_REGISTER_RSP,
+		[VMTOP_R8] = ZYDIS_REGISTER_R8,	  [VMTOP_R9] = ZYDIS_REGISTER_R9,
+		[VMTOP_R10] = ZYDIS_REGISTER_R10, [VMTOP_R11] = ZYDIS_REGISTER_R11,
+		[VMTOP_R12] = ZYDIS_REGISTER_R12, [VMTOP_R13] = ZYDIS_REGISTER_R13,
+		[VMTOP_R14] = ZYDIS_REGISTER_R14, [VMTOP_R15] = ZYDIS_REGISTER_R15,
+	};
+	uint32_t written = 0;
+
+	for (unsigned int i = 0; i < instruction->is.operand_count; i++) {
+		const ZydisDecodedOperand *operand = &instruction->operands[i];
+		ZydisRegister whole;
+
+		if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
+		    !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+			continue;
+		whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64,
+							 operand->reg.value);
+		for (unsigned int number = 0; number < G_N_ELEMENTS(numbered); number++)
+			if (numbered[number] == whole)
+				written |= SITE_KEEPS(number);
+	}
+	return written;
+}
+
+/* Whether a loop leads back to between @entry and @site, which would then run more than once. */
+static bool is_reentered(const struct site_code *code, uint64_t entry, uint64_t site)
+{
+	struct instruction instruction;
+
+	for (uint64_t at = site; at < entry + SITE_FUNCTION_HEAD && decode(code, at, &instruction);
+	     at = instruction.next)
+		if (instruction.target > entry && instruction.target <= site)
+			return true;
+	return false;
+}
+
+uint64_t site_cheapest(const struct site_code *code, uint64_t entry, uint32_t kept)
+{
+	struct instruction instruction;
+	uint64_t at;
+
+	/* With indirect branch tracking, a call must land on endbr64, so that is left in place. */
+	if (decode(code, entry, &instruction) && instruction.is.mnemonic == ZYDIS_MNEMONIC_ENDBR64)
+		entry = instruction.next;
+	at = entry;
+	for (int i = 0; i < INSTRUCTIONS_MAX && decode(code, at, &instruction); i++) {
+		if (is_emulated(&instruction))
+			return is_reentered(code, entry, at) ? entry : at;
+		if (is_branch(&instruction) || registers_written(&instruction) & kept)
+			break;
+		at = instruction.next;
+	}
+	return entry;
+}
+
+uint64_t site_next_branch(const struct site_code *code, uint64_t address, enum site_branch which,
+			  uint64_t *target)
+{
+	ZydisMnemonic wanted = which == SITE_IF_ABOVE ? ZYDIS_MNEMONIC_JNBE : ZYDIS_MNEMONIC_JNZ;
+	struct instruction instruction;
+
+	for (int i = 0; i < INSTRUCTIONS_MAX && decode(code, address, &instruction); i++) {
+		if (which == SITE_ANY_BRANCH ? is_branch(&instruction) :
+					       instruction.is.mnemonic == wanted) {
+			if (target)
+				*target = instruction.target;
+			return address;
+		}
+		address = instruction.next;
+	}
+	return 0;
+}
