@@ -10,7 +10,6 @@
  *
  * H and L have an I line too. A trace that cannot be read has a T line alone.
  */
-#include "runtime/luajit/trace/machine.h"
 #include "runtime/luajit/trace/map.h"
 
 #include <err.h>

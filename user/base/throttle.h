@@ -36,6 +36,18 @@ static inline uint64_t throttle_due_ns(const struct throttle *throttle, unsigned
 	return throttle->began_ns + throttle->cost_ns * parts;
 }
 
+/*
+ * In place of throttle_begin() and throttle_end(), for work that may run in bursts, before it is
+ * due. The run counts as if it had waited its turn, so the pause after a burst makes up for it all.
+ */
+static inline void throttle_charge(struct throttle *throttle, unsigned int parts, uint64_t began_ns,
+				   uint64_t cost_ns)
+{
+	uint64_t due_ns = throttle_due_ns(throttle, parts);
+
+	*throttle = (struct throttle){ began_ns > due_ns ? began_ns : due_ns, cost_ns };
+}
+
 static inline bool throttle_allows(const struct throttle *throttle, unsigned int parts)
 {
 	return monotonic_ns() >= throttle_due_ns(throttle, parts);

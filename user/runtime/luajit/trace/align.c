@@ -6,10 +6,7 @@
  * cell. One byte for each cell records how it got its weight, and the matching is read off those
  * from the end.
  */
-#include "runtime/luajit/trace/align.h"
-
-#include <glib.h>
-#include <stdint.h>
+#include "runtime/luajit/trace/ir.h"
 
 /* Bands are narrowed until all of them together have about this many cells. */
 #define CELLS_MAX (1 << 20)
@@ -20,7 +17,10 @@ enum step {
 	MATCH
 };
 
-/* Rows that share a band are taken to be spread evenly over it. */
+/*
+ * Narrows each band to the columns around the row's likely match, taking rows that share a band to
+ * be spread evenly over it. It also makes sure that no band moves backwards.
+ */
 static void narrow_bands(struct align_row *rows, int count, int columns)
 {
 	int reach = MAX(CELLS_MAX / 2 / count, 8), low = 0, high = 0;

@@ -1,4 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Copies a trace's IR and snapshots out of the target, and checks them once, so that the code which
+ * works on the copy can follow any reference without checks of its own.
+ *
+ * A snapshot says where the interpreter goes on if a guard fails: a bytecode, the inlined frames
+ * to be rebuilt, and the slots that have changed. It is all that LuaJIT keeps of where a trace's
+ * code came from.
+ */
 #include "runtime/luajit/trace/ir.h"
 
 #include "runtime/luajit/bytecode.h"
@@ -6,8 +14,9 @@
 #include <string.h>
 
 #define COPY_MAX (4 << 20)
-#define SNAPSHOTS_MAX 4096 /* by default LuaJIT stops at 500, and then doubles them for a loop */
+#define SNAPSHOTS_MAX 4096 /* maxsnap (lj_jit.h) is 500 by default, doubled for a loop */
 
+/* IRT_TYPE, IRT_ISPHI and IRT_GUARD in lj_ir.h. */
 #define TYPE_MASK 0x1f
 #define TYPE_IS_PHI 0x40
 #define TYPE_IS_GUARD 0x80
@@ -65,7 +74,11 @@ const struct ir_frame *ir_push_frame(struct ir *ir, const struct ir_frame *outer
 	struct ir_frame *frame = ir_allocate(ir, sizeof(*frame));
 	uint64_t hash = ir_frames_hash(outer);
 
-	/* A stitched call's link is a continuation, so the kind of link must not tell calls apart. */
+	/*
+	 * The hash is of the calling instructions alone, since a snapshot shows a call that was
+	 * stitched as a continuation. pcall and xpcall have no instruction, and count by their
+	 * kind.
+	 */
 	if (link < IR_LINK_TAIL)
 		hash = (hash + (pc ?: link)) * 0x9e3779b97f4a7c15 >> 1;
 	*frame = (struct ir_frame){ .outer = outer,
@@ -77,7 +90,10 @@ const struct ir_frame *ir_push_frame(struct ir *ir, const struct ir_frame *outer
 	return frame;
 }
 
-/* No operand is left that could lead a reader forwards, or round in a circle. */
+/*
+ * Converts the instructions to vmtop's numbering. An operand that does not refer to something
+ * earlier is set to 0, so that following operands always comes to an end.
+ */
 static void translate_instructions(struct ir *ir)
 {
 	const struct ir_numbering *numbering = &ir->lua->build->ir;
@@ -110,9 +126,15 @@ static void translate_instructions(struct ir *ir)
 }
 
 /*
- * The first betas have 8 bytes, with a map offset of 16 bits. Later builds have 12, and since 2021
- * an offset in the machine code before the counts. That is 0 in the first snapshot, whereas the
- * count of slots, which older builds have in its place, never is.
+ * SnapShot (lj_jit.h) has had three layouts. The offsets of its fields are:
+ *
+ *   size  mapofs  ref  mcofs  nslots  nent
+ *   8     0       2    -      4       6      the first betas
+ *   12    0       4    -      6       8
+ *   12    0       4    6      8       10     since 2021
+ *
+ * Byte 6 of the first snapshot tells the last two apart: its mcofs is 0, and nslots never is. An
+ * @index one past the end gives the end of the map.
  */
 static struct raw_snapshot parse_snapshot(const struct ir *ir, unsigned int index)
 {
@@ -155,7 +177,10 @@ static void add_frame(struct ir *ir, struct ir_snapshot *snapshot, unsigned int 
 	snapshot->base = slot + 1;
 }
 
-/* A builtin's one instruction lies with the VM's own state, and is FUNCC or an opcode beyond it. */
+/*
+ * A builtin's one instruction is in GG_State (lj_dispatch.h), the block that also holds
+ * global_State, and its opcode is FUNCC or a later one.
+ */
 static bool is_in_builtin(const struct ir *ir, uint64_t pc)
 {
 	const struct lj_build *build = ir->lua->build;
@@ -190,6 +215,7 @@ static bool parse_entries(struct ir *ir, struct ir_snapshot *snapshot, const uin
 			slots[snapshot->slot_count++] = (struct ir_slot){ slot, ref };
 		if (!has_link)
 			continue;
+		/* The first frame's own function changes only by a tail call. */
 		if (slot < ir->header) {
 			snapshot->position.replaces_frame = true;
 			continue;
@@ -225,7 +251,7 @@ static bool parse_snapshots(struct ir *ir)
 		    !parse_entries(ir, snapshot, map + raw.map_start, raw.entries,
 				   next.map_start - raw.map_start))
 			return false;
-		/* The assembler drops NOPs from the end, so the last one may lie beyond it. */
+		/* lj_asm_trace() drops NOPs from the IR's end, so a snapshot may lie beyond it. */
 		snapshot->ref = MIN(raw.ref, ir->end);
 		snapshot->top = raw.slots;
 		previous = raw.ref;
@@ -264,12 +290,16 @@ static bool copy_block(struct ir *ir)
 	uint64_t size = trace->snapshot_map + 4ULL * trace->map_size - start;
 	uint64_t snapshots = trace->snapshots - start, map = trace->snapshot_map - start;
 
-	if (ir->first < IR_FIRST / 2 || ir->first > IR_NIL_REF || ir->end <= IR_FIRST ||
-	    ir->end > UINT16_MAX || !trace->snapshot_count ||
-	    trace->snapshot_count > SNAPSHOTS_MAX || !trace->snapshot_size)
+	if (ir->first < IR_FIRST / 2 || ir->first > IR_NIL_REF)
 		return false;
-	if (size > COPY_MAX || map > size || map % 4 || snapshots > map ||
-	    snapshots < 8ULL * (ir->end - ir->first) ||
+	if (ir->end <= IR_FIRST || ir->end > UINT16_MAX)
+		return false;
+	if (!trace->snapshot_count || trace->snapshot_count > SNAPSHOTS_MAX ||
+	    !trace->snapshot_size)
+		return false;
+	if (size > COPY_MAX || map > size || map % 4)
+		return false;
+	if (snapshots > map || snapshots < 8ULL * (ir->end - ir->first) ||
 	    map - snapshots != (uint64_t)trace->snapshot_count * trace->snapshot_size)
 		return false;
 	ir->words = ir_allocate(ir, size + sizeof(*ir->words));

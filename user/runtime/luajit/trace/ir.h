@@ -7,7 +7,7 @@
 #include "runtime/luajit/trace/shape.h"
 #include "runtime/luajit/trace/trace.h"
 
-/* The types below IR_FLOAT that Lua has too are numbered as in enum lj_type. */
+/* IRTDEF in lj_ir.h. The types that Lua has too are numbered as in enum lj_type. */
 enum ir_type {
 	IR_P32 = 5,
 	IR_P64 = 9,
@@ -21,14 +21,17 @@ enum ir_type {
 	IR_U64,
 };
 
-/* What FLOAD loads, from IRFLDEF. Builds number the later fields differently, so types tell those apart. */
+/*
+ * What FLOAD loads: the start of IRFLDEF in lj_ir.h. Builds number the later fields differently, so
+ * those are told apart by the types of the object and of the result.
+ */
 enum ir_field {
 	IR_STR_LEN,
 	IR_FUNC_ENV,
 	IR_FUNC_PC,
 };
 
-/* What FPMATH computes, from IRFPMDEF. Those after the square root are calls into libm. */
+/* What FPMATH computes: IRFPMDEF in lj_ir.h. Those after the square root call libm. */
 enum ir_math {
 	IR_FLOOR,
 	IR_CEIL,
@@ -36,15 +39,16 @@ enum ir_math {
 	IR_SQRT,
 };
 
-/* SLOAD's mode bits. */
+/* The bits of SLOAD's second operand: IRSLOAD_PARENT and so on in lj_ir.h. */
 #define IR_SLOAD_PARENT 0x01
 #define IR_SLOAD_FRAME 0x02
 #define IR_SLOAD_TYPECHECK 0x04
 #define IR_SLOAD_CONVERT 0x08
 
-#define IR_CONV_SOURCE(instruction) ((instruction)->right & 0x1f) /* its operand's type */
+/* The type that a CONV converts from: IRCONV_SRCMASK in lj_ir.h. */
+#define IR_CONV_SOURCE(instruction) ((instruction)->right & 0x1f)
 
-#define IR_NIL_REF (IR_FIRST - 1)
+#define IR_NIL_REF (IR_FIRST - 1) /* REF_NIL */
 
 /* An operand is a reference to an earlier instruction or a constant, or else a small literal. */
 struct ir_instruction {
@@ -59,7 +63,7 @@ struct ir_instruction {
 #define IR_HAS_REGISTER(instruction) ((instruction)->reg < 0x80)
 #define IR_IS_SUNK(instruction) ((instruction)->reg == 0xfd || (instruction)->reg == 0xfe)
 
-/* What lies under a function that the trace has entered. */
+/* How a function that the trace has inlined was entered. */
 enum ir_link {
 	IR_LINK_CALL,	    /* of a call instruction */
 	IR_LINK_METAMETHOD, /* of any other instruction */
@@ -78,17 +82,20 @@ struct ir_frame {
 	uint8_t link, depth;
 };
 
-/* Stands for the one instruction of any builtin or C function. */
+/* A builtin or C function has no Lua bytecode. This is the pc of a position inside any of them. */
 #define IR_BUILTIN_PC 4
 
-/* Where the program is, as far as the trace knows: the frames below its own are on the stack. */
+/*
+ * A bytecode instruction, and the inlined calls that led to it. The callers of the function in
+ * which the trace was entered are not known here: they are on the Lua stack.
+ */
 struct ir_position {
 	uint64_t pc; /* at the instruction, not past it */
 	const struct ir_frame *frames;
 	bool replaces_frame; /* by a tail call from the function that the trace was entered in */
 };
 
-/* A slot, and the instruction that has its value. */
+/* A slot of the Lua stack, and the IR instruction that has its value. */
 struct ir_slot {
 	uint16_t slot, ref;
 };
@@ -125,7 +132,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ir_t, ir_free)
 /* Zeroed memory that lasts as long as the copy. */
 void *ir_allocate(struct ir *ir, size_t size);
 
-/* Anything that is no reference gives a NOP. */
+/* Gives a NOP for a @ref that is out of range, so an operand can be followed without a check. */
 static inline const struct ir_instruction *ir_at(const struct ir *ir, uint32_t ref)
 {
 	static const struct ir_instruction nothing = { .opcode = IR_NOP, .reg = 0x80 };
@@ -156,5 +163,39 @@ static inline bool ir_same_position(const struct ir_position *a, const struct ir
 {
 	return a->pc == b->pc && ir_frames_hash(a->frames) == ir_frames_hash(b->frames);
 }
+
+/* Machine code, matched to the IR. A file in arch/ does this for each processor. */
+
+/*
+ * The owners of code that no IR instruction made: what comes before the first, and what comes after
+ * the last, such as the jump back to a loop's start.
+ */
+#define MACHINE_HEAD 0
+#define MACHINE_TAIL 1
+
+struct machine_instruction {
+	uint32_t offset;
+	uint16_t owner;	  /* an IR instruction, MACHINE_HEAD or MACHINE_TAIL */
+	bool closes_loop; /* it jumps back to the loop's start */
+};
+
+/* An array of struct machine_instruction, in order; or NULL if the code cannot be read. */
+GArray *machine_instructions(const struct ir *ir);
+
+/* align.c: the heaviest matching of two sequences that keeps the order of both. */
+
+#define ALIGN_UNMATCHED (-1)
+
+/* An element of the first sequence, and the columns of the second that it may match. */
+struct align_row {
+	int low, high; /* from low up to, but without, high */
+	int match;
+};
+
+/* How well a row fits a column. It is 0 if they cannot match. */
+typedef int align_weight(void *context, int row, int column);
+
+/* Sets each row's match. Of two matchings that weigh the same, the later columns win. */
+void align(struct align_row *rows, int count, int columns, align_weight *weight, void *context);
 
 #endif

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Three opcodes have come or gone in the middle of the list during LuaJIT 2.1, and forks have
- * taken those changes in any order. Every build with a compiler has the table lj_ir_mode (lj_ir.c),
- * with one byte for each opcode's operands and effects, and that shows which of the three it has.
+ * Finds out how a build numbers its IR opcodes.
+ *
+ * Three opcodes (ATAN2, TMPREF and ALEN) have come or gone in the middle of the list during LuaJIT
+ * 2.1, and forks have taken those changes in any order. Every build with a compiler has the table
+ * lj_ir_mode (lj_ir.c), with one byte for each opcode's operands and effects. The table has no
+ * symbol in a stripped build, so it is found by its first bytes, and the rest then shows which of
+ * the three there are.
  */
 #include "runtime/luajit/trace/ir_opcodes.h"
 
@@ -11,7 +15,10 @@
 #define CHUNK_SIZE (64 << 10)
 #define SEARCHED_MAX (256 << 20)
 
-/* The bits of a mode that tell of the operands and the effects, as IRMODE in lj_ir.h has them. */
+/*
+ * A mode is made by IRMODE in lj_ir.h. The mask keeps the kinds of the two operands (bits 0 to 3)
+ * and the kind of effect (bits 5 and 6), and leaves out the flags IRM_C and IRM_W.
+ */
 #define MODE_MASK 0x6f
 #define MODE_OF_FPMATH 0x04
 #define MODE_OF_TMPREF 0x64
@@ -22,12 +29,12 @@
 static const uint8_t first_modes[] = { 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80,
 				       0x90, 0x90, 0x80, 0xe0, 0x8f, 0x85, 0x8d, 0xef };
 
-/* Whether the build has an opcode, which would have the first of these modes. */
+/* Whether the build has @opcode. @modes points at where its mode would be. */
 static bool has_opcode(enum ir_opcode opcode, const uint8_t *modes)
 {
 	switch (opcode) {
 	case IR_ATAN2:
-		/* Its mode is that of the next one, so it shows only in where FPMATH is. */
+		/* ATAN2 has the same mode as LDEXP after it, so look at where FPMATH is. */
 		return (modes[IR_FPMATH - IR_ATAN2] & MODE_MASK) == MODE_OF_FPMATH;
 	case IR_TMPREF:
 		return (modes[0] & MODE_MASK) == MODE_OF_TMPREF;
@@ -81,7 +88,7 @@ void ir_learn_numbering(struct process *process, const struct mapping *code,
 	*numbering = (struct ir_numbering){};
 	while (first < maps->len && g_array_index(maps, struct mapping, first).start < code->start)
 		first++;
-	/* Linkers put constant data in the mapping after the code, in the same one, or before it. */
+	/* Linkers put constant data in the mapping after the code, in the same one, or before. */
 	for (int step = 1; step >= -1; step--) {
 		const struct mapping *mapping;
 

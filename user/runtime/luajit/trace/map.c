@@ -1,24 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A map joins two others: from machine instructions to the IR (machine.h), and from the IR to the
- * bytecode (replay.h). It is made at a trace's first sample. All that is kept is a sorted array of
- * runs of code, and the tree of frames that they point into.
+ * A map joins two others: from machine instructions to the IR (arch/), and from the IR to the
+ * bytecode (../recorder/). It is made at a trace's first sample. All that is kept is a sorted array
+ * of runs of code that have one origin, and the tree of frames that they point into.
  */
 #include "runtime/luajit/trace/map.h"
 
-#include "runtime/luajit/trace/machine.h"
+#include "base/throttle.h"
 
 #include <string.h>
 
 #define MAPS_SIZE_MAX (4 << 20)
 
-/* Samples wait while a map is made, so after a burst that gets one part in this many of the time. */
+/*
+ * Samples wait while a map is made. So mapping may take BURST_NS at once, and after that one part
+ * in TIME_SHARE of the time. A sample whose trace has no map yet gets no inlined frames.
+ */
 #define BURST_NS (100 * NSEC_PER_MSEC)
 #define TIME_SHARE 2
 
-/* If a sample has waited this long, vmtop is behind. Mapping then has no burst, and less time. */
+/*
+ * If a sample has waited this long, vmtop is falling behind. There is then no burst, and the time
+ * counts several times over, which leaves mapping one part in ten.
+ */
 #define LATE_NS (50 * NSEC_PER_MSEC)
-#define LATE_TIME_SHARE 10
+#define LATE_WEIGHT 5
 
 #define NO_NODE UINT16_MAX
 
@@ -50,8 +56,8 @@ struct lj_trace_maps {
 	uint64_t replaced_ns; /* when a trace was last found to have taken another's number */
 };
 
-/* When the time that mapping has taken, for all processes together, will have been made up for. */
-static uint64_t paid_until_ns;
+/* One for all processes, as their samples wait in the same queue. */
+static struct throttle mapping_throttle;
 
 static void map_free(void *data)
 {
@@ -106,7 +112,10 @@ static uint16_t add_frames(struct builder *builder, const struct ir_frame *frame
 	return add_node(builder, outer, frame->pc, frame->link == IR_LINK_XPCALL);
 }
 
-/* @returned_to is the frame below the trace's own, if the code has made that the present one. */
+/*
+ * @returned_to is 0, or the calling instruction in a frame below the trace's first, if the code has
+ * just returned to that frame.
+ */
 static struct run describe(struct builder *builder, const struct origin *origin,
 			   uint64_t returned_to)
 {
@@ -153,7 +162,10 @@ static void add_runs(struct trace_map *map, struct ir *ir, const GArray *code)
 		uint64_t returned_to = 0;
 		struct run run;
 
-		/* The last instruction of a RETF sets jit_base, which is where the stack is read from. */
+		/*
+		 * A RETF's last instruction sets global_State.jit_base, from which the Lua stack is
+		 * read, to the caller's frame: see asm_retf() in lj_asm_x86.h.
+		 */
 		if (owner->opcode == IR_RETF && is_last)
 			returned_to = ir_constant(ir, owner->right) - 4;
 		run = last;
@@ -193,7 +205,7 @@ static struct trace_map *make_map(const struct lj_view *lua, struct lj_trace_map
 	return map;
 }
 
-/* The VM ran on while the trace was read, and may have freed it. */
+/* The VM ran on while the trace was being read, and may have freed it. */
 static bool is_still_there(const struct lj_view *lua, const struct lj_trace *trace)
 {
 	uint8_t header[TRACE_HEADER_MAX + 8] = {};
@@ -214,7 +226,10 @@ static size_t size_of(const struct trace_map *map)
 		    map->nodes->len * sizeof(struct node));
 }
 
-/* Numbers are mostly used again after a flush, which leaves none of the other maps of use. */
+/*
+ * A trace's number is mostly used again after a flush of all traces, which makes every map useless.
+ * The old maps are kept for one more round, for may_be_of_predecessor().
+ */
 static void start_over(struct lj_trace_maps *maps)
 {
 	GHashTable *spare = maps->flushed;
@@ -225,7 +240,10 @@ static void start_over(struct lj_trace_maps *maps)
 	maps->size = 0;
 }
 
-/* Whether a sample that waited may be of another trace, with the same number and at that address. */
+/*
+ * Whether a sample that was taken before a flush may be of an earlier trace, which had the same
+ * number and also had code at that address.
+ */
 static bool may_be_of_predecessor(const struct lj_trace_maps *maps, const struct lj_trace *trace,
 				  uint64_t address, uint64_t time_ns)
 {
@@ -254,7 +272,7 @@ static const struct trace_map *find_map(const struct lj_view *lua, struct lj_tra
 {
 	void *key = GUINT_TO_POINTER(trace->number);
 	struct trace_map *map = g_hash_table_lookup(maps->by_number, key);
-	uint64_t began, share;
+	uint64_t began, burst;
 	bool is_late;
 
 	if (map && is_same_trace(&map->trace, trace))
@@ -267,11 +285,12 @@ static const struct trace_map *find_map(const struct lj_view *lua, struct lj_tra
 		luajit_note_churn(lua);
 	}
 	is_late = began > time_ns + LATE_NS;
-	share = is_late ? LATE_TIME_SHARE : TIME_SHARE;
-	if (paid_until_ns > began + (is_late ? 0 : BURST_NS * TIME_SHARE))
+	burst = is_late ? 0 : BURST_NS * TIME_SHARE;
+	if (throttle_due_ns(&mapping_throttle, TIME_SHARE) > began + burst)
 		return NULL;
 	map = make_map(lua, maps, trace);
-	paid_until_ns = MAX(paid_until_ns, began) + (monotonic_ns() - began) * share;
+	throttle_charge(&mapping_throttle, TIME_SHARE, began,
+			(monotonic_ns() - began) * (is_late ? LATE_WEIGHT : 1));
 	if (!is_still_there(lua, trace))
 		g_array_set_size(map->runs, 0);
 	maps->size += size_of(map);
@@ -305,7 +324,10 @@ bool lj_trace_place_before(const struct lj_view *lua, struct lj_trace_maps *maps
 
 	if (!map || !map->runs->len || may_be_of_predecessor(maps, trace, address, time_ns))
 		return false;
-	/* A loop's start is nearly always come to from its end. Before a trace's, nothing is known. */
+	/*
+	 * What ran before a loop's first instruction is nearly always the jump at its end. What ran
+	 * before a trace's first instruction is not known, so that one stands for itself.
+	 */
 	if (map->loop_end && offset == trace->loop_offset)
 		run = run_at(map, map->loop_end);
 	else

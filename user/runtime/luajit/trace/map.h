@@ -4,11 +4,11 @@
 #define LUAJIT_TRACE_MAP_H
 
 #include "runtime/luajit/proto.h"
-#include "runtime/luajit/replay/replay.h"
+#include "runtime/luajit/recorder/recorder.h"
 
 #define LJ_INLINED_MAX 128
 
-/* A frame that the trace has no need to put on the Lua stack. */
+/* A frame of an inlined call, which is not on the Lua stack while the trace runs. */
 struct lj_inlined {
 	uint64_t pc; /* at its instruction; or 0 for pcall and xpcall */
 	bool is_xpcall;
@@ -30,9 +30,10 @@ struct lj_trace_maps *lj_trace_maps_new(const struct lj_vm *vm);
 void lj_trace_maps_free(struct lj_trace_maps *maps);
 
 /*
- * The place of the instruction that ran before the one at @address, at @time_ns. That is the one
- * which a timer's sample has waited for, and for a return address it is the call. False if the
- * trace cannot be mapped now, or may not be the one that was there at that time.
+ * The place of the instruction before the one at @address, for a sample taken at @time_ns. A
+ * timer's interrupt is delivered when the instruction that took the time has finished, so that one
+ * is to be charged; and for a return address it is the call. False if the trace cannot be mapped
+ * now, or may not be the one that was there at that time.
  */
 bool lj_trace_place_before(const struct lj_view *lua, struct lj_trace_maps *maps,
 			   const struct lj_trace *trace, uint64_t address, uint64_t time_ns,

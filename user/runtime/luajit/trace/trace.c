@@ -1,4 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Reads the headers of a VM's traces, and finds the trace that an address is in.
+ *
+ * LuaJIT has only an array of traces by number. global_State.vmstate usually names the running one,
+ * but not for a return address, or just after a jump from one trace to another. For those, an index
+ * by address is kept. It may be stale, so what it gives is checked against the trace's own header.
+ */
 #include "runtime/luajit/trace/trace.h"
 
 #include "runtime/luajit/object.h"
@@ -76,8 +83,8 @@ GArray *lj_traces_list(const struct lj_view *lua, struct lj_traces *traces)
 unsigned int lj_traces_count(const struct lj_view *lua, struct lj_traces *traces)
 {
 	/*
-	 * trace_start() in lj_trace.c gives an attempt a number at once. Until the attempt ends, its
-	 * slot points at jit_State.cur, which is the first field.
+	 * trace_start() in lj_trace.c gives an attempt a number at once. Until the attempt ends,
+	 * its slot points at jit_State.cur, which is the first field.
 	 */
 	uint64_t attempt = traces->global + lua->build->jit;
 	g_autoptr(GArray) list = lj_traces_list(lua, traces);
@@ -91,7 +98,7 @@ unsigned int lj_traces_count(const struct lj_view *lua, struct lj_traces *traces
 	return count;
 }
 
-/* The field has moved, so it is believed only where it agrees with the link itself. */
+/* GCtrace.linktype is elsewhere in old builds, so it is believed only if GCtrace.link agrees. */
 static enum lj_trace_link checked_link_type(const struct lj_trace *trace, uint8_t type)
 {
 	if (type == LJ_TRACE_STITCHED)
@@ -100,13 +107,16 @@ static enum lj_trace_link checked_link_type(const struct lj_trace *trace, uint8_
 		return trace->link ? LJ_TRACE_LINK_UNKNOWN : type;
 	if (type == LJ_TRACE_TO_ROOT)
 		return trace->link ? type : LJ_TRACE_LINK_UNKNOWN;
-	return type < LJ_TRACE_STITCHED && trace->link == trace->number ? type :
-									  LJ_TRACE_LINK_UNKNOWN;
+	/* Loops and recursions link to themselves. */
+	if (type < LJ_TRACE_STITCHED && trace->link == trace->number)
+		return type;
+	return LJ_TRACE_LINK_UNKNOWN;
 }
 
 /*
- * The snapshots end where their map begins. The first betas have smaller ones, and keep their count
- * and the map's size together in what is now the latter's field.
+ * Finds sizeof(SnapShot) from the room that the snapshots take: lj_trace_alloc() in lj_trace.c puts
+ * their map right after them. It is 12, except in the first betas of 2.1, up to beta3. Those have
+ * 8, and keep nsnap and nsnapmap as two 16-bit fields where nsnapmap is now.
  */
 static void find_snapshot_size(struct lj_trace *trace)
 {
@@ -163,7 +173,9 @@ bool lj_trace_read(const struct lj_view *lua, struct lj_traces *traces, uint32_t
 		return false;
 	lj_trace_parse(layout, header, trace);
 	trace->address = address;
-	/* The first betas have it where the count of snapshots is now, and padding in its place. */
+	/*
+	 * The first betas have linktype in the second byte of what is now nsnap, and padding here.
+	 */
 	if (!header[TRACE_LINK_TYPE(layout)])
 		trace->link_type =
 			checked_link_type(trace, header[TRACE_SNAPSHOT_COUNT(layout) + 1]);
@@ -177,7 +189,7 @@ static int compare_ranges(const void *a, const void *b)
 	return key->start < range->start ? -1 : key->start - range->start >= range->size;
 }
 
-/* Adds the traces whose numbers were free. */
+/* Adds the finished traces whose numbers are not in the index yet. */
 static void extend_index(const struct lj_view *lua, struct lj_traces *traces)
 {
 	g_autoptr(GArray) addresses = lj_traces_list(lua, traces);
@@ -198,7 +210,10 @@ static void extend_index(const struct lj_view *lua, struct lj_traces *traces)
 	g_array_sort(traces->index, compare_ranges);
 }
 
-/* Numbers are seldom used again, so new traces are looked for more often than all are read anew. */
+/*
+ * Extends or rebuilds the index, if its throttle allows. Only a rebuild notices a number that has
+ * been used again, which is rare. Returns whether anything was done.
+ */
 static bool update_index(const struct lj_view *lua, struct lj_traces *traces, bool rebuilds)
 {
 	struct throttle *throttle = rebuilds ? &traces->rebuild : &traces->extension;
@@ -240,6 +255,7 @@ bool lj_trace_around(const struct lj_view *lua, struct lj_traces *traces, uint64
 
 	if (holds(lua, traces, likely, address, trace) || look_up(lua, traces, address, trace))
 		return true;
+	/* Traces are in anonymous memory, so an address in a file is not worth an update. */
 	mapping = maps_find(lua->process->maps, address);
 	if (mapping && (mapping->inode || *mapping->path))
 		return false;
@@ -254,6 +270,7 @@ static bool read_ir(const struct lj_view *lua, const struct lj_trace *trace, uin
 			   sizeof(*instruction));
 }
 
+/* lj_record_setup() in lj_record.c puts both numbers in the operands of the BASE instruction. */
 bool lj_trace_origin(const struct lj_view *lua, const struct lj_trace *trace, uint16_t *parent,
 		     uint16_t *exit)
 {
@@ -266,7 +283,7 @@ bool lj_trace_origin(const struct lj_view *lua, const struct lj_trace *trace, ui
 	return true;
 }
 
-/* The assembler begins by adding a NOP, before it asks for memory. */
+/* lj_asm_trace() in lj_asm.c appends a NOP to the IR before it does anything that can fail. */
 bool lj_trace_reached_assembler(const struct lj_view *lua, const struct lj_trace *trace)
 {
 	struct raw_instruction last;

@@ -7,7 +7,7 @@
 
 #define LJ_TRACES_MAX 65536
 
-/* How a trace ends. */
+/* How a trace ends: TraceLink in lj_jit.h. */
 enum lj_trace_link {
 	LJ_TRACE_LINK_UNKNOWN,
 	LJ_TRACE_TO_ROOT,
@@ -17,12 +17,12 @@ enum lj_trace_link {
 	LJ_TRACE_STITCHED,
 };
 
-/* The fields of a GCtrace. Only the last three change while it lives. */
+/* The fields of a GCtrace: see shape.h. Only the last three change while it lives. */
 struct lj_trace {
 	uint64_t address;
 	uint64_t code, ir, snapshots, snapshot_map;
 	uint64_t start_proto, start_pc;
-	uint32_t start_instruction; /* as it was before the trace's own took its place */
+	uint32_t start_instruction; /* as it was before LuaJIT patched it to enter the trace */
 	uint32_t code_size, loop_offset, ir_start, ir_end, snapshot_count, map_size;
 	uint16_t number, root, frame_size;
 	uint16_t snapshot_size; /* of each, in bytes; 0 until the trace is finished */
@@ -33,14 +33,14 @@ struct lj_trace {
 struct lj_traces *lj_traces_new(uint64_t global);
 void lj_traces_free(struct lj_traces *traces);
 
-/* Of finished traces. */
+/* How many finished traces there are, and how many the VM's array has room for. */
 unsigned int lj_traces_count(const struct lj_view *lua, struct lj_traces *traces);
 unsigned int lj_traces_capacity(const struct lj_view *lua, struct lj_traces *traces);
 
 /* By number, each trace's address or 0, as uint64_t. The caller frees it. */
 GArray *lj_traces_list(const struct lj_view *lua, struct lj_traces *traces);
 
-/* From a copy of its header, which is not checked. */
+/* Fills in @trace from a copy of its header, without checking that it is one. */
 void lj_trace_parse(const struct lj_layout *layout, const uint8_t *header, struct lj_trace *trace);
 
 bool lj_trace_read(const struct lj_view *lua, struct lj_traces *traces, uint32_t number,
@@ -54,7 +54,7 @@ bool lj_trace_around(const struct lj_view *lua, struct lj_traces *traces, uint64
 bool lj_trace_origin(const struct lj_view *lua, const struct lj_trace *trace, uint16_t *parent,
 		     uint16_t *exit);
 
-/* For the one that the compiler is making, or made last. */
+/* For jit_State.cur, the last attempt at a trace: whether it got as far as being assembled. */
 bool lj_trace_reached_assembler(const struct lj_view *lua, const struct lj_trace *trace);
 
 #endif

@@ -1,19 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "runtime/luajit/trace/arch/x86_code.h"
+/* Decodes a trace's machine code with Zydis, and finds the snapshot that each exit jump is for. */
+#include "runtime/luajit/trace/arch/x86.h"
 
 #include <Zydis/Zydis.h>
 
 #define CODE_MAX (512 << 10)
-#define SIDE_TRACES_MAX 4096 /* of one root; by default LuaJIT stops at 100 */
+#define SIDE_TRACES_MAX 4096 /* of one root; maxside (lj_jit.h) is 100 by default */
 
-/* From asm_exitstub_gen() in lj_asm_x86.h. */
+/* XI_PUSHi8, EXITSTUBS_PER_GROUP and EXITSTUB_SPACING in lj_target_x86.h. */
 #define PUSH_BYTE 0x6a
 #define STUBS_IN_GROUP 32
 #define STUB_SIZE 4
 
-#define DISPATCH_REGISTER ZYDIS_REGISTER_R14
+#define DISPATCH_REGISTER ZYDIS_REGISTER_R14 /* RID_DISPATCH */
 
-/* An exit's stub pushes the low byte of its number, and the end of its group the high byte. */
+/*
+ * asm_exitstub_gen() in lj_asm_x86.h makes stubs in groups. Each pushes the low byte of its exit's
+ * number and jumps to the group's end, which pushes the high byte. The last stub needs no jump.
+ */
 static int32_t exit_of_stub(const struct ir *ir, uint64_t address)
 {
 	const struct memory_view *memory = ir->lua->memory;
@@ -26,8 +30,9 @@ static int32_t exit_of_stub(const struct ir *ir, uint64_t address)
 }
 
 /*
- * Once an exit has a side trace, its jumps go there instead. All side traces of a root are chained
- * from it through GCtrace's nextside. @exits is keyed by offset from the trace's own code.
+ * Once an exit has a side trace, lj_asm_patchexit() makes its jumps go there instead of to the
+ * stub. All side traces of a root are chained from it through GCtrace.nextside. @exits is keyed by
+ * offset from the trace's own code.
  */
 static void add_side_traces(const struct ir *ir, GHashTable *exits)
 {
@@ -38,12 +43,13 @@ static void add_side_traces(const struct ir *ir, GHashTable *exits)
 	if (!lj_trace_read(ir->lua, traces, ir->trace.root ?: ir->trace.number, &side))
 		return;
 	/* The newest comes first, and a trace's own children are newer than it. */
-	for (int i = 0; i < SIDE_TRACES_MAX && side.next_side != ir->trace.number &&
-			lj_trace_read(ir->lua, traces, side.next_side, &side);
-	     i++)
+	for (int i = 0; i < SIDE_TRACES_MAX && side.next_side != ir->trace.number; i++) {
+		if (!lj_trace_read(ir->lua, traces, side.next_side, &side))
+			return;
 		if (lj_trace_origin(ir->lua, &side, &parent, &exit) && parent == ir->trace.number)
 			g_hash_table_insert(exits, GSIZE_TO_POINTER(side.code - ir->trace.code),
 					    GINT_TO_POINTER(exit));
+	}
 }
 
 static uint8_t register_number(ZydisRegister reg)
@@ -81,7 +87,7 @@ static void note_memory(const struct ir *ir, struct x86_instruction *instruction
 		instruction->stores = true;
 	} else {
 		instruction->loads = operand->mem.type == ZYDIS_MEMOP_TYPE_MEM;
-		/* Constants are at fixed addresses, which GC64 reaches through the dispatch table. */
+		/* Constants are at fixed addresses, which GC64 reaches from RID_DISPATCH. */
 		instruction->is_constant = !operand->mem.index &&
 					   (!base || base == ZYDIS_REGISTER_RIP ||
 					    (ir->lua->layout->gc64 && base == DISPATCH_REGISTER));

@@ -1,9 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* These follow the functions of lj_asm_x86.h. */
-#include "runtime/luajit/trace/arch/x86_marks.h"
+/*
+ * Lists the marks that each IR instruction leaves in the code, and scores how well a machine
+ * instruction fits one. The rules follow the function that assembles each opcode, such as
+ * asm_href() for HREF, in lj_asm_x86.h and lj_asm.c. An instruction whose result has no register
+ * was dropped or fused into its user, and leaves only its guards.
+ */
+#include "runtime/luajit/trace/arch/x86.h"
 
 #define RESULT_REGISTERS (1U << 0 | 1U << 16) /* rax and xmm0 */
 
+/* @count is often a condition, for a mark that is there only sometimes. */
 static void add_marks(GArray *marks, uint32_t ref, enum mark_kind kind, int count)
 {
 	struct mark mark = { ref, kind };
@@ -36,7 +42,7 @@ static void mark_call(GArray *marks, uint32_t ref, const struct ir_instruction *
 	if (!IR_HAS_REGISTER(instruction) && !instruction->spill && !IR_IN(opcode, effects))
 		return;
 	add_marks(marks, ref, CALL, 1);
-	/* A new cdata gets its colour, its types and perhaps its value in line. */
+	/* asm_cnew() stores the new cdata's header, and for CNEWI its value, after the call. */
 	if (opcode == IR_CNEW || opcode == IR_CNEWI)
 		add_marks(marks, ref, STORE, opcode == IR_CNEWI ? 2 : 1);
 	add_marks(marks, ref, EXIT_JUMP, opcode == IR_STRTO || opcode == IR_GCSTEP);
@@ -44,7 +50,7 @@ static void mark_call(GArray *marks, uint32_t ref, const struct ir_instruction *
 		add_marks(marks, ref, opcode == IR_STRTO ? DEFINITION : RESULT_MOVE, 1);
 }
 
-/* A tagged value is written in two parts, unless it is a number or one write can hold it. */
+/* asm_ahustore() writes a value and its tag separately, unless one store can hold both. */
 static int stores_of_value(const struct ir *ir, const struct ir_instruction *store)
 {
 	if (store->type == IR_NUM || store->type == LJ_NIL)
@@ -52,7 +58,7 @@ static int stores_of_value(const struct ir *ir, const struct ir_instruction *sto
 	return store->type <= LJ_TRUE && !ir->lua->layout->gc64 ? 1 : 2;
 }
 
-/* asm_fuseequal() makes one piece of a hash lookup and the test of its result that follows. */
+/* asm_fuseequal() in lj_asm.c merges a hash lookup with the test of its result that follows. */
 static bool is_merged_test(const struct ir *ir, uint32_t ref)
 {
 	const struct ir_instruction *test = ir_at(ir, ref);
@@ -88,11 +94,10 @@ void x86_add_marks(GArray *marks, const struct ir *ir, uint32_t ref)
 	case IR_CARG:
 		return;
 	case IR_LT ... IR_ABC:
-		/* Two numbers are equal only if they are also ordered. */
-		if (!is_merged_test(ir, ref))
-			add_marks(marks, ref, EXIT_JUMP,
-				  instruction->opcode == IR_EQ && instruction->type == IR_NUM ? 2 :
-												1);
+		add_marks(marks, ref, EXIT_JUMP, !is_merged_test(ir, ref));
+		/* An equality of doubles has a second jump, for NaN. */
+		if (instruction->opcode == IR_EQ && instruction->type == IR_NUM)
+			add_marks(marks, ref, EXIT_JUMP, !is_merged_test(ir, ref));
 		return;
 	case IR_RETF:
 		add_marks(marks, ref, EXIT_JUMP, 1);
@@ -107,6 +112,10 @@ void x86_add_marks(GArray *marks, const struct ir *ir, uint32_t ref)
 		add_marks(marks, ref, CORRECTION,
 			  is_live && IR_CONV_SOURCE(instruction) == IR_U64 &&
 				  instruction->type == IR_NUM);
+		/*
+		 * asm_tointg() converts back and compares, with one jump for unequal and one for
+		 * NaN.
+		 */
 		add_marks(marks, ref, EXIT_JUMP, is_guard ? 2 : 0);
 		break;
 	case IR_SLOAD:
@@ -140,7 +149,7 @@ void x86_add_marks(GArray *marks, const struct ir *ir, uint32_t ref)
 		add_marks(marks, ref, STORE, 1);
 		return;
 	case IR_TBAR:
-		/* It greys the table, and links it into the collector's list. */
+		/* asm_tbar() makes the table grey, and links it into GCState.grayagain. */
 		add_marks(marks, ref, BARRIER, 1);
 		add_marks(marks, ref, STORE, 2);
 		return;
@@ -264,6 +273,10 @@ static int weigh_definition(const struct ir *ir, const struct ir_instruction *in
 	       2 * reads_operand(ir, code, instruction->right);
 }
 
+/*
+ * The weights only rank the evidence. A call says most, and a write to the right register by an
+ * unexpected kind of instruction says least.
+ */
 int x86_mark_fit(const struct ir *ir, const struct mark *mark, const struct x86_instruction *code)
 {
 	const struct ir_instruction *instruction = ir_at(ir, mark->ref);

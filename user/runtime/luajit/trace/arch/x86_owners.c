@@ -9,14 +9,12 @@
  * carry their snapshot's number, which confines each mark to a short band. What is left over sets
  * up the operands of the next instruction, or restores what the previous one pushed aside.
  */
-#include "runtime/luajit/trace/align.h"
-#include "runtime/luajit/trace/arch/x86_marks.h"
-#include "runtime/luajit/trace/machine.h"
+#include "runtime/luajit/trace/arch/x86.h"
 
 #include <stdlib.h>
 
 #define STEPS_REGISTER 6     /* esi, the second argument of lj_gc_step_jit() */
-#define LAST_ARGUMENT_XMM 17 /* of any helper */
+#define LAST_ARGUMENT_XMM 17 /* xmm1: no helper takes more than two doubles */
 #define TIE_BREAKS 256
 
 /* The code before the loop, or the loop's body. */
@@ -35,7 +33,10 @@ static const struct mark *mark_at(const struct part *part, guint index)
 	return &g_array_index(part->marks, struct mark, index);
 }
 
-/* Ties go to later instructions. But stores and moves take earlier ones, as many have no marks. */
+/*
+ * Among equally good matches align() takes the later instruction. Stores and moves are nudged
+ * towards the earlier one, since the code has many of both that are no mark.
+ */
 static int weigh(void *context, int row, int column)
 {
 	const struct part *part = context;
@@ -48,9 +49,10 @@ static int weigh(void *context, int row, int column)
 }
 
 /*
- * Within one snapshot's code, a mark that has n exit jumps before it lies after the code's n-th and
- * before its next, give or take the difference between the two counts. Returns the last exit jump's
- * column, plus one.
+ * Sets the bands of the marks from @first to @end, which share a snapshot. If n exit jumps are
+ * expected before a mark, it lies between the code's n-th exit jump and the next. The code may have
+ * more or fewer jumps than expected, so each band is widened by the difference. Returns the last
+ * exit jump's column, plus one.
  */
 static int set_bands_of_snapshot(const struct part *part, guint first, guint end, int low, int high)
 {
@@ -105,7 +107,10 @@ static bool is_restore(const struct ir *ir, const struct x86_instruction *code, 
 	return !x86_is_call(next) || code->destination > LAST_ARGUMENT_XMM;
 }
 
-/* A head moves and spills what it inherits, and a loop's body what it has from the round before. */
+/*
+ * Whether an instruction at the start of a part only moves or spills a value that was inherited,
+ * from the parent trace or from the loop's previous round.
+ */
 static bool is_shuffle(const struct ir *ir, const struct x86_instruction *code, uint32_t next_owner)
 {
 	const struct ir_instruction *next = ir_at(ir, next_owner);
@@ -160,8 +165,9 @@ static void match_marks(struct part *part, uint16_t first_owner)
 }
 
 /*
- * A part that allocates opens with asm_gc_check(): mov esi, steps; call; test eax, eax; jne to the
- * part's first exit. Returns how many instructions there are up to its end.
+ * A part that allocates opens with the code of asm_gc_check() in lj_asm_x86.h: mov esi, steps;
+ * call; test eax, eax; jne to the part's first exit. Returns how many instructions there are up to
+ * its end, or 0.
  */
 static int collector_check(const struct part *part)
 {
@@ -200,7 +206,10 @@ static void map_part(struct part part, uint16_t owner_of_check)
 	match_marks(&part, owner_of_check);
 }
 
-/* A trace's head ends by storing its own number in global_State's vmstate. */
+/*
+ * asm_head_root() and asm_head_side() in lj_asm.c end a trace's head by storing its number in
+ * global_State.vmstate.
+ */
 static int head_length(const struct ir *ir, const struct x86_instruction *code, int count)
 {
 	for (int i = 0; i < count; i++)
@@ -226,7 +235,6 @@ GArray *machine_instructions(const struct ir *ir)
 	result = (struct machine_instruction *)g_array_set_size(instructions, count)->data;
 	for (int i = 0; i < count; i++) {
 		result[i].offset = code[i].offset;
-		result[i].is_call = code[i].mnemonic == ZYDIS_MNEMONIC_CALL;
 		result[i].closes_loop =
 			ir->loop < ir->end && code[i].target == (int32_t)ir->trace.loop_offset;
 	}

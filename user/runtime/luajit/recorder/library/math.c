@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The builtins of the math library and the bit library. */
-#include "runtime/luajit/replay/rules.h"
+#include "runtime/luajit/recorder/rules.h"
 
 static void unary(struct replay *replay, struct arguments arguments)
 {
@@ -50,7 +50,7 @@ static void out_of_line(struct replay *replay, struct arguments arguments)
 
 	if (arguments.count > 1 || !value_is_constant(replay->values, argument(arguments, 0)))
 		ref = replay_find(replay, &wanted);
-	replay_return(replay, ARGUMENTS(ref ? replay_result(replay, ref) : VALUE_UNKNOWN_NUMBER));
+	replay_return(replay, ARGUMENTS(replay_result_or(replay, ref, VALUE_UNKNOWN_NUMBER)));
 }
 
 /* With a base, it is one logarithm times the reciprocal of another. */
@@ -63,10 +63,10 @@ static void math_log(struct replay *replay, struct arguments arguments)
 	if (arguments.count < 2)
 		return out_of_line(replay, arguments);
 	ref = replay_find(replay, &wanted);
-	replay_return(replay, ARGUMENTS(ref ? replay_result(replay, ref) : VALUE_UNKNOWN_NUMBER));
+	replay_return(replay, ARGUMENTS(replay_result_or(replay, ref, VALUE_UNKNOWN_NUMBER)));
 }
 
-/* The generator gives a number from 1 up to 2, which is then scaled in line. */
+/* recff_math_random() calls the generator for a number in [1, 2), and scales that in line. */
 static void math_random(struct replay *replay, struct arguments arguments)
 {
 	struct wanted wanted = { IR_SET(IR_CALLS), misfit_of_arguments };

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Calls of foreign functions and C types, and the builtins of the FFI, after lj_crecord.c. */
-#include "runtime/luajit/replay/rules.h"
+#include "runtime/luajit/recorder/rules.h"
 
 #define COPYING                                                                                    \
 	(IR_SET(IR_XLOAD) | IR_SET(IR_XSTORE) | IR_HELPER_CALLS | IR_SET(IR_BSHL) | IR_SET(IR_MUL))
@@ -21,7 +21,7 @@ static void ffi_string(struct replay *replay, struct arguments arguments)
 				 .arguments = arguments };
 	uint32_t ref = replay_find(replay, &wanted);
 
-	replay_return(replay, ARGUMENTS(ref ? replay_result(replay, ref) : VALUE_UNKNOWN_STRING));
+	replay_return(replay, ARGUMENTS(replay_result_or(replay, ref, VALUE_UNKNOWN_STRING)));
 }
 
 /* Members are set in order, or by a call of libc. A new cdata may then get a finalizer. */
@@ -90,7 +90,7 @@ static void allocate(struct replay *replay, const struct ctype *type, struct arg
 		replay_fill_aggregate(replay,
 				      replay_inspect(replay, replay_result(replay, ref)).content,
 				      UINT32_MAX, !arguments.count);
-	replay_return(replay, ARGUMENTS(ref ? replay_result(replay, ref) : VALUE_UNKNOWN_CDATA));
+	replay_return(replay, ARGUMENTS(replay_result_or(replay, ref, VALUE_UNKNOWN_CDATA)));
 }
 
 /* The type that is the first argument, which is then dropped from the list. */

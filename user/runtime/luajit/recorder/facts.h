@@ -1,17 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* What each instruction before a trace's loop computes, in the terms that the replay uses. */
-#ifndef LUAJIT_REPLAY_FACTS_H
-#define LUAJIT_REPLAY_FACTS_H
+#ifndef LUAJIT_RECORDER_FACTS_H
+#define LUAJIT_RECORDER_FACTS_H
 
 #include "runtime/luajit/ctype.h"
-#include "runtime/luajit/replay/value.h"
+#include "runtime/luajit/recorder/value.h"
 
 /* LJ_MAX_JSLOTS in lj_def.h is 250. */
 #define TRACE_SLOTS 256
 
 /*
- * What it costs a replay to pass over an instruction without having asked for it. Many come along
- * with the one that a bytecode is known by, whereas others are some bytecode's whole point.
+ * What it costs a replay to pass over an instruction without having asked for it. A key
+ * instruction, such as the HLOAD of a table lookup, is the whole point of some bytecode, so
+ * skipping one costs much. Companions, such as that lookup's FLOAD and HREFK, merely come along
+ * with a key. Only the proportions of the costs matter.
  */
 enum {
 	PASS_COMPANION = 3,
@@ -24,7 +26,7 @@ enum {
 struct fact {
 	value_t value;	  /* for a store, what it stores */
 	value_t location; /* that it loads, stores, refers to or finds empty */
-	uint16_t next;	  /* the next SLOAD of this slot; for a BUFHDR, the end of its chain */
+	uint16_t next;	  /* the next SLOAD of this slot; for a BUFHDR, its chain's end */
 	uint16_t header;  /* the BUFHDR of the chain that it is part of */
 	uint16_t returns; /* how many RETF come before it, each of which renumbers the slots */
 	uint8_t cost;	  /* of passing over it */
@@ -44,13 +46,18 @@ struct facts {
 void facts_init(struct facts *facts, struct ir *ir);
 void facts_clear(struct facts *facts);
 
-/* Anything that is no reference has no value. */
+/* Gives an empty fact for a @ref that is out of range. */
 static inline const struct fact *fact_at(const struct facts *facts, uint32_t ref)
 {
 	static const struct fact nothing;
 	const struct ir *ir = facts->ir;
 
 	return ref >= ir->first && ref <= ir->loop ? &facts->all[ref - ir->first] : &nothing;
+}
+
+static inline value_t fact_value(const struct facts *facts, uint32_t ref)
+{
+	return fact_at(facts, ref)->value ?: VALUE_UNKNOWN;
 }
 
 /* VALUE_NONE if the trace never looks for that metamethod in a table. */

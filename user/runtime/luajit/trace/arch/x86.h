@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A trace's x86-64 instructions, with just enough of each to tell which IR made it. */
+/*
+ * A trace's x86-64 instructions, with just enough of each to tell which IR made it; and the marks
+ * that each IR instruction must have left among them. x86_owners.c explains the method.
+ */
 #ifndef LUAJIT_TRACE_X86_CODE_H
 #define LUAJIT_TRACE_X86_CODE_H
 
@@ -29,5 +32,31 @@ struct x86_instruction {
 
 /* An array of struct x86_instruction, or NULL. */
 GArray *x86_decode_trace(const struct ir *ir);
+
+enum mark_kind {
+	EXIT_JUMP,
+	CHAIN_JUMP, /* back, along a hash chain */
+	DEFINITION,
+	CORRECTION, /* of a double that was made from an unsigned integer with its top bit set */
+	CALL,
+	RESULT_MOVE,
+	STORE,
+	BARRIER, /* the store that greys a table */
+	SPILL,
+};
+
+struct mark {
+	uint16_t ref;
+	uint8_t kind;
+};
+
+/* Appends those of one instruction, in order, to an array of struct mark. */
+void x86_add_marks(GArray *marks, const struct ir *ir, uint32_t ref);
+
+/* How well a machine instruction fits a mark. It is 0 if it cannot be that. */
+int x86_mark_fit(const struct ir *ir, const struct mark *mark, const struct x86_instruction *code);
+
+/* Whether the assembler makes a call of it. */
+bool x86_is_call(const struct ir_instruction *instruction);
 
 #endif

@@ -3,7 +3,7 @@
  * Calls and returns. Frames are laid out as lj_record.c lays them out, so that the replay's slots
  * have the same numbers as those of the snapshots and the SLOADs.
  */
-#include "runtime/luajit/replay/rules.h"
+#include "runtime/luajit/recorder/rules.h"
 
 #include <string.h>
 #include <vmtop/luajit/frame.h>
@@ -59,7 +59,11 @@ static bool is_identified(const struct value *function)
 	return function->type == LJ_FUNCTION && (function->form == FORM_OBJECT || function->guard);
 }
 
-/* The replay has lost track of the callee, but the trace has a guard or a constant for it. */
+/*
+ * The replay has lost track of the callee, but the trace must have a guard or a constant for it.
+ * This forks once for each function that is known by now. One whose guard comes next is the
+ * likeliest.
+ */
 static value_t guess_callee(struct replay *replay)
 {
 	const struct ir *ir = replay->ir;
@@ -70,9 +74,12 @@ static value_t guess_callee(struct replay *replay)
 		const struct value *function = replay_value(replay, value);
 		bool is_next = function->guard >= cursor && function->guard < stop;
 
-		if (function->ref != ref || !is_identified(function) || function->guard >= stop ||
-		    (function->constant && !is_next) ||
-		    (is_next && replay_cost_of_passing(replay, function->guard, 0) > PASS_KEY * 2))
+		if (function->ref != ref || !is_identified(function) || function->guard >= stop)
+			continue;
+		/* One that equals a constant is met again as that constant. */
+		if (function->constant && !is_next)
+			continue;
+		if (is_next && replay_cost_of_passing(replay, function->guard, 0) > PASS_KEY * 2)
 			continue;
 		if (replay_choose(replay)) {
 			replay->now->cost += is_next ? COST_GUESS : COST_OF_ANY_FUNCTION;
@@ -119,7 +126,7 @@ static value_t identify(struct replay *replay, value_t callee, struct list *argu
 	if (!is_identified(replay_value(replay, callee)))
 		callee = guess_callee(replay);
 	replay_take_needed(replay, replay_value(replay, callee)->guard);
-	callee = replay_value(replay, callee)->constant ?: callee;
+	callee = value_pinned(replay->values, callee);
 	read_function(replay, callee);
 	return callee;
 }
@@ -220,7 +227,10 @@ void replay_call_instruction(struct replay *replay, uint32_t instruction)
 		replay_call(replay, IR_LINK_CALL, a, function, items(&arguments));
 }
 
-/* A vararg function leaves its extra arguments behind, in a frame of their own. */
+/*
+ * rec_func_vararg() in lj_record.c leaves a vararg function's extra arguments where they are, and
+ * makes a second frame above them.
+ */
 void replay_function_header(struct replay *replay, uint32_t instruction)
 {
 	unsigned int parameters = replay->proto->is.parameters, header = replay->ir->header;
@@ -283,7 +293,10 @@ void replay_deliver(struct replay *replay, struct arguments results)
 	replay->now->at.pc += 4;
 }
 
-/* RETF guards the address that a frame below the trace's own is returned to, and moves the base. */
+/*
+ * To return below its first frame, a trace has a RETF, which guards the return address and moves
+ * the base: see lj_record_ret() in lj_record.c.
+ */
 static bool return_below(struct replay *replay)
 {
 	struct state *now = replay->now;

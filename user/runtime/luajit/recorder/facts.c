@@ -1,22 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "runtime/luajit/replay/facts.h"
+/*
+ * Goes through a trace's IR once, before any replay, and gives each instruction a symbolic value,
+ * the location that it loads or stores, and the cost of passing over it. It also notes what the
+ * guards prove. The recorder could look at the live values, and each time that it relied on one it
+ * left a guard, so the guards tell a replay which function was called or which C type a cdata had.
+ */
+#include "runtime/luajit/recorder/facts.h"
 
 #include "runtime/luajit/object.h"
 
 #include <string.h>
 
 #define METAMETHOD_NAME_MAX 16
-#define CREDIT_MAX 30
-#define HASH_LOOKUP_LENGTH 5
+#define CREDIT_MAX 30	     /* for using one instruction: see rank() in search.c */
+#define HASH_LOOKUP_LENGTH 5 /* instructions from the test of the array to the hash lookup */
 
 static struct fact *edit(struct facts *facts, uint32_t ref)
 {
 	return &facts->all[ref - facts->ir->first];
-}
-
-static value_t value_of(const struct facts *facts, uint32_t ref)
-{
-	return fact_at(facts, ref)->value ?: VALUE_UNKNOWN;
 }
 
 value_t facts_metamethod_name(const struct facts *facts, const char *name)
@@ -29,15 +30,14 @@ value_t facts_field(struct facts *facts, value_t table, value_t key)
 	return value_make(&facts->values, FORM_FIELD, LJ_NIL, table, key, 0);
 }
 
-static value_t closure_of(const struct facts *facts, value_t function)
-{
-	return value_at(&facts->values, function)->constant ?: function;
-}
-
-/* Closures share their GCupval objects, and cse_uref() in lj_opt_fold.c knows it. */
+/*
+ * Closures share their GCupval objects, and cse_uref() in lj_opt_fold.c merges the references to
+ * one. So the upvalue of a known closure is named by the address of its GCupval.
+ */
 value_t facts_upvalue(struct facts *facts, value_t function, unsigned int index)
 {
-	const struct value *closure = value_at(&facts->values, closure_of(facts, function));
+	const struct value *closure =
+		value_at(&facts->values, value_pinned(&facts->values, function));
 	const struct lj_view *lua = facts->ir->lua;
 	uint64_t field = closure->bits + LJ_FUNCTION_UPVALUES(lua->layout) +
 			 (uint64_t)LJ_REF_SIZE(lua->layout) * index;
@@ -51,8 +51,8 @@ value_t facts_environment(struct facts *facts, value_t function)
 {
 	if (VALUE_IS_UNKNOWN(function))
 		return VALUE_UNKNOWN;
-	return value_make(&facts->values, FORM_ENVIRONMENT, LJ_TABLE, closure_of(facts, function),
-			  0, 0);
+	return value_make(&facts->values, FORM_ENVIRONMENT, LJ_TABLE,
+			  value_pinned(&facts->values, function), 0, 0);
 }
 
 value_t facts_length(struct facts *facts, value_t string)
@@ -87,6 +87,7 @@ value_t facts_payload(struct facts *facts, value_t cdata)
 	return value_make(&facts->values, FORM_PAYLOAD, LJ_NUMBER, cdata, 0, 0);
 }
 
+/* Remembers a constant string that starts with "__", as it may name a metamethod. */
 static void note_name(struct facts *facts, value_t string, uint64_t address)
 {
 	const struct lj_view *lua = facts->ir->lua;
@@ -140,7 +141,7 @@ static value_t opaque_value(struct facts *facts, uint32_t ref)
 		return VALUE_NIL + type;
 	if (type == IR_P32 || type == IR_P64 || type >= IR_FLOAT)
 		type = LJ_NUMBER;
-	/* A trace never writes to the stack, so a slot that it loads again has the same value. */
+	/* A trace writes the stack only as it ends, so two loads of a slot give the same value. */
 	if (instruction->opcode == IR_SLOAD &&
 	    !(instruction->right & (IR_SLOAD_FRAME | IR_SLOAD_PARENT)))
 		identity = (fact_at(facts, ref)->returns + 1ULL) << 32 | instruction->left;
@@ -148,8 +149,9 @@ static value_t opaque_value(struct facts *facts, uint32_t ref)
 }
 
 /*
- * Notes the guards that pin down a function. They come after the loads that they are about, and
- * may come after the first use too, so this is done ahead of the rest.
+ * Notes the guards with which rec_call_specialize() in lj_record.c pins down a function: by its
+ * address, by its prototype's bytecode or by its builtin id. They may come after the function's
+ * first use, so this is a pass of its own.
  */
 static void note_function_guard(struct facts *facts, uint32_t ref)
 {
@@ -168,7 +170,7 @@ static void note_function_guard(struct facts *facts, uint32_t ref)
 		return;
 	function->guard = ref;
 	if (!tests_field)
-		function->constant = value_of(facts, guard->right);
+		function->constant = fact_value(facts, guard->right);
 	else if (left->right == IR_FUNC_PC)
 		function->entry = ir_constant(ir, guard->right);
 	else
@@ -176,7 +178,10 @@ static void note_function_guard(struct facts *facts, uint32_t ref)
 	edit(facts, ref)->cost = PASS_DECISION;
 }
 
-/* rec_upvalue() in lj_record.c tests that BASE is the upvalue's address, less its slot. */
+/*
+ * rec_upvalue() in lj_record.c proves that an open upvalue is one of the trace's own slots, with a
+ * guard that its address less the slot's offset equals BASE.
+ */
 static void note_alias(struct facts *facts, uint32_t ref, uint32_t address)
 {
 	const struct ir *ir = facts->ir;
@@ -196,12 +201,18 @@ static void pin(struct value *subject, uint32_t ref)
 		subject->guard = ref;
 }
 
+/*
+ * Notes what an EQ guard proves. The cases are, in order: an upvalue is a slot; a ctype object
+ * stands for a certain C type; a key is missing from a table; a userdata or a string is a certain
+ * one; an object has no metatable; a table has no hash or array part; a cdata has a certain C type;
+ * a userdata is of a certain kind.
+ */
 static void note_equality(struct facts *facts, uint32_t ref)
 {
 	const struct ir *ir = facts->ir;
 	const struct ir_instruction *guard = ir_at(ir, ref), *left = ir_at(ir, guard->left);
-	struct value *tested = value_at(&facts->values, value_of(facts, guard->left));
-	value_t owner = value_of(facts, left->left), constant = value_of(facts, guard->right);
+	struct value *tested = value_at(&facts->values, fact_value(facts, guard->left));
+	value_t owner = fact_value(facts, left->left), constant = fact_value(facts, guard->right);
 	struct value *object = value_at(&facts->values, owner);
 	uint64_t number = ir_constant(ir, guard->right);
 
@@ -216,7 +227,8 @@ static void note_equality(struct facts *facts, uint32_t ref)
 			tested->constant = constant;
 			pin(tested, ref);
 		}
-	} else if (tested->form != FORM_OPAQUE || value_of(facts, guard->left) < VALUE_FIRST_MADE) {
+	} else if (tested->form != FORM_OPAQUE ||
+		   fact_value(facts, guard->left) < VALUE_FIRST_MADE) {
 		return;
 	} else if (left->opcode == IR_HREF) {
 		edit(facts, ref)->location = fact_at(facts, guard->left)->location;
@@ -242,7 +254,7 @@ static void note_equality(struct facts *facts, uint32_t ref)
 static value_t load_field(struct facts *facts, uint32_t ref)
 {
 	const struct ir_instruction *load = ir_at(facts->ir, ref);
-	value_t object = value_of(facts, load->left);
+	value_t object = fact_value(facts, load->left);
 	enum lj_type type = value_at(&facts->values, object)->type;
 
 	/* With no object, the field is one of global_State's. */
@@ -263,20 +275,22 @@ static value_t load_field(struct facts *facts, uint32_t ref)
 static value_t refer(struct facts *facts, const struct ir_instruction *reference)
 {
 	const struct ir_instruction *part = ir_at(facts->ir, reference->left);
-	value_t table = value_of(facts, reference->left), key = value_of(facts, reference->right);
+	value_t table = fact_value(facts, reference->left),
+		key = fact_value(facts, reference->right);
 
 	switch (reference->opcode) {
 	case IR_UREFO:
 	case IR_UREFC:
+		/* rec_upvalue() puts a hash in the low byte, below the upvalue's index. */
 		return facts_upvalue(facts, table, reference->right >> 8);
 	case IR_FREF:
 		return facts_field(facts, table, VALUE_METATABLE_KEY);
 	case IR_HREFK:
-		key = value_of(facts, ir_at(facts->ir, reference->right)->left);
-		table = value_of(facts, part->left);
+		key = fact_value(facts, ir_at(facts->ir, reference->right)->left);
+		table = fact_value(facts, part->left);
 		break;
 	case IR_AREF:
-		table = value_of(facts, part->left);
+		table = fact_value(facts, part->left);
 		break;
 	default:
 		break;
@@ -291,7 +305,7 @@ static value_t refer(struct facts *facts, const struct ir_instruction *reference
 static value_t box(struct facts *facts, const struct ir_instruction *boxing)
 {
 	struct ctype type = ctype_get(&facts->ctypes, ir_constant(facts->ir, boxing->left));
-	value_t content = value_of(facts, boxing->right);
+	value_t content = fact_value(facts, boxing->right);
 
 	if (type.kind != CTYPE_POINTER)
 		return value_make(&facts->values, FORM_SCALAR, LJ_CDATA, content, 0, 0);
@@ -302,8 +316,8 @@ static value_t box(struct facts *facts, const struct ir_instruction *boxing)
 static value_t result_of(struct facts *facts, uint32_t ref)
 {
 	const struct ir_instruction *instruction = ir_at(facts->ir, ref);
-	value_t left = value_of(facts, instruction->left),
-		right = value_of(facts, instruction->right);
+	value_t left = fact_value(facts, instruction->left),
+		right = fact_value(facts, instruction->right);
 	struct values *values = &facts->values;
 	struct fact *fact = edit(facts, ref);
 	value_t value;
@@ -365,8 +379,9 @@ static value_t result_of(struct facts *facts, uint32_t ref)
 }
 
 /*
- * A number is not in a table's array if it is beyond the array's size, or if that is 0. That is a
- * miss only if no lookup in the hash part follows.
+ * rec_idx_key() in lj_record.c guards that a numeric key is beyond a table's array part, or that
+ * there is no such part. That guard is the whole of a failed lookup, unless a lookup in the hash
+ * part follows.
  */
 static void note_array_miss(struct facts *facts, uint32_t ref)
 {
@@ -376,8 +391,8 @@ static void note_array_miss(struct facts *facts, uint32_t ref)
 
 	if (test->opcode == IR_ULE && size->opcode == IR_FLOAD &&
 	    ir_at(facts->ir, size->left)->type == LJ_TABLE)
-		edit(facts, ref)->location = facts_field(facts, value_of(facts, size->left),
-							 value_of(facts, test->right));
+		edit(facts, ref)->location = facts_field(facts, fact_value(facts, size->left),
+							 fact_value(facts, test->right));
 	if ((test->opcode != IR_HREF && test->opcode != IR_HREFK) ||
 	    value_at(&facts->values, field->right)->type != LJ_NUMBER)
 		return;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The builtins that read and write a string.buffer, and that write to a file. */
-#include "runtime/luajit/replay/rules.h"
+#include "runtime/luajit/recorder/rules.h"
 
 #define WRITING (IR_RANGE(IR_BUFHDR, IR_BUFPUT) | IR_SET(IR_TOSTR) | IR_HELPER_CALLS)
 #define MEASURING (IR_SET(IR_MIN) | IR_SET(IR_BAND) | IR_SET(IR_BXOR))
@@ -53,7 +53,7 @@ static void buffer_get(struct replay *replay, struct arguments arguments)
 	do {
 		uint32_t ref = find_next(replay, IR_SET(IR_XSNEW), MEASURING);
 
-		strings[count] = ref ? replay_result(replay, ref) : VALUE_UNKNOWN_STRING;
+		strings[count] = replay_result_or(replay, ref, VALUE_UNKNOWN_STRING);
 		take_pointer_stores(replay);
 	} while (++count + 1 < arguments.count);
 	replay_return(replay, (struct arguments){ strings, count });

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Tables and metatables. This follows lj_record_idx() and lj_record_mm_lookup() in lj_record.c. */
 #include "runtime/luajit/object.h"
-#include "runtime/luajit/replay/rules.h"
+#include "runtime/luajit/recorder/rules.h"
 
 #define INDEX_CHAIN_MAX 16
 
@@ -132,7 +132,7 @@ static void take_barrier(struct replay *replay, value_t table)
 	uint32_t ref;
 
 	replay_take_next(replay, IR_SET(IR_TBAR), VALUE_IS_UNKNOWN(table) ? VALUE_NONE : table);
-	/* A key that may name a metamethod clears the table's cache of those that it lacks. */
+	/* A store under a key that may name a metamethod clears GCtab.nomm, a one-byte cache. */
 	ref = replay_next(replay);
 	if (ir_at(replay->ir, ref)->opcode == IR_FREF && ir_at(replay->ir, ref + 1)->type == IR_U8)
 		replay_take(replay, MIN(ref + 2, replay_stop(replay)), ORIGIN_MATCHED);
@@ -144,7 +144,7 @@ void replay_raw_set(struct replay *replay, value_t table, value_t key, value_t v
 				 .shared = TABLE_STORES, .value = value,
 				 .location = facts_field(&replay->facts, table, key) };
 
-	/* A store that was dropped leaves the search for its place behind. */
+	/* If the optimiser dropped the store, the lookup of its address is still there. */
 	if (!replay_store(replay, &wanted)) {
 		wanted = (struct wanted){ IR_RANGE(IR_AREF, IR_NEWREF), misfit_of_field,
 					  .location = wanted.location };
@@ -283,7 +283,9 @@ static int misfit_of_traversal(struct replay *replay, const struct wanted *wante
 {
 	const struct ir_instruction *list = ir_at(replay->ir, ir_at(replay->ir, ref)->left);
 
-	/* Given a key, next() first has another call find its place, and that one gives an integer. */
+	/*
+	 * Given a key, next() first makes another call to find its place, which gives an integer.
+	 */
 	if (list->opcode != IR_CARG || ir_at(replay->ir, ref)->type == IR_INT)
 		return NO_FIT;
 	return misfit_of_operand(wanted->value, replay_result(replay, list->left));

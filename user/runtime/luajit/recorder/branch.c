@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * For a test that it cannot fold, the recorder takes a snapshot and then emits a guard. The snapshot
- * has the position that the trace does not go to (rec_comp_fixup() in lj_record.c), so that is how a
- * replay learns the way: the test ends its stretch, owns the guard that opens the next, and goes to
- * its other target. Only for tables, userdata and some cdata is the snapshot at the test itself.
+ * For a test that it cannot fold, the recorder takes a snapshot and then emits a guard. The
+ * snapshot has the position that the trace does not go to (rec_comp_fixup() in lj_record.c), so
+ * that is how a replay learns the way: the test ends its stretch, owns the guard that opens the
+ * next, and goes to its other target. Only for tables, userdata and some cdata is the snapshot at
+ * the test itself.
  */
-#include "runtime/luajit/replay/rules.h"
+#include "runtime/luajit/recorder/rules.h"
 
 #define TESTS_TRIED_MAX 4
 
@@ -73,7 +74,10 @@ static uint32_t guard_ahead(struct replay *replay, bool is_loop)
 	if (ir_frames_hash(goal->position.frames) != ir_frames_hash(now->at.frames) ||
 	    (goal->position.pc != targets.next && goal->position.pc != targets.jump))
 		return 0;
-	/* If a loop's guard is folded and the trace ends there, only conversions keep its snapshot. */
+	/*
+	 * If a loop's guard was folded and the trace ends there, only conversions follow its
+	 * snapshot.
+	 */
 	if (is_loop && goal + 2 == ir->snapshots + ir->snapshot_count &&
 	    ir_at(ir, goal->ref)->opcode == IR_CONV && !opening_guard(replay, now->stretch + 1))
 		return goal->ref - 1;
@@ -109,7 +113,7 @@ static bool is_true(struct replay *replay, value_t value)
 	return replay_choose(replay);
 }
 
-/* Tests come in pairs, of which the second jumps if the first would not. */
+/* Tests come in pairs in lj_bc.h, such as ISLT and ISGE. The odd one jumps if the test fails. */
 void replay_test_result(struct replay *replay, value_t result)
 {
 	uint32_t opcode = LJ_OPCODE(replay_instruction(replay, replay->now->at.pc));
@@ -196,6 +200,7 @@ static value_t recall_test(struct replay *replay, enum lj_opcode opcode, value_t
 				 .arguments = ARGUMENTS(left, right) };
 	uint32_t ref = replay_find_shared(replay, &wanted);
 	const struct ir_instruction *guard = ir_at(replay->ir, ref);
+	/* ULT, UGE, ULE and UGT follow LT, GE, LE and GT, and are taken for them. */
 	enum ir_opcode order = guard->opcode % IR_ULT;
 
 	if (!ref || (opcode >= LJ_OP_ISEQV) != (guard->opcode >= IR_EQ))
@@ -248,7 +253,10 @@ static void compare_objects(struct replay *replay, enum lj_opcode opcode, value_
 		replay_call_metamethod(replay, metamethod, ARGUMENTS(left, right));
 }
 
-/* True if the test has taken its guard from the next stretch. One that is settled seldom has any. */
+/*
+ * True if the test has taken its guard from the next stretch. @is_settled says that its outcome is
+ * known already, in which case only an exact fit is believed.
+ */
 static bool try_guard(struct replay *replay, value_t left, value_t right, bool is_settled)
 {
 	struct wanted wanted = { .arguments = ARGUMENTS(left, right) };
@@ -304,7 +312,10 @@ void replay_comparison(struct replay *replay, uint32_t instruction, value_t left
 	replay_test_result(replay, result);
 }
 
-/* find_kinit() in lj_record.c takes a constant from the bytecode, where a trace has no such slot. */
+/*
+ * A loop's limit or step. If it is a constant, find_kinit() in lj_record.c takes it from the
+ * bytecode before the loop, and the trace never loads the slot.
+ */
 static value_t loop_control(struct replay *replay, uint64_t start, unsigned int offset)
 {
 	uint32_t operand = LJ_OPERAND_A(replay_instruction(replay, start)) + offset;

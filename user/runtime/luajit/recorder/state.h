@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The state of one replay of a trace's bytecode, and the operations that its rules are made of. */
-#ifndef LUAJIT_REPLAY_STATE_H
-#define LUAJIT_REPLAY_STATE_H
+#ifndef LUAJIT_RECORDER_STATE_H
+#define LUAJIT_RECORDER_STATE_H
 
 #include "runtime/luajit/bytecode.h"
 #include "runtime/luajit/proto.h"
-#include "runtime/luajit/replay/facts.h"
-#include "runtime/luajit/replay/replay.h"
+#include "runtime/luajit/recorder/facts.h"
+#include "runtime/luajit/recorder/recorder.h"
 
 /* What a replay pays for each thing that does not fit. See also the PASS costs in facts.h. */
 enum {
 	NO_FIT = -1,
-	COST_DEAD = 10,	     /* a bytecode has no instruction, and there is a NOP in its place */
+	COST_DEAD = 10,	     /* a bytecode has only a NOP in place of its instruction */
 	COST_UNKNOWN = 15,   /* an operand may be right, but the replay has lost track of it */
 	COST_GUESS = 25,     /* the way of a branch, or a callee */
 	COST_VANISHED = 50,  /* a bytecode has no instruction */
@@ -21,10 +21,10 @@ enum {
 
 #define CHOICES_MAX 24
 
-/* Work is counted in instructions looked at. This is what it takes to read a table of the target. */
+/* Work is counted in instructions looked at. Reading a table of the target counts as this. */
 #define WORK_OF_LOOKUP 20000
 
-/* A run of instructions that one bytecode has taken. */
+/* A run of instructions that one bytecode has taken. Replays that fork share their lists. */
 struct claim {
 	const struct claim *previous;
 	struct origin origin;
@@ -100,10 +100,16 @@ static inline unsigned int replay_type(const struct replay *replay, value_t valu
 
 static inline value_t replay_result(const struct replay *replay, uint32_t ref)
 {
-	return fact_at(&replay->facts, ref)->value ?: VALUE_UNKNOWN;
+	return fact_value(&replay->facts, ref);
 }
 
-/* Counts one instruction looked at. False once the trace has had all the work that it may. */
+/* The result of an instruction that was looked for, or @otherwise if none was found. */
+static inline value_t replay_result_or(const struct replay *replay, uint32_t ref, value_t otherwise)
+{
+	return ref ? replay_result(replay, ref) : otherwise;
+}
+
+/* Counts one instruction looked at. False once the trace has used up its budget of work. */
 static inline bool replay_work(struct replay *replay)
 {
 	return --replay->work_left > 0;
@@ -116,7 +122,10 @@ static inline void replay_fail(struct replay *replay)
 
 /* search.c */
 
-/* The step is made once for each answer, first with false. */
+/*
+ * Forks the replay. The search makes the present step again for each sequence of answers, so a rule
+ * can simply ask, and go on as if the answer were known. The first answer is false.
+ */
 bool replay_choose(struct replay *replay);
 
 /* Where the present stretch of the IR ends, and the snapshot that is there; or NULL. */

@@ -1,20 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* How a replayed bytecode finds its instructions in the IR, and takes them. */
-#ifndef LUAJIT_REPLAY_MATCH_H
-#define LUAJIT_REPLAY_MATCH_H
+#ifndef LUAJIT_RECORDER_MATCH_H
+#define LUAJIT_RECORDER_MATCH_H
 
-#include "runtime/luajit/replay/state.h"
+#include "runtime/luajit/recorder/state.h"
 
-/* The instruction that a bytecode is known by. */
+/* Describes the key instruction of a bytecode: the one that shows that it was recorded. */
 struct wanted {
 	ir_set opcodes;
 	/* 0 if it is that instruction, NO_FIT if it cannot be, and otherwise a cost. */
 	int (*misfit)(struct replay *replay, const struct wanted *wanted, uint32_t ref);
-	ir_set companions; /* come before it, and cost nothing */
-	ir_set shared;	   /* before the cursor, one of these that fits exactly serves instead */
+	ir_set companions; /* these may come before it, and cost nothing to pass */
+	ir_set shared;	   /* an exact fit of these before the cursor serves instead (CSE) */
 	value_t value, location;
 	struct arguments arguments;
-	bool may_vanish; /* at no cost */
+	bool may_vanish; /* it costs nothing if there is no such instruction */
 };
 
 /*
@@ -23,7 +23,10 @@ struct wanted {
  */
 uint32_t replay_find(struct replay *replay, const struct wanted *wanted);
 
-/* The parts of that: a new instruction that fits exactly and is near, a shared one, and the fork. */
+/*
+ * The three steps of replay_find(): an exact fit shortly after the cursor, an exact fit before it,
+ * and a fork for each candidate that fits less well.
+ */
 uint32_t replay_find_near(struct replay *replay, const struct wanted *wanted);
 uint32_t replay_find_shared(struct replay *replay, const struct wanted *wanted);
 uint32_t replay_find_likely(struct replay *replay, const struct wanted *wanted);

@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * A trace does not say which bytecode made each IR instruction, but the recorder (lj_record.c) went
- * through the bytecode in order and could only append to the IR. So the bytecode is replayed here on
- * symbolic values, and each one takes the instructions that it would have made. The optimiser may
- * have shared, folded or dropped them, and the way of a branch is not always known, so the replay
- * forks, and pays for everything that does not fit. Between each snapshot and the next, the cheapest
- * replay wins that uses up that stretch of the IR and arrives at the snapshot's position. Its slots
- * are carried into the next stretch, as snapshots leave out much.
+ * through the bytecode in order and could only append to the IR. So the bytecode is replayed here
+ * on symbolic values, and each one takes the instructions that it would have made.
+ *
+ * The optimiser may have shared, folded or dropped those, and the way of a branch is not always
+ * known. So a replay forks where it is in doubt, and pays a cost for everything that does not fit.
+ * Between each snapshot and the next, the winner is the cheapest replay that uses up that stretch
+ * of the IR and arrives at the snapshot's position. Its slots are carried into the next stretch,
+ * because a snapshot lists only the slots that have changed.
  *
  * The search is best first. A replay's rank is its cost less a credit for the instructions that it
  * has used. Most steps have one outcome, so most stretches are found with no search at all.
  */
-#include "runtime/luajit/replay/loop_body.h"
-#include "runtime/luajit/replay/rules.h"
+#include "runtime/luajit/recorder/rules.h"
 
 #include <string.h>
 
@@ -26,8 +27,10 @@
 #define FORKS_MAX 24	   /* at one instruction */
 
 /*
- * Where no rule fits, every cheaper replay would be tried before the right one went on. So a long
- * search comes to favour progress, though never so far that passing over a key would pay.
+ * Where no rule fits, the right replay must pay, and every cheaper one would be tried before it
+ * went on. So after each STEPS_OF_PATIENCE steps the credit for progress counts once more.
+ * GREED_MAX times CREDIT_MAX (facts.c) stays below PASS_KEY, or it would pay to pass over key
+ * instructions.
  */
 #define STEPS_OF_PATIENCE 600
 #define GREED_MAX 4
@@ -95,7 +98,10 @@ static void learn_from_snapshot(struct replay *replay, const struct ir_snapshot 
 		value_t *slot = &now->slots[snapshot->slots[i].slot];
 		value_t value = fact_at(&replay->facts, snapshot->slots[i].ref)->value;
 
-		/* After a foreign call, the snapshot has the boolean that the trace does not expect. */
+		/*
+		 * Keep a boolean that the replay knows: after a foreign call, crec_snap_caller() in
+		 * lj_crecord.c puts the opposite one in the snapshot, for the exit.
+		 */
 		if (value &&
 		    !(value <= VALUE_TRUE && (*slot == VALUE_TRUE || *slot == VALUE_FALSE)))
 			*slot = value;
@@ -143,23 +149,29 @@ static bool dequeue(struct search *search, struct state *state)
 	return true;
 }
 
-/* Whether an instruction gets its operands, and only then has a snapshot taken at itself. */
+static bool is_return(uint32_t opcode)
+{
+	return opcode >= LJ_OP_RETM && opcode <= LJ_OP_RET1;
+}
+
+/*
+ * Whether the recorder loads a bytecode's operands first, and then takes a snapshot at that same
+ * bytecode. The loads are then at the end of the stretch before it.
+ */
 static bool takes_own_snapshot(uint32_t instruction)
 {
-	enum lj_opcode opcode = LJ_OPCODE(instruction);
-
-	return opcode <= LJ_OP_ISNEP || (opcode >= LJ_OP_RETM && opcode <= LJ_OP_RET1);
+	return LJ_OPCODE(instruction) <= LJ_OP_ISNEP || is_return(LJ_OPCODE(instruction));
 }
 
 /* The code after the last snapshot belongs to the bytecode that ended the recording. */
 static struct origin tail_origin(struct replay *replay, const struct state *state)
 {
 	uint32_t opcode = LJ_OPCODE(replay_instruction(replay, state->at.pc));
-	bool is_return = opcode >= LJ_OP_RETM && opcode <= LJ_OP_RET1;
 	bool is_header = opcode >= LJ_OP_FUNCF(replay->ir->lua->build);
 	struct origin tail = state->last;
 
-	if (state->at.pc == IR_BUILTIN_PC || is_return || is_header || opcode == LJ_OP_ITERN)
+	if (state->at.pc == IR_BUILTIN_PC || is_return(opcode) || is_header ||
+	    opcode == LJ_OP_ITERN)
 		tail.position = state->at;
 	tail.certainty = ORIGIN_MATCHED;
 	return tail;
@@ -183,21 +195,27 @@ static void arrive(struct replay *replay)
 		expected = IR_SET(IR_SLOAD);
 		now->origin = (struct origin){ now->at };
 	} else if (ir_at(replay->ir, replay_next(replay))->opcode == IR_CONV) {
-		/* lj_record_stop() turns the integers in slots back into doubles. */
+		/* canonicalize_slots() in lj_record.c turns integers in slots back into doubles. */
 		now->origin = tail_origin(replay, now);
 	} else if (now->claims) {
 		now->origin = now->claims->origin;
 	}
 	cost = replay_cost_of_passing(replay, stop, expected);
 	now->cost += cost;
-	/* A snapshot that a guard follows is more likely a test's, which has this as its other way. */
+	/*
+	 * If a comparison follows, the snapshot more likely belongs to a test, and has the position
+	 * that the trace did not go to: see branch.c.
+	 */
 	if (IR_IN(ir_at(replay->ir, stop)->opcode, IR_COMPARISONS))
 		now->cost += COST_GUESS;
 	replay_take(replay, stop, cost < PASS_DECISION ? ORIGIN_MATCHED : ORIGIN_BY_ORDER);
 	replay_pass_snapshot(replay);
 }
 
-/* Replays that have got equally far go on alike, so only the first, the cheapest, is followed. */
+/*
+ * Replays at the same bytecode with the same cursor go on alike, so only the first to get there,
+ * which is the cheapest, may fork.
+ */
 static bool may_fork(struct search *search, const struct state *state)
 {
 	uint64_t place = (ir_frames_hash(state->at.frames) + state->at.pc) << 16 ^ state->cursor;
@@ -292,8 +310,9 @@ static void start_afresh(struct replay *replay, unsigned int stretch, struct sta
 }
 
 /*
- * With nothing carried over, the snapshot may also be a test's. It then has the position that the
- * trace does not go to, and the replay must start from a test that can jump there.
+ * Searches a stretch from its snapshot alone, when the stretch before has failed or misled. The
+ * snapshot may be a test's. It then has the position that the trace does not go to, so the tests
+ * that can jump there are tried first.
  */
 static bool search_afresh(struct replay *replay, unsigned int stretch, struct state *state)
 {
@@ -355,9 +374,10 @@ struct origins *replay_trace(struct ir *ir)
 	for (uint32_t ref = IR_FIRST; ref < ir->end; ref++) {
 		const struct ir_snapshot *snapshot = &ir->snapshots[ir_at(ir, ref)->snapshot];
 
-		*origin_at(origins, ref) = ref < ir->snapshots[0].ref ?
-						   origins->head :
-						   (struct origin){ snapshot->position };
+		/* Until a replay knows better, an instruction is at its snapshot's position. */
+		*origin_at(origins, ref) = (struct origin){ snapshot->position };
+		if (ref < ir->snapshots[0].ref)
+			*origin_at(origins, ref) = origins->head;
 	}
 	facts_init(&replay.facts, ir);
 	replay.values = &replay.facts.values;

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The builtins of the base library and the table library. */
-#include "runtime/luajit/replay/rules.h"
+#include "runtime/luajit/recorder/rules.h"
 
 static void return_one(struct replay *replay, value_t result)
 {
 	replay_return(replay, ARGUMENTS(result));
 }
 
-/* The running builtin keeps some of its results in its own upvalues. */
+/* Some builtins return their own upvalues: type() its strings, and pairs() its iterator. */
 static value_t own_upvalue(struct replay *replay, unsigned int index)
 {
 	const struct value *function = replay_value(replay, replay_function(replay));

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Loads and stores of any kind, which lj_opt_mem.c may forward or drop; and those of upvalues. */
+/*
+ * Loads and stores, of upvalues among others. lj_opt_mem.c may replace a load by a value that was
+ * stored or loaded before, and may drop a store that a later one overwrites.
+ */
 #include "runtime/luajit/heap/shape.h"
 #include "runtime/luajit/object.h"
-#include "runtime/luajit/replay/rules.h"
+#include "runtime/luajit/recorder/rules.h"
 
 #define LOST_STORES_SEARCHED 64
 
@@ -17,7 +20,7 @@ static value_t recall(struct replay *replay, const struct wanted *wanted)
 			return store->value;
 		store = store->previous;
 	}
-	return ref ? replay_result(replay, ref) : VALUE_NONE;
+	return replay_result_or(replay, ref, VALUE_NONE);
 }
 
 value_t replay_load(struct replay *replay, const struct wanted *wanted)
@@ -27,7 +30,7 @@ value_t replay_load(struct replay *replay, const struct wanted *wanted)
 
 	if (!ref && !recalled)
 		ref = replay_find_likely(replay, wanted);
-	return ref ? replay_result(replay, ref) : recalled;
+	return replay_result_or(replay, ref, recalled);
 }
 
 bool replay_store(struct replay *replay, const struct wanted *wanted)
@@ -54,12 +57,29 @@ static int misfit_of_upvalue(struct replay *replay, const struct wanted *wanted,
 	return fact->location == wanted->location ? misfit : NO_FIT;
 }
 
-/* This follows rec_upvalue_constify() in lj_record.c. */
+/* What rec_upvalue_constify() in lj_record.c accepts as the value of an immutable upvalue. */
+static bool becomes_constant(const struct value *content)
+{
+	switch (content->type) {
+	case LJ_NIL:
+	case LJ_LIGHT_USERDATA:
+	case LJ_TABLE:
+	case LJ_USERDATA:
+	case LJ_THREAD:
+		return false;
+	case LJ_CDATA:
+		/* Only some are accepted, and those are then among the trace's constants. */
+		return content->ref;
+	default:
+		return true;
+	}
+}
+
+/* The constant that the recorder used in place of loading an upvalue, or VALUE_UNKNOWN. */
 static value_t constant_in(struct replay *replay, value_t location)
 {
 	struct value *upvalue = replay_value(replay, location);
 	const struct lj_view *lua = replay->ir->lua;
-	const struct value *content;
 	uint64_t slot;
 
 	if (upvalue->form != FORM_UPVALUE || upvalue->left)
@@ -71,10 +91,7 @@ static value_t constant_in(struct replay *replay, value_t location)
 		return VALUE_UNKNOWN;
 	slot = lj_read_ref(lua, upvalue->bits + LJ_UPVALUE_POINTER(lua->layout));
 	upvalue->resolved = value_of_slot(replay->values, memory_number(lua->memory, slot, 8));
-	content = replay_value(replay, upvalue->resolved);
-	if (content->type == LJ_NIL || content->type == LJ_LIGHT_USERDATA ||
-	    content->type == LJ_TABLE || content->type == LJ_USERDATA ||
-	    content->type == LJ_THREAD || (content->type == LJ_CDATA && !content->ref))
+	if (!becomes_constant(replay_value(replay, upvalue->resolved)))
 		upvalue->resolved = VALUE_UNKNOWN;
 	return upvalue->resolved;
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The bytecode, as the recorder saw it. */
-#include "runtime/luajit/replay/state.h"
+#include "runtime/luajit/recorder/state.h"
 
 /* Finding a prototype from one of its instructions may mean searching the target's memory. */
 #define WORK_OF_SEARCH 20000
@@ -19,7 +19,7 @@ const struct lj_proto *replay_proto(struct replay *replay, uint64_t pc)
 	replay->work_left -= WORK_OF_SEARCH;
 	proto = lj_proto_around(replay->ir->lua, pc);
 	if (!proto || !proto->bytes) {
-		/* A live trace keeps its prototypes alive, so this one has gone, or is no trace. */
+		/* A live trace keeps its prototypes alive, so the trace has been freed: give up. */
 		replay->work_left = 0;
 		return NULL;
 	}
@@ -52,6 +52,7 @@ uint32_t replay_instruction(struct replay *replay, uint64_t pc)
 	uint32_t instruction;
 
 	if (!proto)
+		/* No rule accepts this opcode, so the replay fails. */
 		return LJ_OP_FNEW;
 	instruction = lj_proto_instruction(proto, lj_proto_position(proto, pc));
 	if (starts_trace(instruction))
@@ -61,6 +62,7 @@ uint32_t replay_instruction(struct replay *replay, uint64_t pc)
 	case LJ_OP_IFORL:
 	case LJ_OP_IITERL:
 	case LJ_OP_ILOOP:
+		/* In lj_bc.h, each of these comes right after the opcode that it replaces. */
 		return instruction - 1;
 	default:
 		return instruction;

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Indexing and arithmetic on cdata, after lj_crecord.c. The IR has only addresses for them, and no
- * guard for a function of ffi.metatype(), so the C types are read from the target to work those out.
+ * guard for a function of ffi.metatype(), so the C types are read from the target to work those
+ * out.
  */
 #include "runtime/luajit/heap/shape.h"
 #include "runtime/luajit/object.h"
-#include "runtime/luajit/replay/rules.h"
+#include "runtime/luajit/recorder/rules.h"
 
 #include <string.h>
 
@@ -41,8 +42,7 @@ static struct cdata inspect_by_type(struct replay *replay, value_t value, struct
 
 	if (ctype_is_constructor(&type)) {
 		replay_take_needed(replay, replay_value(replay, payload)->guard);
-		value_is_number(replay->values, replay_value(replay, payload)->constant ?: payload,
-				&id);
+		value_is_number(replay->values, value_pinned(replay->values, payload), &id);
 		type = ctype_get(&replay->facts.ctypes, id > 0 && id <= UINT16_MAX ? id : 0);
 		return (struct cdata){ payload, type, .is_constructor = true };
 	}
@@ -95,14 +95,15 @@ static int misfit_of_box(struct replay *replay, const struct wanted *wanted, uin
 					  misfit;
 }
 
-/* Most boxes are dead, as their contents are taken straight out again. */
+/*
+ * A box is the cdata that CNEWI makes around a pointer or an integer. Most are dead, as their
+ * contents are taken straight out again, so a missing one costs nothing.
+ */
 value_t replay_box(struct replay *replay, const struct cdata *cdata)
 {
 	enum value_form form = cdata->is_pointer ? FORM_POINTER : FORM_REFERENCE;
-	value_t box = cdata->is_integer ? value_make(replay->values, FORM_SCALAR, LJ_CDATA,
-						     cdata->content, 0, 0) :
-					  value_make(replay->values, form, LJ_CDATA, cdata->content,
-						     0, cdata->type.id);
+	value_t box = value_make(replay->values, cdata->is_integer ? FORM_SCALAR : form, LJ_CDATA,
+				 cdata->content, 0, cdata->is_integer ? 0 : cdata->type.id);
 	struct wanted wanted = { IR_SET(IR_CNEWI),
 				 misfit_of_box,
 				 .shared = IR_SET(IR_CNEWI),
@@ -121,7 +122,7 @@ value_t replay_box(struct replay *replay, const struct cdata *cdata)
 		ref = replay_find_shared(replay, &wanted);
 	}
 	ref = ref ?: replay_find_likely(replay, &wanted);
-	return ref ? replay_result(replay, ref) : box;
+	return replay_result_or(replay, ref, box);
 }
 
 value_t replay_ctype_metamethod(struct replay *replay, const struct ctype *type, const char *name)
@@ -283,14 +284,14 @@ static void index_metatype(struct replay *replay, const struct ctype *type,
 	if (replay_type(replay, handler) != LJ_TABLE)
 		return replay_fail(replay);
 	replay_take_next(replay, IR_SET(IR_EQ), key);
-	key = replay_value(replay, key)->constant ?: key;
+	key = value_pinned(replay->values, key);
 	replay_deliver(replay, ARGUMENTS(replay_constant_field(replay, handler, key)));
 }
 
 void replay_cdata_index(struct replay *replay, value_t object, value_t key, value_t value)
 {
 	struct cdata cdata = replay_inspect(replay, object);
-	const struct value *name = replay_value(replay, replay_value(replay, key)->constant ?: key);
+	const struct value *name = replay_value(replay, value_pinned(replay->values, key));
 	struct ctype member = unknown_type;
 
 	if (name->type != LJ_STRING && (is_address(&cdata) || cdata.type.kind == CTYPE_INVALID)) {
@@ -332,7 +333,7 @@ bool replay_library_index(struct replay *replay, value_t userdata, value_t key, 
 	replay_take_needed(replay, is->guard);
 	symbol = value_object(replay->values, LJ_TABLE,
 			      lj_read_ref(lua, library->bits + LIBRARY_CACHE(lua->layout)));
-	symbol = replay_constant_field(replay, symbol, replay_value(replay, key)->constant ?: key);
+	symbol = replay_constant_field(replay, symbol, value_pinned(replay->values, key));
 	type = ctype_get(types, ctype_of_object(types, replay_value(replay, symbol)->bits));
 	if (replay_type(replay, symbol) == LJ_CDATA && type.kind == CTYPE_VARIABLE)
 		access_memory(

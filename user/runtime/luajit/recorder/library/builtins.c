@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Finds the rule for a builtin. The rules follow the functions of lj_ffrecord.c. */
-#include "runtime/luajit/replay/rules.h"
+#include "runtime/luajit/recorder/rules.h"
 #include "runtime/luajit/stack/builtin.h"
 
 #include <string.h>
 
 /*
- * Every build numbers the start of lib_base.c alike. That finds the one with no name, and those
- * that a host has wrapped in functions of its own.
+ * Every build gives the first functions of lib_base.c the same ids. Going by the id finds
+ * ipairs_aux, which is in no table, and those that a host has replaced by wrappers of its own.
  */
 static const char *const first_names[] = {
 	[2] = "_G.assert", "_G.type",	      "_G.next",	 "_G.pairs",   "ipairs_aux",

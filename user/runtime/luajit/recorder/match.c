@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "runtime/luajit/replay/match.h"
+#include "runtime/luajit/recorder/match.h"
 
-/* How much may be passed over on the way to an instruction that is taken with no fork, or at all. */
+/*
+ * The greatest cost of passing over other instructions on the way to the wanted one. Within NEAR an
+ * exact fit is taken with no fork, and beyond FAR the search stops.
+ */
 #define NEAR (PASS_SLOT - 1)
 #define FAR (2 * PASS_KEY + 10)
 
@@ -142,7 +145,7 @@ uint32_t replay_find_likely(struct replay *replay, const struct wanted *wanted)
 			return take_key(replay, ref, passed, misfit);
 		passed += cost_of(replay, ref, wanted->companions, wanted->location);
 	}
-	/* Dead code becomes NOPs, but only in a trace that loops, or at the end of one. */
+	/* A NOP here may be the instruction, which lj_opt_dce() found to be dead. */
 	if (!wanted->may_vanish)
 		replay->now->cost +=
 			ir_at(replay->ir, cursor)->opcode == IR_NOP ? COST_DEAD : COST_VANISHED;
@@ -151,9 +154,11 @@ uint32_t replay_find_likely(struct replay *replay, const struct wanted *wanted)
 
 uint32_t replay_find(struct replay *replay, const struct wanted *wanted)
 {
-	return replay_find_near(replay, wanted)		  ?:
-		       replay_find_shared(replay, wanted) ?:
-							    replay_find_likely(replay, wanted);
+	uint32_t ref = replay_find_near(replay, wanted);
+
+	if (!ref)
+		ref = replay_find_shared(replay, wanted);
+	return ref ?: replay_find_likely(replay, wanted);
 }
 
 int misfit_of_operand(value_t ours, value_t theirs)
@@ -173,11 +178,11 @@ struct operand_walk {
 	struct replay *replay;
 	struct arguments arguments;
 	uint32_t used;	 /* one bit for each argument that has been met */
-	int strangers;	 /* values that come from no argument */
+	int unrelated;	 /* values that come from no argument */
 	uint32_t oldest; /* instructions from here on are the bytecode's own */
 };
 
-/* The optimiser sees through sums, substrings and boxes, so an argument's parts count as it does. */
+/* The optimiser sees through sums, substrings and boxes, so an argument's parts count too. */
 static bool is_part_of(const struct replay *replay, value_t part, value_t whole, int depth)
 {
 	const struct value *is = replay_value(replay, whole);
@@ -218,7 +223,7 @@ static void walk_operand(struct operand_walk *walk, uint32_t ref, int depth)
 		return;
 	if (instruction->opcode == IR_SLOAD || !depth ||
 	    (ref < walk->oldest && !IR_IN(instruction->opcode, derived))) {
-		walk->strangers++;
+		walk->unrelated++;
 		return;
 	}
 	/* A list of arguments is as long as it needs to be. */
@@ -265,7 +270,7 @@ int misfit_of_arguments(struct replay *replay, const struct wanted *wanted, uint
 	}
 	if (unknown || walk.arguments.count > ARGUMENTS_TRACKED)
 		return COST_UNKNOWN + MIN(unused, 2) * COST_GUESS;
-	return MIN(walk.strangers, 2) * COST_VANISHED + MIN(unused, 2) * COST_GUESS;
+	return MIN(walk.unrelated, 2) * COST_VANISHED + MIN(unused, 2) * COST_GUESS;
 }
 
 void replay_take_related(struct replay *replay, ir_set opcodes, struct arguments arguments)
@@ -276,7 +281,7 @@ void replay_take_related(struct replay *replay, ir_set opcodes, struct arguments
 		struct operand_walk walk = { replay, arguments, .oldest = oldest };
 
 		walk_instruction(&walk, ref);
-		if (walk.strangers)
+		if (walk.unrelated)
 			return;
 		take_key(replay, ref, 0, 0);
 	}

@@ -5,11 +5,9 @@
  * the body is in the same order, with gaps, and is matched to the first round by how alike each
  * two instructions and their operands are. Its snapshots are copies too, and keep the match narrow.
  */
-#include "runtime/luajit/replay/loop_body.h"
+#include "runtime/luajit/recorder/recorder.h"
 
-#include "runtime/luajit/trace/align.h"
-
-#define LIKENESS_DEPTH 3
+#define SIMILARITY_DEPTH 3
 #define ALIKE 64
 
 struct rounds {
@@ -23,14 +21,18 @@ static bool is_same_operation(enum ir_opcode a, enum ir_opcode b)
 	return a == b || (a < IR_EQ && a == IR_MIRRORED(b));
 }
 
-static int likeness(const struct ir *ir, uint32_t copy, uint32_t original, int depth)
+/*
+ * Scores from -ALIKE to ALIKE how much an instruction of the body looks like one of the first
+ * round, by their opcodes and, down to @depth, their operands.
+ */
+static int similarity(const struct ir *ir, uint32_t copy, uint32_t original, int depth)
 {
 	const ir_set swappable = IR_COMPARISONS | IR_RANGE(IR_BAND, IR_BXOR) | IR_SET(IR_ADD) |
 				 IR_SET(IR_MUL) | IR_SET(IR_ADDOV);
 	const struct ir_instruction *a = ir_at(ir, copy), *b = ir_at(ir, original);
 	int operands;
 
-	/* A value marked PHI is another in each round. */
+	/* A value marked PHI changes with each round, so sharing it is weaker evidence. */
 	if (copy == original)
 		return original > IR_FIRST && b->is_phi ? ALIKE / 2 : ALIKE;
 	if (copy <= IR_FIRST || original <= IR_FIRST)
@@ -42,11 +44,11 @@ static int likeness(const struct ir *ir, uint32_t copy, uint32_t original, int d
 		return 0;
 	if (!depth)
 		return ALIKE / 2;
-	operands = likeness(ir, a->left, b->left, depth - 1) +
-		   likeness(ir, a->right, b->right, depth - 1);
+	operands = similarity(ir, a->left, b->left, depth - 1) +
+		   similarity(ir, a->right, b->right, depth - 1);
 	if (IR_IN(a->opcode, swappable) && a->right > IR_FIRST) {
-		int swapped = likeness(ir, a->left, b->right, depth - 1) +
-			      likeness(ir, a->right, b->left, depth - 1);
+		int swapped = similarity(ir, a->left, b->right, depth - 1) +
+			      similarity(ir, a->right, b->left, depth - 1);
 
 		operands = MAX(operands, swapped);
 	}
@@ -83,7 +85,7 @@ static int weigh(void *context, int row, int column)
 	if (ir_same_position(&ir->snapshots[a->snapshot].position,
 			     &ir->snapshots[b->snapshot].position))
 		weight += ALIKE;
-	return MAX(weight + 2 * likeness(ir, copy, original, LIKENESS_DEPTH), 1);
+	return MAX(weight + 2 * similarity(ir, copy, original, SIMILARITY_DEPTH), 1);
 }
 
 /*

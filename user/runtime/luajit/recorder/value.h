@@ -3,8 +3,8 @@
  * Symbolic values, numbered so that two which are computed alike get one number. The IR's results
  * and the replayed bytecode's are numbered by the same rules, so most matches are an equality.
  */
-#ifndef LUAJIT_REPLAY_VALUE_H
-#define LUAJIT_REPLAY_VALUE_H
+#ifndef LUAJIT_RECORDER_VALUE_H
+#define LUAJIT_RECORDER_VALUE_H
 
 #include "runtime/luajit/trace/ir.h"
 
@@ -46,7 +46,7 @@ enum value_form {
 };
 
 struct value {
-	/* What tells it from the others. */
+	/* Its identity: two values are the same if these fields are. */
 	uint64_t bits;
 	value_t left, right;
 	uint8_t form;
@@ -80,7 +80,7 @@ static inline struct value *value_at(const struct values *values, value_t value)
 	return g_ptr_array_index(values->all, value);
 }
 
-/* With no rules applied. When there are too many values, further ones are unknown. */
+/* Finds or adds a value, with no folding. When there are too many, further ones are unknown. */
 value_t value_make(struct values *values, unsigned int form, enum lj_type type, value_t left,
 		   value_t right, uint64_t bits);
 
@@ -98,6 +98,12 @@ static inline bool value_is_constant(const struct values *values, value_t value)
 	unsigned int form = value_at(values, value)->form;
 
 	return form == FORM_NUMBER || form == FORM_OBJECT;
+}
+
+/* The constant that a guard has proved a value to be, or else the value itself. */
+static inline value_t value_pinned(const struct values *values, value_t value)
+{
+	return value_at(values, value)->constant ?: value;
 }
 
 /* A value as a sum of another and a constant. The other is VALUE_NONE for a constant. */

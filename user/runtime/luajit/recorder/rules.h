@@ -3,10 +3,10 @@
  * What the recorder makes of each kind of bytecode. A rule takes its instructions from the IR. One
  * that returns nothing also moves the replay on, to the next instruction or into a call.
  */
-#ifndef LUAJIT_REPLAY_RULES_H
-#define LUAJIT_REPLAY_RULES_H
+#ifndef LUAJIT_RECORDER_RULES_H
+#define LUAJIT_RECORDER_RULES_H
 
-#include "runtime/luajit/replay/match.h"
+#include "runtime/luajit/recorder/match.h"
 
 /* arithmetic.c */
 
@@ -101,7 +101,7 @@ void replay_index(struct replay *replay, value_t object, value_t key, value_t va
 /* The next key of a traversal and its value. */
 void replay_traverse(struct replay *replay, value_t table, value_t pair[2]);
 
-/* builtins.c, and a file for each group of libraries */
+/* library/builtins.c, and a file beside it for each group of libraries */
 
 typedef void builtin_rule(struct replay *replay, struct arguments arguments);
 
@@ -146,7 +146,7 @@ void replay_cdata_index(struct replay *replay, value_t object, value_t key, valu
 /* False if the userdata is no C library. */
 bool replay_library_index(struct replay *replay, value_t userdata, value_t key, value_t value);
 
-/* ffi_library.c */
+/* library/ffi.c */
 
 /* Takes the stores that set a whole struct or array. */
 void replay_fill_aggregate(struct replay *replay, value_t address, uint32_t size, bool with_zeros);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "runtime/luajit/replay/rules.h"
+/* Arithmetic and the length operator, after rec_mm_arith() and rec_mm_len() in lj_record.c. */
+#include "runtime/luajit/recorder/rules.h"
 
 #define ARITHMETIC IR_RANGE(IR_BNOT, IR_MULOV)
 #define SUMS (IR_RANGE(IR_ADD, IR_SUB) | IR_RANGE(IR_ADDOV, IR_SUBOV))
@@ -49,7 +50,10 @@ static int misfit_of_result(struct replay *replay, const struct wanted *wanted, 
 	value_t left = replay_result(replay, instruction->left);
 	enum ir_opcode plain = instruction->opcode;
 
-	/* Lua's own sums of integers check for overflow. One that does not was narrowed for its user. */
+	/*
+	 * A bytecode's own sum of integers checks for overflow. One with no check was made by
+	 * lj_opt_narrow.c for a later user, such as an index, and belongs to that.
+	 */
 	if (IR_IN(opcode, SUMS) && IR_IN(plain, IR_RANGE(IR_ADD, IR_SUB)) &&
 	    instruction->type == IR_INT)
 		return NO_FIT;
@@ -116,7 +120,7 @@ static value_t number_made_from(struct replay *replay, ir_set opcodes, value_t o
 				 .value = operand };
 	uint32_t ref = replay_find(replay, &wanted);
 
-	return ref ? replay_result(replay, ref) : VALUE_UNKNOWN_NUMBER;
+	return replay_result_or(replay, ref, VALUE_UNKNOWN_NUMBER);
 }
 
 value_t replay_to_number(struct replay *replay, value_t value)

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Replays one bytecode. This follows lj_record_ins() in lj_record.c. */
-#include "runtime/luajit/replay/rules.h"
+#include "runtime/luajit/recorder/rules.h"
 
-/* The loads of a loop's control variables have no guard, and so may be dead. Others never are. */
+/*
+ * For reading a slot that the trace has no SLOAD of. That is possible for a loop's control
+ * variables, whose loads have no guard and so may be dead. Other loads check a type, and always
+ * stay.
+ */
 #define COST_NEVER_LOADED 30
 
 value_t replay_read(struct replay *replay, unsigned int slot)
@@ -54,7 +58,7 @@ static value_t number_constant(struct replay *replay, uint32_t index)
 	return value_of_slot(replay->values, lj_proto_number(replay->proto, index));
 }
 
-/* Several kinds of instruction come in these four variants, in this order. */
+/* Comparisons (ISEQV, ISEQS, ISEQN, ISEQP) and USETV to USETP come in this order in lj_bc.h. */
 enum variant {
 	OF_SLOT,
 	OF_STRING,
@@ -86,11 +90,12 @@ static void compare(struct replay *replay, uint32_t instruction)
 			  operand_value(replay, variant, LJ_OPERAND_D(instruction)));
 }
 
+/* ADD, SUB, MUL, DIV and MOD come three times in lj_bc.h, as VN, NV and VV, in the IR's order. */
 static void calculate(struct replay *replay, uint32_t instruction)
 {
 	const unsigned int operators = LJ_OP_ADDNV - LJ_OP_ADDVN;
 	enum lj_opcode opcode = LJ_OPCODE(instruction);
-	enum ir_opcode operator= IR_ADD +(opcode - LJ_OP_ADDVN) % operators;
+	enum ir_opcode operation = IR_ADD + (opcode - LJ_OP_ADDVN) % operators;
 	value_t b = replay_get(replay, LJ_OPERAND_B(instruction));
 	value_t c = operand_value(replay, opcode < LJ_OP_ADDVV ? OF_NUMBER : OF_SLOT,
 				  LJ_OPERAND_C(instruction));
@@ -98,9 +103,9 @@ static void calculate(struct replay *replay, uint32_t instruction)
 	if (opcode == LJ_OP_POW)
 		replay_operator(replay, IR_POW, b, c);
 	else if (opcode >= LJ_OP_ADDNV && opcode <= LJ_OP_MODNV)
-		replay_operator(replay, operator, c, b);
+		replay_operator(replay, operation, c, b);
 	else
-		replay_operator(replay, operator, b, c);
+		replay_operator(replay, operation, b, c);
 }
 
 static void calculate_bits(struct replay *replay, uint32_t instruction)
@@ -156,7 +161,7 @@ static void index_table(struct replay *replay, uint32_t instruction)
 	}
 }
 
-/* The first index is in the low half of a number constant. */
+/* TSETM, as rec_tsetm() records it. The first index is the low half of a number constant. */
 static void store_results(struct replay *replay, uint32_t instruction)
 {
 	uint32_t index = lj_proto_number(replay->proto, LJ_OPERAND_D(instruction));
@@ -211,7 +216,7 @@ static value_t simple_result(struct replay *replay, uint32_t instruction)
 	}
 }
 
-/* ISNEXT makes sure of the three values of a loop over pairs(), and then jumps to its ITERN. */
+/* rec_isnext() checks the three values of a loop over pairs(). ISNEXT then jumps to the ITERN. */
 static void check_iterator(struct replay *replay, uint32_t a)
 {
 	replay_take_needed(replay, replay_value(replay, replay_get(replay, a - 3))->guard);
@@ -282,7 +287,7 @@ static void step_instruction(struct replay *replay, uint32_t instruction)
 	case LJ_OP_ITERL:
 		return replay_iterator_loop(replay, instruction);
 	default:
-		/* Any other ends the recording with no trace, so this replay has gone astray. */
+		/* The recorder aborts at any other bytecode, so this replay took a wrong turn. */
 		if (!step_straight(replay, instruction))
 			replay_fail(replay);
 	}

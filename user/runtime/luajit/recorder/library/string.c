@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Concatenation, and the builtins that read or make strings. */
-#include "runtime/luajit/replay/rules.h"
+#include "runtime/luajit/recorder/rules.h"
 
 /* What brings a position within a string's length. */
 #define RANGE_CHECKS                                                                               \
@@ -54,7 +54,7 @@ static void through_buffer(struct replay *replay, struct arguments arguments)
 	replay_return(replay, ARGUMENTS(replay_buffer(replay, arguments)));
 }
 
-/* The format is a guard's operand, and none of the buffer's. */
+/* The format string is only compared by a guard, and is not put in the buffer. */
 static void string_format(struct replay *replay, struct arguments arguments)
 {
 	through_buffer(replay, arguments_after(arguments, 1));
@@ -66,7 +66,7 @@ value_t replay_to_string(struct replay *replay, value_t number)
 				 .arguments = ARGUMENTS(number) };
 	uint32_t ref = value_is_constant(replay->values, number) ? 0 : replay_find(replay, &wanted);
 
-	return ref ? replay_result(replay, ref) : VALUE_UNKNOWN_STRING;
+	return replay_result_or(replay, ref, VALUE_UNKNOWN_STRING);
 }
 
 static void string_char(struct replay *replay, struct arguments arguments)
@@ -76,7 +76,7 @@ static void string_char(struct replay *replay, struct arguments arguments)
 	replay_return(replay, ARGUMENTS(replay_to_string(replay, arguments.values[0])));
 }
 
-/* A position counted from the start, where it is known to be counted from the end. */
+/* Turns a constant negative position, which counts from the end, into one from the start. */
 static value_t from_start(struct replay *replay, value_t string, value_t position)
 {
 	double number;
@@ -147,11 +147,15 @@ static void string_byte(struct replay *replay, struct arguments arguments)
 		uint32_t ref;
 
 		wanted.location = facts_memory(&replay->facts, address);
-		if (!count || more < TRACE_SLOTS)
+		if (!count || more < TRACE_SLOTS) {
 			ref = find_in_range(replay, wanted);
-		else if (!(ref = replay_find_near(replay, &wanted) ?:
-					 replay_find_shared(replay, &wanted)))
-			break;
+		} else {
+			ref = replay_find_near(replay, &wanted);
+			if (!ref)
+				ref = replay_find_shared(replay, &wanted);
+			if (!ref)
+				break;
+		}
 		bytes[count] = replay_result(replay, ref);
 	}
 	replay_return(replay, (struct arguments){ bytes, count });

@@ -6,7 +6,7 @@
  * which integers and doubles are alike and the constant part of a sum stands outermost. Two values
  * that only rounding tells apart may then share a number, which does no harm.
  */
-#include "runtime/luajit/replay/value.h"
+#include "runtime/luajit/recorder/value.h"
 
 #include <math.h>
 #include <string.h>
@@ -238,7 +238,10 @@ static double fold(enum ir_opcode opcode, double x, double y)
 	}
 }
 
-/* This is how lj_opt_narrow_mod() spells it for doubles. For integers it may become a mask. */
+/*
+ * lj_opt_narrow_mod() in lj_opt_narrow.c computes a % b as a - floor(a / b) * b. A remainder of
+ * integers may become a mask instead, so masks are brought to this form too.
+ */
 static value_t modulo(struct values *values, value_t left, value_t right)
 {
 	value_t quotient = value_compute(values, IR_DIV, left, right);
