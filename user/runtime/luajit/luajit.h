@@ -23,7 +23,6 @@ struct lj_vm {
 	struct lj_traces *traces;
 	struct lj_trace_maps *maps;
 	struct lj_compiler *compiler;
-	struct lj_dead_ends *dead_ends;
 };
 
 /* GCState.total and GCState.currentwhite (lj_obj.h), at one moment. */

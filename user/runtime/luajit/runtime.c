@@ -34,7 +34,6 @@ static void vm_free(void *data)
 	lj_traces_free(vm->traces);
 	lj_trace_maps_free(vm->maps);
 	lj_compiler_free(vm->compiler);
-	lj_dead_ends_free(vm->dead_ends);
 	g_free(vm);
 }
 
@@ -110,7 +109,6 @@ struct lj_vm *luajit_vm(const struct lj_view *lua, uint64_t global)
 	vm->traces = lj_traces_new(global);
 	vm->maps = lj_trace_maps_new(vm);
 	vm->compiler = lj_compiler_new(global);
-	vm->dead_ends = lj_dead_ends_new();
 	g_ptr_array_add(lua->state->vms, vm);
 	lua->state->has_own_allocator |= !lj_usual_place(global - lua->layout->main_to_global);
 	luajit_find_zones(lua, vm);

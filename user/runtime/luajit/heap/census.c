@@ -302,16 +302,14 @@ static void count_live(struct walk *walk, GArray *roots)
 
 static void count_overhead(struct walk *walk)
 {
-	static const char *const names[LJ_OVERHEADS] = { "VM state", "string table",
-							 "scratch buffer", "C types", "compiler" };
+	struct heap_type parts[LJ_OVERHEADS];
 
-	for (int kind = 0; kind < LJ_OVERHEADS; kind++) {
-		uint64_t bytes = lj_heap_overhead(&walk->lua, kind);
-
-		if (!bytes || !fits_in_total(walk, bytes))
+	lj_heap_overheads(&walk->lua, parts);
+	for (int i = 0; i < LJ_OVERHEADS; i++) {
+		if (!parts[i].bytes || !fits_in_total(walk, parts[i].bytes))
 			continue;
-		heap_add_type(walk->heap, &(struct heap_type){ names[kind], 1, bytes });
-		walk->vm->counted += bytes;
+		heap_add_type(walk->heap, &parts[i]);
+		walk->vm->counted += parts[i].bytes;
 	}
 }
 

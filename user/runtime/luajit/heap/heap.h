@@ -44,16 +44,6 @@ struct lj_root {
 	enum lj_type type;
 };
 
-/* Memory that gc.total includes but that belongs to no object. See close_state(), lj_state.c. */
-enum lj_overhead {
-	LJ_OWN_STATE,	     /* GG_State, less the main thread */
-	LJ_OWN_STRING_TABLE, /* global_State.str.tab */
-	LJ_OWN_SCRATCH,	     /* global_State.tmpbuf */
-	LJ_OWN_C_TYPES,	     /* CTState and its arrays */
-	LJ_OWN_COMPILER,     /* the arrays that jit_State points to */
-	LJ_OVERHEADS
-};
-
 /* Call lj_heap_close() afterwards, even if this fails. */
 bool lj_heap_open(struct lj_heap *heap, const struct lj_view *lua, uint64_t global, GError **error);
 void lj_heap_close(struct lj_heap *heap);
@@ -64,7 +54,9 @@ bool lj_heap_total(const struct lj_heap *heap, uint64_t *total);
 /* Returns an array of struct lj_root. Those that give the most readable paths come first. */
 GArray *lj_heap_roots(struct lj_heap *heap);
 
-uint64_t lj_heap_overhead(struct lj_heap *heap, enum lj_overhead kind);
+/* Measures the memory that gc.total includes but that belongs to no object. */
+#define LJ_OVERHEADS 5
+void lj_heap_overheads(struct lj_heap *heap, struct heap_type parts[LJ_OVERHEADS]);
 
 /* Each returns the length of an array of GCRef, or 0, and stores its address in @array. */
 uint64_t lj_heap_string_chains(struct lj_heap *heap, uint64_t *array);

@@ -195,6 +195,12 @@ static char *slot_text(struct lj_heap *heap, const struct lj_object *thread, uin
 static char *step_text(struct lj_heap *heap, const struct lj_object *parent,
 		       const struct lj_edge *edge)
 {
+	static const char *const words[] = {
+		[LJ_EDGE_METATABLE] = "metatable", [LJ_EDGE_ENVIRONMENT] = "environment",
+		[LJ_EDGE_CONTENTS] = "contents",   [LJ_EDGE_PROTO] = "code",
+		[LJ_EDGE_CONSTANT] = "constant",
+	};
+
 	switch (edge->kind) {
 	case LJ_EDGE_ELEMENT:
 		return g_strdup_printf("[%" PRIu64 "]", edge->key);
@@ -203,20 +209,12 @@ static char *step_text(struct lj_heap *heap, const struct lj_object *parent,
 	case LJ_EDGE_KEY:
 		return g_strdup_printf(HEAP_STEP "key (%s: 0x%" PRIx64 ")",
 				       lj_type_name(edge->type), edge->object);
-	case LJ_EDGE_METATABLE:
-		return g_strdup(HEAP_STEP "metatable");
-	case LJ_EDGE_ENVIRONMENT:
-		return g_strdup(HEAP_STEP "environment");
 	case LJ_EDGE_UPVALUE:
 		return upvalue_text(heap, parent->address, edge->key);
-	case LJ_EDGE_CONTENTS:
-		return g_strdup(HEAP_STEP "contents");
-	case LJ_EDGE_PROTO:
-		return g_strdup(HEAP_STEP "code");
-	case LJ_EDGE_CONSTANT:
-		return g_strdup(HEAP_STEP "constant");
-	default:
+	case LJ_EDGE_SLOT:
 		return slot_text(heap, parent, edge->key);
+	default:
+		return g_strconcat(HEAP_STEP, words[edge->kind], NULL);
 	}
 }
 

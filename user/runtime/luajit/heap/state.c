@@ -348,24 +348,18 @@ static uint64_t compiler_size(struct lj_heap *heap)
 	       snapshots * (heap->snapshot_size ?: SNAPSHOT_SIZE) + map * sizeof(uint32_t);
 }
 
-uint64_t lj_heap_overhead(struct lj_heap *heap, enum lj_overhead kind)
+/* These are what close_state() (lj_state.c) frees after the objects. */
+void lj_heap_overheads(struct lj_heap *heap, struct heap_type parts[LJ_OVERHEADS])
 {
-	const struct lj_layout *layout = heap->layout;
-	uint64_t array;
+	/* GG_State from g on. The anchor is the last slot of dispatch[], and only bcff[] follows. */
+	uint64_t state = VMTOP_PADDED(heap->layout->anchor + 8 + 4UL * FAST_FUNCTIONS);
+	uint64_t array, chains = lj_heap_string_chains(heap, &array);
 
-	switch (kind) {
-	case LJ_OWN_STATE:
-		/* The anchor is the last slot of dispatch[], and only bcff[] comes after it. */
-		return VMTOP_PADDED(layout->anchor + 8 + 4UL * FAST_FUNCTIONS);
-	case LJ_OWN_STRING_TABLE:
-		return lj_heap_string_chains(heap, &array) * LJ_REF_SIZE(layout);
-	case LJ_OWN_SCRATCH:
-		return scratch_size(heap);
-	case LJ_OWN_C_TYPES:
-		return heap->c_types ? c_types_size(heap) : 0;
-	default:
-		return compiler_size(heap);
-	}
+	parts[0] = (struct heap_type){ "VM state", 1, state };
+	parts[1] = (struct heap_type){ "string table", 1, chains * LJ_REF_SIZE(heap->layout) };
+	parts[2] = (struct heap_type){ "scratch buffer", 1, scratch_size(heap) };
+	parts[3] = (struct heap_type){ "C types", 1, heap->c_types ? c_types_size(heap) : 0 };
+	parts[4] = (struct heap_type){ "compiler", 1, compiler_size(heap) };
 }
 
 /*

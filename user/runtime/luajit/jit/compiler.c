@@ -24,9 +24,6 @@
 
 #include "profile/jit_facts.h"
 #include "runtime/luajit/bytecode.h"
-#include "runtime/luajit/trace/trace.h"
-
-#include <string.h>
 
 #define STATE_SIZE_MAX 4096
 #define ABORTS_REMEMBERED 1024
@@ -51,24 +48,12 @@
 #define PENALTY_SIZE(layout) LJ_BY_MODE(layout, 16, 8) /* sizeof(HotPenalty) */
 
 /* The indexes of jit_State.param[], from JIT_PARAMDEF in lj_jit.h. */
+/* clang-format off */
 enum parameter {
-	MAXTRACE,
-	MAXRECORD,
-	MAXIRCONST,
-	MAXSIDE,
-	MAXSNAP,
-	MINSTITCH,
-	HOTLOOP,
-	HOTEXIT,
-	TRYSIDE,
-	INSTUNROLL,
-	LOOPUNROLL,
-	CALLUNROLL,
-	RECUNROLL,
-	SIZEMCODE,
-	MAXMCODE,
-	PARAMETERS
+	MAXTRACE, MAXRECORD, MAXIRCONST, MAXSIDE, MAXSNAP, MINSTITCH, HOTLOOP, HOTEXIT, TRYSIDE,
+	INSTUNROLL, LOOPUNROLL, CALLUNROLL, RECUNROLL, SIZEMCODE, MAXMCODE, PARAMETERS
 };
+/* clang-format on */
 
 /* A copy of jit_State, with room to load a word from its last byte. */
 struct state {
@@ -93,12 +78,16 @@ struct lj_compiler *lj_compiler_new(uint64_t global)
 
 	compiler->global = global;
 	compiler->aborts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	compiler->traces_read = g_array_new(FALSE, TRUE, sizeof(uint64_t));
+	compiler->dead_ends = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	return compiler;
 }
 
 void lj_compiler_free(struct lj_compiler *compiler)
 {
 	g_hash_table_unref(compiler->aborts);
+	g_array_unref(compiler->traces_read);
+	g_hash_table_unref(compiler->dead_ends);
 	g_free(compiler);
 }
 
@@ -268,6 +257,8 @@ static void count_flush(const struct lj_view *lua, struct lj_compiler *compiler)
 	compiler->flushed_ns[compiler->flushes++ % LJ_FLUSHES_TIMED] = now;
 	oldest = compiler->flushed_ns[compiler->flushes % LJ_FLUSHES_TIMED];
 	compiler->is_flushing |= oldest && now - oldest < FLUSHING_NS;
+	g_array_set_size(compiler->traces_read, 0);
+	g_hash_table_remove_all(compiler->dead_ends);
 	luajit_note_churn(lua);
 }
 
@@ -360,11 +351,6 @@ bool lj_compiler_inspect(const struct lj_view *lua, struct lj_compiler *compiler
 bool lj_compiler_is_starved(const struct lj_compiler *compiler)
 {
 	return compiler->failed_allocations >= FAILED_ALLOCATIONS_MIN && !compiler->traces;
-}
-
-const struct lj_abort *lj_compiler_abort(const struct lj_compiler *compiler, uint64_t start)
-{
-	return g_hash_table_lookup(compiler->aborts, GSIZE_TO_POINTER(start));
 }
 
 /*

@@ -15,28 +15,6 @@
 
 #define READ_AT_A_TIME 512
 
-struct lj_dead_ends {
-	GArray *read;	       /* by trace number: the address of the GCtrace that was read */
-	GHashTable *by_number; /* of struct lj_dead_end */
-	unsigned int flushes;
-};
-
-struct lj_dead_ends *lj_dead_ends_new(void)
-{
-	struct lj_dead_ends *ends = g_new0(struct lj_dead_ends, 1);
-
-	ends->read = g_array_new(FALSE, TRUE, sizeof(uint64_t));
-	ends->by_number = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	return ends;
-}
-
-void lj_dead_ends_free(struct lj_dead_ends *ends)
-{
-	g_array_unref(ends->read);
-	g_hash_table_unref(ends->by_number);
-	g_free(ends);
-}
-
 static bool find_end(const struct lj_view *lua, const struct lj_vm *vm,
 		     const struct lj_trace *trace, struct lj_dead_end *end)
 {
@@ -65,20 +43,15 @@ static bool find_end(const struct lj_view *lua, const struct lj_vm *vm,
 	return true;
 }
 
-void lj_dead_ends_update(struct lj_dead_ends *ends, const struct lj_view *lua,
-			 const struct lj_vm *vm)
+void lj_dead_ends_update(const struct lj_view *lua, const struct lj_vm *vm)
 {
 	g_autoptr(GArray) addresses = lj_traces_list(lua, vm->traces);
+	struct lj_compiler *compiler = vm->compiler;
 	unsigned int left = READ_AT_A_TIME;
 
-	if (ends->flushes != vm->compiler->flushes) {
-		ends->flushes = vm->compiler->flushes;
-		g_array_set_size(ends->read, 0);
-		g_hash_table_remove_all(ends->by_number);
-	}
-	g_array_set_size(ends->read, addresses->len);
+	g_array_set_size(compiler->traces_read, addresses->len);
 	for (guint number = 1; number < addresses->len && left; number++) {
-		uint64_t *read = &g_array_index(ends->read, uint64_t, number);
+		uint64_t *read = &g_array_index(compiler->traces_read, uint64_t, number);
 		struct lj_dead_end end;
 		struct lj_trace trace;
 
@@ -88,10 +61,10 @@ void lj_dead_ends_update(struct lj_dead_ends *ends, const struct lj_view *lua,
 		left--;
 		if (lj_trace_read(lua, vm->traces, number, &trace) &&
 		    find_end(lua, vm, &trace, &end))
-			g_hash_table_insert(ends->by_number, GUINT_TO_POINTER(number),
+			g_hash_table_insert(compiler->dead_ends, GUINT_TO_POINTER(number),
 					    g_memdup2(&end, sizeof(end)));
 		else
-			g_hash_table_remove(ends->by_number, GUINT_TO_POINTER(number));
+			g_hash_table_remove(compiler->dead_ends, GUINT_TO_POINTER(number));
 	}
 }
 
@@ -105,13 +78,13 @@ static int compare_ends(const void *left, const void *right)
 	return (int)b->link_type - (int)a->link_type;
 }
 
-GArray *lj_dead_ends_in(const struct lj_dead_ends *ends, const struct lj_proto *proto)
+GArray *lj_dead_ends_in(const struct lj_compiler *compiler, const struct lj_proto *proto)
 {
 	GArray *found = g_array_new(FALSE, FALSE, sizeof(struct lj_dead_end));
 	struct lj_dead_end *end;
 	GHashTableIter each;
 
-	g_hash_table_iter_init(&each, ends->by_number);
+	g_hash_table_iter_init(&each, compiler->dead_ends);
 	while (g_hash_table_iter_next(&each, NULL, (void **)&end))
 		if (lj_proto_position(proto, end->pc))
 			g_array_append_vals(found, end, 1);

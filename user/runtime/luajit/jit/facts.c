@@ -208,7 +208,7 @@ void lj_facts_inspect(const struct lj_view *lua, const struct lj_vm *vm)
 	}
 	if (!jit->has_functions)
 		return;
-	lj_dead_ends_update(vm->dead_ends, lua, vm);
+	lj_dead_ends_update(lua, vm);
 	g_hash_table_iter_init(&each, jit->functions);
 	while (g_hash_table_iter_next(&each, NULL, (void **)&entry))
 		if (entry->global == vm->config.global)

@@ -95,6 +95,10 @@ struct lj_compiler {
 
 	unsigned int failed_allocations; /* inspections that saw a failure to get memory for code */
 	GHashTable *aborts; /* of struct lj_abort, by the address of the starting instruction */
+
+	/* Both are by trace number, and are emptied by a flush. */
+	GArray *traces_read;   /* the address of the GCtrace that dead_ends.c has read */
+	GHashTable *dead_ends; /* of struct lj_dead_end */
 };
 
 struct lj_compiler *lj_compiler_new(uint64_t global);
@@ -107,8 +111,6 @@ bool lj_compiler_inspect(const struct lj_view *lua, struct lj_compiler *compiler
 /* Whether the compiler has repeatedly been seen to get no memory at all for machine code. */
 bool lj_compiler_is_starved(const struct lj_compiler *compiler);
 
-const struct lj_abort *lj_compiler_abort(const struct lj_compiler *compiler, uint64_t start);
-
 /* An entry of "compilers" in profile/jit_facts.h. */
 json_t *lj_compiler_facts(const struct lj_compiler *compiler);
 
@@ -119,15 +121,11 @@ struct lj_dead_end {
 	uint16_t siblings; /* GCtrace.nchild of its root trace, when it was read */
 };
 
-struct lj_dead_ends *lj_dead_ends_new(void);
-void lj_dead_ends_free(struct lj_dead_ends *ends);
-
 /* Reads the traces that are new since the last call. If there are many, some wait for the next. */
-void lj_dead_ends_update(struct lj_dead_ends *ends, const struct lj_view *lua,
-			 const struct lj_vm *vm);
+void lj_dead_ends_update(const struct lj_view *lua, const struct lj_vm *vm);
 
 /* Returns an array of one function's struct lj_dead_end, sorted by PC. The caller frees it. */
-GArray *lj_dead_ends_in(const struct lj_dead_ends *ends, const struct lj_proto *proto);
+GArray *lj_dead_ends_in(const struct lj_compiler *compiler, const struct lj_proto *proto);
 
 /* The "obstacles" of profile/jit_facts.h, or NULL if the function can no longer be read. */
 json_t *lj_obstacles(const struct lj_view *lua, const struct lj_vm *vm,

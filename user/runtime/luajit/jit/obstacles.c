@@ -259,7 +259,8 @@ static void check_trace_start(struct scan *scan, uint32_t position)
 		return;
 	if (position && !loop_at(scan, position, &span))
 		return;
-	abort = lj_compiler_abort(compiler, scan->proto->entry + 4ULL * position);
+	abort = g_hash_table_lookup(compiler->aborts,
+				    GSIZE_TO_POINTER(scan->proto->entry + 4ULL * position));
 	if (opcode == LJ_OP_ITERN && compiler->lacks_pairs) {
 		add_obstacle(scan, JIT_PAIRS, span, position);
 	} else if (is_blacklisted || keeps_failing(abort)) {
@@ -307,7 +308,7 @@ static void add_dead_end(struct scan *scan, const struct lj_dead_end *end, uint3
 
 static void add_dead_ends(struct scan *scan)
 {
-	g_autoptr(GArray) ends = lj_dead_ends_in(scan->vm->dead_ends, scan->proto);
+	g_autoptr(GArray) ends = lj_dead_ends_in(scan->vm->compiler, scan->proto);
 	uint32_t previous = 0;
 
 	for (guint i = 0; i < ends->len && !is_full(scan); i++) {
