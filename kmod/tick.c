@@ -19,7 +19,7 @@ static bool begin(struct vmtop_record *record, struct pt_regs *regs)
 
 	if (!mm || current->flags & PF_KTHREAD)
 		return false;
-	vmtop_begin(record);
+	vmtop_begin(record, VMTOP_LUAJIT);
 	/* The capture compares the two, to charge a host's lua_gc() to the first thread alone. */
 	record->pid = task_tgid_nr(current);
 	record->tid = task_pid_nr(current);

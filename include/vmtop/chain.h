@@ -1,28 +1,38 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* For runtimes whose frames are a linked list: the capture walks it, and the record lists them. */
+/*
+ * The walk for runtimes whose frames form a linked list: CPython and Nim.
+ *
+ * Their frames lie scattered in memory, so there is no one stack to copy. The capture follows the
+ * list at once, and writes a struct vmtop_link for each frame into the record's first range. All
+ * state of the walk is in record.chain, so each step is a function of its own that BPF's verifier
+ * checks once.
+ */
 #ifndef VMTOP_CHAIN_H
 #define VMTOP_CHAIN_H
 
 #include <vmtop/probe.h>
 
-/* The innermost frames have a slot each. The rest take turns in a few, which the outermost keep. */
+/*
+ * The innermost frames have a slot each. Deeper ones overwrite each other in a small ring of slots,
+ * which ends up holding the outermost frames: a very deep stack loses only its middle.
+ */
 #define VMTOP_CHAIN_INNER 256
 #define VMTOP_CHAIN_OUTER 8
 #define VMTOP_CHAIN_SLOTS (VMTOP_CHAIN_INNER + VMTOP_CHAIN_OUTER)
 
-/* A loop is this many runs of this many steps, which is a shape that BPF's verifier can afford. */
+/* Loops are two nested loops of this many turns, so the verifier follows 64 turns for 1024. */
 #define VMTOP_RUN 32
 
 /* The "address" of the record's first range, which holds the frames. */
 #define VMTOP_CHAIN_RANGE (1ULL << 63)
 
-/* Room in the record's data for the object that is being looked at. */
+/* The offset in record.data of the buffer that vmtop_fetch() reads into. */
 #define VMTOP_SCRATCH (VMTOP_DATA_MAX - 512)
 
 enum vmtop_chain_end {
-	VMTOP_CHAIN_DEEP, /* it goes on */
-	VMTOP_CHAIN_WHOLE,
-	VMTOP_CHAIN_TORN,
+	VMTOP_CHAIN_DEEP,      /* the list goes on past the last frame visited */
+	VMTOP_CHAIN_WHOLE,     /* the walk reached the outermost frame */
+	VMTOP_CHAIN_TORN,      /* a frame was unreadable or inconsistent */
 	VMTOP_CHAIN_NO_THREAD, /* the search for the thread's own data was given up */
 };
 
@@ -47,7 +57,7 @@ struct vmtop_link {
 	};
 };
 
-/* Frame number @index, from the innermost. */
+/* The slot of frame number @index, counted from the innermost. */
 VMTOP_INLINE struct vmtop_link *vmtop_link_at(const struct vmtop_record *record, __u64 index)
 {
 	if (index >= VMTOP_CHAIN_SLOTS)
@@ -58,7 +68,7 @@ VMTOP_INLINE struct vmtop_link *vmtop_link_at(const struct vmtop_record *record,
 	return (struct vmtop_link *)&record->data[sizeof(struct vmtop_range)] + index;
 }
 
-/* Empties the record's data, and the list. */
+/* Empties the record's data, and starts a walk at the frame @top. */
 VMTOP_INLINE void vmtop_chain_begin(struct vmtop_record *record, __u64 top)
 {
 	record->data_size = 0;
@@ -67,7 +77,7 @@ VMTOP_INLINE void vmtop_chain_begin(struct vmtop_record *record, __u64 top)
 	record->chain.end = top ? VMTOP_CHAIN_DEEP : VMTOP_CHAIN_WHOLE;
 }
 
-/* Both return whether the walk goes on. */
+/* A step ends by returning one of these two functions' results: whether the walk goes on. */
 VMTOP_INLINE bool vmtop_chain_stop(struct vmtop_record *record, enum vmtop_chain_end end)
 {
 	record->chain.end = end;
@@ -85,6 +95,7 @@ VMTOP_INLINE __u32 vmtop_chain_slots(const struct vmtop_record *record)
 	return record->chain.depth < VMTOP_CHAIN_SLOTS ? record->chain.depth : VMTOP_CHAIN_SLOTS;
 }
 
+/* Makes the slots in use the record's first range. */
 VMTOP_INLINE void vmtop_chain_finish(struct vmtop_record *record)
 {
 	struct vmtop_range *range = (struct vmtop_range *)record->data;
@@ -100,13 +111,13 @@ VMTOP_INLINE bool vmtop_fetch(struct vmtop_probe *probe, __u64 address, __u32 si
 	return vmtop_read(probe->reader, &probe->record.data[VMTOP_SCRATCH], address, size);
 }
 
-/* Eight bytes of it, of which the caller may keep the low ones. */
+/* Eight bytes at @offset in the object last fetched. Cast the result for a narrower field. */
 VMTOP_INLINE __u64 vmtop_field(const struct vmtop_probe *probe, __u32 offset)
 {
 	return vmtop_peek(probe, VMTOP_SCRATCH + offset);
 }
 
-/* Defines name(probe, target), which calls @step until it is false, or VMTOP_RUN squared times. */
+/* Defines name(probe, config), which calls @step until it fails, at most VMTOP_RUN^2 times. */
 #define VMTOP_DEFINE_LOOP(name, step, target_type)                                                 \
 	VMTOP_STEP int name##_run(struct vmtop_probe *probe, const target_type *config)            \
 	{                                                                                          \

@@ -1,9 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The probe's way to the target's memory, and into the record.
+ * The base of the probe: reading the target's memory, and copying it into the record.
  *
- * This and the headers built on it are freestanding: they compile into the BPF program, the
- * module and user space. Whoever includes them defines vmtop_read().
+ * This header and those built on it are freestanding. They compile into the BPF program, the module
+ * and user space, and whoever includes them defines vmtop_read().
+ *
+ * Much of their shape is owed to the BPF verifier of Linux 6.1. It follows every path through a
+ * program, and gives up after a million instructions. It checks a global function only once,
+ * however, so the probe is cut into small global functions, marked VMTOP_STEP. Such a function
+ * takes at most five arguments, returns a number, and must test each pointer argument for NULL.
+ * Calls may nest only eight deep, which the capture of a Lua stack from a uprobe reaches, so other
+ * helpers are VMTOP_INLINE. Outside BPF both are plain inline functions.
  */
 #ifndef VMTOP_PROBE_H
 #define VMTOP_PROBE_H
@@ -11,22 +18,24 @@
 #include <vmtop/record.h>
 
 #ifdef __bpf__
-/* The verifier checks a global function once, not on every path, but doubts its pointers. */
 #define VMTOP_STEP __attribute__((noinline))
 #define VMTOP_INLINE static inline __attribute__((always_inline))
-#define VMTOP_DOUBTED(pointer) (!(pointer))
-/* Stops the compiler from testing one copy of a number and using another. */
+#define VMTOP_NULL_ARG(pointer) (!(pointer)) /* never true, but the verifier wants the test */
+/*
+ * Hides a number's origin from the compiler, which might otherwise test the bounds of one copy of
+ * it and use another. The verifier would not know that the two are equal.
+ */
 #define VMTOP_OPAQUE(number) __asm__ volatile("" : "+r"(number))
 #else
 #define VMTOP_STEP static inline
 #define VMTOP_INLINE static inline
-#define VMTOP_DOUBTED(pointer) false
+#define VMTOP_NULL_ARG(pointer) false
 #define VMTOP_OPAQUE(number) ((void)0)
 #endif
 
 /*
- * Gives back its argument, of which the verifier then knows nothing. Linux 6.1 would otherwise
- * follow a loop once for each value that a variable may have by then.
+ * Returns its argument, of whose value the verifier then knows nothing. Linux 6.1 would otherwise
+ * follow the rest of a loop once for each value that the variable may have.
  */
 VMTOP_STEP __u64 vmtop_unknown(__u64 number)
 {
@@ -42,8 +51,8 @@ struct vmtop_probe {
 	struct vmtop_record record;
 };
 
-/* Starts a sample. The caller then fills in who, when and the registers. */
-VMTOP_INLINE void vmtop_begin(struct vmtop_record *record)
+/* Starts a sample. The caller then fills in the ids, the time and the registers. */
+VMTOP_INLINE void vmtop_begin(struct vmtop_record *record, enum vmtop_runtime runtime)
 {
 	record->kind = VMTOP_SAMPLE;
 	record->value = 0;
@@ -52,10 +61,17 @@ VMTOP_INLINE void vmtop_begin(struct vmtop_record *record)
 	record->state = VMTOP_HOST;
 	record->detail = VMTOP_NO_DETAIL;
 	record->flags = 0;
-	record->runtime = VMTOP_LUAJIT; /* the one that the module knows */
+	record->runtime = runtime;
 }
 
-/* Reads a number of up to 8 bytes, or gives 0. */
+/* Adds a value to a hash. The factor is 2^64 divided by the golden ratio. */
+VMTOP_INLINE __u64 vmtop_mix(__u64 hash, __u64 value)
+{
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ hash >> 32;
+}
+
+/* Reads a little-endian number of up to 8 bytes. Returns 0 if it cannot be read. */
 VMTOP_INLINE __u64 vmtop_read_number(void *reader, __u64 address, __u32 size)
 {
 	__u64 number = 0;
@@ -63,17 +79,18 @@ VMTOP_INLINE __u64 vmtop_read_number(void *reader, __u64 address, __u32 size)
 	return vmtop_read(reader, &number, address, size) ? number : 0;
 }
 
-/* Adds a range to the record. Returns where its bytes are in the data, or 0. */
+/* Copies the target's memory into a new range. Returns the copy's offset in record.data, or 0. */
 VMTOP_STEP __u32 vmtop_copy(struct vmtop_probe *probe, __u64 address, __u64 size)
 {
 	struct vmtop_range *range;
 	__u64 used;
 
-	if (VMTOP_DOUBTED(probe))
+	if (VMTOP_NULL_ARG(probe))
 		return 0;
 	used = probe->record.data_size;
 	if (used + sizeof(*range) + VMTOP_PADDED(size) > VMTOP_DATA_MAX)
 		return 0;
+	/* The test above implies these bounds, but the verifier cannot derive them from a sum. */
 	VMTOP_OPAQUE(used);
 	VMTOP_OPAQUE(size);
 	if (used > VMTOP_DATA_MAX || size > VMTOP_RANGE_MAX)
@@ -87,12 +104,15 @@ VMTOP_STEP __u32 vmtop_copy(struct vmtop_probe *probe, __u64 address, __u64 size
 	return used + sizeof(*range);
 }
 
-/* Eight bytes of the record's data. Inlined, its test would split the verifier's path in loops. */
+/*
+ * The eight bytes at offset @at of record.data. This is not inlined, because its test would double
+ * the verifier's paths at each turn of a loop.
+ */
 VMTOP_STEP __u64 vmtop_peek(const struct vmtop_probe *probe, __u64 at)
 {
 	typedef __u64 __attribute__((aligned(1), may_alias)) unaligned;
 
-	if (VMTOP_DOUBTED(probe))
+	if (VMTOP_NULL_ARG(probe))
 		return 0;
 	VMTOP_OPAQUE(at);
 	return at < VMTOP_DATA_MAX ? *(const unaligned *)&probe->record.data[at] : 0;
@@ -103,9 +123,12 @@ VMTOP_STEP int vmtop_copy_native_stack(struct vmtop_probe *probe)
 {
 	__u64 at;
 
-	if (VMTOP_DOUBTED(probe))
+	if (VMTOP_NULL_ARG(probe))
 		return 0;
-	/* A page at a time, as the stack's end is not known. A word never spans two ranges. */
+	/*
+	 * Copy a page at a time, as the stack's end is not known. The start is aligned so that no
+	 * word spans two ranges.
+	 */
 	at = probe->record.registers.value[VMTOP_SP] & ~7ULL;
 	for (int pages = 0; pages < VMTOP_RANGE_MAX / VMTOP_PAGE_SIZE; pages++) {
 		__u64 size = VMTOP_PAGE_SIZE - at % VMTOP_PAGE_SIZE;

@@ -1,22 +1,23 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The sample record: a thread's registers and copies of the memory that will have changed by the
- * time user space looks. Every back end makes these, and a runtime turns them into names.
+ * The sample record: a thread's registers, and copies of the memory that will have changed by the
+ * time user space looks. Every back end makes records, and a runtime turns them into names.
+ *
+ * A record is a fixed header followed by data_size bytes of data. The data is a run of ranges, each
+ * a struct vmtop_range and then the bytes that the target had at that address, padded to a multiple
+ * of 8. vmtop_copied() looks an address up in them.
  */
 #ifndef VMTOP_RECORD_H
 #define VMTOP_RECORD_H
 
 #include <vmtop/arch/x86_64.h>
-#include <vmtop/state.h>
 #include <vmtop/config.h>
+#include <vmtop/luajit/record.h>
+#include <vmtop/state.h>
 
 /* With perf's own header, a record stays within the 16-bit size of a perf event. */
 #define VMTOP_DATA_MAX (60 << 10)
 #define VMTOP_RANGE_MAX (32 << 10)
-
-/* Lua threads in one sample: the running coroutine and those that resumed it. */
-#define VMTOP_THREADS_MAX 12
-#define VMTOP_ZONES_MAX 32
 
 enum vmtop_record_kind {
 	VMTOP_SAMPLE,
@@ -25,10 +26,11 @@ enum vmtop_record_kind {
 	VMTOP_PAUSED, /* a launched process waits for SIGCONT; value says why */
 };
 
+/* What a paused process is waiting for vmtop to do. */
 enum vmtop_pause {
-	VMTOP_PAUSE_FOR_UPROBES,
-	VMTOP_PAUSE_FOR_NAMES,
-	VMTOP_PAUSE_FOR_ROOM, /* in the ring */
+	VMTOP_PAUSE_FOR_UPROBES, /* to place uprobes in its new code */
+	VMTOP_PAUSE_FOR_NAMES,	 /* to name its samples, before it frees the VM or exits */
+	VMTOP_PAUSE_FOR_ROOM,	 /* to empty the ring buffer */
 };
 
 enum vmtop_record_flag {
@@ -41,27 +43,9 @@ enum vmtop_record_flag {
 	VMTOP_AT_SITE = 1 << 6,	     /* taken at a uprobe, not on a tick */
 };
 
-struct lj_thread {
-	__u64 address; /* of the lua_State */
-	__u64 base;    /* its own idea of the top frame, which is often stale */
-	__u64 bottom;  /* the base of the dummy frame that every stack starts with */
-	__u64 cframe;
-	__u64 low, high; /* the part of the stack that was copied */
-};
-
-struct lj_capture {
-	struct lj_vm_config vm;
-	__u64 jit_base;
-	__u64 zones; /* where the outermost of the zone_count innermost zones was copied from */
-	__u64 path, path_length; /* of the nginx request, if the length is not 0 */
-	__u32 zone_count;
-	__u32 thread_count;
-	struct lj_thread threads[VMTOP_THREADS_MAX]; /* innermost first */
-};
-
-/* The walk of a list of frames: see <vmtop/chain.h>. */
+/* The state of the walk of a linked list of frames: see <vmtop/chain.h>. */
 struct vmtop_chain {
-	__u64 next;
+	__u64 next;  /* the address of the next object to visit */
 	__u32 depth; /* the frames found */
 	__u32 end;   /* enum vmtop_chain_end */
 	union {
@@ -74,7 +58,7 @@ struct vmtop_chain {
 	};
 };
 
-/* The record's data is a run of these, each followed by its bytes and padded to 8. */
+/* The header of one piece of a record's data. */
 struct vmtop_range {
 	__u64 address;
 	__u64 size;
@@ -88,25 +72,26 @@ struct vmtop_record {
 	__u64 value;	/* how much the record counts for; 0 is 1 */
 	__u32 pid, tid; /* in vmtop's pid namespace */
 	__u32 data_size;
-	__u32 trace;
-	__u8 kind, state, detail;
-	__u8 runtime; /* enum vmtop_runtime: whose capture it is */
+	__u32 trace;		  /* the number of the running LuaJIT trace, or 0 */
+	__u8 kind, state, detail; /* enum vmtop_record_kind, vmtop_state and vmtop_detail */
+	__u8 runtime;		  /* enum vmtop_runtime: whose capture it is */
 	__u32 flags;
 	struct vmtop_registers registers;
 	union {
 		struct lj_capture lua;
 		struct vmtop_chain chain;
 	};
-	/* Only data_size bytes are sent. The slack spares BPF's verifier a sum of two bounds. */
+	/*
+	 * Only data_size bytes are sent, and never more than VMTOP_DATA_MAX. BPF's verifier bounds
+	 * an offset and a size separately, so the array has room for the largest of both together.
+	 */
 	__u8 data[VMTOP_DATA_MAX + VMTOP_RANGE_MAX + sizeof(struct vmtop_range)];
 };
 
 #define VMTOP_RECORD_HEADER_SIZE offsetof(struct vmtop_record, data)
 #define VMTOP_PADDED(size) (((size) + 7) & ~7ULL)
 
-#ifndef __bpf__
-
-/* Steps through the ranges, from NULL to NULL. A range's bytes are at range + 1. */
+/* The range after @range, or the first if @range is NULL. Returns NULL after the last. */
 static inline const struct vmtop_range *vmtop_next_range(const struct vmtop_record *record,
 							 const struct vmtop_range *range)
 {
@@ -121,7 +106,7 @@ static inline const struct vmtop_range *vmtop_next_range(const struct vmtop_reco
 	return range->size <= (__u64)(end - next) - sizeof(*range) ? range : NULL;
 }
 
-/* Where a range has these bytes of the target, or NULL. */
+/* The copy of these bytes of the target if @range holds all of them, or NULL. */
 static inline const void *vmtop_range_copy(const struct vmtop_range *range, __u64 address,
 					   __u64 size)
 {
@@ -132,7 +117,7 @@ static inline const void *vmtop_range_copy(const struct vmtop_range *range, __u6
 	return (const __u8 *)(range + 1) + offset;
 }
 
-/* The copy of these bytes of the target, or NULL. */
+/* The copy of these bytes of the target in the first range that holds all of them, or NULL. */
 static inline const void *vmtop_copied(const struct vmtop_record *record, __u64 address, __u64 size)
 {
 	const struct vmtop_range *range = NULL;
@@ -143,5 +128,4 @@ static inline const void *vmtop_copied(const struct vmtop_record *record, __u64 
 	return copy;
 }
 
-#endif
 #endif

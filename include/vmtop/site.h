@@ -1,40 +1,49 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* How to read a hit on a uprobe. The kernel hands this back to the program as the probe's cookie. */
+/* Sites: the instructions at which exact counting places uprobes, and how to read a hit on one. */
 #ifndef VMTOP_SITE_H
 #define VMTOP_SITE_H
 
 #include <vmtop/arch/x86_64.h>
 
 enum vmtop_site_kind {
-	/* A launched command waits here until vmtop has caught up with it. */
-	VMTOP_SITE_ENTRANCE,
-	VMTOP_SITE_SHUTDOWN, /* what names are read from is about to go */
+	VMTOP_SITE_ENTRANCE, /* a launched command pauses here until its uprobes are placed */
+	VMTOP_SITE_SHUTDOWN, /* it pauses here until its samples are named, as the VM is closing */
 
-	VMTOP_SITE_ALLOCATE,	  /* one object, whose size is in size_register */
-	VMTOP_SITE_LUA_ALLOCATOR, /* the arguments are those of a lua_Alloc */
+	VMTOP_SITE_ALLOCATE,	  /* allocates one object, whose size is in size_register */
+	VMTOP_SITE_LUA_ALLOCATOR, /* a lua_Alloc: the arguments are ud, ptr, osize and nsize */
 
+	/* The start of a call, in the interpreter's handler for a function header (BC_FUNC*). */
 	VMTOP_SITE_LUA_CALL,
-	VMTOP_SITE_LUA_CALL_IF_ROOM, /* a "ja" that, if taken, grows the stack and starts again */
-	VMTOP_SITE_LUA_RETRY,	     /* a "jne" that, if not taken, starts a builtin again */
+	/*
+	 * The handler's test against lua_State.maxstack. If the branch is taken, the stack is grown
+	 * and the handler runs again, so only a hit that falls through is a call.
+	 */
+	VMTOP_SITE_LUA_CALL_IF_ROOM,
+	/*
+	 * The branch in fff_fallback that, if not taken, runs a builtin again from its start. The
+	 * next hit is then a call that has been counted already.
+	 */
+	VMTOP_SITE_LUA_RETRY,
 };
 
+/* User space gives this to the kernel with each uprobe, and bpf_get_attach_cookie() returns it. */
 union vmtop_site {
 	struct {
 		__u8 kind;
 		__u8 size_register;   /* enum vmtop_register */
-		__u16 data_to_global; /* from the allocator's own state to global_State, or 0 */
-		__u16 current_white;  /* the collector's field, from global_State */
+		__u16 data_to_global; /* from the built-in allocator's ud to global_State, or 0 */
+		__u16 current_white;  /* the offset of global_State.gc.currentwhite */
 	};
 	__u64 cookie;
 };
 
-/* The first four arguments of a C function. */
-#define VMTOP_ARGUMENT_1 VMTOP_RDI
-#define VMTOP_ARGUMENT_2 VMTOP_RSI
-#define VMTOP_ARGUMENT_3 VMTOP_RDX
-#define VMTOP_ARGUMENT_4 VMTOP_RCX
-
-#define VMTOP_FLAGS_EQUAL(flags) ((flags)&0x40)
-#define VMTOP_FLAGS_ABOVE(flags) (!((flags)&0x41))
+/* What one hit on a site adds to the counters. */
+struct vmtop_hit {
+	union vmtop_site site;
+	__u64 hash;  /* of the place in the program: hits with equal hashes share a counter */
+	__u64 value; /* bytes allocated, or 1 for a call */
+	__u64 objects, freed; /* new objects, and bytes freed */
+	__u64 has_lua_vm;     /* whether record.lua.vm has been set to the VM that was hit */
+};
 
 #endif

@@ -4,15 +4,16 @@
 #define VMTOP_STATE_H
 
 enum vmtop_state {
-	VMTOP_COMPILED,
+	VMTOP_COMPILED, /* machine code: a trace, or what it calls */
 	VMTOP_INTERPRETED,
-	VMTOP_C,
+	VMTOP_C, /* a C function that the VM has called */
 	VMTOP_GC,
-	VMTOP_COMPILER,
-	VMTOP_HOST,
+	VMTOP_COMPILER, /* the JIT compiler */
+	VMTOP_HOST,	/* the program's own code, outside any call into the VM */
 	VMTOP_STATES
 };
 
+/* A finer division of some states. The last four are LuaJIT's LJ_VMST_* of the same names. */
 enum vmtop_detail {
 	VMTOP_NO_DETAIL,
 	VMTOP_FFI,

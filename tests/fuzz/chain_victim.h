@@ -42,8 +42,7 @@ static inline void victim_exercise(struct victim *victim, const uint8_t *data, s
 	hostile_use(data + 1, size - 1);
 
 	probe.reader = MEMORY_LIVE(process, NULL);
-	vmtop_begin(&probe.record);
-	probe.record.runtime = process->runtime->info->id;
+	vmtop_begin(&probe.record, process->runtime->info->id);
 	probe.record.time_ns = monotonic_ns();
 	probe.record.registers = victim->registers;
 	capture(&probe, &process->config);

@@ -26,7 +26,7 @@ static void fill_record(struct vmtop_probe *probe, const struct lj_layout *layou
 	struct vmtop_record *record = &probe->record;
 	__u64 top = STACK + 16 + 64ULL * choices[1];
 
-	vmtop_begin(record);
+	vmtop_begin(record, VMTOP_LUAJIT);
 	vmtop_read(probe->reader, &record->registers, 0, sizeof(record->registers));
 	record->state = choices[2] % VMTOP_STATES;
 	record->lua = (struct lj_capture){

@@ -46,7 +46,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	hostile_use(data + 3, size - 3);
 
 	probe.reader = MEMORY_LIVE(victim->process, NULL);
-	vmtop_begin(&probe.record);
+	vmtop_begin(&probe.record, VMTOP_LUAJIT);
 	probe.record.time_ns = monotonic_ns();
 	probe.record.registers = victim->registers;
 	if (data[1] < VMTOP_REGISTERS)

@@ -185,9 +185,8 @@ void runtime_poll(struct process *process, const GArray *threads, const struct t
 	struct memory_view *live = MEMORY_LIVE(process, NULL);
 	long system_call;
 
-	vmtop_begin(record);
+	vmtop_begin(record, process->runtime->info->id);
 	record->time_ns = monotonic_ns();
-	record->runtime = process->runtime->info->id;
 	record->pid = process->pid;
 	record->tid = thread->tid;
 	record->flags = VMTOP_NO_REGISTERS;

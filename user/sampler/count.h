@@ -14,11 +14,11 @@
 /* Room for hits that are preempted, beyond one for each CPU. */
 #define COUNT_SPARE_SCRATCHES 64
 
-/* The likeness under which a thread's freed bytes are counted. */
+/* The hash under which a thread's freed bytes are counted. */
 #define COUNT_FREED 0
 
 struct count_key {
-	__u64 likeness;
+	__u64 hash;
 	__u32 pid, tid; /* so a counter has one writer */
 };
 

@@ -20,7 +20,7 @@ static guint hash_key(const void *data)
 {
 	const struct count_key *key = data;
 
-	return (key->likeness >> 32) ^ key->tid;
+	return (key->hash >> 32) ^ key->tid;
 }
 
 static gboolean keys_equal(const void *a, const void *b)
@@ -104,7 +104,7 @@ void counters_update(struct counters *counters, const struct count_reading *read
 		account->key = reading->key;
 		g_hash_table_insert(counters->accounts, &account->key, account);
 	}
-	if (reading->key.likeness == COUNT_FREED && reading->counter.value > account->value) {
+	if (reading->key.hash == COUNT_FREED && reading->counter.value > account->value) {
 		feeds_add_gauge(counters->feeds, (pid_t)reading->key.pid, GAUGE_FREED_BYTES,
 				reading->counter.value - account->value);
 		account->value = reading->counter.value;

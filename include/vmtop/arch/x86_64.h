@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the probe knows of the processor, and of how LuaJIT uses it: x86-64. */
+/*
+ * What the probe knows of x86-64 and its System V ABI. How LuaJIT uses the processor is in
+ * <vmtop/luajit/arch/x86_64.h>.
+ */
 #ifndef VMTOP_ARCH_X86_64_H
 #define VMTOP_ARCH_X86_64_H
 
@@ -16,7 +19,7 @@ static inline bool vmtop_is_user_address(__u64 address)
 	return address >= VMTOP_PAGE_SIZE && !(address >> VMTOP_ADDRESS_BITS);
 }
 
-/* In DWARF's numbering, which unwinders want. */
+/* The general registers in DWARF's numbering, so that an unwinder can index them directly. */
 enum vmtop_register {
 	VMTOP_RAX,
 	VMTOP_RDX,
@@ -39,11 +42,12 @@ enum vmtop_register {
 
 	VMTOP_IP = VMTOP_RIP,
 	VMTOP_SP = VMTOP_RSP,
-	LJ_REG_BASE = VMTOP_RDX,
-	LJ_REG_PC = VMTOP_RBX,
-	LJ_REG_DISPATCH = VMTOP_R14,
-	/* Where the interpreter keeps its base during calls that do not store it in the lua_State. */
-	LJ_REG_SAVED_BASE = VMTOP_RBP,
+
+	/* The first four integer arguments of a C function. */
+	VMTOP_ARGUMENT_1 = VMTOP_RDI,
+	VMTOP_ARGUMENT_2 = VMTOP_RSI,
+	VMTOP_ARGUMENT_3 = VMTOP_RDX,
+	VMTOP_ARGUMENT_4 = VMTOP_RCX,
 };
 
 struct vmtop_registers {
@@ -52,7 +56,10 @@ struct vmtop_registers {
 	__u64 main_stack;     /* the top of the first thread's stack */
 };
 
-/* For the kernel's struct pt_regs, or one with the same names. */
+/*
+ * Fills in registers->value from a struct pt_regs. This is a macro because the kernel and the BPF
+ * program each have their own definition of that structure.
+ */
 #define VMTOP_COPY_REGISTERS(registers, from)                                                      \
 	do {                                                                                       \
 		__u64 *to_ = (registers)->value;                                                   \
@@ -77,28 +84,11 @@ struct vmtop_registers {
 		to_[VMTOP_RIP] = from_->ip;                                                        \
 	} while (0)
 
+/* The registers that a C function must preserve: rbx, rbp and r12 to r15. */
 #define VMTOP_CALLEE_SAVED (1U << VMTOP_RBX | 1U << VMTOP_RBP | 0xfU << VMTOP_R12)
 
-/* What lies at the top of the VM's C frame, highest first. */
-#define LJ_CFRAME_PUSHED VMTOP_RIP, VMTOP_RBP, VMTOP_RBX, VMTOP_R15, VMTOP_R14
-
-/* The registers that the exit handler puts below a trace's frame, and where rsp is among them. */
-#define LJ_EXIT_STATE_SIZE 256
-#define LJ_EXIT_STATE_SP 160
-
-/* A trace's stack frame starts this far below the VM's C frame. */
-#define LJ_TRACE_FRAME_GAP 16
-
-/* How far past a call the interpreter takes its parked base back. */
-#define LJ_UNPARK_REACH 24
-
-/* Whether these instructions, which follow a call, hold "mov rdx, rbp" or its 32-bit form. */
-static inline bool lj_unparks_base(const __u8 code[LJ_UNPARK_REACH])
-{
-	for (int i = 0; i + 1 < LJ_UNPARK_REACH; i++)
-		if (code[i] == 0x89 && code[i + 1] == 0xea)
-			return true;
-	return false;
-}
+/* The conditions of "je" and "ja", given RFLAGS. Its zero flag is 0x40 and its carry flag 0x01. */
+#define VMTOP_FLAGS_EQUAL(flags) ((flags)&0x40)
+#define VMTOP_FLAGS_ABOVE(flags) (!((flags)&0x41))
 
 #endif

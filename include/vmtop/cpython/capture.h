@@ -1,30 +1,62 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* CPython: finds the thread's state and lists its frames. */
+/*
+ * The capture for CPython 3.11 to 3.13: finds the sampled thread's state and lists its frames.
+ *
+ *   _PyRuntime -> PyInterpreterState -> PyThreadState -> (_PyCFrame ->) _PyInterpreterFrame
+ *                   | next                | next                          | previous
+ *
+ * It has three loops, each built as chain.h describes. The search goes through the interpreters and
+ * their threads until it meets the sampled thread. The walk follows that thread's frames. The last
+ * loop takes a fingerprint of each frame's code object, by which user space can tell whether the
+ * object that it later reads at that address is still the same one.
+ */
 #ifndef VMTOP_CPYTHON_CAPTURE_H
 #define VMTOP_CPYTHON_CAPTURE_H
 
 #include <vmtop/chain.h>
 
-/* What all versions that vmtop reads have in common. Sizes are of the part that is read. */
+/*
+ * The offsets that these versions share. Files are in CPython's Include folder. A size is that of
+ * the part of the structure that is read.
+ */
+
+/* PyVarObject (object.h) is ob_refcnt, ob_type, ob_size. In PyASCIIObject, hash comes next. */
 #define PYTHON_TYPE 8
 #define PYTHON_LENGTH 16
 #define PYTHON_STRING_HASH 24
+
+/* struct _gil_runtime_state (internal/pycore_gil.h) starts with interval, last_holder, locked. */
 #define PYTHON_GIL_HOLDER 8
 #define PYTHON_GIL_LOCKED 16
 #define PYTHON_GIL_SIZE 24
+
+/*
+ * PyThreadState (cpython/pystate.h) starts with prev, next, interp. The last field read is
+ * native_thread_id, which is at 160 or below.
+ */
 #define PYTHON_THREAD_NEXT 8
 #define PYTHON_THREAD_INTERPRETER 16
 #define PYTHON_THREAD_SIZE 168
+
+/* _PyCFrame (cpython/pystate.h) of 3.11 is use_tracing, current_frame, previous. */
 #define PYTHON_CFRAME_PREVIOUS 16
+
+/*
+ * _PyInterpreterFrame (internal/pycore_frame.h) has seven pointers, then prev_instr (instr_ptr in
+ * 3.13) and stacktop. localsplus starts at 72.
+ */
 #define PYTHON_FRAME_INSTRUCTION 56
 #define PYTHON_FRAME_STACK_TOP 64
 #define PYTHON_FRAME_SIZE 72
+
+/* PyCodeObject (cpython/code.h): co_filename, co_name, co_qualname and co_linetable. */
 #define PYTHON_CODE_FILE 112
 #define PYTHON_CODE_NAME 120
 #define PYTHON_CODE_QUALIFIED_NAME 128
 #define PYTHON_CODE_LINES 136
 #define PYTHON_CODE_SIZE 144
 
+/* enum _frameowner (internal/pycore_frame.h). The last marks a call from C, from 3.12 on. */
 enum python_frame_owner {
 	PYTHON_OWNED_BY_THREAD,
 	PYTHON_OWNED_BY_GENERATOR,
@@ -32,6 +64,7 @@ enum python_frame_owner {
 	PYTHON_OWNED_BY_C_STACK,
 };
 
+/* The PyThreadState that holds an interpreter's GIL, or 0. */
 VMTOP_INLINE __u64 vmtop_python_gil_holder(struct vmtop_probe *probe,
 					   const struct vmtop_python_config *config,
 					   __u64 interpreter)
@@ -59,7 +92,10 @@ VMTOP_INLINE __u64 vmtop_python_top(struct vmtop_probe *probe,
 		       field;
 }
 
-/* Whether the fetched thread state is the sampled thread's. Its id is of its own pid namespace. */
+/*
+ * Whether the fetched PyThreadState is the sampled thread's. Its pthread_t, which equals the thread
+ * pointer, is the better test, because native_thread_id is in the target's pid namespace.
+ */
 VMTOP_INLINE bool vmtop_python_is_sampled(const struct vmtop_probe *probe,
 					  const struct vmtop_python_layout *layout)
 {
@@ -72,8 +108,9 @@ VMTOP_INLINE bool vmtop_python_is_sampled(const struct vmtop_probe *probe,
 }
 
 /*
- * Looks at one thread state: of each interpreter the GIL's holder, which is mostly the one, and then
- * all in turn. The newest interpreter is first, as it runs within a call from an older one.
+ * Looks at one PyThreadState. In each interpreter the GIL's holder is tried first, as it is usually
+ * the sampled thread, and then all threads in turn. CPython lists the newest interpreter first,
+ * which is the right order: a subinterpreter runs inside a call from an older one.
  */
 VMTOP_STEP int vmtop_python_search_step(struct vmtop_probe *probe,
 					const struct vmtop_python_config *config)
@@ -82,7 +119,7 @@ VMTOP_STEP int vmtop_python_search_step(struct vmtop_probe *probe,
 	struct vmtop_chain *chain;
 	__u64 thread, interpreter, top;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(config))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(config))
 		return false;
 	layout = &config->layout;
 	chain = &probe->record.chain;
@@ -121,7 +158,7 @@ VMTOP_STEP int vmtop_python_find(struct vmtop_probe *probe,
 	struct vmtop_record *record;
 	__u64 interpreter;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(config))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(config))
 		return false;
 	record = &probe->record;
 	vmtop_chain_begin(record, 0);
@@ -133,7 +170,7 @@ VMTOP_STEP int vmtop_python_find(struct vmtop_probe *probe,
 	if (!record->chain.python.thread)
 		return false;
 
-	/* The collector's flag is the interpreter's, so it speaks only of the GIL's holder. */
+	/* gc.collecting is the whole interpreter's, so it applies only to the GIL's holder. */
 	interpreter = vmtop_field(probe, PYTHON_THREAD_INTERPRETER);
 	if (record->chain.python.thread != record->chain.python.gil_holder)
 		record->state = VMTOP_C;
@@ -144,6 +181,7 @@ VMTOP_STEP int vmtop_python_find(struct vmtop_probe *probe,
 	return true;
 }
 
+/* Adds the frame at chain.next to the list, and moves on to its caller. */
 VMTOP_STEP int vmtop_python_walk_step(struct vmtop_probe *probe,
 				      const struct vmtop_python_config *config)
 {
@@ -153,7 +191,7 @@ VMTOP_STEP int vmtop_python_walk_step(struct vmtop_probe *probe,
 	struct vmtop_link *link;
 	__u8 owner;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(config))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(config))
 		return false;
 	layout = &config->layout;
 	record = &probe->record;
@@ -175,11 +213,12 @@ VMTOP_STEP int vmtop_python_walk_step(struct vmtop_probe *probe,
 	link->python.instruction = vmtop_field(probe, PYTHON_FRAME_INSTRUCTION);
 	link->python.c_frame = 0;
 	link->python.fingerprint = 0;
-	link->python.flags =
-		((__s32)vmtop_field(probe, PYTHON_FRAME_STACK_TOP) < 0 ? VMTOP_PYTHON_RUNNING : 0) |
-		(owner == PYTHON_OWNED_BY_GENERATOR ? VMTOP_PYTHON_GENERATOR : 0);
+	link->python.flags = owner == PYTHON_OWNED_BY_GENERATOR ? VMTOP_PYTHON_GENERATOR : 0;
+	/* stacktop is -1 while the evaluation loop keeps the frame's stack pointer to itself. */
+	if ((__s32)vmtop_field(probe, PYTHON_FRAME_STACK_TOP) < 0)
+		link->python.flags |= VMTOP_PYTHON_RUNNING;
 	if (layout->is_entry && (__u8)vmtop_field(probe, layout->is_entry)) {
-		/* Never 0, as it also says that C called the frame. */
+		/* The low bit keeps this from being 0, which means that C did not call it. */
 		link->python.c_frame = chain->python.cframe | 1;
 		chain->python.cframe = vmtop_read_number(
 			probe->reader, chain->python.cframe + PYTHON_CFRAME_PREVIOUS, 8);
@@ -189,15 +228,10 @@ VMTOP_STEP int vmtop_python_walk_step(struct vmtop_probe *probe,
 
 VMTOP_DEFINE_LOOP(vmtop_python_walk, vmtop_python_walk_step, struct vmtop_python_config)
 
-VMTOP_INLINE __u64 vmtop_mix(__u64 hash, __u64 value)
-{
-	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
-	return hash ^ hash >> 32;
-}
-
 /*
- * Tells a code object from those that have its address at other times, and leaves it fetched.
- * Their strings often share addresses too, so without a version it takes the name's hash.
+ * A hash that tells a code object from others that have its address at other times, or 0 if it is
+ * not a code object. The object is left fetched. The strings of such objects often reuse addresses
+ * too, so the hash takes in co_version, or before 3.12 the hash of co_name's text.
  */
 VMTOP_INLINE __u32 vmtop_python_fingerprint(struct vmtop_probe *probe,
 					    const struct vmtop_python_config *config, __u64 code)
@@ -221,14 +255,14 @@ VMTOP_INLINE __u32 vmtop_python_fingerprint(struct vmtop_probe *probe,
 	return vmtop_mix(hash, vmtop_field(probe, PYTHON_CODE_LINES)) | 1;
 }
 
-/* Fingerprints the frame in slot chain.next. */
+/* Fingerprints the frame in slot chain.next. Recursive frames share their callee's result. */
 VMTOP_STEP int vmtop_python_mark_step(struct vmtop_probe *probe,
 				      const struct vmtop_python_config *config)
 {
 	struct vmtop_link *link, *callee;
 	__u64 slot;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(config))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(config))
 		return false;
 	slot = probe->record.chain.next++;
 	if (slot >= vmtop_chain_slots(&probe->record))
@@ -253,7 +287,7 @@ VMTOP_INLINE void vmtop_python_finish(struct vmtop_probe *probe,
 	vmtop_chain_finish(&probe->record);
 }
 
-/* For a thread that stands still. */
+/* The whole capture, for a thread that cannot run meanwhile. A poller calls the parts itself. */
 VMTOP_INLINE bool vmtop_python_capture(struct vmtop_probe *probe,
 				       const struct vmtop_python_config *config)
 {

@@ -1,22 +1,38 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the probe is told of a CPython. */
+/* What the probe is told of a CPython process. capture.h has the offsets that do not vary. */
 #ifndef VMTOP_CPYTHON_CONFIG_H
 #define VMTOP_CPYTHON_CONFIG_H
 
 #include <vmtop/types.h>
 
-/* Offsets in bytes, of the fields that move between versions. */
+/*
+ * The offsets, in bytes, of the fields that move between versions. user/runtime/cpython/ has their
+ * values for each version. Files are in CPython's Include folder.
+ */
 struct vmtop_python_layout {
-	/* _PyRuntimeState. From 3.12 on it has no running thread: each interpreter has a GIL. */
+	/*
+	 * _PyRuntimeState (internal/pycore_runtime.h): interpreters.head, and
+	 * gilstate.tstate_current. The second is 0 from 3.12 on, where each interpreter has a GIL.
+	 */
 	__u16 interpreters, running_thread;
-	/* PyInterpreterState */
+	/*
+	 * PyInterpreterState (internal/pycore_interp.h): next, threads.head, gc.collecting,
+	 * ceval.gil (from 3.12 on) and runtime.
+	 */
 	__u16 next_interpreter, threads, collecting, gil, runtime;
-	/* PyThreadState. Up to 3.12 its frame is a _PyCFrame, which has the current one. */
+	/*
+	 * PyThreadState (cpython/pystate.h): thread_id, which is the pthread_t; native_thread_id;
+	 * cframe up to 3.12 and current_frame after; and datastack_chunk.
+	 */
 	__u16 thread_pointer, thread_id, frame, data_stack;
+	/* Whether that frame field is a _PyCFrame, and the offset of its current_frame. */
 	__u16 has_cframe, cframe_frame;
-	/* _PyInterpreterFrame. From 3.12 on, a frame of its own marks an entry from C. */
+	/*
+	 * _PyInterpreterFrame (internal/pycore_frame.h): f_code (f_executable in 3.13), previous,
+	 * owner and is_entry. The last is 0 from 3.12 on, where an extra frame marks a call from C.
+	 */
 	__u16 code, previous, owner, is_entry;
-	/* PyCodeObject, which has a version from 3.12 on. */
+	/* PyCodeObject (cpython/code.h): co_firstlineno, co_version (or 0), co_code_adaptive. */
 	__u16 first_line, code_version, instructions;
 };
 

@@ -1,7 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Capture: which VM a thread is running, its state, and copies of its stacks and zones.
- * This is the part that interrupts the target, so it is a few large reads and little thought.
+ * The capture: which VM a thread is running, in what state, and copies of its stacks and zones.
+ *
+ * This part interrupts the target, so it makes a few large reads and leaves their meaning to the
+ * walk (walk.h). It has five steps:
+ *
+ *   1. Choose the VM. The interpreter's dispatch register names it. Failing that, it is the VM
+ *      whose C frame lies nearest above the stack pointer, on the same stack.
+ *   2. Copy global_State.vmstate, cur_L and jit_base, and then the running lua_State.
+ *   3. Copy the C stack around that thread's C frame (arch/ has a picture), and its Lua stack
+ *      up to the highest address at which top.h might find the top frame.
+ *   4. Find the thread that resumed this one and copy its Lua stack, and so on outwards.
+ *   5. Copy the stack of zones.
+ *
+ * vmstate alone cannot say whether Lua is running: vm_return leaves it at LJ_VMST_C when the VM
+ * returns to its host, and any thread of the process may be the one sampled. So a sample belongs to
+ * a VM only if the sampled thread is inside one of the VM's C frames. Otherwise its state is host.
+ *
+ * In this file "thread" alone means a lua_State, and a variable named "at" is an offset in
+ * record.data.
  */
 #ifndef VMTOP_LUAJIT_CAPTURE_H
 #define VMTOP_LUAJIT_CAPTURE_H
@@ -10,54 +27,75 @@
 #include <vmtop/luajit/nginx.h>
 #include <vmtop/probe.h>
 
-/* How much C stack may lie between the stack pointer and the VM's C frame. */
+/*
+ * How much C stack may lie between the stack pointer and the VM's C frame. An OS thread's stack has
+ * a known top, so its limit is generous: eight times the usual 8 MB. Fibers' stacks lie side by
+ * side with nothing to mark their ends, so theirs must be too small to reach into the next one.
+ */
 #define LJ_THREAD_STACK_REACH (64 << 20)
 #define LJ_FIBER_STACK_REACH (60 << 10)
 
-#define LJ_BELOW_CFRAME 1280 /* covers the largest trace frame */
-#define LJ_SAVED_WORDS 32    /* how deep a helper may have pushed the interpreter's registers */
-#define LJ_ABOVE_CFRAME 1024 /* searched for the C frame of a coroutine's resumer */
-#define LJ_CFRAMES_MAX 32
-#define LJ_STACK_BOTTOM 2048
-#define LJ_PINNED_STRING 128
-#define LJ_PINNED_ZONES 4
+/* vmtop's own limits, which bound the time and the room that one sample takes. */
+#define LJ_SAVED_WORDS 32    /* words searched for the registers that a helper has pushed */
+#define LJ_ABOVE_CFRAME 1024 /* bytes of C stack searched for the C frame of a resumer */
+#define LJ_RESUMER_TRIES 8   /* return addresses tried within those bytes */
+#define LJ_CFRAMES_MAX 32    /* nested C frames followed in one thread */
+#define LJ_STACK_BOTTOM 2048 /* bytes kept of the bottom of a stack that is too deep to copy */
+#define LJ_PINNED_STRING 128 /* bytes copied of a pinned GCstr, with its header */
+#define LJ_PINNED_ZONES 4    /* innermost zones whose names are pinned */
 
+/* The GCRef or MRef at an offset in the record's data. */
 VMTOP_INLINE __u64 lj_peek_ref(const struct vmtop_probe *probe, const struct lj_layout *layout,
 			       __u64 at)
 {
 	return lj_ref(layout, vmtop_peek(probe, at));
 }
 
-/* Whether a C frame belongs to a call that the sampled thread is now inside. */
+/* Like vmtop_copy(), but also fails if the object's gct is not @type. */
+VMTOP_INLINE __u32 lj_copy_object(struct vmtop_probe *probe, const struct lj_layout *layout,
+				  __u64 address, __u64 size, enum lj_type type)
+{
+	__u32 at = vmtop_copy(probe, address, size);
+
+	return at && (__u8)vmtop_peek(probe, at + LJ_OBJECT_TYPE(layout)) == type ? at : 0;
+}
+
+/*
+ * Whether a C frame lies above the stack pointer on the same stack, so that the sampled thread is
+ * inside that call. A poller that has no stack pointer has chosen the thread itself.
+ */
 VMTOP_STEP int lj_inside(const struct vmtop_probe *probe, __u64 cframe)
 {
 	const struct vmtop_registers *registers;
 	__u64 sp, top;
 
-	if (VMTOP_DOUBTED(probe) || !cframe)
+	if (VMTOP_NULL_ARG(probe) || !cframe)
 		return false;
 	registers = &probe->record.registers;
 	sp = registers->value[VMTOP_SP];
 	if (!sp)
 		return probe->record.flags & VMTOP_NO_REGISTERS;
+	/* A C frame beyond the top of this OS thread's stack is another thread's. */
 	top = registers->thread_pointer > sp ? registers->thread_pointer : registers->main_stack;
 	if (cframe < sp || (sp < top && top < cframe))
 		return false;
-	/* Fibers' stacks lie side by side with nothing to mark their ends. */
 	return top - sp < LJ_THREAD_STACK_REACH || cframe - sp < LJ_FIBER_STACK_REACH;
 }
 
-/* Whether a VM of this build is at @global. If so it becomes the record's VM, with no zones. */
+/*
+ * Whether a VM of this build is at @global: the main lua_State lies before it and refers to it, and
+ * the dispatch table has this build's anchor. If so, it becomes the record's VM, with no zones.
+ */
 VMTOP_STEP int lj_recognise(struct vmtop_probe *probe, const struct lj_layout *layout, __u64 global)
 {
 	__u64 anchor, thread;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(layout) || global % 8 || global >> 47 ||
-	    global < VMTOP_PAGE_SIZE)
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
+		return false;
+	if (global % 8 || !vmtop_is_user_address(global))
 		return false;
 	thread = global - layout->main_to_global;
-	if (lj_ref(layout, vmtop_read_number(probe->reader, thread + LJ_THREAD_GLOBAL(layout),
-					     8)) != global ||
+	if (lj_ref_at(probe->reader, layout, thread + LJ_THREAD_GLOBAL(layout)) != global ||
 	    vmtop_read_number(probe->reader, thread + LJ_OBJECT_TYPE(layout), 1) != LJ_THREAD)
 		return false;
 	anchor = vmtop_read_number(probe->reader, global + layout->anchor, 8);
@@ -75,16 +113,14 @@ VMTOP_STEP __u64 lj_active_cframe(const struct vmtop_probe *probe, const struct 
 {
 	__u64 thread, cframe = 0;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(layout))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
 		return 0;
-	thread = lj_ref(layout, vmtop_read_number(probe->reader, global + layout->cur_l, 8));
+	thread = lj_ref_at(probe->reader, layout, global + layout->cur_l);
 	if (thread)
-		cframe = vmtop_read_number(probe->reader, thread + LJ_THREAD_CFRAME(layout), 8);
+		cframe = lj_cframe_of(probe->reader, layout, thread);
 	if (!cframe)
-		cframe = vmtop_read_number(
-			probe->reader, global - layout->main_to_global + LJ_THREAD_CFRAME(layout),
-			8);
-	return lj_inside(probe, cframe & ~LJ_CFRAME_FLAGS) ? cframe : 0;
+		cframe = lj_cframe_of(probe->reader, layout, global - layout->main_to_global);
+	return lj_inside(probe, cframe) ? cframe : 0;
 }
 
 /* Appends a lua_State to the record's threads, if the sampled thread is inside a call on it. */
@@ -95,12 +131,11 @@ VMTOP_STEP int lj_add_thread(struct vmtop_probe *probe, const struct lj_layout *
 	__u64 index, cframe, stack, end;
 	__u32 at;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(layout) || !address)
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout) || !address)
 		return false;
-	at = vmtop_copy(probe, address, LJ_THREAD_SIZE(layout));
-	if (!at || (__u8)vmtop_peek(probe, at + LJ_OBJECT_TYPE(layout)) != LJ_THREAD ||
-	    lj_peek_ref(probe, layout, at + LJ_THREAD_GLOBAL(layout)) !=
-		    probe->record.lua.vm.global)
+	at = lj_copy_object(probe, layout, address, LJ_THREAD_SIZE(layout), LJ_THREAD);
+	if (!at || lj_peek_ref(probe, layout, at + LJ_THREAD_GLOBAL(layout)) !=
+			   probe->record.lua.vm.global)
 		return false;
 	cframe = vmtop_peek(probe, at + LJ_THREAD_CFRAME(layout)) & ~LJ_CFRAME_FLAGS;
 	if (!lj_inside(probe, cframe))
@@ -113,7 +148,10 @@ VMTOP_STEP int lj_add_thread(struct vmtop_probe *probe, const struct lj_layout *
 		return false;
 	}
 	stack = lj_peek_ref(probe, layout, at + LJ_THREAD_STACK(layout));
-	/* A call may put its frame a few slots past maxstack, before the stack is grown. */
+	/*
+	 * A call may put its frame in the LJ_STACK_EXTRA slots (lj_def.h) past maxstack. Only the
+	 * callee's function header then grows the stack. Every build has at least 5 such slots.
+	 */
 	end = lj_peek_ref(probe, layout, at + LJ_THREAD_MAXSTACK(layout)) + 4 * 8ULL;
 	thread = &probe->record.lua.threads[index];
 	thread->address = address;
@@ -127,7 +165,10 @@ VMTOP_STEP int lj_add_thread(struct vmtop_probe *probe, const struct lj_layout *
 	return true;
 }
 
-/* Copies the stack up to @top: all of it, or as much as fits and its very bottom. */
+/*
+ * Copies a Lua stack up to @top: all of it, or its top @room bytes and its very bottom. Sets
+ * thread->low and thread->high to the main copy's bounds, and returns its offset or 0.
+ */
 VMTOP_INLINE __u32 lj_copy_stack(struct vmtop_probe *probe, struct lj_thread *thread, __u64 top,
 				 __u64 room)
 {
@@ -140,7 +181,7 @@ VMTOP_INLINE __u32 lj_copy_stack(struct vmtop_probe *probe, struct lj_thread *th
 			thread->low = top - room;
 		}
 		at = vmtop_copy(probe, thread->low, top - thread->low);
-		/* The tick may have come in the fault that a new frame's page is taking. */
+		/* The sample may fall in the page fault that first maps a new frame's page. */
 		if (!at && top - top % VMTOP_PAGE_SIZE > thread->low) {
 			top -= top % VMTOP_PAGE_SIZE;
 			at = vmtop_copy(probe, thread->low, top - thread->low);
@@ -150,28 +191,28 @@ VMTOP_INLINE __u32 lj_copy_stack(struct vmtop_probe *probe, struct lj_thread *th
 	return at;
 }
 
+/* Returns @other if it is above @base and within the thread's stack, or else @base. */
 VMTOP_INLINE __u64 lj_higher_base(const struct lj_thread *thread, __u64 base, __u64 other)
 {
 	return other > base && other >= thread->bottom && other <= thread->high ? other : base;
 }
 
-/* Copies a function and what identifies its code. */
+/* Copies a GCfunc and, for a Lua function, its GCproto and the start of its chunk name. */
 VMTOP_STEP int lj_pin_function(struct vmtop_probe *probe, const struct lj_layout *layout,
 			       __u64 function)
 {
+	__u64 entry;
 	__u32 at;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(layout))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
 		return false;
-	at = vmtop_copy(probe, function, LJ_FUNCTION_SIZE(layout));
-	if (!at || (__u8)vmtop_peek(probe, at + LJ_OBJECT_TYPE(layout)) != LJ_FUNCTION)
+	at = lj_copy_object(probe, layout, function, LJ_FUNCTION_SIZE(layout), LJ_FUNCTION);
+	if (!at)
 		return false;
 	if ((__u8)vmtop_peek(probe, at + LJ_FUNCTION_ID(layout)) != LJ_ID_LUA)
 		return true;
-	at = vmtop_copy(probe,
-			lj_peek_ref(probe, layout, at + LJ_FUNCTION_PC(layout)) -
-				LJ_PROTO_SIZE(layout),
-			LJ_PROTO_SIZE(layout));
+	entry = lj_peek_ref(probe, layout, at + LJ_FUNCTION_PC(layout));
+	at = vmtop_copy(probe, entry - LJ_PROTO_SIZE(layout), LJ_PROTO_SIZE(layout));
 	if (at)
 		vmtop_copy(probe, lj_peek_ref(probe, layout, at + LJ_PROTO_CHUNK_NAME(layout)),
 			   LJ_PINNED_STRING);
@@ -179,8 +220,9 @@ VMTOP_STEP int lj_pin_function(struct vmtop_probe *probe, const struct lj_layout
 }
 
 /*
- * Pins the frame whose base is at @base in the record's data. With @descend, returns how far
- * below it the caller's base is, or else 0.
+ * Pins the frame whose base is at offset @base of the record's data. With @descend, also copies the
+ * call instruction that the walk will need, and returns how far below the caller's base is. Returns
+ * 0 if there is no frame to go on to.
  */
 VMTOP_STEP __u64 lj_pin_frame(struct vmtop_probe *probe, const struct lj_layout *layout, __u64 base,
 			      int descend)
@@ -188,7 +230,7 @@ VMTOP_STEP __u64 lj_pin_frame(struct vmtop_probe *probe, const struct lj_layout 
 	__u64 slot, link;
 	__u32 at;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(layout))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
 		return 0;
 	slot = vmtop_peek(probe, base - LJ_FRAME_HEADER(layout));
 	if (!lj_pin_function(probe, layout, lj_value_object(layout, slot)) || !descend)
@@ -216,12 +258,15 @@ VMTOP_INLINE void lj_pin_frames(struct vmtop_probe *probe, const struct lj_layou
 	}
 }
 
-/* The highest base among the words that a helper of the interpreter has pushed. */
+/*
+ * The highest possible base among the words that a helper of the interpreter has pushed. The @size
+ * bytes at @at are the copy of the C stack below the C frame.
+ */
 VMTOP_STEP __u64 lj_pushed_base(const struct vmtop_probe *probe, __u64 at, __u64 size)
 {
 	__u64 base = 0;
 
-	if (VMTOP_DOUBTED(probe))
+	if (VMTOP_NULL_ARG(probe))
 		return 0;
 	for (__u64 depth = 8; depth <= LJ_SAVED_WORDS * 8ULL && depth <= size; depth += 8) {
 		base = lj_higher_base(&probe->record.lua.threads[0], base,
@@ -231,7 +276,10 @@ VMTOP_STEP __u64 lj_pushed_base(const struct vmtop_probe *probe, __u64 at, __u64
 	return base;
 }
 
-/* Copies the running thread's stack, up to the highest place where its top frame may be. */
+/*
+ * Copies the running thread's Lua stack. Which candidate for the top frame is right is decided
+ * later, by top.h, so the copy reaches up to the highest of them.
+ */
 VMTOP_STEP int lj_copy_running(struct vmtop_probe *probe, const struct lj_layout *layout,
 			       __u32 pins)
 {
@@ -241,7 +289,7 @@ VMTOP_STEP int lj_copy_running(struct vmtop_probe *probe, const struct lj_layout
 	__u64 base, stored, top, below = 0;
 	__u32 at;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(layout))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
 		return 0;
 	record = &probe->record;
 	thread = &record->lua.threads[0];
@@ -255,12 +303,17 @@ VMTOP_STEP int lj_copy_running(struct vmtop_probe *probe, const struct lj_layout
 	at = vmtop_copy(probe, thread->cframe - below, below + layout->cframe_size);
 
 	if (record->flags & VMTOP_NO_REGISTERS) {
-		top = (base > thread->low + VMTOP_RANGE_MAX / 2 ? base + VMTOP_RANGE_MAX / 4 :
-								  thread->low + VMTOP_RANGE_MAX);
+		/* The top may be anywhere: copy from the bottom, or around a deep stored base. */
+		top = thread->low + VMTOP_RANGE_MAX;
+		if (base > thread->low + VMTOP_RANGE_MAX / 2)
+			top = base + VMTOP_RANGE_MAX / 4;
 		top = top < thread->high ? top : thread->high;
 	} else if (registers[VMTOP_IP] - record->lua.vm.interpreter < layout->interpreter_size) {
 		top = lj_higher_base(thread, 0, registers[LJ_REG_BASE]);
-		/* Just after a call the register is scratch, so the stored base may be the one. */
+		/*
+		 * Just after a call to C the register is garbage, and the stored base is right. A
+		 * stored base far above is stale, and would push the live frames out of the copy.
+		 */
 		stored = base;
 		if (top && record->state == VMTOP_INTERPRETED)
 			base = top;
@@ -279,11 +332,11 @@ VMTOP_STEP int lj_copy_running(struct vmtop_probe *probe, const struct lj_layout
 	return 0;
 }
 
-/* Where the first return address into the interpreter is, in [at, end) of the data; or @end. */
+/* The offset of the first return address into the interpreter in [at, end), or @end. */
 VMTOP_STEP __u64 lj_next_return(const struct vmtop_probe *probe, const struct lj_layout *layout,
 				__u64 at, __u64 end)
 {
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(layout))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
 		return end;
 	for (int i = 0; i < LJ_ABOVE_CFRAME / 8 && at < end; i++, at += 8)
 		if (vmtop_peek(probe, at) - probe->record.lua.vm.interpreter <
@@ -293,15 +346,19 @@ VMTOP_STEP __u64 lj_next_return(const struct vmtop_probe *probe, const struct lj
 }
 
 /*
- * The Lua thread whose call led to the one with this C frame. Whether it used coroutine.resume,
- * or a C function or the collector entered the other thread, it left a return address into the
- * interpreter on the C stack, just below a C frame of its own.
+ * The thread whose call led to the thread that has this C frame, or 0.
+ *
+ * LuaJIT does not record a resumer: vm_resume starts a new chain of C frames. But the resumer's
+ * interpreter made a call, whether to vm_resume for coroutine.resume or to a C function, and so
+ * left a return address just below its own C frame. This follows SAVE_CFRAME to the thread's
+ * outermost C frame, and searches the C stack above it for such an address. A match counts only if
+ * SAVE_L of the supposed C frame is a lua_State whose cframe points back at it.
  */
 VMTOP_STEP __u64 lj_resumer(struct vmtop_probe *probe, const struct lj_layout *layout, __u64 cframe)
 {
 	__u64 from, size = LJ_ABOVE_CFRAME, start, at;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(layout))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
 		return 0;
 	for (int i = 0; i < LJ_CFRAMES_MAX; i++) {
 		__u64 outer = vmtop_read_number(probe->reader, cframe + layout->cframe_previous, 8);
@@ -313,32 +370,32 @@ VMTOP_STEP __u64 lj_resumer(struct vmtop_probe *probe, const struct lj_layout *l
 	from = cframe + layout->cframe_size - 8;
 	start = vmtop_copy(probe, from, size);
 	if (!start) {
+		/* The C stack may end at the next page. */
 		size = VMTOP_PAGE_SIZE - from % VMTOP_PAGE_SIZE;
 		start = vmtop_copy(probe, from, size);
 	}
 	at = start;
-	for (int tries = 0; start && tries < 8; tries++) {
+	for (int tries = 0; start && tries < LJ_RESUMER_TRIES; tries++) {
 		__u64 thread;
 
 		at = lj_next_return(probe, layout, at, start + size) + 8;
 		if (at + layout->cframe_size > start + size)
 			break;
 		thread = lj_peek_ref(probe, layout, at + layout->cframe_l);
-		if ((vmtop_read_number(probe->reader, thread + LJ_THREAD_CFRAME(layout), 8) &
-		     ~LJ_CFRAME_FLAGS) == from + at - start)
+		if (lj_cframe_of(probe->reader, layout, thread) == from + at - start)
 			return thread;
 	}
 	return 0;
 }
 
-/* Adds the thread below the last one so far, and copies its stack. */
+/* Adds the resumer of the record's last thread, and copies its stack. */
 VMTOP_STEP int lj_add_resumer(struct vmtop_probe *probe, const struct lj_layout *layout, __u32 pins)
 {
 	struct lj_thread *thread;
 	__u64 last, main_thread, resumer, used;
 	__u32 at;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(layout))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
 		return false;
 	last = probe->record.lua.thread_count - 1;
 	VMTOP_OPAQUE(last);
@@ -346,13 +403,18 @@ VMTOP_STEP int lj_add_resumer(struct vmtop_probe *probe, const struct lj_layout 
 		return false;
 	thread = &probe->record.lua.threads[last];
 	main_thread = probe->record.lua.vm.global - layout->main_to_global;
+	/* Nothing resumes the main thread, and the walk cannot get past a stack that was cut. */
 	if (thread->address == main_thread ||
 	    thread->low + LJ_FRAME_HEADER(layout) != thread->bottom)
 		return false;
 
 	used = probe->record.data_size;
 	resumer = lj_resumer(probe, layout, thread->cframe);
-	/* Only a poller has a use for that part of the C stack: to fetch it in one go next time. */
+	/*
+	 * Drop the copy of the C stack that was searched. Only a poller needs it, to know what to
+	 * fetch in one go next time. If no resumer was found, the main thread may still be in a
+	 * call.
+	 */
 	if (!(probe->record.flags & VMTOP_NO_REGISTERS)) {
 		probe->record.data_size = used;
 		resumer = resumer ?: main_thread;
@@ -366,13 +428,16 @@ VMTOP_STEP int lj_add_resumer(struct vmtop_probe *probe, const struct lj_layout 
 	return true;
 }
 
-/* The index of the last zone in an array too long to copy. Popped ones are nil. */
+/*
+ * A binary search for the last zone in an array too long to copy. Slots past it are nil (type 0).
+ * An array has at most LJ_MAX_ASIZE slots, which is 2^27 + 1 (lj_def.h).
+ */
 VMTOP_STEP __u64 lj_last_zone(const struct vmtop_probe *probe, const struct lj_layout *layout,
 			      __u64 array, __u64 size)
 {
 	__u64 last = 0;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(layout))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
 		return 0;
 	for (int bit = 26; bit >= 0; bit--) {
 		__u64 next = last + (1ULL << bit);
@@ -386,15 +451,20 @@ VMTOP_STEP __u64 lj_last_zone(const struct vmtop_probe *probe, const struct lj_l
 	return last;
 }
 
+/*
+ * Copies the jit.zone table and then its innermost zones, which zones.h describes. They are in the
+ * table's array part from index 1 on. GCtab.asize is the array's capacity, not the number of zones.
+ */
 VMTOP_STEP int lj_copy_zones(struct vmtop_probe *probe, const struct lj_layout *layout, __u32 pins)
 {
 	__u64 array, size, first = 1, count;
 	__u32 at;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(layout) || !probe->record.lua.vm.zones)
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout) || !probe->record.lua.vm.zones)
 		return 0;
-	at = vmtop_copy(probe, probe->record.lua.vm.zones, LJ_TABLE_SIZE(layout));
-	if (!at || (__u8)vmtop_peek(probe, at + LJ_OBJECT_TYPE(layout)) != LJ_TABLE)
+	at = lj_copy_object(probe, layout, probe->record.lua.vm.zones, LJ_TABLE_SIZE(layout),
+			    LJ_TABLE);
+	if (!at)
 		return 0;
 	array = lj_peek_ref(probe, layout, at + LJ_TABLE_ARRAY(layout));
 	size = (__u32)vmtop_peek(probe, at + LJ_TABLE_ARRAY_SIZE(layout));
@@ -413,7 +483,7 @@ VMTOP_STEP int lj_copy_zones(struct vmtop_probe *probe, const struct lj_layout *
 	probe->record.lua.zones = array + 8 * first;
 	probe->record.lua.zone_count = count;
 
-	/* A name made for one request may be freed right after it. */
+	/* Pin the names too: a string built for one request may be freed right after it. */
 	count = vmtop_unknown(count);
 	for (int i = 0; pins && i < LJ_PINNED_ZONES && count; i++) {
 		__u64 name = lj_value_as(layout, vmtop_peek(probe, at + 8 * --count), LJ_STRING);
@@ -424,10 +494,19 @@ VMTOP_STEP int lj_copy_zones(struct vmtop_probe *probe, const struct lj_layout *
 	return 0;
 }
 
+/*
+ * global_State.vmstate is the number of the running trace, which has 16 bits (TraceNo1 in
+ * lj_jit.h), or else the complement of an LJ_VMST_* (setvmstate() in lj_obj.h).
+ */
+VMTOP_INLINE __u32 lj_vmstate_index(__s32 vmstate)
+{
+	return ~vmstate & (LJ_VMSTATES - 1);
+}
+
 VMTOP_INLINE void lj_classify(struct vmtop_record *record, const struct lj_layout *layout,
 			      __s32 vmstate)
 {
-	__u32 index = ~vmstate & (LJ_VMSTATES - 1);
+	__u32 index = lj_vmstate_index(vmstate);
 
 	record->trace = vmstate >= 0 && vmstate <= 0xffff ? vmstate : 0;
 	record->state = vmstate >= 0 ? VMTOP_COMPILED : layout->states[index];
@@ -441,9 +520,9 @@ VMTOP_INLINE void lj_classify(struct vmtop_record *record, const struct lj_layou
 VMTOP_STEP int lj_capture_vm(struct vmtop_probe *probe, const struct lj_layout *layout, __u32 pins)
 {
 	struct vmtop_record *record;
-	__u64 first, last, global, at, thread;
+	__u64 first, last, global, at, thread, main_thread;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(layout))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
 		return false;
 	record = &probe->record;
 	record->state = VMTOP_HOST;
@@ -452,6 +531,7 @@ VMTOP_STEP int lj_capture_vm(struct vmtop_probe *probe, const struct lj_layout *
 	record->lua.path_length = 0;
 	record->data_size = 0;
 
+	/* One read covers all three fields. cur_L precedes jit_base in every known build. */
 	global = record->lua.vm.global;
 	first = layout->vmstate < layout->cur_l ? layout->vmstate : layout->cur_l;
 	last = layout->vmstate > layout->jit_base ? layout->vmstate : layout->jit_base;
@@ -461,11 +541,14 @@ VMTOP_STEP int lj_capture_vm(struct vmtop_probe *probe, const struct lj_layout *
 	at -= first;
 	record->lua.jit_base = lj_peek_ref(probe, layout, at + layout->jit_base);
 
-	/* After lua_resume() returns to a C function, cur_L still names the coroutine. */
+	/*
+	 * When lua_resume() returns to a C function, cur_L still names the coroutine: BC_FUNCC
+	 * resets it only once that function returns. So try the main thread too.
+	 */
 	thread = lj_peek_ref(probe, layout, at + layout->cur_l);
+	main_thread = global - layout->main_to_global;
 	if (!lj_add_thread(probe, layout, thread) &&
-	    (thread == global - layout->main_to_global ||
-	     !lj_add_thread(probe, layout, global - layout->main_to_global)))
+	    (thread == main_thread || !lj_add_thread(probe, layout, main_thread)))
 		return false;
 
 	lj_classify(record, layout, (__s32)vmtop_peek(probe, at + layout->vmstate));
@@ -475,24 +558,24 @@ VMTOP_STEP int lj_capture_vm(struct vmtop_probe *probe, const struct lj_layout *
 			break;
 	lj_copy_zones(probe, layout, pins);
 
-	/* The host is using the API under protection, as lua_load() does, with no call made. */
+	/* A C frame with no Lua frame: the host is in vm_cpcall, as during lua_load(). */
 	if (record->state == VMTOP_C && record->lua.thread_count == 1 &&
 	    record->lua.threads[0].base == record->lua.threads[0].bottom)
 		record->state = VMTOP_HOST;
 	return true;
 }
 
-/* The index of the known VM that the thread is most likely to be running, or -1. */
+/* The index in config->vms of the VM that the sampled thread most likely runs, or -1. */
 VMTOP_STEP int lj_choose(const struct vmtop_probe *probe, const struct lj_config *config)
 {
 	__u64 global, nearest = ~0ULL;
 	int chosen = -1;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(config))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(config))
 		return -1;
 	if (config->vm_count == 1)
 		return 0;
-	global = probe->record.registers.value[LJ_REG_DISPATCH] - config->layout.dispatch;
+	global = lj_global_from_registers(&config->layout, &probe->record.registers);
 	for (__u32 i = 0; i < LJ_VMS_MAX && i < config->vm_count; i++)
 		if (config->vms[i].global == global)
 			return i;
@@ -511,8 +594,10 @@ VMTOP_STEP int lj_choose(const struct vmtop_probe *probe, const struct lj_config
 }
 
 /*
- * A host that calls lua_gc() runs the collector with no call active. Nothing then says which
- * thread does it, so only the first thread is taken to.
+ * A host that calls lua_gc() runs the collector with no C frame. Nothing then says which OS thread
+ * is collecting, so the time is charged only if the sampled one is the process's first. This reads
+ * the copy of global_State that a failed lj_capture_vm() has left as the record's first range, and
+ * needs the record's pid and tid.
  */
 VMTOP_INLINE void lj_capture_host(struct vmtop_probe *probe, const struct lj_layout *layout)
 {
@@ -521,24 +606,24 @@ VMTOP_INLINE void lj_capture_host(struct vmtop_probe *probe, const struct lj_lay
 	__u64 at = sizeof(struct vmtop_range) - first;
 	__s32 vmstate = (__s32)vmtop_peek(probe, at + layout->vmstate);
 
-	if (record->data_size && vmstate < 0 &&
-	    layout->states[~vmstate & (LJ_VMSTATES - 1)] == VMTOP_GC &&
-	    record->pid == record->tid) {
-		__u64 thread = lj_peek_ref(probe, layout, at + layout->cur_l);
-
-		if (!vmtop_read_number(probe->reader, thread + LJ_THREAD_CFRAME(layout), 8))
-			record->state = VMTOP_GC;
-	}
+	if (!record->data_size || record->pid != record->tid)
+		return;
+	if (vmstate < 0 && layout->states[lj_vmstate_index(vmstate)] == VMTOP_GC &&
+	    !lj_cframe_of(probe->reader, layout, lj_peek_ref(probe, layout, at + layout->cur_l)))
+		record->state = VMTOP_GC;
 }
 
-/* Fills in a begun record that has its registers. A VM that is not in @config yet is noticed too. */
+/*
+ * Fills in a record that has its ids and registers, and returns whether the sampled thread is
+ * inside a VM. The dispatch register may reveal a VM that is not in @config yet.
+ */
 VMTOP_STEP int lj_capture(struct vmtop_probe *probe, const struct lj_config *config)
 {
 	const struct lj_layout *layout;
 	struct lj_capture *capture;
 	__u64 chosen, global;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(config))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(config))
 		return false;
 	layout = &config->layout;
 	capture = &probe->record.lua;
@@ -557,7 +642,7 @@ VMTOP_STEP int lj_capture(struct vmtop_probe *probe, const struct lj_config *con
 		}
 		lj_capture_host(probe, layout);
 	}
-	global = probe->record.registers.value[LJ_REG_DISPATCH] - layout->dispatch;
+	global = lj_global_from_registers(layout, &probe->record.registers);
 	return global != capture->vm.global && lj_recognise(probe, layout, global) &&
 	       lj_capture_vm(probe, layout, config->pins);
 }

@@ -1,11 +1,35 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Single frames of a copied Lua stack, and the links between them. */
+/*
+ * Reads single frames of a copied Lua stack, and checks the links between them.
+ *
+ * A Lua stack is an array of 8-byte slots that grows upwards. A frame is known by its base, the
+ * address of its first argument. Below the base lie the function and a link to the caller, which
+ * LuaJIT calls ftsz (lj_frame.h):
+ *
+ *                base-32   base-24     base-16     base-8          base
+ *   GC64       [ (cont)  | (PC)      | function  | link          ] [ arguments, locals...
+ *   other                            [ (cont, PC)| function, link] [ arguments, locals...
+ *
+ * The low bits of the link give its type (enum lj_link):
+ *
+ *   PC            A Lua function made the call, and continues at this PC. Operand A of the
+ *                 instruction before the PC is the callee's slot, which gives the caller's base.
+ *   C, pcall      The rest of the link is the distance in bytes down to the caller's base.
+ *   continuation  The same, for a metamethod. The interrupted function's PC is in the slot
+ *                 marked (PC), which only these frames have.
+ *   vararg        The same. BC_IFUNCV builds a second frame for the same function above its
+ *                 arguments, and this link leads to the first.
+ *
+ * Every stack starts with a dummy frame whose "function" is the lua_State itself (stack_init() in
+ * lj_state.c). lj_err.c and lj_meta.c push such frames too.
+ */
 #ifndef VMTOP_LUAJIT_FRAME_H
 #define VMTOP_LUAJIT_FRAME_H
 
 #include <vmtop/luajit/object.h>
 #include <vmtop/probe.h>
 
+/* The part [low, high) of one thread's Lua stack, as copied into a record. */
 struct lj_stack_copy {
 	void *reader;
 	const struct lj_layout *layout;
@@ -15,33 +39,25 @@ struct lj_stack_copy {
 	__u64 low, high;
 };
 
-/* A frame that is yet to be looked at. */
+/* Where a frame is, and what its callee or the registers say about it. */
 struct lj_place {
 	__u64 base;
 	__u64 pc;	 /* just past its current instruction, or 0 */
 	__u64 live_base; /* a vararg function's upper base, which its locals are relative to */
-	bool runs_lua;	 /* the PC is certain to be this frame's */
+	bool runs_lua;	 /* the PC came from a link, so the frame is certainly a Lua function's */
 };
 
 struct lj_frame {
 	__u64 base, link;
-	__u64 function; /* the closure */
-	__u64 entry;	/* its first instruction */
-	__u64 proto;	/* of a Lua function, else 0 */
-	__u64 address;	/* of a C function */
-	__u64 pc;	/* as in a place, and checked */
-	__u32 id;
+	__u64 function; /* the GCfunc */
+	__u64 entry;	/* GCfunc.pc: the first instruction */
+	__u64 proto;	/* the GCproto of a Lua function, else 0 */
+	__u64 address;	/* GCfuncC.f of any other function */
+	__u64 pc;	/* just past the current instruction, or 0 if unknown */
+	__u32 id;	/* GCfunc.ffid */
 };
 
-/* Eight bytes of any alignment. */
-static inline __u64 lj_load(const void *from)
-{
-	__u64 word;
-
-	__builtin_memcpy(&word, from, sizeof(word));
-	return word;
-}
-
+/* Returns false if the record has no copy of that part of the stack. */
 static inline bool lj_stack_open_part(struct lj_stack_copy *stack, const struct lj_thread *thread,
 				      __u64 low, __u64 high)
 {
@@ -77,11 +93,11 @@ static inline __u64 lj_link_at(const struct lj_stack_copy *stack, __u64 base)
 	return lj_slot_link(stack->layout, lj_slot(stack, base - 8));
 }
 
-/* Fills in what a closure says of itself, if it is one. */
+/* Fills in a frame from its closure. Returns false if frame->function is not a GCfunc. */
 static inline bool lj_read_function(void *reader, const struct lj_layout *layout,
 				    struct lj_frame *frame)
 {
-	__u8 object[48];
+	__u8 object[48]; /* the larger LJ_FUNCTION_SIZE() */
 
 	if (!frame->function || frame->function % 8 ||
 	    !vmtop_read(reader, object, frame->function, LJ_FUNCTION_SIZE(layout)) ||
@@ -96,7 +112,10 @@ static inline bool lj_read_function(void *reader, const struct lj_layout *layout
 	return true;
 }
 
-/* Whether there is a function at this base. The link is filled in either way. */
+/*
+ * Reads the frame at @base, and returns whether it has a function. The link is filled in either
+ * way. Only with GC64 does the function's slot have a type tag to check.
+ */
 static inline bool lj_frame_at(const struct lj_stack_copy *stack, __u64 base,
 			       struct lj_frame *frame)
 {
@@ -111,7 +130,7 @@ static inline bool lj_frame_at(const struct lj_stack_copy *stack, __u64 base,
 	return lj_read_function(stack->reader, layout, frame);
 }
 
-/* Whether this is a PC of the frame's own bytecode. */
+/* Whether @pc is in the frame's GCproto.sizebc instructions of 4 bytes, or just past them. */
 static inline bool lj_frame_holds(const struct lj_stack_copy *stack, const struct lj_frame *frame,
 				  __u64 pc)
 {
@@ -121,7 +140,10 @@ static inline bool lj_frame_holds(const struct lj_stack_copy *stack, const struc
 	       (pc - frame->entry) / 4 <= vmtop_read_number(stack->reader, at, 4);
 }
 
-/* The caller of the frame at @base, were this its link. */
+/*
+ * Finds the caller of the frame at @base, supposing that its link is @link: frame_prev() in
+ * lj_frame.h. Returns false if the link is malformed or leads out of the stack.
+ */
 static inline bool lj_follow_link(const struct lj_stack_copy *stack, __u64 base, __u64 link,
 				  struct lj_place *caller)
 {
@@ -153,6 +175,10 @@ static inline bool lj_caller_fits(const struct lj_stack_copy *stack, const struc
 
 	if (!lj_follow_link(stack, frame->base, frame->link, place))
 		return false;
+	/*
+	 * Only C code calls from the dummy frame: FRAME_C, FRAME_CP, or an FFI callback's
+	 * FRAME_CONT.
+	 */
 	if (place->base == stack->thread->bottom)
 		return (frame->link & 3) == LJ_LINK_C ||
 		       LJ_LINK_TYPE(frame->link) == LJ_LINK_CONTINUATION;
@@ -167,11 +193,85 @@ static inline bool lj_caller_fits(const struct lj_stack_copy *stack, const struc
 		return !caller.proto || lj_frame_holds(stack, &caller, place->pc);
 	case LJ_LINK_PCALL:
 	case LJ_LINK_PCALL_IN_HOOK:
+		/* pcall puts its callee one frame header up, and xpcall one slot more. */
 		return caller.id > LJ_ID_C &&
 		       frame->base - place->base <= LJ_FRAME_HEADER(stack->layout) + 8U;
 	default:
 		return true;
 	}
+}
+
+/* Whether there is a function at @base whose link leads to a fitting caller. */
+static inline bool lj_linked_frame_at(const struct lj_stack_copy *stack, __u64 base,
+				      struct lj_frame *frame, struct lj_place *caller)
+{
+	return lj_frame_at(stack, base, frame) && lj_caller_fits(stack, frame, caller);
+}
+
+/* A word of the C stack, or 0 if the capture did not copy it. */
+static inline __u64 lj_c_stack_word(const struct lj_stack_copy *stack, __u64 address)
+{
+	const void *word = vmtop_copied(stack->record, address, 8);
+
+	return word ? lj_load(word) : 0;
+}
+
+/* SAVE_PC in the thread's C frame: cframe_pc() in lj_frame.h. */
+static inline __u64 lj_saved_pc(const struct lj_stack_copy *stack)
+{
+	return lj_ref(stack->layout,
+		      lj_c_stack_word(stack, stack->thread->cframe + stack->layout->cframe_pc));
+}
+
+static inline bool lj_in_interpreter(const struct lj_stack_copy *stack, __u64 address)
+{
+	return address - stack->record->lua.vm.interpreter < stack->layout->interpreter_size;
+}
+
+/* Whether the interpreter could have @pc while the frame at @base runs. If so, that is the @top. */
+static inline bool lj_pc_fits(const struct lj_stack_copy *stack, __u64 base, __u64 pc,
+			      struct lj_place *top)
+{
+	struct lj_frame frame;
+
+	if (!lj_frame_at(stack, base, &frame))
+		return false;
+	*top = (struct lj_place){ base, pc };
+	if (frame.proto)
+		return lj_frame_holds(stack, &frame, pc);
+	/*
+	 * Any other function has one instruction, which ins_callt steps past. A builtin then loads
+	 * its link into the PC register, ready to return.
+	 */
+	return pc == frame.entry + 4 || pc == frame.link;
+}
+
+/*
+ * Supposes that the frame at @base is half built or half gone, and that its link is @link. If a
+ * fitting caller is there, that is the @top.
+ */
+static inline bool lj_top_is_caller(const struct lj_stack_copy *stack, __u64 base, __u64 link,
+				    struct lj_place *top)
+{
+	struct lj_frame frame = { .base = base, .link = link };
+
+	if (!LJ_LINK_IS_PC(link) && !lj_stack_holds(stack, base))
+		return false;
+	if (LJ_LINK_TYPE(link) == LJ_LINK_VARARG)
+		return lj_follow_link(stack, base, link, top) &&
+		       lj_frame_at(stack, top->base, &frame) && frame.proto;
+	return lj_caller_fits(stack, &frame, top);
+}
+
+/*
+ * Makes a base that the VM has stored the @top. The caller knows that it is current. A trace does
+ * not update SAVE_PC, so under a trace the PC is left unknown.
+ */
+static inline bool lj_top_is_stored(const struct lj_stack_copy *stack, __u64 base,
+				    struct lj_place *top)
+{
+	*top = (struct lj_place){ base, stack->record->lua.jit_base ? 0 : lj_saved_pc(stack) };
+	return lj_stack_holds(stack, base);
 }
 
 #endif

@@ -1,13 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Copies the path of the nginx request that a Lua thread serves, while the request is still there. */
+/*
+ * Copies the path of the nginx request that a Lua thread serves. This cannot wait for user space,
+ * as nginx frees a request when it ends.
+ *
+ * lua-nginx-module keeps the ngx_http_request_t in lua_State.exdata, a field that OpenResty's
+ * LuaJIT adds (lj_obj.h). The path is the request's uri field.
+ */
 #ifndef VMTOP_LUAJIT_NGINX_H
 #define VMTOP_LUAJIT_NGINX_H
 
 #include <vmtop/probe.h>
 
-#define NGINX_REQUEST_SIGNATURE 0x50545448 /* "HTTP", a request's first field */
-#define NGINX_PATH_MAX 256
+/* NGX_HTTP_MODULE, the text "HTTP": the value of a request's first field, signature. */
+#define NGINX_REQUEST_SIGNATURE 0x50545448
+#define NGINX_PATH_MAX 256 /* a longer path is cut */
 
+/* ngx_str_t */
 struct nginx_string {
 	__u64 length, data;
 };
@@ -17,10 +25,13 @@ VMTOP_STEP int lj_nginx_copy_path(struct vmtop_probe *probe, const struct lj_ngi
 	__u64 outermost, request, length, data;
 	__u32 at;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(nginx) || !nginx->request ||
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(nginx) || !nginx->request ||
 	    probe->record.state == VMTOP_HOST)
 		return false;
-	/* The one that nginx entered: a coroutine keeps the request under which it was made. */
+	/*
+	 * Use the thread that nginx itself resumed. A coroutine inherits exdata when it is created,
+	 * so an inner one may still point at an earlier request.
+	 */
 	outermost = probe->record.lua.thread_count - 1ULL;
 	VMTOP_OPAQUE(outermost);
 	if (outermost >= VMTOP_THREADS_MAX)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Name, in its plain form: writes a captured record as the fields of the vmtop:sample event.
- * Only the module needs it. It also builds in user space, where it is fuzzed.
+ * Writes a captured record as the text fields of the vmtop:sample event, for stock perf. The names
+ * are plainer than user space's: a Lua function is its file and first line. Only the module needs
+ * this. It also builds in user space, where it is fuzzed.
  */
 #ifndef VMTOP_LUAJIT_TEXT_H
 #define VMTOP_LUAJIT_TEXT_H
@@ -17,13 +18,17 @@
 #include <string.h>
 #endif
 
-#define LJ_TEXT_MAX (8192 - 4) /* perf's limit, less its own field for the size */
+#define LJ_TEXT_MAX (8192 - 4) /* PERF_MAX_TRACE_SIZE, less perf's own field for the size */
 #define LJ_TEXT_NAME_MAX 256
 #define LJ_TEXT_FRAMES_MAX 256
 #define LJ_TEXT_TORN "[incomplete:torn_frame]"
-#define LJ_BUILTIN_LINE (~0U) /* the first line of a builtin that is written in Lua */
+/* GCproto.firstline of a builtin that is written in Lua: lib_read_lfunc() in lj_lib.c. */
+#define LJ_BUILTIN_LINE (~0U)
 
-/* As kmod/trace.h declares it. A string's place has its size in the upper half, and its offset. */
+/*
+ * The event as kmod/trace.h declares it. zone, func and stack are __data_loc fields: each has its
+ * string's size in the upper 16 bits, and its offset in the event in the lower.
+ */
 struct lj_text_fields {
 	__u32 trace_entry[2];
 	char state[8];
@@ -46,7 +51,7 @@ struct lj_text {
 	__u32 stack_length, leaf_length;
 };
 
-/* perf cuts a value at a blank, and semicolons part frames. */
+/* Replaces blanks and control characters, at which perf cuts a value, and the frame separator. */
 static inline void lj_copy_plain(char *to, const char *from, __u32 length)
 {
 	for (__u32 i = 0; i < length; i++)
@@ -63,7 +68,7 @@ static inline __s64 lj_string_length(const struct lj_text *text, __u64 string)
 	return (__s64)vmtop_read_number(text->reader, string + layout->string_length, 4);
 }
 
-/* Each vmtop_name_*() puts a name in text->name and returns its length, or 0 for garbage. */
+/* Each lj_name_*() puts a name in text->name and returns its length, or 0 for garbage. */
 #define LJ_NAME(text, ...) snprintf((text)->name, sizeof((text)->name), __VA_ARGS__)
 
 static inline __u32 lj_name_zone(struct lj_text *text, const struct vmtop_record *record)
@@ -121,7 +126,10 @@ static inline __u32 lj_name_proto(struct lj_text *text, __u64 address)
 	if (line == LJ_BUILTIN_LINE)
 		return lj_name_file(text, end, length);
 
-	/* A file's name starts with '@' and a label with '='. Anything else is the source itself. */
+	/*
+	 * A chunk name is '@' and a file, '=' and a label, or else the source text itself: see
+	 * lj_debug_shortname() in lj_debug.c.
+	 */
 	kind = vmtop_read_number(text->reader, chunk + layout->string_data, 1);
 	file = length && (kind == '@' || kind == '=') ? lj_name_file(text, end, length - 1) : 0;
 	file = file ?: (__u32)LJ_NAME(text, "[string]");
@@ -156,10 +164,13 @@ static inline void lj_prepend(struct lj_text *text, const char *name, __u32 leng
 	lj_copy_plain(lj_stack_text(text, text->stack_length), name, length);
 }
 
-/* Returns what must stand before the frames in place of the rest, and leaves room for it. */
+/*
+ * Writes the frames, leaf last. Returns NULL if the stack is complete, or else the marker that must
+ * stand for the missing frames, for which it leaves room.
+ */
 static inline const char *lj_prepend_frames(struct lj_text *text, const struct vmtop_record *record)
 {
-	/* Less the func field, and the longest such text with its ';' and the stack's last NUL. */
+	/* Keep room for the func field, the longest marker with its ';', and the final NUL. */
 	__u32 room = LJ_TEXT_MAX - text->size - sizeof(text->name) - sizeof(LJ_TEXT_TORN) - 1;
 	__u32 above_entry = 0;
 	enum lj_walk_status status;
@@ -186,6 +197,7 @@ static inline const char *lj_prepend_frames(struct lj_text *text, const struct v
 	return text->stack_length ? NULL : "[host]";
 }
 
+/* Appends a string to the event, and returns the value of its __data_loc field. */
 static inline __u32 lj_add_field(struct lj_text *text, const char *value, __u32 length)
 {
 	__u32 place = (length + 1) << 16 | text->size;
@@ -217,6 +229,7 @@ static inline void lj_write_text(struct lj_text *text, const struct vmtop_record
 	fields->func = lj_add_field(text, lj_stack_text(text, length), length);
 	length = text->stack_length;
 	fields->stack = lj_add_field(text, lj_stack_text(text, length), length);
+	/* With perf's 4-byte size in front, the event must fill whole 8-byte words. */
 	while (text->size % 8 != LJ_TEXT_MAX % 8)
 		text->bytes[text->size++] = '\0';
 }

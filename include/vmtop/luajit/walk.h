@@ -1,9 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Walk: from a captured record to its frames, innermost first.
+ * The walk: from a captured record to its Lua frames, innermost first.
  *
- * Stacks are read from the record alone. Functions and bytecode, which outlast a sample, are
- * read through vmtop_read(), so the walk may run at once in the module or later in user space.
+ * It starts at the top frame (top.h) and follows the links (frame.h) down, as lj_debug_frame() in
+ * lj_debug.c does. A thread's stack is complete only if the walk lands exactly on the dummy frame
+ * at its bottom. The walk then goes on in the thread that resumed this one. A resumer is inside a
+ * call to C or to coroutine.resume, both of which store lua_State.base, so its top needs no search.
+ *
+ * Stacks are read from the record alone. Functions and bytecode, which outlast a sample, are read
+ * through vmtop_read(), so the walk may run at once in the module or later in user space.
  */
 #ifndef VMTOP_LUAJIT_WALK_H
 #define VMTOP_LUAJIT_WALK_H
@@ -11,15 +16,15 @@
 #include <vmtop/luajit/frame.h>
 #include <vmtop/luajit/top.h>
 
-/* Vararg and dummy frames take a step and give no frame. */
+/* Bounds the walk. Vararg and dummy frames take a step and give no frame. */
 #define LJ_STEPS_MAX 1024
 
 enum lj_walk_status {
-	LJ_WALK_FRAME,
-	LJ_WALK_DONE,
-	LJ_WALK_DEEP, /* the rest was not copied */
-	LJ_WALK_NO_TOP,
-	LJ_WALK_TORN,
+	LJ_WALK_FRAME,	/* a frame was found, and the walk goes on */
+	LJ_WALK_DONE,	/* the stack is complete */
+	LJ_WALK_DEEP,	/* the rest was not copied */
+	LJ_WALK_NO_TOP, /* the top frame was not found */
+	LJ_WALK_TORN,	/* a link or a function makes no sense */
 };
 
 struct lj_walk {
@@ -73,9 +78,11 @@ static inline enum lj_walk_status lj_walk_next(struct lj_walk *walk, struct lj_f
 			walk->status = lj_walk_to_resumer(walk);
 			continue;
 		}
-		if (++walk->steps > LJ_STEPS_MAX ||
-		    (place.base > stack->thread->bottom && place.base < stack->low + 32 &&
-		     stack->low > stack->thread->bottom))
+		if (++walk->steps > LJ_STEPS_MAX)
+			return walk->status = LJ_WALK_DEEP;
+		/* The copy is cut short, and may lack the up to four slots below this base. */
+		if (stack->low > stack->thread->bottom && place.base > stack->thread->bottom &&
+		    place.base < stack->low + 32)
 			return walk->status = LJ_WALK_DEEP;
 		if (!lj_stack_holds(stack, place.base))
 			return walk->status = LJ_WALK_TORN;
@@ -84,13 +91,14 @@ static inline enum lj_walk_status lj_walk_next(struct lj_walk *walk, struct lj_f
 		if (!lj_follow_link(stack, place.base, frame->link, &walk->place))
 			walk->status = LJ_WALK_TORN;
 
-		/* A vararg function has two frames, and error handling leaves ones of no function. */
+		/* A vararg function has two frames: pass the PC on to the lower one. */
 		if (LJ_LINK_TYPE(frame->link) == LJ_LINK_VARARG) {
 			walk->place.pc = place.pc;
 			walk->place.runs_lua = place.runs_lua;
 			walk->place.live_base = place.live_base ?: place.base;
 			continue;
 		}
+		/* Skip a dummy frame. */
 		if (frame->function == stack->thread->address)
 			continue;
 

@@ -1,11 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Nim: lists the frames that --stackTrace:on keeps, or else copies the C stack. */
+/*
+ * The capture for Nim 1.6 and 2.
+ *
+ * With --stackTrace:on each procedure links a TFrame into a list, whose head is the variable
+ * framePtr (lib/system/excpt.nim). The capture walks that list as chain.h describes. A program
+ * without the list is profiled from a copy of its C stack.
+ */
 #ifndef VMTOP_NIM_CAPTURE_H
 #define VMTOP_NIM_CAPTURE_H
 
 #include <vmtop/chain.h>
 
-/* TFrame */
+/*
+ * TFrame (lib/system.nim) is prev, procname, line and filename, of 8 bytes each, and then len and
+ * calldepth, of 2.
+ */
 #define NIM_FRAME_PREVIOUS 0
 #define NIM_FRAME_NAME 8
 #define NIM_FRAME_LINE 16
@@ -13,7 +22,11 @@
 #define NIM_FRAME_DEPTH 34
 #define NIM_FRAME_SIZE 40
 
-/* GcHeap has three lists of cells in a row, each a length, a capacity and a pointer. */
+/*
+ * The refc collector's GcHeap (lib/system/gc.nim) is stack, cycleThreshold and zctThreshold, of 8
+ * bytes each, and then three lists: zct, decStack and tempStack. Each is a CellSeq of len, cap and
+ * d, also of 8 bytes each, and its init() gives it a capacity of 1024.
+ */
 #define NIM_HEAP_UNREFERENCED 24
 #define NIM_HEAP_STACK_ROOTS 48
 #define NIM_HEAP_MARKING 72
@@ -26,6 +39,7 @@ VMTOP_INLINE __u64 vmtop_nim_address(const struct vmtop_record *record, vmtop_ni
 	return variable < 0 ? record->registers.thread_pointer + variable : (__u64)variable;
 }
 
+/* Whether the fetched heap has a plausible CellSeq at this offset, which checks the layout. */
 VMTOP_INLINE bool vmtop_nim_is_list(const struct vmtop_probe *probe, __u32 list)
 {
 	__u64 capacity = vmtop_field(probe, list + NIM_LIST_CAPACITY);
@@ -34,18 +48,23 @@ VMTOP_INLINE bool vmtop_nim_is_list(const struct vmtop_probe *probe, __u32 list)
 	       vmtop_field(probe, list) <= capacity;
 }
 
-/* refc has no flag, but lists the cells that the stack refers to for as long as it collects. */
+/*
+ * Whether refc is collecting. It has no flag for that, but a collection fills decStack with the
+ * cells that the stack refers to and empties it at the end, and marking uses tempStack (gc.nim).
+ */
 VMTOP_INLINE bool vmtop_nim_collects(struct vmtop_probe *probe,
 				     const struct vmtop_nim_config *config)
 {
-	return config->heap &&
-	       vmtop_fetch(probe, vmtop_nim_address(&probe->record, config->heap), NIM_HEAP_SIZE) &&
-	       vmtop_nim_is_list(probe, NIM_HEAP_UNREFERENCED) &&
+	if (!config->heap ||
+	    !vmtop_fetch(probe, vmtop_nim_address(&probe->record, config->heap), NIM_HEAP_SIZE))
+		return false;
+	return vmtop_nim_is_list(probe, NIM_HEAP_UNREFERENCED) &&
 	       vmtop_nim_is_list(probe, NIM_HEAP_STACK_ROOTS) &&
 	       vmtop_nim_is_list(probe, NIM_HEAP_MARKING) &&
 	       (vmtop_field(probe, NIM_HEAP_STACK_ROOTS) || vmtop_field(probe, NIM_HEAP_MARKING));
 }
 
+/* Adds the frame at chain.next to the list, and moves on to its caller. */
 VMTOP_STEP int vmtop_nim_walk_step(struct vmtop_probe *probe, const struct vmtop_nim_config *config)
 {
 	struct vmtop_record *record;
@@ -54,14 +73,14 @@ VMTOP_STEP int vmtop_nim_walk_step(struct vmtop_probe *probe, const struct vmtop
 	__u64 previous;
 	__u16 depth;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(config))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(config))
 		return false;
 	record = &probe->record;
 	chain = &record->chain;
 	if (!vmtop_fetch(probe, chain->next, NIM_FRAME_SIZE))
 		return vmtop_chain_stop(record, VMTOP_CHAIN_TORN);
 
-	/* The depth falls by one a frame, to 0. */
+	/* nimFrame() (excpt.nim) sets calldepth to the caller's plus 1, or 0 with no caller. */
 	previous = vmtop_field(probe, NIM_FRAME_PREVIOUS);
 	depth = vmtop_field(probe, NIM_FRAME_DEPTH);
 	if ((chain->depth && (__u16)(depth + 1) != chain->nim.call_depth) || (!previous && depth))
@@ -78,14 +97,17 @@ VMTOP_STEP int vmtop_nim_walk_step(struct vmtop_probe *probe, const struct vmtop
 
 VMTOP_DEFINE_LOOP(vmtop_nim_walk, vmtop_nim_walk_step, struct vmtop_nim_config)
 
-/* The state is N or G for now: it takes symbols to tell the rest. */
+/*
+ * Returns whether there is a list of frames. The state is set to compiled or GC: telling the other
+ * states apart takes symbols, and is left to user space.
+ */
 VMTOP_STEP int vmtop_nim_capture_chain(struct vmtop_probe *probe,
 				       const struct vmtop_nim_config *config)
 {
 	struct vmtop_record *record;
 	__u64 top = 0;
 
-	if (VMTOP_DOUBTED(probe) || VMTOP_DOUBTED(config))
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(config))
 		return false;
 	record = &probe->record;
 	if (config->frame)
@@ -98,7 +120,10 @@ VMTOP_STEP int vmtop_nim_capture_chain(struct vmtop_probe *probe,
 	return top != 0;
 }
 
-/* For a thread that stands still. The caller copies the C stack itself if @flags want it. */
+/*
+ * The whole capture, for a thread that cannot run meanwhile. If @flags ask for the C stack, the
+ * caller copies it.
+ */
 VMTOP_INLINE bool vmtop_nim_capture(struct vmtop_probe *probe,
 				    const struct vmtop_nim_config *config, __u32 flags)
 {

@@ -22,9 +22,8 @@ static void name_vm(struct process *process, unsigned int index, const struct vm
 	struct vmtop_record *record = &probe->record;
 	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
 
-	vmtop_begin(record);
+	vmtop_begin(record, VMTOP_LUAJIT);
 	probe->reader = lua->memory;
-	record->runtime = VMTOP_LUAJIT;
 	record->time_ns = monotonic_ns();
 	record->flags = VMTOP_NO_REGISTERS;
 	record->lua = (struct lj_capture){ .vm = lj_vm_at(lua, index)->config };

@@ -1,5 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Part of sample.bpf.c. Counts each hit on a uprobe, and samples the stacks of a few. */
+/*
+ * Part of sample.bpf.c. Exact counts of calls and allocations, from uprobes.
+ *
+ * A whole stack for every hit would cost too much. So each hit is reduced to a cheap hash of its
+ * place in the program, and added to the counter for that hash and thread. That keeps the totals
+ * exact. A few hits of each counter, always including the first, are also sent as samples, and user
+ * space divides the counter's total among their stacks.
+ */
 #ifndef SAMPLER_BPF_COUNT_BPF_H
 #define SAMPLER_BPF_COUNT_BPF_H
 
@@ -7,7 +14,10 @@
 #include "sampler/bpf/luajit/hit.bpf.h"
 #include "sampler/bpf/pause.bpf.h"
 
-/* A thread's first hits are all sampled; then ever fewer are, down to one in so many. */
+/*
+ * A thread's first HITS_SAMPLED hits are all sampled, so that a short run is exact in its stacks
+ * too. After that the gap between samples grows, up to HITS_PER_SAMPLE_MAX hits on average.
+ */
 #define HITS_SAMPLED 2048
 #define HITS_PER_SAMPLE_MAX 256
 
@@ -26,8 +36,7 @@ struct {
 
 struct counted_thread {
 	__u64 value, hits;
-	bool is_retrying; /* the next call has been counted already */
-	struct zone_watch watch;
+	struct lj_hit_state lua;
 };
 
 struct {
@@ -37,13 +46,7 @@ struct {
 	__type(value, struct counted_thread);
 } threads SEC(".maps");
 
-struct hit {
-	union vmtop_site site;
-	__u64 likeness, value, objects, freed;
-	__u64 has_lua_vm; /* in the record */
-};
-
-/* Unlike a tick, a hit may be preempted by another on its CPU. */
+/* A uprobe's program can be preempted, so this CPU's scratch may be in use by another hit. */
 static __always_inline struct scratch *claim_scratch(void)
 {
 	__u32 index = bpf_get_smp_processor_id();
@@ -58,7 +61,10 @@ static __always_inline struct scratch *claim_scratch(void)
 	return NULL;
 }
 
-/* Sizes within an eighth of each other, so that a stack's share of objects follows its bytes. */
+/*
+ * Rounds a size to its four highest bits. The sizes in one counter are then within an eighth of
+ * each other, so a stack's share of the counter's bytes is also its share of the objects.
+ */
 static __always_inline __u64 size_class(__u64 size)
 {
 	__u64 class = 0;
@@ -72,56 +78,10 @@ static __always_inline __u64 size_class(__u64 size)
 	return class << 4 | size;
 }
 
-VMTOP_STEP int read_lua_allocation(struct vmtop_probe *probe, const struct lj_config *config,
-				   struct counted_thread *thread, struct hit *hit)
-{
-	__u64 old, new, global;
-	const __u64 *registers;
-
-	if (!probe || !config || !thread || !hit)
-		return 0;
-	registers = probe->record.registers.value;
-	old = registers[VMTOP_ARGUMENT_2] ? registers[VMTOP_ARGUMENT_3] : 0;
-	new = registers[VMTOP_ARGUMENT_4];
-	global = lj_allocating_vm(probe, config, hit->site.data_to_global);
-	if (new <= old) {
-		if (!(vmtop_read_number(0, global + hit->site.current_white, 1) & LJ_CLOSING))
-			hit->freed = old - new;
-		else
-			thread->watch.vm.global = 0;
-		return 0;
-	}
-	hit->value = new - old;
-	hit->objects = !registers[VMTOP_ARGUMENT_2];
-	hit->has_lua_vm = lj_select_vm(probe, config, &thread->watch, global);
-	if (hit->has_lua_vm)
-		hit->likeness = mix(lj_zones_likeness(probe, &config->layout),
-				    lj_place_likeness(&config->layout, global));
-	return 0;
-}
-
-VMTOP_STEP int read_lua_call(struct vmtop_probe *probe, const struct lj_config *config,
-			     struct counted_thread *thread, struct hit *hit)
-{
-	if (!probe || !config || !thread || !hit)
-		return 0;
-	if (thread->is_retrying) {
-		thread->is_retrying = false;
-		return 0;
-	}
-	hit->value = 1;
-	hit->has_lua_vm = lj_select_vm(probe, config, &thread->watch,
-				       probe->record.registers.value[LJ_REG_DISPATCH] -
-					       config->layout.dispatch);
-	if (hit->has_lua_vm) {
-		hit->likeness = lj_zones_likeness(probe, &config->layout);
-		hit->likeness = mix(hit->likeness, lj_call_likeness(probe, &config->layout));
-	}
-	return 0;
-}
-
+/* Fills in @hit from the registers. @flags are the processor's condition flags. */
 static __always_inline void read_hit(struct vmtop_probe *probe, const struct vmtop_config *config,
-				     struct counted_thread *thread, struct hit *hit, __u64 flags)
+				     struct counted_thread *thread, struct vmtop_hit *hit,
+				     __u64 flags)
 {
 	__u64 size_register = hit->site.size_register;
 
@@ -133,25 +93,26 @@ static __always_inline void read_hit(struct vmtop_probe *probe, const struct vmt
 		hit->objects = 1;
 		break;
 	case VMTOP_SITE_LUA_ALLOCATOR:
-		read_lua_allocation(probe, &config->lua, thread, hit);
+		lj_read_allocation_hit(probe, &config->lua, &thread->lua, hit);
 		break;
 	case VMTOP_SITE_LUA_RETRY:
-		thread->is_retrying = VMTOP_FLAGS_EQUAL(flags);
+		thread->lua.is_retrying = VMTOP_FLAGS_EQUAL(flags);
 		break;
 	default:
 		if (hit->site.kind == VMTOP_SITE_LUA_CALL || !VMTOP_FLAGS_ABOVE(flags))
-			read_lua_call(probe, &config->lua, thread, hit);
+			lj_read_call_hit(probe, &config->lua, &thread->lua, hit);
 	}
 }
 
-VMTOP_STEP __u64 counter_likeness(const struct hit *hit)
+/* The low bit is set so that the result is never COUNT_FREED. */
+VMTOP_STEP __u64 counter_hash(const struct vmtop_hit *hit)
 {
-	return hit ? mix(hit->likeness, size_class(hit->value) << 1 | hit->objects) | 1 : 1;
+	return hit ? vmtop_mix(hit->hash, size_class(hit->value) << 1 | hit->objects) | 1 : 1;
 }
 
 /*
- * Each hit draws its own lot, with a chance in proportion to its value, so no rhythm in the
- * program can bias the stacks. A counter's first few hits have a better chance.
+ * Whether to sample a hit. The choice is random, with a chance in proportion to the hit's value, so
+ * no rhythm in the program can bias the stacks. A counter's first few hits have a better chance.
  */
 static __always_inline bool is_drawn(const struct counted_thread *thread,
 				     const struct counter *counter, __u64 value)
@@ -166,9 +127,9 @@ static __always_inline bool is_drawn(const struct counted_thread *thread,
 	return spacing <= value || bpf_get_prandom_u32() % spacing < value;
 }
 
-/* Returns whether the sample was sent. */
+/* Captures the hit's stack and sends it, followed by @reading. Returns whether it was sent. */
 VMTOP_STEP int sample_hit(struct vmtop_probe *probe, const struct vmtop_config *config,
-			  const struct hit *hit, const struct count_reading *reading)
+			  const struct vmtop_hit *hit, const struct count_reading *reading)
 {
 	struct vmtop_record *record;
 	bool is_first;
@@ -185,7 +146,7 @@ VMTOP_STEP int sample_hit(struct vmtop_probe *probe, const struct vmtop_config *
 			      is_first ? LJ_PINS_MAX : config->lua.pins);
 	else
 		capture(probe, config);
-	/* A VM that is being made has the state of a trace numbered 0. */
+	/* lua_newstate() zeroes vmstate, which reads as trace 0 until the VM first runs. */
 	if (hit->site.kind == VMTOP_SITE_LUA_ALLOCATOR && record->state == VMTOP_COMPILED &&
 	    !record->trace)
 		record->state = VMTOP_HOST;
@@ -199,8 +160,9 @@ VMTOP_STEP int sample_hit(struct vmtop_probe *probe, const struct vmtop_config *
 }
 
 static __always_inline void offer_sample(struct vmtop_probe *probe,
-					 const struct vmtop_config *config, const struct hit *hit,
-					 const struct count_key *key, struct counter *counter)
+					 const struct vmtop_config *config,
+					 const struct vmtop_hit *hit, const struct count_key *key,
+					 struct counter *counter)
 {
 	struct count_reading reading = { *key, *counter };
 	/* Half of the ring is kept for counters that have no stack at all yet. */
@@ -215,11 +177,12 @@ static __always_inline void offer_sample(struct vmtop_probe *probe,
 		counter->sampled = true;
 }
 
+/* Returns false if the map has no room for the hit's counter. */
 static __always_inline bool count_hit(struct vmtop_probe *probe, const struct vmtop_config *config,
-				      struct counted_thread *thread, const struct hit *hit)
+				      struct counted_thread *thread, const struct vmtop_hit *hit)
 {
-	struct count_key key = { hit->freed ? COUNT_FREED : counter_likeness(hit),
-				 probe->record.pid, probe->record.tid };
+	struct count_key key = { hit->freed ? COUNT_FREED : counter_hash(hit), probe->record.pid,
+				 probe->record.tid };
 	struct counter *counter = bpf_map_lookup_elem(&counters, &key);
 
 	if (!counter) {
@@ -246,7 +209,7 @@ SEC("uprobe")
 int on_hit(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct hit hit = { .site.cookie = bpf_get_attach_cookie(context) };
+	struct vmtop_hit hit = { .site.cookie = bpf_get_attach_cookie(context) };
 	const struct vmtop_config *config;
 	struct counted_thread *thread;
 	struct scratch *scratch;
@@ -260,7 +223,7 @@ int on_hit(void *context)
 	}
 	if (hit.site.kind == VMTOP_SITE_SHUTDOWN) {
 		if (thread)
-			thread->watch.vm.global = 0;
+			lj_forget_vm(&thread->lua);
 		pause_for_vmtop(task, VMTOP_PAUSE_FOR_NAMES);
 		return 0;
 	}
@@ -270,10 +233,10 @@ int on_hit(void *context)
 		__sync_fetch_and_add(&lost, 1);
 		return 0;
 	}
-	begin_sample(&scratch->probe.record, task);
+	begin_sample(&scratch->probe.record, task, config);
 	scratch->probe.record.flags |= VMTOP_AT_SITE;
 	read_hit(&scratch->probe, config, thread, &hit,
-		 ((struct pt_regs *)bpf_task_pt_regs(task))->flags);
+		 CONDITION_FLAGS((struct pt_regs *)bpf_task_pt_regs(task)));
 	if ((hit.value || hit.objects || hit.freed) &&
 	    !count_hit(&scratch->probe, config, thread, &hit))
 		__sync_fetch_and_add(&lost, 1);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The few fields of the kernel's types that the BPF programs read. libbpf finds their offsets. */
+/*
+ * The few fields of the kernel's types that the BPF programs read. Their order here does not
+ * matter: libbpf looks each one up by name in the running kernel's BTF (CO-RE).
+ */
 #ifndef SAMPLER_BPF_KERNEL_BPF_H
 #define SAMPLER_BPF_KERNEL_BPF_H
 
@@ -9,17 +12,9 @@
 
 #include <bpf/bpf_helpers.h>
 
+#include "sampler/bpf/arch/x86_64.bpf.h"
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct pt_regs {
-	unsigned long ax, bx, cx, dx, si, di, bp, sp, ip;
-	unsigned long r8, r9, r10, r11, r12, r13, r14, r15;
-	unsigned long flags, orig_ax;
-};
-
-struct thread_struct {
-	unsigned long fsbase;
-};
 
 struct mm_struct {
 	unsigned long start_stack;
@@ -44,11 +39,5 @@ struct task_struct {
 };
 
 #pragma clang attribute pop
-
-/* What a perf event's program is given: the interrupted registers come first. */
-struct bpf_perf_event_data {
-	__u64 general[16];
-	__u64 ip, cs;
-};
 
 #endif

@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Part of sample.bpf.c. Stops a launched command wherever it could outrun its probes, until
- * vmtop has placed them. A process that vmtop did not start is never stopped.
+ * Part of sample.bpf.c. Exact counts need uprobes in place before the code runs. So a command that
+ * vmtop has launched is stopped whenever it gets new code, and vmtop continues it once the uprobes
+ * are placed. A process that vmtop did not start is never stopped.
  */
 #ifndef SAMPLER_BPF_PAUSE_BPF_H
 #define SAMPLER_BPF_PAUSE_BPF_H
 
-#include <asm/unistd_64.h>
 #include <linux/mman.h>
 
 #define SIGSTOP 19
 
+/* Set by user space only while it counts in a command that it has launched. */
 bool may_pause;
 
 static __always_inline void pause_for_vmtop(struct task_struct *task, enum vmtop_pause why)
@@ -19,7 +20,10 @@ static __always_inline void pause_for_vmtop(struct task_struct *task, enum vmtop
 
 	if (!may_pause)
 		return;
-	/* Nothing is stopped that vmtop would not hear of, nor announced before it is stopped. */
+	/*
+	 * Reserve the record first, so that no process is stopped without vmtop hearing of it.
+	 * Submit it last, so that vmtop's SIGCONT cannot come before the SIGSTOP.
+	 */
 	record = bpf_ringbuf_reserve(&ring, VMTOP_RECORD_HEADER_SIZE, 0);
 	if (!record)
 		return;
@@ -34,7 +38,7 @@ static __always_inline bool has_vm(const struct vmtop_config *config)
 	return config->runtime == VMTOP_LUAJIT ? config->lua.vm_count : config->runtime;
 }
 
-/* A new process, a new program or a new library may need probes. */
+/* A new process, program or library may need uprobes. The arguments are registers and result. */
 SEC("tp_btf/sys_exit")
 int on_system_call(__u64 *arguments)
 {
@@ -43,13 +47,18 @@ int on_system_call(__u64 *arguments)
 	const struct vmtop_config *config;
 	bool maps_code = false;
 
-	switch (registers->orig_ax) {
+	switch (SYSCALL_NUMBER(registers)) {
 	case __NR_fork:
 	case __NR_clone:
 	case __NR_clone3:
-		/* Whoever waits for the child's exec, as vmtop does, could not let it go on. */
-		if (arguments[1] || task->pid != task->tgid || task->vfork_done ||
-		    task->pid == launched_pid)
+		/* Stop only the child, to which the call returns 0, and not a new thread. */
+		if (arguments[1] || task->pid != task->tgid)
+			return 0;
+		/*
+		 * After vfork(), and when vmtop launches the command, the parent waits for the
+		 * child's exec. Stopping the child before that could leave nobody to continue it.
+		 */
+		if (task->vfork_done || task->pid == launched_pid)
 			return 0;
 		break;
 	case __NR_execve:
@@ -58,7 +67,8 @@ int on_system_call(__u64 *arguments)
 			return 0;
 		break;
 	case __NR_mmap:
-		if (!(registers->dx & PROT_EXEC) || registers->r10 & MAP_ANONYMOUS)
+		if (!(SYSCALL_ARGUMENT_3(registers) & PROT_EXEC) ||
+		    SYSCALL_ARGUMENT_4(registers) & MAP_ANONYMOUS)
 			return 0;
 		maps_code = true;
 		break;

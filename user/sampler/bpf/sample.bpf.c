@@ -1,5 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The bpf back end's half in the kernel: captures on each tick or hit, and follows forks. */
+/*
+ * The kernel half of the bpf back end. on_tick() captures a sample at each tick of a perf clock and
+ * sends it through the ring buffer. on_fork() and on_exec() keep the set of sampled processes
+ * current. count.bpf.h and pause.bpf.h add the programs for exact counts.
+ *
+ * <vmtop/probe.h> explains the rules that the verifier sets for this code.
+ */
 #include "sampler/bpf/kernel.bpf.h"
 
 #include <bpf/bpf_core_read.h>
@@ -7,7 +13,7 @@
 #include <vmtop/luajit/capture.h>
 #include <vmtop/nim/capture.h>
 
-#define KERNEL_STACK_MAX (64 * 8)
+#define KERNEL_STACK_MAX (64 * 8) /* 64 return addresses */
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -16,13 +22,13 @@ const volatile __u64 ring_size;
 
 /* How deep vmtop's pid namespace is nested. */
 __u32 pid_level;
-__u64 lost;
+__u64 lost; /* samples and hits that there was no room for */
 
-/* vmtop's own next fork is to be a target from its first instruction. */
+/* While awaits_launch is set, vmtop's next child is sampled from its first instruction. */
 bool awaits_launch;
 int own_pid, launched_pid;
 
-/* A process is sampled if its first thread has a target here. */
+/* A process is sampled if its thread group leader has an entry here. */
 struct {
 	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
@@ -30,12 +36,13 @@ struct {
 	__type(value, struct vmtop_config);
 } configs SEC(".maps");
 
+/* Room to build a record, which is far larger than BPF's stack of 512 bytes. */
 struct scratch {
-	__u64 claimed;
+	__u64 claimed; /* see claim_scratch() */
 	struct vmtop_probe probe;
 };
 
-/* One for each CPU. A per-CPU map's values may not be this large. */
+/* One for each CPU, and spares when counting. A per-CPU map's values may not be this large. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(key_size, sizeof(__u32));
@@ -51,6 +58,7 @@ static __always_inline bool vmtop_read(void *reader, void *to, __u64 address, __
 	return !bpf_probe_read_user(to, size, (const void *)address);
 }
 
+/* A task's id in vmtop's pid namespace: thread_pid->numbers[pid_level].nr (linux/pid.h). */
 static __always_inline __u32 visible_id(struct task_struct *task)
 {
 	__u64 number;
@@ -58,7 +66,7 @@ static __always_inline __u32 visible_id(struct task_struct *task)
 
 	if (!pid_level) {
 		id = task->pid;
-		/* Or the compiler shares one load between the two ways, which the verifier forbids. */
+		/* The verifier rejects the load if clang merges it with the one below. */
 		VMTOP_OPAQUE(id);
 		return id;
 	}
@@ -86,10 +94,9 @@ static __always_inline void add_kernel_stack(void *context, struct vmtop_record 
 	record->data_size = used + sizeof(*range) + size;
 }
 
-/* False if there is no VM to speak of, as after an exec. */
+/* Returns false if the process has no known VM, as just after an exec: no sample is sent. */
 static __always_inline bool capture(struct vmtop_probe *probe, const struct vmtop_config *config)
 {
-	probe->record.runtime = config->runtime;
 	switch (config->runtime) {
 	case VMTOP_LUAJIT:
 		return lj_capture(probe, &config->lua) || config->lua.vm_count;
@@ -107,10 +114,10 @@ static __always_inline bool send(const struct vmtop_record *record, __u64 size, 
 {
 	__u64 waiting = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
 
-	/* Letting small records into the last of the room would tilt the profile towards them. */
+	/* Require room for the largest record, or a full ring would favour shallow stacks. */
 	if (waiting + sizeof(*record) > ring_size)
 		return false;
-	/* Waking vmtop costs the target more than the capture does, so it mostly comes by itself. */
+	/* Waking vmtop costs the target more than the capture, so vmtop mostly polls the ring. */
 	urgent |= waiting > ring_size / 4;
 	VMTOP_OPAQUE(size);
 	return size <= sizeof(record->data) &&
@@ -118,13 +125,14 @@ static __always_inline bool send(const struct vmtop_record *record, __u64 size, 
 				   urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
-static __always_inline void begin_sample(struct vmtop_record *record, struct task_struct *task)
+static __always_inline void begin_sample(struct vmtop_record *record, struct task_struct *task,
+					 const struct vmtop_config *config)
 {
-	vmtop_begin(record);
+	vmtop_begin(record, config->runtime);
 	record->pid = visible_id(task->group_leader);
 	record->tid = visible_id(task);
 	VMTOP_COPY_REGISTERS(&record->registers, (struct pt_regs *)bpf_task_pt_regs(task));
-	record->registers.thread_pointer = task->thread.fsbase;
+	record->registers.thread_pointer = THREAD_POINTER(task);
 	record->registers.main_stack = task->mm->start_stack;
 }
 
@@ -146,9 +154,9 @@ int on_tick(struct bpf_perf_event_data *context)
 		return 0;
 	probe = &scratch->probe;
 	record = &probe->record;
-	begin_sample(record, task);
+	begin_sample(record, task, config);
 	record->time_ns = bpf_ktime_get_ns();
-	record->flags = context->cs & 3 ? 0 : VMTOP_IN_KERNEL;
+	record->flags = INTERRUPTED_KERNEL(context) ? VMTOP_IN_KERNEL : 0;
 
 	if (!capture(probe, config))
 		return 0;
@@ -162,10 +170,11 @@ int on_tick(struct bpf_perf_event_data *context)
 	return 0;
 }
 
+/* Fills in and sends a reserved record that tells of an event in a process, not a sample. */
 static __always_inline void submit(struct vmtop_record *record, enum vmtop_record_kind kind,
 				   struct task_struct *task, __u64 value)
 {
-	vmtop_begin(record);
+	vmtop_begin(record, VMTOP_NO_RUNTIME);
 	record->kind = kind;
 	record->time_ns = bpf_ktime_get_ns();
 	record->pid = record->tid = visible_id(task);
@@ -182,6 +191,7 @@ static __always_inline void announce(enum vmtop_record_kind kind, struct task_st
 		submit(record, kind, task, value);
 }
 
+/* A child inherits its parent's config, as it has the same VMs at the same addresses. */
 SEC("tp_btf/sched_process_fork")
 int on_fork(__u64 *arguments)
 {
@@ -213,19 +223,12 @@ int on_exec(__u64 *arguments)
 
 	if (!config)
 		return 0;
-	/* The layout stays: if the same build starts again, its VM is noticed on the first tick. */
-	if (config->runtime == VMTOP_LUAJIT) {
-		config->lua.vm_count = 0;
-		config->lua.pins = LJ_PINS_MAX;
-	} else {
-		config->runtime = VMTOP_NO_RUNTIME;
-	}
-	config->flags |= VMTOP_URGENT;
+	vmtop_config_after_exec(config);
 	announce(VMTOP_EXEC, task, 0);
 	return 0;
 }
 
-/* Run once, by vmtop itself. */
+/* vmtop runs this once, to learn its own pid namespace and its pid outside any namespace. */
 SEC("raw_tp")
 int learn_level(void *unused)
 {

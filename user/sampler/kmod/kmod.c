@@ -105,10 +105,7 @@ static void on_exec(struct kmod_sampler *kmod, pid_t pid, uint64_t time_ns)
 	if (!known)
 		return;
 	config = known->config;
-	/* Keep the layout, so that a VM of the same build is noticed on its first tick. */
-	config.lua.vm_count = 0;
-	config.lua.pins = LJ_PINS_MAX;
-	config.flags |= VMTOP_URGENT;
+	vmtop_config_after_exec(&config);
 	set_config(kmod, pid, config, NULL);
 	announce(kmod, VMTOP_EXEC, pid, 0, time_ns);
 }

@@ -28,7 +28,7 @@ static void name_stack(struct search *search, uint64_t address, uint64_t stack, 
 	struct vmtop_record *record = &search->probe.record;
 	struct lj_thread *thread = &record->lua.threads[0];
 
-	vmtop_begin(record);
+	vmtop_begin(record, VMTOP_LUAJIT);
 	record->time_ns = search->lua->memory->moment_ns;
 	record->runtime = VMTOP_LUAJIT;
 	record->state = VMTOP_C;

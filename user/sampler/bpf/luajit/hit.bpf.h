@@ -1,89 +1,100 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Part of sample.bpf.c. What a hit in LuaJIT is of: its VM, zones and calls, each as a hash. */
+/*
+ * Part of sample.bpf.c. Reads a hit on a uprobe in LuaJIT: how much it counts for, which VM it is
+ * in, and a hash of its zones and its place in the program. count.bpf.h says what the hash is for.
+ *
+ * This runs at every call or allocation, so it cannot afford the capture's copy of the whole stack,
+ * nor therefore the walk of <vmtop/luajit/walk.h>, which reads that copy. lj_hash_frame() follows a
+ * few links in the live stack instead. It can skip the walk's search and checks: at a function
+ * header the BASE register is known to be right.
+ *
+ * The search for jit.zone tests nodes as <vmtop/luajit/zones.h> does, but has its own loop. It must
+ * find the table before the program's first zone, so it runs at every hit until then, and in most
+ * programs for ever. To keep that cheap it copies many nodes in one read, and looks at their keys
+ * only if their values have changed.
+ */
 #ifndef SAMPLER_BPF_LUAJIT_HIT_BPF_H
 #define SAMPLER_BPF_LUAJIT_HIT_BPF_H
 
 #include <vmtop/luajit/capture.h>
+#include <vmtop/luajit/zones.h>
 #include <vmtop/site.h>
 
-#define WATCHED_NODES 256 /* at one hit */
-#define WATCHED_PARTS 32
+#define WATCHED_NODES 256 /* the nodes in one part of a table; each hit looks at one part */
+#define WATCHED_PARTS 32  /* the parts whose checksums are remembered */
 
-/* Frames of a call that are exact. A vararg function takes two. */
+/* The innermost frames that go into a call's hash. A vararg function takes two. */
 #define EXACT_FRAMES 5
 
-/* Finds the jit.zone table by the time it is first used, which user space would be too late for. */
+/* The state of the search for one VM's jit.zone table. */
 struct zone_watch {
 	struct lj_vm_config vm;
-	__u64 modules;
+	__u64 modules; /* registry._LOADED, once found */
 	__u64 next_node;
-	__u64 hashes[WATCHED_PARTS];
+	__u64 sums[WATCHED_PARTS];
 };
 
-static __always_inline __u64 mix(__u64 hash, __u64 word)
+/* What is remembered of an OS thread between hits. */
+struct lj_hit_state {
+	bool is_retrying; /* the next call has been counted already: see VMTOP_SITE_LUA_RETRY */
+	struct zone_watch watch;
+};
+
+/* Call this when a VM closes, as the next VM may get the same address. */
+VMTOP_INLINE void lj_forget_vm(struct lj_hit_state *state)
 {
-	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
-	return hash ^ hash >> 29;
+	state->watch.vm.global = 0;
 }
 
-static __always_inline __u64 read_ref(const struct lj_layout *layout, __u64 address)
+/*
+ * A new string may have a freed one's address, so this takes in GCstr.hash and GCstr.len, which are
+ * adjacent in every known build (lj_obj.h).
+ */
+VMTOP_INLINE __u64 lj_string_hash(const struct lj_layout *layout, __u64 string)
 {
-	return lj_ref(layout, vmtop_read_number(0, address, 8));
+	return vmtop_mix(string, vmtop_read_number(NULL, string + layout->string_length - 4, 8));
 }
 
-/* A new string may have an old one's address, so this takes in the hash that it holds. */
-static __always_inline __u64 string_likeness(const struct lj_layout *layout, __u64 string)
-{
-	return mix(string, vmtop_read_number(0, string + layout->string_length - 4, 8));
-}
-
-/* The table in the copied node at @at, if its key is the one that @watch is looking for. */
+/* The table in the copied node at @at, if its key is the one that @watch needs next. */
 VMTOP_STEP __u64 lj_watched_table(const struct vmtop_probe *probe, const struct lj_layout *layout,
 				  const struct zone_watch *watch, __u64 at)
 {
-	const __u64 loaded = 0x00444544414f4c5f, jit_zone = 0x656e6f7a2e74696a; /* as text */
-	__u64 table, key;
+	struct lj_node node = { vmtop_peek(probe, at), vmtop_peek(probe, at + 8) };
 
-	if (!probe || !layout || !watch)
+	if (!layout || !watch)
 		return 0;
-	table = lj_value_as(layout, vmtop_peek(probe, at), LJ_TABLE);
-	key = lj_value_as(layout, vmtop_peek(probe, at + 8), LJ_STRING);
-	if (!table || !key ||
-	    vmtop_read_number(0, key + layout->string_data, 8) !=
-		    (watch->modules ? jit_zone : loaded) ||
-	    vmtop_read_number(0, key + layout->string_length, 4) != (watch->modules ? 8 : 7))
-		return 0;
-	return table;
+	if (watch->modules)
+		return lj_table_in_node(NULL, layout, &node, LJ_ZONES_KEY,
+					sizeof(LJ_ZONES_KEY) - 1);
+	return lj_table_in_node(NULL, layout, &node, LJ_MODULES_KEY, sizeof(LJ_MODULES_KEY) - 1);
 }
 
-VMTOP_STEP __u64 lj_nodes_hash(const struct vmtop_probe *probe, __u64 at, __u64 count)
+/* A checksum of the values of the @count copied nodes at @at. */
+VMTOP_STEP __u64 lj_nodes_sum(const struct vmtop_probe *probe, __u64 at, __u64 count)
 {
 	const struct lj_node *nodes;
-	__u64 hash = 0;
+	__u64 sum = 0;
 
 	if (!probe || at > VMTOP_DATA_MAX)
 		return 0;
 	nodes = (const struct lj_node *)&probe->record.data[at];
 	for (__u64 i = 0; i < WATCHED_NODES && i < count; i++) {
-		hash += nodes[i].value;
-		/* Or the compiler makes one bound of the two, which the verifier loses sight of. */
+		sum += nodes[i].value;
+		/* Keep clang from merging the two bounds into one that the verifier cannot see. */
 		VMTOP_OPAQUE(count);
 	}
-	return hash;
+	return sum;
 }
 
-/* Looks at the registry until it has _LOADED, and then at that, searching what has changed. */
+/* Searches the next part of the registry, or of _LOADED once that is found. */
 VMTOP_STEP int lj_watch_zones(struct vmtop_probe *probe, const struct lj_layout *layout,
 			      struct zone_watch *watch)
 {
-	__u64 table, nodes, count, first, at, hash, part;
+	__u64 table, nodes, count, first, at, sum, part;
 
 	if (!probe || !layout || !watch)
 		return 0;
-	table = watch->modules ?:
-				 lj_value_as(layout,
-					     vmtop_read_number(0, watch->vm.global + layout->registry, 8),
-					     LJ_TABLE);
+	table = watch->modules ?: lj_registry_table(NULL, layout, watch->vm.global);
 	at = vmtop_copy(probe, table, LJ_TABLE_SIZE(layout));
 	if (!at)
 		return 0;
@@ -95,11 +106,11 @@ VMTOP_STEP int lj_watch_zones(struct vmtop_probe *probe, const struct lj_layout 
 
 	at = vmtop_copy(probe, nodes + first * sizeof(struct lj_node),
 			count * sizeof(struct lj_node));
-	hash = lj_nodes_hash(probe, at, count);
+	sum = lj_nodes_sum(probe, at, count);
 	part = first / WATCHED_NODES % WATCHED_PARTS;
-	if (!at || watch->hashes[part] == hash)
+	if (!at || watch->sums[part] == sum)
 		return 0;
-	watch->hashes[part] = hash;
+	watch->sums[part] = sum;
 	for (__u64 i = 0; i < WATCHED_NODES && i < count; i++) {
 		VMTOP_OPAQUE(count);
 		table = lj_watched_table(probe, layout, watch, at + i * sizeof(struct lj_node));
@@ -114,7 +125,7 @@ VMTOP_STEP int lj_watch_zones(struct vmtop_probe *probe, const struct lj_layout 
 	return 0;
 }
 
-/* Makes the VM at @global the record's, whether or not user space has heard of it. */
+/* Makes the VM at @global the record's, even if user space has not found it or its zones yet. */
 VMTOP_STEP int lj_select_vm(struct vmtop_probe *probe, const struct lj_config *config,
 			    struct zone_watch *watch, __u64 global)
 {
@@ -144,7 +155,7 @@ VMTOP_STEP int lj_select_vm(struct vmtop_probe *probe, const struct lj_config *c
 	return true;
 }
 
-/* The global state of the VM that has called its allocator, or 0. */
+/* The global_State of the VM that has called its allocator, or 0. */
 VMTOP_STEP __u64 lj_allocating_vm(struct vmtop_probe *probe, const struct lj_config *config,
 				  __u64 data_to_global)
 {
@@ -154,8 +165,8 @@ VMTOP_STEP __u64 lj_allocating_vm(struct vmtop_probe *probe, const struct lj_con
 		return 0;
 	if (data_to_global)
 		return probe->record.registers.value[VMTOP_ARGUMENT_1] + data_to_global;
-	/* The interpreter's register mostly survives this far, and tells of a VM that is new. */
-	global = probe->record.registers.value[LJ_REG_DISPATCH] - config->layout.dispatch;
+	/* The dispatch register usually survives into the allocator, and can reveal a new VM. */
+	global = lj_global_from_registers(&config->layout, &probe->record.registers);
 	if (lj_recognise(probe, &config->layout, global))
 		return global;
 	chosen = lj_choose(probe, config);
@@ -163,19 +174,14 @@ VMTOP_STEP __u64 lj_allocating_vm(struct vmtop_probe *probe, const struct lj_con
 	return chosen < LJ_VMS_MAX ? config->vms[chosen].global : 0;
 }
 
-VMTOP_STEP __u64 lj_zone_likeness(const struct vmtop_probe *probe, const struct lj_layout *layout,
-				  __u64 at)
+VMTOP_STEP __u64 lj_zone_hash(const struct lj_layout *layout, __u64 value)
 {
-	__u64 value, name;
+	__u64 name = layout ? lj_value_as(layout, value, LJ_STRING) : 0;
 
-	if (!probe || !layout)
-		return 0;
-	value = vmtop_peek(probe, at);
-	name = lj_value_as(layout, value, LJ_STRING);
-	return name ? string_likeness(layout, name) : value;
+	return name ? lj_string_hash(layout, name) : value;
 }
 
-VMTOP_STEP __u64 lj_zones_likeness(struct vmtop_probe *probe, const struct lj_layout *layout)
+VMTOP_STEP __u64 lj_zones_hash(struct vmtop_probe *probe, const struct lj_layout *layout)
 {
 	__u64 hash = 0, at;
 
@@ -184,107 +190,158 @@ VMTOP_STEP __u64 lj_zones_likeness(struct vmtop_probe *probe, const struct lj_la
 	probe->record.lua.zone_count = 0;
 	probe->record.data_size = 0;
 	lj_copy_zones(probe, layout, 0);
-	/* The table was copied, and then the zones. */
+	/* The record's first range is the GCtab, and its second is the zones. */
 	at = 2 * sizeof(struct vmtop_range) + LJ_TABLE_SIZE(layout);
 	for (__u64 i = 0; i < VMTOP_ZONES_MAX && i < probe->record.lua.zone_count; i++)
-		hash = mix(hash, lj_zone_likeness(probe, layout, at + 8 * i));
+		hash = vmtop_mix(hash, lj_zone_hash(layout, vmtop_peek(probe, at + 8 * i)));
 	return hash;
 }
 
-/* The state, and what is cheap to learn of the line. It need only be the same for the same place. */
-VMTOP_STEP __u64 lj_place_likeness(const struct lj_layout *layout, __u64 global)
+/*
+ * A hash of where an allocation is made: the trace, the interpreter's SAVE_PC, or for C code the
+ * link of the running frame. One place must always give one hash. Places may share a hash, as the
+ * samples then tell them apart.
+ */
+VMTOP_STEP __u64 lj_allocation_hash(const struct lj_layout *layout, __u64 global)
 {
-	__u64 thread, cframe;
+	__u64 thread, cframe, base;
 	__s32 vmstate;
 
 	if (!layout)
 		return 0;
-	vmstate = (__s32)vmtop_read_number(0, global + layout->vmstate, 4);
+	vmstate = (__s32)vmtop_read_number(NULL, global + layout->vmstate, 4);
 	if (vmstate >= 0)
 		return vmstate;
-	thread = read_ref(layout, global + layout->cur_l);
-	cframe = vmtop_read_number(0, thread + LJ_THREAD_CFRAME(layout), 8) & ~LJ_CFRAME_FLAGS;
+	thread = lj_ref_at(NULL, layout, global + layout->cur_l);
+	cframe = lj_cframe_of(NULL, layout, thread);
 	if (!cframe)
 		return vmstate;
-	if (layout->states[~vmstate & (LJ_VMSTATES - 1)] == VMTOP_INTERPRETED)
-		return mix(vmstate, read_ref(layout, cframe + layout->cframe_pc));
-	return mix(vmstate,
-		   vmtop_read_number(
-			   0, vmtop_read_number(0, thread + LJ_THREAD_BASE(layout), 8) - 8, 8) >>
-			   LJ_BY_MODE(layout, 0, 32));
+	if (layout->states[lj_vmstate_index(vmstate)] == VMTOP_INTERPRETED)
+		return vmtop_mix(vmstate, lj_ref_at(NULL, layout, cframe + layout->cframe_pc));
+	base = vmtop_read_number(NULL, thread + LJ_THREAD_BASE(layout), 8);
+	return vmtop_mix(vmstate, lj_slot_link(layout, vmtop_read_number(NULL, base - 8, 8)));
 }
 
-/* The same for all closures of one function; 0 for what is no function. */
-VMTOP_STEP __u64 lj_function_likeness(struct vmtop_probe *probe, const struct lj_layout *layout,
-				      __u64 function)
+/* A hash that all closures of one function share, or 0 if @function is not a GCfunc. */
+VMTOP_STEP __u64 lj_function_hash(struct vmtop_probe *probe, const struct lj_layout *layout,
+				  __u64 function)
 {
-	__u64 at, id, proto;
+	__u64 at, id, proto, hash, chunk;
 
 	if (!probe || !layout)
 		return 0;
-	at = vmtop_copy(probe, function, LJ_FUNCTION_SIZE(layout));
-	if (!at || (__u8)vmtop_peek(probe, at + LJ_OBJECT_TYPE(layout)) != LJ_FUNCTION)
+	at = lj_copy_object(probe, layout, function, LJ_FUNCTION_SIZE(layout), LJ_FUNCTION);
+	if (!at)
 		return 0;
 	id = (__u8)vmtop_peek(probe, at + LJ_FUNCTION_ID(layout));
 	if (id != LJ_ID_LUA)
-		return mix(id, vmtop_peek(probe, at + LJ_FUNCTION_ADDRESS(layout)));
-	/* Other code may be loaded at the same address later. */
+		return vmtop_mix(id, vmtop_peek(probe, at + LJ_FUNCTION_ADDRESS(layout)));
+	/* Other code may be loaded at the same address later, so add its lines and chunk name. */
 	proto = lj_peek_ref(probe, layout, at + LJ_FUNCTION_PC(layout)) - LJ_PROTO_SIZE(layout);
 	at = vmtop_copy(probe, proto, LJ_PROTO_SIZE(layout));
-	return mix(mix(proto, vmtop_peek(probe, at + LJ_PROTO_FIRST_LINE(layout))),
-		   string_likeness(layout,
-				   lj_peek_ref(probe, layout, at + LJ_PROTO_CHUNK_NAME(layout))));
+	hash = vmtop_mix(proto, vmtop_peek(probe, at + LJ_PROTO_FIRST_LINE(layout)));
+	chunk = lj_peek_ref(probe, layout, at + LJ_PROTO_CHUNK_NAME(layout));
+	return vmtop_mix(hash, lj_string_hash(layout, chunk));
 }
 
 struct call_walk {
 	__u64 base, hash;
-	__u64 frames;
-	__u64 has_pc; /* which tells the function too, if it is not one of the innermost two */
+	__u64 frames; /* hashed so far */
+	__u64 has_pc; /* whether the hash has a PC of the frame at base */
 };
 
+/*
+ * Adds the frame at walk->base to the hash, and steps to its caller. <vmtop/luajit/frame.h> has a
+ * picture of the three slots. A PC identifies its function until that code is freed, so the dearer
+ * lj_function_hash() is kept for the innermost two frames and those with no PC.
+ */
 VMTOP_STEP int lj_hash_frame(struct vmtop_probe *probe, const struct lj_layout *layout,
 			     struct call_walk *walk)
 {
 	__u64 slots[3], link;
 
-	if (!probe || !layout || !walk ||
-	    !vmtop_read(0, slots, walk->base - sizeof(slots), sizeof(slots)))
+	if (!probe || !layout || !walk)
+		return false;
+	if (!vmtop_read(NULL, slots, walk->base - sizeof(slots), sizeof(slots)))
 		return false;
 	if (walk->frames++ < 2 || !walk->has_pc) {
-		__u64 function = lj_function_likeness(
-			probe, layout,
-			lj_value_object(layout, LJ_BY_MODE(layout, slots[1], slots[2])));
+		__u64 function = lj_value_object(layout, LJ_BY_MODE(layout, slots[1], slots[2]));
+		__u64 hash = lj_function_hash(probe, layout, function);
 
-		if (!function)
+		if (!hash)
 			return false;
-		walk->hash = mix(walk->hash, function);
+		walk->hash = vmtop_mix(walk->hash, hash);
 	}
 	if (walk->frames == EXACT_FRAMES)
 		return false;
 	link = lj_slot_link(layout, slots[2]);
 	walk->has_pc = LJ_LINK_IS_PC(link);
 	if (walk->has_pc) {
-		walk->hash = mix(walk->hash, link);
-		walk->base -= lj_call_distance(layout, vmtop_read_number(0, link - 4, 4));
+		walk->hash = vmtop_mix(walk->hash, link);
+		walk->base -= lj_call_distance(layout, vmtop_read_number(NULL, link - 4, 4));
 		return true;
 	}
 	if (LJ_LINK_TYPE(link) == LJ_LINK_CONTINUATION)
-		walk->hash = mix(walk->hash,
-				 lj_slot_link(layout, LJ_BY_MODE(layout, slots[0], slots[1])));
+		walk->hash = vmtop_mix(
+			walk->hash, lj_slot_link(layout, LJ_BY_MODE(layout, slots[0], slots[1])));
 	walk->base -= LJ_LINK_DISTANCE(link);
 	return true;
 }
 
-/* The function being entered, and the calls that led to it. */
-static __always_inline __u64 lj_call_likeness(struct vmtop_probe *probe,
-					      const struct lj_layout *layout)
+/* Reads a hit on a function header. */
+VMTOP_STEP int lj_read_call_hit(struct vmtop_probe *probe, const struct lj_config *config,
+				struct lj_hit_state *state, struct vmtop_hit *hit)
 {
-	struct call_walk walk = { probe->record.registers.value[LJ_REG_BASE] };
+	struct call_walk walk = {};
+	__u64 global;
 
+	if (!probe || !config || !state || !hit)
+		return 0;
+	if (state->is_retrying) {
+		state->is_retrying = false;
+		return 0;
+	}
+	hit->value = 1;
+	global = lj_global_from_registers(&config->layout, &probe->record.registers);
+	hit->has_lua_vm = lj_select_vm(probe, config, &state->watch, global);
+	if (!hit->has_lua_vm)
+		return 0;
+	walk.base = probe->record.registers.value[LJ_REG_BASE];
+	walk.hash = lj_zones_hash(probe, &config->layout);
 	for (int i = 0; i < EXACT_FRAMES; i++)
-		if (!lj_hash_frame(probe, layout, &walk))
+		if (!lj_hash_frame(probe, &config->layout, &walk))
 			break;
-	return walk.hash;
+	hit->hash = walk.hash;
+	return 0;
+}
+
+/* Reads a hit on a lua_Alloc(ud, ptr, osize, nsize). What lua_close() frees is not counted. */
+VMTOP_STEP int lj_read_allocation_hit(struct vmtop_probe *probe, const struct lj_config *config,
+				      struct lj_hit_state *state, struct vmtop_hit *hit)
+{
+	__u64 old, new, global;
+	const __u64 *registers;
+
+	if (!probe || !config || !state || !hit)
+		return 0;
+	registers = probe->record.registers.value;
+	old = registers[VMTOP_ARGUMENT_2] ? registers[VMTOP_ARGUMENT_3] : 0;
+	new = registers[VMTOP_ARGUMENT_4];
+	global = lj_allocating_vm(probe, config, hit->site.data_to_global);
+	if (new <= old) {
+		if (vmtop_read_number(NULL, global + hit->site.current_white, 1) & LJ_CLOSING)
+			lj_forget_vm(state);
+		else
+			hit->freed = old - new;
+		return 0;
+	}
+	hit->value = new - old;
+	hit->objects = !registers[VMTOP_ARGUMENT_2];
+	hit->has_lua_vm = lj_select_vm(probe, config, &state->watch, global);
+	if (hit->has_lua_vm)
+		hit->hash = vmtop_mix(lj_zones_hash(probe, &config->layout),
+				      lj_allocation_hash(&config->layout, global));
+	return 0;
 }
 
 #endif

@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Finds the top Lua frame from the registers of x86-64. top.h explains the problem.
+ *
+ * A sample can fall between any two instructions of the interpreter, also halfway through a call or
+ * a return, when the registers and the stack disagree. So each rule proposes a base and a PC, and
+ * the pair counts only if the frame at that base bears it out. The rules go from the best evidence
+ * to the weakest. Labels and macros are those of vm_x64.dasc.
+ */
+#ifndef VMTOP_LUAJIT_ARCH_X86_64_TOP_H
+#define VMTOP_LUAJIT_ARCH_X86_64_TOP_H
+
+#include <vmtop/luajit/capture.h>
+#include <vmtop/luajit/frame.h>
+
+/* The interpreter restores BASE within this many bytes after the call for which it saved it. */
+#define LJ_RESTORE_REACH 24
+/* How many words that look like a saved base are tried. Each costs a search for its PC. */
+#define LJ_SAVED_BASE_TRIES 4
+
+/* The instruction pointer is in the interpreter's own code. */
+static inline bool lj_top_in_interpreter(const struct lj_stack_copy *stack, struct lj_place *top)
+{
+	const __u64 *registers = stack->record->registers.value;
+	__u64 base = registers[LJ_REG_BASE], pc = registers[LJ_REG_PC];
+	struct lj_place caller;
+	struct lj_frame frame;
+	bool is_linked = lj_linked_frame_at(stack, base, &frame, &caller);
+
+	/* The usual case: BASE is a whole frame, and PC lies in its function. */
+	if (is_linked && lj_pc_fits(stack, base, pc, top))
+		return true;
+	/*
+	 * PC holds the frame's link. Either BC_CALL has moved BASE and ins_call has not stored the
+	 * link yet, or BC_RET has loaded the link and written a result over the function.
+	 */
+	if (lj_top_is_caller(stack, base, pc, top))
+		return true;
+	/*
+	 * The link cannot be checked, as the caller's closure has been freed since the sample. Or
+	 * BASE, which is also CARG3, holds an argument for a helper, and the base is in RB or the
+	 * lua_State.
+	 */
+	if (lj_pc_fits(stack, base, pc, top) ||
+	    lj_pc_fits(stack, registers[LJ_REG_SAVED_BASE], pc, top) ||
+	    lj_pc_fits(stack, stack->thread->base, pc, top))
+		return true;
+	/* Builtins such as pcall, and vm_returnp, use PC for other things: BASE must do alone. */
+	if (is_linked || base == stack->thread->bottom) {
+		*top = (struct lj_place){ base };
+		return true;
+	}
+	/* The function's slot is overwritten, but the link is in its slot or in SAVE_PC. */
+	if (lj_top_is_caller(stack, base, frame.link, top) ||
+	    lj_top_is_caller(stack, base, lj_saved_pc(stack), top))
+		return true;
+	/*
+	 * BASE is about to be loaded from the lua_State, as in vm_call, vm_resume and
+	 * coroutine.resume. The stored frame is then the bottom one, a C function's or a builtin's.
+	 */
+	base = stack->thread->base;
+	*top = (struct lj_place){ base };
+	if (base == stack->thread->bottom)
+		return true;
+	if (!lj_frame_at(stack, base, &frame) || frame.proto)
+		return false;
+	return frame.link == lj_saved_pc(stack) || !lj_stack_holds(stack, registers[LJ_REG_BASE]);
+}
+
+/*
+ * The @index-th place where a callee-saved register of the interpreter may be while a helper runs:
+ * the register itself, and then the words below the return address, where the helper may have
+ * pushed it.
+ */
+static inline __u64 lj_saved_register(const struct lj_stack_copy *stack, enum vmtop_register which,
+				      int index)
+{
+	if (!index)
+		return stack->record->registers.value[which];
+	return lj_c_stack_word(stack, stack->thread->cframe - 8 - 8ULL * index);
+}
+
+/* Whether any of the places where PC may have been saved holds a PC of the frame at @base. */
+static inline bool lj_saved_pc_fits(const struct lj_stack_copy *stack, __u64 base,
+				    struct lj_place *top)
+{
+	if (!lj_stack_holds(stack, base))
+		return false;
+	for (int i = 0; i < LJ_SAVED_WORDS; i++)
+		if (lj_pc_fits(stack, base, lj_saved_register(stack, LJ_REG_PC, i), top))
+			return true;
+	return false;
+}
+
+/*
+ * Whether the interpreter saved BASE in RB for the call that it is making. If so, "mov BASE, RB"
+ * soon follows the return address: 48 89 ea with GC64, and 89 ea without. The stack's contents
+ * alone cannot tell, as earlier calls leave their saved registers there.
+ */
+static inline bool lj_call_saved_base(const struct lj_stack_copy *stack)
+{
+	__u64 back = lj_c_stack_word(stack, stack->thread->cframe - 8);
+	__u8 code[LJ_RESTORE_REACH];
+
+	if (!lj_in_interpreter(stack, back) || !vmtop_read(stack->reader, code, back, sizeof(code)))
+		return false;
+	for (int i = 0; i + 1 < LJ_RESTORE_REACH; i++)
+		if (code[i] == 0x89 && code[i + 1] == 0xea)
+			return true;
+	return false;
+}
+
+/*
+ * The interpreter has called a helper: C code such as lj_tab_len() or sin(), during which vmstate
+ * still says that it is interpreting.
+ */
+static inline bool lj_top_in_helper(const struct lj_stack_copy *stack, struct lj_place *top)
+{
+	int tries = 0;
+
+	if (!lj_call_saved_base(stack))
+		return lj_top_is_stored(stack, stack->thread->base, top);
+	for (int i = 0; i < LJ_SAVED_WORDS && tries < LJ_SAVED_BASE_TRIES; i++) {
+		__u64 base = lj_saved_register(stack, LJ_REG_SAVED_BASE, i);
+
+		tries += lj_stack_holds(stack, base);
+		if (lj_saved_pc_fits(stack, base, top))
+			return true;
+	}
+	/* The "mov BASE, RB" belonged to the next routine, and this one did store the base. */
+	return lj_saved_pc_fits(stack, stack->thread->base, top);
+}
+
+static inline bool lj_top_from_registers(const struct lj_stack_copy *stack, struct lj_place *top)
+{
+	const struct vmtop_record *record = stack->record;
+	const __u64 *registers = record->registers.value;
+	__u64 base = registers[LJ_REG_BASE], pc = registers[LJ_REG_PC];
+	__u64 depth = stack->thread->cframe - registers[VMTOP_SP];
+	bool in_interpreter = lj_in_interpreter(stack, registers[VMTOP_IP]);
+
+	if (record->state == VMTOP_INTERPRETED && !record->lua.jit_base)
+		return in_interpreter ? lj_top_in_interpreter(stack, top) :
+					lj_top_in_helper(stack, top);
+	if (in_interpreter && record->state == VMTOP_C) {
+		/* vm_return sets the state first, and keeps the new base in PC until it stores it. */
+		if (!depth && lj_stack_holds(stack, pc) && pc < base)
+			return lj_top_is_stored(stack, pc, top);
+	} else if (in_interpreter && depth <= LJ_TRACE_FRAME_GAP) {
+		/*
+		 * BC_JLOOP is entering a trace, or vm_exit_interp is leaving one. The registers are
+		 * the interpreter's, but on the way out PC is at its instruction, not yet past it.
+		 */
+		if (lj_pc_fits(stack, base, record->state == VMTOP_INTERPRETED ? pc : pc + 4, top))
+			return true;
+	}
+	return lj_top_is_stored(stack, record->lua.jit_base ?: stack->thread->base, top);
+}
+
+#endif
