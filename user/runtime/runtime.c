@@ -105,8 +105,8 @@ enum attach_result runtime_attach(struct process *process, const struct attach_h
 
 /*
  * Whether a runtime that is preferred to the attached one has a VM by now: Python, say, may load
- * LuaJIT at any time. The search is made only if the size of the process's libraries has changed, and
- * on a second struct process, so that this one stays attached if nothing is found.
+ * LuaJIT at any time. The search is made only if the size of the process's libraries has changed,
+ * and on a second struct process, so that this one stays attached if nothing is found.
  */
 static bool has_preferred_runtime(struct process *process)
 {

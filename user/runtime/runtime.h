@@ -99,7 +99,10 @@ struct runtime {
 	 */
 	bool (*find_routes)(struct process *process, GError **error);
 
-	/* Optional, for vmtop heap. Fills in @vm for the VM at @index, and adds its types and holders. */
+	/*
+	 * Optional, for vmtop heap. Fills in @vm for the VM at @index, and adds its types and
+	 * holders.
+	 */
 	bool (*take_heap)(struct process *process, unsigned int index, struct heap *heap,
 			  struct heap_vm *vm, GError **error);
 
@@ -124,9 +127,9 @@ bool runtime_refresh(struct process *process);
 bool runtime_is_young(const struct process *process);
 
 /*
- * Sets or clears VMTOP_URGENT, and returns whether it is set. A sample is named from objects that may
- * have been freed by then, so samples are delivered at once, not in batches, while that is likely:
- * in a young process, and for a while after a runtime has set process->churn_ns.
+ * Sets or clears VMTOP_URGENT, and returns whether it is set. A sample is named from objects that
+ * may have been freed by then, so samples are delivered at once, not in batches, while that is
+ * likely: in a young process, and for a while after a runtime has set process->churn_ns.
  */
 bool runtime_update_urgency(struct process *process);
 

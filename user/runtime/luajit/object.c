@@ -90,3 +90,17 @@ uint64_t lj_table_get(const struct lj_view *lua, uint64_t table, uint64_t string
 	}
 	return LJ_NIL_VALUE;
 }
+
+uint64_t lj_table_object(const struct lj_view *lua, uint64_t table, const char *key,
+			 enum lj_type type)
+{
+	return lj_value_as(lua->layout, lj_table_field(lua, table, key), type);
+}
+
+struct lj_frame lj_closure(const struct lj_view *lua, uint64_t function)
+{
+	struct lj_frame frame = { .function = function };
+
+	lj_read_function(lua->memory, lua->layout, &frame);
+	return frame;
+}

@@ -27,4 +27,11 @@ guint lj_table_hash(const struct lj_view *lua, uint64_t table);
 uint64_t lj_table_field(const struct lj_view *lua, uint64_t table, const char *key);
 uint64_t lj_table_get(const struct lj_view *lua, uint64_t table, uint64_t string);
 
+/* The object under a key if it is of this type, or 0. */
+uint64_t lj_table_object(const struct lj_view *lua, uint64_t table, const char *key,
+			 enum lj_type type);
+
+/* What a GCfunc says of itself. If it is none, the id and the prototype are 0. */
+struct lj_frame lj_closure(const struct lj_view *lua, uint64_t function);
+
 #endif

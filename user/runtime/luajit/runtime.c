@@ -127,11 +127,9 @@ static void add_vms(const struct lj_view *lua, const GArray *found)
 static void describe_build(const struct lj_view *lua)
 {
 	const struct lj_vm *vm = lj_vm_at(lua, 0);
-	uint64_t jit = lj_value_as(lua->layout, lj_table_field(lua, vm->zone_search.modules, "jit"),
-				   LJ_TABLE);
-	g_autofree char *version = lj_string(
-		lua, lj_value_as(lua->layout, lj_table_field(lua, jit, "version"), LJ_STRING),
-		VERSION_MAX);
+	uint64_t jit = lj_table_object(lua, vm->zone_search.modules, "jit", LJ_TABLE);
+	g_autofree char *version =
+		lj_string(lua, lj_table_object(lua, jit, "version", LJ_STRING), VERSION_MAX);
 
 	if (lua->process->build && !version)
 		return;

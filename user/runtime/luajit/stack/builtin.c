@@ -74,13 +74,12 @@ static const char *keep(const struct lj_view *lua, const char *text)
 	return g_string_chunk_insert_const(lua->state->builtins->texts, text);
 }
 
+/* The id of the builtin that a value holds, or 0. */
 static uint8_t builtin_id(const struct lj_view *lua, uint64_t value)
 {
-	struct lj_frame frame = { .function = lj_value_as(lua->layout, value, LJ_FUNCTION) };
+	uint8_t id = lj_closure(lua, lj_value_as(lua->layout, value, LJ_FUNCTION)).id;
 
-	if (!lj_read_function(lua->memory, lua->layout, &frame) || frame.id <= LJ_ID_C)
-		return 0;
-	return frame.id;
+	return id > LJ_ID_C ? id : 0;
 }
 
 static bool is_taken(const struct lj_builtins *builtins, const char *name)
@@ -103,8 +102,8 @@ static bool is_global_name(const char *name)
 static void learn_library(const struct lj_view *lua, uint64_t modules, const char *library)
 {
 	struct lj_builtins *builtins = lua->state->builtins;
-	uint64_t table = lj_value_as(lua->layout, lj_table_field(lua, modules, library), LJ_TABLE);
-	g_autoptr(GArray) nodes = lj_table_nodes(lua, table);
+	g_autoptr(GArray) nodes =
+		lj_table_nodes(lua, lj_table_object(lua, modules, library, LJ_TABLE));
 
 	for (guint i = 0; i < nodes->len; i++) {
 		const struct lj_node *node = &g_array_index(nodes, struct lj_node, i);
@@ -133,9 +132,8 @@ static void learn_library(const struct lj_view *lua, uint64_t modules, const cha
  */
 static void learn_buffer_methods(const struct lj_view *lua, uint64_t modules)
 {
-	uint64_t library =
-		lj_value_as(lua->layout, lj_table_field(lua, modules, "string.buffer"), LJ_TABLE);
-	uint64_t new = lj_value_as(lua->layout, lj_table_field(lua, library, "new"), LJ_FUNCTION);
+	uint64_t library = lj_table_object(lua, modules, "string.buffer", LJ_TABLE);
+	uint64_t new = lj_table_object(lua, library, "new", LJ_FUNCTION);
 	g_autoptr(GArray) nodes =
 		lj_table_nodes(lua, lj_read_ref(lua, new + LJ_FUNCTION_ENVIRONMENT(lua->layout)));
 
@@ -222,14 +220,11 @@ static const char *called_name(const struct lj_view *lua, const struct lj_callsi
 			       bool allow_parameter)
 {
 	struct lj_callee called = site ? lj_callsite_callee(lua, site) : (struct lj_callee){};
-	struct lj_frame held = { .function = called.closure };
 	g_autofree char *name = called.name;
 
 	if (!name || (called.is_parameter && !allow_parameter))
 		return NULL;
-	if (lj_read_function(lua->memory, lua->layout, &held) && held.proto)
-		return NULL;
-	return keep(lua, name);
+	return lj_closure(lua, called.closure).proto ? NULL : keep(lua, name);
 }
 
 /*

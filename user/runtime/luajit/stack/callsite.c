@@ -125,8 +125,7 @@ static uint64_t inherited_field(const struct lj_view *lua, uint64_t table, uint6
 
 		if (lj_value_type(lua->layout, value) != LJ_NIL)
 			return value;
-		table = lj_value_as(lua->layout, lj_table_field(lua, metatable, "__index"),
-				    LJ_TABLE);
+		table = lj_table_object(lua, metatable, "__index", LJ_TABLE);
 	}
 	return LJ_NIL_VALUE;
 }
@@ -260,11 +259,9 @@ uint64_t lj_callsite_closure(const struct lj_view *lua, const struct lj_callsite
 			     const struct lj_proto *callee)
 {
 	struct lj_callee called = lj_callsite_callee(lua, site);
-	struct lj_frame held = { .function = called.closure };
 
 	g_free(called.name);
-	lj_read_function(lua->memory, lua->layout, &held);
-	return held.proto == callee->address ? called.closure : 0;
+	return lj_closure(lua, called.closure).proto == callee->address ? called.closure : 0;
 }
 
 static bool is_tail_call(uint32_t instruction)
@@ -287,18 +284,18 @@ static enum verdict name_from(const struct lj_view *lua, const struct lj_callsit
 {
 	struct lj_callee called = lj_callsite_callee(lua, site);
 	g_autofree char *name = called.name;
-	struct lj_frame function = { .function = called.closure };
+	uint64_t held = lj_closure(lua, called.closure).proto;
 	struct lj_callsite next = { .closure = called.closure };
 
-	if (!lj_read_function(lua->memory, lua->layout, &function) || !function.proto)
+	if (!held)
 		return UNKNOWN;
-	if (function.proto == callee->address) {
+	if (held == callee->address) {
 		if (name)
 			lj_proto_set_name(callee, name,
 					  called.is_parameter ? LJ_NAME_GUESSED : LJ_NAME_CHECKED);
 		return CONFIRMED;
 	}
-	next.caller = lj_proto_at(lua, function.proto);
+	next.caller = lj_proto_at(lua, held);
 	if (!next.caller || !next.caller->bytes)
 		return REFUTED;
 	for (; next.position < next.caller->is.instructions; next.position++)

@@ -3,6 +3,7 @@
  * The stacks of Lua threads that are not running, for vmtop dump. The threads are found on the
  * collector's list of objects. For each, a record is made up, and named as a sample is.
  */
+#include "runtime/luajit/object.h"
 #include "runtime/luajit/stack/stack.h"
 
 #include <string.h>
@@ -49,12 +50,12 @@ static bool name_new(struct search *search, uint64_t base, uint64_t top)
 {
 	const struct lj_view *lua = search->lua;
 	uint64_t value = memory_number(lua->memory, base, LJ_SLOT_SIZE);
-	struct lj_frame frame = { .function = lj_value_as(lua->layout, value, LJ_FUNCTION) };
+	uint64_t address = lj_closure(lua, lj_value_as(lua->layout, value, LJ_FUNCTION)).proto;
 	const struct lj_proto *proto;
 
-	if (top != base + LJ_SLOT_SIZE || !lj_read_function(lua->memory, lua->layout, &frame))
+	if (top != base + LJ_SLOT_SIZE || !address)
 		return false;
-	proto = frame.proto ? lj_proto_at(lua, frame.proto) : NULL;
+	proto = lj_proto_at(lua, address);
 	if (!proto)
 		return false;
 	search->sample.labels = (struct labels){};
