@@ -77,7 +77,7 @@ START_TEST(a_sliding_window_allows_for_late_ticks)
 	g_autoptr(selection_t) window = selection_new(profile, &(struct filter){ .last_ms = 1000 });
 
 	ck_assert_uint_eq(window->total.value, 10);
-	ck_assert_uint_eq(selection_first_tick(window), 1);
+	ck_assert_uint_eq(window->first_tick, 1);
 }
 
 START_TEST(totals_outlast_their_ticks)

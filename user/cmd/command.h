@@ -16,6 +16,7 @@
 #include "session/session.h"
 
 #include <argp.h>
+#include <sys/stat.h>
 
 struct command {
 	const char *name;    /* NULL for the screen, which runs when no command is named */
@@ -76,6 +77,9 @@ extern const struct argp filter_argp, grouping_argp;
 
 /* Frees what those parsers put in a filter. */
 void filter_options_clear(struct filter *filter);
+
+/* Whether @path names the file that @other describes. */
+bool is_same_file(const char *path, const struct stat *other);
 
 /* Fails if writing to @output would destroy @input, which may be NULL. */
 bool output_spares(const char *output, const char *input, GError **error);

@@ -65,10 +65,8 @@ static void show_progress(const struct heap_vm *vm)
 	if (now < progress_due_ns)
 		return;
 	if (progress_due_ns) {
-		g_autofree char *total = value_text(UNIT_BYTES, vm->total);
-
 		fprintf(stderr, ERASE_LINE "Reading the heap of process %d: %.0f%% of %s", vm->pid,
-			MIN(percent(vm->counted, vm->total), 100), total);
+			MIN(percent(vm->counted, vm->total), 100), BYTES_TEXT(vm->total));
 		progress_is_shown = true;
 	}
 	progress_due_ns = now + PROGRESS_NS;
@@ -90,11 +88,10 @@ static struct heap *heap_of_processes(const struct oneshot *oneshot, GError **er
 	g_autoptr(heap_t) heap = heap_new();
 
 	heap->progress = isatty(STDERR_FILENO) ? show_progress : NULL;
-	for (guint i = 0; i < oneshot->attached->len; i++) {
+	for_each_pointer(const struct member, member, oneshot->attached) {
 		GError *reason = NULL;
 
-		if (!heap_take(heap, ((struct member *)oneshot->attached->pdata[i])->process,
-			       &reason))
+		if (!heap_take(heap, member->process, &reason))
 			g_ptr_array_add(failures, reason);
 	}
 	hide_progress();
@@ -103,8 +100,8 @@ static struct heap *heap_of_processes(const struct oneshot *oneshot, GError **er
 	else if (!heap->vms->len)
 		(void)fail(error, "no process that vmtop may read has a VM: see vmtop doctor");
 	command_warn(oneshot_omissions(oneshot));
-	for (guint i = 0; i < failures->len; i++)
-		command_failed(failures->pdata[i]);
+	for_each_pointer(const GError, failure, failures)
+		command_failed(failure);
 	return heap->vms->len ? g_steal_pointer(&heap) : NULL;
 }
 

@@ -77,14 +77,6 @@ static bool write_symbols(const struct injection *injection, const char *path, G
 	return output_close(out, path, error);
 }
 
-static bool is_same_file(const char *path, const struct stat *other)
-{
-	struct stat status;
-
-	return !stat(path, &status) && status.st_dev == other->st_dev &&
-	       status.st_ino == other->st_ino;
-}
-
 /* The output holds kernel addresses, and perf reads only a file that its user or root owns. */
 static bool keep_private(FILE *out, GError **error)
 {

@@ -50,8 +50,8 @@ static void print_list(const struct oneshot *oneshot, bool as_json)
 	g_autoptr(table_t) table = table_new("processes", "Processes with a VM", columns);
 
 	table->empty = "None.";
-	for (guint i = 0; i < oneshot->attached->len; i++)
-		add_process(table, ((struct member *)oneshot->attached->pdata[i])->process);
+	for_each_pointer(const struct member, member, oneshot->attached)
+		add_process(table, member->process);
 	if (as_json)
 		print_json(json_pack("{so}", table->key, json_from_table(table)));
 	else

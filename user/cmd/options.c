@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The options that choose a target and say how to sample it. */
 #include "cmd/command.h"
-#include <sys/stat.h>
-#include <math.h>
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -240,15 +239,21 @@ void command_parse(const struct argp *argp, int argc, char **argv, void *input,
 	argp_parse(argp, argc, argv, 0, NULL, input);
 }
 
+bool is_same_file(const char *path, const struct stat *other)
+{
+	struct stat status;
+
+	return !stat(path, &status) && status.st_dev == other->st_dev &&
+	       status.st_ino == other->st_ino;
+}
+
 bool output_spares(const char *output, const char *input, GError **error)
 {
-	struct stat written, read;
+	struct stat read;
 
 	if (!input || !strcmp(output, "-"))
 		return true;
-	if (stat(output, &written) || stat(input, &read) || !S_ISREG(read.st_mode))
-		return true;
-	if (written.st_dev != read.st_dev || written.st_ino != read.st_ino)
+	if (stat(input, &read) || !S_ISREG(read.st_mode) || !is_same_file(output, &read))
 		return true;
 	return misuse(error, "-o %s would overwrite the input: choose another name", output);
 }

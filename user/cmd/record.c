@@ -98,8 +98,8 @@ static void save(struct recorder *recorder, enum recording_step step)
 
 	if (!recorder->error && !write_new_samples(recorder, step, &recorder->error))
 		close_file(recorder, NULL);
-	for (guint i = 0; i < profile->ticks->len; i++)
-		recorder->total += g_array_index(profile->ticks, struct tick, i).value;
+	for_each_item(const struct tick, tick, profile->ticks)
+		recorder->total += tick->value;
 	g_array_set_size(profile->ticks, 0);
 	g_array_set_size(profile->gauges, 0);
 }

@@ -124,8 +124,7 @@ static bool write_report(const struct report_request *request, const struct repo
 static bool judge(const struct report_request *request, const struct selection *selection,
 		  bool *held, GError **error)
 {
-	for (guint i = 0; i < request->rules->len; i++) {
-		const struct rule *rule = request->rules->pdata[i];
+	for_each_pointer(const struct rule, rule, request->rules) {
 		struct verdict verdict;
 
 		if (!rule_judge(rule, selection, &verdict, error))

@@ -95,8 +95,8 @@ static void put_line(const struct table *table, const struct row *row, FILE *out
 void csv_write_table(const struct table *table, FILE *out)
 {
 	put_line(table, NULL, out);
-	for (guint i = 0; i < table->rows->len; i++)
-		put_line(table, table_row(table, i), out);
+	for_each_row(row, table)
+		put_line(table, row, out);
 }
 
 static bool write_csv(const struct report *report, FILE *out, GError **error)

@@ -25,12 +25,8 @@ static const char *const activities[] = { "running", "blocked", "stopped", "ende
 /* Whether a thread that was running in the VM has no line because it was read from outside. */
 static bool lacks_registers(const struct dump *dump)
 {
-	for (guint i = 0; i < dump->processes->len; i++) {
-		const GArray *stacks = ((struct dump_process *)dump->processes->pdata[i])->stacks;
-
-		for (guint j = 0; j < stacks->len; j++) {
-			const struct dump_stack *stack =
-				&g_array_index(stacks, struct dump_stack, j);
+	for_each_pointer(const struct dump_process, dumped, dump->processes) {
+		for_each_item(const struct dump_stack, stack, dumped->stacks) {
 			const struct labels *labels = &stack->labels;
 
 			if (stack->activity != DUMP_RUNNING || stack->has_registers)
@@ -112,14 +108,11 @@ static json_t *json_groups(const struct writing *writing, const GArray *groups)
 {
 	json_t *array = json_array();
 
-	for (guint i = 0; i < groups->len; i++) {
-		const struct dump_group *group = &g_array_index(groups, struct dump_group, i);
-
+	for_each_item(const struct dump_group, group, groups)
 		json_array_append_new(
 			array, json_pack("{sI ss so so}", "count", (json_int_t)group->count, "kind",
 					 group->kind, "example", json_address(group->example),
 					 "frames", json_frames(writing, group->stack)));
-	}
 	return array;
 }
 
@@ -128,10 +121,8 @@ static json_t *json_process(struct writing *writing, const struct dump_process *
 	const struct profile_process *process = &dumped->about;
 	json_t *stacks = json_array(), *object;
 
-	for (guint i = 0; i < dumped->stacks->len; i++)
-		json_array_append_new(
-			stacks,
-			json_stack(writing, &g_array_index(dumped->stacks, struct dump_stack, i)));
+	for_each_item(const struct dump_stack, stack, dumped->stacks)
+		json_array_append_new(stacks, json_stack(writing, stack));
 	object = json_pack("{si ss ss ss si ss so}", "pid", process->pid, "command",
 			   process->command, "runtime", process->runtime, "build", process->build,
 			   "vms", process->vms, "container", process->container, "stacks", stacks);
@@ -145,10 +136,10 @@ json_t *dump_to_json(const struct dump *dump)
 	struct writing writing = { dump->profile, function_labels_new(dump->profile, NULL) };
 	json_t *processes = json_array(), *notes = json_array();
 
-	for (guint i = 0; i < dump->processes->len; i++)
-		json_array_append_new(processes, json_process(&writing, dump->processes->pdata[i]));
-	for (guint i = 0; i < dump->notes->len; i++)
-		json_array_append_new(notes, json_string(dump->notes->pdata[i]));
+	for_each_pointer(const struct dump_process, dumped, dump->processes)
+		json_array_append_new(processes, json_process(&writing, dumped));
+	for_each_pointer(const char, note, dump->notes)
+		json_array_append_new(notes, json_string(note));
 	if (lacks_registers(dump))
 		json_array_append_new(notes, json_string(NO_REGISTERS_NOTE));
 	function_labels_free(writing.labels);
@@ -236,13 +227,12 @@ static void write_stack(const struct writing *writing, const struct dump_stack *
 			bool shows_vm)
 {
 	const struct profile *profile = writing->profile;
-	json_auto_t *zones = json_from_zones(profile, stack->labels.zone);
+	g_autofree char *zones = zone_path(profile->zones, stack->labels.zone);
 	FILE *out = writing->out;
 
 	write_activity(stack, shows_vm, out);
-	for (size_t i = 0; i < json_array_size(zones); i++)
-		fprintf(out, "%s%s",
-			i ? " > " : "\n    Zone: ", json_string_value(json_array_get(zones, i)));
+	if (stack->labels.zone)
+		fprintf(out, "\n    Zone: %s", zones);
 	if (stack->labels.route)
 		fprintf(out, "\n    Request: %s", profile_route_at(profile, stack->labels.route));
 	if (stack->trace_frame) {
@@ -257,10 +247,9 @@ static void write_stack(const struct writing *writing, const struct dump_stack *
 
 static void write_group(const struct writing *writing, const struct dump_group *group)
 {
-	g_autofree char *amount = count_text(group->count);
 	bool one = group->count == 1;
 
-	fprintf(writing->out, "  %s %s%s %s (%s%#" PRIx64 ")\n", amount,
+	fprintf(writing->out, "  %s %s%s %s (%s%#" PRIx64 ")\n", COUNT_TEXT(group->count),
 		g_str_equal(group->kind, "fiber") ? "fiber" : "coroutine", one ? "" : "s",
 		g_str_equal(group->kind, "new") ? "not yet started" : "suspended",
 		one ? "" : "such as ", group->example);
@@ -273,9 +262,8 @@ static void write_process(const struct writing *writing, const struct dump_proce
 
 	fprintf(writing->out, "Process %u (%s): %s%s%s\n", process->pid, process->command,
 		process->build, *process->container ? ", in container " : "", process->container);
-	for (guint i = 0; i < dumped->stacks->len; i++)
-		write_stack(writing, &g_array_index(dumped->stacks, struct dump_stack, i),
-			    process->vms > 1);
+	for_each_item(const struct dump_stack, stack, dumped->stacks)
+		write_stack(writing, stack, process->vms > 1);
 	for (guint i = 0; dumped->groups && i < dumped->groups->len; i++)
 		write_group(writing, &g_array_index(dumped->groups, struct dump_group, i));
 	if (dumped->groups && !dumped->groups->len)
@@ -292,8 +280,8 @@ void dump_write_text(const struct dump *dump, FILE *out)
 	}
 	if (dump->notes->len || lacks_registers(dump))
 		fputc('\n', out);
-	for (guint i = 0; i < dump->notes->len; i++)
-		text_write_sentence(dump->notes->pdata[i], out);
+	for_each_pointer(const char, note, dump->notes)
+		text_write_sentence(note, out);
 	if (lacks_registers(dump))
 		text_write_sentence(NO_REGISTERS_NOTE, out);
 	function_labels_free(writing.labels);

@@ -85,12 +85,12 @@ json_t *heap_to_json(const struct heap *heap)
 		json_object_set_new(object, "since",
 				    json_pack("{sI sI}", "time", (json_int_t)heap->earlier->time,
 					      "total", (json_int_t)heap_sum(heap->earlier).total));
-	for (guint i = 0; i < heap->vms->len; i++)
-		json_array_append_new(vms, json_from_vm(heap_vm_at(heap, i)));
-	for (guint i = 0; i < heap->types->len; i++)
-		json_array_append_new(types, json_from_type(heap, heap_type_at(heap, i)));
-	for (guint i = 0; i < heap->holders->len; i++)
-		json_array_append_new(holders, json_from_holder(heap, heap_holder_at(heap, i)));
+	for_each_item(const struct heap_vm, vm, heap->vms)
+		json_array_append_new(vms, json_from_vm(vm));
+	for_each_item(const struct heap_type, type, heap->types)
+		json_array_append_new(types, json_from_type(heap, type));
+	for_each_item(const struct heap_holder, holder, heap->holders)
+		json_array_append_new(holders, json_from_holder(heap, holder));
 	json_object_set_new(object, "vms", vms);
 	json_object_set_new(object, "types", types);
 	json_object_set_new(object, "holders", holders);

@@ -77,8 +77,7 @@ static int compare_places(const void *left, const void *right, void *report)
 	const struct row *a = *(struct row *const *)left, *b = *(struct row *const *)right;
 	uint64_t a_line = a->cells[MODE_LINE].integer, b_line = b->cells[MODE_LINE].integer;
 
-	return strcmp(heading_of(report, a), heading_of(report, b)) ?:
-		       (a_line > b_line) - (a_line < b_line);
+	return strcmp(heading_of(report, a), heading_of(report, b)) ?: COMPARE(a_line, b_line);
 }
 
 static void write_line(const struct annotation *work, const struct row *row, char *text)

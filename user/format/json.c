@@ -72,8 +72,8 @@ json_t *json_from_table(const struct table *table)
 {
 	json_t *rows = json_array();
 
-	for (guint i = 0; i < table->rows->len; i++)
-		json_array_append_new(rows, json_from_row(table, table_row(table, i)));
+	for_each_row(row, table)
+		json_array_append_new(rows, json_from_row(table, row));
 	return rows;
 }
 
@@ -145,8 +145,8 @@ static void add_sentences(json_t *object, const struct report *report)
 	for_each_part(part, report)
 		if (part->sentence)
 			json_array_append_new(remarks, json_string(part->sentence));
-	for (guint i = 0; i < report->notes->len; i++)
-		json_array_append_new(notes, json_string(report->notes->pdata[i]));
+	for_each_pointer(const char, note, report->notes)
+		json_array_append_new(notes, json_string(note));
 	json_object_set_new(object, "remarks", remarks);
 	json_object_set_new(object, "notes", notes);
 }

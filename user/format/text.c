@@ -161,14 +161,14 @@ void text_write_report(char **heading, const struct report *report, FILE *out)
 	}
 	if (report->notes->len)
 		fputc('\n', out);
-	for (guint i = 0; i < report->notes->len; i++)
-		text_write_sentence(report->notes->pdata[i], out);
+	for_each_pointer(const char, note, report->notes)
+		text_write_sentence(note, out);
 }
 
 void text_warn_notes(const struct report *report)
 {
-	for (guint i = 0; i < report->notes->len; i++)
-		fprintf(stderr, "vmtop: %s\n", (char *)report->notes->pdata[i]);
+	for_each_pointer(const char, note, report->notes)
+		fprintf(stderr, "vmtop: %s\n", note);
 }
 
 static bool write_text(const struct report *report, FILE *out, GError **error)

@@ -66,10 +66,10 @@ struct profile *profile_copy(const struct profile *profile)
 	struct profile *to = profile_new_like(profile);
 
 	/* Interning distinct things in order gives them the ids that they had. */
-	for (guint id = 0; id < profile->functions->len; id++)
-		profile_function(to, profile_function_at(profile, id));
-	for (guint id = 0; id < profile->frames->len; id++)
-		profile_frame(to, profile_frame_at(profile, id));
+	for_each_item(const struct function, function, profile->functions)
+		profile_function(to, function);
+	for_each_item(const struct frame, frame, profile->frames)
+		profile_frame(to, frame);
 	for (guint id = 1; id < profile->stacks->len; id++)
 		profile_stack(to, profile_stack_at(profile, id)->parent,
 			      profile_stack_at(profile, id)->frame);
@@ -78,12 +78,9 @@ struct profile *profile_copy(const struct profile *profile)
 			     profile_zone_at(profile, id)->name);
 	for (guint id = 1; id < profile->routes->len; id++)
 		profile_route(to, profile_route_at(profile, id));
-	for (guint id = 0; id < profile->buckets->len; id++) {
-		const struct bucket *bucket = profile_bucket_at(profile, id);
-
+	for_each_item(const struct bucket, bucket, profile->buckets)
 		profile_count(to, profile_bucket(to, &bucket->labels), bucket->value,
 			      bucket->objects);
-	}
 	g_array_append_vals(to->ticks, profile->ticks->data, profile->ticks->len);
 	g_array_append_vals(to->gauges, profile->gauges->data, profile->gauges->len);
 	for_each_process(process, profile)
@@ -147,8 +144,8 @@ static void copy_recent(struct copier *copier, uint32_t since_ms)
 {
 	const struct profile *from = copier->from;
 
-	for (guint i = 0; i < from->ticks->len; i++) {
-		struct tick tick = g_array_index(from->ticks, struct tick, i);
+	for_each_item(const struct tick, original, from->ticks) {
+		struct tick tick = *original;
 
 		if (tick.ms < since_ms)
 			continue;
@@ -164,10 +161,9 @@ static void copy_recent(struct copier *copier, uint32_t since_ms)
 		tick.bucket = copier->buckets[tick.bucket];
 		g_array_append_val(copier->to->ticks, tick);
 	}
-	for (guint i = 0; i < from->gauges->len; i++)
-		if (g_array_index(from->gauges, struct gauge, i).ms >= since_ms)
-			g_array_append_val(copier->to->gauges,
-					   g_array_index(from->gauges, struct gauge, i));
+	for_each_item(const struct gauge, gauge, from->gauges)
+		if (gauge->ms >= since_ms)
+			g_array_append_vals(copier->to->gauges, gauge, 1);
 }
 
 /* Keeps the processes that are alive, have recent ticks or gauges, or are among the newest. */
@@ -177,23 +173,22 @@ static void copy_processes(struct copier *copier)
 	struct profile *to = copier->to;
 	guint later = copier->from->processes->len;
 
-	for (guint id = 0; id < to->buckets->len; id++)
-		g_hash_table_add(recent, GUINT_TO_POINTER(profile_bucket_at(to, id)->labels.pid));
-	for (guint i = 0; i < to->gauges->len; i++)
-		g_hash_table_add(recent,
-				 GUINT_TO_POINTER(g_array_index(to->gauges, struct gauge, i).pid));
+	for_each_item(const struct bucket, bucket, to->buckets)
+		g_hash_table_add(recent, GUINT_TO_POINTER(bucket->labels.pid));
+	for_each_item(const struct gauge, gauge, to->gauges)
+		g_hash_table_add(recent, GUINT_TO_POINTER(gauge->pid));
 	for_each_process(process, copier->from)
 		if (--later < ENDED_PROCESSES || !process->ended ||
 		    g_hash_table_contains(recent, GUINT_TO_POINTER(process->pid)))
 			profile_set_process(to, process);
 }
 
-static int busiest_first(const void *a, const void *b, void *profile)
+static int busiest_first(const void *a, const void *b, void *data)
 {
-	uint64_t first = profile_bucket_at((struct profile *)profile, *(uint32_t *)a)->value;
-	uint64_t second = profile_bucket_at((struct profile *)profile, *(uint32_t *)b)->value;
+	const struct profile *profile = data;
 
-	return (first < second) - (first > second);
+	return COMPARE(profile_bucket_at(profile, *(uint32_t *)b)->value,
+		       profile_bucket_at(profile, *(uint32_t *)a)->value);
 }
 
 static guint item_count(const struct profile *profile)

@@ -12,9 +12,8 @@ struct extraction {
 
 static uint32_t copy_frame(struct extraction *work, struct frame frame)
 {
-	struct function function = *function_of(work->selection->profile, frame.function);
+	struct function function = function_mapped(work->selection->labels, frame.function);
 
-	function.file = function_mapped_file(work->selection->labels, frame.function);
 	frame.function = profile_function(work->copy, &function);
 	return profile_frame(work->copy, &frame);
 }
@@ -93,7 +92,7 @@ static void copy_samples(struct extraction *work)
 		ids[bucket - first] = profile_bucket(work->copy, &labels);
 		profile_count(work->copy, ids[bucket - first], bucket->value, bucket->objects);
 	}
-	for (guint i = selection_first_tick(selection); i < profile->ticks->len; i++) {
+	for (guint i = selection->first_tick; i < profile->ticks->len; i++) {
 		struct tick tick = g_array_index(profile->ticks, struct tick, i);
 		const struct bucket *bucket = selection_tick_bucket(selection, &tick);
 
@@ -110,10 +109,10 @@ static void copy_processes(const struct selection *selection, struct profile *co
 	const struct profile *profile = selection->profile;
 
 	for_each_process(process, profile)
-		if (!selection->filter.pid || process->pid == selection->filter.pid)
+		if (selection_has_pid(selection, process->pid))
 			profile_set_process(copy, process);
 	for (guint i = 0; i < profile->gauges->len; i++) {
-		struct gauge gauge = g_array_index(profile->gauges, struct gauge, i);
+		struct gauge gauge = *profile_gauge_at(profile, i);
 
 		if (!selection_has_gauge(selection, &gauge))
 			continue;
@@ -139,7 +138,7 @@ struct profile *selection_extract(const struct selection *selection)
 	if (copy->duration_ms < profile->duration_ms)
 		json_object_del(copy->facts, "run");
 	/* These facts describe a whole call trace, and would be wrong for a part of it. */
-	if (selection->total.value != selection->unfiltered) {
+	if (!selection_is_whole(selection)) {
 		json_object_del(copy->facts, "flow");
 		json_object_del(copy->facts, "call_times");
 	}

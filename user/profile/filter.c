@@ -25,7 +25,6 @@ struct function_memo {
 struct selection_index {
 	uint32_t *places; /* by the profile's bucket id: NOT_SEEN, LEFT_OUT or its index + 1 */
 	guint place_count;
-	guint first_tick;
 	struct function_memo *memos; /* by function slot */
 	struct profile *groups;	     /* a profile used only to intern the groups, as zones */
 };
@@ -38,16 +37,16 @@ static bool has_window(const struct filter *filter)
 /* True for an empty profile too, as a live one may have had no samples yet. */
 static bool profile_has_states(const struct profile *profile)
 {
-	for (guint i = 0; i < profile->buckets->len; i++)
-		if (profile_bucket_at(profile, i)->labels.state != STATE_UNKNOWN)
+	for_each_item(const struct bucket, bucket, profile->buckets)
+		if (bucket->labels.state != STATE_UNKNOWN)
 			return true;
 	return !profile->buckets->len;
 }
 
 static bool profile_has_pid(const struct profile *profile, uint32_t pid)
 {
-	for (guint i = 0; i < profile->buckets->len; i++)
-		if (profile_bucket_at(profile, i)->labels.pid == pid)
+	for_each_item(const struct bucket, bucket, profile->buckets)
+		if (bucket->labels.pid == pid)
 			return true;
 	return profile_find_process(profile, pid);
 }
@@ -180,7 +179,7 @@ static bool bucket_wanted(struct selection *selection, struct bucket *bucket)
 
 	if (filter->states && !(filter->states & 1U << labels->state))
 		return false;
-	if (filter->pid && labels->pid != filter->pid)
+	if (!selection_has_pid(selection, labels->pid))
 		return false;
 	if (filter->route &&
 	    strcmp(profile_route_at(selection->profile, labels->route), filter->route) != 0)
@@ -213,12 +212,6 @@ static void select_value(struct selection *selection, uint32_t id, uint64_t valu
 	chosen->objects += objects;
 }
 
-static bool in_window(const struct selection *selection, uint32_t ms)
-{
-	return ms >= selection->from_ms &&
-	       (!selection->filter.to_ms || ms < selection->filter.to_ms);
-}
-
 static void select_ticks(struct selection *selection)
 {
 	const GArray *all = selection->profile->ticks;
@@ -227,9 +220,9 @@ static void select_ticks(struct selection *selection)
 
 	while (first && (uint64_t)ticks[first - 1].ms + TICK_DISORDER_MS >= selection->from_ms)
 		first--;
-	selection->index->first_tick = first;
+	selection->first_tick = first;
 	for (guint i = first; i < all->len; i++)
-		if (in_window(selection, ticks[i].ms))
+		if (selection_has_time(selection, ticks[i].ms))
 			select_value(selection, ticks[i].bucket, ticks[i].value, ticks[i].objects);
 }
 
@@ -298,7 +291,8 @@ const struct bucket *selection_tick_bucket(const struct selection *selection,
 {
 	uint32_t place;
 
-	if (tick->bucket >= selection->index->place_count || !in_window(selection, tick->ms))
+	if (tick->bucket >= selection->index->place_count ||
+	    !selection_has_time(selection, tick->ms))
 		return NULL;
 	place = selection->index->places[tick->bucket];
 	if (place == NOT_SEEN || place == LEFT_OUT)
@@ -308,9 +302,7 @@ const struct bucket *selection_tick_bucket(const struct selection *selection,
 
 bool selection_has_gauge(const struct selection *selection, const struct gauge *gauge)
 {
-	uint32_t pid = selection->filter.pid;
-
-	return in_window(selection, gauge->ms) && (!pid || gauge->pid == pid);
+	return selection_has_time(selection, gauge->ms) && selection_has_pid(selection, gauge->pid);
 }
 
 bool selection_freed(const struct selection *selection, uint64_t *bytes)
@@ -321,18 +313,10 @@ bool selection_freed(const struct selection *selection, uint64_t *bytes)
 	*bytes = 0;
 	for_each_process(process, profile)
 		known |= !g_strcmp0(process->runtime, "luajit");
-	for (guint i = 0; i < profile->gauges->len; i++) {
-		const struct gauge *gauge = &g_array_index(profile->gauges, struct gauge, i);
-
+	for_each_item(const struct gauge, gauge, profile->gauges)
 		if (gauge->kind == GAUGE_FREED_BYTES && selection_has_gauge(selection, gauge))
 			*bytes += gauge->value;
-	}
 	return known && profile->unit == UNIT_BYTES;
-}
-
-guint selection_first_tick(const struct selection *selection)
-{
-	return selection->index->first_tick;
 }
 
 double selection_period_ms(const struct selection *selection)

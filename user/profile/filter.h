@@ -25,6 +25,7 @@ struct selection {
 	const struct profile *profile;
 	struct filter filter;
 	uint32_t from_ms, to_ms; /* the time covered */
+	guint first_tick;	 /* no tick before this one is selected */
 
 	/* Of struct bucket, none empty, holding only what lies in that time. */
 	GArray *buckets;
@@ -58,6 +59,24 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(selection_t, selection_free)
 const struct bucket *selection_tick_bucket(const struct selection *selection,
 					   const struct tick *tick);
 
+/* Whether a time, and a process, pass the filter. */
+static inline bool selection_has_time(const struct selection *selection, uint32_t ms)
+{
+	return ms >= selection->from_ms &&
+	       (!selection->filter.to_ms || ms < selection->filter.to_ms);
+}
+
+static inline bool selection_has_pid(const struct selection *selection, uint32_t pid)
+{
+	return !selection->filter.pid || selection->filter.pid == pid;
+}
+
+/* Whether the filter keeps every sample of the time that it covers. */
+static inline bool selection_is_whole(const struct selection *selection)
+{
+	return selection->total.value == selection->unfiltered;
+}
+
 /* Whether a gauge is of the selection's time and process. Other filters do not apply to gauges. */
 bool selection_has_gauge(const struct selection *selection, const struct gauge *gauge);
 
@@ -71,9 +90,6 @@ bool selection_freed(const struct selection *selection, uint64_t *bytes);
 double selection_period_ms(const struct selection *selection);
 double selection_seconds(const struct selection *selection);
 
-/* No tick before this one is selected. */
-guint selection_first_tick(const struct selection *selection);
-
 /* Identifies a zone by its whole path, alike in every selection. It is the id of the zone's row. */
 uint64_t selection_zone_id(const struct selection *selection, uint32_t zone);
 
@@ -83,9 +99,7 @@ struct profile *selection_extract(const struct selection *selection);
 #define selection_zone_at(selection, id) (&g_array_index((selection)->zones, struct zone, id))
 
 #define for_each_bucket(item, selection)                                                           \
-	for (const struct bucket *item = (void *)(selection)->buckets->data,                       \
-				 *item##_end = item ? item + (selection)->buckets->len : NULL;     \
-	     item != item##_end; item++)
+	for_each_item(const struct bucket, item, (selection)->buckets)
 
 static inline void tally_add(struct tally *tally, const struct bucket *bucket)
 {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Sums, merges and ranks the entries of a heap census. */
 #include "profile/heap.h"
 
 #include <string.h>
@@ -39,19 +40,17 @@ void heap_free(struct heap *heap)
 
 void heap_move_entries(struct heap *to, struct heap *from)
 {
-	for (guint i = 0; i < from->types->len; i++)
-		heap_add_type(to, heap_type_at(from, i));
-	for (guint i = 0; i < from->holders->len; i++) {
-		heap_add_holder(to, heap_holder_at(from, i));
-		heap_holder_at(from, i)->path = NULL;
+	for_each_item(const struct heap_type, type, from->types)
+		heap_add_type(to, type);
+	for_each_item(struct heap_holder, holder, from->holders) {
+		heap_add_holder(to, holder);
+		holder->path = NULL;
 	}
 }
 
 void heap_add_type(struct heap *heap, const struct heap_type *type)
 {
-	for (guint i = 0; i < heap->types->len; i++) {
-		struct heap_type *sum = heap_type_at(heap, i);
-
+	for_each_item(struct heap_type, sum, heap->types) {
 		if (!strcmp(sum->name, type->name)) {
 			sum->count += type->count;
 			sum->bytes += type->bytes;
@@ -73,14 +72,14 @@ static int compare_types(const void *one, const void *other)
 {
 	const struct heap_type *a = one, *b = other;
 
-	return (a->bytes < b->bytes) - (a->bytes > b->bytes);
+	return COMPARE(b->bytes, a->bytes);
 }
 
 static int compare_holders(const void *one, const void *other)
 {
 	const struct heap_holder *a = one, *b = other;
 
-	return (a->bytes < b->bytes) - (a->bytes > b->bytes) ?: strcmp(a->path, b->path);
+	return COMPARE(b->bytes, a->bytes) ?: strcmp(a->path, b->path);
 }
 
 void heap_rank(struct heap *heap)
@@ -113,9 +112,7 @@ struct heap_vm heap_sum(const struct heap *heap)
 {
 	struct heap_vm sum = {};
 
-	for (guint i = 0; i < heap->vms->len; i++) {
-		const struct heap_vm *vm = heap_vm_at(heap, i);
-
+	for_each_item(const struct heap_vm, vm, heap->vms) {
 		sum.total += vm->total;
 		sum.total_after += vm->total_after;
 		sum.counted += vm->counted;

@@ -3,7 +3,8 @@
 #ifndef PROFILE_HEAP_H
 #define PROFILE_HEAP_H
 
-#include <glib.h>
+#include "base/array.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>

@@ -6,14 +6,11 @@
 
 static void compare_types(struct heap *heap, const struct heap *earlier)
 {
-	for (guint i = 0; i < heap->types->len; i++)
-		heap_type_at(heap, i)->growth = (int64_t)heap_type_at(heap, i)->bytes;
-	for (guint i = 0; i < earlier->types->len; i++) {
-		const struct heap_type *then = heap_type_at(earlier, i);
-
+	for_each_item(struct heap_type, type, heap->types)
+		type->growth = (int64_t)type->bytes;
+	for_each_item(const struct heap_type, then, earlier->types)
 		heap_add_type(heap,
 			      &(struct heap_type){ then->name, .growth = -(int64_t)then->bytes });
-	}
 }
 
 /* The listed holder whose path is the longest prefix of @holder's, or NULL. */
@@ -53,7 +50,7 @@ static int compare_growth(const void *one, const void *other)
 {
 	const struct heap_holder *a = one, *b = other;
 
-	return (a->growth < b->growth) - (a->growth > b->growth);
+	return COMPARE(b->growth, a->growth);
 }
 
 static void compare_holders(struct heap *heap, const struct heap *earlier)
@@ -70,8 +67,7 @@ static void compare_holders(struct heap *heap, const struct heap *earlier)
 		holder->is_new = true;
 		g_hash_table_insert(by_path, holder->path, holder);
 	}
-	for (guint i = 0; i < earlier->holders->len; i++) {
-		const struct heap_holder *then = heap_holder_at(earlier, i);
+	for_each_item(const struct heap_holder, then, earlier->holders) {
 		struct heap_holder *holder = g_hash_table_lookup(by_path, then->path);
 
 		if (!holder) {

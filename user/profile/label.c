@@ -104,8 +104,8 @@ static void tell_files_apart(GPtrArray *files)
 	while (files->len) {
 		g_autoptr(GHashTable) counts = g_hash_table_new(g_str_hash, g_str_equal);
 
-		for (guint i = 0; i < files->len; i++)
-			count_text(counts, ((struct file_label *)files->pdata[i])->end);
+		for_each_pointer(const struct file_label, file, files)
+			count_text(counts, file->end);
 		for (guint i = files->len; i--;) {
 			struct file_label *file = files->pdata[i];
 
@@ -202,8 +202,8 @@ static uint64_t sum_names(const struct profile *profile)
 {
 	uint64_t sum = 0;
 
-	for (guint id = 0; id < profile->functions->len; id++)
-		sum = row_id(sum, (uintptr_t)profile_function_at(profile, id)->name);
+	for_each_item(const struct function, function, profile->functions)
+		sum = row_id(sum, (uintptr_t)function->name);
 	return sum;
 }
 
@@ -268,6 +268,14 @@ const char *function_mapped_file(struct function_labels *labels, uint32_t functi
 	const struct file_label *file = g_hash_table_lookup(labels->files, path);
 
 	return file ? file->mapped : path;
+}
+
+struct function function_mapped(struct function_labels *labels, uint32_t function)
+{
+	struct function mapped = *function_of(labels->profile, function);
+
+	mapped.file = function_mapped_file(labels, function);
+	return mapped;
 }
 
 uint64_t function_id(struct function_labels *labels, uint32_t function)

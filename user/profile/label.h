@@ -33,6 +33,9 @@ const char *function_short_file(struct function_labels *labels, uint32_t functio
 /* The function's whole path, after the path map. */
 const char *function_mapped_file(struct function_labels *labels, uint32_t function);
 
+/* A copy of the function that has that path. */
+struct function function_mapped(struct function_labels *labels, uint32_t function);
+
 /* Any path after the path map; @path itself if that leaves it alone. */
 const char *function_labels_map_path(struct function_labels *labels, const char *path);
 

@@ -214,6 +214,16 @@ uint32_t profile_zone(struct profile *profile, uint32_t parent, const char *name
 		      &(struct zone){ key.name, key.parent });
 }
 
+char *zone_path(const GArray *zones, uint32_t zone)
+{
+	const struct zone *all = (void *)zones->data;
+	GString *path = g_string_new(all[zone].name);
+
+	while ((zone = all[zone].parent))
+		g_string_prepend(g_string_prepend(path, ZONE_SEPARATOR), all[zone].name);
+	return g_string_free(path, FALSE);
+}
+
 uint32_t profile_route(struct profile *profile, const char *route)
 {
 	GHashTable *routes = profile->index->routes;
@@ -252,11 +262,9 @@ void profile_tick(struct profile *profile, const struct tick *tick)
 
 struct profile_process *profile_find_process(const struct profile *profile, uint32_t pid)
 {
-	struct profile_process *processes = (void *)profile->processes->data;
-
-	for (guint i = 0; i < profile->processes->len; i++)
-		if (processes[i].pid == pid)
-			return &processes[i];
+	for_each_item(struct profile_process, process, profile->processes)
+		if (process->pid == pid)
+			return process;
 	return NULL;
 }
 

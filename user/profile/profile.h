@@ -9,6 +9,7 @@
 #ifndef PROFILE_PROFILE_H
 #define PROFILE_PROFILE_H
 
+#include "base/array.h"
 #include "base/tally.h"
 
 #include <glib.h>
@@ -21,6 +22,7 @@
 
 #define NO_ZONE_NAME "(none)"
 #define OTHER_ZONE_NAME "(other)"
+#define ZONE_SEPARATOR " > "
 #define ELISION_NAME "..."
 #define INCOMPLETE_PREFIX "[incomplete: "
 /* Ends the marker "[NAME and what it inlined]": a trace, sampled with no address inside it. */
@@ -181,6 +183,9 @@ uint32_t profile_zone(struct profile *profile, uint32_t parent, const char *name
 uint32_t profile_route(struct profile *profile, const char *route);
 uint32_t profile_bucket(struct profile *profile, const struct labels *labels);
 
+/* The names of a zone and of those around it, as in "outer > inner". The caller frees it. */
+char *zone_path(const GArray *zones, uint32_t zone);
+
 /* Counts into a bucket, with or without a place in time. */
 void profile_count(struct profile *profile, uint32_t bucket, uint64_t value, uint64_t objects);
 void profile_tick(struct profile *profile, const struct tick *tick);
@@ -199,12 +204,10 @@ void profile_note(struct profile *profile, const char *sentence);
 #define profile_stack_at(profile, id) (&g_array_index((profile)->stacks, struct stack, id))
 #define profile_zone_at(profile, id) (&g_array_index((profile)->zones, struct zone, id))
 #define profile_bucket_at(profile, id) (&g_array_index((profile)->buckets, struct bucket, id))
+#define profile_gauge_at(profile, id) (&g_array_index((profile)->gauges, struct gauge, id))
 #define profile_route_at(profile, id) ((const char *)g_ptr_array_index((profile)->routes, id))
 
 #define for_each_process(item, profile)                                                            \
-	for (const struct profile_process *item = (void *)(profile)->processes->data,              \
-					  *item##_end = item ? item + (profile)->processes->len :  \
-							       NULL;                               \
-	     item != item##_end; item++)
+	for_each_item(const struct profile_process, item, (profile)->processes)
 
 #endif

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Answers questions about the runtimes of a profile's processes. */
 #include "profile/runtime_info.h"
 
 static enum vmtop_runtime id_of(const char *name)
@@ -14,9 +15,8 @@ static unsigned int runtimes_of(const struct profile *profile)
 {
 	unsigned int set = 0;
 
-	for (guint i = 0; i < profile->processes->len; i++)
-		set |= 1U << id_of(g_array_index(profile->processes, struct profile_process, i)
-					   .runtime);
+	for_each_process(process, profile)
+		set |= 1U << id_of(process->runtime);
 	return set ?: 1U << VMTOP_LUAJIT;
 }
 

@@ -17,14 +17,13 @@ struct batch {
 static void print_header(const struct watch *watch, const struct selection *selection,
 			 const char *filter)
 {
-	g_autofree char *clock = clock_text(selection->profile->duration_ms);
 	struct vitals vitals = {};
 
 	vitals_read(&vitals, watch, selection);
 
 	const char *facts[] = { vitals.target, vitals.build, vitals.backend, vitals.span, filter };
 
-	printf("vmtop %s", clock);
+	printf("vmtop %s", CLOCK_TEXT(selection->profile->duration_ms));
 	for (size_t i = 0; i < G_N_ELEMENTS(facts); i++)
 		if (*facts[i])
 			printf(" | %s", facts[i]);

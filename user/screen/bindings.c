@@ -150,7 +150,6 @@ static void resize_window(struct screen *screen, int key)
 {
 	uint32_t *window_ms = &screen->watch->window_ms;
 	size_t next = 0;
-	g_autofree char *length = NULL;
 
 	if (!choose_window(screen, true))
 		return;
@@ -158,8 +157,7 @@ static void resize_window(struct screen *screen, int key)
 	       (key == '-' ? windows_ms[next + 1] < *window_ms : windows_ms[next] <= *window_ms))
 		next++;
 	*window_ms = windows_ms[next];
-	length = length_text(*window_ms);
-	screen_say(screen, "The window is %s long.", length);
+	screen_say(screen, "The window is %s long.", LENGTH_TEXT(*window_ms));
 }
 
 static void toggle_pause(struct screen *screen, int key)

@@ -30,12 +30,11 @@ static void draw_target(const struct screen *screen, struct pen pen)
 	const char *facts[] = { screen->watch->session ? "" : screen->watch->name, vitals->target,
 				vitals->backend, vitals->build };
 	g_autofree char *status = run_status(screen);
-	g_autofree char *clock = clock_text(screen->profile->duration_ms);
 	bool first = true;
 
 	pen_right(&pen, ROLE_TEXT, " ");
 	if (screen->profile->duration_ms)
-		pen_right(&pen, ROLE_DIM, clock);
+		pen_right(&pen, ROLE_DIM, CLOCK_TEXT(screen->profile->duration_ms));
 	pen_right(&pen, ROLE_TEXT, " ");
 	if (status) {
 		pen_right(&pen, ROLE_ALERT, status);

@@ -96,9 +96,7 @@ static void click(struct screen *screen, int y, int x)
 	struct page *page = screen->page;
 
 	screen->typing = false;
-	for (guint i = 0; i < screen->buttons->len; i++) {
-		const struct button *button = &g_array_index(screen->buttons, struct button, i);
-
+	for_each_item(const struct button, button, screen->buttons) {
 		if (area_holds(button->area, y, x)) {
 			press(screen, button->key);
 			return;

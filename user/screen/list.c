@@ -66,9 +66,7 @@ static void gather_unfolded(struct list *list)
 {
 	uint32_t deepest = UINT32_MAX;
 
-	for (guint i = 0; i < list->table->rows->len; i++) {
-		struct row *row = table_row(list->table, i);
-
+	for_each_row(row, list->table) {
 		if (row->depth > deepest)
 			continue;
 		deepest = is_folded(list, row) ? row->depth : UINT32_MAX;

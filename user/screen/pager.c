@@ -95,8 +95,8 @@ void pager_report(struct pager *pager, const struct report *report)
 	}
 	if (after_table && report->notes->len)
 		pager_line(pager);
-	for (guint i = 0; i < report->notes->len; i++)
-		pager_paragraph(pager, ROLE_DIM, g_ptr_array_index(report->notes, i));
+	for_each_pointer(const char, note, report->notes)
+		pager_paragraph(pager, ROLE_DIM, note);
 }
 
 void pager_end(struct pager *pager)

@@ -4,30 +4,25 @@
 
 #include "view/tables.h"
 
-char *clock_text(uint32_t ms)
+const char *format_clock(char text[FIGURE_SIZE], uint32_t ms)
 {
-	unsigned int seconds = ms / 1000;
+	unsigned int seconds = ms / 1000, minutes = seconds / 60;
 
-	if (seconds < 3600)
-		return g_strdup_printf("%u:%02u", seconds / 60, seconds % 60);
-	return g_strdup_printf("%u:%02u:%02u", seconds / 3600, seconds / 60 % 60, seconds % 60);
+	if (minutes < 60)
+		g_snprintf(text, FIGURE_SIZE, "%u:%02u", minutes, seconds % 60);
+	else
+		g_snprintf(text, FIGURE_SIZE, "%u:%02u:%02u", minutes / 60, minutes % 60,
+			   seconds % 60);
+	return text;
 }
 
-char *length_text(uint32_t ms)
+const char *format_length(char text[FIGURE_SIZE], uint32_t ms)
 {
 	if (ms >= 120000)
-		return g_strdup_printf("%.0f min", ms / 60000.0);
-	return g_strdup_printf(ms < 10000 ? "%.2g s" : "%.0f s", ms / 1000.0);
-}
-
-static bool wanted(const struct selection *selection, uint32_t pid)
-{
-	return !selection->filter.pid || selection->filter.pid == pid;
-}
-
-static const struct gauge *gauge_at(const struct profile *profile, guint index)
-{
-	return &g_array_index(profile->gauges, struct gauge, index);
+		g_snprintf(text, FIGURE_SIZE, "%.0f min", ms / 60000.0);
+	else
+		g_snprintf(text, FIGURE_SIZE, ms < 10000 ? "%.2g s" : "%.0f s", ms / 1000.0);
+	return text;
 }
 
 /*
@@ -44,12 +39,12 @@ static double cpu_use(const struct selection *selection)
 
 	if (first >= end)
 		return -1;
-	from = gauge_at(profile, first ? first - 1 : 0)->ms;
+	from = profile_gauge_at(profile, first ? first - 1 : 0)->ms;
 	for (guint i = first; i < end; i++) {
-		const struct gauge *gauge = gauge_at(profile, i);
+		const struct gauge *gauge = profile_gauge_at(profile, i);
 
 		if (gauge->kind == GAUGE_CPU_MS && gauge->ms > from) {
-			used += wanted(selection, gauge->pid) ? gauge->value : 0;
+			used += selection_has_pid(selection, gauge->pid) ? gauge->value : 0;
 			to = gauge->ms;
 		}
 	}
@@ -66,7 +61,7 @@ static void describe_target(struct vitals *vitals, const struct watch *watch,
 		for_each_process(process, selection->profile) {
 			if (watch_running(watch) && process->ended != ended)
 				continue;
-			if (wanted(selection, process->pid))
+			if (selection_has_pid(selection, process->pid))
 				process_summary_add(&all, process);
 		}
 	}
@@ -95,12 +90,14 @@ static char *describe_backend(const struct profile *profile)
 static char *describe_span(const struct selection *selection)
 {
 	const struct filter *filter = &selection->filter;
-	g_autofree char *length = length_text(selection->to_ms - selection->from_ms);
 
 	if (filter->to_ms || (filter->from_ms && !filter->last_ms))
 		return g_strdup_printf("%.1f to %.1f s", selection->from_ms / 1000.0,
 				       selection->to_ms / 1000.0);
-	return filter->last_ms ? g_strdup_printf("last %s", length) : g_strdup("totals");
+	return filter->last_ms ?
+		       g_strdup_printf("last %s",
+				       LENGTH_TEXT(selection->to_ms - selection->from_ms)) :
+		       g_strdup("totals");
 }
 
 void vitals_read(struct vitals *vitals, const struct watch *watch,
@@ -123,11 +120,12 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 	if (cpu >= 0)
 		*figure++ = (struct vital){ "CPU", g_strdup_printf("%.0f%%", cpu) };
 	if (heap && heap != NO_CELL)
-		*figure++ = (struct vital){ "Heap", value_text(UNIT_BYTES, heap) };
-	*figure++ = (struct vital){ counted[profile->unit], value_text(profile->unit, total) };
+		*figure++ = (struct vital){ "Heap", g_strdup(BYTES_TEXT(heap)) };
+	*figure++ = (struct vital){ counted[profile->unit],
+				    g_strdup(VALUE_TEXT(profile->unit, total)) };
 	if (selection_freed(selection, &freed))
-		*figure++ = (struct vital){ "Freed", value_text(UNIT_BYTES, freed) };
-	*figure++ = (struct vital){ "Lost", count_text(profile->lost), profile->lost };
+		*figure++ = (struct vital){ "Freed", g_strdup(BYTES_TEXT(freed)) };
+	*figure++ = (struct vital){ "Lost", g_strdup(COUNT_TEXT(profile->lost)), profile->lost };
 	*figure = (struct vital){ "Incomplete", g_strdup_printf("%.1f%%", incomplete),
 				  incomplete >= 1 };
 }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "profile/filter.h"
 #include "session/session.h"
+#include "table/table.h"
 
 #define DEFAULT_WINDOW_MS 10000
 #define MAX_WINDOW_MS 600000
@@ -61,14 +62,15 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 		 const struct selection *selection);
 void vitals_clear(struct vitals *vitals);
 
-/* Why the selection has no samples. The caller frees this text, and that of the next two. */
+/* Why the selection has no samples. The caller frees the text. */
 char *why_empty(const struct watch *watch, const struct selection *selection,
 		const char *narrowing);
 
-/* "0:42", "1:02:03" */
-char *clock_text(uint32_t ms);
-/* "2.5 s", "10 min" */
-char *length_text(uint32_t ms);
+/* As VALUE_TEXT(), for a moment ("0:42", "1:02:03") and a length of time ("2.5 s", "10 min"). */
+#define CLOCK_TEXT(ms) format_clock((char[FIGURE_SIZE]){}, ms)
+#define LENGTH_TEXT(ms) format_length((char[FIGURE_SIZE]){}, ms)
+const char *format_clock(char text[FIGURE_SIZE], uint32_t ms);
+const char *format_length(char text[FIGURE_SIZE], uint32_t ms);
 
 /* batch.c: the screen as plain text, one frame after another. */
 

@@ -196,8 +196,7 @@ static void update_readings(struct metrics *metrics, const struct profile *profi
 			readings = g_new0(struct readings, 1);
 		g_hash_table_insert(metrics->readings, pid, readings);
 	}
-	for (guint i = 0; i < profile->gauges->len; i++) {
-		const struct gauge *gauge = &g_array_index(profile->gauges, struct gauge, i);
+	for_each_item(const struct gauge, gauge, profile->gauges) {
 		struct readings *readings =
 			g_hash_table_lookup(metrics->readings, GUINT_TO_POINTER(gauge->pid));
 

@@ -8,37 +8,39 @@
 /* A state with less of a row than this is left out of its mix. */
 #define MIX_MIN_PERCENT 2
 
-char *count_text(uint64_t count)
+static void format_count(char *text, uint64_t count)
 {
-	GString *text = g_string_new(NULL);
+	char digits[FIGURE_SIZE];
+	int length = g_snprintf(digits, sizeof(digits), "%" PRIu64, count);
 
-	g_string_printf(text, "%" PRIu64, count);
-	for (gssize at = (gssize)text->len - 3; at > 0; at -= 3)
-		g_string_insert_c(text, at, ',');
-	return g_string_free(text, FALSE);
+	for (int i = 0; i <= length; i++) {
+		if (i && i < length && (length - i) % 3 == 0)
+			*text++ = ',';
+		*text++ = digits[i];
+	}
 }
 
-static char *bytes_text(uint64_t bytes)
+const char *format_value(char text[FIGURE_SIZE], enum unit unit, uint64_t value)
 {
 	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
-	double size = (double)bytes;
-	int unit = 0;
+	double size = (double)value;
+	int power = 0;
 
-	for (; size >= 1024; unit++)
+	for (; size >= 1024; power++)
 		size /= 1024;
-	return g_strdup_printf("%.*f %s", unit > 0, size, units[unit]);
+	if (unit == UNIT_BYTES)
+		g_snprintf(text, FIGURE_SIZE, "%.*f %s", power > 0, size, units[power]);
+	else
+		format_count(text, value);
+	return text;
 }
 
-char *value_text(enum unit unit, uint64_t value)
-{
-	return unit == UNIT_BYTES ? bytes_text(value) : count_text(value);
-}
-
-char *ratio_text(uint64_t value, uint64_t per)
+const char *format_ratio(char text[FIGURE_SIZE], uint64_t value, uint64_t per)
 {
 	double ratio = (double)value / (double)per;
 
-	return g_strdup_printf(ratio >= 1 || !value ? "%.2f" : "%.3g", ratio);
+	g_snprintf(text, FIGURE_SIZE, ratio >= 1 || !value ? "%.2f" : "%.3g", ratio);
+	return text;
 }
 
 bool table_divides(const struct table *table, unsigned int column)
@@ -49,7 +51,6 @@ bool table_divides(const struct table *table, unsigned int column)
 			      (divided->kind == COLUMN_COUNT && divided->flags & IF_BYTES));
 }
 
-/* Such as "N 80% I 19%", largest first. */
 char *mix_text(const struct tally *tally)
 {
 	GString *text = g_string_new(NULL);
@@ -78,7 +79,7 @@ char *table_cell_text(const struct table *table, const struct row *row, unsigned
 	if (cell_is_blank(&table->columns[column], cell))
 		return g_strdup("");
 	if (table_divides(table, column))
-		return ratio_text(cell.integer, table->per);
+		return g_strdup(RATIO_TEXT(cell.integer, table->per));
 	switch (table->columns[column].kind) {
 	case COLUMN_NAME:
 	case COLUMN_TEXT:
@@ -86,11 +87,11 @@ char *table_cell_text(const struct table *table, const struct row *row, unsigned
 	case COLUMN_ID:
 		return g_strdup_printf("%" PRIu64, cell.integer);
 	case COLUMN_COUNT:
-		return count_text(cell.integer);
+		return g_strdup(COUNT_TEXT(cell.integer));
 	case COLUMN_VALUE:
-		return value_text(table->unit, cell.integer);
+		return g_strdup(VALUE_TEXT(table->unit, cell.integer));
 	case COLUMN_BYTES:
-		return bytes_text(cell.integer);
+		return g_strdup(BYTES_TEXT(cell.integer));
 	case COLUMN_FLAG:
 		return g_strdup(cell.integer ? "yes" : "no");
 	case COLUMN_PERCENT:

@@ -85,13 +85,13 @@ static int figure_width(const struct table *table, int column)
 		return strlen("100.0%");
 	if (kind == COLUMN_BYTES || (kind == COLUMN_VALUE && table->unit == UNIT_BYTES))
 		return strlen("1023.9 MiB");
-	for (guint i = 0; i < table->rows->len; i++) {
-		union cell cell = table_row(table, i)->cells[column];
+	for_each_row(row, table) {
+		union cell cell = row->cells[column];
 		double size = real ? fabs(cell.number) : (double)cell.integer;
 
 		if ((real || cell.integer != NO_CELL) && size > most) {
 			most = size;
-			widest = table_row(table, i);
+			widest = row;
 		}
 	}
 	text = widest ? table_cell_text(table, widest, column) : NULL;
@@ -200,8 +200,8 @@ void layout_fit(struct layout *layout, const struct table *table, const char *co
 {
 	*layout = (struct layout){ table, measure,
 				   .count = MIN(table->column_count, LAYOUT_MAX_COLUMNS) };
-	for (guint i = 0; i < table->rows->len; i++)
-		layout->tree |= table_row(table, i)->depth > 0;
+	for_each_row(row, table)
+		layout->tree |= row->depth > 0;
 	for (int column = 0; column < layout->count; column++) {
 		if (table_shows(table, column, FOR_PEOPLE) &&
 		    (!keys || g_strv_contains(keys, table->columns[column].key ?: ""))) {

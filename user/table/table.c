@@ -119,8 +119,6 @@ struct order {
 	bool reverse;
 };
 
-#define ASCENDING(a, b) (((a) > (b)) - ((a) < (b)))
-
 static int compare_rows(const struct row *a, const struct row *b, const struct order *order)
 {
 	union cell left = a->cells[order->index], right = b->cells[order->index];
@@ -130,19 +128,19 @@ static int compare_rows(const struct row *a, const struct row *b, const struct o
 	case COLUMN_TEXT:
 		return strcmp(left.text, right.text);
 	case COLUMN_ID:
-		return ASCENDING(left.integer, right.integer);
+		return COMPARE(left.integer, right.integer);
 	case COLUMN_SECONDS:
-		return ASCENDING(left.number, right.number);
+		return COMPARE(left.number, right.number);
 	case COLUMN_CHANGE:
-		return ASCENDING(fabs(right.number), fabs(left.number));
+		return COMPARE(fabs(right.number), fabs(left.number));
 	case COLUMN_PERCENT:
 	case COLUMN_MS:
-		return ASCENDING(right.number, left.number);
+		return COMPARE(right.number, left.number);
 	case COLUMN_MIX:
 	case COLUMN_BAR:
-		return ASCENDING(b->tally.value, a->tally.value);
+		return COMPARE(b->tally.value, a->tally.value);
 	default:
-		return ASCENDING(right.integer, left.integer);
+		return COMPARE(right.integer, left.integer);
 	}
 }
 
@@ -171,9 +169,7 @@ static void sort_level(struct row **rows, guint count, struct order *order)
 		g_array_append_vals(branches, &(struct branch){ copy + first, end - first }, 1);
 	}
 	g_array_sort_with_data(branches, compare_branches, order);
-	for (guint i = 0; i < branches->len; i++) {
-		const struct branch *branch = &g_array_index(branches, struct branch, i);
-
+	for_each_item(const struct branch, branch, branches) {
 		memcpy(rows, branch->rows, branch->count * sizeof(void *));
 		rows += branch->count;
 	}

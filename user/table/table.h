@@ -6,6 +6,7 @@
 #ifndef TABLE_TABLE_H
 #define TABLE_TABLE_H
 
+#include "base/array.h"
 #include "base/tally.h"
 
 #include <glib.h>
@@ -100,6 +101,7 @@ const char *table_keep(struct table *table, char *text);
 const char *table_clean_text(struct table *table, const char *text, size_t limit);
 
 #define table_row(table, index) ((struct row *)g_ptr_array_index((table)->rows, index))
+#define for_each_row(item, table) for_each_pointer(struct row, item, (table)->rows)
 
 /* @audience is FOR_PEOPLE or FOR_PROGRAMS. */
 bool table_shows(const struct table *table, unsigned int column, enum column_flag audience);
@@ -119,11 +121,20 @@ void table_sort(struct table *table, unsigned int column, bool reverse);
 /* A cell as people read it, such as "12.5%", or "" for COLUMN_BAR. The caller frees it. */
 char *table_cell_text(const struct table *table, const struct row *row, unsigned int column);
 
-/* Text for one figure, such as "1,234", "1.2 KiB" or "0.25". The caller frees it. */
-char *count_text(uint64_t count);
-char *value_text(enum unit unit, uint64_t value);
+/*
+ * Text for one figure: "1,234", "1.2 KiB", either of those by unit, and "0.25". There is nothing to
+ * free: as with systemd's FORMAT_BYTES(), the text is on the stack until the enclosing block ends.
+ */
+#define COUNT_TEXT(count) VALUE_TEXT(UNIT_SAMPLES, count)
+#define BYTES_TEXT(bytes) VALUE_TEXT(UNIT_BYTES, bytes)
+#define VALUE_TEXT(unit, value) format_value((char[FIGURE_SIZE]){}, unit, value)
+#define RATIO_TEXT(value, per) format_ratio((char[FIGURE_SIZE]){}, value, per)
 
-char *ratio_text(uint64_t value, uint64_t per);
+#define FIGURE_SIZE sizeof("18,446,744,073,709,551,615 samples")
+const char *format_value(char text[FIGURE_SIZE], enum unit unit, uint64_t value);
+const char *format_ratio(char text[FIGURE_SIZE], uint64_t value, uint64_t per);
+
+/* The main states of @tally, largest first, such as "N 80% I 19%". The caller frees it. */
 char *mix_text(const struct tally *tally);
 
 /* Whether the column's values are divided by table->per, for --per. */

@@ -91,7 +91,7 @@ static void add_edge(struct table *table, const struct selection *selection,
 
 	row->depth = depth;
 	fill_share_cells(table, row, SHARE);
-	fill_function_cells(selection, row, FUNCTION, edge->function);
+	fill_function_cells(selection->labels, row, FUNCTION, edge->function);
 }
 
 static struct table *empty_table(const struct selection *selection, enum direction direction)

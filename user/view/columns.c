@@ -39,16 +39,16 @@ void fill_branch_cells(const struct table *table, struct row *row, uint64_t self
 	fill_tally_cells(table, row, BRANCH_TALLY);
 }
 
-void fill_function_cells(const struct selection *selection, struct row *row, unsigned int first,
+void fill_function_cells(struct function_labels *labels, struct row *row, unsigned int first,
 			 uint32_t function)
 {
-	const struct function *known = function_of(selection->profile, function);
-	const char *label = function_label(selection->labels, function);
+	struct function known = function_mapped(labels, function);
+	const char *label = function_label(labels, function);
 	union cell *cells = &row->cells[first];
 
 	row->subject = function;
 	cells[FUNCTION_LABEL].text = label;
-	cells[FUNCTION_NAME].text = *known->name ? known->name : label;
-	cells[FUNCTION_FILE].text = function_mapped_file(selection->labels, function);
-	cells[FUNCTION_LINE].integer = known->line;
+	cells[FUNCTION_NAME].text = *known.name ? known.name : label;
+	cells[FUNCTION_FILE].text = known.file;
+	cells[FUNCTION_LINE].integer = known.line;
 }

@@ -76,8 +76,7 @@ static void find_uncompiled(struct findings *findings)
 	uint64_t vm_off = 0, listed = 0;
 	guint before = findings->list->len;
 
-	for (guint i = 0; i < table->rows->len; i++) {
-		const struct row *row = table_row(table, i);
+	for_each_row(row, table) {
 		const char *cause = row->cells[cause_column].text;
 		uint64_t interpreted = row->tally.states[VMTOP_INTERPRETED];
 
@@ -183,7 +182,7 @@ static int compare_findings(const void *left, const void *right)
 {
 	const struct finding *a = left, *b = right;
 
-	return (a->share < b->share) - (a->share > b->share);
+	return COMPARE(b->share, a->share);
 }
 
 static bool can_find(const struct selection *selection)
@@ -214,8 +213,8 @@ static void summarise_findings(struct report *report)
 		find_host(&findings);
 	}
 	g_array_sort(list, compare_findings);
-	for (guint i = 0; i < list->len; i++)
-		g_ptr_array_add(sentences, g_array_index(list, struct finding, i).sentence);
+	for_each_item(const struct finding, finding, list)
+		g_ptr_array_add(sentences, finding->sentence);
 	for (guint i = 0; i < MIN(sentences->len, FINDINGS_MAX); i++) {
 		report_say(report, "%s", (char *)sentences->pdata[i]);
 		json_array_append_new(json, json_string(sentences->pdata[i]));

@@ -115,7 +115,7 @@ static bool build_flow(struct report *report, GError **error)
 		return fail(
 			error,
 			"--view flow needs a DTrace trace with flow lines: for this profile use --view tree");
-	if (selection->total.value != selection->unfiltered) {
+	if (!selection_is_whole(selection)) {
 		report_add(report, tree_table(selection, 0), 0);
 		report_say(report, "Under a filter, calls are merged and are not in order.");
 		return true;

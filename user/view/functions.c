@@ -165,7 +165,7 @@ struct table *functions_table(const struct selection *selection)
 		if (!costs.totals[slot])
 			continue;
 		row = add_cost(table, function_id(selection->labels, function), &costs, slot);
-		fill_function_cells(selection, row, FUNCTION, function);
+		fill_function_cells(selection->labels, row, FUNCTION, function);
 	}
 	costs_clear(&costs);
 	sort_costs(table);
@@ -203,7 +203,7 @@ static void name_line(struct table *table, const struct selection *selection, st
 	union cell *cells = &row->cells[FUNCTION];
 	const char *file = function_short_file(selection->labels, line->function);
 
-	fill_function_cells(selection, row, FUNCTION, line->function);
+	fill_function_cells(selection->labels, row, FUNCTION, line->function);
 	cells[FUNCTION_LINE].integer = line->line;
 	if (!line->line && function_of(selection->profile, line->function)->kind == FUNCTION_SOURCE)
 		row->cells[IN_FUNCTION].text = "(line unknown)";
@@ -292,9 +292,9 @@ static uint64_t value_with_line(const struct table *lines)
 {
 	uint64_t value = 0;
 
-	for (guint i = 0; i < lines->rows->len; i++)
-		if (table_row(lines, i)->cells[FUNCTION + FUNCTION_LINE].integer)
-			value += table_row(lines, i)->tally.value;
+	for_each_row(row, lines)
+		if (row->cells[FUNCTION + FUNCTION_LINE].integer)
+			value += row->tally.value;
 	return value;
 }
 

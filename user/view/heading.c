@@ -6,14 +6,15 @@
 
 #include <string.h>
 
-char *amount_text(enum unit unit, uint64_t value)
+const char *format_amount(char text[FIGURE_SIZE], enum unit unit, uint64_t value)
 {
-	g_autofree char *figure = value_text(unit, value);
 	const char *name = unit_name(unit);
+	int length = (int)strlen(name) - (value == 1); /* "1 sample" loses the plural's s */
 
 	if (unit == UNIT_BYTES)
-		return g_steal_pointer(&figure);
-	return g_strdup_printf("%s %.*s", figure, (int)strlen(name) - (value == 1), name);
+		return format_value(text, unit, value);
+	g_snprintf(text, FIGURE_SIZE, "%s %.*s", COUNT_TEXT(value), length, name);
+	return text;
 }
 
 void process_summary_add(struct process_summary *summary, const struct profile_process *process)
@@ -43,23 +44,17 @@ static char *target_line(const struct profile *profile)
 
 static void append_count(GString *line, uint64_t count, const char *what)
 {
-	g_autofree char *text = count_text(count);
-
 	if (count)
-		g_string_append_printf(line, ", %s %s", text, what);
+		g_string_append_printf(line, ", %s %s", COUNT_TEXT(count), what);
 }
 
 static char *sampling_line(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
-	g_autofree char *amount = amount_text(profile->unit, selection->total.value);
-	GString *line = g_string_new(amount);
+	GString *line = g_string_new(AMOUNT_TEXT(profile->unit, selection->total.value));
 
-	if (profile->unit == UNIT_BYTES && selection->total.objects) {
-		g_autofree char *objects = count_text(selection->total.objects);
-
-		g_string_append_printf(line, " (%s objects)", objects);
-	}
+	if (profile->unit == UNIT_BYTES && selection->total.objects)
+		g_string_append_printf(line, " (%s objects)", COUNT_TEXT(selection->total.objects));
 	if (selection->to_ms > selection->from_ms)
 		g_string_append_printf(line, " in %.2f s",
 				       (selection->to_ms - selection->from_ms) / 1000.0);
@@ -83,32 +78,24 @@ static char *sampling_line(const struct selection *selection)
 static char *filter_line(const struct selection *selection, const char *filter)
 {
 	g_autofree char *clean = text_clean(filter, G_MAXSIZE);
-	g_autofree char *all = amount_text(selection->profile->unit, selection->unfiltered);
 
-	if (selection->total.value == selection->unfiltered)
+	if (selection_is_whole(selection))
 		return g_strdup_printf("Only %s", clean);
 	return g_strdup_printf("Only %s: %.1f%% of %s", clean,
-			       percent(selection->total.value, selection->unfiltered), all);
-}
-
-static char *freed_line(const struct selection *selection, uint64_t bytes)
-{
-	g_autofree char *size = value_text(UNIT_BYTES, bytes);
-
-	return g_strdup_printf("%s freed%s", size,
-			       selection->total.value == selection->unfiltered ? "" : " in all");
+			       percent(selection->total.value, selection->unfiltered),
+			       AMOUNT_TEXT(selection->profile->unit, selection->unfiltered));
 }
 
 static char *per_line(const struct selection *selection, uint64_t per)
 {
-	g_autofree char *value = ratio_text(selection->total.value, per);
-	g_autofree char *operations = count_text(per);
+	const char *operations = COUNT_TEXT(per);
 	double seconds = selection_seconds(selection);
 
 	if (seconds > 0)
 		return g_strdup_printf("%.3f microseconds per operation, over %s operations",
 				       1e6 * seconds / (double)per, operations);
-	return g_strdup_printf("%s %s per operation, over %s operations", value,
+	return g_strdup_printf("%s %s per operation, over %s operations",
+			       RATIO_TEXT(selection->total.value, per),
 			       unit_name(selection->profile->unit), operations);
 }
 
@@ -123,7 +110,9 @@ char **report_heading(const struct report *report)
 		g_ptr_array_add(lines, target_line(selection->profile));
 	g_ptr_array_add(lines, sampling_line(selection));
 	if (selection_freed(selection, &freed))
-		g_ptr_array_add(lines, freed_line(selection, freed));
+		g_ptr_array_add(lines,
+				g_strdup_printf("%s freed%s", BYTES_TEXT(freed),
+						selection_is_whole(selection) ? "" : " in all"));
 	if (*filter)
 		g_ptr_array_add(lines, filter_line(selection, filter));
 	if (report->options.per)

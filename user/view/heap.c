@@ -39,11 +39,9 @@ struct page {
 
 static char *change_text(int64_t bytes)
 {
-	g_autofree char *size = value_text(UNIT_BYTES, llabs(bytes));
+	const char *sign = bytes > 0 ? "+" : "-";
 
-	if (!bytes)
-		return g_steal_pointer(&size);
-	return g_strconcat(bytes > 0 ? "+" : "-", size, NULL);
+	return g_strconcat(bytes ? sign : "", BYTES_TEXT(llabs(bytes)), NULL);
 }
 
 static const char *growth_cell(const struct page *page, struct table *table, int64_t growth)
@@ -60,13 +58,12 @@ static void add_holders(const struct page *page, unsigned int limit)
 		table_new(NULL, heap->earlier ? "Holders that changed" : "Holders", holder_columns);
 
 	table->empty = "None.";
-	for (guint i = 0; i < heap->holders->len; i++) {
-		const struct heap_holder *holder = heap_holder_at(heap, i);
+	for_each_item(const struct heap_holder, holder, heap->holders) {
 		union cell *cell;
 
 		if (heap->earlier && !holder->growth)
 			continue;
-		cell = table_add(table, i, NULL)->cells;
+		cell = table_add(table, table->rows->len, NULL)->cells;
 		cell++->text = growth_cell(page, table, holder->growth);
 		cell++->integer = holder->bytes;
 		cell++->number = percent(holder->bytes, page->sum.total);
@@ -96,8 +93,8 @@ static void add_types(const struct page *page)
 	struct table *table = table_new(NULL, "Types", type_columns);
 	int64_t rest = heap_unattributed(&page->sum);
 
-	for (guint i = 0; i < page->heap->types->len; i++)
-		add_type(page, table, heap_type_at(page->heap, i));
+	for_each_item(const struct heap_type, type, page->heap->types)
+		add_type(page, table, type);
 	if (rest)
 		add_type(page, table,
 			 &(struct heap_type){ rest > 0 ? "(unattributed)" :
@@ -110,9 +107,8 @@ static void add_vms(const struct page *page)
 {
 	struct table *table = table_new(NULL, "VMs", vm_columns);
 
-	for (guint i = 0; i < page->heap->vms->len; i++) {
-		const struct heap_vm *vm = heap_vm_at(page->heap, i);
-		union cell *cell = table_add(table, i, NULL)->cells;
+	for_each_item(const struct heap_vm, vm, page->heap->vms) {
+		union cell *cell = table_add(table, table->rows->len, NULL)->cells;
 
 		cell++->integer = vm->pid;
 		cell++->text = vm->command;
@@ -127,23 +123,20 @@ static void add_vms(const struct page *page)
 static void say_size(const struct page *page)
 {
 	const struct heap_vm *first = heap_vm_at(page->heap, 0), *sum = &page->sum;
-	g_autofree char *total = value_text(UNIT_BYTES, sum->total);
-	g_autofree char *live = value_text(UNIT_BYTES, sum->counted - sum->garbage);
-	g_autofree char *garbage = value_text(UNIT_BYTES, sum->garbage);
 	g_autofree char *whose = page->heap->vms->len > 1 ?
 					 g_strdup_printf("%u VMs", page->heap->vms->len) :
 					 g_strdup_printf("%s (pid %d)", first->command, first->pid);
 
 	report_say(page->report,
 		   "Heap of %s: %s. The census counted %.1f%% of that: %s in use, %s of garbage.",
-		   whose, total, percent(sum->counted, sum->total), live, garbage);
+		   whose, BYTES_TEXT(sum->total), percent(sum->counted, sum->total),
+		   BYTES_TEXT(sum->counted - sum->garbage), BYTES_TEXT(sum->garbage));
 }
 
 static void say_change(const struct page *page)
 {
 	const struct heap_vm *sum = &page->sum;
 	g_autofree char *drift = change_text((int64_t)(sum->total_after - sum->total));
-	g_autofree char *changed = count_text(sum->changed);
 
 	if (!sum->ran && !sum->changed)
 		report_say(page->report, "Read in %.2f s, during which nothing changed.",
@@ -152,7 +145,8 @@ static void say_change(const struct page *page)
 		report_say(
 			page->report,
 			"Read in %.2f s while it ran: its size changed by %s, and %s object%s freed or resized under the census.",
-			sum->seconds, drift, changed, sum->changed == 1 ? " was" : "s were");
+			sum->seconds, drift, COUNT_TEXT(sum->changed),
+			sum->changed == 1 ? " was" : "s were");
 	if (sum->cut_short)
 		report_say(
 			page->report,

@@ -47,7 +47,7 @@ struct table *processes_table(const struct selection *selection)
 
 	table->empty = "This profile names no processes.";
 	for_each_process(process, selection->profile)
-		if (!selection->filter.pid || process->pid == selection->filter.pid)
+		if (selection_has_pid(selection, process->pid))
 			add_process(table, rows, process);
 	for_each_bucket(bucket, selection) {
 		uint32_t pid = bucket->labels.pid;
@@ -59,11 +59,8 @@ struct table *processes_table(const struct selection *selection)
 		if (row)
 			tally_add(&row->tally, bucket);
 	}
-	for (guint i = 0; i < table->rows->len; i++) {
-		struct row *row = table_row(table, i);
-
+	for_each_row(row, table)
 		fill_share_cells(table, row, SHARE);
-	}
 	table_sort(table, PID, false);
 	table_sort(table, VALUE, false);
 	return table;

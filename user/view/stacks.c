@@ -35,7 +35,7 @@ static int compare_busiest_first(const void *left, const void *right)
 	const struct call_node *a = *(struct call_node *const *)left;
 	const struct call_node *b = *(struct call_node *const *)right;
 
-	return (a->self < b->self) - (a->self > b->self);
+	return COMPARE(b->self, a->self);
 }
 
 /* The total of each function, indexed by its slot. */
@@ -45,9 +45,8 @@ static uint64_t *inclusive_values(const struct selection *selection)
 	uint64_t *totals = g_new0(uint64_t, function_slots(selection->profile));
 	int total = table_column(functions, "total");
 
-	for (guint i = 0; i < functions->rows->len; i++)
-		totals[function_slot(table_row(functions, i)->subject)] =
-			table_row(functions, i)->cells[total].integer;
+	for_each_row(row, functions)
+		totals[function_slot(row->subject)] = row->cells[total].integer;
 	return totals;
 }
 
@@ -65,7 +64,7 @@ static struct row *add_frame(const struct lister *lister, uint64_t id, uint32_t 
 
 	row->cells[TOTAL].integer = lister->totals[function_slot(function)];
 	row->cells[TOTAL_SHARE].number = percent(row->cells[TOTAL].integer, lister->table->whole);
-	fill_function_cells(lister->selection, row, FUNCTION, function);
+	fill_function_cells(lister->selection->labels, row, FUNCTION, function);
 	return row;
 }
 

@@ -127,11 +127,9 @@ static void follow_tick(struct finder *finder, guint index)
 static int compare_longest_first(const void *left, const void *right)
 {
 	const struct stretch *a = left, *b = right;
-	double difference = (b->end_ms - b->start_ms) - (a->end_ms - a->start_ms);
 
-	if (difference)
-		return difference > 0 ? 1 : -1;
-	return a->first > b->first ? 1 : -1;
+	return COMPARE(b->end_ms - b->start_ms, a->end_ms - a->start_ms) ?:
+		       COMPARE(a->first, b->first);
 }
 
 /* Follows the ticks that the filter leaves out too, or a filter would split stretches. */
@@ -139,13 +137,9 @@ static void find_stretches(struct finder *finder)
 {
 	const struct selection *selection = finder->selection;
 
-	for (guint i = selection_first_tick(selection); i < selection->profile->ticks->len; i++) {
-		uint32_t ms = tick_at(finder, i)->ms;
-
-		if (ms >= selection->from_ms &&
-		    (!selection->filter.to_ms || ms < selection->filter.to_ms))
+	for (guint i = selection->first_tick; i < selection->profile->ticks->len; i++)
+		if (selection_has_time(selection, tick_at(finder, i)->ms))
 			follow_tick(finder, i);
-	}
 	g_hash_table_foreach(finder->open, close_stretch, finder);
 	g_array_sort(finder->stretches, compare_longest_first);
 }
@@ -233,7 +227,8 @@ static void add_stall(struct table *table, const struct finder *finder,
 		!stretch->returned && selection->to_ms - stretch->end_ms <= finder->silence_ms;
 	if (busiest->labels.zone)
 		row->cells[ZONE].text = selection_zone_at(selection, busiest->labels.zone)->name;
-	fill_function_cells(selection, row, FUNCTION, bucket_function(selection->profile, busiest));
+	fill_function_cells(selection->labels, row, FUNCTION,
+			    bucket_function(selection->profile, busiest));
 	name_stack(table, selection, row, busiest->labels.stack);
 }
 

@@ -16,8 +16,8 @@ void report_add_sections(struct report *report, int first, int last)
 		if (section->order >= first && section->order <= last)
 			g_ptr_array_add(sections, (void *)section);
 	g_ptr_array_sort(sections, compare_sections);
-	for (guint i = 0; i < sections->len; i++)
-		((const struct summary_section *)sections->pdata[i])->build(report);
+	for_each_pointer(const struct summary_section, section, sections)
+		section->build(report);
 }
 
 static bool build_summary(struct report *report, GError **error)

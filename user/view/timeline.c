@@ -75,10 +75,10 @@ uint64_t untimed_value(const struct profile *profile, uint64_t *all)
 	uint64_t timed = 0;
 
 	*all = 0;
-	for (guint i = 0; i < profile->buckets->len; i++)
-		*all += profile_bucket_at(profile, i)->value;
-	for (guint i = 0; i < profile->ticks->len; i++)
-		timed += g_array_index(profile->ticks, struct tick, i).value;
+	for_each_item(const struct bucket, bucket, profile->buckets)
+		*all += bucket->value;
+	for_each_item(const struct tick, tick, profile->ticks)
+		timed += tick->value;
 	return *all - timed;
 }
 
@@ -89,7 +89,7 @@ guint gauges_before(const struct profile *profile, uint64_t end_ms)
 	while (low < high) {
 		guint middle = low + (high - low) / 2;
 
-		if (g_array_index(profile->gauges, struct gauge, middle).ms < end_ms)
+		if (profile_gauge_at(profile, middle)->ms < end_ms)
 			low = middle + 1;
 		else
 			high = middle;
@@ -100,16 +100,14 @@ guint gauges_before(const struct profile *profile, uint64_t end_ms)
 uint64_t heap_size_before(const struct selection *selection, uint64_t end_ms)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-	uint32_t pid = selection->filter.pid;
 	uint64_t sum = 0;
 
 	for (guint i = gauges_before(selection->profile, end_ms); i--;) {
-		const struct gauge *gauge =
-			&g_array_index(selection->profile->gauges, struct gauge, i);
+		const struct gauge *gauge = profile_gauge_at(selection->profile, i);
 
 		if (end_ms - gauge->ms > HEAP_STALE_MS)
 			break;
-		if (gauge->kind != GAUGE_HEAP_BYTES || (pid && gauge->pid != pid))
+		if (gauge->kind != GAUGE_HEAP_BYTES || !selection_has_pid(selection, gauge->pid))
 			continue;
 		if (g_hash_table_add(seen, GUINT_TO_POINTER(gauge->pid)))
 			sum += gauge->value;
@@ -143,7 +141,7 @@ struct table *timeline_table(const struct selection *selection, uint32_t step_ms
 	for (uint64_t ms = selection->from_ms - selection->from_ms % step_ms;
 	     ms <= last_ms(selection); ms += step_ms)
 		table_add(table, row_id(0, ms), NULL)->subject = ms;
-	for (guint i = selection_first_tick(selection); i < ticks->len; i++) {
+	for (guint i = selection->first_tick; i < ticks->len; i++) {
 		const struct tick *tick = &g_array_index(ticks, struct tick, i);
 		const struct bucket *bucket = selection_tick_bucket(selection, tick);
 

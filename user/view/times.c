@@ -69,7 +69,7 @@ static void add_times(struct report *report, json_t *rows, unsigned int limit)
 	table_sort(table, COUNT, false);
 	table_sort(table, EXCLUSIVE, false);
 	report_add(report, table, limit);
-	if (selection->total.value != selection->unfiltered)
+	if (!selection_is_whole(selection))
 		report_say(report,
 			   "These times are the whole trace's: filters do not apply to them.");
 }

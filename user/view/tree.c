@@ -21,7 +21,7 @@ static void add_node(struct table *table, const struct selection *selection,
 
 	row->depth = depth;
 	fill_branch_cells(table, row, node->self);
-	fill_function_cells(selection, row, FUNCTION, node->function);
+	fill_function_cells(selection->labels, row, FUNCTION, node->function);
 }
 
 struct table *tree_table(const struct selection *selection, double min_percent)
@@ -57,8 +57,8 @@ static bool build_tree(struct report *report, GError **error)
 		min_percent = selection->profile->unit == UNIT_CALLS ? 0 : DEFAULT_MIN_PERCENT;
 	table = tree_table(selection, min_percent);
 	report_add(report, table, 0);
-	for (guint i = 0; i < table->rows->len; i++)
-		shown += table_row(table, i)->cells[BRANCH_SELF].integer;
+	for_each_row(row, table)
+		shown += row->cells[BRANCH_SELF].integer;
 	if (shown < table->whole)
 		report_say(report, "Branches under %g%% are left out; --min 0 shows them.",
 			   min_percent);

@@ -105,8 +105,6 @@ static void note_doubts(struct report *report)
 	const struct selection *selection = report->selection;
 	const struct profile *profile = selection->profile;
 	uint64_t total = selection->total.value;
-	g_autofree char *lost = amount_text(UNIT_SAMPLES, profile->lost);
-	g_autofree char *amount = amount_text(profile->unit, total);
 	json_t *note;
 	size_t i;
 
@@ -119,13 +117,14 @@ static void note_doubts(struct report *report)
 		report_note(
 			report,
 			"Too few samples to trust: with only %s, a share may be out by %.0f points. Sample for longer, or raise -F.",
-			amount, 98 / sqrt((double)total));
+			AMOUNT_TEXT(profile->unit, total), 98 / sqrt((double)total));
 	if (selection->filter.from_ms || selection->filter.to_ms ||
 	    (report->view && report->view->reads_ticks))
 		note_untimed(report);
 	note_approximate(report);
 	if (profile->lost)
-		report_note(report, "The sampler lost %s, which no figure here includes.", lost);
+		report_note(report, "The sampler lost %s, which no figure here includes.",
+			    AMOUNT_TEXT(UNIT_SAMPLES, profile->lost));
 }
 
 /* For --sort, "name" also means the label, and "count" or the unit's name means the value. */

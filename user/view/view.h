@@ -127,13 +127,11 @@ struct report *heap_report(const struct heap *heap, unsigned int limit);
 struct table *view_table(const struct selection *selection, const char *key, const char *title,
 			 const struct column *columns);
 
-/* A value with its unit, such as "1,234 samples" or "1.2 KiB". The caller frees it. */
-char *amount_text(enum unit unit, uint64_t value);
+/* As VALUE_TEXT(), with the unit: "1,234 samples" or "1.2 KiB". */
+#define AMOUNT_TEXT(unit, value) format_amount((char[FIGURE_SIZE]){}, unit, value)
+const char *format_amount(char text[FIGURE_SIZE], enum unit unit, uint64_t value);
 
-#define for_each_part(part, report)                                                                \
-	for (const struct report_part *part = (void *)(report)->parts->data,                       \
-				      *part##_end = part ? part + (report)->parts->len : NULL;     \
-	     part != part##_end; part++)
+#define for_each_part(part, report) for_each_item(const struct report_part, part, (report)->parts)
 
 /* Runs of columns that many tables have, and the functions that fill their cells. */
 
@@ -191,7 +189,7 @@ enum {
 void fill_branch_cells(const struct table *table, struct row *row, uint64_t self);
 
 /* Fills FUNCTION_COLUMNS from @first on, and makes the function the row's subject. */
-void fill_function_cells(const struct selection *selection, struct row *row, unsigned int first,
+void fill_function_cells(struct function_labels *labels, struct row *row, unsigned int first,
 			 uint32_t function);
 
 /* Facts come from files and may hold anything, so a value of the wrong type reads as 0 or "". */

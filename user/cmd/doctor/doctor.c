@@ -13,15 +13,14 @@
 json_t *doctor_add(json_t *checks, const char *name, const char *remedy, const char *format, ...)
 {
 	g_autofree char *command = remedy ? text_clean(remedy, G_MAXSIZE) : NULL;
-	g_autofree char *detail = NULL, *clean = NULL;
+	g_autofree char *detail = NULL;
 	va_list arguments;
 	json_t *check;
 
 	va_start(arguments, format);
-	detail = g_strdup_vprintf(format, arguments);
+	detail = text_clean_take(g_strdelimit(g_strdup_vprintf(format, arguments), "\n", ' '));
 	va_end(arguments);
-	clean = text_clean(g_strdelimit(detail, "\n", ' '), G_MAXSIZE);
-	check = json_pack("{ss sb ss ss?}", "name", name, "ok", !remedy, "detail", clean, "remedy",
+	check = json_pack("{ss sb ss ss?}", "name", name, "ok", !remedy, "detail", detail, "remedy",
 			  command);
 	json_array_append_new(checks, check);
 	return check;

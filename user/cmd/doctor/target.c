@@ -56,16 +56,15 @@ static void check_attached(json_t *checks, const struct dump_process *dumped)
 {
 	struct process *process = dumped->process;
 	g_autofree char *remedy = g_strdup_printf("vmtop dump -p %d  # shows why", process->pid);
-	unsigned int whole = 0, torn = 0;
+	bool whole = false, torn = false;
 	const char *outcome = "it is idle";
 	json_t *check;
 
-	for (guint i = 0; i < dumped->stacks->len; i++) {
-		const struct labels *labels =
-			&g_array_index(dumped->stacks, struct dump_stack, i).labels;
-
-		torn += !!(labels->flags & LABEL_INCOMPLETE);
-		whole += labels->stack && !(labels->flags & LABEL_INCOMPLETE);
+	for_each_item(const struct dump_stack, stack, dumped->stacks) {
+		if (stack->labels.flags & LABEL_INCOMPLETE)
+			torn = true;
+		else if (stack->labels.stack)
+			whole = true;
 	}
 	if (torn)
 		outcome = "a stack could not be read";
@@ -90,12 +89,9 @@ bool doctor_check_target(json_t *checks, const struct target_options *target, co
 		dump = dump_take(&oneshot, NULL, &error);
 	for (guint i = 0; dump && i < dump->processes->len; i++)
 		check_attached(checks, dump->processes->pdata[i]);
-	for (guint i = 0; i < oneshot.refused->len; i++) {
-		const struct member *member = oneshot.refused->pdata[i];
-
+	for_each_pointer(const struct member, member, oneshot.refused)
 		if (!target->all || member->has_code)
 			check_refused(checks, member, again);
-	}
 	if (error && json_array_size(checks) == before)
 		doctor_add(checks, "target", LIST_COMMAND, "%s", error->message);
 	g_clear_pointer(&dump, dump_free);

@@ -196,12 +196,9 @@ static json_t *functions_json(const struct profile *profile)
 {
 	json_t *functions = json_array();
 
-	for (guint id = 0; id < profile->functions->len; id++) {
-		const struct function *function = profile_function_at(profile, id);
-
+	for_each_item(const struct function, function, profile->functions)
 		json_array_append_new(functions, json_pack("[ssI]", function->name, function->file,
 							   (json_int_t)function->line));
-	}
 	return functions;
 }
 

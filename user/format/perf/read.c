@@ -288,7 +288,7 @@ static int earliest_first(const void *left, const void *right)
 {
 	const struct event *a = left, *b = right;
 
-	return (a->time > b->time) - (a->time < b->time);
+	return COMPARE(a->time, b->time);
 }
 
 /* perf writes out one CPU's buffer after another, so the file is not in the order of time. */
@@ -297,8 +297,7 @@ static void apply_events(struct samples *samples, GArray *events)
 	g_autoptr(GHashTable) commands = g_hash_table_new(NULL, NULL);
 
 	g_array_sort(events, earliest_first);
-	for (guint i = 0; i < events->len; i++) {
-		const struct event *event = &g_array_index(events, struct event, i);
+	for_each_item(const struct event, event, events) {
 		void *tid = GUINT_TO_POINTER(event->labels.tid);
 		/* perf script prints microseconds, and its text must give the same profile. */
 		uint64_t microseconds = event->time / 1000;

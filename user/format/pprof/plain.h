@@ -17,8 +17,6 @@
 #define PPROF_THREAD "thread"
 #define PPROF_TRACE "trace"
 
-#define PPROF_ZONE_SEPARATOR " > "
-
 /* pprof's ValueType. A sample has one value of each type; our profile keeps only one of them. */
 struct pprof_type {
 	const char *type, *unit; /* such as "cpu" and "nanoseconds" */

@@ -197,7 +197,7 @@ static void take_location(struct pprof *pprof, const void *message)
 
 static uint32_t zone_of_path(struct profile *profile, const char *path)
 {
-	g_auto(GStrv) names = g_strsplit(path, PPROF_ZONE_SEPARATOR, SAMPLE_MAX_ZONES);
+	g_auto(GStrv) names = g_strsplit(path, ZONE_SEPARATOR, SAMPLE_MAX_ZONES);
 	uint32_t zone = 0;
 
 	for (char **name = names; *name; name++)

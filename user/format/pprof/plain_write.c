@@ -54,11 +54,7 @@ void plain_writer_free(struct plain_writer *writer)
 
 static uint64_t append_string(struct plain_writer *writer, const char *text)
 {
-	Pb__Profile part = PB__PROFILE__INIT;
-
-	part.n_string_table = 1;
-	part.string_table = (char **)&text;
-	wire_write(writer->wire, &part);
+	WRITE_PART(writer->wire, .n_string_table = 1, .string_table = (char **)&text);
 	return writer->string_count++;
 }
 
@@ -114,31 +110,19 @@ static void add_number(struct plain_writer *writer, struct label_list *list, con
 		add_label(writer, list, key)->num = number;
 }
 
-static void add_zones(struct plain_writer *writer, struct label_list *list,
-		      const struct profile *profile, const struct zone *zone)
-{
-	g_autoptr(GString) path = NULL;
-
-	add_text(writer, list, PPROF_ZONE, zone->name);
-	if (!zone->parent)
-		return;
-	path = g_string_new(zone->name);
-	while (zone->parent) {
-		zone = profile_zone_at(profile, zone->parent);
-		g_string_prepend(g_string_prepend(path, PPROF_ZONE_SEPARATOR), zone->name);
-	}
-	add_text(writer, list, PPROF_ZONES, path->str);
-}
-
 static void list_labels(struct plain_writer *writer, struct label_list *list,
 			const struct profile *profile, const struct labels *labels)
 {
+	const struct zone *zone = profile_zone_at(profile, labels->zone);
+	g_autofree char *path = zone->parent ? zone_path(profile->zones, labels->zone) : NULL;
+
 	list->count = 0;
 	if (labels->state != STATE_UNKNOWN)
 		add_text(writer, list, PPROF_STATE, vmtop_state_key(labels->state));
 	add_text(writer, list, PPROF_DETAIL, detail_key(labels->detail));
 	if (labels->zone)
-		add_zones(writer, list, profile, profile_zone_at(profile, labels->zone));
+		add_text(writer, list, PPROF_ZONE, zone->name);
+	add_text(writer, list, PPROF_ZONES, path ?: "");
 	add_text(writer, list, PPROF_ROUTE, profile_route_at(profile, labels->route));
 	add_text(writer, list, PPROF_KERNEL, labels->flags & LABEL_KERNEL ? "true" : "");
 	add_text(writer, list, PPROF_WAITING, labels->flags & LABEL_WAITING ? "true" : "");
@@ -150,14 +134,13 @@ static void list_labels(struct plain_writer *writer, struct label_list *list,
 void plain_write_sample(struct plain_writer *writer, const struct profile *profile,
 			const struct bucket *gain)
 {
-	Pb__Profile part = PB__PROFILE__INIT;
 	Pb__Sample sample = PB__SAMPLE__INIT;
 	struct label_list labels;
 	int64_t values[2];
 
 	begin(writer, profile);
 	g_array_set_size(writer->locations, 0);
-	for (uint32_t at = gain->labels.stack; at; at = profile_stack_at(profile, at)->parent) {
+	for_each_caller(at, profile, gain->labels.stack) {
 		uint64_t id = writer->first_location + profile_stack_at(profile, at)->frame;
 
 		g_array_append_val(writer->locations, id);
@@ -181,43 +164,28 @@ void plain_write_sample(struct plain_writer *writer, const struct profile *profi
 	sample.n_label = labels.count;
 	sample.label = labels.pointers;
 
-	part.n_sample = 1;
-	part.sample = (Pb__Sample *[]){ &sample };
-	wire_write(writer->wire, &part);
+	WRITE_PART(writer->wire, .n_sample = 1, .sample = (Pb__Sample *[]){ &sample });
 }
 
 static void write_function(struct plain_writer *writer, const struct function *function,
 			   const char *label, uint64_t id)
 {
-	Pb__Profile part = PB__PROFILE__INIT;
-	Pb__Function message = PB__FUNCTION__INIT;
+	Pb__Function *message = MESSAGE(Function, function, .id = id, .start_line = function->line);
 
-	message.id = id;
 	/* Other tools merge functions by name, so the name has to tell them apart. */
-	message.name = string_index(writer, label);
-	message.filename = string_index(writer, function->file);
-	message.start_line = function->line;
-	part.n_function = 1;
-	part.function = (Pb__Function *[]){ &message };
-	wire_write(writer->wire, &part);
+	message->name = string_index(writer, label);
+	message->filename = string_index(writer, function->file);
+	WRITE_PART(writer->wire, .n_function = 1, .function = &message);
 }
 
 static void write_location(struct plain_writer *writer, uint64_t function, uint32_t number,
 			   uint64_t id)
 {
-	Pb__Profile part = PB__PROFILE__INIT;
-	Pb__Location location = PB__LOCATION__INIT;
-	Pb__Line line = PB__LINE__INIT;
+	Pb__Line *line = MESSAGE(Line, line, .function_id = function, .line = number);
+	Pb__Location *location = MESSAGE(Location, location, .id = id, .mapping_id = MAPPING_ID,
+					 .n_line = 1, .line = &line);
 
-	line.function_id = function;
-	line.line = number;
-	location.id = id;
-	location.mapping_id = MAPPING_ID;
-	location.n_line = 1;
-	location.line = (Pb__Line *[]){ &line };
-	part.n_location = 1;
-	part.location = (Pb__Location *[]){ &location };
-	wire_write(writer->wire, &part);
+	WRITE_PART(writer->wire, .n_location = 1, .location = &location);
 }
 
 void plain_write_functions(struct plain_writer *writer, const struct profile *profile)

@@ -40,13 +40,9 @@ struct recording {
 	GHashTable *facts; /* by "pid topic" */
 };
 
-static void write_record(struct recording *recording, Pb__Record *record)
-{
-	Pb__Profile part = PB__PROFILE__INIT;
-
-	part.record = record;
-	wire_write(recording->wire, &part);
-}
+/* Writes a Record that has only the fields given. */
+#define WRITE_RECORD(recording, ...)                                                               \
+	WRITE_PART((recording)->wire, .record = MESSAGE(Record, record, __VA_ARGS__))
 
 static void written_fact_free(void *fact)
 {
@@ -67,7 +63,6 @@ static void forget_profile(struct recording *recording)
 struct recording *recording_new(FILE *out)
 {
 	struct recording *recording = g_new0(struct recording, 1);
-	Pb__Record record = PB__RECORD__INIT;
 
 	recording->wire = wire_writer_new(out);
 	recording->plain = plain_writer_new(recording->wire);
@@ -77,8 +72,7 @@ struct recording *recording_new(FILE *out)
 	recording->facts =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, written_fact_free);
 	forget_profile(recording);
-	record.version = RECORDING_VERSION;
-	write_record(recording, &record);
+	WRITE_RECORD(recording, .version = RECORDING_VERSION);
 	return recording;
 }
 
@@ -95,19 +89,13 @@ void recording_free(struct recording *recording)
 
 static void write_totals(struct recording *recording, const struct profile *profile)
 {
-	Pb__Record record = PB__RECORD__INIT;
-	Pb__Totals totals = PB__TOTALS__INIT;
+	Pb__Totals *totals =
+		MESSAGE(Totals, totals, .unit = profile->unit, .backend = (char *)profile->backend,
+			.frequency = profile->frequency, .period_ns = profile->period_ns,
+			.start_ns = profile->start_ns, .duration_ms = profile->duration_ms,
+			.lost = profile->lost, .wall = profile->wall);
 
-	totals.unit = profile->unit;
-	totals.backend = (char *)profile->backend;
-	totals.frequency = profile->frequency;
-	totals.period_ns = profile->period_ns;
-	totals.start_ns = profile->start_ns;
-	totals.duration_ms = profile->duration_ms;
-	totals.lost = profile->lost;
-	totals.wall = profile->wall;
-	record.totals = &totals;
-	write_record(recording, &record);
+	WRITE_RECORD(recording, .totals = totals);
 }
 
 /* Writes the functions that are new, and those that have gained a better name. */
@@ -117,21 +105,15 @@ static void write_functions(struct recording *recording, const struct profile *p
 	for (guint id = 0; id < profile->functions->len; id++) {
 		const struct function *function = profile_function_at(profile, id);
 		struct function *written = profile_function_at(recording, id);
-		Pb__NamedFunction message = PB__NAMED_FUNCTION__INIT;
-		Pb__Record record = PB__RECORD__INIT;
+		Pb__NamedFunction *message = MESSAGE(
+			NamedFunction, named_function, .id = id, .name = (char *)function->name,
+			.file = (char *)function->file, .line = function->line,
+			.kind = function->kind, .name_rank = function->name_rank);
 
 		if (written->name == function->name && written->name_rank == function->name_rank)
 			continue;
 		*written = *function;
-		message.id = id;
-		message.name = (char *)function->name;
-		message.file = (char *)function->file;
-		message.line = function->line;
-		message.kind = function->kind;
-		message.name_rank = function->name_rank;
-		record.n_functions = 1;
-		record.functions = (Pb__NamedFunction *[]){ &message };
-		write_record(recording, &record);
+		WRITE_RECORD(recording, .n_functions = 1, .functions = &message);
 	}
 }
 
@@ -149,49 +131,40 @@ static void write_stacks(struct recording *recording, const struct profile *prof
 
 	while (recording->frames < profile->frames->len) {
 		guint end = MIN(recording->frames + BATCH, profile->frames->len);
-		Pb__Record record = PB__RECORD__INIT;
+		size_t count = 0;
 
 		for (; recording->frames < end; recording->frames++) {
 			const struct frame *frame = profile_frame_at(profile, recording->frames);
 
-			PUT(list, record.n_frames, frame->function, frame->line, frame->inlined);
+			PUT(list, count, frame->function, frame->line, frame->inlined);
 		}
-		record.frames = list;
-		write_record(recording, &record);
+		WRITE_RECORD(recording, .n_frames = count, .frames = list);
 	}
 	while (recording->stacks < profile->stacks->len) {
 		guint end = MIN(recording->stacks + BATCH, profile->stacks->len);
-		Pb__Record record = PB__RECORD__INIT;
+		size_t count = 0;
 
 		for (; recording->stacks < end; recording->stacks++) {
 			const struct stack *stack = profile_stack_at(profile, recording->stacks);
 
-			PUT(list, record.n_stacks, recording->stacks - stack->parent, stack->frame);
+			PUT(list, count, recording->stacks - stack->parent, stack->frame);
 		}
-		record.stacks = list;
-		write_record(recording, &record);
+		WRITE_RECORD(recording, .n_stacks = count, .stacks = list);
 	}
 }
 
 static void write_zones_and_routes(struct recording *recording, const struct profile *profile)
 {
 	for (; recording->zones < profile->zones->len; recording->zones++) {
-		Pb__Record record = PB__RECORD__INIT;
-		Pb__Zone zone = PB__ZONE__INIT;
+		const struct zone *zone = profile_zone_at(profile, recording->zones);
+		Pb__Zone *message =
+			MESSAGE(Zone, zone, .parent = zone->parent, .name = (char *)zone->name);
 
-		zone.parent = profile_zone_at(profile, recording->zones)->parent;
-		zone.name = (char *)profile_zone_at(profile, recording->zones)->name;
-		record.n_zones = 1;
-		record.zones = (Pb__Zone *[]){ &zone };
-		write_record(recording, &record);
+		WRITE_RECORD(recording, .n_zones = 1, .zones = &message);
 	}
-	for (; recording->routes < profile->routes->len; recording->routes++) {
-		Pb__Record record = PB__RECORD__INIT;
-
-		record.n_routes = 1;
-		record.routes = (char **)&profile->routes->pdata[recording->routes];
-		write_record(recording, &record);
-	}
+	for (; recording->routes < profile->routes->len; recording->routes++)
+		WRITE_RECORD(recording, .n_routes = 1,
+			     .routes = (char **)&profile->routes->pdata[recording->routes]);
 }
 
 static void write_buckets(struct recording *recording, const struct profile *profile)
@@ -200,17 +173,16 @@ static void write_buckets(struct recording *recording, const struct profile *pro
 
 	for (guint id = recording->counts->len; id < profile->buckets->len;) {
 		guint end = MIN(id + BATCH, profile->buckets->len);
-		Pb__Record record = PB__RECORD__INIT;
+		size_t count = 0;
 
 		for (; id < end; id++) {
 			const struct labels *labels = &profile_bucket_at(profile, id)->labels;
 
-			PUT(list, record.n_buckets, labels->stack, labels->zone, labels->route,
-			    labels->pid, labels->tid, labels->trace, labels->state, labels->detail,
+			PUT(list, count, labels->stack, labels->zone, labels->route, labels->pid,
+			    labels->tid, labels->trace, labels->state, labels->detail,
 			    labels->flags);
 		}
-		record.buckets = list;
-		write_record(recording, &record);
+		WRITE_RECORD(recording, .n_buckets = count, .buckets = list);
 	}
 	g_array_set_size(recording->counts, profile->buckets->len);
 }
@@ -221,9 +193,7 @@ static int compare_stacks(const void *a, const void *b)
 {
 	const struct labels *first = a, *second = b;
 
-	if (first->stack != second->stack)
-		return first->stack < second->stack ? -1 : 1;
-	return first->state - second->state;
+	return COMPARE(first->stack, second->stack) ?: COMPARE(first->state, second->state);
 }
 
 /* Writes the plain half's samples, sorted by stack because they then compress better. */
@@ -240,15 +210,15 @@ static void write_pprof_samples(struct recording *recording, const struct profil
 			g_array_append_val(gains, gain);
 	}
 	g_array_sort(gains, compare_stacks);
-	for (guint i = 0; i < gains->len; i++)
-		plain_write_sample(recording->plain, profile,
-				   &g_array_index(gains, struct bucket, i));
+	for_each_item(const struct bucket, bucket, gains)
+		plain_write_sample(recording->plain, profile, bucket);
 }
 
 static void write_ticks(struct recording *recording, const struct tick *ticks, size_t count)
 {
 	uint32_t buckets[BATCH], values[BATCH], objects[BATCH];
-	Pb__Record record = PB__RECORD__INIT;
+	/* A list is left out if all its values are 1, or all its objects 0. */
+	size_t value_count = 0, object_count = 0;
 	int64_t ms[BATCH];
 
 	for (size_t i = 0; i < count; i++) {
@@ -257,18 +227,15 @@ static void write_ticks(struct recording *recording, const struct tick *ticks, s
 		values[i] = ticks[i].value;
 		objects[i] = ticks[i].objects;
 		if (values[i] != 1)
-			record.n_tick_values = count;
+			value_count = count;
 		if (objects[i])
-			record.n_tick_objects = count;
+			object_count = count;
 		written_count(recording, buckets[i])->value += values[i];
 		written_count(recording, buckets[i])->objects += objects[i];
 	}
-	record.n_tick_ms = record.n_tick_buckets = count;
-	record.tick_ms = ms;
-	record.tick_buckets = buckets;
-	record.tick_values = values;
-	record.tick_objects = objects;
-	write_record(recording, &record);
+	WRITE_RECORD(recording, .n_tick_ms = count, .tick_ms = ms, .n_tick_buckets = count,
+		     .tick_buckets = buckets, .n_tick_values = value_count, .tick_values = values,
+		     .n_tick_objects = object_count, .tick_objects = objects);
 }
 
 /* Writes what the buckets have counted beyond their ticks, which is samples with no time. */
@@ -277,32 +244,30 @@ static void write_counts(struct recording *recording, const struct profile *prof
 	uint64_t list[BATCH * COUNT_NUMBERS];
 
 	for (guint id = 0; id < profile->buckets->len;) {
-		Pb__Record record = PB__RECORD__INIT;
+		size_t count = 0;
 
-		for (; id < profile->buckets->len && record.n_counts < G_N_ELEMENTS(list); id++) {
+		for (; id < profile->buckets->len && count < G_N_ELEMENTS(list); id++) {
 			const struct bucket *bucket = profile_bucket_at(profile, id);
 			struct count *written = written_count(recording, id);
 
 			if (bucket->value != written->value || bucket->objects != written->objects)
-				PUT(list, record.n_counts, id, bucket->value - written->value,
+				PUT(list, count, id, bucket->value - written->value,
 				    bucket->objects - written->objects);
 			*written = (struct count){ bucket->value, bucket->objects };
 		}
-		record.counts = list;
-		if (record.n_counts)
-			write_record(recording, &record);
+		if (count)
+			WRITE_RECORD(recording, .n_counts = count, .counts = list);
 	}
 }
 
 static void write_gauges(struct recording *recording, const struct gauge *gauges, size_t count)
 {
 	uint64_t list[BATCH * GAUGE_NUMBERS];
-	Pb__Record record = PB__RECORD__INIT;
+	size_t used = 0;
 
 	for (const struct gauge *gauge = gauges; gauge < gauges + count; gauge++)
-		PUT(list, record.n_gauges, gauge->ms, gauge->pid, gauge->kind, gauge->value);
-	record.gauges = list;
-	write_record(recording, &record);
+		PUT(list, used, gauge->ms, gauge->pid, gauge->kind, gauge->value);
+	WRITE_RECORD(recording, .n_gauges = used, .gauges = list);
 }
 
 /* A profile's text is interned, so equal text has one address. */
@@ -325,22 +290,16 @@ static void write_processes(struct recording *recording, const struct profile *p
 			&g_array_index(recording->processes, struct profile_process, i);
 		const struct profile_process *process =
 			&g_array_index(profile->processes, struct profile_process, i);
-		Pb__Process message = PB__PROCESS__INIT;
-		Pb__Record record = PB__RECORD__INIT;
+		Pb__Process *message = MESSAGE(
+			Process, process, .pid = process->pid, .command = (char *)process->command,
+			.runtime = (char *)process->runtime, .build = (char *)process->build,
+			.container = (char *)process->container, .vms = process->vms,
+			.ended = process->ended);
 
 		if (same_process(written, process))
 			continue;
 		*written = *process;
-		message.pid = process->pid;
-		message.command = (char *)process->command;
-		message.runtime = (char *)process->runtime;
-		message.build = (char *)process->build;
-		message.container = (char *)process->container;
-		message.vms = process->vms;
-		message.ended = process->ended;
-		record.n_processes = 1;
-		record.processes = (Pb__Process *[]){ &message };
-		write_record(recording, &record);
+		WRITE_RECORD(recording, .n_processes = 1, .processes = &message);
 	}
 }
 
@@ -349,10 +308,8 @@ static void write_fact(struct recording *recording, const char *topic, const cha
 {
 	g_autofree char *key = g_strjoin(" ", pid, topic, NULL);
 	struct written_fact *written = g_hash_table_lookup(recording->facts, key);
-	Pb__Record record = PB__RECORD__INIT;
-	Pb__Fact fact = PB__FACT__INIT;
-	g_autofree char *previous = NULL;
-	g_autofree char *json = NULL;
+	g_autofree char *previous = NULL, *json = NULL;
+	Pb__Fact *fact;
 
 	if (!written) {
 		written = g_new0(struct written_fact, 1);
@@ -368,12 +325,9 @@ static void write_fact(struct recording *recording, const char *topic, const cha
 	written->due_ms = now_ms + strlen(json) / FACT_BYTES_PER_MS;
 	if (!g_strcmp0(previous, written->checksum))
 		return;
-	fact.topic = (char *)topic;
-	fact.pid = strtoul(pid, NULL, 10);
-	fact.json = json;
-	record.n_facts = 1;
-	record.facts = (Pb__Fact *[]){ &fact };
-	write_record(recording, &record);
+	fact = MESSAGE(Fact, fact, .topic = (char *)topic, .pid = strtoul(pid, NULL, 10),
+		       .json = json);
+	WRITE_RECORD(recording, .n_facts = 1, .facts = &fact);
 }
 
 static void write_facts(struct recording *recording, const struct profile *profile, bool all)
@@ -390,8 +344,6 @@ static void write_facts(struct recording *recording, const struct profile *profi
 bool recording_append(struct recording *recording, const struct profile *profile,
 		      enum recording_step step, GError **error)
 {
-	Pb__Record closing = PB__RECORD__INIT;
-
 	write_totals(recording, profile);
 	write_processes(recording, profile);
 	write_functions(recording, profile);
@@ -412,9 +364,8 @@ bool recording_append(struct recording *recording, const struct profile *profile
 		plain_write_functions(recording->plain, profile);
 		if (step == RECORDING_ENDS)
 			plain_write_totals(recording->plain, profile);
-		closing.end = step == RECORDING_ENDS;
-		closing.restart = step == RECORDING_RESTARTS;
-		write_record(recording, &closing);
+		WRITE_RECORD(recording, .end = step == RECORDING_ENDS,
+			     .restart = step == RECORDING_RESTARTS);
 		forget_profile(recording);
 	}
 	return wire_flush(recording->wire, step == RECORDING_ENDS, error);

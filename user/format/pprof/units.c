@@ -63,8 +63,8 @@ static uint64_t common_divisor(uint64_t a, uint64_t b)
  */
 static uint64_t count_steps(struct profile *profile, uint64_t step)
 {
-	for (guint id = 0; id < profile->buckets->len; id++)
-		step = common_divisor(profile_bucket_at(profile, id)->value, step);
+	for_each_item(const struct bucket, bucket, profile->buckets)
+		step = common_divisor(bucket->value, step);
 	for (guint id = 0; step && id < profile->buckets->len; id++)
 		profile_bucket_at(profile, id)->value /= step;
 	return step;

@@ -63,6 +63,13 @@ void wire_writer_free(struct wire_writer *writer);
 /* Parts of a Profile, written one after another, add up to a Profile. */
 void wire_write(struct wire_writer *writer, const Pb__Profile *part);
 
+/* A pointer to a message with the fields given, and all others empty. It lasts as long as its block. */
+#define MESSAGE(Type, name, ...)                                                                   \
+	(&(Pb__##Type){ PROTOBUF_C_MESSAGE_INIT(&pb__##name##__descriptor), __VA_ARGS__ })
+
+/* Writes a part that has only the fields given. */
+#define WRITE_PART(writer, ...) wire_write(writer, MESSAGE(Profile, profile, __VA_ARGS__))
+
 /* Makes all that was written readable. With @last, ends the stream. Failure sets errno too. */
 bool wire_flush(struct wire_writer *writer, bool last, GError **error);
 

@@ -53,11 +53,11 @@ static void write_frame(const struct flame_graph *graph, uint32_t at, uint64_t s
 	const struct call_node *node = calltree_at(graph->tree, at);
 	const char *label = at ? function_label(selection->labels, node->function) : "all";
 	double share = percent(node->total.value, selection->total.value);
-	g_autofree char *amount = amount_text(selection->profile->unit, node->total.value);
 	g_autoptr(GString) tip = g_string_new(NULL);
 	char colour[COLOUR_SIZE];
 
-	g_string_printf(tip, "%s\n%s, %.2f%% (self %.2f%%)", label, amount, share,
+	g_string_printf(tip, "%s\n%s, %.2f%% (self %.2f%%)", label,
+			AMOUNT_TEXT(selection->profile->unit, node->total.value), share,
 			percent(node->self, selection->total.value));
 	graph->paint(graph, at, colour, tip);
 	fprintf(out,

@@ -21,11 +21,11 @@ EMBED_TEXT(page_script, "user/format/web/page.js");
 static void write_step(const struct table *timeline, guint index, FILE *out)
 {
 	const struct row *row = table_row(timeline, index);
-	g_autofree char *amount = amount_text(timeline->unit, row->tally.value);
 	g_autofree char *mix = mix_text(&row->tally);
 	double top = CHART_HEIGHT;
 
-	markup_printf(out, "<g><title>%.10g s: %s\n%s</title>", row->subject / 1000.0, amount, mix);
+	markup_printf(out, "<g><title>%.10g s: %s\n%s</title>", row->subject / 1000.0,
+		      AMOUNT_TEXT(timeline->unit, row->tally.value), mix);
 	for (unsigned int part = 0; part < PARTS; part++) {
 		double height = percent(part_value(&row->tally, part), timeline->whole);
 
@@ -47,9 +47,9 @@ static uint64_t write_heap(const struct table *timeline, FILE *out)
 	int column = table_column(timeline, "heap");
 	uint64_t peak = 0;
 
-	for (guint i = 0; i < timeline->rows->len; i++)
-		if (table_row(timeline, i)->cells[column].integer != NO_CELL)
-			peak = MAX(peak, table_row(timeline, i)->cells[column].integer);
+	for_each_row(row, timeline)
+		if (row->cells[column].integer != NO_CELL)
+			peak = MAX(peak, row->cells[column].integer);
 	fputs("<polyline points=\"", out);
 	for (guint i = 0; peak && i < timeline->rows->len; i++) {
 		uint64_t heap = table_row(timeline, i)->cells[column].integer;
@@ -65,7 +65,6 @@ static void write_timeline(const struct selection *selection, FILE *out)
 {
 	uint32_t step_ms = timeline_steady_step(selection, CHART_STEPS);
 	g_autoptr(table_t) timeline = timeline_table(selection, step_ms);
-	g_autofree char *heap = NULL;
 	guint steps = timeline->rows->len;
 	uint64_t peak;
 
@@ -77,13 +76,12 @@ static void write_timeline(const struct selection *selection, FILE *out)
 	for (guint i = 0; i < steps; i++)
 		write_step(timeline, i, out);
 	peak = write_heap(timeline, out);
-	heap = value_text(UNIT_BYTES, peak);
 	fprintf(out,
 		"</svg><div class=\"axis\"><span>%.10g s</span><span>Each bar holds the %s of %.10g s.",
 		table_row(timeline, 0)->subject / 1000.0, unit_name(timeline->unit),
 		step_ms / 1000.0);
 	if (peak)
-		fprintf(out, " The line is the heap, at most %s.", heap);
+		fprintf(out, " The line is the heap, at most %s.", BYTES_TEXT(peak));
 	fprintf(out, "</span><span>%.10g s</span></div></section>\n",
 		(table_row(timeline, steps - 1)->subject + (double)step_ms) / 1000);
 }
@@ -189,8 +187,8 @@ static void write_head(const struct report *report, FILE *out)
 	for (char **line = lines + 1; *line; line++)
 		markup_printf(out, "<p>%s</p>", *line);
 	fputs("</header>\n", out);
-	for (guint i = 0; i < report->notes->len; i++)
-		markup_printf(out, "<p class=\"note\">%s</p>\n", (char *)report->notes->pdata[i]);
+	for_each_pointer(const char, note, report->notes)
+		markup_printf(out, "<p class=\"note\">%s</p>\n", note);
 }
 
 static bool write_html(const struct report *report, FILE *out, GError **error)

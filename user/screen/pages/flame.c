@@ -256,14 +256,15 @@ static bool press(struct screen *screen, int key)
 
 static bool click(struct screen *screen, int y, int x)
 {
-	for (guint i = 0; area_holds(flame.area, y, x) && i < flame.boxes->len; i++) {
-		const struct box *box = box_at(i);
+	if (!area_holds(flame.area, y, x))
+		return false;
+	for_each_item(const struct box, box, flame.boxes) {
 		struct area place = { flame.area.y + box->depth - flame.top, flame.area.x + box->x,
 				      1, box->width };
 
 		if (area_holds(place, y, x)) {
 			flame.cursor_id = node_at(box->node)->id;
-			return i != flame.cursor || press(screen, KEY_RETURN);
+			return box != box_at(flame.cursor) || press(screen, KEY_RETURN);
 		}
 	}
 	return false;

@@ -56,9 +56,9 @@ void function_open_row(struct screen *screen, const struct row *row)
 
 static const struct row *find_own_row(void)
 {
-	for (guint i = 0; i < totals->rows->len; i++)
-		if (table_row(totals, i)->id == visited[visited_length - 1])
-			return table_row(totals, i);
+	for_each_row(row, totals)
+		if (row->id == visited[visited_length - 1])
+			return row;
 	return NULL;
 }
 

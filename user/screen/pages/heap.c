@@ -81,9 +81,9 @@ static void draw_chart(struct area area, enum role role, const double *values, d
 static void draw_sizes(struct area area)
 {
 	double most = peak(history.sizes);
-	g_autofree char *top = value_text(UNIT_BYTES, most);
-	g_autofree char *last = value_text(UNIT_BYTES, history.sizes[history.steps - 1]);
-	g_autofree char *title = g_strdup_printf("Heap size: %s, at most %s", last, top);
+	const char *top = BYTES_TEXT(most);
+	g_autofree char *title = g_strdup_printf("Heap size: %s, at most %s",
+						 BYTES_TEXT(history.sizes[history.steps - 1]), top);
 
 	area_title(&area, most ? title : "Heap size", false);
 	if (most)
@@ -106,12 +106,10 @@ static void draw_shares(const struct screen *screen, struct area area)
 
 static void draw_times(struct pen pen)
 {
-	g_autofree char *from = clock_text(history.from_ms), *to = clock_text(history.to_ms);
-
 	pen_skip(&pen, AXIS_WIDTH);
 	pen_right(&pen, ROLE_DIM, " ");
-	pen_right(&pen, ROLE_DIM, to);
-	pen_text(&pen, ROLE_DIM, from);
+	pen_right(&pen, ROLE_DIM, CLOCK_TEXT(history.to_ms));
+	pen_text(&pen, ROLE_DIM, CLOCK_TEXT(history.from_ms));
 }
 
 static void draw(struct screen *screen, struct area area)

@@ -95,10 +95,10 @@ static void add_lines(struct table *table, const struct listing *listing, const 
 {
 	int64_t previous = first;
 
-	for (guint i = 0; i < lines->rows->len; i++) {
-		int64_t line = line_of(lines, table_row(lines, i));
+	for_each_row(row, lines) {
+		int64_t line = line_of(lines, row);
 
-		if (table_row(lines, i)->subject != function)
+		if (row->subject != function)
 			continue;
 		add_context(table, listing, first - LINES_BEFORE_FUNCTION,
 			    MIN(previous + CONTEXT_LINES, line - 1));
@@ -123,8 +123,7 @@ static int add_heat(struct table *table, const struct table *lines, const struct
 	int at = 0, hottest = 0;
 	double most = 0;
 
-	for (guint i = 0; i < lines->rows->len; i++) {
-		const struct row *sampled = table_row(lines, i);
+	for_each_row(sampled, lines) {
 		uint32_t line = line_of(lines, sampled);
 		bool own = sampled->subject == function;
 		struct row *row;
@@ -165,8 +164,8 @@ struct table *listing_table(const struct listing *listing, const struct selectio
 
 bool listing_has_marks(const struct table *table)
 {
-	for (guint i = 0; i < table->rows->len; i++)
-		if (table_row(table, i)->cells[MARK].text)
+	for_each_row(row, table)
+		if (row->cells[MARK].text)
 			return true;
 	return false;
 }

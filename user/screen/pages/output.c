@@ -16,11 +16,8 @@ char **output_lines(const struct session *session)
 	g_autofree char *text = g_regex_replace_literal(noise, valid, -1, 0, "", 0, NULL);
 	char **lines = g_strsplit(text ?: valid, "\n", 0);
 
-	for (char **line = lines; *line; line++) {
-		g_autofree char *raw = *line;
-
-		*line = text_clean(raw, G_MAXSIZE);
-	}
+	for (char **line = lines; *line; line++)
+		*line = text_clean_take(*line);
 	return lines;
 }
 

@@ -144,8 +144,7 @@ static void draw_title(const struct screen *screen, struct area *area, int strip
 
 	area_title(area, "States", focused_list(screen) == &states_list);
 	if (strip) {
-		g_autofree char *length = length_text(history_ms);
-		g_autofree char *label = g_strdup_printf(" over %s ", length);
+		g_autofree char *label = g_strdup_printf(" over %s ", LENGTH_TEXT(history_ms));
 
 		pen_right(&pen, ROLE_DIM, label);
 	}
@@ -169,8 +168,9 @@ void states_draw(struct screen *screen, struct area area)
 			pen_select(&pen);
 		draw_shade(pen, &layout, row->subject, &row->tally, is_picked(screen, row));
 	}
-	for (guint i = 0; i < list->rows->len; i++)
-		waiting.value = waiting.waiting += table_row(list->table, i)->tally.waiting;
+	for_each_row(row, list->table)
+		waiting.waiting += row->tally.waiting;
+	waiting.value = waiting.waiting;
 	if (screen->profile->wall)
 		draw_shade(area_line(&area), &layout, PART_WAITING, &waiting, false);
 }

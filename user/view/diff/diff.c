@@ -27,9 +27,7 @@ static double effective_draws(const struct selection *selection)
 
 	if (profile->unit == UNIT_CALLS)
 		return INFINITY;
-	for (guint i = 0; i < profile->ticks->len; i++) {
-		const struct tick *tick = &g_array_index(profile->ticks, struct tick, i);
-
+	for_each_item(const struct tick, tick, profile->ticks) {
 		if (selection_tick_bucket(selection, tick)) {
 			sum += tick->value;
 			squares += (double)tick->value * tick->value;
@@ -61,14 +59,6 @@ struct change diff_change(const struct diff *diff, uint64_t before, uint64_t aft
 	return change;
 }
 
-static struct function mapped_function(const struct selection *selection, uint32_t id)
-{
-	struct function function = *function_of(selection->profile, id);
-
-	function.file = function_mapped_file(selection->labels, id);
-	return function;
-}
-
 /* Interns functions by place and by name, with ids that both sides share. */
 struct pairing {
 	struct profile *by_place, *by_name;
@@ -85,7 +75,7 @@ static uint32_t name_id(struct pairing *pairing, struct function function)
 static struct function named_function(struct pairing *pairing, const struct selection *selection,
 				      uint32_t id)
 {
-	struct function function = mapped_function(selection, id);
+	struct function function = function_mapped(selection->labels, id);
 	uint32_t place = profile_function(pairing->by_place, &function);
 
 	if (!*function.name)
@@ -157,7 +147,7 @@ static bool shares_files(const struct diff *diff)
 
 	for (int side = 0; side < SIDES; side++) {
 		for (uint32_t id = 0; id < diff->sides[side]->profile->functions->len; id++) {
-			struct function function = mapped_function(diff->sides[side], id);
+			struct function function = function_mapped(diff->sides[side]->labels, id);
 
 			if (function.kind != FUNCTION_SOURCE || !*function.file)
 				continue;

@@ -79,8 +79,8 @@ static const char *verdict(const struct change *change)
 /* Computes the shares and verdicts from each row's values, and adds the table, sorted. */
 static void add_changes(struct report *report, const struct diff *diff, struct table *table)
 {
-	for (guint i = 0; i < table->rows->len; i++) {
-		union cell *cells = table_row(table, i)->cells;
+	for_each_row(row, table) {
+		union cell *cells = row->cells;
 		struct change change =
 			diff_change(diff, cells[BEFORE_VALUE].integer, cells[AFTER_VALUE].integer);
 		struct change total =
@@ -106,29 +106,31 @@ static void add_changes(struct report *report, const struct diff *diff, struct t
 	}
 }
 
+static void add_state(struct table *table, const char *name, const char *key, uint64_t before,
+		      uint64_t after)
+{
+	union cell *cells = table_add(table, table->rows->len, NULL)->cells;
+
+	cells[NAME].text = name;
+	cells[NAME + 1].text = key;
+	cells[BEFORE_VALUE].integer = before;
+	cells[AFTER_VALUE].integer = after;
+}
+
 static struct table *state_changes(const struct diff *diff)
 {
-	struct table *table = view_table(diff->sides[AFTER], "states", "States", state_columns);
+	const struct selection *before = diff->sides[BEFORE], *after = diff->sides[AFTER];
+	struct table *table = view_table(after, "states", "States", state_columns);
 
 	table->empty = "A profile without VM states leaves none to compare.";
-	if (!diff->sides[BEFORE]->has_states || !diff->sides[AFTER]->has_states)
+	if (!before->has_states || !after->has_states)
 		return table;
-	for (int state = 0; state < VMTOP_STATES; state++) {
-		union cell *cells = table_add(table, state, NULL)->cells;
-
-		cells[NAME].text = state_name(state);
-		cells[NAME + 1].text = state_key(state);
-		for (int side = 0; side < SIDES; side++)
-			cells[BEFORE_VALUE + side].integer = diff->sides[side]->total.states[state];
-	}
-	if (diff->sides[BEFORE]->profile->wall || diff->sides[AFTER]->profile->wall) {
-		union cell *cells = table_add(table, VMTOP_STATES, NULL)->cells;
-
-		cells[NAME].text = "Waiting, in any state";
-		cells[NAME + 1].text = "waiting";
-		for (int side = 0; side < SIDES; side++)
-			cells[BEFORE_VALUE + side].integer = diff->sides[side]->total.waiting;
-	}
+	for (int state = 0; state < VMTOP_STATES; state++)
+		add_state(table, state_name(state), state_key(state), before->total.states[state],
+			  after->total.states[state]);
+	if (before->profile->wall || after->profile->wall)
+		add_state(table, "Waiting, in any state", "waiting", before->total.waiting,
+			  after->total.waiting);
 	return table;
 }
 
@@ -143,16 +145,6 @@ static struct row *row_for(struct table *table, GHashTable *rows, uint64_t id)
 	return row;
 }
 
-static const char *zone_path(struct table *table, const struct selection *selection, uint32_t zone)
-{
-	g_autoptr(GString) path = g_string_new(selection_zone_at(selection, zone)->name);
-
-	while ((zone = selection_zone_at(selection, zone)->parent))
-		g_string_prepend(g_string_prepend(path, " > "),
-				 selection_zone_at(selection, zone)->name);
-	return table_text(table, "%s", path->str);
-}
-
 /* A zone's value includes the zones inside it. */
 static struct table *zone_changes(const struct diff *diff)
 {
@@ -162,11 +154,11 @@ static struct table *zone_changes(const struct diff *diff)
 	for (int side = 0; side < SIDES; side++) {
 		g_autoptr(table_t) zones = zones_table(diff->sides[side]);
 
-		for (guint i = 0; i < zones->rows->len; i++) {
-			const struct row *zone = table_row(zones, i);
+		for_each_row(zone, zones) {
 			union cell *cells = row_for(table, rows, zone->id)->cells;
 
-			cells[NAME].text = zone_path(table, diff->sides[side], zone->subject);
+			cells[NAME].text = table_keep(
+				table, zone_path(diff->sides[side]->zones, zone->subject));
 			cells[BEFORE_VALUE + side].integer += zone->tally.value;
 		}
 	}
@@ -174,17 +166,6 @@ static struct table *zone_changes(const struct diff *diff)
 		g_ptr_array_set_size(table->rows, 0);
 	table->empty = "Neither profile has zones.";
 	return table;
-}
-
-static void name_function(const struct diff *diff, struct row *row, uint32_t id)
-{
-	const struct function *function = function_of(diff->common, id);
-	union cell *cells = &row->cells[NAME];
-
-	cells[FUNCTION_LABEL].text = function_label(diff->labels, id);
-	cells[FUNCTION_NAME].text = *function->name ? function->name : cells[FUNCTION_LABEL].text;
-	cells[FUNCTION_FILE].text = function->file;
-	cells[FUNCTION_LINE].integer = diff->lines[function_slot(id)];
 }
 
 static struct table *function_changes(const struct diff *diff)
@@ -197,12 +178,12 @@ static struct table *function_changes(const struct diff *diff)
 		g_autoptr(table_t) functions = functions_table(diff->sides[side]);
 		int total = table_column(functions, "total");
 
-		for (guint i = 0; i < functions->rows->len; i++) {
-			const struct row *function = table_row(functions, i);
+		for_each_row(function, functions) {
 			uint32_t id = diff->functions[side][function_slot(function->subject)];
 			struct row *row = row_for(table, rows, id);
 
-			name_function(diff, row, id);
+			fill_function_cells(diff->labels, row, NAME, id);
+			row->cells[NAME + FUNCTION_LINE].integer = diff->lines[function_slot(id)];
 			row->cells[BEFORE_VALUE + side].integer += function->tally.value;
 			row->cells[BEFORE_TOTAL + side].integer += function->cells[total].integer;
 		}
@@ -214,8 +195,8 @@ static void take_notes(struct report *report, const struct selection *selection,
 {
 	g_autoptr(report_t) own = report_new(selection, NULL, &report->options, NULL);
 
-	for (guint i = 0; i < own->notes->len; i++)
-		report_note(report, "%s: %s", side, (char *)own->notes->pdata[i]);
+	for_each_pointer(const char, note, own->notes)
+		report_note(report, "%s: %s", side, note);
 }
 
 /* Shares alone cannot say whether the program got faster. */

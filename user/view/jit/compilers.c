@@ -59,7 +59,7 @@ static GArray *list_compilers(const struct selection *selection)
 		const char *name;
 		json_t *facts;
 
-		if (selection->filter.pid && pid != selection->filter.pid)
+		if (!selection_has_pid(selection, pid))
 			continue;
 		json_object_foreach(compilers, name, facts)
 			g_array_append_vals(list, &(struct compiler){ pid, facts }, 1);
@@ -69,10 +69,8 @@ static GArray *list_compilers(const struct selection *selection)
 
 static const char *use_text(struct table *table, enum unit unit, uint64_t used, uint64_t limit)
 {
-	g_autofree char *used_text = used == NO_CELL ? NULL : value_text(unit, used);
-	g_autofree char *limit_text = limit == NO_CELL ? NULL : value_text(unit, limit);
-
-	return table_text(table, "%s of %s", used_text ?: "unknown", limit_text ?: "unknown");
+	return table_text(table, "%s of %s", used == NO_CELL ? "unknown" : VALUE_TEXT(unit, used),
+			  limit == NO_CELL ? "unknown" : VALUE_TEXT(unit, limit));
 }
 
 static void add_row(struct table *table, const struct compiler *compiler)
@@ -103,8 +101,8 @@ struct table *compilers_table(const struct selection *selection)
 	g_autoptr(GArray) compilers = list_compilers(selection);
 
 	table->empty = "No compiler was read.";
-	for (guint i = 0; i < compilers->len; i++)
-		add_row(table, &g_array_index(compilers, struct compiler, i));
+	for_each_item(const struct compiler, compiler, compilers)
+		add_row(table, compiler);
 	table_sort(table, PID, false);
 	table_sort(table, TRACES, false);
 	table_sort(table, FLUSHES, false);
@@ -121,9 +119,7 @@ static const json_t *find_troubled(const GArray *compilers, const char *trouble,
 	const struct compiler *worst = NULL;
 	unsigned int count = 0;
 
-	for (guint i = 0; i < compilers->len; i++) {
-		const struct compiler *compiler = &g_array_index(compilers, struct compiler, i);
-
+	for_each_item(const struct compiler, compiler, compilers) {
 		if (!fact_holds(compiler->facts, trouble))
 			continue;
 		count++;

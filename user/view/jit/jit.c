@@ -76,8 +76,8 @@ static bool build_jit(struct report *report, GError **error)
 		return true;
 	}
 	compiler_alarms(selection, alarms);
-	for (guint i = 0; i < alarms->len; i++)
-		report_say(report, "%s", (char *)alarms->pdata[i]);
+	for_each_pointer(const char, alarm, alarms)
+		report_say(report, "%s", alarm);
 	uncompiled = uncompiled_table(selection);
 	report_add(report, uncompiled, UNCOMPILED_ROWS);
 	say_remedies(report, uncompiled);

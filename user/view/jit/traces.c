@@ -202,9 +202,7 @@ struct table *traces_table(const struct selection *selection)
 		}
 	}
 	gather_sides(&work);
-	for (guint i = 0; i < traces->len; i++) {
-		const struct trace *root = traces->pdata[i];
-
+	for_each_pointer(const struct trace, root, traces) {
 		if (root->is_side)
 			continue;
 		add_row(&work, table, root);

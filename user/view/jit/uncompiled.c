@@ -282,7 +282,7 @@ static void add_row(struct table *table, const struct selection *selection,
 		about.other_obstacle = charge->other->obstacle;
 	}
 	words = jit_explain(&about);
-	fill_function_cells(selection, row, FUNCTION, charge->function);
+	fill_function_cells(selection->labels, row, FUNCTION, charge->function);
 	row->cells[SHARE].number = percent(charge->tally.value, table->whole);
 	row->cells[VALUE].integer = charge->tally.value;
 	row->cells[REASON].text = table_clean_text(table, words.reason, PROFILE_PATH_MAX);

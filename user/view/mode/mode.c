@@ -275,8 +275,8 @@ static void note_missing_lines(struct report *report)
 
 static void note_marks(struct report *report, const struct table *table)
 {
-	for (guint i = 0; i < table->rows->len; i++) {
-		if (table_row(table, i)->cells[MODE_UNCERTAIN].integer) {
+	for_each_row(row, table) {
+		if (row->cells[MODE_UNCERTAIN].integer) {
 			report_note(report, "%s %s.", UNCERTAIN_MARK, UNCERTAIN_MEANING);
 			return;
 		}
