@@ -12,14 +12,15 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-int locate_in_root(int root, const char *path)
+int locate_in_root(int root, const char *path, unsigned int resolve)
 {
-	struct open_how how = {
-		.flags = O_PATH | O_CLOEXEC,
-		.resolve = RESOLVE_NO_MAGICLINKS | (root == AT_FDCWD ? 0 : RESOLVE_IN_ROOT),
-	};
-	long fd = syscall(SYS_openat2, root, path, &how, sizeof(how));
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+				.resolve = resolve | RESOLVE_NO_MAGICLINKS };
+	long fd;
 
+	if (root != AT_FDCWD)
+		how.resolve |= RESOLVE_IN_ROOT;
+	fd = syscall(SYS_openat2, root, path, &how, sizeof(how));
 	return fd < 0 ? -errno : (int)fd;
 }
 

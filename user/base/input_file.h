@@ -9,8 +9,11 @@
 #ifndef BASE_INPUT_FILE_H
 #define BASE_INPUT_FILE_H
 
-/* An O_PATH descriptor for @path, resolved as if @root were "/", unless @root is AT_FDCWD. */
-int locate_in_root(int root, const char *path);
+/*
+ * An O_PATH descriptor for @path, resolved as if @root were "/", unless @root is AT_FDCWD.
+ * @resolve has any further RESOLVE_* flags of openat2(2).
+ */
+int locate_in_root(int root, const char *path, unsigned int resolve);
 
 /*
  * Opens for reading the file that the O_PATH descriptor @located refers to, and closes @located.
@@ -21,7 +24,7 @@ int reopen_regular(int located);
 
 static inline int open_regular(int root, const char *path)
 {
-	return reopen_regular(locate_in_root(root, path));
+	return reopen_regular(locate_in_root(root, path, 0));
 }
 
 #endif

@@ -6,6 +6,7 @@
 #include "process/procfs.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,29 +43,30 @@ static struct mapping parse_mapping(char *at)
 	return mapping;
 }
 
-/* Network file systems answer from what they have cached, so that a dead server cannot block us. */
-static bool stat_located(int located, struct statx *file)
+/*
+ * Whether @located is the file that is mapped. Devices are not compared, because overlayfs and btrfs
+ * give stat() another one than the maps. AT_STATX_DONT_SYNC keeps a dead file server from blocking.
+ */
+static bool is_mapped_file(int located, const struct mapping *mapping, struct statx *file)
 {
-	return !statx(located, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
-		      STATX_INO | STATX_SIZE | STATX_MTIME, file);
+	if (located < 0 || statx(located, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+				 STATX_INO | STATX_SIZE | STATX_MTIME, file))
+		return false;
+	return file->stx_ino == mapping->inode;
 }
 
-/* Devices are not compared, because overlayfs and btrfs give stat() another one than the maps. */
 static int keep_if_mapped(int located, const struct mapping *mapping)
 {
-	struct statx file;
-
-	if (located < 0)
-		return -1;
-	if (stat_located(located, &file) && file.stx_ino == mapping->inode)
+	if (is_mapped_file(located, mapping, &(struct statx){}))
 		return located;
-	close(located);
+	if (located >= 0)
+		close(located);
 	return -1;
 }
 
 int mapping_locate_in_root(int root, const struct mapping *mapping)
 {
-	return keep_if_mapped(locate_in_root(root, mapping->path), mapping);
+	return keep_if_mapped(locate_in_root(root, mapping->path, 0), mapping);
 }
 
 int mapping_locate(pid_t pid, const struct mapping *mapping)
@@ -87,19 +89,40 @@ int mapping_locate(pid_t pid, const struct mapping *mapping)
 	return located;
 }
 
-static void identify_file(pid_t pid, struct mapping *mapping)
+/* Notes the size and time of @located, if it is the file that is mapped, and closes it. */
+static bool note_file(int located, struct mapping *mapping)
 {
-	int located = mapping_locate(pid, mapping);
 	struct statx file;
+	bool is_mapped = is_mapped_file(located, mapping, &file);
 
-	if (located < 0)
-		return;
-	if (stat_located(located, &file)) {
+	if (is_mapped) {
 		mapping->file_size = file.stx_size;
 		mapping->modified_ns =
 			file.stx_mtime.tv_sec * NSEC_PER_SEC + file.stx_mtime.tv_nsec;
 	}
-	close(located);
+	if (located >= 0)
+		close(located);
+	return is_mapped;
+}
+
+/*
+ * This is done for every library of every process, and a link in /proc/PID/map_files is slow to
+ * look up, so the path is tried first. With RESOLVE_CACHED that cannot wait for any file system.
+ */
+static void identify_files(pid_t pid, GArray *maps)
+{
+	int root = proc_locate(pid, "root");
+
+	for (guint i = 0; i < maps->len; i++) {
+		struct mapping *mapping = &g_array_index(maps, struct mapping, i);
+
+		if (!mapping->executable || !mapping->inode)
+			continue;
+		if (!note_file(locate_in_root(root, mapping->path, RESOLVE_CACHED), mapping))
+			note_file(mapping_locate(pid, mapping), mapping);
+	}
+	if (root >= 0)
+		close(root);
 }
 
 GArray *maps_read(pid_t pid)
@@ -119,12 +142,11 @@ GArray *maps_read(pid_t pid)
 	     (length = getline(&line, &size, file)) > 0 && line[length - 1] == '\n';) {
 		struct mapping mapping = parse_mapping(line);
 
-		if (mapping.executable)
-			identify_file(pid, &mapping);
 		g_array_append_val(maps, mapping);
 	}
 	free(line);
 	fclose(file);
+	identify_files(pid, maps);
 	return maps;
 }
 
