@@ -18,7 +18,7 @@ struct output {
 	jmp_buf full;
 };
 
-/* Back references let a short symbol stand for terabytes, so the demangler is left once full. */
+/* Back references let a short symbol expand to terabytes, so jump out once the buffer is full. */
 static void append(const char *text, size_t length, void *data)
 {
 	struct output *output = data;

@@ -1,4 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Reads .eh_frame, the call frame information that compilers emit for exceptions.
+ *
+ * The section is a list of entries. An FDE (frame description entry) covers one function, and has
+ * a small program whose result, at each address, is a set of rules for finding the caller's
+ * registers. A CIE (common information entry) holds what several FDEs share. See "Call Frame
+ * Information" in the DWARF standard, and "Exception Frames" in the Linux Standard Base.
+ *
+ * libdw runs those programs, but it trusts them, and the file is the target's. So this file first
+ * goes through every entry itself, and refuses the whole section if one could make libdw allocate
+ * without bound. The same pass collects each function's range, which is all that a stripped file
+ * says about where its functions are.
+ */
 #include "elf/eh_frame.h"
 
 #include "elf/parts.h"
@@ -20,9 +33,10 @@
 struct eh_frame {
 	GArray *ranges;
 	Dwarf_CFI *cfi;
-	GHashTable *rules; /* by address; NULL where there are none */
+	GHashTable *rules; /* a cache by address, which holds NULL where there are no rules */
 };
 
+/* After a read past the end, every read gives 0, so that failure is checked only once. */
 struct cursor {
 	const uint8_t *at, *end;
 	bool failed;
@@ -55,7 +69,7 @@ static uint64_t take_leb128(struct cursor *cursor)
 	return 0;
 }
 
-/* Only the encodings of fixed size, as linkers accept no others. */
+/* Reads the encodings of fixed size only, as linkers accept no others. */
 static uint64_t take_pointer(struct cursor *cursor, uint8_t encoding)
 {
 	switch (encoding & 0x0f) {
@@ -73,7 +87,11 @@ static uint64_t take_pointer(struct cursor *cursor, uint8_t encoding)
 	}
 }
 
-/* An instruction's operands: a register, a number, a block, or that many bytes. */
+/*
+ * Returns a letter for each operand of an instruction, or NULL if the opcode is unknown. In LEB128,
+ * 'r' is a register, 'n' a number, and 'b' the length of a block that follows. A digit stands for
+ * that many bytes.
+ */
 static const char *operands_of(uint8_t opcode)
 {
 	static const char *const operands[DW_CFA_advance_loc] = {
@@ -105,10 +123,12 @@ static const char *operands_of(uint8_t opcode)
 
 	if (opcode < DW_CFA_advance_loc)
 		return operands[opcode];
+	/* The other three instructions have their first operand in the low six bits. */
 	return (opcode & 0xc0) == DW_CFA_offset ? "n" : "";
 }
 
-static bool are_modest(struct cursor cursor)
+/* Whether the instructions are well formed, and within the limits above. */
+static bool are_safe_to_run(struct cursor cursor)
 {
 	int remembered = 0;
 
@@ -138,17 +158,22 @@ static bool are_modest(struct cursor cursor)
 #define HAS_AUGMENTATION 0x100
 #define IS_SOUND 0x200
 
-/* Gives the encoding of its functions' addresses with those two flags, or 0. */
+/*
+ * Returns the DW_EH_PE_* encoding of addresses in the CIE's FDEs, with the two flags above, or 0 if
+ * the CIE is refused. Each letter of the augmentation string announces a field of the augmentation
+ * data: 'z' its size, 'R' that encoding, 'L' the encoding of language-specific data, and 'P' a
+ * personality routine. 'S' marks a signal frame, and has no field.
+ */
 static unsigned int read_cie(const Dwarf_CIE *cie)
 {
 	struct cursor data = { cie->augmentation_data, cie->initial_instructions };
+	struct cursor program = { cie->initial_instructions, cie->initial_instructions_end };
 	bool is_sized = cie->augmentation[0] == 'z';
 	unsigned int encoding = DW_EH_PE_absptr;
 
-	if ((cie->augmentation[0] && !is_sized) || cie->return_address_register > REGISTER_MAX ||
-	    cie->initial_instructions > cie->initial_instructions_end ||
-	    !are_modest(
-		    (struct cursor){ cie->initial_instructions, cie->initial_instructions_end }))
+	if ((cie->augmentation[0] && !is_sized) || cie->return_address_register > REGISTER_MAX)
+		return 0;
+	if (program.at > program.end || !are_safe_to_run(program))
 		return 0;
 	for (const char *letter = cie->augmentation + is_sized; *letter; letter++) {
 		if (*letter == 'R')
@@ -165,7 +190,7 @@ static unsigned int read_cie(const Dwarf_CIE *cie)
 	return encoding | IS_SOUND | (is_sized ? HAS_AUGMENTATION : 0);
 }
 
-/* @address is where the entry's first field is loaded. */
+/* @cie is what read_cie() returned, and @address is where the entry's first field is loaded. */
 static bool read_fde(const Dwarf_FDE *fde, unsigned int cie, uint64_t address, GArray *ranges)
 {
 	struct cursor cursor = { fde->start, fde->end, fde->start > fde->end || !cie };
@@ -177,7 +202,7 @@ static bool read_fde(const Dwarf_FDE *fde, unsigned int cie, uint64_t address, G
 		take(&cursor, take_leb128(&cursor));
 	if (range.size)
 		g_array_append_val(ranges, range);
-	return are_modest(cursor) && ranges->len <= FUNCTIONS_MAX;
+	return are_safe_to_run(cursor) && ranges->len <= FUNCTIONS_MAX;
 }
 
 static bool read_entries(Elf *elf, Elf_Data *data, uint64_t address, GArray *ranges)
@@ -207,7 +232,10 @@ static bool read_entries(Elf *elf, Elf_Data *data, uint64_t address, GArray *ran
 	}
 }
 
-/* libdw would follow the index to entries that were never screened. It does well without. */
+/*
+ * The index in .eh_frame_hdr could lead libdw to entries that were never screened, so that section's
+ * name is taken away. libdw then goes through .eh_frame in order.
+ */
 static void hide_index(Elf *elf)
 {
 	GElf_Shdr header;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* No sizes are given. Further than this from a symbol lies code that was loaded since. */
+/* The file gives no sizes. An address further than this from a symbol is in code loaded later. */
 #define FUNCTION_MAX (128 << 10)
 
 struct kallsyms {
@@ -13,7 +13,7 @@ struct kallsyms {
 	GStringChunk *texts;
 };
 
-/* ADDRESS TYPE NAME, then for a module a tab and [MODULE] */
+/* A line has ADDRESS TYPE NAME, and for a module also a tab and [MODULE]. */
 static void add_line(struct kallsyms *kallsyms, char *line)
 {
 	struct kernel_symbol symbol = { strtoull(line, &line, 16), .module = KERNEL_NAME };
@@ -33,10 +33,12 @@ static void add_line(struct kallsyms *kallsyms, char *line)
 	g_array_append_val(kallsyms->symbols, symbol);
 }
 
-/* Of those at one address the last is used: a function, not a mark such as __entry_text_start. */
+/* Of the symbols at one address the highest is used: a function, and not __entry_text_start. */
 static int rank(const struct kernel_symbol *symbol)
 {
-	return !symbol->name ? 0 : strstr(symbol->name, "_text_") || *symbol->name == '_' ? 1 : 2;
+	if (!symbol->name)
+		return 0;
+	return strstr(symbol->name, "_text_") || *symbol->name == '_' ? 1 : 2;
 }
 
 static int compare_symbols(const void *first, const void *second)

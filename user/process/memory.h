@@ -92,4 +92,19 @@ void block_cache_free(struct block_cache *cache);
 /* Drops the blocks that have not been read for @age_ns, which for 0 is all of them. */
 void block_cache_trim(struct block_cache *cache, uint64_t age_ns);
 
+#define WINDOW_PEEK_MAX (12 << 10)
+
+/* A window is a cache of its own, for going through much of a process's memory. */
+struct window *window_new(const struct process *process);
+void window_free(struct window *window);
+
+/* Up to WINDOW_PEEK_MAX bytes, valid until the window's next use; or NULL. They may be old. */
+const uint8_t *window_peek(struct window *window, uint64_t address, size_t size);
+
+/* A number of up to 8 bytes, or 0. */
+uint64_t window_number(struct window *window, uint64_t address, size_t size);
+
+/* Makes the next use of these bytes read them from the process again. */
+void window_forget(struct window *window, uint64_t address, size_t size);
+
 #endif

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define PF_KTHREAD 0x00200000
+#define PF_KTHREAD 0x00200000 /* from include/linux/sched.h */
 
 /* Fields of /proc/PID/stat, counted from 1. */
 enum {

@@ -54,7 +54,7 @@ uint64_t proc_charged_at(const char *sched);
 /* That time, for a thread that is off the CPU. */
 uint64_t proc_stopped_at(pid_t pid, pid_t tid);
 
-/* The last pid given out: while it stands still, nothing has been forked. */
+/* The last pid that was given out. If it has not changed, no process or thread has started. */
 pid_t proc_last_pid(void);
 
 /* The inode of one of a process's namespaces, or 0. */

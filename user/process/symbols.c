@@ -1,4 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Keeps a list of a process's code, to name addresses by.
+ *
+ * A sample is named some time after it was taken, and libraries are loaded and unloaded meanwhile.
+ * So each piece of code records from when and until when it is known to have been there, and an
+ * address is named only if the sample's time falls in between. Files are opened when first needed.
+ */
 #include "process/symbols.h"
 
 #include "elf/eh_frame.h"
@@ -11,12 +18,12 @@
 
 /* Reading the maps takes at most one part in this many of the time. */
 #define MAPS_SHARE 50
-/* Two libraries with no build id may have the same headers, so those are not relied on for long. */
+/* Maps are read again at this age, as is_replaced() can miss a library that has no build id. */
 #define MAPS_LIFE_NS NSEC_PER_SEC
 
 struct symbols {
 	GPtrArray *codes;   /* by address; code that was unloaded stays until its place is taken */
-	GPtrArray *retired; /* whose text a sample may still hold */
+	GPtrArray *retired; /* replaced code, whose names the current sample may still point to */
 	uint64_t maps_ns;
 	struct throttle maps_throttle;
 	unsigned int name_count;
@@ -122,6 +129,7 @@ static int compare_address(const void *key, const void *item)
 	return address < mapping->start ? -1 : address >= mapping->end;
 }
 
+/* Reads the file, and works out the bias from the executable segment that the mapping overlaps. */
 static void open_code(struct process *process, struct code *code)
 {
 	const struct mapping *mapping = &code->mapping;
@@ -157,8 +165,8 @@ static struct code *find_code(struct process *process, uint64_t address)
 }
 
 /*
- * dlopen() is apt to put a library just where another was. A look at the headers in memory tells,
- * and one look serves every sample that was taken before it.
+ * dlopen() often puts a library exactly where an unloaded one was. To notice that, the file's first
+ * bytes are compared with the memory. One comparison serves every sample taken before it.
  */
 static bool is_replaced(const struct memory_view *view, struct code *code)
 {
@@ -225,7 +233,10 @@ bool symbols_name(const struct memory_view *view, uint64_t address, struct symbo
 		place = address - code->bias;
 		function = elf_file_function(code->file, place);
 		range = function ? NULL : eh_frame_range(code->file->eh_frame, place);
-		place = function ? function->address : range ? range->start : place;
+		if (function)
+			place = function->address;
+		else if (range)
+			place = range->start;
 	} else {
 		place = address - code->mapping.start + code->mapping.offset;
 	}

@@ -13,10 +13,10 @@ struct code {
 	uint64_t bias;	       /* what the loader added to the file's addresses */
 	uint64_t since_ns;     /* other code may have been here until then */
 	uint64_t unloaded_ns;  /* when it was found gone, or 0 */
-	uint64_t checked_ns;
-	GHashTable *names; /* by the function's address in the file */
+	uint64_t checked_ns;   /* when the memory was last compared with the file */
+	GHashTable *names;     /* by the function's address in the file */
 	bool is_opened;
-	bool is_stale; /* memory shows another file by now */
+	bool is_stale; /* the memory no longer matches the file */
 };
 
 struct symbol {
@@ -44,6 +44,8 @@ const struct elf_file *symbols_file(struct process *process, const struct mappin
 
 /* Notes, while the process is sure to be alive, what it takes to find its files later. */
 void symbols_prepare(struct process *process);
+
+/* The first frees retired code and surplus names, and the second frees everything. */
 void symbols_trim(struct process *process);
 void symbols_forget(struct process *process);
 

@@ -1,4 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Unwinds a C stack after the fact, as perf's --call-graph dwarf does.
+ *
+ * A record has the registers and a copy of the top of the stack. For the instruction of each frame,
+ * libdw gives the rules from .eh_frame. One rule yields the CFA (canonical frame address), which is
+ * the stack pointer as it was before the call. The others say where the return address and each
+ * callee-saved register were stored. Applying them gives the caller's registers, and so on outward.
+ *
+ * libdwfl's own unwinder is not used, because it cannot step over frames that have no rules, such as
+ * compiled traces. Here the runtime is offered each frame first, through a hook. Every read is of
+ * the copy, so a corrupt stack can only end the walk, and the result says how it ended.
+ */
 #include "process/unwind.h"
 
 #include "elf/eh_frame.h"
@@ -101,7 +113,7 @@ static bool operand(const struct unwinder *unwinder, const Dwarf_Op *op, uint64_
 	return true;
 }
 
-/* Runs as much of DWARF's expressions as compilers, PLTs and signal frames use. */
+/* Runs a DWARF expression. Only the operations that compilers, PLTs and signal frames use work. */
 static bool evaluate(struct unwinder *unwinder, const Dwarf_Op *ops, size_t count, uint64_t cfa,
 		     uint64_t *result)
 {
@@ -129,7 +141,10 @@ static bool evaluate(struct unwinder *unwinder, const Dwarf_Op *ops, size_t coun
 	return depth;
 }
 
-/* Finds the caller's value of a register. UNWIND_COMPLETE: there is no rule, so it is unchanged. */
+/*
+ * Finds the caller's value of a register. UNWIND_COMPLETE means that there is no rule: an ordinary
+ * register is then unchanged, and a frame with no return address is the outermost.
+ */
 static enum unwind_result recover(struct unwinder *unwinder, Dwarf_Frame *rules, int number,
 				  uint64_t cfa, uint64_t *value)
 {
@@ -147,7 +162,7 @@ static enum unwind_result recover(struct unwinder *unwinder, Dwarf_Frame *rules,
 		*value = place;
 		return UNWIND_STEPPED;
 	}
-	/* An epilogue's rules still point at what it has popped. */
+	/* In an epilogue, a rule may point below the stack pointer, at a register already popped. */
 	if (place < unwinder->registers[VMTOP_SP])
 		return number == VMTOP_IP ? UNWIND_STUCK : UNWIND_COMPLETE;
 	return unwind_read(unwinder, place, value) ? UNWIND_STEPPED : UNWIND_CUT;
@@ -168,7 +183,11 @@ static enum unwind_result apply_rules(struct unwinder *unwinder, Dwarf_Frame *ru
 	    dwarf_frame_cfa(rules, &ops, &count) || !count ||
 	    !evaluate(unwinder, ops, count, 0, &cfa))
 		return UNWIND_STUCK;
-	/* A handler may have a stack of its own, and returns to the trampoline's very start. */
+	/*
+	 * Each frame must lie above the last, so that the walk ends. A signal frame is exempt, as the
+	 * handler may have a stack of its own. Its return address is the first instruction of the
+	 * trampoline, and does not follow a call.
+	 */
 	if (is_signal)
 		frame->ip = unwinder->registers[VMTOP_IP];
 	else if (cfa <= frame->sp && !(cfa == frame->sp && unwinder->interrupted))
@@ -178,6 +197,7 @@ static enum unwind_result apply_rules(struct unwinder *unwinder, Dwarf_Frame *ru
 	if (result != UNWIND_STEPPED)
 		return result;
 
+	/* The kernel saves every register in a signal frame, whereas a call preserves only some. */
 	wanted = is_signal ? ALL_REGISTERS & ~BIT(VMTOP_IP) : VMTOP_CALLEE_SAVED;
 	caller.known &= wanted;
 	for (int number = 0; number < VMTOP_REGISTERS; number++) {
@@ -204,7 +224,7 @@ enum unwind_result unwind_step(struct unwinder *unwinder, struct eh_frame *eh_fr
 
 	if (rules)
 		return apply_rules(unwinder, rules, frame);
-	/* makecontext() ends a stack with the start of a function, where no call returns to. */
+	/* No call returns to the start of a function, but makecontext() ends a stack with one. */
 	if (!unwinder->interrupted && eh_frame_size_at(eh_frame, frame->ip + 1 - bias)) {
 		frame->ip++;
 		return UNWIND_COMPLETE;
@@ -216,7 +236,7 @@ static enum unwind_result step_by_file(struct unwinder *unwinder, struct native_
 {
 	const struct code *code = symbols_code(unwinder->view, frame->ip);
 
-	/* What does not point into code is no frame. */
+	/* An address that is not in any code is not shown as a frame. */
 	frame->hidden = !code;
 	if (!code || !code->file)
 		return UNWIND_STUCK;
@@ -236,6 +256,7 @@ void unwind(struct memory_view *view, unwind_hook *hook, struct native_stack *st
 	while (stack->result == UNWIND_STEPPED) {
 		struct native_frame *frame = &stack->frames[stack->count++];
 
+		/* A return address may be past the end of a function, so step back into the call. */
 		*frame = (struct native_frame){
 			.ip = unwinder.registers[VMTOP_IP] - !unwinder.interrupted,
 			.sp = unwinder.registers[VMTOP_SP],

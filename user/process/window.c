@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "process/window.h"
+/*
+ * A direct-mapped cache of a process's memory, for a walk of its heap. The denser the reading is,
+ * the more each system call reads ahead.
+ */
+#include "process/memory.h"
 
 #include <string.h>
 
@@ -7,7 +11,10 @@
 #define LINES 8192UL
 #define RUN_MAX 128
 
-/* A line's place follows from its address, so neighbours in the target are neighbours here. */
+/*
+ * A line's place follows from its address, so lines that are adjacent in the target are adjacent
+ * here. The spare bytes at the end take the part of an object that wraps around.
+ */
 struct window {
 	const struct process *process;
 	uint64_t held[LINES]; /* the number of the line in each place, or 0 */
@@ -43,7 +50,11 @@ static bool read_lines(struct window *window, uint64_t first, uint64_t count)
 	return read;
 }
 
-/* Reads on for as far as the reading has already come, upward or downward, but over nothing held. */
+/*
+ * Reads a line, and reads ahead. If the N lines just below it are held then the walk is probably going
+ * upward, so up to N lines are read in that direction; and likewise downward. The read stops at a
+ * line that is held, and at the end of the buffer.
+ */
 static bool fetch(struct window *window, uint64_t line)
 {
 	uint64_t below = 0, above = 0, first = line, last = line;

@@ -14,9 +14,13 @@ void chain_name(const struct memory_view *at_sample, link_namer *name, struct sa
 	const struct vmtop_record *record = at_sample->copies;
 	unsigned int depth = record->chain.depth, room = PROFILE_MAX_FRAMES - sample->frame_count;
 	bool is_whole = record->chain.end == VMTOP_CHAIN_WHOLE;
-	unsigned int outer = is_whole && depth > room ? VMTOP_CHAIN_OUTER : 0;
-	unsigned int inner = is_whole && depth <= room ? depth : MIN(depth, room - 1 - outer);
+	unsigned int inner = depth, outer = 0;
 
+	/* Leave room for a marker, and for the outermost frames if the capture reached them. */
+	if (!is_whole || depth > room) {
+		outer = is_whole ? VMTOP_CHAIN_OUTER : 0;
+		inner = MIN(depth, room - 1 - outer);
+	}
 	for (unsigned int i = 0; i < inner; i++)
 		name(at_sample, i, sample);
 	if (record->chain.end == VMTOP_CHAIN_TORN)

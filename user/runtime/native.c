@@ -1,8 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "runtime/native.h"
-
+/*
+ * Puts C and kernel frames among a runtime's own, for --native.
+ *
+ * Both lists are innermost first, and each of the runtime's frames has an address on the C stack:
+ * that of the interpreter or trace that runs it. So the lists are merged by address, and the
+ * runtime's frames take the place of the C frame that contains theirs.
+ */
 #include "process/kallsyms.h"
 #include "process/symbols.h"
+#include "runtime/runtime.h"
 
 #include <string.h>
 
@@ -32,10 +38,11 @@ static void add_kernel_frames(struct merge *merge, const struct vmtop_record *re
 	while ((range = vmtop_next_range(record, range)) && range->address != VMTOP_KERNEL_STACK)
 		;
 	for (size_t i = 0; range && i < MIN(range->size / 8, KERNEL_FRAMES_MAX); i++) {
+		/* All but the first are return addresses, so step back into the call. */
 		uint64_t address = ((const uint64_t *)(range + 1))[i] - (i > 0);
 		const struct kernel_symbol *symbol = kallsyms_find(kallsyms_running(), address);
 
-		/* An address that the kernel hides is not given away. */
+		/* Frames with no name become one, and their addresses are never shown. */
 		if (symbol)
 			add(merge, symbol->name, symbol->module, FUNCTION_KERNEL);
 		else if (was_named)
@@ -69,6 +76,7 @@ static unsigned int add_own_frames(struct merge *merge, const struct sample *sam
 	for (; next < sample->frame_count && sample->frames[next].stack_address < end; next++) {
 		const struct sample_frame *frame = &sample->frames[next];
 
+		/* If the runtime has a frame for the C function just added, keep only that one. */
 		if (frame->c_function && frame->c_function == merge->last_start)
 			merge->count--;
 		merge->frames[merge->count++] = *frame;
@@ -83,7 +91,7 @@ static bool is_elision(const struct sample_frame *frame)
 	       !strcmp(frame->function.name, ELISION_NAME);
 }
 
-/* Keeps both ends of a stack that is too deep. */
+/* Copies the frames into the sample. Of a stack that is too deep, both ends are kept. */
 static void deliver(const struct merge *merge, struct sample *sample)
 {
 	unsigned int inner = merge->count, outer = 0;

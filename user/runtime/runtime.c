@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "process/symbols.h"
 #include "profile/heap.h"
-#include "runtime/native.h"
 
 #include <string.h>
 

@@ -148,4 +148,15 @@ void runtime_name(struct process *process, const struct vmtop_record *record,
 #define INCOMPLETE(reason) INCOMPLETE_PREFIX reason "]"
 void sample_add_marker(struct sample *sample, const char *marker);
 
+/* The first executable mapping whose file defines the runtime's signature, or NULL. */
+const struct mapping *signature_find(const struct process *process, const struct runtime *runtime);
+
+static inline bool native_wanted(const struct process *process)
+{
+	return process->config.flags & VMTOP_WANT_NATIVE;
+}
+
+/* Puts C and kernel frames among the sample's own, for --native. */
+void native_interleave(struct memory_view *at_sample, struct sample *sample);
+
 #endif

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Finds a runtime's code by the symbol that it is known by. */
-#include "runtime/signature.h"
-
 #include "elf/parts.h"
 #include "process/file_cache.h"
+#include "runtime/runtime.h"
 
 #include <unistd.h>
 

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "process/symbols.h"
 #include "runtime/cpython/cpython.h"
-#include "runtime/signature.h"
 
 #define SUPPORTED "CPython 3.11, 3.12 and 3.13"
 #define INTERPRETERS_MAX 1024

@@ -2,7 +2,7 @@
 /* The collector's state and its list of objects, read while the VM runs on. */
 #include "runtime/luajit/luajit.h"
 
-#include "process/window.h"
+#include "process/memory.h"
 #include "runtime/luajit/heap/shape.h"
 
 #define HEADER_SIZE 16	/* covers GCHeader (lj_obj.h): nextgc, marked and gct */

@@ -8,7 +8,6 @@
  * TFrame.prev and TFrame.procname in both copies, and so were there when framePtr was read.
  */
 #include "process/snapshot.h"
-#include "runtime/native.h"
 #include "runtime/nim/nim.h"
 
 #define TRIES 3

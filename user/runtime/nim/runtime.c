@@ -4,7 +4,6 @@
 #include "process/file_cache.h"
 #include "process/symbols.h"
 #include "runtime/nim/nim.h"
-#include "runtime/signature.h"
 #include "runtime/site.h"
 
 #define CONSTANTS_MAX (16 << 20)

@@ -2,7 +2,6 @@
 /* Names a Nim sample from the program's own stack trace, or if it keeps none from the C stack. */
 #include "process/symbols.h"
 #include "process/unwind.h"
-#include "runtime/native.h"
 #include "runtime/nim/nim.h"
 
 /*

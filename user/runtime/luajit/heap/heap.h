@@ -7,7 +7,7 @@
 #ifndef RUNTIME_LUAJIT_HEAP_HEAP_H
 #define RUNTIME_LUAJIT_HEAP_HEAP_H
 
-#include "process/window.h"
+#include "process/memory.h"
 #include "profile/heap.h"
 #include "runtime/luajit/heap/shape.h"
 #include "runtime/luajit/heap/tree.h"

@@ -18,7 +18,6 @@
 #include "process/symbols.h"
 #include "runtime/luajit/ctype.h"
 #include "runtime/luajit/object.h"
-#include "runtime/native.h"
 
 #include <string.h>
 

@@ -16,7 +16,6 @@
 #include "runtime/luajit/stack/builtin.h"
 #include "runtime/luajit/stack/stack.h"
 #include "runtime/luajit/trace/map.h"
-#include "runtime/native.h"
 
 #include <string.h>
 

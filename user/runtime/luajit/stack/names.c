@@ -4,7 +4,6 @@
 
 #include "runtime/luajit/object.h"
 #include "runtime/luajit/stack/builtin.h"
-#include "runtime/native.h"
 
 #include <string.h>
 
