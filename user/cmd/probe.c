@@ -2,16 +2,12 @@
 /* vmtop probe: calibrates a target, and tells the kernel module what stock perf needs. */
 #include "base/text.h"
 #include "cmd/command.h"
-#include "runtime/luajit/stack/builtin.h"
 #include "sampler/kmod/device.h"
 #include "session/process_set.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-
-/* A host that has not opened the jit library at this age is taken never to open it. */
-#define LIBRARIES_PATIENCE_NS NSEC_PER_SEC
 
 enum {
 	OPTION_LIST = 0x100,
@@ -64,8 +60,8 @@ static const struct argp argp = {
 	.children = (const struct argp_child[]){ { &target_argp }, {} },
 };
 
-/* The processes that have a LuaJIT VM, by pid. */
-static GPtrArray *lj_processes(const struct process_set *set)
+/* The processes whose runtime the module can read, by pid. */
+static GPtrArray *readable_processes(const struct process_set *set)
 {
 	g_autoptr(GPtrArray) members = process_set_attached(set);
 	GPtrArray *processes = g_ptr_array_new();
@@ -73,55 +69,50 @@ static GPtrArray *lj_processes(const struct process_set *set)
 	for (guint i = 0; i < members->len; i++) {
 		struct process *process = ((struct member *)members->pdata[i])->process;
 
-		if (process->runtime->info->id == VMTOP_LUAJIT)
+		if (process->runtime->describe_build)
 			g_ptr_array_add(processes, process);
 	}
 	return processes;
 }
 
-/* A VM has no names for its builtins until its libraries are open, and `jit` is the last. */
-static bool is_worth_probing(const struct process_set *set, void *unused)
+/* Some hosts never open all of the libraries, so only a young process is waited for. */
+static bool has_libraries(const struct process_set *set, void *unused)
 {
-	g_autoptr(GPtrArray) processes = lj_processes(set);
-	const struct process *first = processes->len ? processes->pdata[0] : NULL;
+	g_autoptr(GPtrArray) processes = readable_processes(set);
+	struct process *first = processes->len ? processes->pdata[0] : NULL;
 
-	return first && (((const struct luajit *)first->instance)->has_version ||
-			 monotonic_ns() - first->born_ns > LIBRARIES_PATIENCE_NS);
+	return first && (first->runtime->describe_build(first, NULL) || !runtime_is_young(first));
 }
 
 static bool await_vm(struct process_set *set, GError **error)
 {
 	if (!process_set_launch(set, COMMAND_CAPTURED, error))
 		return false;
-	process_set_wait(set, REFRESH_MIN_NS, monotonic_ns() + LAUNCH_PATIENCE_NS, is_worth_probing,
+	process_set_wait(set, REFRESH_MIN_NS, monotonic_ns() + LAUNCH_PATIENCE_NS, has_libraries,
 			 NULL);
 	return true;
 }
 
 /* Processes of one build share an entry. Each may have loaded libraries that the others have not. */
-static const struct vmtop_module_build *learn_build(GArray *builds, struct process *process)
+static const struct vmtop_module_build *add_build(GArray *builds, struct process *process)
 {
-	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
-	const struct lj_vm *vm = lj_vm_at(lua, 0);
-	const struct mapping *code = process_mapping(process, vm->config.interpreter);
-	struct vmtop_module_build *build;
-	guint index = 0;
+	struct vmtop_module_build build = {};
 
-	while (index < builds->len &&
-	       memcmp(&g_array_index(builds, struct vmtop_module_build, index).layout, lua->layout,
-		      sizeof(*lua->layout)) != 0)
-		index++;
-	g_array_set_size(builds, MAX(builds->len, index + 1));
-	build = &g_array_index(builds, struct vmtop_module_build, index);
-	build->layout = *lua->layout;
-	g_snprintf(build->description, sizeof(build->description), "%s in %s", process->build,
-		   code ? code->path : process->stat.command);
-	g_strdelimit(build->description, "\n", ' ');
-	for (int id = 0; id < VMTOP_BUILTINS; id++)
-		if (!*build->builtins[id])
-			g_strlcpy(build->builtins[id], lj_builtin_name(lua, vm, id) ?: "",
-				  VMTOP_BUILTIN_NAME);
-	return build;
+	process->runtime->describe_build(process, &build);
+	for (guint i = 0; i < builds->len; i++) {
+		struct vmtop_module_build *known =
+			&g_array_index(builds, struct vmtop_module_build, i);
+
+		if (memcmp(&known->layout, &build.layout, sizeof(build.layout)) != 0)
+			continue;
+		for (int id = 0; id < VMTOP_BUILTINS; id++)
+			if (*known->builtins[id])
+				memcpy(build.builtins[id], known->builtins[id], VMTOP_BUILTIN_NAME);
+		*known = build;
+		return known;
+	}
+	g_array_append_val(builds, build);
+	return &g_array_index(builds, struct vmtop_module_build, builds->len - 1);
 }
 
 static void print_clean(const char *text)
@@ -154,10 +145,10 @@ static void advise(const struct target_options *target, const GPtrArray *process
 	       which->str, target->command ? "" : " -- sleep 10");
 }
 
-static bool teach(int device, const struct process_set *set, GError **error)
+static bool tell_module(int device, const struct process_set *set, GError **error)
 {
 	g_autoptr(GArray) builds = g_array_new(FALSE, TRUE, sizeof(struct vmtop_module_build));
-	g_autoptr(GPtrArray) processes = lj_processes(set);
+	g_autoptr(GPtrArray) processes = readable_processes(set);
 
 	if (!processes->len)
 		return fail(error,
@@ -165,7 +156,7 @@ static bool teach(int device, const struct process_set *set, GError **error)
 			    "else: use vmtop record");
 	for (guint i = 0; i < processes->len; i++) {
 		struct process *process = processes->pdata[i];
-		const struct vmtop_module_build *build = learn_build(builds, process);
+		const struct vmtop_module_build *build = add_build(builds, process);
 		g_autofree char *line = g_strdup_printf(
 			"Process %d (%s) has %u VM%s of %s", process->pid, process->stat.command,
 			process->vms, process->vms == 1 ? "" : "s", build->description);
@@ -189,7 +180,7 @@ static bool probe(int device, const struct target_options *target, GError **erro
 	struct process_set *set = process_set_new(target);
 	bool done = target->command ? await_vm(set, error) : process_set_attach_all(set, error);
 
-	done = done && process_set_check(set, error) && teach(device, set, error);
+	done = done && process_set_check(set, error) && tell_module(device, set, error);
 	process_set_free(set);
 	return done;
 }

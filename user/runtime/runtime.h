@@ -14,6 +14,7 @@
 
 struct heap;
 struct heap_vm;
+struct vmtop_module_build;
 
 enum attach_result {
 	ATTACH_ABSENT, /* none of the runtime's code is loaded; the error is not set */
@@ -105,6 +106,12 @@ struct runtime {
 	 */
 	bool (*take_heap)(struct process *process, unsigned int index, struct heap *heap,
 			  struct heap_vm *vm, GError **error);
+
+	/*
+	 * Optional, for vmtop probe. Fills in @build, unless it is NULL, for the kernel module.
+	 * Returns whether the VM has opened its libraries, without which builtins have no names.
+	 */
+	bool (*describe_build)(struct process *process, struct vmtop_module_build *build);
 
 	/* Optional: see inspector.h. */
 	const struct inspector *inspector;

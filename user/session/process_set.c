@@ -345,7 +345,7 @@ bool process_set_check(const struct process_set *set, GError **error)
 			    "no process is named %s: vmtop list shows the processes that have a VM",
 			    target->name);
 	if (target->all)
-		return fail(error, "no LuaJIT VM in any process that vmtop may read: %s",
+		return fail(error, "no VM in any process that vmtop may read: %s",
 			    geteuid() ? "run it with sudo to see other users' processes" :
 					"start one first");
 	return fail(error, "no LuaJIT VM in %s: it ended before one was found. Give it more to do",

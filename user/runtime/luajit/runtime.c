@@ -369,6 +369,7 @@ static const struct runtime luajit_runtime = {
 	.take_heap = luajit_take_heap,
 	.jit_facts = luajit_jit_facts,
 	.find_routes = luajit_find_routes,
+	.describe_build = luajit_describe_build,
 	.inspector = &luajit_inspector,
 };
 

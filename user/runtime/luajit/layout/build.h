@@ -10,6 +10,8 @@
 
 #define LJ_STRING_HEADER_MAX 32 /* bounds sizeof(GCstr), which is 16 to 24 */
 
+struct vmtop_module_build;
+
 struct lj_build {
 	struct lj_layout layout;
 	/* Offsets from global_State. Without a JIT compiler, jit and traces are 0. */
@@ -58,5 +60,8 @@ bool lj_calibrate(struct process *process, const struct lj_found *vm, struct lj_
 /* Compares the build with the binary's DWARF, if it has any. False if they disagree. */
 bool lj_confirm(const struct process *process, const struct mapping *code, struct lj_build *build,
 		GError **error);
+
+/* The describe_build of struct runtime. */
+bool luajit_describe_build(struct process *process, struct vmtop_module_build *build);
 
 #endif
