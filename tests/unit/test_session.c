@@ -139,7 +139,7 @@ START_TEST(the_last_round_drains_once_and_ends_at_the_deadline)
 	ck_assert_int_eq(session_end(session), SESSION_TIMED_OUT);
 	ck_assert_uint_eq(drains, 1);
 	ck_assert_uint_eq(profile->duration_ms, 1000);
-	ck_assert_uint_eq(profile->lost, 200);
+	ck_assert_uint_eq(profile->lost, 800);
 	end(session);
 }
 END_TEST

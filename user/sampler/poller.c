@@ -106,7 +106,7 @@ static void poll_thread(struct poller *poller, struct polled *polled, struct thr
 		return;
 	due = poller->ops->due(poller, polled->process, &before, thread, &bank_ns);
 	g_hash_table_insert(polled->banks, tid, GSIZE_TO_POINTER(bank_ns));
-	poller->sampler.lost += due.lost;
+	poller->round_lost += due.lost;
 	if (!due.samples)
 		return;
 	runtime_poll(polled->process, polled->threads, thread, &poller->probe);
@@ -155,8 +155,32 @@ static void shift_phase(struct poller *poller)
 	poller->shifts_phase = false;
 }
 
-/* Without @takes_samples the round only counts what was lost, and its periods join the backlog. */
-static void run_round(struct poller *poller, bool takes_samples)
+void poller_run_round(struct poller *poller, uint64_t expirations, bool takes_samples)
+{
+	struct sampler *sampler = &poller->sampler;
+	uint64_t previous_ns = poller->round_ns, deadline_ns = *sampler->request.deadline_ns;
+
+	poller->round_ns = monotonic_ns();
+	poller->round = poll_plan_round(&poller->backlog, expirations, sampler->request.period_ns);
+	if (!takes_samples) {
+		poller->backlog += poller->round.periods;
+		poller->round.periods = 0;
+	}
+	poller->round_lost = 0;
+	g_hash_table_foreach(poller->processes, poll_process, poller);
+
+	/* Of a gap that reaches past the deadline, only the part before it was lost. */
+	if (poller->round_ns <= deadline_ns) {
+		sampler->lost += poller->round_lost;
+	} else if (previous_ns < deadline_ns) {
+		double share = (double)(deadline_ns - previous_ns) /
+			       (double)(poller->round_ns - previous_ns);
+
+		sampler->lost += (uint64_t)(share * (double)poller->round_lost);
+	}
+}
+
+static void read_timer(struct poller *poller, bool takes_samples)
 {
 	uint64_t expirations;
 
@@ -164,14 +188,7 @@ static void run_round(struct poller *poller, bool takes_samples)
 		return;
 	if (poller->shifts_phase)
 		shift_phase(poller);
-	poller->round_ns = monotonic_ns();
-	poller->round =
-		poll_plan_round(&poller->backlog, expirations, poller->sampler.request.period_ns);
-	if (!takes_samples) {
-		poller->backlog += poller->round.periods;
-		poller->round.periods = 0;
-	}
-	g_hash_table_foreach(poller->processes, poll_process, poller);
+	poller_run_round(poller, expirations, takes_samples);
 }
 
 static gboolean before_sleep(GSource *source, int *timeout)
@@ -190,7 +207,7 @@ static gboolean on_timer(GSource *source, GSourceFunc unused, void *data)
 
 	if (poller->ops->after_sleep)
 		poller->ops->after_sleep(poller);
-	run_round(poller, true);
+	read_timer(poller, true);
 	return G_SOURCE_CONTINUE;
 }
 
@@ -200,7 +217,7 @@ void poller_drain(struct sampler *sampler)
 	struct poller *poller = (struct poller *)sampler;
 
 	if (monotonic_ns() - poller->round_ns > LATE_NS + 2 * sampler->request.period_ns)
-		run_round(poller, false);
+		read_timer(poller, false);
 }
 
 struct sampler *poller_open(const struct poller_ops *ops, const struct sampler_request *request,
@@ -221,6 +238,7 @@ struct sampler *poller_open(const struct poller_ops *ops, const struct sampler_r
 	poller->ops = ops;
 	poller->sampler.request = *request;
 	poller->timer = timer;
+	poller->round_ns = monotonic_ns();
 	waking_ask_to_preempt();
 	poller->source = g_source_new(&functions, sizeof(struct timer_source));
 	((struct timer_source *)poller->source)->poller = poller;

@@ -42,9 +42,10 @@ struct poller {
 	struct sampler sampler;
 	const struct poller_ops *ops;
 	struct poll_round round;
-	uint64_t backlog;  /* missed periods that later rounds will make up for */
-	uint64_t round_ns; /* when the last round began */
-	bool shifts_phase; /* set by the owner, to have the next round move the timer */
+	uint64_t backlog;    /* missed periods that later rounds will make up for */
+	uint64_t round_ns;   /* when the last round began */
+	uint64_t round_lost; /* the samples that it lost */
+	bool shifts_phase;   /* set by the owner, to have the next round move the timer */
 	int timer;
 	GSource *source;
 	GHashTable *processes; /* struct polled by struct process */
@@ -59,6 +60,12 @@ void poller_close(struct sampler *sampler);
 bool poller_follow(struct sampler *sampler, struct process *process, GError **error);
 void poller_forget(struct sampler *sampler, struct process *process);
 void poller_drain(struct sampler *sampler);
+
+/*
+ * Polls every thread once, after the timer has expired so many times. Without @takes_samples the
+ * round only counts what was lost, and its periods join the backlog.
+ */
+void poller_run_round(struct poller *poller, uint64_t expirations, bool takes_samples);
 
 /* Divides @expirations of the timer between this round, the backlog and a gap. */
 struct poll_round poll_plan_round(uint64_t *backlog, uint64_t expirations, uint64_t period_ns);

@@ -20,8 +20,9 @@ struct sampler_request {
 	uint64_t period_ns; /* from sampler_period() */
 	enum unit unit;
 	bool native;
-	bool children; /* follow forks */
-	bool launches; /* the target is the next process that vmtop starts */
+	bool children;		     /* follow forks */
+	bool launches;		     /* the target is the next process that vmtop starts */
+	const uint64_t *deadline_ns; /* no samples are due after this, so none can be lost */
 
 	/* Takes a record of any kind. It is valid, up to its data_size, until the call returns. */
 	void (*deliver)(void *client, const struct vmtop_record *record);
@@ -35,9 +36,9 @@ struct sampler_request {
 struct sampler {
 	const struct backend *backend;
 	struct sampler_request request;
-	uint64_t lost;
-	uint64_t lost_seen, drained_ns; /* the client's own: as of its last drain */
-	uint64_t skipped;		/* samples of hits that were counted all the same */
+	uint64_t lost;	    /* samples that were due and were not delivered, in all */
+	uint64_t lost_seen; /* the client's own: @lost as of its last drain */
+	uint64_t skipped;   /* stacks that were not taken, of hits that were counted all the same */
 };
 
 struct backend {

@@ -45,6 +45,12 @@ void session_take_record(void *client, const struct vmtop_record *record)
 		session_hurry(session);
 }
 
+/* The time for the profiles, which stands still once the session is over. */
+static uint64_t session_now_ns(const struct session *session)
+{
+	return MIN(session->ended_ns ?: monotonic_ns(), session->deadline_ns);
+}
+
 void session_take_count(void *client, const struct count_reading *reading,
 			const struct vmtop_record *record)
 {
@@ -54,37 +60,28 @@ void session_take_count(void *client, const struct count_reading *reading,
 	if (record)
 		runtime_name(member ? member->process : NULL, record, &session->sample);
 	counters_update(session->events->counters, reading, record ? &session->sample : NULL,
-			MIN(session->ended_ns ?: monotonic_ns(), session->deadline_ns));
+			session_now_ns(session));
 	if (member && member->process->changed)
 		session_hurry(session);
 }
 
 /* Returns how many samples the sampler has lost since it was last drained. */
-static uint64_t drain(const struct session *session, struct sampler *sampler)
+static uint64_t drain(struct sampler *sampler)
 {
-	uint64_t since = MAX(sampler->drained_ns, session->began_ns), lost, now;
+	uint64_t before = sampler->lost_seen;
 
 	sampler->backend->drain(sampler);
-	now = sampler->drained_ns = monotonic_ns();
-	lost = sampler->lost - sampler->lost_seen;
 	sampler->lost_seen = sampler->lost;
-	if (!sampler->backend->polls || now <= session->deadline_ns)
-		return lost;
-	/* A gap in polling may reach past the deadline, where no samples were due. */
-	if (since >= session->deadline_ns)
-		return 0;
-	return (uint64_t)((double)lost * (double)(session->deadline_ns - since) /
-			  (double)(now - since));
+	return sampler->lost - before;
 }
 
 void session_drain(struct session *session)
 {
-	uint64_t lost = drain(session, session->sampler);
+	uint64_t lost = drain(session->sampler);
 
 	if (session->waiting)
-		lost += drain(session, session->waiting);
-	feeds_advance(session->feeds,
-		      MIN(session->ended_ns ?: monotonic_ns(), session->deadline_ns), lost);
+		lost += drain(session->waiting);
+	feeds_advance(session->feeds, session_now_ns(session), lost);
 	if (session->events) {
 		session->events->has_skipped = session->sampler->skipped;
 		events_note(session->events);

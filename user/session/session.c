@@ -87,6 +87,7 @@ struct session *session_start(const struct session_options *options, GError **er
 		.native = options->native,
 		.children = !options->target.no_children,
 		.launches = options->target.command,
+		.deadline_ns = &session->deadline_ns,
 		.deliver = session_take_record,
 		.count = session_take_count,
 		.client = session,
@@ -97,7 +98,7 @@ struct session *session_start(const struct session_options *options, GError **er
 	session->births = g_array_new(FALSE, FALSE, sizeof(pid_t));
 	session->launch_fd = -1;
 	session->deadline_ns = UINT64_MAX;
-	session->epoch_offset_ns = g_get_real_time() * 1000 - (int64_t)monotonic_ns();
+	session->epoch_offset_ns = (int64_t)(clock_ns(CLOCK_REALTIME) - monotonic_ns());
 	session->upkeep = g_source_new(&when_ready, sizeof(GSource));
 	g_source_set_callback(session->upkeep, session_upkeep, session, NULL);
 	g_source_attach(session->upkeep, NULL);
