@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Which kernels the bpf and kmod back ends are refused on, by their version strings. */
-#include "sampler/kernel_version.h"
+#include "sampler/sampler.h"
 #include "unit.h"
 
 #define PLAIN "#1 SMP PREEMPT_DYNAMIC"

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "format/json.h"
 #include "profile/heap.h"
-#include "session/heap_peak.h"
+#include "session/oneshot.h"
 #include "format/text.h"
 
 #include <unistd.h>

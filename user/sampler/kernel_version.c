@@ -8,7 +8,9 @@
  * be seen in any of these strings, so a kernel of an affected release is refused even if its vendor
  * has added the fix.
  */
-#include "sampler/kernel_version.h"
+#include "sampler/sampler.h"
+
+#include "base/error.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+/* Not part of sampler.h, as perf_fd.c is compiled with the kernel's headers and without GLib. */
 #ifndef SAMPLER_PERF_FD_H
 #define SAMPLER_PERF_FD_H
 

@@ -3,7 +3,6 @@
 #include "sampler/sampler.h"
 
 #include "base/error.h"
-#include "sampler/kernel_version.h"
 
 #include <string.h>
 

@@ -89,4 +89,14 @@ bool sampler_rate_allowed(const struct sampler_request *request, GError **error)
 struct sampler *sampler_open(const char *name, unsigned int runtimes,
 			     const struct sampler_request *request, GError **error);
 
+/* kernel_version.c: whether it is safe to read user memory from inside this kernel. */
+
+#define KERNELS_WITHOUT_DEADLOCK "Linux 6.1.36 or a later 6.1, or 6.3.10 or later"
+
+/* The arguments are `uname -r`, `uname -v`, and /proc/version_signature or NULL. */
+bool kernel_can_deadlock(const char *release, const char *version, const char *signature);
+
+/* Fails, with a message about @backend, if the running kernel can deadlock. */
+bool kernel_check_deadlock(const char *backend, GError **error);
+
 #endif

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "profile/source.h"
-#include "session/interrupt.h"
+#include "session/session.h"
 
 #include <curses.h>
 #include <glib-unix.h>

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Turns readings of the kernel's counters into samples. sampler/count.h explains the method. */
-#include "session/events.h"
+#include "session/state.h"
 
 #include <string.h>
 

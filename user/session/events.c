@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "session/events.h"
+#include "session/state.h"
 
 #include "base/error.h"
 

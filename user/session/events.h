@@ -4,7 +4,6 @@
 #define SESSION_EVENTS_H
 
 #include "sampler/count.h"
-#include "session/feed.h"
 #include "session/process_set.h"
 
 struct events {

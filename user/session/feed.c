@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "session/feed.h"
+#include "session/state.h"
 
 #include "profile/jit_facts.h"
-#include "runtime/runtime.h"
 
 static uint32_t milliseconds(const struct feed *feed, uint64_t time_ns)
 {

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "session/heap_peak.h"
+#include "session/oneshot.h"
 
 #include "base/error.h"
-#include "session/interrupt.h"
 
 #include <string.h>
 

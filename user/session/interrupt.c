@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "session/interrupt.h"
+#include "session/session.h"
 
 #include "base/clock.h"
 

@@ -3,6 +3,7 @@
 #ifndef SESSION_ONESHOT_H
 #define SESSION_ONESHOT_H
 
+#include "profile/heap.h"
 #include "session/process_set.h"
 
 struct oneshot {
@@ -23,5 +24,14 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(oneshot_t, oneshot_clear)
 
 /* Sentences, made safe to show, on the processes that were refused. Free with g_strfreev(). */
 char **oneshot_omissions(const struct oneshot *oneshot);
+
+#define HEAP_COMMAND_SECONDS 10
+
+/*
+ * Lets a launched command run for @seconds, and then takes a census of its heap. With 0 it runs
+ * until it falls idle, or for HEAP_COMMAND_SECONDS. If it ends first, or on SIGINT, the result is
+ * the census that found the most memory held.
+ */
+struct heap *heap_of_command(struct oneshot *oneshot, double seconds, GError **error);
 
 #endif

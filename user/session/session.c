@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "process/kallsyms.h"
-#include "session/interrupt.h"
 
 #include <glib-unix.h>
 #include <sys/pidfd.h>

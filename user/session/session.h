@@ -85,4 +85,15 @@ int session_command_status(const struct session *session);
 /* The last few lines that a COMMAND_CAPTURED command wrote, raw. */
 const char *session_command_output(const struct session *session);
 
+/* interrupt.c: the signals that ask vmtop to end in good order: SIGINT, SIGTERM and SIGHUP. */
+
+/* Has the main loop call @stop for each of them. A run does this once. */
+void interrupt_catch(GSourceFunc stop, void *data);
+
+/*
+ * Ends the calls. SIGINT and SIGTERM kill again a second later, and SIGHUP never does: a hang-up
+ * and timeout(1) both send their signal twice, and the second must not cost the result.
+ */
+void interrupt_release(void);
+
 #endif

@@ -7,6 +7,12 @@
 #include "session/events.h"
 #include "session/process_set.h"
 
+/* A profile that the session is filling. Each has its own start. */
+struct feed {
+	struct profile *profile;
+	uint64_t origin_ns; /* its millisecond 0 */
+};
+
 struct session {
 	struct session_options options;
 	struct sampler_request request;
@@ -52,5 +58,15 @@ void session_note_limits(struct session *session, const GPtrArray *members,
 gboolean session_upkeep(void *data);
 /* Asks for an upkeep as soon as the main loop is free. */
 void session_hurry(struct session *session);
+
+/* feed.c: each of these applies to every profile in an array of struct feed. */
+void feeds_add_sample(GArray *feeds, const struct sample *sample, uint64_t time_ns);
+void feeds_add_gauge(GArray *feeds, pid_t pid, enum gauge_kind kind, uint64_t value);
+void feeds_set_process(GArray *feeds, const struct process *process, bool ended);
+void feeds_set_jit_facts(GArray *feeds, struct process *process, bool is_last);
+void feeds_note(GArray *feeds, const char *sentence);
+
+/* Sets their durations, and adds to their lost samples. */
+void feeds_advance(GArray *feeds, uint64_t now_ns, uint64_t lost);
 
 #endif

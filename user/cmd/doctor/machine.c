@@ -4,7 +4,6 @@
  * kernel and its settings supply the remedy for a back end that fails.
  */
 #include "cmd/doctor/doctor.h"
-#include "sampler/kernel_version.h"
 #include "sampler/sampler.h"
 
 #include <linux/capability.h>

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The bpf back end: loads the probe, ticks it or has it count, and reads its ring. */
 #include "base/error.h"
-#include "sampler/bpf/counting.h"
-#include "sampler/bpf/cpu_clocks.h"
+#include "sampler/bpf/bpf.h"
 #include "sampler/bpf/sample.skel.h"
-#include "sampler/sampler.h"
 
 #include <bpf/bpf.h>
 #include <glib-unix.h>

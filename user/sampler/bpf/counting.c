@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "sampler/bpf/counting.h"
+#include "sampler/bpf/bpf.h"
 
 #include "base/error.h"
 #include "runtime/runtime.h"

@@ -4,7 +4,7 @@
  * descriptor removes the inherited copies too. A daemon outlives the process that the events were
  * opened on, so each process holds a reference to its events, and the last to end closes them.
  */
-#include "sampler/bpf/cpu_clocks.h"
+#include "sampler/bpf/bpf.h"
 
 #include "process/procfs.h"
 #include "sampler/perf_fd.h"

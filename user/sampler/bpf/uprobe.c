@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Places uprobes through BPF links, so that the kernel removes them however vmtop ends. */
-#include "sampler/bpf/counting.h"
+#include "sampler/bpf/bpf.h"
 
 #include "base/error.h"
 

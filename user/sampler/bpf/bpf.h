@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the bpf back end does for --event alloc and calls in place of running clocks. */
-#ifndef SAMPLER_BPF_COUNTING_H
-#define SAMPLER_BPF_COUNTING_H
+/* The parts of the bpf back end: clocks for CPU time, and uprobes for --event alloc and calls. */
+#ifndef SAMPLER_BPF_BPF_H
+#define SAMPLER_BPF_BPF_H
 
 #include "runtime/site.h"
 #include "sampler/sampler.h"
@@ -9,17 +9,35 @@
 struct bpf_program;
 struct sample_bpf;
 
-/* Before the programs are loaded, whatever the unit. */
+/* cpu_clocks.c: the perf cpu-clock events that run the BPF program on each tick. */
+
+#define EVERY_CPU (-1)
+
+struct cpu_clocks *cpu_clocks_new(uint64_t period_ns, int program);
+void cpu_clocks_free(struct cpu_clocks *clocks);
+
+/* Ticks in all threads of a process and all that they start, or on EVERY_CPU. Fails with errno. */
+bool cpu_clocks_open(struct cpu_clocks *clocks, pid_t pid);
+
+/* Notes that @child has inherited the events of @parent, or for 0 of an unknown process. */
+void cpu_clocks_inherit(struct cpu_clocks *clocks, pid_t child, pid_t parent);
+
+/* Closes the events that no process needs. Report all forks so far between any two calls. */
+void cpu_clocks_sweep(struct cpu_clocks *clocks);
+
+/* counting.c: where uprobes are needed, and the counters that they fill. */
+
+/* Call before the programs are loaded, whatever the unit. */
 void counting_prepare(struct sample_bpf *programs, const struct sampler_request *request);
 
 struct counting *counting_new(struct sample_bpf *programs, struct sampler *sampler);
 void counting_free(struct counting *counting);
 
-/* Puts probes where the process needs them now. */
+/* Puts uprobes where the process needs them now. */
 bool counting_follow(struct counting *counting, struct process *process, GError **error);
 void counting_forget(struct counting *counting, pid_t pid);
 
-/* Removes all probes. What has been counted can still be read. */
+/* Removes all uprobes. What has been counted can still be read. */
 void counting_stop(struct counting *counting);
 
 /* The counters as they are now: an array of struct count_reading. */
@@ -27,6 +45,8 @@ GArray *counting_read(struct counting *counting);
 
 /* Hits that were counted and can never be named, as no sample of them got through. */
 uint64_t counting_unnamed(const struct counting *counting);
+
+/* uprobe.c: places and removes them. */
 
 /* Call before the program is loaded. */
 void uprobes_prepare(struct bpf_program *program);
