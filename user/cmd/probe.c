@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* vmtop probe: calibrates a target, and tells the kernel module what stock perf needs. */
+/* vmtop probe: calibrates a target's VMs, and tells the kernel module what stock perf needs. */
 #include "base/text.h"
 #include "cmd/command.h"
 #include "sampler/kmod/device.h"

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Counters that the kernel keeps for --event alloc and calls. Hits that agree in all that must
- * be exact share a counter. A few send a sample too, and what is counted from then up to the
- * counter's next sample is charged to that sample's stack.
+ * The counters that the BPF program keeps for --event alloc and calls.
+ *
+ * Taking a stack on every hit of a uprobe would be too slow. Each hit is added to a counter
+ * instead, chosen by a hash of what must be exact, such as the function and the zones. A few hits
+ * send a sample too. What a counter gains between one sample and its next is charged to the stack
+ * of the first, so totals are exact and only their division among callers is an estimate.
  */
 #ifndef SAMPLER_COUNT_H
 #define SAMPLER_COUNT_H
@@ -11,7 +14,7 @@
 
 #define COUNTERS_MAX (1 << 18)
 
-/* Room for hits that are preempted, beyond one for each CPU. */
+/* Scratch buffers beyond the one for each CPU, for hits that preempt another hit. */
 #define COUNT_SPARE_SCRATCHES 64
 
 /* The hash under which a thread's freed bytes are counted. */
@@ -19,7 +22,7 @@
 
 struct count_key {
 	__u64 hash;
-	__u32 pid, tid; /* so a counter has one writer */
+	__u32 pid, tid; /* with the thread in the key, a counter has only one writer */
 };
 
 struct counter {

@@ -16,13 +16,13 @@
 #define SAVINGS_NS (100 * (int64_t)NSEC_PER_MSEC)
 #define SAVED_PERIODS 16
 
-/* Listing threads reads a directory, which is too dear for every poll at a high rate. */
+/* Listing threads reads a directory, which is too slow for every poll at a high rate. */
 #define THREAD_LIST_NS (20 * NSEC_PER_MSEC)
 
 /* The threads of a process whose CPU clock has stood still for this long are not read. */
 #define IDLE_NS NSEC_PER_SEC
 
-/* Later polls make up for this much lateness. They say too little about a longer gap. */
+/* Later polls make up for this much lateness. The rest of a longer gap is counted as lost. */
 #define LATE_NS (20 * NSEC_PER_MSEC)
 
 /* A round takes one part in this many of the backlog, so that no poll outweighs the others. */

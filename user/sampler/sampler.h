@@ -26,7 +26,7 @@ struct sampler_request {
 
 	/* Takes a record of any kind. It is valid, up to its data_size, until the call returns. */
 	void (*deliver)(void *client, const struct vmtop_record *record);
-	/* Takes the place of samples under other units. Without a @record it is only a reading. */
+	/* Under --event alloc and calls, takes a counter's reading and its sample, or NULL. */
 	void (*count)(void *client, const struct count_reading *reading,
 		      const struct vmtop_record *record);
 	void *client;
@@ -66,7 +66,7 @@ struct backend {
 	/* Delivers what is waiting, and brings the lost count up to date. */
 	void (*drain)(struct sampler *sampler);
 
-	/* For one that counts: takes its probes out of the target. A last drain may follow. */
+	/* For one that counts: takes its uprobes out of the target. A last drain may follow. */
 	void (*stop)(struct sampler *sampler);
 };
 
@@ -78,7 +78,7 @@ extern const struct backend waiting_backend;
 /* The period for a rate, made a little longer where it would lock step with periodic work. */
 uint64_t sampler_period(unsigned int frequency);
 
-/* A power of two within the bounds, with room for what @cpus CPUs make while vmtop is away. */
+/* A power of two within the bounds, with room for the records of @cpus CPUs between drains. */
 size_t sampler_ring_size(const struct sampler_request *request, unsigned int cpus, size_t least,
 			 size_t most);
 

@@ -10,7 +10,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* The shortest time slice that sched_setattr(2) grants. */
 #define SLICE_NS (NSEC_PER_MSEC / 10)
+
+/* The median is tracked by moving one such step towards each new value. */
 #define MEDIAN_STEP_NS 500
 
 /*
@@ -27,14 +30,15 @@ void waking_ask_to_preempt(void)
 		uint64_t slice_ns, deadline, period;
 	} attributes = {};
 
+	/* SCHED_FLAG_RESET_ON_FORK would take a user's negative nice from a launched command. */
 	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) ||
 	    attributes.policy != SCHED_OTHER || attributes.nice < 0)
 		return;
-	/* So a launched command gets none of this. It would lose a negative nice, hence that test. */
+	/* A launched command must not inherit the short slice or the priority. */
 	attributes.flags = SCHED_FLAG_RESET_ON_FORK;
 	attributes.slice_ns = SLICE_NS;
 	syscall(SYS_sched_setattr, 0, &attributes, 0);
-	/* Where it is allowed, and unless the user has asked for the opposite. */
+	/* Raise the priority if that is allowed, unless the user has lowered it with nice. */
 	if (!attributes.nice)
 		setpriority(PRIO_PROCESS, 0, -15);
 }
@@ -80,9 +84,12 @@ void waking_after_sleep(struct waking *waking)
 }
 
 /*
- * Both sides of a switch get the same time stamp, so the machine's speed plays no part. A waking
- * that preempts gets it too, and has no delay at all, unless the kernel preempts lazily: then the
- * delay is what this machine takes to leave an interrupt.
+ * In a context switch, the task that stops and the task that starts get the same time stamp. Equal
+ * stamps therefore show that the poller took over from this thread, on a machine of any speed.
+ *
+ * It remains to check that the poller did not queue. A waking that preempts at once has a delay of
+ * 0. On a kernel that preempts lazily, the delay is the time that the machine takes to leave an
+ * interrupt, so up to twice the median delay is accepted.
  */
 bool waking_interrupted(struct waking *waking, const struct process *process,
 			const struct thread *thread)

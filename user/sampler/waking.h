@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * How the poller gets a CPU, and from whom. A thread that its waking stops may be anywhere in its
- * program. The scheduler's own stops come mostly at system calls, and so does the poller's turn
- * if it has had to queue, however briefly.
+ * Tells whether the poller's own waking is what preempted a thread.
+ *
+ * With no idle CPU, a busy thread is never seen running: the poller has taken its CPU. If the
+ * poller's timer preempted it, the thread stopped at a random place, which is a fair sample. Any
+ * other preemption happens mostly at a system call, and sampling those would inflate their share.
+ * The same holds if the poller had to queue for the CPU, however briefly. The two cases are told
+ * apart by the scheduler's time stamps, in /proc/PID/sched and schedstat.
  */
 #ifndef SAMPLER_WAKING_H
 #define SAMPLER_WAKING_H
@@ -11,11 +15,11 @@
 
 struct waking {
 	int sched, schedstat;	  /* the poller's own files */
-	uint64_t queued_ns, runs; /* in all */
+	uint64_t queued_ns, runs; /* its time waiting for a CPU, and its turns on one, in all */
 
 	uint64_t started_at;	 /* as proc_charged_at(); 0 if the poller did not sleep */
-	uint64_t delay_ns;	 /* from waking to then */
-	uint64_t usual_delay_ns; /* its median, where the poller took over from a target */
+	uint64_t delay_ns;	 /* from its waking until it ran */
+	uint64_t usual_delay_ns; /* the running median of that, when it preempted a thread */
 };
 
 /* Asks the scheduler to run the calling thread as soon as it wakes. */
@@ -26,7 +30,7 @@ void waking_clear(struct waking *waking);
 
 void waking_before_sleep(struct waking *waking);
 
-/* To be called at once, as the scheduler's next tick wipes out what it reads. */
+/* Call this first after waking, as the scheduler's next tick overwrites the time stamp. */
 void waking_after_sleep(struct waking *waking);
 
 /* Whether the last waking itself took the CPU from a thread that is now preempted. */

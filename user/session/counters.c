@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-struct account {
+/* What the profiles have been given of one counter. */
+struct counter_state {
 	struct count_key key;
 	uint64_t value, objects; /* fed so far */
 	struct sample *sample;	 /* allocated only as far as its last frame */
@@ -12,7 +13,7 @@ struct account {
 
 struct counters {
 	GArray *feeds;
-	GHashTable *accounts;
+	GHashTable *states;
 	GStringChunk *texts;
 };
 
@@ -28,10 +29,10 @@ static gboolean keys_equal(const void *a, const void *b)
 	return !memcmp(a, b, sizeof(struct count_key));
 }
 
-static void account_free(void *account)
+static void state_free(void *state)
 {
-	g_free(((struct account *)account)->sample);
-	g_free(account);
+	g_free(((struct counter_state *)state)->sample);
+	g_free(state);
 }
 
 struct counters *counters_new(GArray *feeds)
@@ -39,14 +40,14 @@ struct counters *counters_new(GArray *feeds)
 	struct counters *counters = g_new0(struct counters, 1);
 
 	counters->feeds = feeds;
-	counters->accounts = g_hash_table_new_full(hash_key, keys_equal, NULL, account_free);
+	counters->states = g_hash_table_new_full(hash_key, keys_equal, NULL, state_free);
 	counters->texts = g_string_chunk_new(4096);
 	return counters;
 }
 
 void counters_free(struct counters *counters)
 {
-	g_hash_table_unref(counters->accounts);
+	g_hash_table_unref(counters->states);
 	g_string_chunk_free(counters->texts);
 	g_free(counters);
 }
@@ -57,12 +58,11 @@ static void keep_text(struct counters *counters, const char **text)
 		*text = g_string_chunk_insert_const(counters->texts, *text);
 }
 
-static void keep_sample(struct counters *counters, struct account *account,
+static void keep_sample(struct counters *counters, struct counter_state *state,
 			const struct sample *named)
 {
 	size_t size = offsetof(struct sample, frames) + named->frame_count * sizeof(*named->frames);
-	struct sample *sample = account->sample =
-		memcpy(g_realloc(account->sample, size), named, size);
+	struct sample *sample = state->sample = memcpy(g_realloc(state->sample, size), named, size);
 
 	keep_text(counters, &sample->route);
 	for (unsigned int i = 0; i < sample->zone_count; i++)
@@ -73,7 +73,7 @@ static void keep_sample(struct counters *counters, struct account *account,
 	}
 }
 
-/* A reading may be older than one that has been entered: counters and samples travel apart. */
+/* Readings come both from the map and with samples, so one may be older than the last. */
 static uint32_t take_gain(uint64_t *fed, uint64_t reading)
 {
 	uint32_t gain = reading > *fed ? MIN(reading - *fed, UINT32_MAX) : 0;
@@ -82,14 +82,14 @@ static uint32_t take_gain(uint64_t *fed, uint64_t reading)
 	return gain;
 }
 
-static void feed_gain(struct counters *counters, struct account *account,
+static void feed_gain(struct counters *counters, struct counter_state *state,
 		      const struct counter *counter, uint64_t time_ns)
 {
-	struct sample *sample = account->sample;
+	struct sample *sample = state->sample;
 
-	while (counter->value > account->value || counter->objects > account->objects) {
-		sample->value = take_gain(&account->value, counter->value);
-		sample->objects = take_gain(&account->objects, counter->objects);
+	while (counter->value > state->value || counter->objects > state->objects) {
+		sample->value = take_gain(&state->value, counter->value);
+		sample->objects = take_gain(&state->objects, counter->objects);
 		feeds_add_sample(counters->feeds, sample, time_ns);
 	}
 }
@@ -97,30 +97,30 @@ static void feed_gain(struct counters *counters, struct account *account,
 void counters_update(struct counters *counters, const struct count_reading *reading,
 		     const struct sample *sample, uint64_t time_ns)
 {
-	struct account *account = g_hash_table_lookup(counters->accounts, &reading->key);
+	struct counter_state *state = g_hash_table_lookup(counters->states, &reading->key);
 
-	if (!account) {
-		account = g_new0(struct account, 1);
-		account->key = reading->key;
-		g_hash_table_insert(counters->accounts, &account->key, account);
+	if (!state) {
+		state = g_new0(struct counter_state, 1);
+		state->key = reading->key;
+		g_hash_table_insert(counters->states, &state->key, state);
 	}
-	if (reading->key.hash == COUNT_FREED && reading->counter.value > account->value) {
+	if (reading->key.hash == COUNT_FREED && reading->counter.value > state->value) {
 		feeds_add_gauge(counters->feeds, (pid_t)reading->key.pid, GAUGE_FREED_BYTES,
-				reading->counter.value - account->value);
-		account->value = reading->counter.value;
+				reading->counter.value - state->value);
+		state->value = reading->counter.value;
 	}
-	if (account->sample)
-		feed_gain(counters, account, &reading->counter, time_ns);
+	if (state->sample)
+		feed_gain(counters, state, &reading->counter, time_ns);
 	if (sample)
-		keep_sample(counters, account, sample);
+		keep_sample(counters, state, sample);
 }
 
-static gboolean is_of_process(void *key, void *account, void *pid)
+static gboolean is_of_process(void *key, void *state, void *pid)
 {
 	return ((struct count_key *)key)->pid == GPOINTER_TO_UINT(pid);
 }
 
 void counters_forget(struct counters *counters, pid_t pid)
 {
-	g_hash_table_foreach_remove(counters->accounts, is_of_process, GINT_TO_POINTER(pid));
+	g_hash_table_foreach_remove(counters->states, is_of_process, GINT_TO_POINTER(pid));
 }

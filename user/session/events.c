@@ -5,12 +5,13 @@
 
 #include <signal.h>
 
+/* Counting slows a process, so without --duration one that vmtop did not launch gets a limit. */
 #define ATTACHED_SECONDS 10
 
 #define SLOWED_NOTE "The target was slowed by a breakpoint on every %s, so times are not its own."
 #define COMPILED_NOTE                                                                              \
 	"The JIT compiler was on, so these are interpreted calls only: compiled traces make calls that cannot be counted. For exact counts, run with luajit -joff, or call jit.off() and jit.flush() first."
-#define LATECOMER_NOTE                                                                             \
+#define LATE_PROCESS_NOTE                                                                          \
 	"Processes that started during the run were counted only from when vmtop had found them, some milliseconds later."
 #define SKIPPED_NOTE                                                                               \
 	"vmtop fell behind and took fewer stacks for a while. Totals are still exact, but shares by stack are rougher."
@@ -83,7 +84,10 @@ void events_resume(struct events *events, guint count)
 	g_array_remove_range(events->paused, 0, count);
 }
 
-/* The compiler is on for a moment even under -joff, so that alone counts only at the end. */
+/*
+ * A trace proves that code was compiled. That the compiler is on proves less in a launched command,
+ * where it is on for a moment even under luajit -joff, so there it counts only at the end.
+ */
 void events_inspect(struct events *events, struct process *process, bool at_end)
 {
 	const struct runtime *runtime = process->runtime;
@@ -103,8 +107,8 @@ void events_note(struct events *events)
 	if (events->has_compiled)
 		feeds_note(events->feeds, COMPILED_NOTE);
 	feeds_note(events->feeds, slowed);
-	if (events->has_latecomer)
-		feeds_note(events->feeds, LATECOMER_NOTE);
+	if (events->has_late_process)
+		feeds_note(events->feeds, LATE_PROCESS_NOTE);
 	if (events->has_skipped)
 		feeds_note(events->feeds, SKIPPED_NOTE);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A session's part in --event alloc and calls. */
+/* What a session does for --event alloc and calls: pausing, notes (events.c) and counters. */
 #ifndef SESSION_EVENTS_H
 #define SESSION_EVENTS_H
 
@@ -12,8 +12,8 @@ struct events {
 	GArray *feeds;
 	struct counters *counters;
 	GArray *paused; /* of pid_t: launched processes that wait for vmtop */
-	/* What reports must say. */
-	bool has_compiled, has_latecomer, has_skipped;
+	/* Each of these adds a note to the profiles. */
+	bool has_compiled, has_late_process, has_skipped;
 };
 
 /* Checks the options, and gives them the default duration. True at once for --event cpu. */
@@ -27,10 +27,10 @@ void events_free(struct events *events);
 void events_pause(struct events *events, struct process_set *processes,
 		  const struct vmtop_record *record);
 
-/* Lets up to @count go on, in the order that they stopped. */
+/* Resumes up to @count processes, in the order that they were paused. */
 void events_resume(struct events *events, guint count);
 
-/* Looks for compiled code, and with @at_end for a compiler that is merely on. */
+/* Finds out whether compiled code may have made calls that were not counted. */
 void events_inspect(struct events *events, struct process *process, bool at_end);
 
 /* Gives each feed the notes that it lacks. */

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Keeps the back end told of the processes, and the profiles of what it cannot see. */
+/* Tells the back end which processes to sample, and notes in the profiles what is left out. */
 #include "session/state.h"
 
 #include "base/error.h"
 
-/* Under --backend auto, a runtime that the back end cannot sample brings in another. */
+/* Under --backend auto, a back end is replaced if a runtime appears that it cannot sample. */
 bool session_open_sampler(struct session *session, unsigned int runtimes, GError **error)
 {
 	struct sampler *sampler;
@@ -76,7 +76,7 @@ static bool follow(struct session *session, struct member *member, GError **erro
 	unsigned int runtimes = process->runtime ? 1U << process->runtime->info->id : 0;
 	bool followed;
 
-	/* Under -a, only those with a VM: marking every process would report every fork. */
+	/* Under -a, follow only processes with a VM, or every fork on the machine is reported. */
 	if (!member->followed && !runtimes && session->options.target.all)
 		return true;
 	if (!member->is_wanted || (member->followed && !process->changed))
@@ -88,10 +88,11 @@ static bool follow(struct session *session, struct member *member, GError **erro
 		   session->sampler->backend->follow(session->sampler, process, error) &&
 		   (!session->waiting ||
 		    session->waiting->backend->follow(session->waiting, process, error));
-	session->runtimes |= followed ? runtimes : 0;
-	if (session->events && runtimes && !session->processes->launch &&
-	    process->born_ns > session->began_ns)
-		session->events->has_latecomer = true;
+	if (followed)
+		session->runtimes |= runtimes;
+	/* Only the processes of a launched command are paused until their uprobes are in place. */
+	if (session->events && runtimes && !session->processes->launch)
+		session->events->has_late_process |= process->born_ns > session->began_ns;
 	member->followed = true;
 	process->changed = false;
 	if (runtimes && !member->cpu_ns)
@@ -100,7 +101,7 @@ static bool follow(struct session *session, struct member *member, GError **erro
 	return followed;
 }
 
-/* Tells the back end and the profiles what has changed. One process's failure is only noted. */
+/* Tells the back end and the profiles what has changed. Fails only if no VM can be sampled. */
 bool session_follow_all(struct session *session, GError **error)
 {
 	g_autoptr(GError) last = NULL;

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The heap census of a launched command. The command may end at any moment and take its heap with
+ * it, so a census is taken whenever the heap has grown, and the largest is kept.
+ */
 #include "session/oneshot.h"
 
 #include "base/error.h"
@@ -43,7 +47,7 @@ static uint64_t heap_size(const GPtrArray *members)
 	return sum;
 }
 
-/* Garbage does not count, nor what the end of the program took away before it had a name. */
+/* Leaves out garbage, and objects that the ending program freed before their path was read. */
 static uint64_t named_bytes(const struct heap *heap)
 {
 	uint64_t bytes = 0;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What a back end delivers, and the gauges, on their way into the profiles. */
+/* Names the records that a back end delivers, reads the gauges, and adds both to the profiles. */
 #include "session/state.h"
 
-/* The member that a sample is of. It may be a fork whose first sample came before any upkeep. */
+/* The member that a sample belongs to. A fork's first sample can arrive before it is a member. */
 static struct member *find_sampled(struct session *session, const struct vmtop_record *record)
 {
 	struct member *member =
@@ -26,13 +26,13 @@ void session_take_record(void *client, const struct vmtop_record *record)
 	}
 	if (record->kind != VMTOP_SAMPLE) {
 		member = process_set_member(session->processes, (pid_t)record->pid);
-		/* It may have been attached to, as the new program, before this was read. */
+		/* Detach even if the new program was attached to before this record was read. */
 		if (member && record->kind == VMTOP_EXEC) {
 			process_set_exec(member);
-			/* The back end has seen to the target itself. */
+			/* The back end has already reset its own configuration for the process. */
 			member->process->changed = false;
 		} else {
-			g_array_append_val(session->births, record->pid);
+			g_array_append_val(session->forks, record->pid);
 		}
 		return session_hurry(session);
 	}
@@ -119,7 +119,7 @@ void session_take_leave(void *client, struct member *member, bool ended)
 {
 	struct session *session = client;
 
-	/* Its last samples can still be named from what has been read of it. */
+	/* Drain now, while its cached memory can still name its last samples. */
 	if (member->process->runtime || (session->events && member->cpu_ns))
 		session_drain(session);
 	feeds_set_jit_facts(session->feeds, member->process, false);

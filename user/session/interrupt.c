@@ -27,10 +27,10 @@ void interrupt_catch(GSourceFunc stop, void *data)
 
 	interrupt.stop = stop;
 	interrupt.data = data;
-	/* The sources stay for good, as removing one makes its signal fatal at once. */
+	/* These sources are never removed, as GLib would make the signal fatal at once. */
 	g_unix_signal_add(SIGINT, on_signal, NULL);
 	g_unix_signal_add(SIGTERM, on_signal, NULL);
-	/* Under nohup, a hang-up is to go on being ignored. */
+	/* Under nohup, SIGHUP must stay ignored. */
 	sigaction(SIGHUP, NULL, &hang_up);
 	if (hang_up.sa_handler != SIG_IGN)
 		g_unix_signal_add(SIGHUP, on_signal, NULL);

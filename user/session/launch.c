@@ -14,14 +14,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* The end of a captured command's output, in bytes. */
 #define OUTPUT_KEPT (16 << 10)
 #define FILES_MIN 16
-#define GRACE_MS 3000
+#define GRACE_MS 3000 /* for a command to end after SIGTERM */
 #define GROUPS_MAX 1024
 
-/* Who ran sudo. */
+/* The user who ran sudo. */
 struct invoker {
-	uid_t uid; /* 0: nobody did */
+	uid_t uid; /* 0 if vmtop was not run with sudo */
 	gid_t gid, groups[GROUPS_MAX];
 	int group_count;
 };
@@ -45,7 +46,10 @@ bool launch_raise_file_limit(GError **error)
 		    FILES_MIN, file_limit.rlim_max);
 }
 
-/* "sudo vmtop" is for vmtop's sake, not the command's. In a root shell from sudo, root is meant. */
+/*
+ * Under "sudo vmtop", only vmtop needs root, so the command runs as the user who ran sudo. A root
+ * shell from sudo has the same variables, but another SUDO_COMMAND: there the command stays root.
+ */
 static char **find_invoker(struct invoker *invoker, char **environment)
 {
 	const char *command = g_getenv("SUDO_COMMAND"), *gid = g_getenv("SUDO_GID");
@@ -55,7 +59,9 @@ static char **find_invoker(struct invoker *invoker, char **environment)
 		return environment;
 	invoker->uid = strtoul(g_getenv("SUDO_UID") ?: "0", NULL, 10);
 	user = invoker->uid ? getpwuid(invoker->uid) : NULL;
-	invoker->gid = gid ? strtoul(gid, NULL, 10) : user ? user->pw_gid : invoker->uid;
+	invoker->gid = user ? user->pw_gid : invoker->uid;
+	if (gid)
+		invoker->gid = strtoul(gid, NULL, 10);
 	if (!user)
 		return environment;
 	invoker->group_count = GROUPS_MAX;
@@ -81,7 +87,7 @@ static void prepare_child(void *data)
 	if (invoker->uid && (setgroups(invoker->group_count, invoker->groups) ||
 			     setgid(invoker->gid) || setuid(invoker->uid)))
 		_exit(126);
-	/* Counting stops the command for moments, and vmtop may be killed in one. */
+	/* Counting pauses the command now and then. It must go on if vmtop is killed meanwhile. */
 	prctl(PR_SET_PDEATHSIG, SIGCONT);
 }
 
@@ -154,7 +160,7 @@ void launch_reap(struct launch *launch)
 			continue;
 		launch->ended = true;
 		launch->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-		/* Its last words say why. A pipe holds four such reads. */
+		/* Its last output may say why it ended. Four reads empty a pipe of 64 KB. */
 		for (int i = 0; launch->output_fd >= 0 && i < 4; i++) {
 			guint source = launch->output_source;
 

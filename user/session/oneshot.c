@@ -66,7 +66,7 @@ char **oneshot_omissions(const struct oneshot *oneshot)
 		const struct member *member = oneshot->refused->pdata[i];
 		g_autofree char *clean = text_clean(member->error->message, G_MAXSIZE);
 
-		/* To an ordinary user, that is most of the machine. */
+		/* For an ordinary user these are most of the machine, so they are only counted. */
 		if (oneshot->processes->target->all && member->process->is_closed)
 			closed++;
 		else

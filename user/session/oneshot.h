@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* One look at a target, for commands that do not follow it over time. */
+/* Attaches to a target once, for the commands that do not sample it: list, dump and heap. */
 #ifndef SESSION_ONESHOT_H
 #define SESSION_ONESHOT_H
 

@@ -6,12 +6,16 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A process is looked at after this part of its age has passed again, within these bounds. */
+/*
+ * A young process changes quickly and an old one seldom, so the time between refreshes is one part
+ * in AGE_SHARE of its age, up to a limit. A bystander, which has no runtime loaded and is a member
+ * only because of -a or --name, has a longer limit.
+ */
 #define AGE_SHARE 16
 #define REFRESH_NS (250 * NSEC_PER_MSEC)
 #define BYSTANDER_REFRESH_NS (10 * NSEC_PER_SEC)
 
-/* A vain search takes at most one part in this many of the time, or of a young process's. */
+/* Searching a process that has no VM takes at most one part in this many of the time. */
 #define SEARCH_SHARE 200
 #define YOUNG_SEARCH_SHARE 3
 
@@ -97,14 +101,14 @@ static bool consider(struct process_set *set, pid_t pid)
 	if (pid == getpid() || !proc_stat(pid, &stat) || stat.is_kernel)
 		return false;
 	wanted = set->target->all || has_the_name(set, &stat) || is_descendant(set, &stat);
-	/* A process has its parent's name until it calls exec. */
+	/* Under --name, watch the others too: a fork gets its own name only when it calls exec. */
 	member = wanted || set->target->name ? process_set_add(set, pid, NULL) : NULL;
 	if (member)
 		member->is_wanted = wanted;
 	return member;
 }
 
-/* Whether the pid may have been given out between two readings of the last one. */
+/* Whether the kernel may have given out @pid between two readings of its last pid. */
 static bool is_given_since(pid_t pid, pid_t before, pid_t now)
 {
 	return before <= now ? pid > before && pid <= now : pid > before || pid <= now;
@@ -156,7 +160,7 @@ static void schedule(struct process_set *set, struct member *member)
 	uint64_t delay = CLAMP(age / AGE_SHARE, REFRESH_MIN_NS,
 			       is_bystander ? BYSTANDER_REFRESH_NS : REFRESH_NS);
 
-	/* On a busy machine, most new processes are soon gone again. */
+	/* Most new processes on a busy machine end soon, so a bystander is never hurried. */
 	if (is_bystander)
 		delay = MAX(delay, REFRESH_NS);
 	member->due_ns = now + delay;
@@ -210,7 +214,7 @@ static bool refresh(struct process_set *set, struct member *member)
 	struct proc_stat before = process->stat;
 	uint64_t cpu_ns = process_cpu_ns(process), cpu_before_ns = member->refreshed_cpu_ns;
 
-	/* One that has not run has not changed, or ended. Most of a large server's workers wait. */
+	/* A process that has used no CPU cannot have changed. This spares a server's idle workers. */
 	member->refreshed_cpu_ns = cpu_ns;
 	if (process->runtime && cpu_ns && cpu_ns == cpu_before_ns && age_of(member) > START_UP_NS) {
 		process_trim(process);
@@ -223,7 +227,7 @@ static bool refresh(struct process_set *set, struct member *member)
 		has_the_name(set, &process->stat) || is_descendant(set, &process->stat);
 	process->changed |= process->runtime && strcmp(before.command, process->stat.command) != 0;
 
-	/* A new program has a new stack. */
+	/* A stack at a new address shows that the process has called exec. */
 	if (process->stat.stack_top && before.stack_top != process->stat.stack_top &&
 	    !process->runtime)
 		process_set_exec(member);
@@ -268,10 +272,12 @@ GPtrArray *process_set_members(const struct process_set *set)
 bool process_set_has_refused(const struct process_set *set, const struct member *member)
 {
 	const GArray *pids = set->target->pids;
+	/* The error of the only pid that the user gave is reported by process_set_check(). */
+	bool is_one_of_several = member->is_root && pids && pids->len > 1;
 
-	return member->error && member->is_wanted &&
-	       (member->has_code || member->process->is_closed ||
-		(member->is_root && pids && pids->len > 1));
+	if (!member->error || !member->is_wanted)
+		return false;
+	return member->has_code || member->process->is_closed || is_one_of_several;
 }
 
 GPtrArray *process_set_attached(const struct process_set *set)
@@ -281,16 +287,16 @@ GPtrArray *process_set_attached(const struct process_set *set)
 
 uint64_t process_set_refresh(struct process_set *set)
 {
-	/* By pid, so that a parent is mostly attached before the forks that can take after it. */
+	/* In order of pid, so that a parent is usually attached first and its forks can copy it. */
 	g_autoptr(GPtrArray) members = list_members(set, false);
 	uint64_t now = monotonic_ns(), next = UINT64_MAX;
 
 	for (guint i = 0; i < members->len; i++) {
 		struct member *member = members->pdata[i];
+		/* Refreshing up to a quarter of an interval early lets many share one wake-up. */
+		uint64_t slack_ns = MIN(age_of(member) / AGE_SHARE, REFRESH_NS) / 4;
 
-		/* A little early is as good, and lets many share one wake-up. */
-		if (member->due_ns > now + MIN(age_of(member) / AGE_SHARE, REFRESH_NS) / 4 ||
-		    refresh(set, member)) {
+		if (member->due_ns > now + slack_ns || refresh(set, member)) {
 			next = MIN(next, member->due_ns);
 			continue;
 		}
@@ -405,7 +411,7 @@ bool process_set_attach_all(struct process_set *set, GError **error)
 	process_set_refresh(set);
 	if (target->all)
 		return true;
-	/* In "app & vmtop -p $!", vmtop may well be first. */
+	/* In "app & vmtop -p $!", vmtop may get here before the VM is open. */
 	process_set_wait(set, REFRESH_MIN_NS, began + START_UP_NS, has_started_up, NULL);
 	return process_set_check(set, error);
 }

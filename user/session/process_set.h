@@ -26,7 +26,7 @@ struct member {
 	struct throttle search; /* of the last search for a VM */
 	uint64_t refreshed_cpu_ns;
 
-	/* The session's own. */
+	/* Only a session uses these. */
 	bool followed, refusal_noted;
 	uint64_t cpu_ns;
 };
@@ -37,8 +37,8 @@ struct process_set {
 	struct launch *launch; /* the target's command, or NULL */
 	GHashTable *members;   /* by pid */
 	GHashTable *outsiders; /* pids that are known not to belong */
-	pid_t last_pid;
-	bool has_dropped; /* a member, since the last discovery: its pid may be another's by now */
+	pid_t last_pid;	       /* the last that the kernel had given out, at the last discovery */
+	bool has_dropped;      /* a member has ended since the last discovery, so its pid is free */
 	bool found_vm;
 	GError *error; /* the reason for having found none, from the attach that got furthest */
 	enum attach_result best_result;
@@ -78,10 +78,10 @@ bool process_set_discover(struct process_set *set, bool even_if_no_fork);
 /* Tries to attach to a member now. */
 void process_set_attach(struct process_set *set, struct member *member);
 
-/* Treats a member as a new program. */
+/* Detaches from a member that has called exec, and restarts its age. */
 void process_set_exec(struct member *member);
 
-/* Looks at the members that are due, and drops those that have ended. Returns the next time due. */
+/* Refreshes the members that are due, and drops those that have ended. Returns the next time due. */
 uint64_t process_set_refresh(struct process_set *set);
 
 /* The members, or those that have a runtime, by pid. The caller frees the array. */

@@ -33,7 +33,10 @@ static bool launch(struct session *session, GError **error)
 	return true;
 }
 
-/* The back end comes before a launched command, which may be brief, and after a named process. */
+/*
+ * The back end is opened before a command is launched, so that a brief one is not missed. It is
+ * opened after attaching to running processes, as their runtimes decide which back end will do.
+ */
 static bool begin(struct session *session, GError **error)
 {
 	const struct session_options *options = &session->options;
@@ -74,7 +77,7 @@ struct session *session_start(const struct session_options *options, GError **er
 
 	if (!launch_raise_file_limit(error))
 		return NULL;
-	/* Now, as the wait would let what the first samples refer to be freed. */
+	/* Reading kallsyms is slow. Done later, it would delay the naming of the first samples. */
 	if (options->native)
 		kallsyms_running();
 	session = g_new0(struct session, 1);
@@ -94,7 +97,7 @@ struct session *session_start(const struct session_options *options, GError **er
 	session->processes = process_set_new(&session->options.target);
 	session->processes->wants_native = options->native;
 	session->feeds = g_array_new(FALSE, FALSE, sizeof(struct feed));
-	session->births = g_array_new(FALSE, FALSE, sizeof(pid_t));
+	session->forks = g_array_new(FALSE, FALSE, sizeof(pid_t));
 	session->launch_fd = -1;
 	session->deadline_ns = UINT64_MAX;
 	session->epoch_offset_ns = (int64_t)(clock_ns(CLOCK_REALTIME) - monotonic_ns());
@@ -117,7 +120,7 @@ void session_free(struct session *session)
 	if (!session)
 		return;
 	if (session->events) {
-		/* The ring may tell of a process that is waiting. */
+		/* Drain once more: the ring may report a paused process, which must be resumed. */
 		g_array_set_size(session->feeds, 0);
 		session->sampler->backend->stop(session->sampler);
 		session_drain(session);
@@ -133,7 +136,7 @@ void session_free(struct session *session)
 	g_source_destroy(session->upkeep);
 	g_source_unref(session->upkeep);
 	g_array_unref(session->feeds);
-	g_array_unref(session->births);
+	g_array_unref(session->forks);
 	g_clear_error(&session->no_routes);
 	g_free(session);
 }

@@ -19,6 +19,7 @@ enum command_output {
 	COMMAND_CAPTURED,  /* no input; its output is kept for session_command_output() */
 };
 
+/* The target is what the user asked to profile: one of pids, a name, -a and a command. */
 struct target_options {
 	GArray *pids; /* of pid_t, or NULL */
 	const char *name;
@@ -55,9 +56,10 @@ struct session *session_start(const struct session_options *options, GError **er
 void session_free(struct session *session);
 
 /*
- * Adds everything from now on to @profile. An empty profile starts now, after what is pending has
- * gone to the others, so feed it before unfeeding the one that it follows. A copy keeps its clock.
- * Feed the first profile before running the main loop, and no sample is missed.
+ * Adds everything from now on to @profile. An empty profile starts now, and samples that are still
+ * pending go to the other profiles, so feed a new profile before unfeeding the one that it follows.
+ * A profile that has a start time, such as a copy, keeps it. No sample is missed if the first
+ * profile is fed before the main loop runs.
  */
 void session_feed(struct session *session, struct profile *profile);
 void session_unfeed(struct session *session, struct profile *profile);
@@ -87,12 +89,13 @@ const char *session_command_output(const struct session *session);
 
 /* interrupt.c: the signals that ask vmtop to end in good order: SIGINT, SIGTERM and SIGHUP. */
 
-/* Has the main loop call @stop for each of them. A run does this once. */
+/* Has the main loop call @stop for each of these signals. Call it only once. */
 void interrupt_catch(GSourceFunc stop, void *data);
 
 /*
- * Ends the calls. SIGINT and SIGTERM kill again a second later, and SIGHUP never does: a hang-up
- * and timeout(1) both send their signal twice, and the second must not cost the result.
+ * Stops calling @stop. SIGINT and SIGTERM become fatal again only a second later, and SIGHUP never
+ * does: timeout(1) and a hang-up both send their signal twice, and the second one must not kill
+ * vmtop while it writes the result.
  */
 void interrupt_release(void);
 

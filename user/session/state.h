@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the parts of a session share. */
+/* The state and the functions that the files of a session share. */
 #ifndef SESSION_STATE_H
 #define SESSION_STATE_H
 
@@ -17,17 +17,18 @@ struct session {
 	struct session_options options;
 	struct sampler_request request;
 	struct process_set *processes;
-	struct sampler *sampler, *waiting;
-	unsigned int runtimes; /* that the sampler must serve */
-	GArray *feeds;
-	GArray *births;	       /* forks and execs that are yet to be acted on */
-	struct events *events; /* NULL for CPU time */
+	struct sampler *sampler;
+	struct sampler *waiting; /* for --wall, or NULL */
+	unsigned int runtimes;	 /* a bit for each enum vmtop_runtime that the sampler must serve */
+	GArray *feeds;		 /* of struct feed */
+	GArray *forks;		 /* of pid_t: reported forks that are not yet members */
+	struct events *events;	 /* NULL for CPU time */
 	struct sample sample;
 	GError *no_routes; /* under --uri, the first reason why a process has none */
 	bool has_routes;
 
 	uint64_t began_ns, deadline_ns, ended_ns;
-	int64_t epoch_offset_ns;
+	int64_t epoch_offset_ns; /* CLOCK_REALTIME less CLOCK_MONOTONIC */
 	uint64_t gauged_ns, discovered_ns, rediscovered_ns;
 	GSource *upkeep;
 	int launch_fd;
@@ -50,13 +51,13 @@ void session_read_gauges(struct session *session);
 bool session_open_sampler(struct session *session, unsigned int runtimes, GError **error);
 bool session_follow_all(struct session *session, GError **error);
 void session_note_gaps(struct session *session);
-/* Tells a new profile what was noted of @members before there was one to hold it. */
+/* Notes in a new profile which of @members the back end cannot sample, and why. */
 void session_note_limits(struct session *session, const GPtrArray *members,
 			 struct profile *profile);
 
 /* upkeep.c */
 gboolean session_upkeep(void *data);
-/* Asks for an upkeep as soon as the main loop is free. */
+/* Asks for a round of upkeep as soon as the main loop is free. */
 void session_hurry(struct session *session);
 
 /* feed.c: each of these applies to every profile in an array of struct feed. */

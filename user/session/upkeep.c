@@ -1,12 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The session's round: new processes, changes, gauges, and the end. */
+/*
+ * The session's periodic work. One round drains the back end, takes in new processes, refreshes
+ * those that are due, tells the back end what has changed, reads the gauges, and checks whether
+ * the session is over. It then sleeps until the earliest of those is due again, or until a record
+ * from the back end calls for a round at once.
+ */
 #include "session/state.h"
 
+/* How often heap size, CPU time and JIT facts are read. */
 #define GAUGE_NS (250 * NSEC_PER_MSEC)
 
-/* How often /proc is watched for what no back end reports. A launched command's children are brief. */
+/*
+ * How often /proc is checked for new processes that the back end does not report. The children of
+ * a launched command are often short-lived, so that case has a shorter interval.
+ */
 #define DISCOVER_NS (100 * NSEC_PER_MSEC)
 #define DISCOVER_LAUNCHED_NS (4 * NSEC_PER_MSEC)
+
+/*
+ * How often /proc is listed even though nothing suggests a fork: the record of a fork can be lost,
+ * and a container may show a false last pid.
+ */
 #define REDISCOVER_NS (2 * NSEC_PER_SEC)
 
 void session_hurry(struct session *session)
@@ -14,7 +28,7 @@ void session_hurry(struct session *session)
 	g_source_set_ready_time(session->upkeep, 0);
 }
 
-/* Returns when to look again. */
+/* Adds new processes to the set. Returns when that is next due. */
 static uint64_t discover(struct session *session, uint64_t now)
 {
 	const struct target_options *target = &session->options.target;
@@ -24,17 +38,17 @@ static uint64_t discover(struct session *session, uint64_t now)
 
 	if (is_reported)
 		interval = REDISCOVER_NS;
-	for (guint i = 0; i < session->births->len; i++)
-		process_set_add(session->processes, g_array_index(session->births, pid_t, i), NULL);
-	g_array_set_size(session->births, 0);
+	for (guint i = 0; i < session->forks->len; i++)
+		process_set_add(session->processes, g_array_index(session->forks, pid_t, i), NULL);
+	g_array_set_size(session->forks, 0);
 
-	/* Now and then in any case: a report can be lost, and a container may fake its last pid. */
 	if (now - session->discovered_ns >= interval) {
 		bool in_any_case = now - session->rediscovered_ns >= REDISCOVER_NS;
 
 		process_set_discover(session->processes, in_any_case);
 		session->discovered_ns = now;
-		session->rediscovered_ns = in_any_case ? now : session->rediscovered_ns;
+		if (in_any_case)
+			session->rediscovered_ns = now;
 	}
 	return session->discovered_ns + interval;
 }
@@ -64,16 +78,16 @@ static bool target_has_ended(struct session *session)
 		launch_reap(launch);
 	if (process_set_is_alive(session->processes) || (launch && !launch->ended))
 		return false;
-	/* A daemon's first process ends as soon as it has forked. */
+	/* A daemon's first process ends as soon as it has forked, so look for children first. */
 	session_drain(session);
-	if (!session->births->len && !process_set_discover(session->processes, true))
+	if (!session->forks->len && !process_set_discover(session->processes, true))
 		return true;
 	session_hurry(session);
 	return false;
 }
 
-/* Sets the next upkeep, unless something has asked for one at once. */
-static void come_back(struct session *session, uint64_t due_ns)
+/* Schedules the next round, unless session_hurry() has already asked for one at once. */
+static void schedule_round(struct session *session, uint64_t due_ns)
 {
 	due_ns = MIN(due_ns, session->gauged_ns + GAUGE_NS);
 	due_ns = MIN(due_ns, session->deadline_ns);
@@ -84,7 +98,7 @@ static void come_back(struct session *session, uint64_t due_ns)
 gboolean session_upkeep(void *data)
 {
 	struct session *session = data;
-	/* One that is heard of further on has not been seen to yet. */
+	/* Resume only the processes paused before this round: later ones have no uprobes yet. */
 	guint paused = session->events ? session->events->paused->len : 0;
 	uint64_t now, next_discovery, next_refresh;
 
@@ -109,6 +123,6 @@ gboolean session_upkeep(void *data)
 	if (target_has_ended(session))
 		finish(session, SESSION_TARGET_ENDED);
 	else
-		come_back(session, MIN(next_discovery, next_refresh));
+		schedule_round(session, MIN(next_discovery, next_refresh));
 	return G_SOURCE_CONTINUE;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The bpf back end: loads the probe, ticks it or has it count, and reads its ring. */
+/* The bpf back end: loads the BPF program, attaches it to clocks or uprobes, and reads its ring. */
 #include "base/error.h"
 #include "sampler/bpf/bpf.h"
 #include "sampler/bpf/sample.skel.h"
@@ -21,6 +21,7 @@
 #define RING_MIN (1 << 20)
 #define RING_MAX (32 << 20)
 
+/* Reading all counters is slow, so the timer does it less often than it reads the ring. */
 #define READ_COUNTERS_NS (200 * NSEC_PER_MSEC)
 
 /* Different CPUs' records are not quite in order of time, so a drain reads this far ahead. */
@@ -38,7 +39,7 @@ struct bpf_sampler {
 
 static size_t ring_size(const struct sampler_request *request)
 {
-	/* Hits are sampled in bursts. */
+	/* The samples of uprobe hits come in bursts. */
 	if (request->unit != UNIT_SAMPLES)
 		return RING_MAX;
 	return sampler_ring_size(request, g_get_num_processors(), RING_MIN, RING_MAX);
@@ -75,7 +76,7 @@ static void consume_until_now(struct bpf_sampler *bpf)
 static void bpf_drain(struct sampler *sampler)
 {
 	struct bpf_sampler *bpf = (struct bpf_sampler *)sampler;
-	/* Before the ring, so that every sample from before a reading is delivered before it. */
+	/* Read the counters first, so that the ring has every sample that is older than they are. */
 	g_autoptr(GArray) readings = bpf->counting ? counting_read(bpf->counting) : NULL;
 
 	consume_until_now(bpf);
@@ -207,7 +208,7 @@ static bool bpf_follow(struct sampler *sampler, struct process *process, GError 
 
 	if (pidfd < 0)
 		return errno == ESRCH || unavailable("open the process", errno, error);
-	/* One that has a target already was forked under vmtop's eyes, and has inherited a clock too. */
+	/* A process that has a configuration already inherited it at its fork, with a clock. */
 	is_new = bpf_map_lookup_elem(configs, &pidfd, &known);
 	if (is_new || process->runtime || process->changed)
 		cause = -bpf_map_update_elem(configs, &pidfd, &process->config, BPF_ANY);
@@ -224,7 +225,7 @@ static bool bpf_follow(struct sampler *sampler, struct process *process, GError 
 	return true;
 }
 
-/* The kernel drops a target with its task. */
+/* The kernel frees a process's configuration by itself, as that is task storage. */
 static void bpf_forget(struct sampler *sampler, struct process *process)
 {
 	struct bpf_sampler *bpf = (struct bpf_sampler *)sampler;

@@ -9,13 +9,13 @@
 
 #define READ_AT_ONCE 1024
 
-/* A VM that still cannot be read after so many stops never will be. */
+/* A launched process is paused at most this often while vmtop waits for its VM to be readable. */
 #define ENTRANCE_STOPS_MAX 200
 
 struct counted {
 	struct uprobes *sites, *entrances;
 	unsigned int entrance_stops;
-	/* What the sites were found for. */
+	/* The process as it was when the sites were found. If either changes, they are found again. */
 	uint64_t born_ns;
 	unsigned int vms;
 };
@@ -89,7 +89,7 @@ static bool watch_entrances(struct counting *counting, struct counted *counted,
 	return uprobes_add(counted->entrances, process, sites, error);
 }
 
-/* Names are read from the process, so a launched one waits before it ends. */
+/* Names are read from the process's memory, so a launched one is paused in _exit(). */
 static void add_exit(struct process *process, GArray *sites)
 {
 	for (guint i = 0; i < process->maps->len; i++) {
@@ -114,7 +114,7 @@ static bool watch_sites(struct counting *counting, struct counted *counted, stru
 	counted->vms = process->vms;
 	counted->entrance_stops = 0;
 	g_clear_pointer(&counted->entrances, uprobes_free);
-	/* The kernel finds the memory to put probes in through the first thread. */
+	/* The kernel finds the memory to put uprobes in through the first thread. */
 	if (process->stat.state == 'Z' && process->stat.threads > 1)
 		return fail(error,
 			    "cannot probe process %d: its first thread has ended. Use --event cpu",
@@ -169,8 +169,11 @@ GArray *counting_read(struct counting *counting)
 	return readings;
 }
 
-/* Gives up on a process's counters that have no sample, or for 0 on everyone's. */
-static void settle(struct counting *counting, pid_t pid)
+/*
+ * Counts the hits of counters that never got a sample as unnamed, and deletes those counters. With
+ * a @pid, only that process is affected, and all of its counters are deleted.
+ */
+static void retire_counters(struct counting *counting, pid_t pid)
 {
 	g_autoptr(GArray) readings = counting_read(counting);
 
@@ -181,7 +184,8 @@ static void settle(struct counting *counting, pid_t pid)
 
 		if (pid ? reading->key.pid != (uint32_t)pid : !is_unnamed)
 			continue;
-		counting->unnamed += is_unnamed ? reading->counter.hits : 0;
+		if (is_unnamed)
+			counting->unnamed += reading->counter.hits;
 		bpf_map_delete_elem(bpf_map__fd(counting->programs->maps.counters), &reading->key);
 	}
 }
@@ -191,7 +195,7 @@ void counting_forget(struct counting *counting, pid_t pid)
 	struct counted *counted = g_hash_table_lookup(counting->processes, GINT_TO_POINTER(pid));
 
 	if (counted && counted->born_ns)
-		settle(counting, pid);
+		retire_counters(counting, pid);
 	g_hash_table_remove(counting->processes, GINT_TO_POINTER(pid));
 }
 
@@ -201,7 +205,7 @@ void counting_stop(struct counting *counting)
 		return;
 	counting->programs->bss->counting = counting->programs->bss->may_pause = false;
 	g_hash_table_remove_all(counting->processes);
-	settle(counting, 0);
+	retire_counters(counting, 0);
 }
 
 uint64_t counting_unnamed(const struct counting *counting)

@@ -18,7 +18,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 
-/* A process that never stops making threads must not hold vmtop up: its last try stands. */
+/* A process that never stops making threads must not hold vmtop up, so the last try is kept. */
 #define OPEN_TRIES 4
 
 struct holder {

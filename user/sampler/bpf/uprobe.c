@@ -20,7 +20,7 @@ struct many_uprobes {
 
 struct uprobes {
 	const struct bpf_program *program;
-	GHashTable *placed; /* by file and offset, as a probe outlasts an exec */
+	GHashTable *placed; /* by file and offset, as a uprobe outlasts an exec */
 	GPtrArray *links;
 	GArray *link_fds;
 };
@@ -32,7 +32,7 @@ struct batch {
 };
 
 /*
- * Removing a link takes tens of milliseconds, and calls need some sixty probes, so one link
+ * Removing a link takes tens of milliseconds, and calls need some sixty uprobes, so one link
  * should hold them all. Such links came with Linux 6.6, but missed threads until 6.10.
  */
 static bool links_hold_many(void)
@@ -109,12 +109,13 @@ static bool link_singly(struct uprobes *uprobes, pid_t pid, const char *path,
 	return true;
 }
 
-/* By descriptor, since the file may be deleted or in a container. */
+/* The file is named by a descriptor, since it may be deleted or in a container. */
 static bool place(struct uprobes *uprobes, struct process *process, const struct batch *batch,
 		  GError **error)
 {
 	int fd = process->source->open_mapping(process, batch->mapping), cause = ENOENT;
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+	const char *remedy = "the kernel needs CONFIG_UPROBE_EVENTS";
 
 	if (fd >= 0) {
 		bool placed = (links_hold_many() ? link_together :
@@ -125,11 +126,12 @@ static bool place(struct uprobes *uprobes, struct process *process, const struct
 	}
 	if (!cause || !process_refresh(process))
 		return true;
+	if (cause == EPERM || cause == EACCES)
+		remedy = "run vmtop with sudo";
+	else if (cause == EMFILE)
+		remedy = "raise the limit with ulimit -n";
 	return fail(error, "cannot put a uprobe on %s in process %d (%s): %s", batch->mapping->path,
-		    process->pid, g_strerror(cause),
-		    cause == EPERM || cause == EACCES ? "run vmtop with sudo" :
-		    cause == EMFILE		      ? "raise the limit with ulimit -n" :
-							"the kernel needs CONFIG_UPROBE_EVENTS");
+		    process->pid, g_strerror(cause), remedy);
 }
 
 static void gather(struct uprobes *uprobes, const GArray *sites, struct batch *batch)
