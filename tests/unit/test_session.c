@@ -3,6 +3,7 @@
 #include "fake_clock.h"
 #include "unit.h"
 
+#include "session/oneshot.h"
 #include "session/state.h"
 
 #define MS NSEC_PER_MSEC
@@ -16,6 +17,7 @@ static enum attach_result attach(struct process *process, const struct attach_hi
 				 GError **error)
 {
 	fake_clock_advance(search_ns);
+	process->vms = attach_result == ATTACHED;
 	if (attach_result != ATTACHED)
 		g_set_error(error, g_quark_from_static_string("made-up"), 0, "no VM yet");
 	return attach_result;
@@ -30,10 +32,35 @@ static bool refresh(struct process *process)
 	return true;
 }
 
+/* The heap grows by a byte each millisecond, up to this size. A census takes 50 ms. */
+static uint64_t heap_limit;
+static unsigned int censuses;
+
+static bool gauge(struct process *process, enum gauge_kind kind, uint64_t *value)
+{
+	*value = MIN((monotonic_ns() - START) / MS, heap_limit);
+	return kind == GAUGE_HEAP_BYTES;
+}
+
+static bool take_heap(struct process *process, unsigned int index, struct heap *heap,
+		      struct heap_vm *vm, GError **error)
+{
+	struct heap_holder holder = { .path = g_strdup("_G"), .type = "table" };
+
+	gauge(process, GAUGE_HEAP_BYTES, &holder.bytes);
+	g_array_append_val(heap->holders, holder);
+	fake_clock_advance(50 * MS);
+	censuses++;
+	return true;
+}
+
 static const struct runtime_info made_up_info = { .name = "made-up", .title = "Made-up", .id = 7 };
-static const struct runtime made_up = {
-	.info = &made_up_info, .attach = attach, .detach = detach, .refresh = refresh
-};
+static const struct runtime made_up = { .info = &made_up_info,
+					.attach = attach,
+					.detach = detach,
+					.refresh = refresh,
+					.gauge = gauge,
+					.take_heap = take_heap };
 REGISTER(runtimes, made_up);
 
 static struct sampler *open_sampler(const struct sampler_request *request, GError **error)
@@ -223,6 +250,113 @@ START_TEST(a_wait_ends_by_its_predicate_or_its_deadline)
 }
 END_TEST
 
+START_TEST(gauges_are_read_four_times_a_second)
+{
+	struct session *session = start((struct session_options){});
+	unsigned int readings = 0;
+
+	attach_result = ATTACHED;
+	for (int ms = 0; ms < 1000; ms += 10) {
+		session_upkeep(session);
+		fake_clock_advance(10 * MS);
+	}
+	for (guint i = 0; i < profile->gauges->len; i++) {
+		const struct gauge *reading = &g_array_index(profile->gauges, struct gauge, i);
+
+		if (reading->kind == GAUGE_HEAP_BYTES)
+			ck_assert_uint_eq(reading->ms, 250 * readings++);
+	}
+	ck_assert_uint_eq(readings, 4);
+	end(session);
+}
+END_TEST
+
+START_TEST(a_launched_command_is_checked_for_children_every_4_ms)
+{
+	struct session *session = start((struct session_options){});
+
+	for (uint64_t ms = 0; ms < 2010; ms++) {
+		session_upkeep(session);
+		ck_assert_uint_eq(session->discovered_ns, START + ms / 4 * 4 * MS);
+		ck_assert_uint_eq(session->rediscovered_ns, START + ms / 2000 * 2000 * MS);
+		fake_clock_advance(MS);
+	}
+	end(session);
+}
+END_TEST
+
+static void end_oneshot(struct oneshot *oneshot)
+{
+	clock_replace(NULL);
+	oneshot_clear(oneshot);
+}
+
+START_TEST(a_command_has_30_seconds_to_open_a_vm)
+{
+	g_autoptr(GError) error = NULL;
+	struct oneshot oneshot;
+
+	fake_clock_start(START);
+	ck_assert(!oneshot_attach(&oneshot, &sleeper, &error));
+	ck_assert_uint_eq(monotonic_ns(), START + 30000 * MS);
+	end_oneshot(&oneshot);
+}
+END_TEST
+
+static uint64_t idle_cpu_ns(const struct process *process)
+{
+	return NSEC_PER_SEC;
+}
+
+/* Returns the bytes in the census that is kept. The command is attached after 1 + 200 ms. */
+static uint64_t run_heap(double seconds, bool is_idle, uint64_t expected_ms)
+{
+	g_autoptr(heap_t) heap = NULL;
+	struct process_source source;
+	struct oneshot oneshot;
+	struct process *process;
+
+	attach_result = ATTACHED;
+	fake_clock_start(START);
+	ck_assert(oneshot_attach(&oneshot, &sleeper, NULL));
+	ck_assert_uint_eq(monotonic_ns(), START + 201 * MS);
+	process = ((struct member *)oneshot.attached->pdata[0])->process;
+	source = *process->source;
+	source.cpu_ns = idle_cpu_ns;
+	if (is_idle)
+		process->source = &source;
+	heap = heap_of_command(&oneshot, seconds, NULL);
+	ck_assert_uint_eq(monotonic_ns(), START + (201 + expected_ms) * MS);
+	end_oneshot(&oneshot);
+	return heap_holder_at(heap, 0)->bytes;
+}
+
+START_TEST(a_growing_heap_is_counted_again_after_a_rest)
+{
+	heap_limit = UINT64_MAX;
+	ck_assert_uint_eq(run_heap(1, false, 1050), 1201);
+	/* One starts every 2 * 50 + 100 ms, and the last at the deadline. */
+	ck_assert_uint_eq(censuses, 6);
+}
+END_TEST
+
+START_TEST(a_steady_heap_is_counted_again_only_after_10_seconds)
+{
+	/* This is less than a sixteenth above the 201 bytes of the first census. */
+	heap_limit = 212;
+	ck_assert_uint_eq(run_heap(0, false, 10050), 212);
+	ck_assert_uint_eq(censuses, 2);
+}
+END_TEST
+
+START_TEST(the_last_census_comes_after_an_idle_second)
+{
+	heap_limit = 100;
+	ck_assert_uint_eq(run_heap(0, true, 1060), 100);
+	ck_assert_uint_eq(censuses, 2);
+}
+END_TEST
+
 START_TEST(a_counter_is_charged_to_its_last_sample)
 {
 	struct session *session = start((struct session_options){});
@@ -252,4 +386,8 @@ UNIT_TESTS(a_back_end_is_drained_before_it_is_replaced,
 	   the_last_round_drains_once_and_ends_at_the_deadline,
 	   each_feed_has_its_own_clock_and_losses, refreshes_slow_down_with_age,
 	   searches_in_vain_are_throttled, a_wait_ends_by_its_predicate_or_its_deadline,
-	   a_counter_is_charged_to_its_last_sample)
+	   gauges_are_read_four_times_a_second,
+	   a_launched_command_is_checked_for_children_every_4_ms,
+	   a_command_has_30_seconds_to_open_a_vm, a_growing_heap_is_counted_again_after_a_rest,
+	   a_steady_heap_is_counted_again_only_after_10_seconds,
+	   the_last_census_comes_after_an_idle_second, a_counter_is_charged_to_its_last_sample)
