@@ -103,9 +103,7 @@ value_t replay_compute(struct replay *replay, enum ir_opcode opcode, value_t lef
 	if (rounds && !first && is_integer(replay, left))
 		return left;
 	ref = replay_find_likely(replay, &result.wanted);
-	if (ref)
-		return replay_result(replay, ref);
-	return rounds && !first ? left : value;
+	return replay_result_or(replay, ref, rounds && !first ? left : value);
 }
 
 static int misfit_of_first_operand(struct replay *replay, const struct wanted *wanted, uint32_t ref)
@@ -118,9 +116,8 @@ static value_t number_made_from(struct replay *replay, ir_set opcodes, value_t o
 {
 	struct wanted wanted = { opcodes, misfit_of_first_operand, .shared = opcodes,
 				 .value = operand };
-	uint32_t ref = replay_find(replay, &wanted);
 
-	return replay_result_or(replay, ref, VALUE_UNKNOWN_NUMBER);
+	return replay_result_or(replay, replay_find(replay, &wanted), VALUE_UNKNOWN_NUMBER);
 }
 
 value_t replay_to_number(struct replay *replay, value_t value)

@@ -300,7 +300,7 @@ void replay_deliver(struct replay *replay, struct arguments results)
 static bool return_below(struct replay *replay)
 {
 	struct state *now = replay->now;
-	uint32_t ref = replay_find_ahead(replay, IR_RETF);
+	uint32_t ref = replay_find_ahead(replay, IR_SET(IR_RETF));
 
 	if (!ref)
 		return false;

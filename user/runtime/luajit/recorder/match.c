@@ -73,20 +73,15 @@ void replay_take_value(struct replay *replay, value_t value)
 
 uint32_t replay_next(struct replay *replay)
 {
-	uint32_t stop = replay_stop(replay);
-
-	for (uint32_t ref = replay->now->cursor; ref < stop && replay_work(replay); ref++)
-		if (ir_at(replay->ir, ref)->opcode != IR_NOP)
-			return ref;
-	return 0;
+	return replay_find_ahead(replay, ~IR_SET(IR_NOP));
 }
 
-uint32_t replay_find_ahead(struct replay *replay, enum ir_opcode opcode)
+uint32_t replay_find_ahead(struct replay *replay, ir_set opcodes)
 {
 	uint32_t stop = replay_stop(replay);
 
 	for (uint32_t ref = replay->now->cursor; ref < stop && replay_work(replay); ref++)
-		if (ir_at(replay->ir, ref)->opcode == opcode)
+		if (IR_IN(ir_at(replay->ir, ref)->opcode, opcodes))
 			return ref;
 	return 0;
 }

@@ -43,8 +43,8 @@ void replay_take_value(struct replay *replay, value_t value);
 /* The next instruction of this stretch, past any NOPs; or 0. */
 uint32_t replay_next(struct replay *replay);
 
-/* The next one in this stretch that has an opcode, however far; or 0. */
-uint32_t replay_find_ahead(struct replay *replay, enum ir_opcode opcode);
+/* The next one in this stretch that has one of these opcodes, however far; or 0. */
+uint32_t replay_find_ahead(struct replay *replay, ir_set opcodes);
 
 /* Takes the next instruction if it has one of these opcodes and this first operand. */
 uint32_t replay_take_next(struct replay *replay, ir_set opcodes, value_t operand);

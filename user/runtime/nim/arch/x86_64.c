@@ -9,20 +9,12 @@
  */
 #include "runtime/nim/nim.h"
 
+#include <Zydis/Zydis.h>
+
 #define REX_W 0x48
 #define REX_R 0x04
 #define OPCODE_LEA 0x8d
 #define OPCODE_MOV_IMMEDIATE 0xc7
-#define LEA_SIZE 7
-
-/* The fields of a ModRM byte. Its mode says whether a displacement of 0, 1 or 4 bytes follows. */
-#define MODRM_MODE(byte) ((byte) >> 6)
-#define MODRM_REG(byte) ((byte) >> 3 & 7)
-#define MODRM_RM(byte) ((byte)&7)
-#define MODE_DISP32 2
-#define MODE_REGISTER 3
-#define RM_SIB 4 /* a SIB byte follows, as it must for rsp */
-#define RM_RBP 5 /* in mode 0 it means rip */
 
 /* The sizes of "mov qword [rbp + offset], number" with an offset of one byte and of four. */
 #define SHORT_STORE 8
@@ -42,37 +34,31 @@ int64_t nim_tls_offset(const struct elf_file *file, const struct elf_symbol *sym
 	return (int64_t)(symbol->address - file->tls.p_memsz - padding);
 }
 
-/* Position-independent code takes an address with "lea register, [rip + number]". */
-static uint64_t loaded_address(const uint8_t *at, uint64_t address)
-{
-	int32_t number;
-
-	if ((at[0] & ~REX_R) != REX_W || at[1] != OPCODE_LEA)
-		return 0;
-	if (MODRM_MODE(at[2]) || MODRM_RM(at[2]) != RM_RBP)
-		return 0;
-	memcpy(&number, at + LEA_SIZE - sizeof(number), sizeof(number));
-	return address + LEA_SIZE + number;
-}
-
-/* Other code stores it directly, with "mov qword [rbp or rsp + offset], number". */
-static uint64_t stored_address(const uint8_t *at)
-{
-	unsigned int mode = MODRM_MODE(at[2]), base = MODRM_RM(at[2]);
-	unsigned int offset_size = mode == MODE_DISP32 ? 4 : mode;
-	uint32_t number;
-
-	if (at[0] != REX_W || at[1] != OPCODE_MOV_IMMEDIATE || MODRM_REG(at[2]))
-		return 0;
-	if (mode == MODE_REGISTER || (base != RM_SIB && base != RM_RBP))
-		return 0;
-	memcpy(&number, at + 3 + (base == RM_SIB) + offset_size, sizeof(number));
-	return number;
-}
-
+/*
+ * Position-independent code takes an address with "lea register, [rip + number]". Other code stores
+ * it directly, with "mov qword [rbp or rsp + offset], number".
+ */
 uint64_t nim_address_operand(const uint8_t *at, uint64_t address)
 {
-	return loaded_address(at, address) ?: stored_address(at);
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	const ZydisDecodedOperand *to = &operands[0], *from = &operands[1];
+	ZydisDecodedInstruction decoded;
+	ZydisDecoder decoder;
+
+	/* Decoding at every byte would be slow, so the first two bytes are tested by hand. */
+	if ((at[0] & ~REX_R) != REX_W || (at[1] != OPCODE_LEA && at[1] != OPCODE_MOV_IMMEDIATE))
+		return 0;
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	if (ZYAN_FAILED(
+		    ZydisDecoderDecodeFull(&decoder, at, NIM_INSTRUCTION_MAX, &decoded, operands)))
+		return 0;
+	if (decoded.mnemonic == ZYDIS_MNEMONIC_LEA && from->mem.base == ZYDIS_REGISTER_RIP)
+		return address + decoded.length + from->mem.disp.value;
+	if (decoded.mnemonic != ZYDIS_MNEMONIC_MOV || to->type != ZYDIS_OPERAND_TYPE_MEMORY)
+		return 0;
+	if (to->mem.base != ZYDIS_REGISTER_RBP && to->mem.base != ZYDIS_REGISTER_RSP)
+		return 0;
+	return (uint32_t)from->imm.value.u;
 }
 
 /* The four bytes before the number hold the offset from rbp, so they serve to name the slot. */

@@ -159,7 +159,7 @@ static value_t foreign_result(struct replay *replay, uint32_t call)
 static void call_foreign(struct replay *replay, const struct ctype *function)
 {
 	struct ctype returned = ctype_get(&replay->facts.ctypes, function->child);
-	uint32_t call = replay_find_ahead(replay, IR_CALLXS);
+	uint32_t call = replay_find_ahead(replay, IR_SET(IR_CALLXS));
 	struct cdata box;
 	value_t result;
 
