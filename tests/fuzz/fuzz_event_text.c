@@ -31,7 +31,7 @@ static void fill_record(struct vmtop_probe *probe, const struct lj_layout *layou
 	record->state = choices[2] % VMTOP_STATES;
 	record->lua = (struct lj_capture){
 		.zones = STACK,
-		.zone_count = choices[3] % VMTOP_ZONES_MAX,
+		.zone_count = choices[3] % LJ_ZONES_MAX,
 		.thread_count = 1,
 		.threads = { { .address = 8,
 			       .base = top,

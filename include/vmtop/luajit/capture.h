@@ -143,7 +143,7 @@ VMTOP_STEP int lj_add_thread(struct vmtop_probe *probe, const struct lj_layout *
 
 	index = probe->record.lua.thread_count;
 	VMTOP_OPAQUE(index);
-	if (index >= VMTOP_THREADS_MAX) {
+	if (index >= LJ_THREADS_MAX) {
 		probe->record.flags |= VMTOP_MORE_THREADS;
 		return false;
 	}
@@ -399,7 +399,7 @@ VMTOP_STEP int lj_add_resumer(struct vmtop_probe *probe, const struct lj_layout 
 		return false;
 	last = probe->record.lua.thread_count - 1;
 	VMTOP_OPAQUE(last);
-	if (last >= VMTOP_THREADS_MAX)
+	if (last >= LJ_THREADS_MAX)
 		return false;
 	thread = &probe->record.lua.threads[last];
 	main_thread = probe->record.lua.vm.global - layout->main_to_global;
@@ -419,7 +419,7 @@ VMTOP_STEP int lj_add_resumer(struct vmtop_probe *probe, const struct lj_layout 
 		probe->record.data_size = used;
 		resumer = resumer ?: main_thread;
 	}
-	if (!lj_add_thread(probe, layout, resumer) || last + 1 >= VMTOP_THREADS_MAX)
+	if (!lj_add_thread(probe, layout, resumer) || last + 1 >= LJ_THREADS_MAX)
 		return false;
 	thread++;
 	at = lj_copy_stack(probe, thread, thread->base, VMTOP_RANGE_MAX / 2);
@@ -468,16 +468,16 @@ VMTOP_STEP int lj_copy_zones(struct vmtop_probe *probe, const struct lj_layout *
 		return 0;
 	array = lj_peek_ref(probe, layout, at + LJ_TABLE_ARRAY(layout));
 	size = (__u32)vmtop_peek(probe, at + LJ_TABLE_ARRAY_SIZE(layout));
-	if (size > VMTOP_ZONES_MAX + 1) {
+	if (size > LJ_ZONES_MAX + 1) {
 		size = lj_last_zone(probe, layout, array, size) + 1;
-		if (size > VMTOP_ZONES_MAX + 1)
-			first = size - VMTOP_ZONES_MAX;
+		if (size > LJ_ZONES_MAX + 1)
+			first = size - LJ_ZONES_MAX;
 	}
 	at = size > first ? vmtop_copy(probe, array + 8 * first, 8 * (size - first)) : 0;
 	if (!at)
 		return 0;
 	size -= first;
-	for (count = 0; count < VMTOP_ZONES_MAX && count < size; count++)
+	for (count = 0; count < LJ_ZONES_MAX && count < size; count++)
 		if (lj_value_type(layout, vmtop_peek(probe, at + 8 * count)) == LJ_NIL)
 			break;
 	probe->record.lua.zones = array + 8 * first;
@@ -553,7 +553,7 @@ VMTOP_STEP int lj_capture_vm(struct vmtop_probe *probe, const struct lj_layout *
 
 	lj_classify(record, layout, (__s32)vmtop_peek(probe, at + layout->vmstate));
 	lj_copy_running(probe, layout, pins);
-	for (int i = 0; i < VMTOP_THREADS_MAX; i++)
+	for (int i = 0; i < LJ_THREADS_MAX; i++)
 		if (!lj_add_resumer(probe, layout, pins))
 			break;
 	lj_copy_zones(probe, layout, pins);

@@ -34,7 +34,7 @@ VMTOP_STEP int lj_nginx_copy_path(struct vmtop_probe *probe, const struct lj_ngi
 	 */
 	outermost = probe->record.lua.thread_count - 1ULL;
 	VMTOP_OPAQUE(outermost);
-	if (outermost >= VMTOP_THREADS_MAX)
+	if (outermost >= LJ_THREADS_MAX)
 		return false;
 	at = vmtop_copy(probe, probe->record.lua.threads[outermost].address + nginx->request, 8);
 	request = at ? vmtop_peek(probe, at) : 0;

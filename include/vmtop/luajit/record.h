@@ -6,8 +6,8 @@
 #include <vmtop/luajit/config.h>
 
 /* The most that one sample holds: coroutines with their resumers, and nested zones. */
-#define VMTOP_THREADS_MAX 12
-#define VMTOP_ZONES_MAX 32
+#define LJ_THREADS_MAX 12
+#define LJ_ZONES_MAX 32
 
 /* A Lua thread: the main lua_State or a coroutine. */
 struct lj_thread {
@@ -25,7 +25,7 @@ struct lj_capture {
 	__u64 path, path_length; /* of the nginx request, if the length is not 0 */
 	__u32 zone_count;
 	__u32 thread_count;
-	struct lj_thread threads[VMTOP_THREADS_MAX]; /* the running one, then its resumers */
+	struct lj_thread threads[LJ_THREADS_MAX]; /* the running one, then its resumers */
 };
 
 #endif

@@ -51,7 +51,7 @@ static inline enum lj_walk_status lj_walk_to_resumer(struct lj_walk *walk)
 {
 	const struct vmtop_record *record = walk->stack.record;
 
-	if (++walk->thread >= record->lua.thread_count || walk->thread >= VMTOP_THREADS_MAX)
+	if (++walk->thread >= record->lua.thread_count || walk->thread >= LJ_THREADS_MAX)
 		return record->flags & VMTOP_MORE_THREADS ? LJ_WALK_DEEP : LJ_WALK_DONE;
 	if (!lj_stack_open(&walk->stack, &record->lua.threads[walk->thread]))
 		return LJ_WALK_DEEP;

@@ -33,7 +33,7 @@ struct lj_collector_reading {
 
 /* Text that the sample which was named last has borrowed. */
 struct lj_sample_text {
-	char zones[VMTOP_ZONES_MAX][TEXT_NAME_MAX + 1];
+	char zones[LJ_ZONES_MAX][TEXT_NAME_MAX + 1];
 	char whole_trace[TEXT_NAME_MAX + sizeof("[" WHOLE_TRACE_SUFFIX)];
 	char route[NGINX_PATH_MAX + 1];
 };

@@ -31,7 +31,6 @@ static void name_stack(struct search *search, uint64_t address, uint64_t stack, 
 
 	vmtop_begin(record, VMTOP_LUAJIT);
 	record->time_ns = search->lua->memory->moment_ns;
-	record->runtime = VMTOP_LUAJIT;
 	record->state = VMTOP_C;
 	record->flags = VMTOP_NO_REGISTERS;
 	record->lua = (struct lj_capture){ .vm = search->vm->config, .thread_count = 1 };
@@ -143,7 +142,7 @@ bool luajit_each_coroutine(struct process *process, const GPtrArray *records,
 	for (guint i = 0; i < records->len; i++) {
 		const struct vmtop_record *record = records->pdata[i];
 
-		for (guint j = 0; j < MIN(record->lua.thread_count, VMTOP_THREADS_MAX); j++)
+		for (guint j = 0; j < MIN(record->lua.thread_count, LJ_THREADS_MAX); j++)
 			g_hash_table_add(seen, GSIZE_TO_POINTER(record->lua.threads[j].address));
 	}
 	for (guint i = 0; i < lua->state->vms->len; i++) {

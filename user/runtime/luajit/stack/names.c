@@ -116,8 +116,8 @@ void lj_stack_name_zones(const struct lj_stack *stack, struct sample *sample)
 	const struct lj_view *lua = stack->lua;
 	struct lj_sample_text *text = &lua->state->text;
 
-	G_STATIC_ASSERT(VMTOP_ZONES_MAX <= SAMPLE_MAX_ZONES);
-	for (unsigned int i = 0; i < MIN(capture->zone_count, VMTOP_ZONES_MAX); i++) {
+	G_STATIC_ASSERT(LJ_ZONES_MAX <= SAMPLE_MAX_ZONES);
+	for (unsigned int i = 0; i < MIN(capture->zone_count, LJ_ZONES_MAX); i++) {
 		uint64_t value =
 			memory_number(lua->memory, capture->zones + LJ_SLOT_SIZE * i, LJ_SLOT_SIZE);
 		g_autofree char *name =

@@ -89,7 +89,7 @@ void luajit_name(struct memory_view *at_sample, struct sample *sample)
 
 	if (record->state == VMTOP_HOST)
 		return note_host(lua, record);
-	if (record->lua.thread_count > VMTOP_THREADS_MAX)
+	if (record->lua.thread_count > LJ_THREADS_MAX)
 		return sample_add_marker(sample, TORN_FRAME);
 
 	lj_builtins_trim(lua->state->builtins);

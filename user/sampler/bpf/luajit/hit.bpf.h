@@ -192,7 +192,7 @@ VMTOP_STEP __u64 lj_zones_hash(struct vmtop_probe *probe, const struct lj_layout
 	lj_copy_zones(probe, layout, 0);
 	/* The record's first range is the GCtab, and its second is the zones. */
 	at = 2 * sizeof(struct vmtop_range) + LJ_TABLE_SIZE(layout);
-	for (__u64 i = 0; i < VMTOP_ZONES_MAX && i < probe->record.lua.zone_count; i++)
+	for (__u64 i = 0; i < LJ_ZONES_MAX && i < probe->record.lua.zone_count; i++)
 		hash = vmtop_mix(hash, lj_zone_hash(layout, vmtop_peek(probe, at + 8 * i)));
 	return hash;
 }

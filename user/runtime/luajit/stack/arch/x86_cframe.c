@@ -59,7 +59,7 @@ static uint64_t cframe_above(struct unwinder *unwinder, const struct lj_layout *
 	const struct vmtop_record *record = unwinder->record;
 	unsigned int threads = record->state == VMTOP_HOST ? 0 : record->lua.thread_count;
 
-	for (unsigned int i = 0; i < MIN(threads, VMTOP_THREADS_MAX); i++) {
+	for (unsigned int i = 0; i < MIN(threads, LJ_THREADS_MAX); i++) {
 		uint64_t cframe = record->lua.threads[i].cframe;
 
 		while (cframe && cframe < sp && lj_previous_cframe(unwinder, layout, &cframe))
