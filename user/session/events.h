@@ -24,7 +24,7 @@ struct events *events_new(const struct session_options *options, GArray *feeds);
 void events_free(struct events *events);
 
 /* Takes a VMTOP_PAUSED record. The process waits until events_resume(). */
-void events_pause(struct events *events, struct process_set *processes,
+void events_pause(struct events *events, struct process_set *set,
 		  const struct vmtop_record *record);
 
 /* Resumes up to @count processes, in the order that they were paused. */
