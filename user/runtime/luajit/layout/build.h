@@ -8,8 +8,6 @@
 
 #include <vmtop/luajit/object.h>
 
-#define LJ_STRING_HEADER_MAX 32 /* bounds sizeof(GCstr), which is 16 to 24 */
-
 struct vmtop_module_build;
 
 struct lj_build {
