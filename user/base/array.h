@@ -5,8 +5,6 @@
 
 #include <glib.h>
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): a type and a declared name cannot be in brackets. */
-
 /* Declares @item, which points at each element of a GArray of @type in turn. */
 #define for_each_item(type, item, array)                                                           \
 	for (type *item = (void *)(array)->data, *item##_end = item ? item + (array)->len : NULL;  \
@@ -17,8 +15,6 @@
 	for (type * item, **item##_at = (void *)(array)->pdata,                                    \
 			  **item##_end = item##_at ? item##_at + (array)->len : NULL;              \
 	     item##_at != item##_end && (item = *item##_at); item##_at++)
-
-/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* For sorting: -1, 0 or 1 as @a is less than, equal to or greater than @b. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -297,40 +297,10 @@ static void finish_output(struct argp_state *state)
 		request->view = request->options.mode ? &mode_view : view_find("summary");
 }
 
-static error_t parse_view_option(int key, char *arg, struct argp_state *state)
-{
-	struct view_options *options = &((struct report_request *)state->input)->options;
-
-	switch (key) {
-	case OPTION_SORT:
-		options->sort = arg;
-		break;
-	case OPTION_LIMIT:
-		options->limit = (int)option_integer(state, "--limit", arg, 0, G_MAXINT);
-		break;
-	case OPTION_MIN:
-		options->min_percent = parse_percent(state, arg);
-		break;
-	case OPTION_PER:
-		options->per = option_integer(state, "--per", arg, 1, G_MAXINT64);
-		break;
-	case OPTION_NO_COLLAPSE:
-		options->no_collapse = true;
-		break;
-	case OPTION_SOURCE_DIR:
-		if (!g_file_test(arg, G_FILE_TEST_IS_DIR))
-			argp_error(state, "--source-dir takes a folder, and '%s' is not one", arg);
-		options->source_dir = arg;
-		break;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
-	return 0;
-}
-
 static error_t parse(int key, char *arg, struct argp_state *state)
 {
 	struct report_request *request = state->input;
+	struct view_options *options = &request->options;
 	g_autoptr(GError) error = NULL;
 
 	switch (key) {
@@ -359,6 +329,26 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 				"--format takes text, json, csv, folded, pprof, svg or html, not '%s'",
 				arg);
 		break;
+	case OPTION_SORT:
+		options->sort = arg;
+		break;
+	case OPTION_LIMIT:
+		options->limit = (int)option_integer(state, "--limit", arg, 0, G_MAXINT);
+		break;
+	case OPTION_MIN:
+		options->min_percent = parse_percent(state, arg);
+		break;
+	case OPTION_PER:
+		options->per = option_integer(state, "--per", arg, 1, G_MAXINT64);
+		break;
+	case OPTION_NO_COLLAPSE:
+		options->no_collapse = true;
+		break;
+	case OPTION_SOURCE_DIR:
+		if (!g_file_test(arg, G_FILE_TEST_IS_DIR))
+			argp_error(state, "--source-dir takes a folder, and '%s' is not one", arg);
+		options->source_dir = arg;
+		break;
 	case OPTION_FAIL_IF:
 		g_ptr_array_add(request->rules, rule_parse(arg, &error));
 		break;
@@ -373,14 +363,14 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 		finish_source(state);
 		break;
 	default:
-		return parse_view_option(key, arg, state);
+		return ARGP_ERR_UNKNOWN;
 	}
 	if (error)
 		argp_error(state, "%s", error->message);
 	return 0;
 }
 
-static void report_request_parse(struct report_request *request, int argc, char **argv)
+static int run_report(int argc, char **argv)
 {
 	static const struct argp_child children[] = {
 		{ &target_argp, .group = 1 },
@@ -396,24 +386,17 @@ static void report_request_parse(struct report_request *request, int argc, char 
 		.children = children,
 		.help_filter = filter_help,
 	};
-
-	*request = (struct report_request){
+	struct report_request request = {
 		.options = VIEW_DEFAULTS,
 		.output = "-",
 		.rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free),
 	};
-	command_parse(&argp, argc, argv, request, &request->session.target);
-}
-
-static int run_report(int argc, char **argv)
-{
 	g_autoptr(profile_t) profile = NULL;
 	g_autoptr(GError) error = NULL;
-	struct report_request request;
 	int status = STATUS_OK;
 	bool held = false;
 
-	report_request_parse(&request, argc, argv);
+	command_parse(&argp, argc, argv, &request, &request.session.target);
 	if (output_spares(request.output, request.input, &error) &&
 	    output_check(request.output, &error))
 		profile = request.input ? profile_read(request.input, &error) :

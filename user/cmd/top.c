@@ -145,12 +145,14 @@ static int run_top(int argc, char **argv)
 	struct top_options options = { .watch.delay_ms = 1000 };
 	struct watch *watch = &options.watch;
 	g_autoptr(GError) error = NULL;
+	bool was_hidden;
 	int status;
 
 	command_parse(&top_argp, argc, argv, &options, &options.session.target);
 	watch_and_show(&options, &error);
 	status = watch->session ? session_command_status(watch->session) : STATUS_OK;
-	if (watch->session && watch->launched && !options.batch && (status || error))
+	was_hidden = watch->session && watch->launched && !options.batch;
+	if (was_hidden && (status || error))
 		repeat_output(watch->session);
 	watch_close(watch);
 	filter_options_clear(&watch->filter);

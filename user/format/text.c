@@ -20,14 +20,11 @@ struct page {
 
 static struct page page_for(FILE *out)
 {
-	const char *no_colour = g_getenv("NO_COLOR");
+	const char *no_colour = g_getenv("NO_COLOR") ?: "";
+	bool has_colour = isatty(fileno(out)) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 
-	return (struct page){
-		.out = out,
-		.colour = isatty(fileno(out)) && !(no_colour && *no_colour) &&
-			  g_strcmp0(g_getenv("TERM"), "dumb") != 0,
-		.ascii = !g_get_charset(NULL),
-	};
+	return (struct page){ out, .colour = has_colour && !*no_colour,
+			      .ascii = !g_get_charset(NULL) };
 }
 
 static void put(struct page *page, const char *style, const char *text)

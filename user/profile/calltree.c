@@ -31,19 +31,12 @@ static uint32_t child_of(struct builder *builder, uint32_t parent, uint32_t func
 	return index;
 }
 
-/*
- * Marks the stacks that are used, then gives them nodes in order of id, which puts callers first.
- */
+/* Gives each marked stack a node, in order of id, which puts callers first. */
 static void add_nodes(struct builder *builder)
 {
 	const struct profile *profile = builder->selection->profile;
 	uint32_t *nodes = builder->nodes;
-	const uint32_t wanted = 1;
 
-	for_each_bucket(bucket, builder->selection)
-		for (uint32_t at = bucket->labels.stack; at && !nodes[at];
-		     at = stack_parent(profile, at))
-			nodes[at] = wanted;
 	for (uint32_t id = 1; id < profile->stacks->len; id++)
 		if (nodes[id])
 			nodes[id] = child_of(builder, nodes[stack_parent(profile, id)],
@@ -103,7 +96,7 @@ static void link_children(struct builder *builder)
 
 GArray *calltree_new(const struct selection *selection)
 {
-	g_autofree uint32_t *nodes = g_new0(uint32_t, selection->profile->stacks->len);
+	g_autofree uint32_t *nodes = selection_mark_stacks(selection);
 	g_autoptr(GHashTable) children = g_hash_table_new(hash_packed_pair, NULL);
 	GArray *tree = g_array_new(FALSE, FALSE, sizeof(struct call_node));
 	struct builder builder = { selection, tree, children, nodes };

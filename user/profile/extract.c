@@ -18,17 +18,12 @@ static uint32_t copy_frame(struct extraction *work, struct frame frame)
 	return profile_frame(work->copy, &frame);
 }
 
-/* Marks the stacks that are used, then copies them in order of id, which puts callers first. */
+/* Copies the marked stacks in order of id, which puts callers first. */
 static void copy_stacks(struct extraction *work)
 {
 	const struct profile *profile = work->selection->profile;
 	g_autofree uint32_t *frames = g_new0(uint32_t, profile->frames->len + 1);
-	const uint32_t wanted = 1;
 
-	for_each_bucket(bucket, work->selection)
-		for (uint32_t at = bucket->labels.stack; at && !work->stacks[at];
-		     at = stack_parent(profile, at))
-			work->stacks[at] = wanted;
 	for (uint32_t id = 1; id < profile->stacks->len; id++) {
 		const struct stack *stack = profile_stack_at(profile, id);
 
@@ -124,7 +119,7 @@ static void copy_processes(const struct selection *selection, struct profile *co
 struct profile *selection_extract(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
-	g_autofree uint32_t *stacks = g_new0(uint32_t, profile->stacks->len);
+	g_autofree uint32_t *stacks = selection_mark_stacks(selection);
 	g_autofree uint32_t *zones = g_new0(uint32_t, selection->zones->len);
 	struct profile *copy = profile_new_like(profile);
 	struct extraction work = { selection, copy, stacks, zones };

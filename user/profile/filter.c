@@ -300,6 +300,18 @@ const struct bucket *selection_tick_bucket(const struct selection *selection,
 	return &g_array_index(selection->buckets, struct bucket, place - 1);
 }
 
+uint32_t *selection_mark_stacks(const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+	uint32_t *marks = g_new0(uint32_t, profile->stacks->len);
+
+	for_each_bucket(bucket, selection)
+		for (uint32_t at = bucket->labels.stack; at && !marks[at];
+		     at = stack_parent(profile, at))
+			marks[at] = 1;
+	return marks;
+}
+
 bool selection_has_gauge(const struct selection *selection, const struct gauge *gauge)
 {
 	return selection_has_time(selection, gauge->ms) && selection_has_pid(selection, gauge->pid);

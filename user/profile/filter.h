@@ -93,6 +93,9 @@ double selection_seconds(const struct selection *selection);
 /* Identifies a zone by its whole path, alike in every selection. It is the id of the zone's row. */
 uint64_t selection_zone_id(const struct selection *selection, uint32_t zone);
 
+/* An array by stack id, with 1 for the selected stacks and their callers. The caller frees it. */
+uint32_t *selection_mark_stacks(const struct selection *selection);
+
 /* A new profile that holds only the selection, with groups as zones and paths mapped. */
 struct profile *selection_extract(const struct selection *selection);
 

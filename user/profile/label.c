@@ -48,11 +48,10 @@ static const char *keep(struct function_labels *labels, char *text)
 	return kept;
 }
 
-/*
- * Applies the entry of @path_map with the longest matching prefix. Returns @path if none matches.
- */
-static const char *map_path(struct function_labels *labels, GPtrArray *path_map, const char *path)
+/* Applies the entry of the path map that has the longest matching prefix. */
+const char *function_labels_map_path(struct function_labels *labels, const char *path)
 {
+	const GPtrArray *path_map = labels->path_map;
 	const char *label = NULL;
 	size_t longest = 0;
 	g_autofree char *mapped = NULL;
@@ -70,11 +69,6 @@ static const char *map_path(struct function_labels *labels, GPtrArray *path_map,
 		return path;
 	mapped = g_strconcat(label, path + longest, NULL);
 	return keep(labels, text_clean(mapped, PROFILE_PATH_MAX));
-}
-
-const char *function_labels_map_path(struct function_labels *labels, const char *path)
-{
-	return map_path(labels, labels->path_map, path);
 }
 
 /* Extends the part of the path that is shown by one folder. */
@@ -117,7 +111,7 @@ static void tell_files_apart(GPtrArray *files)
 	}
 }
 
-static void label_files(struct function_labels *labels, GPtrArray *path_map)
+static void label_files(struct function_labels *labels)
 {
 	g_autoptr(GPtrArray) files = g_ptr_array_new();
 
@@ -128,7 +122,7 @@ static void label_files(struct function_labels *labels, GPtrArray *path_map)
 		if (g_hash_table_contains(labels->files, path))
 			continue;
 		file = g_new(struct file_label, 1);
-		file->mapped = map_path(labels, path_map, path);
+		file->mapped = function_labels_map_path(labels, path);
 		file->end = file->mapped;
 		file->id = row_id_of_text(0, path);
 		/* A chunk named [string "a/b"] or (command line) has no folders. */
@@ -225,7 +219,7 @@ struct function_labels *function_labels_new(const struct profile *profile, GPtrA
 		.path_map = path_map,
 		.names = names,
 	};
-	label_files(labels, path_map);
+	label_files(labels);
 	label_functions(labels);
 	latest = labels;
 	return labels;

@@ -179,8 +179,10 @@ bool keys_read(struct screen *screen)
 			g_string_append_unichar(screen->search, key);
 	} else if (!character || key <= DELETE) {
 		g_clear_pointer(&screen->message, g_free);
-		(screen->typing ? press_while_typing : press)(screen,
-							      usual_key(key, screen->typing));
+		if (screen->typing)
+			press_while_typing(screen, usual_key(key, true));
+		else
+			press(screen, usual_key(key, false));
 	}
 	arrange_lists(screen);
 	return true;

@@ -144,14 +144,14 @@ static void init_pairs(void)
 
 void theme_init(void)
 {
-	const char *no_colour = g_getenv("NO_COLOR");
+	const char *no_colour = g_getenv("NO_COLOR") ?: "";
 
 	theme.unicode = g_get_charset(NULL);
 	/* The fonts of the Linux console lack the partial block characters. */
 	theme.glyphs =
 		theme.unicode && g_strcmp0(termname(), "linux") ? &unicode_glyphs : &ascii_glyphs;
-	theme.colour = !(no_colour && *no_colour) && has_colors() && start_color() == OK &&
-		       use_default_colors() == OK;
+	theme.colour =
+		!*no_colour && has_colors() && start_color() == OK && use_default_colors() == OK;
 	if (!theme.colour) {
 		scheme = SCHEME_MONOCHROME;
 		return;

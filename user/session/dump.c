@@ -102,11 +102,13 @@ static void observe(struct taking *taking, struct reading *reading, guint index)
 	thread->activity = stat.state == 'R' ? THREAD_RUNNING : THREAD_SLEEPING;
 	if (thread->activity == THREAD_RUNNING)
 		return;
+	/* The letters are those of the state field in proc(5). */
 	if (stat.state == 'T' || stat.state == 't')
 		stack->activity = DUMP_STOPPED;
+	else if (stat.state == 'X' || stat.state == 'Z')
+		stack->activity = DUMP_ENDED;
 	else
-		stack->activity =
-			stat.state == 'X' || stat.state == 'Z' ? DUMP_ENDED : DUMP_BLOCKED;
+		stack->activity = DUMP_BLOCKED;
 	thread_blocked_at(reading->result.process, thread, &registers, &stack->system_call);
 }
 
@@ -145,9 +147,7 @@ static bool poll_threads(struct taking *taking, bool even_if_running)
 {
 	bool any_left = false;
 
-	for (guint i = 0; i < taking->dump->processes->len; i++) {
-		struct reading *reading = taking->dump->processes->pdata[i];
-
+	for_each_pointer(struct reading, reading, taking->dump->processes) {
 		for (guint j = 0; j < reading->threads->len; j++) {
 			if (!reading->records->pdata[j])
 				poll_thread(taking, reading, j, even_if_running);
@@ -184,17 +184,15 @@ static bool sample_running(struct taking *taking, const char *backend, GError **
 	struct sampler *sampler;
 	bool works;
 
-	for (guint i = 0; i < processes->len; i++)
-		runtimes |= 1U << ((struct reading *)processes->pdata[i])
-					  ->result.process->runtime->info->id;
+	for_each_pointer(const struct dump_process, dumped, processes)
+		runtimes |= 1U << dumped->process->runtime->info->id;
 	sampler = sampler_open(backend, runtimes, &request, error);
 	if (!sampler)
 		return false;
 	taking->dump->backend = sampler->backend->name;
 	works = strcmp(sampler->backend->name, "poll") != 0;
-	for (guint i = 0; works && i < processes->len; i++)
-		works = sampler->backend->follow(
-			sampler, ((struct reading *)processes->pdata[i])->result.process, NULL);
+	for_each_pointer(const struct dump_process, dumped, processes)
+		works = works && sampler->backend->follow(sampler, dumped->process, NULL);
 	for (uint64_t end = monotonic_ns() + SAMPLE_TIMEOUT_NS; works && monotonic_ns() < end;) {
 		sleep_ns(NSEC_PER_MSEC);
 		sampler->backend->drain(sampler);
@@ -250,9 +248,7 @@ static void note_polls(struct dump *dump, const struct reading *reading)
 	const char *note = NULL;
 	bool polled = false, while_running = false;
 
-	for (guint i = 0; i < reading->result.stacks->len; i++) {
-		const struct dump_stack *stack = stack_at(reading, i);
-
+	for_each_item(const struct dump_stack, stack, reading->result.stacks) {
 		polled |= !stack->has_registers;
 		while_running |= !stack->has_registers && stack->activity == DUMP_RUNNING;
 	}
@@ -321,8 +317,7 @@ struct dump *dump_take(const struct oneshot *oneshot, const char *backend, GErro
 		return NULL;
 	}
 	poll_threads(taking, true);
-	for (guint i = 0; i < dump->processes->len; i++) {
-		struct reading *reading = dump->processes->pdata[i];
+	for_each_pointer(struct reading, reading, dump->processes) {
 		const struct inspector *inspector = reading->result.process->runtime->inspector;
 
 		note_polls(dump, reading);
@@ -368,10 +363,8 @@ static void add_coroutine(void *client, uint64_t address, enum coroutine_kind ki
 
 static int largest_first(const void *a, const void *b)
 {
-	uint32_t first = ((const struct dump_group *)a)->count;
-	uint32_t second = ((const struct dump_group *)b)->count;
-
-	return (first < second) - (first > second);
+	return COMPARE(((const struct dump_group *)b)->count,
+		       ((const struct dump_group *)a)->count);
 }
 
 static void add_groups(struct dump *dump, struct reading *reading)
@@ -397,6 +390,6 @@ static void add_groups(struct dump *dump, struct reading *reading)
 
 void dump_add_coroutines(struct dump *dump)
 {
-	for (guint i = 0; i < dump->processes->len; i++)
-		add_groups(dump, dump->processes->pdata[i]);
+	for_each_pointer(struct reading, reading, dump->processes)
+		add_groups(dump, reading);
 }

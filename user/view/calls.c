@@ -121,7 +121,9 @@ static struct table *calls_table(const struct selection *selection, enum directi
 	for_each_bucket(bucket, selection)
 		count_bucket(&graph, bucket);
 	for (const struct edge *head = heads; head < heads + count; head++) {
-		if (headed && (head->next || (selection->filter.focus && head->tally.value)))
+		bool is_focused = selection->filter.focus && head->tally.value;
+
+		if (headed && (head->next || is_focused))
 			add_edge(table, selection, head, 0, 0);
 		for (const struct edge *edge = head->next; edge; edge = edge->next)
 			add_edge(table, selection, edge,

@@ -10,9 +10,14 @@ struct table *view_table(const struct selection *selection, const char *key, con
 
 	table->whole = selection->total.value;
 	table->unit = profile->unit;
-	table->unmet = (profile->wall ? 0 : IF_WALL) | (selection->has_states ? 0 : IF_STATES) |
-		       (profile->unit == UNIT_BYTES ? 0 : IF_BYTES) |
-		       (profile->unit == UNIT_CALLS ? UNLESS_CALLS : 0);
+	if (!profile->wall)
+		table->unmet |= IF_WALL;
+	if (!selection->has_states)
+		table->unmet |= IF_STATES;
+	if (profile->unit != UNIT_BYTES)
+		table->unmet |= IF_BYTES;
+	if (profile->unit == UNIT_CALLS)
+		table->unmet |= UNLESS_CALLS;
 	return table;
 }
 

@@ -18,7 +18,7 @@ struct table *states_table(const struct selection *selection, bool details);
 
 /*
  * Subject: an id in selection->zones. A tree; the tally includes inner zones.
- * name, total_share, self_share, total, self, waiting_share, states.
+ * Keys: name, total_share, self_share, total, self, waiting_share, states.
  */
 struct table *zones_table(const struct selection *selection);
 
@@ -40,7 +40,7 @@ struct table *lines_table(const struct selection *selection);
 #define UNCERTAIN_MARK "~"
 #define UNCERTAIN_MEANING "Compiled code placed by order or roughly: it may be a nearby line's"
 
-/* Subject: a function that calls, or is called by, @function. label, share, value, states. */
+/* Subject: a function that calls, or is called by, @function. Keys: label, share, value, states. */
 struct table *callers_table(const struct selection *selection, uint32_t function);
 struct table *callees_table(const struct selection *selection, uint32_t function);
 
@@ -56,7 +56,7 @@ struct table *tree_table(const struct selection *selection, double min_percent);
  */
 struct table *processes_table(const struct selection *selection);
 
-/* Subject: the route. name, share, value, states. */
+/* Subject: the route. Keys: name, share, value, states. */
 struct table *routes_table(const struct selection *selection);
 
 /* A round number of milliseconds that cuts the selection's time into at most @steps. */
@@ -66,7 +66,8 @@ uint32_t timeline_steady_step(const struct selection *selection, unsigned int st
 
 /*
  * Subject: the step's start, a multiple of @step_ms. A row for each step, empty ones too, oldest
- * first. time, value, a share for each state, and heap (the last size read, of all processes).
+ * first.
+ * Keys: time, value, a share for each state, and heap (the last size read, of all processes).
  */
 struct table *timeline_table(const struct selection *selection, uint32_t step_ms);
 

@@ -6,7 +6,7 @@
  * To add a view, write one file in this folder; routes.c is a short example.
  *  1. List the columns in an array of struct column (table/table.h).
  *  2. Write a function that calls view_table(), goes through the samples with for_each_bucket()
- *     (profile/filter.h), and adds rows with table_add().
+ *     (profile/filter.h), adds rows with table_add(), fills their cells, and returns the table.
  *  3. Name that function as .table in a struct view, and REGISTER(views, the_view). A view with
  *     sentences or several tables has .build instead, which calls report_add() and report_say().
  *  4. Describe it in the man page.

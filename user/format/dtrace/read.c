@@ -123,8 +123,10 @@ static bool read_line(struct trace *trace, char *line)
 	if (is_flow_line(line)) {
 		if (!parse_flow_line(line, &parts))
 			return false;
-		(*line == '-' ? flow_enter : flow_return)(trace->flow, parts.name, parts.file,
-							  parts.line);
+		if (*line == '-')
+			flow_enter(trace->flow, parts.name, parts.file, parts.line);
+		else
+			flow_return(trace->flow, parts.name, parts.file, parts.line);
 	} else if (column_of_title(line)) {
 		trace->column = column_of_title(line);
 	} else if (g_str_has_prefix(line, "dtrace: ") && strstr(line, " drop")) {

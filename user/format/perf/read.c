@@ -91,9 +91,9 @@ static void add_tick(struct samples *samples, const struct labels *labels, const
 									"luajit", .vms = 1 });
 	if (!profile->ticks->len)
 		samples->start = seconds;
-	/* The added nanosecond keeps a whole millisecond from being rounded down to the one before. */
+	/* The added nanosecond keeps a whole millisecond from being rounded down. */
 	ms = (seconds - samples->start) * 1000 + 1e-6;
-	/* perf script prints an event out of order if it came late. It gets the latest time so far. */
+	/* perf script prints a late event out of order. It gets the latest time so far. */
 	if (ms > profile->duration_ms && ms < G_MAXUINT32)
 		profile->duration_ms = (uint32_t)ms;
 	tick.ms = profile->duration_ms;
@@ -106,7 +106,6 @@ static void add_tick(struct samples *samples, const struct labels *labels, const
  */
 static bool finish(struct profile *profile, const char *name, GError **error)
 {
-	struct tick *ticks = (void *)profile->ticks->data;
 	uint32_t period = 0;
 
 	if (!profile->buckets->len)
@@ -114,12 +113,12 @@ static bool finish(struct profile *profile, const char *name, GError **error)
 			error,
 			"%s has no vmtop:sample events: run vmtop probe on the target, then perf record -e vmtop:sample",
 			name);
-	for (guint i = 0; i < profile->ticks->len; i++)
-		if (ticks[i].value >= MIN_PERIOD_NS)
-			period = MIN(period ?: G_MAXUINT32, ticks[i].value);
-	for (guint i = 0; i < profile->ticks->len; i++) {
-		ticks[i].value = period ? MAX((ticks[i].value + period / 2) / period, 1) : 1;
-		profile_count(profile, ticks[i].bucket, ticks[i].value, 0);
+	for_each_item(const struct tick, tick, profile->ticks)
+		if (tick->value >= MIN_PERIOD_NS)
+			period = MIN(period ?: G_MAXUINT32, tick->value);
+	for_each_item(struct tick, tick, profile->ticks) {
+		tick->value = period ? MAX((tick->value + period / 2) / period, 1) : 1;
+		profile_count(profile, tick->bucket, tick->value, 0);
 	}
 	profile->period_ns = period;
 	profile->frequency = period ? (NSEC_PER_SEC + period / 2) / period : 0;

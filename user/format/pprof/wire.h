@@ -63,7 +63,7 @@ void wire_writer_free(struct wire_writer *writer);
 /* Parts of a Profile, written one after another, add up to a Profile. */
 void wire_write(struct wire_writer *writer, const Pb__Profile *part);
 
-/* A pointer to a message with the fields given, and all others empty. It lasts as long as its block. */
+/* Points at a message that has only the fields given, and lasts until the enclosing block ends. */
 #define MESSAGE(Type, name, ...)                                                                   \
 	(&(Pb__##Type){ PROTOBUF_C_MESSAGE_INIT(&pb__##name##__descriptor), __VA_ARGS__ })
 

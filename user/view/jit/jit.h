@@ -35,7 +35,7 @@ struct jit_words jit_explain(const struct jit_case *about);
 /* Whether the cause of this obstacle may lie in a function that the code calls. */
 bool jit_blames_callee(const json_t *obstacle);
 
-/* Subject: the function. label, name, file, line, share, samples, cause, reason, remedy. */
+/* Subject: the function. Keys: label, name, file, line, share, samples, cause, reason, remedy. */
 struct table *uncompiled_table(const struct selection *selection);
 
 /* A tree of side traces under their roots. */

@@ -167,9 +167,9 @@ static struct charge *frame_charge(struct work *work, uint32_t pid, uint32_t sta
 	const struct frame *frame = stack ? stack_frame(work->selection->profile, stack) : NULL;
 	const json_t *obstacle = frame ? frame_obstacle(work, pid, frame) : NULL;
 
-	return obstacle ?
-		       find_charge(work, frame->function, fact_text(obstacle, "cause"), obstacle) :
-		       NULL;
+	if (!obstacle)
+		return NULL;
+	return find_charge(work, frame->function, fact_text(obstacle, "cause"), obstacle);
 }
 
 static void vote(struct work *work, struct charge *charge, const struct charge *other,
@@ -299,8 +299,9 @@ static bool is_listed(const struct charge *charge, uint64_t whole)
 {
 	uint64_t value = charge->tally.value;
 
-	return value && (charge->obstacle || (value >= UNEXPLAINED_SAMPLES &&
-					      percent(value, whole) >= UNEXPLAINED_PERCENT));
+	if (charge->obstacle)
+		return value > 0;
+	return value >= UNEXPLAINED_SAMPLES && percent(value, whole) >= UNEXPLAINED_PERCENT;
 }
 
 struct table *uncompiled_table(const struct selection *selection)

@@ -37,22 +37,19 @@ static void find_ambiguous_names(struct counter *counter)
 {
 	const struct profile *profile = counter->selection->profile;
 	g_autoptr(GHashTable) owners = g_hash_table_new(NULL, NULL); /* names are interned */
-	g_autofree bool *seen = g_new0(bool, profile->stacks->len);
+	g_autofree uint32_t *sampled = selection_mark_stacks(counter->selection);
 
-	for_each_bucket(bucket, counter->selection) {
-		for (uint32_t at = bucket->labels.stack; at && !seen[at];
-		     at = stack_parent(profile, at)) {
-			uint32_t id = stack_frame(profile, at)->function;
-			char *name = (char *)function_of(profile, id)->name;
-			void *owner;
+	for (uint32_t at = 1; at < profile->stacks->len; at++) {
+		uint32_t id = stack_frame(profile, at)->function;
+		char *name = (char *)function_of(profile, id)->name;
+		void *owner;
 
-			seen[at] = true;
-			if (!g_hash_table_lookup_extended(owners, name, NULL, &owner))
-				g_hash_table_insert(owners, name, GUINT_TO_POINTER(id));
-			else if (GPOINTER_TO_UINT(owner) != id)
-				counter->ambiguous[id] =
-					counter->ambiguous[GPOINTER_TO_UINT(owner)] = true;
-		}
+		if (!sampled[at])
+			continue;
+		if (!g_hash_table_lookup_extended(owners, name, NULL, &owner))
+			g_hash_table_insert(owners, name, GUINT_TO_POINTER(id));
+		else if (GPOINTER_TO_UINT(owner) != id)
+			counter->ambiguous[id] = counter->ambiguous[GPOINTER_TO_UINT(owner)] = true;
 	}
 }
 
