@@ -124,7 +124,6 @@ static bool is_stripped_nim(struct process *process)
 	facts = file_cache_facts(process, program, &slot);
 	if (facts->is_searched)
 		return facts->is_nim;
-	facts->is_searched = true;
 	for (guint i = 0; i < process->maps->len && !facts->is_nim; i++) {
 		const struct mapping *mapping = &g_array_index(process->maps, struct mapping, i);
 		size_t size = mapping->end - mapping->start;
@@ -133,8 +132,10 @@ static bool is_stripped_nim(struct process *process)
 		if (mapping->inode != program->inode || mapping->writable || size > CONSTANTS_MAX)
 			continue;
 		bytes = g_malloc(size);
-		facts->is_nim = process_read(process, bytes, mapping->start, size) &&
-			memmem(bytes, size, message, strlen(message));
+		if (!process_read(process, bytes, mapping->start, size))
+			continue;
+		facts->is_searched = true;
+		facts->is_nim = memmem(bytes, size, message, strlen(message));
 	}
 	return facts->is_nim;
 }
