@@ -143,14 +143,14 @@ static int shrinking_file;
 static unsigned int units_read;
 
 /* Takes the place of libdw's function, so that the file is emptied in the middle of the read. */
-int dwarf_get_units(Dwarf *dwarf, Dwarf_CU *unit, Dwarf_CU **next, Dwarf_Half *version,
-		    uint8_t *type, Dwarf_Die *die, Dwarf_Die *inner_die)
+int dwarf_get_units(Dwarf *dwarf, Dwarf_CU *cu, Dwarf_CU **next_cu, Dwarf_Half *version,
+		    uint8_t *unit_type, Dwarf_Die *cudie, Dwarf_Die *subdie)
 {
 	typeof(dwarf_get_units) *real = dlsym(RTLD_NEXT, "dwarf_get_units");
 	int status;
 
 	ck_assert_int_eq(ftruncate(shrinking_file, 0), 0);
-	status = real(dwarf, unit, next, version, type, die, inner_die);
+	status = real(dwarf, cu, next_cu, version, unit_type, cudie, subdie);
 	units_read += !status;
 	return status;
 }

@@ -21,7 +21,9 @@ struct wanted {
 	uint32_t checksum;
 };
 
-/* libdw reads notes of any size, from the segments if there are no sections, so both are screened. */
+/*
+ * libdw reads notes of any size, from the segments if there are no sections, so both are screened.
+ */
 static char *read_build_id(Elf *elf)
 {
 	const void *id;

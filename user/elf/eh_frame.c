@@ -233,8 +233,8 @@ static bool read_entries(Elf *elf, Elf_Data *data, uint64_t address, GArray *ran
 }
 
 /*
- * The index in .eh_frame_hdr could lead libdw to entries that were never screened, so that section's
- * name is taken away. libdw then goes through .eh_frame in order.
+ * The index in .eh_frame_hdr could lead libdw to entries that were never screened, so that
+ * section's name is taken away. libdw then goes through .eh_frame in order.
  */
 static void hide_index(Elf *elf)
 {

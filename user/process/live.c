@@ -94,9 +94,10 @@ static GArray *thread_ids(const struct process *process)
 }
 
 /*
- * The state R means both "on a CPU" and "waiting for one", so the counters tell those apart: a thread
- * is on a CPU if it has been put on one (schedstat) more often than it has been taken off (status).
- * The status file is the dearer one, and is not read for a thread that has not run since last time.
+ * The state R means both "on a CPU" and "waiting for one", so the counters tell those apart: a
+ * thread is on a CPU if it has been put on one (schedstat) more often than it has been taken off
+ * (status). The status file is the dearer one, and is not read for a thread that has not run since
+ * last time.
  */
 static bool observe_thread(const struct process *process, struct thread *thread)
 {
@@ -134,7 +135,9 @@ static bool blocked_at(const struct process *process, pid_t tid, struct vmtop_re
 {
 	char text[256], *ip, *sp;
 
-	/* The file has "running", or else the call's number, any arguments, and the two pointers. */
+	/*
+	 * The file has "running", or else the call's number, any arguments, and the two pointers.
+	 */
 	if (!proc_read_thread(process->pid, tid, "syscall", text, sizeof(text)))
 		return false;
 	ip = strrchr(text, ' ');
@@ -156,7 +159,9 @@ static uint64_t robust_list(const struct process *process, pid_t tid)
 	return GPOINTER_TO_SIZE(head);
 }
 
-/* The line NSpid has the thread's id in each pid namespace that it is in, and its own comes last. */
+/*
+ * The line NSpid has the thread's id in each pid namespace that it is in, and its own comes last.
+ */
 static pid_t own_thread_id(const struct process *process, pid_t tid)
 {
 	char text[4096], *line, *end, *last;

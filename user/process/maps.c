@@ -44,8 +44,9 @@ static struct mapping parse_mapping(char *at)
 }
 
 /*
- * Whether @located is the file that is mapped. Devices are not compared, because overlayfs and btrfs
- * give stat() another one than the maps. AT_STATX_DONT_SYNC keeps a dead file server from blocking.
+ * Whether @located is the file that is mapped. Devices are not compared, because overlayfs and
+ * btrfs give stat() another one than the maps. AT_STATX_DONT_SYNC keeps a dead file server from
+ * blocking.
  */
 static bool is_mapped_file(int located, const struct mapping *mapping, struct statx *file)
 {

@@ -58,7 +58,9 @@ const struct copy_index *copy_index_fill(struct copy_index *index,
 	for (const struct vmtop_range *range = NULL; (range = vmtop_next_range(record, range));) {
 		size_t offset = (const uint8_t *)range - record->data;
 
-		/* A recursive function is copied for each frame, and only the first copy is read. */
+		/*
+		 * A recursive function is copied for each frame, and only the first copy is read.
+		 */
 		if (find_indexed(index, record, range->address, range->size))
 			continue;
 		for (uint64_t at = 0; at < range->size + BUCKET_BYTES; at += BUCKET_BYTES) {
@@ -106,7 +108,9 @@ void block_cache_trim(struct block_cache *cache, uint64_t age_ns)
 	g_hash_table_foreach_remove(cache->blocks, was_read_by, &limit);
 }
 
-/* A block that has just been read must count as new enough, even for a view that is in the future. */
+/*
+ * A block that has just been read must count as new enough, even for a view that is in the future.
+ */
 static uint64_t read_time_ns(const struct memory_view *view)
 {
 	return MAX(monotonic_ns(), view->moment_ns);

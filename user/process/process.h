@@ -50,7 +50,9 @@ struct process_source {
 	/* The CPU time of all its threads; 0 once it is gone. */
 	uint64_t (*cpu_ns)(const struct process *process);
 
-	/* As process_vm_readv(2): returns the bytes read up to the first failure, or -1 and errno. */
+	/*
+	 * As process_vm_readv(2): returns the bytes read up to the first failure, or -1 and errno.
+	 */
 	ssize_t (*gather)(const struct process *process, const struct iovec *to, size_t to_count,
 			  const struct iovec *from, size_t from_count);
 	/* An array of struct mapping, by address; NULL and errno on failure. */
@@ -70,7 +72,9 @@ struct process_source {
 	GArray *(*thread_ids)(const struct process *process);
 	/* Updates a thread's activity and counters. False once the thread has ended. */
 	bool (*observe_thread)(const struct process *process, struct thread *thread);
-	/* Gives the stack and instruction pointers of a sleeping thread, and its system call or -1. */
+	/*
+	 * Gives the stack and instruction pointers of a sleeping thread, and its system call or -1.
+	 */
 	bool (*blocked_at)(const struct process *process, pid_t tid,
 			   struct vmtop_registers *registers, long *system_call);
 	/* The head of a thread's list of robust futexes, as get_robust_list(2) has it; or 0. */

@@ -7,9 +7,9 @@
  * the stack pointer as it was before the call. The others say where the return address and each
  * callee-saved register were stored. Applying them gives the caller's registers, and so on outward.
  *
- * libdwfl's own unwinder is not used, because it cannot step over frames that have no rules, such as
- * compiled traces. Here the runtime is offered each frame first, through a hook. Every read is of
- * the copy, so a corrupt stack can only end the walk, and the result says how it ended.
+ * libdwfl's own unwinder is not used, because it cannot step over frames that have no rules, such
+ * as compiled traces. Here the runtime is offered each frame first, through a hook. Every read is
+ * of the copy, so a corrupt stack can only end the walk, and the result says how it ended.
  */
 #include "process/unwind.h"
 
@@ -162,7 +162,9 @@ static enum unwind_result recover(struct unwinder *unwinder, Dwarf_Frame *rules,
 		*value = place;
 		return UNWIND_STEPPED;
 	}
-	/* In an epilogue, a rule may point below the stack pointer, at a register already popped. */
+	/*
+	 * In an epilogue, a rule may point below the stack pointer, at a register already popped.
+	 */
 	if (place < unwinder->registers[VMTOP_SP])
 		return number == VMTOP_IP ? UNWIND_STUCK : UNWIND_COMPLETE;
 	return unwind_read(unwinder, place, value) ? UNWIND_STEPPED : UNWIND_CUT;
@@ -184,9 +186,9 @@ static enum unwind_result apply_rules(struct unwinder *unwinder, Dwarf_Frame *ru
 	    !evaluate(unwinder, ops, count, 0, &cfa))
 		return UNWIND_STUCK;
 	/*
-	 * Each frame must lie above the last, so that the walk ends. A signal frame is exempt, as the
-	 * handler may have a stack of its own. Its return address is the first instruction of the
-	 * trampoline, and does not follow a call.
+	 * Each frame must lie above the last, so that the walk ends. A signal frame is exempt, as
+	 * the handler may have a stack of its own. Its return address is the first instruction of
+	 * the trampoline, and does not follow a call.
 	 */
 	if (is_signal)
 		frame->ip = unwinder->registers[VMTOP_IP];
@@ -256,7 +258,9 @@ void unwind(struct memory_view *view, unwind_hook *hook, struct native_stack *st
 	while (stack->result == UNWIND_STEPPED) {
 		struct native_frame *frame = &stack->frames[stack->count++];
 
-		/* A return address may be past the end of a function, so step back into the call. */
+		/*
+		 * A return address may be past the end of a function, so step back into the call.
+		 */
 		*frame = (struct native_frame){
 			.ip = unwinder.registers[VMTOP_IP] - !unwinder.interrupted,
 			.sp = unwinder.registers[VMTOP_SP],

@@ -51,9 +51,9 @@ static bool read_lines(struct window *window, uint64_t first, uint64_t count)
 }
 
 /*
- * Reads a line, and reads ahead. If the N lines just below it are held then the walk is probably going
- * upward, so up to N lines are read in that direction; and likewise downward. The read stops at a
- * line that is held, and at the end of the buffer.
+ * Reads a line, and reads ahead. If the N lines just below it are held then the walk is probably
+ * going upward, so up to N lines are read in that direction; and likewise downward. The read stops
+ * at a line that is held, and at the end of the buffer.
  */
 static bool fetch(struct window *window, uint64_t line)
 {

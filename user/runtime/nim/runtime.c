@@ -112,7 +112,7 @@ static bool is_stripped_nim(struct process *process)
 					       " (Attempt to read from nil?)", NULL);
 	struct {
 		bool is_searched, is_nim;
-	} *facts;
+	} * facts;
 	static const struct file_slot slot = { sizeof(*facts) };
 	const struct mapping *program;
 

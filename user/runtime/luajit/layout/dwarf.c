@@ -20,8 +20,9 @@ static bool find_child(Dwarf_Die *parent, int tag, const char *name, Dwarf_Die *
 }
 
 /*
- * Finds a compilation unit that describes GG_State (lj_dispatch.h), which holds the whole VM. A host
- * may have thousands of units, so only lj_state.c and the amalgamation, ljamalg.c, are searched.
+ * Finds a compilation unit that describes GG_State (lj_dispatch.h), which holds the whole VM. A
+ * host may have thousands of units, so only lj_state.c and the amalgamation, ljamalg.c, are
+ * searched.
  */
 static bool find_unit(Dwarf *dwarf, Dwarf_Die *unit)
 {
