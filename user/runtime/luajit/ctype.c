@@ -1,17 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "runtime/luajit/ctype.h"
 
+#include "base/array.h"
 #include "runtime/luajit/heap/shape.h"
 #include "runtime/luajit/object.h"
 
 #include <string.h>
 
 /* Fields of CTState, in lj_ctype.h as all that follows is. Its pointers always have 8 bytes. */
-#define STATE_TABLE 0	     /* tab */
-#define STATE_COUNT 8	     /* top */
-#define STATE_GLOBAL 24	     /* g */
-#define STATE_MISCMAP 32     /* miscmap */
-#define STATE_OLD_MISCMAP 40 /* miscmap, in builds that still have the field finalizer before it */
+#define STATE_TABLE 0	  /* tab */
+#define STATE_COUNT 8	  /* top */
+#define STATE_CAPACITY 12 /* sizetab */
+#define STATE_GLOBAL 24	  /* g */
+#define STATE_TABLES 32	  /* miscmap; or in some builds finalizer, and then miscmap */
+
+/*
+ * The tail of CTState, cb and hash[], follows those tables. These figures assume CCALL_MAX_FPR is
+ * 8. OpenResty has raised it to 14, which makes the tail 48 bytes longer and moves cb.sizeid, so
+ * the size of its C types is slightly off.
+ */
+#define STATE_TAIL_SIZE 424   /* sizeof(CTState) - offsetof(CTState, cb) */
+#define CALLBACK_CAPACITY 152 /* offsetof(CCallback, sizeid) */
 
 /* Fields of CType, which starts with info. */
 #define TYPE_VALUE_SIZE 4			     /* size */
@@ -36,15 +45,10 @@
  */
 #define PREDEFINED_TYPES 64
 
-#define QUALIFIERS_MAX 8
+#define QUALIFIERS_MAX 16
+#define NESTING_MAX 8 /* of members with no name */
 #define MEMBERS_MAX 2048
 #define STATE_REACH 8 /* references tried, from jit_base on */
-
-struct raw_type {
-	uint32_t info, size;
-	uint16_t sibling;
-	uint64_t name;
-};
 
 /* global_State.ctype_state comes soon after jit_base. It is recognised by CTState.g. */
 void ctypes_find(struct ctypes *types, const struct lj_view *lua, const struct lj_vm *vm)
@@ -54,57 +58,72 @@ void ctypes_find(struct ctypes *types, const struct lj_view *lua, const struct l
 	*types = (struct ctypes){ lua };
 	for (int i = 0; i < STATE_REACH; i++, field += LJ_REF_SIZE(lua->layout)) {
 		uint64_t state = lj_read_ref(lua, field);
+		uint32_t capacity = memory_number(lua->memory, state + STATE_CAPACITY, 4);
+		uint64_t second_table;
 
-		if (memory_number(lua->memory, state + STATE_GLOBAL, 8) != global)
+		if (!capacity || capacity > CTYPES_MAX ||
+		    memory_number(lua->memory, state + STATE_GLOBAL, 8) != global)
 			continue;
+		types->state = state;
+		types->capacity = capacity;
 		types->table = memory_number(lua->memory, state + STATE_TABLE, 8);
 		types->count = memory_number(lua->memory, state + STATE_COUNT, 4);
-		types->metatables = memory_number(lua->memory, state + STATE_OLD_MISCMAP, 8);
-		if (!lj_is(lua, types->metatables, LJ_TABLE))
-			types->metatables = memory_number(lua->memory, state + STATE_MISCMAP, 8);
+		types->metatables = memory_number(lua->memory, state + STATE_TABLES, 8);
+		second_table = memory_number(lua->memory, state + STATE_TABLES + 8, 8);
+		if (lj_is(lua, second_table, LJ_TABLE)) {
+			types->finalizers = types->metatables;
+			types->metatables = second_table;
+		}
 		return;
 	}
 }
 
-static struct raw_type read_type(const struct ctypes *types, uint16_t id)
+/* What lj_ctype_freestate() (lj_ctype.c) frees: the CTState, tab[] and cb.cbid[]. */
+uint64_t ctypes_bytes(const struct ctypes *types)
 {
-	const struct lj_layout *layout = types->lua->layout;
-	uint8_t bytes[TYPE_SIZE_MAX + sizeof(uint64_t)] = {};
+	const struct lj_view *lua = types->lua;
+	uint64_t tail = STATE_TABLES + (types->finalizers ? 16 : 8), callbacks;
 
-	if (!id || id >= types->count ||
-	    !memory_read(types->lua->memory, bytes, types->table + (uint64_t)TYPE_SIZE(layout) * id,
-			 TYPE_SIZE(layout)))
-		return (struct raw_type){ .info = UINT32_MAX };
-	return (struct raw_type){ lj_load(bytes), lj_load(bytes + TYPE_VALUE_SIZE),
-				  lj_load(bytes + TYPE_SIBLING),
-				  lj_ref(layout, lj_load(bytes + TYPE_NAME(layout))) };
+	if (!types->state)
+		return 0;
+	callbacks = memory_number(lua->memory, types->state + tail + CALLBACK_CAPACITY, 4);
+	return tail + STATE_TAIL_SIZE + (uint64_t)types->capacity * TYPE_SIZE(lua->layout) +
+	       MIN(callbacks, CTYPES_MAX) * sizeof(uint16_t);
 }
 
-static struct ctype describe(uint16_t id, const struct raw_type *raw)
+static struct ctype read_type(const struct ctypes *types, uint16_t id)
 {
-	uint8_t kind = INFO_KIND(raw->info);
+	const struct lj_layout *layout = types->lua->layout;
+	uint64_t address = types->table + (uint64_t)TYPE_SIZE(layout) * id;
+	uint8_t bytes[TYPE_SIZE_MAX + sizeof(uint64_t)] = {}, kind;
+	uint32_t info;
 
+	if (!id || id >= types->count ||
+	    !memory_read(types->lua->memory, bytes, address, TYPE_SIZE(layout)))
+		return (struct ctype){ .id = id, .child = UINT16_MAX, .kind = CTYPE_INVALID };
+	info = lj_load(bytes);
+	kind = INFO_KIND(info);
 	return (struct ctype){
-		.name = raw->name,
+		.name = lj_ref(layout, lj_load(bytes + TYPE_NAME(layout))),
 		.id = id,
-		.child = raw->info,
+		.child = info,
+		.sibling = lj_load(bytes + TYPE_SIBLING),
 		.kind = kind,
-		.is_reference = kind == CTYPE_POINTER && raw->info & INFO_IS_REFERENCE,
-		.is_bool = kind == CTYPE_NUMBER && raw->info & INFO_IS_BOOL,
-		.is_float = kind == CTYPE_NUMBER && raw->info & INFO_IS_FLOAT,
-		.size = raw->size,
+		.is_reference = kind == CTYPE_POINTER && info & INFO_IS_REFERENCE,
+		.is_bool = kind == CTYPE_NUMBER && info & INFO_IS_BOOL,
+		.is_float = kind == CTYPE_NUMBER && info & INFO_IS_FLOAT,
+		.is_subtype = kind == CTYPE_ATTRIBUTE && INFO_ATTRIBUTE(info) == ATTRIBUTE_SUBTYPE,
+		.size = lj_load(bytes + TYPE_VALUE_SIZE),
 	};
 }
 
 struct ctype ctype_get(const struct ctypes *types, uint16_t id)
 {
-	struct raw_type raw = read_type(types, id);
+	struct ctype type = read_type(types, id);
 
-	for (int i = 0; i < QUALIFIERS_MAX && INFO_KIND(raw.info) == CTYPE_ATTRIBUTE; i++) {
-		id = raw.info;
-		raw = read_type(types, id);
-	}
-	return describe(id, &raw);
+	for (int i = 0; i < QUALIFIERS_MAX && type.kind == CTYPE_ATTRIBUTE; i++)
+		type = read_type(types, type.child);
+	return type;
 }
 
 uint16_t ctype_of_object(const struct ctypes *types, uint64_t cdata)
@@ -122,20 +141,17 @@ bool ctype_is_constructor(const struct ctype *type)
 static struct ctype find_member(const struct ctypes *types, uint16_t id, uint64_t name, int depth,
 				int *budget)
 {
-	struct raw_type raw = read_type(types, id);
+	struct ctype field = read_type(types, id), member;
 
-	while (raw.sibling && depth < QUALIFIERS_MAX && --*budget > 0) {
-		struct ctype member;
-
-		id = raw.sibling;
-		raw = read_type(types, id);
-		if (raw.name == name)
-			return describe(id, &raw);
-		if (INFO_KIND(raw.info) != CTYPE_ATTRIBUTE ||
-		    INFO_ATTRIBUTE(raw.info) != ATTRIBUTE_SUBTYPE)
+	while (field.sibling && depth < NESTING_MAX && --*budget > 0) {
+		field = read_type(types, field.sibling);
+		if (field.name == name)
+			return field;
+		if (!field.is_subtype)
 			continue;
-		member = find_member(types, ctype_get(types, raw.info).id, name, depth + 1, budget);
-		member.size += raw.size;
+		member = find_member(types, ctype_get(types, field.child).id, name, depth + 1,
+				     budget);
+		member.size += field.size;
 		if (member.kind != CTYPE_INVALID)
 			return member;
 	}
@@ -154,14 +170,11 @@ uint64_t ctype_metatable(const struct ctypes *types, uint16_t id)
 {
 	g_autoptr(GArray) nodes = lj_table_nodes(types->lua, types->metatables);
 	double key = -id;
+	uint64_t bits;
 
-	for (guint i = 0; i < nodes->len; i++) {
-		const struct lj_node *node = &g_array_index(nodes, struct lj_node, i);
-		uint64_t bits;
-
-		memcpy(&bits, &key, sizeof(bits));
+	memcpy(&bits, &key, sizeof(bits));
+	for_each_item(const struct lj_node, node, nodes)
 		if (node->key == bits)
 			return lj_value_as(types->lua->layout, node->value, LJ_TABLE);
-	}
 	return 0;
 }

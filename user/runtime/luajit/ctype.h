@@ -5,6 +5,8 @@
 
 #include "runtime/luajit/luajit.h"
 
+#define CTYPES_MAX 65536 /* CTID_MAX */
+
 /* CT_NUM to CT_EXTERN. */
 enum ctype_kind {
 	CTYPE_NUMBER,
@@ -25,19 +27,24 @@ enum ctype_kind {
 
 struct ctype {
 	uint64_t name; /* the VM's string, or 0 */
-	uint16_t id, child;
+	uint16_t id, child, sibling;
 	uint8_t kind;
-	bool is_reference, is_bool, is_float;
+	bool is_reference, is_bool, is_float, is_subtype;
 	uint32_t size; /* for a field its offset, and for a constant its value */
 };
 
 struct ctypes {
 	const struct lj_view *lua;
-	uint64_t table, metatables;
-	uint32_t count; /* 0 if the VM has no FFI */
+	uint64_t state, table; /* the CTState and its tab; 0 if the VM has no FFI */
+	uint64_t metatables;   /* miscmap, which also holds the callbacks */
+	uint64_t finalizers;   /* 0 in builds that keep this table in gcroot[GCROOT_FFI_FIN] */
+	uint32_t count, capacity;
 };
 
 void ctypes_find(struct ctypes *types, const struct lj_view *lua, const struct lj_vm *vm);
+
+/* What the CTState and its arrays add to gc.total. */
+uint64_t ctypes_bytes(const struct ctypes *types);
 
 /* The type with this id, past any qualifiers. */
 struct ctype ctype_get(const struct ctypes *types, uint16_t id);

@@ -24,6 +24,7 @@
 #include "base/error.h"
 #include "runtime/luajit/heap/marks.h"
 #include "runtime/luajit/trace/shape.h"
+#include "runtime/luajit/trace/trace.h"
 
 /* A table of this many bytes takes long enough to read that it may be resized meanwhile. */
 #define LARGE_TABLE 4096
@@ -232,7 +233,8 @@ static void visit_reachable(struct walk *walk)
 {
 	while (may_continue(walk) && (walk->visited < walk->tree.count || walk->threads->len)) {
 		if (walk->visited < walk->tree.count) {
-			tree_sort(&walk->tree, walk->visited);
+			tree_sort(walk->tree.nodes + walk->visited,
+				  walk->tree.count - walk->visited);
 			visit_level(walk);
 			continue;
 		}
@@ -255,12 +257,11 @@ static void visit_reachable(struct walk *walk)
 static void reach_traces(struct walk *walk)
 {
 	const struct lj_layout *layout = walk->lua.layout;
-	uint64_t array, capacity = lj_heap_traces(&walk->lua, &array);
+	g_autoptr(GArray) traces = lj_traces_list(walk->lua.lua, walk->lua.vm->traces);
 
 	walk->parent = TREE_ROOT;
-	for (uint64_t number = 1; number < capacity; number++) {
-		uint64_t trace = lj_heap_ref(&walk->lua, array + number * LJ_REF_SIZE(layout));
-		uint64_t proto;
+	for (guint number = 1; number < traces->len; number++) {
+		uint64_t trace = g_array_index(traces, uint64_t, number), proto;
 
 		/* While a trace is recorded, its slot points to jit_State.cur, inside GG_State. */
 		if (trace - walk->lua.global < layout->dispatch ||
@@ -407,7 +408,7 @@ static bool take_census(struct walk *walk, GError **error)
 	if (walk->is_full)
 		return fail_too_large(walk, error);
 	add_holders(walk, roots);
-	tree_clear(&walk->tree);
+	g_clear_pointer(&walk->tree.nodes, g_free);
 	count_overhead(walk);
 	count_garbage(walk);
 	add_types(walk);
@@ -425,10 +426,11 @@ bool luajit_take_heap(struct process *process, unsigned int index, struct heap *
 	bool taken;
 
 	vm->address = lj_vm_at(lua, index)->config.global;
-	taken = lj_heap_open(&walk.lua, lua, vm->address, error) && take_census(&walk, error);
+	taken = lj_heap_open(&walk.lua, lua, lj_vm_at(lua, index), error) &&
+		take_census(&walk, error);
 	lj_heap_close(&walk.lua);
 	marks_free(walk.marks);
-	tree_clear(&walk.tree);
+	g_free(walk.tree.nodes);
 	g_array_unref(walk.threads);
 	return taken;
 }

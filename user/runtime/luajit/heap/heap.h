@@ -22,6 +22,7 @@ bool luajit_take_heap(struct process *process, unsigned int index, struct heap *
 /* One VM's heap, open for reading. The 16-bit fields are offsets in its global_State. */
 struct lj_heap {
 	const struct lj_view *lua;
+	const struct lj_vm *vm;
 	const struct lj_layout *layout;
 	struct window *window;
 	uint64_t global, main_thread;
@@ -29,7 +30,6 @@ struct lj_heap {
 	uint16_t finalizable; /* gc.mmudata */
 	uint16_t strings;     /* str.tab, which is strhash in older builds */
 	uint16_t roots;	      /* gcroot[] */
-	uint64_t c_types;     /* the address of the CTState, or 0 if the FFI is not loaded */
 	uint64_t mode_name;   /* the address of the string "__mode" */
 
 	uint32_t *c_sizes;	    /* a cache by CTypeID: the size plus one, or 0 if unread */
@@ -45,7 +45,8 @@ struct lj_root {
 };
 
 /* Call lj_heap_close() afterwards, even if this fails. */
-bool lj_heap_open(struct lj_heap *heap, const struct lj_view *lua, uint64_t global, GError **error);
+bool lj_heap_open(struct lj_heap *heap, const struct lj_view *lua, const struct lj_vm *vm,
+		  GError **error);
 void lj_heap_close(struct lj_heap *heap);
 
 /* Reads gc.total, bypassing the window. Returns false if the VM has been closed. */
@@ -58,9 +59,8 @@ GArray *lj_heap_roots(struct lj_heap *heap);
 #define LJ_OVERHEADS 5
 void lj_heap_overheads(struct lj_heap *heap, struct heap_type parts[LJ_OVERHEADS]);
 
-/* Each returns the length of an array of GCRef, or 0, and stores its address in @array. */
+/* Returns the length of the string table, an array of GCRef, or 0, and stores its address in @array. */
 uint64_t lj_heap_string_chains(struct lj_heap *heap, uint64_t *array);
-uint64_t lj_heap_traces(struct lj_heap *heap, uint64_t *array);
 
 /* Finds the size of a cdata's payload from its CTypeID. Returns false if there is no such type. */
 bool lj_heap_c_size(struct lj_heap *heap, uint16_t id, uint32_t *size);

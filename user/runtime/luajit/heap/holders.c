@@ -18,6 +18,8 @@
  */
 #include "runtime/luajit/heap/tree.h"
 
+#include "base/array.h"
+
 /* A holder has at least one part in SMALLEST_SHARE of the live bytes, and SMALLEST_BYTES. */
 #define SMALLEST_SHARE 10000
 #define SMALLEST_BYTES 2048
@@ -130,21 +132,16 @@ static int compare_branches(const void *one, const void *other)
 
 	if (a->depth != b->depth)
 		return (int)a->depth - (int)b->depth;
-	return (a->bytes < b->bytes) - (a->bytes > b->bytes);
+	return COMPARE(b->bytes, a->bytes);
 }
 
 static void split(GPtrArray *branches)
 {
 	g_ptr_array_sort(branches, compare_branches);
-	for (guint i = 0; i < branches->len; i++) {
-		struct branch *branch = branches->pdata[i];
-
+	for_each_pointer(struct branch, branch, branches)
 		if (branch->label != LABEL_NONE)
 			find_link_above(branch);
-	}
-	for (guint i = 0; i < branches->len; i++) {
-		struct branch *branch = branches->pdata[i];
-
+	for_each_pointer(struct branch, branch, branches) {
 		branch->is_split = splits_off(branch);
 		if (branch->is_split && branch->parent)
 			branch->parent->unsplit -= branch->bytes;
@@ -172,14 +169,14 @@ static int compare_nodes(const void *one, const void *other)
 {
 	const struct tree_holder *a = one, *b = other;
 
-	return (a->node > b->node) - (a->node < b->node);
+	return COMPARE(a->node, b->node);
 }
 
 static int compare_bytes(const void *one, const void *other)
 {
 	const struct tree_holder *a = one, *b = other;
 
-	return (a->bytes < b->bytes) - (a->bytes > b->bytes);
+	return COMPARE(b->bytes, a->bytes);
 }
 
 /*

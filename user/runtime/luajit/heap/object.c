@@ -17,28 +17,20 @@
 /* How much of an object to copy. It is 0 if @type is not a type of object. */
 static size_t header_size(const struct lj_layout *layout, enum lj_type type)
 {
-	switch (type) {
-	case LJ_STRING:
-		return layout->string_data;
-	case LJ_UPVALUE:
-		return LJ_UPVALUE_SIZE(layout);
-	case LJ_THREAD:
-		return LJ_THREAD_SLOTS(layout) + 4;
-	case LJ_PROTO:
-		return LJ_PROTO_SIZE(layout);
-	case LJ_FUNCTION:
-		return LJ_FUNCTION_UPVALUES(layout);
-	case LJ_TRACE:
-		return TRACE_HEADER_MAX; /* the IR follows, so even a shorter GCtrace has this */
-	case LJ_CDATA:
-		return LJ_CDATA_SIZE(layout);
-	case LJ_TABLE:
-		return LJ_TABLE_SIZE(layout);
-	case LJ_USERDATA:
-		return LJ_USERDATA_SIZE(layout);
-	default:
-		return 0;
-	}
+	const uint8_t sizes[] = {
+		[LJ_STRING] = layout->string_data,
+		[LJ_UPVALUE] = LJ_UPVALUE_SIZE(layout),
+		[LJ_THREAD] = LJ_THREAD_SLOTS(layout) + 4,
+		[LJ_PROTO] = LJ_PROTO_SIZE(layout),
+		[LJ_FUNCTION] = LJ_FUNCTION_UPVALUES(layout),
+		/* The IR follows, so even a shorter GCtrace has this much. */
+		[LJ_TRACE] = TRACE_HEADER_MAX,
+		[LJ_CDATA] = LJ_CDATA_SIZE(layout),
+		[LJ_TABLE] = LJ_TABLE_SIZE(layout),
+		[LJ_USERDATA] = LJ_USERDATA_SIZE(layout),
+	};
+
+	return type < G_N_ELEMENTS(sizes) ? sizes[type] : 0;
 }
 
 static bool read_header(struct lj_heap *heap, struct lj_object *object, size_t size)

@@ -129,11 +129,9 @@ static char *key_text(struct lj_heap *heap, uint64_t key)
 
 static const struct lj_proto *proto_of(struct lj_heap *heap, uint64_t closure)
 {
-	struct lj_frame frame = { .function = closure };
+	uint64_t proto = lj_closure(heap->lua, closure).proto;
 
-	if (!lj_read_function(heap->lua->memory, heap->layout, &frame) || !frame.proto)
-		return NULL;
-	return lj_proto_at(heap->lua, frame.proto);
+	return proto ? lj_proto_at(heap->lua, proto) : NULL;
 }
 
 static char *upvalue_text(struct lj_heap *heap, uint64_t closure, uint64_t index)

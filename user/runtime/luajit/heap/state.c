@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * What a census needs from global_State (lj_obj.h): the roots, the string table, the FFI's state,
- * and the sizes of the VM's own buffers.
+ * What a census needs from global_State (lj_obj.h): the roots, the string table, and the sizes of
+ * the VM's own buffers.
  *
  * Forks and versions order global_State differently, and the interpreter's code, from which layout/
  * takes its offsets, does not show these fields. So each is found by searching the structure for a
@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "runtime/luajit/ctype.h"
 #include "runtime/luajit/object.h"
 #include "runtime/luajit/trace/shape.h"
 #include "runtime/luajit/trace/trace.h"
@@ -25,29 +26,6 @@
 
 #define CHAIN_SEARCHED_MAX 4096
 #define ATTEMPTS 20
-
-/*
- * Offsets in CTState (lj_ctype.h), with or without GC64. After g comes miscmap, or in some builds
- * finalizer and then miscmap. The tail, cb and hash[], follows those.
- *
- * The figures for the tail assume CCALL_MAX_FPR is 8. OpenResty has raised it to 14, which makes
- * the tail 48 bytes longer and moves cb.sizeid, so the size of its C types is slightly off.
- */
-#define CTSTATE_TOP 8
-#define CTSTATE_SIZETAB 12
-#define CTSTATE_G 24
-#define CTSTATE_TABLES 32
-#define CTSTATE_TAIL_SIZE 424 /* sizeof(CTState) - offsetof(CTState, cb) */
-#define CCALLBACK_SIZEID 152  /* offsetof(CCallback, sizeid) */
-
-/* Also from lj_ctype.h. A CType starts with two 32-bit fields, info and size. */
-#define C_TYPE_SIZE(layout) LJ_BY_MODE(layout, 24, 16) /* sizeof(CType) */
-#define C_TYPE_KIND(info) ((info) >> 28)	       /* ctype_type() */
-#define C_TYPE_CHILD(info) ((info)&0xffff)	       /* ctype_cid() */
-#define CT_HASSIZE 5
-#define CT_ATTRIB 8
-#define C_TYPES_MAX 65536 /* CTID_MAX */
-#define C_ATTRIBUTES_MAX 16
 
 /*
  * Fields of jit_State (lj_jit.h), as offsetof(field) - offsetof(trace). Calibration finds trace,
@@ -82,12 +60,8 @@ static bool is_power_of_two(uint64_t number)
 
 static bool string_is(const struct lj_heap *heap, uint64_t string, const char *text)
 {
-	const uint8_t *bytes = NULL;
-
-	if (lj_heap_is(heap, string, LJ_STRING))
-		bytes = window_peek(heap->window, string + heap->layout->string_data,
-				    strlen(text) + 1);
-	return bytes && !memcmp(bytes, text, strlen(text) + 1);
+	return lj_heap_is(heap, string, LJ_STRING) &&
+	       lj_string_is(heap->lua->memory, heap->layout, string, text, strlen(text));
 }
 
 /* gcroot[] comes after jit_base, and starts with the metamethods' names in the order of MMDEF. */
@@ -135,20 +109,6 @@ static bool find_string_table(struct lj_heap *heap)
 	return false;
 }
 
-/* ctype_state lies between jit_base and gcroot[], and its field g points back at the VM. */
-static uint64_t find_c_types(const struct lj_heap *heap)
-{
-	for (size_t at = heap->layout->jit_base; at < heap->roots;
-	     at += LJ_REF_SIZE(heap->layout)) {
-		uint64_t state = lj_heap_ref(heap, heap->global + at);
-
-		if (state && window_number(heap->window, state + CTSTATE_G, 8) == heap->global &&
-		    window_number(heap->window, state + CTSTATE_SIZETAB, 4) - 1 < C_TYPES_MAX)
-			return state;
-	}
-	return 0;
-}
-
 /* Returns the name of what could not be found, or NULL. */
 static const char *calibrate(struct lj_heap *heap)
 {
@@ -160,23 +120,24 @@ static const char *calibrate(struct lj_heap *heap)
 		return "list of objects";
 	if (!find_roots(heap))
 		return "roots";
-	heap->c_types = find_c_types(heap);
 	return find_string_table(heap) ? NULL : "string table";
 }
 
-bool lj_heap_open(struct lj_heap *heap, const struct lj_view *lua, uint64_t global, GError **error)
+bool lj_heap_open(struct lj_heap *heap, const struct lj_view *lua, const struct lj_vm *vm,
+		  GError **error)
 {
 	const char *missing;
 
 	*heap = (struct lj_heap){
 		.lua = lua,
+		.vm = vm,
 		.layout = lua->layout,
 		.window = window_new(lua->process),
-		.global = global,
-		.main_thread = global - lua->layout->main_to_global,
+		.global = vm->config.global,
+		.main_thread = vm->config.global - lua->layout->main_to_global,
 		.objects = lua->build->heap_size + LJ_COLLECTOR_OBJECTS(lua->layout),
 		.finalizable = lua->build->heap_size + LJ_COLLECTOR_FINALIZABLE(lua->layout),
-		.c_sizes = g_new0(uint32_t, C_TYPES_MAX),
+		.c_sizes = g_new0(uint32_t, CTYPES_MAX),
 		.weak_modes = g_hash_table_new(NULL, NULL),
 	};
 	/* On a busy VM a list may be changing at the very moment that it is read. */
@@ -220,14 +181,6 @@ static void add_root(const struct lj_heap *heap, GArray *roots, const char *name
 		g_array_append_val(roots, root);
 }
 
-/* 2 if CTState has the field finalizer, and 1 if that table is gcroot[GCROOT_FFI_FIN]. */
-static unsigned int ffi_table_count(const struct lj_heap *heap)
-{
-	uint64_t second = window_number(heap->window, heap->c_types + CTSTATE_TABLES + 8, 8);
-
-	return lj_heap_is(heap, second, LJ_TABLE) ? 2 : 1;
-}
-
 /* Adds gcroot[], in the order of GCRootID (lj_obj.h), and the tables of CTState. */
 static void add_inner_roots(struct lj_heap *heap, GArray *roots)
 {
@@ -242,7 +195,7 @@ static void add_inner_roots(struct lj_heap *heap, GArray *roots)
 		[LJ_CDATA] = "cdata metatable",
 		[LJ_NUMBER] = "getmetatable(0)",
 	};
-	unsigned int tables = heap->c_types ? ffi_table_count(heap) : 0;
+	struct ctypes types;
 	size_t at = 0;
 
 	while (at < METAMETHODS_MAX && lj_heap_is(heap, root_at(heap, at), LJ_STRING))
@@ -252,11 +205,9 @@ static void add_inner_roots(struct lj_heap *heap, GArray *roots)
 	add_root(heap, roots, "io.input()", root_at(heap, at++), LJ_USERDATA);
 	add_root(heap, roots, "io.output()", root_at(heap, at++), LJ_USERDATA);
 	add_root(heap, roots, "ffi finalizers", root_at(heap, at), LJ_TABLE);
-	for (size_t i = 0; i < tables; i++)
-		add_root(heap, roots,
-			 i + 1 < tables ? "ffi finalizers" : "ffi callbacks and metatypes",
-			 window_number(heap->window, heap->c_types + CTSTATE_TABLES + 8 * i, 8),
-			 LJ_TABLE);
+	ctypes_find(&types, heap->lua, heap->vm);
+	add_root(heap, roots, "ffi finalizers", types.finalizers, LJ_TABLE);
+	add_root(heap, roots, "ffi callbacks and metatypes", types.metatables, LJ_TABLE);
 }
 
 GArray *lj_heap_roots(struct lj_heap *heap)
@@ -264,9 +215,9 @@ GArray *lj_heap_roots(struct lj_heap *heap)
 	const struct lj_layout *layout = heap->layout;
 	GArray *roots = g_array_new(FALSE, FALSE, sizeof(struct lj_root));
 	uint64_t registry = lj_value_as(layout, field(heap, layout->registry, 8), LJ_TABLE);
-	uint64_t modules = lj_table_field(heap->lua, registry, "_LOADED");
+	uint64_t modules = lj_table_object(heap->lua, registry, "_LOADED", LJ_TABLE);
 
-	add_root(heap, roots, "package.loaded", lj_value_as(layout, modules, LJ_TABLE), LJ_TABLE);
+	add_root(heap, roots, "package.loaded", modules, LJ_TABLE);
 	add_root(heap, roots, "_G",
 		 lj_heap_ref(heap, heap->main_thread + LJ_THREAD_ENVIRONMENT(layout)), LJ_TABLE);
 	add_root(heap, roots, "registry", registry, LJ_TABLE);
@@ -276,14 +227,6 @@ GArray *lj_heap_roots(struct lj_heap *heap)
 	add_root(heap, roots, "finalizer thread",
 		 lj_heap_ref(heap, heap->global + layout->registry + 8), LJ_THREAD);
 	return roots;
-}
-
-uint64_t lj_heap_traces(struct lj_heap *heap, uint64_t *array)
-{
-	size_t traces = heap->lua->build->traces;
-
-	*array = traces ? field(heap, traces, 8) : 0;
-	return *array ? MIN(field(heap, traces + TRACES_CAPACITY, 4), LJ_TRACES_MAX) : 0;
 }
 
 /*
@@ -312,18 +255,6 @@ static uint64_t scratch_size(const struct lj_heap *heap)
 	return 0;
 }
 
-/* What lj_ctype_freestate() (lj_ctype.c) frees: the CTState, tab[] and cb.cbid[]. */
-static uint64_t c_types_size(const struct lj_heap *heap)
-{
-	uint64_t tail = CTSTATE_TABLES + 8 * ffi_table_count(heap);
-	uint64_t types = window_number(heap->window, heap->c_types + CTSTATE_SIZETAB, 4);
-	uint64_t callbacks =
-		window_number(heap->window, heap->c_types + tail + CCALLBACK_SIZEID, 4);
-
-	return tail + CTSTATE_TAIL_SIZE + types * C_TYPE_SIZE(heap->layout) +
-	       MIN(callbacks, C_TYPES_MAX) * sizeof(uint16_t);
-}
-
 /*
  * What lj_trace_freestate() (lj_trace.c) frees: trace[], irbuf[], snapbuf[] and snapmapbuf[]. If
  * the sizes of the last three are implausible, they are left unattributed.
@@ -331,7 +262,8 @@ static uint64_t c_types_size(const struct lj_heap *heap)
 static uint64_t compiler_size(struct lj_heap *heap)
 {
 	long traces = heap->lua->build->traces;
-	uint64_t array, size = lj_heap_traces(heap, &array) * LJ_REF_SIZE(heap->layout);
+	uint64_t capacity = lj_traces_capacity(heap->lua, heap->vm->traces);
+	uint64_t size = capacity * LJ_REF_SIZE(heap->layout);
 	uint64_t top = field(heap, traces + JIT_IRTOPLIM, 4);
 	uint64_t bottom = field(heap, traces + JIT_IRBOTLIM, 4);
 	uint64_t snapshots = field(heap, traces + JIT_SIZESNAP, 4);
@@ -354,42 +286,35 @@ void lj_heap_overheads(struct lj_heap *heap, struct heap_type parts[LJ_OVERHEADS
 	/* GG_State from g on. The anchor is the last slot of dispatch[], and only bcff[] follows. */
 	uint64_t state = VMTOP_PADDED(heap->layout->anchor + 8 + 4UL * FAST_FUNCTIONS);
 	uint64_t array, chains = lj_heap_string_chains(heap, &array);
+	struct ctypes types;
 
+	ctypes_find(&types, heap->lua, heap->vm);
 	parts[0] = (struct heap_type){ "VM state", 1, state };
 	parts[1] = (struct heap_type){ "string table", 1, chains * LJ_REF_SIZE(heap->layout) };
 	parts[2] = (struct heap_type){ "scratch buffer", 1, scratch_size(heap) };
-	parts[3] = (struct heap_type){ "C types", 1, heap->c_types ? c_types_size(heap) : 0 };
+	parts[3] = (struct heap_type){ "C types", 1, ctypes_bytes(&types) };
 	parts[4] = (struct heap_type){ "compiler", 1, compiler_size(heap) };
 }
 
 /*
  * The size that lj_cdata_free() uses: ctype_raw() skips attributes, and a type that has no size,
- * such as a function, is held as a pointer. Returns UINT32_MAX if there is no such type.
+ * such as a function, is held as a pointer. The table of types may grow and move during a census,
+ * so it is found afresh for each new id.
  */
-static uint32_t read_c_size(const struct lj_heap *heap, uint32_t id)
-{
-	for (int depth = 0; depth < C_ATTRIBUTES_MAX; depth++) {
-		uint64_t types = window_number(heap->window, heap->c_types, 8), type;
-		uint32_t info;
-
-		if (id >= window_number(heap->window, heap->c_types + CTSTATE_TOP, 4))
-			break;
-		type = window_number(heap->window, types + (uint64_t)id * C_TYPE_SIZE(heap->layout),
-				     8);
-		info = type;
-		if (C_TYPE_KIND(info) <= CT_HASSIZE)
-			return type >> 32;
-		if (C_TYPE_KIND(info) != CT_ATTRIB)
-			return sizeof(uint64_t);
-		id = C_TYPE_CHILD(info);
-	}
-	return UINT32_MAX;
-}
-
 bool lj_heap_c_size(struct lj_heap *heap, uint16_t id, uint32_t *size)
 {
-	if (!heap->c_sizes[id] && heap->c_types)
-		heap->c_sizes[id] = read_c_size(heap, id) + 1;
+	if (!heap->c_sizes[id]) {
+		const struct lj_view *now = LJ_VIEW(MEMORY_LIVE(heap->lua->process, NULL));
+		struct ctypes types;
+		struct ctype type;
+
+		ctypes_find(&types, now, heap->vm);
+		type = ctype_get(&types, id);
+		if (type.kind == CTYPE_INVALID || type.kind == CTYPE_ATTRIBUTE)
+			return false;
+		/* CTYPE_ENUM is CT_HASSIZE, the last kind that has a size. */
+		heap->c_sizes[id] = 1 + (type.kind <= CTYPE_ENUM ? type.size : sizeof(uint64_t));
+	}
 	*size = heap->c_sizes[id] - 1;
 	return heap->c_sizes[id];
 }

@@ -24,12 +24,6 @@ bool tree_add(struct tree *tree, struct tree_node node)
 	return true;
 }
 
-void tree_clear(struct tree *tree)
-{
-	g_free(tree->nodes);
-	*tree = (struct tree){};
-}
-
 static void insertion_sort(struct tree_node *nodes, uint32_t count)
 {
 	for (uint32_t i = 1; i < count; i++) {
@@ -50,21 +44,19 @@ static unsigned int digit_of(const struct tree_node *node, uint64_t lowest, unsi
 /*
  * An in-place radix sort from the most significant digit (American flag sort). qsort() would take
  * several times as long and need a second copy of what may be millions of nodes. A pass counts the
- * nodes for each value of the top 8 bits of their range of addresses, which gives each bucket bucket
- * place. It then moves every node into bucket bucket, carrying the displaced node on to bucket own, and
+ * nodes for each value of the top 8 bits of their range of addresses, which gives each bucket its
+ * place. It then moves every node into its bucket, carrying the displaced node on to its own, and
  * sorts the buckets in turn.
  */
-static void sort_nodes(struct tree_node *nodes, uint32_t count)
+void tree_sort(struct tree_node *nodes, uint32_t count)
 {
 	uint64_t lowest = UINT64_MAX, highest = 0;
 	uint32_t next[DIGITS], end[DIGITS];
 	unsigned int shift;
 	bool sorted = true;
 
-	if (count <= FEW_NODES) {
-		insertion_sort(nodes, count);
-		return;
-	}
+	if (count <= FEW_NODES)
+		return insertion_sort(nodes, count);
 	for (uint32_t i = 0; i < count; i++) {
 		sorted &= nodes[i].packed_address >= highest;
 		lowest = MIN(lowest, (uint64_t)nodes[i].packed_address);
@@ -95,12 +87,6 @@ static void sort_nodes(struct tree_node *nodes, uint32_t count)
 			}
 			nodes[next[digit]++] = node;
 		}
-		sort_nodes(nodes + first, end[digit] - first);
+		tree_sort(nodes + first, end[digit] - first);
 	}
-}
-
-void tree_sort(struct tree *tree, uint32_t first)
-{
-	if (first < tree->count)
-		sort_nodes(tree->nodes + first, tree->count - first);
 }

@@ -48,10 +48,9 @@ struct tree_holder {
 
 /* Returns false if the tree is at its limit or memory has run out. */
 bool tree_add(struct tree *tree, struct tree_node node);
-void tree_clear(struct tree *tree);
 
-/* Puts the nodes from @first on, which have no children yet, in the order of their addresses. */
-void tree_sort(struct tree *tree, uint32_t first);
+/* Puts nodes that have no children yet in the order of their addresses. */
+void tree_sort(struct tree_node *nodes, uint32_t count);
 
 /* Returns the @limit largest holders as struct tree_holder. It overwrites tree_node.bytes. */
 GArray *tree_holders(struct tree *tree, unsigned int limit);
