@@ -14,6 +14,7 @@
 #include "profile/jit_facts.h"
 #include "runtime/luajit/bytecode.h"
 #include "runtime/luajit/jit/jit.h"
+#include "runtime/luajit/object.h"
 #include "runtime/luajit/stack/builtin.h"
 
 #define OBSTACLES_MAX 16
@@ -208,15 +209,13 @@ static struct span narrow_to_abort(const struct scan *scan, struct span span,
 static void explain_abort(const struct scan *scan, json_t *obstacle, struct span span,
 			  uint32_t start, const struct lj_abort *abort)
 {
-	struct lj_frame frame = { .function = abort->function };
-	const struct lj_view *lua = scan->lua;
+	uint8_t callee = lj_closure(scan->lua, abort->function).id;
 
 	json_object_set_new(obstacle, "abort", json_integer(abort->reason));
 	if (abort->reason == JIT_ABORT_BYTECODE)
 		find_bytecode(scan, obstacle, narrow_to_abort(scan, span, abort), true);
-	if (abort->reason == JIT_ABORT_BUILTIN &&
-	    lj_read_function(lua->memory, lua->layout, &frame) && frame.id > LJ_ID_C)
-		set_text(obstacle, "callee", lj_builtin_name(lua, scan->vm, frame.id));
+	if (abort->reason == JIT_ABORT_BUILTIN && callee > LJ_ID_C)
+		set_text(obstacle, "callee", lj_builtin_name(scan->lua, scan->vm, callee));
 	if (abort->reason != JIT_ABORT_BLACKLISTED)
 		return;
 	/* The recorder met blacklisted code, which may be a loop inside this one. */

@@ -31,15 +31,13 @@ static uint64_t evict(GHashTable *entries)
 {
 	struct top_k_entry *lowest = NULL, *entry;
 	GHashTableIter each;
-	uint64_t count = 0;
+	uint64_t count;
 
 	g_hash_table_iter_init(&each, entries);
-	while (g_hash_table_iter_next(&each, NULL, (void **)&entry)) {
-		if (!lowest || rank(entry) < rank(lowest)) {
+	while (g_hash_table_iter_next(&each, NULL, (void **)&entry))
+		if (!lowest || rank(entry) < rank(lowest))
 			lowest = entry;
-			count = entry->count;
-		}
-	}
+	count = lowest ? lowest->count : 0;
 	g_hash_table_remove(entries, lowest);
 	return count;
 }

@@ -6,28 +6,17 @@
 #define SUMS (IR_RANGE(IR_ADD, IR_SUB) | IR_RANGE(IR_ADDOV, IR_SUBOV))
 
 /* What lj_opt_fold.c and lj_opt_narrow.c may turn an opcode into, with one operand kept. */
-static ir_set rewritten_as(enum ir_opcode opcode)
-{
-	switch (opcode) {
-	case IR_ADD:
-	case IR_SUB:
-	case IR_NEG:
-		return SUMS | IR_SET(IR_NEG);
-	case IR_MUL:
-	case IR_BSHL:
-		return IR_SET(IR_ADD) | IR_SET(IR_NEG) | IR_SET(IR_BSHL) | IR_SET(IR_MULOV);
-	case IR_DIV:
-		return IR_SET(IR_MUL);
-	case IR_MOD:
-		return IR_SET(IR_SUB) | IR_SET(IR_BAND);
-	case IR_POW:
-		return IR_SET(IR_MUL) | IR_SET(IR_DIV) | IR_SET(IR_FPMATH) | IR_SET(IR_LDEXP);
-	case IR_BROR:
-		return IR_SET(IR_BROL);
-	default:
-		return 0;
-	}
-}
+static const ir_set rewritten_as[IR_OPCODES] = {
+	[IR_ADD] = SUMS | IR_SET(IR_NEG),
+	[IR_SUB] = SUMS | IR_SET(IR_NEG),
+	[IR_NEG] = SUMS | IR_SET(IR_NEG),
+	[IR_MUL] = IR_SET(IR_ADD) | IR_SET(IR_NEG) | IR_SET(IR_BSHL) | IR_SET(IR_MULOV),
+	[IR_BSHL] = IR_SET(IR_ADD) | IR_SET(IR_NEG) | IR_SET(IR_BSHL) | IR_SET(IR_MULOV),
+	[IR_DIV] = IR_SET(IR_MUL),
+	[IR_MOD] = IR_SET(IR_SUB) | IR_SET(IR_BAND),
+	[IR_POW] = IR_SET(IR_MUL) | IR_SET(IR_DIV) | IR_SET(IR_FPMATH) | IR_SET(IR_LDEXP),
+	[IR_BROR] = IR_SET(IR_BROL),
+};
 
 struct wanted_result {
 	struct wanted wanted;
@@ -64,7 +53,7 @@ static int misfit_of_result(struct replay *replay, const struct wanted *wanted, 
 	if (plain == opcode)
 		return 1 + misfit_of_operands(x, opcode == IR_FPMATH ? VALUE_NONE : y, left,
 					      replay_result(replay, instruction->right));
-	if (IR_IN(instruction->opcode, rewritten_as(opcode)))
+	if (IR_IN(instruction->opcode, rewritten_as[opcode]))
 		return COST_GUESS +
 		       MIN(misfit_of_operand(x, left), misfit_of_operand(y ?: x, left));
 	return NO_FIT;
@@ -117,7 +106,7 @@ static value_t number_made_from(struct replay *replay, ir_set opcodes, value_t o
 	struct wanted wanted = { opcodes, misfit_of_first_operand, .shared = opcodes,
 				 .value = operand };
 
-	return replay_result_or(replay, replay_find(replay, &wanted), VALUE_UNKNOWN_NUMBER);
+	return replay_find_result(replay, &wanted, VALUE_UNKNOWN_NUMBER);
 }
 
 value_t replay_to_number(struct replay *replay, value_t value)

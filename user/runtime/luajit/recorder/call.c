@@ -3,10 +3,10 @@
  * Calls and returns. Frames are laid out as lj_record.c lays them out, so that the replay's slots
  * have the same numbers as those of the snapshots and the SLOADs.
  */
+#include "runtime/luajit/object.h"
 #include "runtime/luajit/recorder/rules.h"
 
 #include <string.h>
-#include <vmtop/luajit/frame.h>
 
 #define DEPTH_MAX 120
 #define COST_OF_ANY_FUNCTION 60
@@ -90,23 +90,17 @@ static value_t guess_callee(struct replay *replay)
 	return VALUE_UNKNOWN;
 }
 
-static const struct value *read_function(struct replay *replay, value_t value)
+const struct value *replay_read_function(struct replay *replay, value_t value)
 {
 	struct value *function = replay_value(replay, value);
-	struct lj_frame frame = { .function = function->bits };
-	const struct lj_view *lua = replay->ir->lua;
 
-	if (function->form == FORM_OBJECT && !function->entry && !function->builtin &&
-	    lj_read_function(lua->memory, lua->layout, &frame)) {
-		function->builtin = frame.id;
-		function->entry = frame.proto ? frame.entry : 0;
+	if (function->form == FORM_OBJECT && !function->entry && !function->builtin) {
+		struct lj_frame closure = lj_closure(replay->ir->lua, function->bits);
+
+		function->builtin = closure.id;
+		function->entry = closure.proto ? closure.entry : 0;
 	}
 	return function;
-}
-
-uint8_t replay_builtin_id(struct replay *replay, value_t function)
-{
-	return read_function(replay, function)->builtin;
 }
 
 /* This follows rec_call_setup() and rec_call_specialize() in lj_record.c. */
@@ -127,7 +121,7 @@ static value_t identify(struct replay *replay, value_t callee, struct list *argu
 		callee = guess_callee(replay);
 	replay_take_needed(replay, replay_value(replay, callee)->guard);
 	callee = value_pinned(replay->values, callee);
-	read_function(replay, callee);
+	replay_read_function(replay, callee);
 	return callee;
 }
 

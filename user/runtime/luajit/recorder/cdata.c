@@ -8,8 +8,6 @@
 #include "runtime/luajit/object.h"
 #include "runtime/luajit/recorder/rules.h"
 
-#include <string.h>
-
 /* CLibrary in lj_clib.h has a handle, and then the table of the symbols that it has found. */
 #define LIBRARY_CACHE(layout) (LJ_USERDATA_SIZE(layout) + 8)
 

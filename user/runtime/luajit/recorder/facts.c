@@ -505,7 +505,7 @@ void facts_init(struct facts *facts, struct ir *ir)
 {
 	*facts = (struct facts){
 		.ir = ir,
-		.all = g_new0(struct fact, ir->loop + 1 - ir->first),
+		.all = ir_allocate(ir, (ir->loop + 1 - ir->first) * sizeof(struct fact)),
 		.metamethods = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 	};
 	values_init(&facts->values, ir);
@@ -535,5 +535,4 @@ void facts_clear(struct facts *facts)
 {
 	values_clear(&facts->values);
 	g_hash_table_unref(facts->metamethods);
-	g_free(facts->all);
 }

@@ -102,7 +102,7 @@ static int misfit_at(struct replay *replay, const struct wanted *wanted, ir_set 
 {
 	if (!IR_IN(ir_at(replay->ir, ref)->opcode, opcodes))
 		return NO_FIT;
-	return wanted->misfit(replay, wanted, ref);
+	return wanted->misfit ? wanted->misfit(replay, wanted, ref) : 0;
 }
 
 uint32_t replay_find_near(struct replay *replay, const struct wanted *wanted)
@@ -156,16 +156,16 @@ uint32_t replay_find(struct replay *replay, const struct wanted *wanted)
 	return ref ?: replay_find_likely(replay, wanted);
 }
 
+value_t replay_find_result(struct replay *replay, const struct wanted *wanted, value_t otherwise)
+{
+	return replay_result_or(replay, replay_find(replay, wanted), otherwise);
+}
+
 int misfit_of_operand(value_t ours, value_t theirs)
 {
 	if (VALUE_IS_UNKNOWN(ours))
 		return COST_UNKNOWN;
 	return ours == theirs ? 0 : COST_DIFFERENT;
-}
-
-int misfit_of_any(struct replay *replay, const struct wanted *wanted, uint32_t ref)
-{
-	return 0;
 }
 
 /* A walk over an instruction's operands, down to the values that it was made from. */

@@ -8,7 +8,10 @@
 /* Describes the key instruction of a bytecode: the one that shows that it was recorded. */
 struct wanted {
 	ir_set opcodes;
-	/* 0 if it is that instruction, NO_FIT if it cannot be, and otherwise a cost. */
+	/*
+	 * 0 if it is that instruction, NO_FIT if it cannot be, and otherwise a cost. NULL if the
+	 * opcode is enough.
+	 */
 	int (*misfit)(struct replay *replay, const struct wanted *wanted, uint32_t ref);
 	ir_set companions; /* these may come before it, and cost nothing to pass */
 	ir_set shared;	   /* an exact fit of these before the cursor serves instead (CSE) */
@@ -22,6 +25,9 @@ struct wanted {
  * bytecode is to have made none. Where nothing fits exactly, the replay forks.
  */
 uint32_t replay_find(struct replay *replay, const struct wanted *wanted);
+
+/* The result of the instruction that replay_find() gives, or @otherwise if there is none. */
+value_t replay_find_result(struct replay *replay, const struct wanted *wanted, value_t otherwise);
 
 /*
  * The three steps of replay_find(): an exact fit shortly after the cursor, an exact fit before it,
@@ -56,9 +62,6 @@ int replay_cost_of_passing(struct replay *replay, uint32_t end, ir_set companion
 
 /* What it costs to take the replay's value for the IR's. */
 int misfit_of_operand(value_t ours, value_t theirs);
-
-/* A misfit function for when the opcode is enough. */
-int misfit_of_any(struct replay *replay, const struct wanted *wanted, uint32_t ref);
 
 /* A misfit function: an instruction should be made of all the arguments, and of nothing else. */
 int misfit_of_arguments(struct replay *replay, const struct wanted *wanted, uint32_t ref);

@@ -53,8 +53,8 @@ void replay_return_instruction(struct replay *replay, uint32_t instruction);
 /* The function that is running, which in the trace's first frame may have to be loaded. */
 value_t replay_function(struct replay *replay);
 
-/* A function's id, which is 0 for a Lua one and for one that is not known. */
-uint8_t replay_builtin_id(struct replay *replay, value_t function);
+/* A function's value. For a constant one, its id and entry are first read from the target. */
+const struct value *replay_read_function(struct replay *replay, value_t value);
 
 /* With the function in the slot @operand of the present frame. */
 void replay_call(struct replay *replay, enum ir_link link, unsigned int operand, value_t function,
@@ -64,6 +64,11 @@ void replay_call_metamethod(struct replay *replay, value_t function, struct argu
 
 /* If the last result is VALUE_UNKNOWN, more may follow it. */
 void replay_return(struct replay *replay, struct arguments results);
+
+static inline void replay_return_one(struct replay *replay, value_t result)
+{
+	replay_return(replay, ARGUMENTS(result));
+}
 
 /* Completes the present instruction with the results of what it did or called. */
 void replay_deliver(struct replay *replay, struct arguments results);

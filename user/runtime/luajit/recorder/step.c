@@ -110,15 +110,10 @@ static void calculate(struct replay *replay, uint32_t instruction)
 
 static void calculate_bits(struct replay *replay, uint32_t instruction)
 {
-	unsigned int opcode = LJ_OPCODE(instruction);
-	value_t b;
+	value_t b = replay_get(replay, LJ_OPERAND_B(instruction));
+	value_t c = replay_get(replay, LJ_OPERAND_C(instruction));
 
-	if (opcode == LJ_OP_BNOT)
-		return replay_operator(replay, IR_BNOT,
-				       replay_get(replay, LJ_OPERAND_D(instruction)), VALUE_NONE);
-	b = replay_get(replay, LJ_OPERAND_B(instruction));
-	replay_operator(replay, IR_BAND + (opcode - LJ_OP_BAND), b,
-			replay_get(replay, LJ_OPERAND_C(instruction)));
+	replay_operator(replay, IR_BAND + (LJ_OPCODE(instruction) - LJ_OP_BAND), b, c);
 }
 
 static value_t key_of(struct replay *replay, uint32_t instruction)
@@ -267,7 +262,9 @@ static void step_instruction(struct replay *replay, uint32_t instruction)
 		return replay_length(replay, replay_get(replay, d));
 	case LJ_OP_ADDVN ... LJ_OP_POW:
 		return calculate(replay, instruction);
-	case LJ_OP_BNOT ... LJ_OP_BSAR:
+	case LJ_OP_BNOT:
+		return replay_operator(replay, IR_BNOT, replay_get(replay, d), VALUE_NONE);
+	case LJ_OP_BAND ... LJ_OP_BSAR:
 		return calculate_bits(replay, instruction);
 	case LJ_OP_CAT:
 		return replay_concatenation(replay, instruction);

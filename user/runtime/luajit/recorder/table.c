@@ -27,7 +27,7 @@ value_t replay_new_table(struct replay *replay, value_t template)
 		replay->now->cost += COST_DEAD;
 		return VALUE_UNKNOWN;
 	}
-	return replay_result(replay, replay_find(replay, &wanted));
+	return replay_find_result(replay, &wanted, VALUE_UNKNOWN);
 }
 
 static bool is_string_constant(const struct replay *replay, value_t value)

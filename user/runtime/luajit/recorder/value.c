@@ -11,11 +11,6 @@
 #include <math.h>
 #include <string.h>
 
-struct entry {
-	struct value value;
-	value_t number;
-};
-
 static guint hash_value(const void *key)
 {
 	const struct value *value = key;
@@ -36,18 +31,17 @@ static gboolean are_equal(const void *first, const void *second)
 value_t value_make(struct values *values, unsigned int form, enum lj_type type, value_t left,
 		   value_t right, uint64_t bits)
 {
-	struct value value = { bits, left, right, form, type };
-	struct entry *entry = g_hash_table_lookup(values->by_form, &value);
+	struct value key = { bits, left, right, form, values->all->len, type };
+	struct value *value = g_hash_table_lookup(values->by_form, &key);
 
-	if (entry)
-		return entry->number;
+	if (value)
+		return value->number;
 	if (values->all->len == UINT16_MAX)
 		return VALUE_UNKNOWN;
-	entry = g_new(struct entry, 1);
-	*entry = (struct entry){ value, values->all->len };
-	g_ptr_array_add(values->all, entry);
-	g_hash_table_add(values->by_form, entry);
-	return entry->number;
+	value = g_memdup2(&key, sizeof(key));
+	g_ptr_array_add(values->all, value);
+	g_hash_table_add(values->by_form, value);
+	return value->number;
 }
 
 void values_init(struct values *values, struct ir *ir)

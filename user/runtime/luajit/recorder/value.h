@@ -51,6 +51,7 @@ struct value {
 	value_t left, right;
 	uint8_t form;
 
+	value_t number;
 	uint8_t type; /* enum lj_type */
 	uint16_t ref; /* the first instruction that computes it, or the constant; or 0 */
 

@@ -8,8 +8,6 @@
 
 #include "base/throttle.h"
 
-#include <string.h>
-
 #define MAPS_SIZE_MAX (4 << 20)
 
 /*

@@ -8,11 +8,11 @@
  */
 #include "runtime/luajit/trace/trace.h"
 
+#include "base/array.h"
 #include "runtime/luajit/object.h"
 #include "runtime/luajit/trace/shape.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* The index by address is extended, and rebuilt, in at most one part in this many of the time. */
 #define EXTENSION_SHARE 20
@@ -90,11 +90,8 @@ unsigned int lj_traces_count(const struct lj_view *lua, struct lj_traces *traces
 	g_autoptr(GArray) list = lj_traces_list(lua, traces);
 	unsigned int count = 0;
 
-	for (guint i = 0; i < list->len; i++) {
-		uint64_t address = g_array_index(list, uint64_t, i);
-
-		count += address && address != attempt;
-	}
+	for_each_item(uint64_t, address, list)
+		count += *address && *address != attempt;
 	return count;
 }
 

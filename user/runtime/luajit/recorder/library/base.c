@@ -2,11 +2,6 @@
 /* The builtins of the base library and the table library. */
 #include "runtime/luajit/recorder/rules.h"
 
-static void return_one(struct replay *replay, value_t result)
-{
-	replay_return(replay, ARGUMENTS(result));
-}
-
 /* Some builtins return their own upvalues: type() its strings, and pairs() its iterator. */
 static value_t own_upvalue(struct replay *replay, unsigned int index)
 {
@@ -23,7 +18,8 @@ static void builtin_type(struct replay *replay, struct arguments arguments)
 {
 	unsigned int type = replay_type(replay, argument(arguments, 0));
 
-	return_one(replay, type > LJ_NUMBER ? VALUE_UNKNOWN_STRING : own_upvalue(replay, type));
+	replay_return_one(replay,
+			  type > LJ_NUMBER ? VALUE_UNKNOWN_STRING : own_upvalue(replay, type));
 }
 
 static void builtin_next(struct replay *replay, struct arguments arguments)
@@ -76,32 +72,34 @@ static void builtin_getmetatable(struct replay *replay, struct arguments argumen
 {
 	value_t shown = replay_metamethod(replay, argument(arguments, 0), "__metatable");
 
-	return_one(replay,
-		   shown != VALUE_NIL ? shown : replay_metatable(replay, argument(arguments, 0)));
+	replay_return_one(replay, shown != VALUE_NIL ?
+					  shown :
+					  replay_metatable(replay, argument(arguments, 0)));
 }
 
 static void builtin_setmetatable(struct replay *replay, struct arguments arguments)
 {
 	replay_set_metatable(replay, argument(arguments, 0), argument(arguments, 1));
-	return_one(replay, argument(arguments, 0));
+	replay_return_one(replay, argument(arguments, 0));
 }
 
 static void builtin_rawget(struct replay *replay, struct arguments arguments)
 {
-	return_one(replay, replay_raw_get(replay, argument(arguments, 0), argument(arguments, 1)));
+	replay_return_one(replay,
+			  replay_raw_get(replay, argument(arguments, 0), argument(arguments, 1)));
 }
 
 static void builtin_rawset(struct replay *replay, struct arguments arguments)
 {
 	replay_raw_set(replay, argument(arguments, 0), argument(arguments, 1),
 		       argument(arguments, 2));
-	return_one(replay, argument(arguments, 0));
+	replay_return_one(replay, argument(arguments, 0));
 }
 
 static void builtin_rawequal(struct replay *replay, struct arguments arguments)
 {
-	return_one(replay,
-		   replay_raw_equal(replay, argument(arguments, 0), argument(arguments, 1)));
+	replay_return_one(replay,
+			  replay_raw_equal(replay, argument(arguments, 0), argument(arguments, 1)));
 }
 
 static void builtin_rawlen(struct replay *replay, struct arguments arguments)
@@ -109,9 +107,9 @@ static void builtin_rawlen(struct replay *replay, struct arguments arguments)
 	value_t object = argument(arguments, 0);
 
 	if (replay_type(replay, object) == LJ_STRING)
-		return_one(replay, facts_length(&replay->facts, object));
+		replay_return_one(replay, facts_length(&replay->facts, object));
 	else
-		return_one(replay, replay_table_length(replay, object));
+		replay_return_one(replay, replay_table_length(replay, object));
 }
 
 static int misfit_of_pin(struct replay *replay, const struct wanted *wanted, uint32_t ref)
@@ -143,9 +141,9 @@ static void builtin_unpack(struct replay *replay, struct arguments arguments)
 
 	if (argument(arguments, 1) != VALUE_NIL &&
 	    !is_fixed(replay, argument(arguments, 1), &first))
-		return return_one(replay, VALUE_UNKNOWN);
+		return replay_return_one(replay, VALUE_UNKNOWN);
 	if (!is_fixed(replay, end == VALUE_NIL ? replay_table_length(replay, table) : end, &last))
-		return return_one(replay, VALUE_UNKNOWN);
+		return replay_return_one(replay, VALUE_UNKNOWN);
 	for (; first + count <= last && count < TRACE_SLOTS; count++)
 		results[count] =
 			replay_raw_get(replay, table, value_number(replay->values, first + count));
@@ -157,9 +155,9 @@ static void builtin_select(struct replay *replay, struct arguments arguments)
 	double index;
 
 	if (replay_type(replay, argument(arguments, 0)) == LJ_STRING)
-		return return_one(replay, value_number(replay->values, arguments.count - 1));
+		return replay_return_one(replay, value_number(replay->values, arguments.count - 1));
 	if (!value_is_number(replay->values, argument(arguments, 0), &index))
-		return return_one(replay, VALUE_UNKNOWN);
+		return replay_return_one(replay, VALUE_UNKNOWN);
 	if (index < 0)
 		index += arguments.count;
 	replay_return(replay, arguments_after(arguments, index >= 1 ? MIN(index, TRACE_SLOTS) : 1));
@@ -174,13 +172,13 @@ static void builtin_tonumber(struct replay *replay, struct arguments arguments)
 		value = replay_inspect(replay, value).content;
 		replay_take_value(replay, value);
 		replay_take_next(replay, IR_SET(IR_CONV), value);
-		return return_one(replay, value);
+		return replay_return_one(replay, value);
 	case LJ_NUMBER:
 	case LJ_STRING:
 	case VALUE_TYPE_UNKNOWN:
-		return return_one(replay, replay_to_number(replay, value));
+		return replay_return_one(replay, replay_to_number(replay, value));
 	default:
-		return return_one(replay, VALUE_NIL);
+		return replay_return_one(replay, VALUE_NIL);
 	}
 }
 
@@ -190,26 +188,23 @@ static void builtin_tostring(struct replay *replay, struct arguments arguments)
 	unsigned int type = replay_type(replay, value);
 
 	if (type == LJ_STRING)
-		return_one(replay, value);
+		replay_return_one(replay, value);
 	else if (try_metamethod(replay, value, "__tostring"))
 		return;
 	else if (type <= LJ_TRUE)
-		return_one(replay, VALUE_UNKNOWN_STRING);
+		replay_return_one(replay, VALUE_UNKNOWN_STRING);
 	else
-		return_one(replay, replay_to_string(replay, value));
+		replay_return_one(replay, replay_to_string(replay, value));
 }
 
+/* The handler of xpcall() is its second argument, and stays in the first slot. */
 static void builtin_pcall(struct replay *replay, struct arguments arguments)
 {
-	replay_call(replay, IR_LINK_PCALL, 0, argument(arguments, 0),
-		    arguments_after(arguments, 1));
-}
+	enum ir_link link = replay->builtin->operation;
+	unsigned int handlers = link == IR_LINK_XPCALL;
 
-/* The handler stays in the first slot. */
-static void builtin_xpcall(struct replay *replay, struct arguments arguments)
-{
-	replay_call(replay, IR_LINK_XPCALL, 1, argument(arguments, 0),
-		    arguments_after(arguments, 2));
+	replay_call(replay, link, handlers, argument(arguments, 0),
+		    arguments_after(arguments, 1 + handlers));
 }
 
 /* Only an append is compiled. */
@@ -243,8 +238,8 @@ const struct builtin base_builtins[] = {
 	{ "_G.select", builtin_select },
 	{ "_G.tonumber", builtin_tonumber },
 	{ "_G.tostring", builtin_tostring },
-	{ "_G.pcall", builtin_pcall },
-	{ "_G.xpcall", builtin_xpcall },
+	{ "_G.pcall", builtin_pcall, IR_LINK_PCALL },
+	{ "_G.xpcall", builtin_pcall, IR_LINK_XPCALL },
 	{ "table.insert", table_insert },
 	{},
 };

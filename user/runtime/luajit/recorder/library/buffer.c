@@ -8,9 +8,7 @@
 /* These work on one object in turn, so the next instruction of the right kind is their own. */
 static uint32_t find_next(struct replay *replay, ir_set opcodes, ir_set companions)
 {
-	struct wanted wanted = { opcodes, misfit_of_any, companions };
-
-	return replay_find(replay, &wanted);
+	return replay_find(replay, &(struct wanted){ opcodes, .companions = companions });
 }
 
 /* A buffer's pointers are fields of its userdata. A store that a later one repeats is dropped. */
@@ -23,14 +21,14 @@ static void take_pointer_stores(struct replay *replay)
 static void buffer_put(struct replay *replay, struct arguments arguments)
 {
 	find_next(replay, IR_SET(IR_USE), WRITING);
-	replay_return(replay, ARGUMENTS(argument(arguments, 0)));
+	replay_return_one(replay, argument(arguments, 0));
 }
 
 static void buffer_set(struct replay *replay, struct arguments arguments)
 {
 	find_next(replay, IR_HELPER_CALLS, IR_SET(IR_BUFHDR));
 	replay_take_next(replay, IR_SET(IR_USE), VALUE_NONE);
-	replay_return(replay, ARGUMENTS(argument(arguments, 0)));
+	replay_return_one(replay, argument(arguments, 0));
 }
 
 static void buffer_move(struct replay *replay, struct arguments arguments)
@@ -41,7 +39,7 @@ static void buffer_move(struct replay *replay, struct arguments arguments)
 	else
 		find_next(replay, IR_SET(IR_FREF) | IR_SET(IR_FSTORE), MEASURING);
 	take_pointer_stores(replay);
-	replay_return(replay, ARGUMENTS(argument(arguments, 0)));
+	replay_return_one(replay, argument(arguments, 0));
 }
 
 /* There is a string for each length that is asked for. */
@@ -66,7 +64,7 @@ static void serialize(struct replay *replay, struct arguments arguments)
 	replay_take_next(replay, IR_SET(IR_USE), VALUE_NONE);
 	if (replay->builtin->operation == IR_VLOAD)
 		ref = replay_take_next(replay, IR_SET(IR_VLOAD), VALUE_NONE);
-	replay_return(replay, ARGUMENTS(replay_result(replay, ref)));
+	replay_return_one(replay, replay_result(replay, ref));
 }
 
 /* Each piece takes one call of libc. The method has its file as an argument before them. */
@@ -77,7 +75,7 @@ static void file_write(struct replay *replay, struct arguments arguments)
 			find_next(replay, IR_SET(IR_CALLS), IR_SET(IR_TOSTR) | IR_SET(IR_XLOAD));
 	replay_take_next(replay, IR_RANGE(IR_EQ, IR_NE),
 			 replay_result(replay, replay->now->cursor - 1));
-	replay_return(replay, ARGUMENTS(VALUE_UNKNOWN));
+	replay_return_one(replay, VALUE_UNKNOWN);
 }
 
 const struct builtin buffer_builtins[] = {

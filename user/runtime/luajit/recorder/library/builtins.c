@@ -51,7 +51,7 @@ void replay_any_builtin(struct replay *replay, struct arguments arguments)
 	/* A helper's own result is the builtin's only if it is an object. */
 	if (type != LJ_STRING && type != LJ_TABLE)
 		result = VALUE_UNKNOWN;
-	replay_return(replay, ARGUMENTS(result));
+	replay_return_one(replay, result);
 }
 
 void replay_builtin(struct replay *replay)
@@ -67,7 +67,7 @@ void replay_builtin(struct replay *replay)
 	}
 	if (function->type == LJ_CDATA)
 		return replay_cdata_call(replay, callee, arguments);
-	now->origin.builtin = replay_builtin_id(replay, callee);
+	now->origin.builtin = replay_read_function(replay, callee)->builtin;
 	replay->builtin = find_builtin(replay, now->origin.builtin);
 	if (replay->builtin)
 		replay->builtin->rule(replay, arguments);

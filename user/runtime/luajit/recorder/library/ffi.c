@@ -8,9 +8,7 @@
 /* Copying and filling are unrolled or left to libc, and end with a barrier. */
 static void ffi_copy(struct replay *replay, struct arguments arguments)
 {
-	struct wanted wanted = { IR_SET(IR_XBAR), misfit_of_any, COPYING };
-
-	replay_find(replay, &wanted);
+	replay_find(replay, &(struct wanted){ IR_SET(IR_XBAR), .companions = COPYING });
 	replay_return(replay, (struct arguments){});
 }
 
@@ -19,9 +17,8 @@ static void ffi_string(struct replay *replay, struct arguments arguments)
 {
 	struct wanted wanted = { IR_SET(IR_XSNEW), misfit_of_arguments, IR_HELPER_CALLS,
 				 .arguments = arguments };
-	uint32_t ref = replay_find(replay, &wanted);
 
-	replay_return(replay, ARGUMENTS(replay_result_or(replay, ref, VALUE_UNKNOWN_STRING)));
+	replay_return_one(replay, replay_find_result(replay, &wanted, VALUE_UNKNOWN_STRING));
 }
 
 /* Members are set in order, or by a call of libc. A new cdata may then get a finalizer. */
@@ -81,7 +78,7 @@ static void allocate(struct replay *replay, const struct ctype *type, struct arg
 	if (box.is_pointer || box.is_integer) {
 		box.content = replay_inspect(replay, argument(arguments, 0)).content;
 		box.type = ctype_get(&replay->facts.ctypes, type->child);
-		return replay_return(replay, ARGUMENTS(replay_box(replay, &box)));
+		return replay_return_one(replay, replay_box(replay, &box));
 	}
 	if (type->id)
 		wanted.value = value_number(replay->values, type->id);
@@ -90,33 +87,22 @@ static void allocate(struct replay *replay, const struct ctype *type, struct arg
 		replay_fill_aggregate(replay,
 				      replay_inspect(replay, replay_result(replay, ref)).content,
 				      UINT32_MAX, !arguments.count);
-	replay_return(replay, ARGUMENTS(replay_result_or(replay, ref, VALUE_UNKNOWN_CDATA)));
+	replay_return_one(replay, replay_result_or(replay, ref, VALUE_UNKNOWN_CDATA));
 }
 
-/* The type that is the first argument, which is then dropped from the list. */
-static struct ctype shift_type(struct replay *replay, struct arguments *arguments)
-{
-	struct cdata cdata = replay_inspect(replay, argument(*arguments, 0));
-
-	*arguments = arguments_after(*arguments, 1);
-	return cdata.is_constructor ? cdata.type : (struct ctype){ .kind = CTYPE_INVALID };
-}
-
+/*
+ * ffi.new() and ffi.cast(). The operation is the kind to assume for a type that is given as text: a
+ * cast is taken to make a pointer, until a CNEWI says more.
+ */
 static void ffi_new(struct replay *replay, struct arguments arguments)
 {
-	struct ctype type = shift_type(replay, &arguments);
-
-	allocate(replay, &type, arguments);
-}
-
-/* A cast to a type that is given as text is taken to make a pointer, until a CNEWI says more. */
-static void ffi_cast(struct replay *replay, struct arguments arguments)
-{
-	struct ctype type = shift_type(replay, &arguments);
+	struct cdata first = replay_inspect(replay, argument(arguments, 0));
+	struct ctype type =
+		first.is_constructor ? first.type : (struct ctype){ .kind = CTYPE_INVALID };
 
 	if (type.kind == CTYPE_INVALID)
-		type.kind = CTYPE_POINTER;
-	allocate(replay, &type, arguments);
+		type.kind = replay->builtin->operation;
+	allocate(replay, &type, arguments_after(arguments, 1));
 }
 
 /* These are constants, behind guards for the types of their arguments. */
@@ -124,15 +110,13 @@ static void ffi_query(struct replay *replay, struct arguments arguments)
 {
 	for (unsigned int i = 0; i < MIN(arguments.count, 2); i++)
 		replay_inspect(replay, arguments.values[i]);
-	replay_return(replay, ARGUMENTS(replay->builtin->operation));
+	replay_return_one(replay, replay->builtin->operation);
 }
 
 static void ffi_gc(struct replay *replay, struct arguments arguments)
 {
-	struct wanted wanted = { IR_SET(IR_CALLS), misfit_of_any };
-
-	replay_find(replay, &wanted);
-	replay_return(replay, ARGUMENTS(argument(arguments, 0)));
+	replay_find(replay, &(struct wanted){ IR_SET(IR_CALLS) });
+	replay_return_one(replay, argument(arguments, 0));
 }
 
 /* A boolean result is guarded only after a snapshot in the caller: see crec_snap_caller(). */
@@ -176,7 +160,7 @@ static void call_foreign(struct replay *replay, const struct ctype *function)
 					    !returned.is_float };
 	if (replay_type(replay, result) != LJ_CDATA && (box.is_pointer || box.is_integer))
 		result = replay_box(replay, &box);
-	replay_return(replay, ARGUMENTS(result));
+	replay_return_one(replay, result);
 }
 
 /* This follows recff_cdata_call(). */
@@ -201,8 +185,8 @@ void replay_cdata_call(struct replay *replay, value_t callee, struct arguments a
 }
 
 const struct builtin ffi_builtins[] = {
-	{ "ffi.new", ffi_new },
-	{ "ffi.cast", ffi_cast },
+	{ "ffi.new", ffi_new, CTYPE_INVALID },
+	{ "ffi.cast", ffi_new, CTYPE_POINTER },
 	{ "ffi.string", ffi_string },
 	{ "ffi.copy", ffi_copy },
 	{ "ffi.fill", ffi_copy },

@@ -4,8 +4,8 @@
 
 static void unary(struct replay *replay, struct arguments arguments)
 {
-	replay_return(replay, ARGUMENTS(replay_arithmetic(replay, replay->builtin->operation,
-							  argument(arguments, 0), VALUE_NONE)));
+	replay_return_one(replay, replay_arithmetic(replay, replay->builtin->operation,
+						    argument(arguments, 0), VALUE_NONE));
 }
 
 /* One instruction for each argument after the first. */
@@ -16,7 +16,7 @@ static void chained(struct replay *replay, struct arguments arguments)
 	for (unsigned int i = 1; i < arguments.count; i++)
 		result = replay_arithmetic(replay, replay->builtin->operation, result,
 					   arguments.values[i]);
-	replay_return(replay, ARGUMENTS(result));
+	replay_return_one(replay, result);
 }
 
 static value_t fpmath(struct replay *replay, enum ir_math function, value_t operand)
@@ -27,8 +27,8 @@ static value_t fpmath(struct replay *replay, enum ir_math function, value_t oper
 
 static void in_line(struct replay *replay, struct arguments arguments)
 {
-	replay_return(replay, ARGUMENTS(fpmath(replay, replay->builtin->operation,
-					       argument(arguments, 0))));
+	replay_return_one(replay,
+			  fpmath(replay, replay->builtin->operation, argument(arguments, 0)));
 }
 
 /* Only older builds compile it. */
@@ -46,11 +46,10 @@ static void out_of_line(struct replay *replay, struct arguments arguments)
 	const ir_set keys = IR_SET(IR_CALLN) | IR_SET(IR_FPMATH) | IR_SET(IR_ATAN2);
 	struct wanted wanted = { keys, misfit_of_arguments, .shared = keys,
 				 .arguments = arguments };
-	uint32_t ref = 0;
 
-	if (arguments.count > 1 || !value_is_constant(replay->values, argument(arguments, 0)))
-		ref = replay_find(replay, &wanted);
-	replay_return(replay, ARGUMENTS(replay_result_or(replay, ref, VALUE_UNKNOWN_NUMBER)));
+	if (arguments.count <= 1 && value_is_constant(replay->values, argument(arguments, 0)))
+		return replay_return_one(replay, VALUE_UNKNOWN_NUMBER);
+	replay_return_one(replay, replay_find_result(replay, &wanted, VALUE_UNKNOWN_NUMBER));
 }
 
 /* With a base, it is one logarithm times the reciprocal of another. */
@@ -58,12 +57,10 @@ static void math_log(struct replay *replay, struct arguments arguments)
 {
 	struct wanted wanted = { IR_SET(IR_MUL), misfit_of_arguments,
 				 IR_SET(IR_FPMATH) | IR_SET(IR_DIV), .arguments = arguments };
-	uint32_t ref;
 
 	if (arguments.count < 2)
 		return out_of_line(replay, arguments);
-	ref = replay_find(replay, &wanted);
-	replay_return(replay, ARGUMENTS(replay_result_or(replay, ref, VALUE_UNKNOWN_NUMBER)));
+	replay_return_one(replay, replay_find_result(replay, &wanted, VALUE_UNKNOWN_NUMBER));
 }
 
 /* recff_math_random() calls the generator for a number in [1, 2), and scales that in line. */
@@ -71,8 +68,8 @@ static void math_random(struct replay *replay, struct arguments arguments)
 {
 	struct wanted wanted = { IR_SET(IR_CALLS), misfit_of_arguments };
 	value_t one = value_number(replay->values, 1), low = one, range = argument(arguments, 0);
-	value_t result = replay_arithmetic(
-		replay, IR_SUB, replay_result(replay, replay_find(replay, &wanted)), one);
+	value_t result = replay_arithmetic(replay, IR_SUB,
+					   replay_find_result(replay, &wanted, VALUE_UNKNOWN), one);
 
 	if (arguments.count > 1) {
 		low = arguments.values[0];
@@ -84,7 +81,7 @@ static void math_random(struct replay *replay, struct arguments arguments)
 		result = fpmath(replay, IR_FLOOR, replay_arithmetic(replay, IR_MUL, result, range));
 		result = replay_arithmetic(replay, IR_ADD, result, low);
 	}
-	replay_return(replay, ARGUMENTS(result));
+	replay_return_one(replay, result);
 }
 
 static int misfit_of_value(struct replay *replay, const struct wanted *wanted, uint32_t ref)
@@ -100,8 +97,8 @@ static void bit_tobit(struct replay *replay, struct arguments arguments)
 				 .value = replay_inspect(replay, argument(arguments, 0)).content };
 
 	replay_find_near(replay, &wanted);
-	replay_return(replay, ARGUMENTS(VALUE_IS_UNKNOWN(wanted.value) ? VALUE_UNKNOWN_NUMBER :
-									 wanted.value));
+	replay_return_one(replay,
+			  VALUE_IS_UNKNOWN(wanted.value) ? VALUE_UNKNOWN_NUMBER : wanted.value);
 }
 
 const struct builtin math_builtins[] = {

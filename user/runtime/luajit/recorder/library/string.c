@@ -51,7 +51,7 @@ void replay_concatenation(struct replay *replay, uint32_t instruction)
 
 static void through_buffer(struct replay *replay, struct arguments arguments)
 {
-	replay_return(replay, ARGUMENTS(replay_buffer(replay, arguments)));
+	replay_return_one(replay, replay_buffer(replay, arguments));
 }
 
 /* The format string is only compared by a guard, and is not put in the buffer. */
@@ -73,7 +73,7 @@ static void string_char(struct replay *replay, struct arguments arguments)
 {
 	if (arguments.count != 1)
 		return through_buffer(replay, arguments);
-	replay_return(replay, ARGUMENTS(replay_to_string(replay, arguments.values[0])));
+	replay_return_one(replay, replay_to_string(replay, arguments.values[0]));
 }
 
 /* Turns a constant negative position, which counts from the end, into one from the start. */
@@ -176,11 +176,11 @@ static void string_sub(struct replay *replay, struct arguments arguments)
 	wanted.value = value_make(replay->values, IR_SNEW, LJ_STRING, address, length, 0);
 	ref = find_in_range(replay, wanted);
 	if (ref)
-		replay_return(replay, ARGUMENTS(replay_result(replay, ref)));
+		replay_return_one(replay, replay_result(replay, ref));
 	else if (VALUE_IS_UNKNOWN(address) || value_is_constant(replay->values, string))
-		replay_return(replay, ARGUMENTS(VALUE_UNKNOWN_STRING));
+		replay_return_one(replay, VALUE_UNKNOWN_STRING);
 	else
-		replay_return(replay, ARGUMENTS(wanted.value));
+		replay_return_one(replay, wanted.value);
 }
 
 /* Only a search for fixed text is compiled. It calls lj_str_find(), which gives an address or 0. */
@@ -188,11 +188,11 @@ static void string_find(struct replay *replay, struct arguments arguments)
 {
 	struct wanted wanted = { IR_SET(IR_CALLN), misfit_of_arguments, RANGE_CHECKS,
 				 IR_SET(IR_CALLN), .arguments = arguments };
-	value_t found = replay_result(replay, replay_find(replay, &wanted)), position;
+	value_t found = replay_find_result(replay, &wanted, VALUE_UNKNOWN), position;
 	uint32_t guard = replay_take_next(replay, IR_RANGE(IR_EQ, IR_NE), found), difference;
 
 	if (ir_at(replay->ir, guard)->opcode != IR_NE)
-		return replay_return(replay, ARGUMENTS(guard ? VALUE_NIL : VALUE_UNKNOWN));
+		return replay_return_one(replay, guard ? VALUE_NIL : VALUE_UNKNOWN);
 	replay_take_next(replay, IR_SET(IR_STRREF), VALUE_NONE);
 	difference = replay_take_next(replay, IR_SET(IR_SUB), found);
 	position = replay_result(replay, difference);

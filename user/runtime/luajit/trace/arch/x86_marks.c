@@ -9,6 +9,9 @@
 
 #define RESULT_REGISTERS (1U << 0 | 1U << 16) /* rax and xmm0 */
 
+#define LOADS IR_RANGE(IR_ALOAD, IR_VLOAD)
+#define ADDRESSES (IR_RANGE(IR_AREF, IR_LREF) | IR_SET(IR_BUFHDR))
+
 /* @count is often a condition, for a mark that is there only sometimes. */
 static void add_marks(GArray *marks, uint32_t ref, enum mark_kind kind, int count)
 {
@@ -167,89 +170,54 @@ void x86_add_marks(GArray *marks, const struct ir *ir, uint32_t ref)
 }
 
 /* The opcodes whose last write to their register can be an instruction like this. */
-static ir_set defined_by(ZydisMnemonic mnemonic)
-{
-	const ir_set loads = IR_RANGE(IR_ALOAD, IR_VLOAD);
-	const ir_set addresses = IR_RANGE(IR_AREF, IR_LREF) | IR_SET(IR_BUFHDR);
-
-	switch (mnemonic) {
-	case ZYDIS_MNEMONIC_MOV:
-		return loads | addresses | IR_SET(IR_CONV) | IR_SET(IR_HIOP);
-	case ZYDIS_MNEMONIC_MOVSD:
-	case ZYDIS_MNEMONIC_MOVSS:
-		return loads | IR_SET(IR_STRTO) | IR_SET(IR_LDEXP);
-	case ZYDIS_MNEMONIC_MOVZX:
-	case ZYDIS_MNEMONIC_MOVSX:
-	case ZYDIS_MNEMONIC_MOVSXD:
-		return IR_SET(IR_FLOAD) | IR_SET(IR_XLOAD) | IR_SET(IR_CONV);
-	case ZYDIS_MNEMONIC_CVTTSD2SI:
-	case ZYDIS_MNEMONIC_CVTSI2SD:
-		return IR_SET(IR_SLOAD) | IR_SET(IR_CONV);
-	case ZYDIS_MNEMONIC_CVTTSS2SI:
-	case ZYDIS_MNEMONIC_CVTSI2SS:
-	case ZYDIS_MNEMONIC_CVTSS2SD:
-	case ZYDIS_MNEMONIC_CVTSD2SS:
-		return IR_SET(IR_CONV);
-	case ZYDIS_MNEMONIC_MOVD:
-		return IR_SET(IR_TOBIT);
-	case ZYDIS_MNEMONIC_LEA:
-		return addresses | IR_SET(IR_ADD) | IR_SET(IR_SUB) | IR_SET(IR_BSHL);
-	case ZYDIS_MNEMONIC_ADD:
-		return IR_SET(IR_ADD) | IR_SET(IR_ADDOV) | IR_SET(IR_BSHL) | IR_SET(IR_HREFK) |
-		       IR_SET(IR_STRREF);
-	case ZYDIS_MNEMONIC_ADDSD:
-		return IR_SET(IR_ADD);
-	case ZYDIS_MNEMONIC_SUB:
-	case ZYDIS_MNEMONIC_SUBSD:
-		return IR_SET(IR_SUB) | IR_SET(IR_SUBOV);
-	case ZYDIS_MNEMONIC_IMUL:
-	case ZYDIS_MNEMONIC_MULSD:
-		return IR_SET(IR_MUL) | IR_SET(IR_MULOV);
-	case ZYDIS_MNEMONIC_DIVSD:
-		return IR_SET(IR_DIV);
-	case ZYDIS_MNEMONIC_NEG:
-	case ZYDIS_MNEMONIC_XORPS:
-		return IR_SET(IR_NEG);
-	case ZYDIS_MNEMONIC_ANDPS:
-		return IR_SET(IR_ABS);
-	case ZYDIS_MNEMONIC_MINSD:
-	case ZYDIS_MNEMONIC_CMOVNLE:
-		return IR_SET(IR_MIN);
-	case ZYDIS_MNEMONIC_MAXSD:
-	case ZYDIS_MNEMONIC_CMOVL:
-		return IR_SET(IR_MAX);
-	case ZYDIS_MNEMONIC_SQRTSD:
-	case ZYDIS_MNEMONIC_ROUNDSD:
-		return IR_SET(IR_FPMATH);
-	case ZYDIS_MNEMONIC_NOT:
-		return IR_SET(IR_BNOT);
-	case ZYDIS_MNEMONIC_BSWAP:
-		return IR_SET(IR_BSWAP);
-	case ZYDIS_MNEMONIC_AND:
-		return IR_SET(IR_BAND);
-	case ZYDIS_MNEMONIC_OR:
-		return IR_SET(IR_BOR);
-	case ZYDIS_MNEMONIC_XOR:
-		return IR_SET(IR_BXOR);
-	case ZYDIS_MNEMONIC_SHL:
-	case ZYDIS_MNEMONIC_SHLX:
-		return IR_SET(IR_BSHL);
-	case ZYDIS_MNEMONIC_SHR:
-		/* Under GC64 the load of an object ends by shifting its tag out. */
-		return loads | IR_SET(IR_BSHR);
-	case ZYDIS_MNEMONIC_SHRX:
-		return IR_SET(IR_BSHR);
-	case ZYDIS_MNEMONIC_SAR:
-	case ZYDIS_MNEMONIC_SARX:
-		return IR_SET(IR_BSAR);
-	case ZYDIS_MNEMONIC_ROL:
-	case ZYDIS_MNEMONIC_ROR:
-	case ZYDIS_MNEMONIC_RORX:
-		return IR_SET(IR_BROL) | IR_SET(IR_BROR);
-	default:
-		return 0;
-	}
-}
+static const ir_set defined_by[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
+	[ZYDIS_MNEMONIC_MOV] = LOADS | ADDRESSES | IR_SET(IR_CONV) | IR_SET(IR_HIOP),
+	[ZYDIS_MNEMONIC_MOVSD] = LOADS | IR_SET(IR_STRTO) | IR_SET(IR_LDEXP),
+	[ZYDIS_MNEMONIC_MOVSS] = LOADS | IR_SET(IR_STRTO) | IR_SET(IR_LDEXP),
+	[ZYDIS_MNEMONIC_MOVZX] = IR_SET(IR_FLOAD) | IR_SET(IR_XLOAD) | IR_SET(IR_CONV),
+	[ZYDIS_MNEMONIC_MOVSX] = IR_SET(IR_FLOAD) | IR_SET(IR_XLOAD) | IR_SET(IR_CONV),
+	[ZYDIS_MNEMONIC_MOVSXD] = IR_SET(IR_FLOAD) | IR_SET(IR_XLOAD) | IR_SET(IR_CONV),
+	[ZYDIS_MNEMONIC_CVTTSD2SI] = IR_SET(IR_SLOAD) | IR_SET(IR_CONV),
+	[ZYDIS_MNEMONIC_CVTSI2SD] = IR_SET(IR_SLOAD) | IR_SET(IR_CONV),
+	[ZYDIS_MNEMONIC_CVTTSS2SI] = IR_SET(IR_CONV),
+	[ZYDIS_MNEMONIC_CVTSI2SS] = IR_SET(IR_CONV),
+	[ZYDIS_MNEMONIC_CVTSS2SD] = IR_SET(IR_CONV),
+	[ZYDIS_MNEMONIC_CVTSD2SS] = IR_SET(IR_CONV),
+	[ZYDIS_MNEMONIC_MOVD] = IR_SET(IR_TOBIT),
+	[ZYDIS_MNEMONIC_LEA] = ADDRESSES | IR_SET(IR_ADD) | IR_SET(IR_SUB) | IR_SET(IR_BSHL),
+	[ZYDIS_MNEMONIC_ADD] = IR_SET(IR_ADD) | IR_SET(IR_ADDOV) | IR_SET(IR_BSHL) |
+			       IR_SET(IR_HREFK) | IR_SET(IR_STRREF),
+	[ZYDIS_MNEMONIC_ADDSD] = IR_SET(IR_ADD),
+	[ZYDIS_MNEMONIC_SUB] = IR_SET(IR_SUB) | IR_SET(IR_SUBOV),
+	[ZYDIS_MNEMONIC_SUBSD] = IR_SET(IR_SUB) | IR_SET(IR_SUBOV),
+	[ZYDIS_MNEMONIC_IMUL] = IR_SET(IR_MUL) | IR_SET(IR_MULOV),
+	[ZYDIS_MNEMONIC_MULSD] = IR_SET(IR_MUL) | IR_SET(IR_MULOV),
+	[ZYDIS_MNEMONIC_DIVSD] = IR_SET(IR_DIV),
+	[ZYDIS_MNEMONIC_NEG] = IR_SET(IR_NEG),
+	[ZYDIS_MNEMONIC_XORPS] = IR_SET(IR_NEG),
+	[ZYDIS_MNEMONIC_ANDPS] = IR_SET(IR_ABS),
+	[ZYDIS_MNEMONIC_MINSD] = IR_SET(IR_MIN),
+	[ZYDIS_MNEMONIC_CMOVNLE] = IR_SET(IR_MIN),
+	[ZYDIS_MNEMONIC_MAXSD] = IR_SET(IR_MAX),
+	[ZYDIS_MNEMONIC_CMOVL] = IR_SET(IR_MAX),
+	[ZYDIS_MNEMONIC_SQRTSD] = IR_SET(IR_FPMATH),
+	[ZYDIS_MNEMONIC_ROUNDSD] = IR_SET(IR_FPMATH),
+	[ZYDIS_MNEMONIC_NOT] = IR_SET(IR_BNOT),
+	[ZYDIS_MNEMONIC_BSWAP] = IR_SET(IR_BSWAP),
+	[ZYDIS_MNEMONIC_AND] = IR_SET(IR_BAND),
+	[ZYDIS_MNEMONIC_OR] = IR_SET(IR_BOR),
+	[ZYDIS_MNEMONIC_XOR] = IR_SET(IR_BXOR),
+	[ZYDIS_MNEMONIC_SHL] = IR_SET(IR_BSHL),
+	[ZYDIS_MNEMONIC_SHLX] = IR_SET(IR_BSHL),
+	/* Under GC64 the load of an object ends by shifting its tag out. */
+	[ZYDIS_MNEMONIC_SHR] = LOADS | IR_SET(IR_BSHR),
+	[ZYDIS_MNEMONIC_SHRX] = IR_SET(IR_BSHR),
+	[ZYDIS_MNEMONIC_SAR] = IR_SET(IR_BSAR),
+	[ZYDIS_MNEMONIC_SARX] = IR_SET(IR_BSAR),
+	[ZYDIS_MNEMONIC_ROL] = IR_SET(IR_BROL) | IR_SET(IR_BROR),
+	[ZYDIS_MNEMONIC_ROR] = IR_SET(IR_BROL) | IR_SET(IR_BROR),
+	[ZYDIS_MNEMONIC_RORX] = IR_SET(IR_BROL) | IR_SET(IR_BROR),
+};
 
 static bool reads_operand(const struct ir *ir, const struct x86_instruction *code, uint32_t ref)
 {
@@ -261,11 +229,11 @@ static bool reads_operand(const struct ir *ir, const struct x86_instruction *cod
 static int weigh_definition(const struct ir *ir, const struct ir_instruction *instruction,
 			    const struct x86_instruction *code)
 {
-	bool is_load = IR_IN(instruction->opcode, IR_RANGE(IR_ALOAD, IR_VLOAD));
+	bool is_load = IR_IN(instruction->opcode, LOADS);
 
 	if (code->destination != instruction->reg)
 		return 0;
-	if (!IR_IN(instruction->opcode, defined_by(code->mnemonic)))
+	if (!IR_IN(instruction->opcode, defined_by[code->mnemonic]))
 		return 10;
 	if (is_load && !code->loads && code->mnemonic != ZYDIS_MNEMONIC_SHR)
 		return 10;
