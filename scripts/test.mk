@@ -14,6 +14,8 @@ $(UNIT_TESTS): %: %.o $(call support,tests/unit/test_) $(UNDER_TEST)
 	$(call step,LD) $(CLANG) $(SANITIZERS) $(LINK) $(LDFLAGS) -o $@ $^ $(LIBS) \
 		$(call pkg_config,--libs check)
 
+$(SANITIZED)/tests/unit/test_replay: private LDFLAGS += -Wl,--wrap=process_open
+
 $(FUZZERS): %: %.o $(call support,tests/fuzz/fuzz_) $(UNDER_TEST)
 	$(call step,LD) $(CLANG) $(SANITIZERS) -fsanitize=fuzzer $(LINK) $(LDFLAGS) -o $@ $^ $(LIBS)
 

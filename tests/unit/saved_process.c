@@ -39,7 +39,8 @@ static size_t copy_out(uint8_t *to, uint64_t address, size_t size)
 	size_t done = 0;
 
 	while (done < size && saved_memory_at(address + done)) {
-		size_t left_in_mapping = maps_find(live->maps, address + done)->end - address - done;
+		size_t left_in_mapping =
+			maps_find(live->maps, address + done)->end - address - done;
 		size_t part = MIN(size - done, left_in_mapping);
 
 		memcpy(to + done, saved_memory_at(address + done), part);
@@ -211,20 +212,20 @@ void save_first_stop(const char *build, const char *scene)
 	g_autoptr(GError) error = NULL;
 
 	fake_clock_start(1000 * NSEC_PER_SEC);
-	g_spawn_async_with_pipes(NULL, command, NULL, G_SPAWN_DO_NOT_REAP_CHILD, become_tracee, NULL,
-				 &saved.pid, NULL, &output, NULL, &error);
+	g_spawn_async_with_pipes(NULL, command, NULL, G_SPAWN_DO_NOT_REAP_CHILD, become_tracee,
+				 NULL, &saved.pid, NULL, &output, NULL, &error);
 	g_assert_no_error(error);
 	g_assert_no_errno(fcntl(output, F_SETFL, O_NONBLOCK));
 	g_assert_no_errno(waitpid(saved.pid, NULL, 0));
 	g_assert_no_errno(ptrace(PTRACE_SETOPTIONS, saved.pid, 0, PTRACE_O_EXITKILL));
 	run_to_next_stop();
-	live = process_open(saved.pid, NULL);
+	live = process_new(&live_source, saved.pid);
+	saved.records = g_ptr_array_new_with_free_func(g_free);
 	contents = g_ptr_array_new_with_free_func(g_free);
 	save_memory();
 }
 
-/* Does what a back end in the kernel does on a tick. */
-static void save_record(const struct vmtop_config *config)
+void save_one_record(const struct vmtop_config *config)
 {
 	static struct vmtop_probe probe;
 	struct vmtop_record *record = &probe.record;
@@ -242,11 +243,10 @@ static void save_record(const struct vmtop_config *config)
 
 void save_records(const struct vmtop_config *config)
 {
-	saved.records = g_ptr_array_new_with_free_func(g_free);
 	do {
 		g_assert_cmpuint(saved.records->len, <, STEPS_MAX);
 		fake_clock_advance(1);
-		save_record(config);
+		save_one_record(config);
 	} while (resume(PTRACE_SINGLESTEP) != SIGUSR1);
 	run_to_next_stop();
 	save_memory();

@@ -28,6 +28,9 @@ extern const struct process_source saved_source;
 /* Starts the fake clock, and saves @scene at its first stop. @build is a program in VMTOP_DEPS. */
 void save_first_stop(const char *build, const char *scene);
 
+/* Saves the record that a back end in the kernel would take on a tick at this stop. */
+void save_one_record(const struct vmtop_config *config);
+
 /* Saves a record for each instruction up to the second stop, and then the memory at the last. */
 void save_records(const struct vmtop_config *config);
 

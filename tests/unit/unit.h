@@ -9,7 +9,8 @@
 /* Generous, since the sanitizers are slow and the machine may be busy. */
 #define UNIT_TIMEOUT_SECONDS 60
 
-static inline int run_unit_tests(const char *name, const TTest *const *tests)
+/* Runs each test @rounds times. A test has the number of the round in _i. */
+static inline int run_unit_tests(const char *name, const TTest *const *tests, int rounds)
 {
 	Suite *suite = suite_create(name);
 	TCase *cases = tcase_create("all");
@@ -19,7 +20,7 @@ static inline int run_unit_tests(const char *name, const TTest *const *tests)
 	g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL);
 	tcase_set_timeout(cases, UNIT_TIMEOUT_SECONDS);
 	for (; *tests; tests++)
-		tcase_add_test(cases, *tests);
+		tcase_add_loop_test(cases, *tests, 0, rounds);
 	suite_add_tcase(suite, cases);
 	srunner_run_all(runner, CK_ENV);
 	failed = srunner_ntests_failed(runner);
@@ -30,7 +31,7 @@ static inline int run_unit_tests(const char *name, const TTest *const *tests)
 #define UNIT_TESTS(...)                                                                            \
 	int main(void)                                                                             \
 	{                                                                                          \
-		return run_unit_tests(__FILE__, (const TTest *const[]){ __VA_ARGS__, NULL });      \
+		return run_unit_tests(__FILE__, (const TTest *const[]){ __VA_ARGS__, NULL }, 1);   \
 	}
 
 #endif

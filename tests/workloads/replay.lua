@@ -18,7 +18,7 @@ local function step_through(play)
     local thread, frames, depth = coroutine.running() or "main", {}, 1
     for level = 2, math.huge do
       local info = debug.getinfo(level, "Sl")
-      if not info or info.func == step_through then break end
+      if not info then break end
       if info.currentline > 0 then table.insert(frames, 1, info.linedefined .. ":" .. info.currentline) end
     end
     -- A coroutine's frames go on top of those that its resumers last had.
@@ -56,7 +56,7 @@ function scenes.calls()
   local function tail(x)
     return leaf(x)
   end
-  local function fail()
+  local function protected()
     local x = leaf(1)
     return x
   end
@@ -68,7 +68,7 @@ function scenes.calls()
     x = #(object .. "")
     x = variadic(x, 2, 3)
     x = tail(x)
-    pcall(fail)
+    pcall(protected)
     for _, item in ipairs(pair) do
       x = math.abs(x - item)
     end
@@ -97,6 +97,31 @@ function scenes.coroutines()
     stop()
     outer()
     outer()
+    stop()
+  end)
+end
+
+function scenes.branches()
+  local function choose(x)
+    if x < 0 then
+      x = x * 2
+    elseif x == 1 then
+      x = x * 3
+    else
+      x = x * 4
+    end
+    while not x do
+      x = 5
+    end
+    for _ = 1, 0 do
+      x = 6
+    end
+    return x
+  end
+  step_through(function()
+    stop()
+    choose(1)
+    choose(2)
     stop()
   end)
 end
@@ -168,7 +193,7 @@ function scenes.idle()
   say("traces", traces)
   collectgarbage("stop")
   -- Printing the heap's size would change it, so the test reads the number from this cell.
-  say("kilobytes_at", tonumber(ffi.cast("uintptr_t", kilobytes)))
+  say("kilobytes_at", tostring(ffi.cast("uintptr_t", kilobytes)))
   kilobytes[0] = collectgarbage("count")
   stop()
 end

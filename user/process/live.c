@@ -173,7 +173,7 @@ static pid_t own_thread_id(const struct process *process, pid_t tid)
 	return last ? (pid_t)strtol(last, NULL, 10) : tid;
 }
 
-static const struct process_source live_source = {
+const struct process_source live_source = {
 	.read_stat = read_stat,
 	.read_status = read_status,
 	.cpu_ns = cpu_ns,

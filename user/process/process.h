@@ -83,6 +83,8 @@ struct process_source {
 	pid_t (*own_thread_id)(const struct process *process, pid_t tid);
 };
 
+extern const struct process_source live_source;
+
 struct process {
 	const struct process_source *source;
 	pid_t pid;
