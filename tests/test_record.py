@@ -27,15 +27,15 @@ def target(workload):
 
 
 @pytest.mark.once
-def test_a_launched_command_is_recorded_to_its_end(backend, tmp_path):
+def test_a_launched_command_is_recorded_to_its_end(backend, tmp_path, close_to):
     (tmp_path / "vmtop.pb.gz").write_text("earlier")
-    result = vmtop("record", "--backend", backend, "-F", 999, "--",
-                   *lua_command("zones.lua", 1.2), cwd=tmp_path)
+    result = vmtop("record", "--backend", backend, "-F", 997, "--",
+                   *lua_command("zones.lua", 2), cwd=tmp_path)
     recorded = report(cwd=tmp_path)
     assert re.fullmatch(rf"vmtop: {recorded['samples']} samples in [\d.]+ s \({backend}.*\), "
                         r"written to vmtop.pb.gz\n", result.stderr)
     for zone, share in truth(result.stdout).items():
-        assert 100 * recorded["zones"][zone] / recorded["samples"] == pytest.approx(share, abs=10)
+        assert 100 * recorded["zones"][zone] / recorded["samples"] == close_to(share)
     assert not is_cut_off(tmp_path / "vmtop.pb.gz")
     assert (tmp_path / "vmtop.pb.gz.old").read_text() == "earlier"
 

@@ -10,20 +10,29 @@ from harness import (UNPRIVILEGED, WORKLOADS, lua_command, program, report, run,
                      wait_until_busy)
 
 STEADY = WORKLOADS / "steady.lua"
-# LuaJIT's timer counts wall time, so a busy machine scatters its shares.
-TOLERANCE = 20
+TOLERANCE = 5
+# LuaJIT samples on SIGPROF, which the kernel sends at most once a scheduler tick: too seldom for a
+# short run. This has a precise timer send it every 211 us too, and ignores it outside the profile.
+FAST_TIMER = """
+    local ffi = require("ffi")
+    ffi.cdef([[void *signal(int, intptr_t); int timer_create(int, int *, void **);
+               int timer_settime(void *, int, long *, long *);]])
+    local SIGPROF, SIG_IGN, CLOCK_MONOTONIC, timer = 27, 1, 1, ffi.new("void *[1]")
+    ffi.C.signal(SIGPROF, SIG_IGN)
+    assert(ffi.C.timer_create(CLOCK_MONOTONIC, ffi.new("int[16]", 0, 0, SIGPROF), timer) == 0)
+    assert(ffi.C.timer_settime(timer[0], 0, ffi.new("long[4]", 0, 211e3, 0, 211e3), nil) == 0)"""
 FIGURE = re.compile(r"^(?P<indent>  (?:--|<-|->) )?(?P<figure> *\d+)(?P<rest>%?(?:  | \| ).*)$")
 
 
 @pytest.fixture(scope="module")
 def recording(tmp_path_factory):
     path = tmp_path_factory.mktemp("modes") / "steady.pb.gz"
-    vmtop("report", "-F", 997, "-o", path, "--", program("luajit"), "-joff", STEADY, 1)
+    vmtop("report", "-F", 4999, "-o", path, "--", program("luajit"), "-joff", STEADY, 1)
     return path
 
 
 def luajit_prints(mode):
-    return run(program("luajit"), "-joff", f"-jp={mode}i1", STEADY, 0.4).stdout
+    return run(program("luajit"), "-joff", "-e", FAST_TIMER, f"-jp={mode}i1", STEADY, 0.4).stdout
 
 
 def layout(text):

@@ -58,18 +58,22 @@ def test_the_target_is_stopped_and_goes_on(backend, workload, spawn):
 
 
 @pytest.mark.parametrize("next_build", ["luajit", "tarantool"])
-def test_the_target_execs_another_program(backend, next_build, tmp_path):
-    words = lua_command("callers.lua", 0.9, build=next_build)
+def test_the_target_execs_another_program(backend, next_build, tmp_path, close_to):
+    work = """
+        local function %s() local x = 0 for i = 1, 1e6 do x = x + i %% 7 end end
+        local start = os.clock()
+        while os.clock() < start + %s do %s() end"""
+    (tmp_path / "after.lua").write_text(work % ("after", 0.6, "after"))
+    words = lua_command(tmp_path / "after.lua", build=next_build)
     script = tmp_path / "before.lua"
     script.write_text(f"""
         local ffi = require("ffi")
         ffi.cdef("int execl(const char *, ...);")
-        local function before() local x = 0 for i = 1, 1e6 do x = x + i % 7 end end
-        while os.clock() < 0.3 do before() end
-        ffi.C.execl("{words[0]}", "{words[0]}", "{words[1]}", "{words[2]}", nil)""")
+        {work % ("before", 0.3, "before")}
+        ffi.C.execl("{words[0]}", "{words[0]}", "{words[1]}", nil)""")
     result = report("--backend", backend, "-F", 997, "--", *lua_command(script))
     total = {function["name"]: function["total"] for function in result["functions"]}
-    assert total["before"] / total["checksum"] == pytest.approx(0.55, abs=0.25)
+    assert 100 * total["before"] / (total["before"] + total["after"]) == close_to(100 / 3)
     assert result["incomplete"] < result["samples"] / 20
 
 

@@ -100,8 +100,8 @@ def test_tarantool_beside_a_gc64_build(guest, tmp_path):
     for pid in pids:
         tops = shares([sample._replace(stack=sample.stack[-2:])
                        for sample in outside_compiler(of_process(found, pid))], "stack")
-        assert tops["callers.lua:13", "callers.lua:7"] == pytest.approx(73, abs=15), tops
-        assert tops["callers.lua:14", "callers.lua:7"] == pytest.approx(24, abs=15), tops
+        assert tops["callers.lua:13", "callers.lua:7"] == pytest.approx(75, abs=5), tops
+        assert tops["callers.lua:14", "callers.lua:7"] == pytest.approx(25, abs=5), tops
 
     guest.vmtop("probe", "--clear")
     assert guest.vmtop("probe", "--list").stdout == ""
