@@ -231,8 +231,7 @@ void save_one_record(const struct vmtop_config *config)
 	struct vmtop_record *record = &probe.record;
 
 	probe.reader = MEMORY_LIVE(live, NULL);
-	vmtop_begin(record);
-	record->runtime = config->runtime;
+	vmtop_begin(record, VMTOP_LUAJIT);
 	record->time_ns = monotonic_ns();
 	record->pid = record->tid = saved.pid;
 	read_registers(&record->registers);

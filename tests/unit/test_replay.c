@@ -258,7 +258,7 @@ START_TEST(a_tick_and_a_poll_give_the_same_names_and_zones)
 	attach_at_first_stop(BUILD, "named");
 	for (size_t i = 0; i < G_N_ELEMENTS(ways); i++) {
 		ways[i]();
-		ck_assert_str_eq(named_stack(2), "pcall ?:173 gsub ?:173 settle:169 stop:8 raise");
+		ck_assert_str_eq(named_stack(2), "pcall ?:163 gsub ?:163 settle:159 stop:8 raise");
 		ck_assert_uint_eq(sample.labels.state, VMTOP_C);
 		ck_assert_uint_eq(sample.labels.detail, VMTOP_FFI);
 		ck_assert_uint_eq(sample.zone_count, 2);
@@ -271,7 +271,7 @@ END_TEST
 START_TEST(a_stack_that_is_too_deep_keeps_both_ends)
 {
 	g_autoptr(GRegex) ends = g_regex_new(
-		"^\\?:201 \\?:183( descend:180)+ descend \\.\\.\\.( descend:180)+ stop:8 raise$", 0, 0,
+		"^\\?:205 \\?:173( descend:170)+ descend \\.\\.\\.( descend:170)+ stop:8 raise$", 0, 0,
 		NULL);
 
 	attach_at_first_stop(BUILD, "deep");

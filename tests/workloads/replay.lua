@@ -151,16 +151,6 @@ function scenes.compiled()
   make_hot(loop)
 end
 
-function scenes.unloaded()
-  local chunk = loadstring("local x = ...\nx = x + 1\nreturn x", "@first.lua")
-  stop() chunk(1) stop()
-  chunk = nil
-  collectgarbage()
-  scenes.kept = {}
-  for i = 1, 20 do scenes.kept[i] = loadstring("local y = ...\ny = y - 2\nreturn y", "@other.lua") end
-  stop()
-end
-
 function scenes.named()
   local zone = require("jit.zone")
   local account = {}
@@ -195,6 +185,20 @@ function scenes.idle()
   -- Printing the heap's size would change it, so the test reads the number from this cell.
   say("kilobytes_at", tostring(ffi.cast("uintptr_t", kilobytes)))
   kilobytes[0] = collectgarbage("count")
+  stop()
+end
+
+function scenes.unloaded()
+  local weak = setmetatable({}, { __mode = "v" })
+  coroutine.wrap(function()
+    local chunk = loadstring("local x = ...\nx = x + 1\nreturn x", "@first.lua")
+    weak[1] = chunk
+    stop() chunk(1) stop()
+  end)()
+  collectgarbage()
+  assert(not weak[1])
+  scenes.kept = {}
+  for i = 1, 2000 do scenes.kept[i] = loadstring("local y = ...\ny = y - 2\nreturn y", "@other.lua") end
   stop()
 end
 

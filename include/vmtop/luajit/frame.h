@@ -240,10 +240,10 @@ static inline bool lj_pc_fits(const struct lj_stack_copy *stack, __u64 base, __u
 	if (frame.proto)
 		return lj_frame_holds(stack, &frame, pc);
 	/*
-	 * Any other function has one instruction, which ins_callt steps past. A builtin then loads
-	 * its link into the PC register, ready to return.
+	 * Any other function has one instruction, which ins_callt points at and then steps past.
+	 * A builtin then loads its link into the PC register, ready to return.
 	 */
-	return pc == frame.entry + 4 || pc == frame.link;
+	return pc == frame.entry || pc == frame.entry + 4 || pc == frame.link;
 }
 
 /*
@@ -260,6 +260,14 @@ static inline bool lj_top_is_caller(const struct lj_stack_copy *stack, __u64 bas
 	if (LJ_LINK_TYPE(link) == LJ_LINK_VARARG)
 		return lj_follow_link(stack, base, link, top) &&
 		       lj_frame_at(stack, top->base, &frame) && frame.proto;
+	/*
+	 * vmeta_binop makes a metamethod's link before BASE has moved to that frame, and such a link
+	 * would fit any builtin that lies at its distance. Until it is stored, it needs a Lua caller.
+	 */
+	if (LJ_LINK_TYPE(link) == LJ_LINK_CONTINUATION && link != lj_link_at(stack, base))
+		return lj_follow_link(stack, base, link, top) &&
+		       lj_frame_at(stack, top->base, &frame) &&
+		       lj_frame_holds(stack, &frame, top->pc);
 	return lj_caller_fits(stack, &frame, top);
 }
 

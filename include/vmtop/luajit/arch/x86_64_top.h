@@ -17,6 +17,33 @@
 #define LJ_RESTORE_REACH 24
 /* How many words that look like a saved base are tried. Each costs a search for its PC. */
 #define LJ_SAVED_BASE_TRIES 4
+/* From the start of branchPC to the "add PC, 4" of ins_next is at most this far, in BC_ISNEXT. */
+#define LJ_BRANCH_REACH 40
+
+/*
+ * Whether the interpreter has moved PC to a jump's target and not yet fetched the bytecode there.
+ * For those few instructions PC is at a bytecode instead of past one, and the one before it belongs
+ * to the code that was jumped over, which may never run. That is so if the nearer of these two is
+ * the first, leaving out the prefix 48 that each has with GC64:
+ *
+ *   8d 9c 83 00 00 fe ff   lea PC, [PC + RD*4 - BCBIAS_J*4]   branchPC
+ *   83 c3 04               add PC, 4                          ins_next
+ */
+static inline bool lj_has_just_jumped(const struct lj_stack_copy *stack)
+{
+	__u64 ip = stack->record->registers.value[VMTOP_IP];
+	__u8 code[LJ_BRANCH_REACH];
+
+	if (!vmtop_read(stack->reader, code, ip - sizeof(code), sizeof(code)))
+		return false;
+	for (int end = sizeof(code); end >= 7; end--) {
+		if (!__builtin_memcmp(code + end - 3, "\x83\xc3\x04", 3))
+			return false;
+		if (!__builtin_memcmp(code + end - 7, "\x8d\x9c\x83\x00\x00\xfe\xff", 7))
+			return true;
+	}
+	return false;
+}
 
 /* The instruction pointer is in the interpreter's own code. */
 static inline bool lj_top_in_interpreter(const struct lj_stack_copy *stack, struct lj_place *top)
@@ -28,8 +55,11 @@ static inline bool lj_top_in_interpreter(const struct lj_stack_copy *stack, stru
 	bool is_linked = lj_linked_frame_at(stack, base, &frame, &caller);
 
 	/* The usual case: BASE is a whole frame, and PC lies in its function. */
-	if (is_linked && lj_pc_fits(stack, base, pc, top))
+	if (is_linked && lj_pc_fits(stack, base, pc, top)) {
+		if (frame.proto && lj_has_just_jumped(stack))
+			top->pc += 4;
 		return true;
+	}
 	/*
 	 * PC holds the frame's link. Either BC_CALL has moved BASE and ins_call has not stored the
 	 * link yet, or BC_RET has loaded the link and written a result over the function.
