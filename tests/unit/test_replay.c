@@ -271,8 +271,8 @@ END_TEST
 START_TEST(a_stack_that_is_too_deep_keeps_both_ends)
 {
 	g_autoptr(GRegex) ends = g_regex_new(
-		"^\\?:205 \\?:173( descend:170)+ descend \\.\\.\\.( descend:170)+ stop:8 raise$", 0, 0,
-		NULL);
+		"^\\?:206 \\?:173( descend:170)+ descend \\.\\.\\.( descend:170)+ stop:8 raise$", 0,
+		0, NULL);
 
 	attach_at_first_stop(BUILD, "deep");
 	name_last_stop();

@@ -175,7 +175,7 @@ end
 
 function scenes.idle()
   local traces, kilobytes = 0, ffi.new("double[1]")
-  jit.on()
+  jit.flush() jit.on()
   jit.attach(function(event) traces = traces + (event == "stop" and 1 or 0) end, "trace")
   for _ = 1, 1000 do end
   jit.off()
@@ -190,11 +190,12 @@ end
 
 function scenes.unloaded()
   local weak = setmetatable({}, { __mode = "v" })
-  coroutine.wrap(function()
+  function scenes.caller()
     local chunk = loadstring("local x = ...\nx = x + 1\nreturn x", "@first.lua")
     weak[1] = chunk
     stop() chunk(1) stop()
-  end)()
+  end
+  coroutine.wrap(scenes.caller)()
   collectgarbage()
   assert(not weak[1])
   scenes.kept = {}

@@ -1,5 +1,5 @@
 -- SPDX-License-Identifier: GPL-2.0-only
--- The program of Documentation/walkthrough.md. Usage: luajit orders.lua [ROUNDS]
+-- The program of Documentation/getting-started.md. Usage: luajit orders.lua [ROUNDS]
 local orders = {}
 for i = 1, 1000 do orders[i] = { price = i % 90 + 10, count = i % 5 + 1, rate = i % 3 * 0.1 } end
 
