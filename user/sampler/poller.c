@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The timer, the thread lists and the arithmetic of polling. poller.h explains the method. */
+/*
+ * The poll back end, which needs no right but to read the target's memory, and the sampler that
+ * runs beside any back end for --wall. poller.h explains the method.
+ */
 #include "sampler/poller.h"
 
 #include "base/error.h"
-#include "sampler/waking.h"
 
 #include <errno.h>
 #include <sys/timerfd.h>
@@ -27,6 +29,12 @@
 
 /* A round takes one part in this many of the backlog, so that no poll outweighs the others. */
 #define CATCH_UP_SHARE 16
+
+/*
+ * After this many polls of threads that another task had just preempted, the timer's phase moves.
+ * A task with the same period, such as a second vmtop, could otherwise come first every time.
+ */
+#define FOREIGN_PREEMPTIONS_MAX 8
 
 struct polled {
 	struct process *process;
@@ -78,6 +86,39 @@ struct poll_due poll_spend(const struct poll_round *round, int64_t *bank_ns, uin
 	return due;
 }
 
+/* A thread is at work if it is on a CPU, or was until the poller's own waking preempted it. */
+static struct poll_due cpu_due(struct poller *poller, const struct process *process,
+			       const struct thread *before, const struct thread *now,
+			       int64_t *bank_ns)
+{
+	bool at_work = now->activity == THREAD_RUNNING;
+
+	if (now->activity == THREAD_PREEMPTED && now->preemptions != before->preemptions) {
+		at_work = waking_interrupted(&poller->waking, process, now);
+		if (!at_work && ++poller->foreign_preemptions % FOREIGN_PREEMPTIONS_MAX == 0)
+			poller->shifts_phase = true;
+	}
+	return poll_spend(&poller->round, bank_ns, before->runs ? now->cpu_ns - before->cpu_ns : 0,
+			  at_work);
+}
+
+struct poll_due wall_due(const struct poll_round *round, const struct thread *before,
+			 const struct thread *now, int64_t *bank_ns)
+{
+	uint64_t ran_ns = now->cpu_ns - before->cpu_ns;
+	uint64_t queued_ns = before->runs ? now->queued_ns - before->queued_ns : 0;
+	struct poll_due due = { .samples = round->periods };
+
+	/* The poller itself may be what preempted a thread, so only measured queueing counts. */
+	if (now->activity != THREAD_SLEEPING && now->activity != THREAD_WOKEN)
+		due = poll_spend(round, bank_ns, round->gap ? 0 : queued_ns,
+				 now->activity == THREAD_PREEMPTED);
+	/* For whatever part of a gap the thread did not run, it was asleep or queueing. */
+	if (before->runs)
+		due.lost += round->gap - MIN(round->gap, ran_ns / round->period_ns);
+	return due;
+}
+
 /* Also drops the banks of threads that have ended. */
 static void list_threads(struct polled *polled)
 {
@@ -104,14 +145,17 @@ static void poll_thread(struct poller *poller, struct polled *polled, struct thr
 
 	if (!thread_observe(polled->process, thread))
 		return;
-	due = poller->ops->due(poller, polled->process, &before, thread, &bank_ns);
+	if (poller->waiting)
+		due = wall_due(&poller->round, &before, thread, &bank_ns);
+	else
+		due = cpu_due(poller, polled->process, &before, thread, &bank_ns);
 	g_hash_table_insert(polled->banks, tid, GSIZE_TO_POINTER(bank_ns));
 	poller->round_lost += due.lost;
 	if (!due.samples)
 		return;
 	runtime_poll(polled->process, polled->threads, thread, &poller->probe);
 	record->value = due.samples;
-	record->flags |= poller->ops->waiting ? VMTOP_WAITING : 0;
+	record->flags |= poller->waiting ? VMTOP_WAITING : 0;
 	request->deliver(request->client, record);
 }
 
@@ -124,8 +168,7 @@ static void poll_process(void *process, void *data, void *owner)
 	if (cpu != polled->cpu_ns)
 		polled->active_ns = now;
 	polled->cpu_ns = cpu;
-	if (!polled->process->runtime ||
-	    (!poller->ops->waiting && now - polled->active_ns > IDLE_NS))
+	if (!polled->process->runtime || (!poller->waiting && now - polled->active_ns > IDLE_NS))
 		return;
 	if (now - polled->listed_ns > THREAD_LIST_NS) {
 		list_threads(polled);
@@ -195,8 +238,8 @@ static gboolean before_sleep(GSource *source, int *timeout)
 {
 	struct poller *poller = ((struct timer_source *)source)->poller;
 
-	if (poller->ops->before_sleep)
-		poller->ops->before_sleep(poller);
+	if (!poller->waiting)
+		waking_read_totals(&poller->waking);
 	*timeout = -1;
 	return FALSE;
 }
@@ -205,14 +248,14 @@ static gboolean on_timer(GSource *source, GSourceFunc unused, void *data)
 {
 	struct poller *poller = ((struct timer_source *)source)->poller;
 
-	if (poller->ops->after_sleep)
-		poller->ops->after_sleep(poller);
+	if (!poller->waiting)
+		waking_after_sleep(&poller->waking);
 	read_timer(poller, true);
 	return G_SOURCE_CONTINUE;
 }
 
 /* Polls are delivered as they are made, but a session that ends in a gap has no later round. */
-void poller_drain(struct sampler *sampler)
+static void poller_drain(struct sampler *sampler)
 {
 	struct poller *poller = (struct poller *)sampler;
 
@@ -220,8 +263,8 @@ void poller_drain(struct sampler *sampler)
 		read_timer(poller, false);
 }
 
-struct sampler *poller_open(const struct poller_ops *ops, const struct sampler_request *request,
-			    GError **error)
+static struct sampler *poller_open(const struct sampler_request *request, bool waiting,
+				   GError **error)
 {
 	static GSourceFuncs functions = { .prepare = before_sleep, .dispatch = on_timer };
 	struct timespec period = timespec_of(request->period_ns);
@@ -234,12 +277,14 @@ struct sampler *poller_open(const struct poller_ops *ops, const struct sampler_r
 		return NULL;
 	}
 	timerfd_settime(timer, 0, &(struct itimerspec){ period, period }, NULL);
-	poller = g_malloc0(ops->size);
-	poller->ops = ops;
+	poller = g_new0(struct poller, 1);
+	poller->waiting = waiting;
 	poller->sampler.request = *request;
 	poller->timer = timer;
 	poller->round_ns = monotonic_ns();
 	waking_ask_to_preempt();
+	if (!waiting)
+		waking_init(&poller->waking);
 	poller->source = g_source_new(&functions, sizeof(struct timer_source));
 	((struct timer_source *)poller->source)->poller = poller;
 	g_source_add_unix_fd(poller->source, timer, G_IO_IN);
@@ -248,18 +293,20 @@ struct sampler *poller_open(const struct poller_ops *ops, const struct sampler_r
 	return &poller->sampler;
 }
 
-void poller_close(struct sampler *sampler)
+static void poller_close(struct sampler *sampler)
 {
 	struct poller *poller = (struct poller *)sampler;
 
 	g_source_destroy(poller->source);
 	g_source_unref(poller->source);
 	close(poller->timer);
+	if (!poller->waiting)
+		waking_clear(&poller->waking);
 	g_hash_table_unref(poller->processes);
 	g_free(poller);
 }
 
-bool poller_follow(struct sampler *sampler, struct process *process, GError **error)
+static bool poller_follow(struct sampler *sampler, struct process *process, GError **error)
 {
 	struct poller *poller = (struct poller *)sampler;
 	struct polled *polled;
@@ -273,7 +320,56 @@ bool poller_follow(struct sampler *sampler, struct process *process, GError **er
 	return true;
 }
 
-void poller_forget(struct sampler *sampler, struct process *process)
+static void poller_forget(struct sampler *sampler, struct process *process)
 {
 	g_hash_table_remove(((struct poller *)sampler)->processes, process);
 }
+
+static bool can_serve(const struct sampler_request *request, GError **error)
+{
+	if (request->unit != UNIT_SAMPLES)
+		return fail(
+			error,
+			"the poll back end cannot count events: run vmtop with sudo, for --backend bpf");
+	return !request->native ||
+	       fail(error,
+		    "the poll back end has no registers to unwind C frames from: run vmtop with sudo, or leave out --native");
+}
+
+static struct sampler *poll_open(const struct sampler_request *request, GError **error)
+{
+	return can_serve(request, error) ? poller_open(request, false, error) : NULL;
+}
+
+static const struct backend poll_backend = {
+	.name = "poll",
+	.preference = 30,
+	.polls = true,
+	.runtimes = ALL_RUNTIMES,
+	.open = poll_open,
+	.close = poller_close,
+	.follow = poller_follow,
+	.forget = poller_forget,
+	.drain = poller_drain,
+};
+
+REGISTER(backends, poll_backend);
+
+static struct sampler *waiting_open(const struct sampler_request *request, GError **error)
+{
+	struct sampler *sampler = poller_open(request, true, error);
+
+	if (sampler)
+		sampler->backend = &waiting_backend;
+	return sampler;
+}
+
+const struct backend waiting_backend = {
+	.name = "waiting",
+	.polls = true,
+	.open = waiting_open,
+	.close = poller_close,
+	.follow = poller_follow,
+	.forget = poller_forget,
+	.drain = poller_drain,
+};

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Reads threads from outside on a timer, for the poll back end (poll.c) and for --wall (wall.c).
+ * Reads threads from outside on a timer, for the poll back end and for --wall.
  *
  * A poll sees what a thread is doing at one instant, while the kernel reports how long it has run,
  * or queued for a CPU, only later and in scheduler ticks. Charging that time to the poll that first
@@ -12,6 +12,7 @@
 
 #include "runtime/runtime.h"
 #include "sampler/sampler.h"
+#include "sampler/waking.h"
 
 /* The timer periods that one round of polls accounts for. */
 struct poll_round {
@@ -24,42 +25,21 @@ struct poll_due {
 	uint64_t samples, lost;
 };
 
-struct poller;
-
-struct poller_ops {
-	size_t size;  /* of the owner's state, which starts with a struct poller */
-	bool waiting; /* the samples are of threads that are off the CPU */
-	/* Both optional: before each sleep of the main loop, and once the timer has ended one. */
-	void (*before_sleep)(struct poller *poller);
-	void (*after_sleep)(struct poller *poller);
-	/* What a thread is due, from its last two observations. */
-	struct poll_due (*due)(struct poller *poller, const struct process *process,
-			       const struct thread *before, const struct thread *now,
-			       int64_t *bank_ns);
-};
-
 struct poller {
 	struct sampler sampler;
-	const struct poller_ops *ops;
+	bool waiting; /* it samples the threads that are off the CPU, for --wall */
 	struct poll_round round;
 	uint64_t backlog;    /* missed periods that later rounds will make up for */
 	uint64_t round_ns;   /* when the last round began */
 	uint64_t round_lost; /* the samples that it lost */
-	bool shifts_phase;   /* set by the owner, to have the next round move the timer */
+	bool shifts_phase;   /* the next round moves the timer */
+	unsigned int foreign_preemptions;
+	struct waking waking; /* unused if @waiting */
 	int timer;
 	GSource *source;
 	GHashTable *processes; /* struct polled by struct process */
 	struct vmtop_probe probe;
 };
-
-struct sampler *poller_open(const struct poller_ops *ops, const struct sampler_request *request,
-			    GError **error);
-
-/* For a struct backend. */
-void poller_close(struct sampler *sampler);
-bool poller_follow(struct sampler *sampler, struct process *process, GError **error);
-void poller_forget(struct sampler *sampler, struct process *process);
-void poller_drain(struct sampler *sampler);
 
 /*
  * Polls every thread once, after the timer has expired so many times. Without @takes_samples the

@@ -54,8 +54,7 @@ struct sampler *sampler_open(const char *name, unsigned int runtimes,
 			g_ptr_array_add(candidates, (void *)backend);
 	g_ptr_array_sort(candidates, by_preference);
 
-	for (guint i = 0; i < candidates->len; i++) {
-		const struct backend *backend = candidates->pdata[i];
+	for_each_pointer(const struct backend, backend, candidates) {
 		g_autoptr(GError) reason = NULL;
 		struct sampler *sampler = NULL;
 

@@ -57,7 +57,7 @@ void waking_clear(struct waking *waking)
 	close(waking->schedstat);
 }
 
-static void read_totals(struct waking *waking)
+void waking_read_totals(struct waking *waking)
 {
 	char text[96] = "", *at;
 
@@ -67,18 +67,13 @@ static void read_totals(struct waking *waking)
 	}
 }
 
-void waking_before_sleep(struct waking *waking)
-{
-	read_totals(waking);
-}
-
 void waking_after_sleep(struct waking *waking)
 {
 	uint64_t queued_ns = waking->queued_ns, runs = waking->runs;
 	char text[SCHED_TEXT_SIZE] = "";
 	ssize_t length = pread(waking->sched, text, sizeof(text) - 1, 0);
 
-	read_totals(waking);
+	waking_read_totals(waking);
 	waking->started_at = length > 0 && waking->runs == runs + 1 ? proc_charged_at(text) : 0;
 	waking->delay_ns = waking->queued_ns - queued_ns;
 }

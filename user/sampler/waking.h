@@ -28,7 +28,8 @@ void waking_ask_to_preempt(void);
 void waking_init(struct waking *waking);
 void waking_clear(struct waking *waking);
 
-void waking_before_sleep(struct waking *waking);
+/* Reads @queued_ns and @runs. Call this last before sleeping. */
+void waking_read_totals(struct waking *waking);
 
 /* Call this first after waking, as the scheduler's next tick overwrites the time stamp. */
 void waking_after_sleep(struct waking *waking);

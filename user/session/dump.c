@@ -310,8 +310,8 @@ struct dump *dump_take(const struct oneshot *oneshot, const char *backend, GErro
 	taking->by_pid = by_pid;
 	for (char **sentence = omissions; *sentence; sentence++)
 		dump_note(dump, "%s", *sentence);
-	for (guint i = 0; i < oneshot->attached->len; i++)
-		add_process(taking, ((struct member *)oneshot->attached->pdata[i])->process);
+	for_each_pointer(const struct member, member, oneshot->attached)
+		add_process(taking, member->process);
 	if (poll_threads(taking, false) && !sample_running(taking, backend, error)) {
 		dump_free(dump);
 		return NULL;

@@ -10,17 +10,13 @@ static uint32_t milliseconds(const struct feed *feed, uint64_t time_ns)
 
 void feeds_add_sample(GArray *feeds, const struct sample *sample, uint64_t time_ns)
 {
-	for (guint i = 0; i < feeds->len; i++) {
-		const struct feed *feed = &g_array_index(feeds, struct feed, i);
-
+	for_each_item(const struct feed, feed, feeds)
 		profile_add_sample(feed->profile, sample, milliseconds(feed, time_ns));
-	}
 }
 
 void feeds_add_gauge(GArray *feeds, pid_t pid, enum gauge_kind kind, uint64_t value)
 {
-	for (guint i = 0; i < feeds->len; i++) {
-		const struct feed *feed = &g_array_index(feeds, struct feed, i);
+	for_each_item(const struct feed, feed, feeds) {
 		struct gauge gauge = { milliseconds(feed, monotonic_ns()), pid, kind, value };
 
 		g_array_append_val(feed->profile->gauges, gauge);
@@ -31,15 +27,14 @@ void feeds_set_process(GArray *feeds, const struct process *process, bool ended)
 {
 	g_autofree char *container = ended ? NULL : proc_container(process->pid);
 
-	for (guint i = 0; i < feeds->len; i++) {
-		struct profile *profile = g_array_index(feeds, struct feed, i).profile;
-		struct profile_process *known = profile_find_process(profile, process->pid);
+	for_each_item(const struct feed, feed, feeds) {
+		struct profile_process *known = profile_find_process(feed->profile, process->pid);
 
 		if (known && (ended || !process->runtime))
 			known->ended = ended;
 		else if (process->runtime)
 			profile_set_process(
-				profile,
+				feed->profile,
 				&(struct profile_process){ .pid = process->pid,
 							   .command = process->stat.command,
 							   .runtime = process->runtime->info->name,
@@ -52,29 +47,25 @@ void feeds_set_process(GArray *feeds, const struct process *process, bool ended)
 
 void feeds_set_jit_facts(GArray *feeds, struct process *process, bool is_last)
 {
-	json_auto_t *facts = process->runtime && process->runtime->jit_facts ?
-				     process->runtime->jit_facts(process, is_last) :
-				     NULL;
+	json_auto_t *facts = NULL;
 
-	for (guint i = 0; facts && i < feeds->len; i++) {
-		struct profile *profile = g_array_index(feeds, struct feed, i).profile;
-
-		if (profile->unit == UNIT_SAMPLES)
-			profile_set_fact(profile, JIT_TOPIC, process->pid, json_incref(facts));
-	}
+	if (process->runtime && process->runtime->jit_facts)
+		facts = process->runtime->jit_facts(process, is_last);
+	for_each_item(const struct feed, feed, feeds)
+		if (facts && feed->profile->unit == UNIT_SAMPLES)
+			profile_set_fact(feed->profile, JIT_TOPIC, process->pid,
+					 json_incref(facts));
 }
 
 void feeds_note(GArray *feeds, const char *sentence)
 {
-	for (guint i = 0; i < feeds->len; i++)
-		profile_note(g_array_index(feeds, struct feed, i).profile, sentence);
+	for_each_item(const struct feed, feed, feeds)
+		profile_note(feed->profile, sentence);
 }
 
 void feeds_advance(GArray *feeds, uint64_t now_ns, uint64_t lost)
 {
-	for (guint i = 0; i < feeds->len; i++) {
-		const struct feed *feed = &g_array_index(feeds, struct feed, i);
-
+	for_each_item(const struct feed, feed, feeds) {
 		feed->profile->duration_ms = milliseconds(feed, now_ns);
 		feed->profile->lost += lost;
 	}

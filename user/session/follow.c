@@ -8,8 +8,7 @@
 bool session_open_sampler(struct session *session, unsigned int runtimes, GError **error)
 {
 	struct sampler *sampler;
-	struct member *member;
-	GHashTableIter each;
+	g_autoptr(GPtrArray) members = NULL;
 
 	if (session->sampler && !(runtimes & ~session->sampler->backend->runtimes))
 		return true;
@@ -24,13 +23,10 @@ bool session_open_sampler(struct session *session, unsigned int runtimes, GError
 		session_hurry(session);
 	}
 	session->sampler = sampler;
-	for (guint i = 0; i < session->feeds->len; i++) {
-		struct profile *profile = g_array_index(session->feeds, struct feed, i).profile;
-
-		profile->backend = profile_text(profile, sampler->backend->name);
-	}
-	g_hash_table_iter_init(&each, session->processes->members);
-	while (g_hash_table_iter_next(&each, NULL, (void **)&member))
+	for_each_item(const struct feed, feed, session->feeds)
+		feed->profile->backend = profile_text(feed->profile, sampler->backend->name);
+	members = process_set_members(session->processes);
+	for_each_pointer(struct member, member, members)
 		member->followed = false;
 	return true;
 }
@@ -62,10 +58,10 @@ static bool can_sample(struct session *session, struct process *process, GError 
 
 void session_note_limits(struct session *session, const GPtrArray *members, struct profile *profile)
 {
-	for (guint i = 0; i < members->len; i++) {
+	for_each_pointer(struct member, member, members) {
 		g_autoptr(GError) reason = NULL;
 
-		if (!can_sample(session, ((struct member *)members->pdata[i])->process, &reason))
+		if (!can_sample(session, member->process, &reason))
 			profile_note(profile, reason->message);
 	}
 }
@@ -109,8 +105,7 @@ bool session_follow_all(struct session *session, GError **error)
 	g_autoptr(GPtrArray) members = process_set_members(session->processes);
 	unsigned int working = 0;
 
-	for (guint i = 0; i < members->len; i++) {
-		struct member *member = members->pdata[i];
+	for_each_pointer(struct member, member, members) {
 		g_autoptr(GError) reason = NULL;
 
 		if (follow(session, member, &reason)) {
@@ -131,11 +126,9 @@ bool session_follow_all(struct session *session, GError **error)
 static void note_unread(struct session *session)
 {
 	struct process_set *set = session->processes;
-	struct member *member;
-	GHashTableIter each;
+	g_autoptr(GPtrArray) members = process_set_members(set);
 
-	g_hash_table_iter_init(&each, set->members);
-	while (set->found_vm && g_hash_table_iter_next(&each, NULL, (void **)&member)) {
+	for_each_pointer(struct member, member, members) {
 		bool is_young = monotonic_ns() - member->process->born_ns < START_UP_NS;
 
 		if (member->refusal_noted || !process_set_has_refused(set, member))
@@ -151,18 +144,14 @@ static void note_unread(struct session *session)
 	}
 }
 
-static void note_no_routes(struct session *session)
-{
-	g_autofree char *sentence = NULL;
-
-	if (!session->no_routes || session->has_routes)
-		return;
-	sentence = g_strdup_printf("--uri found no requests: %s.", session->no_routes->message);
-	feeds_note(session->feeds, sentence);
-}
-
 void session_note_gaps(struct session *session)
 {
-	note_unread(session);
-	note_no_routes(session);
+	if (session->processes->found_vm)
+		note_unread(session);
+	if (session->no_routes && !session->has_routes) {
+		g_autofree char *sentence = g_strdup_printf("--uri found no requests: %s.",
+							    session->no_routes->message);
+
+		feeds_note(session->feeds, sentence);
+	}
 }

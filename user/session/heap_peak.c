@@ -37,8 +37,8 @@ static uint64_t heap_size(const GPtrArray *members)
 {
 	uint64_t sum = 0, size;
 
-	for (guint i = 0; i < members->len; i++) {
-		struct process *process = ((struct member *)members->pdata[i])->process;
+	for_each_pointer(struct member, member, members) {
+		struct process *process = member->process;
 
 		if (process->runtime->gauge &&
 		    process->runtime->gauge(process, GAUGE_HEAP_BYTES, &size))
@@ -64,9 +64,8 @@ static void take(struct peak_search *search, const GPtrArray *members, bool is_l
 
 	throttle_begin(&search->census);
 	g_clear_error(&search->error);
-	for (guint i = 0; i < members->len; i++)
-		heap_take(heap, ((struct member *)members->pdata[i])->process,
-			  search->error ? NULL : &search->error);
+	for_each_pointer(struct member, member, members)
+		heap_take(heap, member->process, search->error ? NULL : &search->error);
 	throttle_end(&search->census);
 	if (!heap->vms->len)
 		return;
@@ -82,8 +81,8 @@ static bool is_idle(struct peak_search *search, const GPtrArray *members)
 {
 	uint64_t cpu_ns = 0;
 
-	for (guint i = 0; i < members->len; i++)
-		cpu_ns += process_cpu_ns(((struct member *)members->pdata[i])->process);
+	for_each_pointer(struct member, member, members)
+		cpu_ns += process_cpu_ns(member->process);
 	if (!cpu_ns || cpu_ns - search->cpu_ns > IDLE_CPU_NS) {
 		search->cpu_ns = cpu_ns;
 		search->busy_ns = monotonic_ns();
@@ -106,8 +105,8 @@ static bool step(const struct process_set *set, void *data)
 		take(search, members, is_last);
 	if (is_last || search->is_interrupted)
 		return true;
-	for (guint i = 0; i < members->len; i++)
-		if (((struct member *)members->pdata[i])->process->runtime->take_heap)
+	for_each_pointer(struct member, member, members)
+		if (member->process->runtime->take_heap)
 			return false;
 	return members->len && !search->heap;
 }

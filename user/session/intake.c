@@ -110,8 +110,8 @@ void session_read_gauges(struct session *session)
 {
 	g_autoptr(GPtrArray) members = process_set_attached(session->processes);
 
-	for (guint i = 0; i < members->len; i++)
-		read_gauges(session, members->pdata[i]);
+	for_each_pointer(struct member, member, members)
+		read_gauges(session, member);
 	session->gauged_ns = monotonic_ns();
 }
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "session/launch.h"
+#include "session/process_set.h"
 
-#include "base/clock.h"
 #include "base/error.h"
 
 #include <glib-unix.h>

@@ -34,9 +34,7 @@ bool oneshot_attach(struct oneshot *oneshot, const struct target_options *target
 	taken = target->command ? await_command(oneshot->processes, error) :
 				  process_set_attach_all(oneshot->processes, error);
 	members = process_set_members(oneshot->processes);
-	for (guint i = 0; i < members->len; i++) {
-		struct member *member = members->pdata[i];
-
+	for_each_pointer(struct member, member, members) {
 		if (member->process->runtime)
 			g_ptr_array_add(oneshot->attached, member);
 		else if (process_set_has_refused(oneshot->processes, member))
@@ -62,8 +60,7 @@ char **oneshot_omissions(const struct oneshot *oneshot)
 	g_autoptr(GStrvBuilder) sentences = g_strv_builder_new();
 	unsigned int closed = 0;
 
-	for (guint i = 0; i < oneshot->refused->len; i++) {
-		const struct member *member = oneshot->refused->pdata[i];
+	for_each_pointer(const struct member, member, oneshot->refused) {
 		g_autofree char *clean = text_clean(member->error->message, G_MAXSIZE);
 
 		/* For an ordinary user these are most of the machine, so they are only counted. */

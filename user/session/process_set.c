@@ -56,13 +56,14 @@ struct member *process_set_member(struct process_set *set, pid_t pid)
 struct member *process_set_add(struct process_set *set, pid_t pid, GError **error)
 {
 	struct process *process = process_open(pid, error);
-	struct member *member = process ? process_set_member(set, process->pid) : NULL;
+	struct member *member;
 
-	if (!process ||
-	    (member && member->process->stat.start_ticks == process->stat.start_ticks)) {
+	if (!process)
+		return NULL;
+	member = process_set_member(set, process->pid);
+	if (member && member->process->stat.start_ticks == process->stat.start_ticks) {
 		process_close(process);
-		if (member)
-			member->is_wanted = true;
+		member->is_wanted = true;
 		return member;
 	}
 	if (member && set->leaving)
@@ -132,19 +133,16 @@ bool process_set_discover(struct process_set *set, bool even_if_no_fork)
 	/* Pids wrap around, so a child can come before its parent. */
 	for (bool added = true; added; any |= added) {
 		added = false;
-		for (guint i = 0; i < pids->len; i++) {
-			pid_t pid = g_array_index(pids, pid_t, i);
-
-			if (!process_set_member(set, pid) &&
-			    (!g_hash_table_contains(outsiders, GINT_TO_POINTER(pid)) ||
-			     is_given_since(pid, before, last_pid)))
-				added |= consider(set, pid);
+		for_each_item(const pid_t, pid, pids) {
+			if (!process_set_member(set, *pid) &&
+			    (!g_hash_table_contains(outsiders, GINT_TO_POINTER(*pid)) ||
+			     is_given_since(*pid, before, last_pid)))
+				added |= consider(set, *pid);
 		}
 	}
-	for (guint i = 0; i < pids->len; i++)
-		if (!process_set_member(set, g_array_index(pids, pid_t, i)))
-			g_hash_table_add(set->outsiders,
-					 GINT_TO_POINTER(g_array_index(pids, pid_t, i)));
+	for_each_item(const pid_t, pid, pids)
+		if (!process_set_member(set, *pid))
+			g_hash_table_add(set->outsiders, GINT_TO_POINTER(*pid));
 	return any;
 }
 
@@ -291,8 +289,7 @@ uint64_t process_set_refresh(struct process_set *set)
 	g_autoptr(GPtrArray) members = list_members(set, false);
 	uint64_t now = monotonic_ns(), next = UINT64_MAX;
 
-	for (guint i = 0; i < members->len; i++) {
-		struct member *member = members->pdata[i];
+	for_each_pointer(struct member, member, members) {
 		/* Refreshing up to a quarter of an interval early lets many share one wake-up. */
 		uint64_t slack_ns = MIN(age_of(member) / AGE_SHARE, REFRESH_NS) / 4;
 

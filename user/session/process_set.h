@@ -5,7 +5,7 @@
 
 #include "base/throttle.h"
 #include "runtime/runtime.h"
-#include "session/launch.h"
+#include "session/session.h"
 
 /* How often a process that has just started is searched: luajit opens its VM within a few ms. */
 #define REFRESH_MIN_NS NSEC_PER_MSEC
@@ -15,6 +15,30 @@
 
 /* How long a command that is launched only to be inspected may take to open a VM. */
 #define LAUNCH_PATIENCE_NS (30 * NSEC_PER_SEC)
+
+/* launch.c: a command that vmtop starts. */
+
+struct launch {
+	pid_t pid;
+	bool ended;
+	int status; /* as a shell gives it */
+	int output_fd;
+	guint output_source;
+	GString *output;
+};
+
+/* Lets vmtop open many descriptors. A launched command gets the old limit back. */
+bool launch_raise_file_limit(GError **error);
+
+struct launch *launch_start(char **command, enum command_output output, GError **error);
+
+/* Collects the command, and orphans that have been handed to vmtop, if they have ended. */
+void launch_reap(struct launch *launch);
+
+/* Asks a command that still runs to end, and waits a little for that. */
+void launch_free(struct launch *launch);
+
+/* process_set.c */
 
 struct member {
 	struct process *process;

@@ -45,9 +45,8 @@ static bool begin(struct session *session, GError **error)
 	if (!options->target.command && !process_set_attach_all(session->processes, error))
 		return false;
 	attached = process_set_attached(session->processes);
-	for (guint i = 0; i < attached->len; i++)
-		session->runtimes |=
-			1U << ((struct member *)attached->pdata[i])->process->runtime->info->id;
+	for_each_pointer(const struct member, member, attached)
+		session->runtimes |= 1U << member->process->runtime->info->id;
 	if (!session_open_sampler(session, 0, error))
 		return false;
 	if (options->unit != UNIT_SAMPLES)
@@ -159,9 +158,8 @@ void session_feed(struct session *session, struct profile *profile)
 	profile->period_ns = session->request.period_ns;
 	profile->wall = session->options.wall;
 	g_array_append_val(session->feeds, feed);
-	for (guint i = 0; i < members->len; i++)
-		feeds_set_process(session->feeds, ((struct member *)members->pdata[i])->process,
-				  false);
+	for_each_pointer(struct member, member, members)
+		feeds_set_process(session->feeds, member->process, false);
 	session_note_limits(session, members, profile);
 }
 

@@ -87,9 +87,8 @@ static void bpf_drain(struct sampler *sampler)
 	}
 	if (!readings)
 		return;
-	for (guint i = 0; i < readings->len; i++)
-		sampler->request.count(sampler->request.client,
-				       &g_array_index(readings, struct count_reading, i), NULL);
+	for_each_item(const struct count_reading, reading, readings)
+		sampler->request.count(sampler->request.client, reading, NULL);
 	sampler->lost += counting_unnamed(bpf->counting);
 	sampler->skipped = bpf->programs->bss->skipped_samples;
 	bpf->counters_due_ns = monotonic_ns() + READ_COUNTERS_NS;

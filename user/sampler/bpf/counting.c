@@ -92,9 +92,7 @@ static bool watch_entrances(struct counting *counting, struct counted *counted,
 /* Names are read from the process's memory, so a launched one is paused in _exit(). */
 static void add_exit(struct process *process, GArray *sites)
 {
-	for (guint i = 0; i < process->maps->len; i++) {
-		const struct mapping *mapping = &g_array_index(process->maps, struct mapping, i);
-
+	for_each_item(const struct mapping, mapping, process->maps) {
 		if (mapping->executable &&
 		    g_regex_match_simple("/(libc[.-]|ld-musl-)[^/]*$", mapping->path, 0, 0))
 			site_add_exported(sites, process, mapping, "_exit",
@@ -177,9 +175,7 @@ static void retire_counters(struct counting *counting, pid_t pid)
 {
 	g_autoptr(GArray) readings = counting_read(counting);
 
-	for (guint i = 0; i < readings->len; i++) {
-		const struct count_reading *reading =
-			&g_array_index(readings, struct count_reading, i);
+	for_each_item(const struct count_reading, reading, readings) {
 		bool is_unnamed = !reading->counter.sampled && reading->counter.hits;
 
 		if (pid ? reading->key.pid != (uint32_t)pid : !is_unnamed)

@@ -63,10 +63,10 @@ void uprobes_free(struct uprobes *uprobes)
 {
 	if (!uprobes)
 		return;
-	for (guint i = 0; i < uprobes->links->len; i++)
-		bpf_link__destroy(uprobes->links->pdata[i]);
-	for (guint i = 0; i < uprobes->link_fds->len; i++)
-		close(g_array_index(uprobes->link_fds, int, i));
+	for_each_pointer(struct bpf_link, link, uprobes->links)
+		bpf_link__destroy(link);
+	for_each_item(const int, fd, uprobes->link_fds)
+		close(*fd);
 	g_ptr_array_unref(uprobes->links);
 	g_array_unref(uprobes->link_fds);
 	g_hash_table_unref(uprobes->placed);
@@ -140,8 +140,7 @@ static void gather(struct uprobes *uprobes, const GArray *sites, struct batch *b
 
 	g_array_set_size(batch->offsets, 0);
 	g_array_set_size(batch->cookies, 0);
-	for (guint i = 0; i < sites->len; i++) {
-		const struct site *site = &g_array_index(sites, struct site, i);
+	for_each_item(const struct site, site, sites) {
 		uint64_t offset = site->address - mapping->start + mapping->offset;
 
 		if (site->address < mapping->start || site->address >= mapping->end ||

@@ -26,7 +26,7 @@ static bool cannot_open(int cause, GError **error)
 
 static bool check_version(int device, struct vmtop_module_info *info, GError **error)
 {
-	if (ioctl(device, VMTOP_IOC_INFO, info))
+	if (device < 0 || ioctl(device, VMTOP_IOC_INFO, info))
 		return cannot_open(errno, error);
 	if (!strncmp(info->version, VMTOP_VERSION, sizeof(info->version)) &&
 	    info->shape == VMTOP_SHAPE)
@@ -42,13 +42,10 @@ int kmod_device_open(struct vmtop_module_info *info, GError **error)
 {
 	int device = open(VMTOP_DEVICE, O_RDONLY | O_CLOEXEC);
 
-	if (device < 0) {
-		cannot_open(errno, error);
-		return -1;
-	}
 	if (check_version(device, info, error))
 		return device;
-	close(device);
+	if (device >= 0)
+		close(device);
 	return -1;
 }
 

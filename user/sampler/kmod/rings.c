@@ -5,6 +5,7 @@
  */
 #include "sampler/kmod/rings.h"
 
+#include "base/array.h"
 #include "sampler/perf_fd.h"
 
 #include <errno.h>
@@ -54,8 +55,8 @@ struct rings *rings_new(const struct rings_reader *reader)
 
 void rings_free(struct rings *rings)
 {
-	for (guint i = 0; i < rings->all->len; i++)
-		g_source_remove(g_array_index(rings->all, struct ring, i).wakeup);
+	for_each_item(const struct ring, ring, rings->all)
+		g_source_remove(ring->wakeup);
 	g_ptr_array_unref(rings->lists);
 	g_array_unref(rings->all);
 	g_ptr_array_unref(rings->ready);
@@ -126,9 +127,7 @@ void rings_drain(struct rings *rings, uint64_t until_ns)
 {
 	struct ring **ready;
 
-	for (guint i = 0; i < rings->all->len; i++) {
-		struct ring *ring = &g_array_index(rings->all, struct ring, i);
-
+	for_each_item(struct ring, ring, rings->all) {
 		ring->taken = 0;
 		if (has_record(rings, ring, until_ns))
 			g_ptr_array_add(rings->ready, ring);
@@ -156,7 +155,7 @@ uint64_t rings_lost(const struct rings *rings)
 {
 	uint64_t lost = 0;
 
-	for (guint i = 0; i < rings->all->len; i++)
-		lost += g_array_index(rings->all, struct ring, i).lost;
+	for_each_item(const struct ring, ring, rings->all)
+		lost += ring->lost;
 	return lost;
 }
