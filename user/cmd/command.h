@@ -4,7 +4,7 @@
  *
  * To add a command, write one file in this folder; list.c is a short example. Its run() parses the
  * arguments with command_parse(), using the argp children below for the usual options, and returns
- * STATUS_OK or command_failed(). Name it in a struct command, REGISTER(commands, the_command), and
+ * whether it succeeded. Name it in a struct command, REGISTER(commands, the_command), and
  * describe it in the man page. The build and vmtop --help find it by themselves.
  */
 #ifndef CMD_COMMAND_H
@@ -18,11 +18,21 @@
 #include <argp.h>
 #include <sys/stat.h>
 
+/* One run of vmtop. main() owns it, and frees what the parsers below put in it. */
+struct invocation {
+	int argc;
+	char **argv; /* argv[0] is "vmtop NAME" */
+	struct session_options session;
+	struct filter filter;
+	bool as_json;
+	int status; /* the exit status, unless the command fails */
+};
+
 struct command {
 	const char *name;    /* NULL for the screen, which runs when no command is named */
 	const char *summary; /* one line of vmtop --help */
-	/* argv[0] is "vmtop NAME". Returns the exit status. */
-	int (*run)(int argc, char **argv);
+			     /* main() prints the error, whose code is then the exit status. */
+	bool (*run)(struct invocation *call, GError **error);
 };
 
 DECLARE_REGISTRY(commands, struct command);
@@ -33,15 +43,10 @@ DECLARE_REGISTRY(commands, struct command);
  */
 extern const struct argp target_argp, sampling_argp;
 
-/* The options of a command that reads a target once, and prints either text or one JSON object. */
-struct query {
-	struct session_options session;
-	bool as_json;
-};
-
 /*
- * All the children of such a command's argp: one, which parses TARGET and --format into a struct
- * query. An argp that has no parser of its own passes its input on to it.
+ * All the children of a command that reads a target once and prints text or one JSON object: one,
+ * which parses TARGET and --format into the struct invocation. An argp that has no parser of its
+ * own passes its input on to it.
  */
 extern const struct argp_child query_children[];
 
@@ -49,12 +54,11 @@ extern const struct argp_child query_children[];
 void print_json(json_t *object);
 
 /* As argp_parse(), exiting on a usage error. What follows "--" goes to @target, if not NULL. */
-void command_parse(const struct argp *argp, int argc, char **argv, void *input,
+void command_parse(const struct argp *argp, struct invocation *call, void *input,
 		   struct target_options *target);
 
 bool target_given(const struct target_options *target);
 bool sampling_given(const struct session_options *session);
-void target_options_clear(struct target_options *target);
 
 /* An option's value, or a usage error that names @option. */
 unsigned long option_integer(const struct argp_state *state, const char *option, const char *text,
@@ -89,6 +93,9 @@ void command_warn(char **sentences);
 
 /* Sorts the @lines, frees them, and returns them joined by @separator. */
 char *join_sorted(GPtrArray *lines, const char *separator);
+
+/* Appends each of the @words after a space, quoted if a shell would need that. */
+void append_shell_words(GString *line, char **words);
 
 /* Starts a line of progress on a terminal, in place of the last one. */
 #define ERASE_LINE "\r\033[K"

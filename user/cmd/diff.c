@@ -14,7 +14,7 @@ struct diff_request {
 	const char *inputs[SIDES];
 	const char *output;
 	const char *format;
-	struct filter filter;
+	struct filter *filter;
 	struct view_options options;
 };
 
@@ -67,7 +67,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &request->filter;
+		state->child_inputs[0] = request->filter;
 		break;
 	case 'o':
 		request->output = arg;
@@ -114,8 +114,8 @@ static const struct argp diff_argp = {
 static bool write_diff(const struct diff_request *request, const struct profile *earlier,
 		       const struct profile *later, GError **error)
 {
-	g_autoptr(selection_t) before = selection_new(earlier, &request->filter);
-	g_autoptr(selection_t) after = selection_new(later, &request->filter);
+	g_autoptr(selection_t) before = selection_new(earlier, request->filter);
+	g_autoptr(selection_t) after = selection_new(later, request->filter);
 	g_autoptr(diff_t) diff = diff_new(before, after, error);
 	g_autoptr(report_t) report = diff ? diff_report(diff, &request->options) : NULL;
 	FILE *out = diff ? output_open(request->output, false, error) : NULL;
@@ -133,26 +133,24 @@ static struct profile *read_side(const struct diff_request *request, enum side s
 	if (!output_spares(request->output, request->inputs[side], error))
 		return NULL;
 	profile = profile_read(request->inputs[side], error);
-	if (!profile || filter_check(&request->filter, profile, error))
+	if (!profile || filter_check(request->filter, profile, error))
 		return g_steal_pointer(&profile);
 	g_prefix_error(error, "%s: ", request->inputs[side]);
 	return NULL;
 }
 
-static int run_diff(int argc, char **argv)
+static bool run_diff(struct invocation *call, GError **error)
 {
-	struct diff_request request = { .output = "-", .options = VIEW_DEFAULTS };
+	struct diff_request request = { .filter = &call->filter,
+					.output = "-",
+					.options = VIEW_DEFAULTS };
 	g_autoptr(profile_t) before = NULL;
 	g_autoptr(profile_t) after = NULL;
-	g_autoptr(GError) error = NULL;
-	bool written;
 
-	command_parse(&diff_argp, argc, argv, &request, NULL);
-	before = read_side(&request, BEFORE, &error);
-	after = before ? read_side(&request, AFTER, &error) : NULL;
-	written = after && write_diff(&request, before, after, &error);
-	filter_options_clear(&request.filter);
-	return written ? STATUS_OK : command_failed(error);
+	command_parse(&diff_argp, call, &request, NULL);
+	before = read_side(&request, BEFORE, error);
+	after = before ? read_side(&request, AFTER, error) : NULL;
+	return after && write_diff(&request, before, after, error);
 }
 
 static const struct command diff_command = {

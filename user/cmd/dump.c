@@ -7,7 +7,7 @@
 #include "cmd/command.h"
 
 struct dump_options {
-	struct query query;
+	struct invocation *call;
 	bool coroutines;
 };
 
@@ -16,15 +16,15 @@ static bool print_dump(const struct dump_options *options, GError **error)
 	g_auto(oneshot_t) oneshot = {};
 	struct dump *dump;
 
-	if (!oneshot_attach(&oneshot, &options->query.session.target, error) ||
+	if (!oneshot_attach(&oneshot, &options->call->session.target, error) ||
 	    !process_set_check(oneshot.processes, error))
 		return false;
-	dump = dump_take(&oneshot, options->query.session.backend, error);
+	dump = dump_take(&oneshot, options->call->session.backend, error);
 	if (!dump)
 		return false;
 	if (options->coroutines)
 		dump_add_coroutines(dump);
-	if (options->query.as_json)
+	if (options->call->as_json)
 		print_json(dump_to_json(dump));
 	else
 		dump_write_text(dump, stdout);
@@ -43,16 +43,16 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->query;
+		state->child_inputs[0] = options->call;
 		break;
 	case OPTION_COROUTINES:
 		options->coroutines = true;
 		break;
 	case OPTION_BACKEND:
-		options->query.session.backend = option_backend(state, arg);
+		options->call->session.backend = option_backend(state, arg);
 		break;
 	case ARGP_KEY_END:
-		if (!target_given(&options->query.session.target))
+		if (!target_given(&options->call->session.target))
 			argp_error(state,
 				   "give a target, such as -p PID or -a: vmtop list shows them");
 		break;
@@ -69,21 +69,17 @@ static const struct argp_option option_table[] = {
 	{}
 };
 
-static int run_dump(int argc, char **argv)
+static bool run_dump(struct invocation *call, GError **error)
 {
 	static const struct argp argp = {
 		option_table, parse_option, "TARGET",
 		"Print the state, zone and stack of every thread and VM, without stopping any.",
 		query_children
 	};
-	struct dump_options options = {};
-	g_autoptr(GError) error = NULL;
-	int status;
+	struct dump_options options = { call };
 
-	command_parse(&argp, argc, argv, &options, &options.query.session.target);
-	status = print_dump(&options, &error) ? STATUS_OK : command_failed(error);
-	target_options_clear(&options.query.session.target);
-	return status;
+	command_parse(&argp, call, &options, &call->session.target);
+	return print_dump(&options, error);
 }
 
 static const struct command dump_command = { "dump", "Print every stack, now", run_dump };

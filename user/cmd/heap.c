@@ -14,7 +14,7 @@
 #define PROGRESS_NS (200 * NSEC_PER_MSEC)
 
 struct heap_options {
-	struct query query;
+	struct invocation *call;
 	const char *since;
 	unsigned int limit;
 };
@@ -39,7 +39,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->query;
+		state->child_inputs[0] = options->call;
 		return 0;
 	case OPTION_SINCE:
 		options->since = arg;
@@ -48,7 +48,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		options->limit = option_integer(state, "--limit", arg, 0, UINT_MAX);
 		return 0;
 	case OPTION_DURATION:
-		options->query.session.duration = option_seconds(state, "--duration", arg);
+		options->call->session.duration = option_seconds(state, "--duration", arg);
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -130,22 +130,22 @@ static bool show_heap(const struct heap_options *options, GError **error)
 	g_autoptr(heap_t) earlier = NULL;
 	g_autoptr(heap_t) heap = NULL;
 
-	if (!target_given(&options->query.session.target))
+	if (!target_given(&options->call->session.target))
 		return misuse(error, "heap needs a target: -p PID, --name COMM, -a or -- COMMAND");
-	if (options->query.session.duration && !options->query.session.target.command)
+	if (options->call->session.duration && !options->call->session.target.command)
 		return misuse(
 			error,
 			"--duration is for -- COMMAND. To see how a running process grows, save a census with --format json and give it to --since");
 	earlier = options->since ? heap_read(options->since, error) : NULL;
 	if (options->since && !earlier)
 		return false;
-	heap = take_heap(&options->query.session, error);
+	heap = take_heap(&options->call->session, error);
 	if (!heap)
 		return false;
 	heap_rank(heap);
 	if (earlier)
 		compare(heap, g_steal_pointer(&earlier), options->since);
-	if (options->query.as_json) {
+	if (options->call->as_json) {
 		print_json(heap_to_json(heap));
 	} else {
 		g_autoptr(report_t) report = heap_report(heap, options->limit);
@@ -155,21 +155,17 @@ static bool show_heap(const struct heap_options *options, GError **error)
 	return true;
 }
 
-static int run_heap(int argc, char **argv)
+static bool run_heap(struct invocation *call, GError **error)
 {
 	static const struct argp argp = {
 		option_table, parse_option, "TARGET",
 		"Count what is in the Lua heap, and name what holds the most. The target is not paused.",
 		query_children
 	};
-	struct heap_options options = { .limit = HOLDERS_SHOWN };
-	g_autoptr(GError) error = NULL;
-	bool shown;
+	struct heap_options options = { call, .limit = HOLDERS_SHOWN };
 
-	command_parse(&argp, argc, argv, &options, &options.query.session.target);
-	shown = show_heap(&options, &error);
-	target_options_clear(&options.query.session.target);
-	return shown ? STATUS_OK : command_failed(error);
+	command_parse(&argp, call, &options, &call->session.target);
+	return show_heap(&options, error);
 }
 
 static const struct command heap_command = { "heap", "Show what holds the Lua heap", run_heap };

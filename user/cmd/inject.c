@@ -134,13 +134,12 @@ static bool inject(const struct inject_options *options, GError **error)
 	return written;
 }
 
-static int run(int argc, char **argv)
+static bool run(struct invocation *call, GError **error)
 {
 	struct inject_options options = { .input = "perf.data" };
-	g_autoptr(GError) error = NULL;
 
-	command_parse(&argp, argc, argv, &options, NULL);
-	return inject(&options, &error) ? STATUS_OK : command_failed(error);
+	command_parse(&argp, call, &options, NULL);
+	return inject(&options, error);
 }
 
 static const struct command inject_command = {

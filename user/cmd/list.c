@@ -60,25 +60,22 @@ static void print_list(const struct oneshot *oneshot, bool as_json)
 	command_warn(oneshot_omissions(oneshot));
 }
 
-static int run_list(int argc, char **argv)
+static bool run_list(struct invocation *call, GError **error)
 {
 	static const struct argp argp = {
 		NULL, NULL, "[TARGET]",
 		"List the processes that have a VM: all that vmtop may read, or the TARGET's.",
 		query_children
 	};
-	struct query options = {};
-	struct target_options *target = &options.session.target;
-	g_autoptr(GError) error = NULL;
-	struct oneshot oneshot;
+	struct target_options *target = &call->session.target;
+	g_auto(oneshot_t) oneshot = {};
 
-	command_parse(&argp, argc, argv, &options, target);
+	command_parse(&argp, call, call, target);
 	target->all |= !target_given(target);
-	if (oneshot_attach(&oneshot, target, &error))
-		print_list(&oneshot, options.as_json);
-	oneshot_clear(&oneshot);
-	target_options_clear(target);
-	return error ? command_failed(error) : STATUS_OK;
+	if (!oneshot_attach(&oneshot, target, error))
+		return false;
+	print_list(&oneshot, call->as_json);
+	return true;
 }
 
 static const struct command list_command = { "list", "List the processes that have a VM",

@@ -33,6 +33,16 @@ void command_warn(char **sentences)
 	g_strfreev(sentences);
 }
 
+void append_shell_words(GString *line, char **words)
+{
+	for (char **word = words; *word; word++) {
+		g_autofree char *quoted = g_shell_quote(*word);
+		bool is_plain = g_regex_match_simple("^[\\w./=:,+-]+\\z", *word, 0, 0);
+
+		g_string_append_printf(line, " %s", is_plain ? *word : quoted);
+	}
+}
+
 void print_json(json_t *object)
 {
 	json_auto_t *document = json_pack("{si}", "format", JSON_FORMAT_VERSION);
@@ -80,6 +90,7 @@ int main(int argc, char **argv)
 	const struct command *command = find_command(name);
 	g_autofree char *title = g_strjoin(" ", "vmtop", name, NULL);
 	g_autoptr(GError) error = NULL;
+	struct invocation call = { argc, argv };
 	int status;
 
 	/* Take only the character set from the locale, so that numbers look the same everywhere. */
@@ -93,11 +104,14 @@ int main(int argc, char **argv)
 		return command_failed(error);
 	}
 	if (name) {
-		argc--;
-		argv++;
+		call.argc--;
+		call.argv++;
 	}
-	argv[0] = title;
-	status = command->run(argc, argv);
+	call.argv[0] = title;
+	status = command->run(&call, &error) ? call.status : command_failed(error);
+	g_clear_pointer(&call.session.target.pids, g_array_unref);
+	filter_options_clear(&call.filter);
+	g_clear_error(&error);
 	if ((fflush(stdout) || ferror(stdout)) && status != STATUS_FAILURE) {
 		(void)fail(&error, "cannot write to standard output: %s", g_strerror(errno));
 		return command_failed(error);

@@ -72,11 +72,6 @@ bool sampling_given(const struct session_options *session)
 	       session->native || session->wall || session->uri;
 }
 
-void target_options_clear(struct target_options *target)
-{
-	g_clear_pointer(&target->pids, g_array_unref);
-}
-
 static void add_pids(const struct argp_state *state, struct target_options *target,
 		     const char *list)
 {
@@ -136,15 +131,15 @@ const struct argp target_argp = { .options = target_table, .parser = parse_targe
 
 static error_t parse_query(int key, char *arg, struct argp_state *state)
 {
-	struct query *query = state->input;
+	struct invocation *call = state->input;
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &query->session;
+		state->child_inputs[0] = &call->session;
 		return 0;
 	case OPTION_FORMAT:
-		query->as_json = !strcmp(arg, "json");
-		if (!query->as_json && strcmp(arg, "text") != 0)
+		call->as_json = !strcmp(arg, "json");
+		if (!call->as_json && strcmp(arg, "text") != 0)
 			argp_error(state, "--format takes text or json, not '%s'", arg);
 		return 0;
 	default:
@@ -223,9 +218,12 @@ static const struct argp_option sampling_table[] = {
 
 const struct argp sampling_argp = { .options = sampling_table, .parser = parse_sampling };
 
-void command_parse(const struct argp *argp, int argc, char **argv, void *input,
+void command_parse(const struct argp *argp, struct invocation *call, void *input,
 		   struct target_options *target)
 {
+	char **argv = call->argv;
+	int argc = call->argc;
+
 	for (int i = 1; target && i < argc; i++) {
 		if (strcmp(argv[i], "--") != 0)
 			continue;

@@ -15,7 +15,7 @@ enum {
 };
 
 struct probe_options {
-	struct session_options session;
+	struct session_options *session;
 	bool list, clear;
 };
 
@@ -25,7 +25,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->session;
+		state->child_inputs[0] = options->session;
 		break;
 	case OPTION_LIST:
 		options->list = true;
@@ -34,7 +34,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 		options->clear = true;
 		break;
 	case ARGP_KEY_END:
-		if (options->list + options->clear + target_given(&options->session.target) != 1)
+		if (options->list + options->clear + target_given(&options->session->target) != 1)
 			argp_error(state,
 				   "give one of a target (such as -p PID), --list and --clear");
 		break;
@@ -66,12 +66,9 @@ static GPtrArray *readable_processes(const struct process_set *set)
 	g_autoptr(GPtrArray) members = process_set_attached(set);
 	GPtrArray *processes = g_ptr_array_new();
 
-	for (guint i = 0; i < members->len; i++) {
-		struct process *process = ((struct member *)members->pdata[i])->process;
-
-		if (process->runtime->describe_build)
-			g_ptr_array_add(processes, process);
-	}
+	for_each_pointer(const struct member, member, members)
+		if (member->process->runtime->describe_build)
+			g_ptr_array_add(processes, member->process);
 	return processes;
 }
 
@@ -99,10 +96,7 @@ static const struct vmtop_module_build *add_build(GArray *builds, struct process
 	struct vmtop_module_build build = {};
 
 	process->runtime->describe_build(process, &build);
-	for (guint i = 0; i < builds->len; i++) {
-		struct vmtop_module_build *known =
-			&g_array_index(builds, struct vmtop_module_build, i);
-
+	for_each_item(struct vmtop_module_build, known, builds) {
 		if (memcmp(&known->layout, &build.layout, sizeof(build.layout)) != 0)
 			continue;
 		for (int id = 0; id < VMTOP_BUILTINS; id++)
@@ -127,13 +121,7 @@ static void advise(const struct target_options *target, const GPtrArray *process
 	g_autoptr(GString) which = g_string_new(target->all ? "-a" : "-p ");
 
 	if (target->command)
-		g_string_assign(which, "--");
-	for (char **word = target->command; word && *word; word++) {
-		g_autofree char *quoted = g_shell_quote(*word);
-		bool is_plain = g_regex_match_simple("^[\\w./=:,+-]+\\z", *word, 0, 0);
-
-		g_string_append_printf(which, " %s", is_plain ? *word : quoted);
-	}
+		append_shell_words(g_string_assign(which, "--"), target->command);
 	for (guint i = 0; !target->all && !target->command && i < processes->len; i++)
 		g_string_append_printf(which, "%s%d", i ? "," : "",
 				       ((struct process *)processes->pdata[i])->pid);
@@ -154,8 +142,7 @@ static bool tell_module(int device, const struct process_set *set, GError **erro
 		return fail(error,
 			    "the target has no running LuaJIT VM, and the module reads nothing "
 			    "else: use vmtop record");
-	for (guint i = 0; i < processes->len; i++) {
-		struct process *process = processes->pdata[i];
+	for_each_pointer(struct process, process, processes) {
 		const struct vmtop_module_build *build = add_build(builds, process);
 		g_autofree char *line = g_strdup_printf(
 			"Process %d (%s) has %u VM%s of %s", process->pid, process->stat.command,
@@ -166,10 +153,8 @@ static bool tell_module(int device, const struct process_set *set, GError **erro
 			return false;
 		print_clean(line);
 	}
-	for (guint i = 0; i < builds->len; i++)
-		if (!kmod_device_request(device, VMTOP_IOC_ADD_BUILD,
-					 &g_array_index(builds, struct vmtop_module_build, i),
-					 error))
+	for_each_item(const struct vmtop_module_build, build, builds)
+		if (!kmod_device_request(device, VMTOP_IOC_ADD_BUILD, build, error))
 			return false;
 	advise(set->target, processes);
 	return true;
@@ -200,26 +185,25 @@ static bool list(GError **error)
 	return true;
 }
 
-static int run(int argc, char **argv)
+static bool run(struct invocation *call, GError **error)
 {
-	struct probe_options options = {};
+	struct probe_options options = { &call->session };
 	struct vmtop_module_info info;
-	g_autoptr(GError) error = NULL;
 	int device;
+	bool done;
 
-	command_parse(&argp, argc, argv, &options, &options.session.target);
-	device = kmod_device_open(&info, &error);
-	if (device >= 0) {
-		if (options.list)
-			list(&error);
-		else if (options.clear)
-			kmod_device_request(device, VMTOP_IOC_CLEAR, NULL, &error);
-		else
-			probe(device, &options.session.target, &error);
-		close(device);
-	}
-	target_options_clear(&options.session.target);
-	return error ? command_failed(error) : STATUS_OK;
+	command_parse(&argp, call, &options, &call->session.target);
+	device = kmod_device_open(&info, error);
+	if (device < 0)
+		return false;
+	if (options.list)
+		done = list(error);
+	else if (options.clear)
+		done = kmod_device_request(device, VMTOP_IOC_CLEAR, NULL, error);
+	else
+		done = probe(device, &call->session.target, error);
+	close(device);
+	return done;
 }
 
 static const struct command probe_command = {

@@ -21,7 +21,7 @@
 #define MAX_ROTATE_SECONDS (MAX_DURATION_MS / 1000)
 
 struct record_options {
-	struct session_options session;
+	struct session_options *session;
 	const char *output;
 	bool jsonl;
 	unsigned int rotate, keep;
@@ -140,7 +140,7 @@ static gint64 due_file_number(const struct recorder *recorder)
 
 	/* The last moments of a run are not worth a file of their own. */
 	if (!options->rotate ||
-	    (options->session.duration && (double)ms > options->session.duration * 1000))
+	    (options->session->duration && (double)ms > options->session->duration * 1000))
 		return recorder->file_number;
 	return ms / 1000 / options->rotate;
 }
@@ -161,7 +161,7 @@ static gboolean on_interval(void *data)
 		save(recorder, RECORDING_GOES_ON);
 	}
 	/* After a write error, let a launched command run on: stopping the session would end it. */
-	if ((recorder->error && !recorder->options->session.target.command) ||
+	if ((recorder->error && !recorder->options->session->target.command) ||
 	    recorder->reader_gone || recorder->profile->duration_ms > MAX_DURATION_MS)
 		session_stop(recorder->session);
 	if (recorder->progress) {
@@ -204,26 +204,25 @@ static bool record(struct recorder *recorder, GError **error)
 	return true;
 }
 
-static int run_session(const struct record_options *options)
+static bool run_session(const struct record_options *options, int *status, GError **error)
 {
 	struct recorder recorder = { .options = options };
 	bool to_stdout = output_is_stdout(options->output);
-	g_autoptr(GError) error = NULL;
-	int status;
+	bool recorded;
 
-	if (!output_check(options->output, &error))
-		return command_failed(error);
-	recorder.session = session_start(&options->session, &error);
+	if (!output_check(options->output, error))
+		return false;
+	recorder.session = session_start(options->session, error);
 	if (!recorder.session)
-		return command_failed(error);
+		return false;
 	/* Ignore these only after the launch, or the command would inherit that. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	recorder.profile = profile_new();
-	recorder.progress = isatty(STDERR_FILENO) && !options->session.target.command &&
+	recorder.progress = isatty(STDERR_FILENO) && !options->session->target.command &&
 			    !(to_stdout && options->jsonl);
-	record(&recorder, &error);
-	status = session_command_status(recorder.session);
+	recorded = record(&recorder, error);
+	*status = session_command_status(recorder.session);
 	session_free(recorder.session);
 	profile_free(recorder.profile);
 	g_clear_error(&recorder.error);
@@ -233,7 +232,7 @@ static int run_session(const struct record_options *options)
 		signal(SIGPIPE, SIG_DFL);
 		raise(SIGPIPE);
 	}
-	return error ? command_failed(error) : status;
+	return recorded;
 }
 
 enum {
@@ -248,7 +247,7 @@ static void check_options(const struct argp_state *state, struct record_options 
 		options->output = options->rotate ? "vmtop.jsonl" : "-";
 	else if (!options->output)
 		options->output = DEFAULT_RECORDING;
-	if (!target_given(&options->session.target))
+	if (!target_given(&options->session->target))
 		argp_error(state, "name a target: -p PID, --name COMM, -a or -- COMMAND");
 	if (options->keep && !options->rotate)
 		argp_error(state, "--keep counts the files of --rotate: give that too");
@@ -259,7 +258,7 @@ static void check_options(const struct argp_state *state, struct record_options 
 	if (!options->jsonl && isatty(STDOUT_FILENO))
 		argp_error(state, "a recording is not text: name a file with -o, or use a pipe");
 	if (!isatty(STDOUT_FILENO))
-		options->session.target.command_output = COMMAND_TO_STDERR;
+		options->session->target.command_output = COMMAND_TO_STDERR;
 }
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
@@ -268,7 +267,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		state->child_inputs[0] = state->child_inputs[1] = &options->session;
+		state->child_inputs[0] = state->child_inputs[1] = options->session;
 		break;
 	case 'o':
 		options->output = arg;
@@ -310,7 +309,7 @@ static const struct argp_option option_table[] = {
 	{}
 };
 
-static int run_record(int argc, char **argv)
+static bool run_record(struct invocation *call, GError **error)
 {
 	static const struct argp_child children[] = { { &target_argp, .group = 1 },
 						      { &sampling_argp, .group = 2 },
@@ -319,13 +318,10 @@ static int run_record(int argc, char **argv)
 		option_table, parse_option, "TARGET",
 		"Record samples to a file, for vmtop report, vmtop -i or pprof.", children
 	};
-	struct record_options options = {};
-	int status;
+	struct record_options options = { &call->session };
 
-	command_parse(&argp, argc, argv, &options, &options.session.target);
-	status = run_session(&options);
-	target_options_clear(&options.session.target);
-	return status;
+	command_parse(&argp, call, &options, &call->session.target);
+	return run_session(&options, &call->status, error);
 }
 
 static const struct command record_command = { "record", "Record samples to a file", run_record };

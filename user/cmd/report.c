@@ -19,8 +19,8 @@
 #define FOLLOW_ATTACHED_MS 250
 
 struct report_request {
-	struct session_options session;
-	struct filter filter;
+	struct session_options *session;
+	struct filter *filter;
 	struct view_options options;
 	struct mode mode; /* if options.mode points at it */
 	const struct view *view;
@@ -45,12 +45,12 @@ static bool run_session(const struct report_request *request, struct session *se
 	session_feed(session, profile);
 	if (request->mode.annotate) {
 		source_follow(profile);
-		follower = g_timeout_add(request->session.target.command ? FOLLOW_COMMAND_MS :
-									   FOLLOW_ATTACHED_MS,
+		follower = g_timeout_add(request->session->target.command ? FOLLOW_COMMAND_MS :
+									    FOLLOW_ATTACHED_MS,
 					 follow_sources, profile);
 	}
-	if (!request->session.target.command && isatty(STDERR_FILENO))
-		g_printerr("Sampling for %g s; Ctrl-C stops sooner.\n", request->session.duration);
+	if (!request->session->target.command && isatty(STDERR_FILENO))
+		g_printerr("Sampling for %g s; Ctrl-C stops sooner.\n", request->session->duration);
 	sampled = session_run(session, error);
 	if (follower)
 		g_source_remove(follower);
@@ -66,8 +66,8 @@ static bool check_usage(const struct report_request *request, GError **error)
 	g_autoptr(report_t) report = NULL;
 	g_autoptr(GError) found = NULL;
 
-	profile->unit = request->session.unit;
-	selection = selection_new(profile, &request->filter);
+	profile->unit = request->session->unit;
+	selection = selection_new(profile, request->filter);
 	report = report_new(selection, request->view, &request->options, &found);
 	return !g_error_matches(found, VMTOP_ERROR, STATUS_USAGE) ||
 	       misuse(error, "%s", found->message);
@@ -78,7 +78,7 @@ static struct profile *sample(const struct report_request *request, int *command
 {
 	g_autoptr(profile_t) profile = profile_new();
 	struct session *session =
-		check_usage(request, error) ? session_start(&request->session, error) : NULL;
+		check_usage(request, error) ? session_start(request->session, error) : NULL;
 	bool sampled, complete;
 
 	if (!session)
@@ -120,9 +120,9 @@ static bool write_report(const struct report_request *request, const struct repo
 	return written;
 }
 
-/* Prints each --fail-if rule that holds, and sets @held if any does. */
+/* Prints each --fail-if rule that holds, and sets @status if any does. */
 static bool judge(const struct report_request *request, const struct selection *selection,
-		  bool *held, GError **error)
+		  int *status, GError **error)
 {
 	for_each_pointer(const struct rule, rule, request->rules) {
 		struct verdict verdict;
@@ -135,28 +135,29 @@ static bool judge(const struct report_request *request, const struct selection *
 		else if (verdict.unknown)
 			fprintf(stderr, "vmtop: nothing in this profile matches --fail-if '%s'\n",
 				rule->text);
-		*held |= verdict.held;
+		if (verdict.held)
+			*status = STATUS_RULE_HELD;
 	}
 	return true;
 }
 
 static bool report_on(const struct report_request *request, const struct profile *profile,
-		      bool *held, GError **error)
+		      int *status, GError **error)
 {
 	g_autoptr(selection_t) selection = NULL;
 	g_autoptr(report_t) report = NULL;
 
-	if (!filter_check(&request->filter, profile, error) ||
+	if (!filter_check(request->filter, profile, error) ||
 	    (request->options.per && !check_whole_run(profile, error)))
 		return false;
-	selection = selection_new(profile, &request->filter);
+	selection = selection_new(profile, request->filter);
 	report = report_new(selection, request->format->stacks_only ? NULL : request->view,
 			    &request->options, error);
 	if (!report)
 		return false;
 	if (request->input && request->mode.interval_ms)
 		report_note(report, "The i in --mode has no effect on a recording.");
-	return write_report(request, report, error) && judge(request, selection, held, error);
+	return write_report(request, report, error) && judge(request, selection, status, error);
 }
 
 /* How long running processes are sampled without --duration. */
@@ -243,7 +244,7 @@ static double parse_percent(struct argp_state *state, const char *text)
 static void finish_source(struct argp_state *state)
 {
 	struct report_request *request = state->input;
-	struct session_options *session = &request->session;
+	struct session_options *session = request->session;
 	unsigned int interval_ms = request->mode.interval_ms;
 
 	if (!target_given(&session->target)) {
@@ -305,8 +306,8 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		state->child_inputs[0] = state->child_inputs[1] = &request->session;
-		state->child_inputs[2] = &request->filter;
+		state->child_inputs[0] = state->child_inputs[1] = request->session;
+		state->child_inputs[2] = request->filter;
 		break;
 	case 'i':
 		request->input = arg;
@@ -370,7 +371,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 	return 0;
 }
 
-static int run_report(int argc, char **argv)
+static bool run_report(struct invocation *call, GError **error)
 {
 	static const struct argp_child children[] = {
 		{ &target_argp, .group = 1 },
@@ -386,30 +387,21 @@ static int run_report(int argc, char **argv)
 		.children = children,
 		.help_filter = filter_help,
 	};
-	struct report_request request = {
-		.options = VIEW_DEFAULTS,
-		.output = "-",
-		.rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free),
-	};
+	g_autoptr(GPtrArray) rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
+	struct report_request request = { &call->session, &call->filter, VIEW_DEFAULTS,
+					  .output = "-", .rules = rules };
 	g_autoptr(profile_t) profile = NULL;
-	g_autoptr(GError) error = NULL;
-	int status = STATUS_OK;
-	bool held = false;
+	bool reported;
 
-	command_parse(&argp, argc, argv, &request, &request.session.target);
-	if (output_spares(request.output, request.input, &error) &&
-	    output_check(request.output, &error))
-		profile = request.input ? profile_read(request.input, &error) :
-					  sample(&request, &status, &error);
-	if (!profile || !report_on(&request, profile, &held, &error))
-		status = command_failed(error);
-	else if (held)
-		status = STATUS_RULE_HELD;
+	command_parse(&argp, call, &request, &call->session.target);
+	if (!output_spares(request.output, request.input, error) ||
+	    !output_check(request.output, error))
+		return false;
+	profile = request.input ? profile_read(request.input, error) :
+				  sample(&request, &call->status, error);
+	reported = profile && report_on(&request, profile, &call->status, error);
 	source_forget(profile);
-	target_options_clear(&request.session.target);
-	filter_options_clear(&request.filter);
-	g_ptr_array_unref(request.rules);
-	return status;
+	return reported;
 }
 
 static const struct command report_command = {

@@ -9,8 +9,7 @@
 #define UPDATE_INTERVAL_MS 1000
 
 struct serve_options {
-	struct session_options session;
-	struct filter grouping;
+	struct invocation *call;
 	const char *address;
 };
 
@@ -59,32 +58,32 @@ static bool serve(struct server *server, int listener, GError **error)
 	return !*error;
 }
 
-static int run_server(const struct serve_options *options)
+static bool run_server(struct invocation *call, const char *address, GError **error)
 {
-	g_autoptr(GError) error = NULL;
-	int listener = http_listen(options->address, &error), status;
+	/* It is static because the mutex and the condition in it then need no setting up. */
+	static struct captures captures;
+	int listener = http_listen(address, error);
 	struct server server = {};
+	bool served;
 
 	if (listener < 0)
-		return command_failed(error);
-	server.session = session_start(&options->session, &error);
+		return false;
+	server.session = captures.session = session_start(&call->session, error);
 	if (!server.session) {
 		close(listener);
-		return command_failed(error);
+		return false;
 	}
 	signal(SIGPIPE, SIG_IGN);
 	server.recent = profile_new();
-	server.endpoints = (struct endpoints){ metrics_new(), captures_new(server.session),
-					       &options->grouping };
+	server.endpoints = (struct endpoints){ metrics_new(), &captures, &call->filter };
 	session_feed(server.session, server.recent);
-	status = serve(&server, listener, &error) ? session_command_status(server.session) :
-						    command_failed(error);
+	served = serve(&server, listener, error);
+	call->status = session_command_status(server.session);
 	session_unfeed(server.session, server.recent);
 	session_free(server.session);
-	captures_free(server.endpoints.captures);
 	metrics_free(server.endpoints.metrics);
 	profile_free(server.recent);
-	return status;
+	return served;
 }
 
 enum {
@@ -97,8 +96,8 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		state->child_inputs[0] = state->child_inputs[1] = &options->session;
-		state->child_inputs[2] = &options->grouping;
+		state->child_inputs[0] = state->child_inputs[1] = &options->call->session;
+		state->child_inputs[2] = &options->call->filter;
 		break;
 	case OPTION_LISTEN:
 		options->address = arg;
@@ -115,7 +114,7 @@ static const struct argp_option option_table[] = {
 	{}
 };
 
-static int run_serve(int argc, char **argv)
+static bool run_serve(struct invocation *call, GError **error)
 {
 	static const struct argp_child children[] = { { &target_argp, .group = 1 },
 						      { &sampling_argp, .group = 2 },
@@ -126,16 +125,12 @@ static int run_serve(int argc, char **argv)
 		"Serve /metrics and /debug/pprof/profile over HTTP. With no TARGET, cover every VM.",
 		children
 	};
-	struct serve_options options = { .address = DEFAULT_ADDRESS };
-	int status;
+	struct serve_options options = { call, DEFAULT_ADDRESS };
 
-	command_parse(&argp, argc, argv, &options, &options.session.target);
-	if (!target_given(&options.session.target))
-		options.session.target.all = true;
-	status = run_server(&options);
-	filter_options_clear(&options.grouping);
-	target_options_clear(&options.session.target);
-	return status;
+	command_parse(&argp, call, &options, &call->session.target);
+	if (!target_given(&call->session.target))
+		call->session.target.all = true;
+	return run_server(call, options.address, error);
 }
 
 static const struct command serve_command = { "serve", "Serve metrics and profiles over HTTP",

@@ -11,7 +11,7 @@ enum {
 };
 
 struct top_options {
-	struct session_options session;
+	struct session_options *session;
 	struct watch watch;
 	const char *input;
 	bool batch, window_given;
@@ -22,12 +22,12 @@ static void finish_options(const struct argp_state *state, struct top_options *o
 {
 	struct watch *watch = &options->watch;
 
-	if (options->input && target_given(&options->session.target))
+	if (options->input && target_given(&options->session->target))
 		argp_error(state, "give either a target or -i FILE, not both");
-	if (options->input && sampling_given(&options->session))
+	if (options->input && sampling_given(options->session))
 		argp_error(state, "sampling options need a live target, not -i FILE");
-	if (!options->input && !target_given(&options->session.target))
-		options->session.target.all = true;
+	if (!options->input && !target_given(&options->session->target))
+		options->session->target.all = true;
 	watch->totals = options->window_given ? !watch->window_ms : !!options->input;
 	/* The window is at least as long as the delay, so that every sample is in some frame. */
 	if (!watch->window_ms)
@@ -43,7 +43,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		state->child_inputs[0] = state->child_inputs[1] = &options->session;
+		state->child_inputs[0] = state->child_inputs[1] = options->session;
 		state->child_inputs[2] = &watch->filter;
 		break;
 	case 'i':
@@ -121,12 +121,12 @@ static bool watch_and_show(struct top_options *options, GError **error)
 {
 	struct watch *watch = &options->watch;
 
-	options->session.target.command_output =
+	options->session->target.command_output =
 		options->batch ? COMMAND_TO_STDERR : COMMAND_CAPTURED;
 	if (!options->batch && !terminal_check(error))
 		return false;
 	if (options->input ? !watch_open(watch, options->input, error) :
-			     !watch_start(watch, &options->session, error))
+			     !watch_start(watch, options->session, error))
 		return false;
 	return options->batch ? batch_run(watch, options->count, error) : screen_run(watch, error);
 }
@@ -140,24 +140,21 @@ static void repeat_output(const struct session *session)
 		fprintf(stderr, "%s\n", *line);
 }
 
-static int run_top(int argc, char **argv)
+static bool run_top(struct invocation *call, GError **error)
 {
-	struct top_options options = { .watch.delay_ms = 1000 };
+	struct top_options options = { &call->session, .watch.delay_ms = 1000 };
 	struct watch *watch = &options.watch;
-	g_autoptr(GError) error = NULL;
-	bool was_hidden;
-	int status;
+	bool shown, was_hidden;
 
-	command_parse(&top_argp, argc, argv, &options, &options.session.target);
-	watch_and_show(&options, &error);
-	status = watch->session ? session_command_status(watch->session) : STATUS_OK;
+	command_parse(&top_argp, call, &options, &call->session.target);
+	shown = watch_and_show(&options, error);
+	call->status = watch->session ? session_command_status(watch->session) : STATUS_OK;
 	was_hidden = watch->session && watch->launched && !options.batch;
-	if (was_hidden && (status || error))
+	if (was_hidden && (call->status || !shown))
 		repeat_output(watch->session);
 	watch_close(watch);
 	filter_options_clear(&watch->filter);
-	target_options_clear(&options.session.target);
-	return error ? command_failed(error) : status;
+	return shown;
 }
 
 static const struct command top = { .run = run_top };

@@ -23,31 +23,6 @@ struct capture {
 	bool timeless, done;
 };
 
-struct captures {
-	struct session *session;
-	GMutex lock;
-	GCond finished;
-	GQueue running;
-	bool stopped;
-};
-
-struct captures *captures_new(struct session *session)
-{
-	struct captures *captures = g_new0(struct captures, 1);
-
-	captures->session = session;
-	g_mutex_init(&captures->lock);
-	g_cond_init(&captures->finished);
-	return captures;
-}
-
-void captures_free(struct captures *captures)
-{
-	g_cond_clear(&captures->finished);
-	g_mutex_clear(&captures->lock);
-	g_free(captures);
-}
-
 static void finish(struct capture *capture)
 {
 	struct captures *captures = capture->owner;

@@ -15,8 +15,6 @@
 #define METRICS_MAX_COMMANDS 32
 #define METRICS_MAX_NAMES 200 /* zones, and likewise routes, over all commands */
 
-struct metrics;
-
 struct metrics *metrics_new(void);
 void metrics_free(struct metrics *metrics);
 
@@ -32,10 +30,14 @@ char *metrics_text(struct metrics *metrics);
 #define CAPTURE_MAX_SECONDS 300
 #define CAPTURE_MAX_AT_ONCE 4
 
-struct captures;
-
-struct captures *captures_new(struct session *session);
-void captures_free(struct captures *captures);
+/* To make one, set the session of a static one. */
+struct captures {
+	struct session *session;
+	GMutex lock;
+	GCond finished;
+	GQueue running;
+	bool stopped;
+};
 
 /* Waits for a profile of the next @ms. NULL if too many are under way. Not for the main thread. */
 struct profile *captures_take(struct captures *captures, unsigned int ms);

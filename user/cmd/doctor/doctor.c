@@ -75,21 +75,7 @@ static void print_checks(const json_t *checks)
 	}
 }
 
-/* The command line, to be run again with more rights. */
-static char *own_command(int argc, char **argv)
-{
-	GString *line = g_string_new(argv[0]);
-
-	for (int i = 1; i < argc; i++) {
-		g_autofree char *quoted = g_shell_quote(argv[i]);
-		bool is_plain = g_regex_match_simple("^[\\w./=:,+-]+\\z", argv[i], 0, 0);
-
-		g_string_append_printf(line, " %s", is_plain ? argv[i] : quoted);
-	}
-	return g_string_free(line, FALSE);
-}
-
-static int run_doctor(int argc, char **argv)
+static bool run_doctor(struct invocation *call, GError **error)
 {
 	static const struct argp argp = {
 		NULL, NULL, "[TARGET]",
@@ -97,25 +83,24 @@ static int run_doctor(int argc, char **argv)
 		"One back end is enough, so the exit status is 1 only if the TARGET cannot be read.",
 		query_children
 	};
-	g_autofree char *again = own_command(argc, argv);
-	struct query options = {};
-	struct target_options *target = &options.session.target;
+	g_autoptr(GString) again = g_string_new(call->argv[0]);
+	struct target_options *target = &call->session.target;
 	json_auto_t *checks = json_array(), *of_target = json_array();
-	g_autoptr(GError) error = NULL;
+	bool is_readable;
 
-	command_parse(&argp, argc, argv, &options, target);
+	/* Remedies repeat the command line. Copy it first, as parsing reorders it. */
+	append_shell_words(again, call->argv + 1);
+	command_parse(&argp, call, call, target);
 	/* The target goes first: opening poll changes the priority that a command would inherit. */
-	if (target_given(target) && !doctor_check_target(of_target, target, again))
-		(void)fail(&error, "the target cannot be read: the last check says why");
-	doctor_check_machine(checks, again);
+	is_readable = !target_given(target) || doctor_check_target(of_target, target, again->str);
+	doctor_check_machine(checks, again->str);
 	json_array_extend(checks, of_target);
-	if (options.as_json)
+	if (call->as_json)
 		print_json(json_pack("{ss sO}", "version", VMTOP_VERSION, "checks", checks));
 	else
 		print_checks(checks);
 	fflush(stdout);
-	target_options_clear(target);
-	return error ? command_failed(error) : STATUS_OK;
+	return is_readable || fail(error, "the target cannot be read: the last check says why");
 }
 
 static const struct command doctor_command = { "doctor", "Check what works here, and give remedies",
