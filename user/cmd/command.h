@@ -4,8 +4,8 @@
  *
  * To add a command, write one file in this folder; list.c is a short example. Its run() parses the
  * arguments with command_parse(), using the argp children below for the usual options, and returns
- * whether it succeeded. Name it in a struct command, REGISTER(commands, the_command), and
- * describe it in the man page. The build and vmtop --help find it by themselves.
+ * whether it succeeded. Name it in a struct command, REGISTER(commands, the_command), and describe
+ * it in the man page. The build and vmtop --help find it by themselves.
  */
 #ifndef CMD_COMMAND_H
 #define CMD_COMMAND_H
@@ -31,7 +31,8 @@ struct invocation {
 struct command {
 	const char *name;    /* NULL for the screen, which runs when no command is named */
 	const char *summary; /* one line of vmtop --help */
-			     /* main() prints the error, whose code is then the exit status. */
+
+	/* main() prints the error, whose code is then the exit status. */
 	bool (*run)(struct invocation *call, GError **error);
 };
 

@@ -11,27 +11,6 @@ struct dump_options {
 	bool coroutines;
 };
 
-static bool print_dump(const struct dump_options *options, GError **error)
-{
-	g_auto(oneshot_t) oneshot = {};
-	struct dump *dump;
-
-	if (!oneshot_attach(&oneshot, &options->call->session.target, error) ||
-	    !process_set_check(oneshot.processes, error))
-		return false;
-	dump = dump_take(&oneshot, options->call->session.backend, error);
-	if (!dump)
-		return false;
-	if (options->coroutines)
-		dump_add_coroutines(dump);
-	if (options->call->as_json)
-		print_json(dump_to_json(dump));
-	else
-		dump_write_text(dump, stdout);
-	dump_free(dump);
-	return true;
-}
-
 enum {
 	OPTION_COROUTINES = 0x100,
 	OPTION_BACKEND,
@@ -77,9 +56,24 @@ static bool run_dump(struct invocation *call, GError **error)
 		query_children
 	};
 	struct dump_options options = { call };
+	g_auto(oneshot_t) oneshot = {};
+	struct dump *dump;
 
 	command_parse(&argp, call, &options, &call->session.target);
-	return print_dump(&options, error);
+	if (!oneshot_attach(&oneshot, &call->session.target, error) ||
+	    !process_set_check(oneshot.processes, error))
+		return false;
+	dump = dump_take(&oneshot, call->session.backend, error);
+	if (!dump)
+		return false;
+	if (options.coroutines)
+		dump_add_coroutines(dump);
+	if (call->as_json)
+		print_json(dump_to_json(dump));
+	else
+		dump_write_text(dump, stdout);
+	dump_free(dump);
+	return true;
 }
 
 static const struct command dump_command = { "dump", "Print every stack, now", run_dump };

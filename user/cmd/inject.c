@@ -110,36 +110,31 @@ static bool write_files(struct injection *injection, const char *path, const str
 	return output_close(out, path, error);
 }
 
-static bool inject(const struct inject_options *options, GError **error)
+static bool run(struct invocation *call, GError **error)
 {
+	struct inject_options options = { .input = "perf.data" };
+	g_autoptr(GMappedFile) input = NULL;
 	struct stat status;
-	g_autoptr(GMappedFile) input = map_input(options->input, &status, error);
 	struct injection *injection;
 	bool written;
 
+	command_parse(&argp, call, &options, NULL);
+	input = map_input(options.input, &status, error);
 	if (!input)
 		return false;
 	injection = injection_new(g_mapped_file_get_contents(input),
 				  g_mapped_file_get_length(input), error);
 	if (!injection) {
-		g_prefix_error(error, "%s: ", options->input);
+		g_prefix_error(error, "%s: ", options.input);
 		return false;
 	}
-	written = write_files(injection, options->output, &status, error);
+	written = write_files(injection, options.output, &status, error);
 	if (written)
 		fprintf(stderr,
 			"Gave %zu samples their Lua frames. Next: perf report -g --sort comm,sym -i %s\n",
-			injection_samples(injection), options->output);
+			injection_samples(injection), options.output);
 	injection_free(injection);
 	return written;
-}
-
-static bool run(struct invocation *call, GError **error)
-{
-	struct inject_options options = { .input = "perf.data" };
-
-	command_parse(&argp, call, &options, NULL);
-	return inject(&options, error);
 }
 
 static const struct command inject_command = {

@@ -81,15 +81,6 @@ static bool has_libraries(const struct process_set *set, void *unused)
 	return first && (first->runtime->describe_build(first, NULL) || !runtime_is_young(first));
 }
 
-static bool await_vm(struct process_set *set, GError **error)
-{
-	if (!process_set_launch(set, COMMAND_CAPTURED, error))
-		return false;
-	process_set_wait(set, REFRESH_MIN_NS, monotonic_ns() + LAUNCH_PATIENCE_NS, has_libraries,
-			 NULL);
-	return true;
-}
-
 /* Processes of one build share an entry. Each may have loaded libraries that the others have not. */
 static const struct vmtop_module_build *add_build(GArray *builds, struct process *process)
 {
@@ -163,8 +154,12 @@ static bool tell_module(int device, const struct process_set *set, GError **erro
 static bool probe(int device, const struct target_options *target, GError **error)
 {
 	struct process_set *set = process_set_new(target);
-	bool done = target->command ? await_vm(set, error) : process_set_attach_all(set, error);
+	bool done = target->command ? process_set_launch(set, COMMAND_CAPTURED, error) :
+				      process_set_attach_all(set, error);
 
+	if (done && target->command)
+		process_set_wait(set, REFRESH_MIN_NS, monotonic_ns() + LAUNCH_PATIENCE_NS,
+				 has_libraries, NULL);
 	done = done && process_set_check(set, error) && tell_module(device, set, error);
 	process_set_free(set);
 	return done;

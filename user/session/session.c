@@ -2,7 +2,6 @@
 /* A session's start and end, and what its owner can ask of it. */
 #include "session/state.h"
 
-#include "base/error.h"
 #include "process/kallsyms.h"
 
 #include <glib-unix.h>

@@ -7,7 +7,6 @@
 #include "sampler/sampler.h"
 
 #include <linux/capability.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
