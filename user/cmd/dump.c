@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* vmtop dump: every stack, now. */
-#include "session/dump.h"
+#include "session/oneshot.h"
 #include "format/text.h"
 #include "format/json.h"
 

@@ -5,9 +5,10 @@
  * sample from a kernel back end. Threads that get no sample, for want of privileges or of time, are
  * polled as they run. Last come the VMs that no thread is in and, if asked for, the coroutines.
  */
-#include "session/dump.h"
+#include "session/oneshot.h"
 
 #include "base/text.h"
+#include "runtime/inspector.h"
 #include "sampler/sampler.h"
 
 #include <string.h>

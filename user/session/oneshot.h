@@ -3,6 +3,7 @@
 #ifndef SESSION_ONESHOT_H
 #define SESSION_ONESHOT_H
 
+#include "profile/dump.h"
 #include "profile/heap.h"
 #include "session/process_set.h"
 
@@ -24,6 +25,15 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(oneshot_t, oneshot_clear)
 
 /* Sentences, made safe to show, on the processes that were refused. Free with g_strfreev(). */
 char **oneshot_omissions(const struct oneshot *oneshot);
+
+/* dump.c: takes a dump of live processes. profile/dump.h has the result. */
+
+/* @backend is as for a session. This fails only if a back end was named and does not work. */
+struct dump *dump_take(const struct oneshot *oneshot, const char *backend, GError **error);
+void dump_add_coroutines(struct dump *dump);
+void dump_free(struct dump *dump);
+
+/* heap_peak.c */
 
 #define HEAP_COMMAND_SECONDS 10
 

@@ -23,13 +23,6 @@
 /* PROC_USER_INIT_INO in linux/proc_ns.h. Capabilities in other namespaces do not count for BPF. */
 #define INITIAL_USER_NAMESPACE 0xeffffffdU
 
-struct examination {
-	json_t *checks;
-	const char *again;
-	/* The remedy of the first failed check that the bpf back end depends on. */
-	const char *bpf_remedy;
-};
-
 static bool has_capability(int capability)
 {
 	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
@@ -61,12 +54,7 @@ char *doctor_reading_remedy(const char *again)
 	return privilege_remedy(again);
 }
 
-static void bpf_depends_on(struct examination *exam, const json_t *check)
-{
-	exam->bpf_remedy = exam->bpf_remedy ?: json_string_value(json_object_get(check, "remedy"));
-}
-
-static void check_kernel(struct examination *exam)
+static void check_kernel(json_t *checks)
 {
 	bool has_btf = !access(BTF_PATH, F_OK);
 	g_autofree char *system = g_get_os_info(G_OS_INFO_KEY_PRETTY_NAME);
@@ -78,65 +66,56 @@ static void check_kernel(struct examination *exam)
 		fault = ". bpf and kmod could deadlock it: they need " KERNELS_WITHOUT_DEADLOCK;
 	else if (strverscmp(names.release, "6.1") < 0 || !has_btf)
 		fault = ". bpf needs 6.1 or later, with BTF";
-	bpf_depends_on(exam, doctor_add(exam->checks, "kernel", fault ? NEWER_KERNEL : NULL,
-					"Linux %s on %s, %u CPUs, %s BTF; %s%s", names.release,
-					names.machine, g_get_num_processors(),
-					has_btf ? "with" : "without", system ?: "unknown system",
-					fault ?: ""));
+	doctor_add(checks, "kernel", fault ? NEWER_KERNEL : NULL,
+		   "Linux %s on %s, %u CPUs, %s BTF; %s%s", names.release, names.machine,
+		   g_get_num_processors(), has_btf ? "with" : "without", system ?: "unknown system",
+		   fault ?: "");
 }
 
-static void check_capabilities(struct examination *exam)
+static void check_capabilities(json_t *checks, const char *again)
 {
 	bool is_admin = has_capability(CAP_SYS_ADMIN);
-	g_autofree char *remedy = privilege_remedy(exam->again);
+	g_autofree char *remedy = privilege_remedy(again);
 	g_autofree char *lacking =
 		g_strconcat(has_capability(CAP_SYS_PTRACE) ? "" : " CAP_SYS_PTRACE",
 			    is_admin || has_capability(CAP_BPF) ? "" : " CAP_BPF",
 			    is_admin || has_capability(CAP_PERFMON) ? "" : " CAP_PERFMON", NULL);
-	json_t *check;
 
 	if (*lacking)
-		check = doctor_add(exam->checks, "capabilities", remedy, "user %u lacks%s",
-				   geteuid(), lacking);
+		doctor_add(checks, "capabilities", remedy, "user %u lacks%s", geteuid(), lacking);
 	else if (is_in_user_namespace())
-		check = doctor_add(
-			exam->checks, "capabilities", remedy,
-			"they hold only inside this user namespace, which is enough for poll");
+		doctor_add(checks, "capabilities", remedy,
+			   "they hold only inside this user namespace, which is enough for poll");
 	else
-		check = doctor_add(exam->checks, "capabilities", NULL,
-				   "user %u may read any process, load BPF and open perf events",
-				   geteuid());
-	bpf_depends_on(exam, check);
+		doctor_add(checks, "capabilities", NULL,
+			   "user %u may read any process, load BPF and open perf events",
+			   geteuid());
 }
 
 /* Levels above 2 come from a patch of Debian's, under which CAP_PERFMON is not enough. */
-static void check_paranoid(struct examination *exam)
+static void check_paranoid(json_t *checks)
 {
 	long level = proc_setting("kernel/perf_event_paranoid", 2);
 	bool is_barred = level > 2 && !has_capability(CAP_SYS_ADMIN);
 
-	bpf_depends_on(exam,
-		       doctor_add(exam->checks, "perf_event_paranoid",
-				  is_barred ? "sudo sysctl kernel.perf_event_paranoid=2" : NULL,
-				  "%ld: %s", level,
-				  level > 2 ? "perf events may need CAP_SYS_ADMIN" :
-					      "CAP_PERFMON is enough for perf events"));
+	doctor_add(checks, "perf_event_paranoid",
+		   is_barred ? "sudo sysctl kernel.perf_event_paranoid=2" : NULL, "%ld: %s", level,
+		   level > 2 ? "perf events may need CAP_SYS_ADMIN" :
+			       "CAP_PERFMON is enough for perf events");
 }
 
 /* The kernel lowers the limit by itself whenever samples take long. */
-static void check_rate(struct examination *exam)
+static void check_rate(json_t *checks)
 {
 	long rate = proc_setting("kernel/perf_event_max_sample_rate", MAX_FREQUENCY);
 
-	bpf_depends_on(exam,
-		       doctor_add(exam->checks, "perf_event_max_sample_rate",
-				  rate < STALLS_FREQUENCY ?
-					  "sudo sysctl kernel.perf_event_max_sample_rate=10000" :
-					  NULL,
-				  "%ld: -F can be up to %ld", rate, MIN(rate, MAX_FREQUENCY)));
+	doctor_add(checks, "perf_event_max_sample_rate",
+		   rate < STALLS_FREQUENCY ? "sudo sysctl kernel.perf_event_max_sample_rate=10000" :
+					     NULL,
+		   "%ld: -F can be up to %ld", rate, MIN(rate, MAX_FREQUENCY));
 }
 
-static void check_yama(struct examination *exam)
+static void check_yama(json_t *checks, const char *again)
 {
 	static const char *const readable[] = {
 		"a user may read the user's own processes",
@@ -148,53 +127,60 @@ static void check_yama(struct examination *exam)
 	g_autofree char *remedy = NULL;
 
 	if (scope >= 3 || (scope > 0 && !has_capability(CAP_SYS_PTRACE)))
-		remedy = doctor_reading_remedy(exam->again);
+		remedy = doctor_reading_remedy(again);
 	if (scope < 0)
-		doctor_add(exam->checks, "yama", NULL, "not in this kernel: %s", readable[0]);
+		doctor_add(checks, "yama", NULL, "not in this kernel: %s", readable[0]);
 	else
-		doctor_add(exam->checks, "yama", remedy, "ptrace_scope is %ld: %s", scope,
+		doctor_add(checks, "yama", remedy, "ptrace_scope is %ld: %s", scope,
 			   readable[MIN(scope, 3)]);
 }
 
-static void check_lockdown(struct examination *exam)
+static void check_lockdown(json_t *checks)
 {
 	g_autofree char *modes = NULL;
 
 	if (!g_file_get_contents(LOCKDOWN_PATH, &modes, NULL, NULL))
-		doctor_add(exam->checks, "lockdown", NULL, "none that can be seen from here");
+		doctor_add(checks, "lockdown", NULL, "none that can be seen from here");
 	else if (strstr(modes, "[confidentiality]"))
-		bpf_depends_on(
-			exam,
-			doctor_add(exam->checks, "lockdown",
-				   "sudoedit /etc/default/grub  # boot with lockdown=integrity",
-				   "confidentiality: BPF may not read the kernel's tasks"));
+		doctor_add(checks, "lockdown",
+			   "sudoedit /etc/default/grub  # boot with lockdown=integrity",
+			   "confidentiality: BPF may not read the kernel's tasks");
 	else if (strstr(modes, "[integrity]"))
-		doctor_add(exam->checks, "lockdown", NULL,
+		doctor_add(checks, "lockdown", NULL,
 			   "integrity: bpf works, and the module must be signed");
 	else
-		doctor_add(exam->checks, "lockdown", NULL, "none");
+		doctor_add(checks, "lockdown", NULL, "none");
 }
 
-static char *backend_remedy(const struct examination *exam, const char *name)
+static char *backend_remedy(const json_t *checks, const char *again, const char *name)
 {
+	json_t *check;
+	size_t i;
+
 	if (!strcmp(name, "kmod")) {
 		if (!kernel_check_deadlock(name, NULL))
 			return g_strdup(NEWER_KERNEL);
 		if (access("/sys/module/vmtop", F_OK))
 			return g_strdup("sudo modprobe vmtop");
 		if (!has_capability(CAP_SYS_PTRACE) || geteuid())
-			return privilege_remedy(exam->again);
+			return privilege_remedy(again);
 		return g_strdup(access("/dev/vmtop", F_OK) ?
 					"docker run --device /dev/vmtop ..." :
 					"sudo rmmod vmtop && sudo modprobe vmtop");
 	}
 	if (!strcmp(name, "poll"))
 		return g_strdup("ulimit -n 4096");
-	if (exam->bpf_remedy)
-		return g_strdup(exam->bpf_remedy);
+	/* The bpf back end depends on every earlier check but Yama's. */
+	json_array_foreach(checks, i, check) {
+		const char *remedy = json_string_value(json_object_get(check, "remedy"));
+
+		if (remedy &&
+		    strcmp(json_string_value(json_object_get(check, "name")), "yama") != 0)
+			return g_strdup(remedy);
+	}
 	if (prctl(PR_GET_SECCOMP) > 0)
 		return g_strdup("docker run --security-opt seccomp=unconfined ...");
-	return g_strdup_printf("G_MESSAGES_DEBUG=all %s  # shows the kernel's reason", exam->again);
+	return g_strdup_printf("G_MESSAGES_DEBUG=all %s  # shows the kernel's reason", again);
 }
 
 static void drop_record(void *client, const struct vmtop_record *record)
@@ -202,7 +188,7 @@ static void drop_record(void *client, const struct vmtop_record *record)
 }
 
 /* Opens the back ends in the order in which --backend auto tries them. */
-static void check_backends(struct examination *exam)
+static void check_backends(json_t *checks, const char *again)
 {
 	static const char *const names[] = { "bpf", "kmod", "poll" };
 	struct sampler_request request = { .frequency = DEFAULT_FREQUENCY,
@@ -213,14 +199,14 @@ static void check_backends(struct examination *exam)
 	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
 		g_autoptr(GError) error = NULL;
 		struct sampler *sampler = sampler_open(names[i], 0, &request, &error);
-		g_autofree char *remedy = sampler ? NULL : backend_remedy(exam, names[i]);
+		g_autofree char *remedy = sampler ? NULL : backend_remedy(checks, again, names[i]);
 
 		if (!sampler) {
-			doctor_add(exam->checks, names[i], remedy, "%s", error->message);
+			doctor_add(checks, names[i], remedy, "%s", error->message);
 			continue;
 		}
 		sampler->backend->close(sampler);
-		doctor_add(exam->checks, names[i], NULL, "this back end works%s",
+		doctor_add(checks, names[i], NULL, "this back end works%s",
 			   is_chosen ? "" : ", and is the one that vmtop will use");
 		is_chosen = true;
 	}
@@ -228,13 +214,11 @@ static void check_backends(struct examination *exam)
 
 void doctor_check_machine(json_t *checks, const char *again)
 {
-	struct examination exam = { checks, again };
-
-	check_kernel(&exam);
-	check_capabilities(&exam);
-	check_paranoid(&exam);
-	check_rate(&exam);
-	check_yama(&exam);
-	check_lockdown(&exam);
-	check_backends(&exam);
+	check_kernel(checks);
+	check_capabilities(checks, again);
+	check_paranoid(checks);
+	check_rate(checks);
+	check_yama(checks, again);
+	check_lockdown(checks);
+	check_backends(checks, again);
 }

@@ -2,7 +2,8 @@
 /* Checks whether a target's VMs can be read, and reports the layout that was found. */
 #include "cmd/doctor/doctor.h"
 #include "base/text.h"
-#include "session/dump.h"
+#include "runtime/inspector.h"
+#include "session/oneshot.h"
 
 #define LIST_COMMAND "vmtop list"
 
