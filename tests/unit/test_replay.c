@@ -246,7 +246,7 @@ static void poll_last_stop(void)
 	struct thread *thread = &g_array_index(threads, struct thread, 0);
 	static struct vmtop_probe probe;
 
-	thread_observe(process, thread);
+	process->source->observe_thread(process, thread);
 	runtime_poll(process, threads, thread, &probe);
 	runtime_name(process, &probe.record, &sample);
 }

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "base/text.h"
-#include "elf/eh_frame.h"
 #include "elf/parts.h"
-#include "process/kallsyms.h"
 #include "process/symbols.h"
 #include "unit.h"
 

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glib.h>
 #include <linux/capability.h>
 #include <stdint.h>
 #include <string.h>
@@ -82,14 +83,17 @@ static char *read_folder(const char *proc)
 			   NULL);
 }
 
-/* Returns the numbers after @key in the text of /proc/PID/status, as an array of guint64. */
+/*
+ * Returns the numbers after @key in the text of /proc/PID/status, as an array of guint32. That is
+ * the size of an id, and of the word of capabilities that holds READ_ANYTHING.
+ */
 static GArray *status_numbers(const char *status, const char *key, unsigned int base)
 {
-	GArray *numbers = g_array_new(FALSE, FALSE, sizeof(guint64));
+	GArray *numbers = g_array_new(FALSE, FALSE, sizeof(guint32));
 	char *at = strstr(status, key);
 
 	for (at = at ? at + strlen(key) : ""; g_ascii_isxdigit(at[strspn(at, " \t")]);) {
-		guint64 number = g_ascii_strtoull(at, &at, base);
+		guint32 number = g_ascii_strtoull(at, &at, base);
 
 		g_array_append_val(numbers, number);
 	}
@@ -106,7 +110,7 @@ static bool least_id(const char *status, const char *key, unsigned int *id)
 
 	*id = 0;
 	for (guint i = 0; i < ids->len && !*id; i++)
-		*id = g_array_index(ids, guint64, i);
+		*id = g_array_index(ids, guint32, i);
 	return ids->len;
 }
 
@@ -115,21 +119,17 @@ static bool read_rights(struct fs_context *fs_context, const char *proc)
 	g_autofree char *path = g_build_filename(proc, "status", NULL), *status = NULL;
 	g_autofree char *its_users = read_link(proc, "ns/user");
 	g_autofree char *our_users = read_link("/proc/self", "ns/user");
-	g_autoptr(GArray) groups = NULL;
 	g_autoptr(GArray) capabilities = NULL;
 
 	if (!g_file_get_contents(path, &status, NULL, NULL) ||
 	    !least_id(status, "\nUid:", &fs_context->uid) ||
 	    !least_id(status, "\nGid:", &fs_context->gid))
 		return false;
-	groups = status_numbers(status, "\nGroups:", 10);
-	for (guint i = 0; i < groups->len; i++)
-		g_array_append_vals(fs_context->groups,
-				    &(gid_t){ g_array_index(groups, guint64, i) }, 1);
+	fs_context->groups = status_numbers(status, "\nGroups:", 10);
 	capabilities = status_numbers(status, "\nCapEff:", 16);
 	/* Capabilities that were granted in another user namespace count for nothing in ours. */
 	fs_context->reads_anything = !fs_context->uid && capabilities->len &&
-				     g_array_index(capabilities, guint64, 0) & READ_ANYTHING &&
+				     g_array_index(capabilities, guint32, 0) & READ_ANYTHING &&
 				     !g_strcmp0(its_users, our_users);
 	return true;
 }
@@ -146,7 +146,6 @@ struct fs_context *fs_context_new(pid_t pid)
 	/* Through the descriptor every read is of one process, even if its pid is reused. */
 	proc = g_strdup_printf("/proc/self/fd/%d", fd);
 	fs_context = g_new0(struct fs_context, 1);
-	fs_context->groups = g_array_new(FALSE, FALSE, sizeof(gid_t));
 	fs_context->root = share_root(proc);
 	fs_context->folder = read_folder(proc);
 	complete = fs_context->root && fs_context->folder && read_rights(fs_context, proc);
@@ -160,7 +159,7 @@ void fs_context_free(struct fs_context *fs_context)
 {
 	if (fs_context->root)
 		g_rc_box_release_full(fs_context->root, close_root);
-	g_array_unref(fs_context->groups);
+	g_clear_pointer(&fs_context->groups, g_array_unref);
 	g_free(fs_context->folder);
 	g_free(fs_context);
 }

@@ -3,7 +3,6 @@
 #ifndef BASE_FS_CONTEXT_H
 #define BASE_FS_CONTEXT_H
 
-#include <glib.h>
 #include <stdbool.h>
 #include <sys/types.h>
 

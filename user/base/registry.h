@@ -14,8 +14,6 @@
 	static typeof(object) *const registered_##object __attribute__((used, section(#list))) =   \
 		&(object)
 
-#define registry_size(list) (__stop_##list - __start_##list)
-
 /* Declares @item, which points at each registered object in turn. */
 #define for_each_registered(item, list)                                                            \
 	for (typeof(&*__start_##list[0]) item, *item##_slot = (void *)__start_##list;              \

@@ -2,9 +2,7 @@
 #include "base/text.h"
 #include "elf/file.h"
 
-#include <glib.h>
 #include <setjmp.h>
-#include <stdbool.h>
 #include <string.h>
 
 #define HAVE_DECL_BASENAME 1

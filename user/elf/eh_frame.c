@@ -12,7 +12,6 @@
  * without bound. The same pass collects each function's range, which is all that a stripped file
  * says about where its functions are.
  */
-#include "elf/eh_frame.h"
 
 #include "elf/parts.h"
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "elf/file.h"
 
-#include "elf/eh_frame.h"
 #include "elf/parts.h"
 
 #include <string.h>
@@ -114,12 +113,11 @@ Dwarf *elf_begin_dwarf_types(Elf *elf)
 
 const uint8_t *elf_file_bytes(const struct elf_file *file, uint64_t address, size_t size)
 {
-	for (guint i = 0; size && i < file->segments->len; i++) {
-		const GElf_Phdr *segment = &g_array_index(file->segments, GElf_Phdr, i);
+	for_each_item(const GElf_Phdr, segment, file->segments) {
 		uint64_t offset = address - segment->p_vaddr;
 		Elf_Data *data;
 
-		if (offset > segment->p_filesz || size > segment->p_filesz - offset)
+		if (!size || offset > segment->p_filesz || size > segment->p_filesz - offset)
 			continue;
 		data = elf_getdata_rawchunk(file->elf, (int64_t)(segment->p_offset + offset), size,
 					    ELF_T_BYTE);

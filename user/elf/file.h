@@ -6,8 +6,9 @@
 #ifndef ELF_FILE_H
 #define ELF_FILE_H
 
+#include "base/array.h"
+
 #include <gelf.h>
-#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 

@@ -42,6 +42,24 @@ bool elf_defines(Elf *elf, const char *name);
 
 void elf_read_symbols(struct elf_file *file, bool is_vdso);
 
+/* From a file's unwind tables (eh_frame.c), which also tell where its functions begin and end. */
+struct eh_range {
+	uint64_t start, size;
+};
+
+/* NULL if the file has none that can be used; the other functions accept that. */
+struct eh_frame *eh_frame_read(Elf *elf);
+void eh_frame_free(struct eh_frame *eh_frame);
+
+/* The function around an address, or NULL. */
+const struct eh_range *eh_frame_range(const struct eh_frame *eh_frame, uint64_t address);
+
+/* The size of the function that starts exactly here, or 0. */
+uint64_t eh_frame_size_at(const struct eh_frame *eh_frame, uint64_t address);
+
+/* The rules at an address, or NULL. They last until the next call. */
+Dwarf_Frame *eh_frame_rules(struct eh_frame *eh_frame, uint64_t address);
+
 /* In arch/: whether the file is for the processor that vmtop was built for. */
 bool elf_is_native(const Elf64_Ehdr *header);
 

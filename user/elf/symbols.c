@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Symbol tables, and the choice of one name for each function. */
-#include "elf/eh_frame.h"
 #include "elf/parts.h"
 
 #include <string.h>
@@ -109,10 +108,7 @@ void elf_read_symbols(struct elf_file *file, bool is_vdso)
 
 	add_table(file->symbols, file->elf, SHT_DYNSYM);
 	add_table(file->symbols, file->debug ?: file->elf, SHT_SYMTAB);
-	for (guint i = 0; i < file->symbols->len; i++) {
-		const struct elf_symbol *symbol =
-			&g_array_index(file->symbols, struct elf_symbol, i);
-
+	for_each_item(const struct elf_symbol, symbol, file->symbols) {
 		if (symbol->type == STT_GNU_IFUNC && ifuncs++ < IFUNCS_MAX)
 			elf_name_ifunc(file, symbol);
 		if (symbol->type == STT_FUNC && is_vdso)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "process/kallsyms.h"
+#include "process/symbols.h"
 
-#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 

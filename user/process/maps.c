@@ -114,9 +114,7 @@ static void identify_files(pid_t pid, GArray *maps)
 {
 	int root = proc_locate(pid, "root");
 
-	for (guint i = 0; i < maps->len; i++) {
-		struct mapping *mapping = &g_array_index(maps, struct mapping, i);
-
+	for_each_item(struct mapping, mapping, maps) {
 		if (!mapping->executable || !mapping->inode)
 			continue;
 		if (!note_file(locate_in_root(root, mapping->path, RESOLVE_CACHED), mapping))

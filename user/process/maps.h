@@ -3,7 +3,8 @@
 #ifndef PROCESS_MAPS_H
 #define PROCESS_MAPS_H
 
-#include <glib.h>
+#include "base/array.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>

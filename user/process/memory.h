@@ -94,9 +94,8 @@ void block_cache_trim(struct block_cache *cache, uint64_t age_ns);
 
 #define WINDOW_PEEK_MAX (12 << 10)
 
-/* A window is a cache of its own, for going through much of a process's memory. */
+/* A window is a cache of its own, for going through much of a process's memory. g_free() it. */
 struct window *window_new(const struct process *process);
-void window_free(struct window *window);
 
 /* Up to WINDOW_PEEK_MAX bytes, valid until the window's next use; or NULL. They may be old. */
 const uint8_t *window_peek(struct window *window, uint64_t address, size_t size);
@@ -106,5 +105,24 @@ uint64_t window_number(struct window *window, uint64_t address, size_t size);
 
 /* Makes the next use of these bytes read them from the process again. */
 void window_forget(struct window *window, uint64_t address, size_t size);
+
+#define SNAPSHOT_RANGES_MAX 128
+
+/* Copies ranges of a running process in one system call, so that they are nearly of one moment. */
+struct snapshot {
+	struct vmtop_record copies; /* for MEMORY_LIVE() */
+	unsigned int count;
+};
+
+void snapshot_begin(struct snapshot *snapshot);
+
+/* Asks for a range, unless it has been asked for or there is no room. */
+void snapshot_add(struct snapshot *snapshot, uint64_t address, size_t size);
+
+/*
+ * Fills @count snapshots, range by range in the order of asking. A range that cannot be read is
+ * dropped, with all that follow it.
+ */
+void snapshot_take(const struct process *process, struct snapshot *snapshots, size_t count);
 
 #endif

@@ -28,7 +28,7 @@ struct thread {
 	pid_t tid;
 	uint64_t stack_top; /* near the C library's thread pointer; 0 for the first thread */
 
-	/* As of the last thread_observe(). The times move in scheduler ticks. */
+	/* As of the last observe_thread(). The times move in scheduler ticks. */
 	enum thread_activity activity;
 	uint64_t cpu_ns, queued_ns;
 	uint64_t runs, sleeps, preemptions;
@@ -156,5 +156,14 @@ static inline uint64_t process_cpu_ns(const struct process *process)
 {
 	return process->source->cpu_ns(process);
 }
+
+/* An array of struct thread, keeping what @known, which may be NULL, has on each. */
+GArray *threads_read(const struct process *process, const GArray *known);
+
+/* The thread on whose stack an address lies. Fibers' stacks count as the first thread's. */
+pid_t threads_stack_owner(struct process *process, const GArray *threads, uint64_t address);
+
+/* The address that a thread's own variables are found from; 0 if its C library hides that. */
+uint64_t thread_pointer(const struct process *process, pid_t tid);
 
 #endif

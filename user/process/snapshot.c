@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "process/snapshot.h"
+#include "process/memory.h"
 
 #define for_each_part(range, snapshot)                                                             \
 	for (const struct vmtop_range *range = NULL;                                               \

@@ -8,7 +8,7 @@
  */
 #include "process/symbols.h"
 
-#include "elf/eh_frame.h"
+#include "elf/parts.h"
 #include "process/file_cache.h"
 
 #include <string.h>
@@ -136,9 +136,9 @@ static void open_code(struct process *process, struct code *code)
 	struct elf_file *file = file_cache_get_elf(process, mapping);
 
 	code->is_opened = true;
-	for (guint i = 0; file && i < file->segments->len; i++) {
-		const GElf_Phdr *segment = &g_array_index(file->segments, GElf_Phdr, i);
-
+	if (!file)
+		return;
+	for_each_item(const GElf_Phdr, segment, file->segments) {
 		if (segment->p_flags & PF_X &&
 		    mapping->offset < segment->p_offset + segment->p_filesz &&
 		    segment->p_offset < mapping->offset + mapping->end - mapping->start) {
@@ -148,8 +148,7 @@ static void open_code(struct process *process, struct code *code)
 			return;
 		}
 	}
-	if (file)
-		file_cache_put_elf(file);
+	file_cache_put_elf(file);
 }
 
 static struct code *find_code(struct process *process, uint64_t address)
@@ -276,8 +275,8 @@ void symbols_trim(struct process *process)
 	g_ptr_array_set_size(symbols->retired, 0);
 	if (symbols->name_count < NAMES_MAX)
 		return;
-	for (guint i = 0; i < symbols->codes->len; i++)
-		g_hash_table_remove_all(((struct code *)symbols->codes->pdata[i])->names);
+	for_each_pointer(struct code, code, symbols->codes)
+		g_hash_table_remove_all(code->names);
 	symbols->name_count = 0;
 }
 

@@ -6,6 +6,8 @@
 #include "elf/file.h"
 #include "process/memory.h"
 
+#include <stdio.h>
+
 /* An executable mapping. */
 struct code {
 	struct mapping mapping;
@@ -48,5 +50,24 @@ void symbols_prepare(struct process *process);
 /* The first frees retired code and surplus names, and the second frees everything. */
 void symbols_trim(struct process *process);
 void symbols_forget(struct process *process);
+
+/* The names of the running kernel's functions, from kallsyms.c. */
+#define KERNEL_NAME "[kernel]"
+
+struct kernel_symbol {
+	uint64_t address;
+	const char *name;   /* NULL where code ends */
+	const char *module; /* "[ext4]", or KERNEL_NAME */
+};
+
+/* Reads the format of /proc/kallsyms; NULL gives an empty table, as hidden addresses do. */
+struct kallsyms *kallsyms_read(FILE *file);
+void kallsyms_free(struct kallsyms *kallsyms);
+
+/* The running kernel's, read at the first call. */
+const struct kallsyms *kallsyms_running(void);
+
+/* The function around an address, or NULL. */
+const struct kernel_symbol *kallsyms_find(const struct kallsyms *kallsyms, uint64_t address);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "process/thread.h"
+#include "process/process.h"
 
 /*
  * The C library registers each thread's list of robust futexes with the kernel, which tells anyone
@@ -11,8 +11,8 @@ GArray *threads_read(const struct process *process, const GArray *known)
 	GArray *threads = g_array_new(FALSE, FALSE, sizeof(struct thread));
 	g_autoptr(GArray) tids = process->source->thread_ids(process);
 
-	for (guint i = 0; i < tids->len; i++) {
-		struct thread thread = { .tid = g_array_index(tids, pid_t, i) };
+	for_each_item(pid_t, tid, tids) {
+		struct thread thread = { .tid = *tid };
 
 		for (guint j = 0; known && j < known->len; j++)
 			if (g_array_index(known, struct thread, j).tid == thread.tid)
@@ -30,9 +30,7 @@ pid_t threads_stack_owner(struct process *process, const GArray *threads, uint64
 	uint64_t nearest = stack ? stack->end : 0;
 	pid_t owner = process->pid;
 
-	for (guint i = 0; i < threads->len; i++) {
-		const struct thread *thread = &g_array_index(threads, struct thread, i);
-
+	for_each_item(const struct thread, thread, threads) {
 		if (thread->stack_top > address && thread->stack_top < nearest) {
 			nearest = thread->stack_top;
 			owner = thread->tid;

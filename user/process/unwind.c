@@ -13,7 +13,6 @@
  */
 #include "process/unwind.h"
 
-#include "elf/eh_frame.h"
 #include "process/symbols.h"
 
 #include <dwarf.h>

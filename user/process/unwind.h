@@ -3,7 +3,7 @@
 #ifndef PROCESS_UNWIND_H
 #define PROCESS_UNWIND_H
 
-#include "elf/eh_frame.h"
+#include "elf/parts.h"
 #include "process/memory.h"
 
 /* As many as fit into the copy: a call takes 16 bytes of stack at least. */

@@ -30,11 +30,6 @@ struct window *window_new(const struct process *process)
 	return window;
 }
 
-void window_free(struct window *window)
-{
-	g_free(window);
-}
-
 static bool holds(const struct window *window, uint64_t line)
 {
 	return window->held[line % LINES] == line;

@@ -6,7 +6,6 @@
  * that of the interpreter or trace that runs it. So the lists are merged by address, and the
  * runtime's frames take the place of the C frame that contains theirs.
  */
-#include "process/kallsyms.h"
 #include "process/symbols.h"
 #include "runtime/runtime.h"
 

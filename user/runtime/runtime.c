@@ -7,8 +7,6 @@
 #include "process/symbols.h"
 #include "profile/heap.h"
 
-#include <string.h>
-
 /* Looking for a preferred runtime takes at most one part in this many of the time. */
 #define RUNTIME_SEARCH_SHARE 100
 #define NOT_SEARCHED UINT64_MAX
@@ -192,7 +190,7 @@ void runtime_poll(struct process *process, const GArray *threads, const struct t
 	record->registers = (struct vmtop_registers){ .thread_pointer = thread->stack_top,
 						      .main_stack = process->stat.stack_top };
 	if (thread->activity == THREAD_SLEEPING)
-		thread_blocked_at(process, thread, &record->registers, &system_call);
+		process->source->blocked_at(process, thread->tid, &record->registers, &system_call);
 
 	probe->reader = live;
 	process->runtime->poll(process, threads, probe);

@@ -7,7 +7,6 @@
 #define RUNTIME_RUNTIME_H
 
 #include "base/registry.h"
-#include "process/thread.h"
 #include "process/unwind.h"
 #include "profile/runtime_info.h"
 #include "profile/sample.h"

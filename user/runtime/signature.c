@@ -32,9 +32,7 @@ static unsigned int runtimes_in(const struct process *process, const struct mapp
 
 const struct mapping *signature_find(const struct process *process, const struct runtime *runtime)
 {
-	for (guint i = 0; i < process->maps->len; i++) {
-		const struct mapping *mapping = &g_array_index(process->maps, struct mapping, i);
-
+	for_each_item(const struct mapping, mapping, process->maps) {
 		if (mapping->executable && mapping->inode &&
 		    runtimes_in(process, mapping) & 1U << runtime->info->id)
 			return mapping;

@@ -43,8 +43,8 @@ void site_add(GArray *sites, uint64_t address, union vmtop_site how)
 {
 	struct site site = { address, how };
 
-	for (guint i = 0; i < sites->len; i++)
-		if (g_array_index(sites, struct site, i).address == address)
+	for_each_item(struct site, known, sites)
+		if (known->address == address)
 			return;
 	g_array_append_val(sites, site);
 }

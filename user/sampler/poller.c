@@ -143,7 +143,7 @@ static void poll_thread(struct poller *poller, struct polled *polled, struct thr
 	struct thread before = *thread;
 	struct poll_due due;
 
-	if (!thread_observe(polled->process, thread))
+	if (!polled->process->source->observe_thread(polled->process, thread))
 		return;
 	if (poller->waiting)
 		due = wall_due(&poller->round, &before, thread, &bank_ns);

@@ -11,7 +11,7 @@
 #ifndef SAMPLER_WAKING_H
 #define SAMPLER_WAKING_H
 
-#include "process/thread.h"
+#include "process/process.h"
 
 struct waking {
 	int sched, schedstat;	  /* the poller's own files */

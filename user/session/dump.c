@@ -110,7 +110,8 @@ static void observe(struct taking *taking, struct reading *reading, guint index)
 		stack->activity = DUMP_ENDED;
 	else
 		stack->activity = DUMP_BLOCKED;
-	thread_blocked_at(reading->result.process, thread, &registers, &stack->system_call);
+	reading->result.process->source->blocked_at(reading->result.process, thread->tid,
+						    &registers, &stack->system_call);
 }
 
 /*

@@ -2,7 +2,7 @@
 /* A session's start and end, and what its owner can ask of it. */
 #include "session/state.h"
 
-#include "process/kallsyms.h"
+#include "process/symbols.h"
 
 #include <glib-unix.h>
 #include <sys/pidfd.h>

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Names x86-64 code that has no symbol: PLT stubs, and the variants that an IFUNC chooses from. */
-#include "elf/eh_frame.h"
 #include "elf/parts.h"
 
 #include <Zydis/Zydis.h>
@@ -73,9 +72,7 @@ static GHashTable *find_resolvers(const struct elf_file *file)
 {
 	GHashTable *resolvers = g_hash_table_new(NULL, NULL);
 
-	for (guint i = 0; i < file->symbols->len; i++) {
-		const struct elf_symbol *symbol =
-			&g_array_index(file->symbols, struct elf_symbol, i);
+	for_each_item(const struct elf_symbol, symbol, file->symbols) {
 		void *key = GSIZE_TO_POINTER(symbol->address);
 
 		if (symbol->type == STT_GNU_IFUNC &&

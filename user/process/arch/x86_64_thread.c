@@ -4,7 +4,7 @@
  * block, and the ABI has the block start with its own address. The head of the robust futex list is
  * in the same block, so the memory just below it is searched for such a word.
  */
-#include "process/thread.h"
+#include "process/process.h"
 
 /* offsetof(struct pthread, robust_head) and the structure's alignment, in glibc's nptl/descr.h. */
 #define ROBUST_HEAD_OFFSET 736

@@ -33,8 +33,8 @@
 
 /* _PyCodeLocationInfoKind, cpython/code.h. The kinds from 0 to 9 stay on the same line. */
 enum entry_kind {
-	ENTRY_SAME_LINE =
-		10, /* ONE_LINE0; ONE_LINE1 and ONE_LINE2 advance by one line and by two */
+	/* ONE_LINE0; ONE_LINE1 and ONE_LINE2 advance by one line and by two. */
+	ENTRY_SAME_LINE = 10,
 	ENTRY_NO_COLUMNS = 13, /* this kind and the next advance by a signed varint */
 	ENTRY_LONG,
 	ENTRY_NO_LINE,
@@ -63,7 +63,7 @@ static char *read_string(const struct memory_view *memory, uint64_t address, siz
 	uint64_t length = length_of(memory, address, limit);
 	unsigned int state = memory_number(memory, address + STRING_STATE, 1);
 	size_t width = STRING_WIDTH(state);
-	uint64_t data = address + python->version->unicode_data;
+	uint64_t data = address + python->version.unicode_data;
 	g_autofree uint8_t *units = NULL;
 	GString *text;
 
@@ -76,7 +76,7 @@ static char *read_string(const struct memory_view *memory, uint64_t address, siz
 	if (!STRING_IS_COMPACT(state))
 		data = memory_number(memory, data, 8);
 	else if (STRING_IS_ASCII(state))
-		data = address + python->version->ascii_data;
+		data = address + python->version.ascii_data;
 	units = g_malloc(length * width + 1);
 	if (!memory_read(memory, units, data, length * width))
 		return NULL;

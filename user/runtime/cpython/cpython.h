@@ -12,7 +12,6 @@
 #include <vmtop/cpython/capture.h>
 
 struct python_version {
-	unsigned int minor;
 	struct vmtop_python_layout layout;
 	/* sizeof(PyASCIIObject) and sizeof(PyCompactUnicodeObject), cpython/unicodeobject.h */
 	unsigned int ascii_data, unicode_data;
@@ -25,7 +24,7 @@ struct address_range {
 
 struct cpython {
 	struct process *process;
-	const struct python_version *version;
+	struct python_version version;
 	const struct vmtop_python_config *config;
 	struct address_range text, evaluator; /* all of CPython's code, and its bytecode loop */
 
@@ -41,8 +40,8 @@ struct python_code {
 	GArray *lines;	 /* of struct line_run, in order */
 };
 
-/* NULL unless it is a version of Python 3 that vmtop reads. */
-const struct python_version *python_version_find(unsigned int minor);
+/* False unless it is a version of Python 3 that vmtop reads. */
+bool python_version_find(unsigned int minor, struct python_version *version);
 
 GHashTable *python_codes_new(void);
 

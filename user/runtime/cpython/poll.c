@@ -10,7 +10,6 @@
  * true top is below or above it. A stack that still makes no sense is tried again, and in the end
  * reported as torn.
  */
-#include "process/snapshot.h"
 #include "runtime/cpython/cpython.h"
 
 #define TRIES 6

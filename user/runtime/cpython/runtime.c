@@ -21,16 +21,11 @@
 
 static const struct runtime cpython_runtime;
 
-struct python_files {
-	struct process *process;
-	struct mapping library, program; /* which may be the same */
-};
-
 static struct address_range find_in(struct process *process, const struct mapping *mapping,
 				    const char *name)
 {
 	uint64_t bias;
-	const struct elf_file *file = mapping->inode ? symbols_file(process, mapping, &bias) : NULL;
+	const struct elf_file *file = mapping ? symbols_file(process, mapping, &bias) : NULL;
 	const struct elf_symbol *symbol = file ? elf_file_find(file, name, false, NULL) : NULL;
 
 	return symbol ? (struct address_range){ symbol->address + bias, symbol->size } :
@@ -41,10 +36,10 @@ static struct address_range find_in(struct process *process, const struct mappin
  * The program is searched first. If it refers to a variable of libpython, the linker may have given
  * it a copy (a copy relocation), and the library then uses that copy too.
  */
-static uint64_t find_variable(const struct python_files *files, const char *name)
+static uint64_t find_variable(struct process *process, const struct mapping *program,
+			      const struct mapping *library, const char *name)
 {
-	return find_in(files->process, &files->program, name).start ?:
-		       find_in(files->process, &files->library, name).start;
+	return find_in(process, program, name).start ?: find_in(process, library, name).start;
 }
 
 /* Py_Version came with 3.11, so an older version can be told only by the name of its file. */
@@ -94,7 +89,7 @@ static struct cpython *cpython_new(struct process *process, const struct python_
 		(struct vmtop_python_config){ runtime, code_type, version->layout };
 	process->instance = python;
 	python->process = process;
-	python->version = version;
+	python->version = *version;
 	python->config = &process->config.python;
 	python->codes = python_codes_new();
 	return python;
@@ -118,15 +113,18 @@ static bool cpython_refresh(struct process *process)
 	return vms;
 }
 
-static bool attach_files(const struct python_files *files, GError **error)
+/* @library holds CPython's code, and may be the program itself. */
+static bool attach_library(struct process *process, const struct mapping *library, GError **error)
 {
-	struct process *process = files->process;
 	const struct memory_view *memory = MEMORY_NOW(process);
-	uint64_t runtime = find_variable(files, "_PyRuntime");
-	uint64_t code_type = find_variable(files, "PyCode_Type");
-	uint32_t number = memory_number(memory, find_variable(files, "Py_Version"), 4);
-	const struct python_version *version =
-		VERSION_MAJOR(number) == 3 ? python_version_find(VERSION_MINOR(number)) : NULL;
+	const struct mapping *program = process_program(process);
+	uint64_t runtime = find_variable(process, program, library, "_PyRuntime");
+	uint64_t code_type = find_variable(process, program, library, "PyCode_Type");
+	uint32_t number =
+		memory_number(memory, find_variable(process, program, library, "Py_Version"), 4);
+	struct python_version version;
+	bool is_known =
+		VERSION_MAJOR(number) == 3 && python_version_find(VERSION_MINOR(number), &version);
 	bool has_no_gil = is_free_threaded(memory, runtime);
 	g_autofree char *name = NULL;
 	struct cpython *python;
@@ -135,18 +133,17 @@ static bool attach_files(const struct python_files *files, GError **error)
 		name = g_strdup_printf("%u.%u.%u", VERSION_MAJOR(number), VERSION_MINOR(number),
 				       VERSION_MICRO(number));
 	else
-		name = name_old_version(&files->library);
-	if (!version || has_no_gil || !runtime || !code_type)
+		name = name_old_version(library);
+	if (!is_known || has_no_gil || !runtime || !code_type)
 		return fail(
 			error,
 			"cannot read the Python in process %d: it is %sCPython %s, and vmtop reads " SUPPORTED
 			"%s. Run it on one of those",
 			process->pid, has_no_gil ? "free-threaded " : "", name,
 			has_no_gil ? " with the GIL" : "");
-	python = cpython_new(process, version, runtime, code_type);
-	python->text = (struct address_range){ files->library.start,
-					       files->library.end - files->library.start };
-	python->evaluator = find_in(process, &files->library, "_PyEval_EvalFrameDefault");
+	python = cpython_new(process, &version, runtime, code_type);
+	python->text = (struct address_range){ library->start, library->end - library->start };
+	python->evaluator = find_in(process, library, "_PyEval_EvalFrameDefault");
 	if (!cpython_refresh(process)) {
 		cpython_detach(process);
 		return fail(
@@ -162,16 +159,11 @@ static bool attach_files(const struct python_files *files, GError **error)
 static enum attach_result cpython_attach(struct process *process, const struct attach_hints *hints,
 					 GError **error)
 {
-	const struct mapping *library = signature_find(process, &cpython_runtime), *program;
-	struct python_files files = { process };
+	const struct mapping *library = signature_find(process, &cpython_runtime);
 
 	if (!library)
 		return ATTACH_ABSENT;
-	files.library = *library;
-	program = process_program(process);
-	if (program)
-		files.program = *program;
-	return attach_files(&files, error) ? ATTACHED : ATTACH_FAILED;
+	return attach_library(process, library, error) ? ATTACHED : ATTACH_FAILED;
 }
 
 static const struct runtime_info cpython_info = {

@@ -80,10 +80,7 @@ static bool is_calling_c(const struct cpython *python, const struct memory_view 
 
 	if (!(link->python.flags & VMTOP_PYTHON_RUNNING) || unit_of(python, link) < 0)
 		return false;
-	for (const uint8_t *call = python->version->c_calls; *call; call++)
-		if (*call == opcode)
-			return true;
-	return false;
+	return opcode && strchr((const char *)python->version.c_calls, opcode);
 }
 
 /*

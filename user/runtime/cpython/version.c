@@ -34,86 +34,47 @@
  * specialised for a callee not written in Python, such as CALL_BUILTIN_CLASS, which 3.11 calls
  * PRECALL_BUILTIN_CLASS.
  */
-static const struct python_version versions[] = {
-	{
-		.minor = 11,
-		.layout = { .interpreters = 40,
-			    .running_thread = 576,
-			    .next_interpreter = 0,
-			    .threads = 16,
-			    .collecting = 848,
-			    .runtime = 40,
-			    .thread_pointer = 152,
-			    .thread_id = 160,
-			    .frame = 56,
-			    .data_stack = 296,
-			    .has_cframe = true,
-			    .cframe_frame = 8,
-			    .code = 32,
-			    .previous = 48,
-			    .owner = 69,
-			    .is_entry = 68,
-			    .first_line = 72,
-			    .instructions = 184 },
-		.ascii_data = 48,
-		.unicode_data = 72,
-		.c_calls = (const uint8_t[]){ 22, 66, 67, 72, 73, 76, 77, 78, 79, 80, 81, 113, 121,
-					      127, 141, 142, 171, 0 },
-	},
-	{
-		.minor = 12,
-		.layout = { .interpreters = 40,
-			    .next_interpreter = 0,
-			    .threads = 72,
-			    .collecting = 312,
-			    .gil = 384,
-			    .runtime = 96,
-			    .thread_pointer = 136,
-			    .thread_id = 144,
-			    .frame = 56,
-			    .data_stack = 232,
-			    .has_cframe = true,
-			    .cframe_frame = 0,
-			    .code = 0,
-			    .previous = 8,
-			    .owner = 70,
-			    .first_line = 68,
-			    .code_version = 92,
-			    .instructions = 192 },
-		.ascii_data = 40,
-		.unicode_data = 56,
-		.c_calls = (const uint8_t[]){ 29, 34, 38, 39, 40, 41, 42, 43, 44, 45, 46, 47, 48,
-					      56, 142, 171, 241, 244, 0 },
-	},
-	{
-		.minor = 13,
-		.layout = { .interpreters = 632,
-			    .next_interpreter = 7264,
-			    .threads = 7344,
-			    .collecting = 7600,
-			    .gil = 16,
-			    .runtime = 7376,
-			    .thread_pointer = 152,
-			    .thread_id = 160,
-			    .frame = 72,
-			    .data_stack = 232,
-			    .code = 0,
-			    .previous = 8,
-			    .owner = 70,
-			    .first_line = 68,
-			    .code_version = 92,
-			    .instructions = 200 },
-		.ascii_data = 40,
-		.unicode_data = 56,
-		.c_calls = (const uint8_t[]){ 53,  54,	57,  165, 166, 167, 168, 169, 170, 171, 172,
-					      173, 174, 175, 176, 179, 180, 181, 244, 245, 246, 0 },
-	},
+static const uint8_t c_calls[][24] = {
+	{ 22, 66, 67, 72, 73, 76, 77, 78, 79, 80, 81, 113, 121, 127, 141, 142, 171, 0 },
+	{ 29, 34, 38, 39, 40, 41, 42, 43, 44, 45, 46, 47, 48, 56, 142, 171, 241, 244, 0 },
+	{ 53,  54,  57,	 165, 166, 167, 168, 169, 170, 171, 172,
+	  173, 174, 175, 176, 179, 180, 181, 244, 245, 246, 0 },
 };
 
-const struct python_version *python_version_find(unsigned int minor)
+/* A row of the table below: the values in 3.11, 3.12 and 3.13, of which it gives that for minor. */
+#define BY_VERSION(...)                                                                            \
+	(((const unsigned int[G_N_ELEMENTS(c_calls)]){ __VA_ARGS__ })[minor - OLDEST])
+#define OLDEST 11
+#define ABSENT 0
+
+bool python_version_find(unsigned int minor, struct python_version *version)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(versions); i++)
-		if (versions[i].minor == minor)
-			return &versions[i];
-	return NULL;
+	if (minor < OLDEST || minor >= OLDEST + G_N_ELEMENTS(c_calls))
+		return false;
+	version->layout = (struct vmtop_python_layout){
+		.interpreters = BY_VERSION(40, 40, 632),
+		.running_thread = BY_VERSION(576, ABSENT, ABSENT),
+		.next_interpreter = BY_VERSION(0, 0, 7264),
+		.threads = BY_VERSION(16, 72, 7344),
+		.collecting = BY_VERSION(848, 312, 7600),
+		.gil = BY_VERSION(ABSENT, 384, 16),
+		.runtime = BY_VERSION(40, 96, 7376),
+		.thread_pointer = BY_VERSION(152, 136, 152),
+		.thread_id = BY_VERSION(160, 144, 160),
+		.frame = BY_VERSION(56, 56, 72),
+		.data_stack = BY_VERSION(296, 232, 232),
+		.has_cframe = BY_VERSION(true, true, false),
+		.cframe_frame = BY_VERSION(8, 0, ABSENT),
+		.code = BY_VERSION(32, 0, 0),
+		.previous = BY_VERSION(48, 8, 8),
+		.owner = BY_VERSION(69, 70, 70),
+		.is_entry = BY_VERSION(68, ABSENT, ABSENT),
+		.first_line = BY_VERSION(72, 68, 68),
+		.code_version = BY_VERSION(ABSENT, 92, 92),
+		.instructions = BY_VERSION(184, 192, 200),
+	};
+	version->ascii_data = BY_VERSION(48, 40, 40);
+	version->unicode_data = BY_VERSION(72, 56, 56);
+	version->c_calls = c_calls[minor - OLDEST];
+	return true;
 }

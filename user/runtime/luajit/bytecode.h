@@ -19,8 +19,11 @@ enum {
 /* The eight function headers always come last. Blacklisting turns FUNCF into IFUNCF. */
 #define LJ_OP_FUNCF(build) ((build)->opcodes - 8U)
 #define LJ_OP_IFUNCF(build) (LJ_OP_FUNCF(build) + 1)
+#define LJ_OP_JFUNCF(build) (LJ_OP_FUNCF(build) + 2)
 #define LJ_OP_FUNCV(build) (LJ_OP_FUNCF(build) + 3)
+#define LJ_OP_IFUNCV(build) (LJ_OP_FUNCF(build) + 4)
 #define LJ_OP_FUNCC(build) (LJ_OP_FUNCF(build) + 6)
+#define LJ_OP_FUNCCW(build) (LJ_OP_FUNCF(build) + 7)
 
 /* Where a jump at this position leads. 0x8000 is BCBIAS_J. */
 #define LJ_JUMP_TARGET(position, instruction) ((position) + 1 + LJ_OPERAND_D(instruction) - 0x8000)

@@ -2,7 +2,6 @@
 /* The collector's state and its list of objects, read while the VM runs on. */
 #include "runtime/luajit/luajit.h"
 
-#include "process/memory.h"
 #include "runtime/luajit/heap/shape.h"
 
 #define HEADER_SIZE 16	/* covers GCHeader (lj_obj.h): nextgc, marked and gct */
@@ -70,11 +69,10 @@ GArray *lj_objects(const struct lj_view *lua, const struct lj_vm *vm, enum lj_ty
 
 	do {
 		g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-		struct window *window = window_new(lua->process);
+		g_autofree struct window *window = window_new(lua->process);
 
 		*is_whole =
 			walk_once(lua, window, vm->config.global, type, began + TIMEOUT_NS, found);
-		window_free(window);
 		if (!best || *is_whole || found->len > best->len) {
 			g_clear_pointer(&best, g_array_unref);
 			best = g_steal_pointer(&found);

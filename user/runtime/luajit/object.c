@@ -67,9 +67,7 @@ uint64_t lj_table_field(const struct lj_view *lua, uint64_t table, const char *k
 {
 	g_autoptr(GArray) nodes = lj_table_nodes(lua, table);
 
-	for (guint i = 0; i < nodes->len; i++) {
-		const struct lj_node *node = &g_array_index(nodes, struct lj_node, i);
-
+	for_each_item(const struct lj_node, node, nodes) {
 		if (lj_value_type(lua->layout, node->value) != LJ_NIL &&
 		    lj_string_is(lua->memory, lua->layout,
 				 lj_value_as(lua->layout, node->key, LJ_STRING), key, strlen(key)))

@@ -97,11 +97,9 @@ struct lj_vm *luajit_vm(const struct lj_view *lua, uint64_t global)
 	struct lj_vm_config found;
 	struct lj_vm *vm;
 
-	for (guint i = 0; i < lua->state->vms->len; i++) {
-		vm = lj_vm_at(lua, i);
-		if (vm->config.global == global)
-			return vm;
-	}
+	for_each_pointer(struct lj_vm, known, lua->state->vms)
+		if (known->config.global == global)
+			return known;
 	if (!recognise(lua, global, &found))
 		return NULL;
 	vm = g_new0(struct lj_vm, 1);
@@ -117,8 +115,8 @@ struct lj_vm *luajit_vm(const struct lj_view *lua, uint64_t global)
 
 static void add_vms(const struct lj_view *lua, const GArray *found)
 {
-	for (guint i = 0; i < found->len; i++)
-		luajit_vm(lua, g_array_index(found, struct lj_found, i).global);
+	for_each_item(struct lj_found, vm, found)
+		luajit_vm(lua, vm->global);
 	lua->state->scanned_threads = lua->process->stat.threads;
 	lua->state->host_seen = lua->state->vm_suspected = false;
 }
@@ -187,8 +185,8 @@ static bool inherit(struct process *process, const struct luajit *parent)
 
 	luajit_new(process, &parent->build, &parent->scan_throttle);
 	lua = LJ_VIEW(MEMORY_NOW(process));
-	for (guint i = 0; i < parent->vms->len; i++)
-		luajit_vm(lua, ((struct lj_vm *)parent->vms->pdata[i])->config.global);
+	for_each_pointer(struct lj_vm, vm, parent->vms)
+		luajit_vm(lua, vm->config.global);
 	/* The next scan waits as if one had just run, and had cost what the parent's did. */
 	throttle_begin(&lua->state->scan_throttle);
 	return keep_if_any_vm(lua);
@@ -327,9 +325,7 @@ static bool luajit_gauge(struct process *process, enum gauge_kind kind, uint64_t
 	if (kind != GAUGE_HEAP_BYTES && kind != GAUGE_TRACES)
 		return false;
 	*value = 0;
-	for (guint i = 0; i < lua->state->vms->len; i++) {
-		const struct lj_vm *vm = lj_vm_at(lua, i);
-
+	for_each_pointer(const struct lj_vm, vm, lua->state->vms) {
 		if (kind == GAUGE_TRACES)
 			*value += lj_traces_count(lua, vm->traces);
 		else

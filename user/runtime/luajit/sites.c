@@ -9,6 +9,7 @@
 #include "runtime/luajit/luajit.h"
 
 #include "base/error.h"
+#include "runtime/luajit/bytecode.h"
 #include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/layout/arch/x86_interpreter.h"
 #include "runtime/site.h"
@@ -24,19 +25,6 @@
 
 /* How far into its page the built-in allocator's state may lie: it follows a chunk header. */
 #define ALLOCATOR_STATE_REACH 64
-
-/* The function headers, which are the last opcodes of BCDEF in lj_bc.h. */
-enum header {
-	HEADER_FUNCF,
-	HEADER_IFUNCF,
-	HEADER_JFUNCF,
-	HEADER_FUNCV,
-	HEADER_IFUNCV,
-	HEADER_JFUNCV,
-	HEADER_FUNCC,
-	HEADER_FUNCCW,
-	HEADERS
-};
 
 #define CALL_REGISTERS (SITE_KEEPS(LJ_REG_BASE) | SITE_KEEPS(LJ_REG_DISPATCH))
 #define BLOCK_REGISTERS                                                                            \
@@ -80,14 +68,12 @@ static bool add_allocators(const struct lj_view *lua, GArray *sites, GError **er
 	const struct lj_layout *layout = lua->layout;
 	bool has_builtin = false;
 
-	for (guint i = 0; i < lua->state->vms->len; i++) {
-		const struct lj_vm *vm = lj_vm_at(lua, i);
+	for_each_pointer(const struct lj_vm, vm, lua->state->vms) {
 		struct allocator allocator = find_allocator(lua, vm->config.global);
 
 		has_builtin |= data_to_global(vm, &allocator) != 0;
 	}
-	for (guint i = 0; i < lua->state->vms->len; i++) {
-		const struct lj_vm *vm = lj_vm_at(lua, i);
+	for_each_pointer(const struct lj_vm, vm, lua->state->vms) {
 		struct allocator allocator = find_allocator(lua, vm->config.global);
 		union vmtop_site how = {
 			.kind = VMTOP_SITE_LUA_ALLOCATOR,
@@ -143,7 +129,7 @@ static unsigned int find_handlers(const struct lj_view *lua, const struct lj_vm_
 {
 	const struct lj_layout *layout = lua->layout;
 	unsigned int slots = (layout->anchor - layout->dispatch) / 8 + 1;
-	unsigned int count = slots - (lua->build->opcodes - HEADERS);
+	unsigned int count = slots - LJ_OP_FUNCF(lua->build);
 	const GArray *maps = lua->process->maps;
 	const struct mapping *code = maps_find(maps, vm->interpreter);
 
@@ -177,8 +163,9 @@ static bool add_handlers(const struct lj_view *lua, const struct site_code *code
 			 const uint16_t *handlers, unsigned int count, GArray *sites)
 {
 	/* FUNCF and FUNCV fall through to the interpreted forms, and JFUNCV is never used. */
-	static const enum header headers[] = { HEADER_IFUNCF, HEADER_JFUNCF, HEADER_IFUNCV,
-					       HEADER_FUNCC, HEADER_FUNCCW };
+	const unsigned int headers[] = { LJ_OP_IFUNCF(lua->build), LJ_OP_JFUNCF(lua->build),
+					 LJ_OP_IFUNCV(lua->build), LJ_OP_FUNCC(lua->build),
+					 LJ_OP_FUNCCW(lua->build) };
 	unsigned int builtins = lua->build->opcodes;
 	uint64_t fallback = 0;
 
@@ -187,9 +174,8 @@ static bool add_handlers(const struct lj_view *lua, const struct site_code *code
 	 * later, so the probe is on that branch and counts only if it is not taken.
 	 */
 	for (size_t i = 0; i < G_N_ELEMENTS(headers); i++)
-		if (!add_branch(sites, code,
-				code->start + handlers[builtins - HEADERS + headers[i]],
-				SITE_IF_ABOVE, VMTOP_SITE_LUA_CALL_IF_ROOM))
+		if (!add_branch(sites, code, code->start + handlers[headers[i]], SITE_IF_ABOVE,
+				VMTOP_SITE_LUA_CALL_IF_ROOM))
 			return false;
 	for (unsigned int i = builtins; i < count; i++) {
 		if (handlers[i] >= code->size)

@@ -109,10 +109,7 @@ const char *nim_traced_file(const struct memory_view *view, const char *name, ui
 {
 	struct nim *nim = view->process->instance;
 
-	for (guint i = 0; i < nim->prologues->len; i++) {
-		const struct nim_prologue *prologue =
-			&g_array_index(nim->prologues, struct nim_prologue, i);
-
+	for_each_item(const struct nim_prologue, prologue, nim->prologues) {
 		/* A prologue with another name belongs to a procedure that was inlined here. */
 		if (prologue->code - start < size &&
 		    !g_strcmp0(nim_string(view, prologue->name), name))

@@ -85,13 +85,9 @@ static char *unspell(const char *text)
 static char *procedure_name(const char *text, size_t length)
 {
 	bool is_spelt = text[length - 1] == '_';
-	char *plain = g_strndup(text, length - is_spelt), *name;
+	g_autofree char *plain = g_strndup(text, length - is_spelt);
 
-	if (!is_spelt)
-		return plain;
-	name = unspell(plain);
-	g_free(plain);
-	return name;
+	return is_spelt ? unspell(plain) : g_steal_pointer(&plain);
 }
 
 /* Two digits may also be just that, so only the characters that module names have are decoded. */

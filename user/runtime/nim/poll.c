@@ -7,7 +7,6 @@
  * is walked in the second copy. A frame is believed only if it and all its callers have the same
  * TFrame.prev and TFrame.procname in both copies, and so were there when framePtr was read.
  */
-#include "process/snapshot.h"
 #include "runtime/nim/nim.h"
 
 #define TRIES 3

@@ -58,9 +58,7 @@ static bool survey_symbols(struct nim *nim, const struct elf_file *file, uint64_
 {
 	nim->has_itanium_names = elf_file_find(file, "_ZN6system", true, NULL);
 	nim->low = UINT64_MAX;
-	for (guint i = 0; i < file->symbols->len; i++) {
-		const struct elf_symbol *symbol =
-			&g_array_index(file->symbols, struct elf_symbol, i);
+	for_each_item(const struct elf_symbol, symbol, file->symbols) {
 		g_autofree char *name = NULL, *module = NULL;
 
 		/*
@@ -146,7 +144,6 @@ static enum attach_result nim_attach(struct process *process, const struct attac
 	const struct mapping *found = signature_find(process, &nim_runtime);
 	struct vmtop_nim_config *config = &process->config.nim;
 	const struct elf_file *file;
-	struct mapping text;
 	bool is_program, is_2;
 	uint64_t bias;
 
@@ -160,13 +157,12 @@ static enum attach_result nim_attach(struct process *process, const struct attac
 	file = found ? symbols_file(process, found, &bias) : NULL;
 	if (!file)
 		return ATTACH_ABSENT;
-	text = *found;
 	is_program = found == process_program(process);
 	*config = (struct vmtop_nim_config){ .heap = find_variable(file, bias, is_program,
 								   REFC_HEAP) };
 	if (find_procedure(file, DEPTH_CHECK, NULL))
 		config->frame = find_variable(file, bias, is_program, FRAME_POINTER);
-	is_2 = survey_symbols(nim_new(process, &text), file, bias);
+	is_2 = survey_symbols(nim_new(process, found), file, bias);
 	g_free(process->build);
 	process->build = g_strdup_printf("Nim %s, %s", is_2 ? "2" : "1",
 					 config->frame ? "stack traces" : "native frames");

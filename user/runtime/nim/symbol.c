@@ -133,29 +133,27 @@ static char *read_string(const struct memory_view *memory, uint64_t address)
 const char *nim_string(const struct memory_view *view, uint64_t address)
 {
 	struct nim *nim = view->process->instance;
-	char *known = g_hash_table_lookup(nim->strings, GSIZE_TO_POINTER(address)), *text;
+	const char *known = g_hash_table_lookup(nim->strings, GSIZE_TO_POINTER(address));
 	const struct mapping *mapping = process_mapping(nim->process, address);
+	g_autofree char *text = NULL;
 
 	if (!mapping || !mapping->inode || mapping->writable)
 		return NULL;
 	if (known && mapping->inode == nim->text.inode)
 		return known;
 	text = read_string(view, address);
-	if (text && known && !strcmp(text, known)) {
-		g_free(text);
+	if (text && known && !strcmp(text, known))
 		return known;
-	}
 	/*
 	 * The string has changed. The sample may point at the old one, so only a trim may free it.
 	 */
 	if (known) {
 		nim->has_stale_strings = true;
-		g_free(text);
 		return NULL;
 	}
 	if (text)
 		g_hash_table_insert(nim->strings, GSIZE_TO_POINTER(address), text);
-	return text;
+	return g_steal_pointer(&text);
 }
 
 void nim_symbols_trim(struct nim *nim)

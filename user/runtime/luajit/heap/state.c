@@ -142,7 +142,7 @@ bool lj_heap_open(struct lj_heap *heap, const struct lj_view *lua, const struct 
 	};
 	/* On a busy VM a list may be changing at the very moment that it is read. */
 	for (int attempt = 1; (missing = calibrate(heap)) && attempt < ATTEMPTS; attempt++) {
-		window_free(heap->window);
+		g_free(heap->window);
 		heap->window = window_new(lua->process);
 		sleep_ns(NSEC_PER_MSEC);
 	}
@@ -154,7 +154,7 @@ bool lj_heap_open(struct lj_heap *heap, const struct lj_view *lua, const struct 
 
 void lj_heap_close(struct lj_heap *heap)
 {
-	window_free(heap->window);
+	g_free(heap->window);
 	g_free(heap->c_sizes);
 	g_hash_table_unref(heap->weak_modes);
 }

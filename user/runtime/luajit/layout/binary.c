@@ -32,8 +32,7 @@ static struct lj_binary *search_mappings(struct process *process, bool in_files,
 {
 	static const struct file_slot slot = { sizeof(struct lj_binary), .is_per_range = true };
 
-	for (guint i = 0; i < process->maps->len; i++) {
-		const struct mapping *mapping = &g_array_index(process->maps, struct mapping, i);
+	for_each_item(const struct mapping, mapping, process->maps) {
 		bool has_file = mapping->inode;
 		struct lj_binary *binary;
 

@@ -16,15 +16,13 @@
  */
 #include "runtime/luajit/layout/build.h"
 
-#include <limits.h>
-#include <string.h>
 #include <vmtop/luajit/frame.h>
 
 #define PAGES_AT_ONCE 1024 /* IOV_MAX, the most ranges that process_vm_readv() takes */
 #define FULL_PAGES_AT_ONCE 64
 #define PAGEMAP_AT_ONCE 16384
-#define CHEAP_PAGES                                                                                \
-	8192 /* a process with fewer gets a full scan even if the quick one finds a VM */
+/* A process with fewer pages gets a full scan even if the quick one finds a VM. */
+#define CHEAP_PAGES 8192
 
 /* Sanitizers and some runtimes reserve terabytes; walking their page tables takes minutes. */
 #define MAPPING_SIZE_MAX (256ULL << 30)
@@ -156,8 +154,7 @@ static void search_process(struct scan *scan, bool full)
 	scan->size = full ? VMTOP_PAGE_SIZE : USUAL_SIZE;
 	scan->batch = full ? FULL_PAGES_AT_ONCE : PAGES_AT_ONCE;
 	g_array_set_size(scan->found, 0);
-	for (guint i = 0; i < maps->len; i++) {
-		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
+	for_each_item(const struct mapping, mapping, maps) {
 		bool is_heap = mapping->writable && !mapping->shared && !mapping->inode;
 
 		if (is_heap && mapping->end - mapping->start <= MAPPING_SIZE_MAX)

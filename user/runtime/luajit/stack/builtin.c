@@ -104,8 +104,7 @@ static void learn_library(const struct lj_view *lua, uint64_t modules, const cha
 	g_autoptr(GArray) nodes =
 		lj_table_nodes(lua, lj_table_object(lua, modules, library, LJ_TABLE));
 
-	for (guint i = 0; i < nodes->len; i++) {
-		const struct lj_node *node = &g_array_index(nodes, struct lj_node, i);
+	for_each_item(const struct lj_node, node, nodes) {
 		uint8_t id = builtin_id(lua, node->value);
 		g_autofree char *name = NULL;
 
@@ -136,8 +135,7 @@ static void learn_buffer_methods(const struct lj_view *lua, uint64_t modules)
 	g_autoptr(GArray) nodes =
 		lj_table_nodes(lua, lj_read_ref(lua, new + LJ_FUNCTION_ENVIRONMENT(lua->layout)));
 
-	for (guint i = 0; i < nodes->len; i++) {
-		const struct lj_node *node = &g_array_index(nodes, struct lj_node, i);
+	for_each_item(const struct lj_node, node, nodes) {
 		uint8_t id = builtin_id(lua, node->value);
 		g_autofree char *name = lj_string(
 			lua, lj_value_as(lua->layout, node->key, LJ_STRING), BUILTIN_NAME_MAX);

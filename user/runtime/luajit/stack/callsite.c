@@ -206,33 +206,23 @@ static struct origin trace_back(const struct lj_view *lua, const struct lj_calls
 static const char *metamethod_name(uint32_t opcode)
 {
 	static const char *const arithmetic[] = { "__add", "__sub", "__mul", "__div", "__mod" };
+	static const char *const others[] = {
+		[LJ_OP_ISLT... LJ_OP_ISGE] = "__lt",
+		[LJ_OP_ISLE... LJ_OP_ISGT] = "__le",
+		[LJ_OP_ISEQV... LJ_OP_ISNEP] = "__eq",
+		[LJ_OP_UNM] = "__unm",
+		[LJ_OP_LEN] = "__len",
+		[LJ_OP_POW] = "__pow",
+		[LJ_OP_CAT] = "__concat",
+		[LJ_OP_GGET] = "__index",
+		[LJ_OP_GSET] = "__newindex",
+		[LJ_OP_TGETV... LJ_OP_TGETR] = "__index",
+		[LJ_OP_TSETV... LJ_OP_TSETR] = "__newindex",
+	};
 
-	switch (opcode) {
-	case LJ_OP_ISLT ... LJ_OP_ISGE:
-		return "__lt";
-	case LJ_OP_ISLE ... LJ_OP_ISGT:
-		return "__le";
-	case LJ_OP_ISEQV ... LJ_OP_ISNEP:
-		return "__eq";
-	case LJ_OP_UNM:
-		return "__unm";
-	case LJ_OP_LEN:
-		return "__len";
-	case LJ_OP_ADDVN ... LJ_OP_MODVV:
+	if (opcode >= LJ_OP_ADDVN && opcode <= LJ_OP_MODVV)
 		return arithmetic[(opcode - LJ_OP_ADDVN) % G_N_ELEMENTS(arithmetic)];
-	case LJ_OP_POW:
-		return "__pow";
-	case LJ_OP_CAT:
-		return "__concat";
-	case LJ_OP_GGET:
-	case LJ_OP_TGETV ... LJ_OP_TGETR:
-		return "__index";
-	case LJ_OP_GSET:
-	case LJ_OP_TSETV ... LJ_OP_TSETR:
-		return "__newindex";
-	default:
-		return NULL;
-	}
+	return opcode < G_N_ELEMENTS(others) ? others[opcode] : NULL;
 }
 
 struct lj_callee lj_callsite_callee(const struct lj_view *lua, const struct lj_callsite *site)

@@ -139,9 +139,7 @@ bool luajit_each_coroutine(struct process *process, const GPtrArray *records,
 	search->seen = seen;
 	search->visit = visit;
 	search->client = client;
-	for (guint i = 0; i < records->len; i++) {
-		const struct vmtop_record *record = records->pdata[i];
-
+	for_each_pointer(const struct vmtop_record, record, records) {
 		for (guint j = 0; j < MIN(record->lua.thread_count, LJ_THREADS_MAX); j++)
 			g_hash_table_add(seen, GSIZE_TO_POINTER(record->lua.threads[j].address));
 	}

@@ -16,8 +16,6 @@
  */
 #include "runtime/luajit/stack/stack.h"
 
-#include "process/snapshot.h"
-
 #include <string.h>
 
 /* PROTO_CLC_POLY in lj_obj.h: the top three bits of GCproto.flags count the closures made. */
@@ -56,8 +54,7 @@ static const struct lj_vm *choose_vm(const struct lj_view *lua, const GArray *th
 
 	if (lua->state->vms->len == 1 && threads->len == 1)
 		return lj_vm_at(lua, 0);
-	for (guint i = 0; i < lua->state->vms->len; i++) {
-		const struct lj_vm *vm = lj_vm_at(lua, i);
+	for_each_pointer(const struct lj_vm, vm, lua->state->vms) {
 		uint64_t cframe = lj_active_cframe(probe, lua->layout, vm->config.global);
 
 		if (!cframe || cframe >= nearest)

@@ -112,9 +112,9 @@ static int32_t highest(const struct code *code, const uint16_t *pattern)
 	g_autoptr(GArray) values = match_all(code, pattern);
 	int32_t best = 0;
 
-	for (guint i = 0; i < values->len; i++)
-		if (!best || g_array_index(values, int32_t, i) > best)
-			best = g_array_index(values, int32_t, i);
+	for_each_item(int32_t, value, values)
+		if (!best || *value > best)
+			best = *value;
 	return best;
 }
 
