@@ -17,6 +17,7 @@ struct table *table_new(const char *key, const char *title, const struct column 
 		table->column_count++;
 	table->rows = g_ptr_array_new_with_free_func(g_free);
 	table->texts = g_string_chunk_new(1024);
+	table->by_id = g_hash_table_new(NULL, NULL);
 	return table;
 }
 
@@ -26,17 +27,37 @@ void table_free(struct table *table)
 		return;
 	g_ptr_array_unref(table->rows);
 	g_string_chunk_free(table->texts);
+	g_hash_table_unref(table->by_id);
 	g_free(table);
 }
 
-struct row *table_add(struct table *table, uint64_t id, const struct tally *tally)
+struct row *table_add_under(struct table *table, struct row *parent, uint64_t id,
+			    const struct tally *tally)
 {
 	struct row *row = g_malloc0(sizeof(*row) + table->column_count * sizeof(union cell));
 
 	row->id = id;
+	row->parent = parent;
+	row->depth = parent ? parent->depth + 1 : 0;
 	if (tally)
 		row->tally = *tally;
 	g_ptr_array_add(table->rows, row);
+	return row;
+}
+
+struct row *table_add(struct table *table, uint64_t id, const struct tally *tally)
+{
+	return table_add_under(table, NULL, id, tally);
+}
+
+struct row *table_row_for(struct table *table, struct row *parent, uint64_t id)
+{
+	struct row *row = g_hash_table_lookup(table->by_id, GSIZE_TO_POINTER(id));
+
+	if (!row) {
+		row = table_add_under(table, parent, id, NULL);
+		g_hash_table_insert(table->by_id, GSIZE_TO_POINTER(id), row);
+	}
 	return row;
 }
 
@@ -107,12 +128,6 @@ bool cell_is_blank(const struct column *column, union cell cell)
 	return column->kind <= COLUMN_MS && isnan(cell.number);
 }
 
-/* A row with all its descendants. */
-struct branch {
-	struct row **rows;
-	guint count;
-};
-
 struct order {
 	const struct column *column;
 	unsigned int index;
@@ -144,11 +159,11 @@ static int compare_rows(const struct row *a, const struct row *b, const struct o
 	}
 }
 
-static int compare_branches(const void *left, const void *right, void *data)
+static int compare_blank_last(const void *left, const void *right, void *data)
 {
 	const struct order *order = data;
-	const struct row *a = *((const struct branch *)left)->rows;
-	const struct row *b = *((const struct branch *)right)->rows;
+	const struct row *a = *(struct row *const *)left;
+	const struct row *b = *(struct row *const *)right;
 	bool a_blank = cell_is_blank(order->column, a->cells[order->index]);
 	bool b_blank = cell_is_blank(order->column, b->cells[order->index]);
 
@@ -157,39 +172,29 @@ static int compare_branches(const void *left, const void *right, void *data)
 	return order->reverse ? compare_rows(b, a, order) : compare_rows(a, b, order);
 }
 
-/* Sorts the branches whose heads are at the depth of the first row. */
-static void sort_level(struct row **rows, guint count, struct order *order)
-{
-	g_autoptr(GArray) branches = g_array_new(FALSE, FALSE, sizeof(struct branch));
-	g_autofree struct row **copy = g_memdup2(rows, count * sizeof(void *));
-
-	for (guint first = 0, end; first < count; first = end) {
-		for (end = first + 1; end < count && copy[end]->depth > copy[0]->depth; end++)
-			continue;
-		g_array_append_vals(branches, &(struct branch){ copy + first, end - first }, 1);
-	}
-	g_array_sort_with_data(branches, compare_branches, order);
-	for_each_item(const struct branch, branch, branches) {
-		memcpy(rows, branch->rows, branch->count * sizeof(void *));
-		rows += branch->count;
-	}
-}
-
-/* Sorts each run of siblings, starting with the outermost. A run begins where the depth rises. */
+/*
+ * Sorts all rows as one list, and links each into its parent's list of children, which keeps that
+ * order among siblings. A depth-first walk of those lists then puts the rows back in the table.
+ */
 void table_sort(struct table *table, unsigned int column, bool reverse)
 {
 	struct order order = { &table->columns[column], column, reverse };
-	struct row **rows = (void *)table->rows->pdata;
-	guint count = table->rows->len;
+	struct row *next = NULL;
 
-	for (guint first = 0; first < count; first++) {
-		guint end = first;
+	g_ptr_array_sort_with_data(table->rows, compare_blank_last, &order);
+	for (guint i = table->rows->len; i--;) {
+		struct row *row = table_row(table, i);
+		struct row **first = row->parent ? &row->parent->child : &next;
 
-		if (first && rows[first]->depth <= rows[first - 1]->depth)
-			continue;
-		while (end < count && rows[end]->depth >= rows[first]->depth)
-			end++;
-		sort_level(rows + first, end - first, &order);
+		row->sibling = *first;
+		*first = row;
+	}
+	for (guint i = 0; next; i++) {
+		struct row *row = next;
+
+		table->rows->pdata[i] = row;
+		for (next = g_steal_pointer(&row->child); row && !next; row = row->parent)
+			next = row->sibling;
 	}
 }
 

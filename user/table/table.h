@@ -56,9 +56,11 @@ union cell {
 #define NO_CELL UINT64_MAX
 
 struct row {
-	uint64_t id;	  /* the same for the same thing in every selection and profile */
-	uint32_t subject; /* a state, zone, function or pid: see view/tables.h */
-	uint32_t depth;	  /* a row's children follow it, one deeper */
+	uint64_t id;	    /* the same for the same thing in every selection and profile */
+	uint32_t subject;   /* a state, zone, function or pid: see view/tables.h */
+	uint32_t depth;	    /* one more than its parent's */
+	struct row *parent; /* or NULL */
+	struct row *child, *sibling; /* private to table_sort() */
 	struct tally tally;
 	union cell cells[]; /* one for each column */
 };
@@ -81,6 +83,7 @@ struct table {
 	unsigned int unmet;  /* columns with any of these flags are left out */
 	unsigned int hidden; /* likewise, but only for people */
 	GStringChunk *texts; /* see table_text() */
+	GHashTable *by_id;   /* the rows of table_row_for() */
 };
 
 /* @columns must outlive the table, and ends with an empty column. */
@@ -92,6 +95,16 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(table_t, table_free)
 
 /* Appends a row whose cells are zero. @tally may be NULL. */
 struct row *table_add(struct table *table, uint64_t id, const struct tally *tally);
+
+/*
+ * As table_add(), for a child of @parent, which may be NULL. In a finished table, each row's
+ * descendants follow it directly: add the rows in that order, or call table_sort() afterwards.
+ */
+struct row *table_add_under(struct table *table, struct row *parent, uint64_t id,
+			    const struct tally *tally);
+
+/* For summing by key: adds a row at the first call with @id, and returns that row at later ones. */
+struct row *table_row_for(struct table *table, struct row *parent, uint64_t id);
 
 /* Both give text that lives as long as the table. The first takes over @text. */
 const char *table_keep(struct table *table, char *text);

@@ -82,16 +82,16 @@ static void count_bucket(struct graph *graph, const struct bucket *bucket)
 	}
 }
 
-static void add_edge(struct table *table, const struct selection *selection,
-		     const struct edge *edge, uint64_t parent_id, uint32_t depth)
+static struct row *add_edge(struct table *table, const struct selection *selection,
+			    const struct edge *edge, struct row *parent)
 {
-	struct row *row =
-		table_add(table, row_id(parent_id, function_id(selection->labels, edge->function)),
-			  &edge->tally);
+	uint64_t id =
+		row_id(parent ? parent->id : 0, function_id(selection->labels, edge->function));
+	struct row *row = table_add_under(table, parent, id, &edge->tally);
 
-	row->depth = depth;
 	fill_share_cells(table, row, SHARE);
 	fill_function_cells(selection->labels, row, FUNCTION, edge->function);
+	return row;
 }
 
 static struct table *empty_table(const struct selection *selection, enum direction direction)
@@ -122,12 +122,12 @@ static struct table *calls_table(const struct selection *selection, enum directi
 		count_bucket(&graph, bucket);
 	for (const struct edge *head = heads; head < heads + count; head++) {
 		bool is_focused = selection->filter.focus && head->tally.value;
+		struct row *parent = NULL;
 
 		if (headed && (head->next || is_focused))
-			add_edge(table, selection, head, 0, 0);
+			parent = add_edge(table, selection, head, NULL);
 		for (const struct edge *edge = head->next; edge; edge = edge->next)
-			add_edge(table, selection, edge,
-				 function_id(selection->labels, head->function), headed);
+			add_edge(table, selection, edge, parent);
 	}
 	table_sort(table, FUNCTION + FUNCTION_LABEL, false);
 	table_sort(table, VALUE, false);

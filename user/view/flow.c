@@ -65,24 +65,24 @@ static uint64_t number_at(const json_t *call, size_t index)
 	return json_integer_value(json_array_get(call, index));
 }
 
-static void add_row(struct walk *walk, uint64_t function, uint32_t depth, uint64_t repeats,
-		    uint64_t calls)
+static struct row *add_row(struct walk *walk, struct row *parent, uint64_t function,
+			   uint64_t repeats, uint64_t calls)
 {
-	struct row *row = table_add(walk->table, walk->table->rows->len, NULL);
+	struct row *row = table_add_under(walk->table, parent, walk->table->rows->len, NULL);
 
-	row->depth = depth;
 	row->cells[CALLS].integer = calls;
 	row->cells[REPEATS].integer = repeats;
 	for (int i = 0; i < FUNCTION_CELLS; i++)
 		row->cells[FUNCTION + i] =
 			g_array_index(walk->functions, union cell, function * FUNCTION_CELLS + i);
+	return row;
 }
 
 /* Adds the rows under @call, which stands for @times equal calls. */
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static void add_callees(struct walk *walk, const json_t *call, uint32_t depth, uint64_t times)
+static void add_callees(struct walk *walk, const json_t *call, struct row *parent, uint64_t times)
 {
-	if (depth == PROFILE_MAX_FRAMES) {
+	if (parent && parent->depth + 1 == PROFILE_MAX_FRAMES) {
 		walk->too_deep |= json_array_size(call) > 1;
 		return;
 	}
@@ -96,8 +96,9 @@ static void add_callees(struct walk *walk, const json_t *call, uint32_t depth, u
 			continue;
 		}
 		for (; left && ++walk->steps <= MAX_ROWS; left -= step) {
-			add_row(walk, function, depth, step, times * step);
-			add_callees(walk, callee, depth + 1, times * step);
+			struct row *row = add_row(walk, parent, function, step, times * step);
+
+			add_callees(walk, callee, row, times * step);
 		}
 	}
 }
@@ -123,7 +124,7 @@ static bool build_flow(struct report *report, GError **error)
 	walk.table = view_table(selection, "flow", "Calls in order", columns);
 	walk.table->is_tree = true;
 	label_functions(&walk, json_object_get(flow, "functions"), selection->filter.path_map);
-	add_callees(&walk, json_array_get(walk.calls, json_array_size(walk.calls) - 1), 0, 1);
+	add_callees(&walk, json_array_get(walk.calls, json_array_size(walk.calls) - 1), NULL, 1);
 	report_add(report, walk.table, 0);
 	if (walk.steps > MAX_ROWS)
 		report_note(report, "The tree stops at %d rows; other views count every call.",

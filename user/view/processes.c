@@ -25,42 +25,29 @@ static const struct column columns[] = {
 	{},
 };
 
-static struct row *add_process(struct table *table, GHashTable *rows,
-			       const struct profile_process *process)
-{
-	struct row *row = table_add(table, row_id(0, process->pid), NULL);
-
-	row->subject = process->pid;
-	row->cells[PID].integer = process->pid;
-	row->cells[COMMAND].text = process->command;
-	row->cells[BUILD].text = process->build;
-	row->cells[RUNTIME].text = process->runtime;
-	row->cells[CONTAINER].text = process->container;
-	g_hash_table_insert(rows, GUINT_TO_POINTER(process->pid), row);
-	return row;
-}
-
 struct table *processes_table(const struct selection *selection)
 {
+	static const struct profile_process unlisted = { 0, "", "", "", "" };
 	struct table *table = view_table(selection, "processes", "Processes", columns);
-	g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
 
 	table->empty = "This profile names no processes.";
 	for_each_process(process, selection->profile)
 		if (selection_has_pid(selection, process->pid))
-			add_process(table, rows, process);
-	for_each_bucket(bucket, selection) {
-		uint32_t pid = bucket->labels.pid;
-		struct row *row = g_hash_table_lookup(rows, GUINT_TO_POINTER(pid));
+			table_row_for(table, NULL, process->pid);
+	for_each_bucket(bucket, selection)
+		if (bucket->labels.pid || profile_find_process(selection->profile, 0))
+			tally_add(&table_row_for(table, NULL, bucket->labels.pid)->tally, bucket);
+	for_each_row(row, table) {
+		const struct profile_process *process =
+			profile_find_process(selection->profile, row->id) ?: &unlisted;
 
-		if (!row && pid)
-			row = add_process(table, rows,
-					  &(struct profile_process){ pid, "", "", "", "" });
-		if (row)
-			tally_add(&row->tally, bucket);
-	}
-	for_each_row(row, table)
+		row->subject = row->cells[PID].integer = row->id;
+		row->cells[COMMAND].text = process->command;
+		row->cells[BUILD].text = process->build;
+		row->cells[RUNTIME].text = process->runtime;
+		row->cells[CONTAINER].text = process->container;
 		fill_share_cells(table, row, SHARE);
+	}
 	table_sort(table, PID, false);
 	table_sort(table, VALUE, false);
 	return table;

@@ -58,9 +58,10 @@ struct lister {
 	uint64_t rank, sum;
 };
 
-static struct row *add_frame(const struct lister *lister, uint64_t id, uint32_t function)
+static struct row *add_frame(const struct lister *lister, struct row *parent, uint64_t id,
+			     uint32_t function)
 {
-	struct row *row = table_add(lister->table, id, NULL);
+	struct row *row = table_add_under(lister->table, parent, id, NULL);
 
 	row->cells[TOTAL].integer = lister->totals[function_slot(function)];
 	row->cells[TOTAL_SHARE].number = percent(row->cells[TOTAL].integer, lister->table->whole);
@@ -70,7 +71,7 @@ static struct row *add_frame(const struct lister *lister, uint64_t id, uint32_t 
 
 static void add_stack(struct lister *lister, const struct call_node *leaf)
 {
-	struct row *row = add_frame(lister, leaf->id, leaf->function);
+	struct row *head = add_frame(lister, NULL, leaf->id, leaf->function), *row = head;
 	uint64_t id = leaf->id;
 
 	lister->sum += leaf->self;
@@ -81,8 +82,7 @@ static void add_stack(struct lister *lister, const struct call_node *leaf)
 	row->cells[SUM].integer = lister->sum;
 	for (uint32_t at = leaf->parent; at; at = calltree_at(lister->tree, at)->parent) {
 		id = row_id(id, UINT64_MAX - 1);
-		row = add_frame(lister, id, calltree_at(lister->tree, at)->function);
-		row->depth = 1;
+		row = add_frame(lister, head, id, calltree_at(lister->tree, at)->function);
 		row->cells[RANK].integer = row->cells[VALUE].integer = NO_CELL;
 		row->cells[SUM].integer = NO_CELL;
 		row->cells[SHARE].number = row->cells[SUM_SHARE].number = NAN;

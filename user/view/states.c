@@ -21,20 +21,20 @@ static const struct column columns[] = {
 /* Time in the kernel overlaps the details, and is listed after them. */
 #define IN_KERNEL VMTOP_DETAILS
 
-static void add_row(struct table *table, unsigned int state, unsigned int part,
-		    const struct tally *tally)
+static struct row *add_row(struct table *table, struct row *parent, unsigned int state,
+			   unsigned int part, const struct tally *tally)
 {
-	struct row *row = table_add(table, row_id(state, part), tally);
+	struct row *row = table_add_under(table, parent, row_id(state, part), tally);
 
 	row->subject = state;
-	row->depth = part != VMTOP_NO_DETAIL;
-	if (!row->depth) {
+	if (!parent) {
 		row->cells[KEY].text = state_key(state);
 		row->cells[NAME].text = state_name(state);
 	} else {
 		row->cells[NAME].text = part == IN_KERNEL ? "in the kernel" : detail_key(part);
 	}
 	fill_share_cells(table, row, SHARE);
+	return row;
 }
 
 struct table *states_table(const struct selection *selection, bool details)
@@ -58,10 +58,13 @@ struct table *states_table(const struct selection *selection, bool details)
 	for (unsigned int state = 0; state <= STATE_UNKNOWN; state++) {
 		bool possible =
 			state != STATE_UNKNOWN && profile_state_meaning(selection->profile, state);
+		struct row *row = NULL;
 
-		for (unsigned int part = 0; part <= IN_KERNEL; part++)
-			if (parts[state][part].value || (!part && possible))
-				add_row(table, state, part, &parts[state][part]);
+		if (possible || parts[state][VMTOP_NO_DETAIL].value)
+			row = add_row(table, NULL, state, VMTOP_NO_DETAIL, parts[state]);
+		for (unsigned int part = VMTOP_NO_DETAIL + 1; part <= IN_KERNEL; part++)
+			if (parts[state][part].value)
+				add_row(table, row, state, part, &parts[state][part]);
 	}
 	return table;
 }

@@ -14,31 +14,25 @@ static const struct column columns[] = {
 	{},
 };
 
-static void add_node(struct table *table, const struct selection *selection,
-		     const struct call_node *node, uint32_t depth)
-{
-	struct row *row = table_add(table, node->id, &node->total);
-
-	row->depth = depth;
-	fill_branch_cells(table, row, node->self);
-	fill_function_cells(selection->labels, row, FUNCTION, node->function);
-}
-
 struct table *tree_table(const struct selection *selection, double min_percent)
 {
 	struct table *table = view_table(selection, "tree", "Call tree", columns);
 	g_autoptr(GArray) tree = calltree_new(selection);
-	uint32_t depth = 0;
+	g_autofree struct row **rows = g_new0(struct row *, tree->len); /* by node */
 
 	table->is_tree = true;
-	for (uint32_t at = calltree_at(tree, 0)->child; at;) {
+	/* A caller has at least its callee's share, so a row's parent is never left out. */
+	for (guint at = 1; at < tree->len; at++) {
 		const struct call_node *node = calltree_at(tree, at);
-		bool shown = percent(node->total.value, table->whole) >= min_percent;
 
-		if (shown)
-			add_node(table, selection, node, depth);
-		at = calltree_next(tree, at, shown, &depth);
+		if (percent(node->total.value, table->whole) < min_percent)
+			continue;
+		rows[at] = table_add_under(table, rows[node->parent], node->id, &node->total);
+		fill_branch_cells(table, rows[at], node->self);
+		fill_function_cells(selection->labels, rows[at], FUNCTION, node->function);
 	}
+	table_sort(table, FUNCTION + FUNCTION_LABEL, false);
+	table_sort(table, BRANCH_TOTAL, false);
 	return table;
 }
 

@@ -17,53 +17,37 @@ static const struct column columns[] = {
 struct zone_sum {
 	struct tally total;
 	uint64_t self;
-	uint32_t child, sibling, depth;
+	struct row *row;
 };
-
-static void add_row(struct table *table, const struct selection *selection, uint32_t zone,
-		    const struct zone_sum *sum)
-{
-	struct row *row = table_add(table, selection_zone_id(selection, zone), &sum->total);
-
-	row->subject = zone;
-	row->depth = sum->depth;
-	row->cells[NAME].text = selection_zone_at(selection, zone)->name;
-	fill_branch_cells(table, row, sum->self);
-}
 
 struct table *zones_table(const struct selection *selection)
 {
 	struct table *table = view_table(selection, "zone_tree", "Zones", columns);
 	g_autofree struct zone_sum *sums = g_new0(struct zone_sum, selection->zones->len);
-	uint32_t zone;
 
 	table->is_tree = true;
 	for_each_bucket(bucket, selection) {
 		tally_add(&sums[bucket->labels.zone].total, bucket);
 		sums[bucket->labels.zone].self += bucket->value;
 	}
-	/* Zone 0 is both the row for no zone and the parent of the outermost ones. */
-	for (zone = selection->zones->len; --zone;) {
+	/* A zone's id is above its parent's. Zone 0 has a row, for no zone, but no children. */
+	for (uint32_t zone = selection->zones->len; --zone;) {
 		uint32_t parent = selection_zone_at(selection, zone)->parent;
 
-		if (!sums[zone].total.value)
-			continue;
-		if (parent)
+		if (parent && sums[zone].total.value)
 			tally_merge(&sums[parent].total, &sums[zone].total);
-		sums[zone].sibling = sums[parent].child;
-		sums[parent].child = zone;
 	}
-	if (sums[0].total.value)
-		add_row(table, selection, 0, &sums[0]);
-	for (zone = sums[0].child; zone;) {
-		uint32_t parent = selection_zone_at(selection, zone)->parent;
-		uint32_t next = sums[zone].child;
+	for (uint32_t id = 0; id < selection->zones->len; id++) {
+		const struct zone *zone = selection_zone_at(selection, id);
+		struct zone_sum *sum = &sums[id];
 
-		sums[zone].depth = parent ? sums[parent].depth + 1 : 0;
-		add_row(table, selection, zone, &sums[zone]);
-		for (; zone && !next; zone = selection_zone_at(selection, zone)->parent)
-			next = sums[zone].sibling;
-		zone = next;
+		if (!sum->total.value)
+			continue;
+		sum->row = table_add_under(table, zone->parent ? sums[zone->parent].row : NULL,
+					   selection_zone_id(selection, id), &sum->total);
+		sum->row->subject = id;
+		sum->row->cells[NAME].text = zone->name;
+		fill_branch_cells(table, sum->row, sum->self);
 	}
 	table_sort(table, NAME, false);
 	table_sort(table, BRANCH_TOTAL, false);

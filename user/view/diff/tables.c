@@ -134,28 +134,16 @@ static struct table *state_changes(const struct diff *diff)
 	return table;
 }
 
-static struct row *row_for(struct table *table, GHashTable *rows, uint64_t id)
-{
-	struct row *row = g_hash_table_lookup(rows, GSIZE_TO_POINTER(id));
-
-	if (!row) {
-		row = table_add(table, id, NULL);
-		g_hash_table_insert(rows, GSIZE_TO_POINTER(id), row);
-	}
-	return row;
-}
-
 /* A zone's value includes the zones inside it. */
 static struct table *zone_changes(const struct diff *diff)
 {
 	struct table *table = view_table(diff->sides[AFTER], "zones", "Zones", zone_columns);
-	g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
 
 	for (int side = 0; side < SIDES; side++) {
 		g_autoptr(table_t) zones = zones_table(diff->sides[side]);
 
 		for_each_row(zone, zones) {
-			union cell *cells = row_for(table, rows, zone->id)->cells;
+			union cell *cells = table_row_for(table, NULL, zone->id)->cells;
 
 			cells[NAME].text = table_keep(
 				table, zone_path(diff->sides[side]->zones, zone->subject));
@@ -172,7 +160,6 @@ static struct table *function_changes(const struct diff *diff)
 {
 	struct table *table =
 		view_table(diff->sides[AFTER], "functions", "Functions, by self", function_columns);
-	g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
 
 	for (int side = 0; side < SIDES; side++) {
 		g_autoptr(table_t) functions = functions_table(diff->sides[side]);
@@ -180,7 +167,7 @@ static struct table *function_changes(const struct diff *diff)
 
 		for_each_row(function, functions) {
 			uint32_t id = diff->functions[side][function_slot(function->subject)];
-			struct row *row = row_for(table, rows, id);
+			struct row *row = table_row_for(table, NULL, id);
 
 			fill_function_cells(diff->labels, row, NAME, id);
 			row->cells[NAME + FUNCTION_LINE].integer = diff->lines[function_slot(id)];

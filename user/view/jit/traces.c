@@ -2,8 +2,6 @@
 /* Compiled time by trace, with each side trace under its root. */
 #include "view/jit/jit.h"
 
-#include <string.h>
-
 /* Bounds the linear search through facts, which come from a file and may be of any length. */
 #define TRACES_READ 1024
 
@@ -116,11 +114,6 @@ static const char *clean_fact(struct table *table, const json_t *facts, const ch
 	return *clean ? clean : NULL;
 }
 
-static uint64_t number_cell(const json_t *facts, const char *key)
-{
-	return json_object_get(facts, key) ? fact_number(facts, key) : NO_CELL;
-}
-
 static void fill_place(struct work *work, struct table *table, const struct trace *trace,
 		       union cell *cells)
 {
@@ -143,25 +136,26 @@ static void fill_place(struct work *work, struct table *table, const struct trac
 			       table_text(table, "#%u %s", trace_number(trace->id), shown ?: file);
 }
 
-static void add_row(struct work *work, struct table *table, const struct trace *trace)
+static struct row *add_row(struct work *work, struct table *table, struct row *parent,
+			   const struct trace *trace)
 {
-	struct row *row = table_add(table, row_id(trace->pid, trace->id), &trace->total);
+	struct row *row =
+		table_add_under(table, parent, row_id(trace->pid, trace->id), &trace->total);
 	const json_t *facts = trace->facts;
 	union cell *cells = row->cells;
 
-	row->depth = trace->is_side;
 	cells[TOTAL_SHARE].number = percent(trace->total.value, table->whole);
 	cells[SELF_SHARE].number = percent(trace->self.value, table->whole);
 	cells[SELF].integer = trace->self.value;
 	cells[TOTAL].integer = trace->total.value;
 	cells[PID].integer = trace->pid;
 	cells[NUMBER].integer = facts ? trace_number(trace->id) : NO_CELL;
-	cells[SIZE].integer = number_cell(facts, "size");
+	cells[SIZE].integer = fact_cell(facts, "size");
 	cells[ROOT].integer =
 		fact_number(facts, "root") ? trace_number(fact_number(facts, "root")) : NO_CELL;
-	cells[PARENT].integer = number_cell(facts, "parent");
-	cells[EXIT].integer = number_cell(facts, "exit");
-	cells[TARGET].integer = number_cell(facts, "target");
+	cells[PARENT].integer = fact_cell(facts, "parent");
+	cells[EXIT].integer = fact_cell(facts, "exit");
+	cells[TARGET].integer = fact_cell(facts, "target");
 	cells[LINK].text = cells[LINK_TEXT].text = clean_fact(table, facts, "link");
 	if (fact_number(facts, "target"))
 		cells[LINK_TEXT].text = table_text(table, "to #%u", fact_number(facts, "target"));
@@ -171,6 +165,7 @@ static void add_row(struct work *work, struct table *table, const struct trace *
 	fill_place(work, table, trace, cells);
 	if (!facts)
 		cells[LABEL].text = "(not identified)";
+	return row;
 }
 
 struct table *traces_table(const struct selection *selection)
@@ -203,11 +198,10 @@ struct table *traces_table(const struct selection *selection)
 	}
 	gather_sides(&work);
 	for_each_pointer(const struct trace, root, traces) {
-		if (root->is_side)
-			continue;
-		add_row(&work, table, root);
+		struct row *row = root->is_side ? NULL : add_row(&work, table, NULL, root);
+
 		for (const struct trace *side = root->first_side; side; side = side->next_side)
-			add_row(&work, table, side);
+			add_row(&work, table, row, side);
 	}
 	table_sort(table, NUMBER, false);
 	table_sort(table, TOTAL, false);

@@ -17,13 +17,6 @@ static const struct column columns[] = {
 	{},
 };
 
-struct count {
-	struct tally tally;
-	uint64_t uncertain;	 /* the part of the tally that has one of LABELS_UNCERTAIN */
-	uint32_t function, line; /* of the first sample counted */
-	GHashTable *inner;	 /* text to struct count, or NULL */
-};
-
 struct counter {
 	const struct selection *selection;
 	const struct mode *mode;
@@ -131,77 +124,52 @@ static const char *key_text(struct counter *counter, const struct bucket *bucket
 	return NULL;
 }
 
-static void free_count(void *data)
-{
-	struct count *count = data;
-
-	if (count->inner)
-		g_hash_table_unref(count->inner);
-	g_free(count);
-}
-
-static struct count *count_under(struct counter *counter, struct count *parent, const char *key,
-				 const struct bucket *bucket)
+/*
+ * A row takes its function and line from its first sample. Until finish_rows(), MODE_UNCERTAIN
+ * holds the value of the samples that have one of LABELS_UNCERTAIN.
+ */
+static struct row *count_under(struct counter *counter, struct row *parent, const char *key,
+			       const struct bucket *bucket)
 {
 	const struct profile *profile = counter->selection->profile;
-	struct count *count;
+	struct row *row =
+		table_row_for(counter->table, parent, row_id_of_text(parent ? parent->id : 0, key));
 
-	if (!parent->inner)
-		parent->inner = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_count);
-	count = g_hash_table_lookup(parent->inner, key);
-	if (!count) {
-		count = g_new0(struct count, 1);
-		count->function = bucket_function(profile, bucket);
+	if (!row->cells[MODE_NAME].text) {
+		row->cells[MODE_NAME].text = table_text(counter->table, "%s", key);
+		row->subject = bucket_function(profile, bucket);
 		if (bucket->labels.stack)
-			count->line = stack_frame(profile, bucket->labels.stack)->line ?:
-					      function_of(profile, count->function)->line;
-		g_hash_table_insert(parent->inner,
-				    g_string_chunk_insert(counter->table->texts, key), count);
+			row->cells[MODE_LINE].integer =
+				stack_frame(profile, bucket->labels.stack)->line ?:
+					function_of(profile, row->subject)->line;
 	}
-	tally_add(&count->tally, bucket);
+	tally_add(&row->tally, bucket);
 	if (bucket->labels.flags & LABELS_UNCERTAIN)
-		count->uncertain += bucket->value;
-	return count;
-}
-
-/* Returns NULL if the count is under the mode's threshold. */
-static struct row *add_count(struct counter *counter, const char *name, const struct count *count,
-			     const struct row *parent)
-{
-	uint64_t whole = parent ? parent->tally.value : counter->table->whole;
-	struct row *row;
-
-	if (!mode_shows(counter->mode, percent(count->tally.value, whole)))
-		return NULL;
-	row = table_add(counter->table, row_id_of_text(parent ? parent->id : 0, name),
-			&count->tally);
-	row->depth = parent != NULL;
-	row->subject = count->function;
-	row->cells[MODE_SHARE].number = percent(count->tally.value, whole);
-	row->cells[MODE_VALUE].integer = count->tally.value;
-	row->cells[MODE_NAME].text = name;
-	row->cells[MODE_LINE].integer = counter->mode->annotate ? count->line : NO_CELL;
-	row->cells[MODE_UNCERTAIN].integer = NO_CELL;
-	if (counter->mode->annotate)
-		row->cells[MODE_UNCERTAIN].integer = count->uncertain > count->tally.value / 2;
+		row->cells[MODE_UNCERTAIN].integer += bucket->value;
 	return row;
 }
 
-static void add_counts(struct counter *counter, GHashTable *outer)
+static double share_of(const struct table *table, const struct row *row)
 {
-	GHashTableIter outers, inners;
-	void *name, *value;
+	return percent(row->tally.value, row->parent ? row->parent->tally.value : table->whole);
+}
 
-	for (g_hash_table_iter_init(&outers, outer);
-	     g_hash_table_iter_next(&outers, &name, &value);) {
-		const struct count *count = value;
-		const struct row *row = add_count(counter, name, count, NULL);
+/* Removes the rows under the mode's threshold. Going backward, a parent outlasts its children. */
+static void finish_rows(struct table *table, const struct mode *mode)
+{
+	for (guint i = table->rows->len; i--;) {
+		struct row *row = table_row(table, i);
+		union cell *cells = row->cells;
 
-		if (!row || !count->inner)
-			continue;
-		for (g_hash_table_iter_init(&inners, count->inner);
-		     g_hash_table_iter_next(&inners, &name, &value);)
-			add_count(counter, name, value, row);
+		cells[MODE_SHARE].number = share_of(table, row);
+		cells[MODE_VALUE].integer = row->tally.value;
+		cells[MODE_UNCERTAIN].integer =
+			cells[MODE_UNCERTAIN].integer > row->tally.value / 2;
+		if (!mode->annotate)
+			cells[MODE_LINE].integer = cells[MODE_UNCERTAIN].integer = NO_CELL;
+		if (!mode_shows(mode, share_of(table, row)) ||
+		    (row->parent && !mode_shows(mode, share_of(table, row->parent))))
+			g_ptr_array_remove_index_fast(table->rows, i);
 	}
 }
 
@@ -228,23 +196,19 @@ static struct table *mode_table(const struct selection *selection, const struct 
 	g_autoptr(GString) text = g_string_new(NULL);
 	struct table *table = view_table(selection, "mode", "Profile", columns);
 	struct counter counter = { selection, mode, table, frame_texts, ambiguous, text };
-	struct count all = {};
 
 	table->is_tree = true;
 	find_ambiguous_names(&counter);
 	for_each_bucket(bucket, selection) {
 		struct bucket shown = shown_bucket(profile, mode, bucket);
-		struct count *outer = count_under(&counter, &all,
-						  key_text(&counter, &shown, mode->outer), &shown);
+		struct row *outer = count_under(&counter, NULL,
+						key_text(&counter, &shown, mode->outer), &shown);
 		const char *inner = key_text(&counter, &shown, mode->inner);
 
 		if (inner)
 			count_under(&counter, outer, inner, &shown);
 	}
-	if (all.inner) {
-		add_counts(&counter, all.inner);
-		g_hash_table_unref(all.inner);
-	}
+	finish_rows(table, mode);
 	table_sort(table, MODE_NAME, false);
 	table_sort(table, MODE_VALUE, false);
 	return table;
