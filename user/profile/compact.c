@@ -4,8 +4,11 @@
  * stays small by copying what it still needs and freeing the original. profile_compact() copies the
  * recent ticks with all that they refer to. It then adds the older buckets, busiest first; once its
  * allowance is spent, their counts go under marker names, so that the totals stay exact.
+ * selection_extract() copies in the same way whatever a selection refers to.
  */
 #include "profile/compact.h"
+#include "profile/filter.h"
+#include "profile/jit_facts.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +26,8 @@
 struct copier {
 	const struct profile *from;
 	struct profile *to;
+	const GArray *from_zones;
+	struct function_labels *labels;		     /* they map the functions' paths; or NULL */
 	uint32_t *frames, *stacks, *zones, *buckets; /* the copy's ids, or NOT_COPIED */
 };
 
@@ -32,6 +37,31 @@ static uint32_t *id_map_new(const GArray *items)
 
 	memset(ids, 0xff, (items->len + 1) * sizeof(*ids));
 	return ids;
+}
+
+static struct copier copier_new(const struct profile *from, const GArray *zones,
+				struct function_labels *labels)
+{
+	struct copier copier = { from,
+				 profile_new_like(from),
+				 zones,
+				 labels,
+				 id_map_new(from->frames),
+				 id_map_new(from->stacks),
+				 id_map_new(zones),
+				 id_map_new(from->buckets) };
+
+	copier.stacks[0] = copier.zones[0] = 0;
+	return copier;
+}
+
+static struct profile *copier_finish(struct copier *copier)
+{
+	g_free(copier->frames);
+	g_free(copier->stacks);
+	g_free(copier->zones);
+	g_free(copier->buckets);
+	return copier->to;
 }
 
 /* Leaves out the facts of processes that the copy has forgotten. */
@@ -61,41 +91,15 @@ struct profile *profile_successor(const struct profile *profile)
 	return to;
 }
 
-struct profile *profile_copy(const struct profile *profile)
-{
-	struct profile *to = profile_new_like(profile);
-
-	/* Interning distinct things in order gives them the ids that they had. */
-	for_each_item(const struct function, function, profile->functions)
-		profile_function(to, function);
-	for_each_item(const struct frame, frame, profile->frames)
-		profile_frame(to, frame);
-	for (guint id = 1; id < profile->stacks->len; id++)
-		profile_stack(to, profile_stack_at(profile, id)->parent,
-			      profile_stack_at(profile, id)->frame);
-	for (guint id = 1; id < profile->zones->len; id++)
-		profile_zone(to, profile_zone_at(profile, id)->parent,
-			     profile_zone_at(profile, id)->name);
-	for (guint id = 1; id < profile->routes->len; id++)
-		profile_route(to, profile_route_at(profile, id));
-	for_each_item(const struct bucket, bucket, profile->buckets)
-		profile_count(to, profile_bucket(to, &bucket->labels), bucket->value,
-			      bucket->objects);
-	g_array_append_vals(to->ticks, profile->ticks->data, profile->ticks->len);
-	g_array_append_vals(to->gauges, profile->gauges->data, profile->gauges->len);
-	for_each_process(process, profile)
-		profile_set_process(to, process);
-	copy_facts(to, profile);
-	return to;
-}
-
 static uint32_t copy_frame(struct copier *copier, uint32_t id)
 {
 	if (copier->frames[id] == NOT_COPIED) {
 		struct frame frame = *profile_frame_at(copier->from, id);
+		struct function function = *profile_function_at(copier->from, frame.function);
 
-		frame.function = profile_function(
-			copier->to, profile_function_at(copier->from, frame.function));
+		if (copier->labels)
+			function.file = function_mapped_file(copier->labels, frame.function);
+		frame.function = profile_function(copier->to, &function);
 		copier->frames[id] = profile_frame(copier->to, &frame);
 	}
 	return copier->frames[id];
@@ -116,7 +120,7 @@ static uint32_t copy_stack(struct copier *copier, uint32_t id) /* NOLINT(misc-no
 static uint32_t copy_zone(struct copier *copier, uint32_t id) /* NOLINT(misc-no-recursion) */
 {
 	if (copier->zones[id] == NOT_COPIED) {
-		const struct zone *zone = profile_zone_at(copier->from, id);
+		const struct zone *zone = &g_array_index(copier->from_zones, struct zone, id);
 
 		copier->zones[id] =
 			profile_zone(copier->to, copy_zone(copier, zone->parent), zone->name);
@@ -132,12 +136,44 @@ static uint32_t marker_stack(struct profile *profile)
 	return profile_stack(profile, 0, profile_frame(profile, &frame));
 }
 
-static void add_bucket(struct copier *copier, uint32_t id, const struct labels *labels)
+/* Returns the copy's id for the bucket. */
+static uint32_t copy_bucket(struct copier *copier, const struct bucket *bucket)
 {
-	const struct bucket *bucket = profile_bucket_at(copier->from, id);
+	struct labels labels = bucket->labels;
+	uint32_t id;
 
-	copier->buckets[id] = profile_bucket(copier->to, labels);
-	profile_count(copier->to, copier->buckets[id], bucket->value, bucket->objects);
+	labels.stack = copy_stack(copier, labels.stack);
+	labels.zone = copy_zone(copier, labels.zone);
+	labels.route = profile_route(copier->to, profile_route_at(copier->from, labels.route));
+	id = profile_bucket(copier->to, &labels);
+	profile_count(copier->to, id, bucket->value, bucket->objects);
+	return id;
+}
+
+struct profile *profile_copy(const struct profile *profile)
+{
+	struct copier copier = copier_new(profile, profile->zones, NULL);
+	struct profile *to = copier.to;
+
+	/* Interning distinct things in order gives them the ids that they had. */
+	for_each_item(const struct function, function, profile->functions)
+		profile_function(to, function);
+	for (guint id = 0; id < profile->frames->len; id++)
+		copy_frame(&copier, id);
+	for (guint id = 1; id < profile->stacks->len; id++)
+		copy_stack(&copier, id);
+	for (guint id = 1; id < profile->zones->len; id++)
+		copy_zone(&copier, id);
+	for (guint id = 1; id < profile->routes->len; id++)
+		profile_route(to, profile_route_at(profile, id));
+	for_each_item(const struct bucket, bucket, profile->buckets)
+		copy_bucket(&copier, bucket);
+	g_array_append_vals(to->ticks, profile->ticks->data, profile->ticks->len);
+	g_array_append_vals(to->gauges, profile->gauges->data, profile->gauges->len);
+	for_each_process(process, profile)
+		profile_set_process(to, process);
+	copy_facts(to, profile);
+	return copier_finish(&copier);
 }
 
 static void copy_recent(struct copier *copier, uint32_t since_ms)
@@ -149,15 +185,9 @@ static void copy_recent(struct copier *copier, uint32_t since_ms)
 
 		if (tick.ms < since_ms)
 			continue;
-		if (copier->buckets[tick.bucket] == NOT_COPIED) {
-			struct labels labels = profile_bucket_at(from, tick.bucket)->labels;
-
-			labels.stack = copy_stack(copier, labels.stack);
-			labels.zone = copy_zone(copier, labels.zone);
-			labels.route =
-				profile_route(copier->to, profile_route_at(from, labels.route));
-			add_bucket(copier, tick.bucket, &labels);
-		}
+		if (copier->buckets[tick.bucket] == NOT_COPIED)
+			copier->buckets[tick.bucket] =
+				copy_bucket(copier, profile_bucket_at(from, tick.bucket));
 		tick.bucket = copier->buckets[tick.bucket];
 		g_array_append_val(copier->to->ticks, tick);
 	}
@@ -209,8 +239,9 @@ static void copy_old(struct copier *copier)
 			g_array_append_val(old, id);
 	g_array_sort_with_data(old, busiest_first, (void *)from);
 	for (guint i = 0; i < old->len; i++) {
-		uint32_t id = g_array_index(old, uint32_t, i);
-		struct labels labels = profile_bucket_at(from, id)->labels;
+		const struct bucket *bucket =
+			profile_bucket_at(from, g_array_index(old, uint32_t, i));
+		struct labels labels = bucket->labels;
 		bool known_zone = copier->zones[labels.zone] != NOT_COPIED;
 		bool room_for_route = !labels.route || to->routes->len < max_routes;
 
@@ -228,7 +259,7 @@ static void copy_old(struct copier *copier)
 		labels.route =
 			profile_route(to, room_for_route ? profile_route_at(from, labels.route) :
 							   OTHER_ZONE_NAME);
-		add_bucket(copier, id, &labels);
+		profile_count(to, profile_bucket(to, &labels), bucket->value, bucket->objects);
 	}
 }
 
@@ -241,21 +272,14 @@ int64_t profile_weight(const struct profile *profile)
 
 struct profile *profile_compact(const struct profile *profile, uint32_t since_ms)
 {
-	g_autofree uint32_t *frames = id_map_new(profile->frames);
-	g_autofree uint32_t *stacks = id_map_new(profile->stacks);
-	g_autofree uint32_t *zones = id_map_new(profile->zones);
-	g_autofree uint32_t *buckets = id_map_new(profile->buckets);
-	struct copier copier = {
-		profile, profile_new_like(profile), frames, stacks, zones, buckets
-	};
+	struct copier copier = copier_new(profile, profile->zones, NULL);
 
-	stacks[0] = zones[0] = 0;
 	copy_recent(&copier, since_ms);
 	copy_processes(&copier);
 	copy_old(&copier);
 	copy_facts(copier.to, profile);
 	profile_set_fact(copier.to, SIZE_TOPIC, 0, json_integer(profile_weight(copier.to)));
-	return copier.to;
+	return copier_finish(&copier);
 }
 
 bool profile_wants_compacting(const struct profile *profile, uint32_t since_ms)
@@ -271,4 +295,92 @@ bool profile_wants_compacting(const struct profile *profile, uint32_t since_ms)
 	if (tick_count > OLD_ITEMS && ticks[tick_count / 3].ms < since_ms)
 		return true;
 	return gauge_count > OLD_ITEMS && gauges[gauge_count / 3].ms < since_ms;
+}
+
+/* JIT facts name functions by their paths, which must stay those of the copy's functions. */
+static void map_fact_paths(struct function_labels *labels, const json_t *entries)
+{
+	json_t *entry;
+	size_t i;
+
+	json_array_foreach(entries, i, entry) {
+		const char *file = json_string_value(json_object_get(entry, "file"));
+
+		if (file)
+			json_object_set_new(entry, "file",
+					    json_string(function_labels_map_path(labels, file)));
+	}
+}
+
+static void extract_facts(const struct selection *selection, struct profile *copy)
+{
+	json_t *document;
+	const char *pid;
+
+	json_decref(copy->facts);
+	copy->facts = json_deep_copy(selection->profile->facts);
+	/* This fact describes the whole run, and would be wrong for a part of it. */
+	if (copy->duration_ms < selection->profile->duration_ms)
+		json_object_del(copy->facts, "run");
+	/* These facts describe a whole call trace, and would be wrong for a part of it. */
+	if (!selection_is_whole(selection)) {
+		json_object_del(copy->facts, "flow");
+		json_object_del(copy->facts, "call_times");
+	}
+	json_object_foreach(json_object_get(copy->facts, JIT_TOPIC), pid, document) {
+		map_fact_paths(selection->labels, json_object_get(document, "functions"));
+		map_fact_paths(selection->labels, json_object_get(document, "traces"));
+	}
+}
+
+static void extract_samples(const struct selection *selection, struct copier *copier)
+{
+	const struct profile *profile = selection->profile;
+	const struct bucket *first = (void *)selection->buckets->data;
+	g_autofree uint32_t *selected = selection_mark_stacks(selection);
+
+	/* Stacks keep their order. Zones without samples stay too, for --fail-if to know them. */
+	for (uint32_t id = 1; id < profile->stacks->len; id++)
+		if (selected[id])
+			copy_stack(copier, id);
+	for (uint32_t id = 1; id < selection->zones->len; id++)
+		copy_zone(copier, id);
+	/* Here the map of buckets is indexed by their places in the selection. */
+	for_each_bucket(bucket, selection)
+		copier->buckets[bucket - first] = copy_bucket(copier, bucket);
+	for (guint i = selection->first_tick; i < profile->ticks->len; i++) {
+		struct tick tick = g_array_index(profile->ticks, struct tick, i);
+		const struct bucket *bucket = selection_tick_bucket(selection, &tick);
+
+		if (!bucket)
+			continue;
+		tick.bucket = copier->buckets[bucket - first];
+		tick.ms -= selection->from_ms;
+		g_array_append_val(copier->to->ticks, tick);
+	}
+}
+
+/* The copy's time starts with the selection's. */
+struct profile *selection_extract(const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+	struct copier copier = copier_new(profile, selection->zones, selection->labels);
+	struct profile *copy = copier.to;
+
+	if (profile->start_ns)
+		copy->start_ns = profile->start_ns + selection->from_ms * INT64_C(1000000);
+	copy->duration_ms = selection->to_ms - selection->from_ms;
+	extract_facts(selection, copy);
+	extract_samples(selection, &copier);
+	for_each_process(process, profile)
+		if (selection_has_pid(selection, process->pid))
+			profile_set_process(copy, process);
+	for_each_item(const struct gauge, gauge, profile->gauges) {
+		struct gauge moved = *gauge;
+
+		moved.ms -= selection->from_ms;
+		if (selection_has_gauge(selection, gauge))
+			g_array_append_val(copy->gauges, moved);
+	}
+	return copier_finish(&copier);
 }

@@ -31,9 +31,7 @@ void source_follow(const struct profile *profile)
 			g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)fs_context_free);
 		g_hash_table_insert(followed, (void *)profile, fs_contexts);
 	}
-	for (guint i = 0; i < profile->processes->len; i++) {
-		const struct profile_process *process =
-			&g_array_index(profile->processes, struct profile_process, i);
+	for_each_process(process, profile) {
 		void *pid = GUINT_TO_POINTER(process->pid);
 		struct fs_context *fs_context = g_hash_table_lookup(fs_contexts, pid);
 
