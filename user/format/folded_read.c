@@ -62,7 +62,7 @@ static bool is_state_name(const char *stack)
 
 static bool read_folded(struct input *input, struct profile *profile, GError **error)
 {
-	g_autoptr(stack_parser_t) parser = stack_parser_new(profile);
+	g_autoptr(GHashTable) frames = frame_cache_new();
 	uint64_t total = 0;
 
 	for (char *line; (line = input_line(input));) {
@@ -93,7 +93,7 @@ static bool read_folded(struct input *input, struct profile *profile, GError **e
 		total += count;
 		if (!count)
 			continue;
-		stack_parser_parse(parser, g_strchug(line), &labels);
+		labels_parse_stack(profile, &labels, g_strchug(line), frames);
 		profile_count(profile, profile_bucket(profile, &labels), count, 0);
 	}
 	return true;

@@ -7,12 +7,6 @@
 /* How many frames at the root of an overlong stack stay, ahead of the "...". */
 #define OUTERMOST_KEPT 8
 
-struct stack_parser {
-	struct profile *profile;
-	GHashTable *known; /* text to frame id */
-	GArray *frames;
-};
-
 /*
  * Finds the colon in "file.lua:name". The first colon counts only if it follows a lower-case
  * extension, which leaves "std::sort" and "Class:method" whole.
@@ -86,21 +80,9 @@ void labels_set_stack(struct profile *profile, struct labels *labels, const uint
 	}
 }
 
-struct stack_parser *stack_parser_new(struct profile *profile)
+GHashTable *frame_cache_new(void)
 {
-	struct stack_parser *parser = g_new(struct stack_parser, 1);
-
-	parser->profile = profile;
-	parser->known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	parser->frames = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-	return parser;
-}
-
-void stack_parser_free(struct stack_parser *parser)
-{
-	g_hash_table_unref(parser->known);
-	g_array_unref(parser->frames);
-	g_free(parser);
+	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 }
 
 static bool cut_suffix(char *text, const char *suffix)
@@ -125,26 +107,28 @@ static uint32_t parse_frame(struct profile *profile, char *text)
 	return profile_frame(profile, &frame);
 }
 
-void stack_parser_parse(struct stack_parser *parser, char *text, struct labels *labels)
+void labels_parse_stack(struct profile *profile, struct labels *labels, char *text,
+			GHashTable *cache)
 {
-	g_array_set_size(parser->frames, 0);
+	g_autoptr(GArray) frames =
+		g_array_sized_new(FALSE, FALSE, sizeof(uint32_t), PROFILE_MAX_FRAMES);
+
 	for (char *name; (name = strsep(&text, ";"));) {
 		uint32_t frame;
 		void *id;
 
 		if (!*name)
 			continue;
-		if (!g_hash_table_lookup_extended(parser->known, name, NULL, &id)) {
+		if (!g_hash_table_lookup_extended(cache, name, NULL, &id)) {
 			char *key = g_strdup(name);
 
-			id = GUINT_TO_POINTER(parse_frame(parser->profile, name));
-			g_hash_table_insert(parser->known, key, id);
+			id = GUINT_TO_POINTER(parse_frame(profile, name));
+			g_hash_table_insert(cache, key, id);
 		}
 		frame = GPOINTER_TO_UINT(id);
-		g_array_append_val(parser->frames, frame);
+		g_array_append_val(frames, frame);
 	}
-	labels_set_stack(parser->profile, labels, (uint32_t *)parser->frames->data,
-			 parser->frames->len);
+	labels_set_stack(profile, labels, (uint32_t *)frames->data, frames->len);
 }
 
 uint8_t state_from_key(const char *text)

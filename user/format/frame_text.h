@@ -15,17 +15,12 @@ uint32_t function_from_text(struct profile *profile, const char *text);
 void labels_set_stack(struct profile *profile, struct labels *labels, const uint32_t *frames,
 		      size_t count);
 
-/* Turns "root;...;leaf" into stacks, remembering the frames that it has seen. */
-struct stack_parser;
+/* Remembers the frame that each name stands for, in one profile. */
+GHashTable *frame_cache_new(void);
 
-struct stack_parser *stack_parser_new(struct profile *profile);
-void stack_parser_free(struct stack_parser *parser);
-
-typedef struct stack_parser stack_parser_t;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(stack_parser_t, stack_parser_free)
-
-/* As labels_set_stack(). Overwrites @text. */
-void stack_parser_parse(struct stack_parser *parser, char *text, struct labels *labels);
+/* As labels_set_stack(), from "root;...;leaf". Overwrites @text. */
+void labels_parse_stack(struct profile *profile, struct labels *labels, char *text,
+			GHashTable *cache);
 
 /* The state whose key, such as "G", is @text, or STATE_UNKNOWN. */
 uint8_t state_from_key(const char *text);

@@ -10,8 +10,6 @@
 #include "format/dtrace/dtrace.h"
 #include "format/frame_text.h"
 
-#include <string.h>
-
 /* Bounds the memory for the order of calls. Calls beyond it are still counted. */
 #define MAX_ORDER_NUMBERS 2000000
 /* Calls whose return is missing pile up. At this depth, a new call closes the innermost. */

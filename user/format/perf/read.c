@@ -33,20 +33,20 @@
 
 struct samples {
 	struct profile *profile;
-	struct stack_parser *parser;
-	GHashTable *pids; /* those that the profile lists */
-	double start;	  /* the first tick's time, in seconds */
+	GHashTable *frames; /* from frame_cache_new() */
+	GHashTable *pids;   /* those that the profile lists */
+	double start;	    /* the first tick's time, in seconds */
 };
 
 static struct samples samples_new(struct profile *profile)
 {
 	profile->backend = profile_text(profile, "perf");
-	return (struct samples){ profile, stack_parser_new(profile), g_hash_table_new(NULL, NULL) };
+	return (struct samples){ profile, frame_cache_new(), g_hash_table_new(NULL, NULL) };
 }
 
 static void samples_clear(struct samples *samples)
 {
-	stack_parser_free(samples->parser);
+	g_hash_table_unref(samples->frames);
 	g_hash_table_unref(samples->pids);
 }
 
@@ -74,7 +74,7 @@ static struct labels labels_of(struct samples *samples, const struct perf_lua_fi
 
 	if (*fields->zone && strcmp(fields->zone, NO_ZONE_NAME) != 0)
 		labels.zone = profile_zone(samples->profile, 0, fields->zone);
-	stack_parser_parse(samples->parser, stack, &labels);
+	labels_parse_stack(samples->profile, &labels, stack, samples->frames);
 	return labels;
 }
 

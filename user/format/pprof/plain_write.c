@@ -12,7 +12,6 @@
 #include "profile/jit_facts.h"
 #include "profile/label.h"
 
-#define MAX_LABELS 10 /* one for each key in plain.h */
 #define MAPPING_ID 1
 /* pprof drops a sample with no stack, so the first ids are for "[host]" and "[no stack]". */
 #define PSEUDO_FUNCTIONS function_slot(0)
@@ -23,15 +22,7 @@ struct plain_writer {
 	uint64_t string_count;
 	/* The file's ids for function 0 and frame 0 of the profile being written. */
 	uint64_t first_function, first_location;
-	GArray *locations;
-	bool begun;
 	bool timed; /* each sample has a value in nanoseconds as well as a count */
-};
-
-struct label_list {
-	Pb__Label items[MAX_LABELS];
-	Pb__Label *pointers[MAX_LABELS];
-	size_t count;
 };
 
 struct plain_writer *plain_writer_new(struct wire_writer *wire)
@@ -40,7 +31,6 @@ struct plain_writer *plain_writer_new(struct wire_writer *wire)
 
 	writer->wire = wire;
 	writer->strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	writer->locations = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	writer->first_function = writer->first_location = PSEUDO_FUNCTIONS + 1;
 	return writer;
 }
@@ -48,7 +38,6 @@ struct plain_writer *plain_writer_new(struct wire_writer *wire)
 void plain_writer_free(struct plain_writer *writer)
 {
 	g_hash_table_unref(writer->strings);
-	g_array_unref(writer->locations);
 	g_free(writer);
 }
 
@@ -78,81 +67,65 @@ static uint64_t period_of(const struct profile *profile)
 
 static void begin(struct plain_writer *writer, const struct profile *profile)
 {
-	if (writer->begun)
+	if (writer->string_count)
 		return;
-	writer->begun = true;
 	writer->timed = profile->unit == UNIT_SAMPLES && period_of(profile);
 	/* The format requires string 0 to be empty. */
 	append_string(writer, "");
 }
 
-static Pb__Label *add_label(struct plain_writer *writer, struct label_list *list, const char *key)
-{
-	Pb__Label *label = &list->items[list->count];
-
-	*label = (Pb__Label)PB__LABEL__INIT;
-	label->key = string_index(writer, key);
-	list->pointers[list->count++] = label;
-	return label;
-}
-
-static void add_text(struct plain_writer *writer, struct label_list *list, const char *key,
-		     const char *text)
-{
-	if (*text)
-		add_label(writer, list, key)->str = string_index(writer, text);
-}
-
-static void add_number(struct plain_writer *writer, struct label_list *list, const char *key,
-		       uint32_t number)
-{
-	if (number)
-		add_label(writer, list, key)->num = number;
-}
-
-static void list_labels(struct plain_writer *writer, struct label_list *list,
-			const struct profile *profile, const struct labels *labels)
+/* Adds the labels to @sample, and writes it. A label with neither text nor a number is left out. */
+static void write_labelled(struct plain_writer *writer, Pb__Sample sample,
+			   const struct profile *profile, const struct labels *labels)
 {
 	const struct zone *zone = profile_zone_at(profile, labels->zone);
 	g_autofree char *path = zone->parent ? zone_path(profile->zones, labels->zone) : NULL;
+	const struct {
+		const char *key, *text;
+		uint32_t number;
+	} all[] = {
+		{ PPROF_STATE, labels->state == STATE_UNKNOWN ? "" : state_key(labels->state) },
+		{ PPROF_DETAIL, detail_key(labels->detail) },
+		{ PPROF_ZONE, labels->zone ? zone->name : "" },
+		{ PPROF_ZONES, path ?: "" },
+		{ PPROF_ROUTE, profile_route_at(profile, labels->route) },
+		{ PPROF_KERNEL, labels->flags & LABEL_KERNEL ? "true" : "" },
+		{ PPROF_WAITING, labels->flags & LABEL_WAITING ? "true" : "" },
+		{ PPROF_PID, "", labels->pid },
+		{ PPROF_THREAD, "", labels->tid },
+		{ PPROF_TRACE, "", trace_number(labels->trace) },
+	};
+	Pb__Label items[G_N_ELEMENTS(all)], *pointers[G_N_ELEMENTS(all)];
 
-	list->count = 0;
-	if (labels->state != STATE_UNKNOWN)
-		add_text(writer, list, PPROF_STATE, vmtop_state_key(labels->state));
-	add_text(writer, list, PPROF_DETAIL, detail_key(labels->detail));
-	if (labels->zone)
-		add_text(writer, list, PPROF_ZONE, zone->name);
-	add_text(writer, list, PPROF_ZONES, path ?: "");
-	add_text(writer, list, PPROF_ROUTE, profile_route_at(profile, labels->route));
-	add_text(writer, list, PPROF_KERNEL, labels->flags & LABEL_KERNEL ? "true" : "");
-	add_text(writer, list, PPROF_WAITING, labels->flags & LABEL_WAITING ? "true" : "");
-	add_number(writer, list, PPROF_PID, labels->pid);
-	add_number(writer, list, PPROF_THREAD, labels->tid);
-	add_number(writer, list, PPROF_TRACE, trace_number(labels->trace));
+	for (size_t i = 0; i < G_N_ELEMENTS(all); i++) {
+		if (!*all[i].text && !all[i].number)
+			continue;
+		items[i] = *MESSAGE(Label, label, .num = all[i].number);
+		/* Interning writes to the file, so these are statements, whose order is fixed. */
+		items[i].key = string_index(writer, all[i].key);
+		items[i].str = string_index(writer, all[i].text);
+		pointers[sample.n_label++] = &items[i];
+	}
+	sample.label = pointers;
+	WRITE_PART(writer->wire, .n_sample = 1, .sample = (Pb__Sample *[]){ &sample });
 }
 
 void plain_write_sample(struct plain_writer *writer, const struct profile *profile,
 			const struct bucket *gain)
 {
 	Pb__Sample sample = PB__SAMPLE__INIT;
-	struct label_list labels;
+	uint64_t locations[PROFILE_MAX_FRAMES];
 	int64_t values[2];
 
 	begin(writer, profile);
-	g_array_set_size(writer->locations, 0);
-	for_each_caller(at, profile, gain->labels.stack) {
-		uint64_t id = writer->first_location + profile_stack_at(profile, at)->frame;
-
-		g_array_append_val(writer->locations, id);
-	}
-	if (!gain->labels.stack) {
-		uint64_t id = 1 + function_slot(bucket_function(profile, gain));
-
-		g_array_append_val(writer->locations, id);
-	}
-	sample.n_location_id = writer->locations->len;
-	sample.location_id = (uint64_t *)writer->locations->data;
-
+	for (uint32_t at = gain->labels.stack; at && sample.n_location_id < PROFILE_MAX_FRAMES;
+	     at = stack_parent(profile, at))
+		locations[sample.n_location_id++] =
+			writer->first_location + profile_stack_at(profile, at)->frame;
+	if (!gain->labels.stack)
+		locations[sample.n_location_id++] =
+			1 + function_slot(bucket_function(profile, gain));
+	sample.location_id = locations;
 	sample.value = values;
 	if (profile->unit == UNIT_BYTES)
 		values[sample.n_value++] = (int64_t)gain->objects;
@@ -160,11 +133,7 @@ void plain_write_sample(struct plain_writer *writer, const struct profile *profi
 	if (writer->timed)
 		values[sample.n_value++] = (int64_t)(gain->value * period_of(profile));
 
-	list_labels(writer, &labels, profile, &gain->labels);
-	sample.n_label = labels.count;
-	sample.label = labels.pointers;
-
-	WRITE_PART(writer->wire, .n_sample = 1, .sample = (Pb__Sample *[]){ &sample });
+	write_labelled(writer, sample, profile, &gain->labels);
 }
 
 static void write_function(struct plain_writer *writer, const struct function *function,

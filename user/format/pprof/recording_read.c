@@ -16,6 +16,8 @@
 /* A recording starts with a Record, whose tag is the varint of 1000 << 3 | 2 (length-delimited). */
 #define RECORD_TAG "\xc2\x3e"
 
+#define MAX_HEAD_SIZE 20 /* a field's tag and length: two varints of up to 10 bytes */
+
 /* These bound the reader's memory. Past MAX_TICKS, which is 2 GiB, samples lose their times. */
 #define MAX_TICKS (1 << 27)
 #define MAX_GAUGES (1 << 25)
@@ -339,18 +341,23 @@ static bool apply(struct replay *replay, const Pb__Record *record)
 
 static enum wire_status read_field(struct replay *replay, struct input *input)
 {
+	size_t size = MAX_HEAD_SIZE;
+	const uint8_t *bytes = input_peek(input, &size), *body = bytes;
 	struct wire_field field;
-	enum wire_status status = wire_next(input, &field);
-	const uint8_t *bytes;
+	enum wire_status status = wire_parse(&body, bytes + size, &field);
 	Pb__Record *record;
 
 	if (status != WIRE_OK)
 		return status;
+	input_skip(input, body - bytes);
 	if (field.number != PPROF_RECORD)
 		return input_skip(input, field.size) ? WIRE_OK : WIRE_CUT_OFF;
-	status = wire_take(input, &field, &bytes);
-	if (status != WIRE_OK)
-		return status;
+	if (field.size > WIRE_MAX_FIELD)
+		return WIRE_DAMAGED;
+	size = field.size;
+	bytes = input_peek(input, &size);
+	if (!input_skip(input, field.size))
+		return WIRE_CUT_OFF;
 	record = pb__record__unpack(NULL, field.size, bytes);
 	if (!record || !apply(replay, record))
 		status = WIRE_DAMAGED;

@@ -27,8 +27,8 @@ struct count {
 };
 
 struct written_fact {
-	char *checksum;
-	uint64_t due_ms; /* it is not written again before the profile is this long */
+	char checksum[33]; /* MD5, in hexadecimal */
+	uint64_t due_ms;   /* it is not written again before the profile is this long */
 };
 
 struct recording {
@@ -43,12 +43,6 @@ struct recording {
 /* Writes a Record that has only the fields given. */
 #define WRITE_RECORD(recording, ...)                                                               \
 	WRITE_PART((recording)->wire, .record = MESSAGE(Record, record, __VA_ARGS__))
-
-static void written_fact_free(void *fact)
-{
-	g_free(((struct written_fact *)fact)->checksum);
-	g_free(fact);
-}
 
 static void forget_profile(struct recording *recording)
 {
@@ -69,8 +63,7 @@ struct recording *recording_new(FILE *out)
 	recording->functions = g_array_new(FALSE, TRUE, sizeof(struct function));
 	recording->processes = g_array_new(FALSE, TRUE, sizeof(struct profile_process));
 	recording->counts = g_array_new(FALSE, TRUE, sizeof(struct count));
-	recording->facts =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, written_fact_free);
+	recording->facts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	forget_profile(recording);
 	WRITE_RECORD(recording, .version = RECORDING_VERSION);
 	return recording;
@@ -308,7 +301,7 @@ static void write_fact(struct recording *recording, const char *topic, const cha
 {
 	g_autofree char *key = g_strjoin(" ", pid, topic, NULL);
 	struct written_fact *written = g_hash_table_lookup(recording->facts, key);
-	g_autofree char *previous = NULL, *json = NULL;
+	g_autofree char *checksum = NULL, *json = NULL;
 	Pb__Fact *fact;
 
 	if (!written) {
@@ -320,11 +313,11 @@ static void write_fact(struct recording *recording, const char *topic, const cha
 	json = json_dumps(document, JSON_COMPACT | JSON_ENCODE_ANY);
 	if (!json)
 		return;
-	previous = written->checksum;
-	written->checksum = g_compute_checksum_for_string(G_CHECKSUM_MD5, json, -1);
+	checksum = g_compute_checksum_for_string(G_CHECKSUM_MD5, json, -1);
 	written->due_ms = now_ms + strlen(json) / FACT_BYTES_PER_MS;
-	if (!g_strcmp0(previous, written->checksum))
+	if (!strcmp(checksum, written->checksum))
 		return;
+	g_strlcpy(written->checksum, checksum, sizeof(written->checksum));
 	fact = MESSAGE(Fact, fact, .topic = (char *)topic, .pid = strtoul(pid, NULL, 10),
 		       .json = json);
 	WRITE_RECORD(recording, .n_facts = 1, .facts = &fact);

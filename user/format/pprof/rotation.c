@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/output_file.h"
-#include "format/format.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 
-#define MAX_HEAD_SIZE 20 /* a field's tag and length: two varints of up to 10 bytes */
 #define CHUNK_SIZE (64 << 10)
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16) /* adding 16 asks zlib for a gzip header */
 #define GZIP_LEVEL 4
@@ -57,28 +56,6 @@ enum wire_status wire_parse(const uint8_t **at, const uint8_t *end, struct wire_
 	default:
 		return WIRE_DAMAGED;
 	}
-}
-
-enum wire_status wire_next(struct input *input, struct wire_field *field)
-{
-	size_t size = MAX_HEAD_SIZE;
-	const uint8_t *start = input_peek(input, &size), *at = start;
-	enum wire_status status = wire_parse(&at, start + size, field);
-
-	input_skip(input, at - start);
-	return status;
-}
-
-enum wire_status wire_take(struct input *input, const struct wire_field *field,
-			   const uint8_t **bytes)
-{
-	size_t size = field->size;
-
-	if (size > WIRE_MAX_FIELD)
-		return WIRE_DAMAGED;
-	*bytes = input_peek(input, &size);
-	input_skip(input, size);
-	return size < field->size ? WIRE_CUT_OFF : WIRE_OK;
 }
 
 struct wire_writer *wire_writer_new(FILE *out)

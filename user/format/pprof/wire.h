@@ -47,13 +47,6 @@ enum wire_status {
 /* Parses the head of a field, and moves @at past it. */
 enum wire_status wire_parse(const uint8_t **at, const uint8_t *end, struct wire_field *field);
 
-/* As wire_parse(), from a stream. Follow it with wire_take() or input_skip(). */
-enum wire_status wire_next(struct input *input, struct wire_field *field);
-
-/* Reads the field's bytes, which stay valid until the stream is next used. */
-enum wire_status wire_take(struct input *input, const struct wire_field *field,
-			   const uint8_t **bytes);
-
 /* One gzip stream. A failed write is remembered, and reported by the next flush. */
 struct wire_writer;
 
