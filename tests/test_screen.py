@@ -109,7 +109,7 @@ def test_a_state_or_zone_narrows_the_other_panes(screen):
     terminal.press("1", "Escape").expect("app.lua:parse", without=["Only"])
     terminal.press("Tab", "Down", "Enter")
     terminal.expect("Only zone input: 50.0%", r"N Compiled +100.0%", "log", without=["render"])
-    terminal.press("BTab", "Enter").expect("Nothing matches state I, zone input")
+    terminal.press("BTab", "Enter").expect(r"No samples match the filter \(state I, zone input\)")
 
 
 def test_a_process_or_route_narrows_the_screen(screen):
@@ -350,7 +350,8 @@ def test_off_a_terminal_a_recording_is_printed_once(tmp_path):
                            "CPU 80%   Heap 39.1 MiB   Samples 1,000   Lost 0   Incomplete 0.0%\n")
     assert re.search(r"50.0% +60.0% .*app.lua:parse", text) and "\033" not in text
     assert "Samples 250 " in vmtop("-b", "--window", "5", "-i", path).stdout
-    assert "Nothing matches zone absent" in vmtop("--zone", "absent", "-i", path).stdout
+    text = vmtop("--zone", "absent", "-i", path).stdout
+    assert "No samples match the filter (zone absent)" in text
 
 
 @pytest.mark.parametrize("arguments, complaint", [

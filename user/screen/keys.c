@@ -25,24 +25,17 @@ static void arrange_lists(struct screen *screen)
 /* Maps the alternatives for a key, such as j for Down, to one code. */
 static int usual_key(int key, bool typing)
 {
+	static const int vi_keys[] = {
+		['k'] = KEY_UP, ['j'] = KEY_DOWN, ['g'] = KEY_HOME, ['G'] = KEY_END
+	};
+
 	if (key == '\n' || key == KEY_ENTER || (key == ' ' && !typing))
 		return KEY_RETURN;
 	if (key == DELETE || key == '\b' || key == KEY_BACKSPACE)
 		return typing ? KEY_BACKSPACE : KEY_ESCAPE;
-	if (typing)
+	if (typing || key >= (int)G_N_ELEMENTS(vi_keys))
 		return key;
-	switch (key) {
-	case 'k':
-		return KEY_UP;
-	case 'j':
-		return KEY_DOWN;
-	case 'g':
-		return KEY_HOME;
-	case 'G':
-		return KEY_END;
-	default:
-		return key;
-	}
+	return vi_keys[key] ?: key;
 }
 
 static void press(struct screen *screen, int key)

@@ -194,28 +194,21 @@ void list_draw(struct list *list, const struct screen *screen, struct area area,
 
 int scroll_target(int key, int position, int page, int count)
 {
-	switch (key) {
-	case KEY_UP:
-		position--;
-		break;
-	case KEY_DOWN:
-		position++;
-		break;
-	case KEY_PPAGE:
-		position -= page;
-		break;
-	case KEY_NPAGE:
-		position += page;
-		break;
-	case KEY_HOME:
-		return 0;
-	case KEY_END:
-		position = count;
-		break;
-	default:
-		return -1;
-	}
-	return MAX(MIN(position, count - 1), 0);
+	const struct {
+		int key, target;
+	} moves[] = {
+		{ KEY_UP, position - 1 },
+		{ KEY_DOWN, position + 1 },
+		{ KEY_PPAGE, position - page },
+		{ KEY_NPAGE, position + page },
+		{ KEY_HOME, 0 },
+		{ KEY_END, count - 1 },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(moves); i++)
+		if (moves[i].key == key)
+			return MAX(MIN(moves[i].target, count - 1), 0);
+	return -1;
 }
 
 /* Folds the cursor's row, or if there is nothing to fold goes to its parent. */

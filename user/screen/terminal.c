@@ -4,7 +4,6 @@
 
 #include <curses.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <term.h>
 #include <termios.h>

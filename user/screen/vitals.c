@@ -144,10 +144,7 @@ void vitals_clear(struct vitals *vitals)
 char *why_empty(const struct watch *watch, const struct selection *selection, const char *narrowing)
 {
 	const struct profile *profile = selection->profile;
-	g_autofree char *span = describe_span(selection);
 
-	if (selection->unfiltered)
-		return g_strdup_printf("Nothing matches %s.", narrowing);
 	if (watch->start_timer)
 		return g_strdup("Waiting for the time that --from gives.");
 	if (watch_running(watch) && !profile->processes->len)
@@ -156,12 +153,5 @@ char *why_empty(const struct watch *watch, const struct selection *selection, co
 			watch->name);
 	if (watch_running(watch) && profile->duration_ms < 500)
 		return g_strdup("Waiting for the first samples.");
-	if (profile->unit != UNIT_SAMPLES)
-		return g_strdup_printf("Idle: no %s (%s).",
-				       profile->unit == UNIT_BYTES ? "allocations" : "calls", span);
-	if (profile->wall)
-		return g_strdup_printf("No samples (%s).", span);
-	return g_strdup_printf(
-		"Idle: no samples (%s). Only time on the CPU counts; --wall counts waiting too, and vmtop dump shows where each VM is.",
-		span);
+	return selection_why_empty(selection, narrowing);
 }

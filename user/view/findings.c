@@ -196,7 +196,7 @@ static bool can_find(const struct selection *selection)
 static void summarise_findings(struct report *report)
 {
 	const struct selection *selection = report->selection;
-	g_autoptr(GPtrArray) sentences = g_ptr_array_new_with_free_func(g_free);
+	guint first = report->parts->len;
 	g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(struct finding));
 	/* Under --state the shares are of all samples, or the chosen state would always be 100%. */
 	struct findings findings = { selection,
@@ -205,7 +205,7 @@ static void summarise_findings(struct report *report)
 				     list };
 	json_t *json = json_array();
 
-	compiler_alarms(selection, sentences);
+	compiler_alarms(report);
 	if (can_find(selection)) {
 		find_uncompiled(&findings);
 		find_collector(&findings);
@@ -214,11 +214,12 @@ static void summarise_findings(struct report *report)
 	}
 	g_array_sort(list, compare_findings);
 	for_each_item(const struct finding, finding, list)
-		g_ptr_array_add(sentences, finding->sentence);
-	for (guint i = 0; i < MIN(sentences->len, FINDINGS_MAX); i++) {
-		report_say(report, "%s", (char *)sentences->pdata[i]);
-		json_array_append_new(json, json_string(sentences->pdata[i]));
-	}
+		report_add_sentence(report, finding->sentence);
+	g_array_set_size(report->parts, MIN(report->parts->len, first + FINDINGS_MAX));
+	for (guint i = first; i < report->parts->len; i++)
+		json_array_append_new(
+			json,
+			json_string(g_array_index(report->parts, struct report_part, i).sentence));
 	json_object_set_new(report->json, "findings", json);
 }
 

@@ -57,16 +57,10 @@ static const struct column line_columns[] = {
 	{},
 };
 
-struct costs {
-	struct tally *self;
-	uint64_t *totals;
+struct cost {
+	struct tally self;
+	uint64_t total;
 };
-
-static void costs_clear(struct costs *costs)
-{
-	g_free(costs->self);
-	g_free(costs->totals);
-}
 
 /* A node in the tree of stacks. Its value includes every longer stack that starts with it. */
 struct branch {
@@ -76,7 +70,7 @@ struct branch {
 
 /* A stack's id is greater than its parent's, so the first loop sums children before parents. */
 static void add_totals(const struct profile *profile, struct branch *branches,
-		       const uint32_t *places, uint64_t *totals, uint32_t count)
+		       const uint32_t *places, struct cost *costs, uint32_t count)
 {
 	const struct stack *stacks = (void *)profile->stacks->data;
 	g_autofree uint32_t *on_path = g_new0(uint32_t, count);
@@ -94,7 +88,7 @@ static void add_totals(const struct profile *profile, struct branch *branches,
 		uint32_t place = places[stacks[at].frame];
 
 		if (!on_path[place]++)
-			totals[place] += branches[at].value;
+			costs[place].total += branches[at].value;
 		for (next = branches[at].child; at && !next; at = stacks[at].parent) {
 			on_path[places[stacks[at].frame]]--;
 			next = branches[at].sibling;
@@ -103,33 +97,32 @@ static void add_totals(const struct profile *profile, struct branch *branches,
 }
 
 /* @places maps each frame to one of @count places. An empty stack counts at its function's slot. */
-static struct costs costs_sum(const struct selection *selection, const uint32_t *places,
+static struct cost *costs_sum(const struct selection *selection, const uint32_t *places,
 			      uint32_t count)
 {
 	const struct profile *profile = selection->profile;
 	g_autofree struct branch *branches = g_new0(struct branch, profile->stacks->len);
-	struct costs costs = { g_new0(struct tally, count), g_new0(uint64_t, count) };
+	struct cost *costs = g_new0(struct cost, count);
 
 	for_each_bucket(bucket, selection) {
 		uint32_t stack = bucket->labels.stack;
 		uint32_t leaf = stack ? places[profile_stack_at(profile, stack)->frame] :
 					function_slot(bucket_function(profile, bucket));
 
-		tally_add(&costs.self[leaf], bucket);
+		tally_add(&costs[leaf].self, bucket);
 		if (stack)
 			branches[stack].value += bucket->value;
 		else
-			costs.totals[leaf] += bucket->value;
+			costs[leaf].total += bucket->value;
 	}
-	add_totals(profile, branches, places, costs.totals, count);
+	add_totals(profile, branches, places, costs, count);
 	return costs;
 }
 
-static struct row *add_cost(struct table *table, uint64_t id, const struct costs *costs,
-			    uint32_t place)
+static struct row *add_cost(struct table *table, uint64_t id, const struct cost *cost)
 {
-	struct row *row = table_add(table, id, &costs->self[place]);
-	uint64_t self = row->tally.value, total = costs->totals[place];
+	struct row *row = table_add(table, id, &cost->self);
+	uint64_t self = row->tally.value, total = cost->total;
 
 	row->cells[SELF_SHARE].number = percent(self, table->whole);
 	row->cells[TOTAL_SHARE].number = percent(total, table->whole);
@@ -153,7 +146,7 @@ struct table *functions_table(const struct selection *selection)
 	const struct profile *profile = selection->profile;
 	struct table *table = view_table(selection, "functions", "Functions", function_columns);
 	g_autofree uint32_t *places = g_new(uint32_t, profile->frames->len + 1);
-	struct costs costs;
+	g_autofree struct cost *costs = NULL;
 
 	for (guint id = 0; id < profile->frames->len; id++)
 		places[id] = function_slot(profile_frame_at(profile, id)->function);
@@ -162,12 +155,11 @@ struct table *functions_table(const struct selection *selection)
 		uint32_t function = slot_function(slot);
 		struct row *row;
 
-		if (!costs.totals[slot])
+		if (!costs[slot].total)
 			continue;
-		row = add_cost(table, function_id(selection->labels, function), &costs, slot);
+		row = add_cost(table, function_id(selection->labels, function), &costs[slot]);
 		fill_function_cells(selection->labels, row, FUNCTION, function);
 	}
-	costs_clear(&costs);
 	sort_costs(table);
 	return table;
 }
@@ -250,24 +242,23 @@ struct table *lines_table(const struct selection *selection)
 	g_autofree uint32_t *places = g_new(uint32_t, profile->frames->len + 1);
 	g_autoptr(GArray) lines = place_lines(profile, places);
 	g_autofree struct placement *placements = sum_placements(selection, places, lines->len);
-	struct costs costs = costs_sum(selection, places, lines->len);
+	g_autofree struct cost *costs = costs_sum(selection, places, lines->len);
 
 	for (guint place = 0; place < lines->len; place++) {
 		const struct frame *line = &g_array_index(lines, struct frame, place);
 		const struct placement *placement = &placements[place];
 		struct row *row;
 
-		if (!costs.totals[place])
+		if (!costs[place].total)
 			continue;
 		row = add_cost(table,
 			       row_id(function_id(selection->labels, line->function), line->line),
-			       &costs, place);
+			       &costs[place]);
 		row->cells[APPROXIMATE].integer = placement->approximate;
 		row->cells[BY_ORDER].integer = placement->by_order;
 		row->cells[UNCERTAIN].integer = placement->uncertain > placement->all / 2;
 		name_line(table, selection, row, line);
 	}
-	costs_clear(&costs);
 	sort_costs(table);
 	return table;
 }

@@ -82,6 +82,9 @@ uint64_t untimed_value(const struct profile *profile, uint64_t *all);
 
 bool selection_has_zones(const struct selection *selection);
 
+/* Why there are no samples. @filter is as from filter_describe(). The caller frees the text. */
+char *selection_why_empty(const struct selection *selection, const char *filter);
+
 /* What some processes have in common, for a heading. Start with all zero, and add each. */
 struct process_summary {
 	const struct profile_process *first;

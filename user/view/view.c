@@ -58,20 +58,16 @@ void report_add(struct report *report, struct table *table, unsigned int limit)
 	g_array_append_vals(report->parts, &(struct report_part){ .table = table }, 1);
 }
 
-static void note_emptiness(struct report *report)
+char *selection_why_empty(const struct selection *selection, const char *filter)
 {
-	const struct selection *selection = report->selection;
 	const struct profile *profile = selection->profile;
-	g_autofree char *filter = filter_describe(&selection->filter);
 
 	if (*filter && profile->buckets->len)
-		report_note(report, "No samples match the filter (%s).", filter);
-	else if (profile->unit != UNIT_SAMPLES || profile->wall || !profile->frequency)
-		report_note(report, "No samples were collected.");
-	else
-		report_note(
-			report,
-			"No samples: the target was idle, or ended too soon. --wall counts waiting time too.");
+		return g_strdup_printf("No samples match the filter (%s).", filter);
+	if (profile->unit != UNIT_SAMPLES || profile->wall || !profile->frequency)
+		return g_strdup("No samples were collected.");
+	return g_strdup(
+		"No samples: the target was idle, or ended too soon. --wall counts waiting time too.");
 }
 
 /* A long run on the screen keeps its totals, but not the times of its oldest samples. */
@@ -104,6 +100,7 @@ static void note_doubts(struct report *report)
 {
 	const struct selection *selection = report->selection;
 	const struct profile *profile = selection->profile;
+	g_autofree char *filter = filter_describe(&selection->filter);
 	uint64_t total = selection->total.value;
 	json_t *note;
 	size_t i;
@@ -112,7 +109,7 @@ static void note_doubts(struct report *report)
 		if (json_is_string(note))
 			report_note(report, "%s", json_string_value(note));
 	if (!total)
-		note_emptiness(report);
+		report_add_note(report, selection_why_empty(selection, filter));
 	else if (profile->unit == UNIT_SAMPLES && total < FEW_SAMPLES)
 		report_note(
 			report,

@@ -4,8 +4,6 @@
 
 #include "base/text.h"
 
-#include <string.h>
-
 static struct pager pager;
 static bool following = true; /* the end stays in sight as more comes */
 

@@ -144,22 +144,17 @@ static const char *flush_remedy(const json_t *facts)
 	return "it was not seen near a limit, so look for jit.flush, or a failure to map machine code";
 }
 
-void compiler_alarms(const struct selection *selection, GPtrArray *sentences)
+void compiler_alarms(struct report *report)
 {
-	g_autoptr(GArray) compilers = list_compilers(selection);
+	g_autoptr(GArray) compilers = list_compilers(report->selection);
 	g_autofree char *starved = NULL;
 	g_autofree char *flushing = NULL;
 	const json_t *facts = find_troubled(compilers, "flushing", &flushing);
 
 	if (find_troubled(compilers, "starved", &starved))
-		g_ptr_array_add(
-			sentences,
-			g_strdup_printf("%s cannot allocate machine code, so nothing is compiled.",
-					starved));
+		report_say(report, "%s cannot allocate machine code, so nothing is compiled.",
+			   starved);
 	if (facts)
-		g_ptr_array_add(
-			sentences,
-			g_strdup_printf("%s keeps flushing its traces, at least %u times: %s.",
-					flushing, fact_number(facts, "flushes"),
-					flush_remedy(facts)));
+		report_say(report, "%s keeps flushing its traces, at least %u times: %s.", flushing,
+			   fact_number(facts, "flushes"), flush_remedy(facts));
 }

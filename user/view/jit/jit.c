@@ -68,16 +68,13 @@ static void say_remedies(struct report *report, const struct table *table)
 static bool build_jit(struct report *report, GError **error)
 {
 	const struct selection *selection = report->selection;
-	g_autoptr(GPtrArray) alarms = g_ptr_array_new_with_free_func(g_free);
 	struct table *uncompiled;
 
 	if (!has_facts(selection)) {
 		say_why_not(report);
 		return true;
 	}
-	compiler_alarms(selection, alarms);
-	for_each_pointer(const char, alarm, alarms)
-		report_say(report, "%s", alarm);
+	compiler_alarms(report);
 	uncompiled = uncompiled_table(selection);
 	report_add(report, uncompiled, UNCOMPILED_ROWS);
 	say_remedies(report, uncompiled);

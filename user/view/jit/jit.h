@@ -45,6 +45,6 @@ struct table *traces_table(const struct selection *selection);
 struct table *compilers_table(const struct selection *selection);
 
 /* Adds a sentence for each kind of trouble that a compiler is in. */
-void compiler_alarms(const struct selection *selection, GPtrArray *sentences);
+void compiler_alarms(struct report *report);
 
 #endif
