@@ -63,7 +63,9 @@ def test_the_target_execs_another_program(backend, next_build, tmp_path, close_t
         local function %s() local x = 0 for i = 1, 1e6 do x = x + i %% 7 end end
         local start = os.clock()
         while os.clock() < start + %s do %s() end"""
-    (tmp_path / "after.lua").write_text(work % ("after", 0.6, "after"))
+    # vmtop attaches to the new program meanwhile.
+    pause = 'local ffi = require("ffi") ffi.cdef("int usleep(int);") ffi.C.usleep(150e3)'
+    (tmp_path / "after.lua").write_text(pause + work % ("after", 0.6, "after"))
     words = lua_command(tmp_path / "after.lua", build=next_build)
     script = tmp_path / "before.lua"
     script.write_text(f"""
