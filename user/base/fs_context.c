@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "base/fs_context.h"
-
 #include "base/input_file.h"
 
 #include <errno.h>

@@ -9,6 +9,9 @@
 #ifndef BASE_INPUT_FILE_H
 #define BASE_INPUT_FILE_H
 
+#include <stdbool.h>
+#include <sys/types.h>
+
 /*
  * An O_PATH descriptor for @path, resolved as if @root were "/", unless @root is AT_FDCWD.
  * @resolve has any further RESOLVE_* flags of openat2(2).
@@ -26,5 +29,20 @@ static inline int open_regular(int root, const char *path)
 {
 	return reopen_regular(locate_in_root(root, path, 0));
 }
+
+/* fs_context.c opens files as another process would: in its root and folder, and with its rights. */
+
+/* The context outlasts the process. NULL if that has gone, or may not be looked at. */
+struct fs_context *fs_context_new(pid_t pid);
+void fs_context_free(struct fs_context *fs_context);
+
+/*
+ * Whether its user is root. Only such a context should be replaced by a newer one: any other
+ * process could gain rights by running a set-user-ID program.
+ */
+bool fs_context_is_privileged(const struct fs_context *fs_context);
+
+/* As open_regular(), but as the process would. */
+int fs_context_open(const struct fs_context *fs_context, const char *path);
 
 #endif

@@ -2,7 +2,7 @@
 /* vmtop probe: calibrates a target's VMs, and tells the kernel module what stock perf needs. */
 #include "base/text.h"
 #include "cmd/command.h"
-#include "sampler/kmod/device.h"
+#include "sampler/kmod/kmod.h"
 #include "session/process_set.h"
 
 #include <stdio.h>

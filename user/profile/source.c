@@ -2,7 +2,6 @@
 #include "profile/source.h"
 
 #include "base/error.h"
-#include "base/fs_context.h"
 #include "base/input_file.h"
 #include "profile/filter.h"
 

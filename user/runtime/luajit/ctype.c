@@ -3,7 +3,7 @@
 
 #include "base/array.h"
 #include "runtime/luajit/heap/shape.h"
-#include "runtime/luajit/object.h"
+#include "runtime/luajit/luajit.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "runtime/luajit/object.h"
+#include "runtime/luajit/luajit.h"
 
 #include <string.h>
 

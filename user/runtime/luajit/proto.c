@@ -14,7 +14,7 @@
  */
 #include "runtime/luajit/proto.h"
 
-#include "runtime/luajit/object.h"
+#include "runtime/luajit/luajit.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Opens /dev/vmtop and makes requests of it, turning each errno into a cause and a remedy. */
-#include "sampler/kmod/device.h"
+#include "sampler/kmod/kmod.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,8 +3,7 @@
  * The kmod back end. The module's vmtop:record event ticks on every CPU and captures the processes
  * that it is told to follow, and their forks. perf's own records report each fork and exec.
  */
-#include "sampler/kmod/device.h"
-#include "sampler/kmod/rings.h"
+#include "sampler/kmod/kmod.h"
 #include "sampler/sampler.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
  * The perf ring buffers of the kmod back end, through libperf. A drain merges the rings by time,
  * so that a fork or an exec is seen before the samples that follow it on another CPU.
  */
-#include "sampler/kmod/rings.h"
+#include "sampler/kmod/kmod.h"
 
 #include "base/array.h"
 #include "sampler/perf_fd.h"
@@ -16,7 +16,6 @@
 #include <perf/evsel.h>
 #include <perf/mmap.h>
 #include <perf/threadmap.h>
-#include <unistd.h>
 
 struct ring {
 	struct perf_evsel *event;

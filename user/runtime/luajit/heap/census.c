@@ -22,7 +22,6 @@
 #include "runtime/luajit/heap/heap.h"
 
 #include "base/error.h"
-#include "runtime/luajit/heap/marks.h"
 #include "runtime/luajit/trace/shape.h"
 #include "runtime/luajit/trace/trace.h"
 

@@ -5,7 +5,7 @@
  * cache in front because there is a lookup for every reference in the heap. The words of the two
  * sets lie side by side, so one AND NOT finds the listed and unseen among 64 addresses.
  */
-#include "runtime/luajit/heap/marks.h"
+#include "runtime/luajit/heap/heap.h"
 
 #define GRAIN 8UL /* the alignment of objects */
 #define WORD_SPAN (64 * GRAIN)

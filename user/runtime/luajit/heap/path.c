@@ -10,8 +10,8 @@
  */
 #include "base/text.h"
 #include "runtime/luajit/heap/heap.h"
-#include "runtime/luajit/object.h"
-#include "runtime/luajit/stack/callsite.h"
+#include "runtime/luajit/luajit.h"
+#include "runtime/luajit/stack/stack.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "runtime/luajit/ctype.h"
-#include "runtime/luajit/object.h"
+#include "runtime/luajit/luajit.h"
 #include "runtime/luajit/trace/shape.h"
 #include "runtime/luajit/trace/trace.h"
 

@@ -14,8 +14,8 @@
 #include "profile/jit_facts.h"
 #include "runtime/luajit/bytecode.h"
 #include "runtime/luajit/jit/jit.h"
-#include "runtime/luajit/object.h"
-#include "runtime/luajit/stack/builtin.h"
+#include "runtime/luajit/luajit.h"
+#include "runtime/luajit/stack/stack.h"
 
 #define OBSTACLES_MAX 16
 #define INSTRUCTIONS_MAX 65536

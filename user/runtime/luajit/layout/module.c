@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Describes a process's build of LuaJIT to the kernel module, for vmtop probe. */
-#include "runtime/luajit/stack/builtin.h"
+#include "runtime/luajit/stack/stack.h"
 
 #include <vmtop/module.h>
 

@@ -3,7 +3,7 @@
  * Calls and returns. Frames are laid out as lj_record.c lays them out, so that the replay's slots
  * have the same numbers as those of the snapshots and the SLOADs.
  */
-#include "runtime/luajit/object.h"
+#include "runtime/luajit/luajit.h"
 #include "runtime/luajit/recorder/rules.h"
 
 #include <string.h>

@@ -5,7 +5,7 @@
  * out.
  */
 #include "runtime/luajit/heap/shape.h"
-#include "runtime/luajit/object.h"
+#include "runtime/luajit/luajit.h"
 #include "runtime/luajit/recorder/rules.h"
 
 /* CLibrary in lj_clib.h has a handle, and then the table of the symbols that it has found. */

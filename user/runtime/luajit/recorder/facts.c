@@ -7,7 +7,7 @@
  */
 #include "runtime/luajit/recorder/facts.h"
 
-#include "runtime/luajit/object.h"
+#include "runtime/luajit/luajit.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
  * stored or loaded before, and may drop a store that a later one overwrites.
  */
 #include "runtime/luajit/heap/shape.h"
-#include "runtime/luajit/object.h"
+#include "runtime/luajit/luajit.h"
 #include "runtime/luajit/recorder/rules.h"
 
 #define LOST_STORES_SEARCHED 64

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Tables and metatables. This follows lj_record_idx() and lj_record_mm_lookup() in lj_record.c. */
-#include "runtime/luajit/object.h"
+#include "runtime/luajit/luajit.h"
 #include "runtime/luajit/recorder/rules.h"
 
 #define INDEX_CHAIN_MAX 16

@@ -12,12 +12,12 @@
  * the C declaration of the function that it calls. A lua_CFunction is named after its call site, or
  * else by its symbol.
  */
-#include "runtime/luajit/stack/builtin.h"
+#include "runtime/luajit/stack/stack.h"
 
 #include "base/text.h"
 #include "process/symbols.h"
 #include "runtime/luajit/ctype.h"
-#include "runtime/luajit/object.h"
+#include "runtime/luajit/luajit.h"
 
 #include <string.h>
 

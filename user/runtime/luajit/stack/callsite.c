@@ -15,11 +15,11 @@
  * function, that function's tail calls are tried as call sites. If the value cannot be read, the
  * name is LJ_NAME_GUESSED, and a later sample may improve on it.
  */
-#include "runtime/luajit/stack/callsite.h"
+#include "runtime/luajit/stack/stack.h"
 
 #include "base/text.h"
 #include "runtime/luajit/bytecode.h"
-#include "runtime/luajit/object.h"
+#include "runtime/luajit/luajit.h"
 
 #include <string.h>
 

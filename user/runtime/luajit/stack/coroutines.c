@@ -3,7 +3,7 @@
  * The stacks of Lua threads that are not running, for vmtop dump. The threads are found on the
  * collector's list of objects. For each, a record is made up, and named as a sample is.
  */
-#include "runtime/luajit/object.h"
+#include "runtime/luajit/luajit.h"
 #include "runtime/luajit/stack/stack.h"
 
 #include <string.h>

@@ -12,7 +12,6 @@
 #include "runtime/luajit/stack/stack.h"
 
 #include "runtime/chain.h"
-#include "runtime/luajit/stack/builtin.h"
 
 #include <string.h>
 

@@ -13,7 +13,6 @@
  *
  * If a step fails, the sample keeps that one frame and is labelled approximate.
  */
-#include "runtime/luajit/stack/builtin.h"
 #include "runtime/luajit/stack/stack.h"
 #include "runtime/luajit/trace/map.h"
 

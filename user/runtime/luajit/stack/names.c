@@ -2,8 +2,7 @@
 /* Gives each listed frame its function and line, and each zone its text. */
 #include "runtime/luajit/stack/stack.h"
 
-#include "runtime/luajit/object.h"
-#include "runtime/luajit/stack/builtin.h"
+#include "runtime/luajit/luajit.h"
 
 #include <string.h>
 

@@ -29,7 +29,6 @@
 
 #include "runtime/chain.h"
 #include "runtime/luajit/jit/jit.h"
-#include "runtime/luajit/stack/builtin.h"
 
 /* How often samples cause a search for jit.zone in a VM that has not loaded it. */
 #define ZONE_SEARCH_NS (20 * NSEC_PER_MSEC)

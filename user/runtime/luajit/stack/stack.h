@@ -72,4 +72,69 @@ bool lj_cframe_runs_lua(struct unwinder *reader, const struct lj_layout *layout,
 /* arch/: the return address of a call made by a trace whose GCtrace.spadjust is @frame_size. */
 uint64_t lj_trace_return_address(const struct lj_stack_copy *copy, uint64_t frame_size);
 
+/* callsite.c names Lua functions after the variables and fields through which they are called. */
+
+enum lj_name_rank {
+	LJ_UNNAMED,
+	LJ_NAME_GUESSED, /* a parameter's, or one that a tail call may have made wrong */
+	LJ_NAME_CHECKED, /* the variable was seen to hold this function */
+};
+
+struct lj_callsite {
+	const struct lj_proto *caller;
+	uint32_t position;	/* of the instruction that called */
+	uint64_t closure, base; /* the caller's, where known */
+};
+
+/*
+ * The name of the local variable in a slot, or of an upvalue; or NULL. The text is in the
+ * prototype's copy. A for loop's hidden variables are named "".
+ */
+const char *lj_local_name(const struct lj_proto *proto, uint32_t position, uint32_t slot);
+const char *lj_upvalue_name(const struct lj_proto *proto, uint32_t index);
+
+/* What a call instruction calls. */
+struct lj_callee {
+	char *name; /* or NULL; the caller frees it */
+	bool is_parameter;
+	uint64_t closure; /* what that variable holds now, or 0 if that is not known */
+	uint64_t cdata;	  /* the same, if it holds a cdata object */
+};
+
+struct lj_callee lj_callsite_callee(const struct lj_view *lua, const struct lj_callsite *site);
+
+/* The closure that this site calls, if it is one of @callee; or 0. */
+uint64_t lj_callsite_closure(const struct lj_view *lua, const struct lj_callsite *site,
+			     const struct lj_proto *callee);
+
+/* Gives @callee a name, or a better one, if this call site has one for it. */
+void lj_callsite_name(const struct lj_view *lua, const struct lj_callsite *site,
+		      struct lj_proto *callee);
+
+/* builtin.c names functions that are not Lua: the VM's builtins, and the host's C functions. */
+
+struct lj_builtins *lj_builtins_new(void);
+void lj_builtins_free(struct lj_builtins *builtins);
+
+/* The name in its library of the builtin with this GCfuncC.ffid; NULL for methods and iterators. */
+const char *lj_builtin_name(const struct lj_view *lua, const struct lj_vm *vm, uint8_t id);
+
+/* The same with its library's name, as in "string.sub", "_G.select" and "buffer:put". */
+const char *lj_builtin_full_name(const struct lj_view *lua, const struct lj_vm *vm, uint8_t id);
+
+/* The id of the builtin through which the interpreter calls foreign functions, or 0. */
+uint8_t lj_builtin_ffi_call(const struct lj_view *lua, const struct lj_vm *vm);
+bool lj_builtin_calls_ffi(const struct lj_view *lua, uint8_t id);
+
+/*
+ * Names a frame that is not a Lua function's. @vm and @site may be NULL. @foreign is the CTypeID of
+ * the foreign function that is being called, or 0. The text lasts until the next sample.
+ */
+struct function lj_builtin_function(const struct lj_view *lua, const struct lj_vm *vm,
+				    const struct lj_frame *frame, uint16_t foreign,
+				    const struct lj_callsite *site);
+
+/* Forgets names that only earlier samples needed, once there are many. */
+void lj_builtins_trim(struct lj_builtins *builtins);
+
 #endif

@@ -9,7 +9,7 @@
 #include "runtime/luajit/trace/trace.h"
 
 #include "base/array.h"
-#include "runtime/luajit/object.h"
+#include "runtime/luajit/luajit.h"
 #include "runtime/luajit/trace/shape.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Finds the rule for a builtin. The rules follow the functions of lj_ffrecord.c. */
 #include "runtime/luajit/recorder/rules.h"
-#include "runtime/luajit/stack/builtin.h"
+#include "runtime/luajit/stack/stack.h"
 
 #include <string.h>
 
