@@ -83,7 +83,7 @@ def test_the_window_slides_and_totals_stay(terminal, workload):
     target = workload("states.lua", "I", 100)
     terminal.start(*FAST, "--window", "0.5", "-p", target.pid).expect("Interpreted" + MOSTLY)
     target.send_signal(signal.SIGSTOP)
-    terminal.expect("No samples: the target was idle", "--wall", "Samples 0 ")
+    terminal.expect("Idle: no samples", "--wall", "Samples 0 ")
     terminal.press("t").expect("totals", "Interpreted" + MOSTLY, "states.lua:arithmetic")
 
 

@@ -144,6 +144,7 @@ void vitals_clear(struct vitals *vitals)
 char *why_empty(const struct watch *watch, const struct selection *selection, const char *narrowing)
 {
 	const struct profile *profile = selection->profile;
+	bool counts_cpu = profile->unit == UNIT_SAMPLES && !profile->wall;
 
 	if (watch->start_timer)
 		return g_strdup("Waiting for the time that --from gives.");
@@ -153,5 +154,8 @@ char *why_empty(const struct watch *watch, const struct selection *selection, co
 			watch->name);
 	if (watch_running(watch) && profile->duration_ms < 500)
 		return g_strdup("Waiting for the first samples.");
+	if (watch_running(watch) && !selection->unfiltered && counts_cpu)
+		return g_strdup(
+			"Idle: no samples. Only time on the CPU counts; --wall counts waiting too, and vmtop dump shows where each VM is.");
 	return selection_why_empty(selection, narrowing);
 }
