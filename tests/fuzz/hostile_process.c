@@ -103,7 +103,7 @@ pid_t hostile_start(const char *program, const char *workload)
 pid_t hostile_start_command(char **command)
 {
 	g_autoptr(GError) error = NULL;
-	struct process busy;
+	struct process busy = { &live_source };
 
 	g_spawn_async(NULL, command, NULL, G_SPAWN_DO_NOT_REAP_CHILD, die_with_parent, NULL,
 		      &busy.pid, &error);

@@ -158,13 +158,14 @@ START_TEST(one_system_call_refreshes_the_blocks_that_the_last_sample_used)
 {
 	struct process *process = start_process();
 
-	for (int sample = 1; sample <= 3; sample++) {
+	for (int sample = 1; sample <= 4; sample++) {
 		change_memory(sample);
 		system_calls = 0;
 		for (uint64_t page = 1; page <= 10; page++)
 			ck_assert_uint_eq(memory_number(MEMORY_NOW(process), page << 12, 1),
 					  sample);
-		ck_assert_uint_eq(system_calls, sample == 1 ? 10 : 1);
+		/* A block is listed only once it has been used a second time. */
+		ck_assert_uint_eq(system_calls, sample <= 2 ? 10 : 1);
 	}
 	process_close(process);
 }
