@@ -37,6 +37,7 @@ static int vmtop_event_reg(struct trace_event_call *call, enum trace_reg type, v
 #include "trace.h"
 #undef trace_event_reg
 
+/* The probe fills in a struct lj_text_fields, which perf reads as the fields that trace.h declares. */
 static_assert(offsetof(struct trace_event_raw_sample, __data) == sizeof(struct lj_text_fields));
 
 /* About 1 kHz. The rate is a prime so that ticks do not keep step with periodic work. */
@@ -95,7 +96,7 @@ static void send_sample(struct ticker *ticker, struct pt_regs *regs, u64 period)
 
 	if (context < 0)
 		return;
-	/* This gives the recursion context back. */
+	/* Runs any BPF program that is attached to the event, and gives the context back. */
 	perf_trace_run_bpf_submit(cpu->output, size, context, &event_sample,
 				  period * (1 + ticker->skipped), regs, &only_this, NULL);
 	ticker->skipped = 0;
@@ -112,7 +113,7 @@ static void send_record(struct ticker *ticker, struct pt_regs *regs, u64 period)
 
 	if (context < 0)
 		return;
-	/* This gives the recursion context back. */
+	/* Gives the context back. Unlike a sample, raw memory is not shown to BPF programs. */
 	perf_tp_event(event_record.event.type, period, cpu->output, size, regs, &only_this, context,
 		      NULL);
 	/* perf itself wakes the reader only when the ring is half full. */
@@ -127,7 +128,8 @@ static void count_skipped(struct ticker *ticker)
 	struct vmtop_client *client;
 
 	if (!ticker->device) {
-		ticker->skipped += vmtop_load_thread(&this_cpu_read(working_memory)->thread);
+		if (vmtop_load_thread(&this_cpu_read(working_memory)->thread))
+			ticker->skipped++;
 		return;
 	}
 	client = vmtop_file_client(ticker->device);
@@ -166,7 +168,8 @@ static enum hrtimer_restart tick(struct hrtimer *timer)
 /*
  * Checks a new vmtop:record event, and returns a reference to the device that its config1 names.
  * A record holds raw memory of the target, hence CAP_SYS_PTRACE. It may also fill the 16-bit size
- * of a perf sample, so the sample can have no other fields.
+ * of a perf sample, so the sample can have no other fields. The event must be a CPU's and not a
+ * task's, since the device's table, and not perf, says which processes it samples.
  */
 static struct file *claim_device(const struct perf_event *event)
 {

@@ -93,7 +93,7 @@ struct labels {
 	uint32_t zone;
 	uint32_t route; /* for profile_route_at(); 0 is "" */
 	uint32_t pid;
-	uint32_t tid;
+	uint32_t tid;	/* 0 if a file had none, or compact.c has dropped it to bound a long run */
 	uint32_t trace; /* 0 if none; see trace_id() */
 	uint8_t state;	/* enum vmtop_state, or STATE_UNKNOWN */
 	uint8_t detail; /* enum vmtop_detail */

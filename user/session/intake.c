@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Names the records that a back end delivers, reads the gauges, and adds both to the profiles. */
+/*
+ * Takes in what happens to the target: the samples, forks and execs that a back end delivers, the
+ * gauges, and the end of a process. Samples and gauges go on to the profiles.
+ */
 #include "session/state.h"
 
 /* The member that a sample belongs to. A fork's first sample can arrive before it is a member. */
@@ -32,6 +35,7 @@ void session_take_record(void *client, const struct vmtop_record *record)
 			/* The back end has already reset its own configuration for the process. */
 			member->process->changed = false;
 		} else {
+			/* An exec by a process that is not yet a member is news of it too. */
 			g_array_append_val(session->forks, record->pid);
 		}
 		return session_hurry(session);
@@ -92,6 +96,7 @@ static void read_gauges(struct session *session, struct member *member)
 {
 	struct process *process = member->process;
 	uint64_t cpu = process_cpu_ns(process), value;
+	bool is_last = session->ended_ns;
 
 	/* Whole milliseconds are counted, and the rest is kept for the next reading. */
 	if (cpu >= member->cpu_ns && member->cpu_ns)
@@ -99,8 +104,8 @@ static void read_gauges(struct session *session, struct member *member)
 				cpu / NSEC_PER_MSEC - member->cpu_ns / NSEC_PER_MSEC);
 	member->cpu_ns = cpu;
 	if (session->events)
-		events_inspect(session->events, process, session->ended_ns);
-	feeds_set_jit_facts(session->feeds, process, session->ended_ns);
+		events_inspect(session->events, process, is_last);
+	feeds_set_jit_facts(session->feeds, process, is_last);
 	for (int kind = 0; process->runtime->gauge && kind < GAUGE_KINDS; kind++)
 		if (process->runtime->gauge(process, kind, &value))
 			feeds_add_gauge(session->feeds, process->pid, kind, value);
@@ -115,13 +120,17 @@ void session_read_gauges(struct session *session)
 	session->gauged_ns = monotonic_ns();
 }
 
-void session_take_leave(void *client, struct member *member, bool ended)
+void session_on_detach(void *client, struct member *member, bool ended)
 {
 	struct session *session = client;
 
-	/* Drain now, while its cached memory can still name its last samples. */
+	/*
+	 * Drain now, while its cached memory can still name its last samples. One that has lost its
+	 * runtime may still have counts waiting; cpu_ns is set only once it has been followed.
+	 */
 	if (member->process->runtime || (session->events && member->cpu_ns))
 		session_drain(session);
+	/* Keep the facts that are known. Its VM has gone, so a last inspection would find nothing. */
 	feeds_set_jit_facts(session->feeds, member->process, false);
 	if (!ended)
 		return;

@@ -55,7 +55,7 @@ static bool begin(struct session *session, GError **error)
 		if (!session->waiting)
 			return false;
 	}
-	session->processes->leaving = session_take_leave;
+	session->processes->leaving = session_on_detach;
 	session->processes->client = session;
 	session->began_ns = monotonic_ns();
 	return (!options->target.command || launch(session, error)) &&

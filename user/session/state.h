@@ -42,7 +42,7 @@ struct session {
 void session_take_record(void *client, const struct vmtop_record *record);
 void session_take_count(void *client, const struct count_reading *reading,
 			const struct vmtop_record *record);
-void session_take_leave(void *client, struct member *member, bool ended);
+void session_on_detach(void *client, struct member *member, bool ended);
 void session_drain(struct session *session);
 void session_read_gauges(struct session *session);
 

@@ -3,13 +3,15 @@
  * Views. A view reads a selection (a profile under a filter) and fills a report with tables and
  * sentences. It prints nothing: the screen and every format draw the report.
  *
- * To add a view, write one file in this folder; routes.c is a short example.
+ * To add a view, write one file in this folder; processes.c is a short example.
  *  1. List the columns in an array of struct column (table/table.h).
  *  2. Write a function that calls view_table(), goes through the samples with for_each_bucket()
- *     (profile/filter.h), adds rows with table_add(), fills their cells, and returns the table.
+ *     (profile/filter.h), adds each to the tally of the row that table_row_for() gives for its key,
+ *     fills the rows' cells, and returns the table.
  *  3. Name that function as .table in a struct view, and REGISTER(views, the_view). A view with
  *     sentences or several tables has .build instead, which calls report_add() and report_say().
- *  4. Describe it in the man page.
+ *  4. Describe it in Documentation/vmtop.1.scd, and its JSON in Documentation/formats.md. Add its
+ *     name to tests/unit/test_view_sums.c, which then writes it in every format for random profiles.
  * The build finds the file by itself. The view then works with --view, --sort and --limit, as text,
  * JSON, CSV and HTML, and on the screen under More. To put a table in the summary too, register a
  * struct summary_section.
@@ -61,7 +63,7 @@ struct report {
 struct view {
 	const char *name;
 	const char *summary; /* a few words for --help */
-	bool reads_ticks;
+	bool reads_ticks;    /* it needs each sample's time, and not only the sums */
 	/* What the view asks of the sampling of a live target. -F overrides the frequency. */
 	bool needs_wall, needs_uri;
 	unsigned int frequency;
@@ -141,6 +143,7 @@ const char *format_amount(char text[FIGURE_SIZE], enum unit unit, uint64_t value
 	{ "waiting", "Waiting", COLUMN_VALUE, IF_WALL | FOR_PROGRAMS }, \
 	{ "waiting_share", "Waiting", COLUMN_PERCENT, IF_WALL }
 
+/* SHARE_CELLS columns: the share, then the value, which views call VALUE, then the tally's. */
 #define SHARE_COLUMNS(value_key) \
 	{ "share", "Share", COLUMN_PERCENT }, \
 	{ value_key, NULL, COLUMN_VALUE }, \

@@ -103,7 +103,10 @@ static void add_outermost(struct lj_stack *stack, uint64_t ceiling)
 				.place = { thread->bottom },
 				.thread = last };
 
-	/* The capture stops at a resumer that is too deep to copy, so there may be more threads. */
+	/*
+	 * The last thread of the record must be the outermost. The capture stops at a resumer that is
+	 * too deep to copy whole, so unless that is the main thread, others may have resumed it.
+	 */
 	if (record->flags & VMTOP_MORE_THREADS || (last && !is_main && !is_whole))
 		return;
 	if (!lj_stack_open_part(&walk.stack, thread, low,
@@ -112,17 +115,19 @@ static void add_outermost(struct lj_stack *stack, uint64_t ceiling)
 	for (int i = 0; i < OUTERMOST_KEPT; i++) {
 		uint64_t callee = lj_find_callee(&walk.stack, walk.place.base);
 
+		/* The ceiling may be a frame of another thread, whose stack lies anywhere. */
 		if (!callee || (callee >= ceiling && ceiling > low))
 			break;
 		walk.place.base = callee;
 	}
+	/* Walk back down. If that ends in a marker, the climb was misled, and nothing is kept. */
 	if (add_frames(stack, &walk, OUTERMOST_KEPT + 1))
 		stack->count = 0;
 }
 
 /*
- * A C function at the very bottom is how the host entered the VM, as pmain() in luajit.c is. Lua
- * did not call it, so it is not shown.
+ * The C functions below the first Lua frame are how the host entered the VM, as pmain() in luajit.c
+ * is. Lua did not call them, so they are not shown.
  */
 static void drop_entry_wrapper(struct lj_stack *stack)
 {
@@ -182,8 +187,8 @@ void lj_stack_walk(struct lj_stack *stack, struct sample *sample)
 	} else {
 		/*
 		 * A polled stack changed while it was read, so its frames may never have been there
-		 * together. Any other was copied at one moment, so what is missing has been freed
-		 * since.
+		 * together. Any other was copied at one moment, so the likely cause is that a
+		 * function which the walk needed has been freed since.
 		 */
 		if (lj_stack_is_polled(stack))
 			stack->count = 0;

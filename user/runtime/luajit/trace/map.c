@@ -11,8 +11,9 @@
 #define MAPS_SIZE_MAX (4 << 20)
 
 /*
- * Samples wait while a map is made. So mapping may take BURST_NS at once, and after that one part
- * in TIME_SHARE of the time. A sample whose trace has no map yet gets no inlined frames.
+ * Samples wait while a map is made. So mapping gets one part in TIME_SHARE of the time, and may run
+ * BURST_NS of work ahead of that share. As the share goes on growing meanwhile, a burst lasts 0.2 s.
+ * A sample whose trace has no map yet gets no inlined frames.
  */
 #define BURST_NS (100 * NSEC_PER_MSEC)
 #define TIME_SHARE 2

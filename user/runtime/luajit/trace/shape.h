@@ -2,6 +2,7 @@
 /*
  * The offsets of the fields of GCtrace (lj_jit.h), each with LuaJIT's name for it. They depend only
  * on the width of a reference: the first number is for GC64, and the second for other builds.
+ * vmtop/luajit/object.h says how to check such a number.
  */
 #ifndef RUNTIME_LUAJIT_TRACE_SHAPE_H
 #define RUNTIME_LUAJIT_TRACE_SHAPE_H
@@ -30,6 +31,7 @@
 #define TRACE_LINK_TYPE(layout) LJ_BY_MODE(layout, 116, 92)	   /* linktype */
 /* Enough of the header for every field up to traceno and root, which any build has. */
 #define TRACE_SIZE(layout) LJ_BY_MODE(layout, 112, 88)
+/* The size of a buffer for the header: past linktype, the last field that is read, with GC64. */
 #define TRACE_HEADER_MAX 120
 
 /* How far jit_State.sizetrace (lj_jit.h) is after jit_State.trace, the array of traces. */
