@@ -37,7 +37,7 @@ static int vmtop_event_reg(struct trace_event_call *call, enum trace_reg type, v
 #include "trace.h"
 #undef trace_event_reg
 
-/* The probe fills in a struct lj_text_fields, which perf reads as the fields that trace.h declares. */
+/* perf reads the probe's struct lj_text_fields as the fields that trace.h declares. */
 static_assert(offsetof(struct trace_event_raw_sample, __data) == sizeof(struct lj_text_fields));
 
 /* About 1 kHz. The rate is a prime so that ticks do not keep step with periodic work. */

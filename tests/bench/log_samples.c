@@ -15,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <vmtop/luajit/arch/x86_64.h>
 #include <vmtop/record.h>
 
 /* A trace has at most 256 spill slots of 4 bytes, and keeps the stack aligned. */
