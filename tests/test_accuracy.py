@@ -79,13 +79,15 @@ def test_the_scorer_fails_a_vmtop_that_spoils_samples(fault, right, counted, enc
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("name", ["brief", "boundaries", "switching"])
-def test_poll_counts_torn_reads_instead_of_inventing_stacks(name, tmp_path):
+@pytest.mark.parametrize("name, wrong_max", [("brief", 2), ("boundaries", 2), ("switching", 22)])
+def test_poll_counts_torn_reads_instead_of_inventing_stacks(name, wrong_max, tmp_path):
     score, _ = accuracy.measure(accuracy.CASES[name], False, "poll", tmp_path,
                                 accuracy.Pace(1999, 1))
     lost = score.wrong.pop(accuracy.LOST, 0)
     invented = sum(count for stack, count in score.wrong.items() if "torn frame" not in stack)
     assert score.samples - lost > 300 and invented < (score.samples - lost) / 100, score.wrong
+    assert 100 * sum(score.wrong.values()) / (score.samples - lost) < wrong_max, score.wrong
+    # A poll that a hypervisor holds up is lost, which says nothing about its reads.
     assert score.right > 65
 
 
