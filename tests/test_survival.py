@@ -57,8 +57,9 @@ def test_the_target_is_stopped_and_goes_on(backend, workload, spawn):
     assert result_of(profiler)["functions"][0]["name"] == "arithmetic"
 
 
-@pytest.mark.parametrize("next_build", ["luajit", "tarantool"])
-def test_the_target_execs_another_program(backend, next_build, tmp_path, close_to):
+@pytest.mark.parametrize("next_build, frequency", [("luajit", 997), ("luajit", 1999),
+                                                   ("tarantool", 997), ("tarantool", 1999)])
+def test_the_target_execs_another_program(backend, next_build, frequency, tmp_path, close_to):
     work = """
         local function %s() local x = 0 for i = 1, 1e6 do x = x + i %% 7 end end
         local start = os.clock()
@@ -73,9 +74,11 @@ def test_the_target_execs_another_program(backend, next_build, tmp_path, close_t
         ffi.cdef("int execl(const char *, ...);")
         {work % ("before", 0.3, "before")}
         ffi.C.execl("{words[0]}", "{words[0]}", "{words[1]}", nil)""")
-    result = report("--backend", backend, "-F", 997, "--", *lua_command(script))
+    result = report("--backend", backend, "-F", frequency, "--", *lua_command(script))
     total = {function["name"]: function["total"] for function in result["functions"]}
-    assert 100 * total["before"] / (total["before"] + total["after"]) == close_to(100 / 3)
+    # Up to 1 kHz the clocks are the CPUs', which count a shared CPU's time less exactly.
+    due = close_to(100 / 3) if frequency > 1000 else pytest.approx(100 / 3, abs=7)
+    assert 100 * total["before"] / (total["before"] + total["after"]) == due
     assert result["incomplete"] < result["samples"] / 20
 
 
