@@ -332,6 +332,23 @@ START_TEST(samples_are_urgent_in_the_first_second_only)
 }
 END_TEST
 
+START_TEST(samples_become_urgent_at_a_second_broken_stack_within_ten_seconds)
+{
+	attach_at_first_stop("luajit", "named");
+	save_one_record(&process->config);
+	((struct vmtop_record *)saved.records->pdata[0])->flags |= VMTOP_SWITCHED;
+	for (int i = 0; i < 2; i++) {
+		fake_clock_advance(10 * NSEC_PER_SEC);
+		name_record(0);
+		ck_assert_uint_eq(sample.labels.flags, LABEL_INCOMPLETE);
+		ck_assert(!is_urgent());
+	}
+	fake_clock_advance(10 * NSEC_PER_SEC - 1);
+	name_record(0);
+	ck_assert(is_urgent());
+}
+END_TEST
+
 /* The linker sends a session's call here, so that it too reads the saved process. */
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 struct process *__wrap_process_open(pid_t pid, GError **error)
@@ -428,6 +445,7 @@ int main(void)
 	};
 	const TTest *const once[] = {
 		samples_are_urgent_in_the_first_second_only,
+		samples_become_urgent_at_a_second_broken_stack_within_ten_seconds,
 		a_session_puts_each_record_in_the_profile_with_its_time_and_stack,
 		NULL,
 	};

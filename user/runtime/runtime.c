@@ -13,8 +13,6 @@
 
 /* For this long a process counts as new: it loads and drops code quickly, and may soon end. */
 #define YOUTH_NS NSEC_PER_SEC
-/* How long freed code is remembered. A program that frees code once tends to do so again. */
-#define CHURN_MEMORY_NS (10 * NSEC_PER_SEC)
 
 /* Steps through the runtimes in the order of their ids, which is the order of preference. */
 static const struct runtime *next_runtime(const struct runtime *previous)

@@ -15,6 +15,9 @@ struct heap;
 struct heap_vm;
 struct vmtop_module_build;
 
+/* How long freed code is remembered. A program that frees code once tends to do so again. */
+#define CHURN_MEMORY_NS (10 * NSEC_PER_SEC)
+
 enum attach_result {
 	ATTACH_ABSENT, /* none of the runtime's code is loaded; the error is not set */
 	ATTACH_NO_VM,  /* its code is loaded, but no VM is open yet */

@@ -48,7 +48,9 @@ struct luajit {
 	struct lj_jit *jit;
 	struct lj_poll *poll; /* NULL until the first poll; freed with g_free() */
 	struct lj_sample_text text;
-	bool has_version; /* jit.version has been read, so the standard libraries are open */
+	uint64_t
+		broken_ns; /* when a stack that was copied at one moment last failed to be walked */
+	bool has_version;  /* jit.version has been read, so the standard libraries are open */
 
 	struct lj_nginx nginx;
 	bool sought_nginx;

@@ -175,6 +175,19 @@ static const char *list_frames(struct lj_stack *stack, struct labels *labels)
 	return add_frames(stack, &walk, PROFILE_MAX_FRAMES + 1 - stack->is_whole_trace);
 }
 
+/*
+ * One broken stack may be a sample that fell in a call or a return, and is no sign of churn. Waking
+ * for every sample has a cost and a bias, so that begins only at a second one.
+ */
+static void note_broken_stack(const struct lj_view *lua)
+{
+	uint64_t now = monotonic_ns();
+
+	if (lua->state->broken_ns && now - lua->state->broken_ns < CHURN_MEMORY_NS)
+		luajit_note_churn(lua);
+	lua->state->broken_ns = now;
+}
+
 void lj_stack_walk(struct lj_stack *stack, struct sample *sample)
 {
 	const char *marker = list_frames(stack, &sample->labels);
@@ -193,7 +206,7 @@ void lj_stack_walk(struct lj_stack *stack, struct sample *sample)
 		if (lj_stack_is_polled(stack))
 			stack->count = 0;
 		else
-			luajit_note_churn(stack->lua);
+			note_broken_stack(stack->lua);
 		lj_stack_name(stack, sample);
 		sample_add_marker(sample, marker);
 	}
