@@ -20,6 +20,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		victim->process = process_open(hostile_start(victim->program, "zones.lua"), NULL);
 		g_assert_true(process_read_maps(victim->process, NULL));
 		found = lj_scan(victim->process, LJ_SCAN_FULL);
+		/* A scan gives candidates. As when attaching, calibration says which are VMs. */
+		for (guint i = found->len; i--;)
+			if (!lj_calibrate(victim->process,
+					  &g_array_index(found, struct lj_found, i), &build, NULL))
+				g_array_remove_index(found, i);
 		g_assert_cmpuint(found->len, ==, 1);
 		victim->vm = g_array_index(found, struct lj_found, 0);
 	}
