@@ -97,7 +97,7 @@ static void remember_vm(struct vmtop_cpu *cpu, u32 build, const struct lj_layout
 
 static bool capture_from_register(struct vmtop_probe *probe, const struct lj_layout *layout)
 {
-	u64 global = arch_guess_global(&probe->record.registers, layout);
+	u64 global = lj_global_from_registers(layout, &probe->record.registers);
 
 	return lj_recognise(probe, layout, global) && lj_capture_vm(probe, layout, 0);
 }

@@ -17,15 +17,4 @@ static inline void arch_copy_registers(struct vmtop_registers *to, const struct 
 	to->thread_pointer = current->thread.fsbase;
 }
 
-/*
- * The address of global_State, if the thread is running LuaJIT's own code, and garbage otherwise.
- * The register DISPATCH (vm_x64.dasc) points at GG_State.dispatch, which lies GG_G2DISP bytes
- * after GG_State.g (lj_dispatch.h).
- */
-static inline u64 arch_guess_global(const struct vmtop_registers *registers,
-				    const struct lj_layout *layout)
-{
-	return registers->value[LJ_REG_DISPATCH] - layout->dispatch;
-}
-
 #endif

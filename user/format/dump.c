@@ -273,16 +273,17 @@ static void write_process(const struct writing *writing, const struct dump_proce
 void dump_write_text(const struct dump *dump, FILE *out)
 {
 	struct writing writing = { dump->profile, function_labels_new(dump->profile, NULL), out };
+	bool has_registers_note = lacks_registers(dump);
 
 	for (guint i = 0; i < dump->processes->len; i++) {
 		fputs(i ? "\n" : "", out);
 		write_process(&writing, dump->processes->pdata[i]);
 	}
-	if (dump->notes->len || lacks_registers(dump))
+	if (dump->notes->len || has_registers_note)
 		fputc('\n', out);
 	for_each_pointer(const char, note, dump->notes)
 		text_write_sentence(note, out);
-	if (lacks_registers(dump))
+	if (has_registers_note)
 		text_write_sentence(NO_REGISTERS_NOTE, out);
 	function_labels_free(writing.labels);
 }

@@ -56,8 +56,11 @@ static inline bool lj_top_in_interpreter(const struct lj_stack_copy *stack, stru
 
 	/* The usual case: BASE is a whole frame, and PC lies in its function. */
 	if (is_linked && lj_pc_fits(stack, base, pc, top)) {
+#ifndef __KERNEL__
+		/* The module names functions and not lines, so its interrupt is spared this read. */
 		if (frame.proto && lj_has_just_jumped(stack))
 			top->pc += 4;
+#endif
 		return true;
 	}
 	/*

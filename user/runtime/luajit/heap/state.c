@@ -215,7 +215,7 @@ GArray *lj_heap_roots(struct lj_heap *heap)
 	const struct lj_layout *layout = heap->layout;
 	GArray *roots = g_array_new(FALSE, FALSE, sizeof(struct lj_root));
 	uint64_t registry = lj_value_as(layout, field(heap, layout->registry, 8), LJ_TABLE);
-	uint64_t modules = lj_table_object(heap->lua, registry, "_LOADED", LJ_TABLE);
+	uint64_t modules = lj_table_object(heap->lua, registry, LJ_MODULES_KEY, LJ_TABLE);
 
 	add_root(heap, roots, "package.loaded", modules, LJ_TABLE);
 	add_root(heap, roots, "_G",

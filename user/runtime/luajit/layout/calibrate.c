@@ -178,8 +178,8 @@ static bool find_registry(struct calibration *calibration)
 			continue;
 		tables++;
 		layout->registry = at;
-		if (lj_search_table(calibration->memory, layout, &search, table, "_LOADED",
-				    strlen("_LOADED"), REGISTRY_NODES_MAX))
+		if (lj_search_table(calibration->memory, layout, &search, table, LJ_MODULES_KEY,
+				    strlen(LJ_MODULES_KEY), REGISTRY_NODES_MAX))
 			return true;
 	}
 	/* A VM with no library opened has no such key. */
