@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "hostile_process.h"
 
+#include "../tracee.h"
+
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -120,19 +121,11 @@ pid_t hostile_start_command(char **command)
 
 void hostile_step(pid_t pid, struct vmtop_registers *registers)
 {
-	struct user_regs_struct user;
-
 	ptrace(PTRACE_CONT, pid, 0, 0);
 	g_usleep(500);
 	ptrace(PTRACE_INTERRUPT, pid, 0, 0);
 	waitpid(pid, NULL, __WALL);
-	g_assert_no_errno(ptrace(PTRACE_GETREGS, pid, 0, &user));
-	*registers = (struct vmtop_registers){
-		{ user.rax, user.rdx, user.rcx, user.rbx, user.rsi, user.rdi, user.rbp, user.rsp,
-		  user.r8, user.r9, user.r10, user.r11, user.r12, user.r13, user.r14, user.r15,
-		  user.rip },
-		.thread_pointer = user.fs_base,
-	};
+	*registers = tracee_registers(pid);
 }
 
 void hostile_name(struct process *process, const struct vmtop_record *record)

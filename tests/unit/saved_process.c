@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "saved_process.h"
 
+#include "../tracee.h"
 #include "fake_clock.h"
 #include "process/memory.h"
 
@@ -9,7 +10,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <vmtop/luajit/capture.h>
@@ -140,16 +140,8 @@ const struct process_source saved_source = {
 
 static void read_registers(struct vmtop_registers *registers)
 {
-	struct user_regs_struct user;
-
-	g_assert_no_errno(ptrace(PTRACE_GETREGS, saved.pid, 0, &user));
-	*registers = (struct vmtop_registers){
-		{ user.rax, user.rdx, user.rcx, user.rbx, user.rsi, user.rdi, user.rbp, user.rsp,
-		  user.r8, user.r9, user.r10, user.r11, user.r12, user.r13, user.r14, user.r15,
-		  user.rip },
-		.thread_pointer = user.fs_base,
-		.main_stack = live->stat.stack_top,
-	};
+	*registers = tracee_registers(saved.pid);
+	registers->main_stack = live->stat.stack_top;
 }
 
 static void read_output(void)

@@ -3,12 +3,12 @@
  * Saved memory and records of real VMs, fed through calibration, the walk, naming and a session.
  * saved_process.h says how they are saved. The scenes are in tests/workloads/replay.lua.
  */
+#include "fake_backend.h"
 #include "fake_clock.h"
 #include "saved_process.h"
 #include "unit.h"
 
 #include "process/memory.h"
-#include "sampler/sampler.h"
 #include "session/session.h"
 
 #include <vmtop/luajit/capture.h>
@@ -356,21 +356,6 @@ struct process *__wrap_process_open(pid_t pid, GError **error)
 	return process_new(&saved_source, pid);
 }
 
-static struct sampler *open_replay(const struct sampler_request *request, GError **error)
-{
-	return g_memdup2(&(struct sampler){ .request = *request }, sizeof(struct sampler));
-}
-
-static void close_replay(struct sampler *sampler)
-{
-	g_free(sampler);
-}
-
-static bool follow(struct sampler *sampler, struct process *followed, GError **error)
-{
-	return true;
-}
-
 /* Delivers the saved records a millisecond apart, and loses every tenth. */
 static void drain(struct sampler *sampler)
 {
@@ -391,9 +376,9 @@ static void drain(struct sampler *sampler)
 static const struct backend replay_backend = {
 	.name = "replay",
 	.runtimes = ALL_RUNTIMES,
-	.open = open_replay,
-	.close = close_replay,
-	.follow = follow,
+	.open = fake_open,
+	.close = fake_close,
+	.follow = fake_follow,
 	.drain = drain,
 };
 REGISTER(backends, replay_backend);

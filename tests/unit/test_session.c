@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Sessions and process sets on a fake clock, with a made-up runtime and two made-up back ends. */
+#include "fake_backend.h"
 #include "fake_clock.h"
 #include "unit.h"
 
@@ -63,21 +64,6 @@ static const struct runtime made_up = { .info = &made_up_info,
 					.take_heap = take_heap };
 REGISTER(runtimes, made_up);
 
-static struct sampler *open_sampler(const struct sampler_request *request, GError **error)
-{
-	return g_memdup2(&(struct sampler){ .request = *request }, sizeof(struct sampler));
-}
-
-static void close_sampler(struct sampler *sampler)
-{
-	g_free(sampler);
-}
-
-static bool follow(struct sampler *sampler, struct process *process, GError **error)
-{
-	return true;
-}
-
 static void drain(struct sampler *sampler)
 {
 	static struct vmtop_record record = { .state = VMTOP_HOST, .pid = G_MAXINT };
@@ -92,16 +78,16 @@ static void drain(struct sampler *sampler)
 
 /* auto takes the first, until the made-up runtime appears. */
 static const struct backend narrow = {
-	"narrow",      -2, 0, .open = open_sampler, .close = close_sampler, .follow = follow,
+	"narrow",      -2, 0, .open = fake_open, .close = fake_close, .follow = fake_follow,
 	.drain = drain
 };
 static const struct backend wide = { "wide",
 				     -1,
 				     ALL_RUNTIMES,
 				     .polls = true,
-				     .open = open_sampler,
-				     .close = close_sampler,
-				     .follow = follow,
+				     .open = fake_open,
+				     .close = fake_close,
+				     .follow = fake_follow,
 				     .drain = drain };
 REGISTER(backends, narrow);
 REGISTER(backends, wide);
