@@ -11,7 +11,7 @@ show when their number is compared with the CPU time that the kernel counted.
 import bisect
 import math
 import re
-from collections import namedtuple
+from collections import Counter, namedtuple
 
 import pytest
 
@@ -168,7 +168,11 @@ def score_recording(case, recording, output):
     stacks = harness.folded(*source)
     if result["lost"]:
         stacks[(LOST,)] = result["lost"]
-    lines = {row["label"]: row["self"] for row in result["lines"] if row["file"]}
+    # A line that holds a whole function has two rows: one for it, and one for making its closure.
+    lines = Counter()
+    for row in result["lines"]:
+        if row["file"]:
+            lines[row["label"]] += row["self"]
     due = float(re.search(r"^cpu (\S+)", output, re.M)[1]) * 1e9 / result["period_ns"]
     return score(case, stacks, truth, due, lines), truth
 
