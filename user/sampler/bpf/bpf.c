@@ -21,6 +21,9 @@
 #define RING_MIN (1 << 20)
 #define RING_MAX (32 << 20)
 
+/* The most room that is made for the sake of one thread with a very deep stack. */
+#define RING_FOR_DEEP_MAX (4 << 20)
+
 /* Reading all counters is slow, so the timer does it less often than it reads the ring. */
 #define READ_COUNTERS_NS (200 * NSEC_PER_MSEC)
 
@@ -39,10 +42,14 @@ struct bpf_sampler {
 
 static size_t ring_size(const struct sampler_request *request)
 {
+	/* A busy machine can keep vmtop from a CPU for a tenth of a second. */
+	size_t deep = (size_t)VMTOP_RANGE_MAX * request->frequency / 10;
+
 	/* The samples of uprobe hits come in bursts. */
 	if (request->unit != UNIT_SAMPLES)
 		return RING_MAX;
-	return sampler_ring_size(request, g_get_num_processors(), RING_MIN, RING_MAX);
+	return sampler_ring_size(request, g_get_num_processors(),
+				 CLAMP(deep, RING_MIN, RING_FOR_DEEP_MAX), RING_MAX);
 }
 
 static bool has_thread_clocks(const struct sampler_request *request)
