@@ -5,6 +5,8 @@
 
 #include "sampler/poller.h"
 
+#include <unistd.h>
+
 #define MS NSEC_PER_MSEC
 #define PERIOD (5 * MS)
 
@@ -246,6 +248,26 @@ START_TEST(a_process_that_has_been_idle_for_a_second_is_not_read)
 }
 END_TEST
 
+/* The state S is seen for a moment in a thread that gets ready to sleep and then need not. */
+START_TEST(a_thread_that_seemed_asleep_and_kept_its_cpu_is_running)
+{
+	struct process *own = process_open(getpid(), NULL);
+	struct thread before, now = { .tid = getpid() };
+
+	do {
+		ck_assert(live_source.observe_thread(own, &now));
+		now.activity = THREAD_SLEEPING;
+		before = now;
+		/* Reading a thread's own clock brings its CPU time up to date. */
+		clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		ck_assert(live_source.observe_thread(own, &now));
+	} while (now.runs != before.runs || now.preemptions != before.preemptions ||
+		 before.runs <= before.sleeps + before.preemptions);
+	ck_assert_int_eq(now.activity, THREAD_RUNNING);
+	process_close(own);
+}
+END_TEST
+
 START_TEST(round_rates_get_a_longer_period)
 {
 	ck_assert_uint_eq(sampler_period(199), 5025125);
@@ -259,4 +281,5 @@ UNIT_TESTS(every_period_is_polled_or_in_a_gap, a_round_takes_a_sixteenth_of_the_
 	   cpu_time_in_a_gap_is_lost_and_not_banked, waiting_in_a_gap_is_lost_once,
 	   samples_and_losses_add_up_to_the_cpu_time, samples_and_losses_add_up_to_the_waiting_time,
 	   nothing_is_lost_after_the_deadline, a_new_thread_is_found_after_20_ms,
-	   a_process_that_has_been_idle_for_a_second_is_not_read, round_rates_get_a_longer_period)
+	   a_process_that_has_been_idle_for_a_second_is_not_read,
+	   a_thread_that_seemed_asleep_and_kept_its_cpu_is_running, round_rates_get_a_longer_period)

@@ -97,11 +97,12 @@ static GArray *thread_ids(const struct process *process)
  * The state R means both "on a CPU" and "waiting for one", so the counters tell those apart: a
  * thread is on a CPU if it has been put on one (schedstat) more often than it has been taken off
  * (status). The status file is the dearer one, and is not read for a thread that has not run since
- * last time.
+ * last time. Its count of runs cannot show that alone: a thread that gets ready to sleep, as in
+ * wait4(), has the state S for a moment, and may then carry on without leaving its CPU.
  */
 static bool observe_thread(const struct process *process, struct thread *thread)
 {
-	uint64_t runs, sleeps, preemptions;
+	uint64_t runs, sleeps, preemptions, cpu_before_ns = thread->cpu_ns;
 	char text[4096], *at = text;
 
 	if (!proc_read_thread(process->pid, thread->tid, "schedstat", text, sizeof(text)))
@@ -109,7 +110,8 @@ static bool observe_thread(const struct process *process, struct thread *thread)
 	thread->cpu_ns = strtoull(at, &at, 10);
 	thread->queued_ns = strtoull(at, &at, 10);
 	runs = strtoull(at, &at, 10);
-	if (runs == thread->runs && thread->activity != THREAD_RUNNING)
+	if (runs == thread->runs && thread->cpu_ns == cpu_before_ns &&
+	    thread->activity != THREAD_RUNNING)
 		return true;
 
 	if (!proc_read_thread(process->pid, thread->tid, "status", text, sizeof(text)))
