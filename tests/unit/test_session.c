@@ -95,6 +95,18 @@ REGISTER(backends, wide);
 static const struct target_options sleeper = { .command = (char *[]){ "sleep", "60", NULL } };
 static struct profile *profile;
 
+static struct member *root(struct session *session)
+{
+	return process_set_member(session->processes, session->processes->launch->pid);
+}
+
+/* A launch returns before exec has set up the stack, and a later move of that reads as an exec. */
+static void await_sleep(struct process *process)
+{
+	while (process_refresh(process) && process->stat.state != 'S')
+		g_usleep(100);
+}
+
 static struct session *start(struct session_options options)
 {
 	struct session *session;
@@ -103,6 +115,7 @@ static struct session *start(struct session_options options)
 	options.target = sleeper;
 	session = session_start(&options, NULL);
 	ck_assert_ptr_nonnull(session);
+	await_sleep(root(session)->process);
 	profile = profile_new();
 	session_feed(session, profile);
 	return session;
@@ -113,11 +126,6 @@ static void end(struct session *session)
 	clock_replace(NULL);
 	session_free(session);
 	profile_free(profile);
-}
-
-static struct member *root(struct session *session)
-{
-	return process_set_member(session->processes, session->processes->launch->pid);
 }
 
 START_TEST(a_back_end_is_drained_before_it_is_replaced)
