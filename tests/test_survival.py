@@ -57,6 +57,7 @@ def test_the_target_is_stopped_and_goes_on(backend, workload, spawn):
     assert result_of(profiler)["functions"][0]["name"] == "arithmetic"
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("next_build, frequency", [("luajit", 997), ("luajit", 1999),
                                                    ("tarantool", 997), ("tarantool", 1999)])
 def test_the_target_execs_another_program(backend, next_build, frequency, tmp_path, close_to):
