@@ -118,6 +118,21 @@ function cases.nested_loops(total)
   return total
 end
 
+-- The loop's guard is folded, so the first guard after its start is that of the global.
+local function first_round(x)
+  for _ = 1, ROUNDS do
+    local third = math.abs(x) / 3
+    return third
+  end
+end
+
+function cases.constant_loops(total)
+  for _ = 1, ROUNDS do
+    total = first_round(total)
+  end
+  return total
+end
+
 function cases.iterators(total)
   local list, map = { 1.5, 2.5, 3.5, 4.5, 5.5 }, { a = 1.5, b = 2.5, c = 3.5, d = 4.5 }
   for _ = 1, ROUNDS do
@@ -305,8 +320,14 @@ function cases.foreign_data(total)
   return total
 end
 
-for _, case in pairs(cases) do
-  case(1.5)
+-- The order of pairs() differs from run to run, and what is compiled would differ with it.
+local names = {}
+for name in pairs(cases) do
+  names[#names + 1] = name
+end
+table.sort(names)
+for _, name in ipairs(names) do
+  cases[name](1.5)
 end
 -- Given a number of seconds, it keeps its traces for that long.
 while os.clock() < (tonumber(arg[1]) or 0) do end

@@ -70,18 +70,23 @@ static uint32_t guard_ahead(struct replay *replay, bool is_loop)
 	const struct ir_snapshot *goal = replay_goal(replay);
 	const struct state *now = replay->now;
 	struct targets targets = targets_of(replay, now->at.pc);
+	uint32_t guard;
 
 	if (ir_frames_hash(goal->position.frames) != ir_frames_hash(now->at.frames) ||
 	    (goal->position.pc != targets.next && goal->position.pc != targets.jump))
 		return 0;
+	guard = opening_guard(replay, now->stretch + 1);
+	if (!is_loop)
+		return guard;
 	/*
 	 * If a loop's guard was folded and the trace ends there, only conversions follow its
 	 * snapshot.
 	 */
-	if (is_loop && goal + 2 == ir->snapshots + ir->snapshot_count &&
-	    ir_at(ir, goal->ref)->opcode == IR_CONV && !opening_guard(replay, now->stretch + 1))
+	if (!guard && goal + 2 == ir->snapshots + ir->snapshot_count &&
+	    ir_at(ir, goal->ref)->opcode == IR_CONV)
 		return goal->ref - 1;
-	return opening_guard(replay, now->stretch + 1);
+	/* rec_for_iter() compares by order, so an equality belongs to the code after the loop's. */
+	return IR_IN(ir_at(ir, guard)->opcode, IR_RANGE(IR_EQ, IR_NE)) ? 0 : guard;
 }
 
 static void pass_guard(struct replay *replay, uint32_t guard, ir_set companions)
