@@ -19,6 +19,7 @@
  */
 #include <linux/file.h>
 #include <linux/module.h>
+#include <linux/prandom.h>
 #include <linux/random.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
@@ -63,6 +64,7 @@ struct ticker {
 	u64 time_left;	     /* until the next tick, while the event is scheduled out */
 	u64 skipped;	     /* vmtop:sample only: ticks whose weight the next sample will carry */
 	struct file *device; /* vmtop:record only: the open /dev/vmtop */
+	struct rnd_state random;
 };
 
 static DEFINE_PER_CPU(struct vmtop_cpu *, working_memory);
@@ -138,6 +140,17 @@ static void count_skipped(struct ticker *ticker)
 		atomic64_inc(&client->skipped);
 }
 
+/*
+ * A loop whose round takes about one period would be met at the same place tick after tick. So each
+ * interval is drawn from within an eighth of the period either way, which keeps the mean.
+ */
+static ktime_t next_interval(struct ticker *ticker, u64 period)
+{
+	u64 lot = mul_u64_u32_shr(period / 4, prandom_u32_state(&ticker->random), 32);
+
+	return ns_to_ktime(period - period / 8 + lot);
+}
+
 static enum hrtimer_restart tick(struct hrtimer *timer)
 {
 	struct ticker *ticker = container_of(timer, struct ticker, timer);
@@ -161,7 +174,7 @@ static enum hrtimer_restart tick(struct hrtimer *timer)
 		this_cpu_write(budget_spent_until, min(spent, end + 2 * BUDGET_WINDOW));
 	}
 	rcu_read_unlock();
-	hrtimer_forward_now(timer, ns_to_ktime(period));
+	hrtimer_forward_now(timer, next_interval(ticker, period));
 	return HRTIMER_RESTART;
 }
 
@@ -230,6 +243,7 @@ static int open_event(struct perf_event *event)
 	ticker->event = event;
 	/* If the first tick were a whole period away, a short-lived child would never get one. */
 	ticker->time_left = mul_u64_u32_shr(choose_period(event), get_random_u32(), 32);
+	prandom_seed_state(&ticker->random, get_random_u64());
 	hrtimer_setup(&ticker->timer, tick, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
 	event->pmu_private = ticker;
 	return 0;

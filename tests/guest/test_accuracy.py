@@ -3,7 +3,8 @@
 import pytest
 
 import accuracy
-from guest.machine import KERNELS, Guest
+from guest import perf
+from guest.machine import KERNELS, Guest, run_for
 
 pytestmark = pytest.mark.once
 
@@ -46,3 +47,16 @@ def test_kmod_at_the_default_rate_from_the_first_moment(counted_guest, name, tmp
     case = accuracy.at_random(accuracy.CASES[name])
     accuracy.assert_right_at_default_rate(case, *accuracy.measure_in_guest(
         counted_guest, case, True, tmp_path, accuracy.DEFAULT_RATE))
+
+
+def test_ticks_do_not_lock_step_with_periodic_work(counted_guest, tmp_path):
+    """Five even ticks in each round of the workload would read its tenth as 0% or 20%."""
+    guest = counted_guest
+    pid = guest.pause(guest.workload("periodic.lua", 1000))
+    guest.vmtop("probe", "-p", pid)
+    data = perf.record(guest, tmp_path, "-c", 2_000_000, "-a", "--", *run_for(3, pid))
+    guest.end_processes()
+    guest.vmtop("probe", "--clear")
+    in_tick = [sample._replace(func="periodic.lua:11" in sample.stack)
+               for sample in perf.samples(data)]
+    assert perf.shares(in_tick, "func", least=1400)[True] == pytest.approx(10, abs=4)
