@@ -206,7 +206,7 @@ def test_nothing_is_lost_among_many_threads_and_vms(host):
     assert result["lost"] == 0
 
 
-@pytest.mark.parametrize("allocator, threads", [("builtin", 3), ("own", 2)])
+@pytest.mark.parametrize("allocator, threads", [("builtin", 3), ("own", 2), ("hesitant", 1)])
 @pytest.mark.once
 def test_each_vm_has_its_own_zones_and_allocator(host, allocator, threads):
     result = vmtop("report", "--format", "json", "-e", "alloc", "--", host, allocator, threads,

@@ -111,7 +111,6 @@ static bool watch_sites(struct counting *counting, struct counted *counted, stru
 	counted->born_ns = process->born_ns;
 	counted->vms = process->vms;
 	counted->entrance_stops = 0;
-	g_clear_pointer(&counted->entrances, uprobes_free);
 	/* The kernel finds the memory to put uprobes in through the first thread. */
 	if (process->stat.state == 'Z' && process->stat.threads > 1)
 		return fail(error,
@@ -134,6 +133,7 @@ bool counting_follow(struct counting *counting, struct process *process, GError 
 {
 	struct counted *counted =
 		g_hash_table_lookup(counting->processes, GINT_TO_POINTER(process->pid));
+	bool is_watched;
 
 	if (!counting->programs->bss->counting)
 		return true;
@@ -142,10 +142,13 @@ bool counting_follow(struct counting *counting, struct process *process, GError 
 		counted->sites = uprobes_new(counting->programs->progs.on_hit);
 		g_hash_table_insert(counting->processes, GINT_TO_POINTER(process->pid), counted);
 	}
-	if (process->runtime)
-		return watch_sites(counting, counted, process, error);
-	return !counting->sampler->request.launches ||
-	       watch_entrances(counting, counted, process, error);
+	if (!process->runtime)
+		return !counting->sampler->request.launches ||
+		       watch_entrances(counting, counted, process, error);
+	is_watched = watch_sites(counting, counted, process, error);
+	/* The process may be running, and until now these have kept it from entering its VM. */
+	g_clear_pointer(&counted->entrances, uprobes_free);
+	return is_watched;
 }
 
 GArray *counting_read(struct counting *counting)
