@@ -2,7 +2,7 @@
 -- One hot function under two callers; prints each caller's true share of the
 -- CPU time. Usage: luajit [-joff] callers.lua [SECONDS]
 local seconds = tonumber(arg[1]) or 5
-local spent = { encode = 0, decode = 0 }
+local spent, size = { encode = 0, decode = 0 }, 100003
 
 local function checksum(n)
   local x = 0
@@ -10,8 +10,8 @@ local function checksum(n)
   return x
 end
 
-local function encode() return checksum(300007) + 1 end
-local function decode() return checksum(100003) + 1 end
+local function encode() return checksum(3 * size) + 1 end
+local function decode() return checksum(size) + 1 end
 
 local function handle()
   local t0 = os.clock()
@@ -20,6 +20,8 @@ local function handle()
   decode()
   spent.encode = spent.encode + t1 - t0
   spent.decode = spent.decode + os.clock() - t1
+  -- Rounds of one length could keep step with the timer, and be met at the same place each time.
+  size = 50000 + size * 7919 % 100003
 end
 
 while os.clock() < seconds do handle() end
