@@ -75,23 +75,14 @@ def no_leak_check(sanitizer_reports, monkeypatch):
     monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":detect_leaks=0")
 
 
-def stolen_and_all_ticks():
-    ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
-    return ticks[-1], sum(ticks)
-
-
 @pytest.fixture
 def close_to():
     """close_to(truth) is within 3 points, and one more for each 10% that a hypervisor has taken.
 
     Sampling goes on while the target's CPU is taken away, and then counts one moment many times.
     """
-    before = stolen_and_all_ticks()
-
-    def approximately(truth):
-        stolen, passed = (now - then for now, then in zip(stolen_and_all_ticks(), before))
-        return pytest.approx(truth, abs=3 + 10 * stolen / passed)
-    return approximately
+    stolen = harness.watch_steal()
+    return lambda truth: pytest.approx(truth, abs=3 + 10 * stolen())
 
 
 @pytest.fixture

@@ -124,6 +124,20 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def watch_steal():
+    """A function that gives the part of all CPUs' time that a hypervisor has taken since now."""
+    def read():
+        ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
+        return ticks[-1], sum(ticks)
+
+    def stolen_part():
+        stolen, passed = (now - then for now, then in zip(read(), before))
+        return stolen / passed
+
+    before = read()
+    return stolen_part
+
+
 def wait_until_busy(process, seconds=0.15):
     """Waits until a workload is past its start-up, going by the CPU time that it has used."""
     wait_for(lambda: process.poll() is not None or cpu_seconds(process.pid) >= seconds,
