@@ -116,31 +116,70 @@ static uint64_t read_time_ns(const struct memory_view *view)
 	return MAX(monotonic_ns(), view->moment_ns);
 }
 
-static void refresh_listed(const struct memory_view *view)
-{
-	struct block_cache *cache = view->process->cache;
-	struct iovec local[LISTED_MAX], remote[LISTED_MAX];
+/* New bytes for the listed blocks, which the cache has not taken yet. */
+struct refresh {
+	uint64_t read_ns;
+	size_t count, read_count;
 	struct block *blocks[LISTED_MAX];
-	uint64_t now = read_time_ns(view);
+	uint8_t bytes[LISTED_MAX][BLOCK_SIZE];
+};
+
+static void read_listed(const struct memory_view *view, struct refresh *refresh)
+{
+	const struct block_cache *cache = view->process->cache;
+	struct iovec local, remote[LISTED_MAX];
 	size_t count = 0;
 	ssize_t size;
 
+	refresh->read_ns = read_time_ns(view);
 	for (size_t i = 0; i < cache->listed_count; i++) {
 		uint64_t number = cache->listed[i];
 		struct block *block = g_hash_table_lookup(cache->blocks, GSIZE_TO_POINTER(number));
 
 		if (!block)
 			continue;
-		block->is_listed = false;
-		local[count] = (struct iovec){ block->bytes, BLOCK_SIZE };
 		remote[count] = (struct iovec){ GSIZE_TO_POINTER(number * BLOCK_SIZE), BLOCK_SIZE };
-		blocks[count++] = block;
+		refresh->blocks[count++] = block;
 	}
-	size = count ? process_gather(view->process, local, count, remote, count) : 0;
-	for (ssize_t i = 0; i < size / BLOCK_SIZE; i++)
-		blocks[i]->read_ns = now;
+	local = (struct iovec){ refresh->bytes, count * BLOCK_SIZE };
+	size = count ? process_gather(view->process, &local, 1, remote, count) : 0;
+	refresh->count = count;
+	refresh->read_count = MAX(size, 0) / BLOCK_SIZE;
+}
+
+static void take_refresh(struct block_cache *cache, const struct refresh *refresh)
+{
+	for (size_t i = 0; i < refresh->count; i++)
+		refresh->blocks[i]->is_listed = false;
+	for (size_t i = 0; i < refresh->read_count; i++) {
+		memcpy(refresh->blocks[i]->bytes, refresh->bytes[i], BLOCK_SIZE);
+		refresh->blocks[i]->read_ns = refresh->read_ns;
+	}
 	cache->listed_count = 0;
-	cache->refreshed_ns = now;
+	cache->refreshed_ns = refresh->read_ns;
+}
+
+static void refresh_listed(const struct memory_view *view)
+{
+	struct refresh refresh;
+
+	read_listed(view, &refresh);
+	take_refresh(view->process->cache, &refresh);
+}
+
+bool memory_refresh_if_clear(const struct memory_view *view, uint64_t address, uint8_t mask)
+{
+	bool is_due = view->process->cache->refreshed_ns < view->moment_ns;
+	struct refresh refresh;
+	uint8_t flags;
+
+	if (is_due)
+		read_listed(view, &refresh);
+	if (!process_read(view->process, &flags, address, sizeof(flags)) || flags & mask)
+		return false;
+	if (is_due)
+		take_refresh(view->process->cache, &refresh);
+	return true;
 }
 
 /* Lists a block for the next refresh. Returns whether it is as new as the view. */

@@ -62,6 +62,13 @@ bool memory_read(const struct memory_view *view, void *to, uint64_t address, siz
 /* Reads a number of up to 8 bytes, or gives 0. */
 uint64_t memory_number(const struct memory_view *view, uint64_t address, size_t size);
 
+/*
+ * Brings the cached blocks that are in use up to the view's moment, if the bits @mask of the byte
+ * at @address are still clear after the blocks have been read. Otherwise the cache stays as it was,
+ * and the result is false. It is for a flag that the process sets before it spoils its memory.
+ */
+bool memory_refresh_if_clear(const struct memory_view *view, uint64_t address, uint8_t mask);
+
 /* How the probe reads in user space, where its reader is a view. */
 static inline bool vmtop_read(void *reader, void *to, __u64 address, __u32 size)
 {

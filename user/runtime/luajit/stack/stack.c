@@ -51,18 +51,19 @@ static void note_host(const struct lj_view *lua, const struct vmtop_record *reco
 
 /*
  * Whether lua_close() has begun to free the VM's objects: lj_gc_freeall() in lj_gc.c first sets
- * LJ_GC_SFIXED in gc.currentwhite. One read answers for all samples taken before it.
+ * LJ_GC_SFIXED in gc.currentwhite. One read answers for all samples taken before it. It comes
+ * after the cache's refresh, as the VM could otherwise close between the two.
  */
 static bool is_closing(const struct lj_view *lua, struct lj_vm *vm)
 {
-	struct lj_collector_reading collector;
+	uint64_t collector = vm->config.global + lua->build->heap_size, now = monotonic_ns();
 
 	if (vm->open_ns >= lua->memory->moment_ns)
 		return false;
-	collector = lj_collector_read(lua, vm->config.global);
-	if (collector.white & LJ_CLOSING)
+	if (!memory_refresh_if_clear(lua->memory, collector + LJ_COLLECTOR_WHITE(lua->layout),
+				     LJ_CLOSING))
 		return true;
-	vm->open_ns = collector.time_ns;
+	vm->open_ns = now;
 	return false;
 }
 
