@@ -11,6 +11,7 @@
 #include "process/memory.h"
 #include "session/session.h"
 
+#include <errno.h>
 #include <vmtop/luajit/capture.h>
 
 /* Tarantool is the build without GC64. */
@@ -349,6 +350,77 @@ START_TEST(samples_become_urgent_at_a_second_broken_stack_within_ten_seconds)
 }
 END_TEST
 
+static unsigned int reads_before_close;
+
+/* Once the VM closes, every byte is rubbish, and GCState.currentwhite says that it is closing. */
+static ssize_t gather_until_close(const struct process *from_process, const struct iovec *to,
+				  size_t to_count, const struct iovec *from, size_t from_count)
+{
+	ssize_t size = saved_source.gather(from_process, to, to_count, from, from_count);
+
+	for (size_t i = 0; !reads_before_close && i < to_count; i++)
+		memset(to[i].iov_base, LJ_CLOSING, to[i].iov_len);
+	if (reads_before_close)
+		reads_before_close--;
+	return size;
+}
+
+START_TEST(a_vm_that_closes_between_any_two_reads_leaves_its_samples_their_names)
+{
+	g_autofree char *before = NULL;
+	static struct process_source closing;
+
+	attach_at_first_stop(BUILD, "named");
+	fake_clock_advance(NSEC_PER_SEC);
+	ck_assert(!is_urgent());
+	name_last_stop();
+	name_record(0);
+	before = g_strdup(named_stack(0));
+	closing = saved_source;
+	closing.gather = gather_until_close;
+	process->source = &closing;
+	for (unsigned int reads = 0; reads < 4; reads++) {
+		fake_clock_advance(NSEC_PER_MSEC);
+		((struct vmtop_record *)saved.records->pdata[0])->time_ns = monotonic_ns();
+		reads_before_close = reads;
+		name_record(0);
+		ck_assert_str_eq(named_stack(0), before);
+	}
+}
+END_TEST
+
+/* The process calls exec just as vmtop turns to the constant data of its program. */
+static ssize_t gather_until_exec(const struct process *from_process, const struct iovec *to,
+				 size_t to_count, const struct iovec *from, size_t from_count)
+{
+	const struct mapping *at = maps_find(from_process->maps, GPOINTER_TO_SIZE(from->iov_base));
+	static bool has_gone;
+
+	has_gone |= at && at->inode && !at->writable && !at->executable;
+	errno = EFAULT;
+	return has_gone ? -1 : saved_source.gather(from_process, to, to_count, from, from_count);
+}
+
+START_TEST(an_exec_during_calibration_does_not_spoil_the_build_for_other_processes)
+{
+	struct process_source execs = saved_source;
+	g_autofree char *stacks = NULL;
+	struct process *fork;
+
+	save_first_stop("luajit", "compiled");
+	execs.gather = gather_until_exec;
+	fork = process_new(&execs, saved.pid);
+	runtime_attach(fork, &(struct attach_hints){}, NULL);
+	runtime_detach(fork);
+	process_close(fork);
+
+	process = saved_attach();
+	save_records(&process->config);
+	stacks = stacks_where(is_in_trace, 3);
+	ck_assert_ptr_nonnull(strstr(stacks, "loop:148 +wave:144 +sin"));
+}
+END_TEST
+
 /* The linker sends a session's call here, so that it too reads the saved process. */
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 struct process *__wrap_process_open(pid_t pid, GError **error)
@@ -426,11 +498,13 @@ int main(void)
 		a_tick_and_a_poll_give_the_same_names_and_zones,
 		a_stack_that_is_too_deep_keeps_both_ends,
 		freed_code_is_not_named_as_the_code_that_took_its_place,
+		a_vm_that_closes_between_any_two_reads_leaves_its_samples_their_names,
 		NULL,
 	};
 	const TTest *const once[] = {
 		samples_are_urgent_in_the_first_second_only,
 		samples_become_urgent_at_a_second_broken_stack_within_ten_seconds,
+		an_exec_during_calibration_does_not_spoil_the_build_for_other_processes,
 		a_session_puts_each_record_in_the_profile_with_its_time_and_stack,
 		NULL,
 	};

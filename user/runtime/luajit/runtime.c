@@ -195,7 +195,16 @@ static bool calibrate(struct process *process, struct lj_binary *binary, const s
 		      const GArray *found, GError **error)
 {
 	g_autoptr(GError) reason = NULL;
+	struct ir_numbering numbering;
 
+	if (binary->calibrated)
+		return true;
+	/*
+	 * The result is kept for every process of this file, and this one may exec or end at any
+	 * moment. A build with no numbering is accepted, so that is looked for first: a calibration
+	 * that works afterwards shows that the program was still there to be searched.
+	 */
+	ir_learn_numbering(process, code, &numbering);
 	for (guint i = 0; i < found->len && !binary->calibrated; i++) {
 		g_clear_error(&reason);
 		binary->calibrated =
@@ -203,7 +212,7 @@ static bool calibrate(struct process *process, struct lj_binary *binary, const s
 				     &binary->build, &reason) &&
 			lj_confirm(process, code, &binary->build, &reason);
 		if (binary->calibrated && binary->build.jit)
-			ir_learn_numbering(process, code, &binary->build.ir);
+			binary->build.ir = numbering;
 	}
 	if (reason)
 		return fail(
