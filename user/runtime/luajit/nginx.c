@@ -126,36 +126,51 @@ bool luajit_find_routes(struct process *process, GError **error)
 	return true;
 }
 
+/* The way from a Lua thread to the path of its request, at about one moment. */
+struct request_chain {
+	uint64_t cframe, request;
+	struct nginx_string path;
+};
+
+static bool leads_to_path(const struct request_chain *chain, uint64_t request,
+			  const struct lj_capture *capture)
+{
+	return chain->cframe && chain->request == request && chain->path.data == capture->path &&
+	       MIN(chain->path.length, NGINX_PATH_MAX) == capture->path_length;
+}
+
 /*
  * A request may end while it is being read, and the next one usually gets the same thread and the
- * same memory. So the chain from the thread to the path is read again, backwards and in one call.
+ * same memory. So the text is read again in one call, between two readings of the chain that leads
+ * to it. One is not enough: the buffer takes the next request while the last one's length is there.
  */
 static bool is_same_request(const struct lj_view *lua, const struct vmtop_record *record)
 {
 	const struct lj_nginx *nginx = &lua->state->nginx;
 	const struct lj_capture *capture = &record->lua;
-	uint64_t thread = capture->threads[capture->thread_count - 1].address, request_now, cframe;
+	uint64_t thread = capture->threads[capture->thread_count - 1].address;
 	uint64_t request = lj_load(vmtop_copied(record, thread + nginx->request, sizeof(request)));
 	size_t length = capture->path_length;
+	struct request_chain before, after;
 	char text[NGINX_PATH_MAX];
-	struct nginx_string path;
-	const struct iovec from[] = {
-		{ GSIZE_TO_POINTER(capture->path), length },
-		{ GSIZE_TO_POINTER(request + nginx->path), sizeof(path) },
-		{ GSIZE_TO_POINTER(thread + nginx->request), sizeof(request_now) },
-		{ GSIZE_TO_POINTER(thread + LJ_THREAD_CFRAME(lua->layout)), sizeof(cframe) },
-	};
-	const struct iovec to[] = { { text, length },
-				    { &path, sizeof(path) },
-				    { &request_now, sizeof(request_now) },
-				    { &cframe, sizeof(cframe) } };
-	ssize_t total = length + sizeof(path) + sizeof(request_now) + sizeof(cframe);
+	const struct iovec cframe_at = { GSIZE_TO_POINTER(thread + LJ_THREAD_CFRAME(lua->layout)),
+					 sizeof(before.cframe) };
+	const struct iovec request_at = { GSIZE_TO_POINTER(thread + nginx->request),
+					  sizeof(before.request) };
+	const struct iovec path_at = { GSIZE_TO_POINTER(request + nginx->path),
+				       sizeof(before.path) };
+	const struct iovec text_at = { GSIZE_TO_POINTER(capture->path), length };
+	const struct iovec from[] = { cframe_at, request_at, path_at, text_at,
+				      cframe_at, request_at, path_at };
+	const struct iovec to[] = { { &before, sizeof(before) },
+				    { text, length },
+				    { &after, sizeof(after) } };
+	ssize_t total = sizeof(before) + length + sizeof(after);
 
 	if (process_gather(lua->process, to, G_N_ELEMENTS(to), from, G_N_ELEMENTS(from)) != total)
 		return false;
-	if (!cframe || request_now != request)
-		return false;
-	return path.data == capture->path && MIN(path.length, NGINX_PATH_MAX) == length &&
+	return leads_to_path(&before, request, capture) &&
+	       leads_to_path(&after, request, capture) &&
 	       !memcmp(text, vmtop_copied(record, capture->path, length), length);
 }
 
