@@ -11,12 +11,12 @@ show when their number is compared with the CPU time that the kernel counted.
 import bisect
 import math
 import re
-import time
 from collections import Counter, namedtuple
 
 import pytest
 
 import harness
+from hypervisor import undisturbed
 
 # A frequency of None is vmtop's default.
 Pace = namedtuple("Pace", "frequency seconds")
@@ -25,11 +25,6 @@ Case = namedtuple("Case", "script paths truth jit tolerance pace guest_pace repl
                   defaults=(None, (True, False), 2, Pace(4999, 1), Pace(1499, 2), False, ()))
 # `samples` includes the lost ones, and `due` is how many the program's CPU time calls for.
 Score = namedtuple("Score", "samples due right shares wrong")
-
-# Below this part of the machine's time, steal changes the number of samples by under 1%.
-STOLEN_MAX = 0.03
-# The seconds that this process may still spend on repeats, so that a noisy host cannot stall it.
-patience = 120
 
 LOST = "[lost]"
 RECORDING = "accuracy.pb.gz"
@@ -185,21 +180,6 @@ def score_recording(case, recording, output):
 
 def record_options(backend, pace):
     return ("--backend", backend, *(("-F", pace.frequency) if pace.frequency else ()))
-
-
-def undisturbed(run):
-    """The result of run(), which is repeated if a hypervisor took the CPUs away meanwhile.
-
-    Timer interrupts then come late, and the kernel drops the ticks in between but still counts some
-    of their CPU time. Only the steal time decides on a repeat, and never the result.
-    """
-    global patience
-    while True:
-        stolen, began = harness.watch_steal(), time.monotonic()
-        result = run()
-        if stolen() < STOLEN_MAX or patience <= 0:
-            return result
-        patience -= time.monotonic() - began
 
 
 def measure(case, jit, backend, folder, pace=None, build="luajit"):

@@ -10,6 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "accuracy")
 import harness  # noqa: E402
+import hypervisor  # noqa: E402
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -81,7 +82,7 @@ def close_to():
 
     Sampling goes on while the target's CPU is taken away, and then counts one moment many times.
     """
-    stolen = harness.watch_steal()
+    stolen = hypervisor.watch_steal()
     return lambda truth: pytest.approx(truth, abs=3 + 10 * stolen())
 
 

@@ -10,6 +10,8 @@ import subprocess
 import time
 from pathlib import Path
 
+from hypervisor import undisturbed
+
 ROOT = Path(__file__).resolve().parent.parent
 WORKLOADS = ROOT / "tests/workloads"
 OUT = Path(os.environ.get("VMTOP_OUT", ROOT / "build")).resolve()
@@ -87,7 +89,7 @@ def report(*arguments, **options):
 
 def report_with_truth(*arguments, **options):
     """As report() of a launched workload, and with it the truth that the workload printed."""
-    result = vmtop("report", "--format", "json", *arguments, **options)
+    result = undisturbed(lambda: vmtop("report", "--format", "json", *arguments, **options))
     return json.loads(result.stdout), truth(result.stderr)
 
 
@@ -122,20 +124,6 @@ def cpu_seconds(pid):
     """The user and system time of all of a process's threads."""
     fields = Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def watch_steal():
-    """A function that gives the part of all CPUs' time that a hypervisor has taken since now."""
-    def read():
-        ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
-        return ticks[-1], sum(ticks)
-
-    def stolen_part():
-        stolen, passed = (now - then for now, then in zip(read(), before))
-        return stolen / passed
-
-    before = read()
-    return stolen_part
 
 
 def wait_until_busy(process, seconds=0.15):
