@@ -261,9 +261,28 @@ START_TEST(a_thread_that_seemed_asleep_and_kept_its_cpu_is_running)
 		/* Reading a thread's own clock brings its CPU time up to date. */
 		clock_ns(CLOCK_THREAD_CPUTIME_ID);
 		ck_assert(live_source.observe_thread(own, &now));
-	} while (now.runs != before.runs || now.preemptions != before.preemptions ||
-		 before.runs <= before.sleeps + before.preemptions);
+	} while (now.runs != before.runs || now.preemptions != before.preemptions);
 	ck_assert_int_eq(now.activity, THREAD_RUNNING);
+	process_close(own);
+}
+END_TEST
+
+START_TEST(a_thread_whose_runs_the_kernel_has_undercounted_is_seen_to_run)
+{
+	struct process *own = process_open(getpid(), NULL);
+	struct thread before, now;
+
+	do {
+		/* This puts the count as far behind the switches as five missed runs would. */
+		now = (struct thread){ .tid = getpid(), .missed_runs = -5 };
+		ck_assert(live_source.observe_thread(own, &now));
+		before = now;
+		clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		ck_assert(live_source.observe_thread(own, &now));
+	} while (now.sleeps != before.sleeps || now.preemptions != before.preemptions);
+	ck_assert_int_eq(now.activity, THREAD_RUNNING);
+	/* No more were made up than it takes, or it would also seem to run when it is preempted. */
+	ck_assert_int_le(now.runs + now.missed_runs, now.sleeps + now.preemptions + 1);
 	process_close(own);
 }
 END_TEST
@@ -282,4 +301,6 @@ UNIT_TESTS(every_period_is_polled_or_in_a_gap, a_round_takes_a_sixteenth_of_the_
 	   samples_and_losses_add_up_to_the_cpu_time, samples_and_losses_add_up_to_the_waiting_time,
 	   nothing_is_lost_after_the_deadline, a_new_thread_is_found_after_20_ms,
 	   a_process_that_has_been_idle_for_a_second_is_not_read,
-	   a_thread_that_seemed_asleep_and_kept_its_cpu_is_running, round_rates_get_a_longer_period)
+	   a_thread_that_seemed_asleep_and_kept_its_cpu_is_running,
+	   a_thread_whose_runs_the_kernel_has_undercounted_is_seen_to_run,
+	   round_rates_get_a_longer_period)

@@ -93,42 +93,76 @@ static GArray *thread_ids(const struct process *process)
 	return proc_threads(process->pid);
 }
 
-/*
- * The state R means both "on a CPU" and "waiting for one", so the counters tell those apart: a
- * thread is on a CPU if it has been put on one (schedstat) more often than it has been taken off
- * (status). The status file is the dearer one, and is not read for a thread that has not run since
- * last time. Its count of runs cannot show that alone: a thread that gets ready to sleep, as in
- * wait4(), has the state S for a moment, and may then carry on without leaving its CPU.
- */
-static bool observe_thread(const struct process *process, struct thread *thread)
+static bool read_schedstat(const struct process *process, struct thread *thread)
 {
-	uint64_t runs, sleeps, preemptions, cpu_before_ns = thread->cpu_ns;
-	char text[4096], *at = text;
+	char text[96], *at = text;
 
 	if (!proc_read_thread(process->pid, thread->tid, "schedstat", text, sizeof(text)))
 		return false;
 	thread->cpu_ns = strtoull(at, &at, 10);
 	thread->queued_ns = strtoull(at, &at, 10);
-	runs = strtoull(at, &at, 10);
-	if (runs == thread->runs && thread->cpu_ns == cpu_before_ns &&
+	thread->runs = strtoull(at, &at, 10);
+	return true;
+}
+
+/*
+ * The state R means both "on a CPU" and "waiting for one", so the counters tell those apart: a
+ * thread is on a CPU if it has been put on one (schedstat) more often than it has been taken off
+ * (status).
+ *
+ * Some kernels fail to count a run now and then, and the thread would never seem to run again. Two
+ * facts show how many were missed: a thread has been put on a CPU at least as often as it was taken
+ * off, and one that has used CPU time since it was last taken off is on a CPU now. Both need
+ * figures that were read after the switches were, so schedstat is read a second time.
+ */
+static bool is_on_cpu(const struct process *process, const struct thread *before,
+		      struct thread *now)
+{
+	int64_t switches = (int64_t)(now->sleeps + now->preemptions);
+	bool has_switched =
+		now->sleeps != before->sleeps || now->preemptions != before->preemptions;
+	bool kept_cpu = !has_switched && now->cpu_ns != before->cpu_ns;
+	struct thread later = *now;
+
+	if ((int64_t)now->runs + now->missed_runs > switches)
+		return true;
+	if (!read_schedstat(process, &later))
+		return false;
+	now->cpu_ns = later.cpu_ns;
+	now->missed_runs = MAX(now->missed_runs, switches + kept_cpu - (int64_t)later.runs);
+	return kept_cpu;
+}
+
+/*
+ * The status file is the dearer one, and is not read for a thread that has not run since last time.
+ * Its count of runs cannot show that alone: a thread that gets ready to sleep, as in wait4(), has
+ * the state S for a moment, and may then carry on without leaving its CPU.
+ */
+static bool observe_thread(const struct process *process, struct thread *thread)
+{
+	const struct thread before = *thread;
+	char text[4096];
+	bool has_cpu;
+
+	if (!read_schedstat(process, thread))
+		return false;
+	if (thread->runs == before.runs && thread->cpu_ns == before.cpu_ns &&
 	    thread->activity != THREAD_RUNNING)
 		return true;
 
 	if (!proc_read_thread(process->pid, thread->tid, "status", text, sizeof(text)))
 		return false;
-	sleeps = proc_status_number(text, "voluntary_ctxt_switches");
-	preemptions = proc_status_number(text, "nonvoluntary_ctxt_switches");
+	thread->sleeps = proc_status_number(text, "voluntary_ctxt_switches");
+	thread->preemptions = proc_status_number(text, "nonvoluntary_ctxt_switches");
+	has_cpu = is_on_cpu(process, &before, thread);
 	if (!strstr(text, "\nState:\tR"))
 		thread->activity = THREAD_SLEEPING;
-	else if (runs > sleeps + preemptions)
+	else if (has_cpu)
 		thread->activity = THREAD_RUNNING;
-	else if (preemptions != thread->preemptions)
+	else if (thread->preemptions != before.preemptions)
 		thread->activity = THREAD_PREEMPTED;
 	else
 		thread->activity = THREAD_WOKEN;
-	thread->runs = runs;
-	thread->sleeps = sleeps;
-	thread->preemptions = preemptions;
 	return true;
 }
 

@@ -32,6 +32,7 @@ struct thread {
 	enum thread_activity activity;
 	uint64_t cpu_ns, queued_ns;
 	uint64_t runs, sleeps, preemptions;
+	int64_t missed_runs; /* those that the kernel has left out of @runs, as far as is known */
 };
 
 /* Facts that cost more to read than struct proc_stat does. Each is 0 if it is not known. */
