@@ -34,7 +34,8 @@ KERNEL_OPTIONS = ("console=ttyS0 loglevel=5 panic=-1 oops=panic panic_on_warn=1 
 # and then keeps a breakpoint that the kernel has patched away again, and the guest dies of it.
 ACCELERATOR = os.environ.get("GUEST_ACCEL", "tcg,thread=single")
 # A prefix for a command that hides the kernel's BTF, so that bpf fails and the module still works.
-WITHOUT_BPF = ("unshare", "-m", "sh", "-ec", 'mount -t tmpfs none /sys/kernel/btf; exec "$@"', "sh")
+WITHOUT_BPF = ("unshare", "-m", "sh", "-ec",
+               '[ ! -d /sys/kernel/btf ] || mount -t tmpfs none /sys/kernel/btf; exec "$@"', "sh")
 
 
 class GuestDied(AssertionError):
