@@ -41,6 +41,7 @@ enum vmtop_record_flag {
 	VMTOP_SWITCHED = 1 << 4,     /* ...or changed to another Lua thread */
 	VMTOP_MORE_THREADS = 1 << 5, /* further resumers did not fit */
 	VMTOP_AT_SITE = 1 << 6,	     /* taken at a uprobe, not on a tick */
+	VMTOP_RUNNABLE = 1 << 7,     /* with VMTOP_WAITING: it is ready, and has no CPU */
 };
 
 /* The state of the walk of a linked list of frames: see <vmtop/chain.h>. */

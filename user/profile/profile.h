@@ -83,6 +83,7 @@ enum label_flag {
 	LABEL_APPROXIMATE = 1 << 3,
 	/* In compiled code whose line was found by the order of instructions, not by operands. */
 	LABEL_BY_ORDER = 1 << 4,
+	LABEL_RUNNABLE = 1 << 5, /* with LABEL_WAITING: not blocked, but ready and with no CPU */
 };
 
 /* Both flags qualify the line of the innermost frame that has source. */

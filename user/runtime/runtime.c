@@ -216,7 +216,8 @@ void runtime_name(struct process *process, const struct vmtop_record *record, st
 		.state = record->state,
 		.detail = record->detail,
 		.flags = (record->flags & VMTOP_IN_KERNEL ? LABEL_KERNEL : 0) |
-			 (record->flags & VMTOP_WAITING ? LABEL_WAITING : 0),
+			 (record->flags & VMTOP_WAITING ? LABEL_WAITING : 0) |
+			 (record->flags & VMTOP_RUNNABLE ? LABEL_RUNNABLE : 0),
 	};
 	sample->value = record->value ?: 1;
 	sample->objects = 0;
