@@ -42,7 +42,7 @@ static void random_sample(GRand *random, struct sample *sample)
 		.trace = below(3),
 		.state = below(STATE_UNKNOWN + 1),
 		.detail = below(VMTOP_DETAILS),
-		.flags = below(2 * LABEL_BY_ORDER),
+		.flags = below(2 * LABEL_RUNNABLE),
 	};
 	sample->value = below(20) ? 1 : g_rand_int(random);
 	sample->objects = below(20) ? 0 : g_rand_int(random);

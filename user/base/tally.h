@@ -22,6 +22,7 @@ struct tally {
 	uint64_t value;
 	uint64_t objects;
 	uint64_t waiting;			    /* the part of value that was off the CPU */
+	uint64_t runnable;			    /* the part of waiting that wanted a CPU */
 	uint64_t states[STATE_UNKNOWN + 1];	    /* add up to value */
 	uint64_t waiting_states[STATE_UNKNOWN + 1]; /* add up to waiting */
 };
@@ -31,6 +32,7 @@ static inline void tally_merge(struct tally *tally, const struct tally *more)
 	tally->value += more->value;
 	tally->objects += more->objects;
 	tally->waiting += more->waiting;
+	tally->runnable += more->runnable;
 	for (int state = 0; state <= STATE_UNKNOWN; state++) {
 		tally->states[state] += more->states[state];
 		tally->waiting_states[state] += more->waiting_states[state];

@@ -112,6 +112,8 @@ static inline void tally_add(struct tally *tally, const struct bucket *bucket)
 	if (bucket->labels.flags & LABEL_WAITING) {
 		tally->waiting += bucket->value;
 		tally->waiting_states[bucket->labels.state] += bucket->value;
+		if (bucket->labels.flags & LABEL_RUNNABLE)
+			tally->runnable += bucket->value;
 	}
 }
 

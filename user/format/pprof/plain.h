@@ -13,6 +13,7 @@
 #define PPROF_ROUTE "route"
 #define PPROF_KERNEL "kernel"
 #define PPROF_WAITING "waiting"
+#define PPROF_RUNNABLE "runnable"
 #define PPROF_PID "pid"
 #define PPROF_THREAD "thread"
 #define PPROF_TRACE "trace"

@@ -222,6 +222,8 @@ static void take_label(struct pprof *pprof, const Pb__Label *label, struct label
 		labels->flags |= LABEL_KERNEL;
 	else if (!strcmp(key, PPROF_WAITING) && !strcmp(text, "true"))
 		labels->flags |= LABEL_WAITING;
+	else if (!strcmp(key, PPROF_RUNNABLE) && !strcmp(text, "true"))
+		labels->flags |= LABEL_WAITING | LABEL_RUNNABLE;
 	else if (!strcmp(key, PPROF_PID))
 		labels->pid = number;
 	else if (!strcmp(key, PPROF_THREAD))
