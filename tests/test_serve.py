@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import os
 import re
 import select
 import signal
@@ -141,6 +142,43 @@ def test_bad_and_slow_clients_do_not_stall_sampling(serve, workload, tmp_path):
             (tmp_path / "cut short").write_bytes(answer(client)[1])
             assert report("-i", tmp_path / "cut short")["samples"] > 0
         assert server.wait(60) == 0
+
+
+def test_a_client_that_hangs_up_frees_its_capture(serve, workload):
+    server = serve("-p", workload("states.lua", "N", 100).pid)
+    threads = len(os.listdir(f"/proc/{server.pid}/task"))
+    waiting = [ask(server.port, "/debug/pprof/profile?seconds=300") for _ in range(5)]
+    # The first answer is the refusal, so the other four hold every slot.
+    select.select([client.sock for client in waiting], [], [], 100)
+    for client in waiting:
+        client.close()
+    assert get(server.port, "/debug/pprof/profile?seconds=0.1")[0] == 200
+    wait_for(lambda: len(os.listdir(f"/proc/{server.pid}/task")) <= threads)
+
+
+@pytest.mark.once
+def test_a_client_that_trickles_is_dropped_and_one_that_waits_is_not(serve, spawn):
+    idle = spawn(program("luajit"), "-e", "print() io.flush() io.read()", stdin=subprocess.PIPE)
+    idle.stdout.readline()
+    server = serve("-p", idle.pid)
+    patient = ask(server.port, "/debug/pprof/profile?seconds=10.5")
+    with contextlib.ExitStack() as stack:
+        slow = [stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+                for _ in range(127)]
+        for client in slow:
+            client.sendall(b"GET /metrics HTTP/1.1\r\nHost: ")
+
+        def all_are_dropped():
+            for client in slow[:]:
+                try:
+                    client.sendall(b"x")
+                except ConnectionError:
+                    slow.remove(client)
+            return not slow
+
+        wait_for(all_are_dropped, timeout=40)
+        assert answer(patient)[0] == 200
+        assert get(server.port, "/metrics")[0] == 200
 
 
 @pytest.mark.once

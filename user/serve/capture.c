@@ -8,8 +8,10 @@
 #include "base/clock.h"
 #include "profile/compact.h"
 
-/* How often a capture is checked against MAX_TICKS. */
-#define TRIM_INTERVAL_MS 1000
+#include <poll.h>
+
+/* How often a capture is checked against MAX_TICKS, and for a client that has hung up. */
+#define CHECK_INTERVAL_MS 100
 /* 16 MB of ticks. Past this a capture keeps counts without times, and only its busiest stacks. */
 #define MAX_TICKS 1000000
 
@@ -17,6 +19,7 @@
 struct capture {
 	struct captures *owner;
 	unsigned int ms;
+	int client;
 	uint64_t end_ns; /* by monotonic_ns() */
 	guint source;
 	struct profile *profile;
@@ -60,6 +63,12 @@ static void trim(struct capture *capture)
 	}
 }
 
+/* As in Go's net/http, a client that has closed only its own half counts as gone. */
+static bool has_hung_up(int client)
+{
+	return poll(&(struct pollfd){ client, POLLRDHUP }, 1, 0) > 0;
+}
+
 static gboolean advance(void *data)
 {
 	struct capture *capture = data;
@@ -74,19 +83,29 @@ static gboolean advance(void *data)
 	}
 	trim(capture);
 	left_ms = (int64_t)(capture->end_ns - monotonic_ns()) / (int64_t)NSEC_PER_MSEC;
-	if (left_ms > 0)
-		capture->source = g_timeout_add(MIN(left_ms, TRIM_INTERVAL_MS), advance, capture);
+	if (left_ms > 0 && !has_hung_up(capture->client))
+		capture->source = g_timeout_add(MIN(left_ms, CHECK_INTERVAL_MS), advance, capture);
 	else
 		finish(capture);
 	return G_SOURCE_REMOVE;
 }
 
-struct profile *captures_take(struct captures *captures, unsigned int ms)
+/* A client that has hung up holds no slot, though its capture may not have noticed yet. */
+static unsigned int count_clients(const struct captures *captures)
+{
+	unsigned int count = 0;
+
+	for (const GList *link = captures->running.head; link; link = link->next)
+		count += !has_hung_up(((const struct capture *)link->data)->client);
+	return count;
+}
+
+struct profile *captures_take(struct captures *captures, unsigned int ms, int client)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&captures->lock);
-	struct capture capture = { captures, ms };
+	struct capture capture = { captures, ms, client };
 
-	if (captures->stopped || captures->running.length == CAPTURE_MAX_AT_ONCE)
+	if (captures->stopped || count_clients(captures) >= CAPTURE_MAX_AT_ONCE)
 		return NULL;
 	g_queue_push_tail(&captures->running, &capture);
 	capture.source = g_timeout_add(0, advance, &capture);

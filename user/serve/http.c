@@ -13,9 +13,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* Each client costs a thread, so they are limited in number, and dropped when idle. */
+/* Each client costs a thread, so they are limited in number, and dropped when idle or slow. */
 #define MAX_CLIENTS 128
 #define IDLE_SECONDS 10
+#define REQUEST_SECONDS 10   /* to send a whole request */
+#define ANSWER_SECONDS 30    /* to take a whole answer */
 #define DEFAULT_SECONDS "30" /* as in Go's net/http/pprof */
 #define LAST_ANSWERS_MS 1000 /* the longest that a slow client can delay the exit */
 
@@ -83,6 +85,28 @@ char *http_url(int listener)
 	return g_strdup_printf(strchr(host, ':') ? "http://[%s]:%s" : "http://%s:%s", host, port);
 }
 
+static int socket_of(struct MHD_Connection *client)
+{
+	return MHD_get_connection_info(client, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+static struct deadline *deadline_of(struct MHD_Connection *client)
+{
+	return MHD_get_connection_info(client, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+/* libmicrohttpd's own timeout starts again with every byte, so it never drops a trickle. */
+static void on_connection(void *unused, struct MHD_Connection *client, void **deadline,
+			  enum MHD_ConnectionNotificationCode event)
+{
+	if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+		*deadline = deadline_new(socket_of(client));
+		deadline_set(*deadline, REQUEST_SECONDS);
+	} else {
+		deadline_free(*deadline);
+	}
+}
+
 static enum MHD_Result respond(struct MHD_Connection *client, unsigned int status, const char *type,
 			       const char *body, size_t size)
 {
@@ -96,6 +120,7 @@ static enum MHD_Result respond(struct MHD_Connection *client, unsigned int statu
 	MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
 	if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
 		MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+	deadline_set(deadline_of(client), ANSWER_SECONDS);
 	result = MHD_queue_response(client, status, response);
 	MHD_destroy_response(response);
 	return result;
@@ -141,7 +166,9 @@ static enum MHD_Result answer_profile(struct MHD_Connection *client,
 		return say(client, MHD_HTTP_BAD_REQUEST,
 			   "seconds takes a number from 0.1 to " G_STRINGIFY(
 				   CAPTURE_MAX_SECONDS) "\n");
-	profile = captures_take(endpoints->captures, (unsigned int)(seconds * 1000));
+	deadline_set(deadline_of(client), 0);
+	profile = captures_take(endpoints->captures, (unsigned int)(seconds * 1000),
+				socket_of(client));
 	if (!profile)
 		return say(
 			client, MHD_HTTP_SERVICE_UNAVAILABLE,
@@ -174,6 +201,7 @@ static void answered(void *unused, struct MHD_Connection *client, void **request
 {
 	if (g_steal_pointer(request))
 		g_atomic_int_add(&answering, -1);
+	deadline_set(deadline_of(client), REQUEST_SECONDS);
 }
 
 struct MHD_Daemon *http_start(int listener, const struct endpoints *endpoints, GError **error)
@@ -182,7 +210,8 @@ struct MHD_Daemon *http_start(int listener, const struct endpoints *endpoints, G
 		MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL,
 		NULL, answer, (void *)endpoints, MHD_OPTION_LISTEN_SOCKET, listener,
 		MHD_OPTION_CONNECTION_LIMIT, MAX_CLIENTS, MHD_OPTION_CONNECTION_TIMEOUT,
-		IDLE_SECONDS, MHD_OPTION_NOTIFY_COMPLETED, answered, NULL, MHD_OPTION_END);
+		IDLE_SECONDS, MHD_OPTION_NOTIFY_COMPLETED, answered, NULL,
+		MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL, MHD_OPTION_END);
 
 	if (!daemon)
 		(void)fail(error, "cannot start the HTTP server: %s", g_strerror(errno));

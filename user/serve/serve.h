@@ -39,11 +39,25 @@ struct captures {
 	bool stopped;
 };
 
-/* Waits for a profile of the next @ms. NULL if too many are under way. Not for the main thread. */
-struct profile *captures_take(struct captures *captures, unsigned int ms);
+/*
+ * Waits for a profile of the next @ms, or until the socket @client hangs up. NULL if too many are
+ * under way. Not for the main thread.
+ */
+struct profile *captures_take(struct captures *captures, unsigned int ms, int client);
 
 /* Hands over what each capture has so far, and refuses new ones. */
 void captures_stop(struct captures *captures);
+
+/* deadline.c: hangs up on a client that is too slow. Any thread may call these. */
+
+/* The main loop shuts @socket down when its time is up. There is no limit at first. */
+struct deadline *deadline_new(int socket);
+
+/* Call this before the socket is closed. */
+void deadline_free(struct deadline *deadline);
+
+/* Gives the client @seconds from now, or with 0 as long as it takes. */
+void deadline_set(struct deadline *deadline, unsigned int seconds);
 
 /* http.c: the server. */
 
