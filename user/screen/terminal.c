@@ -14,10 +14,6 @@
 /* Resets xterm's private modes 1006 (SGR mouse coordinates) and 1000 (mouse reports). */
 #define MOUSE_OFF "\033[?1006;1000l"
 
-/* The main loop handles SIGINT, SIGTERM and SIGHUP, and curses handles SIGTSTP. */
-static const int fatal_signals[] = { SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,  SIGFPE, SIGSEGV,
-				     SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGXFSZ, SIGSYS };
-
 static struct {
 	SCREEN *curses;
 	FILE *keys;
@@ -54,6 +50,30 @@ bool terminal_check(GError **error)
 		    g_getenv("TERM") ?: "");
 }
 
+/* Whether a signal would end vmtop at once, and can be caught. */
+static bool is_fatal(int signal)
+{
+	switch (signal) {
+	/* The main loop handles these. */
+	case SIGINT:
+	case SIGTERM:
+	case SIGHUP:
+	case SIGWINCH:
+	/* These stop a process or continue it, and curses handles SIGTSTP. */
+	case SIGSTOP:
+	case SIGTSTP:
+	case SIGTTIN:
+	case SIGTTOU:
+	case SIGCONT:
+	/* These are ignored. */
+	case SIGCHLD:
+	case SIGURG:
+		return false;
+	default:
+		return signal != SIGKILL;
+	}
+}
+
 static void restore_and_die(int signal)
 {
 	ssize_t written G_GNUC_UNUSED =
@@ -80,12 +100,12 @@ static void guard_against_crashes(void)
 	for (size_t i = 0; i < G_N_ELEMENTS(steps); i++)
 		if (steps[i])
 			tputs(steps[i], 1, add_to_restore);
-	for (size_t i = 0; i < G_N_ELEMENTS(fatal_signals); i++) {
-		struct sigaction *earlier = &terminal.earlier[fatal_signals[i]];
+	for (int signal = 1; signal < NSIG; signal++) {
+		struct sigaction *earlier = &terminal.earlier[signal];
 
-		sigaction(fatal_signals[i], NULL, earlier);
-		if (earlier->sa_handler != SIG_IGN)
-			sigaction(fatal_signals[i], &action, NULL);
+		if (is_fatal(signal) && !sigaction(signal, NULL, earlier) &&
+		    earlier->sa_handler != SIG_IGN)
+			sigaction(signal, &action, NULL);
 	}
 }
 
@@ -128,8 +148,12 @@ void terminal_close(void)
 	refresh();
 	endwin();
 	signal(SIGCONT, SIG_DFL);
-	for (size_t i = 0; i < G_N_ELEMENTS(fatal_signals); i++)
-		sigaction(fatal_signals[i], &terminal.earlier[fatal_signals[i]], NULL);
+	for (int signal = 1; signal < NSIG; signal++) {
+		struct sigaction now;
+
+		if (!sigaction(signal, NULL, &now) && now.sa_handler == restore_and_die)
+			sigaction(signal, &terminal.earlier[signal], NULL);
+	}
 	delscreen(terminal.curses);
 	g_string_free(terminal.restore, TRUE);
 	/* After a hang-up the last writes fail, which must not count as a failure of the run. */
