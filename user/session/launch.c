@@ -109,8 +109,7 @@ static gboolean on_output(int fd, GIOCondition condition, void *data)
 
 struct launch *launch_start(char **command, enum command_output output, GError **error)
 {
-	GSpawnFlags flags =
-		G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_LEAVE_DESCRIPTORS_OPEN;
+	GSpawnFlags flags = G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD;
 	struct child_setup setup = { .output = output };
 	g_auto(GStrv) environment = find_invoker(&setup.invoker, g_get_environ());
 	g_autoptr(GError) reason = NULL;
@@ -118,6 +117,9 @@ struct launch *launch_start(char **command, enum command_output output, GError *
 	struct launch *launch;
 	GPid pid;
 
+	/* What vmtop was given is passed on, as by a shell, but not from root to another user. */
+	if (!setup.invoker.uid)
+		flags |= G_SPAWN_LEAVE_DESCRIPTORS_OPEN;
 	if (output != COMMAND_CAPTURED)
 		flags |= G_SPAWN_CHILD_INHERITS_STDIN;
 	else if (!g_unix_open_pipe(pipe, FD_CLOEXEC, error))
