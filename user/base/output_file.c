@@ -211,10 +211,17 @@ static int open_place(struct place *place, bool keep_old)
 	return fd;
 }
 
+/* A write is interrupted only when vmtop has been asked to end, and has waited in vain. */
+const char *output_failure(int number)
+{
+	return number == EINTR ? "nothing was reading when vmtop was told to end" :
+				 g_strerror(number);
+}
+
 static bool cannot_create(const struct place *place, const char *path, GError **error)
 {
 	return fail(error, "cannot write to %s: %s; choose another place with -o", path,
-		    place->refusal ?: g_strerror(errno));
+		    place->refusal ?: output_failure(errno));
 }
 
 bool output_check(const char *path, GError **error)
@@ -274,5 +281,5 @@ bool output_close(FILE *out, const char *path, GError **error)
 		written = false;
 		reason = errno;
 	}
-	return written || fail(error, "cannot write to %s: %s", path, g_strerror(reason));
+	return written || fail(error, "cannot write to %s: %s", path, output_failure(reason));
 }

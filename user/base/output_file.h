@@ -15,6 +15,9 @@
 FILE *output_open(const char *path, bool keep_old, GError **error);
 bool output_close(FILE *out, const char *path, GError **error);
 
+/* Why a write failed, given its errno. */
+const char *output_failure(int number);
+
 /* Fails if output_open() is sure to, and changes nothing: for use before a long run. */
 bool output_check(const char *path, GError **error);
 

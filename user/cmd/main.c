@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Finds the command and runs it. Also prints errors and lists for all commands. */
+#include "base/output_file.h"
 #include "base/text.h"
 #include "cmd/command.h"
 #include "format/json.h"
@@ -113,7 +114,7 @@ int main(int argc, char **argv)
 	filter_options_clear(&call.filter);
 	g_clear_error(&error);
 	if ((fflush(stdout) || ferror(stdout)) && status != STATUS_FAILURE) {
-		(void)fail(&error, "cannot write to standard output: %s", g_strerror(errno));
+		(void)fail(&error, "cannot write to standard output: %s", output_failure(errno));
 		return command_failed(error);
 	}
 	return status;

@@ -2,6 +2,7 @@
 /* The output of vmtop record --format jsonl: a line of JSON for each sample. */
 #include "format/json.h"
 
+#include "base/output_file.h"
 #include "profile/jit_facts.h"
 
 #include <errno.h>
@@ -69,5 +70,5 @@ bool jsonl_write(const struct profile *profile, FILE *out, GError **error)
 			text);
 	}
 	return (!ferror(out) && !fflush(out)) ||
-	       fail(error, "cannot write the samples: %s", g_strerror(errno));
+	       fail(error, "cannot write the samples: %s", output_failure(errno));
 }

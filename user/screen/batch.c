@@ -2,7 +2,9 @@
 /* vmtop -b: the header and the summary as plain text, one frame after another. */
 #include "screen/watch.h"
 
+#include "base/output_file.h"
 #include "format/text.h"
+#include "session/interrupt.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -67,8 +69,10 @@ static void print_next(struct batch *batch)
 	if (fflush(stdout) || ferror(stdout)) {
 		batch->finished = true;
 		/* It is not a failure if the reader closes the pipe, as head does. */
-		if (errno == EPIPE)
-			clearerr(stdout);
+		if (errno != EPIPE && !batch->error)
+			(void)fail(&batch->error, "cannot write to standard output: %s",
+				   output_failure(errno));
+		clearerr(stdout);
 	}
 }
 
@@ -87,16 +91,19 @@ bool batch_run(struct watch *watch, unsigned long count, GError **error)
 {
 	struct batch batch = { watch, .count = count };
 	guint timer;
+	bool ran;
 
 	if (!watch->session)
 		return print_frame(watch, error);
 	/* Dying of a closed pipe would leave a launched command behind. */
 	signal(SIGPIPE, SIG_IGN);
+	interrupt_cuts_output();
 	timer = g_timeout_add(watch->delay_ms, on_delay, &batch);
-	if (session_run(watch->session, &batch.error) && !batch.finished)
+	ran = session_run(watch->session, error);
+	if (ran && !batch.finished)
 		print_next(&batch);
 	g_source_remove(timer);
 	if (batch.error)
-		g_propagate_error(error, batch.error);
-	return !batch.error;
+		g_propagate_error(ran ? error : NULL, batch.error);
+	return ran && !batch.error;
 }
