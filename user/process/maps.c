@@ -28,6 +28,8 @@ static struct mapping parse_mapping(char *at)
 	unsigned int major;
 
 	mapping.end = strtoull(at + 1, &at, 16);
+	mapping.link_start = mapping.start;
+	mapping.link_end = mapping.end;
 	mapping.readable = at[1] == 'r';
 	mapping.writable = at[2] == 'w';
 	mapping.executable = at[3] == 'x';
@@ -78,7 +80,7 @@ int mapping_locate(pid_t pid, const struct mapping *mapping)
 	if (!mapping->inode)
 		return -1;
 	/* The first link needs privilege, and the second serves only for the program itself. */
-	g_snprintf(link, sizeof(link), "map_files/%lx-%lx", mapping->start, mapping->end);
+	g_snprintf(link, sizeof(link), "map_files/%lx-%lx", mapping->link_start, mapping->link_end);
 	located = keep_if_mapped(proc_locate(pid, link), mapping);
 	if (located < 0)
 		located = keep_if_mapped(proc_locate(pid, "exe"), mapping);
@@ -145,6 +147,7 @@ GArray *maps_read(pid_t pid)
 	}
 	free(line);
 	fclose(file);
+	maps_restore_moved_code(pid, maps);
 	identify_files(pid, maps);
 	return maps;
 }

@@ -15,13 +15,19 @@ struct mapping {
 	uint64_t start, end, offset;
 	uint64_t device, inode; /* inode 0: no file */
 	bool readable, writable, executable, shared;
-	char *path; /* as the process sees it, "[heap]" or "" */
+	bool is_moved; /* some of it is a copy of the file's code, to which no uprobe reaches */
+	char *path;    /* as the process sees it, "[heap]" or "" */
 	/* Of an executable mapping's file, when the maps were read. Both are 0 if not known. */
 	uint64_t file_size, modified_ns;
+	/* The range that names its file in /proc/PID/map_files: its own, unless it was moved. */
+	uint64_t link_start, link_end;
 };
 
 /* An array of struct mapping, by address; NULL and errno on failure. */
 GArray *maps_read(pid_t pid);
+
+/* Part of maps_read(): makes code that was copied to huge pages a mapping of its file again. */
+void maps_restore_moved_code(pid_t pid, GArray *maps);
 
 const struct mapping *maps_find(const GArray *maps, uint64_t address);
 

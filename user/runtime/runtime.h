@@ -27,7 +27,8 @@ enum attach_result {
 
 struct attach_hints {
 	const struct process *parent; /* attached, and the process is a fork of it; or NULL */
-	bool thorough; /* the user named this process, so costly searches are allowed */
+	bool thorough;	/* the user named this process, so costly searches are allowed */
+	bool is_chosen; /* the user named it or an ancestor: it is not just one of all processes */
 };
 
 struct runtime {
@@ -159,6 +160,16 @@ void sample_add_marker(struct sample *sample, const char *marker);
 
 /* The first executable mapping whose file defines the runtime's signature, or NULL. */
 const struct mapping *signature_find(const struct process *process, const struct runtime *runtime);
+/* The next such mapping after @previous. */
+const struct mapping *signature_next(const struct process *process, const struct runtime *runtime,
+				     const struct mapping *previous);
+
+/*
+ * For a process in which no runtime was found. Returns true, and sets @error, if it is a 32-bit one
+ * or has PUC Lua, and the user is likely to have meant it.
+ */
+bool unsupported_refuse(const struct process *process, const struct attach_hints *hints,
+			GError **error);
 
 static inline bool native_wanted(const struct process *process)
 {

@@ -32,7 +32,15 @@ static unsigned int runtimes_in(const struct process *process, const struct mapp
 
 const struct mapping *signature_find(const struct process *process, const struct runtime *runtime)
 {
+	return signature_next(process, runtime, NULL);
+}
+
+const struct mapping *signature_next(const struct process *process, const struct runtime *runtime,
+				     const struct mapping *previous)
+{
 	for_each_item(const struct mapping, mapping, process->maps) {
+		if (previous && mapping <= previous)
+			continue;
 		if (mapping->executable && mapping->inode &&
 		    runtimes_in(process, mapping) & 1U << runtime->info->id)
 			return mapping;

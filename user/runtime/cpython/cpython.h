@@ -22,11 +22,20 @@ struct address_range {
 	uint64_t start, size;
 };
 
+static inline bool address_range_holds(const struct address_range *range, uint64_t address)
+{
+	return address - range->start < range->size;
+}
+
+/* An optimiser may split a function into a hot part, a warm one and a cold one, and keep the old. */
+#define EVALUATOR_PARTS 4
+
 struct cpython {
 	struct process *process;
 	struct python_version version;
 	const struct vmtop_python_config *config;
-	struct address_range text, evaluator; /* all of CPython's code, and its bytecode loop */
+	struct address_range text;			 /* all of CPython's code */
+	struct address_range evaluator[EVALUATOR_PARTS]; /* its bytecode loop */
 
 	GHashTable *codes; /* a set of struct python_code */
 	size_t code_bytes; /* roughly how much memory they take */

@@ -5,7 +5,10 @@
 #include "runtime/cpython/cpython.h"
 
 #define SUPPORTED "CPython 3.11, 3.12 and 3.13"
+#define SIGNATURE "Py_GetVersion"
+#define EVALUATOR "_PyEval_EvalFrameDefault"
 #define INTERPRETERS_MAX 1024
+#define TYPE_DEALLOC 48 /* PyTypeObject.tp_dealloc, cpython/object.h */
 
 /*
  * From 3.13 on, _PyRuntime starts with a _Py_DebugOffsets (internal/pycore_runtime.h). These are
@@ -21,25 +24,53 @@
 
 static const struct runtime cpython_runtime;
 
-static struct address_range find_in(struct process *process, const struct mapping *mapping,
-				    const char *name)
+static uint64_t find_in(struct process *process, const struct mapping *mapping, const char *name)
 {
 	uint64_t bias;
 	const struct elf_file *file = mapping ? symbols_file(process, mapping, &bias) : NULL;
 	const struct elf_symbol *symbol = file ? elf_file_find(file, name, false, NULL) : NULL;
 
-	return symbol ? (struct address_range){ symbol->address + bias, symbol->size } :
-			(struct address_range){};
+	return symbol ? symbol->address + bias : 0;
 }
 
 /*
  * The program is searched first. If it refers to a variable of libpython, the linker may have given
- * it a copy (a copy relocation), and the library then uses that copy too.
+ * it a copy (a copy relocation), and the library then uses that copy too. But a program that has a
+ * CPython of its own has variables of its own.
  */
-static uint64_t find_variable(struct process *process, const struct mapping *program,
-			      const struct mapping *library, const char *name)
+static uint64_t find_variable(struct process *process, const struct mapping *library,
+			      const char *name)
 {
-	return find_in(process, program, name).start ?: find_in(process, library, name).start;
+	const struct mapping *program = process_program(process);
+
+	if (find_in(process, program, SIGNATURE))
+		program = NULL;
+	return find_in(process, program, name) ?: find_in(process, library, name);
+}
+
+/* The file says where the code is, and not the mapping: BOLT, for one, adds a second segment. */
+static void find_code(struct cpython *python, const struct mapping *library)
+{
+	uint64_t bias, start = UINT64_MAX, end = 0;
+	const struct elf_file *file = symbols_file(python->process, library, &bias);
+	const struct elf_symbol *part = NULL;
+
+	if (!file)
+		return;
+	for_each_item(const GElf_Phdr, segment, file->segments) {
+		if (segment->p_flags & PF_X) {
+			start = MIN(start, segment->p_vaddr);
+			end = MAX(end, segment->p_vaddr + segment->p_memsz);
+		}
+	}
+	python->text = (struct address_range){ start + bias, end - start };
+	for (int count = 0;
+	     count < EVALUATOR_PARTS && (part = elf_file_find(file, EVALUATOR, true, part));) {
+		/* The first part is in both of the file's symbol tables. */
+		if (part->address + bias != python->evaluator[0].start)
+			python->evaluator[count++] =
+				(struct address_range){ part->address + bias, part->size };
+	}
 }
 
 /* Py_Version came with 3.11, so an older version can be told only by the name of its file. */
@@ -113,15 +144,22 @@ static bool cpython_refresh(struct process *process)
 	return vms;
 }
 
+/* The program's copies of variables are those of one library, whose functions they point to. */
+static bool owns_variables(const struct cpython *python, const struct memory_view *memory)
+{
+	uint64_t function = memory_number(memory, python->config->code_type + TYPE_DEALLOC, 8);
+
+	return address_range_holds(&python->text, function);
+}
+
 /* @library holds CPython's code, and may be the program itself. */
-static bool attach_library(struct process *process, const struct mapping *library, GError **error)
+static enum attach_result attach_library(struct process *process, const struct mapping *library,
+					 GError **error)
 {
 	const struct memory_view *memory = MEMORY_NOW(process);
-	const struct mapping *program = process_program(process);
-	uint64_t runtime = find_variable(process, program, library, "_PyRuntime");
-	uint64_t code_type = find_variable(process, program, library, "PyCode_Type");
-	uint32_t number =
-		memory_number(memory, find_variable(process, program, library, "Py_Version"), 4);
+	uint64_t runtime = find_variable(process, library, "_PyRuntime");
+	uint64_t code_type = find_variable(process, library, "PyCode_Type");
+	uint32_t number = memory_number(memory, find_variable(process, library, "Py_Version"), 4);
 	struct python_version version;
 	bool is_known =
 		VERSION_MAJOR(number) == 3 && python_version_find(VERSION_MINOR(number), &version);
@@ -134,36 +172,54 @@ static bool attach_library(struct process *process, const struct mapping *librar
 				       VERSION_MICRO(number));
 	else
 		name = name_old_version(library);
-	if (!is_known || has_no_gil || !runtime || !code_type)
-		return fail(
+	if (!is_known || has_no_gil || !runtime || !code_type) {
+		(void)fail(
 			error,
 			"cannot read the Python in process %d: it is %sCPython %s, and vmtop reads " SUPPORTED
 			"%s. Run it on one of those",
 			process->pid, has_no_gil ? "free-threaded " : "", name,
 			has_no_gil ? " with the GIL" : "");
+		return ATTACH_FAILED;
+	}
 	python = cpython_new(process, &version, runtime, code_type);
-	python->text = (struct address_range){ library->start, library->end - library->start };
-	python->evaluator = find_in(process, library, "_PyEval_EvalFrameDefault");
-	if (!cpython_refresh(process)) {
+	find_code(python, library);
+	if (!owns_variables(python, memory) || !cpython_refresh(process)) {
 		cpython_detach(process);
-		return fail(
+		(void)fail(
 			error,
 			"no Python VM in process %d: %s has CPython %s loaded, but no interpreter that vmtop can read. Try again once it runs Python",
 			process->pid, process->stat.command, name);
+		return ATTACH_NO_VM;
 	}
 	g_free(process->build);
 	process->build = g_strconcat("CPython ", name, NULL);
-	return true;
+	return ATTACHED;
 }
 
+/* An extension may bring along a libpython that is never initialised, so each copy is tried. */
 static enum attach_result cpython_attach(struct process *process, const struct attach_hints *hints,
 					 GError **error)
 {
-	const struct mapping *library = signature_find(process, &cpython_runtime);
+	enum attach_result best = ATTACH_ABSENT;
+	const struct mapping *library = NULL;
+	g_autoptr(GError) reason = NULL;
 
-	if (!library)
+	while ((library = signature_next(process, &cpython_runtime, library))) {
+		g_autoptr(GError) why = NULL;
+		enum attach_result result = attach_library(process, library, &why);
+
+		if (result == ATTACHED)
+			return ATTACHED;
+		if (result > best) {
+			best = result;
+			g_clear_error(&reason);
+			reason = g_steal_pointer(&why);
+		}
+	}
+	if (!reason)
 		return ATTACH_ABSENT;
-	return attach_library(process, library, error) ? ATTACHED : ATTACH_FAILED;
+	g_propagate_error(error, g_steal_pointer(&reason));
+	return ATTACH_FAILED;
 }
 
 static const struct runtime_info cpython_info = {
@@ -180,7 +236,7 @@ static const struct runtime_info cpython_info = {
 
 static const struct runtime cpython_runtime = {
 	.info = &cpython_info,
-	.signature = "Py_GetVersion",
+	.signature = SIGNATURE,
 	.attach = cpython_attach,
 	.detach = cpython_detach,
 	.refresh = cpython_refresh,

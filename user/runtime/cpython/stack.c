@@ -4,11 +4,6 @@
 
 #define CODE_UNIT 2 /* sizeof(_Py_CODEUNIT): an opcode and its argument */
 
-static bool holds(const struct address_range *range, uint64_t address)
-{
-	return address - range->start < range->size;
-}
-
 /*
  * The index of the code unit that a frame is at. Up to 3.12 the frame points at the last
  * instruction that began (_PyInterpreterFrame.prev_instr), so the index is -1 in one that has not
@@ -92,9 +87,10 @@ static bool runs_c(const struct cpython *python, const struct memory_view *at_sa
 {
 	uint64_t ip = at_sample->copies->registers.value[VMTOP_IP];
 
-	if (holds(&python->evaluator, ip))
-		return false;
-	return (ip && !holds(&python->text, ip)) || is_calling_c(python, at_sample);
+	for (int i = 0; i < EVALUATOR_PARTS; i++)
+		if (address_range_holds(&python->evaluator[i], ip))
+			return false;
+	return (ip && !address_range_holds(&python->text, ip)) || is_calling_c(python, at_sample);
 }
 
 void cpython_name(struct memory_view *at_sample, struct sample *sample)
