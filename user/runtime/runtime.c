@@ -72,6 +72,8 @@ static enum attach_result attach_any(struct process *process, const struct attac
 	result = attach_first(process, hints, NULL, error);
 	if (result != ATTACH_ABSENT)
 		return result;
+	if (unsupported_refuse(process, hints, error))
+		return ATTACH_FAILED;
 	(void)fail(
 		error,
 		"no LuaJIT VM in process %d: %s has no LuaJIT loaded, nor another runtime that vmtop reads. vmtop list shows the processes that do",
