@@ -42,6 +42,8 @@ enum vmtop_record_flag {
 	VMTOP_MORE_THREADS = 1 << 5, /* further resumers did not fit */
 	VMTOP_AT_SITE = 1 << 6,	     /* taken at a uprobe, not on a tick */
 	VMTOP_RUNNABLE = 1 << 7,     /* with VMTOP_WAITING: it is ready, and has no CPU */
+	VMTOP_BY_CHANCE = 1 << 8,    /* a CPU's clock happened to hit it: see weight.h */
+	VMTOP_EXITING = 1 << 9,	     /* the thread has given up its memory, and runs no VM */
 };
 
 /* The state of the walk of a linked list of frames: see <vmtop/chain.h>. */
@@ -75,7 +77,7 @@ struct vmtop_record {
 	__u32 data_size;
 	__u32 trace;		  /* the number of the running LuaJIT trace, or 0 */
 	__u8 kind, state, detail; /* enum vmtop_record_kind, vmtop_state and vmtop_detail */
-	__u8 runtime;		  /* enum vmtop_runtime: whose capture it is */
+	__u8 runtime;		  /* enum vmtop_runtime: whose capture it is, if any */
 	__u32 flags;
 	struct vmtop_registers registers;
 	union {

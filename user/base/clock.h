@@ -22,11 +22,11 @@ uint64_t clock_ns(clockid_t clock);
 
 void sleep_ns(uint64_t ns);
 
-/* The clock that sample records are stamped with. */
-static inline uint64_t monotonic_ns(void)
-{
-	return clock_ns(CLOCK_MONOTONIC);
-}
+/* CLOCK_MONOTONIC outside any time namespace, which is how the kernel stamps sample records. */
+uint64_t monotonic_ns(void);
+
+/* A time of monotonic_ns() as GLib's main loop has it: in microseconds, inside the namespace. */
+int64_t main_loop_time(uint64_t time_ns);
 
 static inline uint64_t timespec_ns(struct timespec time)
 {

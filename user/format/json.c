@@ -77,6 +77,22 @@ json_t *json_from_table(const struct table *table)
 	return rows;
 }
 
+/* The CPU time that the kernel counted in the selection's time and processes, or null. */
+static json_t *cpu_seconds(const struct selection *selection)
+{
+	bool is_known = false;
+	uint64_t used_ms = 0;
+
+	for_each_item(const struct gauge, gauge, selection->profile->gauges) {
+		if (gauge->kind != GAUGE_CPU_MS)
+			continue;
+		is_known = true;
+		if (selection_has_gauge(selection, gauge))
+			used_ms += gauge->value;
+	}
+	return is_known ? json_real((double)used_ms / 1000) : json_null();
+}
+
 json_t *json_from_totals(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
@@ -88,12 +104,14 @@ json_t *json_from_totals(const struct selection *selection)
 
 	add_count(object, "samples", selection->total.value);
 	add_count(object, "lost", profile->lost);
+	json_object_set_new(object, "cpu_seconds", cpu_seconds(selection));
 	add_count(object, "incomplete", selection->incomplete);
 	add_count(object, "approximate", selection->approximate);
 	add_count(object, "unfiltered", selection->unfiltered);
 	add_count(object, "period_ns", profile->period_ns);
 	json_object_set_new(object, "wall", json_boolean(profile->wall));
 	add_count(object, "waiting", selection->total.waiting);
+	add_count(object, "runnable", selection->total.runnable);
 	if (profile->unit == UNIT_BYTES)
 		add_count(object, "objects", selection->total.objects);
 	if (selection_freed(selection, &freed))

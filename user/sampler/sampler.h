@@ -66,6 +66,9 @@ struct backend {
 	/* Delivers what is waiting, and brings the lost count up to date. */
 	void (*drain)(struct sampler *sampler);
 
+	/* Optional. Opens its clocks again, as a CPU loses its perf events when it goes offline. */
+	void (*restart)(struct sampler *sampler);
+
 	/* For one that counts: takes its uprobes out of the target. A last drain may follow. */
 	void (*stop)(struct sampler *sampler);
 };
@@ -82,7 +85,7 @@ uint64_t sampler_period(unsigned int frequency);
 size_t sampler_ring_size(const struct sampler_request *request, unsigned int cpus, size_t least,
 			 size_t most);
 
-/* Fails if the kernel would throttle this rate, which loses samples without a count. */
+/* Fails if the kernel would throttle this rate, and so lose samples. */
 bool sampler_rate_allowed(const struct sampler_request *request, GError **error);
 
 /* Opens the back end of this name, or for NULL or "auto" the first that serves all @runtimes. */

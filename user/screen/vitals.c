@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The facts and figures in the header, and the sentence that explains an empty screen. */
+#include "profile/lost.h"
 #include "screen/watch.h"
 
 #include "view/tables.h"
@@ -125,7 +126,8 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 				    g_strdup(VALUE_TEXT(profile->unit, total)) };
 	if (selection_freed(selection, &freed))
 		*figure++ = (struct vital){ "Freed", g_strdup(BYTES_TEXT(freed)) };
-	*figure++ = (struct vital){ "Lost", g_strdup(COUNT_TEXT(profile->lost)), profile->lost };
+	*figure++ = (struct vital){ "Lost", g_strdup(COUNT_TEXT(profile->lost)),
+				    profile_lost_too_much(profile) };
 	*figure = (struct vital){ "Incomplete", g_strdup_printf("%.1f%%", incomplete),
 				  incomplete >= 1 };
 }

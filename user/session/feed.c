@@ -23,8 +23,9 @@ void feeds_add_gauge(GArray *feeds, pid_t pid, enum gauge_kind kind, uint64_t va
 	}
 }
 
-void feeds_set_process(GArray *feeds, const struct process *process, bool ended)
+void feeds_set_process(GArray *feeds, const struct member *member, bool ended)
 {
+	const struct process *process = member->process;
 	g_autofree char *container = ended ? NULL : proc_container(process->pid);
 
 	for_each_item(const struct feed, feed, feeds) {
@@ -32,12 +33,12 @@ void feeds_set_process(GArray *feeds, const struct process *process, bool ended)
 
 		if (known && (ended || !process->runtime))
 			known->ended = ended;
-		else if (process->runtime)
+		else if (member->history != VM_NEVER)
 			profile_set_process(
 				feed->profile,
 				&(struct profile_process){ .pid = process->pid,
 							   .command = process->stat.command,
-							   .runtime = process->runtime->info->name,
+							   .runtime = member->last_runtime->name,
 							   .build = process->build,
 							   .container = container,
 							   .vms = process->vms,

@@ -66,12 +66,25 @@ void session_note_limits(struct session *session, const GPtrArray *members, stru
 	}
 }
 
+/* Whether it may have run unsampled. A kernel back end samples a member's forks from birth. */
+static bool is_followed_late(const struct session *session, const struct member *member)
+{
+	const struct target_options *target = &session->options.target;
+
+	if (session->events || member->account.has_samples)
+		return false;
+	if (target->all || target->name)
+		return true;
+	return member->is_root && !session->sampler->backend->polls;
+}
+
 static bool follow(struct session *session, struct member *member, GError **error)
 {
 	struct process *process = member->process;
 	unsigned int runtimes = process->runtime ? 1U << process->runtime->info->id : 0;
 	bool followed;
 
+	session_account(session, member);
 	/* Under -a, follow only processes with a VM, or every fork on the machine is reported. */
 	if (!member->followed && !runtimes && session->options.target.all)
 		return true;
@@ -89,11 +102,11 @@ static bool follow(struct session *session, struct member *member, GError **erro
 	/* Only the processes of a launched command are paused until their uprobes are in place. */
 	if (session->events && runtimes && !session->processes->launch)
 		session->events->has_late_process |= process->born_ns > session->began_ns;
+	if (!member->followed && is_followed_late(session, member))
+		session_hold_unsampled(session, member);
 	member->followed = true;
 	process->changed = false;
-	if (runtimes && !member->cpu_ns)
-		member->cpu_ns = process_cpu_ns(process);
-	feeds_set_process(session->feeds, process, false);
+	feeds_set_process(session->feeds, member, false);
 	return followed;
 }
 

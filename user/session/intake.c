@@ -18,6 +18,30 @@ static struct member *find_sampled(struct session *session, const struct vmtop_r
 	return member;
 }
 
+static void take_sample(struct session *session, const struct vmtop_record *record)
+{
+	struct member *member = find_sampled(session, record);
+	bool has_capture = record->runtime != VMTOP_NO_RUNTIME;
+
+	if (member && !has_capture)
+		session_hold(session, member, record);
+	if (member)
+		session_release(session, member, false);
+	if (!has_capture)
+		return;
+	runtime_name(member ? member->process : NULL, record, &session->sample);
+	feeds_add_sample(session->feeds, &session->sample, record->time_ns);
+	if (!member) {
+		/* The process has gone, and its CPU clock with it. */
+		session_gauge_cpu(session, (pid_t)record->pid,
+				  session->sample.value * session->request.period_ns);
+		return;
+	}
+	session_pay(session, member, record);
+	if (member->process->changed)
+		session_hurry(session);
+}
+
 void session_take_record(void *client, const struct vmtop_record *record)
 {
 	struct session *session = client;
@@ -40,19 +64,8 @@ void session_take_record(void *client, const struct vmtop_record *record)
 		}
 		return session_hurry(session);
 	}
-	if (session->end || record->time_ns > session->deadline_ns)
-		return;
-	member = find_sampled(session, record);
-	runtime_name(member ? member->process : NULL, record, &session->sample);
-	feeds_add_sample(session->feeds, &session->sample, record->time_ns);
-	if (member && member->process->changed)
-		session_hurry(session);
-}
-
-/* The time for the profiles, which stands still once the session is over. */
-static uint64_t session_now_ns(const struct session *session)
-{
-	return MIN(session->ended_ns ?: monotonic_ns(), session->deadline_ns);
+	if (!session->end && record->time_ns <= session->deadline_ns)
+		take_sample(session, record);
 }
 
 void session_take_count(void *client, const struct count_reading *reading,
@@ -83,6 +96,7 @@ void session_drain(struct session *session)
 {
 	uint64_t lost = drain(session->sampler);
 
+	books_excuse(&session->books, lost);
 	if (session->waiting)
 		lost += drain(session->waiting);
 	feeds_advance(session->feeds, session_now_ns(session), lost);
@@ -95,14 +109,12 @@ void session_drain(struct session *session)
 static void read_gauges(struct session *session, struct member *member)
 {
 	struct process *process = member->process;
-	uint64_t cpu = process_cpu_ns(process), value;
 	bool is_last = session->ended_ns;
+	uint64_t value;
 
-	/* Whole milliseconds are counted, and the rest is kept for the next reading. */
-	if (cpu >= member->cpu_ns && member->cpu_ns)
-		feeds_add_gauge(session->feeds, process->pid, GAUGE_CPU_MS,
-				cpu / NSEC_PER_MSEC - member->cpu_ns / NSEC_PER_MSEC);
-	member->cpu_ns = cpu;
+	session_release(session, member, is_last);
+	if (!process->runtime)
+		return;
 	if (session->events)
 		events_inspect(session->events, process, is_last);
 	feeds_set_jit_facts(session->feeds, process, is_last);
@@ -113,8 +125,10 @@ static void read_gauges(struct session *session, struct member *member)
 
 void session_read_gauges(struct session *session)
 {
-	g_autoptr(GPtrArray) members = process_set_attached(session->processes);
+	g_autoptr(GPtrArray) members = NULL;
 
+	session_settle(session);
+	members = process_set_counted(session->processes);
 	for_each_pointer(struct member, member, members)
 		read_gauges(session, member);
 	session->gauged_ns = monotonic_ns();
@@ -124,17 +138,18 @@ void session_on_detach(void *client, struct member *member, bool ended)
 {
 	struct session *session = client;
 
-	/*
-	 * Drain now, while its cached memory can still name its last samples. One that has lost its
-	 * runtime may still have counts waiting; cpu_ns is set only once it has been followed.
-	 */
-	if (member->process->runtime || (session->events && member->cpu_ns))
+	/* Drain now, while its cached memory can still name its last samples. */
+	if (member->history != VM_NEVER)
 		session_drain(session);
 	/* Keep the facts that are known. Its VM has gone, so a last inspection would find nothing. */
 	feeds_set_jit_facts(session->feeds, member->process, false);
 	if (!ended)
 		return;
-	feeds_set_process(session->feeds, member->process, true);
+	if (member->history != VM_NEVER) {
+		session_release(session, member, true);
+		session_close_account(session, member);
+	}
+	feeds_set_process(session->feeds, member, true);
 	if (session->events)
 		counters_forget(session->events->counters, member->process->pid);
 	if (member->followed || session->events)

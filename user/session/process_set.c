@@ -26,6 +26,7 @@ static void member_free(void *data)
 	runtime_detach(member->process);
 	process_close(member->process);
 	g_clear_error(&member->error);
+	g_clear_pointer(&member->held, g_array_unref);
 	g_free(member);
 }
 
@@ -171,6 +172,33 @@ static void schedule(struct process_set *set, struct member *member)
 	}
 }
 
+bool process_set_read_cpu(struct member *member)
+{
+	uint64_t time_ns = monotonic_ns(), cpu_ns = process_cpu_ns(member->process);
+
+	/* A clock that has gone back is that of another process, or of none. */
+	if (cpu_ns < member->cpu.cpu_ns)
+		return false;
+	member->cpu = (struct cpu_reading){ cpu_ns, time_ns };
+	return cpu_ns;
+}
+
+static void note_search(struct member *member, const struct member *parent,
+			enum attach_result result)
+{
+	bool is_fork = parent && parent->history != VM_NEVER && !member->has_called_exec;
+
+	member->is_unreadable = result == ATTACH_FAILED || member->process->is_closed;
+	if (result != ATTACHED) {
+		if (!member->is_unreadable)
+			member->without_vm = member->cpu;
+		return;
+	}
+	member->last_runtime = member->process->runtime->info;
+	if (member->history == VM_NEVER)
+		member->history = is_fork && !member->is_root ? VM_INHERITED : VM_OWN;
+}
+
 void process_set_attach(struct process_set *set, struct member *member)
 {
 	const struct member *parent = process_set_member(set, member->process->stat.parent);
@@ -179,9 +207,11 @@ void process_set_attach(struct process_set *set, struct member *member)
 	bool had_code = member->has_code, is_worth_telling;
 
 	g_clear_error(&member->error);
+	process_set_read_cpu(member);
 	throttle_begin(&member->search);
 	result = runtime_attach(member->process, &hints, &member->error);
 	throttle_end(&member->search);
+	note_search(member, parent, result);
 	/* The first search reads files that later ones find cached, so it predicts nothing. */
 	if (!had_code)
 		member->search.cost_ns = 0;
@@ -197,7 +227,8 @@ void process_set_attach(struct process_set *set, struct member *member)
 	schedule(set, member);
 }
 
-void process_set_exec(struct member *member)
+/* Makes the process young again, so that it is searched often. */
+static void start_over(struct member *member)
 {
 	runtime_detach(member->process);
 	member->process->born_ns = monotonic_ns();
@@ -205,16 +236,25 @@ void process_set_exec(struct member *member)
 	member->due_ns = 0;
 }
 
+void process_set_exec(struct member *member)
+{
+	start_over(member);
+	member->has_called_exec = true;
+	if (member->history == VM_INHERITED)
+		member->history = VM_NEVER;
+}
+
 /* Returns whether the member is still there. */
 static bool refresh(struct process_set *set, struct member *member)
 {
 	struct process *process = member->process;
 	struct proc_stat before = process->stat;
-	uint64_t cpu_ns = process_cpu_ns(process), cpu_before_ns = member->refreshed_cpu_ns;
+	bool is_idle =
+		process_set_read_cpu(member) && member->cpu.cpu_ns == member->refreshed_cpu_ns;
 
 	/* A process that has used no CPU cannot have changed. This spares a server's idle workers. */
-	member->refreshed_cpu_ns = cpu_ns;
-	if (process->runtime && cpu_ns && cpu_ns == cpu_before_ns && age_of(member) > START_UP_NS) {
+	member->refreshed_cpu_ns = member->cpu.cpu_ns;
+	if (process->runtime && is_idle && age_of(member) > START_UP_NS) {
 		process_trim(process);
 		schedule(set, member);
 		return true;
@@ -225,15 +265,15 @@ static bool refresh(struct process_set *set, struct member *member)
 		has_the_name(set, &process->stat) || is_descendant(set, &process->stat);
 	process->changed |= process->runtime && strcmp(before.command, process->stat.command) != 0;
 
+	if (process->runtime && !runtime_refresh(process)) {
+		if (set->leaving)
+			set->leaving(set->client, member, false);
+		start_over(member);
+	}
 	/* A stack at a new address shows that the process has called exec. */
 	if (process->stat.stack_top && before.stack_top != process->stat.stack_top &&
 	    !process->runtime)
 		process_set_exec(member);
-	if (process->runtime && !runtime_refresh(process)) {
-		if (set->leaving)
-			set->leaving(set->client, member, false);
-		process_set_exec(member);
-	}
 	process_trim(process);
 	if (member->is_wanted && !process->runtime)
 		process_set_attach(set, member);
@@ -248,7 +288,19 @@ static int by_pid(const void *a, const void *b)
 	       (*(struct member *const *)b)->process->pid;
 }
 
-static GPtrArray *list_members(const struct process_set *set, bool only_attached)
+static bool is_attached(const struct member *member)
+{
+	return member->process->runtime;
+}
+
+static bool is_counted(const struct member *member)
+{
+	return member->history != VM_NEVER;
+}
+
+/* Lists those that pass @test, or all for NULL. */
+static GPtrArray *list_members(const struct process_set *set,
+			       bool (*test)(const struct member *member))
 {
 	GPtrArray *members = g_ptr_array_new();
 	struct member *member;
@@ -256,7 +308,7 @@ static GPtrArray *list_members(const struct process_set *set, bool only_attached
 
 	g_hash_table_iter_init(&each, set->members);
 	while (g_hash_table_iter_next(&each, NULL, (void **)&member))
-		if (member->process->runtime || !only_attached)
+		if (!test || test(member))
 			g_ptr_array_add(members, member);
 	g_ptr_array_sort(members, by_pid);
 	return members;
@@ -264,7 +316,7 @@ static GPtrArray *list_members(const struct process_set *set, bool only_attached
 
 GPtrArray *process_set_members(const struct process_set *set)
 {
-	return list_members(set, false);
+	return list_members(set, NULL);
 }
 
 bool process_set_has_refused(const struct process_set *set, const struct member *member)
@@ -275,18 +327,26 @@ bool process_set_has_refused(const struct process_set *set, const struct member 
 
 	if (!member->error || !member->is_wanted)
 		return false;
+	/* One whose last VM has gone is still counted. */
+	if (member->history != VM_NEVER)
+		return member->is_unreadable;
 	return member->has_code || member->process->is_closed || is_one_of_several;
 }
 
 GPtrArray *process_set_attached(const struct process_set *set)
 {
-	return list_members(set, true);
+	return list_members(set, is_attached);
+}
+
+GPtrArray *process_set_counted(const struct process_set *set)
+{
+	return list_members(set, is_counted);
 }
 
 uint64_t process_set_refresh(struct process_set *set)
 {
 	/* In order of pid, so that a parent is usually attached first and its forks can copy it. */
-	g_autoptr(GPtrArray) members = list_members(set, false);
+	g_autoptr(GPtrArray) members = list_members(set, NULL);
 	uint64_t now = monotonic_ns(), next = UINT64_MAX;
 
 	for_each_pointer(struct member, member, members) {
@@ -324,7 +384,7 @@ static bool is_starting(const struct member *member)
 
 static bool keeps_target_alive(const struct member *member)
 {
-	return member->is_root || member->process->runtime || is_starting(member);
+	return member->is_root || is_counted(member) || is_starting(member);
 }
 
 bool process_set_is_alive(const struct process_set *set)

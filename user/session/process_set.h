@@ -5,6 +5,7 @@
 
 #include "base/throttle.h"
 #include "runtime/runtime.h"
+#include "session/books.h"
 #include "session/session.h"
 
 /* How often a process that has just started is searched: luajit opens its VM within a few ms. */
@@ -40,6 +41,13 @@ void launch_free(struct launch *launch);
 
 /* process_set.c */
 
+/* Whether a process has had a VM, which decides whether its time is counted. */
+enum vm_history {
+	VM_NEVER,
+	VM_INHERITED, /* only by fork, so it is forgotten if the fork goes on to run another program */
+	VM_OWN,
+};
+
 struct member {
 	struct process *process;
 	bool is_root;	/* the user named it, or vmtop launched it */
@@ -49,10 +57,17 @@ struct member {
 	uint64_t due_ns;	/* when to refresh it next */
 	struct throttle search; /* of the last search for a VM */
 	uint64_t refreshed_cpu_ns;
+	enum vm_history history;
+	const struct runtime_info *last_runtime; /* set unless the history is VM_NEVER */
+	bool has_called_exec;
+	bool is_unreadable;	       /* the last search found a VM, and could not read it */
+	struct cpu_reading cpu;	       /* the latest */
+	struct cpu_reading without_vm; /* just before the last search that found no VM */
 
 	/* Only a session uses these. */
 	bool followed, refusal_noted;
-	uint64_t cpu_ns;
+	struct account account;
+	GArray *held; /* see held.c; or NULL */
 };
 
 struct process_set {
@@ -99,6 +114,9 @@ struct member *process_set_add(struct process_set *set, pid_t pid, GError **erro
 /* Adds any that have appeared in /proc. Returns whether there was one. */
 bool process_set_discover(struct process_set *set, bool even_if_no_fork);
 
+/* Updates member->cpu. False if the process has gone. */
+bool process_set_read_cpu(struct member *member);
+
 /* Tries to attach to a member now. */
 void process_set_attach(struct process_set *set, struct member *member);
 
@@ -108,14 +126,15 @@ void process_set_exec(struct member *member);
 /* Refreshes the members that are due, and drops those that have ended. Returns the next time due. */
 uint64_t process_set_refresh(struct process_set *set);
 
-/* The members, or those that have a runtime, by pid. The caller frees the array. */
+/* The members, those that have a runtime, or those that have had one, by pid. Free the array. */
 GPtrArray *process_set_members(const struct process_set *set);
 GPtrArray *process_set_attached(const struct process_set *set);
+GPtrArray *process_set_counted(const struct process_set *set);
 
 /* Whether a member is left out although it has, may have or was said to have a VM. */
 bool process_set_has_refused(const struct process_set *set, const struct member *member);
 
-/* Whether a VM is left, or one may yet come. */
+/* Whether a process that has had a VM is left, or one may yet come. */
 bool process_set_is_alive(const struct process_set *set);
 
 /* Fails with the reason why no VM has been found, if none has. */

@@ -92,6 +92,7 @@ struct session *session_start(const struct session_options *options, GError **er
 		.count = session_take_count,
 		.client = session,
 	};
+	session->books.period_ns = session->request.period_ns;
 	session->processes = process_set_new(&session->options.target);
 	session->processes->wants_native = options->native;
 	session->feeds = g_array_new(FALSE, FALSE, sizeof(struct feed));
@@ -141,13 +142,13 @@ void session_free(struct session *session)
 
 void session_feed(struct session *session, struct profile *profile)
 {
-	g_autoptr(GPtrArray) members = process_set_attached(session->processes);
+	g_autoptr(GPtrArray) members = NULL;
 	struct feed feed = { profile, session->began_ns };
 
 	if (profile->start_ns) {
 		feed.origin_ns = profile->start_ns - session->epoch_offset_ns;
 	} else if (session->has_run) {
-		session_drain(session);
+		session_sync(session);
 		feed.origin_ns = monotonic_ns();
 	}
 	profile->start_ns = (int64_t)feed.origin_ns + session->epoch_offset_ns;
@@ -157,8 +158,9 @@ void session_feed(struct session *session, struct profile *profile)
 	profile->period_ns = session->request.period_ns;
 	profile->wall = session->options.wall;
 	g_array_append_val(session->feeds, feed);
+	members = process_set_counted(session->processes);
 	for_each_pointer(struct member, member, members)
-		feeds_set_process(session->feeds, member->process, false);
+		feeds_set_process(session->feeds, member, false);
 	session_note_limits(session, members, profile);
 }
 
@@ -173,9 +175,12 @@ void session_sync(struct session *session)
 {
 	if (session->end)
 		return;
-	session_drain(session);
 	if (session->ended_ns)
 		session_read_gauges(session);
+	else if (session->events)
+		session_drain(session);
+	else
+		session_read_accounts(session);
 }
 
 void session_on_end(struct session *session, void (*ended)(void *data), void *data)

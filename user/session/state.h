@@ -23,12 +23,14 @@ struct session {
 	GArray *forks;		 /* of pid_t: reported forks that are not yet members */
 	struct events *events;	 /* NULL for CPU time */
 	struct sample sample;
-	GError *no_routes; /* under --uri, the first reason why a process has none */
+	struct books books;
+	uint64_t ungauged_ns; /* CPU time, under a millisecond, that is left for the next gauge */
+	GError *no_routes;    /* under --uri, the first reason why a process has none */
 	bool has_routes;
 
 	uint64_t began_ns, deadline_ns, ended_ns;
 	int64_t epoch_offset_ns; /* CLOCK_REALTIME less CLOCK_MONOTONIC */
-	uint64_t gauged_ns, discovered_ns, rediscovered_ns;
+	uint64_t gauged_ns, discovered_ns, rediscovered_ns, restarted_ns;
 	GSource *upkeep;
 	int launch_fd;
 	guint launch_source;
@@ -38,6 +40,12 @@ struct session {
 	void *ended_data;
 };
 
+/* The time for the profiles, which stands still once the session is over. */
+static inline uint64_t session_now_ns(const struct session *session)
+{
+	return MIN(session->ended_ns ?: monotonic_ns(), session->deadline_ns);
+}
+
 /* intake.c */
 void session_take_record(void *client, const struct vmtop_record *record);
 void session_take_count(void *client, const struct count_reading *reading,
@@ -45,6 +53,30 @@ void session_take_count(void *client, const struct count_reading *reading,
 void session_on_detach(void *client, struct member *member, bool ended);
 void session_drain(struct session *session);
 void session_read_gauges(struct session *session);
+
+/* accounts.c */
+
+/* The member's account, as of the last reading of its CPU clock. The first call opens it. */
+struct account *session_account(struct session *session, struct member *member);
+void session_pay(struct session *session, struct member *member, const struct vmtop_record *record);
+void session_close_account(struct session *session, struct member *member);
+void session_gauge_cpu(struct session *session, pid_t pid, uint64_t used_ns);
+
+/* Brings the samples and the CPU time up to date. Returns how many threads are being counted. */
+unsigned int session_read_accounts(struct session *session);
+
+/* Does that, and then counts the CPU time that no sample stands for as lost. */
+void session_settle(struct session *session);
+
+/* held.c */
+void session_hold(struct session *session, struct member *member,
+		  const struct vmtop_record *record);
+
+/* Holds samples for the CPU time that a member used before the back end was told of it. */
+void session_hold_unsampled(struct session *session, struct member *member);
+
+/* Feeds the held samples that can be judged by now, or with @is_last all that are to be counted. */
+void session_release(struct session *session, struct member *member, bool is_last);
 
 /* follow.c */
 bool session_open_sampler(struct session *session, unsigned int runtimes, GError **error);
@@ -62,7 +94,7 @@ void session_hurry(struct session *session);
 /* feed.c: each of these applies to every profile in an array of struct feed. */
 void feeds_add_sample(GArray *feeds, const struct sample *sample, uint64_t time_ns);
 void feeds_add_gauge(GArray *feeds, pid_t pid, enum gauge_kind kind, uint64_t value);
-void feeds_set_process(GArray *feeds, const struct process *process, bool ended);
+void feeds_set_process(GArray *feeds, const struct member *member, bool ended);
 void feeds_set_jit_facts(GArray *feeds, struct process *process, bool is_last);
 void feeds_note(GArray *feeds, const char *sentence);
 

@@ -92,7 +92,7 @@ static void schedule_round(struct session *session, uint64_t due_ns)
 	due_ns = MIN(due_ns, session->gauged_ns + GAUGE_NS);
 	due_ns = MIN(due_ns, session->deadline_ns);
 	if (g_source_get_ready_time(session->upkeep))
-		g_source_set_ready_time(session->upkeep, (gint64)(due_ns / 1000 + 1));
+		g_source_set_ready_time(session->upkeep, main_loop_time(due_ns) + 1);
 }
 
 gboolean session_upkeep(void *data)

@@ -104,7 +104,9 @@ static bool is_collecting(const struct labels *labels)
 
 static bool is_blocked(const struct labels *labels)
 {
-	return labels->state != VMTOP_HOST && labels->flags & LABEL_WAITING;
+	if (labels->state == VMTOP_HOST || labels->state == STATE_UNKNOWN)
+		return false;
+	return labels->flags & LABEL_WAITING && !(labels->flags & LABEL_RUNNABLE);
 }
 
 /* Sums the samples that pass a test, and names the function that has over half of them, if any. */
@@ -165,6 +167,15 @@ static void find_waiting(struct findings *findings)
 		    id == NO_FUNCTION ? "" : ", mostly in ", id == NO_FUNCTION ? "" : name);
 }
 
+static void find_starved(struct findings *findings)
+{
+	uint64_t value = findings->selection->total.runnable;
+
+	if (reaches(findings, value, WAITING_MIN))
+		add(findings, value,
+		    "ready to run, with no CPU: other work has the CPUs, or a quota holds it back.");
+}
+
 static void find_host(struct findings *findings)
 {
 	const struct selection *selection = findings->selection;
@@ -210,6 +221,7 @@ static void summarise_findings(struct report *report)
 		find_uncompiled(&findings);
 		find_collector(&findings);
 		find_waiting(&findings);
+		find_starved(&findings);
 		find_host(&findings);
 	}
 	g_array_sort(list, compare_findings);

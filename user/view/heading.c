@@ -2,6 +2,7 @@
 /* The lines above a report, which say what was sampled, how, and what the filter kept. */
 
 #include "base/text.h"
+#include "profile/lost.h"
 #include "view/tables.h"
 
 #include <string.h>
@@ -69,7 +70,11 @@ static char *sampling_line(const struct selection *selection)
 	if (profile->wall)
 		g_string_append_printf(line, ", %.1f%% waiting",
 				       percent(selection->total.waiting, selection->total.value));
-	append_count(line, profile->lost, "lost");
+	if (selection->total.runnable)
+		g_string_append_printf(line, " (%.1f%% for a CPU)",
+				       percent(selection->total.runnable, selection->total.value));
+	if (profile_lost_too_much(profile))
+		append_count(line, profile->lost, "lost");
 	append_count(line, selection->incomplete, "incomplete");
 	append_count(line, selection->approximate, "approximate");
 	return g_string_free(line, FALSE);

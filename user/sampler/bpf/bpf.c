@@ -8,12 +8,11 @@
 #include <glib-unix.h>
 #include <sys/pidfd.h>
 #include <unistd.h>
+#include <vmtop/weight.h>
 
-/*
- * A clock on each CPU misses no short-lived task and needs few descriptors, but interrupts
- * bystanders too. Above this rate that would show, so the target's threads get their own.
- */
+/* Above the first of these rates, threads get their own clocks, and CPUs' tick at the second. */
 #define PER_CPU_FREQUENCY_MAX 1000
+#define YOUNG_THREAD_FREQUENCY 983
 
 /* A sweep makes a system call for each process, so it does not run on every drain. */
 #define SWEEP_NS (250 * NSEC_PER_MSEC)
@@ -57,6 +56,13 @@ static bool has_thread_clocks(const struct sampler_request *request)
 	return request->unit == UNIT_SAMPLES && request->frequency > PER_CPU_FREQUENCY_MAX;
 }
 
+static uint64_t cpu_interval_ns(const struct sampler_request *request)
+{
+	if (has_thread_clocks(request))
+		return sampler_period(YOUNG_THREAD_FREQUENCY);
+	return request->period_ns;
+}
+
 static int on_record(void *data, void *bytes, size_t size)
 {
 	const struct bpf_sampler *bpf = data;
@@ -88,7 +94,11 @@ static void bpf_drain(struct sampler *sampler)
 
 	consume_until_now(bpf);
 	sampler->lost = bpf->programs->bss->lost;
+	bpf->programs->data->deadline_ns = *sampler->request.deadline_ns;
 	if (monotonic_ns() >= bpf->sweep_due_ns) {
+		/* A throttled clock ticks only just after the scheduler's, which is no fair sample. */
+		bpf->programs->data->late_max_ns =
+			sampler_rate_allowed(&sampler->request, NULL) ? VMTOP_LATE_NS : 0;
 		cpu_clocks_sweep(bpf->clocks);
 		bpf->sweep_due_ns = monotonic_ns() + SWEEP_NS;
 	}
@@ -171,6 +181,8 @@ static bool load(struct bpf_sampler *bpf, GError **error)
 	if (!programs)
 		return unavailable("open the program", errno, error);
 	programs->rodata->follow_children = request->children;
+	programs->rodata->period_ns = request->period_ns;
+	programs->rodata->cpu_interval_ns = cpu_interval_ns(request);
 	programs->rodata->ring_size = ring_size(request);
 	bpf_map__set_max_entries(programs->maps.ring, ring_size(request));
 	counting_prepare(programs, request);
@@ -183,10 +195,11 @@ static bool load(struct bpf_sampler *bpf, GError **error)
 	bpf->ring = ring_buffer__new(bpf_map__fd(programs->maps.ring), on_record, bpf, NULL);
 	if (!bpf->ring)
 		return unavailable("map the ring", errno, error);
-	bpf->clocks = cpu_clocks_new(request->period_ns, bpf_program__fd(programs->progs.on_tick));
+	bpf->clocks = cpu_clocks_new(cpu_interval_ns(request), request->period_ns,
+				     bpf_program__fd(programs->progs.on_tick));
 	if (request->unit != UNIT_SAMPLES)
 		bpf->counting = counting_new(programs, &bpf->sampler);
-	return bpf->counting || has_thread_clocks(request) || open_clocks(bpf, EVERY_CPU, error);
+	return bpf->counting || open_clocks(bpf, EVERY_CPU, error);
 }
 
 static struct sampler *bpf_open(const struct sampler_request *request, GError **error)
@@ -240,6 +253,11 @@ static void bpf_forget(struct sampler *sampler, struct process *process)
 		counting_forget(bpf->counting, process->pid);
 }
 
+static void bpf_restart(struct sampler *sampler)
+{
+	open_clocks((struct bpf_sampler *)sampler, EVERY_CPU, NULL);
+}
+
 static void bpf_stop(struct sampler *sampler)
 {
 	counting_stop(((struct bpf_sampler *)sampler)->counting);
@@ -255,6 +273,7 @@ static const struct backend bpf_backend = {
 	.follow = bpf_follow,
 	.forget = bpf_forget,
 	.drain = bpf_drain,
+	.restart = bpf_restart,
 	.stop = bpf_stop,
 };
 

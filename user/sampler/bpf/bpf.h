@@ -13,10 +13,14 @@ struct sample_bpf;
 
 #define EVERY_CPU (-1)
 
-struct cpu_clocks *cpu_clocks_new(uint64_t period_ns, int program);
+struct cpu_clocks *cpu_clocks_new(uint64_t cpu_interval_ns, uint64_t thread_interval_ns,
+				  int program);
 void cpu_clocks_free(struct cpu_clocks *clocks);
 
-/* Ticks in all threads of a process and all that they start, or on EVERY_CPU. Fails with errno. */
+/*
+ * Ticks in all threads of a process and all that they start, or on EVERY_CPU that is online now,
+ * in place of any earlier clocks there. Fails with errno.
+ */
 bool cpu_clocks_open(struct cpu_clocks *clocks, pid_t pid);
 
 /* Notes that @child has inherited the events of @parent, or for 0 of an unknown process. */

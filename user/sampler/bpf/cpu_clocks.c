@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
+ * Each CPU has a clock. It misses no brief thread and needs few descriptors, but interrupts
+ * bystanders too. At a rate where that would show, the CPUs' clocks tick less often and sample only
+ * young threads (tick.bpf.h), and the target's threads get clocks of their own.
+ *
  * A thread's event is inherited by the threads and processes that it starts, and closing the
  * descriptor removes the inherited copies too. A daemon outlives the process that the events were
  * opened on, so each process holds a reference to its events, and the last to end closes them.
@@ -27,7 +31,7 @@ struct holder {
 };
 
 struct cpu_clocks {
-	uint64_t period_ns;
+	uint64_t cpu_interval_ns, thread_interval_ns;
 	int program;
 	GHashTable *holders; /* by pid, or EVERY_CPU */
 };
@@ -50,9 +54,10 @@ static void hold(struct cpu_clocks *clocks, pid_t pid, GPtrArray *events)
 			    g_memdup2(&(struct holder){ events }, sizeof(struct holder)));
 }
 
-struct cpu_clocks *cpu_clocks_new(uint64_t period_ns, int program)
+struct cpu_clocks *cpu_clocks_new(uint64_t cpu_interval_ns, uint64_t thread_interval_ns,
+				  int program)
 {
-	struct cpu_clocks clocks = { period_ns, program,
+	struct cpu_clocks clocks = { cpu_interval_ns, thread_interval_ns, program,
 				     g_hash_table_new_full(NULL, NULL, NULL, holder_free) };
 
 	return g_memdup2(&clocks, sizeof(clocks));
@@ -79,7 +84,8 @@ static bool add_event(const struct cpu_clocks *clocks, GPtrArray *events, pid_t 
 		.type = PERF_TYPE_SOFTWARE,
 		.size = sizeof(attr),
 		.config = PERF_COUNT_SW_CPU_CLOCK,
-		.sample_period = clocks->period_ns,
+		.sample_period =
+			tid == EVERY_CPU ? clocks->cpu_interval_ns : clocks->thread_interval_ns,
 		.disabled = 1,
 		.exclude_idle = 1,
 		.inherit = tid != EVERY_CPU,

@@ -13,6 +13,8 @@
 #include <vmtop/luajit/capture.h>
 #include <vmtop/nim/capture.h>
 
+#include "sampler/bpf/tick.bpf.h"
+
 #define KERNEL_STACK_MAX (64 * 8) /* 64 return addresses */
 
 char LICENSE[] SEC("license") = "GPL";
@@ -94,7 +96,7 @@ static __always_inline void add_kernel_stack(void *context, struct vmtop_record 
 	record->data_size = used + sizeof(*range) + size;
 }
 
-/* Returns false if the process has no known VM, as just after an exec: no sample is sent. */
+/* Returns false if the process has no known VM, as just after an exec. */
 static __always_inline bool capture(struct vmtop_probe *probe, const struct vmtop_config *config)
 {
 	switch (config->runtime) {
@@ -146,27 +148,37 @@ int on_tick(struct bpf_perf_event_data *context)
 	struct vmtop_record *record;
 	struct vmtop_probe *probe;
 	struct scratch *scratch;
+	__u64 weight;
 
-	if (!config || !task->mm)
+	if (!config)
 		return 0;
+	weight = weigh_tick(context->sample_period);
 	scratch = bpf_map_lookup_elem(&scratches, &cpu);
-	if (!scratch)
+	if (!weight || !scratch)
 		return 0;
 	probe = &scratch->probe;
 	record = &probe->record;
 	begin_sample(record, task, config);
 	record->time_ns = bpf_ktime_get_ns();
 	record->flags = INTERRUPTED_KERNEL(context) ? VMTOP_IN_KERNEL : 0;
+	record->flags |= weight & BY_CHANCE ? VMTOP_BY_CHANCE : 0;
+	record->flags |= task->mm ? 0 : VMTOP_EXITING;
+	record->value = (__u32)weight;
 
-	if (!capture(probe, config))
+	/* Such a sample is not counted as lost here, as its process may never have a VM. */
+	if (record->flags & VMTOP_EXITING || !capture(probe, config)) {
+		record->runtime = VMTOP_NO_RUNTIME;
+		record->data_size = 0;
+		send(record, 0, false);
 		return 0;
+	}
 	if (config->flags & VMTOP_WANT_NATIVE) {
 		if (record->flags & VMTOP_IN_KERNEL)
 			add_kernel_stack(context, record);
 		vmtop_copy_native_stack(probe);
 	}
 	if (!send(record, record->data_size, config->flags & VMTOP_URGENT))
-		__sync_fetch_and_add(&lost, 1);
+		__sync_fetch_and_add(&lost, record->value);
 	return 0;
 }
 

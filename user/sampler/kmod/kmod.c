@@ -34,7 +34,9 @@ struct followed {
 struct kmod_sampler {
 	struct sampler sampler;
 	int device;
+	uint32_t record_event;
 	struct rings *rings;
+	uint64_t lost_before; /* by rings that have been replaced */
 	GHashTable *followed; /* by pid */
 	guint timer, urgent_watch;
 	struct vmtop_record notice; /* for announce(); too large for the stack */
@@ -131,7 +133,7 @@ static void kmod_drain(struct sampler *sampler)
 
 	rings_drain(kmod->rings, monotonic_ns());
 	ioctl(kmod->device, VMTOP_IOC_SKIPPED, &skipped);
-	sampler->lost = rings_lost(kmod->rings) + skipped;
+	sampler->lost = kmod->lost_before + rings_lost(kmod->rings) + skipped;
 }
 
 static gboolean on_timer(void *sampler)
@@ -151,15 +153,15 @@ static void kmod_close(struct sampler *sampler)
 
 	g_clear_handle_id(&kmod->timer, g_source_remove);
 	g_clear_handle_id(&kmod->urgent_watch, g_source_remove);
-	rings_free(kmod->rings);
+	g_clear_pointer(&kmod->rings, rings_free);
 	g_hash_table_unref(kmod->followed);
 	close(kmod->device);
 	g_free(kmod);
 }
 
-static bool open_events(struct kmod_sampler *kmod, const struct vmtop_module_info *info,
-			GError **error)
+static struct rings *open_events(struct kmod_sampler *kmod, GError **error)
 {
+	struct rings *rings = rings_new(&(struct rings_reader){ time_of, take, on_readable, kmod });
 	struct perf_event_attr tasks = {
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_DUMMY,
@@ -174,21 +176,23 @@ static bool open_events(struct kmod_sampler *kmod, const struct vmtop_module_inf
 	};
 	struct perf_event_attr ticks = {
 		.type = PERF_TYPE_TRACEPOINT,
-		.config = info->record_event,
+		.config = kmod->record_event,
 		.config1 = kmod->device,
 		.sample_period = kmod->sampler.request.period_ns,
 		.sample_type = PERF_SAMPLE_RAW,
 		.read_format = PERF_FORMAT_LOST,
 	};
 
-	if (rings_add(kmod->rings, tasks, TASK_RING) &&
-	    rings_add(kmod->rings, ticks,
+	if (rings_add(rings, tasks, TASK_RING) &&
+	    rings_add(rings, ticks,
 		      sampler_ring_size(&kmod->sampler.request, 1, RING_MIN, RING_MAX)))
-		return true;
-	return fail(
+		return rings;
+	(void)fail(
 		error,
 		"cannot open the module's perf event (%s): run vmtop with sudo, or use --backend auto",
 		g_strerror(errno));
+	rings_free(rings);
+	return NULL;
 }
 
 static struct sampler *kmod_open(const struct sampler_request *request, GError **error)
@@ -210,8 +214,9 @@ static struct sampler *kmod_open(const struct sampler_request *request, GError *
 	kmod->sampler.request = *request;
 	kmod->device = device;
 	kmod->followed = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	kmod->rings = rings_new(&(struct rings_reader){ time_of, take, on_readable, kmod });
-	if (!open_events(kmod, &info, error)) {
+	kmod->record_event = info.record_event;
+	kmod->rings = open_events(kmod, error);
+	if (!kmod->rings) {
 		kmod_close(&kmod->sampler);
 		return NULL;
 	}
@@ -237,6 +242,20 @@ static void kmod_forget(struct sampler *sampler, struct process *process)
 			    GINT_TO_POINTER(process->pid));
 }
 
+/* The new events start before the old ones end, so that no fork or exec falls in between. */
+static void kmod_restart(struct sampler *sampler)
+{
+	struct kmod_sampler *kmod = (struct kmod_sampler *)sampler;
+	struct rings *rings = open_events(kmod, NULL);
+
+	if (!rings)
+		return;
+	kmod_drain(sampler);
+	kmod->lost_before += rings_lost(kmod->rings);
+	rings_free(kmod->rings);
+	kmod->rings = rings;
+}
+
 static const struct backend kmod_backend = {
 	.name = "kmod",
 	.preference = 25, /* after bpf, whose program the kernel verifies, and before poll */
@@ -247,6 +266,7 @@ static const struct backend kmod_backend = {
 	.follow = kmod_follow,
 	.forget = kmod_forget,
 	.drain = kmod_drain,
+	.restart = kmod_restart,
 };
 
 REGISTER(backends, kmod_backend);

@@ -19,7 +19,8 @@ struct thread_struct {
 /* A perf event's context starts with the interrupted registers, in a fixed layout. */
 struct bpf_perf_event_data {
 	__u64 general[16];
-	__u64 ip, cs;
+	__u64 ip, cs, flags, sp, ss;
+	__u64 sample_period;
 };
 
 #define THREAD_POINTER(task) ((task)->thread.fsbase)

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The samples of a process in which no VM is known.
+ *
+ * They are held until two things are known. The first is whether the process ever has a VM: if it
+ * has, it is counted from its start to its end, and if not, as with a shell, it is not counted at
+ * all. The second is whether a VM existed at the time. A sample is the host's if a later search
+ * found none. If the next search did find one, Lua may have been running, and its state is unknown.
+ */
+#include "session/state.h"
+
+/* Five minutes of one CPU at the default rate. The books count later ones as lost. */
+#define HELD_MAX 65536
+
+struct held_sample {
+	uint64_t time_ns;
+	uint32_t tid, value, flags;
+};
+
+static void hold(struct member *member, struct held_sample sample)
+{
+	if (!member->held)
+		member->held = g_array_new(FALSE, FALSE, sizeof(sample));
+	g_array_append_val(member->held, sample);
+}
+
+void session_hold(struct session *session, struct member *member, const struct vmtop_record *record)
+{
+	if (member->held && member->held->len >= HELD_MAX)
+		return;
+	session_pay(session, member, record);
+	hold(member, (struct held_sample){ record->time_ns, record->tid, record->value ?: 1,
+					   record->flags });
+}
+
+static void hold_unsampled(struct session *session, struct member *member, uint64_t time_ns,
+			   int64_t unsampled_ns)
+{
+	uint64_t period_ns = session->request.period_ns;
+	uint32_t value = CLAMP(unsampled_ns / (int64_t)period_ns, 0, UINT32_MAX);
+
+	if (!value)
+		return;
+	account_pay(&member->account, time_ns, value, period_ns, false);
+	hold(member, (struct held_sample){ time_ns, member->process->pid, value });
+}
+
+void session_hold_unsampled(struct session *session, struct member *member)
+{
+	const struct account *account = &member->account;
+	int64_t since_search_ns;
+
+	process_set_read_cpu(member);
+	session_account(session, member);
+	since_search_ns = (int64_t)(member->cpu.cpu_ns - member->without_vm.cpu_ns);
+	hold_unsampled(session, member, member->without_vm.time_ns,
+		       account->debt_ns - since_search_ns);
+	hold_unsampled(session, member, member->cpu.time_ns, account->debt_ns);
+}
+
+static void feed(struct session *session, const struct member *member,
+		 const struct held_sample *held, bool is_host)
+{
+	/* A record is too large for the stack. */
+	static struct vmtop_record record = { .state = VMTOP_HOST };
+	struct sample *sample = &session->sample;
+
+	record.pid = member->process->pid;
+	record.tid = held->tid;
+	record.value = held->value;
+	record.flags = held->flags;
+	runtime_name(NULL, &record, sample);
+	if (!is_host && !(held->flags & VMTOP_EXITING)) {
+		sample->labels.state = STATE_UNKNOWN;
+		sample_add_marker(sample, INCOMPLETE("VM not found yet"));
+	}
+	feeds_add_sample(session->feeds, sample, held->time_ns);
+}
+
+void session_release(struct session *session, struct member *member, bool is_last)
+{
+	uint64_t searched_ns = member->without_vm.time_ns;
+	bool has_vm = member->process->runtime || member->is_unreadable;
+	/* With no search to come, the last one stands, unless it was of an earlier program. */
+	bool stays_without_vm = is_last && !has_vm && searched_ns >= member->process->born_ns;
+	guint done = 0;
+
+	if (!member->held || member->history == VM_NEVER)
+		return;
+	for_each_item(const struct held_sample, held, member->held) {
+		if (held->time_ns > searched_ns && !has_vm && !is_last)
+			break;
+		feed(session, member, held, held->time_ns <= searched_ns || stays_without_vm);
+		done++;
+	}
+	g_array_remove_range(member->held, 0, done);
+}
