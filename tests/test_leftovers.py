@@ -1,19 +1,84 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """However vmtop is ended, it does end, and leaves nothing behind."""
+import contextlib
 import fcntl
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, VMTOP, children, lua_command, vmtop, wait_for
-from tmux_terminal import alive, terminal  # noqa: F401
+from harness import NOBODY, VMTOP, children, lua_command, program, vmtop, wait_for
+from tmux_terminal import alive, state, terminal  # noqa: F401
+
+WRITE, CLOCK_NANOSLEEP = "1", "230"
 
 
-def is_blocked_writing(pid):
-    return Path(f"/proc/{pid}/syscall").read_text().split()[0] == "1"
+def system_call(pid):
+    """The number of the call in which a process is blocked."""
+    return Path(f"/proc/{pid}/syscall").read_text().split()[0]
+
+
+@pytest.fixture
+def family(tmp_path, monkeypatch):
+    """family() gives {pid: name} of the test's live processes, wherever they have moved to."""
+    def members():
+        found = {}
+        for folder in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if f"FAMILY={tmp_path}\0".encode() in (folder / "environ").read_bytes():
+                    found[int(folder.name)] = (folder / "comm").read_text().strip()
+        return found
+
+    monkeypatch.setenv("FAMILY", str(tmp_path))
+    yield members
+    for pid in members():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("kill", [os.kill, os.killpg])
+def test_kill_continues_what_vmtop_paused_and_nothing_else(kill, family, spawn):
+    script = """sh -c 'echo $$; exec sleep 100 >&-' &
+                read go
+                sh -c 'echo $$; read go; exec echo continued'
+                wait"""
+    profiler = spawn(VMTOP, "record", "-e", "alloc", "-o", "/dev/null", "--",
+                     "setsid", "sh", "-c", script, stdin=subprocess.PIPE)
+    bystander = int(profiler.stdout.readline())
+    wait_for(lambda: system_call(bystander) == CLOCK_NANOSLEEP and state(bystander) == "S")
+    # vmtop continues processes in turn, so after this it has finished with the bystander.
+    print(file=profiler.stdin, flush=True)
+    paused = int(profiler.stdout.readline())
+    for pid in bystander, profiler.pid:
+        os.kill(pid, signal.SIGSTOP)
+        wait_for(lambda: state(pid) == "T")
+    print(file=profiler.stdin, flush=True)
+    wait_for(lambda: state(paused) == "T")
+    assert "resumer" in family().values()
+    kill(profiler.pid, signal.SIGKILL)
+    wait_for(lambda: "resumer" not in family().values() and not alive(paused), timeout=30)
+    assert profiler.stdout.readline() == "continued\n" and state(bystander) == "T"
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("delay", [0, 0.007, 0.03])
+def test_a_shell_loop_runs_to_its_end_whenever_vmtop_is_killed(delay, family, spawn):
+    loop = 'for i in $(seq 40); do "$0" -e "print($i)" & "$0" -e "x = {}"; wait; done'
+    profiler = spawn(VMTOP, "record", "-e", "alloc", "-o", "/dev/null", "--",
+                     "sh", "-c", loop, program("luajit"))
+    assert profiler.stdout.readline() == "1\n"
+    time.sleep(delay)
+    profiler.kill()
+    wait_for(lambda: not family(), timeout=30)
+    assert profiler.stdout.read().split() == [str(i) for i in range(2, 41)]
+
+
+def test_an_ordinary_end_leaves_no_process(family):
+    vmtop("report", "-e", "alloc", "--", program("luajit"), "-e", "x = {}")
+    assert family() == {}
 
 
 @pytest.fixture
@@ -31,7 +96,7 @@ def full_pipe():
 def test_sigterm_ends_a_run_whose_reader_has_stalled(arguments, full_pipe, spawn):
     profiler = spawn(VMTOP, *arguments, "--", *lua_command("states.lua", "N", 100),
                      stdout=full_pipe, stderr=subprocess.PIPE)
-    wait_for(lambda: children(profiler.pid) and is_blocked_writing(profiler.pid))
+    wait_for(lambda: children(profiler.pid) and system_call(profiler.pid) == WRITE)
     [command] = children(profiler.pid)
     profiler.terminate()
     assert profiler.wait(30) == 1 and not alive(command)

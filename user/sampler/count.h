@@ -20,6 +20,10 @@
 /* The hash under which a thread's freed bytes are counted. */
 #define COUNT_FREED 0
 
+/* The value of a VMTOP_PAUSED record is a ticket: a serial number above an enum vmtop_pause. */
+#define PAUSE_TICKET(number, reason) ((number) << 8 | (reason))
+#define PAUSE_REASON(ticket) ((__u8)(ticket))
+
 struct count_key {
 	__u64 hash;
 	__u32 pid, tid; /* with the thread in the key, a counter has only one writer */

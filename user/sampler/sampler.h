@@ -71,6 +71,9 @@ struct backend {
 
 	/* For one that counts: takes its uprobes out of the target. A last drain may follow. */
 	void (*stop)(struct sampler *sampler);
+
+	/* For one that counts: continues a process, given the value of its VMTOP_PAUSED record. */
+	void (*resume)(struct sampler *sampler, pid_t pid, uint64_t ticket);
 };
 
 DECLARE_REGISTRY(backends, struct backend);

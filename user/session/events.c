@@ -3,8 +3,6 @@
 
 #include "base/error.h"
 
-#include <signal.h>
-
 /* Counting slows a process, so without --duration one that vmtop did not launch gets a limit. */
 #define ATTACHED_SECONDS 10
 
@@ -15,6 +13,11 @@
 	"Processes that started during the run were counted only from when vmtop had found them, some milliseconds later."
 #define SKIPPED_NOTE                                                                               \
 	"vmtop fell behind and took fewer stacks for a while. Totals are still exact, but shares by stack are rougher."
+
+struct pause {
+	pid_t pid;
+	uint64_t ticket;
+};
 
 static const char *event_noun(enum unit unit)
 {
@@ -35,15 +38,17 @@ bool events_check(struct session_options *options, GError **error)
 	return true;
 }
 
-struct events *events_new(const struct session_options *options, GArray *feeds)
+struct events *events_new(const struct session_options *options, struct sampler *sampler,
+			  GArray *feeds)
 {
 	struct events *events = g_new0(struct events, 1);
 
 	events->unit = options->unit;
 	events->launches = options->target.command;
+	events->sampler = sampler;
 	events->feeds = feeds;
 	events->counters = counters_new(feeds);
-	events->paused = g_array_new(FALSE, FALSE, sizeof(pid_t));
+	events->paused = g_array_new(FALSE, FALSE, sizeof(struct pause));
 	g_printerr(
 		"vmtop: warning: --event %s puts breakpoints in the target's code and slows every %s",
 		options->unit == UNIT_BYTES ? "alloc" : "calls", event_noun(options->unit));
@@ -64,13 +69,14 @@ void events_free(struct events *events)
 void events_pause(struct events *events, struct process_set *set, const struct vmtop_record *record)
 {
 	struct member *member = process_set_member(set, (pid_t)record->pid);
+	struct pause pause = { (pid_t)record->pid, record->value };
 
-	g_array_append_val(events->paused, record->pid);
+	g_array_append_val(events->paused, pause);
 	if (!member)
 		return;
-	if (record->value == VMTOP_PAUSE_FOR_NAMES)
+	if (PAUSE_REASON(pause.ticket) == VMTOP_PAUSE_FOR_NAMES)
 		events_inspect(events, member->process, true);
-	if (record->value == VMTOP_PAUSE_FOR_UPROBES) {
+	if (PAUSE_REASON(pause.ticket) == VMTOP_PAUSE_FOR_UPROBES) {
 		member->due_ns = 0;
 		member->followed = false;
 	}
@@ -79,8 +85,11 @@ void events_pause(struct events *events, struct process_set *set, const struct v
 void events_resume(struct events *events, guint count)
 {
 	count = MIN(count, events->paused->len);
-	for (guint i = 0; i < count; i++)
-		kill(g_array_index(events->paused, pid_t, i), SIGCONT);
+	for (guint i = 0; i < count; i++) {
+		const struct pause *pause = &g_array_index(events->paused, struct pause, i);
+
+		events->sampler->backend->resume(events->sampler, pause->pid, pause->ticket);
+	}
 	g_array_remove_range(events->paused, 0, count);
 }
 

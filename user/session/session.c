@@ -49,7 +49,7 @@ static bool begin(struct session *session, GError **error)
 	if (!session_open_sampler(session, 0, error))
 		return false;
 	if (options->unit != UNIT_SAMPLES)
-		session->events = events_new(options, session->feeds);
+		session->events = events_new(options, session->sampler, session->feeds);
 	if (options->wall) {
 		session->waiting = waiting_backend.open(&session->request, error);
 		if (!session->waiting)

@@ -197,9 +197,10 @@ static bool load(struct bpf_sampler *bpf, GError **error)
 		return unavailable("map the ring", errno, error);
 	bpf->clocks = cpu_clocks_new(cpu_interval_ns(request), request->period_ns,
 				     bpf_program__fd(programs->progs.on_tick));
-	if (request->unit != UNIT_SAMPLES)
-		bpf->counting = counting_new(programs, &bpf->sampler);
-	return bpf->counting || open_clocks(bpf, EVERY_CPU, error);
+	if (request->unit == UNIT_SAMPLES)
+		return open_clocks(bpf, EVERY_CPU, error);
+	bpf->counting = counting_new(programs, &bpf->sampler, error);
+	return bpf->counting;
 }
 
 static struct sampler *bpf_open(const struct sampler_request *request, GError **error)
@@ -263,6 +264,11 @@ static void bpf_stop(struct sampler *sampler)
 	counting_stop(((struct bpf_sampler *)sampler)->counting);
 }
 
+static void bpf_resume(struct sampler *sampler, pid_t pid, uint64_t ticket)
+{
+	counting_resume(((struct bpf_sampler *)sampler)->counting, pid, ticket);
+}
+
 static const struct backend bpf_backend = {
 	.name = "bpf",
 	.preference = 20,
@@ -275,6 +281,7 @@ static const struct backend bpf_backend = {
 	.drain = bpf_drain,
 	.restart = bpf_restart,
 	.stop = bpf_stop,
+	.resume = bpf_resume,
 };
 
 REGISTER(backends, bpf_backend);

@@ -34,12 +34,14 @@ void cpu_clocks_sweep(struct cpu_clocks *clocks);
 /* Call before the programs are loaded, whatever the unit. */
 void counting_prepare(struct sample_bpf *programs, const struct sampler_request *request);
 
-struct counting *counting_new(struct sample_bpf *programs, struct sampler *sampler);
+struct counting *counting_new(struct sample_bpf *programs, struct sampler *sampler, GError **error);
 void counting_free(struct counting *counting);
 
 /* Puts uprobes where the process needs them now. */
 bool counting_follow(struct counting *counting, struct process *process, GError **error);
 void counting_forget(struct counting *counting, pid_t pid);
+
+void counting_resume(struct counting *counting, pid_t pid, uint64_t ticket);
 
 /* Removes all uprobes. What has been counted can still be read. */
 void counting_stop(struct counting *counting);

@@ -170,7 +170,7 @@ static __always_inline void offer_sample(struct vmtop_probe *probe,
 			  bpf_ringbuf_query(&ring, BPF_RB_RING_SIZE) / 2;
 
 	if (is_crowded)
-		pause_for_vmtop(bpf_get_current_task_btf(), VMTOP_PAUSE_FOR_ROOM);
+		pause_for_vmtop(VMTOP_PAUSE_FOR_ROOM);
 	if (is_crowded && counter->sampled && !may_pause)
 		__sync_fetch_and_add(&skipped_samples, 1);
 	else if (sample_hit(probe, config, hit, &reading))
@@ -218,13 +218,13 @@ int on_hit(void *context)
 		return 0;
 	thread = bpf_task_storage_get(&threads, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (hit.site.kind == VMTOP_SITE_ENTRANCE) {
-		pause_for_vmtop(task, VMTOP_PAUSE_FOR_UPROBES);
+		pause_for_vmtop(VMTOP_PAUSE_FOR_UPROBES);
 		return 0;
 	}
 	if (hit.site.kind == VMTOP_SITE_SHUTDOWN) {
 		if (thread)
 			lj_forget_vm(&thread->lua);
-		pause_for_vmtop(task, VMTOP_PAUSE_FOR_NAMES);
+		pause_for_vmtop(VMTOP_PAUSE_FOR_NAMES);
 		return 0;
 	}
 	config = bpf_task_storage_get(&configs, task->group_leader, 0, 0);

@@ -3,9 +3,12 @@
 
 #include "base/error.h"
 #include "runtime/runtime.h"
+#include "sampler/bpf/resumer.h"
 #include "sampler/bpf/sample.skel.h"
 
 #include <bpf/bpf.h>
+#include <signal.h>
+#include <unistd.h>
 
 #define READ_AT_ONCE 1024
 
@@ -23,7 +26,8 @@ struct counted {
 struct counting {
 	struct sample_bpf *programs;
 	struct sampler *sampler;
-	GHashTable *processes; /* struct counted by pid */
+	GHashTable *processes;	 /* struct counted by pid */
+	struct resumer *resumer; /* NULL if nothing can be left paused */
 	uint64_t unnamed;
 };
 
@@ -36,11 +40,11 @@ void counting_prepare(struct sample_bpf *programs, const struct sampler_request 
 	bpf_program__set_autoload(programs->progs.on_system_call, pauses);
 	bpf_map__set_autocreate(programs->maps.counters, counts);
 	bpf_map__set_autocreate(programs->maps.threads, counts);
+	bpf_map__set_autocreate(programs->maps.pauses, counts);
 	programs->rodata->cpu_count = libbpf_num_possible_cpus();
 	bpf_map__set_max_entries(programs->maps.scratches,
 				 programs->rodata->cpu_count + counts * COUNT_SPARE_SCRATCHES);
 	programs->bss->counting = counts;
-	programs->bss->may_pause = programs->bss->awaits_launch = pauses;
 	uprobes_prepare(programs->progs.on_hit);
 }
 
@@ -53,10 +57,23 @@ static void counted_free(void *data)
 	g_free(counted);
 }
 
-struct counting *counting_new(struct sample_bpf *programs, struct sampler *sampler)
+struct counting *counting_new(struct sample_bpf *programs, struct sampler *sampler, GError **error)
 {
-	struct counting *counting = g_new0(struct counting, 1);
+	struct resumer *resumer = NULL;
+	struct counting *counting;
 
+	/* If vmtop is the first process of a pid namespace, its death kills all the others. */
+	if (sampler->request.launches && getpid() != 1) {
+		resumer = resumer_start(bpf_map__fd(programs->maps.pauses),
+					&programs->bss->may_pause, error);
+		if (!resumer)
+			return NULL;
+	}
+	/* Only now is vmtop's next child the command. */
+	if (sampler->request.launches)
+		programs->bss->may_pause = programs->bss->awaits_launch = true;
+	counting = g_new0(struct counting, 1);
+	counting->resumer = resumer;
 	counting->programs = programs;
 	counting->sampler = sampler;
 	counting->processes = g_hash_table_new_full(NULL, NULL, NULL, counted_free);
@@ -65,6 +82,7 @@ struct counting *counting_new(struct sample_bpf *programs, struct sampler *sampl
 
 void counting_free(struct counting *counting)
 {
+	g_clear_pointer(&counting->resumer, resumer_finish);
 	g_hash_table_unref(counting->processes);
 	g_free(counting);
 }
@@ -196,6 +214,13 @@ void counting_forget(struct counting *counting, pid_t pid)
 	if (counted && counted->born_ns)
 		retire_counters(counting, pid);
 	g_hash_table_remove(counting->processes, GINT_TO_POINTER(pid));
+}
+
+/* The signal goes first, so that a process is on the resumer's list for as long as it is paused. */
+void counting_resume(struct counting *counting, pid_t pid, uint64_t ticket)
+{
+	kill(pid, SIGCONT);
+	bpf_map_delete_elem(bpf_map__fd(counting->programs->maps.pauses), &ticket);
 }
 
 void counting_stop(struct counting *counting)

@@ -7,30 +7,58 @@
 #ifndef SAMPLER_BPF_PAUSE_BPF_H
 #define SAMPLER_BPF_PAUSE_BPF_H
 
+#include "sampler/count.h"
+
 #include <linux/mman.h>
 
 #define SIGSTOP 19
+#define PAUSES_MAX 16384 /* threads that are paused at once */
 
 /* Set by user space only while it counts in a command that it has launched. */
 bool may_pause;
 
-static __always_inline void pause_for_vmtop(struct task_struct *task, enum vmtop_pause why)
+__u64 pause_count;
+
+/* The pid that each ticket has paused, until vmtop continues it. This is the list for resumer.c. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, PAUSES_MAX);
+	__type(key, __u64);
+	__type(value, __u32);
+} pauses SEC(".maps");
+
+/* Returns whether the current process will stop. */
+static __always_inline bool stop_with_ticket(__u64 ticket, __u32 pid)
 {
+	if (bpf_map_update_elem(&pauses, &ticket, &pid, BPF_NOEXIST))
+		return false;
+	if (!bpf_send_signal_thread(SIGSTOP))
+		return true;
+	bpf_map_delete_elem(&pauses, &ticket);
+	return false;
+}
+
+VMTOP_STEP int pause_for_vmtop(enum vmtop_pause why)
+{
+	struct task_struct *process = bpf_get_current_task_btf()->group_leader;
 	struct vmtop_record *record;
+	__u64 ticket;
 
 	if (!may_pause)
-		return;
+		return 0;
 	/*
 	 * Reserve the record first, so that no process is stopped without vmtop hearing of it.
 	 * Submit it last, so that vmtop's SIGCONT cannot come before the SIGSTOP.
 	 */
 	record = bpf_ringbuf_reserve(&ring, VMTOP_RECORD_HEADER_SIZE, 0);
 	if (!record)
-		return;
-	if (may_pause && !bpf_send_signal_thread(SIGSTOP))
-		submit(record, VMTOP_PAUSED, task->group_leader, why);
+		return 0;
+	ticket = PAUSE_TICKET(__sync_fetch_and_add(&pause_count, 1), why);
+	if (stop_with_ticket(ticket, visible_id(process)))
+		submit(record, VMTOP_PAUSED, process, ticket);
 	else
 		bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
+	return 0;
 }
 
 static __always_inline bool has_vm(const struct vmtop_config *config)
@@ -77,7 +105,7 @@ int on_system_call(__u64 *arguments)
 	}
 	config = bpf_task_storage_get(&configs, task->group_leader, 0, 0);
 	if (config && !(maps_code && has_vm(config)))
-		pause_for_vmtop(task, VMTOP_PAUSE_FOR_UPROBES);
+		pause_for_vmtop(VMTOP_PAUSE_FOR_UPROBES);
 	return 0;
 }
 
