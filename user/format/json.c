@@ -2,6 +2,7 @@
 /* The format json: one object with a report's totals, sentences and tables. */
 #include "format/json.h"
 
+#include "profile/at_least.h"
 #include "view/tables.h"
 
 #include <math.h>
@@ -114,6 +115,8 @@ json_t *json_from_totals(const struct selection *selection)
 	add_count(object, "runnable", selection->total.runnable);
 	if (profile->unit == UNIT_BYTES)
 		add_count(object, "objects", selection->total.objects);
+	if (profile->unit == UNIT_CALLS)
+		json_object_set_new(object, "at_least", json_boolean(profile_is_at_least(profile)));
 	if (selection_freed(selection, &freed))
 		add_count(object, "freed", freed);
 	return object;

@@ -3,6 +3,7 @@
 #include "profile/lost.h"
 #include "screen/watch.h"
 
+#include "profile/at_least.h"
 #include "view/tables.h"
 
 const char *format_clock(char text[FIGURE_SIZE], uint32_t ms)
@@ -123,7 +124,8 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 	if (heap && heap != NO_CELL)
 		*figure++ = (struct vital){ "Heap", g_strdup(BYTES_TEXT(heap)) };
 	*figure++ = (struct vital){ counted[profile->unit],
-				    g_strdup(VALUE_TEXT(profile->unit, total)) };
+				    g_strconcat(profile_count_prefix(profile),
+						VALUE_TEXT(profile->unit, total), NULL) };
 	if (selection_freed(selection, &freed))
 		*figure++ = (struct vital){ "Freed", g_strdup(BYTES_TEXT(freed)) };
 	*figure++ = (struct vital){ "Lost", g_strdup(COUNT_TEXT(profile->lost)),

@@ -2,6 +2,7 @@
 #include "session/state.h"
 
 #include "base/error.h"
+#include "profile/at_least.h"
 
 /* Counting slows a process, so without --duration one that vmtop did not launch gets a limit. */
 #define ATTACHED_SECONDS 10
@@ -120,4 +121,7 @@ void events_note(struct events *events)
 		feeds_note(events->feeds, LATE_PROCESS_NOTE);
 	if (events->has_skipped)
 		feeds_note(events->feeds, SKIPPED_NOTE);
+	if (events->unit == UNIT_CALLS && (events->has_compiled || events->has_late_process))
+		for_each_item(const struct feed, feed, events->feeds)
+			profile_set_at_least(feed->profile);
 }

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "profile/lost.h"
+#include "profile/at_least.h"
 #include "view/tables.h"
 
 #include <string.h>
@@ -52,8 +53,9 @@ static void append_count(GString *line, uint64_t count, const char *what)
 static char *sampling_line(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
-	GString *line = g_string_new(AMOUNT_TEXT(profile->unit, selection->total.value));
+	GString *line = g_string_new(profile_count_prefix(profile));
 
+	g_string_append(line, AMOUNT_TEXT(profile->unit, selection->total.value));
 	if (profile->unit == UNIT_BYTES && selection->total.objects)
 		g_string_append_printf(line, " (%s objects)", COUNT_TEXT(selection->total.objects));
 	if (selection->to_ms > selection->from_ms)
@@ -99,7 +101,8 @@ static char *per_line(const struct selection *selection, uint64_t per)
 	if (seconds > 0)
 		return g_strdup_printf("%.3f microseconds per operation, over %s operations",
 				       1e6 * seconds / (double)per, operations);
-	return g_strdup_printf("%s %s per operation, over %s operations",
+	return g_strdup_printf("%s%s %s per operation, over %s operations",
+			       profile_count_prefix(selection->profile),
 			       RATIO_TEXT(selection->total.value, per),
 			       unit_name(selection->profile->unit), operations);
 }
