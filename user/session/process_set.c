@@ -202,7 +202,9 @@ static void note_search(struct member *member, const struct member *parent,
 void process_set_attach(struct process_set *set, struct member *member)
 {
 	const struct member *parent = process_set_member(set, member->process->stat.parent);
-	struct attach_hints hints = { parent ? parent->process : NULL, member->is_root };
+	struct attach_hints hints = { .parent = parent ? parent->process : NULL,
+				      .thorough = member->is_root,
+				      .is_chosen = !set->target->all };
 	enum attach_result result;
 	bool had_code = member->has_code, is_worth_telling;
 
