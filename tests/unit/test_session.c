@@ -66,7 +66,7 @@ REGISTER(runtimes, made_up);
 
 static void drain(struct sampler *sampler)
 {
-	static struct vmtop_record record = { .state = VMTOP_HOST, .pid = G_MAXINT };
+	static struct vmtop_record record = { .state = VMTOP_HOST, .runtime = 7, .pid = G_MAXINT };
 
 	drains++;
 	record.time_ns = monotonic_ns();
