@@ -18,7 +18,8 @@ struct site_code *site_code_read(struct process *process, uint64_t address, size
 				 GError **error)
 {
 	const struct mapping *mapping = process_mapping(process, address);
-	bool is_code = mapping && mapping->executable && !mapping->writable && !mapping->shared;
+	bool is_code = mapping && mapping->executable && !mapping->writable && !mapping->shared &&
+		       !mapping->is_moved;
 	int fd = is_code ? process->source->open_mapping(process, mapping) : -1;
 	struct site_code *code;
 	ssize_t got;
