@@ -14,7 +14,9 @@ from harness import (UNPRIVILEGED, VMTOP, WORKLOADS, compile_c, fetch, lua_comma
 
 both_layouts = pytest.mark.parametrize("build", ["luajit", "tarantool"])
 COMPILED = "interpreted calls only"
+HIDDEN = "cannot tell them apart"
 CALLS = "events/calls.lua"
+HOT_LOOP = "local function f() end for _ = 1, 5000 do f() end"
 
 
 def lua_environment():
@@ -91,6 +93,7 @@ def test_totals_agree_with_the_vm(build, mode, tmp_path):
     whole = report("-i", path)
     assert whole["freed"] > 0, "a growing table frees its old hash part"
     assert whole["samples"] - whole["freed"] == pytest.approx(printed(output, "heap"), rel=0.02)
+    assert HIDDEN not in " ".join(whole["notes"])
     assert " freed" in vmtop("report", "-i", path).stdout
 
     encode = report("-i", path, "--zone", "encode", "--per", 10000)
@@ -166,11 +169,47 @@ def test_the_first_call_and_the_last_are_counted():
     assert COMPILED not in " ".join(result["notes"])
 
 
-def test_with_the_jit_on_the_report_says_what_it_counts():
-    result = vmtop("report", "-e", "calls", "--", program("luajit"), "-e",
-                   "local function f() end for i = 1, 1e6 do f() end")
-    assert COMPILED in " ".join(result.stdout.split())
-    assert "slows every call" in result.stderr
+@pytest.mark.parametrize("launch", [
+    lambda: [program("luajit")],
+    pytest.param(lambda: [program("conda-openresty")], marks=pytest.mark.once),
+    pytest.param(lambda: ["sh", "-c", '"$@"; true', "sh", program("luajit")],
+                 marks=pytest.mark.once),
+    lambda: [program("luajit"), "-e", "", "-E"]], ids=["plain", "renamed", "shell", "-E"])
+def test_a_launched_luajit_is_counted_exactly(launch):
+    result = report("-e", "calls", "--", *launch(), "-e", HOT_LOOP)
+    assert (counts(result, ["f"]), result["at_least"]) == ({"f": 5000}, False)
+    assert "vmtop started luajit with" in result["notes"][0]
+    assert not any("LUA_INIT" in row["file"] for row in result["functions"])
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("in_file", [False, True])
+def test_the_users_own_lua_init_still_runs_and_is_counted(in_file, tmp_path):
+    code = "function g() return 'é\\\\' .. [[\n]] end for _ = 1, 500 do g() end -- last"
+    (tmp_path / "it's.lua").write_text(code)
+    result = report("-e", "calls", "--", program("luajit"), "-e", "assert(#g() == 3)",
+                    env={"LUA_INIT": f"@{tmp_path}/it's.lua" if in_file else code})
+    assert counts(result, ["g", "assert", "off"]) == {"g": 501, "assert": 1, "off": 0}
+
+
+def test_a_count_that_may_be_short_reads_at_least(tmp_path):
+    """Nothing is left of the trace by the time that vmtop could look for one."""
+    path = tmp_path / "calls.pb.gz"
+    recorded = vmtop("record", "-o", path, "-e", "calls", "--", program("luajit"), "-e",
+                     f"jit.on() {HOT_LOOP} jit.off() jit.flush()")
+    assert "slows every call" in recorded.stderr
+    result = report("-i", path)
+    assert result["at_least"] and 0 < counts(result, ["f"])["f"] < 5000
+    text = vmtop("report", "-i", path).stdout
+    assert f"at least {result['samples']} calls" in text and COMPILED in " ".join(text.split())
+    assert f"Calls at least {result['samples']} " in vmtop("-b", "-i", path).stdout
+
+
+def test_an_attached_count_is_at_least_only_if_the_compiler_is_on(spawn):
+    server = Server(spawn, *lua_command("events/on_request.lua"))
+    assert not server.count("calls", 500)["at_least"]
+    server = Server(spawn, *lua_command("events/on_request.lua", "jit"))
+    assert server.count("calls", 500)["at_least"]
 
 
 def test_code_loaded_at_a_reused_address_is_told_apart():
@@ -213,6 +252,35 @@ def test_each_vm_has_its_own_zones_and_allocator(host, allocator, threads):
                    WORKLOADS / "events/heap.lua", 2000, env=lua_environment())
     assert json.loads(result.stdout)["zones"]["encode"] == \
         pytest.approx(2 * threads * printed(result.stderr, "encode"), rel=0.05)
+
+
+@pytest.fixture(scope="module")
+def sharing(tmp_path_factory):
+    return compile_c("events/sharing.c", tmp_path_factory.mktemp("sharing") / "sharing", "-s",
+                     luajit="luajit")
+
+
+def count_shared(*command):
+    """The report, once each VM's zone is known to hold the bytes that the VM itself counted."""
+    output = vmtop("report", "--format", "json", "-e", "alloc", "--", *command,
+                   env=lua_environment())
+    result = json.loads(output.stdout)
+    for zone in "first", "second":
+        assert result["zones"][zone] == printed(output.stderr, zone)
+    return result
+
+
+@pytest.mark.parametrize("allocator", ["builtin", "own"])
+def test_a_hosts_own_blocks_are_not_luas(sharing, allocator):
+    shared, alone = count_shared(sharing, allocator), count_shared(sharing, allocator, "alone")
+    for key in "samples", "objects", "freed":
+        assert shared[key] == alone[key] > 0
+    assert HIDDEN not in " ".join(shared["notes"])
+
+
+@pytest.mark.once
+def test_a_vm_is_still_counted_once_its_allocator_is_wrapped(sharing):
+    assert HIDDEN in " ".join(count_shared(sharing, "wrapped", "alone")["notes"])
 
 
 @both_layouts

@@ -30,9 +30,19 @@ enum vmtop_site_kind {
 union vmtop_site {
 	struct {
 		__u8 kind;
-		__u8 size_register;   /* enum vmtop_register */
-		__u16 data_to_global; /* from the built-in allocator's ud to global_State, or 0 */
-		__u16 current_white;  /* the offset of global_State.gc.currentwhite */
+		union {
+			__u8 size_register; /* enum vmtop_register */
+			__u8 from_entry;    /* how far into a lua_Alloc the site is */
+		};
+		union {
+			/* From the built-in allocator's ud to global_State, or 0. */
+			__u16 data_to_global;
+			/* At a call, from global_State to GG_State.J.cur.traceno, or 0. */
+			__u16 recorded_trace;
+		};
+		__u16 heap_size;   /* the offset of global_State.gc.total */
+		__u8 allocator;	   /* the offset of global_State.allocf */
+		__u8 shows_caller; /* 1 if a VM's call of allocf can be told from its host's */
 	};
 	__u64 cookie;
 };

@@ -11,3 +11,4 @@ def test_bpf_counts_on_the_oldest_kernel(guest):
     result = guest.report("-e", "calls", "--zone", "counted", "--",
                           *lua_command("events/calls.lua", 20))
     assert counts(result, calls_made(20)) == calls_made(20)
+    assert not result["at_least"]

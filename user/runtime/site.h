@@ -44,6 +44,12 @@ uint64_t site_cheapest(const struct site_code *code, uint64_t entry, uint32_t ke
 uint64_t site_next_branch(const struct site_code *code, uint64_t address, enum site_branch which,
 			  uint64_t *target);
 
+/*
+ * Whether the code has "o->function(o->data, ...)" and then changes "o->total". These are offsets,
+ * and data follows function. The call must go through o, as call_bases() needs.
+ */
+bool site_has_counted_call(const struct site_code *code, uint8_t function, uint16_t total);
+
 /* @sites is an array of struct site. An address that it has already is left as it is. */
 void site_add(GArray *sites, uint64_t address, union vmtop_site how);
 

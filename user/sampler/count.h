@@ -19,6 +19,9 @@
 
 /* The hash under which a thread's freed bytes are counted. */
 #define COUNT_FREED 0
+/* A reading with one of these hashes is of no thread, and says what is wrong with the others. */
+#define COUNT_COMPILED 2      /* compiled code may have made calls */
+#define COUNT_HIDDEN_CALLER 4 /* some allocations may be the host's */
 
 /* The value of a VMTOP_PAUSED record is a ticket: a serial number above an enum vmtop_pause. */
 #define PAUSE_TICKET(number, reason) ((number) << 8 | (reason))

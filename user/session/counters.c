@@ -2,6 +2,8 @@
 /* Turns readings of the kernel's counters into samples. sampler/count.h explains the method. */
 #include "session/state.h"
 
+#include "session/jit_off.h"
+
 #include <string.h>
 
 /* What the profiles have been given of one counter. */
@@ -12,7 +14,7 @@ struct counter_state {
 };
 
 struct counters {
-	GArray *feeds;
+	struct events *events;
 	GHashTable *states;
 	GStringChunk *texts;
 };
@@ -35,11 +37,11 @@ static void state_free(void *state)
 	g_free(state);
 }
 
-struct counters *counters_new(GArray *feeds)
+struct counters *counters_new(struct events *events)
 {
 	struct counters *counters = g_new0(struct counters, 1);
 
-	counters->feeds = feeds;
+	counters->events = events;
 	counters->states = g_hash_table_new_full(hash_key, keys_equal, NULL, state_free);
 	counters->texts = g_string_chunk_new(4096);
 	return counters;
@@ -90,7 +92,7 @@ static void feed_gain(struct counters *counters, struct counter_state *state,
 	while (counter->value > state->value || counter->objects > state->objects) {
 		sample->value = take_gain(&state->value, counter->value);
 		sample->objects = take_gain(&state->objects, counter->objects);
-		feeds_add_sample(counters->feeds, sample, time_ns);
+		feeds_add_sample(counters->events->feeds, sample, time_ns);
 	}
 }
 
@@ -99,19 +101,27 @@ void counters_update(struct counters *counters, const struct count_reading *read
 {
 	struct counter_state *state = g_hash_table_lookup(counters->states, &reading->key);
 
+	if (reading->key.hash == COUNT_COMPILED) {
+		counters->events->has_compiled = true;
+		return;
+	}
+	if (reading->key.hash == COUNT_HIDDEN_CALLER) {
+		counters->events->has_hidden_caller = true;
+		return;
+	}
 	if (!state) {
 		state = g_new0(struct counter_state, 1);
 		state->key = reading->key;
 		g_hash_table_insert(counters->states, &state->key, state);
 	}
 	if (reading->key.hash == COUNT_FREED && reading->counter.value > state->value) {
-		feeds_add_gauge(counters->feeds, (pid_t)reading->key.pid, GAUGE_FREED_BYTES,
+		feeds_add_gauge(counters->events->feeds, (pid_t)reading->key.pid, GAUGE_FREED_BYTES,
 				reading->counter.value - state->value);
 		state->value = reading->counter.value;
 	}
 	if (state->sample)
 		feed_gain(counters, state, &reading->counter, time_ns);
-	if (sample)
+	if (sample && !jit_off_claims(sample))
 		keep_sample(counters, state, sample);
 }
 

@@ -3,13 +3,16 @@
 
 #include "base/error.h"
 #include "profile/at_least.h"
+#include "session/jit_off.h"
 
 /* Counting slows a process, so without --duration one that vmtop did not launch gets a limit. */
 #define ATTACHED_SECONDS 10
 
 #define SLOWED_NOTE "The target was slowed by a breakpoint on every %s, so times are not its own."
 #define COMPILED_NOTE                                                                              \
-	"The JIT compiler was on, so these are interpreted calls only: compiled traces make calls that cannot be counted. For exact counts, run with luajit -joff, or call jit.off() and jit.flush() first."
+	"The JIT compiler was on, so these are interpreted calls only: compiled traces make calls that cannot be counted. For exact counts, call jit.off() and jit.flush() first, and leave it off."
+#define HIDDEN_CALLER_NOTE                                                                         \
+	"If the host uses Lua's allocator for blocks of its own, they are counted too: vmtop cannot tell them apart once the allocator has been wrapped, or if LuaJIT was built without optimisation."
 #define LATE_PROCESS_NOTE                                                                          \
 	"Processes that started during the run were counted only from when vmtop had found them, some milliseconds later."
 #define SKIPPED_NOTE                                                                               \
@@ -36,6 +39,8 @@ bool events_check(struct session_options *options, GError **error)
 		return fail(error, "--uri divides only time: leave it out, or use --event cpu");
 	if (!options->target.command && !options->duration)
 		options->duration = ATTACHED_SECONDS;
+	if (options->target.command && options->unit == UNIT_CALLS)
+		jit_off_prepare(&options->target);
 	return true;
 }
 
@@ -48,7 +53,7 @@ struct events *events_new(const struct session_options *options, struct sampler 
 	events->launches = options->target.command;
 	events->sampler = sampler;
 	events->feeds = feeds;
-	events->counters = counters_new(feeds);
+	events->counters = counters_new(events);
 	events->paused = g_array_new(FALSE, FALSE, sizeof(struct pause));
 	g_printerr(
 		"vmtop: warning: --event %s puts breakpoints in the target's code and slows every %s",
@@ -114,9 +119,13 @@ void events_note(struct events *events)
 {
 	g_autofree char *slowed = g_strdup_printf(SLOWED_NOTE, event_noun(events->unit));
 
+	if (jit_off_note())
+		feeds_note(events->feeds, jit_off_note());
 	if (events->has_compiled)
 		feeds_note(events->feeds, COMPILED_NOTE);
 	feeds_note(events->feeds, slowed);
+	if (events->has_hidden_caller)
+		feeds_note(events->feeds, HIDDEN_CALLER_NOTE);
 	if (events->has_late_process)
 		feeds_note(events->feeds, LATE_PROCESS_NOTE);
 	if (events->has_skipped)

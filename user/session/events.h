@@ -16,10 +16,10 @@ struct events {
 	struct counters *counters;
 	GArray *paused; /* of struct pause: launched processes that wait for vmtop */
 	/* Each of these adds a note to the profiles. */
-	bool has_compiled, has_late_process, has_skipped;
+	bool has_compiled, has_hidden_caller, has_late_process, has_skipped;
 };
 
-/* Checks the options, and gives them the default duration. True at once for --event cpu. */
+/* Checks the options, and settles the duration and the command. True at once for --event cpu. */
 bool events_check(struct session_options *options, GError **error);
 
 /* Also prints the warning. */
@@ -41,7 +41,7 @@ void events_inspect(struct events *events, struct process *process, bool at_end)
 void events_note(struct events *events);
 
 /* counters.c */
-struct counters *counters_new(GArray *feeds);
+struct counters *counters_new(struct events *events);
 void counters_free(struct counters *counters);
 
 /*

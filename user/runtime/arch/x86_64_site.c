@@ -133,3 +133,49 @@ uint64_t site_next_branch(const struct site_code *code, uint64_t address, enum s
 	}
 	return 0;
 }
+
+static bool is_field(const ZydisDecodedOperand *operand, ZydisRegister base, int64_t offset)
+{
+	return operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == base &&
+	       operand->mem.index == ZYDIS_REGISTER_NONE && operand->mem.disp.value == offset;
+}
+
+static bool starts_counted_call(const struct site_code *code, uint64_t address, uint8_t function,
+				uint16_t total)
+{
+	struct instruction instruction;
+	const ZydisDecodedOperand *first = &instruction.operands[0];
+	bool has_called = false;
+	ZydisRegister object;
+
+	if (!decode(code, address, &instruction) || instruction.is.mnemonic != ZYDIS_MNEMONIC_MOV)
+		return false;
+	object = instruction.operands[1].mem.base;
+	if (!is_field(&instruction.operands[1], object, function + 8))
+		return false;
+	for (int i = 0; i < INSTRUCTIONS_MAX && decode(code, instruction.next, &instruction); i++) {
+		if (instruction.is.mnemonic == ZYDIS_MNEMONIC_CALL) {
+			if (has_called || !is_field(first, object, function))
+				return false;
+			has_called = true;
+		} else if (has_called && instruction.is.operand_count &&
+			   is_field(first, object, total) &&
+			   first->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) {
+			return true;
+		}
+	}
+	return false;
+}
+
+bool site_has_counted_call(const struct site_code *code, uint8_t function, uint16_t total)
+{
+	for (size_t at = 0; at + 3 < code->size; at++) {
+		const uint8_t *bytes = code->bytes + at;
+
+		/* Decoding is slow, so look for "mov rdi, [base + byte]": REX.W, 0x8b and ModRM. */
+		if ((bytes[0] & 0xfe) == 0x48 && bytes[1] == 0x8b && (bytes[2] & 0xf8) == 0x78 &&
+		    starts_counted_call(code, code->start + at, function, total))
+			return true;
+	}
+	return false;
+}

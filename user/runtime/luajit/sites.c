@@ -9,9 +9,11 @@
 #include "runtime/luajit/luajit.h"
 
 #include "base/error.h"
+#include "process/file_cache.h"
 #include "runtime/luajit/bytecode.h"
 #include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/layout/arch/x86_interpreter.h"
+#include "runtime/luajit/trace/shape.h"
 #include "runtime/site.h"
 
 #include <string.h>
@@ -32,6 +34,7 @@
 
 struct allocator {
 	uint64_t function, data;
+	uint8_t offset; /* of the function in global_State */
 };
 
 /*
@@ -45,7 +48,8 @@ static struct allocator find_allocator(const struct lj_view *lua, uint64_t globa
 		const struct mapping *mapping = maps_find(lua->process->maps, word);
 
 		if (mapping && mapping->executable && mapping->inode)
-			return (struct allocator){ word, memory_number(lua->memory, at + 8, 8) };
+			return (struct allocator){ word, memory_number(lua->memory, at + 8, 8),
+						   at - global };
 	}
 	return (struct allocator){};
 }
@@ -63,6 +67,62 @@ static uint16_t data_to_global(const struct lj_vm *vm, const struct allocator *a
 	return starts_page && distance < VMTOP_PAGE_SIZE ? distance : 0;
 }
 
+/*
+ * Whether the compiler has made g->allocf() a call through the global_State, by which the probe
+ * tells a VM's blocks from its host's. Only one that does not optimise is known not to.
+ */
+static bool shows_caller(const struct lj_view *lua, const struct lj_vm *vm, uint8_t allocator)
+{
+	struct {
+		bool is_searched, is_found;
+	} * facts;
+	static const struct file_slot slot = { sizeof(*facts) };
+	const struct mapping *mapping = maps_find(lua->process->maps, vm->config.interpreter);
+	g_autofree struct site_code *code = NULL;
+
+	if (!mapping)
+		return false;
+	facts = file_cache_facts(lua->process, mapping, &slot);
+	if (!facts->is_searched) {
+		code = site_code_read(lua->process, mapping->start, FILE_PART_MAX, NULL);
+		facts->is_searched = code;
+		facts->is_found =
+			code && site_has_counted_call(code, allocator, lua->build->heap_size);
+	}
+	return facts->is_found;
+}
+
+static bool add_allocator(const struct lj_view *lua, const struct lj_vm *vm,
+			  const struct allocator *allocator, GArray *sites, GError **error)
+{
+	union vmtop_site how = {
+		.kind = VMTOP_SITE_LUA_ALLOCATOR,
+		.data_to_global = data_to_global(vm, allocator),
+		.heap_size = lua->build->heap_size,
+		.allocator = allocator->offset,
+		.shows_caller = shows_caller(lua, vm, allocator->offset),
+	};
+	/* The call may have gone through any register but that of the first argument. */
+	uint32_t kept = how.shows_caller ? ~0U : BLOCK_REGISTERS | SITE_KEEPS(VMTOP_ARGUMENT_1);
+	g_autofree struct site_code *code = NULL;
+	uint64_t address;
+
+	if (!allocator->function)
+		return fail(
+			error,
+			"cannot probe process %d: its Lua allocator is not in a file. Use --event cpu",
+			lua->process->pid);
+	code = site_code_read(lua->process, allocator->function, SITE_FUNCTION_HEAD, error);
+	if (!code)
+		return false;
+	if (!how.data_to_global)
+		kept &= ~SITE_KEEPS(VMTOP_ARGUMENT_1);
+	address = site_cheapest(code, allocator->function, kept);
+	how.from_entry = address - allocator->function;
+	site_add(sites, address, how);
+	return true;
+}
+
 static bool add_allocators(const struct lj_view *lua, GArray *sites, GError **error)
 {
 	const struct lj_layout *layout = lua->layout;
@@ -75,27 +135,15 @@ static bool add_allocators(const struct lj_view *lua, GArray *sites, GError **er
 	}
 	for_each_pointer(const struct lj_vm, vm, lua->state->vms) {
 		struct allocator allocator = find_allocator(lua, vm->config.global);
-		union vmtop_site how = {
-			.kind = VMTOP_SITE_LUA_ALLOCATOR,
-			.data_to_global = data_to_global(vm, &allocator),
-			.current_white = lua->build->heap_size + LJ_COLLECTOR_WHITE(layout),
-		};
-		uint32_t kept =
-			BLOCK_REGISTERS | (how.data_to_global ? SITE_KEEPS(VMTOP_ARGUMENT_1) : 0);
 
 		/*
 		 * This VM was made by the built-in allocator and has since been given a wrapper
 		 * around it. To probe both would count each block twice.
 		 */
-		if (has_builtin && !how.data_to_global &&
+		if (has_builtin && !data_to_global(vm, &allocator) &&
 		    lj_usual_place(vm->config.global - layout->main_to_global))
 			continue;
-		if (!allocator.function)
-			return fail(
-				error,
-				"cannot probe process %d: its Lua allocator is not in a file. Use --event cpu",
-				lua->process->pid);
-		if (!site_add_function(sites, lua->process, allocator.function, kept, how, error))
+		if (!add_allocator(lua, vm, &allocator, sites, error))
 			return false;
 	}
 	return true;
@@ -150,13 +198,22 @@ static unsigned int find_handlers(const struct lj_view *lua, const struct lj_vm_
 }
 
 static bool add_branch(GArray *sites, const struct site_code *code, uint64_t from,
-		       enum site_branch which, enum vmtop_site_kind kind)
+		       enum site_branch which, union vmtop_site how)
 {
 	uint64_t address = site_next_branch(code, from, which, NULL);
 
 	if (address)
-		site_add(sites, address, (union vmtop_site){ .kind = kind });
+		site_add(sites, address, how);
 	return address;
+}
+
+/* jit_State starts with cur, the GCtrace that is being recorded (lj_jit.h). */
+static union vmtop_site call_site(const struct lj_view *lua, enum vmtop_site_kind kind)
+{
+	uint16_t jit = lua->build->jit;
+
+	return (union vmtop_site){ .kind = kind,
+				   .recorded_trace = jit ? jit + TRACE_NUMBER(lua->layout) : 0 };
 }
 
 static bool add_handlers(const struct lj_view *lua, const struct site_code *code,
@@ -175,13 +232,13 @@ static bool add_handlers(const struct lj_view *lua, const struct site_code *code
 	 */
 	for (size_t i = 0; i < G_N_ELEMENTS(headers); i++)
 		if (!add_branch(sites, code, code->start + handlers[headers[i]], SITE_IF_ABOVE,
-				VMTOP_SITE_LUA_CALL_IF_ROOM))
+				call_site(lua, VMTOP_SITE_LUA_CALL_IF_ROOM)))
 			return false;
 	for (unsigned int i = builtins; i < count; i++) {
 		if (handlers[i] >= code->size)
 			return false;
 		site_add(sites, site_cheapest(code, code->start + handlers[i], CALL_REGISTERS),
-			 (union vmtop_site){ .kind = VMTOP_SITE_LUA_CALL });
+			 call_site(lua, VMTOP_SITE_LUA_CALL));
 	}
 	/*
 	 * A builtin whose fast path fails goes to fff_fallback, which may enter it a second time
@@ -189,7 +246,8 @@ static bool add_handlers(const struct lj_view *lua, const struct site_code *code
 	 * first jne there decides on the retry (vm_x64.dasc).
 	 */
 	site_next_branch(code, code->start + handlers[builtins], SITE_ANY_BRANCH, &fallback);
-	return add_branch(sites, code, fallback, SITE_IF_NOT_EQUAL, VMTOP_SITE_LUA_RETRY);
+	return add_branch(sites, code, fallback, SITE_IF_NOT_EQUAL,
+			  (union vmtop_site){ .kind = VMTOP_SITE_LUA_RETRY });
 }
 
 static bool add_calls(const struct lj_view *lua, const struct lj_vm_config *vm, GArray *sites,
@@ -234,7 +292,8 @@ void luajit_find_entrances(struct process *process, GArray *sites)
 	 * instruction that calibration looks for.
 	 */
 	for (size_t at = 0; code && (at = x86_next_entrance(code->bytes, code->size, at));)
-		add_branch(sites, code, code->start + at, SITE_ANY_BRANCH, VMTOP_SITE_ENTRANCE);
+		add_branch(sites, code, code->start + at, SITE_ANY_BRANCH,
+			   (union vmtop_site){ .kind = VMTOP_SITE_ENTRANCE });
 }
 
 /* Whether any VM has JIT_F_ON in jit_State.flags (lj_jit.h). */

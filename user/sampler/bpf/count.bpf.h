@@ -104,7 +104,7 @@ static __always_inline void read_hit(struct vmtop_probe *probe, const struct vmt
 	}
 }
 
-/* The low bit is set so that the result is never COUNT_FREED. */
+/* The low bit is set so that the result is none of the hashes that count.h names. */
 VMTOP_STEP __u64 counter_hash(const struct vmtop_hit *hit)
 {
 	return hit ? vmtop_mix(hit->hash, size_class(hit->value) << 1 | hit->objects) | 1 : 1;

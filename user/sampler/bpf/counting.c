@@ -185,6 +185,11 @@ GArray *counting_read(struct counting *counting)
 			g_array_append_vals(readings,
 					    &(struct count_reading){ keys[i], counters[i] }, 1);
 	}
+	if (counting->programs->bss->has_recorded_call)
+		g_array_append_vals(readings, &(struct count_reading){ { COUNT_COMPILED } }, 1);
+	if (counting->programs->bss->has_hidden_caller)
+		g_array_append_vals(readings, &(struct count_reading){ { COUNT_HIDDEN_CALLER } },
+				    1);
 	return readings;
 }
 

@@ -16,6 +16,8 @@
 #ifndef SAMPLER_BPF_LUAJIT_HIT_BPF_H
 #define SAMPLER_BPF_LUAJIT_HIT_BPF_H
 
+#include "sampler/bpf/luajit/caller.bpf.h"
+
 #include <vmtop/luajit/capture.h>
 #include <vmtop/luajit/zones.h>
 #include <vmtop/site.h>
@@ -37,8 +39,14 @@ struct zone_watch {
 /* What is remembered of an OS thread between hits. */
 struct lj_hit_state {
 	bool is_retrying; /* the next call has been counted already: see VMTOP_SITE_LUA_RETRY */
+	struct lj_last_heap heap;
 	struct zone_watch watch;
 };
+
+/* Whether a call has been recorded for a trace, which then makes it without being counted. */
+bool has_recorded_call;
+/* Whether an allocation has been counted that could not be told from one of the host's. */
+bool has_hidden_caller;
 
 /* Call this when a VM closes, as the next VM may get the same address. */
 VMTOP_INLINE void lj_forget_vm(struct lj_hit_state *state)
@@ -155,9 +163,9 @@ VMTOP_STEP int lj_select_vm(struct vmtop_probe *probe, const struct lj_config *c
 	return true;
 }
 
-/* The global_State of the VM that has called its allocator, or 0. */
-VMTOP_STEP __u64 lj_allocating_vm(struct vmtop_probe *probe, const struct lj_config *config,
-				  __u64 data_to_global)
+/* The VM that has most likely called the allocator, if any has; or 0. */
+VMTOP_STEP __u64 lj_likely_vm(struct vmtop_probe *probe, const struct lj_config *config,
+			      __u64 data_to_global)
 {
 	__u64 chosen, global;
 
@@ -172,6 +180,26 @@ VMTOP_STEP __u64 lj_allocating_vm(struct vmtop_probe *probe, const struct lj_con
 	chosen = lj_choose(probe, config);
 	VMTOP_OPAQUE(chosen);
 	return chosen < LJ_VMS_MAX ? config->vms[chosen].global : 0;
+}
+
+/*
+ * Sets *@global to the VM that the allocator works for, or 0 if that is unknown. Returns false if it
+ * works for the host.
+ */
+VMTOP_INLINE bool lj_allocating_vm(struct vmtop_probe *probe, const struct lj_config *config,
+				   struct lj_hit_state *state, const union vmtop_site *site,
+				   __u64 *global)
+{
+	if (site->shows_caller) {
+		*global = lj_calling_vm(probe, &config->layout, &state->heap, site->cookie);
+		if (*global)
+			return true;
+	}
+	*global = lj_likely_vm(probe, config, site->data_to_global);
+	if (site->shows_caller && !lj_is_wrapped(probe, &config->layout, *global, site->cookie))
+		return false;
+	has_hidden_caller = true;
+	return true;
 }
 
 VMTOP_STEP __u64 lj_zone_hash(const struct lj_layout *layout, __u64 value)
@@ -303,6 +331,10 @@ VMTOP_STEP int lj_read_call_hit(struct vmtop_probe *probe, const struct lj_confi
 	}
 	hit->value = 1;
 	global = lj_global_from_registers(&config->layout, &probe->record.registers);
+	/* The interpreter runs what is being recorded, and only then has J->cur a number. */
+	if (!has_recorded_call && hit->site.recorded_trace &&
+	    vmtop_read_number(NULL, global + hit->site.recorded_trace, 2))
+		has_recorded_call = true;
 	hit->has_lua_vm = lj_select_vm(probe, config, &state->watch, global);
 	if (!hit->has_lua_vm)
 		return 0;
@@ -327,9 +359,12 @@ VMTOP_STEP int lj_read_allocation_hit(struct vmtop_probe *probe, const struct lj
 	registers = probe->record.registers.value;
 	old = registers[VMTOP_ARGUMENT_2] ? registers[VMTOP_ARGUMENT_3] : 0;
 	new = registers[VMTOP_ARGUMENT_4];
-	global = lj_allocating_vm(probe, config, hit->site.data_to_global);
+	if (!lj_allocating_vm(probe, config, state, &hit->site, &global))
+		return 0;
 	if (new <= old) {
-		if (vmtop_read_number(NULL, global + hit->site.current_white, 1) & LJ_CLOSING)
+		__u64 white = global + hit->site.heap_size + LJ_COLLECTOR_WHITE(&config->layout);
+
+		if (vmtop_read_number(NULL, white, 1) & LJ_CLOSING)
 			lj_forget_vm(state);
 		else
 			hit->freed = old - new;
