@@ -36,6 +36,16 @@ static struct tally total_of(const struct profile *profile, const struct filter 
 	return selection->total;
 }
 
+static uint64_t gauge_sum(const struct profile *profile, enum gauge_kind kind)
+{
+	uint64_t sum = 0;
+
+	for_each_item(const struct gauge, gauge, profile->gauges)
+		if (gauge->kind == kind)
+			sum += gauge->value;
+	return sum;
+}
+
 START_TEST(compacting_keeps_totals_and_recent_samples)
 {
 	const struct filter filters[] = { {}, { .zone = "a" }, { .pid = 2 }, { .from_ms = 2000 } };
@@ -54,7 +64,12 @@ START_TEST(compacting_keeps_totals_and_recent_samples)
 			ck_assert_mem_eq(&got, &want, sizeof(want));
 		}
 		ck_assert_uint_eq(total_of(compact, &(struct filter){ .to_ms = 2000 }).value, 0);
-		ck_assert_uint_eq(compact->gauges->len, 2UL * GAUGE_KINDS);
+		ck_assert_uint_eq(gauge_sum(compact, GAUGE_CPU_MS),
+				  gauge_sum(profile, GAUGE_CPU_MS));
+		ck_assert_uint_eq(gauge_sum(compact, GAUGE_FREED_BYTES),
+				  gauge_sum(profile, GAUGE_FREED_BYTES));
+		ck_assert_uint_lt(gauge_sum(compact, GAUGE_TRACES),
+				  gauge_sum(profile, GAUGE_TRACES));
 	}
 }
 END_TEST

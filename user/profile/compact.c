@@ -7,11 +7,11 @@
  * selection_extract() copies in the same way whatever a selection refers to.
  */
 #include "profile/compact.h"
+#include "profile/copier.h"
 #include "profile/filter.h"
 #include "profile/jit_facts.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* The allowance for samples with no tick left: stacks and buckets together, zones, processes. */
 #define OLD_ITEMS 40000
@@ -20,49 +20,6 @@
 
 /* The fact in which a compacted profile remembers its size. */
 #define SIZE_TOPIC "compacted"
-
-#define NOT_COPIED UINT32_MAX
-
-struct copier {
-	const struct profile *from;
-	struct profile *to;
-	const GArray *from_zones;
-	struct function_labels *labels;		     /* they map the functions' paths; or NULL */
-	uint32_t *frames, *stacks, *zones, *buckets; /* the copy's ids, or NOT_COPIED */
-};
-
-static uint32_t *id_map_new(const GArray *items)
-{
-	uint32_t *ids = g_new(uint32_t, items->len + 1);
-
-	memset(ids, 0xff, (items->len + 1) * sizeof(*ids));
-	return ids;
-}
-
-static struct copier copier_new(const struct profile *from, const GArray *zones,
-				struct function_labels *labels)
-{
-	struct copier copier = { from,
-				 profile_new_like(from),
-				 zones,
-				 labels,
-				 id_map_new(from->frames),
-				 id_map_new(from->stacks),
-				 id_map_new(zones),
-				 id_map_new(from->buckets) };
-
-	copier.stacks[0] = copier.zones[0] = 0;
-	return copier;
-}
-
-static struct profile *copier_finish(struct copier *copier)
-{
-	g_free(copier->frames);
-	g_free(copier->stacks);
-	g_free(copier->zones);
-	g_free(copier->buckets);
-	return copier->to;
-}
 
 /* Leaves out the facts of processes that the copy has forgotten. */
 static void copy_facts(struct profile *to, const struct profile *from)
@@ -91,43 +48,6 @@ struct profile *profile_successor(const struct profile *profile)
 	return to;
 }
 
-static uint32_t copy_frame(struct copier *copier, uint32_t id)
-{
-	if (copier->frames[id] == NOT_COPIED) {
-		struct frame frame = *profile_frame_at(copier->from, id);
-		struct function function = *profile_function_at(copier->from, frame.function);
-
-		if (copier->labels)
-			function.file = function_mapped_file(copier->labels, frame.function);
-		frame.function = profile_function(copier->to, &function);
-		copier->frames[id] = profile_frame(copier->to, &frame);
-	}
-	return copier->frames[id];
-}
-
-static uint32_t copy_stack(struct copier *copier, uint32_t id) /* NOLINT(misc-no-recursion) */
-{
-	if (copier->stacks[id] == NOT_COPIED) {
-		const struct stack *stack = profile_stack_at(copier->from, id);
-		uint32_t parent = copy_stack(copier, stack->parent);
-
-		copier->stacks[id] =
-			profile_stack(copier->to, parent, copy_frame(copier, stack->frame));
-	}
-	return copier->stacks[id];
-}
-
-static uint32_t copy_zone(struct copier *copier, uint32_t id) /* NOLINT(misc-no-recursion) */
-{
-	if (copier->zones[id] == NOT_COPIED) {
-		const struct zone *zone = &g_array_index(copier->from_zones, struct zone, id);
-
-		copier->zones[id] =
-			profile_zone(copier->to, copy_zone(copier, zone->parent), zone->name);
-	}
-	return copier->zones[id];
-}
-
 static uint32_t marker_stack(struct profile *profile)
 {
 	struct function marker = { .name = FOLDED_STACKS_NAME, .kind = FUNCTION_MARKER };
@@ -136,23 +56,9 @@ static uint32_t marker_stack(struct profile *profile)
 	return profile_stack(profile, 0, profile_frame(profile, &frame));
 }
 
-/* Returns the copy's id for the bucket. */
-static uint32_t copy_bucket(struct copier *copier, const struct bucket *bucket)
-{
-	struct labels labels = bucket->labels;
-	uint32_t id;
-
-	labels.stack = copy_stack(copier, labels.stack);
-	labels.zone = copy_zone(copier, labels.zone);
-	labels.route = profile_route(copier->to, profile_route_at(copier->from, labels.route));
-	id = profile_bucket(copier->to, &labels);
-	profile_count(copier->to, id, bucket->value, bucket->objects);
-	return id;
-}
-
 struct profile *profile_copy(const struct profile *profile)
 {
-	struct copier copier = copier_new(profile, profile->zones, NULL);
+	struct copier copier = copier_new(profile_new_like(profile), profile, profile->zones, NULL);
 	struct profile *to = copier.to;
 
 	/* Interning distinct things in order gives them the ids that they had. */
@@ -194,6 +100,46 @@ static void copy_recent(struct copier *copier, uint32_t since_ms)
 	for_each_item(const struct gauge, gauge, from->gauges)
 		if (gauge->ms >= since_ms)
 			g_array_append_vals(copier->to->gauges, gauge, 1);
+}
+
+/*
+ * Keeps the totals of a gauge that counts from its previous reading. Each process's readings from
+ * before @since_ms become one, at @last_ms, and those of forgotten processes go under pid 0.
+ */
+static void sum_old_gauges(struct copier *copier, enum gauge_kind kind, uint32_t since_ms,
+			   uint32_t last_ms)
+{
+	g_autoptr(GHashTable) sums = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	GHashTableIter iter;
+	struct gauge *sum;
+
+	for_each_item(const struct gauge, gauge, copier->from->gauges) {
+		uint32_t pid;
+
+		if (gauge->kind != kind || gauge->ms >= since_ms)
+			continue;
+		pid = profile_find_process(copier->to, gauge->pid) ? gauge->pid : 0;
+		sum = g_hash_table_lookup(sums, GUINT_TO_POINTER(pid));
+		if (!sum) {
+			sum = g_memdup2(&(struct gauge){ last_ms, pid, kind }, sizeof(*sum));
+			g_hash_table_insert(sums, GUINT_TO_POINTER(pid), sum);
+		}
+		sum->value += gauge->value;
+	}
+	g_hash_table_iter_init(&iter, sums);
+	while (g_hash_table_iter_next(&iter, NULL, (void **)&sum))
+		g_array_prepend_vals(copier->to->gauges, sum, 1);
+}
+
+static void copy_old_gauges(struct copier *copier, uint32_t since_ms)
+{
+	uint32_t last_ms = 0;
+
+	for_each_item(const struct gauge, gauge, copier->from->gauges)
+		if (gauge->ms < since_ms)
+			last_ms = MAX(last_ms, gauge->ms);
+	sum_old_gauges(copier, GAUGE_CPU_MS, since_ms, last_ms);
+	sum_old_gauges(copier, GAUGE_FREED_BYTES, since_ms, last_ms);
 }
 
 /* Keeps the processes that are alive, have recent ticks or gauges, or are among the newest. */
@@ -272,11 +218,12 @@ int64_t profile_weight(const struct profile *profile)
 
 struct profile *profile_compact(const struct profile *profile, uint32_t since_ms)
 {
-	struct copier copier = copier_new(profile, profile->zones, NULL);
+	struct copier copier = copier_new(profile_new_like(profile), profile, profile->zones, NULL);
 
 	copy_recent(&copier, since_ms);
 	copy_processes(&copier);
 	copy_old(&copier);
+	copy_old_gauges(&copier, since_ms);
 	copy_facts(copier.to, profile);
 	profile_set_fact(copier.to, SIZE_TOPIC, 0, json_integer(profile_weight(copier.to)));
 	return copier_finish(&copier);
@@ -364,7 +311,8 @@ static void extract_samples(const struct selection *selection, struct copier *co
 struct profile *selection_extract(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
-	struct copier copier = copier_new(profile, selection->zones, selection->labels);
+	struct copier copier =
+		copier_new(profile_new_like(profile), profile, selection->zones, selection->labels);
 	struct profile *copy = copier.to;
 
 	if (profile->start_ns)
