@@ -2,12 +2,13 @@
 /*
  * Reads folded stacks, which luajit -jp=G (jit/p.lua) and FlameGraph's stackcollapse scripts write.
  * Each line is one stack, "root;...;leaf COUNT". The format has no header and no escapes, and a
- * name may hold spaces, so the count is whatever follows the last space.
+ * name may hold spaces, so the count is whatever follows the last space. Almost any line that ends
+ * in a number thus reads as a stack, and folded_check.c looks out for those that are not.
  */
+#include "format/folded_check.h"
 #include "format/format.h"
 #include "format/frame_text.h"
 #include "format/input.h"
-#include "profile/label.h"
 
 #include <string.h>
 
@@ -51,18 +52,10 @@ static bool recognise_folded(const char *head, size_t size)
 	return balance > 0;
 }
 
-/* Given a mode such as "Gfv", luajit -jp also prints each VM state as if it were a stack. */
-static bool is_state_name(const char *stack)
-{
-	for (int state = 0; state < VMTOP_HOST; state++)
-		if (!strcmp(stack, state_name(state)))
-			return true;
-	return false;
-}
-
 static bool read_folded(struct input *input, struct profile *profile, GError **error)
 {
 	g_autoptr(GHashTable) frames = frame_cache_new();
+	g_autoptr(folded_check_t) check = folded_check_new();
 	uint64_t total = 0;
 
 	for (char *line; (line = input_line(input));) {
@@ -81,22 +74,17 @@ static bool read_folded(struct input *input, struct profile *profile, GError **e
 				": a folded stack ends in a space and a whole number, but this is '%.80s'; mend or remove the line",
 				input->name, input->line_number, line);
 		}
-		if (is_state_name(line))
-			return fail(
-				error,
-				"%s, line %" G_GUINT64_FORMAT
-				": '%s' is a VM state among the stacks, so samples would count twice; run luajit -jp=G without v",
-				input->name, input->line_number, line);
 		if (count > PROFILE_MAX_TOTAL - total)
 			return fail(error, "%s, line %" G_GUINT64_FORMAT ": " TOTAL_TOO_LARGE,
 				    input->name, input->line_number);
 		total += count;
+		folded_check_line(check, g_strchug(line), count, input->line_number);
 		if (!count)
 			continue;
-		labels_parse_stack(profile, &labels, g_strchug(line), frames);
+		labels_parse_stack(profile, &labels, line, frames);
 		profile_count(profile, profile_bucket(profile, &labels), count, 0);
 	}
-	return true;
+	return folded_check_end(check, profile, input->name, error);
 }
 
 static const struct reader folded_reader = { "folded", READER_BY_SHAPE, recognise_folded,
