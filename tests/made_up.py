@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Writes a recording of made-up samples, so that a test knows every figure on the screen."""
 import gzip
+import json
 from collections import namedtuple
 
-STATES = ("N", "I", "C", "G", "J", "host")
+STATES = ("N", "I", "C", "G", "J", "host", "unknown")
 UNITS = ("samples", "bytes", "calls")
-WAITING, INCOMPLETE, APPROXIMATE, BY_ORDER = 2, 4, 8, 16
+WAITING, INCOMPLETE, APPROXIMATE, BY_ORDER, RUNNABLE = 2, 4, 8, 16, 32
 SOURCE, BUILTIN, MARKER = 0, 1, 4
 
 # `frames` are (name, file, first line, line being run), outermost first; `times` are in ms.
@@ -43,8 +44,10 @@ def kind(name, file):
 
 
 def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit="samples",
-          wall=False, jit=None, lost=0):
-    """`heap(ms)` gives each process's heap size, and `jit(pid)` its JIT facts as JSON."""
+          wall=False, jit=None, lost=0, hz=100, start=0, complete=None):
+    """`heap(ms)` gives each process's heap size, and `jit(pid)` its JIT facts as JSON.
+
+    `start` is in seconds since the epoch, and `complete` says whether the run reached its end."""
     functions, frames, stacks, zones, routes, buckets = ({} for _ in range(6))
     ticks, gauges = [], []
     for each in samples:
@@ -66,8 +69,8 @@ def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit=
     times = [0] + [tick[0] for tick in ticks]
     record = [
         field(1, 1),
-        field(3, message(UNITS.index(unit), "bpf", 100, 10**7, 0, seconds * 1000, lost,
-                         int(wall))),
+        field(3, message(UNITS.index(unit), "bpf", hz, 10**9 // hz, start * 10**9, seconds * 1000,
+                         lost, int(wall))),
         *(field(4, message(number, name, file, line, kind(name, file)))
           for (name, file, line), number in functions.items()),
         field(5, [number for frame in frames for number in frame]),
@@ -83,6 +86,8 @@ def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit=
         *(field(16, message(pid, command, "luajit", "LuaJIT 2.1, GC64", "", 1))
           for pid, command in processes),
         *(field(17, message("jit", pid, jit(pid))) for pid, _ in processes if jit),
+        *([field(17, message("run", 0, json.dumps({"complete": complete})))]
+          if complete is not None else []),
         field(18, 1),
     ]
     path.write_bytes(gzip.compress(field(1000, b"".join(record))))

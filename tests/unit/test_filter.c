@@ -80,6 +80,15 @@ START_TEST(a_sliding_window_allows_for_late_ticks)
 	ck_assert_uint_eq(window->first_tick, 1);
 }
 
+START_TEST(a_sliding_window_looks_past_time_that_was_held_back)
+{
+	g_autoptr(profile_t) profile =
+		SKETCH({ 1, 'N', .ms = 59500 }, { 2, 'h', .ms = 100 }, { 4, 'N', .ms = 59999 });
+	g_autoptr(selection_t) window = selection_new(profile, &(struct filter){ .last_ms = 1000 });
+
+	ck_assert_uint_eq(window->total.value, 5);
+}
+
 START_TEST(totals_outlast_their_ticks)
 {
 	g_autoptr(profile_t) profile = game();
@@ -165,5 +174,6 @@ START_TEST(a_report_by_time_says_when_ticks_are_missing)
 UNIT_TESTS(labels_are_shared_until_a_name_improves, a_report_by_time_says_when_ticks_are_missing,
 	   each_filter_keeps_its_samples, a_zones_row_selects_that_branch_alone,
 	   a_group_is_the_innermost_match, a_sliding_window_allows_for_late_ticks,
-	   totals_outlast_their_ticks, an_extract_holds_the_selection,
-	   no_two_functions_look_the_same, the_longest_mapped_prefix_wins)
+	   a_sliding_window_looks_past_time_that_was_held_back, totals_outlast_their_ticks,
+	   an_extract_holds_the_selection, no_two_functions_look_the_same,
+	   the_longest_mapped_prefix_wins)

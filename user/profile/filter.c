@@ -34,13 +34,25 @@ static bool has_window(const struct filter *filter)
 	return filter->from_ms || filter->to_ms || filter->last_ms;
 }
 
-/* True for an empty profile too, as a live one may have had no samples yet. */
+/*
+ * True for an empty profile too, as a live one may have had no samples yet, or only the incomplete
+ * ones of a process whose VM is still to be found.
+ */
 static bool profile_has_states(const struct profile *profile)
 {
 	for_each_item(const struct bucket, bucket, profile->buckets)
-		if (bucket->labels.state != STATE_UNKNOWN)
+		if (bucket->labels.state != STATE_UNKNOWN ||
+		    (bucket->labels.pid && bucket->labels.flags & LABEL_INCOMPLETE))
 			return true;
 	return !profile->buckets->len;
+}
+
+static bool profile_has_unknown(const struct profile *profile)
+{
+	for_each_item(const struct bucket, bucket, profile->buckets)
+		if (bucket->labels.state == STATE_UNKNOWN && bucket->value)
+			return true;
+	return false;
 }
 
 static bool profile_has_pid(const struct profile *profile, uint32_t pid)
@@ -66,21 +78,31 @@ bool filter_check(const struct filter *filter, const struct profile *profile, GE
 	return true;
 }
 
+static void describe_names(GString *text, const char *what, const char *one, GPtrArray *any)
+{
+	if (one) {
+		g_string_append_printf(text, ", %s %s", what, one);
+	} else if (any) {
+		g_string_append_printf(text, ", %s ", what);
+		for (guint i = 0; i < any->len; i++)
+			g_string_append_printf(text, "%s%s", i ? " or " : "",
+					       (char *)any->pdata[i]);
+	}
+}
+
 char *filter_describe(const struct filter *filter)
 {
 	GString *text = g_string_new(NULL);
 	const char *before = ", state ";
 
-	for (int state = 0; state < VMTOP_STATES; state++) {
+	for (int state = 0; state <= STATE_UNKNOWN; state++) {
 		if (filter->states & 1U << state) {
 			g_string_append_printf(text, "%s%s", before, state_key(state));
 			before = ",";
 		}
 	}
-	if (filter->zone)
-		g_string_append_printf(text, ", zone %s", filter->zone);
-	if (filter->route)
-		g_string_append_printf(text, ", route %s", filter->route);
+	describe_names(text, "zone", filter->zone, filter->zones);
+	describe_names(text, "route", filter->route, filter->routes);
 	if (filter->focus)
 		g_string_append_printf(text, ", focus %s", g_regex_get_pattern(filter->focus));
 	if (filter->pid)
@@ -158,36 +180,86 @@ uint64_t selection_zone_id(const struct selection *selection, uint32_t zone)
 	return id;
 }
 
+static bool is_listed(GPtrArray *names, const char *name)
+{
+	return !names || g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL);
+}
+
 static bool zone_wanted(const struct selection *selection, uint32_t zone)
 {
 	const struct filter *filter = &selection->filter;
-	bool named = !filter->zone, inside = !filter->zone_row;
+	bool listed = false, named = !filter->zone, inside = !filter->zone_row;
 
 	do {
-		named = named || !strcmp(selection_zone_at(selection, zone)->name, filter->zone);
+		const char *name = selection_zone_at(selection, zone)->name;
+
+		listed = listed || is_listed(filter->zones, name);
+		named = named || !strcmp(name, filter->zone);
 		inside = inside || selection_zone_id(selection, zone) == filter->zone_row;
 		zone = selection_zone_at(selection, zone)->parent;
-	} while (zone && !(named && inside));
-	return named && inside;
+	} while (zone && !(listed && named && inside));
+	return listed && named && inside;
+}
+
+static bool route_wanted(const struct filter *filter, const char *route)
+{
+	return is_listed(filter->routes, route) &&
+	       (!filter->route || !strcmp(route, filter->route));
+}
+
+bool bucket_lacks_top(const struct profile *profile, const struct bucket *bucket)
+{
+	const struct function *top = function_of(profile, bucket_function(profile, bucket));
+
+	return bucket->labels.flags & LABEL_INCOMPLETE && top->kind == FUNCTION_MARKER;
+}
+
+/*
+ * Zones are read apart from the stack, so a sample with some frames has its zone too. A group comes
+ * from the frames, so it may be among the missing ones.
+ */
+bool selection_lacks_zone(const struct selection *selection, const struct bucket *bucket)
+{
+	if (bucket->labels.zone)
+		return false;
+	if (selection->filter.group)
+		return bucket->labels.flags & LABEL_INCOMPLETE;
+	return bucket_lacks_top(selection->profile, bucket);
+}
+
+/* The outcome of one of the filter's tests, for a sample that may lack what it asks about. */
+static bool passes(const struct filter *filter, bool matches, bool in_doubt)
+{
+	if (in_doubt && filter->doubt != DOUBT_IGNORED)
+		return filter->doubt == DOUBT_KEPT;
+	return matches;
 }
 
 /* Tests a bucket against the filter. Under filter.group, also replaces its zone with its group. */
 static bool bucket_wanted(struct selection *selection, struct bucket *bucket)
 {
+	const struct profile *profile = selection->profile;
 	const struct filter *filter = &selection->filter;
 	struct labels *labels = &bucket->labels;
 
-	if (filter->states && !(filter->states & 1U << labels->state))
+	if (filter->states &&
+	    !passes(filter, filter->states & 1U << labels->state, labels->state == STATE_UNKNOWN))
 		return false;
 	if (!selection_has_pid(selection, labels->pid))
 		return false;
-	if (filter->route &&
-	    strcmp(profile_route_at(selection->profile, labels->route), filter->route) != 0)
+	if ((filter->routes || filter->route) &&
+	    !passes(filter, route_wanted(filter, profile_route_at(profile, labels->route)),
+		    !labels->route && bucket_lacks_top(profile, bucket)))
 		return false;
 	if (filter->group)
 		labels->zone = stack_group(selection, labels->stack);
-	return zone_wanted(selection, labels->zone) &&
-	       (!filter->focus || bucket_focused(selection, bucket));
+	if ((filter->zones || filter->zone || filter->zone_row) &&
+	    !passes(filter, zone_wanted(selection, labels->zone),
+		    selection_lacks_zone(selection, bucket)))
+		return false;
+	if (!filter->focus || bucket_focused(selection, bucket))
+		return true;
+	return passes(filter, false, labels->flags & LABEL_INCOMPLETE);
 }
 
 static void select_value(struct selection *selection, uint32_t id, uint64_t value, uint64_t objects)
@@ -212,13 +284,25 @@ static void select_value(struct selection *selection, uint32_t id, uint64_t valu
 	chosen->objects += objects;
 }
 
+/*
+ * Whether a tick shows that all those ahead of it are older than the window. Time from before a
+ * process's VM was found is held back until then, so a tick that may be of that kind shows nothing.
+ */
+static bool ends_search(const struct selection *selection, const struct tick *tick)
+{
+	uint8_t state = profile_bucket_at(selection->profile, tick->bucket)->labels.state;
+
+	return (uint64_t)tick->ms + TICK_DISORDER_MS < selection->from_ms && state != VMTOP_HOST &&
+	       state != STATE_UNKNOWN;
+}
+
 static void select_ticks(struct selection *selection)
 {
 	const GArray *all = selection->profile->ticks;
 	const struct tick *ticks = (void *)all->data;
 	guint first = selection->filter.last_ms ? all->len : 0;
 
-	while (first && (uint64_t)ticks[first - 1].ms + TICK_DISORDER_MS >= selection->from_ms)
+	while (first && !ends_search(selection, &ticks[first - 1]))
 		first--;
 	selection->first_tick = first;
 	for (guint i = first; i < all->len; i++)
@@ -255,6 +339,7 @@ struct selection *selection_new(const struct profile *profile, const struct filt
 	selection->zones = (index->groups ?: profile)->zones;
 	selection->labels = function_labels_new(profile, filter->path_map);
 	selection->has_states = profile_has_states(profile);
+	selection->has_unknown = selection->has_states && profile_has_unknown(profile);
 	set_window(selection);
 
 	if (has_window(filter))

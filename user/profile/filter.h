@@ -6,18 +6,28 @@
 #include "profile/identity.h"
 #include "profile/label.h"
 
+/* What to do with a sample that lacks the state, zone, route or frames that a filter asks about. */
+enum filter_doubt {
+	DOUBT_IGNORED, /* go by what it has */
+	DOUBT_KEPT,
+	DOUBT_DROPPED,
+};
+
 /* A zeroed filter selects everything. A filter owns nothing, so it may be copied freely. */
 struct filter {
 	unsigned int states; /* 1 << state, for each state wanted */
-	const char *zone;    /* at any depth; NO_ZONE_NAME for samples outside any */
-	uint64_t zone_row;   /* one zone and those inside it, by selection_zone_id() */
-	const char *route;
-	GRegex *focus; /* some frame's name, label or file matches */
+	GPtrArray *zones;    /* any of these, at any depth; NO_ZONE_NAME is outside any zone */
+	GPtrArray *routes;   /* any of these */
+	/* One zone and one route, which narrow those lists further, as the screen does. */
+	const char *zone, *route;
+	uint64_t zone_row; /* one zone and those inside it, by selection_zone_id() */
+	GRegex *focus;	   /* some frame's name, label or file matches */
 	uint32_t pid;
 	uint32_t from_ms, to_ms; /* to_ms is not included; 0 is the end */
 	uint32_t last_ms;	 /* a sliding window, which reads no more ticks than it holds */
 	GRegex *group;		 /* its capture takes the zone's place */
 	GPtrArray *path_map;	 /* of "PREFIX=LABEL" */
+	enum filter_doubt doubt;
 };
 
 /* What a filter selects at one moment. It stays valid, and unchanged, while the profile grows. */
@@ -36,7 +46,8 @@ struct selection {
 	uint64_t unfiltered; /* the value of all samples in that time */
 	uint64_t incomplete;
 	uint64_t approximate;
-	bool has_states; /* false for other tools' files */
+	bool has_states;  /* false for other tools' files */
+	bool has_unknown; /* it has states, but some sample in the profile has none */
 
 	struct function_labels *labels;
 	struct selection_index *index;
@@ -116,6 +127,12 @@ static inline void tally_add(struct tally *tally, const struct bucket *bucket)
 			tally->runnable += bucket->value;
 	}
 }
+
+/* Whether a selected bucket lacks a zone, or a group, only because its samples are incomplete. */
+bool selection_lacks_zone(const struct selection *selection, const struct bucket *bucket);
+
+/* Whether a bucket's innermost frame is among those that it lacks. */
+bool bucket_lacks_top(const struct profile *profile, const struct bucket *bucket);
 
 /* The frame at the inner end of a stack that is not empty. */
 static inline const struct frame *stack_frame(const struct profile *profile, uint32_t stack)

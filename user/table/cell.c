@@ -35,9 +35,9 @@ const char *format_value(char text[FIGURE_SIZE], enum unit unit, uint64_t value)
 	return text;
 }
 
-const char *format_ratio(char text[FIGURE_SIZE], uint64_t value, uint64_t per)
+const char *format_ratio(char text[FIGURE_SIZE], uint64_t value, double per)
 {
-	double ratio = (double)value / (double)per;
+	double ratio = (double)value / per;
 
 	g_snprintf(text, FIGURE_SIZE, ratio >= 1 || !value ? "%.2f" : "%.3g", ratio);
 	return text;
@@ -47,8 +47,8 @@ bool table_divides(const struct table *table, unsigned int column)
 {
 	const struct column *divided = &table->columns[column];
 
-	return table->per && (divided->kind == COLUMN_VALUE ||
-			      (divided->kind == COLUMN_COUNT && divided->flags & IF_BYTES));
+	return table->per > 0 && (divided->kind == COLUMN_VALUE ||
+				  (divided->kind == COLUMN_COUNT && divided->flags & IF_BYTES));
 }
 
 char *mix_text(const struct tally *tally)
@@ -60,14 +60,15 @@ char *mix_text(const struct tally *tally)
 		int most = 0;
 		double share;
 
-		for (int state = 1; state < VMTOP_STATES; state++)
+		for (int state = 1; state <= STATE_UNKNOWN; state++)
 			if (left.states[state] > left.states[most])
 				most = state;
 		share = percent(left.states[most], tally->value);
 		if (share < MIX_MIN_PERCENT)
 			return g_string_free(text, FALSE);
 		g_string_append_printf(text, "%s%s %.0f%%", text->len ? " " : "",
-				       vmtop_state_key(most), share);
+				       most == STATE_UNKNOWN ? "unknown" : vmtop_state_key(most),
+				       share);
 		left.states[most] = 0;
 	}
 }

@@ -37,6 +37,7 @@ enum column_flag {
 	IF_STATES = 1 << 4,
 	UNLESS_CALLS = 1 << 5,
 	IF_PROCESSES = 1 << 6, /* people see it only where there are several processes */
+	IF_UNKNOWN = 1 << 7,   /* only where some samples have a state and some have none */
 };
 
 struct column {
@@ -77,7 +78,7 @@ struct table {
 
 	uint64_t whole; /* what shares are of, and a full bar stands for */
 	enum unit unit;
-	uint64_t per;	     /* people see values divided by this, unless it is 0 */
+	double per;	     /* people see values divided by this, unless it is 0 */
 	unsigned int limit;  /* people see this many outermost rows, unless it is 0 */
 	int ms_decimals;     /* how finely people see COLUMN_MS */
 	unsigned int unmet;  /* columns with any of these flags are left out */
@@ -145,7 +146,7 @@ char *table_cell_text(const struct table *table, const struct row *row, unsigned
 
 #define FIGURE_SIZE sizeof("18,446,744,073,709,551,615 samples")
 const char *format_value(char text[FIGURE_SIZE], enum unit unit, uint64_t value);
-const char *format_ratio(char text[FIGURE_SIZE], uint64_t value, uint64_t per);
+const char *format_ratio(char text[FIGURE_SIZE], uint64_t value, double per);
 
 /* The main states of @tally, largest first, such as "N 80% I 19%". The caller frees it. */
 char *mix_text(const struct tally *tally);

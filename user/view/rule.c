@@ -1,10 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Parses the rules of --fail-if, and judges a selection by them. */
+/*
+ * Parses the rules of --fail-if, and judges a selection by them.
+ *
+ * A verdict is given only if it would stand whatever the missing samples and frames held. The share
+ * is least if every sample in doubt passes the filter and does not count, and greatest if every one
+ * passes it and counts. The rule must come out alike at both ends.
+ */
 #include "view/rule.h"
 
-#include "base/error.h"
+#include "view/view.h"
 
+#include <math.h>
 #include <string.h>
+
+/* With fewer samples than this, no rule is judged. */
+#define MIN_SAMPLES 10
+/* Below FEW_SAMPLES, the limit must be this many standard errors from the share, as in a diff. */
+#define STANDARD_ERRORS 3
 
 #define RULE_FORMS "write it like 'G>20', 'zone:NAME>50' or 'func:REGEX>=10'"
 
@@ -109,66 +121,183 @@ void rule_free(struct rule *rule)
 	g_free(rule);
 }
 
-static uint64_t zone_value(const struct rule *rule, const struct selection *selection, bool *known)
+/* A selection's value, divided by whether it counts towards a rule's share. */
+struct count {
+	uint64_t seen;	 /* counts, going by what the samples have */
+	uint64_t surely; /* counts, whatever they lack */
+	uint64_t never;	 /* does not count, whatever they lack */
+	uint64_t total;
+	bool named; /* some zone or function has the rule's name */
+};
+
+struct range {
+	double least, most;
+};
+
+static void count_bucket(struct count *count, const struct bucket *bucket, bool counts,
+			 bool in_doubt)
+{
+	if (counts)
+		count->seen += bucket->value;
+	if (in_doubt)
+		return;
+	if (counts)
+		count->surely += bucket->value;
+	else
+		count->never += bucket->value;
+}
+
+static void count_zone(struct count *count, const struct rule *rule,
+		       const struct selection *selection)
 {
 	g_autofree bool *inside = g_new0(bool, selection->zones->len);
-	uint64_t value = 0;
 
 	for (guint id = 0; id < selection->zones->len; id++) {
 		const struct zone *zone = selection_zone_at(selection, id);
 
 		inside[id] =
 			!strcmp(zone->name, rule->zone) || (zone->parent && inside[zone->parent]);
-		*known |= inside[id];
+		count->named |= inside[id];
 	}
 	for_each_bucket(bucket, selection)
-		if (inside[bucket->labels.zone])
-			value += bucket->value;
-	return value;
+		count_bucket(count, bucket, inside[bucket->labels.zone],
+			     selection_lacks_zone(selection, bucket));
 }
 
-static uint64_t function_value(const struct rule *rule, const struct selection *selection,
-			       bool *known)
+static void count_function(struct count *count, const struct rule *rule,
+			   const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
 	g_autofree bool *matches = g_new(bool, function_slots(profile));
-	uint64_t value = 0;
 
 	for (uint32_t slot = 0; slot < function_slots(profile); slot++) {
 		matches[slot] =
 			function_matches(selection->labels, slot_function(slot), rule->regex);
-		*known |= matches[slot];
+		count->named |= matches[slot];
 	}
 	for_each_bucket(bucket, selection) {
 		bool counts = matches[function_slot(bucket_function(profile, bucket))];
+		bool lacks_frames = bucket_lacks_top(profile, bucket);
 
-		for_each_caller(at, profile, rule->subject == RULE_SELF ? 0 : bucket->labels.stack)
-			counts |= matches[function_slot(stack_frame(profile, at)->function)];
-		if (counts)
-			value += bucket->value;
+		if (rule->subject == RULE_FUNCTION) {
+			lacks_frames = bucket->labels.flags & LABEL_INCOMPLETE;
+			for_each_caller(at, profile, bucket->labels.stack)
+				counts |=
+					matches[function_slot(stack_frame(profile, at)->function)];
+		}
+		count_bucket(count, bucket, counts, lacks_frames && !counts);
 	}
-	return value;
 }
 
-static uint64_t rule_value(const struct rule *rule, const struct selection *selection, bool *known)
+static struct count count_rule(const struct rule *rule, const struct selection *selection)
 {
-	uint64_t value = 0;
+	struct count count = { .total = selection->total.value };
 
-	if (rule->zone)
-		return zone_value(rule, selection, known);
-	if (rule->regex)
-		return function_value(rule, selection, known);
-	*known = true;
-	for (int state = 0; state < VMTOP_STATES; state++)
-		if (rule->states & 1U << state)
-			value += selection->total.states[state];
-	return rule->subject == RULE_WAITING ? selection->total.waiting : value;
+	if (rule->zone) {
+		count_zone(&count, rule, selection);
+		return count;
+	}
+	if (rule->regex) {
+		count_function(&count, rule, selection);
+		return count;
+	}
+	count.named = true;
+	for_each_bucket(bucket, selection) {
+		const struct labels *labels = &bucket->labels;
+
+		if (rule->subject == RULE_WAITING)
+			count_bucket(&count, bucket, labels->flags & LABEL_WAITING, false);
+		else
+			count_bucket(&count, bucket, rule->states & 1U << labels->state,
+				     labels->state == STATE_UNKNOWN);
+	}
+	return count;
+}
+
+static struct count count_with_doubt(const struct rule *rule, const struct selection *selection,
+				     enum filter_doubt doubt)
+{
+	struct filter filter = selection->filter;
+	g_autoptr(selection_t) other = NULL;
+
+	filter.doubt = doubt;
+	other = selection_new(selection->profile, &filter);
+	return count_rule(rule, other);
+}
+
+static bool holds_at(const struct rule *rule, double share)
+{
+	if (share == rule->percent)
+		return rule->or_equal;
+	return (share > rule->percent) == rule->above;
+}
+
+static bool is_settled(const struct rule *rule, struct range range)
+{
+	return holds_at(rule, range.least) == holds_at(rule, range.most);
+}
+
+/* Sets @range to the shares that are possible, or fails if the rule depends on which is true. */
+static bool check_missing(const struct rule *rule, const struct selection *selection,
+			  struct range *range, GError **error)
+{
+	struct count narrow = count_with_doubt(rule, selection, DOUBT_DROPPED);
+	struct count wide = count_with_doubt(rule, selection, DOUBT_KEPT);
+	const struct profile *profile = selection->profile;
+	uint64_t may_count = wide.total - wide.never + profile->lost;
+	uint64_t may_not = wide.total - wide.surely + profile->lost;
+	uint64_t incomplete = wide.total - narrow.surely - narrow.never;
+
+	range->least = may_not ? percent(narrow.surely, narrow.surely + may_not) : 100;
+	range->most = percent(may_count, may_count + narrow.never);
+	/* A lost count of bytes or calls could have been of any size. */
+	if (profile->lost && profile->unit != UNIT_SAMPLES)
+		*range = (struct range){ 0, 100 };
+	if (is_settled(rule, *range))
+		return true;
+	return fail(
+		error,
+		"--fail-if '%s' cannot be judged: with %s lost and %s incomplete, %s may be anything from %.2f%% to %.2f%%; move the limit out of that range, or see what the report's notes and [incomplete] rows blame",
+		rule->text, AMOUNT_TEXT(UNIT_SAMPLES, profile->lost),
+		AMOUNT_TEXT(profile->unit, incomplete), rule->name, range->least, range->most);
+}
+
+/* An end of Wilson's interval for a share of @samples: the lower one if @z is negative. */
+static double interval_end(double share, double samples, double z)
+{
+	double p = share / 100;
+	double spread = z * sqrt(p * (1 - p) / samples + z * z / (4 * samples * samples));
+
+	/* Rounding must not move an end off 0 or 100, which a rule such as G>0 turns on. */
+	if (share == (z < 0 ? 0 : 100))
+		return share;
+	return 100 * (p + z * z / (2 * samples) + spread) / (1 + z * z / samples);
+}
+
+static bool check_enough(const struct rule *rule, const struct selection *selection,
+			 struct range range, GError **error)
+{
+	uint64_t samples = selection->total.value;
+
+	if (selection->profile->unit != UNIT_SAMPLES || samples >= FEW_SAMPLES)
+		return true;
+	range.least = interval_end(range.least, (double)samples, -STANDARD_ERRORS);
+	range.most = interval_end(range.most, (double)samples, STANDARD_ERRORS);
+	if (samples >= MIN_SAMPLES && is_settled(rule, range))
+		return true;
+	return fail(
+		error,
+		"too few samples to judge --fail-if '%s': with only %s, %s may be anything from %.0f%% to %.0f%%; sample for longer, or raise -F",
+		rule->text, AMOUNT_TEXT(UNIT_SAMPLES, samples), rule->name,
+		samples < MIN_SAMPLES ? 0 : floor(range.least),
+		samples < MIN_SAMPLES ? 100 : ceil(range.most));
 }
 
 bool rule_judge(const struct rule *rule, const struct selection *selection, struct verdict *verdict,
 		GError **error)
 {
-	bool known = false;
+	struct count count;
+	struct range range;
 
 	if (!selection->total.value)
 		return fail(
@@ -181,11 +310,12 @@ bool rule_judge(const struct rule *rule, const struct selection *selection, stru
 			    rule->text);
 	if (rule->subject == RULE_WAITING && !selection->profile->wall)
 		return fail(error, "--fail-if '%s' needs a profile taken with --wall", rule->text);
-	verdict->share = percent(rule_value(rule, selection, &known), selection->total.value);
-	verdict->unknown = !known;
-	if (verdict->share == rule->percent)
-		verdict->held = rule->or_equal;
-	else
-		verdict->held = (verdict->share > rule->percent) == rule->above;
+	if (!check_missing(rule, selection, &range, error) ||
+	    !check_enough(rule, selection, range, error))
+		return false;
+	count = count_rule(rule, selection);
+	verdict->share = percent(count.seen, count.total);
+	verdict->unknown = !count.named;
+	verdict->held = holds_at(rule, verdict->share);
 	return true;
 }

@@ -33,7 +33,10 @@ struct verdict {
 struct rule *rule_parse(const char *text, GError **error);
 void rule_free(struct rule *rule);
 
-/* Fails if the selection cannot answer: a budget must not pass for want of samples. */
+/*
+ * Fails if the selection cannot answer: a budget must neither pass nor fail for want of samples, be
+ * they too few, lost or incomplete.
+ */
 bool rule_judge(const struct rule *rule, const struct selection *selection, struct verdict *verdict,
 		GError **error);
 

@@ -3,15 +3,11 @@
 #include "view/tables.h"
 
 #include "base/text.h"
+#include "profile/lost.h"
 
 #include <math.h>
 #include <string.h>
 
-/*
- * The 95% margin of a share near one half is 1.96 * 50 / sqrt(n), or 98 / sqrt(n), points. With
- * fewer samples than this, that is about 10 points or more.
- */
-#define FEW_SAMPLES 100
 /* Up to this percentage, approximate samples are counted in the heading but earn no note. */
 #define FEW_APPROXIMATE 5
 
@@ -27,6 +23,16 @@ const struct report_format *report_format_find(const char *name)
 {
 	for_each_registered(format, report_formats)
 		if (!strcmp(format->name, name))
+			return format;
+	return NULL;
+}
+
+const struct report_format *report_format_of_path(const char *path)
+{
+	g_autofree char *lower = g_ascii_strdown(path, -1);
+
+	for_each_registered(format, report_formats)
+		if (g_str_has_suffix(lower, format->suffix))
 			return format;
 	return NULL;
 }
@@ -54,7 +60,7 @@ void report_add_note(struct report *report, char *note)
 void report_add(struct report *report, struct table *table, unsigned int limit)
 {
 	table->limit = report->options.limit < 0 ? limit : (unsigned int)report->options.limit;
-	table->per = report->options.per;
+	table->per = report->divisor;
 	g_array_append_vals(report->parts, &(struct report_part){ .table = table }, 1);
 }
 
@@ -119,9 +125,19 @@ static void note_doubts(struct report *report)
 	    (report->view && report->view->reads_ticks))
 		note_untimed(report);
 	note_approximate(report);
-	if (profile->lost)
+	if (profile_lost_too_much(profile))
 		report_note(report, "The sampler lost %s, which no figure here includes.",
 			    AMOUNT_TEXT(UNIT_SAMPLES, profile->lost));
+	else if (profile->lost && report->options.per)
+		report_note(report, "Figures per operation include their share of %s that %s lost.",
+			    AMOUNT_TEXT(UNIT_SAMPLES, profile->lost),
+			    profile->lost == 1 ? "was" : "were");
+}
+
+/* Lost time was spent on the operations too, so dividing by all of them would read low. */
+static double operations_covered(const struct profile *profile, uint64_t operations)
+{
+	return (double)operations * (1 - profile_lost_percent(profile) / 100);
 }
 
 /* For --sort, "name" also means the label, and "count" or the unit's name means the value. */
@@ -173,6 +189,8 @@ struct report *report_new(const struct selection *selection, const struct view *
 	g_array_set_clear_func(report->parts, clear_part);
 	report->notes = g_ptr_array_new_with_free_func(g_free);
 	report->json = json_object();
+	if (selection && options->per)
+		report->divisor = operations_covered(selection->profile, options->per);
 	if (selection)
 		note_doubts(report);
 	if (!view)

@@ -33,6 +33,12 @@
 struct heap;
 struct mode;
 
+/*
+ * The 95% margin of a share near one half is 1.96 * 50 / sqrt(n), or 98 / sqrt(n), points. With
+ * fewer samples than this, that is about 10 points or more.
+ */
+#define FEW_SAMPLES 100
+
 struct view_options {
 	const char *sort;   /* a column's key, or NULL */
 	int limit;	    /* rows to show people; 0 for all, -1 for the view's own choice */
@@ -55,6 +61,7 @@ struct report {
 	const struct selection *selection;
 	const struct view *view;
 	struct view_options options;
+	double divisor;	  /* for --per: as many of the operations as the samples cover; or 0 */
 	GArray *parts;	  /* of struct report_part, in the order that people read them */
 	GPtrArray *notes; /* what to bear in mind: the profile's notes, too few samples */
 	json_t *json;	  /* extra JSON members; one replaces a table of the same key */
@@ -98,6 +105,8 @@ DECLARE_REGISTRY(report_formats, struct report_format);
 /* NULL if there is none of that name. */
 const struct view *view_find(const char *name);
 const struct report_format *report_format_find(const char *name);
+/* The format that the ending of @path implies, or NULL. */
+const struct report_format *report_format_of_path(const char *path);
 
 /* The selection must outlive the report. With no @view, the report has only its notes. */
 struct report *report_new(const struct selection *selection, const struct view *view,

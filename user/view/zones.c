@@ -68,7 +68,7 @@ static bool build_zones(struct report *report, GError **error)
 	const char *lacking = profile_runtime_without(selection->profile, RUNTIME_ZONES);
 
 	report_add(report, zones_table(selection), 0);
-	if (!selection->total.value || selection_has_zones(selection) || selection->filter.zone)
+	if (!selection->total.value || selection_has_zones(selection) || selection->filter.zones)
 		return true;
 	if (selection->filter.group)
 		report_say(report, "No frame's path matches --group %s.",
