@@ -32,12 +32,17 @@ static void put_text(FILE *out, const char *text)
 	fprintf(out, strpbrk(text, "\",;") ? "\"%s\"" : "%s", field->str);
 }
 
+static int mix_fields(const struct table *table)
+{
+	return table->unmet & IF_UNKNOWN ? VMTOP_STATES : STATE_UNKNOWN + 1;
+}
+
 static void put_titles(struct line *line, const struct table *table, unsigned int index)
 {
 	const struct column *column = &table->columns[index];
 
 	if (column->kind == COLUMN_MIX)
-		for (int state = 0; state < VMTOP_STATES; state++)
+		for (int state = 0; state < mix_fields(table); state++)
 			fputs(state_key(state), next_field(line));
 	else
 		fputs(column->key, next_field(line));
@@ -61,7 +66,7 @@ static void put_cells(struct line *line, const struct table *table, const struct
 	else if (column->kind < COLUMN_FLAG)
 		fprintf(next_field(line), "%" PRIu64, cell.integer);
 	else if (column->kind == COLUMN_MIX)
-		for (int state = 0; state < VMTOP_STATES; state++)
+		for (int state = 0; state < mix_fields(table); state++)
 			fprintf(next_field(line), "%" PRIu64, row->tally.states[state]);
 	else
 		fprintf(next_field(line), "%.3f", cell.number);
@@ -69,7 +74,7 @@ static void put_cells(struct line *line, const struct table *table, const struct
 	if (table_divides(table, index) && blank)
 		next_field(line);
 	else if (table_divides(table, index))
-		fprintf(next_field(line), "%.15g", (double)cell.integer / (double)table->per);
+		fprintf(next_field(line), "%.15g", (double)cell.integer / table->per);
 }
 
 /* With no @row, writes the header. */

@@ -14,6 +14,8 @@ struct table *view_table(const struct selection *selection, const char *key, con
 		table->unmet |= IF_WALL;
 	if (!selection->has_states)
 		table->unmet |= IF_STATES;
+	if (!selection->has_unknown)
+		table->unmet |= IF_UNKNOWN;
 	if (profile->unit != UNIT_BYTES)
 		table->unmet |= IF_BYTES;
 	if (profile->unit == UNIT_CALLS)

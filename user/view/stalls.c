@@ -105,6 +105,9 @@ static void follow_tick(struct finder *finder, guint index)
 	double start_ms = tick->ms - tick->value * finder->period_ms;
 	bool in_host = labels->state == VMTOP_HOST;
 
+	/* Nothing shows that this time was in Lua, nor that it was not. */
+	if (labels->state == STATE_UNKNOWN)
+		return;
 	if (stretch && (in_host || start_ms - stretch->end_ms > finder->silence_ms)) {
 		stretch->returned = true;
 		close_stretch(thread, stretch, finder);

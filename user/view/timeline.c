@@ -21,7 +21,7 @@ enum {
 	VALUE,
 	TALLY,
 	SHARES = TALLY + TALLY_CELLS,
-	HEAP = SHARES + VMTOP_STATES
+	HEAP = SHARES + STATE_UNKNOWN + 1
 };
 
 static const struct column columns[] = {
@@ -34,6 +34,7 @@ static const struct column columns[] = {
 	{ "G_share", "G", COLUMN_PERCENT, IF_STATES },
 	{ "J_share", "J", COLUMN_PERCENT, IF_STATES },
 	{ "host_share", "host", COLUMN_PERCENT, IF_STATES },
+	{ "unknown_share", "unknown", COLUMN_PERCENT, IF_UNKNOWN },
 	[HEAP] = { "heap", "Heap", COLUMN_BYTES },
 	{ "states", "States", COLUMN_MIX, IF_STATES | FOR_PROGRAMS },
 	{ "bar", "", COLUMN_BAR },
@@ -124,7 +125,7 @@ static void fill_step(struct table *table, struct row *row)
 	fill_tally_cells(table, row, TALLY);
 	row->cells[TIME].number = row->subject / 1000.0;
 	row->cells[VALUE].integer = tally->value;
-	for (int state = 0; state < VMTOP_STATES; state++)
+	for (int state = 0; state <= STATE_UNKNOWN; state++)
 		row->cells[SHARES + state].number =
 			tally->value ? percent(tally->states[state], tally->value) : NAN;
 }

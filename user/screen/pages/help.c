@@ -39,6 +39,9 @@ static void draw(struct screen *screen, struct area area)
 		if (meaning)
 			explain(ROLE_SHADE + state, term, meaning);
 	}
+	if (screen->selection->has_unknown)
+		explain(ROLE_SHADE + STATE_UNKNOWN, "# Unknown",
+			"vmtop could not tell; the stack says why");
 	explain(ROLE_SHADE + PART_WAITING, "w waiting", "Off the CPU, in any state (--wall)");
 	pager_title(&pager, "Figures");
 	explain(ROLE_STRONG, "Self", "Spent in the function itself");

@@ -58,7 +58,7 @@ void states_release(void)
 
 int states_height(const struct screen *screen)
 {
-	return 1 + VMTOP_STATES + screen->profile->wall;
+	return 1 + VMTOP_STATES + screen->selection->has_unknown + screen->profile->wall;
 }
 
 static void read_history(struct screen *screen, int cells)
@@ -178,7 +178,9 @@ void states_draw(struct screen *screen, struct area area)
 void states_draw_legend(const struct screen *screen, struct pen pen)
 {
 	for (unsigned int shade = 0; shade < PARTS && screen->selection->has_states; shade++) {
-		if (shade == STATE_UNKNOWN || (shade == PART_WAITING && !screen->profile->wall))
+		if (shade == STATE_UNKNOWN && !screen->selection->has_unknown)
+			continue;
+		if (shade == PART_WAITING && !screen->profile->wall)
 			continue;
 		if (shade < VMTOP_STATES && !profile_state_meaning(screen->profile, shade))
 			continue;

@@ -125,9 +125,10 @@ static struct table *state_changes(const struct diff *diff)
 	table->empty = "A profile without VM states leaves none to compare.";
 	if (!before->has_states || !after->has_states)
 		return table;
-	for (int state = 0; state < VMTOP_STATES; state++)
-		add_state(table, state_name(state), state_key(state), before->total.states[state],
-			  after->total.states[state]);
+	for (int state = 0; state <= STATE_UNKNOWN; state++)
+		if (state != STATE_UNKNOWN || before->has_unknown || after->has_unknown)
+			add_state(table, state_name(state), state_key(state),
+				  before->total.states[state], after->total.states[state]);
 	if (before->profile->wall || after->profile->wall)
 		add_state(table, "Waiting, in any state", "waiting", before->total.waiting,
 			  after->total.waiting);
