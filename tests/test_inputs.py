@@ -71,7 +71,59 @@ def test_what_luajit_itself_folds(saved):
     assert stacks and text.startswith("truth")
     assert folded("-i", saved(text)) == {tuple(stack.split(";")): int(count)
                                          for stack, count in stacks.items()}
-    assert "count twice" in vmtop("report", "-i", saved(profile("Gfv")), status=1).stderr
+
+
+ZONED = """
+local zone = require "jit.zone"
+local function spin(seconds)
+  local deadline = os.clock() + seconds
+  while os.clock() < deadline do end
+end
+local function step(name) zone(name) spin(0.04) zone() end
+if arg[1] == "always" then zone "game" else spin(0.04) end
+step "physics"
+step "phase 2"
+"""
+
+
+@pytest.mark.parametrize("mode, zoned, letter", (
+    ("Gfv", "always", "v"), ("GvF", "always", "v"), ("GFz", "partly", "z"), ("GFz", "always", "z"),
+    ("Gzf", "always", "z"), ("Gplz", "always", "z"), ("GFl", "always", "an l")))
+def test_luajits_second_level_is_not_counted_twice(mode, zoned, letter, tmp_path):
+    script, path = tmp_path / "zoned.lua", tmp_path / "stacks.txt"
+    script.write_text(ZONED)
+    run(program("luajit"), "-joff", f"-jp={mode}i1,{path}", script, zoned)
+    assert f"count twice; run luajit -jp=G without {letter}" \
+        in vmtop("report", "-i", path, status=1).stderr
+
+
+STACKS = "app.lua:0;update 30\napp.lua:0;draw 10\n"
+
+
+@pytest.mark.parametrize("text, line, cause", (
+    ("Run of 29 Dec 2026\n" + STACKS, 1, "banner"),
+    ("Run of 29 Dec 2026\nupdate 30\n", 1, "banner"),
+    ("The shop\n\nTue Dec 29 12:30:01 2026\n" + STACKS, 3, "banner"),
+    ("[info] started as pid 4242\n" + STACKS, 1, "banner"),
+    (STACKS + "Second run, 2026\n" + STACKS, 3, "banner"),
+    (STACKS + "Total 41\n", 3, "banner"), ("update 30\nsamples: 30\n", 2, "banner"),
+    ("a;b 10 30\na;c 5 0\n", 1, "second count"), ("a 10 30\nb 5 6\n", 1, "second count"),
+    (STACKS + "a;b\t10.5\t30\n", 3, "second count"), (STACKS + "a 10 30\n", 3, "second count"),
+    (STACKS + "a;b 10 0\n", 3, "second count")))
+def test_a_line_that_is_no_stack_is_not_taken_for_one(text, line, cause, saved):
+    error = vmtop("report", "-i", saved(text), status=1).stderr
+    assert f"line {line}:" in error and cause in error
+
+
+@pytest.mark.parametrize("text, name", (
+    ("Web Content 7\nWeb Content;paint 1\n", "Web Content"), ("Web Content; 7\n", "Web Content"),
+    ("main;worker 2 7\nmain;worker 2;run 1\n", "worker 2"), ("main;worker 2; 7\n", "worker 2"),
+    ("[no stack] 7\n", "[no stack]"), ("my game.lua:tick 7\n", "tick"),
+    ("(command line):1 7\n", "(command line):1"), ("swap(int a, int b) 7\n", "swap(int a, int b)"),
+    ("collect 7\n", "collect")))
+def test_an_odd_name_is_still_a_function(text, name, saved):
+    rows = report("-i", saved(text + STACKS))["functions"]
+    assert {row["name"]: row["self"] for row in rows}[name] == 7
 
 
 @pytest.mark.parametrize("types, values, period, unit, counts, note", (
@@ -187,6 +239,7 @@ FAULTS = {
     "is empty": b"",
     "is not a profile": "Dear reader,\nthis is page 2\nof a letter\nabout\nnothing.\n",
     "is a program": b"\x7fELF\2\1\1" + bytes(60),
+    "is a core file": b"\x7fELF\2\1\1" + bytes(9) + struct.pack("<HH", 4, 62) + bytes(44),
     "is JSON": '{"format": 1}\n',
     "UTF-16": "a;b 1\n".encode("utf-16"),
     "has no samples": "[No samples collected]\n",

@@ -26,6 +26,27 @@ def target(workload):
     return workload("zones.lua", 100)
 
 
+@pytest.mark.parametrize("arguments", (
+    "-o x.json", "-o x.HTML", "-o x.svg", "-o x.csv", "-o x.folded", "-o x.txt",
+    "-o x.json --format pprof", "-o x.jsonl --format pprof"))
+def test_a_recording_never_takes_the_name_of_text(arguments, tmp_path):
+    result = vmtop("record", *arguments.split(), "--", "touch", "ran", cwd=tmp_path, status=2)
+    assert ".pb.gz" in result.stderr and not list(tmp_path.iterdir())
+
+
+def test_the_name_can_ask_for_json_lines(tmp_path):
+    path = tmp_path / "x.jsonl"
+    vmtop("record", "-F", 997, "-o", path, "--", *lua_command("states.lua", "N", 0.1))
+    assert [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def test_a_command_that_failed_is_not_a_whole_run(tmp_path):
+    path = tmp_path / "failed.pb.gz"
+    vmtop("record", "-o", path, "--", program("luajit"), "-e",
+          "while os.clock() < 0.1 do end os.exit(7)", status=7)
+    assert "failed" in vmtop("report", "-i", path, "--per", 1, status=1).stderr
+
+
 @pytest.mark.once
 def test_a_launched_command_is_recorded_to_its_end(backend, tmp_path, close_to):
     (tmp_path / "vmtop.pb.gz").write_text("earlier")

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+import made_up
 from harness import folded, report, vmtop
 from scripted import write_profile, write_shop
 
@@ -88,13 +89,31 @@ def test_json_and_csv_hold_the_same_rows(shop, view):
 @pytest.mark.parametrize("arguments, samples", [
     (("--state", "N,g"), 450), (("--zone", "query"), 250), (("--focus", "^encode$"), 700),
     (("--from", "0.5", "--to", "0.8"), 300), (("--only-pid", "42"), 1000),
-    (("--group", "mods/([^/]+)", "--zone", "json"), 700)])
+    (("--group", "mods/([^/]+)", "--zone", "json"), 700),
+    (("--zone", "query", "--zone", "(none)"), 300), (("--zone", "query", "--zone", "query"), 250),
+    (("--focus", "^find$", "--focus", "rep$"), 450),
+    (("--focus", "(?i)^FIND$", "--focus", "ENCODE"), 250),
+    (("--focus", "(f)ind", "--focus", r"^(a)(p)\2", "--focus", r"\Qx"), 950),
+    (("--group", "mods/(db)", "--group", "mods/(json)", "--zone", "db", "--zone", "json"), 950)])
 def test_filters_apply_to_every_format(shop, tmp_path, arguments, samples):
     assert report("-i", shop, *arguments)["samples"] == samples
     assert sum(folded("-i", shop, *arguments).values()) == samples
     vmtop("report", "-i", shop, *arguments, "-o", tmp_path / "part.pb.gz")
     part, whole = report("-i", tmp_path / "part.pb.gz"), report("-i", shop, *arguments)
     assert all(part[key] == whole[key] for key in ("samples", "states", "zones", "duration"))
+
+
+def test_a_repeated_filter_is_named_whole(shop):
+    text = vmtop("report", "-i", shop, "--zone", "query", "--zone", "reply", "--focus", "find",
+                 "--focus", "rep").stdout
+    assert "Only zone query or reply, focus find|rep: 45.0% of 1,000 samples" in text
+
+
+def test_a_repeated_route_keeps_each(tmp_path):
+    path = made_up.write(tmp_path / "routes.pb.gz", [
+        made_up.Samples(range(count), "I", [], route=route)
+        for route, count in (("/a", 1), ("/b", 2), ("/c", 4))], 1)
+    assert report("-i", path, "--route", "/a", "--route", "/c")["samples"] == 5
 
 
 @pytest.mark.parametrize("key, first", [("self", "encode"), ("total", "serve"),
@@ -136,7 +155,11 @@ def test_too_few_samples_are_pointed_out_without_spoiling_the_data(shop):
     ("--mode q", "f F l"), ("--mode v --view tree", "not both"), ("--state X", "N, I, C"),
     ("--focus (", "regular expression"), ("--from 2 --to 1", "later than"), ("-p 1", "not both"),
     ("--fail-if G", "with the quotes"), ("--fail-if Q>1", "not N, I"), ("--wall", "need a target"),
-    ("--fail-if G>x", "percentage"), ("--path-map x", "PREFIX=LABEL"), ("extra", "-i FILE")])
+    ("--fail-if G>x", "percentage"), ("--path-map x", "PREFIX=LABEL"), ("extra", "-i FILE"),
+    ("--only-pid 42 --only-pid 43", "both '42' and '43'"), ("--view tree --view lines", "one value"),
+    ("--from 1 --to 2 --from 3 --to 4", "one value"), ("--mode v --mode z", "one value"),
+    ("-o a -o b", "one value"), ("--name a --name b", "one value"), ("-e cpu -e alloc", "one value"),
+    ("-i - -i -", "only one of the files")])
 def test_usage_errors_name_the_remedy(shop, arguments, words):
     result = vmtop("report", "-i", shop, *arguments.split(), status=2)
     assert words in result.stderr and not result.stdout
@@ -152,6 +175,7 @@ def test_a_question_that_the_file_cannot_answer_is_refused(arguments, words):
 def test_the_input_is_never_overwritten(shop):
     before = shop.read_bytes()
     vmtop("report", "-i", shop, "-o", shop, status=2)
+    vmtop("report", "-i", "-", "-i", shop, "-o", shop, status=2)
     vmtop("diff", shop, shop, "-o", shop, status=2)
     assert shop.read_bytes() == before
 
@@ -204,4 +228,5 @@ def test_diff_pairs_moved_code_through_a_path_map(tmp_path):
 def test_diff_refuses_what_it_cannot_compare(shop):
     assert "no samples" in vmtop("diff", shop, shop, "--zone", "typo", status=1).stderr
     assert "absent" in vmtop("diff", shop, "absent", status=1).stderr
+    assert "implies html" in vmtop("diff", shop, shop, "-o", "out.html", status=2).stderr
     assert "two files" in vmtop("diff", shop, status=2).stderr

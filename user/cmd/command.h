@@ -68,6 +68,18 @@ double option_seconds(const struct argp_state *state, const char *option, const 
 uint32_t option_ms(const struct argp_state *state, const char *option, const char *text);
 const char *option_backend(const struct argp_state *state, const char *name);
 
+/* Adds a repeatable option's value to @list, which is NULL before the first. */
+void option_append(GPtrArray **list, char *text);
+
+/* Adds the value of -i to @inputs. */
+void option_input(const struct argp_state *state, GPtrArray *inputs, char *path);
+
+/*
+ * For an option that chooses what is read, shown or written, and takes only one value: a usage
+ * error if it has had another. A mere setting, such as -F, is overridden by a later one.
+ */
+void option_once(const struct argp_state *state, const char *option, const char *text);
+
 /* The list of commands for vmtop --help. The caller frees it. */
 char *command_list(void);
 
@@ -86,7 +98,7 @@ void filter_options_clear(struct filter *filter);
 /* Whether @path names the file that @other describes. */
 bool is_same_file(const char *path, const struct stat *other);
 
-/* Fails if writing to @output would destroy @input, which may be NULL. */
+/* Fails if writing to @output would destroy @input. */
 bool output_spares(const char *output, const char *input, GError **error);
 
 /* Prints each of the @sentences on standard error, and frees them. */

@@ -51,14 +51,17 @@ enum {
 static void finish_options(struct argp_state *state)
 {
 	struct diff_request *request = state->input;
-	const char *dot = strrchr(request->output, '.');
+	const struct report_format *implied = report_format_of_path(request->output);
 
 	if (state->arg_num != SIDES)
 		argp_error(state, "give two files: the profile before, then the one after");
 	else if (!strcmp(request->inputs[BEFORE], "-") && !strcmp(request->inputs[AFTER], "-"))
 		argp_error(state, "only one of the files can be standard input");
 	if (!request->format)
-		request->format = dot && g_strv_contains(formats, dot + 1) ? dot + 1 : "text";
+		request->format = implied ? implied->name : "text";
+	if (!g_strv_contains(formats, request->format))
+		argp_error(state, "-o %s implies %s, but a diff is text, json, csv or svg",
+			   request->output, request->format);
 }
 
 static error_t parse(int key, char *arg, struct argp_state *state)
@@ -70,6 +73,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 		state->child_inputs[0] = request->filter;
 		break;
 	case 'o':
+		option_once(state, "-o", arg);
 		request->output = arg;
 		break;
 	case OPTION_FORMAT:

@@ -16,15 +16,42 @@ enum {
 	OPTION_PATH_MAP,
 };
 
-static void set_regex(const struct argp_state *state, const char *option, const char *pattern,
-		      GRegex **regex)
+/*
+ * A pattern that matches what either does. Where one has groups or options, the first must not
+ * change their meaning in the second: (?| numbers each branch's groups from 1, (?: confines an
+ * option such as (?i), and \E ends any \Q.
+ */
+static char *either_pattern(const char *first, const char *second)
+{
+	if (strpbrk(first, "(\\") || strpbrk(second, "(\\"))
+		return g_strdup_printf("(?|(?:%s\\E)|(?:%s\\E))", first, second);
+	return g_strconcat(first, "|", second, NULL);
+}
+
+static GRegex *compile(const struct argp_state *state, const char *option, const char *pattern)
 {
 	g_autoptr(GError) error = NULL;
+	GRegex *regex = g_regex_new(pattern, 0, 0, &error);
 
-	g_clear_pointer(regex, g_regex_unref);
-	*regex = g_regex_new(pattern, 0, 0, &error);
-	if (!*regex)
+	if (!regex)
 		argp_error(state, "%s takes a regular expression: %s", option, error->message);
+	return regex;
+}
+
+/* Makes @regex match @pattern, as well as what it matches already. */
+static void add_pattern(const struct argp_state *state, const char *option, const char *pattern,
+			GRegex **regex)
+{
+	g_autoptr(GRegex) alone = compile(state, option, pattern);
+	g_autofree char *either = NULL;
+
+	if (!*regex) {
+		*regex = g_steal_pointer(&alone);
+		return;
+	}
+	either = either_pattern(g_regex_get_pattern(*regex), pattern);
+	g_regex_unref(*regex);
+	*regex = compile(state, option, either);
 }
 
 static error_t parse_grouping(int key, char *arg, struct argp_state *state)
@@ -33,14 +60,12 @@ static error_t parse_grouping(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case OPTION_GROUP:
-		set_regex(state, "--group", arg, &filter->group);
+		add_pattern(state, "--group", arg, &filter->group);
 		break;
 	case OPTION_PATH_MAP:
 		if (!*arg || !strchr(arg + 1, '='))
 			argp_error(state, "--path-map takes PREFIX=LABEL, not '%s'", arg);
-		if (!filter->path_map)
-			filter->path_map = g_ptr_array_new();
-		g_ptr_array_add(filter->path_map, arg);
+		option_append(&filter->path_map, arg);
 		break;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -88,21 +113,24 @@ static error_t parse_filter(int key, char *arg, struct argp_state *state)
 		filter->states |= parse_states(state, arg);
 		break;
 	case OPTION_ZONE:
-		filter->zone = arg;
+		option_append(&filter->zones, arg);
 		break;
 	case OPTION_ROUTE:
-		filter->route = arg;
+		option_append(&filter->routes, arg);
 		break;
 	case OPTION_FOCUS:
-		set_regex(state, "--focus", arg, &filter->focus);
+		add_pattern(state, "--focus", arg, &filter->focus);
 		break;
 	case OPTION_ONLY_PID:
+		option_once(state, "--only-pid", arg);
 		filter->pid = option_integer(state, "--only-pid", arg, 1, G_MAXINT32);
 		break;
 	case OPTION_FROM:
+		option_once(state, "--from", arg);
 		filter->from_ms = option_ms(state, "--from", arg);
 		break;
 	case OPTION_TO:
+		option_once(state, "--to", arg);
 		filter->to_ms = option_ms(state, "--to", arg);
 		if (!filter->to_ms)
 			argp_error(state, "--to must be at least 0.001 seconds");
@@ -119,9 +147,10 @@ static error_t parse_filter(int key, char *arg, struct argp_state *state)
 
 static const struct argp_option filter_table[] = {
 	{ "state", OPTION_STATE, "N,I,...", .doc = "Only these states: N, I, C, G, J, host" },
-	{ "zone", OPTION_ZONE, "NAME", .doc = "Only this zone, at any depth" },
-	{ "route", OPTION_ROUTE, "PATH", .doc = "Only this nginx request path" },
-	{ "focus", OPTION_FOCUS, "REGEX", .doc = "Only stacks with a matching function or file" },
+	{ "zone", OPTION_ZONE, "NAME", .doc = "Only this zone, at any depth; repeatable" },
+	{ "route", OPTION_ROUTE, "PATH", .doc = "Only this nginx request path; repeatable" },
+	{ "focus", OPTION_FOCUS, "REGEX",
+	  .doc = "Only stacks with a matching function or file; repeatable" },
 	{ "only-pid", OPTION_ONLY_PID, "PID", .doc = "Only this process" },
 	{ "from", OPTION_FROM, "SECONDS", .doc = "Only from this time on" },
 	{ "to", OPTION_TO, "SECONDS", .doc = "Only up to this time" },
@@ -138,5 +167,7 @@ void filter_options_clear(struct filter *filter)
 {
 	g_clear_pointer(&filter->focus, g_regex_unref);
 	g_clear_pointer(&filter->group, g_regex_unref);
+	g_clear_pointer(&filter->zones, g_ptr_array_unref);
+	g_clear_pointer(&filter->routes, g_ptr_array_unref);
 	g_clear_pointer(&filter->path_map, g_ptr_array_unref);
 }

@@ -56,6 +56,31 @@ const char *option_backend(const struct argp_state *state, const char *name)
 	return name;
 }
 
+void option_append(GPtrArray **list, char *text)
+{
+	if (!*list)
+		*list = g_ptr_array_new();
+	g_ptr_array_add(*list, text);
+}
+
+void option_input(const struct argp_state *state, GPtrArray *inputs, char *path)
+{
+	if (!strcmp(path, "-") && g_ptr_array_find_with_equal_func(inputs, path, g_str_equal, NULL))
+		argp_error(state, "only one of the files can be standard input");
+	g_ptr_array_add(inputs, path);
+}
+
+void option_once(const struct argp_state *state, const char *option, const char *text)
+{
+	static GData *given;
+	const char *earlier = g_datalist_get_data(&given, option);
+
+	if (earlier && strcmp(earlier, text) != 0)
+		argp_error(state, "%s takes one value, and has both '%s' and '%s': leave one out",
+			   option, earlier, text);
+	g_datalist_set_data(&given, option, (char *)text);
+}
+
 static int target_kinds(const struct target_options *target)
 {
 	return !!target->pids + !!target->name + target->all + !!target->command;
@@ -100,6 +125,7 @@ static error_t parse_target(int key, char *arg, struct argp_state *state)
 		add_pids(state, target, arg);
 		break;
 	case OPTION_NAME:
+		option_once(state, "--name", arg);
 		target->name = arg;
 		break;
 	case 'a':
@@ -187,6 +213,7 @@ static error_t parse_sampling(int key, char *arg, struct argp_state *state)
 		options->backend = option_backend(state, arg);
 		break;
 	case 'e':
+		option_once(state, "--event", arg);
 		options->unit = parse_event(state, arg);
 		break;
 	case OPTION_NATIVE:
@@ -249,7 +276,7 @@ bool output_spares(const char *output, const char *input, GError **error)
 {
 	struct stat read;
 
-	if (!input || !strcmp(output, "-"))
+	if (!strcmp(output, "-"))
 		return true;
 	if (stat(input, &read) || !S_ISREG(read.st_mode) || !is_same_file(output, &read))
 		return true;

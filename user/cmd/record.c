@@ -8,6 +8,7 @@
 #include "format/pprof/recording.h"
 #include "profile/compact.h"
 #include "profile/label.h"
+#include "view/view.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -23,7 +24,7 @@
 struct record_options {
 	struct session_options *session;
 	const char *output;
-	bool jsonl;
+	bool jsonl, format_given;
 	unsigned int rotate, keep;
 };
 
@@ -188,6 +189,7 @@ static bool record(struct recorder *recorder, GError **error)
 	profile_set_fact(recorder->profile, "run", 0,
 			 json_pack("{sb}", "complete",
 				   session_end(recorder->session) == SESSION_TARGET_ENDED &&
+					   !session_command_status(recorder->session) &&
 					   !recorder->file_number));
 	save(recorder, RECORDING_ENDS);
 	if (!ran)
@@ -241,8 +243,32 @@ enum {
 	OPTION_KEEP
 };
 
+/* A recording is gzip, so it must not go under a name that promises text. */
+static void check_name(const struct argp_state *state, struct record_options *options)
+{
+	const struct report_format *promised = report_format_of_path(options->output);
+	bool promises_lines = g_str_has_suffix(options->output, ".jsonl") ||
+			      g_str_has_suffix(options->output, ".ndjson");
+
+	if (!options->format_given)
+		options->jsonl = promises_lines;
+	if (options->jsonl)
+		return;
+	if (promises_lines)
+		argp_error(state,
+			   "--format pprof is gzip, not JSON lines: end %s in .pb.gz instead",
+			   options->output);
+	if (promised && !promised->binary)
+		argp_error(
+			state,
+			"a recording is gzipped pprof, not %s: end its name in .pb.gz, or run vmtop report -o %s instead",
+			promised->name, options->output);
+}
+
 static void check_options(const struct argp_state *state, struct record_options *options)
 {
+	if (options->output)
+		check_name(state, options);
 	if (!options->output && options->jsonl)
 		options->output = options->rotate ? "vmtop.jsonl" : "-";
 	else if (!options->output)
@@ -270,9 +296,11 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		state->child_inputs[0] = state->child_inputs[1] = options->session;
 		break;
 	case 'o':
+		option_once(state, "-o", arg);
 		options->output = arg;
 		break;
 	case OPTION_FORMAT:
+		options->format_given = true;
 		options->jsonl = !strcmp(arg, "jsonl");
 		if (!options->jsonl && strcmp(arg, "pprof") != 0)
 			argp_error(

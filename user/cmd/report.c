@@ -5,6 +5,7 @@
 #include "cmd/command.h"
 #include "format/format.h"
 #include "format/text.h"
+#include "profile/lost.h"
 #include "profile/source.h"
 #include "view/rule.h"
 
@@ -25,7 +26,7 @@ struct report_request {
 	struct mode mode; /* if options.mode points at it */
 	const struct view *view;
 	const struct report_format *format;
-	const char *input; /* NULL for a live target */
+	GPtrArray *inputs; /* of paths; none for a live target */
 	const char *output;
 	GPtrArray *rules; /* of struct rule */
 };
@@ -97,11 +98,17 @@ static bool check_whole_run(const struct profile *profile, GError **error)
 		return fail(
 			error,
 			"--per needs a whole run, and this one was cut short, failed, or does not say: profile -- COMMAND until it ends by itself");
-	if (profile->lost)
+	if (!profile_lost_too_much(profile))
+		return true;
+	if (profile->unit != UNIT_SAMPLES)
 		return fail(
 			error,
-			"--per needs a whole run, and this one lost samples: run it again on a quieter machine");
-	return true;
+			"--per needs a whole run, and this one lost %s of unknown size: run it again on a quieter machine",
+			AMOUNT_TEXT(UNIT_SAMPLES, profile->lost));
+	return fail(
+		error,
+		"--per needs a whole run, and this one lost %.2f%% of its samples, where %d%% is the most: run it again on a quieter machine",
+		profile_lost_percent(profile), LOST_PERCENT_MAX);
 }
 
 static bool write_report(const struct report_request *request, const struct report *report,
@@ -120,25 +127,32 @@ static bool write_report(const struct report_request *request, const struct repo
 	return written;
 }
 
-/* Prints each --fail-if rule that holds, and sets @status if any does. */
+/*
+ * Prints each --fail-if rule that holds, and sets @status if any does. Fails with the first rule
+ * that cannot be judged, but only after it has tried them all.
+ */
 static bool judge(const struct report_request *request, const struct selection *selection,
 		  int *status, GError **error)
 {
+	bool judged = true;
+
 	for_each_pointer(const struct rule, rule, request->rules) {
 		struct verdict verdict;
 
-		if (!rule_judge(rule, selection, &verdict, error))
-			return false;
-		if (verdict.held)
-			fprintf(stderr, "vmtop: --fail-if '%s' holds: %s is %.2f%%\n", rule->text,
-				rule->name, verdict.share);
-		else if (verdict.unknown)
+		if (!rule_judge(rule, selection, &verdict, judged ? error : NULL)) {
+			judged = false;
+			continue;
+		}
+		if (verdict.unknown)
 			fprintf(stderr, "vmtop: nothing in this profile matches --fail-if '%s'\n",
 				rule->text);
-		if (verdict.held)
+		if (verdict.held) {
+			fprintf(stderr, "vmtop: --fail-if '%s' holds: %s is %.2f%%\n", rule->text,
+				rule->name, verdict.share);
 			*status = STATUS_RULE_HELD;
+		}
 	}
-	return true;
+	return judged;
 }
 
 static bool report_on(const struct report_request *request, const struct profile *profile,
@@ -155,7 +169,7 @@ static bool report_on(const struct report_request *request, const struct profile
 			    &request->options, error);
 	if (!report)
 		return false;
-	if (request->input && request->mode.interval_ms)
+	if (request->inputs->len && request->mode.interval_ms)
 		report_note(report, "The i in --mode has no effect on a recording.");
 	return write_report(request, report, error) && judge(request, selection, status, error);
 }
@@ -179,7 +193,7 @@ enum {
 static const struct argp_option table[] = {
 	{ "input", 'i', "FILE",
 	  .doc = "Read a recording, pprof, folded stacks, perf.data or a call trace; - is standard input (default " DEFAULT_RECORDING
-		 ")" },
+		 "). Several are merged" },
 	{ "output", 'o', "FILE",
 	  .doc = "Write here, in the format that the name's ending implies" },
 	{ "view", OPTION_VIEW, "VIEW", .doc = "What to show: see below (default summary)" },
@@ -252,10 +266,11 @@ static void finish_source(struct argp_state *state)
 			argp_error(
 				state,
 				"sampling options need a target: -p PID, --name COMM, -a or -- COMMAND");
-		request->input = request->input ?: DEFAULT_RECORDING;
+		if (!request->inputs->len)
+			g_ptr_array_add(request->inputs, DEFAULT_RECORDING);
 		return;
 	}
-	if (request->input)
+	if (request->inputs->len)
 		argp_error(state, "give either a target or -i FILE, not both");
 	if (!session->target.command && !session->duration)
 		session->duration = DEFAULT_SECONDS;
@@ -268,14 +283,6 @@ static void finish_source(struct argp_state *state)
 		session->target.command_output = COMMAND_TO_STDERR;
 }
 
-static const struct report_format *format_of_name(const char *path)
-{
-	for_each_registered(format, report_formats)
-		if (g_str_has_suffix(path, format->suffix))
-			return format;
-	return report_format_find("text");
-}
-
 static void finish_output(struct argp_state *state)
 {
 	struct report_request *request = state->input;
@@ -283,7 +290,8 @@ static void finish_output(struct argp_state *state)
 	if (request->view && request->options.mode)
 		argp_error(state, "give either --view or --mode, not both");
 	if (!request->format)
-		request->format = format_of_name(request->output);
+		request->format =
+			report_format_of_path(request->output) ?: report_format_find("text");
 	if (request->options.mode && request->format->stacks_only && !request->mode.graph)
 		argp_error(state, "--format %s holds whole stacks, so it takes no --mode",
 			   request->format->name);
@@ -310,15 +318,18 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 		state->child_inputs[2] = request->filter;
 		break;
 	case 'i':
-		request->input = arg;
+		option_input(state, request->inputs, arg);
 		break;
 	case 'o':
+		option_once(state, "-o", arg);
 		request->output = arg;
 		break;
 	case OPTION_VIEW:
+		option_once(state, "--view", arg);
 		set_view(state, arg);
 		break;
 	case OPTION_MODE:
+		option_once(state, "--mode", arg);
 		if (mode_parse(&request->mode, arg, &error))
 			request->options.mode = &request->mode;
 		break;
@@ -331,6 +342,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 				arg);
 		break;
 	case OPTION_SORT:
+		option_once(state, "--sort", arg);
 		options->sort = arg;
 		break;
 	case OPTION_LIMIT:
@@ -346,6 +358,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 		options->no_collapse = true;
 		break;
 	case OPTION_SOURCE_DIR:
+		option_once(state, "--source-dir", arg);
 		if (!g_file_test(arg, G_FILE_TEST_IS_DIR))
 			argp_error(state, "--source-dir takes a folder, and '%s' is not one", arg);
 		options->source_dir = arg;
@@ -388,17 +401,20 @@ static bool run_report(struct invocation *call, GError **error)
 		.help_filter = filter_help,
 	};
 	g_autoptr(GPtrArray) rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
-	struct report_request request = { &call->session, &call->filter, VIEW_DEFAULTS,
-					  .output = "-", .rules = rules };
+	g_autoptr(GPtrArray) inputs = g_ptr_array_new();
+	struct report_request request = { &call->session,   &call->filter, VIEW_DEFAULTS,
+					  .inputs = inputs, .output = "-", .rules = rules };
 	g_autoptr(profile_t) profile = NULL;
 	bool reported;
 
 	command_parse(&argp, call, &request, &call->session.target);
-	if (!output_spares(request.output, request.input, error) ||
-	    !output_check(request.output, error))
+	for_each_pointer(const char, input, inputs)
+		if (!output_spares(request.output, input, error))
+			return false;
+	if (!output_check(request.output, error))
 		return false;
-	profile = request.input ? profile_read(request.input, error) :
-				  sample(&request, &call->status, error);
+	profile = inputs->len ? profile_read_all(inputs, error) :
+				sample(&request, &call->status, error);
 	reported = profile && report_on(&request, profile, &call->status, error);
 	source_forget(profile);
 	return reported;

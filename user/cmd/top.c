@@ -13,7 +13,7 @@ enum {
 struct top_options {
 	struct session_options *session;
 	struct watch watch;
-	const char *input;
+	GPtrArray *inputs; /* of paths; none for a live target */
 	bool batch, window_given;
 	unsigned long count;
 };
@@ -22,13 +22,13 @@ static void finish_options(const struct argp_state *state, struct top_options *o
 {
 	struct watch *watch = &options->watch;
 
-	if (options->input && target_given(&options->session->target))
+	if (options->inputs->len && target_given(&options->session->target))
 		argp_error(state, "give either a target or -i FILE, not both");
-	if (options->input && sampling_given(options->session))
+	if (options->inputs->len && sampling_given(options->session))
 		argp_error(state, "sampling options need a live target, not -i FILE");
-	if (!options->input && !target_given(&options->session->target))
+	if (!options->inputs->len && !target_given(&options->session->target))
 		options->session->target.all = true;
-	watch->totals = options->window_given ? !watch->window_ms : !!options->input;
+	watch->totals = options->window_given ? !watch->window_ms : options->inputs->len > 0;
 	/* The window is at least as long as the delay, so that every sample is in some frame. */
 	if (!watch->window_ms)
 		watch->window_ms = CLAMP(watch->delay_ms, DEFAULT_WINDOW_MS, MAX_WINDOW_MS);
@@ -47,7 +47,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		state->child_inputs[2] = &watch->filter;
 		break;
 	case 'i':
-		options->input = arg;
+		option_input(state, options->inputs, arg);
 		break;
 	case 'b':
 		options->batch = true;
@@ -68,6 +68,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		options->window_given = true;
 		break;
 	case OPTION_SOURCE_DIR:
+		option_once(state, "--source-dir", arg);
 		watch->source_dir = arg;
 		break;
 	case ARGP_KEY_ARG:
@@ -93,7 +94,7 @@ static char *add_commands(int key, const char *text, void *input)
 
 static const struct argp_option option_table[] = {
 	{ .doc = "Screen:" },
-	{ "input", 'i', "FILE", .doc = "Show a recording" },
+	{ "input", 'i', "FILE", .doc = "Show a recording; several are merged" },
 	{ "batch", 'b', .doc = "Print plain text, as when not on a terminal" },
 	{ "iterations", 'n', "COUNT", .doc = "Print this many times and exit; implies -b" },
 	{ "delay", 'd', "SECONDS", .doc = "Time between refreshes (default 1)" },
@@ -125,8 +126,8 @@ static bool watch_and_show(struct top_options *options, GError **error)
 		options->batch ? COMMAND_TO_STDERR : COMMAND_CAPTURED;
 	if (!options->batch && !terminal_check(error))
 		return false;
-	if (options->input ? !watch_open(watch, options->input, error) :
-			     !watch_start(watch, options->session, error))
+	if (options->inputs->len ? !watch_open(watch, options->inputs, error) :
+				   !watch_start(watch, options->session, error))
 		return false;
 	return options->batch ? batch_run(watch, options->count, error) : screen_run(watch, error);
 }
@@ -142,7 +143,8 @@ static void repeat_output(const struct session *session)
 
 static bool run_top(struct invocation *call, GError **error)
 {
-	struct top_options options = { &call->session, .watch.delay_ms = 1000 };
+	g_autoptr(GPtrArray) inputs = g_ptr_array_new();
+	struct top_options options = { &call->session, .watch.delay_ms = 1000, .inputs = inputs };
 	struct watch *watch = &options.watch;
 	bool shown, was_hidden;
 

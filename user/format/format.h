@@ -18,6 +18,9 @@
 /* Reads a file in any known format, which its content decides. "-" is standard input. */
 struct profile *profile_read(const char *path, GError **error);
 
+/* Reads each of the @paths, of which there is at least one, and merges them. */
+struct profile *profile_read_all(const GPtrArray *paths, GError **error);
+
 /* Writes the whole profile as a recording. */
 bool pprof_write(const struct profile *profile, FILE *out, GError **error);
 

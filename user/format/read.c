@@ -2,7 +2,10 @@
 /* Hands a file to the reader that recognises its content. */
 #include "format/format.h"
 #include "format/input.h"
+#include "profile/lost.h"
+#include "profile/merge.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <string.h>
 
@@ -30,8 +33,23 @@ static const struct {
 	{ "[No samples collected]", "has no samples: profile a longer run" },
 };
 
+/* e_type has the same place in the headers of 32-bit and 64-bit files. */
+static bool is_core_file(const char *head, size_t size)
+{
+	Elf32_Ehdr header;
+
+	if (size < sizeof(header) || !g_str_has_prefix(head, ELFMAG))
+		return false;
+	memcpy(&header, head, sizeof(header));
+	if (header.e_ident[EI_DATA] == ELFDATA2MSB)
+		return GUINT16_FROM_BE(header.e_type) == ET_CORE;
+	return GUINT16_FROM_LE(header.e_type) == ET_CORE;
+}
+
 static const char *why_unknown(const char *head, size_t size)
 {
+	if (is_core_file(head, size))
+		return "is a core file, which vmtop cannot read: for the stacks of a process that is still running, use vmtop dump -p PID";
 	if (strspn(head, " \t\r\n") == size)
 		return "is empty: record it again";
 	for (size_t i = 0; i < G_N_ELEMENTS(near_misses); i++)
@@ -82,4 +100,34 @@ struct profile *profile_read(const char *path, GError **error)
 		return NULL;
 	}
 	return input_read_profile(input, error);
+}
+
+static void clear_part(void *part)
+{
+	profile_free(((struct merge_part *)part)->profile);
+}
+
+struct profile *profile_read_all(const GPtrArray *paths, GError **error)
+{
+	g_autoptr(GArray) parts = NULL;
+	uint64_t total = 0;
+
+	if (paths->len == 1)
+		return profile_read(paths->pdata[0], error);
+	parts = g_array_new(FALSE, FALSE, sizeof(struct merge_part));
+	g_array_set_clear_func(parts, clear_part);
+	for_each_pointer(const char, path, paths) {
+		struct merge_part part = { strcmp(path, "-") != 0 ? path : "standard input",
+					   profile_read(path, error) };
+
+		if (!part.profile)
+			return NULL;
+		g_array_append_val(parts, part);
+		total += profile_total(part.profile) + part.profile->lost;
+		if (total > PROFILE_MAX_TOTAL) {
+			(void)fail(error, "cannot merge %s: " TOTAL_TOO_LARGE, part.name);
+			return NULL;
+		}
+	}
+	return profile_merge(parts, error);
 }

@@ -26,12 +26,20 @@ static uint32_t first_timed_ms(const struct profile *profile)
 				     profile->duration_ms;
 }
 
-bool watch_open(struct watch *watch, const char *path, GError **error)
+static char *files_name(const GPtrArray *paths)
 {
-	g_autofree char *base = g_path_get_basename(path);
+	g_autofree char *base = g_path_get_basename(paths->pdata[0]);
 
-	watch->name = text_clean(g_str_equal(path, "-") ? "standard input" : base, TEXT_NAME_MAX);
-	watch->profile = profile_read(path, error);
+	if (paths->len > 1)
+		return g_strdup_printf("%u files", paths->len);
+	return text_clean(g_str_equal(paths->pdata[0], "-") ? "standard input" : base,
+			  TEXT_NAME_MAX);
+}
+
+bool watch_open(struct watch *watch, const GPtrArray *paths, GError **error)
+{
+	watch->name = files_name(paths);
+	watch->profile = profile_read_all(paths, error);
 	if (!watch->profile)
 		return false;
 	watch->timed_from_ms = first_timed_ms(watch->profile);

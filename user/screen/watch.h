@@ -27,7 +27,7 @@ struct watch {
 	guint start_timer;
 };
 
-bool watch_open(struct watch *watch, const char *path, GError **error);
+bool watch_open(struct watch *watch, const GPtrArray *paths, GError **error);
 bool watch_start(struct watch *watch, struct session_options *options, GError **error);
 void watch_close(struct watch *watch);
 
