@@ -6,8 +6,10 @@
 #include "format/format.h"
 #include "format/json.h"
 #include "format/pprof/recording.h"
+#include "profile/at_least.h"
 #include "profile/compact.h"
 #include "profile/label.h"
+#include "session/interrupt.h"
 #include "view/view.h"
 
 #include <errno.h>
@@ -126,7 +128,8 @@ static void print_totals(const struct recorder *recorder)
 {
 	uint64_t lost = recorder->lost_before + recorder->profile->lost;
 
-	fprintf(stderr, "vmtop: %" G_GUINT64_FORMAT " %s in %.1f s (%s", recorder->total,
+	fprintf(stderr, "vmtop: %s%" G_GUINT64_FORMAT " %s in %.1f s (%s",
+		profile_count_prefix(recorder->profile), recorder->total,
 		unit_name(recorder->profile->unit), (double)elapsed_ms(recorder) / 1000,
 		recorder->profile->backend);
 	if (lost)
@@ -220,6 +223,7 @@ static bool run_session(const struct record_options *options, int *status, GErro
 	/* Ignore these only after the launch, or the command would inherit that. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
+	interrupt_cuts_output();
 	recorder.profile = profile_new();
 	recorder.progress = isatty(STDERR_FILENO) && !options->session->target.command &&
 			    !(to_stdout && options->jsonl);
