@@ -3,7 +3,7 @@
 import pytest
 
 import made_up
-from harness import vmtop
+from harness import report, vmtop
 from made_up import INCOMPLETE, WAITING, Samples
 
 MAIN, ENCODE, FIND = (("main", "app.lua", 1, 2), ("encode", "json/init.lua", 5, 6),
@@ -79,3 +79,9 @@ def test_few_samples_settle_only_a_clear_case(interpreted, collecting, rule, sta
 def test_one_lost_allocation_could_have_been_of_any_size(arguments, words, tmp_path):
     path = made_up.write(tmp_path / "run.pb.gz", WHOLE, 1, unit="bytes", lost=1, complete=True)
     assert words in vmtop("report", "-i", path, *arguments, status=1).stderr
+
+
+def test_a_part_that_is_saved_keeps_the_share_that_was_lost(tmp_path):
+    path, part = made_up.write(tmp_path / "run.pb.gz", WHOLE, 1, lost=12), tmp_path / "part.pb.gz"
+    vmtop("report", "-i", path, "--zone", "query", "-o", part)
+    assert report("-i", part)["lost"] == 4

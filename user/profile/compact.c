@@ -10,7 +10,9 @@
 #include "profile/copier.h"
 #include "profile/filter.h"
 #include "profile/jit_facts.h"
+#include "profile/lost.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* The allowance for samples with no tick left: stacks and buckets together, zones, processes. */
@@ -307,6 +309,18 @@ static void extract_samples(const struct selection *selection, struct copier *co
 	}
 }
 
+/* Lost samples have no labels, so a part of a profile gets its share of them, and not them all. */
+static uint64_t lost_from(const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+	uint64_t total = profile_total(profile);
+
+	if (profile->unit != UNIT_SAMPLES || selection->total.value == total)
+		return profile->lost;
+	return (uint64_t)ceil((double)profile->lost * (double)selection->total.value /
+			      (double)total);
+}
+
 /* The copy's time starts with the selection's. */
 struct profile *selection_extract(const struct selection *selection)
 {
@@ -318,6 +332,7 @@ struct profile *selection_extract(const struct selection *selection)
 	if (profile->start_ns)
 		copy->start_ns = profile->start_ns + selection->from_ms * INT64_C(1000000);
 	copy->duration_ms = selection->to_ms - selection->from_ms;
+	copy->lost = lost_from(selection);
 	extract_facts(selection, copy);
 	extract_samples(selection, &copier);
 	for_each_process(process, profile)
