@@ -2,8 +2,8 @@
 """CPython, against programs that measure themselves."""
 import pytest
 
-from harness import (UNPRIVILEGED, children, compile_c, fetch, folded, lua_command, report,
-                     report_with_truth, truth, vmtop, wait_until_busy)
+from harness import (UNPRIVILEGED, WORKLOADS, children, compile_c, fetch, folded, lua_command,
+                     report, report_with_truth, truth, vmtop, wait_until_busy)
 from shapes import PYTHONS, bare, count, heavy_share, line_of, python, python_shape, total
 
 every_version = pytest.mark.parametrize("version", PYTHONS)
@@ -57,6 +57,40 @@ def test_only_the_gils_holder_collects(version, backend, tmp_path):
     assert hashing["states"]["G"] < 0.02 * hashing["samples"]
     assert collecting["states"]["G"] > 0.1 * collecting["samples"]
     assert total(hashing, "heavy") == 0
+
+
+def collectors(backend, version, shape, seconds, saved):
+    vmtop("record", *sampling(backend), "-o", saved, "--", *python(version),
+          WORKLOADS / "collectors.py", shape, seconds)
+    return lambda function: report("-i", saved, "--focus", f"^{function}$")
+
+
+@pytest.mark.once
+@every_version
+def test_a_finalizer_that_releases_the_gil(version, backend, tmp_path):
+    samples_of = collectors(backend, version, "displaced", 0.3, tmp_path / "displaced.pb.gz")
+    innocent, finalizer = samples_of("innocent"), samples_of("release_the_gil")
+    assert innocent["states"]["G"] <= 0.02 * innocent["samples"] > 1
+    assert finalizer["states"]["G"] >= 0.9 * finalizer["samples"] > 10
+    assert innocent["incomplete"] < 0.1 * innocent["samples"]
+
+
+@every_version
+def test_the_collector_is_known_among_several_threads(version, backend, tmp_path):
+    collect = collectors(backend, version, "beside_idle", 0.3, tmp_path / "idle.pb.gz")("collect")
+    assert collect["states"]["G"] > 0.93 * collect["samples"] > 30
+
+
+@pytest.mark.once
+@every_version
+def test_a_polled_generator_is_under_its_own_caller(version):
+    stacks = stacks_of("poll", version, "resumers", 0.6, "-F", 4999)
+    right = count(stacks, "left_taker", "left_items") + count(stacks, "right_taker", "right_items")
+    unknown = count(stacks, "[incomplete: generator's caller not known]")
+    wrong = count(stacks, "left_items") + count(stacks, "right_items") - right - unknown
+    assert right > 0.1 * count(stacks, "resumers")
+    assert unknown < 0.25 * right
+    assert wrong <= 1
 
 
 @every_version

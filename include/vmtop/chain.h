@@ -30,10 +30,12 @@
 #define VMTOP_SCRATCH (VMTOP_DATA_MAX - 512)
 
 enum vmtop_chain_end {
-	VMTOP_CHAIN_DEEP,      /* the list goes on past the last frame visited */
-	VMTOP_CHAIN_WHOLE,     /* the walk reached the outermost frame */
-	VMTOP_CHAIN_TORN,      /* a frame was unreadable or inconsistent */
-	VMTOP_CHAIN_NO_THREAD, /* the search for the thread's own data was given up */
+	VMTOP_CHAIN_DEEP,	  /* the list goes on past the last frame visited */
+	VMTOP_CHAIN_WHOLE,	  /* the walk reached the outermost frame */
+	VMTOP_CHAIN_TORN,	  /* a frame was unreadable or inconsistent */
+	VMTOP_CHAIN_NO_THREAD,	  /* the search for the thread's own data was given up */
+	VMTOP_CHAIN_NO_RESUMER,	  /* the last frame is a generator whose caller is not certain */
+	VMTOP_CHAIN_NO_COLLECTOR, /* some thread collects garbage, and it may be this one */
 };
 
 enum vmtop_python_frame_flag {

@@ -176,6 +176,37 @@ def brief(seconds):
             right(i)
 
 
+def left_items(count):
+    for i in range(count):
+        yield i * i
+
+
+def right_items(count):
+    for i in range(count):
+        yield i + i
+
+
+def left_taker(endless):
+    for _ in left_items(2):
+        next(endless)
+    return sum(map(abs, left_items(2)))
+
+
+def right_taker(endless):
+    for _ in right_items(2):
+        next(endless)
+    return sum(map(abs, right_items(2)))
+
+
+def resumers(seconds):
+    """Two callers take turns at one address, and each has generators of its own."""
+    lefts, rights = left_items(1 << 60), right_items(1 << 60)
+    for _ in until(seconds):
+        for _ in range(3000):
+            left_taker(lefts)
+            right_taker(rights)
+
+
 def calls(amount):
     """A fixed amount of work, some way down a stack."""
     def descend(depth):

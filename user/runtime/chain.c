@@ -27,6 +27,10 @@ void chain_name(const struct memory_view *at_sample, link_namer *name, struct sa
 		sample_add_marker(sample, TORN_FRAME);
 	else if (record->chain.end == VMTOP_CHAIN_NO_THREAD)
 		sample_add_marker(sample, INCOMPLETE("thread not found"));
+	else if (record->chain.end == VMTOP_CHAIN_NO_RESUMER)
+		sample_add_marker(sample, INCOMPLETE("generator's caller not known"));
+	else if (record->chain.end == VMTOP_CHAIN_NO_COLLECTOR)
+		sample_add_marker(sample, INCOMPLETE("collecting thread not known"));
 	else if (!is_whole || outer)
 		sample_add_marker(sample, ELISION_NAME);
 	for (unsigned int i = depth - outer; i < depth; i++)

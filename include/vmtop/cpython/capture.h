@@ -8,12 +8,13 @@
  * It has three loops, each built as chain.h describes. The search goes through the interpreters and
  * their threads until it meets the sampled thread. The walk follows that thread's frames. The last
  * loop takes a fingerprint of each frame's code object, by which user space can tell whether the
- * object that it later reads at that address is still the same one.
+ * object that it later reads at that address is still the same one. collector.h then tells
+ * whether the thread is collecting garbage.
  */
 #ifndef VMTOP_CPYTHON_CAPTURE_H
 #define VMTOP_CPYTHON_CAPTURE_H
 
-#include <vmtop/chain.h>
+#include <vmtop/cpython/collector.h>
 
 /*
  * The offsets that these versions share. Files are in CPython's Include folder. A size is that of
@@ -24,19 +25,6 @@
 #define PYTHON_TYPE 8
 #define PYTHON_LENGTH 16
 #define PYTHON_STRING_HASH 24
-
-/* struct _gil_runtime_state (internal/pycore_gil.h) starts with interval, last_holder, locked. */
-#define PYTHON_GIL_HOLDER 8
-#define PYTHON_GIL_LOCKED 16
-#define PYTHON_GIL_SIZE 24
-
-/*
- * PyThreadState (cpython/pystate.h) starts with prev, next, interp. The last field read is
- * native_thread_id, which is at 160 or below.
- */
-#define PYTHON_THREAD_NEXT 8
-#define PYTHON_THREAD_INTERPRETER 16
-#define PYTHON_THREAD_SIZE 168
 
 /* _PyCFrame (cpython/pystate.h) of 3.11 is use_tracing, current_frame, previous. */
 #define PYTHON_CFRAME_PREVIOUS 16
@@ -63,24 +51,6 @@ enum python_frame_owner {
 	PYTHON_OWNED_BY_FRAME_OBJECT,
 	PYTHON_OWNED_BY_C_STACK,
 };
-
-/* The PyThreadState that holds an interpreter's GIL, or 0. */
-VMTOP_INLINE __u64 vmtop_python_gil_holder(struct vmtop_probe *probe,
-					   const struct vmtop_python_config *config,
-					   __u64 interpreter)
-{
-	const struct vmtop_python_layout *layout = &config->layout;
-	__u64 gil;
-
-	if (layout->running_thread)
-		return vmtop_read_number(probe->reader, config->runtime + layout->running_thread,
-					 8);
-	gil = vmtop_read_number(probe->reader, interpreter + layout->gil, 8);
-	if (!vmtop_fetch(probe, gil, PYTHON_GIL_SIZE) ||
-	    (__u32)vmtop_field(probe, PYTHON_GIL_LOCKED) != 1)
-		return 0;
-	return vmtop_field(probe, PYTHON_GIL_HOLDER);
-}
 
 /* The innermost frame, given the value of a thread's frame field. */
 VMTOP_INLINE __u64 vmtop_python_top(struct vmtop_probe *probe,
@@ -151,12 +121,11 @@ VMTOP_STEP int vmtop_python_search_step(struct vmtop_probe *probe,
 
 VMTOP_DEFINE_LOOP(vmtop_python_search, vmtop_python_search_step, struct vmtop_python_config)
 
-/* Finds the thread and its state, and begins the chain. False if it runs no Python. */
+/* Finds the thread, gives it a first state, and begins the chain. False if it runs no Python. */
 VMTOP_STEP int vmtop_python_find(struct vmtop_probe *probe,
 				 const struct vmtop_python_config *config)
 {
 	struct vmtop_record *record;
-	__u64 interpreter;
 
 	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(config))
 		return false;
@@ -169,15 +138,10 @@ VMTOP_STEP int vmtop_python_find(struct vmtop_probe *probe,
 	vmtop_python_search(probe, config);
 	if (!record->chain.python.thread)
 		return false;
-
-	/* gc.collecting is the whole interpreter's, so it applies only to the GIL's holder. */
-	interpreter = vmtop_field(probe, PYTHON_THREAD_INTERPRETER);
-	if (record->chain.python.thread != record->chain.python.gil_holder)
-		record->state = VMTOP_C;
-	else if (vmtop_read_number(probe->reader, interpreter + config->layout.collecting, 4))
-		record->state = VMTOP_GC;
-	else
+	if (record->chain.python.thread == record->chain.python.gil_holder)
 		record->state = VMTOP_INTERPRETED;
+	else
+		record->state = VMTOP_C;
 	return true;
 }
 
@@ -292,8 +256,13 @@ VMTOP_INLINE bool vmtop_python_capture(struct vmtop_probe *probe,
 				       const struct vmtop_python_config *config)
 {
 	probe->record.chain.python.thread_id = probe->record.tid;
-	if (vmtop_python_find(probe, config))
+	if (vmtop_python_find(probe, config)) {
 		vmtop_python_walk(probe, config);
+		if (vmtop_python_may_collect(probe, config) &&
+		    !vmtop_python_find_garbage(probe, config,
+					       probe->record.registers.value[VMTOP_SP]))
+			vmtop_python_doubt_collector(&probe->record);
+	}
 	vmtop_python_finish(probe, config);
 	return true;
 }

@@ -15,7 +15,8 @@ struct python_version {
 	struct vmtop_python_layout layout;
 	/* sizeof(PyASCIIObject) and sizeof(PyCompactUnicodeObject), cpython/unicodeobject.h */
 	unsigned int ascii_data, unicode_data;
-	const uint8_t *c_calls; /* the opcodes that may call a C function, then 0 */
+	unsigned int generator_frame; /* PyGenObject.gi_iframe, cpython/genobject.h */
+	const uint8_t *c_calls;	      /* the opcodes that may call a C function, then 0 */
 };
 
 struct address_range {
@@ -30,6 +31,8 @@ static inline bool address_range_holds(const struct address_range *range, uint64
 /* An optimiser may split a function into a hot part, a warm one and a cold one, and keep the old. */
 #define EVALUATOR_PARTS 4
 
+#define RESUMERS_KEPT 512
+
 struct cpython {
 	struct process *process;
 	struct python_version version;
@@ -39,6 +42,8 @@ struct cpython {
 
 	GHashTable *codes; /* a set of struct python_code */
 	size_t code_bytes; /* roughly how much memory they take */
+
+	uint64_t resumers[RESUMERS_KEPT]; /* hashes of calls of generators: see resumer.c */
 };
 
 struct python_code {
@@ -64,6 +69,16 @@ void python_codes_trim(struct cpython *python);
 
 /* The line of a code unit, or 0 if it has none. */
 uint32_t python_code_line(const struct python_code *code, uint64_t unit);
+
+/*
+ * For a polled stack, whose data stack was copied into @copies. Cuts it off after any generator
+ * whose caller cannot be confirmed.
+ */
+void python_confirm_resumers(struct cpython *python, struct vmtop_record *record,
+			     const struct vmtop_record *copies);
+
+/* For a polled stack that has been walked. Sets its state if the thread is collecting garbage. */
+void python_poll_collector(struct cpython *python, struct vmtop_probe *probe);
 
 void cpython_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe);
 void cpython_name(struct memory_view *at_sample, struct sample *sample);

@@ -178,7 +178,10 @@ void cpython_poll(struct process *process, const GArray *threads, struct vmtop_p
 			      leaf->python.instruction == last_leaf.python.instruction);
 		last_leaf = *leaf;
 	}
-	if (!is_settled && record->chain.end != VMTOP_CHAIN_NO_THREAD) {
+	if (is_settled && record->chain.depth) {
+		python_confirm_resumers(python, record, &snapshot.copies);
+		python_poll_collector(python, probe);
+	} else if (!is_settled && record->chain.end != VMTOP_CHAIN_NO_THREAD) {
 		vmtop_chain_begin(record, 0);
 		record->chain.end = VMTOP_CHAIN_TORN;
 	}

@@ -75,6 +75,7 @@ bool python_version_find(unsigned int minor, struct python_version *version)
 	};
 	version->ascii_data = BY_VERSION(48, 40, 40);
 	version->unicode_data = BY_VERSION(72, 56, 56);
+	version->generator_frame = BY_VERSION(80, 72, 72);
 	version->c_calls = c_calls[minor - OLDEST];
 	return true;
 }
