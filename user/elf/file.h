@@ -56,6 +56,9 @@ struct elf_file *elf_file_vdso(void);
 const struct elf_symbol *elf_file_find(const struct elf_file *file, const char *name,
 				       bool is_prefix, const struct elf_symbol *previous);
 
+/* Where a program's own thread-local variable lies, from the thread pointer. */
+int64_t elf_tls_offset(const struct elf_file *file, const struct elf_symbol *symbol);
+
 /* The function symbol that covers an address, or NULL. */
 const struct elf_symbol *elf_file_function(const struct elf_file *file, uint64_t address);
 

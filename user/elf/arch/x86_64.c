@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Names x86-64 code that has no symbol: PLT stubs, and the variants that an IFUNC chooses from. */
+/*
+ * Names x86-64 code that has no symbol: PLT stubs, and the variants that an IFUNC chooses from. Also
+ * places a program's thread-local variables.
+ */
 #include "elf/parts.h"
 
 #include <Zydis/Zydis.h>
@@ -136,4 +139,16 @@ void elf_name_plt(struct elf_file *file)
 	add_stubs(file, ".plt", slots);
 	add_stubs(file, ".plt.sec", slots);
 	add_stubs(file, ".plt.got", slots);
+}
+
+/*
+ * x86-64 uses variant II of the ELF TLS layout: the executable's block ends at the thread pointer,
+ * after padding that keeps the alignment of its PT_TLS segment.
+ */
+int64_t elf_tls_offset(const struct elf_file *file, const struct elf_symbol *symbol)
+{
+	uint64_t alignment = MAX(file->tls.p_align, 1);
+	uint64_t padding = -(file->tls.p_vaddr + file->tls.p_memsz) & (alignment - 1);
+
+	return (int64_t)(symbol->address - file->tls.p_memsz - padding);
 }

@@ -68,10 +68,7 @@ GHashTable *nim_definitions_read(const struct memory_view *view);
 const char *nim_traced_file(const struct memory_view *view, const char *name, uint64_t start,
 			    uint64_t size);
 
-/* The offset from the thread pointer of a thread-local variable of the executable. In arch/. */
-int64_t nim_tls_offset(const struct elf_file *file, const struct elf_symbol *symbol);
-
-/* The next two are in arch/ too, and may look this many bytes to either side of @at. */
+/* The next two are in arch/, and may look this many bytes to either side of @at. */
 #define NIM_INSTRUCTION_MAX 16
 
 /* The constant address that the instruction at @at, which runs at @address, takes; or 0. */

@@ -50,7 +50,7 @@ static vmtop_nim_variable find_variable(const struct elf_file *file, uint64_t bi
 		return 0;
 	if (symbol->type != STT_TLS)
 		return MAX((int64_t)(symbol->address + bias), 0);
-	return is_program ? MIN(nim_tls_offset(file, symbol), 0) : 0;
+	return is_program ? MIN(elf_tls_offset(file, symbol), 0) : 0;
 }
 
 /* Finds the mangling in use and the range of Nim's code. Returns whether the program is Nim 2. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * What vmtop must know of x86-64 to read a Nim program: where its thread-local variables are, and
- * the instructions with which a C compiler fills in a TFrame.
+ * What vmtop must know of x86-64 to read a Nim program: the instructions with which a C compiler
+ * fills in a TFrame.
  *
  * definition.c tries these patterns at every byte of the program's code, so it needs no knowledge
  * of where instructions begin. A false match rarely matters, as it must also yield the address of a
@@ -21,18 +21,6 @@
 #define LONG_STORE 11
 
 G_STATIC_ASSERT(LONG_STORE <= NIM_INSTRUCTION_MAX);
-
-/*
- * x86-64 uses variant II of the ELF TLS layout: the executable's block ends at the thread pointer,
- * after padding that keeps the alignment of its PT_TLS segment.
- */
-int64_t nim_tls_offset(const struct elf_file *file, const struct elf_symbol *symbol)
-{
-	uint64_t alignment = MAX(file->tls.p_align, 1);
-	uint64_t padding = -(file->tls.p_vaddr + file->tls.p_memsz) & (alignment - 1);
-
-	return (int64_t)(symbol->address - file->tls.p_memsz - padding);
-}
 
 /*
  * Position-independent code takes an address with "lea register, [rip + number]". Other code stores
