@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "accuracy")
+pytest.register_assert_rewrite("harness", "accuracy", "books")
 import harness  # noqa: E402
 import hypervisor  # noqa: E402
 
