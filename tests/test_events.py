@@ -178,7 +178,7 @@ def test_the_first_call_and_the_last_are_counted():
 def test_a_launched_luajit_is_counted_exactly(launch):
     result = report("-e", "calls", "--", *launch(), "-e", HOT_LOOP)
     assert (counts(result, ["f"]), result["at_least"]) == ({"f": 5000}, False)
-    assert "vmtop started luajit with" in result["notes"][0]
+    assert "luajit was launched with" in " ".join(result["notes"])
     assert not any("LUA_INIT" in row["file"] for row in result["functions"])
 
 

@@ -103,6 +103,16 @@ def test_sigterm_ends_a_run_whose_reader_has_stalled(arguments, full_pipe, spawn
     assert "nothing was reading" in profiler.stderr.read()
 
 
+@pytest.mark.once
+def test_sigterm_also_bounds_the_last_write_and_that_of_the_error(full_pipe, workload, spawn):
+    profiler = spawn(VMTOP, "record", "--format", "jsonl", "--duration", 0.2, "-p",
+                     workload("states.lua", "N", 100).pid, stdout=full_pipe, stderr=full_pipe)
+    wait_for(lambda: system_call(profiler.pid) == WRITE)
+    profiler.terminate()
+    # A second after sampling has ended, the signal is simply fatal.
+    assert profiler.wait(30) in (1, -signal.SIGTERM)
+
+
 @pytest.mark.parametrize("sudo_command, inherited", [("/usr/bin/vmtop report", False),
                                                      ("/bin/bash", True)])
 def test_roots_descriptors_do_not_pass_to_the_user_who_ran_sudo(sudo_command, inherited, tmp_path):

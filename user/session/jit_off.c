@@ -12,8 +12,8 @@
 #define TURN_OFF "if jit then jit.off() end"
 
 #define INIT_NOTE                                                                                  \
-	"vmtop started luajit with its JIT compiler off, through LUA_INIT, as compiled calls cannot be counted."
-#define OPTION_NOTE "vmtop started luajit with -joff, as compiled calls cannot be counted."
+	"luajit was launched with jit.off() in LUA_INIT, like -joff, as compiled calls cannot be counted."
+#define OPTION_NOTE "luajit was launched with -joff, as compiled calls cannot be counted."
 
 static struct {
 	bool has_set_init;
