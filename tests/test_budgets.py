@@ -25,7 +25,8 @@ WANTING = {
     ("lost", "G>29", 3, "G is 33.33%"), ("lost", "G>40", 0, ""), ("lost", "G<30", 0, ""),
     ("lost", "G>30", 1, "100 samples lost and 0 samples incomplete"),
     ("lost", "G>=40", 1, "from 30.00% to 40.00%"), ("lost", "J>0", 1, "from 0.00% to 10.00%"),
-    ("lost", "G>80 --zone query", 1, "from 75.00% to 100.00%"), ("lost", "G>70 --zone query", 3, ""),
+    ("lost", "G>80 --zone query", 1, "from 75.00% to 100.00%"),
+    ("lost", "G>70 --zone query", 3, ""),
 
     ("callers", "G>30", 0, ""), ("callers", "zone:reply>=70", 3, ""),
     ("callers", "func:encode>69", 3, ""), ("callers", "self:find>30", 0, ""),

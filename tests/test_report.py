@@ -156,9 +156,10 @@ def test_too_few_samples_are_pointed_out_without_spoiling_the_data(shop):
     ("--focus (", "regular expression"), ("--from 2 --to 1", "later than"), ("-p 1", "not both"),
     ("--fail-if G", "with the quotes"), ("--fail-if Q>1", "not N, I"), ("--wall", "need a target"),
     ("--fail-if G>x", "percentage"), ("--path-map x", "PREFIX=LABEL"), ("extra", "-i FILE"),
-    ("--only-pid 42 --only-pid 43", "both '42' and '43'"), ("--view tree --view lines", "one value"),
+    ("--only-pid 42 --only-pid 43", "both '42' and '43'"),
+    ("--view tree --view lines", "one value"), ("-e cpu -e alloc", "one value"),
     ("--from 1 --to 2 --from 3 --to 4", "one value"), ("--mode v --mode z", "one value"),
-    ("-o a -o b", "one value"), ("--name a --name b", "one value"), ("-e cpu -e alloc", "one value"),
+    ("-o a -o b", "one value"), ("--name a --name b", "one value"),
     ("-i - -i -", "only one of the files")])
 def test_usage_errors_name_the_remedy(shop, arguments, words):
     result = vmtop("report", "-i", shop, *arguments.split(), status=2)
