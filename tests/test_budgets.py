@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """--fail-if and --per on profiles that lack some of their samples or frames."""
+import csv
+import io
+
 import pytest
 
 import made_up
@@ -73,6 +76,24 @@ def test_few_samples_settle_only_a_clear_case(interpreted, collecting, rule, sta
                                                   Samples(range(collecting), "G", [MAIN])], 1)
     error = vmtop("report", "-i", path, "--fail-if", rule, status=status).stderr
     assert ("too few samples to judge" in error) == (status == 1)
+
+
+def test_lost_time_counts_towards_the_cost_of_an_operation(tmp_path):
+    samples = [Samples(range(735), "I", [MAIN, ENCODE]), Samples(range(245), "G", [MAIN, FIND])]
+    path = made_up.write(tmp_path / "run.pb.gz", samples, 10, lost=20, complete=True)
+    found = report("-i", path, "--per", 10)
+    assert (found["per"], found["per_op"]) == (10, pytest.approx(100))
+    assert [row["self_per_op"] for row in found["functions"]] == pytest.approx([75, 25, 0])
+    assert "1000000.000 microseconds per operation, over 10 operations" \
+        in vmtop("report", "-i", path, "--per", 10).stdout
+    table = csv.DictReader(io.StringIO(vmtop("report", "-i", path, "--per", 10, "--state", "G",
+                                             "--format", "csv").stdout))
+    assert {row["name"]: float(row["value_per_op"]) for row in table}["Garbage Collector"] \
+        == pytest.approx(25)
+
+    made_up.write(path, samples, 10, lost=21, complete=True)
+    assert "lost 2.10% of its samples, where 2% is the most" \
+        in vmtop("report", "-i", path, "--per", 10, status=1).stderr
 
 
 @pytest.mark.parametrize("arguments, words", ((("--per", 10), "unknown size"),

@@ -7,6 +7,7 @@ import pty
 import pytest
 
 from harness import lua_command, program, report, vmtop
+from hypervisor import undisturbed
 
 SPIN = "local x = 0 while os.clock() < 0.2 do for i = 1, 1e5 do x = x + i % 7 end end "
 
@@ -17,7 +18,7 @@ def lua(code):
 
 @pytest.mark.parametrize("rule, own, status", [("G>99", 0, 0), ("G>99", 7, 7), ("N>1", 7, 3)])
 def test_a_held_rule_outranks_the_commands_status(rule, own, status):
-    assert "Compiled" in vmtop("report", "--fail-if", rule, *lua(f"os.exit({own})"),
+    assert "Compiled" in vmtop("report", "-F", 997, "--fail-if", rule, *lua(f"os.exit({own})"),
                                status=status).stdout
 
 
@@ -44,10 +45,11 @@ def test_a_mistake_is_refused_before_the_run(option, value, status):
 
 def test_per_divides_a_whole_run_and_refuses_any_other(tmp_path):
     path = tmp_path / "run.pb.gz"
-    vmtop("report", "-o", path, *lua(""))
+    undisturbed(lambda: vmtop("report", "-F", 997, "-o", path, *lua("while os.clock() < 1 do end")))
     found = report("-i", path, "--per", 8)
-    assert found["per_op"] == found["samples"] / 8 > 0
-    assert found["functions"][0]["self_per_op"] == found["functions"][0]["self"] / 8
+    assert 0 < found["per_op"] == pytest.approx((found["samples"] + found["lost"]) / 8)
+    assert found["functions"][0]["self_per_op"] \
+        == pytest.approx(found["per_op"] * found["functions"][0]["self_share"] / 100)
     assert "Samples/op" in vmtop("report", "-i", path, "--per", 8).stdout
 
     for cut in (("--duration", 0.3, "--", *lua_command("states.lua", "N", 100)), lua("error()")):

@@ -61,9 +61,8 @@ static json_t *json_from_row(const struct table *table, const struct row *row)
 		if (table_divides(table, i) && !cell_is_blank(column, row->cells[i])) {
 			g_autofree char *key = g_strconcat(column->key, "_per_op", NULL);
 
-			json_object_set_new(
-				object, key,
-				json_real((double)row->cells[i].integer / (double)table->per));
+			json_object_set_new(object, key,
+					    json_real((double)row->cells[i].integer / table->per));
 		}
 	}
 	return object;
@@ -206,7 +205,7 @@ static void require_table(json_t *written, const struct report *report, const ch
 	if (!claim_key(written, key))
 		return;
 	table = make(report->selection);
-	table->per = report->options.per;
+	table->per = report->divisor;
 	write_table(table, out);
 }
 
@@ -220,7 +219,7 @@ static bool write_json(const struct report *report, FILE *out, GError **error)
 	if (per) {
 		add_count(object, "per", per);
 		json_object_set_new(object, "per_op",
-				    json_real((double)selection->total.value / (double)per));
+				    json_real((double)selection->total.value / report->divisor));
 	}
 	add_breakdowns(object, selection);
 	write_members(object, report, out);

@@ -93,17 +93,18 @@ static char *filter_line(const struct selection *selection, const char *filter)
 			       AMOUNT_TEXT(selection->profile->unit, selection->unfiltered));
 }
 
-static char *per_line(const struct selection *selection, uint64_t per)
+static char *per_line(const struct report *report)
 {
-	const char *operations = COUNT_TEXT(per);
+	const struct selection *selection = report->selection;
+	const char *operations = COUNT_TEXT(report->options.per);
 	double seconds = selection_seconds(selection);
 
 	if (seconds > 0)
 		return g_strdup_printf("%.3f microseconds per operation, over %s operations",
-				       1e6 * seconds / (double)per, operations);
+				       1e6 * seconds / report->divisor, operations);
 	return g_strdup_printf("%s%s %s per operation, over %s operations",
 			       profile_count_prefix(selection->profile),
-			       RATIO_TEXT(selection->total.value, per),
+			       RATIO_TEXT(selection->total.value, report->divisor),
 			       unit_name(selection->profile->unit), operations);
 }
 
@@ -124,7 +125,7 @@ char **report_heading(const struct report *report)
 	if (*filter)
 		g_ptr_array_add(lines, filter_line(selection, filter));
 	if (report->options.per)
-		g_ptr_array_add(lines, per_line(selection, report->options.per));
+		g_ptr_array_add(lines, per_line(report));
 	g_ptr_array_add(lines, NULL);
 	return (char **)g_ptr_array_free(lines, FALSE);
 }

@@ -66,7 +66,7 @@ static struct table *flatten_summary(const struct report *report)
 {
 	struct table *flat = view_table(report->selection, NULL, "Summary", flat_columns);
 
-	flat->per = report->options.per;
+	flat->per = report->divisor;
 	for_each_part(part, report)
 		if (part->table)
 			add_flat_rows(flat, part->table);
