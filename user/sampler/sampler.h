@@ -22,7 +22,7 @@ struct sampler_request {
 	bool native;
 	bool children;		     /* follow forks */
 	bool launches;		     /* the target is the next process that vmtop starts */
-	const uint64_t *deadline_ns; /* no samples are due after this, so none can be lost */
+	const uint64_t *deadline_ns; /* no samples are due after this; NULL outside a session */
 
 	/* Takes a record of any kind. It is valid, up to its data_size, until the call returns. */
 	void (*deliver)(void *client, const struct vmtop_record *record);

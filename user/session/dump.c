@@ -164,8 +164,9 @@ static void on_record(void *client, const struct vmtop_record *record)
 	struct taking *taking = client;
 	struct reading *reading = g_hash_table_lookup(taking->by_pid, GINT_TO_POINTER(record->pid));
 
-	for (guint i = 0; record->kind == VMTOP_SAMPLE && reading && i < reading->threads->len;
-	     i++) {
+	if (record->kind != VMTOP_SAMPLE || record->runtime == VMTOP_NO_RUNTIME || !reading)
+		return;
+	for (guint i = 0; i < reading->threads->len; i++) {
 		if (stack_at(reading, i)->tid != (pid_t)record->tid || reading->records->pdata[i])
 			continue;
 		runtime_name(reading->result.process, record, &taking->sample);

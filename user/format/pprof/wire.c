@@ -2,6 +2,8 @@
 /* Protobuf's framing of the outermost fields, and the gzip stream that they are written to. */
 #include "format/pprof/wire.h"
 
+#include "base/output_file.h"
+
 #include <errno.h>
 
 #define CHUNK_SIZE (64 << 10)
@@ -119,7 +121,7 @@ bool wire_flush(struct wire_writer *writer, bool last, GError **error)
 		writer->failure = errno;
 	if (!writer->failure)
 		return true;
-	(void)fail(error, "cannot write the recording: %s", g_strerror(writer->failure));
+	(void)fail(error, "cannot write the recording: %s", output_failure(writer->failure));
 	errno = writer->failure;
 	return false;
 }

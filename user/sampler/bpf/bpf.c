@@ -94,7 +94,8 @@ static void bpf_drain(struct sampler *sampler)
 
 	consume_until_now(bpf);
 	sampler->lost = bpf->programs->bss->lost;
-	bpf->programs->data->deadline_ns = *sampler->request.deadline_ns;
+	if (sampler->request.deadline_ns)
+		bpf->programs->data->deadline_ns = *sampler->request.deadline_ns;
 	if (monotonic_ns() >= bpf->sweep_due_ns) {
 		/* A throttled clock ticks only just after the scheduler's, which is no fair sample. */
 		bpf->programs->data->late_max_ns =
