@@ -48,6 +48,10 @@ def test_folded_frames_are_taken_apart(saved):
         ("b.lua:12", "b.lua", 12, 8)}
 
 
+def test_blanks_around_a_frame_are_no_part_of_its_name(saved):
+    assert folded("-i", saved("a;b 1\na ; b 2\n")) == {("a", "b"): 3}
+
+
 def test_lines_across_buffer_boundaries(saved):
     text = "".join(f"main;f{number % 97} 1\r\n" for number in range(300_000))
     stacks = folded("-i", saved(gzip.compress(text.encode(), 1)))

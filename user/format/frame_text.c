@@ -117,7 +117,7 @@ void labels_parse_stack(struct profile *profile, struct labels *labels, char *te
 		uint32_t frame;
 		void *id;
 
-		if (!*name)
+		if (!*g_strstrip(name))
 			continue;
 		if (!g_hash_table_lookup_extended(cache, name, NULL, &id)) {
 			char *key = g_strdup(name);
