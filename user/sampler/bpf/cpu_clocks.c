@@ -108,13 +108,25 @@ static bool add_event(const struct cpu_clocks *clocks, GPtrArray *events, pid_t 
 	return !error || error == -ESRCH;
 }
 
+/* If this fails, the earlier clocks stay. */
+static bool open_on_cpus(struct cpu_clocks *clocks)
+{
+	g_autoptr(GPtrArray) events = g_ptr_array_new_with_free_func(event_close);
+
+	if (!add_event(clocks, events, EVERY_CPU))
+		return false;
+	hold(clocks, EVERY_CPU, g_steal_pointer(&events));
+	return true;
+}
+
 bool cpu_clocks_open(struct cpu_clocks *clocks, pid_t pid)
 {
-	GPtrArray *events = g_ptr_array_new_with_free_func(event_close);
+	GPtrArray *events;
 
-	hold(clocks, pid, events);
 	if (pid == EVERY_CPU)
-		return add_event(clocks, events, EVERY_CPU);
+		return open_on_cpus(clocks);
+	events = g_ptr_array_new_with_free_func(event_close);
+	hold(clocks, pid, events);
 	/* A thread made meanwhile may or may not have inherited an event, so all are opened anew. */
 	for (int tries = 1;; tries++) {
 		g_autoptr(GArray) threads = proc_threads(pid), after = NULL;
@@ -134,7 +146,8 @@ bool cpu_clocks_open(struct cpu_clocks *clocks, pid_t pid)
 
 static void add_reference(void *pid, void *holder, void *references)
 {
-	g_ptr_array_add(references, g_ptr_array_ref(((struct holder *)holder)->events));
+	if (GPOINTER_TO_INT(pid) != EVERY_CPU)
+		g_ptr_array_add(references, g_ptr_array_ref(((struct holder *)holder)->events));
 }
 
 void cpu_clocks_inherit(struct cpu_clocks *clocks, pid_t child, pid_t parent)
