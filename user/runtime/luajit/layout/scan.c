@@ -10,19 +10,16 @@
  * - The global_State there points back to it, with mainthref.
  *
  * Only private, writable memory with no file is searched, and only the pages that have been
- * touched. A full scan reads all of them, which takes about a third of a second for a gigabyte.
- * LuaJIT's own allocator always puts the VM at nearly the same offset in a page, so the quick scan
- * reads only those few bytes of each.
+ * touched, which takes about a quarter of a second for a gigabyte. All of each page is read. A VM
+ * that shares another's allocator may lie anywhere, and the kernel takes as long to find one page
+ * as to copy one of a run.
  */
 #include "runtime/luajit/layout/build.h"
 
 #include <vmtop/luajit/frame.h>
 
-#define PAGES_AT_ONCE 1024 /* IOV_MAX, the most ranges that process_vm_readv() takes */
-#define FULL_PAGES_AT_ONCE 64
+#define PAGES_AT_ONCE 64
 #define PAGEMAP_AT_ONCE 16384
-/* A process with fewer pages gets a full scan even if the quick one finds a VM. */
-#define CHEAP_PAGES 8192
 
 /* Sanitizers and some runtimes reserve terabytes; walking their page tables takes minutes. */
 #define MAPPING_SIZE_MAX (256ULL << 30)
@@ -43,10 +40,7 @@
 struct scan {
 	struct process *process;
 	GArray *found;
-	size_t offset, size; /* the part of each page to read */
-	size_t batch, count, pages_seen;
-	struct iovec pages[PAGES_AT_ONCE];
-	uint8_t bytes[FULL_PAGES_AT_ONCE * VMTOP_PAGE_SIZE + THREAD_HEAD];
+	uint8_t bytes[PAGES_AT_ONCE * VMTOP_PAGE_SIZE];
 };
 
 bool lj_usual_place(uint64_t main_thread)
@@ -94,7 +88,7 @@ static void search_bytes(struct scan *scan, const uint8_t *bytes, uint64_t addre
 
 		if (G_LIKELY(!gc64_mark && !gc32_mark))
 			continue;
-		/* After the last word, glref is in the next page, and consider() has to read it. */
+		/* After the last word, glref has not been copied, and consider() has to read it. */
 		is_last = at + 2 * sizeof(word) > size;
 		next = is_last ? 0 : lj_load(bytes + at + sizeof(word));
 		if (gc64_mark && (is_last || next - here <= THREAD_SIZE_MAX))
@@ -105,20 +99,17 @@ static void search_bytes(struct scan *scan, const uint8_t *bytes, uint64_t addre
 }
 
 /* A read stops at the first page that has been unmapped. That page is skipped. */
-static void search_batch(struct scan *scan)
+static void search_run(struct scan *scan, uint64_t address, uint64_t end)
 {
-	for (size_t first = 0; first < scan->count;) {
-		struct iovec to = { scan->bytes, (scan->count - first) * scan->size };
-		ssize_t size = process_gather(scan->process, &to, 1, scan->pages + first,
-					      scan->count - first);
-		size_t read = MAX(size, 0) / scan->size;
+	while (address < end) {
+		struct iovec to = { scan->bytes, MIN(end - address, sizeof(scan->bytes)) };
+		struct iovec from = { GSIZE_TO_POINTER(address), to.iov_len };
+		ssize_t result = process_gather(scan->process, &to, 1, &from, 1);
+		size_t size = MAX(result, 0);
 
-		for (size_t i = 0; i < read; i++)
-			search_bytes(scan, scan->bytes + i * scan->size,
-				     GPOINTER_TO_SIZE(scan->pages[first + i].iov_base), scan->size);
-		first += read + 1;
+		search_bytes(scan, scan->bytes, address, size);
+		address += size < to.iov_len ? size + VMTOP_PAGE_SIZE : size;
 	}
-	scan->count = 0;
 }
 
 /* Untouched pages are skipped: they hold nothing, and reading them would map them. */
@@ -126,41 +117,19 @@ static void search_mapping(struct scan *scan, const struct mapping *mapping)
 {
 	bool touched[PAGEMAP_AT_ONCE];
 
-	for (uint64_t page = mapping->start / VMTOP_PAGE_SIZE, end = mapping->end / VMTOP_PAGE_SIZE;
-	     page < end;) {
-		size_t count = MIN(G_N_ELEMENTS(touched), end - page);
+	for (uint64_t start = mapping->start; start < mapping->end;
+	     start += PAGEMAP_AT_ONCE * (uint64_t)VMTOP_PAGE_SIZE) {
+		size_t count = MIN(PAGEMAP_AT_ONCE, (mapping->end - start) / VMTOP_PAGE_SIZE);
 
-		if (!scan->process->source->touched_pages(scan->process, page * VMTOP_PAGE_SIZE,
-							  count, touched))
+		if (!scan->process->source->touched_pages(scan->process, start, count, touched))
 			return;
-		for (size_t i = 0; i < count; i++, page++) {
-			if (!touched[i])
-				continue;
-			scan->pages_seen++;
-			scan->pages[scan->count++] = (struct iovec){
-				GSIZE_TO_POINTER(page * VMTOP_PAGE_SIZE + scan->offset), scan->size
-			};
-			if (scan->count == scan->batch)
-				search_batch(scan);
+		for (size_t first = 0, end; first < count; first = end + 1) {
+			for (end = first; end < count && touched[end];)
+				end++;
+			search_run(scan, start + first * VMTOP_PAGE_SIZE,
+				   start + end * VMTOP_PAGE_SIZE);
 		}
 	}
-}
-
-static void search_process(struct scan *scan, bool full)
-{
-	const GArray *maps = scan->process->maps;
-
-	scan->offset = full ? 0 : USUAL_FIRST;
-	scan->size = full ? VMTOP_PAGE_SIZE : USUAL_SIZE;
-	scan->batch = full ? FULL_PAGES_AT_ONCE : PAGES_AT_ONCE;
-	g_array_set_size(scan->found, 0);
-	for_each_item(const struct mapping, mapping, maps) {
-		bool is_heap = mapping->writable && !mapping->shared && !mapping->inode;
-
-		if (is_heap && mapping->end - mapping->start <= MAPPING_SIZE_MAX)
-			search_mapping(scan, mapping);
-	}
-	search_batch(scan);
 }
 
 GArray *lj_scan(struct process *process, enum lj_scan_depth depth)
@@ -169,9 +138,11 @@ GArray *lj_scan(struct process *process, enum lj_scan_depth depth)
 
 	scan->process = process;
 	scan->found = g_array_new(FALSE, FALSE, sizeof(struct lj_found));
-	scan->count = scan->pages_seen = 0;
-	search_process(scan, depth == LJ_SCAN_FULL);
-	if (depth == LJ_SCAN_AS_NEEDED && (!scan->found->len || scan->pages_seen < CHEAP_PAGES))
-		search_process(scan, true);
+	for_each_item(const struct mapping, mapping, process->maps) {
+		bool is_heap = mapping->writable && !mapping->shared && !mapping->inode;
+
+		if (is_heap && mapping->end - mapping->start <= MAPPING_SIZE_MAX)
+			search_mapping(scan, mapping);
+	}
 	return scan->found;
 }
