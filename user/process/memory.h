@@ -113,6 +113,10 @@ uint64_t window_number(struct window *window, uint64_t address, size_t size);
 /* Makes the next use of these bytes read them from the process again. */
 void window_forget(struct window *window, uint64_t address, size_t size);
 
+/* As process_gather() with pairs of equal size, but a range that cannot be read is zeroed. */
+void memory_gather_each(const struct process *process, const struct iovec *to,
+			const struct iovec *from, size_t count);
+
 #define SNAPSHOT_RANGES_MAX 128
 
 /* Copies ranges of a running process in one system call, so that they are nearly of one moment. */
@@ -123,8 +127,8 @@ struct snapshot {
 
 void snapshot_begin(struct snapshot *snapshot);
 
-/* Asks for a range, unless it has been asked for or there is no room. */
-void snapshot_add(struct snapshot *snapshot, uint64_t address, size_t size);
+/* Asks for a range, and returns its place. NULL if it has been asked for or there is no room. */
+void *snapshot_add(struct snapshot *snapshot, uint64_t address, size_t size);
 
 /*
  * Fills @count snapshots, range by range in the order of asking. A range that cannot be read is

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "process/process.h"
 
+#define FIRST_STACK_MAX (64 << 20) /* eight times the usual limit */
+
 /*
  * The C library registers each thread's list of robust futexes with the kernel, which tells anyone
  * who may read the process. The list's head is a field of the thread's control block (robust_head
@@ -24,12 +26,26 @@ GArray *threads_read(const struct process *process, const GArray *known)
 	return threads;
 }
 
+/* The first thread's stack may have grown since the maps were read, into the gap below it. */
+static bool is_on_first_stack(const struct process *process, uint64_t address)
+{
+	const struct mapping *stack = maps_find(process->maps, process->stat.stack_top);
+	bool is_lowest = stack == (const struct mapping *)process->maps->data;
+
+	return stack && address < stack->end && stack->end - address <= FIRST_STACK_MAX &&
+	       (is_lowest || address >= stack[-1].end);
+}
+
 pid_t threads_stack_owner(struct process *process, const GArray *threads, uint64_t address)
 {
-	const struct mapping *stack = threads->len > 1 ? process_mapping(process, address) : NULL;
-	uint64_t nearest = stack ? stack->end : 0;
-	pid_t owner = process->pid;
+	const struct mapping *stack;
+	uint64_t nearest;
+	pid_t owner = 0;
 
+	if (is_on_first_stack(process, address))
+		return process->pid;
+	stack = process_mapping(process, address);
+	nearest = stack ? stack->end : 0;
 	for_each_item(const struct thread, thread, threads) {
 		if (thread->stack_top > address && thread->stack_top < nearest) {
 			nearest = thread->stack_top;

@@ -19,7 +19,8 @@ struct lj_collector_reading lj_collector_read(const struct lj_view *lua, uint64_
 	struct lj_collector_reading reading = { monotonic_ns() };
 	uint8_t bytes[READING_SIZE] = {};
 
-	process_read(lua->process, bytes, global + lua->build->heap_size, sizeof(bytes));
+	memory_read(MEMORY_WITH_CACHING(lua->memory, MEMORY_UNCACHED), bytes,
+		    global + lua->build->heap_size, sizeof(bytes));
 	reading.total = lj_ref(lua->layout, lj_load(bytes));
 	reading.white = bytes[LJ_COLLECTOR_WHITE(lua->layout)];
 	return reading;

@@ -21,6 +21,9 @@
 
 #define UNLOADED INCOMPLETE("code was unloaded")
 
+/* Stands in a frame that has yielded or resumed, for what its thread did in the moments before. */
+#define BEFORE_SWITCH "[just before a switch]"
+
 /* Bounds the size of GG_State.dispatch and GG_State.bcff, its last fields (lj_dispatch.h). */
 #define DISPATCH_REACH 4096U
 
@@ -159,9 +162,14 @@ static void name_both_ends(struct lj_stack *stack, struct sample *sample)
 /* Returns the marker that ends the frames, or NULL if the stack is complete. */
 static const char *list_frames(struct lj_stack *stack, struct labels *labels)
 {
+	uint32_t flags = stack->record->flags;
 	struct lj_walk walk;
 	const char *marker;
 
+	if (flags & LJ_POLL_CALL_ENDED)
+		return INCOMPLETE("call too brief to read");
+	if (flags & LJ_POLL_UNKNOWN_FIBER)
+		return INCOMPLETE("running fiber not known");
 	lj_walk_begin(&walk, stack->lua->memory, stack->lua->layout, stack->record);
 	marker = add_frames(stack, &walk, 1);
 	if (!stack->count)
@@ -169,7 +177,9 @@ static const char *list_frames(struct lj_stack *stack, struct labels *labels)
 	if (lj_leaf_may_be_replaced(stack))
 		return TORN_FRAME;
 	/* Only the running thread can be in a trace. */
-	if (!walk.thread)
+	if (flags & LJ_POLL_AT_REST)
+		stack->frames[0].builtin = BEFORE_SWITCH;
+	else if (!walk.thread)
 		lj_stack_inline(stack, &walk.stack, labels);
 	/* The marker of a whole trace takes the room of one frame. */
 	return add_frames(stack, &walk, PROFILE_MAX_FRAMES + 1 - stack->is_whole_trace);

@@ -27,6 +27,15 @@ struct lj_stack {
 	struct lj_named_frame *frames;
 };
 
+/* More bits of vmtop_record.flags, which only a poll of LuaJIT sets. */
+enum lj_poll_flag {
+	LJ_POLL_AT_REST = 1 << 24,    /* the top frame is where the thread stopped just after */
+	LJ_POLL_CALL_ENDED = 1 << 25, /* the call was over before it could be captured */
+	LJ_POLL_UNKNOWN_FIBER =
+		1 << 26, /* the OS thread may or may not be running a call's fiber */
+	LJ_POLL_FLAGS = LJ_POLL_AT_REST | LJ_POLL_CALL_ENDED | LJ_POLL_UNKNOWN_FIBER,
+};
+
 /* Whether the record was read from outside while the VM ran on, as the poll back end does. */
 static inline bool lj_stack_is_polled(const struct lj_stack *stack)
 {
@@ -57,7 +66,7 @@ void lj_stack_inline(struct lj_stack *stack, const struct lj_stack_copy *copy,
 void lj_stack_name(struct lj_stack *stack, struct sample *sample);
 void lj_stack_name_zones(const struct lj_stack *stack, struct sample *sample);
 
-/* poll.c: whether the innermost closure may have been freed, and another put at its address. */
+/* ../poll/: whether the innermost closure may have been freed, and another put at its address. */
 bool lj_leaf_may_be_replaced(const struct lj_stack *stack);
 
 /* cframe.c: tells each of the named frames which C frame runs it, for --native. */
