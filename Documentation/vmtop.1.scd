@@ -150,7 +150,8 @@ Each sample has one state.
 	Add C and kernel frames, in call order among the Lua frames. Needs bpf or kmod.
 
 *--wall*
-	Count time off the CPU too, marked as waiting.
+	Count time off the CPU too, marked as waiting, and as runnable if the thread was ready to
+	run and had no CPU.
 
 *--uri*
 	Label each sample with the path of the nginx request that it serves, as in *$uri*: never
@@ -160,10 +161,16 @@ Each sample has one state.
 
 *-i*, *--input* _FILE_
 	Read a recording, another tool's pprof file, folded stacks, a _perf.data_ file with
-	*vmtop:sample* events, or a DTrace function trace. *-* is standard input.
+	*vmtop:sample* events, or a DTrace function trace. *-* is standard input. Repeat it to
+	merge files. They are laid end to end in the order in which they started, so the files of
+	*--rotate* become one run again, and samples taken at a higher rate are thinned to the
+	lowest. They must count the same thing: one event, all or none with *--wall*, and all or
+	none with a known rate.
 
 *-o*, *--output* _FILE_
-	Write here. *report* takes the format from the name's ending. *-* is standard output. An
+	Write here. *report* and *diff* take the format from the name's ending. *record* writes jsonl to
+	a name that ends in _.jsonl_ or _.ndjson_, and refuses the ending of another text format.
+	*-* is standard output. An
 	existing recording is kept as _FILE_.old. A new file has mode 0644 less the umask, and under
 	sudo it belongs to the user who ran sudo.
 
@@ -180,7 +187,10 @@ Each sample has one state.
 
 ## Filters
 
-Filters combine, and apply to every view and format, and to both sides of *diff*.
+Filters combine, and apply to every view and format, and to both sides of *diff*. A repeated
+*--state*, *--zone*, *--route*, *--focus* or *--group* takes what matches any of its values. The other
+filters, and *--name*, *--event*, *--view*, *--mode*, *--sort*, *--source-dir* and *-o*, refuse a second
+value.
 
 *--state* _STATE_[,_STATE_]
 	Only samples in these states.
@@ -244,7 +254,8 @@ Filters combine, and apply to every view and format, and to both sides of *diff*
 	Leave smaller branches out of the tree (0.5 by default) and the flame graph (0.05).
 
 *--per* _N_
-	Give values for each operation, of a whole run of _N_ operations.
+	Give values for each operation, of a whole run of _N_ operations. Up to 2% of the samples
+	may be lost, and the values are raised to include them.
 
 *--no-collapse*
 	Keep consecutive repeats in the tree of a DTrace trace.
@@ -369,8 +380,13 @@ it to the calling line.
 # RULES
 
 A _RULE_ compares a share of the filtered samples with a percentage, by *>*, *>=*, *<* or *<=*. Quote it,
-or the shell takes it for a redirection. A profile with no samples fails with status 1, and a zone or
-function that is nowhere in the profile gets a warning.
+or the shell takes it for a redirection. A zone or function that is nowhere in the profile gets a
+warning.
+
+A rule that cannot be judged makes the exit status 1, with the cause. That is so if lost samples, or
+what incomplete ones lack, could put the share on either side of the limit, so a limit of 0 or 100
+needs a profile that lacks nothing. It is also so with under 10 samples, and with under 100 unless
+the share is more than three standard errors from the limit.
 
 *G>20*, *I+J>=30*
 	A state, or the sum of several.
@@ -476,7 +492,8 @@ The measured figures and their method are in _performance.md_, in the manual.
 
 SIGINT, SIGTERM and SIGHUP end a run in good order: vmtop writes its result and sends a launched
 program SIGTERM. From a second after sampling has ended, SIGINT and SIGTERM kill vmtop. Under
-*nohup*(1), SIGHUP is ignored.
+*nohup*(1), SIGHUP is ignored. If the reader of *record* or *-b* has stalled, vmtop waits 2 seconds
+for it, and then exits with status 1.
 
 # EXIT STATUS
 
@@ -498,6 +515,9 @@ _other_
 	Success.
 
 # ENVIRONMENT
+
+*LUA_INIT*
+	Under *--event calls*, a launched command gets this with *jit.off()* put before what it held.
 
 *NO_COLOR*
 	If set and not empty, there is no colour, and bars are drawn with the states' letters.
