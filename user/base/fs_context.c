@@ -132,24 +132,44 @@ static bool read_rights(struct fs_context *fs_context, const char *proc)
 	return true;
 }
 
+static struct fs_context *read_context(const char *proc)
+{
+	struct fs_context *fs_context = g_new0(struct fs_context, 1);
+
+	fs_context->root = share_root(proc);
+	fs_context->folder = read_folder(proc);
+	if (!fs_context->root || !fs_context->folder || !read_rights(fs_context, proc))
+		g_clear_pointer(&fs_context, fs_context_free);
+	return fs_context;
+}
+
+/* A first thread that has ended before the others has no root or folder, so they are asked. */
+static struct fs_context *read_context_of_any_thread(const char *proc)
+{
+	g_autofree char *tasks = g_build_filename(proc, "task", NULL);
+	g_autoptr(GDir) threads = g_dir_open(tasks, 0, NULL);
+	struct fs_context *fs_context = NULL;
+
+	for (const char *tid; threads && !fs_context && (tid = g_dir_read_name(threads));) {
+		g_autofree char *thread = g_build_filename(tasks, tid, NULL);
+
+		fs_context = read_context(thread);
+	}
+	return fs_context;
+}
+
 struct fs_context *fs_context_new(pid_t pid)
 {
 	g_autofree char *name = g_strdup_printf("/proc/%d", pid), *proc = NULL;
 	int fd = open(name, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct fs_context *fs_context;
-	bool complete;
 
 	if (fd < 0)
 		return NULL;
 	/* Through the descriptor every read is of one process, even if its pid is reused. */
 	proc = g_strdup_printf("/proc/self/fd/%d", fd);
-	fs_context = g_new0(struct fs_context, 1);
-	fs_context->root = share_root(proc);
-	fs_context->folder = read_folder(proc);
-	complete = fs_context->root && fs_context->folder && read_rights(fs_context, proc);
+	fs_context = read_context(proc) ?: read_context_of_any_thread(proc);
 	close(fd);
-	if (!complete)
-		g_clear_pointer(&fs_context, fs_context_free);
 	return fs_context;
 }
 

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/input_file.h"
 #include "process/process.h"
+#include "process/schedstat.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -14,28 +15,64 @@
 /* The bits "page present" and "page swapped" of an entry in /proc/PID/pagemap. */
 #define PAGE_IN_USE (3ULL << 62)
 
-/* When the first thread returns it stays a zombie with no memory, while the others run on. */
+/* Address 0 is never mapped, so the read fails either way, and errno says why. */
+static bool has_memory(pid_t tid)
+{
+	char byte;
+	struct iovec to = { &byte, 1 }, from = { NULL, 1 };
+
+	return process_vm_readv(tid, &to, 1, &from, 1, 0) >= 0 || errno != ESRCH;
+}
+
+/*
+ * A thread through which the process's memory, maps and root can be reached. The first thread may
+ * end before the others, and is then a zombie that has none of those. Its stand-in may end at any
+ * time too, so process->live_tid is only a cache, which is renewed here.
+ */
+static pid_t live_thread(const struct process *process)
+{
+	g_autoptr(GArray) tids = NULL;
+	pid_t found = process->pid;
+
+	if (process->stat.is_kernel || has_memory(process->live_tid))
+		return process->live_tid;
+	tids = proc_threads(process->pid);
+	for_each_item(const pid_t, tid, tids) {
+		if (has_memory(*tid)) {
+			found = *tid;
+			break;
+		}
+	}
+	((struct process *)process)->live_tid = found;
+	return found;
+}
+
+static bool read_thread_stat(const struct process *process, pid_t tid, struct proc_stat *stat)
+{
+	return proc_thread_stat(process->pid, tid, stat);
+}
+
 static bool read_stat(struct process *process, struct proc_stat *stat)
 {
-	g_autoptr(GArray) threads = NULL;
+	struct proc_stat other;
 
 	if (!proc_stat(process->pid, stat))
 		return false;
-	if (stat->state != 'Z')
-		return true;
-	threads = proc_threads(process->pid);
-	if (threads->len > 1)
-		process->live_tid = g_array_index(threads, pid_t, 1);
+	/* A first thread that has ended no longer tells where its stack is. */
+	if (!stat->stack_top && stat->threads > 1 &&
+	    read_thread_stat(process, live_thread(process), &other))
+		stat->stack_top = other.stack_top;
 	return true;
 }
 
 static struct process_status read_status(const struct process *process)
 {
-	g_autofree char *link = g_strdup_printf("/proc/%d/exe", process->live_tid);
+	pid_t tid = live_thread(process);
+	g_autofree char *link = g_strdup_printf("/proc/%d/exe", tid);
 	struct stat program;
 	char text[2048];
 
-	proc_read(process->live_tid, "status", text, sizeof(text));
+	proc_read(tid, "status", text, sizeof(text));
 	return (struct process_status){ .owner = proc_status_number(text, "Uid"),
 					.libraries_kb = proc_status_number(text, "VmLib"),
 					.program_inode =
@@ -52,12 +89,16 @@ static uint64_t cpu_ns(const struct process *process)
 static ssize_t gather(const struct process *process, const struct iovec *to, size_t to_count,
 		      const struct iovec *from, size_t from_count)
 {
-	return process_vm_readv(process->live_tid, to, to_count, from, from_count, 0);
+	ssize_t size = process_vm_readv(process->live_tid, to, to_count, from, from_count, 0);
+
+	if (size >= 0 || errno != ESRCH)
+		return size;
+	return process_vm_readv(live_thread(process), to, to_count, from, from_count, 0);
 }
 
 static GArray *read_maps(const struct process *process)
 {
-	return maps_read(process->live_tid);
+	return maps_read(live_thread(process));
 }
 
 static bool touched_pages(const struct process *process, uint64_t address, size_t count,
@@ -65,7 +106,7 @@ static bool touched_pages(const struct process *process, uint64_t address, size_
 {
 	g_autofree uint64_t *entries = g_new(uint64_t, count);
 	off_t offset = (off_t)(address / VMTOP_PAGE_SIZE * sizeof(*entries));
-	int pagemap = proc_open(process->live_tid, "pagemap");
+	int pagemap = proc_open(live_thread(process), "pagemap");
 	size_t size = count * sizeof(*entries);
 	bool is_read;
 
@@ -80,12 +121,12 @@ static bool touched_pages(const struct process *process, uint64_t address, size_
 
 static int open_mapping(const struct process *process, const struct mapping *mapping)
 {
-	return reopen_regular(mapping_locate(process->live_tid, mapping));
+	return reopen_regular(mapping_locate(live_thread(process), mapping));
 }
 
 static int open_root(const struct process *process)
 {
-	return proc_locate(process->live_tid, "root");
+	return proc_locate(live_thread(process), "root");
 }
 
 static GArray *thread_ids(const struct process *process)
@@ -95,13 +136,14 @@ static GArray *thread_ids(const struct process *process)
 
 static bool read_schedstat(const struct process *process, struct thread *thread)
 {
-	char text[96], *at = text;
+	bool is_read_again = thread->runs;
+	struct schedstat totals;
 
-	if (!proc_read_thread(process->pid, thread->tid, "schedstat", text, sizeof(text)))
+	if (!schedstat_read_thread(process->pid, thread->tid, is_read_again, &totals))
 		return false;
-	thread->cpu_ns = strtoull(at, &at, 10);
-	thread->queued_ns = strtoull(at, &at, 10);
-	thread->runs = strtoull(at, &at, 10);
+	thread->cpu_ns = totals.cpu_ns;
+	thread->queued_ns = totals.queued_ns;
+	thread->runs = totals.runs;
 	return true;
 }
 
@@ -113,7 +155,8 @@ static bool read_schedstat(const struct process *process, struct thread *thread)
  * Some kernels fail to count a run now and then, and the thread would never seem to run again. Two
  * facts show how many were missed: a thread has been put on a CPU at least as often as it was taken
  * off, and one that has used CPU time since it was last taken off is on a CPU now. Both need
- * figures that were read after the switches were, so schedstat is read a second time.
+ * figures that were read after the switches were. The next observation has those, unless the thread
+ * has switched again, so schedstat is read a second time only if the runs seem too few.
  */
 static bool is_on_cpu(const struct process *process, const struct thread *before,
 		      struct thread *now)
@@ -121,16 +164,14 @@ static bool is_on_cpu(const struct process *process, const struct thread *before
 	int64_t switches = (int64_t)(now->sleeps + now->preemptions);
 	bool has_switched =
 		now->sleeps != before->sleeps || now->preemptions != before->preemptions;
-	bool kept_cpu = !has_switched && now->cpu_ns != before->cpu_ns;
-	struct thread later = *now;
+	bool kept_cpu = !has_switched && before->is_settled && now->cpu_ns != before->cpu_ns;
 
-	if ((int64_t)now->runs + now->missed_runs > switches)
-		return true;
-	if (!read_schedstat(process, &later))
-		return false;
-	now->cpu_ns = later.cpu_ns;
-	now->missed_runs = MAX(now->missed_runs, switches + kept_cpu - (int64_t)later.runs);
-	return kept_cpu;
+	now->is_settled = !has_switched;
+	if (has_switched && (int64_t)now->runs + now->missed_runs < switches)
+		now->is_settled = read_schedstat(process, now);
+	if (now->is_settled)
+		now->missed_runs = MAX(now->missed_runs, switches + kept_cpu - (int64_t)now->runs);
+	return (int64_t)now->runs + now->missed_runs > switches;
 }
 
 /*
@@ -147,15 +188,17 @@ static bool observe_thread(const struct process *process, struct thread *thread)
 	if (!read_schedstat(process, thread))
 		return false;
 	if (thread->runs == before.runs && thread->cpu_ns == before.cpu_ns &&
-	    thread->activity != THREAD_RUNNING)
-		return true;
+	    thread->activity != THREAD_RUNNING && thread->runs)
+		return thread->activity != THREAD_ENDED;
 
 	if (!proc_read_thread(process->pid, thread->tid, "status", text, sizeof(text)))
 		return false;
 	thread->sleeps = proc_status_number(text, "voluntary_ctxt_switches");
 	thread->preemptions = proc_status_number(text, "nonvoluntary_ctxt_switches");
 	has_cpu = is_on_cpu(process, &before, thread);
-	if (!strstr(text, "\nState:\tR"))
+	if (strstr(text, "\nState:\tZ") || strstr(text, "\nState:\tX"))
+		thread->activity = THREAD_ENDED;
+	else if (!strstr(text, "\nState:\tR"))
 		thread->activity = THREAD_SLEEPING;
 	else if (has_cpu)
 		thread->activity = THREAD_RUNNING;
@@ -163,7 +206,7 @@ static bool observe_thread(const struct process *process, struct thread *thread)
 		thread->activity = THREAD_PREEMPTED;
 	else
 		thread->activity = THREAD_WOKEN;
-	return true;
+	return thread->activity != THREAD_ENDED;
 }
 
 static bool blocked_at(const struct process *process, pid_t tid, struct vmtop_registers *registers,
@@ -220,6 +263,7 @@ const struct process_source live_source = {
 	.open_root = open_root,
 	.thread_ids = thread_ids,
 	.observe_thread = observe_thread,
+	.read_thread_stat = read_thread_stat,
 	.blocked_at = blocked_at,
 	.robust_list = robust_list,
 	.own_thread_id = own_thread_id,

@@ -22,6 +22,7 @@ enum thread_activity {
 	THREAD_WOKEN, /* it may run, but is still where it slept */
 	THREAD_PREEMPTED,
 	THREAD_RUNNING,
+	THREAD_ENDED, /* the first thread stays listed while any other runs */
 };
 
 struct thread {
@@ -33,6 +34,7 @@ struct thread {
 	uint64_t cpu_ns, queued_ns;
 	uint64_t runs, sleeps, preemptions;
 	int64_t missed_runs; /* those that the kernel has left out of @runs, as far as is known */
+	bool is_settled;     /* @cpu_ns was read after the last of its switches */
 };
 
 /* Facts that cost more to read than struct proc_stat does. Each is 0 if it is not known. */
@@ -74,6 +76,11 @@ struct process_source {
 	/* Updates a thread's activity and counters. False once the thread has ended. */
 	bool (*observe_thread)(const struct process *process, struct thread *thread);
 	/*
+	 * Optional: a thread's own stat. It shows that a sleeping thread has been woken, which
+	 * observe_thread() notices only once the thread has had a CPU.
+	 */
+	bool (*read_thread_stat)(const struct process *process, pid_t tid, struct proc_stat *stat);
+	/*
 	 * Gives the stack and instruction pointers of a sleeping thread, and its system call or -1.
 	 */
 	bool (*blocked_at)(const struct process *process, pid_t tid,
@@ -89,7 +96,7 @@ extern const struct process_source live_source;
 struct process {
 	const struct process_source *source;
 	pid_t pid;
-	pid_t live_tid; /* the pid, or another thread's id if the first thread has returned */
+	pid_t live_tid; /* a thread that had its memory when last asked; normally the first */
 	struct proc_stat stat; /* as of process_refresh() */
 	uint64_t born_ns;      /* when it began, or last called exec */
 	GArray *maps;	       /* as of process_read_maps(), or NULL */

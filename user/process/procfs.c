@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "process/procfs.h"
 
-#include "base/clock.h"
-
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -71,13 +69,11 @@ uint64_t proc_status_number(const char *status, const char *key)
 	return 0;
 }
 
-bool proc_stat(pid_t pid, struct proc_stat *stat)
+static bool parse_stat(char *text, struct proc_stat *stat)
 {
 	uint64_t fields[STACK_TOP + 1];
-	char text[1024], *name, *at;
+	char *name, *at;
 
-	if (!proc_read(pid, "stat", text, sizeof(text)))
-		return false;
 	/* The command may itself hold brackets and spaces. */
 	name = strchr(text, '(');
 	at = strrchr(text, ')');
@@ -97,12 +93,29 @@ bool proc_stat(pid_t pid, struct proc_stat *stat)
 	return true;
 }
 
+bool proc_stat(pid_t pid, struct proc_stat *stat)
+{
+	char text[1024];
+
+	return proc_read(pid, "stat", text, sizeof(text)) && parse_stat(text, stat);
+}
+
+bool proc_thread_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
+{
+	char text[1024];
+
+	return proc_read_thread(pid, tid, "stat", text, sizeof(text)) && parse_stat(text, stat);
+}
+
+/*
+ * The kernel moves both the start and CLOCK_BOOTTIME by the offset of the reader's time namespace.
+ * That can put the start before zero, where it wraps around, and so the difference is signed.
+ */
 uint64_t proc_age_ns(const struct proc_stat *stat)
 {
-	uint64_t start = stat->start_ticks * (NSEC_PER_SEC / sysconf(_SC_CLK_TCK));
-	uint64_t now = clock_ns(CLOCK_BOOTTIME);
+	int64_t age = (int64_t)(clock_ns(CLOCK_BOOTTIME) - stat->start_ticks * PROC_TICK_NS);
 
-	return now > start ? now - start : 0;
+	return MAX(age, 0);
 }
 
 static GArray *numbered_entries(const char *path)

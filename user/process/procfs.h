@@ -3,6 +3,8 @@
 #ifndef PROCESS_PROCFS_H
 #define PROCESS_PROCFS_H
 
+#include "base/clock.h"
+
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -36,7 +38,13 @@ bool proc_read_thread(pid_t pid, pid_t tid, const char *file, char *text, size_t
 uint64_t proc_status_number(const char *status, const char *key);
 
 bool proc_stat(pid_t pid, struct proc_stat *stat);
+bool proc_thread_stat(pid_t pid, pid_t tid, struct proc_stat *stat);
+
+/* The start is known only in whole clock ticks, so this is up to PROC_TICK_NS too much. */
 uint64_t proc_age_ns(const struct proc_stat *stat);
+
+/* USER_HZ is 100 on every architecture that Linux runs on, but for Alpha. */
+#define PROC_TICK_NS (10 * NSEC_PER_MSEC)
 
 /* Arrays of pid_t: every process, and the threads of one. */
 GArray *proc_processes(void);

@@ -4,8 +4,6 @@
 #include <fcntl.h>
 #include <linux/sched.h>
 #include <sched.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -59,23 +57,20 @@ void waking_clear(struct waking *waking)
 
 void waking_read_totals(struct waking *waking)
 {
-	char text[96] = "", *at;
-
-	if (pread(waking->schedstat, text, sizeof(text) - 1, 0) > 0 && (at = strchr(text, ' '))) {
-		waking->queued_ns = strtoull(at, &at, 10);
-		waking->runs = strtoull(at, NULL, 10);
-	}
+	schedstat_read(waking->schedstat, &waking->totals);
 }
 
 void waking_after_sleep(struct waking *waking)
 {
-	uint64_t queued_ns = waking->queued_ns, runs = waking->runs;
+	const struct schedstat before = waking->totals;
 	char text[SCHED_TEXT_SIZE] = "";
 	ssize_t length = pread(waking->sched, text, sizeof(text) - 1, 0);
 
 	waking_read_totals(waking);
-	waking->started_at = length > 0 && waking->runs == runs + 1 ? proc_charged_at(text) : 0;
-	waking->delay_ns = waking->queued_ns - queued_ns;
+	waking->started_at = 0;
+	if (length > 0 && waking->totals.runs == before.runs + 1)
+		waking->started_at = proc_charged_at(text);
+	waking->delay_ns = waking->totals.queued_ns - before.queued_ns;
 }
 
 /*

@@ -12,10 +12,11 @@
 #define SAMPLER_WAKING_H
 
 #include "process/process.h"
+#include "process/schedstat.h"
 
 struct waking {
-	int sched, schedstat;	  /* the poller's own files */
-	uint64_t queued_ns, runs; /* its time waiting for a CPU, and its turns on one, in all */
+	int sched, schedstat; /* the poller's own files */
+	struct schedstat totals;
 
 	uint64_t started_at;	 /* as proc_charged_at(); 0 if the poller did not sleep */
 	uint64_t delay_ns;	 /* from its waking until it ran */
@@ -28,7 +29,7 @@ void waking_ask_to_preempt(void);
 void waking_init(struct waking *waking);
 void waking_clear(struct waking *waking);
 
-/* Reads @queued_ns and @runs. Call this last before sleeping. */
+/* Reads @totals. Call this last before sleeping. */
 void waking_read_totals(struct waking *waking);
 
 /* Call this first after waking, as the scheduler's next tick overwrites the time stamp. */
