@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from harness import lua_command, report, report_with_truth
+from harness import ONE_CPU, lua_command, report, report_with_truth
+from hypervisor import undisturbed
 from servers import SERVERS, await_system_call, start_sampling, start_stuck
 
 
@@ -28,6 +29,7 @@ def test_a_blocked_foreign_call_is_all_waiting(backend, spawn):
     await_system_call(target.pid, 34)
     result = report("--wall", "--backend", backend, "--duration", 0.3, "-p", target.pid)
     assert result["samples"] == result["waiting"] == result["zones"]["parse"] > 0
+    assert result["runnable"] == 0
     assert result["functions"][0]["name"] == "pause"
     assert result["details"]["ffi"] == result["samples"]
 
@@ -46,3 +48,26 @@ def test_waiting_that_vmtop_was_stopped_for_is_counted_as_lost(duration, backend
     assert result["samples"] + result["lost"] == pytest.approx(199 * duration, rel=0.1)
     assert result["lost"] > 0.25 * 199 * duration
     assert any("lost" in note for note in result["notes"])
+
+
+@pytest.mark.alone
+def test_a_starved_process_is_runnable_and_its_time_adds_up(backend, workload, spawn):
+    target = workload("states.lua", "N", 60, prefix=ONE_CPU)
+    for _ in range(2):
+        spawn(*ONE_CPU, "sh", "-c", "while :; do :; done")
+    result = undisturbed(lambda: report("--wall", "--backend", backend, "-F", 997,
+                                        "--duration", 1.5, "-p", target.pid))
+    elapsed, on_cpu = (seconds * 1e9 / result["period_ns"]
+                       for seconds in (result["duration"], result["cpu_seconds"]))
+    assert on_cpu < 0.6 * elapsed
+    assert result["runnable"] > 0.98 * result["waiting"]
+    assert result["waiting"] == pytest.approx(elapsed - on_cpu, rel=0.05)
+    assert result["samples"] + result["lost"] == pytest.approx(elapsed, rel=0.03)
+
+
+def test_waiting_before_the_first_vm_is_counted(backend):
+    result = report("--wall", "--backend", backend, "-F", 499, "--",
+                    "sh", "-c", 'sleep 0.4; exec "$@"', "sh", *lua_command("states.lua", "N", 0.1))
+    # The shell waits for sleep, which never has a VM and so does not count.
+    assert result["samples"] + result["lost"] == pytest.approx(499 * result["duration"], rel=0.15)
+    assert result["states"]["host"] + result["lost"] > 0.3 * 499

@@ -8,40 +8,26 @@
 #include "base/error.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-/* A bank may be overdrawn by the time that is not reported yet: one scheduler tick at 250 Hz. */
-#define OVERDRAFT_NS (4 * (int64_t)NSEC_PER_MSEC)
-
-/* A bank holds the larger of these. Time beyond that is too old to charge to a poll, and is lost. */
-#define SAVINGS_NS (100 * (int64_t)NSEC_PER_MSEC)
-#define SAVED_PERIODS 16
-
-/* Listing threads reads a directory, which is too slow for every poll at a high rate. */
+/* Threads are listed this often even if no pid seems to be new: a container may hide that. */
 #define THREAD_LIST_NS (20 * NSEC_PER_MSEC)
 
-/* The threads of a process whose CPU clock has stood still for this long are not read. */
-#define IDLE_NS NSEC_PER_SEC
+/* A thread has its id a moment before it is listed, so one round after a new pid may miss it. */
+#define LISTING_ROUNDS 2
 
-/* Later polls make up for this much lateness. The rest of a longer gap is counted as lost. */
-#define LATE_NS (20 * NSEC_PER_MSEC)
+/* Reviews of the banks are this far apart at least. The kernel reports time up to 10 ms late. */
+#define REVIEW_NS (10 * NSEC_PER_MSEC)
+#define REVIEW_ROUNDS 4
 
-/* A round takes one part in this many of the backlog, so that no poll outweighs the others. */
-#define CATCH_UP_SHARE 16
+/* A thread is young for this long. Only the newest count, as few can be on a CPU at once. */
+#define YOUNG_NS (2 * NSEC_PER_MSEC)
+#define YOUNG_THREADS_MAX 4
 
-/*
- * After this many polls of threads that another task had just preempted, the timer's phase moves.
- * A task with the same period, such as a second vmtop, could otherwise come first every time.
- */
-#define FOREIGN_PREEMPTIONS_MAX 8
-
-struct polled {
-	struct process *process;
-	GArray *threads;
-	GHashTable *banks; /* nanoseconds, by tid */
-	uint64_t listed_ns, cpu_ns, active_ns;
-};
+/* With less delay than this, the next round is left to the timer. */
+#define OVERDUE_NS (20 * NSEC_PER_MSEC)
 
 struct timer_source {
 	GSource source;
@@ -53,192 +39,226 @@ static void polled_free(void *data)
 	struct polled *polled = data;
 
 	g_clear_pointer(&polled->threads, g_array_unref);
-	g_hash_table_unref(polled->banks);
+	g_hash_table_unref(polled->accounts);
 	g_free(polled);
 }
 
-struct poll_round poll_plan_round(uint64_t *backlog, uint64_t expirations, uint64_t period_ns)
+static struct poll_account *account_of(const struct polled *polled, const struct thread *thread)
 {
-	uint64_t missed = expirations - 1, late = MIN(missed, LATE_NS / period_ns);
-	uint64_t made_up = (*backlog + late + CATCH_UP_SHARE - 1) / CATCH_UP_SHARE;
-
-	*backlog += late - made_up;
-	return (struct poll_round){ period_ns, 1 + made_up, missed - late };
+	return g_hash_table_lookup(polled->accounts, GINT_TO_POINTER(thread->tid));
 }
 
-struct poll_due poll_spend(const struct poll_round *round, int64_t *bank_ns, uint64_t earned_ns,
-			   bool is_in_state)
-{
-	int64_t period = (int64_t)round->period_ns;
-	int64_t limit = MAX(SAVINGS_NS, SAVED_PERIODS * period);
-	struct poll_due due = { .lost = MIN(round->gap, earned_ns / period) };
-	int64_t bank = *bank_ns + (int64_t)(earned_ns - due.lost * period);
-	int64_t affordable = (bank + OVERDRAFT_NS + period / 2) / period;
-
-	if (is_in_state)
-		due.samples = CLAMP(affordable, 0, (int64_t)round->periods);
-	bank -= (int64_t)due.samples * period;
-	if (bank > limit) {
-		due.lost += (bank - limit) / period;
-		bank = limit + (bank - limit) % period;
-	}
-	*bank_ns = bank;
-	return due;
-}
-
-/* A thread is at work if it is on a CPU, or was until the poller's own waking preempted it. */
-static struct poll_due cpu_due(struct poller *poller, const struct process *process,
-			       const struct thread *before, const struct thread *now,
-			       int64_t *bank_ns)
-{
-	bool at_work = now->activity == THREAD_RUNNING;
-
-	if (now->activity == THREAD_PREEMPTED && now->preemptions != before->preemptions) {
-		at_work = waking_interrupted(&poller->waking, process, now);
-		if (!at_work && ++poller->foreign_preemptions % FOREIGN_PREEMPTIONS_MAX == 0)
-			poller->shifts_phase = true;
-	}
-	return poll_spend(&poller->round, bank_ns, before->runs ? now->cpu_ns - before->cpu_ns : 0,
-			  at_work);
-}
-
-struct poll_due wall_due(const struct poll_round *round, const struct thread *before,
-			 const struct thread *now, int64_t *bank_ns)
-{
-	uint64_t ran_ns = now->cpu_ns - before->cpu_ns;
-	uint64_t queued_ns = before->runs ? now->queued_ns - before->queued_ns : 0;
-	struct poll_due due = { .samples = round->periods };
-
-	/* The poller itself may be what preempted a thread, so only measured queueing counts. */
-	if (now->activity != THREAD_SLEEPING && now->activity != THREAD_WOKEN)
-		due = poll_spend(round, bank_ns, round->gap ? 0 : queued_ns,
-				 now->activity == THREAD_PREEMPTED);
-	/* For whatever part of a gap the thread did not run, it was asleep or queueing. */
-	if (before->runs)
-		due.lost += round->gap - MIN(round->gap, ran_ns / round->period_ns);
-	return due;
-}
-
-/* Also drops the banks of threads that have ended. */
-static void list_threads(struct polled *polled)
+/* Also opens accounts for new threads, and closes those of threads that have gone. */
+static void list_threads(struct poller *poller, struct polled *polled)
 {
 	g_autoptr(GArray) known = polled->threads;
-	g_autoptr(GHashTable) banks = polled->banks;
+	struct poll_account *account;
+	GHashTableIter each;
 
 	polled->threads = threads_read(polled->process, known);
-	polled->banks = g_hash_table_new(NULL, NULL);
-	for (guint i = 0; i < polled->threads->len; i++) {
-		void *tid = GINT_TO_POINTER(g_array_index(polled->threads, struct thread, i).tid);
-
-		g_hash_table_insert(polled->banks, tid, g_hash_table_lookup(banks, tid));
+	polled->listed_ns = monotonic_ns();
+	polled->listings++;
+	for_each_item(const struct thread, thread, polled->threads) {
+		account = account_of(polled, thread);
+		if (!account) {
+			account = g_new0(struct poll_account, 1);
+			account->bank = EMPTY_BANK;
+			account->found_ns = known ? polled->listed_ns : 0;
+			g_hash_table_insert(polled->accounts, GINT_TO_POINTER(thread->tid),
+					    account);
+		}
+		account->listing = polled->listings;
 	}
+	g_hash_table_iter_init(&each, polled->accounts);
+	while (g_hash_table_iter_next(&each, NULL, (void **)&account)) {
+		if (account->listing == polled->listings)
+			continue;
+		poller->rule->settle(poller, polled, account, true);
+		g_hash_table_iter_remove(&each);
+	}
+}
+
+/* A process that has no runtime gets a record too, which is only a header. */
+static void capture(struct poller *poller, struct polled *polled, const struct thread *thread)
+{
+	struct vmtop_record *record = &poller->probe.record;
+
+	if (polled->process->runtime)
+		return runtime_poll(polled->process, polled->threads, thread, &poller->probe);
+	memset(record, 0, VMTOP_RECORD_HEADER_SIZE);
+	vmtop_begin(record, VMTOP_NO_RUNTIME);
+	record->time_ns = monotonic_ns();
+	record->pid = polled->process->pid;
+	record->tid = thread->tid;
+	record->flags = VMTOP_NO_REGISTERS;
+}
+
+static void deliver(struct poller *poller, struct poll_due due)
+{
+	const struct sampler_request *request = &poller->sampler.request;
+	struct vmtop_record *record = &poller->probe.record;
+
+	record->value = due.samples;
+	record->flags |= due.flags;
+	request->deliver(request->client, record);
+}
+
+/*
+ * Observing a thread takes tens of microseconds, and longest the first time. A capture after that
+ * would never see the start of a brief thread, and would often come after its end. So a young
+ * thread is captured first, and the capture is thrown away if it proves not to have been at work.
+ */
+static bool capture_first(struct poller *poller, struct polled *polled, const struct thread *thread)
+{
+	const struct thread *end =
+		&g_array_index(polled->threads, struct thread, polled->threads->len);
+	const struct poll_account *account = account_of(polled, thread);
+	struct thread running = *thread;
+
+	if (poller->rule != &cpu_rule || end - thread > YOUNG_THREADS_MAX ||
+	    monotonic_ns() - account->found_ns > YOUNG_NS)
+		return false;
+	/* Without the top of its stack, it has not started yet, or cannot be told from others. */
+	if (!thread->stack_top || thread->activity == THREAD_ENDED ||
+	    (account->seen_ns && thread->activity == THREAD_SLEEPING))
+		return false;
+	running.activity = THREAD_RUNNING;
+	capture(poller, polled, &running);
+	return true;
 }
 
 static void poll_thread(struct poller *poller, struct polled *polled, struct thread *thread)
 {
-	const struct sampler_request *request = &poller->sampler.request;
-	struct vmtop_record *record = &poller->probe.record;
-	void *tid = GINT_TO_POINTER(thread->tid);
-	int64_t bank_ns = (intptr_t)g_hash_table_lookup(polled->banks, tid);
+	struct poll_account *account = account_of(polled, thread);
+	struct process *process = polled->process;
 	struct thread before = *thread;
+	struct sighting sighting = { account, &before, thread };
+	bool is_captured = capture_first(poller, polled, thread);
+	bool has_ended = !process->source->observe_thread(process, thread);
 	struct poll_due due;
 
-	if (!polled->process->source->observe_thread(polled->process, thread))
-		return;
-	if (poller->waiting)
-		due = wall_due(&poller->round, &before, thread, &bank_ns);
-	else
-		due = cpu_due(poller, polled->process, &before, thread, &bank_ns);
-	g_hash_table_insert(polled->banks, tid, GSIZE_TO_POINTER(bank_ns));
-	poller->round_lost += due.lost;
-	if (!due.samples)
-		return;
-	runtime_poll(polled->process, polled->threads, thread, &poller->probe);
-	record->value = due.samples;
-	record->flags |= poller->waiting ? VMTOP_WAITING : 0;
-	request->deliver(request->client, record);
+	if (has_ended && !is_captured)
+		return poller->rule->settle(poller, polled, account, true);
+	/* It takes a CPU to end. */
+	if (has_ended)
+		thread->activity = THREAD_RUNNING;
+	/* A thread that calls exec takes over the first thread's id, and brings its own counters. */
+	if (thread->cpu_ns < before.cpu_ns || before.activity == THREAD_ENDED) {
+		before = *thread;
+		thread->missed_runs = 0;
+		account->seen_ns = 0;
+	}
+	sighting.time_ns = monotonic_ns();
+	due = poller->rule->count(poller, polled, &sighting);
+	account->seen_ns = sighting.time_ns;
+	if (has_ended)
+		thread->activity = THREAD_ENDED;
+	if (due.samples && !is_captured)
+		capture(poller, polled, thread);
+	if (due.samples)
+		deliver(poller, due);
+	if (poller->is_review)
+		poller->rule->review(poller, polled, account);
 }
 
-static void poll_process(void *process, void *data, void *owner)
+static void settle_accounts(struct poller *poller, struct polled *polled)
 {
+	for_each_item(const struct thread, thread, polled->threads)
+		poller->rule->settle(poller, polled, account_of(polled, thread), false);
+	polled->pool = EMPTY_BANK;
+}
+
+/* A process that never has a runtime is no part of the profile, so nothing of it is lost. */
+static void collect_losses(struct poller *poller, struct polled *polled)
+{
+	uint64_t lost;
+
+	polled->has_had_runtime |= !!polled->process->runtime;
+	if (!polled->has_had_runtime)
+		return;
+	poller->lost_ns += polled->lost_ns;
+	polled->lost_ns = 0;
+	/* An overdrawn account takes from the sum, but a count that was given out must stand. */
+	lost = MAX(poller->lost_ns, 0) / poller->pace.period_ns;
+	poller->sampler.lost = MAX(poller->sampler.lost, lost);
+}
+
+static void poll_process(void *key, void *data, void *owner)
+{
+	const struct process *process = key;
 	struct poller *poller = owner;
 	struct polled *polled = data;
-	uint64_t now = monotonic_ns(), cpu = process_cpu_ns(process);
+	uint64_t now = monotonic_ns(), elapsed_ns = MAX(now - polled->polled_ns, 1);
 
-	if (cpu != polled->cpu_ns)
-		polled->active_ns = now;
-	polled->cpu_ns = cpu;
-	if (!polled->process->runtime || (!poller->waiting && now - polled->active_ns > IDLE_NS))
-		return;
-	if (now - polled->listed_ns > THREAD_LIST_NS) {
-		list_threads(polled);
-		polled->listed_ns = now;
+	polled->watched = 1 - (double)MIN(poller->round.gap_ns, elapsed_ns) / (double)elapsed_ns;
+	/* The time of one program, or from before its VM, must not be spent on what runs next. */
+	if (process->runtime != polled->runtime || process->born_ns != polled->born_ns) {
+		settle_accounts(poller, polled);
+		polled->runtime = process->runtime;
+		polled->born_ns = process->born_ns;
 	}
-	for (guint i = 0; i < polled->threads->len && polled->process->runtime; i++)
-		poll_thread(poller, polled, &g_array_index(polled->threads, struct thread, i));
+	if (poller->rule->begin(poller, polled)) {
+		if (poller->listing_rounds || now - polled->listed_ns > THREAD_LIST_NS)
+			list_threads(poller, polled);
+		/* The newest come last in the list, and are the most likely to end soon. */
+		for (guint i = polled->threads->len; i--;)
+			poll_thread(poller, polled,
+				    &g_array_index(polled->threads, struct thread, i));
+	}
+	polled->polled_ns = now;
+	collect_losses(poller, polled);
 }
 
-static struct timespec timespec_of(uint64_t ns)
+static void plan_review(struct poller *poller, uint64_t now)
 {
-	return (struct timespec){ (time_t)(ns / NSEC_PER_SEC), (long)(ns % NSEC_PER_SEC) };
+	poller->reviewed_ns = MIN(poller->reviewed_ns + poller->round.gap_ns, now);
+	poller->review = (struct bank_review){
+		.elapsed_ns = now - poller->reviewed_ns,
+		.slack_ns = poller->pace.slot_periods * poller->pace.period_ns,
+		.weight_max = poller->rule->weight_max,
+	};
+	poller->is_review = ++poller->unreviewed_rounds >= REVIEW_ROUNDS &&
+			    poller->review.elapsed_ns >= REVIEW_NS;
+	if (poller->is_review) {
+		poller->reviewed_ns = now;
+		poller->unreviewed_rounds = 0;
+	}
 }
 
-/* Setting a timerfd discards its expirations, so they must have been read. */
-static void shift_phase(struct poller *poller)
+uint64_t poller_run_round(struct poller *poller, pid_t last_pid, bool takes_samples)
 {
-	double period = (double)poller->sampler.request.period_ns;
-	struct itimerspec timer;
-	int64_t left;
+	uint64_t began = monotonic_ns(), ended;
 
-	timerfd_gettime(poller->timer, &timer);
-	left = (int64_t)timespec_ns(timer.it_value) +
-	       (int64_t)g_random_double_range(-period / 2, period / 2);
-	timer.it_value = timespec_of(MAX(left, 1));
-	timerfd_settime(poller->timer, 0, &timer, NULL);
-	poller->shifts_phase = false;
-}
-
-void poller_run_round(struct poller *poller, uint64_t expirations, bool takes_samples)
-{
-	struct sampler *sampler = &poller->sampler;
-	uint64_t previous_ns = poller->round_ns, deadline_ns = *sampler->request.deadline_ns;
-
-	poller->round_ns = monotonic_ns();
-	poller->round = poll_plan_round(&poller->backlog, expirations, sampler->request.period_ns);
+	poller->round = poll_pace_begin(&poller->pace, began);
 	if (!takes_samples) {
-		poller->backlog += poller->round.periods;
+		poller->pace.backlog += poller->round.periods;
 		poller->round.periods = 0;
 	}
-	poller->round_lost = 0;
+	plan_review(poller, began);
+	if (last_pid != poller->last_pid)
+		poller->listing_rounds = LISTING_ROUNDS;
+	else if (poller->listing_rounds)
+		poller->listing_rounds--;
+	poller->last_pid = last_pid;
 	g_hash_table_foreach(poller->processes, poll_process, poller);
-
-	/* Of a gap that reaches past the deadline, only the part before it was lost. */
-	if (poller->round_ns <= deadline_ns) {
-		sampler->lost += poller->round_lost;
-	} else if (previous_ns < deadline_ns) {
-		double share = (double)(deadline_ns - previous_ns) /
-			       (double)(poller->round_ns - previous_ns);
-
-		sampler->lost += (uint64_t)(share * (double)poller->round_lost);
-	}
+	ended = monotonic_ns();
+	return poll_pace_end(&poller->pace, ended, ended - began);
 }
 
-static void read_timer(struct poller *poller, bool takes_samples)
+/* The time is relative, as a time namespace moves the timer's clock. This also clears the timer. */
+static void set_timer(struct poller *poller, uint64_t ns)
 {
-	uint64_t expirations;
+	struct itimerspec once = { .it_value = { (time_t)(ns / NSEC_PER_SEC),
+						 (long)(ns % NSEC_PER_SEC) } };
 
-	if (read(poller->timer, &expirations, sizeof(expirations)) != sizeof(expirations))
-		return;
-	if (poller->shifts_phase)
-		shift_phase(poller);
-	poller_run_round(poller, expirations, takes_samples);
+	timerfd_settime(poller->timer, 0, &once, NULL);
 }
 
 static gboolean before_sleep(GSource *source, int *timeout)
 {
 	struct poller *poller = ((struct timer_source *)source)->poller;
 
-	if (!poller->waiting)
+	if (poller->rule == &cpu_rule)
 		waking_read_totals(&poller->waking);
 	*timeout = -1;
 	return FALSE;
@@ -247,27 +267,29 @@ static gboolean before_sleep(GSource *source, int *timeout)
 static gboolean on_timer(GSource *source, GSourceFunc unused, void *data)
 {
 	struct poller *poller = ((struct timer_source *)source)->poller;
+	uint64_t expirations;
 
-	if (!poller->waiting)
+	if (poller->rule == &cpu_rule)
 		waking_after_sleep(&poller->waking);
-	read_timer(poller, true);
+	/* A drain may have run the round since the timer woke the main loop. */
+	if (read(poller->timer, &expirations, sizeof(expirations)) == sizeof(expirations))
+		set_timer(poller, poller_run_round(poller, proc_last_pid(), true));
 	return G_SOURCE_CONTINUE;
 }
 
-/* Polls are delivered as they are made, but a session that ends in a gap has no later round. */
+/* Polls are delivered as they are made, but a session or a process may end in a gap. */
 static void poller_drain(struct sampler *sampler)
 {
 	struct poller *poller = (struct poller *)sampler;
 
-	if (monotonic_ns() - poller->round_ns > LATE_NS + 2 * sampler->request.period_ns)
-		read_timer(poller, false);
+	if (monotonic_ns() > poller->pace.due_ns + OVERDUE_NS + poller->pace.period_ns)
+		set_timer(poller, poller_run_round(poller, proc_last_pid(), false));
 }
 
-static struct sampler *poller_open(const struct sampler_request *request, bool waiting,
-				   GError **error)
+static struct sampler *poller_open(const struct sampler_request *request,
+				   const struct poll_rule *rule, GError **error)
 {
 	static GSourceFuncs functions = { .prepare = before_sleep, .dispatch = on_timer };
-	struct timespec period = timespec_of(request->period_ns);
 	int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
 	struct poller *poller;
 
@@ -276,15 +298,15 @@ static struct sampler *poller_open(const struct sampler_request *request, bool w
 			   g_strerror(errno));
 		return NULL;
 	}
-	timerfd_settime(timer, 0, &(struct itimerspec){ period, period }, NULL);
 	poller = g_new0(struct poller, 1);
-	poller->waiting = waiting;
+	poller->rule = rule;
 	poller->sampler.request = *request;
 	poller->timer = timer;
-	poller->round_ns = monotonic_ns();
+	poller->opened_ns = poller->reviewed_ns = monotonic_ns();
+	poll_pace_start(&poller->pace, request->period_ns, poller->opened_ns);
+	set_timer(poller, poller->pace.due_ns - poller->opened_ns + 1);
 	waking_ask_to_preempt();
-	if (!waiting)
-		waking_init(&poller->waking);
+	waking_init(&poller->waking);
 	poller->source = g_source_new(&functions, sizeof(struct timer_source));
 	((struct timer_source *)poller->source)->poller = poller;
 	g_source_add_unix_fd(poller->source, timer, G_IO_IN);
@@ -300,8 +322,7 @@ static void poller_close(struct sampler *sampler)
 	g_source_destroy(poller->source);
 	g_source_unref(poller->source);
 	close(poller->timer);
-	if (!poller->waiting)
-		waking_clear(&poller->waking);
+	waking_clear(&poller->waking);
 	g_hash_table_unref(poller->processes);
 	g_free(poller);
 }
@@ -309,20 +330,55 @@ static void poller_close(struct sampler *sampler)
 static bool poller_follow(struct sampler *sampler, struct process *process, GError **error)
 {
 	struct poller *poller = (struct poller *)sampler;
-	struct polled *polled;
+	struct polled *polled = g_hash_table_lookup(poller->processes, process);
 
-	if (g_hash_table_contains(poller->processes, process))
+	if (polled) {
+		collect_losses(poller, polled);
 		return true;
+	}
 	polled = g_new0(struct polled, 1);
 	polled->process = process;
-	polled->banks = g_hash_table_new(NULL, NULL);
+	polled->accounts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	polled->runtime = process->runtime;
+	polled->born_ns = process->born_ns;
+	polled->pool = EMPTY_BANK;
+	polled->polled_ns = monotonic_ns();
 	g_hash_table_insert(poller->processes, process, polled);
+
+	list_threads(poller, polled);
+	for_each_item(struct thread, thread, polled->threads)
+		if (process->source->observe_thread(process, thread))
+			account_of(polled, thread)->seen_ns = polled->polled_ns;
+	poller->rule->start(poller, polled);
+	collect_losses(poller, polled);
 	return true;
 }
 
 static void poller_forget(struct sampler *sampler, struct process *process)
 {
-	g_hash_table_remove(((struct poller *)sampler)->processes, process);
+	struct poller *poller = (struct poller *)sampler;
+	struct polled *polled = g_hash_table_lookup(poller->processes, process);
+
+	if (!polled)
+		return;
+	settle_accounts(poller, polled);
+	collect_losses(poller, polled);
+	g_hash_table_remove(poller->processes, process);
+}
+
+static void settle_process(void *process, void *polled, void *poller)
+{
+	settle_accounts(poller, polled);
+	collect_losses(poller, polled);
+}
+
+/* No more polls will come, so what is in the banks is lost. */
+static void waiting_stop(struct sampler *sampler)
+{
+	struct poller *poller = (struct poller *)sampler;
+
+	poller_run_round(poller, proc_last_pid(), false);
+	g_hash_table_foreach(poller->processes, settle_process, poller);
 }
 
 static bool can_serve(const struct sampler_request *request, GError **error)
@@ -338,7 +394,7 @@ static bool can_serve(const struct sampler_request *request, GError **error)
 
 static struct sampler *poll_open(const struct sampler_request *request, GError **error)
 {
-	return can_serve(request, error) ? poller_open(request, false, error) : NULL;
+	return can_serve(request, error) ? poller_open(request, &cpu_rule, error) : NULL;
 }
 
 static const struct backend poll_backend = {
@@ -357,7 +413,7 @@ REGISTER(backends, poll_backend);
 
 static struct sampler *waiting_open(const struct sampler_request *request, GError **error)
 {
-	struct sampler *sampler = poller_open(request, true, error);
+	struct sampler *sampler = poller_open(request, &wall_rule, error);
 
 	if (sampler)
 		sampler->backend = &waiting_backend;
@@ -368,6 +424,7 @@ const struct backend waiting_backend = {
 	.name = "waiting",
 	.polls = true,
 	.open = waiting_open,
+	.stop = waiting_stop,
 	.close = poller_close,
 	.follow = poller_follow,
 	.forget = poller_forget,

@@ -2,63 +2,114 @@
 /*
  * Reads threads from outside on a timer, for the poll back end and for --wall.
  *
- * A poll sees what a thread is doing at one instant, while the kernel reports how long it has run,
- * or queued for a CPU, only later and in scheduler ticks. Charging that time to the poll that first
- * sees it would blame whatever came next, often a sleep. So each thread has a bank: reported time
- * is paid in, and is spent a period at a time on polls that find the thread in the matching state.
+ * poller.c looks at each thread once a round, and poll_pace.h says when. What a look counts for is
+ * up to a rule: poll_cpu.c has the one for time on a CPU, and poll_wall.c the one for time off it.
  */
 #ifndef SAMPLER_POLLER_H
 #define SAMPLER_POLLER_H
 
 #include "runtime/runtime.h"
+#include "sampler/bank.h"
+#include "sampler/poll_pace.h"
 #include "sampler/sampler.h"
 #include "sampler/waking.h"
 
-/* The timer periods that one round of polls accounts for. */
-struct poll_round {
-	uint64_t period_ns;
-	uint64_t periods; /* the most samples that a poll of one thread may count for */
-	uint64_t gap;	  /* periods that passed while vmtop was away, which no poll stands for */
+/* What the poller keeps on one thread. */
+struct poll_account {
+	struct bank bank;
+	uint64_t found_ns; /* when it was first listed, or 0 if that was with its process */
+	uint64_t seen_ns;  /* when the thread was last observed, or 0 */
+	uint64_t listing;  /* the number of the last list of threads that it was on */
+
+	bool is_busy;	   /* CPU time: it spends from its own bank, and not from the pool */
+	bool was_waiting;  /* --wall: it was off the CPU at @seen_ns */
+	int64_t queued_ns; /* --wall: its time in the run queue that no sample stands for yet */
 };
 
-struct poll_due {
-	uint64_t samples, lost;
+/* What the poller keeps on one process. */
+struct polled {
+	struct process *process;
+	GArray *threads;
+	GHashTable *accounts; /* by tid */
+	uint64_t listings, listed_ns;
+	uint64_t polled_ns; /* when a round last came to it */
+	double watched;	    /* the share of the time since then that this round may account for */
+
+	/* These tell when it has called exec, or has gained or lost its runtime. */
+	const struct runtime *runtime;
+	uint64_t born_ns;
+
+	/* For CPU time. */
+	struct bank pool;
+	uint64_t cpu_ns, active_ns, idle_limit_ns;
+
+	/* For --wall. */
+	bool has_had_runtime;
+	int64_t lost_ns; /* not yet added to the poller's */
 };
 
 struct poller {
 	struct sampler sampler;
-	bool waiting; /* it samples the threads that are off the CPU, for --wall */
+	const struct poll_rule *rule;
+	struct poll_pace pace;
 	struct poll_round round;
-	uint64_t backlog;    /* missed periods that later rounds will make up for */
-	uint64_t round_ns;   /* when the last round began */
-	uint64_t round_lost; /* the samples that it lost */
-	bool shifts_phase;   /* the next round moves the timer */
-	unsigned int foreign_preemptions;
-	struct waking waking; /* unused if @waiting */
+	uint64_t opened_ns;
+
+	bool is_review; /* the banks are reviewed in this round */
+	struct bank_review review;
+	uint64_t reviewed_ns, unreviewed_rounds;
+
+	pid_t last_pid;
+	unsigned int listing_rounds; /* how many more will list every process's threads */
+	int64_t lost_ns;
+
+	struct waking waking;
 	int timer;
 	GSource *source;
 	GHashTable *processes; /* struct polled by struct process */
 	struct vmtop_probe probe;
 };
 
+/* One thread, as this round and the one before saw it. For a new thread, @before is all zeros. */
+struct sighting {
+	struct poll_account *account;
+	const struct thread *before;
+	struct thread *now;
+	uint64_t time_ns;
+};
+
+struct poll_due {
+	uint64_t samples;
+	uint32_t flags; /* for the record */
+};
+
+struct poll_rule {
+	unsigned int weight_max; /* see bank.h */
+
+	/* Takes up a process, whose threads have just been observed for the first time. */
+	void (*start)(struct poller *poller, struct polled *polled);
+	/* Begins a process's part of a round. False if its threads need not be read. */
+	bool (*begin)(struct poller *poller, struct polled *polled);
+	struct poll_due (*count)(struct poller *poller, struct polled *polled,
+				 const struct sighting *sighting);
+	void (*review)(struct poller *poller, struct polled *polled, struct poll_account *account);
+	/* Empties the account of a thread, which has ended or else must start afresh. */
+	void (*settle)(struct poller *poller, struct polled *polled, struct poll_account *account,
+		       bool has_ended);
+};
+
+extern const struct poll_rule cpu_rule, wall_rule;
+
 /*
- * Polls every thread once, after the timer has expired so many times. Without @takes_samples the
- * round only counts what was lost, and its periods join the backlog.
+ * Polls every thread once, and returns how long to sleep. @last_pid is from proc_last_pid().
+ * Without @takes_samples the round only counts what was lost.
  */
-void poller_run_round(struct poller *poller, uint64_t expirations, bool takes_samples);
+uint64_t poller_run_round(struct poller *poller, pid_t last_pid, bool takes_samples);
 
-/* Divides @expirations of the timer between this round, the backlog and a gap. */
-struct poll_round poll_plan_round(uint64_t *backlog, uint64_t expirations, uint64_t period_ns);
-
-/*
- * Pays @earned_ns into a thread's bank, less what fell in the round's gap, which is lost. If the
- * thread is in the state that is being sampled, spends what the bank can afford on samples.
- */
-struct poll_due poll_spend(const struct poll_round *round, int64_t *bank_ns, uint64_t earned_ns,
-			   bool is_in_state);
-
-/* The rule of --wall: what a thread is due for its time off the CPU. */
-struct poll_due wall_due(const struct poll_round *round, const struct thread *before,
-			 const struct thread *now, int64_t *bank_ns);
+/* The part of @ns, which the kernel has counted since the last round, that polls may stand for. */
+static inline int64_t polled_share(const struct polled *polled, int64_t ns)
+{
+	return (int64_t)(polled->watched * (double)ns);
+}
 
 #endif
