@@ -4,8 +4,8 @@
  *
  * While LuaJIT runs its own code, a register points at a fixed distance from global_State, and a
  * tick tries that distance for each known build. In C functions, in the collector and in the host
- * the register holds something else. For those ticks, each thread's VMs are remembered in a slot
- * chosen by its id. A slot holds only user addresses and is checked before use, so nothing needs
+ * the register holds something else. Searching the C stack of every thread on the machine would cost
+ * too much, so each thread's VMs are remembered in a slot chosen by its id. A slot holds only user addresses and is checked before use, so nothing needs
  * to be done at fork, exec or exit.
  */
 #include <linux/bit_spinlock.h>
@@ -16,15 +16,6 @@
 
 /* Threads whose ids differ by a multiple of this displace each other from their slot. */
 #define SLOTS 2048
-
-/*
- * How many table nodes one tick may read in search of package.loaded["jit.zone"]. The first search
- * of a VM is long, so that its first sample has a zone. The later ones run on every tick, and so
- * are short: SEARCH while the table is missing, and RECHECK once it has been found.
- */
-#define FIRST_SEARCH 512
-#define SEARCH 64
-#define RECHECK 8
 
 static struct slot {
 	unsigned long lock;
@@ -41,7 +32,7 @@ bool vmtop_load_thread(struct vmtop_thread *thread)
 	*thread = slot->thread;
 	bit_spin_unlock(0, &slot->lock);
 	if (thread->tid == current->pid && thread->generation == generation)
-		return thread->vms[0].vm.global;
+		return thread->vms[0];
 	*thread = (struct vmtop_thread){ .tid = current->pid, .generation = generation };
 	return false;
 }
@@ -55,51 +46,45 @@ static void store_thread(const struct vmtop_thread *thread)
 	bit_spin_unlock(0, &slot->lock);
 }
 
-/* The search starts again after each find, to notice when the zone table has been replaced. */
-static void search_zones(struct vmtop_thread_vm *known, const struct lj_layout *layout, u32 budget)
+/* Makes the captured VM the thread's latest. */
+static void remember_vm(struct vmtop_cpu *cpu, u32 build)
 {
-	u64 zones = lj_find_zones(NULL, layout, known->vm.global, &known->search, budget);
-
-	/* One pass can miss the key during a rehash, so only a second miss means it is gone. */
-	if (zones || known->search.passes > 1) {
-		known->vm.zones = zones;
-		known->search = (struct lj_zone_search){};
-	}
-}
-
-/* Makes the captured VM the thread's latest, and adds its zones to the record. */
-static void remember_vm(struct vmtop_cpu *cpu, u32 build, const struct lj_layout *layout)
-{
-	struct vmtop_record *record = &cpu->probe.record;
-	struct vmtop_thread_vm *vms = cpu->thread.vms, latest = { record->lua.vm };
-	u32 budget = FIRST_SEARCH;
+	u64 *vms = cpu->thread.vms, latest = cpu->probe.record.lua.vm.global;
 	int i;
 
 	if (cpu->thread.build != build)
 		memset(vms, 0, sizeof(cpu->thread.vms));
 	cpu->thread.build = build;
 	/* Finds the VM's place in the list, or else the last place, whose VM is then dropped. */
-	for (i = 0; i < VMTOP_THREAD_VMS - 1 && vms[i].vm.global != latest.vm.global; i++)
+	for (i = 0; i < VMTOP_THREAD_VMS - 1 && vms[i] != latest; i++)
 		continue;
-	if (vms[i].vm.global == latest.vm.global) {
-		latest = vms[i];
-		budget = latest.vm.zones ? RECHECK : SEARCH;
-	}
-	search_zones(&latest, layout, budget);
 	memmove(vms + 1, vms, i * sizeof(*vms));
 	vms[0] = latest;
 	store_thread(&cpu->thread);
-
-	record->lua.vm.zones = latest.vm.zones;
-	if (record->lua.thread_count)
-		lj_copy_zones(&cpu->probe, layout, 0);
 }
 
-static bool capture_from_register(struct vmtop_probe *probe, const struct lj_layout *layout)
+/* There is no user space to unwind the C stack, so a doubt is settled by distance alone. */
+static bool capture_candidates(struct vmtop_cpu *cpu)
 {
-	u64 global = lj_global_from_registers(layout, &probe->record.registers);
+	struct vmtop_record *record = &cpu->probe.record;
 
-	return lj_recognise(probe, layout, global) && lj_capture_vm(probe, layout, 0);
+	if (lj_capture(&cpu->probe, &cpu->candidates)) {
+		if (!record->lua.doubt || lj_inside(&cpu->probe, record->lua.threads[0].cframe))
+			return true;
+		vmtop_begin(record, VMTOP_LUAJIT);
+		lj_clear_capture(record);
+	}
+	return false;
+}
+
+static bool capture_from_register(struct vmtop_cpu *cpu, const struct lj_layout *layout)
+{
+	if (!lj_recognise(&cpu->probe, layout,
+			  lj_global_from_registers(layout, &cpu->probe.record.registers)))
+		return false;
+	cpu->candidates.layout = *layout;
+	cpu->candidates.vm_count = 0;
+	return capture_candidates(cpu);
 }
 
 static void add_candidate(struct vmtop_cpu *cpu, u64 global)
@@ -130,13 +115,13 @@ static bool capture_from_memory(struct vmtop_cpu *cpu, u32 build, const struct l
 	candidates->layout = *layout;
 	candidates->vm_count = 0;
 	for (int i = 0; cpu->thread.build == build && i < VMTOP_THREAD_VMS; i++)
-		add_candidate(cpu, cpu->thread.vms[i].vm.global);
+		add_candidate(cpu, cpu->thread.vms[i]);
 	is_lua_thread = candidates->vm_count || thread_group_empty(current);
 	for (u32 i = 0; probed && i < probed->lua.vm_count; i++)
 		add_candidate(cpu, probed->lua.vms[i].global);
 	if (!candidates->vm_count)
 		return false;
-	if (lj_capture(&cpu->probe, candidates))
+	if (capture_candidates(cpu))
 		return true;
 	cpu->probe.record.lua.vm = candidates->vms[0];
 	return is_lua_thread;
@@ -151,7 +136,7 @@ const struct vmtop_module_build *vmtop_capture_thread(struct vmtop_cpu *cpu)
 
 	vmtop_load_thread(&cpu->thread);
 	for (index = 0; (build = vmtop_build(index)); index++)
-		if (capture_from_register(&cpu->probe, &build->layout))
+		if (capture_from_register(cpu, &build->layout))
 			goto found;
 	probed = vmtop_table_find(&vmtop_probed);
 	for (index = 0; (build = vmtop_build(index)); index++)
@@ -159,6 +144,6 @@ const struct vmtop_module_build *vmtop_capture_thread(struct vmtop_cpu *cpu)
 			goto found;
 	return NULL;
 found:
-	remember_vm(cpu, index, &build->layout);
+	remember_vm(cpu, index);
 	return build;
 }

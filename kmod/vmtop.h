@@ -19,7 +19,6 @@
 #include <linux/trace_events.h>
 #include <linux/uaccess.h>
 #include <vmtop/luajit/text.h>
-#include <vmtop/luajit/zones.h>
 
 #include "arch/x86_64.h"
 
@@ -37,10 +36,7 @@ struct vmtop_thread {
 	pid_t tid;
 	u32 build;	/* the index of the build that all of the VMs have */
 	u64 generation; /* differs after an exec, and for a later thread with the same id */
-	struct vmtop_thread_vm {
-		struct lj_vm_config vm;
-		struct lj_zone_search search;
-	} vms[VMTOP_THREAD_VMS]; /* the VMs that the thread has run, the latest first */
+	u64 vms[VMTOP_THREAD_VMS]; /* the global_State of each VM that it has run, latest first */
 };
 
 /* A CPU's working memory, used only by a tick, with interrupts off. */

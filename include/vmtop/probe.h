@@ -49,6 +49,7 @@ static bool vmtop_read(void *reader, void *to, __u64 address, __u32 size);
 struct vmtop_probe {
 	void *reader; /* for vmtop_read() */
 	struct vmtop_record record;
+	struct lj_scratch lua;
 };
 
 /* Starts a sample. The caller then fills in the ids, the time and the registers. */
@@ -118,8 +119,8 @@ VMTOP_STEP __u64 vmtop_peek(const struct vmtop_probe *probe, __u64 at)
 	return at < VMTOP_DATA_MAX ? *(const unaligned *)&probe->record.data[at] : 0;
 }
 
-/* Copies as much of the C stack as there is, and as fits, for unwinding in user space. */
-VMTOP_STEP int vmtop_copy_native_stack(struct vmtop_probe *probe)
+/* Copies up to @limit pages of the C stack, as far as it goes and fits, for unwinding. */
+VMTOP_STEP int vmtop_copy_stack_pages(struct vmtop_probe *probe, __u32 limit)
 {
 	__u64 at;
 
@@ -130,14 +131,20 @@ VMTOP_STEP int vmtop_copy_native_stack(struct vmtop_probe *probe)
 	 * word spans two ranges.
 	 */
 	at = probe->record.registers.value[VMTOP_SP] & ~7ULL;
-	for (int pages = 0; pages < VMTOP_RANGE_MAX / VMTOP_PAGE_SIZE; pages++) {
+	for (__u32 pages = 0; pages < VMTOP_RANGE_MAX / VMTOP_PAGE_SIZE; pages++) {
 		__u64 size = VMTOP_PAGE_SIZE - at % VMTOP_PAGE_SIZE;
 
-		if (!vmtop_copy(probe, at, size))
+		VMTOP_OPAQUE(limit);
+		if (pages >= limit || !vmtop_copy(probe, at, size))
 			break;
 		at += size;
 	}
 	return 0;
+}
+
+VMTOP_INLINE void vmtop_copy_native_stack(struct vmtop_probe *probe)
+{
+	vmtop_copy_stack_pages(probe, VMTOP_RANGE_MAX / VMTOP_PAGE_SIZE);
 }
 
 #endif

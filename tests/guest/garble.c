@@ -71,6 +71,8 @@ static void check_ranges(int device, const struct vmtop_module_process *real)
 	EXPECT_REFUSAL(descendants, 2);
 	EXPECT_REFUSAL(flags, 1000);
 	EXPECT_REFUSAL(lua.vm_count, LJ_VMS_MAX + 1);
+	EXPECT_REFUSAL(lua.other_count, 1); /* whose layout is all zero */
+	EXPECT_REFUSAL(lua.other_count, LJ_BUILDS_MAX);
 	EXPECT_REFUSAL(lua.pins, LJ_PINS_MAX + 1);
 	EXPECT_REFUSAL(lua.vms[0].global, kernel_address);
 	EXPECT_REFUSAL(lua.vms[0].interpreter, kernel_address);

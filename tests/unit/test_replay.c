@@ -68,13 +68,18 @@ END_TEST
 
 START_TEST(a_vm_that_has_gone_is_noticed)
 {
-	const struct lj_config *config;
+	struct lj_config config;
+	uint64_t heap_bytes;
 
 	attach_at_first_stop(BUILD, "idle");
-	config = &process->config.lua;
+	config = process->config.lua;
 	ck_assert(runtime_refresh(process));
-	memset(saved_memory_at(config->vms[0].global), 0, config->layout.anchor + sizeof(uint64_t));
+	memset(saved_memory_at(config.vms[0].global), 0, config.layout.anchor + sizeof(uint64_t));
 	fake_clock_advance(NSEC_PER_MSEC);
+	/* The process may open another VM for as long as it has the code. */
+	ck_assert(runtime_refresh(process));
+	ck_assert(!process->runtime->gauge(process, GAUGE_HEAP_BYTES, &heap_bytes));
+	memset(saved_memory_at(config.vms[0].interpreter), 0, config.layout.interpreter_size);
 	ck_assert(!runtime_refresh(process));
 }
 END_TEST

@@ -41,6 +41,9 @@ struct inspector {
 	bool (*each_coroutine)(struct process *process, const GPtrArray *records,
 			       coroutine_visitor *visit, void *client);
 
+	/* A sentence about VMs that are not among process->vms, or NULL. The caller frees it. */
+	char *(*left_out)(struct process *process);
+
 	/* What calibration has found, as an object of numbers and text. */
 	json_t *(*layout)(struct process *process);
 };

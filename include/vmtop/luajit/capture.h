@@ -5,8 +5,7 @@
  * This part interrupts the target, so it makes a few large reads and leaves their meaning to the
  * walk (walk.h). It has five steps:
  *
- *   1. Choose the VM. The interpreter's dispatch register names it. Failing that, it is the VM
- *      whose C frame lies nearest above the stack pointer, on the same stack.
+ *   1. Find the call into a VM that the thread is in (locate.h), and that VM's zones (zones.h).
  *   2. Copy global_State.vmstate, cur_L and jit_base, and then the running lua_State.
  *   3. Copy the C stack around that thread's C frame (arch/ has a picture), and its Lua stack
  *      up to the highest address at which top.h might find the top frame.
@@ -23,17 +22,9 @@
 #ifndef VMTOP_LUAJIT_CAPTURE_H
 #define VMTOP_LUAJIT_CAPTURE_H
 
-#include <vmtop/luajit/object.h>
+#include <vmtop/luajit/locate.h>
 #include <vmtop/luajit/nginx.h>
-#include <vmtop/probe.h>
-
-/*
- * How much C stack may lie between the stack pointer and the VM's C frame. An OS thread's stack has
- * a known top, so its limit is generous: eight times the usual 8 MB. Fibers' stacks lie side by
- * side with nothing to mark their ends, so theirs must be too small to reach into the next one.
- */
-#define LJ_THREAD_STACK_REACH (64 << 20)
-#define LJ_FIBER_STACK_REACH (60 << 10)
+#include <vmtop/luajit/zones.h>
 
 /* vmtop's own limits, which bound the time and the room that one sample takes. */
 #define LJ_SAVED_WORDS 32    /* words searched for the registers that a helper has pushed */
@@ -43,89 +34,14 @@
 #define LJ_STACK_BOTTOM 2048 /* bytes kept of the bottom of a stack that is too deep to copy */
 #define LJ_PINNED_STRING 128 /* bytes copied of a pinned GCstr, with its header */
 #define LJ_PINNED_ZONES 4    /* innermost zones whose names are pinned */
-
-/* The GCRef or MRef at an offset in the record's data. */
-VMTOP_INLINE __u64 lj_peek_ref(const struct vmtop_probe *probe, const struct lj_layout *layout,
-			       __u64 at)
-{
-	return lj_ref(layout, vmtop_peek(probe, at));
-}
-
-/* Like vmtop_copy(), but also fails if the object's gct is not @type. */
-VMTOP_INLINE __u32 lj_copy_object(struct vmtop_probe *probe, const struct lj_layout *layout,
-				  __u64 address, __u64 size, enum lj_type type)
-{
-	__u32 at = vmtop_copy(probe, address, size);
-
-	return at && (__u8)vmtop_peek(probe, at + LJ_OBJECT_TYPE(layout)) == type ? at : 0;
-}
+#define LJ_DOUBT_PAGES 4     /* pages of C stack copied for user space to settle a doubt */
 
 /*
- * Whether a C frame lies above the stack pointer on the same stack, so that the sampled thread is
- * inside that call. A poller that has no stack pointer has chosen the thread itself.
+ * Appends a lua_State to the record's threads, if the sampled thread is inside a call on it.
+ * @known is a C frame that counts as being on the sampled stack however far up it is, or 0.
  */
-VMTOP_STEP int lj_inside(const struct vmtop_probe *probe, __u64 cframe)
-{
-	const struct vmtop_registers *registers;
-	__u64 sp, top;
-
-	if (VMTOP_NULL_ARG(probe) || !cframe)
-		return false;
-	registers = &probe->record.registers;
-	sp = registers->value[VMTOP_SP];
-	if (!sp)
-		return probe->record.flags & VMTOP_NO_REGISTERS;
-	/* A C frame beyond the top of this OS thread's stack is another thread's. */
-	top = registers->thread_pointer > sp ? registers->thread_pointer : registers->main_stack;
-	if (cframe < sp || (sp < top && top < cframe))
-		return false;
-	return top - sp < LJ_THREAD_STACK_REACH || cframe - sp < LJ_FIBER_STACK_REACH;
-}
-
-/*
- * Whether a VM of this build is at @global: the main lua_State lies before it and refers to it, and
- * the dispatch table has this build's anchor. If so, it becomes the record's VM, with no zones.
- */
-VMTOP_STEP int lj_recognise(struct vmtop_probe *probe, const struct lj_layout *layout, __u64 global)
-{
-	__u64 anchor, thread;
-
-	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
-		return false;
-	if (global % 8 || !vmtop_is_user_address(global))
-		return false;
-	thread = global - layout->main_to_global;
-	if (lj_ref_at(probe->reader, layout, thread + LJ_THREAD_GLOBAL(layout)) != global ||
-	    vmtop_read_number(probe->reader, thread + LJ_OBJECT_TYPE(layout), 1) != LJ_THREAD)
-		return false;
-	anchor = vmtop_read_number(probe->reader, global + layout->anchor, 8);
-	if (!anchor || anchor % VMTOP_PAGE_SIZE != layout->anchor_in_page)
-		return false;
-	probe->record.lua.vm.global = global;
-	probe->record.lua.vm.interpreter = anchor - layout->anchor_in_interpreter;
-	probe->record.lua.vm.zones = 0;
-	return true;
-}
-
-/* The innermost C frame of a VM, if the sampled thread is inside it. */
-VMTOP_STEP __u64 lj_active_cframe(const struct vmtop_probe *probe, const struct lj_layout *layout,
-				  __u64 global)
-{
-	__u64 thread, cframe = 0;
-
-	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
-		return 0;
-	thread = lj_ref_at(probe->reader, layout, global + layout->cur_l);
-	if (thread)
-		cframe = lj_cframe_of(probe->reader, layout, thread);
-	if (!cframe)
-		cframe = lj_cframe_of(probe->reader, layout, global - layout->main_to_global);
-	return lj_inside(probe, cframe) ? cframe : 0;
-}
-
-/* Appends a lua_State to the record's threads, if the sampled thread is inside a call on it. */
 VMTOP_STEP int lj_add_thread(struct vmtop_probe *probe, const struct lj_layout *layout,
-			     __u64 address)
+			     __u64 address, __u64 known)
 {
 	struct lj_thread *thread;
 	__u64 index, cframe, stack, end;
@@ -138,7 +54,7 @@ VMTOP_STEP int lj_add_thread(struct vmtop_probe *probe, const struct lj_layout *
 			   probe->record.lua.vm.global)
 		return false;
 	cframe = vmtop_peek(probe, at + LJ_THREAD_CFRAME(layout)) & ~LJ_CFRAME_FLAGS;
-	if (!lj_inside(probe, cframe))
+	if (!(known && cframe - known < LJ_FIBER_STACK_REACH) && !lj_inside(probe, cframe))
 		return false;
 
 	index = probe->record.lua.thread_count;
@@ -392,7 +308,7 @@ VMTOP_STEP __u64 lj_resumer(struct vmtop_probe *probe, const struct lj_layout *l
 VMTOP_STEP int lj_add_resumer(struct vmtop_probe *probe, const struct lj_layout *layout, __u32 pins)
 {
 	struct lj_thread *thread;
-	__u64 last, main_thread, resumer, used;
+	__u64 last, main_thread, resumer, used, known = 0;
 	__u32 at;
 
 	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
@@ -418,8 +334,9 @@ VMTOP_STEP int lj_add_resumer(struct vmtop_probe *probe, const struct lj_layout 
 	if (!(probe->record.flags & VMTOP_NO_REGISTERS)) {
 		probe->record.data_size = used;
 		resumer = resumer ?: main_thread;
+		known = thread->cframe;
 	}
-	if (!lj_add_thread(probe, layout, resumer) || last + 1 >= LJ_THREADS_MAX)
+	if (!lj_add_thread(probe, layout, resumer, known) || last + 1 >= LJ_THREADS_MAX)
 		return false;
 	thread++;
 	at = lj_copy_stack(probe, thread, thread->base, VMTOP_RANGE_MAX / 2);
@@ -513,23 +430,47 @@ VMTOP_INLINE void lj_classify(struct vmtop_record *record, const struct lj_layou
 	record->detail = vmstate >= 0 ? VMTOP_NO_DETAIL : layout->details[index];
 }
 
+VMTOP_INLINE void lj_clear_capture(struct vmtop_record *record)
+{
+	record->lua.thread_count = 0;
+	record->lua.zone_count = 0;
+	record->lua.path_length = 0;
+	record->lua.build = 0;
+	record->lua.doubt = LJ_NO_DOUBT;
+	record->data_size = 0;
+}
+
 /*
- * Captures the VM in probe->record.lua.vm. Returns whether the sampled thread is inside a call
- * into it; if not, the record says host. Without registers, the caller vouches for the thread.
+ * Whether vmstate and jit_base are another OS thread's. A host may let one thread run Lua while a
+ * second is in a C function that has released the VM's lock. cur_L is then in a call elsewhere.
  */
-VMTOP_STEP int lj_capture_vm(struct vmtop_probe *probe, const struct lj_layout *layout, __u32 pins)
+VMTOP_INLINE bool lj_runs_elsewhere(const struct vmtop_probe *probe, const struct lj_layout *layout,
+				    __u64 cur_l)
+{
+	__u64 cframe;
+
+	if (cur_l == probe->record.lua.threads[0].address || !lj_own_stack_top(&probe->record))
+		return false;
+	cframe = lj_cframe_of(probe->reader, layout, cur_l);
+	return cframe && !lj_inside(probe, cframe);
+}
+
+/*
+ * Captures the VM in probe->record.lua.vm, in the call on @thread that has @cframe. If those are 0,
+ * the VM's own cur_L is taken. Returns whether the sampled thread is inside a call into the VM; if
+ * not, the record says host. Without registers, the caller vouches for the thread.
+ */
+VMTOP_STEP int lj_capture_call(struct vmtop_probe *probe, const struct lj_layout *layout,
+			       __u32 pins, __u64 thread, __u64 cframe)
 {
 	struct vmtop_record *record;
-	__u64 first, last, global, at, thread, main_thread;
+	__u64 first, last, global, at, cur_l;
 
 	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
 		return false;
 	record = &probe->record;
 	record->state = VMTOP_HOST;
-	record->lua.thread_count = 0;
-	record->lua.zone_count = 0;
-	record->lua.path_length = 0;
-	record->data_size = 0;
+	lj_clear_capture(record);
 
 	/* One read covers all three fields. cur_L precedes jit_base in every known build. */
 	global = record->lua.vm.global;
@@ -545,13 +486,18 @@ VMTOP_STEP int lj_capture_vm(struct vmtop_probe *probe, const struct lj_layout *
 	 * When lua_resume() returns to a C function, cur_L still names the coroutine: BC_FUNCC
 	 * resets it only once that function returns. So try the main thread too.
 	 */
-	thread = lj_peek_ref(probe, layout, at + layout->cur_l);
-	main_thread = global - layout->main_to_global;
-	if (!lj_add_thread(probe, layout, thread) &&
-	    (thread == main_thread || !lj_add_thread(probe, layout, main_thread)))
+	cur_l = lj_peek_ref(probe, layout, at + layout->cur_l);
+	if (!lj_add_thread(probe, layout, thread ?: cur_l, cframe) &&
+	    (thread || cur_l == global - layout->main_to_global ||
+	     !lj_add_thread(probe, layout, global - layout->main_to_global, 0)))
 		return false;
 
-	lj_classify(record, layout, (__s32)vmtop_peek(probe, at + layout->vmstate));
+	if (thread && lj_runs_elsewhere(probe, layout, cur_l)) {
+		record->state = VMTOP_C;
+		record->lua.jit_base = 0;
+	} else {
+		lj_classify(record, layout, (__s32)vmtop_peek(probe, at + layout->vmstate));
+	}
 	lj_copy_running(probe, layout, pins);
 	for (int i = 0; i < LJ_THREADS_MAX; i++)
 		if (!lj_add_resumer(probe, layout, pins))
@@ -565,32 +511,10 @@ VMTOP_STEP int lj_capture_vm(struct vmtop_probe *probe, const struct lj_layout *
 	return true;
 }
 
-/* The index in config->vms of the VM that the sampled thread most likely runs, or -1. */
-VMTOP_STEP int lj_choose(const struct vmtop_probe *probe, const struct lj_config *config)
+VMTOP_INLINE int lj_capture_vm(struct vmtop_probe *probe, const struct lj_layout *layout,
+			       __u32 pins)
 {
-	__u64 global, nearest = ~0ULL;
-	int chosen = -1;
-
-	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(config))
-		return -1;
-	if (config->vm_count == 1)
-		return 0;
-	global = lj_global_from_registers(&config->layout, &probe->record.registers);
-	for (__u32 i = 0; i < LJ_VMS_MAX && i < config->vm_count; i++)
-		if (config->vms[i].global == global)
-			return i;
-	/* One VM may call into another: the innermost has the lowest C frame. */
-	for (__u32 i = 0; i < LJ_VMS_MAX && i < config->vm_count; i++) {
-		__u64 cframe = lj_active_cframe(probe, &config->layout, config->vms[i].global);
-
-		if (cframe && cframe < nearest) {
-			nearest = cframe;
-			chosen = i;
-		}
-		nearest = vmtop_unknown(nearest);
-		chosen = (int)vmtop_unknown(chosen);
-	}
-	return chosen;
+	return lj_capture_call(probe, layout, pins, 0, 0);
 }
 
 /*
@@ -615,36 +539,39 @@ VMTOP_INLINE void lj_capture_host(struct vmtop_probe *probe, const struct lj_lay
 
 /*
  * Fills in a record that has its ids and registers, and returns whether the sampled thread is
- * inside a VM. The dispatch register may reveal a VM that is not in @config yet.
+ * inside a VM, which need not be in @config. A doubt about either answer is left in the record.
  */
 VMTOP_STEP int lj_capture(struct vmtop_probe *probe, const struct lj_config *config)
 {
 	const struct lj_layout *layout;
+	const struct lj_call *call;
 	struct lj_capture *capture;
-	__u64 chosen, global;
+	int is_inside = false;
 
 	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(config))
 		return false;
-	layout = &config->layout;
 	capture = &probe->record.lua;
-	capture->vm.global = 0;
-	capture->thread_count = 0;
-	capture->zone_count = 0;
-	capture->path_length = 0;
-
-	chosen = lj_choose(probe, config);
-	VMTOP_OPAQUE(chosen);
-	if (chosen < LJ_VMS_MAX) {
-		capture->vm = config->vms[chosen];
-		if (lj_capture_vm(probe, layout, config->pins)) {
+	call = &probe->lua.call;
+	lj_clear_capture(&probe->record);
+	lj_locate(probe, config);
+	layout = lj_layout_of(config, call->build);
+	capture->vm = call->vm;
+	if (call->vm.global) {
+		if (call->thread)
+			lj_look_up_zones(probe, config, layout);
+		is_inside =
+			lj_capture_call(probe, layout, config->pins, call->thread, call->cframe);
+		if (is_inside && !call->build)
 			lj_nginx_copy_path(probe, &config->nginx);
-			return true;
-		}
-		lj_capture_host(probe, layout);
+		if (!is_inside)
+			lj_capture_host(probe, layout);
 	}
-	global = lj_global_from_registers(layout, &probe->record.registers);
-	return global != capture->vm.global && lj_recognise(probe, layout, global) &&
-	       lj_capture_vm(probe, layout, config->pins);
+	capture->build = call->build;
+	capture->doubt = call->doubt;
+	capture->searched = call->searched;
+	if (capture->doubt == LJ_DOUBT_STACK)
+		vmtop_copy_stack_pages(probe, LJ_DOUBT_PAGES);
+	return is_inside;
 }
 
 #endif

@@ -17,13 +17,19 @@
 #include <vmtop/state.h>
 
 /* vmtop's own limits. They bound the probe's loops and buffers. */
-#define LJ_VMS_MAX 64	    /* in one process */
+#define LJ_VMS_MAX 64	    /* that a process's config lists: locate.h finds the others */
+#define LJ_BUILDS_MAX 4	    /* in one process */
 #define LJ_PINS_MAX 16	    /* see lj_config.pins */
 #define LJ_VMSTATES 16	    /* a power of two above LJ_VMST__MAX, which is 7, or 9 in Tarantool */
 #define LJ_GLOBAL_SPAN 1024 /* bounds sizeof(global_State), at most 808 in known builds */
 #define LJ_CFRAME_MAX 128   /* bounds CFRAME_SIZE, which is 80 or 96 */
 #define LJ_INTERPRETER_MAX (64 << 10) /* bounds the interpreter's code, of 14 to 19 KB */
 #define LJ_STRING_HEADER_MAX 32	      /* bounds sizeof(GCstr), which is 16 to 24 */
+
+/* The interpreter calls C with the stack pointer at its C frame, which the ABI aligns to this. */
+#define LJ_CFRAME_ALIGNMENT 16
+/* CFRAME_OFS_L - CFRAME_OFS_NRES in lj_frame.h, which is the same with and without GC64. */
+#define LJ_RESULTS_BELOW_THREAD 8
 
 /*
  * What differs between LuaJIT builds. Offsets are in bytes. "From the code" means that the offset
@@ -94,8 +100,22 @@ struct lj_config {
 	 */
 	__u32 pins;
 	__u32 vm_count;
-	struct lj_vm_config vms[LJ_VMS_MAX];
+	struct lj_vm_config vms[LJ_VMS_MAX]; /* of the first build */
+	__u32 has_unlisted_vms;		     /* 1 if the process is known to have more */
+	__u16 searches_far; /* 1 if a C frame has lately been beyond the search of the C stack */
+	/* The builds that a process has besides its first. */
+	__u16 other_count;
+	struct lj_layout others[LJ_BUILDS_MAX - 1];
 };
+
+/* The layout of a process's first build for 0, or else of another. */
+static inline const struct lj_layout *lj_layout_of(const struct lj_config *config, __u64 build)
+{
+	for (__u64 i = 0; i < LJ_BUILDS_MAX - 1; i++)
+		if (build == i + 1)
+			return &config->others[i];
+	return &config->layout;
+}
 
 /*
  * Whether a layout is safe for the probe to use. The module takes layouts from user space, and some
@@ -117,6 +137,8 @@ static inline bool lj_layout_in_range(const struct lj_layout *layout)
 		if (layout->states[i] >= VMTOP_STATES || layout->details[i] >= VMTOP_DETAILS)
 			return false;
 	if (layout->gc64 > 1 || layout->unused || layout->cframe_size > LJ_CFRAME_MAX)
+		return false;
+	if (layout->cframe_size % LJ_CFRAME_ALIGNMENT || layout->cframe_l < LJ_RESULTS_BELOW_THREAD)
 		return false;
 	if (layout->main_to_global % 8 || layout->main_to_global < 48 ||
 	    layout->main_to_global > 256)

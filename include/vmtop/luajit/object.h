@@ -263,6 +263,22 @@ VMTOP_INLINE __u64 lj_ref_at(void *reader, const struct lj_layout *layout, __u64
 	return lj_ref(layout, vmtop_read_number(reader, address, 8));
 }
 
+/* The GCRef or MRef at an offset in the record's data. */
+VMTOP_INLINE __u64 lj_peek_ref(const struct vmtop_probe *probe, const struct lj_layout *layout,
+			       __u64 at)
+{
+	return lj_ref(layout, vmtop_peek(probe, at));
+}
+
+/* Like vmtop_copy(), but also fails if the object's gct is not @type. */
+VMTOP_INLINE __u32 lj_copy_object(struct vmtop_probe *probe, const struct lj_layout *layout,
+				  __u64 address, __u64 size, enum lj_type type)
+{
+	__u32 at = vmtop_copy(probe, address, size);
+
+	return at && (__u8)vmtop_peek(probe, at + LJ_OBJECT_TYPE(layout)) == type ? at : 0;
+}
+
 /* cframe_raw(L->cframe) in lj_frame.h: 0 unless a call on this lua_State is in progress. */
 VMTOP_INLINE __u64 lj_cframe_of(void *reader, const struct lj_layout *layout, __u64 thread)
 {

@@ -18,14 +18,52 @@ struct lj_thread {
 	__u64 low, high; /* the part of the Lua stack that was copied */
 };
 
+/* What the probe could not settle about the call that a thread is in: see locate.h. */
+enum lj_doubt {
+	LJ_NO_DOUBT,
+	/* The C frame may be on another stack, or there may be one beyond the end of the search. */
+	LJ_DOUBT_STACK,
+	LJ_DOUBT_BUILD, /* the call is into a LuaJIT whose layout the probe was not given */
+};
+
 struct lj_capture {
 	struct lj_vm_config vm;
 	__u64 jit_base; /* global_State.jit_base: the base of the running trace, or 0 */
 	__u64 zones;	/* the address of the copied slots of the jit.zone table, outermost first */
 	__u64 path, path_length; /* of the nginx request, if the length is not 0 */
+	__u64 searched;		 /* with LJ_DOUBT_STACK: the C stack has no C frame below this */
 	__u32 zone_count;
 	__u32 thread_count;
+	__u32 build; /* for lj_layout_of() */
+	__u32 doubt; /* enum lj_doubt */
 	struct lj_thread threads[LJ_THREADS_MAX]; /* the running one, then its resumers */
+};
+
+/* The innermost call into a VM that the sampled thread has been found to be in so far. */
+struct lj_call {
+	struct lj_vm_config vm;
+	__u64 thread, cframe;	 /* 0 if there is none */
+	__u64 searched;		 /* as in struct lj_capture, and so are the next two */
+	__u32 build, doubt;
+	__u32 tries; /* how many more supposed C frames the search may check */
+	__u32 has_leapt; /* it has tried lj_offer_last_distance() */
+};
+
+/* What the last search of a table for a key came to: see zones.h. */
+struct lj_key_hint {
+	__u32 node; /* where the key was */
+	__u32 sum;  /* of the nodes, when it was not there */
+};
+
+/* VMs whose addresses hash alike share their hints, which costs only time. */
+#define LJ_HINTS 4096
+#define LJ_DISTANCE_HINTS 1024
+
+/* The probe's working memory. It is not sent, and needs no particular contents at first. */
+struct lj_scratch {
+	struct lj_call call;
+	struct lj_key_hint hints[LJ_HINTS][2]; /* for the registry, and for _LOADED */
+	__u32 distances[LJ_DISTANCE_HINTS];    /* see lj_distance_hint() */
 };
 
 #endif

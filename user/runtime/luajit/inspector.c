@@ -5,9 +5,12 @@
 
 static uint64_t vm_at(struct process *process, unsigned int index)
 {
-	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
+	uint64_t global;
 
-	return lj_vm_at(lua, index)->config.global;
+	index = luajit_select_vm(process, index);
+	global = lj_vm_at(LJ_VIEW(MEMORY_NOW(process)), index)->config.global;
+	luajit_select(process, 0);
+	return global;
 }
 
 static uint64_t vm_of(struct process *process, const struct vmtop_record *record)
@@ -20,34 +23,36 @@ static void name_vm(struct process *process, unsigned int index, const struct vm
 {
 	g_autofree struct vmtop_probe *probe = g_new0(struct vmtop_probe, 1);
 	struct vmtop_record *record = &probe->record;
+	unsigned int in_build = luajit_select_vm(process, index);
 	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
 
 	vmtop_begin(record, VMTOP_LUAJIT);
 	probe->reader = lua->memory;
 	record->time_ns = monotonic_ns();
 	record->flags = VMTOP_NO_REGISTERS;
-	record->lua = (struct lj_capture){ .vm = lj_vm_at(lua, index)->config };
+	record->lua = (struct lj_capture){ .vm = lj_vm_at(lua, in_build)->config };
 	if (thread) {
 		record->registers = thread->registers;
 		record->registers.value[VMTOP_IP] = 0;
 		lj_capture_vm(probe, lua->layout, 0);
-		runtime_name(process, record, sample);
-		return;
+	} else {
+		/*
+		 * With no thread there are no frames. The zones of a record in the host's state are
+		 * not named, so the record claims another state.
+		 */
+		lj_copy_zones(probe, lua->layout, 0);
+		record->state = VMTOP_C;
 	}
-	/*
-	 * With no thread there are no frames. The zones of a record in the host's state are not
-	 * named, so the record claims another state.
-	 */
-	lj_copy_zones(probe, lua->layout, 0);
-	record->state = VMTOP_C;
+	g_ptr_array_find(lua->state->shared->builds, lua->state, &record->lua.build);
+	luajit_select(process, 0);
 	runtime_name(process, record, sample);
-	sample->labels.state = VMTOP_HOST;
+	if (!thread)
+		sample->labels.state = VMTOP_HOST;
 }
 
-static bool trace_start(struct process *process, const struct vmtop_record *record,
-			struct sample_frame *start)
+static bool find_trace_start(const struct lj_view *lua, const struct vmtop_record *record,
+			     struct sample_frame *start)
 {
-	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
 	const struct lj_vm *vm = luajit_vm(lua, record->lua.vm.global);
 	const struct lj_proto *proto;
 	struct lj_trace trace;
@@ -64,6 +69,37 @@ static bool trace_start(struct process *process, const struct vmtop_record *reco
 			lj_proto_line(proto, lj_proto_position(proto, trace.start_pc))
 		};
 	return proto;
+}
+
+static bool trace_start(struct process *process, const struct vmtop_record *record,
+			struct sample_frame *start)
+{
+	bool is_found = luajit_select(process, record->lua.build) &&
+			find_trace_start(LJ_VIEW(MEMORY_NOW(process)), record, start);
+
+	luajit_select(process, 0);
+	return is_found;
+}
+
+static bool each_coroutine(struct process *process, const GPtrArray *records,
+			   coroutine_visitor *visit, void *client)
+{
+	bool is_whole = true;
+
+	for_each_build(process)
+		if (lj_open_vms(process->instance))
+			is_whole &= luajit_each_coroutine(process, records, visit, client);
+	return is_whole;
+}
+
+static char *left_out(struct process *process)
+{
+	for_each_pointer(const struct luajit, state, lj_process_of(process)->builds)
+		if (state->has_too_many)
+			return g_strdup_printf(
+				"Process %d (%s) has more than %d VMs, which is the most that vmtop keeps track of. The others' compiled code is approximate, their heaps are left out, and under poll their samples are incomplete. Spread them over more processes.",
+				process->pid, process->stat.command, LJ_TRACKED_VMS_MAX);
+	return NULL;
 }
 
 static json_t *layout(struct process *process)
@@ -119,6 +155,7 @@ const struct inspector luajit_inspector = {
 	.vm_of = vm_of,
 	.name_vm = name_vm,
 	.trace_start = trace_start,
-	.each_coroutine = luajit_each_coroutine,
+	.each_coroutine = each_coroutine,
+	.left_out = left_out,
 	.layout = layout,
 };

@@ -13,10 +13,22 @@
 #define LJ_INSTRUCTION_SIZE 4ULL /* sizeof(BCIns), lj_obj.h */
 #define LJ_SLOT_SIZE 8ULL	 /* sizeof(TValue), lj_obj.h */
 
+/* The most VMs of one build that vmtop keeps track of in a process. */
+#define LJ_TRACKED_VMS_MAX 4096
+
+#define LJ_VERSION_MAX 64
+#define LJ_CODE_COMPARED 64 /* bytes of the interpreter that show that it is still there */
+
 /* One global_State, with all of its Lua threads. */
 struct lj_vm {
 	struct lj_vm_config config;
-	struct lj_zone_search zone_search;
+	/* A build's last VM stays in its list after it has closed, so that the list is never empty. */
+	bool is_closed;
+	bool has_samples; /* since its compiler was last inspected */
+	bool has_gauges;
+	uint64_t found_ns;
+	uint64_t heap_bytes, trace_count; /* when its gauges were last read */
+	uint64_t modules;		  /* registry._LOADED, once found */
 	guint modules_hash; /* of _LOADED's nodes when they were last searched */
 	uint64_t zones_checked_ns;
 	uint64_t open_ns; /* when it was last seen not to be closing */
@@ -38,14 +50,37 @@ struct lj_sample_text {
 	char route[NGINX_PATH_MAX + 1];
 };
 
-/* What vmtop knows of the LuaJIT in one process. It is process->instance. */
+/* What vmtop knows of a process, whichever build of LuaJIT it concerns. */
+struct lj_process {
+	GPtrArray *builds; /* of struct luajit, in the order that the probe numbers them */
+	struct lj_jit *jit;
+	uint64_t stack_top;	  /* the first thread's, which an exec moves */
+	uint64_t missed_frame_ns; /* when the probe's search of a C stack last fell short */
+
+	/* The search for new VMs. */
+	struct throttle scan_throttle;
+	unsigned int scanned_threads; /* how many threads the process had at the last scan */
+	bool has_own_allocator;	      /* a VM lies where the quick scan does not look */
+	bool host_seen;	   /* since the last scan, a sample fell outside every known VM */
+	bool vm_suspected; /* since the last scan, a VM was closed or unknown code ran */
+};
+
+/* What vmtop knows of one build of LuaJIT in a process. It is process->instance: see builds.c. */
 struct luajit {
+	struct lj_process *shared;
 	struct lj_build build;
+	char version[LJ_VERSION_MAX + 1];
+	uint8_t code[LJ_CODE_COMPARED]; /* the start of the interpreter */
+
 	GPtrArray *vms;
+	GHashTable *vms_by_global;
+	unsigned int next_checked, next_gauged; /* the VMs whose turns are next */
+	struct throttle sweep;
+	bool has_too_many; /* a VM was left out for lack of room */
 
 	struct lj_protos *protos;
 	struct lj_builtins *builtins;
-	struct lj_jit *jit;
+	struct lj_jit *jit;   /* the shared one */
 	struct lj_poll *poll; /* NULL until the first poll; freed with g_free() */
 	struct lj_sample_text text;
 	uint64_t
@@ -54,13 +89,6 @@ struct luajit {
 
 	struct lj_nginx nginx;
 	bool sought_nginx;
-
-	/* The search for new VMs. */
-	struct throttle scan_throttle;
-	unsigned int scanned_threads; /* how many threads the process had at the last scan */
-	bool has_own_allocator;	      /* a VM lies where the quick scan does not look */
-	bool host_seen;	   /* since the last scan, a sample fell outside every known VM */
-	bool vm_suspected; /* since the last scan, a VM was closed or unknown code ran */
 };
 
 /*
@@ -93,17 +121,69 @@ static inline struct lj_vm *lj_vm_at(const struct lj_view *lua, unsigned int ind
 	return lua->state->vms->pdata[index];
 }
 
-/* The VM with this global state, which is added if it is new. NULL if there is none there. */
-struct lj_vm *luajit_vm(const struct lj_view *lua, uint64_t global);
+static inline struct lj_process *lj_process_of(const struct process *process)
+{
+	return ((const struct luajit *)process->instance)->shared;
+}
 
-/* Looks for the jit.zone table again, if the modules have changed. */
+/* builds.c: makes a build the one that new views see, or if there is no such build, the first. */
+bool luajit_select(struct process *process, unsigned int build);
+
+/* Selects each build in turn. Leave it only at its end, which selects the first again. */
+#define for_each_build(process) for (unsigned int at_ = 0; luajit_select(process, at_); at_++)
+
+/* builds.c: starts and ends the state of a process, which has no build at first. */
+struct lj_process *lj_process_new(const struct process *process);
+void lj_process_free(struct lj_process *shared);
+
+/* builds.c: adds and selects a build that has a VM at @global. False if it has none there. */
+bool luajit_add_build(struct process *process, struct lj_process *shared,
+		      const struct lj_build *build, uint64_t global);
+
+/* builds.c: selects the build of the VM at @index, which is below process->vms. Gives its own. */
+unsigned int luajit_select_vm(struct process *process, unsigned int index);
+
+/* vms.c: the VM with this global state, which is added if it is new. NULL if there is none. */
+struct lj_vm *luajit_vm(const struct lj_view *lua, uint64_t global);
+void lj_vm_free(void *vm);
+
+/* vms.c: whether a VM of this layout is at @global now. If so, fills in @vm. */
+bool lj_vm_is_at(struct process *process, const struct lj_layout *layout, uint64_t global,
+		 struct lj_vm_config *vm);
+
+/* vms.c: drops the VMs that have closed, and looks for the others' zones. */
+void luajit_check_vms(const struct lj_view *lua);
+
+/* vms.c: looks for the jit.zone table again, if the modules have changed. */
 void luajit_find_zones(const struct lj_view *lua, struct lj_vm *vm);
+
+/* vms.c: the sum of GAUGE_HEAP_BYTES or GAUGE_TRACES over the build's VMs. */
+uint64_t luajit_sum_gauge(const struct lj_view *lua, enum gauge_kind kind);
+
+static inline unsigned int lj_open_vms(const struct luajit *state)
+{
+	const struct lj_vm *first = state->vms->pdata[0];
+
+	return state->vms->len - first->is_closed;
+}
+
+/* runtime.c: updates the config that the probe reads, and flags the process if that has changed. */
+void luajit_publish(struct process *process);
 
 /*
  * Notes that code has been freed. For a while, samples then carry copies of more of their
  * functions, and are delivered at once: see runtime_update_urgency().
  */
 void luajit_note_churn(const struct lj_view *lua);
+
+#define UNKNOWN_BUILD INCOMPLETE("unknown build of LuaJIT")
+
+/*
+ * stack/doubt.c: whether the record has a Lua stack that the thread was running. If not, the sample
+ * is made the host's, or incomplete.
+ */
+bool lj_settle_doubt(const struct lj_view *lua, const struct vmtop_record *record,
+		     struct sample *sample);
 
 /* collector.c: reads past any cache. The total and the white are 0 if the VM cannot be read. */
 struct lj_collector_reading lj_collector_read(const struct lj_view *lua, uint64_t global);
@@ -121,6 +201,15 @@ void nginx_poll_route(const struct lj_view *lua, struct vmtop_probe *probe);
 
 /* nginx.c: the path that a record holds, or NULL. It lasts until the next call. */
 const char *nginx_route(const struct lj_view *lua, const struct vmtop_record *record);
+
+/* builds.c: entries of struct runtime, each of which calls its namesake for the right builds. */
+void lj_builds_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe);
+void lj_builds_name(struct memory_view *at_sample, struct sample *sample);
+bool lj_builds_gauge(struct process *process, enum gauge_kind kind, uint64_t *value);
+bool lj_builds_find_sites(struct process *process, enum unit unit, GArray *sites, GError **error);
+bool lj_builds_are_compiling(struct process *process);
+bool lj_builds_take_heap(struct process *process, unsigned int index, struct heap *heap,
+			 struct heap_vm *vm, GError **error);
 
 /* Entries of struct runtime, from nginx.c, sites.c and inspector.c. */
 bool luajit_find_routes(struct process *process, GError **error);

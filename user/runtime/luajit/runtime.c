@@ -3,223 +3,255 @@
  * Attaches to a process's LuaJIT, and keeps up as VMs come and go.
  *
  * Attaching needs no symbols. layout/binary.c finds the file that holds the interpreter,
- * layout/scan.c finds the VMs in the process's memory, and layout/calibrate.c works out the build's
- * offsets from one of them. publish() then hands the layout and the VMs to the probe.
+ * layout/scan.c finds the VMs in the process's memory, and layout/calibrate.c works out a build's
+ * offsets from one of them. luajit_publish() then hands the layouts to the probe.
  *
- * A VM that is opened later is noticed in two ways. The probe recognises one from the interpreter's
- * dispatch register, and luajit_vm() adds it when that sample is named. Otherwise its samples count
- * as the host's, and those prompt another scan.
+ * The probe finds a VM that is opened later by itself, and luajit_vm() adds it when its sample is
+ * named. Polling finds only known VMs, so samples outside them prompt another scan, which also
+ * finds a second build. vmtop stays attached after the last VM has closed, as the next may live
+ * for less time than attaching takes.
  */
 #include "base/error.h"
-#include "runtime/luajit/heap/heap.h"
 #include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/luajit.h"
 #include "runtime/luajit/stack/stack.h"
-#include "runtime/luajit/trace/map.h"
-#include "runtime/luajit/trace/trace.h"
-
-#include <vmtop/luajit/capture.h>
 
 /* Scans for new VMs take at most one part in this many of the time. */
 #define SCAN_SHARE 2000
 #define SUSPICIOUS_SCAN_SHARE 20 /* when there is a sign of a new VM */
 
-#define VERSION_MAX 64
+/* How often and how long one attach tries to catch a VM: see scan_for_first_vms(). */
+#define ATTACH_SCANS_MAX 256
+#define ATTACH_SCANS_NS (200 * NSEC_PER_MSEC)
+#define ATTACH_LOOKS_MAX 50
+#define ATTACH_LOOK_US 50
 
-static void vm_free(void *data)
+static bool is_recent(uint64_t time_ns)
 {
-	struct lj_vm *vm = data;
-
-	lj_traces_free(vm->traces);
-	lj_trace_maps_free(vm->maps);
-	lj_compiler_free(vm->compiler);
-	g_free(vm);
+	return time_ns && monotonic_ns() - time_ns < CHURN_MEMORY_NS;
 }
 
-/* Updates the configuration that the probe reads, and flags the process if that has changed. */
-static void publish(const struct lj_view *lua)
+void luajit_publish(struct process *process)
 {
-	struct process *process = lua->process;
-	struct lj_config config = { .layout = *lua->layout,
-				    .nginx = lua->state->nginx,
-				    .pins = runtime_update_urgency(process) ? LJ_PINS_MAX : 1 };
+	const struct lj_process *shared = lj_process_of(process);
+	const struct luajit *first = shared->builds->pdata[0];
+	struct lj_config config = { .layout = first->build.layout,
+				    .nginx = first->nginx,
+				    .pins = runtime_update_urgency(process) ? LJ_PINS_MAX : 1,
+				    .searches_far = is_recent(shared->missed_frame_ns) };
+	unsigned int vms = 0;
 
-	for (; config.vm_count < MIN(lua->state->vms->len, LJ_VMS_MAX); config.vm_count++)
-		config.vms[config.vm_count] = lj_vm_at(lua, config.vm_count)->config;
-	if (process->vms == lua->state->vms->len &&
-	    !memcmp(&config, &process->config.lua, sizeof(config)))
+	for (; config.vm_count < MIN(first->vms->len, LJ_VMS_MAX); config.vm_count++)
+		config.vms[config.vm_count] =
+			((const struct lj_vm *)first->vms->pdata[config.vm_count])->config;
+	for_each_pointer(const struct luajit, state, shared->builds) {
+		vms += lj_open_vms(state);
+		if (state != first)
+			config.others[config.other_count++] = state->build.layout;
+	}
+	config.has_unlisted_vms = config.other_count || vms > config.vm_count;
+	vms = MAX(vms, 1);
+	if (process->vms == vms && !memcmp(&config, &process->config.lua, sizeof(config)))
 		return;
 	process->config.lua = config;
-	process->vms = lua->state->vms->len;
+	process->vms = vms;
 	process->changed = true;
 }
 
 void luajit_note_churn(const struct lj_view *lua)
 {
 	lua->process->churn_ns = monotonic_ns();
-	publish(lua);
-}
-
-void luajit_find_zones(const struct lj_view *lua, struct lj_vm *vm)
-{
-	struct lj_zone_search *search = &vm->zone_search;
-	guint hash = search->modules ? lj_table_hash(lua, search->modules) : 0;
-	uint64_t zones;
-
-	vm->zones_checked_ns = monotonic_ns();
-	if (hash && hash == vm->modules_hash)
-		return;
-	vm->modules_hash = hash;
-	search->next_node = 0;
-	zones = lj_find_zones(lua->memory, lua->layout, vm->config.global, search,
-			      LJ_TABLE_NODES_MAX);
-	/* A program that clears package.loaded goes on using the table that it already has. */
-	if (zones)
-		vm->config.zones = zones;
-	publish(lua);
-}
-
-/* Whether a VM is at @global now. The cache would still show one that has been unmapped. */
-static bool recognise(const struct lj_view *lua, uint64_t global, struct lj_vm_config *vm)
-{
-	g_autofree struct vmtop_probe *probe = g_new(struct vmtop_probe, 1);
-
-	probe->reader = MEMORY_LIVE(lua->process, NULL);
-	if (!lj_recognise(probe, lua->layout, global))
-		return false;
-	*vm = probe->record.lua.vm;
-	return true;
-}
-
-struct lj_vm *luajit_vm(const struct lj_view *lua, uint64_t global)
-{
-	struct lj_vm_config found;
-	struct lj_vm *vm;
-
-	for_each_pointer(struct lj_vm, known, lua->state->vms)
-		if (known->config.global == global)
-			return known;
-	if (!recognise(lua, global, &found))
-		return NULL;
-	vm = g_new0(struct lj_vm, 1);
-	vm->config = found;
-	vm->traces = lj_traces_new(global);
-	vm->maps = lj_trace_maps_new(vm);
-	vm->compiler = lj_compiler_new(global);
-	g_ptr_array_add(lua->state->vms, vm);
-	lua->state->has_own_allocator |= !lj_usual_place(global - lua->layout->main_to_global);
-	luajit_find_zones(lua, vm);
-	return vm;
-}
-
-static void add_vms(const struct lj_view *lua, const GArray *found)
-{
-	for_each_item(struct lj_found, vm, found)
-		luajit_vm(lua, vm->global);
-	lua->state->scanned_threads = lua->process->stat.threads;
-	lua->state->host_seen = lua->state->vm_suspected = false;
+	luajit_publish(lua->process);
 }
 
 /* jit.version is only shown, never relied on: builds with different layouts can have the same. */
-static void describe_build(const struct lj_view *lua)
+static void read_version(const struct lj_view *lua)
 {
-	const struct lj_vm *vm = lj_vm_at(lua, 0);
-	uint64_t jit = lj_table_object(lua, vm->zone_search.modules, "jit", LJ_TABLE);
+	uint64_t jit = lj_table_object(lua, lj_vm_at(lua, 0)->modules, "jit", LJ_TABLE);
 	g_autofree char *version =
-		lj_string(lua, lj_table_object(lua, jit, "version", LJ_STRING), VERSION_MAX);
+		lj_string(lua, lj_table_object(lua, jit, "version", LJ_STRING), LJ_VERSION_MAX);
 
-	if (lua->process->build && !version)
-		return;
 	lua->state->has_version = version;
-	g_free(lua->process->build);
-	lua->process->build = g_strdup_printf("%s, %s%s", version ?: "LuaJIT 2.1",
-					      lua->layout->gc64 ? "GC64" : "non-GC64",
-					      lua->build->confirmed ? ", DWARF" : "");
-	lua->process->changed = true;
+	g_strlcpy(lua->state->version, version ?: "LuaJIT 2.1", sizeof(lua->state->version));
 }
 
-static void luajit_new(struct process *process, const struct lj_build *build,
-		       const struct throttle *scan_throttle)
+static void describe_build(GString *text, const struct lj_view *lua)
 {
-	struct luajit *state = g_new0(struct luajit, 1);
+	if (!lua->state->has_version)
+		read_version(lua);
+	g_string_append_printf(text, "%s%s, %s%s", text->len ? "; " : "",
+			       lua->state->version,
+			       lua->layout->gc64 ? "GC64" : "non-GC64",
+			       lua->build->confirmed ? ", DWARF" : "");
+}
 
-	state->build = *build;
-	state->vms = g_ptr_array_new_with_free_func(vm_free);
-	state->protos = lj_protos_new();
-	state->builtins = lj_builtins_new();
-	state->jit = lj_jit_new();
-	state->scan_throttle = *scan_throttle;
-	process->instance = state;
+static void describe_builds(struct process *process)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	for_each_build(process)
+		describe_build(text, LJ_VIEW(MEMORY_NOW(process)));
+	if (!g_strcmp0(process->build, text->str))
+		return;
+	g_free(process->build);
+	process->build = g_strdup(text->str);
+	process->changed = true;
 }
 
 static void luajit_detach(struct process *process)
 {
-	struct luajit *state = g_steal_pointer(&process->instance);
+	lj_process_free(lj_process_of(process));
+	process->instance = NULL;
+}
 
-	g_ptr_array_unref(state->vms);
-	lj_protos_free(state->protos);
-	lj_builtins_free(state->builtins);
-	lj_jit_free(state->jit);
-	g_free(state->poll);
-	g_free(state);
+/* The file that the search for an interpreter has found, and where the process has it. */
+struct known_code {
+	struct lj_binary *binary;
+	struct mapping mapping;
+};
+
+/*
+ * Works out the build of a VM, and keeps the result for every process of the same file if that is
+ * @known's. The process may exec or end at any moment, and a build with no numbering of its IR is
+ * accepted, so the result counts only if the interpreter is still there afterwards.
+ */
+static bool learn_build(struct process *process, const struct lj_found *found,
+			const struct known_code *known, struct lj_build *build, GError **error)
+{
+	uint8_t before[LJ_CODE_COMPARED], after[LJ_CODE_COMPARED];
+	const struct mapping *mapping;
+	struct lj_vm_config vm;
+	struct mapping code;
+	bool is_known;
+
+	if (!lj_calibrate(process, found, build, error))
+		return false;
+	if (!lj_vm_is_at(process, &build->layout, found->global, &vm) ||
+	    !process_read(process, before, vm.interpreter, sizeof(before)))
+		return false;
+	is_known = known && vm.interpreter >= known->mapping.start &&
+		   vm.interpreter < known->mapping.end;
+	mapping = is_known ? &known->mapping : maps_find(process->maps, vm.interpreter);
+	if (!mapping)
+		return false;
+	code = *mapping;
+	if (build->jit)
+		ir_learn_numbering(process, &code, &build->ir);
+	if (!lj_confirm(process, &code, build, error) ||
+	    !process_read(process, after, vm.interpreter, sizeof(after)) ||
+	    memcmp(before, after, sizeof(before)) != 0)
+		return false;
+	if (is_known) {
+		known->binary->build = *build;
+		known->binary->calibrated = true;
+	}
+	return true;
+}
+
+/* Adds a VM to the build that it is of, and returns whether there is one. */
+static bool add_to_known_build(struct process *process, struct lj_process *shared, uint64_t global)
+{
+	for_each_pointer(struct luajit, state, shared->builds) {
+		struct lj_vm_config vm;
+
+		process->instance = state;
+		if (luajit_vm(LJ_VIEW(MEMORY_NOW(process)), global) ||
+		    lj_vm_is_at(process, &state->build.layout, global, &vm))
+			return true;
+	}
+	return false;
+}
+
+/* @error is why the last VM that could not be read was refused. @known may be NULL. */
+static void add_vms(struct process *process, struct lj_process *shared, const GArray *found,
+		    const struct known_code *known, GError **error)
+{
+	for_each_item(const struct lj_found, vm, found) {
+		struct lj_build build;
+
+		if (add_to_known_build(process, shared, vm->global))
+			continue;
+		if (known && known->binary->calibrated &&
+		    luajit_add_build(process, shared, &known->binary->build, vm->global))
+			continue;
+		g_clear_error(error);
+		/* A VM that was being opened may be of a known build after all. */
+		if (learn_build(process, vm, known, &build, error) &&
+		    !add_to_known_build(process, shared, vm->global))
+			luajit_add_build(process, shared, &build, vm->global);
+	}
+	if (shared->builds->len)
+		luajit_select(process, 0);
+	shared->scanned_threads = process->stat.threads;
+	shared->host_seen = shared->vm_suspected = false;
 }
 
 /* Finishes attaching, or undoes it if no VM was found. */
-static bool keep_if_any_vm(const struct lj_view *lua)
+static bool keep_if_any_vm(struct process *process, struct lj_process *shared)
 {
-	if (!lua->state->vms->len) {
-		luajit_detach(lua->process);
+	if (!shared->builds->len) {
+		lj_process_free(shared);
 		return false;
 	}
-	g_clear_pointer(&lua->process->build, g_free);
-	describe_build(lua);
-	publish(lua);
+	describe_builds(process);
+	luajit_publish(process);
 	return true;
 }
 
 /* A fork has its parent's VMs at the same addresses, which spares a scan of its heap. */
-static bool inherit(struct process *process, const struct luajit *parent)
+static bool inherit(struct process *process, const struct lj_process *parent)
 {
-	const struct lj_view *lua;
+	struct lj_process *shared = lj_process_new(process);
 
-	luajit_new(process, &parent->build, &parent->scan_throttle);
-	lua = LJ_VIEW(MEMORY_NOW(process));
-	for_each_pointer(struct lj_vm, vm, parent->vms)
-		luajit_vm(lua, vm->config.global);
+	for_each_pointer(const struct luajit, state, parent->builds) {
+		for_each_pointer(const struct lj_vm, vm, state->vms)
+			if (!add_to_known_build(process, shared, vm->config.global))
+				luajit_add_build(process, shared, &state->build, vm->config.global);
+	}
 	/* The next scan waits as if one had just run, and had cost what the parent's did. */
-	throttle_begin(&lua->state->scan_throttle);
-	return keep_if_any_vm(lua);
+	shared->scan_throttle = parent->scan_throttle;
+	throttle_begin(&shared->scan_throttle);
+	return keep_if_any_vm(process, shared);
 }
 
-static bool calibrate(struct process *process, struct lj_binary *binary, const struct mapping *code,
-		      const GArray *found, GError **error)
+/* The next VM usually gets the address of one that has closed, and may be caught there. */
+static void watch_addresses(struct process *process, struct lj_process *shared, const GArray *found,
+			    const struct known_code *known, GError **error)
 {
-	g_autoptr(GError) reason = NULL;
-	struct ir_numbering numbering;
-
-	if (binary->calibrated)
-		return true;
-	/*
-	 * The result is kept for every process of this file, and this one may exec or end at any
-	 * moment. A build with no numbering is accepted, so that is looked for first: a calibration
-	 * that works afterwards shows that the program was still there to be searched.
-	 */
-	ir_learn_numbering(process, code, &numbering);
-	for (guint i = 0; i < found->len && !binary->calibrated; i++) {
-		g_clear_error(&reason);
-		binary->calibrated =
-			lj_calibrate(process, &g_array_index(found, struct lj_found, i),
-				     &binary->build, &reason) &&
-			lj_confirm(process, code, &binary->build, &reason);
-		if (binary->calibrated && binary->build.jit)
-			binary->build.ir = numbering;
+	for (int i = 0; i < ATTACH_LOOKS_MAX && !shared->builds->len; i++) {
+		g_usleep(ATTACH_LOOK_US);
+		add_vms(process, shared, found, known, error);
 	}
-	if (reason)
-		return fail(
-			error,
-			"cannot read the LuaJIT in process %d: %s. Run it on LuaJIT 2.1, or if it is, report this with the output of vmtop doctor -p %d",
-			process->pid, reason->message, process->pid);
-	return binary->calibrated;
+}
+
+/*
+ * A host's VMs may live for less time than it takes to find and read one. So a process that the
+ * user has named gets more tries if a VM was there. Once, it also gets them if none was, provided
+ * that it is past its start, as it may be between two VMs.
+ */
+static void scan_for_first_vms(struct process *process, struct lj_process *shared,
+			       const struct known_code *known, bool is_named, GError **error)
+{
+	uint64_t deadline_ns = monotonic_ns() + ATTACH_SCANS_NS;
+	bool may_be_between = !known->binary->was_waited_for && !runtime_is_young(process);
+
+	for (int i = 0; i < ATTACH_SCANS_MAX; i++) {
+		g_autoptr(GArray) found = NULL;
+
+		throttle_begin(&shared->scan_throttle);
+		found = lj_scan(process, LJ_SCAN_AS_NEEDED);
+		throttle_end(&shared->scan_throttle);
+		add_vms(process, shared, found, known, error);
+		if (!is_named || (!found->len && !may_be_between))
+			return;
+		if (found->len)
+			watch_addresses(process, shared, found, known, error);
+		if (shared->builds->len)
+			return;
+		known->binary->was_waited_for |= may_be_between;
+		if (monotonic_ns() > deadline_ns || !process_read_maps(process, NULL))
+			return;
+	}
 }
 
 static const struct runtime luajit_runtime;
@@ -227,35 +259,31 @@ static const struct runtime luajit_runtime;
 static enum attach_result luajit_attach(struct process *process, const struct attach_hints *hints,
 					GError **error)
 {
-	g_autoptr(GArray) found = NULL;
-	struct lj_binary *binary;
-	struct mapping code;
-	struct throttle scan;
+	g_autoptr(GError) reason = NULL;
+	struct lj_process *shared;
+	struct known_code known;
 
 	if (hints->parent && hints->parent->runtime == &luajit_runtime &&
-	    inherit(process, hints->parent->instance))
+	    inherit(process, lj_process_of(hints->parent)))
 		return ATTACHED;
-	binary = lj_find_binary(process, hints->thorough, &code);
-	if (!binary)
+	known.binary = lj_find_binary(process, hints->thorough, &known.mapping);
+	if (!known.binary)
 		return ATTACH_ABSENT;
 
-	throttle_begin(&scan);
-	found = lj_scan(process, LJ_SCAN_AS_NEEDED);
-	throttle_end(&scan);
-	if (found->len) {
-		const struct lj_view *lua;
-
+	shared = lj_process_new(process);
+	scan_for_first_vms(process, shared, &known, hints->thorough, &reason);
+	if (keep_if_any_vm(process, shared))
+		return ATTACHED;
+	if (reason) {
+		(void)fail(
+			error,
+			"cannot read the LuaJIT in process %d: %s. Run it on LuaJIT 2.1, or if it is, report this with the output of vmtop doctor -p %d",
+			process->pid, reason->message, process->pid);
 		/*
 		 * A VM that is being opened or closed fails calibration too, so the first failure
 		 * is not reported as one.
 		 */
-		if (!calibrate(process, binary, &code, found, error))
-			return binary->failed_calibrations++ ? ATTACH_FAILED : ATTACH_NO_VM;
-		luajit_new(process, &binary->build, &scan);
-		lua = LJ_VIEW(MEMORY_NOW(process));
-		add_vms(lua, found);
-		if (keep_if_any_vm(lua))
-			return ATTACHED;
+		return known.binary->failed_calibrations++ ? ATTACH_FAILED : ATTACH_NO_VM;
 	}
 	(void)fail(
 		error,
@@ -264,83 +292,60 @@ static enum attach_result luajit_attach(struct process *process, const struct at
 	return ATTACH_NO_VM;
 }
 
-static bool vm_is_alive(const struct lj_view *lua, struct lj_vm *vm)
-{
-	uint64_t modules = vm->zone_search.modules;
-	struct lj_vm_config now;
-
-	if (!recognise(lua, vm->config.global, &now) || now.interpreter != vm->config.interpreter)
-		return false;
-	/* If _LOADED has been freed, the VM was closed and another opened at the same address. */
-	if (modules &&
-	    memory_number(lua->memory, modules + LJ_OBJECT_TYPE(lua->layout), 1) != LJ_TABLE) {
-		vm->zone_search = (struct lj_zone_search){};
-		vm->config.zones = 0;
-	}
-	return true;
-}
-
 /*
  * Scans only if samples have fallen outside the known VMs, or if there is a sign of a new one. A
  * new thread is such a sign, as hosts often give each thread a VM.
  */
-static void look_for_new_vms(const struct lj_view *lua)
+static void look_for_new_vms(struct process *process)
 {
-	struct process *process = lua->process;
-	struct luajit *state = lua->state;
-	bool suspected = state->vm_suspected || process->stat.threads != state->scanned_threads ||
-			 (state->host_seen && runtime_is_young(process));
+	struct lj_process *shared = lj_process_of(process);
+	bool suspected = shared->vm_suspected || process->stat.threads != shared->scanned_threads ||
+			 (shared->host_seen && runtime_is_young(process));
 	g_autoptr(GArray) found = NULL;
 
-	if (!suspected && !state->host_seen)
+	if (!suspected && !shared->host_seen)
 		return;
-	if (!throttle_allows(&state->scan_throttle, suspected ? SUSPICIOUS_SCAN_SHARE : SCAN_SHARE))
+	if (!throttle_allows(&shared->scan_throttle,
+			     suspected ? SUSPICIOUS_SCAN_SHARE : SCAN_SHARE))
 		return;
-	throttle_begin(&state->scan_throttle);
+	throttle_begin(&shared->scan_throttle);
 	if (!process_read_maps(process, NULL))
 		return;
-	found = lj_scan(process, state->has_own_allocator ? LJ_SCAN_FULL : LJ_SCAN_QUICK);
-	add_vms(lua, found);
-	throttle_end(&state->scan_throttle);
+	found = lj_scan(process, shared->has_own_allocator ? LJ_SCAN_FULL : LJ_SCAN_QUICK);
+	add_vms(process, shared, found, NULL, NULL);
+	throttle_end(&shared->scan_throttle);
+}
+
+/* Whether the process may open another VM of this build: it has not called exec or dlclose(). */
+static bool is_loaded(const struct lj_view *lua)
+{
+	struct process *process = lua->process;
+	uint8_t code[LJ_CODE_COMPARED];
+
+	return process->stat.stack_top == lua->state->shared->stack_top &&
+	       process_read(process, code, lj_vm_at(lua, 0)->config.interpreter, sizeof(code)) &&
+	       !memcmp(code, lua->state->code, sizeof(code));
 }
 
 static bool luajit_refresh(struct process *process)
 {
-	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
+	bool has_code = false;
 
-	for (guint i = lua->state->vms->len; i--;) {
-		if (vm_is_alive(lua, lj_vm_at(lua, i))) {
-			luajit_find_zones(lua, lj_vm_at(lua, i));
-		} else {
-			g_ptr_array_remove_index(lua->state->vms, i);
-			lua->state->vm_suspected = true;
-		}
+	/* The cache is left alone: if a VM is closing, it has what the last samples need. */
+	for_each_build(process)
+		luajit_check_vms(LJ_VIEW(MEMORY_LIVE(process, NULL)));
+	look_for_new_vms(process);
+	for_each_build(process) {
+		const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
+
+		has_code |= lj_open_vms(lua->state) || is_loaded(lua);
+		lj_protos_trim(lua->state->protos);
 	}
-	look_for_new_vms(lua);
-	if (!lua->state->vms->len)
+	if (!has_code)
 		return false;
-	if (!lua->state->has_version)
-		describe_build(lua);
-	lj_protos_trim(lua->state->protos);
-	publish(lua);
+	describe_builds(process);
+	luajit_publish(process);
 	return true;
-}
-
-static bool luajit_gauge(struct process *process, enum gauge_kind kind, uint64_t *value)
-{
-	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
-
-	if (kind != GAUGE_HEAP_BYTES && kind != GAUGE_TRACES)
-		return false;
-	*value = 0;
-	for_each_pointer(const struct lj_vm, vm, lua->state->vms) {
-		if (kind == GAUGE_TRACES)
-			*value += lj_traces_count(lua, vm->traces);
-		else
-			*value += lj_read_ref(lua, vm->config.global + lua->build->heap_size);
-	}
-	/* A total that exceeds the address space was read from damaged memory. */
-	return *value < 1ULL << VMTOP_ADDRESS_BITS;
 }
 
 static const struct runtime_info luajit_info = {
@@ -363,14 +368,14 @@ static const struct runtime luajit_runtime = {
 	.attach = luajit_attach,
 	.detach = luajit_detach,
 	.refresh = luajit_refresh,
-	.poll = luajit_poll,
-	.name_record = luajit_name,
+	.poll = lj_builds_poll,
+	.name_record = lj_builds_name,
 	.unwind = luajit_unwind,
-	.gauge = luajit_gauge,
-	.find_sites = luajit_find_sites,
+	.gauge = lj_builds_gauge,
+	.find_sites = lj_builds_find_sites,
 	.find_entrances = luajit_find_entrances,
-	.is_compiling = luajit_is_compiling,
-	.take_heap = luajit_take_heap,
+	.is_compiling = lj_builds_are_compiling,
+	.take_heap = lj_builds_take_heap,
 	.jit_facts = luajit_jit_facts,
 	.find_routes = luajit_find_routes,
 	.describe_build = luajit_describe_build,

@@ -50,17 +50,27 @@ static bool is_due(const struct lj_jit *jit)
 	       throttle_allows(&jit->throttle, parts * process_count);
 }
 
+/* A VM with no samples has run no Lua code, so there is nothing new to see in it. */
+static void inspect_build(const struct lj_view *lua)
+{
+	for_each_pointer(struct lj_vm, vm, lua->state->vms) {
+		if (vm->has_samples && !vm->is_closed)
+			lj_facts_inspect(lua, vm);
+		vm->has_samples = false;
+	}
+}
+
 static void inspect(struct lj_jit *jit, struct process *process)
 {
-	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
+	void *selected = process->instance;
 	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), by_age, by_count;
 
-	/* Without samples no Lua code has run, so there is nothing new to see. */
 	if (jit->inspections && !jit->has_samples)
 		return;
 	throttle_begin(&jit->throttle);
-	for (guint i = 0; i < lua->state->vms->len; i++)
-		lj_facts_inspect(lua, lj_vm_at(lua, i));
+	for_each_build(process)
+		inspect_build(LJ_VIEW(MEMORY_NOW(process)));
+	process->instance = selected;
 	/* Not throttle_end(): on a busy machine, elapsed time would overstate the cost. */
 	jit->throttle.cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 
@@ -75,7 +85,7 @@ void lj_jit_note_sample(struct lj_jit *jit, const struct lj_stack *stack, struct
 {
 	if (!stack->vm || labels->flags & LABEL_WAITING)
 		return;
-	jit->has_samples = true;
+	jit->has_samples = stack->vm->has_samples = true;
 	if (labels->state == VMTOP_COMPILED)
 		labels->trace = lj_facts_note_trace(stack, labels) ?: labels->trace;
 	else

@@ -32,6 +32,7 @@ struct lj_found {
 struct lj_binary {
 	bool is_searched, has_interpreter;
 	bool calibrated;
+	bool was_waited_for; /* an attach has scanned in vain again and again */
 	unsigned int failed_calibrations;
 	struct lj_build build;
 };

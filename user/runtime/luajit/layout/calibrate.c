@@ -159,6 +159,21 @@ static bool find_string_shape(struct calibration *calibration)
 	return false;
 }
 
+static bool has_modules(struct memory_view *memory, const struct lj_layout *layout, uint64_t table)
+{
+	uint64_t nodes = lj_ref_at(memory, layout, table + LJ_TABLE_NODES(layout));
+	uint64_t count = memory_number(memory, table + LJ_TABLE_HASH_MASK(layout), 4) + 1;
+	struct lj_node node;
+
+	for (uint64_t i = 0; i < MIN(count, REGISTRY_NODES_MAX); i++) {
+		if (!memory_read(memory, &node, nodes + i * sizeof(node), sizeof(node)))
+			break;
+		if (lj_table_in_node(memory, layout, &node, LJ_MODULES_KEY, strlen(LJ_MODULES_KEY)))
+			return true;
+	}
+	return false;
+}
+
 /*
  * global_State.registrytv is a TValue that holds a table. So may the scratch values tmptv and
  * tmptv2, but only the registry has the key "_LOADED".
@@ -170,7 +185,6 @@ static bool find_registry(struct calibration *calibration)
 	unsigned int tables = 0;
 
 	for (size_t at = 0; at < end; at += WORD_SIZE) {
-		struct lj_zone_search search = {};
 		uint64_t table = lj_value_as(layout, word_at(calibration, at), LJ_TABLE);
 
 		if (!table || memory_number(calibration->memory, table + LJ_OBJECT_TYPE(layout),
@@ -178,8 +192,7 @@ static bool find_registry(struct calibration *calibration)
 			continue;
 		tables++;
 		layout->registry = at;
-		if (lj_search_table(calibration->memory, layout, &search, table, LJ_MODULES_KEY,
-				    strlen(LJ_MODULES_KEY), REGISTRY_NODES_MAX))
+		if (has_modules(calibration->memory, layout, table))
 			return true;
 	}
 	/* A VM with no library opened has no such key. */

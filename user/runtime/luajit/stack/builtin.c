@@ -185,8 +185,8 @@ const char *lj_builtin_name(const struct lj_view *lua, const struct lj_vm *vm, u
 	builtins->learnt = true;
 	builtins->modules_hash = vm->modules_hash;
 	for (size_t i = 0; i < G_N_ELEMENTS(libraries); i++)
-		learn_library(lua, vm->zone_search.modules, libraries[i]);
-	learn_buffer_methods(lua, vm->zone_search.modules);
+		learn_library(lua, vm->modules, libraries[i]);
+	learn_buffer_methods(lua, vm->modules);
 	learn_ffi_call(lua, vm->config.global);
 	return builtins->names[id];
 }

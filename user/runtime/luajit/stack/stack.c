@@ -44,9 +44,9 @@ static void note_host(const struct lj_view *lua, const struct vmtop_record *reco
 
 	if (record->flags & VMTOP_WAITING)
 		return;
-	lua->state->host_seen = true;
+	lua->state->shared->host_seen = true;
 	if (ip && !maps_find(lua->process->maps, ip))
-		lua->state->vm_suspected = true;
+		lua->state->shared->vm_suspected = true;
 }
 
 /*
@@ -87,8 +87,11 @@ void luajit_name(struct memory_view *at_sample, struct sample *sample)
 	struct lj_named_frame frames[PROFILE_MAX_FRAMES + 1];
 	struct lj_stack stack = { .lua = lua, .record = record, .frames = frames };
 
-	if (record->state == VMTOP_HOST)
-		return note_host(lua, record);
+	if (!lj_settle_doubt(lua, record, sample)) {
+		if (sample->labels.state == VMTOP_HOST)
+			note_host(lua, record);
+		return;
+	}
 	if (record->lua.thread_count > LJ_THREADS_MAX)
 		return sample_add_marker(sample, TORN_FRAME);
 
@@ -99,6 +102,9 @@ void luajit_name(struct memory_view *at_sample, struct sample *sample)
 		stack.lua = last_seen;
 	if (stack.vm)
 		follow_modules(stack.lua, stack.vm, record->time_ns);
+	/* The VM has closed already, and so may the next before its samples are named. */
+	if (!stack.vm && !lua->state->has_too_many)
+		luajit_note_churn(lua);
 	lj_stack_walk(&stack, sample);
 	lj_stack_name_zones(&stack, sample);
 	lj_jit_note_sample(lua->state->jit, &stack, &sample->labels);

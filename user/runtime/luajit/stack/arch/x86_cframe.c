@@ -13,9 +13,6 @@
 
 #define WORD_SIZE 8
 
-/* CFRAME_OFS_L - CFRAME_OFS_NRES in lj_frame.h, which is the same with and without GC64. */
-#define RESULTS_BELOW_THREAD 8
-
 /*
  * BC_JLOOP lowers the stack pointer by LJ_TRACE_FRAME_GAP, the trace lowers it by its own frame,
  * and a call then pushes the return address.
@@ -49,7 +46,7 @@ bool lj_cframe_runs_lua(struct unwinder *reader, const struct lj_layout *layout,
 {
 	uint64_t results;
 
-	return !unwind_read(reader, cframe + layout->cframe_l - RESULTS_BELOW_THREAD, &results) ||
+	return !unwind_read(reader, cframe + layout->cframe_l - LJ_RESULTS_BELOW_THREAD, &results) ||
 	       (int32_t)results >= 0;
 }
 
@@ -93,15 +90,37 @@ static bool is_trace(struct unwinder *unwinder, uint64_t ip)
 	return !code || !*code->mapping.path;
 }
 
+/* The build whose interpreter has this address, or NULL. A second copy of a file has the same. */
+static const struct luajit *interpreter_at(const struct unwinder *unwinder, uint64_t ip)
+{
+	const struct lj_capture *capture = &unwinder->record->lua;
+	const GPtrArray *builds = lj_process_of(unwinder->view->process)->builds;
+
+	for (guint i = 0; i < builds->len; i++) {
+		const struct luajit *state = builds->pdata[i];
+		const struct lj_vm *vm = state->vms->pdata[0];
+		uint32_t size = state->build.layout.interpreter_size;
+
+		if (ip - vm->config.interpreter < size ||
+		    (capture->thread_count && capture->build == i &&
+		     ip - capture->vm.interpreter < size))
+			return state;
+	}
+	return NULL;
+}
+
 enum unwind_result luajit_unwind(struct unwinder *unwinder, struct native_frame *frame)
 {
 	static const enum vmtop_register pushed[] = { LJ_CFRAME_PUSHED };
-	const struct lj_view *lua = LJ_VIEW(unwinder->view);
-	const struct lj_vm *vm = lua->state->vms->len ? lj_vm_at(lua, 0) : NULL;
-	bool in_interpreter =
-		vm && frame->ip - vm->config.interpreter < lua->layout->interpreter_size;
+	const GPtrArray *builds = lj_process_of(unwinder->view->process)->builds;
+	const struct luajit *state = interpreter_at(unwinder, frame->ip);
+	const struct lj_layout *layout;
+	bool in_interpreter = state;
 	uint64_t cframe = frame->sp;
 
+	if (!state)
+		state = builds->pdata[MIN(unwinder->record->lua.build, builds->len - 1)];
+	layout = &state->build.layout;
 	if (!in_interpreter && !is_trace(unwinder, frame->ip))
 		return UNWIND_DECLINED;
 	frame->hidden = true;
@@ -110,13 +129,13 @@ enum unwind_result luajit_unwind(struct unwinder *unwinder, struct native_frame 
 	 * be lower in a trace, in the exit handler, and at an instruction that was interrupted.
 	 */
 	if (!in_interpreter || unwinder->interrupted || is_leaving_trace(unwinder, frame->sp)) {
-		cframe = cframe_above(unwinder, lua->layout, frame->sp);
+		cframe = cframe_above(unwinder, layout, frame->sp);
 		unwinder->known = 0;
 	}
 	if (!cframe)
 		return UNWIND_STUCK;
 
-	frame->end = cframe + lua->layout->cframe_size;
+	frame->end = cframe + layout->cframe_size;
 	unwinder->known = (unwinder->known & VMTOP_CALLEE_SAVED) | 1U << VMTOP_SP;
 	unwinder->registers[VMTOP_SP] = frame->end;
 	unwinder->interrupted = false;

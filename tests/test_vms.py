@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Hosts with many VMs, brief ones, fibers, large C frames and two builds, as the kernel sees them."""
+import json
+
+import pytest
+
+import harness
+from harness import WORKLOADS, compile_c, fetch, report, vmtop
+from hypervisor import undisturbed
+
+WORK = WORKLOADS / "vms/work.lua"
+STEP_LINE = 1 + WORK.read_text().splitlines().index("return function(rounds)")
+BPF = ("--backend", "bpf")
+FOREVER = 1000
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    """host(mode, count, seconds, frame_kb=, builds=) is a command: see vms/host.c."""
+    root = fetch("luajit")
+    program = compile_c("vms/host.c", tmp_path_factory.mktemp("vms") / "host", "-ldl",
+                        f"-I{root}/usr/include/luajit-2.1")
+    modules = next((root / "usr/share").glob("luajit-2*"))
+
+    def command(mode, count, seconds, frame_kb=0, builds=("luajit",)):
+        libraries = [fetch(build) / "usr/lib/x86_64-linux-gnu/libluajit-5.1.so.2"
+                     for build in builds]
+        return ["env", f"LUA_PATH={modules}/?.lua", program, mode, count, seconds, frame_kb, WORK,
+                *libraries]
+    return command
+
+
+def started(spawn, command):
+    process = spawn(*command)
+    assert process.stdout.readline() == "ready\n"
+    return process
+
+
+def total(result, name=None, line=None):
+    return sum(function["total"] for function in result["functions"]
+               if function["name"] == name or
+               (function["line"] == line and function["file"].endswith(WORK.name)))
+
+
+def assert_zones_and_states_are_exact(recording):
+    """Whatever the shares, a sample in each of the two functions has its zone, state and caller."""
+    in_c = report("-i", recording, "--focus", "^burn$")
+    assert in_c["samples"] > 100
+    assert in_c["zones"] == {"c": in_c["samples"]}
+    assert in_c["states"]["C"] >= 0.99 * in_c["samples"]
+    assert total(in_c, line=STEP_LINE) >= 0.99 * in_c["samples"]
+    compiled = report("-i", recording, "--focus", "in_lua", "--state", "N")
+    assert compiled["samples"] > 100
+    assert compiled["zones"] == {"lua": compiled["samples"]}
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("mode, count, options", [
+    ("turns", 300, {}),
+    ("threads", 200, {}),
+    ("moving", 3, {}),
+    ("brief", 1, {}),
+    ("turns", 100, {"frame_kb": 200}),
+    ("threads", 100, {"frame_kb": 400}),
+    ("fibers", 100, {}),
+    ("fibers", 100, {"frame_kb": 100}),
+    ("fibers", 1, {"frame_kb": 2000}),
+    ("turns", 2, {"builds": ("luajit", "luajit2")}),
+], ids=str)
+def test_each_part_has_its_share(host, mode, count, options, tmp_path, close_to):
+    recording = tmp_path / "vms.pb.gz"
+    output = undisturbed(lambda: vmtop("record", *BPF, "-F", 7499, "-o", recording, "--",
+                                       *host(mode, count, 1, **options)))
+    result = report("-i", recording)
+    whole = result["samples"] + result["lost"]
+    assert {"step": 100 * total(result, line=STEP_LINE) / whole,
+            "burn": 100 * total(result, "burn") / whole} == \
+        close_to(harness.truth(output.stdout + output.stderr))
+    assert_zones_and_states_are_exact(recording)
+
+
+def test_a_process_is_attached_to_between_its_brief_vms(host, spawn):
+    target = harness.wait_until_busy(started(spawn, host("brief", 1, FOREVER)), 1.1)
+    result = report(*BPF, "-F", 997, "--duration", 0.5, "-p", target.pid)
+    assert total(result, "burn") > 0.05 * result["samples"] > 0
+
+
+def test_a_frame_beyond_every_search_is_not_the_hosts(host, spawn):
+    target = started(spawn, host("varying", 200, FOREVER, frame_kb=2000))
+    result = report(*BPF, "-F", 997, "--duration", 0.5, "-p", target.pid)
+    assert total(result, "[incomplete: C stack too deep to search]") == result["incomplete"] > 0
+
+
+def test_each_build_has_its_vms_in_a_list_a_dump_and_a_census(host, spawn):
+    target = started(spawn, host("turns", 3, FOREVER, builds=("luajit", "luajit2")))
+    process = json.loads(vmtop("dump", "--format", "json", "-p", target.pid).stdout)["processes"][0]
+    assert (process["vms"], process["build"].count("LuaJIT")) == (3, 2)
+    heap = json.loads(vmtop("heap", "--format", "json", "-p", target.pid).stdout)
+    assert len({vm["address"] for vm in heap["vms"]}) == 3
+
+
+def test_a_poll_reads_both_builds(host, spawn):
+    target = started(spawn, host("turns", 2, FOREVER, builds=("luajit", "luajit2")))
+    result = report("--backend", "poll", "-F", 997, "--duration", 1, "-p", target.pid)
+    # With one build unread, the host would have over 60%.
+    assert result["states"]["host"] < 0.45 * result["samples"]
