@@ -93,7 +93,7 @@ static long device_ioctl(struct file *file, unsigned int request, unsigned long 
 		return 0;
 	case VMTOP_IOC_FOLLOW:
 		return add_process(&client->followed, argument);
-	case VMTOP_IOC_IGNORE:
+	case VMTOP_IOC_FOLLOW_BARE:
 		if (get_user(pid, (s32 __user *)argument))
 			return -EFAULT;
 		return vmtop_table_add(&client->followed, pid, NULL);
@@ -128,7 +128,7 @@ static int device_open(struct inode *inode, struct file *file)
 
 	if (!capable(CAP_SYS_PTRACE))
 		return -EPERM;
-	client = kzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
+	client = kvzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
 	if (!client)
 		return -ENOMEM;
 	init_irq_work(&client->wakeup, wake_client);
@@ -137,7 +137,7 @@ static int device_open(struct inode *inode, struct file *file)
 	file->private_data = NULL;
 	error = single_open(file, vmtop_show_probed, client);
 	if (error)
-		kfree(client);
+		kvfree(client);
 	return error;
 }
 
@@ -148,7 +148,7 @@ static int device_release(struct inode *inode, struct file *file)
 
 	irq_work_sync(&client->wakeup);
 	vmtop_table_clear(&client->followed);
-	kfree(client);
+	kvfree(client);
 	return single_release(inode, file);
 }
 

@@ -110,9 +110,17 @@ static void send_record(struct ticker *ticker, struct pt_regs *regs, u64 period)
 	const struct vmtop_module_process *config = vmtop_table_find(&client->followed);
 	struct vmtop_cpu *cpu = this_cpu_read(working_memory);
 	struct hlist_head only_this = { &ticker->event->hlist_entry };
-	u32 size = config ? vmtop_tick_record(cpu, regs, config, ticker->event->ns) : 0;
-	int context = size ? perf_swevent_get_recursion_context() : -1;
+	struct vmtop_weight weight;
+	int context;
+	u32 size;
 
+	if (!config)
+		return;
+	weight = vmtop_tick_weigh(client, period);
+	if (!weight.samples)
+		return;
+	size = vmtop_tick_record(cpu, regs, config, ticker->event->ns, weight);
+	context = perf_swevent_get_recursion_context();
 	if (context < 0)
 		return;
 	/* Gives the context back. Unlike a sample, raw memory is not shown to BPF programs. */
@@ -124,7 +132,7 @@ static void send_record(struct ticker *ticker, struct pt_regs *regs, u64 period)
 }
 
 /* Counts a skipped tick, unless it fell in a task that would have given no sample anyway. */
-static void count_skipped(struct ticker *ticker)
+static void count_skipped(struct ticker *ticker, u64 period)
 {
 	const struct vmtop_module_process *config;
 	struct vmtop_client *client;
@@ -137,7 +145,7 @@ static void count_skipped(struct ticker *ticker)
 	client = vmtop_file_client(ticker->device);
 	config = vmtop_table_find(&client->followed);
 	if (config && config->lua.vm_count)
-		atomic64_inc(&client->skipped);
+		atomic64_add(vmtop_tick_weigh(client, period).samples, &client->skipped);
 }
 
 /*
@@ -162,7 +170,7 @@ static enum hrtimer_restart tick(struct hrtimer *timer)
 		return HRTIMER_NORESTART;
 	rcu_read_lock();
 	if (!regs || spent > start + BUDGET_WINDOW) {
-		count_skipped(ticker);
+		count_skipped(ticker, period);
 	} else {
 		if (ticker->device)
 			send_record(ticker, regs, period);

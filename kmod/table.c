@@ -25,8 +25,7 @@ struct process {
 	struct rcu_head rcu;
 	struct pid *pid;
 	u64 exec_id; /* task_struct.self_exec_id, which fork copies and exec increments */
-	bool is_ignored;
-	struct vmtop_module_process config; /* all zero if the process is ignored */
+	struct vmtop_module_process config; /* all zero if the process has no known VM */
 };
 
 static DEFINE_MUTEX(writers);
@@ -54,10 +53,11 @@ static struct process *find_process(const struct vmtop_table *table, const struc
 
 /*
  * Returns the configuration for the current task, or NULL. The task's own entry decides, or else
- * that of its nearest ancestor, provided that the task has not called exec since.
+ * that of its nearest ancestor. If the task has called exec since, the configuration is all zero.
  */
 const struct vmtop_module_process *vmtop_table_find(const struct vmtop_table *table)
 {
+	static const struct vmtop_module_process no_vm;
 	struct task_struct *task = current;
 
 	/* Once a task has been released, which pid_alive() tells, its real_parent may be stale. */
@@ -68,9 +68,9 @@ const struct vmtop_module_process *vmtop_table_find(const struct vmtop_table *ta
 			task = rcu_dereference(task->real_parent);
 			continue;
 		}
-		if (process->is_ignored || process->exec_id != current->self_exec_id)
+		if (i > 0 && !process->config.descendants)
 			return NULL;
-		return i == 0 || process->config.descendants ? &process->config : NULL;
+		return process->exec_id == current->self_exec_id ? &process->config : &no_vm;
 	}
 	return NULL;
 }
@@ -118,7 +118,7 @@ static int insert_process(struct vmtop_table *table, struct process *process)
 	return 0;
 }
 
-/* Sets the entry of @pid to a copy of the checked @config, or with NULL marks it as ignored. */
+/* Sets the entry of @pid to a copy of the checked @config, or with NULL to all zero. */
 int vmtop_table_add(struct vmtop_table *table, pid_t pid, const struct vmtop_module_process *config)
 {
 	struct process *process = kzalloc(sizeof(*process), GFP_KERNEL_ACCOUNT);
@@ -127,7 +127,6 @@ int vmtop_table_add(struct vmtop_table *table, pid_t pid, const struct vmtop_mod
 
 	if (!process)
 		return -ENOMEM;
-	process->is_ignored = !config;
 	if (config)
 		process->config = *config;
 	rcu_read_lock();

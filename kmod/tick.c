@@ -12,6 +12,30 @@
 /* perf puts this size field before the bytes that it is given (PERF_SAMPLE_RAW). */
 #define RAW_SIZE_FIELD sizeof_field(struct vmtop_module_sample, raw_size)
 
+struct vmtop_weight vmtop_tick_weigh(struct vmtop_client *client, u64 period)
+{
+	struct vmtop_tick tick = {
+		.time_ns = ktime_get_ns(),
+		.interval_ns = period,
+		.cpu_ns = current->se.sum_exec_runtime,
+		.sleeps = current->nvcsw,
+		.preemptions = current->nivcsw,
+		.tid = task_pid_nr(current),
+	};
+	struct vmtop_earnings *earnings = &client->earnings[tick.tid % VMTOP_EARNINGS_SLOTS];
+	struct vmtop_weight weight;
+
+#ifdef CONFIG_SCHED_INFO
+	tick.queued_ns = current->sched_info.run_delay;
+#else
+	/* The time across a preemption is then as unknown as a sleep. */
+	tick.sleeps += tick.preemptions;
+#endif
+	weight.by_chance = !vmtop_ran_on(earnings, &tick);
+	weight.samples = vmtop_weigh(earnings, &tick, period, VMTOP_LATE_NS);
+	return weight;
+}
+
 /* Fills in all that the capture reads from the record. Fails for a task with no user memory. */
 static bool begin(struct vmtop_record *record, struct pt_regs *regs)
 {
@@ -66,7 +90,8 @@ static void copy_kernel_stack(struct vmtop_record *record, const struct pt_regs 
 
 /* The record's ids are those of the pid namespace @ns. */
 u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs,
-		      const struct vmtop_module_process *config, struct pid_namespace *ns)
+		      const struct vmtop_module_process *config, struct pid_namespace *ns,
+		      struct vmtop_weight weight)
 {
 	const u32 start = offsetof(struct vmtop_module_sample, record) - RAW_SIZE_FIELD;
 	struct vmtop_record *record = &cpu->probe.record;
@@ -77,15 +102,23 @@ u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs,
 			     VMTOP_RECORD_HEADER_SIZE + VMTOP_DATA_MAX >
 		     U16_MAX);
 
-	if (!begin(record, regs))
-		return 0;
-	/* Time outside the VM is sampled as the host's, but only in a process that has a VM. */
-	if (!lj_capture(&cpu->probe, &config->lua) && !config->lua.vm_count)
-		return 0;
+	if (!begin(record, regs)) {
+		/* This memory still holds the last tick's registers, which may be another client's. */
+		memset(record, 0, VMTOP_RECORD_HEADER_SIZE);
+		vmtop_begin(record, VMTOP_NO_RUNTIME);
+		record->flags = VMTOP_IN_KERNEL | VMTOP_EXITING;
+	} else if (!config->lua.layout.dispatch ||
+		   (!lj_capture(&cpu->probe, &config->lua) && !config->lua.vm_count)) {
+		/* Time outside the VM is the host's only in a process that is known to have a VM. */
+		record->runtime = VMTOP_NO_RUNTIME;
+		record->data_size = 0;
+	}
+	record->value = weight.samples;
+	record->flags |= weight.by_chance ? VMTOP_BY_CHANCE : 0;
 	record->time_ns = ktime_get_ns();
 	record->pid = task_tgid_nr_ns(current, ns);
 	record->tid = task_pid_nr_ns(current, ns);
-	if (config->flags & VMTOP_WANT_NATIVE) {
+	if (record->runtime && config->flags & VMTOP_WANT_NATIVE) {
 		if (!user_mode(regs))
 			copy_kernel_stack(record, regs);
 		vmtop_copy_native_stack(&cpu->probe);

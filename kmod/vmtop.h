@@ -19,6 +19,7 @@
 #include <linux/trace_events.h>
 #include <linux/uaccess.h>
 #include <vmtop/luajit/text.h>
+#include <vmtop/weight.h>
 
 #include "arch/x86_64.h"
 
@@ -63,6 +64,13 @@ struct vmtop_client {
 	struct irq_work wakeup; /* sets has_urgent_record and wakes the waiters in poll() */
 	atomic_t has_urgent_record;
 	wait_queue_head_t waiters;
+	/* Threads that share a slot may race. That costs only accuracy, as weights are bounded. */
+	struct vmtop_earnings earnings[VMTOP_EARNINGS_SLOTS];
+};
+
+struct vmtop_weight {
+	u32 samples;
+	bool by_chance;
 };
 
 /* device.c */
@@ -86,7 +94,11 @@ int vmtop_show_probed(struct seq_file *list, void *unused);
 /* tick.c. Each returns the size of the sample that it has put in cpu->output, or 0 for none. */
 u32 vmtop_tick_sample(struct vmtop_cpu *cpu, struct pt_regs *regs);
 u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs,
-		      const struct vmtop_module_process *config, struct pid_namespace *ns);
+		      const struct vmtop_module_process *config, struct pid_namespace *ns,
+		      struct vmtop_weight weight);
+
+/* What the current task's tick counts for. */
+struct vmtop_weight vmtop_tick_weigh(struct vmtop_client *client, u64 period);
 
 /* thread.c */
 const struct vmtop_module_build *vmtop_capture_thread(struct vmtop_cpu *cpu);

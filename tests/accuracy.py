@@ -21,8 +21,8 @@ from hypervisor import undisturbed
 # A frequency of None is vmtop's default.
 Pace = namedtuple("Pace", "frequency seconds")
 # In a path, ? is a function with no name, a* is one or more a, and (a|b) is either.
-Case = namedtuple("Case", "script paths truth jit tolerance pace guest_pace replaces_code options",
-                  defaults=(None, (True, False), 2, Pace(4999, 1), Pace(1499, 2), False, ()))
+Case = namedtuple("Case", "script paths truth jit tolerance pace guest_pace options",
+                  defaults=(None, (True, False), 2, Pace(4999, 1), Pace(1499, 2), ()))
 # `samples` includes the lost ones, and `due` is how many the program's CPU time calls for.
 Score = namedtuple("Score", "samples due right shares wrong")
 
@@ -65,14 +65,12 @@ CASES = {
     "lines": Case("accuracy/lines.lua", tasks("loops", "branch (usual|aside) sin", "branch sin")),
     "reloading": Case("accuracy/reloading.lua", tasks(
         "(run_first|run_other) reload (gsub|load|assert|jit.flush|collectgarbage)",
-        "run_first reload first.lua first", "run_other reload other.lua other"),
-        replaces_code=True),
+        "run_first reload first.lua first", "run_other reload other.lua other")),
     "stripped": Case("accuracy/stripped.lua", tasks("(bare|quoted)")),
     "deep": Case("accuracy/deep.lua", tasks(
         "shallow* shallow_leaf", "deep* deep_leaf", "deep* ... deep* deep_leaf"),
         # At the usual rates, naming 256 frames takes more of a CPU than a busy machine has spare.
-        # Just above 1 kHz, the clock still stops while vmtop has the program's CPU.
-        pace=Pace(1009, 3), guest_pace=Pace(251, 4)),
+        pace=Pace(997, 3), guest_pace=Pace(251, 4)),
     "callers": Case("callers.lua", ("main clock", "main handle clock",
                                     "main handle (encode|decode) checksum")),
     "callback": Case("callback.lua", ("main clock", "main scrub gsub ?"), {"gsub": 100}),
@@ -199,22 +197,13 @@ def measure(case, jit, backend, folder, pace=None, build="luajit"):
 
 
 def measure_in_guest(guest, case, jit, folder, pace=None):
-    """As measure(), with the module.
-
-    vmtop wakes for every sample in a process's first second, and for a while after it finds code
-    freed, as a module's main chunk soon is. At the case's own high rate it would then take a third
-    of the guest's one slow CPU, all of it between ticks, and stretch the functions that cost most
-    to name. So the program sleeps through that second, and vmtop, as a batch task, waits its turn.
-    A program that replaces its code needs those wake-ups. At any other `pace` nothing is arranged.
-    """
-    is_arranged = not pace and not case.replaces_code
-    pause = ("-e", "os.execute('sleep 1.3')") if is_arranged else ()
-    policy = (guest.install_tool("chrt"), "--batch", 0) if is_arranged else ()
+    """As measure(), with the module."""
+    pause = () if pace else ("-e", "os.execute('sleep 0.3')")
     pace = pace or case.guest_pace
     guest.install(harness.WORKLOADS / "accuracy/truth.lua")
     result = guest.vmtop("record", *record_options("kmod", pace), "-o", "accuracy", "--",
                          harness.program("luajit"), *pause, "-e", TIMER,
-                         *arguments(case, jit, pace.seconds), prefix=policy)
+                         *arguments(case, jit, pace.seconds))
     (folder / RECORDING).write_bytes(guest.read("accuracy"))
     return score_recording(case, folder / RECORDING, result.stdout + result.stderr)
 
@@ -235,12 +224,9 @@ def assert_right_at_default_rate(case, score, truth):
     """As assert_right(), for a run so short of samples that chance outweighs the tolerances.
 
     A share may be out by four standard deviations of independent samples, as at_random() gives.
-    The count is a matter of chance too, since the clocks at this rate belong to CPUs, and tick
-    whether or not the program has one.
     """
     assert score.due > 500
-    assert score.right >= 99.5, score.wrong
-    assert score.samples == pytest.approx(score.due, abs=3 * math.sqrt(score.due))
+    assert_whole(score)
     for name, share in truth.items():
         deviation = math.sqrt(share * (100 - share) / score.due)
         assert score.shares[name] == pytest.approx(share, abs=max(case.tolerance, 4 * deviation))

@@ -73,9 +73,9 @@ struct vmtop_module_process {
  * POLLIN once.
  */
 #define VMTOP_IOC_FOLLOW _IOW(VMTOP_IOC_TYPE, 0x74, struct vmtop_module_process)
-/* Gives a pid an entry that stops its samples, and keeps it from inheriting an ancestor's entry. */
-#define VMTOP_IOC_IGNORE _IOW(VMTOP_IOC_TYPE, 0x75, __s32)
-/* How many ticks in the table's processes have been skipped so far to stay within the CPU budget. */
+/* Follows a pid that has no known VM. As after an exec, its samples are headers with no runtime. */
+#define VMTOP_IOC_FOLLOW_BARE _IOW(VMTOP_IOC_TYPE, 0x75, __s32)
+/* How many samples of the table's processes have been skipped so far, for the CPU budget. */
 #define VMTOP_IOC_SKIPPED _IOR(VMTOP_IOC_TYPE, 0x76, __u64)
 
 /* The body of a vmtop:record event's PERF_RECORD_SAMPLE. */

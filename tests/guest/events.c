@@ -102,7 +102,7 @@ static void race(void)
 		fds[0] = open_event(sample, -1, (int)round % 2);
 		fds[1] = open(VMTOP_DEVICE, O_RDONLY);
 		record.config1 = fds[1];
-		ioctl(fds[1], VMTOP_IOC_IGNORE, &self);
+		ioctl(fds[1], VMTOP_IOC_FOLLOW_BARE, &self);
 		fds[2] = open_event(record, -1, (int)round % 2);
 		if (fds[0] >= 0 && fds[2] >= 0)
 			dprintf(STDOUT_FILENO, "opened\n");

@@ -91,7 +91,7 @@ static void check_ranges(int device, const struct vmtop_module_process *real)
 	damage(&bad.lua, sizeof(bad.lua), 100000);
 	expect_refusal(device, &bad, "noise");
 	if (!request(device, VMTOP_IOC_ADD_BUILD, NULL) || errno != EFAULT ||
-	    !request(device, VMTOP_IOC_IGNORE, NULL) || errno != EFAULT ||
+	    !request(device, VMTOP_IOC_FOLLOW_BARE, NULL) || errno != EFAULT ||
 	    !request(device, VMTOP_IOC_SKIPPED, NULL) || errno != EFAULT)
 		printf("wrongly accepted NULL\n");
 }
@@ -115,7 +115,7 @@ static void check_wakeups(int device, struct vmtop_module_process process)
 	process.flags = VMTOP_URGENT;
 	request(device, VMTOP_IOC_FOLLOW, &process);
 	print_wakeup(device, "urgent", 20000);
-	request(device, VMTOP_IOC_IGNORE, &process.pid);
+	request(device, VMTOP_IOC_FOLLOW_BARE, &process.pid);
 	print_wakeup(device, "ignored", 300);
 }
 

@@ -26,10 +26,7 @@ def test_kmod(counted_guest, name, jit, tmp_path):
     score, truth = accuracy.measure_in_guest(counted_guest, case, jit, tmp_path)
     assert score.due > 900
     assert score.shares == pytest.approx(truth, abs=case.tolerance), score.wrong
-    assert score.right >= 99.5, score.wrong
-    assert score.samples > 0.97 * score.due
-    # If it wakes for each sample, vmtop takes much of the guest's one CPU between the ticks.
-    assert case.replaces_code or score.samples < 1.03 * score.due
+    accuracy.assert_whole(score)
 
 
 def test_kmod_tells_apart_inlined_functions_with_no_branch(counted_guest, tmp_path):

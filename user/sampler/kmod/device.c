@@ -71,6 +71,6 @@ bool kmod_device_add(int device, unsigned long request, pid_t pid, bool descenda
 	struct vmtop_module_process process = { pid, descendants, config->flags, config->lua };
 
 	if (config->runtime != VMTOP_LUAJIT)
-		return kmod_device_request(device, VMTOP_IOC_IGNORE, &pid, error);
+		return kmod_device_request(device, VMTOP_IOC_FOLLOW_BARE, &pid, error);
 	return kmod_device_request(device, request, &process, error);
 }

@@ -19,7 +19,7 @@ bool kmod_device_request(int device, unsigned long request, const void *argument
 
 /*
  * Makes a request that takes a struct vmtop_module_process. If @config is not LuaJIT's, the
- * vmtop:record events of this descriptor are told to ignore the process instead.
+ * vmtop:record events of this descriptor are told to sample it with no capture instead.
  */
 bool kmod_device_add(int device, unsigned long request, pid_t pid, bool descendants,
 		     const struct vmtop_config *config, GError **error);
