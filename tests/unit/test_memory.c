@@ -188,8 +188,60 @@ START_TEST(memory_that_has_gone_reads_as_it_was_last_seen_for_two_seconds)
 }
 END_TEST
 
+#define SPOILT 0x40
+#define BLOCKS_USED 100 /* more than one refresh lists */
+
+/* All the bits that a sample reads in its blocks. The memory is spoilt before one of them. */
+static int name_sample(struct process *process, uint64_t moment_ns, unsigned int spoil_at)
+{
+	const struct memory_view view = { process, MEMORY_CACHED, moment_ns };
+	int values = 0;
+
+	memory_refresh_if_clear(&view, AREA_START, SPOILT);
+	for (unsigned int i = 0; i < BLOCKS_USED; i++) {
+		if (i == spoil_at)
+			every_byte = SPOILT;
+		values |= (int)memory_number(&view, AREA_START + i * VMTOP_PAGE_SIZE, 1);
+	}
+	return values;
+}
+
+START_TEST(a_sample_never_reads_spoilt_memory_that_it_has_seen_unspoilt)
+{
+	for (unsigned int spoil_at = 0; spoil_at < BLOCKS_USED; spoil_at++) {
+		struct process *process = start_process();
+
+		ck_assert_int_eq(name_sample(process, monotonic_ns(), BLOCKS_USED), 1);
+		fake_clock_advance(NSEC_PER_MSEC);
+		ck_assert_int_eq(name_sample(process, monotonic_ns(), spoil_at), 1);
+		process_close(process);
+	}
+}
+END_TEST
+
+START_TEST(others_read_spoilt_memory_as_it_is_and_leave_samples_their_copy)
+{
+	struct process *process = start_process();
+	uint64_t sample_ns = monotonic_ns() + 1;
+
+	name_sample(process, monotonic_ns(), BLOCKS_USED);
+	for (int i = 0; i < 2; i++) {
+		change_memory(SPOILT);
+		ck_assert_uint_eq(byte_of(MEMORY_NOW(process)), SPOILT);
+	}
+	ck_assert_int_eq(name_sample(process, sample_ns, BLOCKS_USED), 1);
+
+	/* Another VM is opened at the same address. */
+	change_memory(2);
+	ck_assert_int_eq(name_sample(process, monotonic_ns(), BLOCKS_USED), 2);
+	process_close(process);
+}
+END_TEST
+
 UNIT_TESTS(a_view_reads_the_first_copy_that_its_record_has,
 	   each_view_gives_its_own_answer_in_any_order,
 	   a_view_reads_nothing_older_than_its_moment_unless_it_is_told_to,
 	   one_system_call_refreshes_the_blocks_that_the_last_sample_used,
-	   memory_that_has_gone_reads_as_it_was_last_seen_for_two_seconds)
+	   memory_that_has_gone_reads_as_it_was_last_seen_for_two_seconds,
+	   a_sample_never_reads_spoilt_memory_that_it_has_seen_unspoilt,
+	   others_read_spoilt_memory_as_it_is_and_leave_samples_their_copy)

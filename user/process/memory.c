@@ -6,6 +6,10 @@
  * blocks as the one before. So the cache lists the blocks that are read from. When a view first
  * finds a block too old, one call reads every listed block again, and that serves all the samples
  * that were taken before the call.
+ *
+ * A process may spoil its memory while samples still wait to be named from it. So a block has the
+ * guard of the last sample that used it, and whoever reads it again then reads that guard too. If
+ * the guard is set, the block keeps its old bytes beside the new, for the samples alone.
  */
 #include "process/memory.h"
 
@@ -18,10 +22,18 @@
 #define BLOCKS_MAX 2048
 #define LISTED_MAX 64
 
+/* Bits of a byte of the process. The address is 0 if there is no guard. */
+struct guard {
+	uint64_t address;
+	uint8_t mask;
+};
+
 struct block {
 	uint64_t read_ns;
 	bool is_listed;
-	uint8_t bytes[BLOCK_SIZE];
+	struct guard guard;
+	uint8_t *bytes;
+	uint8_t *unspoilt; /* the bytes from before the guard was set, or NULL */
 };
 
 struct block_cache {
@@ -29,7 +41,14 @@ struct block_cache {
 	uint64_t listed[LISTED_MAX]; /* the numbers of those used since the last refresh */
 	size_t listed_count;
 	uint64_t refreshed_ns;
+
+	struct guard guard; /* for the views of this moment: */
+	uint64_t guarded_ns;
+	uint64_t clear_ns; /* when that guard was last seen to be clear */
 };
+
+/* Blocks are read into these, and then change buffers with them. */
+static uint8_t *spares[LISTED_MAX];
 
 static size_t bucket_of(uint64_t address)
 {
@@ -82,11 +101,20 @@ static const void *find_copy(const struct memory_view *view, uint64_t address, s
 	return view->copies ? vmtop_copied(view->copies, address, size) : NULL;
 }
 
+static void block_free(void *data)
+{
+	struct block *block = data;
+
+	g_free(block->bytes);
+	g_free(block->unspoilt);
+	g_free(block);
+}
+
 struct block_cache *block_cache_new(void)
 {
 	struct block_cache *cache = g_new0(struct block_cache, 1);
 
-	cache->blocks = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	cache->blocks = g_hash_table_new_full(NULL, NULL, NULL, block_free);
 	return cache;
 }
 
@@ -116,70 +144,92 @@ static uint64_t read_time_ns(const struct memory_view *view)
 	return MAX(monotonic_ns(), view->moment_ns);
 }
 
-/* New bytes for the listed blocks, which the cache has not taken yet. */
-struct refresh {
-	uint64_t read_ns;
-	size_t count, read_count;
-	struct block *blocks[LISTED_MAX];
-	uint8_t bytes[LISTED_MAX][BLOCK_SIZE];
-};
-
-static void read_listed(const struct memory_view *view, struct refresh *refresh)
+/* A guard that cannot be read has been unmapped, which spoils memory too. */
+static bool is_set(const struct process *process, struct guard guard)
 {
-	const struct block_cache *cache = view->process->cache;
-	struct iovec local, remote[LISTED_MAX];
+	uint8_t flags;
+
+	return guard.address &&
+	       (!process_read(process, &flags, guard.address, sizeof(flags)) || flags & guard.mask);
+}
+
+static uint8_t *spare(size_t index)
+{
+	if (!spares[index])
+		spares[index] = g_malloc(BLOCK_SIZE);
+	return spares[index];
+}
+
+/* Gives a block the bytes that have been read into a spare buffer. */
+static void renew(struct block *block, size_t index, uint64_t read_ns, bool is_spoilt)
+{
+	uint8_t *old = block->bytes;
+
+	block->bytes = spares[index];
+	block->read_ns = read_ns;
+	if (is_spoilt && !block->unspoilt)
+		block->unspoilt = g_steal_pointer(&old);
+	else if (!is_spoilt)
+		g_clear_pointer(&block->unspoilt, g_free);
+	spares[index] = old;
+}
+
+static void refresh_listed(const struct memory_view *view)
+{
+	struct block_cache *cache = view->process->cache;
+	struct iovec local[LISTED_MAX], remote[LISTED_MAX];
+	struct block *blocks[LISTED_MAX];
+	uint64_t last_guard = 0;
+	bool is_spoilt = false;
 	size_t count = 0;
 	ssize_t size;
 
-	refresh->read_ns = read_time_ns(view);
+	cache->refreshed_ns = read_time_ns(view);
 	for (size_t i = 0; i < cache->listed_count; i++) {
 		uint64_t number = cache->listed[i];
 		struct block *block = g_hash_table_lookup(cache->blocks, GSIZE_TO_POINTER(number));
 
 		if (!block)
 			continue;
+		block->is_listed = false;
+		local[count] = (struct iovec){ spare(count), BLOCK_SIZE };
 		remote[count] = (struct iovec){ GSIZE_TO_POINTER(number * BLOCK_SIZE), BLOCK_SIZE };
-		refresh->blocks[count++] = block;
-	}
-	local = (struct iovec){ refresh->bytes, count * BLOCK_SIZE };
-	size = count ? process_gather(view->process, &local, 1, remote, count) : 0;
-	refresh->count = count;
-	refresh->read_count = MAX(size, 0) / BLOCK_SIZE;
-}
-
-static void take_refresh(struct block_cache *cache, const struct refresh *refresh)
-{
-	for (size_t i = 0; i < refresh->count; i++)
-		refresh->blocks[i]->is_listed = false;
-	for (size_t i = 0; i < refresh->read_count; i++) {
-		memcpy(refresh->blocks[i]->bytes, refresh->bytes[i], BLOCK_SIZE);
-		refresh->blocks[i]->read_ns = refresh->read_ns;
+		blocks[count++] = block;
 	}
 	cache->listed_count = 0;
-	cache->refreshed_ns = refresh->read_ns;
-}
-
-static void refresh_listed(const struct memory_view *view)
-{
-	struct refresh refresh;
-
-	read_listed(view, &refresh);
-	take_refresh(view->process->cache, &refresh);
+	size = count ? process_gather(view->process, local, count, remote, count) : 0;
+	for (size_t i = 0; i < MIN(count, (size_t)MAX(size, 0) / BLOCK_SIZE); i++) {
+		if (blocks[i]->guard.address != last_guard)
+			is_spoilt = is_set(view->process, blocks[i]->guard);
+		last_guard = blocks[i]->guard.address;
+		renew(blocks[i], i, cache->refreshed_ns, is_spoilt);
+	}
 }
 
 bool memory_refresh_if_clear(const struct memory_view *view, uint64_t address, uint8_t mask)
 {
-	bool is_due = view->process->cache->refreshed_ns < view->moment_ns;
-	struct refresh refresh;
-	uint8_t flags;
+	struct block_cache *cache = view->process->cache;
+	uint64_t now = monotonic_ns();
 
-	if (is_due)
-		read_listed(view, &refresh);
-	if (!process_read(view->process, &flags, address, sizeof(flags)) || flags & mask)
+	if (cache->guard.address != address)
+		cache->clear_ns = 0;
+	cache->guard = (struct guard){ address, mask };
+	cache->guarded_ns = view->moment_ns;
+	if (cache->clear_ns > view->moment_ns)
+		return true;
+	if (is_set(view->process, cache->guard))
 		return false;
-	if (is_due)
-		take_refresh(view->process->cache, &refresh);
+	cache->clear_ns = now;
+	if (cache->refreshed_ns < view->moment_ns)
+		refresh_listed(view);
 	return true;
+}
+
+static bool is_guarded(const struct memory_view *view)
+{
+	const struct block_cache *cache = view->process->cache;
+
+	return cache->guard.address && cache->guarded_ns == view->moment_ns;
 }
 
 /* Lists a block for the next refresh. Returns whether it is as new as the view. */
@@ -196,26 +246,39 @@ static bool use_block(const struct memory_view *view, struct block *block, uint6
 	return block->read_ns >= view->moment_ns;
 }
 
-static const struct block *find_block(const struct memory_view *view, uint64_t number)
+/* Reads a block, which is NULL if it is not in the cache yet. If that fails, it stays as it is. */
+static struct block *read_block(const struct memory_view *view, struct block *block,
+				uint64_t number)
 {
 	GHashTable *blocks = view->process->cache->blocks;
-	struct block *block = g_hash_table_lookup(blocks, GSIZE_TO_POINTER(number));
-	struct block fresh;
+	uint64_t read_ns = read_time_ns(view);
 
-	if (block && (view->caching == MEMORY_LAST_SEEN || use_block(view, block, number)))
-		return block;
-	fresh.is_listed = block && block->is_listed;
-	fresh.read_ns = read_time_ns(view);
-	if (!process_read(view->process, fresh.bytes, number * BLOCK_SIZE, BLOCK_SIZE))
+	if (!process_read(view->process, spare(0), number * BLOCK_SIZE, BLOCK_SIZE))
 		return block;
 	if (!block) {
 		if (g_hash_table_size(blocks) >= BLOCKS_MAX)
 			g_hash_table_remove_all(blocks);
-		block = g_new(struct block, 1);
+		block = g_new0(struct block, 1);
 		g_hash_table_insert(blocks, GSIZE_TO_POINTER(number), block);
 	}
-	*block = fresh;
+	renew(block, 0, read_ns, is_set(view->process, block->guard));
 	return block;
+}
+
+static const uint8_t *find_bytes(const struct memory_view *view, uint64_t number)
+{
+	const struct block_cache *cache = view->process->cache;
+	struct block *block = g_hash_table_lookup(cache->blocks, GSIZE_TO_POINTER(number));
+
+	if (!block || (view->caching != MEMORY_LAST_SEEN && !use_block(view, block, number)))
+		block = read_block(view, block, number);
+	if (!block || !is_guarded(view))
+		return block ? block->bytes : NULL;
+	/* The memory has gone to another owner, to whom the old bytes mean nothing. */
+	if (block->guard.address != cache->guard.address)
+		g_clear_pointer(&block->unspoilt, g_free);
+	block->guard = cache->guard;
+	return block->unspoilt ?: block->bytes;
 }
 
 bool memory_read(const struct memory_view *view, void *to, uint64_t address, size_t size)
@@ -231,13 +294,13 @@ bool memory_read(const struct memory_view *view, void *to, uint64_t address, siz
 	if (view->caching == MEMORY_UNCACHED || size > VMTOP_PAGE_SIZE)
 		return process_read(view->process, to, address, size);
 	while (size) {
-		const struct block *block = find_block(view, address / BLOCK_SIZE);
+		const uint8_t *bytes = find_bytes(view, address / BLOCK_SIZE);
 		size_t offset = address % BLOCK_SIZE, part = MIN(size, BLOCK_SIZE - offset);
 
-		if (!block)
+		if (!bytes)
 			return false;
 		/* For memcpy() GCC puts in a string instruction, which is slow for a few bytes. */
-		to = (uint8_t *)memmove(to, block->bytes + offset, part) + part;
+		to = (uint8_t *)memmove(to, bytes + offset, part) + part;
 		address += part;
 		size -= part;
 	}

@@ -63,9 +63,10 @@ bool memory_read(const struct memory_view *view, void *to, uint64_t address, siz
 uint64_t memory_number(const struct memory_view *view, uint64_t address, size_t size);
 
 /*
- * Brings the cached blocks that are in use up to the view's moment, if the bits @mask of the byte
- * at @address are still clear after the blocks have been read. Otherwise the cache stays as it was,
- * and the result is false. It is for a flag that the process sets before it spoils its memory.
+ * Guards the views of this one's moment with the bits @mask of the byte at @address, which the
+ * process sets before it spoils its memory. Once they are set, such views get the blocks that they
+ * have used as those last were before, whoever has read them since. Returns whether the bits were
+ * still clear at the view's moment, and if so brings the blocks that are in use up to it.
  */
 bool memory_refresh_if_clear(const struct memory_view *view, uint64_t address, uint8_t mask);
 
