@@ -83,19 +83,39 @@ bool lj_begin_following_fibers(struct lj_polling *polling)
 	if (!cord || cord->type != STT_TLS || !elf_file_find(file, "fiber_self", false, NULL))
 		return false;
 	poll->cord_offset = elf_tls_offset(file, cord);
+	cord = elf_file_find(file, "main_cord", false, NULL);
+	poll->main_cord = cord ? cord->address + bias : 0;
 	for (size_t i = 0; i < G_N_ELEMENTS(poll->threads); i++)
 		poll->threads[i].measured_ns = 0;
 	return true;
 }
 
-/* The first field of struct cord is the running fiber. The scheduler's has the thread's stack. */
+/* The C library may hide the thread pointer. A program with all its symbols has a second way. */
+static void find_cord(const struct lj_polling *polling, struct lj_polled_thread *thread)
+{
+	const struct process *process = polling->lua->process;
+	const struct lj_poll *poll = polling->poll;
+	uint64_t pointer = thread_pointer(process, thread->tid);
+
+	thread->cord = thread->tid == process->pid ? poll->main_cord : 0;
+	thread->is_cord_known =
+		thread->cord ||
+		(pointer && process_read(process, &thread->cord, pointer + poll->cord_offset, 8));
+}
+
+/*
+ * The first field of struct cord is the running fiber. The scheduler's runs on the thread's own
+ * stack, which @stack is left at. False if the fiber makes no sense.
+ */
 static bool find_fiber_stack(const struct lj_view *lua, uint64_t cord, struct lj_c_stack *stack)
 {
 	uint64_t address = memory_number(lua->memory, cord, sizeof(address)), size;
 	struct fiber_head fiber;
 
-	if (!memory_read(lua->memory, &fiber, address, sizeof(fiber)) || !fiber.stack_slab)
+	if (!memory_read(lua->memory, &fiber, address, sizeof(fiber)))
 		return false;
+	if (!fiber.stack_slab)
+		return true;
 	size = fiber.stack_watermark;
 	if (size < FIBER_STACK_MIN || size - fiber.stack < fiber.stack_size)
 		size = fiber.stack_size;
@@ -123,21 +143,21 @@ static struct lj_polled_thread *find_thread(struct lj_polling *polling)
 	thread->own_stack = find_own_stack(process, thread);
 	thread->lowest_touched = 0;
 	if (polling->poll->cord_offset)
-		thread->cord =
-			memory_number(polling->lua->memory,
-				      thread_pointer(process, tid) + polling->poll->cord_offset,
-				      sizeof(uint64_t));
+		find_cord(polling, thread);
 	return thread;
 }
 
 void lj_find_c_stack(struct lj_polling *polling)
 {
+	struct lj_polled_thread *thread = find_thread(polling);
 	struct lj_c_stack *stack = &polling->stack;
 	uint64_t sp = lj_polled_sp(polling);
 
-	polling->thread = find_thread(polling);
-	if (!polling->thread->cord || !find_fiber_stack(polling->lua, polling->thread->cord, stack))
-		*stack = polling->thread->own_stack;
+	polling->thread = thread;
+	*stack = thread->own_stack;
+	polling->follows_fibers =
+		thread->is_cord_known &&
+		(!thread->cord || find_fiber_stack(polling->lua, thread->cord, stack));
 	if (lj_c_stack_holds(stack, sp))
 		stack->low = sp;
 	else if (sp)

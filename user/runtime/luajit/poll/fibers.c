@@ -52,7 +52,7 @@ static bool is_hidden(const struct lj_polling *polling, uint64_t cframe)
 	uint64_t top = process->stat.stack_top;
 
 	if (!owner)
-		return !lj_fibers_are_followed(polling);
+		return !polling->follows_fibers;
 	for_each_item(const struct thread, thread, polling->threads)
 		if (thread->tid == owner && owner != process->pid)
 			top = thread->stack_top;
@@ -119,7 +119,7 @@ uint64_t lj_find_hidden_call(struct lj_polling *polling, uint64_t except)
 		} else if (lj_polled_sp(polling)) {
 			if (!polling->stack.high && lj_inside(polling->probe, cframe))
 				return vm->global;
-		} else if (!lj_fibers_are_followed(polling) && is_on_fiber(polling, cframe)) {
+		} else if (!polling->follows_fibers && is_on_fiber(polling, cframe)) {
 			bool is_likely = !vm->runner || vm->runner == tid;
 
 			if (!chosen || (is_likely && !is_in_c_function(lua, vm->global)))
@@ -157,7 +157,7 @@ enum lj_verdict lj_runs_fiber(struct lj_polling *polling)
 	struct lj_asked_vm *vm, unlisted = {};
 	pid_t tid = (pid_t)record->tid;
 
-	if (lj_polled_sp(polling) || lj_fibers_are_followed(polling) ||
+	if (lj_polled_sp(polling) || polling->follows_fibers ||
 	    !is_on_fiber(polling, record->lua.threads[0].cframe))
 		return LJ_NO;
 	choose_asked(polling);

@@ -11,6 +11,7 @@
 #define LJ_POLLED_THREADS 1024
 #define LJ_POLLED_STACKS 1021 /* a prime, as stacks lie at even distances */
 #define LJ_USUAL_CFRAMES 6
+#define LJ_USUAL_RESUMERS 4
 
 /* The most VMs that one poll asks, one by one, whether they are in a call. */
 #define LJ_ASKED_VMS_MAX 8
@@ -39,7 +40,8 @@ struct lj_polled_thread {
 	struct lj_c_stack own_stack;
 	uint64_t lowest_touched, measured_ns; /* of that stack */
 	uint64_t cord;			      /* Tarantool's struct cord for it, or 0 */
-	uint64_t cframes[LJ_USUAL_CFRAMES];   /* where its calls into a VM have been */
+	bool is_cord_known;
+	uint64_t cframes[LJ_USUAL_CFRAMES]; /* where its calls into a VM have been */
 
 	uint64_t global;	  /* of the VM that it was last seen in, or 0 */
 	unsigned int mixed_polls; /* for this many more polls, it may well be in another */
@@ -70,6 +72,7 @@ struct lj_poll {
 	/* c_stack.c */
 	bool has_sought_cords;
 	int64_t cord_offset; /* of Tarantool's cord_ptr from the thread pointer, or 0 */
+	uint64_t main_cord;  /* its first thread's struct cord, or 0 */
 	struct lj_polled_thread threads[LJ_POLLED_THREADS];
 
 	/* fibers.c */
@@ -80,6 +83,8 @@ struct lj_poll {
 
 	/* switching.c */
 	unsigned int wary_polls; /* this many more polls expect coroutines to switch under them */
+	uint64_t resumers[LJ_USUAL_RESUMERS]; /* coroutines that have lately resumed others */
+	unsigned int resumer_count;
 
 	uint8_t readings[LJ_READINGS_BYTES]; /* scratch space for any of them */
 };
@@ -92,6 +97,7 @@ struct lj_polling {
 	const GArray *threads;
 	struct lj_polled_thread *thread;
 	struct lj_c_stack stack;
+	bool follows_fibers; /* if the thread were on a fiber, that would be the stack */
 	bool has_seen_fiber; /* a call on no thread's own stack */
 
 	/* The VM's state at the moment that the sample stands for, and its cur_L. */
@@ -135,7 +141,7 @@ static inline bool lj_is_in_call(const struct lj_polling *polling, uint64_t thre
 	       lj_c_stack_holds(&polling->stack, lj_cframe_of(lua->memory, lua->layout, thread));
 }
 
-/* c_stack.c: sets polling->thread and polling->stack, from the record's tid and registers. */
+/* c_stack.c: sets the thread and the stack of @polling, from the record's tid and registers. */
 void lj_find_c_stack(struct lj_polling *polling);
 
 /* c_stack.c: where a search of polling->stack ends. It begins at the top. */
@@ -143,12 +149,6 @@ uint64_t lj_c_stack_floor(struct lj_polling *polling);
 
 /* c_stack.c: for when a call is seen on a fiber. True the first time, if the host is Tarantool. */
 bool lj_begin_following_fibers(struct lj_polling *polling);
-
-/* Whether all of the process's fibers are of a kind that lj_find_c_stack() follows. */
-static inline bool lj_fibers_are_followed(const struct lj_polling *polling)
-{
-	return polling->poll->cord_offset;
-}
 
 /* search.c: finds the calls into the innermost VM on polling->stack. */
 struct lj_calls lj_search_calls(struct lj_polling *polling);

@@ -27,7 +27,7 @@
 #define RESUMER_ROUNDS 8
 #define ROUNDS_AFTER_SIBLING 2
 #define CURRENT_READINGS 8
-#define CANDIDATES_MAX (LJ_THREADS_MAX + CURRENT_READINGS + 2)
+#define CANDIDATES_MAX 24
 
 /* A capture may look clean by chance, so one switch brings this many polls under suspicion. */
 #define WARY_POLLS 8
@@ -255,6 +255,15 @@ static uint64_t main_function(const struct mending *mending, uint64_t thread)
 	return lj_closure(mending->lua, lj_value_object(layout, slot)).proto;
 }
 
+static void add_candidate(struct mending *mending, uint64_t thread)
+{
+	for (unsigned int i = 0; i < mending->candidate_count; i++)
+		if (mending->candidates[i] == thread)
+			return;
+	if (thread && mending->candidate_count < CANDIDATES_MAX)
+		mending->candidates[mending->candidate_count++] = thread;
+}
+
 enum match {
 	NO_MATCH,
 	SIBLING,
@@ -281,6 +290,8 @@ static enum match try_resumer(struct mending *mending, unsigned int index, uint6
 		enum match match = top.resumed == thread ? EXACT : NO_MATCH;
 		struct lj_thread resumer = readings.thread;
 
+		/* It may have resumed the resumer. */
+		add_candidate(mending, top.resumed);
 		if (!match && !best && top.resumed && top.resumed != compared) {
 			uint64_t function = main_function(mending, thread);
 
@@ -384,15 +395,6 @@ static bool add_resumers(struct mending *mending)
 	return true;
 }
 
-static void add_candidate(struct mending *mending, uint64_t thread)
-{
-	for (unsigned int i = 0; i < mending->candidate_count; i++)
-		if (mending->candidates[i] == thread)
-			return;
-	if (thread && mending->candidate_count < CANDIDATES_MAX)
-		mending->candidates[mending->candidate_count++] = thread;
-}
-
 /* Each switch passes through a resumer, so it is often cur_L. Returns whether that has changed. */
 static bool find_candidates(struct mending *mending)
 {
@@ -407,11 +409,27 @@ static bool find_candidates(struct mending *mending)
 		add_candidate(mending, mending->captured.threads[i].address);
 	add_candidate(mending, mending->root);
 	add_candidate(mending, lj_main_thread(mending->polling));
+	for (int i = 0; i < LJ_USUAL_RESUMERS; i++)
+		add_candidate(mending, mending->polling->poll->resumers[i]);
 	for (size_t i = 0; i < count; i++) {
 		add_candidate(mending, lj_ref(layout, current[i]));
 		has_changed |= lj_ref(layout, current[i]) != mending->polling->current;
 	}
 	return has_changed;
+}
+
+/* The outermost is remembered with its C stack. */
+static void remember_resumers(struct lj_poll *poll, const struct lj_capture *capture)
+{
+	for (unsigned int i = 1; i + 1 < capture->thread_count; i++) {
+		bool is_known = false;
+
+		for (int j = 0; j < LJ_USUAL_RESUMERS; j++)
+			is_known |= poll->resumers[j] == capture->threads[i].address;
+		if (!is_known)
+			poll->resumers[poll->resumer_count++ % LJ_USUAL_RESUMERS] =
+				capture->threads[i].address;
+	}
 }
 
 static void mend(struct mending *mending)
@@ -452,6 +470,7 @@ static void mend(struct mending *mending)
 		return;
 	}
 	drop_older_copies(record);
+	remember_resumers(polling->poll, &record->lua);
 	record->flags &= ~VMTOP_SWITCHED;
 	if (has_switched || !was_running || !keeps_copy) {
 		record->flags |= VMTOP_MOVED;
