@@ -31,8 +31,6 @@ static inline bool address_range_holds(const struct address_range *range, uint64
 /* An optimiser may split a function into a hot part, a warm one and a cold one, and keep the old. */
 #define EVALUATOR_PARTS 4
 
-#define RESUMERS_KEPT 512
-
 struct cpython {
 	struct process *process;
 	struct python_version version;
@@ -43,7 +41,7 @@ struct cpython {
 	GHashTable *codes; /* a set of struct python_code */
 	size_t code_bytes; /* roughly how much memory they take */
 
-	uint64_t resumers[RESUMERS_KEPT]; /* hashes of calls of generators: see resumer.c */
+	GHashTable *resumers; /* which functions were seen to resume which generators: resumer.c */
 };
 
 struct python_code {

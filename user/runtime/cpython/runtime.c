@@ -123,6 +123,7 @@ static struct cpython *cpython_new(struct process *process, const struct python_
 	python->version = *version;
 	python->config = &process->config.python;
 	python->codes = python_codes_new();
+	python->resumers = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	return python;
 }
 
@@ -131,6 +132,7 @@ static void cpython_detach(struct process *process)
 	struct cpython *python = g_steal_pointer(&process->instance);
 
 	g_hash_table_unref(python->codes);
+	g_hash_table_unref(python->resumers);
 	g_free(python);
 }
 
