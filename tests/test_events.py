@@ -283,6 +283,24 @@ def test_a_vm_is_still_counted_once_its_allocator_is_wrapped(sharing):
     assert HIDDEN in " ".join(count_shared(sharing, "wrapped", "alone")["notes"])
 
 
+@pytest.mark.once
+def test_each_build_in_a_process_is_counted_with_its_own_layout(spawn, tmp_path):
+    (tmp_path / "work.lua").write_text("""
+        jit.off()
+        local zone, build = require("jit.zone"), jit.prngstate and "second" or "first"
+        local function make() KEPT = {} end
+        return function(rounds) zone(build) make() zone() burn(rounds) end""")
+    host = compile_c("vms/host.c", tmp_path / "host", "-ldl",
+                     f"-I{fetch('luajit')}/usr/include/luajit-2.1")
+    target = spawn(host, "turns", 2, 100, 0, tmp_path / "work.lua",
+                   *(fetch(build) / "usr/lib/x86_64-linux-gnu/libluajit-5.1.so.2"
+                     for build in ("luajit", "luajit2")), env=lua_environment())
+    assert target.stdout.readline() == "ready\n"
+    for event in "alloc", "calls":
+        result = report("-e", event, "--duration", 0.5, "--focus", "make", "-p", target.pid)
+        assert set(result["zones"]) == {"first", "second"} and result["incomplete"] == 0
+
+
 @both_layouts
 def test_an_attached_process_is_counted_and_left_as_it_was(spawn, build):
     server = Server(spawn, *lua_command("events/on_request.lua", build=build))

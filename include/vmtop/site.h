@@ -40,9 +40,10 @@ union vmtop_site {
 			/* At a call, from global_State to GG_State.J.cur.traceno, or 0. */
 			__u16 recorded_trace;
 		};
-		__u16 heap_size;   /* the offset of global_State.gc.total */
-		__u8 allocator;	   /* the offset of global_State.allocf */
-		__u8 shows_caller; /* 1 if a VM's call of allocf can be told from its host's */
+		__u16 heap_size;       /* the offset of global_State.gc.total */
+		__u8 allocator;	       /* the offset of global_State.allocf */
+		__u8 shows_caller : 1; /* a VM's call of allocf can be told from its host's */
+		__u8 build : 7;	       /* of LuaJIT, for lj_layout_of() */
 	};
 	__u64 cookie;
 };

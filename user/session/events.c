@@ -12,7 +12,7 @@
 #define COMPILED_NOTE                                                                              \
 	"The JIT compiler was on, so these are interpreted calls only: compiled traces make calls that cannot be counted. For exact counts, call jit.off() and jit.flush() first, and leave it off."
 #define HIDDEN_CALLER_NOTE                                                                         \
-	"If the host uses Lua's allocator for blocks of its own, they are counted too: vmtop cannot tell them apart once the allocator has been wrapped, or if LuaJIT was built without optimisation."
+	"If the host uses Lua's allocator for blocks of its own, they are counted too: vmtop cannot tell them apart once the allocator has been wrapped, if it may serve several builds, or if LuaJIT was built without optimisation."
 #define LATE_PROCESS_NOTE                                                                          \
 	"Processes that started during the run were counted only from when vmtop had found them, some milliseconds later."
 #define SKIPPED_NOTE                                                                               \

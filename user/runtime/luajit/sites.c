@@ -92,6 +92,15 @@ static bool shows_caller(const struct lj_view *lua, const struct lj_vm *vm, uint
 	return facts->is_found;
 }
 
+/* The number by which the probe knows the build. */
+static unsigned int build_number(const struct lj_view *lua)
+{
+	guint number = 0;
+
+	g_ptr_array_find(lua->state->shared->builds, lua->state, &number);
+	return number;
+}
+
 static bool add_allocator(const struct lj_view *lua, const struct lj_vm *vm,
 			  const struct allocator *allocator, GArray *sites, GError **error)
 {
@@ -101,6 +110,7 @@ static bool add_allocator(const struct lj_view *lua, const struct lj_vm *vm,
 		.heap_size = lua->build->heap_size,
 		.allocator = allocator->offset,
 		.shows_caller = shows_caller(lua, vm, allocator->offset),
+		.build = build_number(lua),
 	};
 	/* The call may have gone through any register but that of the first argument. */
 	uint32_t kept = how.shows_caller ? ~0U : BLOCK_REGISTERS | SITE_KEEPS(VMTOP_ARGUMENT_1);
@@ -213,7 +223,8 @@ static union vmtop_site call_site(const struct lj_view *lua, enum vmtop_site_kin
 	uint16_t jit = lua->build->jit;
 
 	return (union vmtop_site){ .kind = kind,
-				   .recorded_trace = jit ? jit + TRACE_NUMBER(lua->layout) : 0 };
+				   .recorded_trace = jit ? jit + TRACE_NUMBER(lua->layout) : 0,
+				   .build = build_number(lua) };
 }
 
 static bool add_handlers(const struct lj_view *lua, const struct site_code *code,

@@ -141,11 +141,13 @@ VMTOP_STEP int sample_hit(struct vmtop_probe *probe, const struct vmtop_config *
 	is_first = !reading->counter.sampled;
 	record->time_ns = bpf_ktime_get_ns();
 	record->data_size = 0;
-	if (hit->has_lua_vm)
-		lj_capture_vm(probe, &config->lua.layout,
+	if (hit->has_lua_vm) {
+		lj_capture_vm(probe, lj_layout_of(&config->lua, hit->site.build),
 			      is_first ? LJ_PINS_MAX : config->lua.pins);
-	else
+		record->lua.build = hit->site.build;
+	} else {
 		capture(probe, config);
+	}
 	/* lua_newstate() zeroes vmstate, which reads as trace 0 until the VM first runs. */
 	if (hit->site.kind == VMTOP_SITE_LUA_ALLOCATOR && record->state == VMTOP_COMPILED &&
 	    !record->trace)
@@ -216,18 +218,16 @@ int on_hit(void *context)
 
 	if (!counting)
 		return 0;
-	thread = bpf_task_storage_get(&threads, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (hit.site.kind == VMTOP_SITE_ENTRANCE) {
 		pause_for_vmtop(VMTOP_PAUSE_FOR_UPROBES);
 		return 0;
 	}
 	if (hit.site.kind == VMTOP_SITE_SHUTDOWN) {
-		if (thread)
-			lj_forget_vm(&thread->lua);
 		pause_for_vmtop(VMTOP_PAUSE_FOR_NAMES);
 		return 0;
 	}
 	config = bpf_task_storage_get(&configs, task->group_leader, 0, 0);
+	thread = bpf_task_storage_get(&threads, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	scratch = config && thread ? claim_scratch() : NULL;
 	if (!scratch) {
 		__sync_fetch_and_add(&lost, 1);

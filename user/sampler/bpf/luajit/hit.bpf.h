@@ -7,11 +7,6 @@
  * nor therefore the walk of <vmtop/luajit/walk.h>, which reads that copy. lj_hash_frame() follows a
  * few links in the live stack instead. It can skip the walk's search and checks: at a function
  * header the BASE register is known to be right.
- *
- * The search for jit.zone tests nodes as <vmtop/luajit/zones.h> does, but has its own loop. It must
- * find the table before the program's first zone, so it runs at every hit until then, and in most
- * programs for ever. To keep that cheap it copies many nodes in one read, and looks at their keys
- * only if their values have changed.
  */
 #ifndef SAMPLER_BPF_LUAJIT_HIT_BPF_H
 #define SAMPLER_BPF_LUAJIT_HIT_BPF_H
@@ -22,37 +17,19 @@
 #include <vmtop/luajit/zones.h>
 #include <vmtop/site.h>
 
-#define WATCHED_NODES 256 /* the nodes in one part of a table; each hit looks at one part */
-#define WATCHED_PARTS 32  /* the parts whose checksums are remembered */
-
 /* The innermost frames that go into a call's hash. A vararg function takes two. */
 #define EXACT_FRAMES 5
-
-/* The state of the search for one VM's jit.zone table. */
-struct zone_watch {
-	struct lj_vm_config vm;
-	__u64 modules; /* registry._LOADED, once found */
-	__u64 next_node;
-	__u64 sums[WATCHED_PARTS];
-};
 
 /* What is remembered of an OS thread between hits. */
 struct lj_hit_state {
 	bool is_retrying; /* the next call has been counted already: see VMTOP_SITE_LUA_RETRY */
 	struct lj_last_heap heap;
-	struct zone_watch watch;
 };
 
 /* Whether a call has been recorded for a trace, which then makes it without being counted. */
 bool has_recorded_call;
 /* Whether an allocation has been counted that could not be told from one of the host's. */
 bool has_hidden_caller;
-
-/* Call this when a VM closes, as the next VM may get the same address. */
-VMTOP_INLINE void lj_forget_vm(struct lj_hit_state *state)
-{
-	state->watch.vm.global = 0;
-}
 
 /*
  * A new string may have a freed one's address, so this takes in GCstr.hash and GCstr.len, which are
@@ -63,119 +40,29 @@ VMTOP_INLINE __u64 lj_string_hash(const struct lj_layout *layout, __u64 string)
 	return vmtop_mix(string, vmtop_read_number(NULL, string + layout->string_length - 4, 8));
 }
 
-/* The table in the copied node at @at, if its key is the one that @watch needs next. */
-VMTOP_STEP __u64 lj_watched_table(const struct vmtop_probe *probe, const struct lj_layout *layout,
-				  const struct zone_watch *watch, __u64 at)
-{
-	struct lj_node node = { vmtop_peek(probe, at), vmtop_peek(probe, at + 8) };
-
-	if (!layout || !watch)
-		return 0;
-	if (watch->modules)
-		return lj_table_in_node(NULL, layout, &node, LJ_ZONES_KEY,
-					sizeof(LJ_ZONES_KEY) - 1);
-	return lj_table_in_node(NULL, layout, &node, LJ_MODULES_KEY, sizeof(LJ_MODULES_KEY) - 1);
-}
-
-/* A checksum of the values of the @count copied nodes at @at. */
-VMTOP_STEP __u64 lj_nodes_sum(const struct vmtop_probe *probe, __u64 at, __u64 count)
-{
-	const struct lj_node *nodes;
-	__u64 sum = 0;
-
-	if (!probe || at > VMTOP_DATA_MAX)
-		return 0;
-	nodes = (const struct lj_node *)&probe->record.data[at];
-	for (__u64 i = 0; i < WATCHED_NODES && i < count; i++) {
-		sum += nodes[i].value;
-		/* Keep clang from merging the two bounds into one that the verifier cannot see. */
-		VMTOP_OPAQUE(count);
-	}
-	return sum;
-}
-
-/* Searches the next part of the registry, or of _LOADED once that is found. */
-VMTOP_STEP int lj_watch_zones(struct vmtop_probe *probe, const struct lj_layout *layout,
-			      struct zone_watch *watch)
-{
-	__u64 table, nodes, count, first, at, sum, part;
-
-	if (!probe || !layout || !watch)
-		return 0;
-	table = watch->modules ?: lj_registry_table(NULL, layout, watch->vm.global);
-	at = vmtop_copy(probe, table, LJ_TABLE_SIZE(layout));
-	if (!at)
-		return 0;
-	nodes = lj_peek_ref(probe, layout, at + LJ_TABLE_NODES(layout));
-	count = (__u32)vmtop_peek(probe, at + LJ_TABLE_HASH_MASK(layout)) + 1ULL;
-	first = watch->next_node < count ? watch->next_node : 0;
-	count = count < WATCHED_NODES ? count : WATCHED_NODES;
-	watch->next_node = first + count;
-
-	at = vmtop_copy(probe, nodes + first * sizeof(struct lj_node),
-			count * sizeof(struct lj_node));
-	sum = lj_nodes_sum(probe, at, count);
-	part = first / WATCHED_NODES % WATCHED_PARTS;
-	if (!at || watch->sums[part] == sum)
-		return 0;
-	watch->sums[part] = sum;
-	for (__u64 i = 0; i < WATCHED_NODES && i < count; i++) {
-		VMTOP_OPAQUE(count);
-		table = lj_watched_table(probe, layout, watch, at + i * sizeof(struct lj_node));
-		if (!table)
-			continue;
-		if (watch->modules)
-			watch->vm.zones = table;
-		else
-			watch->modules = table;
-		break;
-	}
-	return 0;
-}
-
 /* Makes the VM at @global the record's, even if user space has not found it or its zones yet. */
-VMTOP_STEP int lj_select_vm(struct vmtop_probe *probe, const struct lj_config *config,
-			    struct zone_watch *watch, __u64 global)
+VMTOP_INLINE bool lj_select_vm(struct vmtop_probe *probe, const struct lj_config *config,
+			       const struct lj_layout *layout, __u64 global)
 {
-	struct lj_vm_config *vm;
-	__u32 i;
-
-	if (!probe || !config || !watch)
+	if (!lj_recognise(probe, layout, global))
 		return false;
-	vm = &probe->record.lua.vm;
-	for (i = 0; i < LJ_VMS_MAX && i < config->vm_count; i++)
-		if (config->vms[i].global == global)
-			break;
-	VMTOP_OPAQUE(i);
-	if (i < LJ_VMS_MAX && i < config->vm_count)
-		*vm = config->vms[i];
-	else if (!lj_recognise(probe, &config->layout, global))
-		return false;
-	if (vm->zones)
-		return true;
-	if (watch->vm.global != global || watch->vm.interpreter != vm->interpreter) {
-		__builtin_memset(watch, 0, sizeof(*watch));
-		watch->vm = *vm;
-	}
-	if (!watch->vm.zones)
-		lj_watch_zones(probe, &config->layout, watch);
-	vm->zones = watch->vm.zones;
+	lj_look_up_zones(probe, config, layout);
 	return true;
 }
 
 /* The VM that has most likely called the allocator, if any has; or 0. */
 VMTOP_STEP __u64 lj_likely_vm(struct vmtop_probe *probe, const struct lj_config *config,
-			      __u64 data_to_global)
+			      const struct lj_layout *layout, __u64 data_to_global)
 {
 	__u64 chosen, global;
 
-	if (!probe || !config)
+	if (!probe || !config || !layout)
 		return 0;
 	if (data_to_global)
 		return probe->record.registers.value[VMTOP_ARGUMENT_1] + data_to_global;
 	/* The dispatch register usually survives into the allocator, and can reveal a new VM. */
-	global = lj_global_from_registers(&config->layout, &probe->record.registers);
-	if (lj_recognise(probe, &config->layout, global))
+	global = lj_global_from_registers(layout, &probe->record.registers);
+	if (lj_recognise(probe, layout, global))
 		return global;
 	chosen = lj_choose(probe, config);
 	VMTOP_OPAQUE(chosen);
@@ -190,13 +77,17 @@ VMTOP_INLINE bool lj_allocating_vm(struct vmtop_probe *probe, const struct lj_co
 				   struct lj_hit_state *state, const union vmtop_site *site,
 				   __u64 *global)
 {
+	const struct lj_layout *layout = lj_layout_of(config, site->build);
+	/* Builds may share an allocator of the host's, whose site then describes only one of them. */
+	bool sees_all_vms = site->shows_caller && (site->data_to_global || !config->other_count);
+
 	if (site->shows_caller) {
-		*global = lj_calling_vm(probe, &config->layout, &state->heap, site->cookie);
+		*global = lj_calling_vm(probe, layout, &state->heap, site->cookie);
 		if (*global)
 			return true;
 	}
-	*global = lj_likely_vm(probe, config, site->data_to_global);
-	if (site->shows_caller && !lj_is_wrapped(probe, &config->layout, *global, site->cookie))
+	*global = lj_likely_vm(probe, config, layout, site->data_to_global);
+	if (sees_all_vms && !lj_is_wrapped(probe, layout, *global, site->cookie))
 		return false;
 	has_hidden_caller = true;
 	return true;
@@ -320,28 +211,30 @@ VMTOP_STEP int lj_hash_frame(struct vmtop_probe *probe, const struct lj_layout *
 VMTOP_STEP int lj_read_call_hit(struct vmtop_probe *probe, const struct lj_config *config,
 				struct lj_hit_state *state, struct vmtop_hit *hit)
 {
+	const struct lj_layout *layout;
 	struct call_walk walk = {};
 	__u64 global;
 
 	if (!probe || !config || !state || !hit)
 		return 0;
+	layout = lj_layout_of(config, hit->site.build);
 	if (state->is_retrying) {
 		state->is_retrying = false;
 		return 0;
 	}
 	hit->value = 1;
-	global = lj_global_from_registers(&config->layout, &probe->record.registers);
+	global = lj_global_from_registers(layout, &probe->record.registers);
 	/* The interpreter runs what is being recorded, and only then has J->cur a number. */
 	if (!has_recorded_call && hit->site.recorded_trace &&
 	    vmtop_read_number(NULL, global + hit->site.recorded_trace, 2))
 		has_recorded_call = true;
-	hit->has_lua_vm = lj_select_vm(probe, config, &state->watch, global);
+	hit->has_lua_vm = lj_select_vm(probe, config, layout, global);
 	if (!hit->has_lua_vm)
 		return 0;
 	walk.base = probe->record.registers.value[LJ_REG_BASE];
-	walk.hash = lj_zones_hash(probe, &config->layout);
+	walk.hash = lj_zones_hash(probe, layout);
 	for (int i = 0; i < EXACT_FRAMES; i++)
-		if (!lj_hash_frame(probe, &config->layout, &walk))
+		if (!lj_hash_frame(probe, layout, &walk))
 			break;
 	hit->hash = walk.hash;
 	return 0;
@@ -351,31 +244,31 @@ VMTOP_STEP int lj_read_call_hit(struct vmtop_probe *probe, const struct lj_confi
 VMTOP_STEP int lj_read_allocation_hit(struct vmtop_probe *probe, const struct lj_config *config,
 				      struct lj_hit_state *state, struct vmtop_hit *hit)
 {
+	const struct lj_layout *layout;
 	__u64 old, new, global;
 	const __u64 *registers;
 
 	if (!probe || !config || !state || !hit)
 		return 0;
+	layout = lj_layout_of(config, hit->site.build);
 	registers = probe->record.registers.value;
 	old = registers[VMTOP_ARGUMENT_2] ? registers[VMTOP_ARGUMENT_3] : 0;
 	new = registers[VMTOP_ARGUMENT_4];
 	if (!lj_allocating_vm(probe, config, state, &hit->site, &global))
 		return 0;
 	if (new <= old) {
-		__u64 white = global + hit->site.heap_size + LJ_COLLECTOR_WHITE(&config->layout);
+		__u64 white = global + hit->site.heap_size + LJ_COLLECTOR_WHITE(layout);
 
-		if (vmtop_read_number(NULL, white, 1) & LJ_CLOSING)
-			lj_forget_vm(state);
-		else
+		if (!(vmtop_read_number(NULL, white, 1) & LJ_CLOSING))
 			hit->freed = old - new;
 		return 0;
 	}
 	hit->value = new - old;
 	hit->objects = !registers[VMTOP_ARGUMENT_2];
-	hit->has_lua_vm = lj_select_vm(probe, config, &state->watch, global);
+	hit->has_lua_vm = lj_select_vm(probe, config, layout, global);
 	if (hit->has_lua_vm)
-		hit->hash = vmtop_mix(lj_zones_hash(probe, &config->layout),
-				      lj_allocation_hash(&config->layout, global));
+		hit->hash =
+			vmtop_mix(lj_zones_hash(probe, layout), lj_allocation_hash(layout, global));
 	return 0;
 }
 
