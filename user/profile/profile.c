@@ -169,6 +169,7 @@ uint32_t profile_function(struct profile *profile, const struct function *functi
 	struct function_key key = { .line = function->line, .kind = function->kind };
 	uint32_t id;
 
+	clean.landmarks = NULL;
 	clean.name = profile_text(profile, function->name);
 	clean.file =
 		intern_text(profile, profile->index->paths, function->file ?: "", PROFILE_PATH_MAX);
