@@ -153,10 +153,12 @@ def test_the_clocks_of_a_process_are_closed_when_it_ends(spawn, tmp_path):
     targets = [start(spawn, (), script_in(tmp_path, "work"))[0] for _ in range(4)]
     process = start_sampling(spawn, "report", "--backend", "bpf", "-F", 1999,
                              "-p", ",".join(str(target.pid) for target in targets))
-    wait_for(lambda: perf_descriptors(process.pid) == 4)
+    of_cpus = os.cpu_count()
+    wait_for(lambda: perf_descriptors(process.pid) == of_cpus + 4)
     for target in targets[1:]:
         end(target)
-    wait_for(lambda: perf_descriptors(process.pid) == 1, "three clocks to close", timeout=10)
+    wait_for(lambda: perf_descriptors(process.pid) == of_cpus + 1, "three clocks to close",
+             timeout=10)
     interrupt(process)
 
 

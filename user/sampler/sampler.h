@@ -69,7 +69,10 @@ struct backend {
 	/* Optional. Opens its clocks again, as a CPU loses its perf events when it goes offline. */
 	void (*restart)(struct sampler *sampler);
 
-	/* For one that counts: takes its uprobes out of the target. A last drain may follow. */
+	/*
+	 * One that counts takes its uprobes out of the target. The waiting sampler counts as lost
+	 * what no poll has stood for. A last drain may follow.
+	 */
 	void (*stop)(struct sampler *sampler);
 
 	/* For one that counts: continues a process, given the value of its VMTOP_PAUSED record. */

@@ -32,6 +32,18 @@ struct account *session_account(struct session *session, struct member *member)
 	return account;
 }
 
+void session_open_accounts(struct session *session)
+{
+	g_autoptr(GPtrArray) members = process_set_members(session->processes);
+
+	session->began_ns = monotonic_ns();
+	for_each_pointer(struct member, member, members) {
+		member->account = (struct account){};
+		g_clear_pointer(&member->held, g_array_unref);
+		session_account(session, member);
+	}
+}
+
 void session_pay(struct session *session, struct member *member, const struct vmtop_record *record)
 {
 	if (!(record->flags & VMTOP_WAITING))

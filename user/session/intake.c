@@ -64,7 +64,8 @@ void session_take_record(void *client, const struct vmtop_record *record)
 		}
 		return session_hurry(session);
 	}
-	if (!session->end && record->time_ns <= session->deadline_ns)
+	if (!session->end && record->time_ns >= session->began_ns &&
+	    record->time_ns <= session->deadline_ns)
 		take_sample(session, record);
 }
 

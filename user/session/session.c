@@ -58,8 +58,14 @@ static bool begin(struct session *session, GError **error)
 	session->processes->leaving = session_on_detach;
 	session->processes->client = session;
 	session->began_ns = monotonic_ns();
-	return (!options->target.command || launch(session, error)) &&
-	       session_follow_all(session, error);
+	if (options->target.command)
+		return launch(session, error) && session_follow_all(session, error);
+	if (!session_follow_all(session, error))
+		return false;
+	/* Following many threads on a busy machine is slow, and is no part of the run. */
+	if (!session->events)
+		session_open_accounts(session);
+	return true;
 }
 
 static gboolean dispatch(GSource *source, GSourceFunc callback, void *data)

@@ -59,6 +59,9 @@ void session_read_gauges(struct session *session);
 
 /* The member's account, as of the last reading of its CPU clock. The first call opens it. */
 struct account *session_account(struct session *session, struct member *member);
+
+/* Starts the run, and every account, afresh from this moment. */
+void session_open_accounts(struct session *session);
 void session_pay(struct session *session, struct member *member, const struct vmtop_record *record);
 void session_close_account(struct session *session, struct member *member);
 void session_gauge_cpu(struct session *session, pid_t pid, uint64_t used_ns);

@@ -58,6 +58,8 @@ static void finish(struct session *session, enum session_end end)
 	session->ended_ns = monotonic_ns();
 	if (session->events)
 		session->sampler->backend->stop(session->sampler);
+	if (session->waiting)
+		session->waiting->backend->stop(session->waiting);
 	session_sync(session);
 	if (session->events) {
 		events_note(session->events);
