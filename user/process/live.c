@@ -175,6 +175,17 @@ static bool is_on_cpu(const struct process *process, const struct thread *before
 }
 
 /*
+ * A thread's time is brought up to date when it leaves a CPU, so one that has been given a CPU and
+ * has no more time to show is still there. This spares the status file, during whose reading the
+ * start of a short burst of work would pass unseen.
+ */
+static bool has_just_started(const struct thread *before, const struct thread *now)
+{
+	return before->runs && before->activity != THREAD_RUNNING &&
+	       now->runs == before->runs + 1 && now->cpu_ns == before->cpu_ns;
+}
+
+/*
  * The status file is the dearer one, and is not read for a thread that has not run since last time.
  * Its count of runs cannot show that alone: a thread that gets ready to sleep, as in wait4(), has
  * the state S for a moment, and may then carry on without leaving its CPU.
@@ -190,6 +201,10 @@ static bool observe_thread(const struct process *process, struct thread *thread)
 	if (thread->runs == before.runs && thread->cpu_ns == before.cpu_ns &&
 	    thread->activity != THREAD_RUNNING && thread->runs)
 		return thread->activity != THREAD_ENDED;
+	if (has_just_started(&before, thread)) {
+		thread->activity = THREAD_RUNNING;
+		return true;
+	}
 
 	if (!proc_read_thread(process->pid, thread->tid, "status", text, sizeof(text)))
 		return false;

@@ -12,8 +12,12 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-/* Threads are listed this often even if no pid seems to be new: a container may hide that. */
+/*
+ * Threads are listed now and then even if no pid seems to be new, as a container may hide that. It
+ * takes at most one part in this many of the time.
+ */
 #define THREAD_LIST_NS (20 * NSEC_PER_MSEC)
+#define THREAD_LIST_SHARE 200
 
 /* A thread has its id a moment before it is listed, so one round after a new pid may miss it. */
 #define LISTING_ROUNDS 2
@@ -55,15 +59,16 @@ static void list_threads(struct poller *poller, struct polled *polled)
 	struct poll_account *account;
 	GHashTableIter each;
 
+	throttle_begin(&polled->listing);
 	polled->threads = threads_read(polled->process, known);
-	polled->listed_ns = monotonic_ns();
+	throttle_end(&polled->listing);
 	polled->listings++;
 	for_each_item(const struct thread, thread, polled->threads) {
 		account = account_of(polled, thread);
 		if (!account) {
 			account = g_new0(struct poll_account, 1);
 			account->bank = EMPTY_BANK;
-			account->found_ns = known ? polled->listed_ns : 0;
+			account->found_ns = known ? monotonic_ns() : 0;
 			g_hash_table_insert(polled->accounts, GINT_TO_POINTER(thread->tid),
 					    account);
 		}
@@ -183,6 +188,12 @@ static void collect_losses(struct poller *poller, struct polled *polled)
 	poller->sampler.lost = MAX(poller->sampler.lost, lost);
 }
 
+static bool is_listing_due(const struct poller *poller, const struct polled *polled, uint64_t now)
+{
+	return poller->listing_rounds || (now - polled->listing.began_ns > THREAD_LIST_NS &&
+					  throttle_allows(&polled->listing, THREAD_LIST_SHARE));
+}
+
 static void poll_process(void *key, void *data, void *owner)
 {
 	const struct process *process = key;
@@ -198,7 +209,7 @@ static void poll_process(void *key, void *data, void *owner)
 		polled->born_ns = process->born_ns;
 	}
 	if (poller->rule->begin(poller, polled)) {
-		if (poller->listing_rounds || now - polled->listed_ns > THREAD_LIST_NS)
+		if (is_listing_due(poller, polled, now))
 			list_threads(poller, polled);
 		/* The newest come last in the list, and are the most likely to end soon. */
 		for (guint i = polled->threads->len; i--;)

@@ -31,7 +31,8 @@ struct polled {
 	struct process *process;
 	GArray *threads;
 	GHashTable *accounts; /* by tid */
-	uint64_t listings, listed_ns;
+	struct throttle listing;
+	uint64_t listings;
 	uint64_t polled_ns; /* when a round last came to it */
 	double watched;	    /* the share of the time since then that this round may account for */
 

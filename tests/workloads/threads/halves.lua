@@ -15,7 +15,10 @@ local function late()
   return x
 end
 
-return function()
+-- This function stays interpreted, so that nothing is left to compile after its first call.
+local function both()
   early()
   late()
 end
+jit.off(both)
+return both

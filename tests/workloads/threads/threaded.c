@@ -44,6 +44,9 @@ static lua_State *open_vm(const char *script, const char *argument)
 		lua_error(L);
 	lua_pushstring(L, argument);
 	lua_call(L, 1, 1);
+	/* Compiling locks the address space, and a thread that waits for a CPU would keep it locked. */
+	lua_pushvalue(L, -1);
+	lua_call(L, 0, 0);
 	return L;
 }
 
