@@ -2,6 +2,7 @@
 """What a poll reads of LuaJIT, which has no registers to say which VM or coroutine is running."""
 import json
 import math
+import signal
 from collections import Counter
 
 import pytest
@@ -47,11 +48,15 @@ def place(sample):
     return names[-1] if names else sample["state"], (sample["zones"] or [None])[-1]
 
 
-def places(target, *options, seconds=0.3):
-    """{thread: the places at which it was seen}, leaving out those that were not running."""
-    seen = {}
-    for sample in samples("--duration", seconds, "-p", target.pid, *options):
-        seen.setdefault(sample["thread"], set()).add(place(sample))
+def places(target, *options, threads=1):
+    """{thread: the places at which it was seen}. A busy machine may need longer to show them."""
+    seen, count = {}, 0
+    for seconds in (0.3, 1, 3, 10):
+        for sample in samples("--duration", seconds, "-p", target.pid, *options):
+            seen.setdefault(sample["thread"], set()).add(place(sample))
+            count += 1
+        if len(seen) >= threads and count >= 30:
+            break
     return seen
 
 
@@ -66,13 +71,13 @@ def assert_share(part, whole, percent, allowance):
                                          ("deep", 100), ("shared", 6)])
 def test_the_one_vm_that_runs_is_found_among_the_others(host, mode, count):
     target = wait_until_busy(host(mode, count, ENDLESS))
-    assert list(places(target, seconds=0.5).values()) == [{IN_HEAVY}]
+    assert list(places(target).values()) == [{IN_HEAVY}]
 
 
 @pytest.mark.parametrize("count", [2, 100])
 def test_a_vm_inside_a_call_to_another_and_a_thread_with_none(host, count):
     target = wait_until_busy(host("nested", count, ENDLESS))
-    seen = places(target, seconds=0.5)
+    seen = places(target, threads=2)
     assert seen.pop(target.pid) == {IN_HEAVY}
     assert list(seen.values()) == [{IN_HOST}]
 
@@ -87,7 +92,7 @@ def test_vms_that_share_an_allocator_are_all_listed(host):
 @pytest.mark.parametrize("count", [1, 100])
 def test_a_fiber_belongs_to_the_thread_that_runs_it(host, count):
     target = wait_until_busy(host("fiber", count, ENDLESS))
-    seen = places(target, "--wall")
+    seen = places(target, "--wall", threads=2)
     assert seen.pop(target.pid) == {IN_HOST}
     assert list(seen.values()) == [{IN_HEAVY}]
 
@@ -99,14 +104,27 @@ def test_a_c_function_on_an_unknown_kind_of_fiber_is_unknown(host, tmp_path):
     assert list(places(target).values()) == [{("[incomplete: running fiber not known]", None)}]
 
 
+def test_a_zone_is_seen_from_the_first_sample_in_it(tmp_path):
+    script = tmp_path / "late.lua"
+    script.write_text("""
+        local function spin(limit) while os.clock() < limit do for _ = 1, 1e5 do end end end
+        local function late() spin(0.6) return true end
+        spin(0.3)
+        require("jit.zone")("late")
+        late()""")
+    zones = {tuple(sample["zones"]) for sample in samples("--", *lua_command(script))
+             if any(frame["name"] == "late" for frame in sample["stack"])}
+    assert zones == {("late",)}
+
+
 @pytest.mark.alone
 @pytest.mark.parametrize("mode, count", [("turns", 200), ("threads", 8), ("moving", 4),
-                                         ("brief", 3)])
+                                         ("brief", 1), ("brief", 3)])
 def test_steps_have_their_shares_on_any_vm_and_thread(host, mode, count):
     def run():
         target = host(mode, count, 50000)
         taken = samples("--duration", 1.2, "-p", target.pid)
-        target.terminate()
+        target.send_signal(signal.SIGUSR1)
         return taken, truth(target.stdout.read())
 
     taken, shares = undisturbed(run)

@@ -4,8 +4,8 @@
  *
  *   host MODE COUNT SCRIPT [LOOPS]
  *
- * SCRIPT returns a function, which each step calls with LOOPS. The host then works for about half
- * as long itself. On SIGTERM it prints the share of the steps' CPU time that was its own.
+ * SCRIPT returns a function, which each step calls with LOOPS. The host then works for a while
+ * itself. On SIGUSR1 it ends, and prints the share of the steps' CPU time that was its own.
  */
 #include <lauxlib.h>
 #include <lualib.h>
@@ -28,6 +28,7 @@ static long loops = 30000;
 static lua_State *vms[COUNT_MAX];
 static sem_t turns[COUNT_MAX], opened;
 static double in_lua, in_host;
+static volatile sig_atomic_t is_asked_for_truth;
 
 static double cpu_seconds(void)
 {
@@ -43,11 +44,9 @@ static void say_ready(void)
 	fflush(stdout);
 }
 
-static void print_truth(int signal)
+static void ask_for_truth(int signal)
 {
-	printf("truth host %.1f\n", 100 * in_host / (in_host + in_lua));
-	fflush(stdout);
-	_exit(0);
+	is_asked_for_truth = 1;
 }
 
 static int work(lua_State *unused)
@@ -97,6 +96,10 @@ static void *step(void *vm)
 	work(NULL);
 	in_lua += returned - start;
 	in_host += cpu_seconds() - returned;
+	if (is_asked_for_truth) {
+		printf("truth host %.1f\n", 100 * in_host / (in_host + in_lua));
+		exit(0);
+	}
 	return NULL;
 }
 
@@ -173,17 +176,22 @@ static void run_moving(void)
 	sem_post(&turns[0]);
 }
 
-/* Each step has a new VM. The last COUNT stay open, so that a new one is at another address. */
+/*
+ * Each step has a new VM. It is likely to have the address of the one that is closed for it, but
+ * the rest of its heap is laid out anew.
+ */
 static void run_brief(void)
 {
 	open_vms();
 	say_ready();
 	for (int i = 0;; i = (i + 1) % count) {
-		lua_State *vm = load(luaL_newstate());
+		lua_State *vm;
 
-		step(vm);
 		lua_close(vms[i]);
-		vms[i] = vm;
+		vm = luaL_newstate();
+		lua_newuserdata(vm, random() % 1000);
+		vms[i] = load(vm);
+		step(vm);
 	}
 }
 
@@ -264,7 +272,7 @@ int main(int argc, char **argv)
 	script = argv[3];
 	if (argc > 4)
 		loops = atol(argv[4]);
-	signal(SIGTERM, print_truth);
+	signal(SIGUSR1, ask_for_truth);
 	for (size_t i = 0; i < sizeof(modes) / sizeof(modes[0]); i++)
 		if (!strcmp(argv[1], modes[i].name))
 			modes[i].run();

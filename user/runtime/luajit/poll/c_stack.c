@@ -14,9 +14,11 @@
 /* A fiber enters Lua within its first few frames, so little of its stack is searched. */
 #define FIBER_SEARCH_SIZE (16 << 10)
 
-/* A stack's extent is measured again after this long. Until then it may grow by the margin. */
+/* A stack's extent is measured again after this long. */
 #define MEASUREMENT_LIFE_NS (100 * NSEC_PER_MSEC)
-#define GROWTH_MARGIN (2 * VMTOP_PAGE_SIZE)
+
+/* How much of it has been touched is measured more often, in up to one part in this many. */
+#define MEASURING_SHARE 100
 
 /* The bounds of the size of a fiber's stack in Tarantool, which is 512 KB by default. */
 #define FIBER_STACK_MIN (16 << 10)
@@ -184,18 +186,15 @@ uint64_t lj_c_stack_floor(struct lj_polling *polling)
 	struct lj_polled_thread *thread = polling->thread;
 	uint64_t reach = stack->is_fiber ? FIBER_SEARCH_SIZE : LJ_SEARCH_SIZE;
 	uint64_t floor = stack->high - MIN(stack->high - stack->low, reach);
-	struct process *process = polling->lua->process;
+	struct throttle *measuring = &polling->poll->measuring;
 
 	if (floor == stack->high || stack->is_fiber || lj_polled_sp(polling))
 		return floor;
-	if (!thread->lowest_touched) {
-		const struct mapping *mapping = maps_find(process->maps, stack->high);
-		uint64_t lowest = find_lowest_touched(process, floor, stack->high);
-
-		/* On some kernels a read below the first thread's stack makes that stack grow. */
-		thread->lowest_touched = lowest;
-		if (mapping && lowest > mapping->start)
-			thread->lowest_touched = MAX(lowest - GROWTH_MARGIN, mapping->start);
+	if (!thread->lowest_touched || throttle_allows(measuring, MEASURING_SHARE)) {
+		throttle_begin(measuring);
+		thread->lowest_touched =
+			find_lowest_touched(polling->lua->process, floor, stack->high);
+		throttle_end(measuring);
 	}
 	return MAX(floor, thread->lowest_touched);
 }

@@ -110,6 +110,7 @@ static void accept_call(struct lj_polling *polling)
 	/* A stack pointer shows that the thread sleeps, and then nothing switches. */
 	if (!lj_polled_sp(polling))
 		lj_follow_switches(polling, *root);
+	lj_poll_check_zones(polling);
 	outermost = capture->threads[capture->thread_count - 1].address;
 	if (outermost != *root && !lj_is_in_call(polling, *root))
 		*root = outermost;
@@ -118,7 +119,6 @@ static void accept_call(struct lj_polling *polling)
 /* Captures the calls that a search has found. False if they have ended since. */
 static bool capture_calls(struct lj_polling *polling, const struct lj_calls *calls)
 {
-	note_vm(polling->thread, calls->global);
 	*root_of_stack(polling) = calls->root;
 	if (!(lj_poll_capture(polling, calls->global, calls) && has_own_call(polling)) &&
 	    !capture_instead(polling, calls->thread) && !capture_instead(polling, calls->root))
@@ -160,6 +160,16 @@ static void poll_hidden_calls(struct lj_polling *polling, uint64_t tried)
 		settle_fiber(polling);
 }
 
+/* The capture has failed to recognise the VM, and yet its call goes on. */
+static bool is_of_other_build(const struct lj_polling *polling, const struct lj_calls *calls)
+{
+	const struct lj_view *lua = polling->lua;
+	struct lj_vm_config vm;
+
+	return !polling->current && !lj_vm_is_at(lua->process, lua->layout, calls->global, &vm) &&
+	       lj_is_in_call(polling, calls->thread);
+}
+
 /*
  * A call may end before it is captured. The sample is Lua's all the same, so the next call stands
  * in. That is the right amends, as a capture is always too late for the first moments of a call.
@@ -170,6 +180,11 @@ static enum lj_verdict capture_found(struct lj_polling *polling, struct lj_calls
 		return calls.is_unsure ? LJ_CANNOT_TELL : LJ_NO;
 	if (capture_calls(polling, &calls))
 		return LJ_YES;
+	if (is_of_other_build(polling, &calls)) {
+		polling->has_seen_other_build = polling->thread->has_other_build = true;
+		return LJ_NO;
+	}
+	note_vm(polling->thread, calls.global);
 	for (int i = 0; i < LOOKS_FOR_NEXT_CALL; i++) {
 		calls = lj_find_usual_calls(polling);
 		if (calls.global || calls.is_unsure)
@@ -204,6 +219,8 @@ static void poll_any_vm(struct lj_polling *polling)
 		if (calls.global && !calls.is_usual &&
 		    (verdict == LJ_NO || is_inner_call(polling, &calls)))
 			verdict = capture_found(polling, calls);
+		else if (verdict == LJ_NO && !calls.global && calls.is_cut_short)
+			return set_unknown(polling, LJ_POLL_SEARCH_CUT_SHORT);
 	}
 	if (verdict == LJ_CANNOT_TELL) {
 		set_unknown(polling, LJ_POLL_CALL_ENDED);
@@ -215,7 +232,7 @@ static void poll_any_vm(struct lj_polling *polling)
 
 /*
  * Whether cur_L was found in no call only because it had been read too early: the host has gone on
- * to another coroutine. A snapshot that had both has read them together.
+ * to another coroutine.
  */
 static bool has_missed_switch(struct lj_polling *polling)
 {
@@ -234,8 +251,8 @@ static bool capture_usual_vm(struct lj_polling *polling)
 static struct lj_calls search_beside_usual_vm(struct lj_polling *polling)
 {
 	struct throttle *throttle = &polling->poll->search;
-	bool is_plain =
-		polling->current && polling->lua->state->vms->len == 1 && !polling->stack.is_fiber;
+	bool is_plain = polling->current && polling->lua->process->vms == 1 &&
+			!polling->stack.is_fiber && !polling->thread->has_other_build;
 	struct lj_calls calls;
 
 	if (is_plain && !throttle_allows(throttle, SEARCH_SHARE))
@@ -265,8 +282,12 @@ static void poll_usual_vm(struct lj_polling *polling)
 
 	calls = search_beside_usual_vm(polling);
 	if (is_in_call ? is_inner_call(polling, &calls) : calls.global && calls.global != usual) {
-		if (capture_found(polling, calls) != LJ_YES)
+		enum lj_verdict verdict = capture_found(polling, calls);
+
+		if (verdict == LJ_CANNOT_TELL)
 			set_unknown(polling, LJ_POLL_CALL_ENDED);
+		else if (verdict == LJ_NO)
+			set_host(polling);
 		return;
 	}
 	if (is_in_call)
@@ -279,6 +300,8 @@ static void poll_usual_vm(struct lj_polling *polling)
 			return accept_call(polling);
 	}
 
+	if (!calls.global && calls.is_cut_short && polling->lua->process->vms > 1)
+		return set_unknown(polling, LJ_POLL_SEARCH_CUT_SHORT);
 	if (!record->lua.thread_count && polling->current)
 		lj_capture_host(polling->probe, polling->lua->layout);
 	else if (record->lua.thread_count && settle_fiber(polling))
@@ -316,4 +339,7 @@ void luajit_poll(struct process *process, const GArray *threads, struct vmtop_pr
 		set_host(&polling);
 		poll_thread(&polling);
 	}
+	/* If vmtop knows that build too, its own poll of this thread takes this one's place. */
+	if (polling.has_seen_other_build && probe->record.state == VMTOP_HOST)
+		probe->record.lua.doubt = LJ_DOUBT_BUILD;
 }

@@ -20,7 +20,6 @@
 #define LJ_SEARCH_SIZE (256 << 10)
 
 #define LJ_THREAD_SIZE_MAX 88 /* LJ_THREAD_SIZE() with GC64 */
-#define LJ_READINGS_BYTES (128 << 10)
 
 /* The C stack that an OS thread is running on: its own, or a fiber's. Empty if it is not known. */
 struct lj_c_stack {
@@ -41,6 +40,7 @@ struct lj_polled_thread {
 	uint64_t lowest_touched, measured_ns; /* of that stack */
 	uint64_t cord;			      /* Tarantool's struct cord for it, or 0 */
 	bool is_cord_known;
+	bool has_other_build;		    /* it has been seen in a call into another LuaJIT */
 	uint64_t cframes[LJ_USUAL_CFRAMES]; /* where its calls into a VM have been */
 
 	uint64_t global;	  /* of the VM that it was last seen in, or 0 */
@@ -70,6 +70,7 @@ struct lj_poll {
 	} roots[LJ_POLLED_STACKS]; /* the outermost lua_State that was last seen on a C stack */
 
 	/* c_stack.c */
+	struct throttle measuring;
 	bool has_sought_cords;
 	int64_t cord_offset; /* of Tarantool's cord_ptr from the thread pointer, or 0 */
 	uint64_t main_cord;  /* its first thread's struct cord, or 0 */
@@ -85,8 +86,6 @@ struct lj_poll {
 	unsigned int wary_polls; /* this many more polls expect coroutines to switch under them */
 	uint64_t resumers[LJ_USUAL_RESUMERS]; /* coroutines that have lately resumed others */
 	unsigned int resumer_count;
-
-	uint8_t readings[LJ_READINGS_BYTES]; /* scratch space for any of them */
 };
 
 /* One poll of one OS thread. */
@@ -97,8 +96,9 @@ struct lj_polling {
 	const GArray *threads;
 	struct lj_polled_thread *thread;
 	struct lj_c_stack stack;
-	bool follows_fibers; /* if the thread were on a fiber, that would be the stack */
-	bool has_seen_fiber; /* a call on no thread's own stack */
+	bool follows_fibers;	   /* if the thread were on a fiber, that would be the stack */
+	bool has_seen_other_build; /* a call on that stack into another LuaJIT */
+	bool has_seen_fiber;	   /* a call on no thread's own stack */
 
 	/* The VM's state at the moment that the sample stands for, and its cur_L. */
 	uint64_t state_address, state_size, current;
@@ -112,7 +112,8 @@ struct lj_calls {
 	uint8_t copy[LJ_THREAD_SIZE_MAX]; /* of that lua_State */
 	uint64_t root;			  /* the lua_State of the outermost */
 	bool is_usual;			  /* the outermost is where an earlier poll has found one */
-	bool is_unsure; /* there is none, but one has come and gone during the search */
+	bool is_unsure;	   /* there is none, but one has come and gone during the search */
+	bool is_cut_short; /* the C stack has too much that looks like a C frame */
 };
 
 static inline uint64_t lj_polled_sp(const struct lj_polling *polling)
@@ -164,6 +165,9 @@ bool lj_poll_capture(struct lj_polling *polling, uint64_t global, const struct l
 
 /* snapshot.c: captures it again, in the same state, but as if cur_L were @thread. */
 bool lj_poll_capture_thread(struct lj_polling *polling, uint64_t thread);
+
+/* snapshot.c: mends a capture that has missed the VM's jit.zone table, or had an earlier VM's. */
+void lj_poll_check_zones(struct lj_polling *polling);
 
 /* switching.c: mends a capture during which coroutines may have switched. */
 void lj_follow_switches(struct lj_polling *polling, uint64_t root);

@@ -16,82 +16,52 @@
 #include <string.h>
 
 #define CANDIDATES_MAX 64
-#define PIECE_SIZE (32 << 10)
-
-/* The ABI aligns the stack for a call, and saveregs in vm_x64.dasc keeps it so. */
-#define CFRAME_ALIGNMENT 16
+#define SIFTINGS_MAX 8
 
 struct candidate {
 	uint64_t cframe;
 	uint64_t thread; /* SAVE_L, or 0 if there is no C frame here at present */
 	bool is_new;	 /* SAVE_L has changed to @thread since the look before */
-	uint8_t frame[LJ_CFRAME_MAX];
 	uint8_t bytes[LJ_THREAD_SIZE_MAX];
 };
 
 struct search {
 	struct lj_polling *polling;
 	const struct lj_layout *layout;
-	unsigned int count;
+	unsigned int count, siftings;
+	bool is_cut_short; /* a candidate was left out for lack of room */
 	struct candidate candidates[CANDIDATES_MAX];
 };
 
-/* In a C frame, SAVE_NRES is a count of slots, or in vm_cpcall a negative offset in the stack. */
-static bool has_shape(const struct search *search, const uint8_t *copy, uint64_t cframe)
+/* Its record's data has the C stack: a piece of it, and after that each candidate's C frame. */
+static struct vmtop_probe copies;
+#define PIECE_SIZE (32 << 10)
+#define FRAME_AT(index) (PIECE_SIZE + (index)*LJ_CFRAME_MAX)
+G_STATIC_ASSERT(FRAME_AT(CANDIDATES_MAX) <= VMTOP_DATA_MAX);
+
+/* SAVE_L of the copy at offset @at of the C frame at @cframe, or 0 if it cannot be a C frame. */
+static uint64_t saved_thread(const struct search *search, uint64_t at, uint64_t cframe)
 {
 	const struct lj_layout *layout = search->layout;
 	const struct lj_c_stack *stack = &search->polling->stack;
-	uint64_t thread = lj_ref(layout, lj_load(copy + layout->cframe_l)), previous, caller;
 	const struct mapping *code;
+	uint64_t thread, caller;
 
-	if (thread % 8 || !vmtop_is_user_address(thread) || lj_c_stack_holds(stack, thread))
-		return false;
-	if ((uint32_t)lj_load(copy + layout->cframe_l - 8) + LJ_STACK_MAX > 2 * LJ_STACK_MAX)
-		return false;
-	previous = lj_load(copy + layout->cframe_previous);
-	if (previous && (previous <= cframe || previous >= stack->high))
-		return false;
-	caller = lj_load(copy + layout->cframe_size - 8);
-	if (!vmtop_is_user_address(caller) || lj_c_stack_holds(stack, caller))
-		return false;
+	if (lj_next_cframe(&copies, layout, at, at + 1, cframe - at) != at)
+		return 0;
+	thread = lj_peek_ref(&copies, layout, at + layout->cframe_l);
+	caller = vmtop_peek(&copies, at + layout->cframe_size - sizeof(caller));
+	if (lj_c_stack_holds(stack, thread) || lj_c_stack_holds(stack, caller))
+		return 0;
 	/* Code that is in no mapping has been loaded since the maps were read. */
 	code = maps_find(search->polling->lua->process->maps, caller);
-	return !code || code->executable;
-}
-
-static void add_candidate(struct search *search, uint64_t cframe)
-{
-	if (search->count < CANDIDATES_MAX)
-		search->candidates[search->count++] = (struct candidate){ cframe };
-}
-
-/* Goes from the top down, as the frames of calls that have returned lie below those that have not. */
-static void find_candidates(struct search *search)
-{
-	struct lj_polling *polling = search->polling;
-	const struct lj_layout *layout = search->layout;
-	uint64_t floor = lj_c_stack_floor(polling) & ~(CFRAME_ALIGNMENT - 1ULL);
-	uint64_t end = polling->stack.high & ~(CFRAME_ALIGNMENT - 1ULL);
-	uint8_t *copy = polling->poll->readings;
-
-	while (end >= floor + layout->cframe_size) {
-		uint64_t size = MIN(end - floor, PIECE_SIZE), start = end - size;
-
-		if (!process_read(polling->lua->process, copy, start, size))
-			return;
-		for (int64_t at = (int64_t)(size - layout->cframe_size) & -CFRAME_ALIGNMENT;
-		     at >= 0; at -= CFRAME_ALIGNMENT)
-			if (has_shape(search, copy + at, start + at))
-				add_candidate(search, start + at);
-		if (start == floor)
-			return;
-		end = start + layout->cframe_size - CFRAME_ALIGNMENT;
-	}
+	return !code || code->executable ? thread : 0;
 }
 
 static void read_candidates(struct search *search)
 {
 	size_t thread_size = LJ_THREAD_SIZE(search->layout), count = 0;
+	size_t frame_size = search->layout->cframe_size;
 	struct iovec to[2 * CANDIDATES_MAX], from[2 * CANDIDATES_MAX];
 
 	for (size_t i = 0; i < search->count; i++) {
@@ -104,12 +74,10 @@ static void read_candidates(struct search *search)
 		from[count++] = (struct iovec){ GSIZE_TO_POINTER(candidate->thread), thread_size };
 	}
 	for (size_t i = 0; i < search->count; i++) {
-		struct candidate *candidate = &search->candidates[i];
+		void *cframe = GSIZE_TO_POINTER(search->candidates[i].cframe);
 
-		to[count] = (struct iovec){ candidate->frame, search->layout->cframe_size };
-		from[count] =
-			(struct iovec){ GSIZE_TO_POINTER(candidate->cframe), to[count].iov_len };
-		count++;
+		to[count] = (struct iovec){ copies.record.data + FRAME_AT(i), frame_size };
+		from[count++] = (struct iovec){ cframe, frame_size };
 	}
 	memory_gather_each(search->polling->lua->process, to, from, count);
 }
@@ -117,6 +85,52 @@ static void read_candidates(struct search *search)
 static bool is_thread(const struct search *search, const struct candidate *candidate)
 {
 	return candidate->bytes[LJ_OBJECT_TYPE(search->layout)] == LJ_THREAD;
+}
+
+/* Makes room, by dropping the candidates whose SAVE_L is no lua_State. */
+static void sift_candidates(struct search *search)
+{
+	unsigned int kept = 0;
+
+	read_candidates(search);
+	for (unsigned int i = 0; i < search->count; i++)
+		if (is_thread(search, &search->candidates[i]))
+			search->candidates[kept++] = search->candidates[i];
+	search->count = kept;
+}
+
+static void add_candidate(struct search *search, uint64_t cframe, uint64_t thread)
+{
+	if (search->count == CANDIDATES_MAX && search->siftings++ < SIFTINGS_MAX)
+		sift_candidates(search);
+	if (search->count < CANDIDATES_MAX)
+		search->candidates[search->count++] = (struct candidate){ cframe, thread };
+	else
+		search->is_cut_short = true;
+}
+
+/* Goes from the top down, as the frames of calls that have returned lie below those that have not. */
+static void find_candidates(struct search *search)
+{
+	const int64_t frame_size = search->layout->cframe_size, step = LJ_CFRAME_ALIGNMENT;
+	struct lj_polling *polling = search->polling;
+	uint64_t floor = lj_c_stack_floor(polling) & -step, end = polling->stack.high & -step;
+
+	while (end >= floor + frame_size) {
+		uint64_t size = MIN(end - floor, PIECE_SIZE), start = end - size;
+
+		if (!process_read(polling->lua->process, copies.record.data, start, size))
+			return;
+		for (int64_t at = ((int64_t)size - frame_size) & -step; at >= 0; at -= step) {
+			uint64_t thread = saved_thread(search, at, start + at);
+
+			if (thread)
+				add_candidate(search, start + at, thread);
+		}
+		if (start == floor)
+			return;
+		end = start + frame_size - step;
+	}
 }
 
 /* The innermost C frame of the candidate's lua_State, if the candidate is a call on it; or 0. */
@@ -181,15 +195,12 @@ static struct lj_calls live_calls(const struct search *search)
 /* Gives each candidate its latest SAVE_L. Returns whether any has a new one. */
 static bool update_candidates(struct search *search)
 {
-	const struct lj_layout *layout = search->layout;
 	bool has_new = false;
 
 	for (unsigned int i = 0; i < search->count; i++) {
 		struct candidate *candidate = &search->candidates[i];
-		uint64_t thread = lj_ref(layout, lj_load(candidate->frame + layout->cframe_l));
+		uint64_t thread = saved_thread(search, FRAME_AT(i), candidate->cframe);
 
-		if (!has_shape(search, candidate->frame, candidate->cframe))
-			thread = 0;
 		candidate->is_new = thread && thread != candidate->thread;
 		candidate->thread = thread;
 		has_new |= candidate->is_new;
@@ -197,7 +208,7 @@ static bool update_candidates(struct search *search)
 	return has_new;
 }
 
-/* The first look finds the lua_States, and the second decides, unless that finds new ones. */
+/* The first look brings the lua_States up to date, and the second decides, unless that finds new ones. */
 static struct lj_calls check_candidates(struct search *search)
 {
 	struct lj_calls calls = {};
@@ -220,16 +231,20 @@ static void begin_search(struct search *search, struct lj_polling *polling)
 {
 	search->polling = polling;
 	search->layout = polling->lua->layout;
-	search->count = 0;
+	search->count = search->siftings = 0;
+	search->is_cut_short = false;
 }
 
 struct lj_calls lj_search_calls(struct lj_polling *polling)
 {
+	struct lj_calls calls;
 	struct search search;
 
 	begin_search(&search, polling);
 	find_candidates(&search);
-	return check_candidates(&search);
+	calls = check_candidates(&search);
+	calls.is_cut_short = search.is_cut_short;
+	return calls;
 }
 
 struct lj_calls lj_find_usual_calls(struct lj_polling *polling)
@@ -239,6 +254,6 @@ struct lj_calls lj_find_usual_calls(struct lj_polling *polling)
 	begin_search(&search, polling);
 	for (int i = 0; i < LJ_USUAL_CFRAMES; i++)
 		if (lj_c_stack_holds(&polling->stack, polling->thread->cframes[i]))
-			add_candidate(&search, polling->thread->cframes[i]);
+			add_candidate(&search, polling->thread->cframes[i], 0);
 	return check_candidates(&search);
 }

@@ -2,7 +2,7 @@
 /*
  * Captures a VM from outside: with no registers, and while it runs on.
  *
- * The same lj_capture_vm() runs as in the kernel, but each of its reads is a system call, and the
+ * The same lj_capture_call() runs as in the kernel, but each of its reads is a system call, and the
  * VM changes in between. Three things make up for that:
  *
  * - The ranges that the last poll read are fetched again in one call, and the capture reads from
@@ -199,11 +199,12 @@ static bool choose_vm(const struct lj_view *lua, struct vmtop_probe *probe, uint
 }
 
 /* A poll is named at once, so it pins functions only if code has been seen to be freed. */
-static bool capture(const struct lj_view *lua, struct vmtop_probe *probe, bool prefetched)
+static bool capture(const struct lj_view *lua, struct vmtop_probe *probe, uint64_t thread,
+		    bool prefetched)
 {
-	const struct process *process = lua->process;
+	uint32_t pins = lua->process->churn_ns ? lua->process->config.lua.pins : 0;
 
-	if (!lj_capture_vm(probe, lua->layout, process->churn_ns ? process->config.lua.pins : 0))
+	if (!lj_capture_call(probe, lua->layout, pins, thread, 0))
 		return false;
 	if (lua->state->poll->base_to_pin)
 		pin_closure(lua, probe);
@@ -257,7 +258,7 @@ bool lj_poll_capture(struct lj_polling *polling, uint64_t global, const struct l
 		probe->reader = snapshot;
 	poll->before_poll = lj_collector_read(LJ_VIEW(probe->reader), global);
 	poll->before_poll.time_ns = began_ns;
-	is_in_call = capture(lua, probe, prefetched);
+	is_in_call = capture(lua, probe, 0, prefetched);
 	probe->reader = lua->memory;
 	keep_state(polling);
 	poll->keeps_current = polling->current == poll->current;
@@ -271,23 +272,40 @@ bool lj_poll_capture_thread(struct lj_polling *polling, uint64_t thread)
 	struct vmtop_probe *probe = polling->probe;
 	struct snapshot *snapshot = &polling->poll->snapshots[ALL_RANGES];
 	struct memory_view *view = MEMORY_LIVE(lua->process, &snapshot->copies);
-	uint64_t cur_l = probe->record.lua.vm.global + lua->layout->cur_l;
-	uint8_t *state;
 	bool is_in_call;
 
 	if (!polling->current)
 		return false;
 	snapshot_begin(snapshot);
-	state = snapshot_add(snapshot, polling->state_address, polling->state_size);
-	memcpy(state, polling->state, polling->state_size);
-	memcpy(state + (cur_l - polling->state_address), &thread, LJ_REF_SIZE(lua->layout));
+	memcpy(snapshot_add(snapshot, polling->state_address, polling->state_size), polling->state,
+	       polling->state_size);
 	probe->reader = view;
-	is_in_call = capture(lua, probe, false);
+	is_in_call = capture(lua, probe, thread, false);
 	probe->reader = lua->memory;
-
-	/* The comparison was with the cur_L that has been put in. */
-	probe->record.flags &= ~VMTOP_SWITCHED;
-	if (lj_read_current(polling) != polling->current)
-		probe->record.flags |= VMTOP_SWITCHED;
 	return is_in_call;
+}
+
+/* The search takes several reads, so it comes after the capture, and goes through the cache. */
+void lj_poll_check_zones(struct lj_polling *polling)
+{
+	static struct vmtop_probe search;
+	struct vmtop_record *record = &polling->probe->record;
+	struct process *process = polling->lua->process;
+	struct memory_view *cached =
+		&(struct memory_view){ process, MEMORY_CACHED, record->time_ns };
+	uint64_t zones;
+	struct lj_vm *vm;
+
+	search.reader = cached;
+	search.record.lua.vm = record->lua.vm;
+	lj_look_up_zones(&search, &process->config.lua, polling->lua->layout);
+	zones = search.record.lua.vm.zones;
+	if (!zones || zones == record->lua.vm.zones)
+		return;
+	record->lua.vm.zones = zones;
+	record->lua.zone_count = 0;
+	lj_copy_zones(polling->probe, polling->lua->layout, 0);
+	vm = luajit_vm(LJ_VIEW(cached), record->lua.vm.global);
+	if (vm)
+		vm->config.zones = zones;
 }

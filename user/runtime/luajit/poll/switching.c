@@ -23,6 +23,7 @@
 #define STACK_REACH (8 << 10)
 
 #define READINGS_MAX 96
+#define READINGS_BYTES (128 << 10)
 #define RESUMER_READINGS 12
 #define RESUMER_ROUNDS 8
 #define ROUNDS_AFTER_SIBLING 2
@@ -43,9 +44,10 @@ struct mending {
 	uint32_t captured_size;
 	unsigned int candidate_count;
 	uint64_t candidates[CANDIDATES_MAX]; /* the threads that may be resumers */
+	uint64_t stopped_base; /* where the sample's thread was seen not to be running, or 0 */
 };
 
-/* Copies of one thread's Lua stack, one after another in lj_poll.readings. */
+/* Copies of one thread's Lua stack, one after another. They last until the next are taken. */
 struct readings {
 	struct lj_thread thread;
 	const uint8_t *bytes;
@@ -99,13 +101,13 @@ static size_t read_again_and_again(const struct process *process, void *into, ui
 
 static void take_readings(const struct mending *mending, struct readings *readings, size_t count)
 {
-	uint8_t *bytes = mending->polling->poll->readings;
+	static uint8_t bytes[READINGS_BYTES];
 
 	readings->bytes = bytes;
 	readings->size = readings->thread.high - readings->thread.low;
-	readings->count = read_again_and_again(mending->lua->process, bytes, readings->thread.low,
-					       readings->size,
-					       MIN(count, LJ_READINGS_BYTES / readings->size));
+	readings->count =
+		read_again_and_again(mending->lua->process, bytes, readings->thread.low,
+				     readings->size, MIN(count, READINGS_BYTES / readings->size));
 }
 
 /* coroutine.resume has the thread as its first argument, and coroutine.wrap as its upvalue. */
@@ -141,7 +143,7 @@ static struct top find_top(const struct mending *mending, const struct lj_thread
 	return top;
 }
 
-/* A C function may yield too. If the sample's state is another, the thread was not in one then. */
+/* A C function may have yielded too, which matters if the sample's state is another. */
 static bool is_at_rest(const struct mending *mending, const struct top *top)
 {
 	if (!top->frame.function || top->resumed)
@@ -149,7 +151,8 @@ static bool is_at_rest(const struct mending *mending, const struct top *top)
 	if (top->frame.id == LJ_ID_LUA)
 		return false;
 	if (top->frame.id == LJ_ID_C)
-		return mending->record->state != VMTOP_C;
+		return top->frame.base == mending->stopped_base &&
+		       mending->record->state != VMTOP_C;
 	return !g_strcmp0(lj_builtin_full_name(mending->lua, mending->vm, top->frame.id),
 			  "coroutine.yield");
 }
@@ -448,6 +451,8 @@ static void mend(struct mending *mending)
 		return;
 	if (!read_thread(mending, polling->current, &readings.thread))
 		return;
+	if (!readings.thread.cframe || lj_read_current(polling) != polling->current)
+		mending->stopped_base = readings.thread.base;
 	take_readings(mending, &readings, READINGS_MAX);
 	if (!readings.count)
 		return;
@@ -472,10 +477,10 @@ static void mend(struct mending *mending)
 	drop_older_copies(record);
 	remember_resumers(polling->poll, &record->lua);
 	record->flags &= ~VMTOP_SWITCHED;
-	if (has_switched || !was_running || !keeps_copy) {
+	if (has_switched || !was_running || !keeps_copy)
 		record->flags |= VMTOP_MOVED;
+	if (has_switched || !was_captured)
 		record->lua.path_length = 0;
-	}
 	if (!was_running && !turns.running_count)
 		record->flags |= LJ_POLL_AT_REST;
 }

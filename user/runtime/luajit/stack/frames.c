@@ -170,6 +170,8 @@ static const char *list_frames(struct lj_stack *stack, struct labels *labels)
 		return INCOMPLETE("call too brief to read");
 	if (flags & LJ_POLL_UNKNOWN_FIBER)
 		return INCOMPLETE("running fiber not known");
+	if (flags & LJ_POLL_SEARCH_CUT_SHORT)
+		return INCOMPLETE("C stack too deep to search");
 	lj_walk_begin(&walk, stack->lua->memory, stack->lua->layout, stack->record);
 	marker = add_frames(stack, &walk, 1);
 	if (!stack->count)

@@ -33,7 +33,8 @@ enum lj_poll_flag {
 	LJ_POLL_CALL_ENDED = 1 << 25, /* the call was over before it could be captured */
 	LJ_POLL_UNKNOWN_FIBER =
 		1 << 26, /* the OS thread may or may not be running a call's fiber */
-	LJ_POLL_FLAGS = LJ_POLL_AT_REST | LJ_POLL_CALL_ENDED | LJ_POLL_UNKNOWN_FIBER,
+	LJ_POLL_SEARCH_CUT_SHORT = 1 << 27,
+	LJ_POLL_FLAGS = 0xf << 24,
 };
 
 /* Whether the record was read from outside while the VM ran on, as the poll back end does. */
