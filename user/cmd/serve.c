@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* vmtop serve: samples all the time, for Prometheus and for systems that scrape pprof. */
 #include "cmd/command.h"
+#include "profile/source_stamp.h"
 #include "serve/serve.h"
 
 #include <signal.h>
@@ -68,6 +69,7 @@ static bool run_server(struct invocation *call, const char *address, GError **er
 
 	if (listener < 0)
 		return false;
+	source_stamps_turn_off();
 	server.session = captures.session = session_start(&call->session, error);
 	if (!server.session) {
 		close(listener);

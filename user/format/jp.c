@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "format/text.h"
 #include "profile/source.h"
+#include "profile/source_stamp.h"
 #include "view/mode/mode.h"
 #include "view/tables.h"
 
@@ -14,6 +15,7 @@
 #include <string.h>
 
 /* As prof_ann, and as the "%5d" of raw counts, in jit/p.lua. */
+#define SHORTER_NOTE "[The file is shorter than the one that ran]\n"
 #define CONTEXT_LINES 3
 #define RAW_WIDTH 5
 
@@ -127,7 +129,26 @@ static void write_source(const struct annotation *work, char *source, struct row
 			write_line(work, next_hot == line ? rows[next] : NULL, text);
 	}
 	if (rows[count - 1]->cells[MODE_LINE].integer > last_hot)
-		fputs("[The file is shorter than the one that ran]\n", work->out);
+		fputs(SHORTER_NOTE, work->out);
+}
+
+/* The figures hold for the lines that ran, so they are given with their numbers alone. */
+static void write_changed(const struct annotation *work, const char *source, struct row **rows,
+			  guint count)
+{
+	uint64_t lines = 0;
+
+	for (const char *at = source; *at; at++)
+		lines += *at == '\n' || !at[1];
+	fprintf(work->out, "[%s]\n", source_state_note(SOURCE_CHANGED));
+	if (rows[count - 1]->cells[MODE_LINE].integer > lines)
+		fputs(SHORTER_NOTE, work->out);
+	for (guint i = 0; i < count; i++) {
+		g_autofree char *text =
+			g_strdup_printf("(line %" PRIu64 ")", rows[i]->cells[MODE_LINE].integer);
+
+		write_line(work, rows[i], text);
+	}
 }
 
 static void annotate_file(struct annotation *work, struct row **rows, guint count)
@@ -136,6 +157,7 @@ static void annotate_file(struct annotation *work, struct row **rows, guint coun
 	const char *heading = heading_of(report, rows[0]);
 	g_autoptr(GError) error = NULL;
 	g_autofree char *source = NULL;
+	enum source_state state;
 
 	if (!has_source(function_in(report, rows[0]))) {
 		fprintf(work->out, "\n====== %s ======\n[Cannot annotate non-file]\n", heading);
@@ -153,7 +175,14 @@ static void annotate_file(struct annotation *work, struct row **rows, guint coun
 	}
 	work->files_read++;
 	fprintf(work->out, "\n====== %s ======\n", heading);
-	write_source(work, source, rows, count);
+	state = source_state_of(report->selection->profile, function_in(report, rows[0])->file,
+				source, report->options.source_dir);
+	if (state == SOURCE_CHANGED)
+		write_changed(work, source, rows, count);
+	else
+		write_source(work, source, rows, count);
+	if (state == SOURCE_TOUCHED || state == SOURCE_UNSURE)
+		fprintf(work->out, "[%s]\n", source_state_note(state));
 }
 
 /* Fails only if it needed source and could read none. */

@@ -5,6 +5,8 @@
  */
 #include "profile/sample.h"
 
+#include "profile/source_stamp.h"
+
 #include <string.h>
 
 /* Whether interning @named under @parent would give this stack, and change nothing. */
@@ -27,11 +29,14 @@ static bool is_stack_of(const struct profile *profile, uint32_t id, uint32_t par
 }
 
 static uint32_t intern_stack(struct profile *profile, uint32_t parent,
-			     const struct sample_frame *named)
+			     const struct sample_frame *named, const struct sample *sample)
 {
+	guint known = profile->functions->len;
 	struct frame frame = { profile_function(profile, &named->function), named->line,
 			       named->inlined };
 
+	if (frame.function >= known && sample->began_ns)
+		source_stamp(profile, frame.function, &named->function, sample);
 	return profile_stack(profile, parent, profile_frame(profile, &frame));
 }
 
@@ -43,7 +48,7 @@ uint32_t profile_sample_bucket(struct profile *profile, const struct sample *sam
 		uint32_t *last = &profile->last_stacks[sample->frame_count - 1 - i];
 
 		if (!is_stack_of(profile, *last, labels.stack, &sample->frames[i]))
-			*last = intern_stack(profile, labels.stack, &sample->frames[i]);
+			*last = intern_stack(profile, labels.stack, &sample->frames[i], sample);
 		labels.stack = *last;
 	}
 	for (unsigned int i = 0; i < sample->zone_count; i++)

@@ -23,6 +23,8 @@ struct sample_frame {
 struct sample {
 	struct labels labels; /* stack, zone and route are left 0 */
 	uint32_t value, objects;
+	/* Since the epoch: its process loaded no code before then. 0 unless the process is live. */
+	int64_t began_ns;
 	const char *route; /* or NULL */
 	unsigned int zone_count, frame_count;
 	const char *zones[SAMPLE_MAX_ZONES];		/* outermost first */

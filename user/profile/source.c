@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "profile/source.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/input_file.h"
 #include "profile/filter.h"
@@ -182,20 +183,46 @@ static void unify_line_ends(GString *text)
 	g_string_truncate(text, to - text->str);
 }
 
-char *source_read(const struct profile *profile, const char *file, const char *source_dir,
-		  GError **error)
+/* Closes @fd. The file's status is taken last, so that it tells of a write during the read. */
+static char *read_text(int fd, const char *file, struct stat *status, GError **error)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
-	bool whole;
-	int fd;
+	bool whole = read_all(fd, file, text, error);
 
-	if (source_dir ? !open_in_source_dir(profile, file, source_dir, &fd, error) :
-			 !open_source(profile, file, &fd, error))
-		return NULL;
-	whole = read_all(fd, file, text, error);
+	if (status && fstat(fd, status))
+		whole = false;
 	close(fd);
 	if (!whole)
 		return NULL;
 	unify_line_ends(text);
 	return g_string_free(g_steal_pointer(&text), FALSE);
+}
+
+char *source_read_as(pid_t pid, const char *file, int64_t *written_ns)
+{
+	struct fs_context *fs_context = fs_context_new(pid);
+	struct stat status = {};
+	char *text = NULL;
+	int fd;
+
+	if (!fs_context)
+		return NULL;
+	fd = fs_context_open(fs_context, file);
+	fs_context_free(fs_context);
+	if (fd >= 0)
+		text = read_text(fd, file, &status, NULL);
+	/* Unlike the time of modification, this one is not kept by a copy or a rename. */
+	*written_ns = status.st_ctim.tv_sec * (int64_t)NSEC_PER_SEC + status.st_ctim.tv_nsec;
+	return text;
+}
+
+char *source_read(const struct profile *profile, const char *file, const char *source_dir,
+		  GError **error)
+{
+	int fd;
+
+	if (source_dir ? !open_in_source_dir(profile, file, source_dir, &fd, error) :
+			 !open_source(profile, file, &fd, error))
+		return NULL;
+	return read_text(fd, file, NULL, error);
 }

@@ -5,6 +5,8 @@
 
 #include "profile/profile.h"
 
+#include <sys/types.h>
+
 #define SOURCE_MAX_BYTES (16 << 20)
 
 /*
@@ -24,5 +26,11 @@ void source_forget(const struct profile *profile);
  */
 char *source_read(const struct profile *profile, const char *file, const char *source_dir,
 		  GError **error);
+
+/*
+ * The same, with the root and rights that a live process has now; or NULL. Also gives the time since
+ * the epoch at which the file was last written to or put in its place.
+ */
+char *source_read_as(pid_t pid, const char *file, int64_t *written_ns);
 
 #endif

@@ -133,6 +133,9 @@ void runtime_detach(struct process *process);
 /* Follows changes. False if no VM is left, or if a runtime with a lower id now has one. */
 bool runtime_refresh(struct process *process);
 
+/* Since the epoch: when the process began, or if it is a fork, the first that ran its program. */
+int64_t runtime_began_ns(const struct process *process);
+
 /* Whether the process began, or last called exec, so lately that it is still loading its code. */
 bool runtime_is_young(const struct process *process);
 

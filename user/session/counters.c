@@ -2,6 +2,7 @@
 /* Turns readings of the kernel's counters into samples. sampler/count.h explains the method. */
 #include "session/state.h"
 
+#include "profile/landmarks.h"
 #include "session/jit_off.h"
 
 #include <string.h>
@@ -17,6 +18,7 @@ struct counters {
 	struct events *events;
 	GHashTable *states;
 	GStringChunk *texts;
+	GHashTable *landmarks; /* a set of GBytes */
 };
 
 static guint hash_key(const void *data)
@@ -44,6 +46,8 @@ struct counters *counters_new(struct events *events)
 	counters->events = events;
 	counters->states = g_hash_table_new_full(hash_key, keys_equal, NULL, state_free);
 	counters->texts = g_string_chunk_new(4096);
+	counters->landmarks = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
+						    (GDestroyNotify)g_bytes_unref, NULL);
 	return counters;
 }
 
@@ -51,6 +55,7 @@ void counters_free(struct counters *counters)
 {
 	g_hash_table_unref(counters->states);
 	g_string_chunk_free(counters->texts);
+	g_hash_table_unref(counters->landmarks);
 	g_free(counters);
 }
 
@@ -58,6 +63,18 @@ static void keep_text(struct counters *counters, const char **text)
 {
 	if (*text)
 		*text = g_string_chunk_insert_const(counters->texts, *text);
+}
+
+static void keep_landmarks(struct counters *counters, const struct landmarks **landmarks)
+{
+	g_autoptr(GBytes) copy = NULL;
+
+	if (!*landmarks)
+		return;
+	copy = g_bytes_new(*landmarks, sizeof(**landmarks));
+	if (!g_hash_table_contains(counters->landmarks, copy))
+		g_hash_table_add(counters->landmarks, g_bytes_ref(copy));
+	*landmarks = g_bytes_get_data(g_hash_table_lookup(counters->landmarks, copy), NULL);
 }
 
 static void keep_sample(struct counters *counters, struct counter_state *state,
@@ -72,6 +89,7 @@ static void keep_sample(struct counters *counters, struct counter_state *state,
 	for (unsigned int i = 0; i < sample->frame_count; i++) {
 		keep_text(counters, &sample->frames[i].function.name);
 		keep_text(counters, &sample->frames[i].function.file);
+		keep_landmarks(counters, &sample->frames[i].function.landmarks);
 	}
 }
 

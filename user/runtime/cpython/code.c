@@ -109,13 +109,33 @@ static uint32_t signed_varint(const uint8_t *at, const uint8_t *end)
 	return value & 1 ? -(value >> 1) : value >> 1;
 }
 
-static GArray *decode_lines(const uint8_t *at, const uint8_t *end, uint32_t line)
+/* The columns of an entry that lies on one line: write_location_info_short_form() and the next. */
+static void add_columns(struct landmarks *landmarks, uint32_t line, const uint8_t *entry,
+			const uint8_t *end)
 {
+	unsigned int kind = ENTRY_KIND(*entry);
+
+	if (kind < ENTRY_SAME_LINE && end - entry > 1) {
+		uint8_t start = kind * 8 + (entry[1] >> 4 & 7);
+
+		landmarks_add_span(landmarks, line, start, start + (entry[1] & 15));
+	} else if (kind < ENTRY_NO_COLUMNS && end - entry > 2) {
+		landmarks_add_span(landmarks, line, entry[1], entry[2]);
+	}
+}
+
+/* Takes a landmark from a line in each stretch of the table, so that they cover the function. */
+static GArray *decode_lines(const uint8_t *at, const uint8_t *end, uint32_t line,
+			    struct landmarks *landmarks)
+{
+	size_t stretch = (end - at) / (LANDMARKS_MAX - 1) + 1, passed = stretch;
+	uint32_t marked_line = line;
 	GArray *runs = g_array_new(FALSE, FALSE, sizeof(struct line_run));
 	struct line_run run = {};
 
-	for (; at < end; at++) {
+	for (; at < end; at++, passed++) {
 		unsigned int kind = ENTRY_KIND(*at);
+		uint64_t marks = landmarks->count;
 		uint32_t shown;
 
 		if (!(*at & ENTRY_START))
@@ -125,6 +145,12 @@ static GArray *decode_lines(const uint8_t *at, const uint8_t *end, uint32_t line
 		else if (kind > ENTRY_SAME_LINE && kind != ENTRY_NO_LINE)
 			line += kind - ENTRY_SAME_LINE;
 		shown = kind == ENTRY_NO_LINE || line > INT32_MAX ? 0 : line;
+		if (shown > marked_line && passed >= stretch)
+			add_columns(landmarks, shown, at, end);
+		if (landmarks->count > marks) {
+			marked_line = shown;
+			passed = 0;
+		}
 		if (run.end && shown != run.line)
 			g_array_append_val(runs, run);
 		run = (struct line_run){ run.end + ENTRY_UNITS(*at), shown };
@@ -132,14 +158,15 @@ static GArray *decode_lines(const uint8_t *at, const uint8_t *end, uint32_t line
 	return g_array_append_val(runs, run);
 }
 
-static GArray *read_lines(const struct memory_view *memory, uint64_t table, uint32_t first_line)
+static GArray *read_lines(const struct memory_view *memory, uint64_t table, uint32_t first_line,
+			  struct landmarks *landmarks)
 {
 	size_t size = length_of(memory, table, LINE_TABLE_MAX);
 	g_autofree uint8_t *bytes = g_malloc(size + 1);
 
 	if (!memory_read(memory, bytes, table + BYTES_DATA, size))
 		size = 0;
-	return decode_lines(bytes, bytes + size, first_line);
+	return decode_lines(bytes, bytes + size, first_line, landmarks);
 }
 
 uint32_t python_code_line(const struct python_code *code, uint64_t unit)
@@ -210,10 +237,12 @@ static struct python_code *read_code(struct memory_view *memory, uint64_t addres
 			      .file = read_string(memory, vmtop_field(&probe, PYTHON_CODE_FILE),
 						  PROFILE_PATH_MAX),
 			      .line = line,
-			      .name_rank = NAME_IS_IDENTITY },
+			      .name_rank = NAME_IS_IDENTITY,
+			      .landmarks = &code->landmarks },
 		.length = vmtop_field(&probe, PYTHON_LENGTH),
-		.lines = read_lines(memory, vmtop_field(&probe, PYTHON_CODE_LINES), line),
 	};
+	code->lines =
+		read_lines(memory, vmtop_field(&probe, PYTHON_CODE_LINES), line, &code->landmarks);
 	/* If the object was freed meanwhile, the strings that were read may be another's. */
 	if (code->function.name && code->function.file &&
 	    fetch_code(&probe, python, address, fingerprint))

@@ -7,6 +7,7 @@
 #ifndef CPYTHON_CPYTHON_H
 #define CPYTHON_CPYTHON_H
 
+#include "profile/landmarks.h"
 #include "runtime/chain.h"
 
 #include <vmtop/cpython/capture.h>
@@ -48,6 +49,7 @@ struct python_code {
 	uint64_t address;
 	uint32_t fingerprint;
 	struct function function;
+	struct landmarks landmarks;
 	uint64_t length; /* in two-byte code units */
 	GArray *lines;	 /* of struct line_run, in order */
 };

@@ -233,6 +233,8 @@ static struct lj_proto *load(const struct lj_view *lua, uint64_t address,
 		return NULL;
 	}
 	read_body(lua, proto);
+	if (proto->function.file && *proto->function.file != '[')
+		lj_proto_find_landmarks(lua, proto);
 	/* Any cached prototype that overlaps this one has been freed. */
 	while ((old = cached_before(protos, address + is->size - 1)) &&
 	       old->address + old->is.size > address) {

@@ -3,6 +3,7 @@
 #ifndef LUAJIT_PROTO_H
 #define LUAJIT_PROTO_H
 
+#include "profile/landmarks.h"
 #include "runtime/luajit/luajit.h"
 
 #define LJ_SITES_REMEMBERED 4
@@ -29,7 +30,8 @@ struct lj_proto {
 	uint8_t *bytes; /* all of it; NULL if it was freed before it could be read */
 	uint64_t used_ns;
 
-	struct function function;		   /* its text is the proto's own */
+	struct function function; /* its text is the proto's own */
+	struct landmarks landmarks;
 	uint64_t sites_tried[LJ_SITES_REMEMBERED]; /* see lj_callsite_name() */
 	unsigned int tries;
 
@@ -62,6 +64,9 @@ uint64_t lj_proto_number(const struct lj_proto *proto, uint32_t index);
 
 /* Its copy of the bytes at an address in the process, and how many follow in it; or NULL. */
 const uint8_t *lj_proto_bytes(const struct lj_proto *proto, uint64_t address, size_t *size);
+
+/* landmarks.c: gives the prototype's function its landmarks. */
+void lj_proto_find_landmarks(const struct lj_view *lua, struct lj_proto *proto);
 
 /* Takes the name only if @rank, an enum lj_name_rank, is higher than that of the present one. */
 void lj_proto_set_name(struct lj_proto *proto, const char *name, uint8_t rank);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "profile/source.h"
+#include "profile/source_stamp.h"
 #include "view/tables.h"
 
 #include <math.h>
@@ -35,6 +36,7 @@ void listing_load(struct listing *listing, const struct profile *profile,
 {
 	g_autoptr(GError) error = NULL;
 	g_autofree char *text = NULL;
+	enum source_state state;
 
 	g_strfreev(listing->lines);
 	g_free(listing->problem);
@@ -48,6 +50,11 @@ void listing_load(struct listing *listing, const struct profile *profile,
 		listing->problem = text_clean(error->message, PROFILE_PATH_MAX);
 		return;
 	}
+	state = source_state_of(profile, function->file, text, source_dir);
+	if (state != SOURCE_SAME)
+		listing->problem = g_strconcat(source_state_note(state), ".", NULL);
+	if (state == SOURCE_CHANGED)
+		return;
 	listing->lines = g_strsplit(g_strchomp(text), "\n", 0);
 	listing->count = g_strv_length(listing->lines);
 }

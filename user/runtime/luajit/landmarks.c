@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The words that a prototype's bytecode shows to be on certain lines of its source. */
+#include "runtime/luajit/proto.h"
+
+#include <string.h>
+
+#define WORD_MAX 64
+#define INSTRUCTIONS_SEARCHED 4096
+
+/* parse_for_num() in lj_parse.c gives the loop's last instruction the line of its keyword. */
+static void add_instruction(const struct lj_view *lua, struct lj_proto *proto, uint32_t position)
+{
+	uint32_t instruction = lj_proto_instruction(proto, position);
+	uint32_t opcode = LJ_OPCODE(instruction), line = lj_proto_line(proto, position), constant;
+	g_autofree char *word = NULL;
+
+	if (opcode >= LJ_OP_FORL && opcode <= LJ_OP_JFORL)
+		return landmarks_add_word(&proto->landmarks, line, "for");
+	if (opcode != LJ_OP_GGET && opcode != LJ_OP_TGETS)
+		return;
+	constant = opcode == LJ_OP_GGET ? LJ_OPERAND_D(instruction) : LJ_OPERAND_C(instruction);
+	word = lj_string(lua, lj_proto_object(lua->layout, proto, constant), WORD_MAX);
+	if (word && strlen(word) < WORD_MAX)
+		landmarks_add_word(&proto->landmarks, line, word);
+}
+
+void lj_proto_find_landmarks(const struct lj_view *lua, struct lj_proto *proto)
+{
+	const struct lj_proto_identity *is = &proto->is;
+	uint32_t last_line = is->first_line + is->line_count, next_line = 0;
+	uint32_t step = is->line_count / (LANDMARKS_MAX - 2) + 1;
+
+	/* A function of the first line alone is usually a string that only claims to be a file. */
+	if (!proto->bytes || !is->lines || last_line <= 1)
+		return;
+	/*
+	 * parse_body() in lj_parse.c takes the last line from the keyword "end". A main chunk has
+	 * none, nor has a file that its host wraps in a function from line 1 on, as nginx does.
+	 */
+	if (is->first_line > 1) {
+		landmarks_add_word(&proto->landmarks, is->first_line, "function");
+		landmarks_add_word(&proto->landmarks, last_line, "end");
+	}
+	for (uint32_t at = 1; at < MIN(is->instructions, INSTRUCTIONS_SEARCHED); at++) {
+		uint64_t before = proto->landmarks.count;
+		uint32_t line = lj_proto_line(proto, at);
+
+		if (line >= next_line && before < LANDMARKS_MAX)
+			add_instruction(lua, proto, at);
+		if (proto->landmarks.count > before)
+			next_line = line + step;
+	}
+	proto->function.landmarks = &proto->landmarks;
+}
