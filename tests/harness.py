@@ -26,6 +26,7 @@ for variable in ("SUDO_UID", "SUDO_GID", "SUDO_USER", "SUDO_COMMAND"):
 # Only a test that is failing waits this long.
 TIMEOUT = 120
 NOBODY = 65534
+NOT_FOUND = "[incomplete: VM not found yet]"
 BACKENDS = ("bpf", "poll")
 
 # Every build takes SCRIPT ARGUMENT... through lua_command().
@@ -91,6 +92,12 @@ def report_with_truth(*arguments, **options):
     """As report() of a launched workload, and with it the truth that the workload printed."""
     result = undisturbed(lambda: vmtop("report", "--format", "json", *arguments, **options))
     return json.loads(result.stdout), truth(result.stderr)
+
+
+def incomplete_once_attached(result):
+    """A launched command runs on while vmtop attaches. tests/test_books.py bounds that time."""
+    return result["incomplete"] - sum(row["self"] for row in result["functions"]
+                                      if row["name"] == NOT_FOUND)
 
 
 def folded(*arguments, **options):

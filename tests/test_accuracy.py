@@ -8,8 +8,8 @@ import pytest
 
 import accuracy
 import made_up
-from harness import (ONE_CPU, YIELDING, fetch, folded, lua_command, program, report,
-                     report_with_truth, vmtop)
+from harness import (ONE_CPU, YIELDING, fetch, folded, incomplete_once_attached, lua_command,
+                     program, report, report_with_truth, vmtop)
 
 SANITIZED_TOO = {"boundaries"}
 
@@ -200,7 +200,7 @@ def test_tarantool_fibers(tmp_path):
     total = {function["name"]: function["total"] for function in result["functions"]}
     assert 100 * total["long"] / (total["long"] + total["short"]) == pytest.approx(truth["long"],
                                                                                    abs=2)
-    assert result["incomplete"] < result["samples"] / 200
+    assert incomplete_once_attached(result) < result["samples"] / 200
 
 
 def test_nginx_light_threads(nginx):
@@ -232,5 +232,5 @@ def test_a_real_program():
                    "--no-cache", "-qqq", sources, status=None)
     profile = json.loads(result.stdout)
     assert profile["samples"] > 1000
-    assert profile["incomplete"] < profile["samples"] / 200
+    assert incomplete_once_attached(profile) < profile["samples"] / 200
     assert any(function["file"].endswith("lexer.lua") for function in profile["functions"][:30])

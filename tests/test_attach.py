@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import (UNPRIVILEGED, WORKLOADS, compile_c, fetch, folded, lua_command, program,
-                     report, report_with_truth, vmtop, wait_for, wait_until_busy)
+from harness import (UNPRIVILEGED, WORKLOADS, compile_c, fetch, folded, incomplete_once_attached,
+                     lua_command, program, report, report_with_truth, vmtop, wait_for,
+                     wait_until_busy)
 
 STATE_MODES = "NICGJ"
 
@@ -89,8 +90,7 @@ def test_the_last_samples_are_named_while_the_vm_is_being_closed(tmp_path):
     result = report("--backend", "bpf", "-F", 4999, "--", host, """
         local function spin() while os.clock() < 1.3 do for _ = 1, 1e5 do end end end
         pcall(function() spin() end)""")
-    before_attaching = totals(result).get("[incomplete: VM not found yet]", 0)
-    assert result["samples"] > 1000 and result["incomplete"] - before_attaching < 5
+    assert result["samples"] > 1000 and incomplete_once_attached(result) < 5
 
 
 def test_a_binary_that_has_been_deleted(embedder, backend, spawn, tmp_path):

@@ -11,11 +11,9 @@ import pytest
 
 import books
 import made_up
-from harness import (ONE_CPU, VMTOP, compile_c, cpu_seconds, fetch, lua_command, program, report,
-                     truth, vmtop, wait_for)
+from harness import (NOT_FOUND, ONE_CPU, VMTOP, compile_c, cpu_seconds, fetch, lua_command, program,
+                     report, truth, vmtop, wait_for)
 from hypervisor import undisturbed
-
-NOT_FOUND = "[incomplete: VM not found yet]"
 
 
 def calm_report(*arguments, **options):

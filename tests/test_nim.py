@@ -2,7 +2,8 @@
 """Nim, with and without its stack traces, against programs that measure themselves."""
 import pytest
 
-from harness import BACKENDS, folded, report, report_with_truth, run, truth, vmtop, wait_until_busy
+from harness import (BACKENDS, folded, incomplete_once_attached, report, report_with_truth, run,
+                     truth, vmtop, wait_until_busy)
 from shapes import RELEASE_NIMS, TRACED_NIMS, bare, count, heavy_share, line_of, nim_shape, total
 
 every_way = pytest.mark.parametrize("nim,backend", [
@@ -26,7 +27,7 @@ def test_split(nim, backend, close_to):
                                         *nim_shape(nim, "split", 0.5 if backend == "bpf" else 1.5))
     assert heavy_share(profile) == close_to(shares["heavy"])
     assert profile["states"]["N"] > 0.95 * profile["samples"]
-    assert profile["incomplete"] < 0.01 * profile["samples"]
+    assert incomplete_once_attached(profile) < 0.01 * profile["samples"]
     assert profile["functions"][0]["file"].endswith("shapes.nim")
 
 

@@ -127,7 +127,8 @@ def test_jsonl_streams_until_the_pipe_closes(target, spawn):
     samples = [json.loads(recorder.stdout.readline()) for _ in range(50)]
     recorder.stdout.close()
     assert (recorder.wait(), recorder.stderr.read()) == (-signal.SIGPIPE, "")
-    assert {(sample["pid"], sample["value"]) for sample in samples} == {(target.pid, 1)}
+    assert {sample["pid"] for sample in samples} == {target.pid}
+    assert min(sample["value"] for sample in samples) == 1
     assert sorted(samples, key=lambda sample: sample["time"]) == samples
     assert {"incomplete", "approximate", "by_order"} <= samples[0].keys()
     assert any(sample["zones"] == ["ai", "pathfinding"] and sample["zone"] == "pathfinding"

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (NOBODY, VMTOP, WORKLOADS, cpu_seconds, lua_command, program, report, run,
-                     vmtop, wait_for)
+from harness import (NOBODY, VMTOP, WORKLOADS, cpu_seconds, incomplete_once_attached, lua_command,
+                     program, report, run, vmtop, wait_for)
 
 
 def names(result):
@@ -77,10 +77,8 @@ def test_the_target_execs_another_program(backend, next_build, frequency, tmp_pa
         ffi.C.execl("{words[0]}", "{words[0]}", "{words[1]}", nil)""")
     result = report("--backend", backend, "-F", frequency, "--", *lua_command(script))
     total = {function["name"]: function["total"] for function in result["functions"]}
-    # Up to 1 kHz the clocks are the CPUs', which count a shared CPU's time less exactly.
-    due = close_to(100 / 3) if frequency > 1000 else pytest.approx(100 / 3, abs=7)
-    assert 100 * total["before"] / (total["before"] + total["after"]) == due
-    assert result["incomplete"] < result["samples"] / 20
+    assert 100 * total["before"] / (total["before"] + total["after"]) == close_to(100 / 3)
+    assert incomplete_once_attached(result) < result["samples"] / 20
 
 
 def test_forks_are_followed_unless_asked_not_to(backend, tmp_path):

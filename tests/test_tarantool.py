@@ -2,7 +2,7 @@
 """Tarantool, with fibers that work on a real space."""
 import pytest
 
-from harness import lua_command, report_with_truth, wait_for
+from harness import incomplete_once_attached, lua_command, report_with_truth, wait_for
 from servers import SERVERS, json_of, line_of, places
 
 
@@ -18,7 +18,7 @@ def test_each_fiber_has_its_share(backend, tmp_path, close_to):
               if function["name"] in truth and function["file"].endswith("fibers.lua")}
     assert {name: 100 * total / sum(totals.values())
             for name, total in totals.items()} == close_to(truth)
-    assert result["incomplete"] < 0.02 * result["samples"]
+    assert incomplete_once_attached(result) < 0.02 * result["samples"]
 
 
 def test_an_idle_server_shows_its_threads_and_its_waiting_fibers(spawn, tmp_path):

@@ -354,7 +354,7 @@ END_TEST
 START_TEST(a_counter_is_charged_to_its_last_sample)
 {
 	struct session *session = start((struct session_options){});
-	struct counters *counters = counters_new(session->feeds);
+	struct counters *counters = counters_new(&(struct events){ .feeds = session->feeds });
 	struct count_reading reading = { { 1, 10, 10 } };
 	struct sample sample = { .frame_count = 1, .frames[0].function = { "first", "" } };
 
