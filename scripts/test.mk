@@ -26,7 +26,8 @@ $(OUT)/tests/dump_traces: $(RELEASE)/tests/traces/dump_traces.o \
 	$(call step,LD) $(CC) $(CFLAGS) $(LINK) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 TEST_TARGETS := luajit luajit2 conda-luajit conda-openresty tarantool nvim conda-nvim nginx wrk \
-	luacheck prometheus pprof speedscope systemd-analyze nim conda-nim python3.12 python3.13
+	luacheck prometheus pprof speedscope systemd-analyze nim conda-nim python3.12 python3.13 \
+	sysbench trafficserver puc-lua
 AS_ROOT := scripts/as-root
 PYTHON_ENV = env PATH="$$PATH" VMTOP_DEPS=$(VMTOP_DEPS) VMTOP_OUT=$(abspath $(OUT)) \
 	PYTHONDONTWRITEBYTECODE=1

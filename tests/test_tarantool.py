@@ -2,7 +2,8 @@
 """Tarantool, with fibers that work on a real space."""
 import pytest
 
-from harness import incomplete_once_attached, lua_command, report_with_truth, wait_for
+from harness import (compile_c, fetch, incomplete_once_attached, lua_command, report,
+                     report_with_truth, wait_for)
 from servers import SERVERS, json_of, line_of, places
 
 
@@ -19,6 +20,17 @@ def test_each_fiber_has_its_share(backend, tmp_path, close_to):
     assert {name: 100 * total / sum(totals.values())
             for name, total in totals.items()} == close_to(truth)
     assert incomplete_once_attached(result) < 0.02 * result["samples"]
+
+
+def test_c_code_straight_after_a_switch_is_its_fibers(spawn, tmp_path):
+    module = compile_c("vms/switch.c", tmp_path / "switch.so", "-shared", "-fPIC",
+                       f"-I{fetch('luajit')}/usr/include/luajit-2.1")
+    server = spawn(*lua_command("vms/switch.lua", module, build="tarantool"), cwd=tmp_path)
+    assert server.stdout.readline() == "ready\n"
+    result = report("--backend", "bpf", "-F", 2999, "--duration", 1, "-p", server.pid)
+    totals = {function["name"]: function["total"] for function in result["functions"]}
+    assert result["states"]["host"] < 0.05 * result["samples"]
+    assert min(totals["small"], totals["large"]) > 0.35 * result["samples"]
 
 
 def test_an_idle_server_shows_its_threads_and_its_waiting_fibers(spawn, tmp_path):

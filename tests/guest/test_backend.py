@@ -89,6 +89,20 @@ def test_coroutines_of_tarantool(guest, backend):
     assert stacks[usual] > 0.8 * sum(stacks.values())
 
 
+@pytest.mark.parametrize("backend", ["bpf", "kmod"])
+def test_many_vms_on_fibers_with_large_frames(guest, backend, tmp_path):
+    root = harness.fetch("luajit")
+    host = harness.compile_c("vms/host.c", tmp_path / "host", f"-I{root}/usr/include/luajit-2.1")
+    zone = guest.install(next(root.glob("usr/share/luajit-2*/jit/zone.lua")))
+    pid = guest.spawn_until_ready(
+        "env", f"LUA_PATH={zone.parent.parent}/?.lua", guest.install_tool(host), "fibers", 70,
+        FOREVER, 100, guest.install(harness.WORKLOADS / "vms/work.lua"),
+        guest.install(root / "usr/lib/x86_64-linux-gnu/libluajit-5.1.so.2"))
+    result = guest.report("-p", pid, "--backend", backend, "--duration", 3, "--focus", "^burn$")
+    assert result["zones"] == {"c": result["samples"]}
+    assert result["samples"] > 5
+
+
 def test_every_thread_counts_and_bystanders_do_not(guest, compiled):
     pid = guest.spawn_until_ready(compiled(guest, "threads.c", luajit="luajit2"))
     guest.workload("states.lua", "I", FOREVER)

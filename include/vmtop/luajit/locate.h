@@ -251,8 +251,10 @@ VMTOP_INLINE bool lj_offer_last_distance(struct vmtop_probe *probe, const struct
 	if (probe->lua.call.has_leapt || cframe < probe->lua.call.searched)
 		return false;
 	probe->lua.call.has_leapt = true;
-	return lj_offer_cframe(probe, layout, build, cframe,
-			       lj_ref_at(probe->reader, layout, cframe + layout->cframe_l));
+	probe->lua.call.has_landed =
+		lj_offer_cframe(probe, layout, build, cframe,
+				lj_ref_at(probe->reader, layout, cframe + layout->cframe_l));
+	return probe->lua.call.has_landed;
 }
 
 /* How the search of one piece of the C stack has ended. */
@@ -260,7 +262,7 @@ enum lj_search_result {
 	LJ_SEARCH_ON,
 	LJ_SEARCH_FOUND,
 	LJ_SEARCH_UNREADABLE,
-	LJ_SEARCH_SPENT,
+	LJ_SEARCH_ENDED, /* with the rest unsearched */
 };
 
 /* Searches the C frames that lie wholly within the @size bytes at @from. */
@@ -272,7 +274,7 @@ VMTOP_INLINE int lj_search_piece(struct vmtop_probe *probe, const struct lj_layo
 	probe->record.data_size = 0;
 	at = vmtop_copy(probe, from, size);
 	if (!at && lj_offer_last_distance(probe, layout, build))
-		return LJ_SEARCH_FOUND;
+		return LJ_SEARCH_ENDED;
 	if (!at)
 		return LJ_SEARCH_UNREADABLE;
 	end = at + size - layout->cframe_size + 1;
@@ -287,7 +289,7 @@ VMTOP_INLINE int lj_search_piece(struct vmtop_probe *probe, const struct lj_layo
 			return LJ_SEARCH_FOUND;
 		at += LJ_CFRAME_ALIGNMENT;
 	}
-	return LJ_SEARCH_SPENT;
+	return LJ_SEARCH_ENDED;
 }
 
 /*
@@ -295,8 +297,8 @@ VMTOP_INLINE int lj_search_piece(struct vmtop_probe *probe, const struct lj_layo
  * whether to go on. Each page that cannot be read costs a fault, and on a fiber it is most likely
  * the end of the stack, so only a far search passes it there.
  */
-VMTOP_STEP int lj_search_page(struct vmtop_probe *probe, const struct lj_layout *layout, __u32 build,
-			      __u32 is_far)
+VMTOP_STEP int lj_search_page(struct vmtop_probe *probe, const struct lj_layout *layout,
+			      __u32 build, __u32 is_far)
 {
 	struct lj_call *call;
 	__u64 from, end, top;
@@ -373,7 +375,7 @@ VMTOP_STEP int lj_locate_by_register(struct vmtop_probe *probe, const struct lj_
 	return false;
 }
 
-/* The second way. Returns whether no nearer call can have been missed. */
+/* The second way. Returns whether that leaves the third nothing to add. */
 VMTOP_STEP int lj_locate_by_search(struct vmtop_probe *probe, const struct lj_config *config)
 {
 	struct lj_call *call;
@@ -388,7 +390,7 @@ VMTOP_STEP int lj_locate_by_search(struct vmtop_probe *probe, const struct lj_co
 	}
 	call->searched = searched;
 	goal = call->cframe ?: lj_own_stack_top(&probe->record);
-	return goal && call->searched >= goal;
+	return call->has_landed || (goal && call->searched >= goal);
 }
 
 /* Tries the third way unless the search @is_sure, and says what doubt remains. */
@@ -414,7 +416,9 @@ VMTOP_STEP int lj_conclude(struct vmtop_probe *probe, const struct lj_config *co
 		return 0;
 	}
 	distance = call->cframe - probe->record.registers.value[VMTOP_SP];
-	if (distance >= LJ_CFRAME_NEAR)
+	/* On a fiber, a C frame that the search did not come to may be any other fiber's. */
+	if (distance >= LJ_CFRAME_NEAR &&
+	    (call->searched >= call->cframe || lj_own_stack_top(&probe->record)))
 		*lj_distance_hint(probe) = distance;
 	if (!call->vm.global)
 		call->doubt = LJ_DOUBT_BUILD;

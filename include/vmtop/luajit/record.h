@@ -34,19 +34,19 @@ struct lj_capture {
 	__u64 searched;		 /* with LJ_DOUBT_STACK: the C stack has no C frame below this */
 	__u32 zone_count;
 	__u32 thread_count;
-	__u32 build; /* for lj_layout_of() */
-	__u32 doubt; /* enum lj_doubt */
+	__u32 build;				  /* for lj_layout_of() */
+	__u32 doubt;				  /* enum lj_doubt */
 	struct lj_thread threads[LJ_THREADS_MAX]; /* the running one, then its resumers */
 };
 
 /* The innermost call into a VM that the sampled thread has been found to be in so far. */
 struct lj_call {
 	struct lj_vm_config vm;
-	__u64 thread, cframe;	 /* 0 if there is none */
-	__u64 searched;		 /* as in struct lj_capture, and so are the next two */
+	__u64 thread, cframe; /* 0 if there is none */
+	__u64 searched;	      /* as in struct lj_capture, and so are the next two */
 	__u32 build, doubt;
-	__u32 tries; /* how many more supposed C frames the search may check */
-	__u32 has_leapt; /* it has tried lj_offer_last_distance() */
+	__u32 tries;		     /* how many more supposed C frames the search may check */
+	__u16 has_leapt, has_landed; /* it has tried lj_offer_last_distance(), and with success */
 };
 
 /* What the last search of a table for a key came to: see zones.h. */

@@ -227,5 +227,7 @@ int main(int argc, char **argv)
 	}
 	fprintf(stderr, "truth step %.1f\ntruth burn %.1f\n", 100 * in_calls / all,
 		100 * in_burn / all);
+	/* The last samples are named from VMs that vmtop may not have read yet. */
+	usleep(100000);
 	_exit(0);
 }

@@ -29,7 +29,7 @@ struct lj_vm {
 	uint64_t found_ns;
 	uint64_t heap_bytes, trace_count; /* when its gauges were last read */
 	uint64_t modules;		  /* registry._LOADED, once found */
-	guint modules_hash; /* of _LOADED's nodes when they were last searched */
+	guint modules_hash;		  /* of _LOADED's nodes when they were last searched */
 	uint64_t zones_checked_ns;
 	uint64_t open_ns; /* when it was last seen not to be closing */
 	struct lj_traces *traces;
@@ -145,7 +145,7 @@ unsigned int luajit_select_vm(struct process *process, unsigned int index);
 
 /* vms.c: the VM with this global state, which is added if it is new. NULL if there is none. */
 struct lj_vm *luajit_vm(const struct lj_view *lua, uint64_t global);
-void lj_vm_free(void *vm);
+void lj_vm_free(void *data);
 
 /* vms.c: whether a VM of this layout is at @global now. If so, fills in @vm. */
 bool lj_vm_is_at(struct process *process, const struct lj_layout *layout, uint64_t global,

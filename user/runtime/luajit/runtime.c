@@ -79,8 +79,7 @@ static void describe_build(GString *text, const struct lj_view *lua)
 {
 	if (!lua->state->has_version)
 		read_version(lua);
-	g_string_append_printf(text, "%s%s, %s%s", text->len ? "; " : "",
-			       lua->state->version,
+	g_string_append_printf(text, "%s%s, %s%s", text->len ? "; " : "", lua->state->version,
 			       lua->layout->gc64 ? "GC64" : "non-GC64",
 			       lua->build->confirmed ? ", DWARF" : "");
 }

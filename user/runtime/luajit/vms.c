@@ -101,7 +101,6 @@ static bool has_room(const struct lj_view *lua)
 				note_closed(lua, i);
 		throttle_end(&state->sweep);
 		state->has_too_many = state->vms->len >= LJ_TRACKED_VMS_MAX;
-		lua->process->changed = true;
 	}
 	return state->vms->len < LJ_TRACKED_VMS_MAX;
 }

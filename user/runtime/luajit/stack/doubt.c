@@ -39,7 +39,8 @@ static enum verdict judge_by_mappings(const struct lj_view *lua, const struct vm
 {
 	const struct mapping *stack =
 		process_mapping(lua->process, record->registers.value[VMTOP_SP]);
-	const struct mapping *guard = stack ? maps_find(lua->process->maps, stack->start - 1) : NULL;
+	const struct mapping *guard =
+		stack ? maps_find(lua->process->maps, stack->start - 1) : NULL;
 
 	if (!stack)
 		return UNKNOWN;

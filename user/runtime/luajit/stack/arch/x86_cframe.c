@@ -46,7 +46,8 @@ bool lj_cframe_runs_lua(struct unwinder *reader, const struct lj_layout *layout,
 {
 	uint64_t results;
 
-	return !unwind_read(reader, cframe + layout->cframe_l - LJ_RESULTS_BELOW_THREAD, &results) ||
+	return !unwind_read(reader, cframe + layout->cframe_l - LJ_RESULTS_BELOW_THREAD,
+			    &results) ||
 	       (int32_t)results >= 0;
 }
 
