@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!victim->process) {
 		victim->process = process_open(hostile_start(victim->program, "zones.lua"), NULL);
 		g_assert_true(process_read_maps(victim->process, NULL));
-		found = lj_scan(victim->process, LJ_SCAN_FULL);
+		found = lj_scan(victim->process);
 		/* A scan gives candidates. As when attaching, calibration says which are VMs. */
 		for (guint i = found->len; i--;)
 			if (!lj_calibrate(victim->process,
@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		g_assert_true(lj_layout_in_range(&build.layout));
 	else
 		g_assert_nonnull(error);
-	g_array_unref(lj_scan(victim->process, LJ_SCAN_QUICK));
+	g_array_unref(lj_scan(victim->process));
 	hostile_use(NULL, 0);
 	return 0;
 }

@@ -197,7 +197,7 @@ static int name_sample(struct process *process, uint64_t moment_ns, unsigned int
 	const struct memory_view view = { process, MEMORY_CACHED, moment_ns };
 	int values = 0;
 
-	memory_refresh_if_clear(&view, AREA_START, SPOILT);
+	memory_guard(&view, AREA_START, SPOILT);
 	for (unsigned int i = 0; i < BLOCKS_USED; i++) {
 		if (i == spoil_at)
 			every_byte = SPOILT;

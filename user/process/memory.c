@@ -206,7 +206,7 @@ static void refresh_listed(const struct memory_view *view)
 	}
 }
 
-bool memory_refresh_if_clear(const struct memory_view *view, uint64_t address, uint8_t mask)
+bool memory_guard(const struct memory_view *view, uint64_t address, uint8_t mask)
 {
 	struct block_cache *cache = view->process->cache;
 	uint64_t now = monotonic_ns();

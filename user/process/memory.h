@@ -68,7 +68,7 @@ uint64_t memory_number(const struct memory_view *view, uint64_t address, size_t 
  * have used as those last were before, whoever has read them since. Returns whether the bits were
  * still clear at the view's moment, and if so brings the blocks that are in use up to it.
  */
-bool memory_refresh_if_clear(const struct memory_view *view, uint64_t address, uint8_t mask);
+bool memory_guard(const struct memory_view *view, uint64_t address, uint8_t mask);
 
 /* How the probe reads in user space, where its reader is a view. */
 static inline bool vmtop_read(void *reader, void *to, __u64 address, __u32 size)

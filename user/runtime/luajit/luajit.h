@@ -31,7 +31,6 @@ struct lj_vm {
 	uint64_t modules;		  /* registry._LOADED, once found */
 	guint modules_hash;		  /* of _LOADED's nodes when they were last searched */
 	uint64_t zones_checked_ns;
-	uint64_t open_ns; /* when it was last seen not to be closing */
 	struct lj_traces *traces;
 	struct lj_trace_maps *maps;
 	struct lj_compiler *compiler;
@@ -60,7 +59,6 @@ struct lj_process {
 	/* The search for new VMs. */
 	struct throttle scan_throttle;
 	unsigned int scanned_threads; /* how many threads the process had at the last scan */
-	bool has_own_allocator;	      /* a VM lies where the quick scan does not look */
 	bool host_seen;	   /* since the last scan, a sample fell outside every known VM */
 	bool vm_suspected; /* since the last scan, a VM was closed or unknown code ran */
 };

@@ -238,7 +238,7 @@ static void scan_for_first_vms(struct process *process, struct lj_process *share
 		g_autoptr(GArray) found = NULL;
 
 		throttle_begin(&shared->scan_throttle);
-		found = lj_scan(process, LJ_SCAN_AS_NEEDED);
+		found = lj_scan(process);
 		throttle_end(&shared->scan_throttle);
 		add_vms(process, shared, found, known, error);
 		if (!is_named || (!found->len && !may_be_between))
@@ -310,7 +310,7 @@ static void look_for_new_vms(struct process *process)
 	throttle_begin(&shared->scan_throttle);
 	if (!process_read_maps(process, NULL))
 		return;
-	found = lj_scan(process, shared->has_own_allocator ? LJ_SCAN_FULL : LJ_SCAN_QUICK);
+	found = lj_scan(process);
 	add_vms(process, shared, found, NULL, NULL);
 	throttle_end(&shared->scan_throttle);
 }

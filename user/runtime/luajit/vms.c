@@ -126,7 +126,6 @@ struct lj_vm *luajit_vm(const struct lj_view *lua, uint64_t global)
 	vm->compiler = lj_compiler_new(global);
 	g_ptr_array_add(state->vms, vm);
 	g_hash_table_insert(state->vms_by_global, GSIZE_TO_POINTER(global), vm);
-	state->shared->has_own_allocator |= !lj_usual_place(global - lua->layout->main_to_global);
 	luajit_find_zones(lua, vm);
 	luajit_publish(lua->process);
 	return vm;

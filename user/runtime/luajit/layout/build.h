@@ -40,16 +40,10 @@ struct lj_binary {
 /* The mapping that holds LuaJIT's interpreter, and its file's entry; NULL if there is none. */
 struct lj_binary *lj_find_binary(struct process *process, bool thorough, struct mapping *code);
 
-enum lj_scan_depth {
-	LJ_SCAN_QUICK, /* only where LuaJIT's own allocator puts a VM */
-	LJ_SCAN_FULL,
-	LJ_SCAN_AS_NEEDED, /* in full if that is cheap, or if the quick scan finds nothing */
-};
-
 /* An array of struct lj_found, from the process's present maps. */
-GArray *lj_scan(struct process *process, enum lj_scan_depth depth);
+GArray *lj_scan(struct process *process);
 
-/* Whether the quick scan would find this main thread. */
+/* Whether a main thread lies where LuaJIT's own allocator puts a new heap's first block. */
 bool lj_usual_place(uint64_t main_thread);
 
 /* Fills in @build from a live VM. The error completes "cannot read the LuaJIT in process N:". */

@@ -132,7 +132,7 @@ static void search_mapping(struct scan *scan, const struct mapping *mapping)
 	}
 }
 
-GArray *lj_scan(struct process *process, enum lj_scan_depth depth)
+GArray *lj_scan(struct process *process)
 {
 	g_autofree struct scan *scan = g_new(struct scan, 1);
 

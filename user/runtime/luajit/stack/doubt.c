@@ -71,14 +71,6 @@ static bool give_up(struct sample *sample, const char *marker)
 	return false;
 }
 
-static bool has_untracked_vms(const struct lj_view *lua)
-{
-	for_each_pointer(const struct luajit, state, lua->state->shared->builds)
-		if (state->has_too_many)
-			return true;
-	return false;
-}
-
 bool lj_settle_doubt(const struct lj_view *lua, const struct vmtop_record *record,
 		     struct sample *sample)
 {
@@ -101,9 +93,5 @@ bool lj_settle_doubt(const struct lj_view *lua, const struct vmtop_record *recor
 			return give_up(sample, INCOMPLETE("C stack too deep to search"));
 		}
 	}
-	/* A poll tries only the VMs that vmtop keeps track of. */
-	if (record->state == VMTOP_HOST && record->flags & VMTOP_NO_REGISTERS &&
-	    has_untracked_vms(lua))
-		return give_up(sample, INCOMPLETE("too many VMs"));
 	return record->state != VMTOP_HOST;
 }

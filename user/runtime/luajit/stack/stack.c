@@ -51,20 +51,13 @@ static void note_host(const struct lj_view *lua, const struct vmtop_record *reco
 
 /*
  * Whether lua_close() has begun to free the VM's objects: lj_gc_freeall() in lj_gc.c first sets
- * LJ_GC_SFIXED in gc.currentwhite. One read answers for all samples taken before it. It comes
- * after the cache's refresh, as the VM could otherwise close between the two.
+ * LJ_GC_SFIXED in gc.currentwhite. That also guards the cached blocks that this sample uses.
  */
-static bool is_closing(const struct lj_view *lua, struct lj_vm *vm)
+static bool is_closing(const struct lj_view *lua, const struct lj_vm *vm)
 {
-	uint64_t collector = vm->config.global + lua->build->heap_size, now = monotonic_ns();
+	uint64_t collector = vm->config.global + lua->build->heap_size;
 
-	if (vm->open_ns >= lua->memory->moment_ns)
-		return false;
-	if (!memory_refresh_if_clear(lua->memory, collector + LJ_COLLECTOR_WHITE(lua->layout),
-				     LJ_CLOSING))
-		return true;
-	vm->open_ns = now;
-	return false;
+	return !memory_guard(lua->memory, collector + LJ_COLLECTOR_WHITE(lua->layout), LJ_CLOSING);
 }
 
 /*
