@@ -97,7 +97,7 @@ static char *left_out(struct process *process)
 	for_each_pointer(const struct luajit, state, lj_process_of(process)->builds)
 		if (state->has_too_many)
 			return g_strdup_printf(
-				"Process %d (%s) has more than %d VMs, which is the most that vmtop keeps track of. The others' compiled code is approximate, their heaps are left out, and under poll their samples are incomplete. Spread them over more processes.",
+				"Process %d (%s) has more than %d VMs, which is the most that vmtop keeps track of. The others' compiled code is approximate, and their heaps are left out. Spread them over more processes.",
 				process->pid, process->stat.command, LJ_TRACKED_VMS_MAX);
 	return NULL;
 }
