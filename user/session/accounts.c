@@ -14,6 +14,15 @@
 /* A back end's clocks are opened again at most this often. */
 #define RESTART_NS NSEC_PER_SEC
 
+uint64_t uevent_count(void)
+{
+	g_autofree char *text = NULL;
+
+	if (!g_file_get_contents("/sys/kernel/uevent_seqnum", &text, NULL, NULL))
+		return 0;
+	return g_ascii_strtoull(text, NULL, 10);
+}
+
 struct account *session_account(struct session *session, struct member *member)
 {
 	struct account *account = &member->account;
@@ -105,6 +114,15 @@ static uint64_t doubt_ns(const struct session *session, unsigned int threads)
 	       (timespec_ns(jiffy) + MIN(overshoot_ns, OVERSHOOT_DOUBT_NS));
 }
 
+/* A CPU that comes online sends a uevent, so none has if the kernel's count of those is the same. */
+static bool may_have_new_cpu(struct session *session)
+{
+	uint64_t before = session->uevents;
+
+	session->uevents = uevent_count();
+	return !before || session->uevents != before;
+}
+
 /* Mends or names the cause of a loss, for the causes that vmtop can know. */
 static void look_into_loss(struct session *session)
 {
@@ -116,7 +134,7 @@ static void look_into_loss(struct session *session)
 	session->restarted_ns = monotonic_ns();
 	if (!sampler_rate_allowed(&session->request, &throttled))
 		feeds_note(session->feeds, throttled->message);
-	else if (!session->ended_ns)
+	else if (!session->ended_ns && may_have_new_cpu(session))
 		backend->restart(session->sampler);
 }
 

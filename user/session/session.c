@@ -98,6 +98,7 @@ struct session *session_start(const struct session_options *options, GError **er
 		.count = session_take_count,
 		.client = session,
 	};
+	session->uevents = uevent_count();
 	session->books.period_ns = session->request.period_ns;
 	session->processes = process_set_new(&session->options.target);
 	session->processes->wants_native = options->native;

@@ -25,6 +25,7 @@ struct session {
 	struct events *events;	 /* NULL for CPU time */
 	struct sample sample;
 	struct books books;
+	uint64_t uevents;     /* uevent_count() from before the back end's clocks were last opened */
 	uint64_t ungauged_ns; /* CPU time, under a millisecond, that is left for the next gauge */
 	GError *no_routes;    /* under --uri, the first reason why a process has none */
 	bool has_routes;
@@ -56,6 +57,9 @@ void session_drain(struct session *session);
 void session_read_gauges(struct session *session);
 
 /* accounts.c */
+
+/* How many times a device has come, gone or changed since boot; 0 if that is not known. */
+uint64_t uevent_count(void);
 
 /* The member's account, as of the last reading of its CPU clock. The first call opens it. */
 struct account *session_account(struct session *session, struct member *member);
