@@ -139,6 +139,7 @@ def test_a_copy_serves_where_the_file_was_edited_before_recording(start, tmp_pat
     assert_shown(annotated(*reading, tmp_path / "copy"), is_touched=True)
 
 
+@pytest.mark.once
 def test_no_file_of_a_large_program_is_refused_for_being_touched(tmp_path):
     modules = tmp_path / "5.1"
     shutil.copytree(fetch("luacheck") / "usr/share/lua/5.1", modules)

@@ -66,6 +66,7 @@ def collectors(backend, version, shape, seconds, saved):
 
 
 @pytest.mark.once
+@pytest.mark.alone
 @every_version
 def test_a_finalizer_that_releases_the_gil(version, backend, tmp_path):
     samples_of = collectors(backend, version, "displaced", 0.3, tmp_path / "displaced.pb.gz")

@@ -42,14 +42,15 @@ def suspended():
 
 
 def collect_until(done):
+    watchers = [None]
     while not done.is_set():
         Finalized()
         gc.collect(0)
-        watcher = weakref.ref(Cycle(), release_the_gil)
+        watchers[0] = weakref.ref(Cycle(), release_the_gil)
         gc.collect(0)
         Cycle().generator = generator = suspended()
         next(generator)
-        del generator, watcher
+        del generator
         gc.collect(0)
 
 
