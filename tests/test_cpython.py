@@ -72,7 +72,8 @@ def test_a_finalizer_that_releases_the_gil(version, backend, tmp_path):
     samples_of = collectors(backend, version, "displaced", 0.3, tmp_path / "displaced.pb.gz")
     innocent, finalizer = samples_of("innocent"), samples_of("release_the_gil")
     assert innocent["states"]["G"] <= 0.02 * innocent["samples"] > 1
-    assert finalizer["states"]["G"] >= 0.9 * finalizer["samples"] > 10
+    assert finalizer["states"]["G"] + finalizer["incomplete"] >= 0.9 * finalizer["samples"] > 10
+    assert finalizer["incomplete"] < 0.25 * finalizer["samples"]
     assert innocent["incomplete"] < 0.1 * innocent["samples"]
 
 

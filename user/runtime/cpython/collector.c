@@ -73,17 +73,22 @@ void python_poll_collector(struct cpython *python, struct vmtop_probe *probe)
 	const struct vmtop_python_config *config = python->config;
 	struct vmtop_record *record = &probe->record;
 	uint64_t thread = record->chain.python.thread, collecting, interpreter;
+	uint64_t holder = record->chain.python.gil_holder;
 	bool is_known, has_list;
 	enum others others;
 
 	if (!vmtop_python_may_collect(probe, config))
 		return;
+	/* With no holder of the GIL, only a list that has garbage counts, and that is proof. */
+	record->chain.python.gil_holder = 0;
 	is_known = search_stack(python, probe);
-	if (thread != record->chain.python.gil_holder) {
+	record->chain.python.gil_holder = holder;
+	if (record->state == VMTOP_GC || thread != holder) {
 		if (!is_known)
 			vmtop_python_doubt_collector(record);
 		return;
 	}
+	search_stack(python, probe);
 	has_list = record->state == VMTOP_GC;
 	record->state = VMTOP_INTERPRETED;
 	collecting = vmtop_python_collecting(probe, config);
