@@ -67,7 +67,7 @@ def assert_share(part, whole, percent, allowance):
     assert 100 * part / whole == pytest.approx(percent, abs=4.5 * deviation + allowance)
 
 
-@pytest.mark.parametrize("mode, count", [("turns", 4096), ("threads", 300), ("deep", 1),
+@pytest.mark.parametrize("mode, count", [("turns", 4200), ("threads", 300), ("deep", 1),
                                          ("deep", 100), ("shared", 6)])
 def test_the_one_vm_that_runs_is_found_among_the_others(host, mode, count):
     target = wait_until_busy(host(mode, count, ENDLESS))

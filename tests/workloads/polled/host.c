@@ -18,7 +18,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#define COUNT_MAX 4096
+#define COUNT_MAX 4200
 #define STACK_SIZE (128 << 10)
 #define LARGE_FRAME (1 << 20)
 
