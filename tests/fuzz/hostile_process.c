@@ -136,7 +136,9 @@ void hostile_name(struct process *process, const struct vmtop_record *record)
 	g_assert_cmpuint(record->data_size, <=, VMTOP_DATA_MAX);
 	runtime_name(process, record, &sample);
 	g_assert_cmpuint(sample.frame_count, <=, PROFILE_MAX_FRAMES);
-	g_assert_cmpuint(sample.labels.state, <, VMTOP_STATES);
+	g_assert_cmpuint(sample.labels.state, <=, STATE_UNKNOWN);
+	g_assert_true(sample.labels.state != STATE_UNKNOWN ||
+		      sample.labels.flags & LABEL_INCOMPLETE);
 	g_assert_cmpuint(sample.labels.detail, <, VMTOP_DETAILS);
 	profile_add_sample(profile, &sample, 0);
 }
