@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The census of a heap whose memory lies. */
 #include "format/json.h"
-#include "profile/heap.h"
+#include "profile/heap/heap.h"
 #include "hostile_process.h"
 
 #define INPUTS_PER_STEP 20

@@ -3,7 +3,7 @@
 #include "cmd/command.h"
 #include "base/clock.h"
 #include "format/json.h"
-#include "profile/heap.h"
+#include "profile/heap/heap.h"
 #include "session/oneshot.h"
 #include "format/text.h"
 

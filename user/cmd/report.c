@@ -6,7 +6,7 @@
 #include "format/format.h"
 #include "format/text.h"
 #include "profile/lost.h"
-#include "profile/source.h"
+#include "profile/source/source.h"
 #include "view/rule.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* vmtop serve: samples all the time, for Prometheus and for systems that scrape pprof. */
 #include "cmd/command.h"
-#include "profile/source_stamp.h"
+#include "profile/source/stamp.h"
 #include "serve/serve.h"
 
 #include <signal.h>

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "format/input.h"
 #include "format/json.h"
-#include "profile/heap.h"
+#include "profile/heap/heap.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -5,8 +5,8 @@
  */
 #include "base/text.h"
 #include "format/text.h"
-#include "profile/source.h"
-#include "profile/source_stamp.h"
+#include "profile/source/source.h"
+#include "profile/source/stamp.h"
 #include "view/mode/mode.h"
 #include "view/tables.h"
 

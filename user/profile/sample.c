@@ -5,7 +5,7 @@
  */
 #include "profile/sample.h"
 
-#include "profile/source_stamp.h"
+#include "profile/source/stamp.h"
 
 #include <string.h>
 

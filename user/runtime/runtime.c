@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "process/symbols.h"
-#include "profile/heap.h"
+#include "profile/heap/heap.h"
 
 /* Looking for a preferred runtime takes at most one part in this many of the time. */
 #define RUNTIME_SEARCH_SHARE 100

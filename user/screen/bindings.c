@@ -3,7 +3,7 @@
 #include "base/output_file.h"
 #include "format/format.h"
 #include "profile/compact.h"
-#include "profile/source.h"
+#include "profile/source/source.h"
 #include "screen/screen.h"
 
 #include <curses.h>

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 
 #include "base/text.h"
-#include "profile/source.h"
+#include "profile/source/source.h"
 #include "session/session.h"
 
 #include <curses.h>

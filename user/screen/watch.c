@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "format/format.h"
 #include "profile/compact.h"
-#include "profile/source.h"
+#include "profile/source/source.h"
 
 /* Ticks and gauges from before the window are kept for the history, up to these numbers. */
 #define MAX_TICKS 100000

@@ -2,7 +2,7 @@
 /* Turns readings of the kernel's counters into samples. sampler/count.h explains the method. */
 #include "session/state.h"
 
-#include "profile/landmarks.h"
+#include "profile/source/landmarks.h"
 #include "session/jit_off.h"
 
 #include <string.h>

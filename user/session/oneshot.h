@@ -4,7 +4,7 @@
 #define SESSION_ONESHOT_H
 
 #include "profile/dump.h"
-#include "profile/heap.h"
+#include "profile/heap/heap.h"
 #include "session/process_set.h"
 
 struct oneshot {

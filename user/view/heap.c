@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The report of a heap census: its size, what holds the memory, and the types of its objects. */
-#include "profile/heap.h"
+#include "profile/heap/heap.h"
 
 #include "view/view.h"
 

@@ -7,7 +7,7 @@
 #ifndef CPYTHON_CPYTHON_H
 #define CPYTHON_CPYTHON_H
 
-#include "profile/landmarks.h"
+#include "profile/source/landmarks.h"
 #include "runtime/chain.h"
 
 #include <vmtop/cpython/capture.h>

@@ -3,7 +3,7 @@
 #ifndef LUAJIT_PROTO_H
 #define LUAJIT_PROTO_H
 
-#include "profile/landmarks.h"
+#include "profile/source/landmarks.h"
 #include "runtime/luajit/luajit.h"
 
 #define LJ_SITES_REMEMBERED 4

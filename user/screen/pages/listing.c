@@ -3,8 +3,8 @@
 #include "screen/screen.h"
 
 #include "base/text.h"
-#include "profile/source.h"
-#include "profile/source_stamp.h"
+#include "profile/source/source.h"
+#include "profile/source/stamp.h"
 #include "view/tables.h"
 
 #include <math.h>

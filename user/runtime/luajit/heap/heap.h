@@ -8,7 +8,7 @@
 #define RUNTIME_LUAJIT_HEAP_HEAP_H
 
 #include "process/memory.h"
-#include "profile/heap.h"
+#include "profile/heap/heap.h"
 #include "runtime/luajit/heap/shape.h"
 #include "runtime/luajit/heap/tree.h"
 #include "runtime/luajit/luajit.h"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Compares two heap censuses, matching types by name and holders by path. */
-#include "profile/heap.h"
+#include "profile/heap/heap.h"
 
 #include <string.h>
 

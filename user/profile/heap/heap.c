@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Sums, merges and ranks the entries of a heap census. */
-#include "profile/heap.h"
+#include "profile/heap/heap.h"
 
 #include <string.h>
 

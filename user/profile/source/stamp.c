@@ -10,11 +10,11 @@
  * If the file is older than the process, the digest is that of the text that was loaded. Otherwise
  * the file may have been edited, or merely touched, or loaded late, and the landmarks decide.
  */
-#include "profile/source_stamp.h"
+#include "profile/source/stamp.h"
 
 #include "base/clock.h"
-#include "profile/landmarks.h"
-#include "profile/source.h"
+#include "profile/source/landmarks.h"
+#include "profile/source/source.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "profile/landmarks.h"
+#include "profile/source/landmarks.h"
 
 #include <glib.h>
 #include <string.h>

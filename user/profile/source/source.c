@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "profile/source.h"
+#include "profile/source/source.h"
 
 #include "base/clock.h"
 #include "base/error.h"
