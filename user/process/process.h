@@ -168,7 +168,7 @@ static inline uint64_t process_cpu_ns(const struct process *process)
 /* An array of struct thread, keeping what @known, which may be NULL, has on each. */
 GArray *threads_read(const struct process *process, const GArray *known);
 
-/* The thread on whose stack an address lies. Fibers' stacks count as the first thread's. */
+/* The thread on whose own stack an address lies, or 0, as for a fiber's stack. */
 pid_t threads_stack_owner(struct process *process, const GArray *threads, uint64_t address);
 
 /* The address that a thread's own variables are found from; 0 if its C library hides that. */

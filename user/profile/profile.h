@@ -52,7 +52,7 @@ struct function {
 	uint32_t line;
 	uint8_t kind;
 	uint8_t name_rank; /* a name of higher rank replaces this one */
-	/* Only in a sample, and borrowed like its text: see profile/landmarks.h. May be NULL. */
+	/* Only in a sample, and borrowed like its text: see profile/source/landmarks.h. May be NULL. */
 	const struct landmarks *landmarks;
 };
 
