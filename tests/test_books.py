@@ -106,8 +106,8 @@ def test_threads_shorter_than_a_period_are_sampled_from_their_start(frequency, t
     result = calm_report("-F", frequency, "--", relay, 1.5, 10000)
     first, second = ([row["total"] for row in result["functions"] if row["name"] == name][0]
                      for name in ("first", "second"))
-    # At either rate, about a thousand ticks a second fall on such threads, each by chance.
-    chance = 4.5 / math.sqrt(1000 * result["cpu_seconds"])
+    # Each tick falls on such a thread by chance.
+    chance = 4.5 / math.sqrt(books.due(result))
     assert first / (first + second) == pytest.approx(0.5, abs=chance * 0.6)
     assert result["samples"] + result["lost"] == pytest.approx(books.due(result), rel=chance)
 

@@ -10,10 +10,6 @@
 #include <unistd.h>
 #include <vmtop/weight.h>
 
-/* Above the first of these rates, threads get their own clocks, and CPUs' tick at the second. */
-#define PER_CPU_FREQUENCY_MAX 1000
-#define YOUNG_THREAD_FREQUENCY 983
-
 /* A sweep makes a system call for each process, so it does not run on every drain. */
 #define SWEEP_NS (250 * NSEC_PER_MSEC)
 
@@ -51,18 +47,6 @@ static size_t ring_size(const struct sampler_request *request)
 				 CLAMP(deep, RING_MIN, RING_FOR_DEEP_MAX), RING_MAX);
 }
 
-static bool has_thread_clocks(const struct sampler_request *request)
-{
-	return request->unit == UNIT_SAMPLES && request->frequency > PER_CPU_FREQUENCY_MAX;
-}
-
-static uint64_t cpu_interval_ns(const struct sampler_request *request)
-{
-	if (has_thread_clocks(request))
-		return sampler_period(YOUNG_THREAD_FREQUENCY);
-	return request->period_ns;
-}
-
 static int on_record(void *data, void *bytes, size_t size)
 {
 	const struct bpf_sampler *bpf = data;
@@ -96,6 +80,9 @@ static void bpf_drain(struct sampler *sampler)
 	sampler->lost = bpf->programs->bss->lost;
 	if (sampler->request.deadline_ns)
 		bpf->programs->data->deadline_ns = *sampler->request.deadline_ns;
+	if (has_thread_clocks(&sampler->request))
+		bpf->programs->bss->uses_thread_clocks =
+			cpu_clocks_adapt(bpf->clocks, bpf->programs->bss->young_ns);
 	if (monotonic_ns() >= bpf->sweep_due_ns) {
 		/* A throttled clock ticks only just after the scheduler's, which is no fair sample. */
 		bpf->programs->data->late_max_ns =
@@ -183,7 +170,7 @@ static bool load(struct bpf_sampler *bpf, GError **error)
 		return unavailable("open the program", errno, error);
 	programs->rodata->follow_children = request->children;
 	programs->rodata->period_ns = request->period_ns;
-	programs->rodata->cpu_interval_ns = cpu_interval_ns(request);
+	programs->bss->uses_thread_clocks = has_thread_clocks(request);
 	programs->rodata->ring_size = ring_size(request);
 	bpf_map__set_max_entries(programs->maps.ring, ring_size(request));
 	counting_prepare(programs, request);
@@ -196,8 +183,7 @@ static bool load(struct bpf_sampler *bpf, GError **error)
 	bpf->ring = ring_buffer__new(bpf_map__fd(programs->maps.ring), on_record, bpf, NULL);
 	if (!bpf->ring)
 		return unavailable("map the ring", errno, error);
-	bpf->clocks = cpu_clocks_new(cpu_interval_ns(request), request->period_ns,
-				     bpf_program__fd(programs->progs.on_tick));
+	bpf->clocks = cpu_clocks_new(request, bpf_program__fd(programs->progs.on_tick));
 	if (request->unit == UNIT_SAMPLES)
 		return open_clocks(bpf, EVERY_CPU, error);
 	bpf->counting = counting_new(programs, &bpf->sampler, error);

@@ -13,8 +13,10 @@ struct sample_bpf;
 
 #define EVERY_CPU (-1)
 
-struct cpu_clocks *cpu_clocks_new(uint64_t cpu_interval_ns, uint64_t thread_interval_ns,
-				  int program);
+/* Whether the rate is so high that threads get clocks of their own. */
+bool has_thread_clocks(const struct sampler_request *request);
+
+struct cpu_clocks *cpu_clocks_new(const struct sampler_request *request, int program);
 void cpu_clocks_free(struct cpu_clocks *clocks);
 
 /*
@@ -22,6 +24,12 @@ void cpu_clocks_free(struct cpu_clocks *clocks);
  * in place of any earlier clocks there. Fails with errno.
  */
 bool cpu_clocks_open(struct cpu_clocks *clocks, pid_t pid);
+
+/*
+ * For a rate that has thread clocks: decides by @young_ns, the time sampled in young threads so
+ * far, whether those are to be used for now.
+ */
+bool cpu_clocks_adapt(struct cpu_clocks *clocks, uint64_t young_ns);
 
 /* Notes that @child has inherited the events of @parent, or for 0 of an unknown process. */
 void cpu_clocks_inherit(struct cpu_clocks *clocks, pid_t child, pid_t parent);

@@ -2,7 +2,8 @@
 /*
  * Each CPU has a clock. It misses no brief thread and needs few descriptors, but interrupts
  * bystanders too. At a rate where that would show, the CPUs' clocks tick less often and sample only
- * young threads (tick.bpf.h), and the target's threads get clocks of their own.
+ * young threads (tick.bpf.h), and the target's threads get clocks of their own. While much
+ * of the target's time is in young threads, those are off and the CPUs' tick at the full rate.
  *
  * A thread's event is inherited by the threads and processes that it starts, and closing the
  * descriptor removes the inherited copies too. A daemon outlives the process that the events were
@@ -10,6 +11,7 @@
  */
 #include "sampler/bpf/bpf.h"
 
+#include "base/array.h"
 #include "process/procfs.h"
 #include "sampler/perf_fd.h"
 
@@ -22,24 +24,48 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 
+/* Above this rate threads get their own clocks, and those of the CPUs are slow. */
+#define PER_CPU_FREQUENCY_MAX 1000
+#define SLOW_INTERVAL_NS (NSEC_PER_SEC / 983)
+
+/* They are fast for FAST_NS after an ADAPT_NS in which young threads had this part of a CPU. */
+#define YOUNG_SHARE 8
+#define ADAPT_NS (50 * NSEC_PER_MSEC)
+#define FAST_NS NSEC_PER_SEC
+
 /* A process that never stops making threads must not hold vmtop up, so the last try is kept. */
 #define OPEN_TRIES 4
 
+/* Its references are counted, with g_rc_box. */
+struct event {
+	struct perf_evsel *evsel;
+};
+
 struct holder {
-	GPtrArray *events;
+	GPtrArray *events; /* of struct event */
 	bool has_ended;
 };
 
 struct cpu_clocks {
-	uint64_t cpu_interval_ns, thread_interval_ns;
+	uint64_t period_ns;
+	bool uses_threads;
+	uint64_t adapted_ns, young_ns; /* as of the last cpu_clocks_adapt() */
+	uint64_t fast_until_ns;
 	int program;
 	GHashTable *holders; /* by pid, or EVERY_CPU */
 };
 
-static void event_close(void *event)
+static void event_close(void *box)
 {
-	perf_evsel__close(event);
-	perf_evsel__delete(event);
+	struct event *event = box;
+
+	perf_evsel__close(event->evsel);
+	perf_evsel__delete(event->evsel);
+}
+
+static void event_unref(void *box)
+{
+	g_rc_box_release_full(box, event_close);
 }
 
 static void holder_free(void *holder)
@@ -54,13 +80,21 @@ static void hold(struct cpu_clocks *clocks, pid_t pid, GPtrArray *events)
 			    g_memdup2(&(struct holder){ events }, sizeof(struct holder)));
 }
 
-struct cpu_clocks *cpu_clocks_new(uint64_t cpu_interval_ns, uint64_t thread_interval_ns,
-				  int program)
+bool has_thread_clocks(const struct sampler_request *request)
 {
-	struct cpu_clocks clocks = { cpu_interval_ns, thread_interval_ns, program,
-				     g_hash_table_new_full(NULL, NULL, NULL, holder_free) };
+	return request->unit == UNIT_SAMPLES && request->frequency > PER_CPU_FREQUENCY_MAX;
+}
 
-	return g_memdup2(&clocks, sizeof(clocks));
+struct cpu_clocks *cpu_clocks_new(const struct sampler_request *request, int program)
+{
+	struct cpu_clocks *clocks = g_new0(struct cpu_clocks, 1);
+
+	clocks->period_ns = request->period_ns;
+	clocks->uses_threads = has_thread_clocks(request);
+	clocks->program = program;
+	clocks->holders = g_hash_table_new_full(NULL, NULL, NULL, holder_free);
+	clocks->adapted_ns = monotonic_ns();
+	return clocks;
 }
 
 void cpu_clocks_free(struct cpu_clocks *clocks)
@@ -69,23 +103,26 @@ void cpu_clocks_free(struct cpu_clocks *clocks)
 	g_free(clocks);
 }
 
-static int attach_program(struct perf_evsel *clock, int program)
+static int attach_program(struct perf_evsel *clock, int program, bool is_on)
 {
 	for (int cpu = 0, fd; (fd = perf_evsel_fd(clock, cpu, 0)) >= 0; cpu++)
 		if (fcntl(fd, F_SETFD, FD_CLOEXEC) || ioctl(fd, PERF_EVENT_IOC_SET_BPF, program))
 			return -errno;
-	return perf_evsel__enable(clock) ? -errno : 0;
+	return is_on && perf_evsel__enable(clock) ? -errno : 0;
 }
 
 /* A thread that has ended meanwhile is no failure. */
 static bool add_event(const struct cpu_clocks *clocks, GPtrArray *events, pid_t tid)
 {
+	bool is_slow = tid == EVERY_CPU && clocks->uses_threads;
+	bool is_on = tid == EVERY_CPU || clocks->uses_threads;
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
 		.size = sizeof(attr),
 		.config = PERF_COUNT_SW_CPU_CLOCK,
-		.sample_period =
-			tid == EVERY_CPU ? clocks->cpu_interval_ns : clocks->thread_interval_ns,
+		.sample_period = is_slow ? SLOW_INTERVAL_NS : clocks->period_ns,
+		/* Otherwise perf stops and starts it whenever a thread with a clock is switched in. */
+		.pinned = tid == EVERY_CPU,
 		.disabled = 1,
 		.exclude_idle = 1,
 		.inherit = tid != EVERY_CPU,
@@ -97,13 +134,15 @@ static bool add_event(const struct cpu_clocks *clocks, GPtrArray *events, pid_t 
 	int error;
 
 	perf_thread_map__set_pid(threads, 0, tid);
-	error = perf_evsel__open(clock, cpus, threads) ?: attach_program(clock, clocks->program);
+	error = perf_evsel__open(clock, cpus, threads) ?:
+			attach_program(clock, clocks->program, is_on);
 	perf_cpu_map__put(cpus);
 	perf_thread_map__put(threads);
 	if (error)
-		event_close(clock);
+		event_close(&(struct event){ clock });
 	else
-		g_ptr_array_add(events, clock);
+		g_ptr_array_add(events,
+				g_rc_box_dup(sizeof(struct event), &(struct event){ clock }));
 	errno = -error;
 	return !error || error == -ESRCH;
 }
@@ -111,12 +150,46 @@ static bool add_event(const struct cpu_clocks *clocks, GPtrArray *events, pid_t 
 /* If this fails, the earlier clocks stay. */
 static bool open_on_cpus(struct cpu_clocks *clocks)
 {
-	g_autoptr(GPtrArray) events = g_ptr_array_new_with_free_func(event_close);
+	g_autoptr(GPtrArray) events = g_ptr_array_new_with_free_func(event_unref);
 
 	if (!add_event(clocks, events, EVERY_CPU))
 		return false;
 	hold(clocks, EVERY_CPU, g_steal_pointer(&events));
 	return true;
+}
+
+/* This reaches the inherited copies too, and later copies start in the same state. */
+static void switch_events(void *pid, void *holder, void *clocks)
+{
+	if (GPOINTER_TO_INT(pid) == EVERY_CPU)
+		return;
+	for_each_pointer(struct event, event, ((struct holder *)holder)->events) {
+		if (((struct cpu_clocks *)clocks)->uses_threads)
+			perf_evsel__enable(event->evsel);
+		else
+			perf_evsel__disable(event->evsel);
+	}
+}
+
+bool cpu_clocks_adapt(struct cpu_clocks *clocks, uint64_t young_ns)
+{
+	uint64_t now = monotonic_ns(), passed_ns = now - clocks->adapted_ns;
+	bool used_threads = clocks->uses_threads;
+
+	if (passed_ns < ADAPT_NS)
+		return used_threads;
+	if (young_ns - clocks->young_ns > passed_ns / YOUNG_SHARE)
+		clocks->fast_until_ns = now + FAST_NS;
+	clocks->young_ns = young_ns;
+	clocks->adapted_ns = now;
+	clocks->uses_threads = now >= clocks->fast_until_ns;
+	if (clocks->uses_threads != used_threads) {
+		if (open_on_cpus(clocks))
+			g_hash_table_foreach(clocks->holders, switch_events, clocks);
+		else
+			clocks->uses_threads = used_threads;
+	}
+	return clocks->uses_threads;
 }
 
 bool cpu_clocks_open(struct cpu_clocks *clocks, pid_t pid)
@@ -125,7 +198,7 @@ bool cpu_clocks_open(struct cpu_clocks *clocks, pid_t pid)
 
 	if (pid == EVERY_CPU)
 		return open_on_cpus(clocks);
-	events = g_ptr_array_new_with_free_func(event_close);
+	events = g_ptr_array_new_with_free_func(event_unref);
 	hold(clocks, pid, events);
 	/* A thread made meanwhile may or may not have inherited an event, so all are opened anew. */
 	for (int tries = 1;; tries++) {
@@ -146,8 +219,11 @@ bool cpu_clocks_open(struct cpu_clocks *clocks, pid_t pid)
 
 static void add_reference(void *pid, void *holder, void *references)
 {
-	if (GPOINTER_TO_INT(pid) != EVERY_CPU)
-		g_ptr_array_add(references, g_ptr_array_ref(((struct holder *)holder)->events));
+	if (GPOINTER_TO_INT(pid) == EVERY_CPU)
+		return;
+	for_each_pointer(struct event, event, ((struct holder *)holder)->events)
+		if (!g_ptr_array_find(references, event, NULL))
+			g_ptr_array_add(references, g_rc_box_acquire(event));
 }
 
 void cpu_clocks_inherit(struct cpu_clocks *clocks, pid_t child, pid_t parent)
@@ -160,7 +236,7 @@ void cpu_clocks_inherit(struct cpu_clocks *clocks, pid_t child, pid_t parent)
 	if (g_hash_table_contains(clocks->holders, GINT_TO_POINTER(child)))
 		return;
 	/* The record of the fork was lost, so any of the open events may be the child's. */
-	all = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+	all = g_ptr_array_new_with_free_func(event_unref);
 	g_hash_table_foreach(clocks->holders, add_reference, all);
 	hold(clocks, child, all);
 }

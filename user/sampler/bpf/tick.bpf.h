@@ -15,9 +15,11 @@
 #define BY_CHANCE (1ULL << 32)
 
 const volatile __u64 period_ns;
-const volatile __u64 cpu_interval_ns; /* of the CPUs' clocks; more if threads have their own */
 
+/* While it is set, only those clocks have an interval of period_ns. */
+bool uses_thread_clocks;
 __u64 deadline_ns = ~0ULL;
+__u64 young_ns; /* the time that the CPUs' clocks have found in young threads */
 __s64 late_max_ns = VMTOP_LATE_NS;
 
 struct {
@@ -40,21 +42,26 @@ VMTOP_STEP __u64 weigh_tick(__u64 interval_ns)
 		.tid = task->pid,
 		.lot = bpf_get_prandom_u32(),
 	};
-	__u64 wanted_ns = tick.cpu_ns < YOUNG_THREAD_NS ? cpu_interval_ns : period_ns;
+	bool is_own_clock = uses_thread_clocks && interval_ns == period_ns;
+	bool is_young = tick.cpu_ns < YOUNG_THREAD_NS;
 	__u32 slot = tick.tid % VMTOP_EARNINGS_SLOTS;
 	struct vmtop_earnings *earnings;
 	__u64 weight;
 	bool is_by_chance;
 
 	earnings = bpf_map_lookup_elem(&thread_earnings, &slot);
-	if (!earnings || interval_ns != wanted_ns || tick.time_ns > deadline_ns)
+	if (!earnings || tick.time_ns > deadline_ns)
 		return 0;
+	if (uses_thread_clocks && is_own_clock == is_young)
+		return 0;
+	if (is_young)
+		__sync_fetch_and_add(&young_ns, interval_ns);
 	/* Without CONFIG_SCHED_INFO, the time across a preemption is as unknown as a sleep. */
 	if (bpf_core_field_exists(task->sched_info.run_delay))
 		tick.queued_ns = task->sched_info.run_delay;
 	else
 		tick.sleeps += tick.preemptions;
-	is_by_chance = interval_ns == cpu_interval_ns && !vmtop_ran_on(earnings, &tick);
+	is_by_chance = !is_own_clock && !vmtop_ran_on(earnings, &tick);
 	weight = vmtop_weigh(earnings, &tick, period_ns, late_max_ns);
 	return weight && is_by_chance ? weight + BY_CHANCE : weight;
 }
