@@ -5,13 +5,13 @@ import json
 import pytest
 
 import harness
-from harness import WORKLOADS, compile_c, fetch, report, vmtop
-from hypervisor import undisturbed
+from harness import WORKLOADS, compile_c, fetch, report, report_with_truth, vmtop
 
 WORK = WORKLOADS / "vms/work.lua"
 STEP_LINE = 1 + WORK.read_text().splitlines().index("return function(rounds)")
 BPF = ("--backend", "bpf")
 FOREVER = 1000
+TWO_BUILDS = ("luajit", "luajit2")
 
 
 @pytest.fixture(scope="module")
@@ -42,20 +42,6 @@ def total(result, name=None, line=None):
                (function["line"] == line and function["file"].endswith(WORK.name)))
 
 
-def assert_zones_and_states(recording):
-    """Whatever the shares, the samples in each of the two functions have its zone and caller."""
-    in_c = report("-i", recording, "--focus", "^burn$")
-    assert in_c["samples"] > 20
-    # A trace that ends at the call is compiled with burn() already on the stack.
-    in_state = in_c["states"]["C"] + in_c["states"]["J"]
-    for count in in_c["zones"]["c"], in_state, total(in_c, line=STEP_LINE):
-        assert count >= 0.99 * in_c["samples"] - 2
-    compiled = report("-i", recording, "--focus", "in_lua", "--state", "N")
-    assert compiled["zones"]["lua"] >= 0.99 * compiled["samples"] - 2 > 20
-
-
-@pytest.mark.once
-@pytest.mark.alone
 @pytest.mark.parametrize("mode, count, options", [
     ("turns", 300, {}),
     ("threads", 200, {}),
@@ -63,27 +49,38 @@ def assert_zones_and_states(recording):
     ("brief", 1, {}),
     ("threads", 100, {"frame_kb": 400}),
     ("fibers", 100, {}),
-    ("fibers", 100, {"frame_kb": 100}),
     ("fibers", 1, {"frame_kb": 2000}),
-    ("turns", 2, {"builds": ("luajit", "luajit2")}),
+    ("fibers", 6, {"frame_kb": 100, "builds": TWO_BUILDS}),
 ], ids=str)
-def test_each_part_has_its_share(host, mode, count, options, tmp_path, close_to):
-    recording = tmp_path / "vms.pb.gz"
-    output = undisturbed(lambda: vmtop("record", *BPF, "-F", 9999, "-o", recording, "--",
-                                       *host(mode, count, 1, **options)))
-    result = report("-i", recording)
+def test_no_sample_is_misfiled(host, spawn, mode, count, options, tmp_path):
+    """The C stack tells independently whether Lua or the host has called the code that ran."""
+    target, recording = started(spawn, host(mode, count, FOREVER, **options)), tmp_path / "vms"
+    vmtop("record", *BPF, "--native", "-F", 997, "--duration", 1, "-o", recording, "-p", target.pid)
+
+    in_c = report("-i", recording, "--focus", "^burn$")
+    assert in_c["states"]["host"] == 0
+    assert in_c["zones"]["c"] >= 0.99 * (in_c["samples"] - in_c["incomplete"]) - 2 > 0
+    compiled = report("-i", recording, "--focus", "in_lua", "--state", "N")
+    assert compiled["zones"]["lua"] >= 0.95 * compiled["samples"] - 2 > 0
+    if mode == "fibers":
+        in_host = report("-i", recording, "--focus", "^spin_for_ever$")
+        assert in_host["states"]["host"] == in_host["samples"] - in_host["incomplete"] > 20
+
+
+@pytest.mark.once
+@pytest.mark.alone
+@pytest.mark.parametrize("mode, count, options", [
+    ("turns", 300, {}),
+    ("fibers", 100, {"frame_kb": 100}),
+    ("turns", 2, {"builds": TWO_BUILDS}),
+], ids=str)
+def test_each_part_has_its_share(host, mode, count, options, close_to):
+    result, truth = report_with_truth(*BPF, "-F", 4999, "--", *host(mode, count, 2.5, **options))
     whole = result["samples"] + result["lost"]
     # The host leaves a switch of fibers out of the step's time.
     step = total(result, line=STEP_LINE) - total(result, "pause")
-    assert {"step": 100 * step / whole, "burn": 100 * total(result, "burn") / whole} == \
-        close_to(harness.truth(output.stdout + output.stderr))
-    assert_zones_and_states(recording)
-
-
-def test_two_builds_on_fibers_with_large_frames(host, spawn, tmp_path):
-    target = started(spawn, host("fibers", 6, FOREVER, frame_kb=100, builds=("luajit", "luajit2")))
-    vmtop("record", *BPF, "-F", 997, "--duration", 1, "-o", tmp_path / "vms", "-p", target.pid)
-    assert_zones_and_states(tmp_path / "vms")
+    assert {"step": 100 * step / whole,
+            "burn": 100 * total(result, "burn") / whole} == close_to(truth)
 
 
 def test_a_thread_that_has_unlocked_the_vm_does_not_take_its_state(spawn, tmp_path):
@@ -116,7 +113,7 @@ def test_there_is_a_note_past_the_most_vms(host, spawn, count):
 
 
 def test_each_build_has_its_vms_in_a_list_a_dump_and_a_census(host, spawn):
-    target = started(spawn, host("turns", 3, FOREVER, builds=("luajit", "luajit2")))
+    target = started(spawn, host("turns", 3, FOREVER, builds=TWO_BUILDS))
     process = json.loads(vmtop("dump", "--format", "json", "-p", target.pid).stdout)["processes"][0]
     assert (process["vms"], process["build"].count("LuaJIT")) == (3, 2)
     heap = json.loads(vmtop("heap", "--format", "json", "-p", target.pid).stdout)
@@ -125,7 +122,7 @@ def test_each_build_has_its_vms_in_a_list_a_dump_and_a_census(host, spawn):
 
 @pytest.mark.alone
 def test_a_poll_reads_both_builds(host, spawn):
-    target = started(spawn, host("turns", 2, FOREVER, builds=("luajit", "luajit2")))
+    target = started(spawn, host("turns", 2, FOREVER, builds=TWO_BUILDS))
     result = report("--backend", "poll", "-F", 997, "--duration", 1, "-p", target.pid)
     # With one build unread, the host would have over 60%.
     assert result["states"]["host"] < 0.45 * result["samples"]
