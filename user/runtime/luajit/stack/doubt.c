@@ -85,6 +85,9 @@ bool lj_settle_doubt(const struct lj_view *lua, const struct vmtop_record *recor
 		case IN_LUA:
 			break;
 		case IN_HOST:
+			/* With no call found, the probe's answer stands: see lj_capture_host(). */
+			if (!record->lua.thread_count)
+				break;
 			set_state(sample, VMTOP_HOST);
 			return false;
 		case UNKNOWN:
