@@ -58,7 +58,8 @@ struct lj_process {
 
 	/* The search for new VMs. */
 	struct throttle scan_throttle;
-	unsigned int scanned_threads; /* how many threads the process had at the last scan */
+	unsigned int scanned_threads;  /* how many threads the process had at the last scan */
+	uint64_t scanned_libraries_kb; /* and the size of its libraries */
 	bool host_seen;	   /* since the last scan, a sample fell outside every known VM */
 	bool vm_suspected; /* since the last scan, a VM was closed or unknown code ran */
 };

@@ -161,6 +161,11 @@ static bool add_to_known_build(struct process *process, struct lj_process *share
 	return false;
 }
 
+static uint64_t libraries_kb(const struct process *process)
+{
+	return process->source->read_status(process).libraries_kb;
+}
+
 /* @error is why the last VM that could not be read was refused. @known may be NULL. */
 static void add_vms(struct process *process, struct lj_process *shared, const GArray *found,
 		    const struct known_code *known, GError **error)
@@ -182,6 +187,7 @@ static void add_vms(struct process *process, struct lj_process *shared, const GA
 	if (shared->builds->len)
 		luajit_select(process, 0);
 	shared->scanned_threads = process->stat.threads;
+	shared->scanned_libraries_kb = libraries_kb(process);
 	shared->host_seen = shared->vm_suspected = false;
 }
 
@@ -209,6 +215,7 @@ static bool inherit(struct process *process, const struct lj_process *parent)
 	}
 	/* The next scan waits as if one had just run, and had cost what the parent's did. */
 	shared->scan_throttle = parent->scan_throttle;
+	shared->scanned_libraries_kb = parent->scanned_libraries_kb;
 	throttle_begin(&shared->scan_throttle);
 	return keep_if_any_vm(process, shared);
 }
@@ -293,7 +300,8 @@ static enum attach_result luajit_attach(struct process *process, const struct at
 
 /*
  * Scans only if samples have fallen outside the known VMs, or if there is a sign of a new one. A
- * new thread is such a sign, as hosts often give each thread a VM.
+ * new thread is such a sign, as hosts often give each thread a VM. So is a new library, which may be
+ * a build whose C frames the probe cannot recognise.
  */
 static void look_for_new_vms(struct process *process)
 {
@@ -304,6 +312,7 @@ static void look_for_new_vms(struct process *process)
 
 	if (!suspected && !shared->host_seen)
 		return;
+	suspected = suspected || libraries_kb(process) != shared->scanned_libraries_kb;
 	if (!throttle_allows(&shared->scan_throttle,
 			     suspected ? SUSPICIOUS_SCAN_SHARE : SCAN_SHARE))
 		return;
