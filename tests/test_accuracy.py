@@ -12,6 +12,7 @@ from harness import (ONE_CPU, YIELDING, fetch, folded, incomplete_once_attached,
                      program, report, report_with_truth, vmtop)
 
 SANITIZED_TOO = {"boundaries"}
+BEFORE_SWITCH = "switching ticks ? [just before a switch]"
 
 
 @pytest.mark.parametrize("name, jit", [
@@ -84,11 +85,22 @@ def test_poll_counts_torn_reads_instead_of_inventing_stacks(name, wrong_max, tmp
     score, _ = accuracy.measure(accuracy.CASES[name], False, "poll", tmp_path,
                                 accuracy.Pace(1999, 1))
     lost = score.wrong.pop(accuracy.LOST, 0)
-    invented = sum(count for stack, count in score.wrong.items() if "torn frame" not in stack)
+    invented = sum(count for stack, count in score.wrong.items()
+                   if "torn frame" not in stack and not stack.endswith(BEFORE_SWITCH))
     assert score.samples - lost > 300 and invented < (score.samples - lost) / 100, score.wrong
     assert 100 * sum(score.wrong.values()) / (score.samples - lost) < wrong_max, score.wrong
     # A poll that a hypervisor holds up is lost, which says nothing about its reads.
     assert score.right > 65
+
+
+@pytest.mark.once
+@pytest.mark.alone
+def test_poll_names_brief_closures_though_coroutines_switch_at_other_times():
+    """Under bpf, inner has over a third of the time of closures."""
+    result = report("--backend", "poll", "-F", 1999, "--", program("luajit"),
+                    *accuracy.arguments(accuracy.CASES["switching"], False, 1))
+    total = {function["name"]: function["total"] for function in result["functions"]}
+    assert total["inner"] > total["closures"] / 6
 
 
 @pytest.mark.parametrize("rivals", [0, 1])

@@ -2,8 +2,8 @@
 """CPython, against programs that measure themselves."""
 import pytest
 
-from harness import (UNPRIVILEGED, WORKLOADS, children, compile_c, fetch, folded, lua_command,
-                     report, report_with_truth, truth, vmtop, wait_until_busy)
+from harness import (ONE_CPU, UNPRIVILEGED, WORKLOADS, children, compile_c, fetch, folded,
+                     lua_command, report, report_with_truth, truth, vmtop, wait_until_busy)
 from shapes import PYTHONS, bare, count, heavy_share, line_of, python, python_shape, total
 
 every_version = pytest.mark.parametrize("version", PYTHONS)
@@ -86,13 +86,20 @@ def test_the_collector_is_known_among_several_threads(version, backend, tmp_path
 @pytest.mark.once
 @pytest.mark.alone
 @every_version
-def test_polled_generators_keep_their_callers(version):
-    """unit/test_resumer.c has the exact cases. This shows that real frames can be confirmed."""
-    stacks = stacks_of("poll", version, "resumers", 0.4, "-F", 4999)
+@pytest.mark.parametrize("prefix, least", [(ONE_CPU, 0.3), ((), 0.01)], ids=["shared", "own"])
+def test_polled_generators_keep_their_callers(version, prefix, least):
+    """unit/test_resumer.c has the exact cases. This shows that real frames can be confirmed.
+
+    On a CPU of its own, the program is out of most of these generators before they can be read.
+    """
+    stacks = bare(folded(*sampling("poll"), "-F", 4999, "--",
+                         *python_shape(version, "resumers", 0.4), prefix=prefix))
     right = count(stacks, "left_taker", "left_items") + count(stacks, "right_taker", "right_items")
+    wrong = count(stacks, "left_taker", "right_items") + count(stacks, "right_taker", "left_items")
     unknown = count(stacks, "[incomplete: generator's caller not known]")
-    assert right > 0.1 * count(stacks, "resumers")
-    assert unknown < right
+    assert right > least * count(stacks, "resumers")
+    assert wrong <= 2
+    assert unknown < right or not prefix
 
 
 @every_version

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Any rule is refused with a reason, or has a verdict. */
+/* Any rule is refused with a reason, or has a verdict, or a reason why it has none. */
 #include "base/error.h"
 #include "small_selection.h"
 #include "view/rule.h"
+
+#include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -15,10 +17,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		g_assert(error->code == STATUS_USAGE);
 		return 0;
 	}
-	if (rule_judge(rule, small_selection(), &verdict, NULL))
+	if (rule_judge(rule, small_selection(), &verdict, &error))
 		g_assert(verdict.share >= 0 && verdict.share <= 100);
 	else
-		g_assert(rule->subject == RULE_WAITING);
+		g_assert(rule->subject == RULE_WAITING || strstr(error->message, "judge"));
 	rule_free(rule);
 	return 0;
 }

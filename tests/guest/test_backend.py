@@ -93,6 +93,8 @@ def test_coroutines_of_tarantool(guest, backend):
 def test_many_vms_on_fibers_with_large_frames(guest, backend, tmp_path):
     root = harness.fetch("luajit")
     host = harness.compile_c("vms/host.c", tmp_path / "host", f"-I{root}/usr/include/luajit-2.1")
+    # This brings the libraries that the host's LuaJIT needs.
+    guest.install(harness.program("luajit"))
     zone = guest.install(next(root.glob("usr/share/luajit-2*/jit/zone.lua")))
     pid = guest.spawn_until_ready(
         "env", f"LUA_PATH={zone.parent.parent}/?.lua", guest.install_tool(host), "fibers", 70,

@@ -96,6 +96,9 @@ unsigned int session_read_accounts(struct session *session)
 		session_drain(session);
 	after_drain = process_set_counted(session->processes);
 	for_each_pointer(struct member, member, after_drain) {
+		/* It may have ended too late to be dropped. */
+		if (session->ended_ns && !process_cpu_ns(member->process))
+			account_close(session_account(session, member));
 		enter(session, member);
 		threads += member->process->stat.threads;
 	}

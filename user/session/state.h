@@ -25,7 +25,7 @@ struct session {
 	struct events *events;	 /* NULL for CPU time */
 	struct sample sample;
 	struct books books;
-	uint64_t uevents;     /* uevent_count() from before the back end's clocks were last opened */
+	uint64_t uevents; /* uevent_count() from before the back end's clocks were last opened */
 	uint64_t ungauged_ns; /* CPU time, under a millisecond, that is left for the next gauge */
 	GError *no_routes;    /* under --uri, the first reason why a process has none */
 	bool has_routes;

@@ -203,18 +203,21 @@ struct turns {
 static void find_turns(const struct mending *mending, const struct readings *readings,
 		       struct turns *turns)
 {
-	bool was_at_rest = false;
+	bool was_at_rest = false, is_resting = false, is_readable = false;
 
 	*turns = (struct turns){};
 	for (size_t i = 0; i < readings->count; i++) {
 		const uint8_t *copy = readings->bytes + i * readings->size;
-		bool is_resting = was_at_rest;
 
 		if (!i || memcmp(copy, copy - readings->size, readings->size) != 0) {
 			struct top top = find_top(mending, &readings->thread, copy);
 
 			is_resting = is_at_rest(mending, &top);
+			is_readable = top.frame.function;
 		}
+		/* A closure that is newer than the cache has no top frame, and is no sign of a switch. */
+		if (!is_readable)
+			continue;
 		if (was_at_rest && !is_resting) {
 			if (!turns->comebacks++)
 				turns->first_whole = turns->running_count;
@@ -226,12 +229,17 @@ static void find_turns(const struct mending *mending, const struct readings *rea
 	}
 }
 
-static bool was_captured_at_rest(const struct mending *mending)
+static struct top captured_top(const struct mending *mending)
 {
 	const struct lj_thread *thread = &mending->captured.threads[0];
-	struct top top =
-		find_top(mending, thread,
-			 vmtop_copied(mending->record, thread->low, thread->high - thread->low));
+
+	return find_top(mending, thread,
+			vmtop_copied(mending->record, thread->low, thread->high - thread->low));
+}
+
+static bool was_captured_at_rest(const struct mending *mending)
+{
+	struct top top = captured_top(mending);
 
 	return is_at_rest(mending, &top);
 }
@@ -448,6 +456,10 @@ static void mend(struct mending *mending)
 
 	/* A C function that has resumed a coroutine goes on with that one's cur_L. */
 	if (!is_switching && !was_captured && record->state == VMTOP_C)
+		return;
+	/* More readings would only give its closures time to be freed before they are named. */
+	if (!is_switching && was_captured && record->lua.thread_count == 1 &&
+	    polling->current == lj_main_thread(polling) && !captured_top(mending).resumed)
 		return;
 	if (!read_thread(mending, polling->current, &readings.thread))
 		return;
