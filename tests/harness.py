@@ -94,10 +94,15 @@ def report_with_truth(*arguments, **options):
     return json.loads(result.stdout), truth(result.stderr)
 
 
-def incomplete_once_attached(result):
-    """A launched command runs on while vmtop attaches. tests/test_books.py bounds that time."""
-    return result["incomplete"] - sum(row["self"] for row in result["functions"]
-                                      if row["name"] == NOT_FOUND)
+def once_attached(result):
+    """A report, less the moments in which a launched command ran while vmtop attached to it.
+
+    That time is a large part of a brief run on a busy machine. tests/test_books.py bounds it.
+    """
+    early = sum(row["self"] for row in result["functions"] if row["name"] == NOT_FOUND)
+    return {**result, "samples": result["samples"] - early,
+            "incomplete": result["incomplete"] - early,
+            "functions": [row for row in result["functions"] if row["name"] != NOT_FOUND]}
 
 
 def folded(*arguments, **options):

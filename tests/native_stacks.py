@@ -4,7 +4,7 @@ import functools
 import re
 from collections import Counter
 
-from harness import WORKLOADS, compile_c, fetch
+from harness import NOT_FOUND, WORKLOADS, compile_c, fetch
 
 CASES = WORKLOADS / "native/cases.lua"
 NO_FRAME_POINTERS = ("-fomit-frame-pointer", "-fno-optimize-sibling-calls")
@@ -77,7 +77,8 @@ def at_work(stacks):
 def commonest(stacks):
     counts = Counter()
     for stack, count in stacks.items():
-        counts[plain(stack)] += count
+        if stack != (NOT_FOUND,):
+            counts[plain(stack)] += count
     return counts.most_common(1)[0][0]
 
 

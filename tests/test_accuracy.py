@@ -8,8 +8,8 @@ import pytest
 
 import accuracy
 import made_up
-from harness import (ONE_CPU, YIELDING, fetch, folded, incomplete_once_attached, lua_command,
-                     program, report, report_with_truth, vmtop)
+from harness import (ONE_CPU, YIELDING, fetch, folded, lua_command, once_attached, program, report,
+                     report_with_truth, vmtop)
 
 SANITIZED_TOO = {"boundaries"}
 BEFORE_SWITCH = "switching ticks ? [just before a switch]"
@@ -212,7 +212,7 @@ def test_tarantool_fibers(tmp_path):
     total = {function["name"]: function["total"] for function in result["functions"]}
     assert 100 * total["long"] / (total["long"] + total["short"]) == pytest.approx(truth["long"],
                                                                                    abs=2)
-    assert incomplete_once_attached(result) < result["samples"] / 200
+    assert once_attached(result)["incomplete"] < result["samples"] / 200
 
 
 def test_nginx_light_threads(nginx):
@@ -233,8 +233,8 @@ def test_nginx_light_threads(nginx):
 def test_a_command_that_lives_25_ms(wrapper):
     result = report("-F", 997, "--", *YIELDING, *wrapper, *lua_command("callers.lua", 0.025),
                     prefix=ONE_CPU)
-    assert result["functions"][0]["name"] == "checksum"
-    assert result["functions"][0]["self"] >= 8
+    hottest = once_attached(result)["functions"][0]
+    assert hottest["name"] == "checksum" and hottest["self"] >= 8
 
 
 @pytest.mark.once
@@ -244,5 +244,5 @@ def test_a_real_program():
                    "--no-cache", "-qqq", sources, status=None)
     profile = json.loads(result.stdout)
     assert profile["samples"] > 1000
-    assert incomplete_once_attached(profile) < profile["samples"] / 200
+    assert once_attached(profile)["incomplete"] < profile["samples"] / 200
     assert any(function["file"].endswith("lexer.lua") for function in profile["functions"][:30])

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (UNPRIVILEGED, WORKLOADS, compile_c, fetch, folded, incomplete_once_attached,
-                     lua_command, program, report, report_with_truth, vmtop, wait_for,
-                     wait_until_busy)
+from harness import (UNPRIVILEGED, WORKLOADS, compile_c, fetch, folded, lua_command, once_attached,
+                     program, report, report_with_truth, vmtop, wait_for, wait_until_busy)
 
 STATE_MODES = "NICGJ"
 
@@ -79,7 +78,7 @@ def test_each_thread_is_read_from_its_own_vm(embedder, mode, backend, spawn):
 
 
 def test_vms_that_are_closed_and_opened(embedder, backend):
-    result = report("--backend", backend, "-F", 997, "--", embedder, "relay")
+    result = once_attached(report("--backend", backend, "-F", 997, "--", embedder, "relay"))
     for colour in ("red", "green", "blue"):
         assert share(result, totals(result)[colour]) == pytest.approx(33, abs=10)
     assert share(result, result["incomplete"]) < 3
@@ -90,7 +89,7 @@ def test_the_last_samples_are_named_while_the_vm_is_being_closed(tmp_path):
     result = report("--backend", "bpf", "-F", 4999, "--", host, """
         local function spin() while os.clock() < 1.3 do for _ = 1, 1e5 do end end end
         pcall(function() spin() end)""")
-    assert result["samples"] > 1000 and incomplete_once_attached(result) < 5
+    assert result["samples"] > 1000 and once_attached(result)["incomplete"] < 5
 
 
 def test_a_binary_that_has_been_deleted(embedder, backend, spawn, tmp_path):
@@ -118,7 +117,7 @@ def test_zones_nested_past_the_limit_keep_the_innermost(tmp_path):
         for i = 1, 100 do zone("level " .. i) end
         zone(7)
         while os.clock() < 0.3 do for _ = 1, 1e5 do end end""")
-    result = report("-F", 997, "--", *lua_command(script))
+    result = once_attached(report("-F", 997, "--", *lua_command(script)))
     assert share(result, result["zones"]["7"]) > 90
     assert "level 100" in vmtop("report", "--view", "zones", "--", *lua_command(script)).stdout
 

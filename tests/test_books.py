@@ -41,6 +41,7 @@ def test_a_process_counts_before_its_first_vm_and_after_its_last(interlude, back
     # Time that may have been Lua's is unknown, and never the host's.
     assert 0.7 < seconds(result, "host") < 0.82
     assert seconds(result, "N", "I", "C", "G", "J", "unknown") > 0.37
+    assert seconds(result, "unknown") < 0.15
     unknown = sum(row["self"] for row in result["functions"] if row["name"] == NOT_FOUND)
     assert unknown == result["states"].get("unknown", 0) <= result["incomplete"]
     assert not [note for note in result["notes"] if "no LuaJIT VM" in note]
@@ -85,6 +86,7 @@ def test_the_first_second_has_the_same_shares_as_any_other(tmp_path):
     script.write_text("""
         local function leaf() local x = 0 for i = 1, 3e6 do x = (x + i / 2) % 1009 end return x end
         local function deep(n) return (n == 1 and leaf() or deep(n - 1)) + 1 end
+        os.execute("sleep 0.1")
         local spent, before = 0, os.clock()
         while os.clock() < 0.7 do
           leaf() before = os.clock() deep(250) spent = spent + os.clock() - before

@@ -2,8 +2,8 @@
 """CPython, against programs that measure themselves."""
 import pytest
 
-from harness import (ONE_CPU, UNPRIVILEGED, WORKLOADS, children, compile_c, fetch, folded,
-                     lua_command, report, report_with_truth, truth, vmtop, wait_until_busy)
+from harness import (NOT_FOUND, ONE_CPU, UNPRIVILEGED, WORKLOADS, children, compile_c, fetch,
+                     folded, lua_command, report, report_with_truth, truth, vmtop, wait_until_busy)
 from shapes import PYTHONS, bare, count, heavy_share, line_of, python, python_shape, total
 
 every_version = pytest.mark.parametrize("version", PYTHONS)
@@ -153,7 +153,7 @@ def test_native_frames_go_between(version):
             "def work(): sorted([9999] * 9, key=key)\n"
             "while time.process_time() < 0.15: work()")
     stacks = folded("--native", "-F", 997, "--", *python(version), "-c", code)
-    stack = max(stacks, key=stacks.get)
+    stack = max(stacks.keys() - {(NOT_FOUND,), ("[host]",)}, key=stacks.get)
     module, work, key = (stack.index(f"<string>:{name}") for name in ("<module>", "work", "key"))
     assert stack.index("Py_RunMain") < module == work - 1 < key - 2 < len(stack) - 3
     assert "_PyEval_EvalFrameDefault" not in stack

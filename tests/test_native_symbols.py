@@ -8,8 +8,8 @@ from collections import Counter
 
 import pytest
 
-from harness import (NOT_FOUND, ONE_CPU, WORKLOADS, YIELDING, fetch, folded, lua_command, run,
-                     vmtop, wait_until_busy)
+from harness import (ONE_CPU, WORKLOADS, YIELDING, fetch, folded, lua_command, run, vmtop,
+                     wait_until_busy)
 from native_stacks import CASES, NO_FRAME_POINTERS, SPIN, build_module, commonest, share
 
 NATIVE = ("--native", "-F", 999)
@@ -129,7 +129,6 @@ def test_a_library_that_takes_another_s_place_gets_its_own_names(built, tmp_path
 def test_a_command_that_is_over_at_once_still_has_names(module):
     command = lua_command(CASES, module, 0.025, "on", "direct")
     stacks = folded("--native", "-F", 4999, "--", *YIELDING, *command, prefix=ONE_CPU)
-    stacks.pop((NOT_FOUND,), None)
     assert commonest(stacks).endswith(SPIN)
 
 

@@ -2,8 +2,8 @@
 """Nim, with and without its stack traces, against programs that measure themselves."""
 import pytest
 
-from harness import (BACKENDS, folded, incomplete_once_attached, report, report_with_truth, run,
-                     truth, vmtop, wait_until_busy)
+from harness import (BACKENDS, folded, once_attached, report, report_with_truth, run, truth, vmtop,
+                     wait_until_busy)
 from shapes import RELEASE_NIMS, TRACED_NIMS, bare, count, heavy_share, line_of, nim_shape, total
 
 every_way = pytest.mark.parametrize("nim,backend", [
@@ -25,9 +25,10 @@ def busiest(nim, backend, shape, *options):
 def test_split(nim, backend, close_to):
     profile, shares = report_with_truth(*sampling(backend), "--",
                                         *nim_shape(nim, "split", 0.5 if backend == "bpf" else 1.5))
+    profile = once_attached(profile)
     assert heavy_share(profile) == close_to(shares["heavy"])
     assert profile["states"]["N"] > 0.95 * profile["samples"]
-    assert incomplete_once_attached(profile) < 0.01 * profile["samples"]
+    assert profile["incomplete"] < 0.01 * profile["samples"]
     assert profile["functions"][0]["file"].endswith("shapes.nim")
 
 
@@ -35,6 +36,7 @@ def test_split(nim, backend, close_to):
 @every_way
 def test_collector(nim, backend):
     profile, shares = report_with_truth(*sampling(backend), "--", *nim_shape(nim, "gc", 0.3))
+    profile = once_attached(profile)
     # Collections that the program did not ask for are not in its figure.
     assert 30 < shares["G"] - 10 < 100 * profile["states"]["G"] / profile["samples"]
     assert profile["states"]["N"] >= total(profile, "heavy") > 0
@@ -42,7 +44,7 @@ def test_collector(nim, backend):
 
 @pytest.mark.parametrize("nim", ("1.6", "2-threads", "1.6-release", "2-release"))
 def test_foreign_code(nim):
-    profile = report(*sampling("bpf"), "--", *nim_shape(nim, "foreign", 0.25))
+    profile = once_attached(report(*sampling("bpf"), "--", *nim_shape(nim, "foreign", 0.25)))
     assert profile["states"]["C"] > 0.8 * profile["samples"]
     assert total(profile, "foreign") > 0.9 * profile["samples"]
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (NOBODY, VMTOP, WORKLOADS, cpu_seconds, incomplete_once_attached, lua_command,
-                     program, report, run, vmtop, wait_for)
+from harness import (NOBODY, VMTOP, WORKLOADS, cpu_seconds, lua_command, once_attached, program,
+                     report, run, vmtop, wait_for)
 
 
 def names(result):
@@ -72,13 +72,14 @@ def test_the_target_execs_another_program(backend, next_build, frequency, tmp_pa
     script = tmp_path / "before.lua"
     script.write_text(f"""
         local ffi = require("ffi")
-        ffi.cdef("int execl(const char *, ...);")
+        ffi.cdef("int execl(const char *, ...); int usleep(int);")
+        ffi.C.usleep(150e3)
         {work % ("before", 0.3, "before")}
         ffi.C.execl("{words[0]}", "{words[0]}", "{words[1]}", nil)""")
     result = report("--backend", backend, "-F", frequency, "--", *lua_command(script))
     total = {function["name"]: function["total"] for function in result["functions"]}
     assert 100 * total["before"] / (total["before"] + total["after"]) == close_to(100 / 3)
-    assert incomplete_once_attached(result) < result["samples"] / 20
+    assert once_attached(result)["incomplete"] < result["samples"] / 20
 
 
 def test_forks_are_followed_unless_asked_not_to(backend, tmp_path):

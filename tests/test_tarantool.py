@@ -2,8 +2,8 @@
 """Tarantool, with fibers that work on a real space."""
 import pytest
 
-from harness import (compile_c, fetch, incomplete_once_attached, lua_command, report,
-                     report_with_truth, wait_for)
+from harness import (compile_c, fetch, lua_command, once_attached, report, report_with_truth,
+                     wait_for)
 from servers import SERVERS, json_of, line_of, places
 
 
@@ -19,7 +19,7 @@ def test_each_fiber_has_its_share(backend, tmp_path, close_to):
               if function["name"] in truth and function["file"].endswith("fibers.lua")}
     assert {name: 100 * total / sum(totals.values())
             for name, total in totals.items()} == close_to(truth)
-    assert incomplete_once_attached(result) < 0.02 * result["samples"]
+    assert once_attached(result)["incomplete"] < 0.02 * result["samples"]
 
 
 def test_c_code_straight_after_a_switch_is_its_fibers(spawn, tmp_path):
