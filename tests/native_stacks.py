@@ -83,5 +83,6 @@ def commonest(stacks):
 
 
 def share(stacks, pattern):
+    """It is of the samples that were taken once vmtop had attached."""
     return (sum(count for stack, count in stacks.items() if re.search(pattern, plain(stack)))
-            / sum(stacks.values()))
+            / (sum(stacks.values()) - stacks.get((NOT_FOUND,), 0)))
