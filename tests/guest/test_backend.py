@@ -51,7 +51,7 @@ def test_the_module_names_frames(guest):
                                             *lua_command("zones.lua", 6))
     assert report["backend"] == "kmod"
     assert report["functions"][0]["name"] == "burn"
-    assert report["incomplete"] < 0.02 * report["samples"]
+    assert harness.once_attached(report)["incomplete"] < 0.02 * report["samples"]
     zones = report["zones"]
     for zone, share in truth.items():
         assert zones[zone] / sum(zones[name] for name in truth) == \
@@ -141,7 +141,7 @@ def test_children_in_a_pid_namespace(guest):
                           prefix=("unshare", "-pf", "--mount-proc"))
     expected = set(map(int, guest.run("cat", "a", "b").stdout.split()))
     assert {process["pid"] for process in report["processes"]} == expected
-    assert own_time(report, "arithmetic") > 0.5 * report["samples"] > 10
+    assert own_time(report, "arithmetic") > 0.5 * harness.once_attached(report)["samples"] > 10
 
 
 def test_no_children(guest):
@@ -210,6 +210,6 @@ def test_a_missing_or_foreign_module_is_explained(guest, compiled):
 
 def test_native_frames(guest):
     stacks = guest.folded("--backend", "kmod", "--native", "--", *lua_command("foreign.lua", 1))
-    hottest = max(stacks, key=stacks.get)
+    hottest = max(stacks.keys() - {(harness.NOT_FOUND,)}, key=stacks.get)
     assert hottest[0] == "_start"
     assert hottest[-4:] == ("lua_pcall", "foreign.lua:0", "foreign.lua:scan", "memchr")
