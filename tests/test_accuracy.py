@@ -115,7 +115,7 @@ def test_poll_without_priority_on_its_targets_cpu(rivals, spawn, tmp_path):
     result = report("--backend", "poll", "-F", 997, "--", *lua_command(script),
                     prefix=(*ONE_CPU, "nice", "-n", 1))
     assert result["samples"] > 150
-    assert result["states"]["N"] > 0.93 * result["samples"]
+    assert result["states"]["N"] > 0.93 * once_attached(result)["samples"]
 
 
 @pytest.mark.once
@@ -153,7 +153,7 @@ def test_recursion_counts_once_and_a_deep_stack_keeps_both_ends():
 ])
 def test_calls_out_of_lua_are_told_apart(flags, script, state, detail):
     interpreter, *rest = lua_command(script, 0.4)
-    result = report("-F", 1999, "--", interpreter, *flags, *rest)
+    result = once_attached(report("-F", 1999, "--", interpreter, *flags, *rest))
     other = "helper" if detail == "ffi" else "ffi"
     assert result["states"][state] > 0.9 * result["samples"]
     assert result["details"][detail] > 0.6 * result["samples"] and not result["details"][other]

@@ -3,7 +3,8 @@
 import pytest
 
 from harness import (NOT_FOUND, ONE_CPU, UNPRIVILEGED, WORKLOADS, children, compile_c, fetch,
-                     folded, lua_command, report, report_with_truth, truth, vmtop, wait_until_busy)
+                     folded, lua_command, once_attached, report, report_with_truth, truth, vmtop,
+                     wait_until_busy)
 from shapes import PYTHONS, bare, count, heavy_share, line_of, python, python_shape, total
 
 every_version = pytest.mark.parametrize("version", PYTHONS)
@@ -203,7 +204,7 @@ def test_python_wrapper_that_becomes_luajit(backend):
     profile = report("--backend", backend, "--", *python("3.11"), "-c",
                      "import os, sys; os.execv(sys.argv[1], sys.argv[1:])",
                      *lua_command("zones.lua", 0.5))
-    assert total(profile, "burn") > 0.7 * profile["samples"]
+    assert total(profile, "burn") > 0.7 * once_attached(profile)["samples"]
 
 
 def test_waiting_threads(spawn):

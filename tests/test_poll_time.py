@@ -80,9 +80,11 @@ def test_a_first_thread_that_has_ended_is_not_waiting(threaded, backend, spawn):
     assert result["states"]["N"] > 0.8 * result["samples"]
 
 
+@pytest.mark.alone
 def test_memory_is_read_through_whichever_thread_is_left(threaded, backend, spawn):
     target = start_headless(spawn, threaded, "relay")
-    result = report("--backend", backend, "-F", 997, "--duration", 0.6, "-p", target.pid)
+    result = undisturbed(lambda: report("--backend", backend, "-F", 997, "--duration", 0.6,
+                                        "-p", target.pid))
     named = sum(row["total"] for row in result["functions"] if row["name"] in ("early", "late"))
     assert named > 0.8 * result["samples"] > 20
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import ONE_CPU, lua_command, report, report_with_truth
+from harness import ONE_CPU, lua_command, once_attached, report, report_with_truth
 from hypervisor import undisturbed
 from servers import SERVERS, await_system_call, start_sampling, start_stuck
 
@@ -14,6 +14,7 @@ from servers import SERVERS, await_system_call, start_sampling, start_stuck
 def test_each_way_of_waiting_has_its_share_of_the_wall_time(backend):
     result, truth = report_with_truth("--wall", "--backend", backend, "-F", 499, "--",
                                       *lua_command(SERVERS / "waits.lua"))
+    result = once_attached(result)
     rows = {function["name"]: function for function in result["functions"]}
     total = sum(rows[name]["total"] for name in truth)
     shares = {name: 100 * rows[name]["total"] / total for name in truth}
