@@ -3,7 +3,8 @@
  * One VM, which each of many brief threads runs once. Usage: relay SECONDS STEPS
  *
  * A thread calls `first` and then `second`, for as many steps each. A sampler that misses the start
- * of a thread therefore gives too little to `first`.
+ * of a thread therefore gives too little to `first`. STEPS is the mean: threads of one length would
+ * fall in step with the ticks.
  */
 #include <lauxlib.h>
 #include <lualib.h>
@@ -12,10 +13,10 @@
 #include <time.h>
 
 static const char script[] =
-	"local steps = ...\n"
+	"local mean, steps = ...\n"
 	"local function first() local x = 0 for i = 1, steps do x = (x + i / 2) % 1009 end end\n"
 	"local function second() local x = 0 for i = 1, steps do x = (x + i / 2) % 1009 end end\n"
-	"return function() first() second() end";
+	"return function() steps = math.random(mean / 4, mean * 7 / 4) first() second() end";
 
 static void *run_leg(void *state)
 {

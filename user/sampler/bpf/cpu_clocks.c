@@ -13,6 +13,7 @@
 
 #include "base/array.h"
 #include "process/procfs.h"
+#include "sampler/bpf/interval.h"
 #include "sampler/perf_fd.h"
 
 #include <errno.h>
@@ -49,6 +50,7 @@ struct holder {
 struct cpu_clocks {
 	uint64_t period_ns;
 	bool uses_threads;
+	bool has_switched;	       /* in the last cpu_clocks_adapt() */
 	uint64_t adapted_ns, young_ns; /* as of the last cpu_clocks_adapt() */
 	uint64_t fast_until_ns;
 	int program;
@@ -111,16 +113,22 @@ static int attach_program(struct perf_evsel *clock, int program, bool is_on)
 	return is_on && perf_evsel__enable(clock) ? -errno : 0;
 }
 
+static uint64_t interval_ns(const struct cpu_clocks *clocks, pid_t tid)
+{
+	if (tid != EVERY_CPU)
+		return THREAD_INTERVAL_NS(clocks->period_ns);
+	return clocks->uses_threads ? SLOW_INTERVAL_NS : clocks->period_ns;
+}
+
 /* A thread that has ended meanwhile is no failure. */
 static bool add_event(const struct cpu_clocks *clocks, GPtrArray *events, pid_t tid)
 {
-	bool is_slow = tid == EVERY_CPU && clocks->uses_threads;
 	bool is_on = tid == EVERY_CPU || clocks->uses_threads;
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
 		.size = sizeof(attr),
 		.config = PERF_COUNT_SW_CPU_CLOCK,
-		.sample_period = is_slow ? SLOW_INTERVAL_NS : clocks->period_ns,
+		.sample_period = interval_ns(clocks, tid),
 		/* Otherwise perf stops and starts it whenever a thread with a clock is switched in. */
 		.pinned = tid == EVERY_CPU,
 		.disabled = 1,
@@ -158,7 +166,11 @@ static bool open_on_cpus(struct cpu_clocks *clocks)
 	return true;
 }
 
-/* This reaches the inherited copies too, and later copies start in the same state. */
+/*
+ * This reaches the inherited copies too, and later copies start in the same state. But it misses a
+ * copy that is being made, as inherit_event() (kernel/events/core.c) reads the state before it puts
+ * the copy on its parent's list. So each switch is repeated a little later.
+ */
 static void switch_events(void *pid, void *holder, void *clocks)
 {
 	if (GPOINTER_TO_INT(pid) == EVERY_CPU)
@@ -183,12 +195,11 @@ bool cpu_clocks_adapt(struct cpu_clocks *clocks, uint64_t young_ns)
 	clocks->young_ns = young_ns;
 	clocks->adapted_ns = now;
 	clocks->uses_threads = now >= clocks->fast_until_ns;
-	if (clocks->uses_threads != used_threads) {
-		if (open_on_cpus(clocks))
-			g_hash_table_foreach(clocks->holders, switch_events, clocks);
-		else
-			clocks->uses_threads = used_threads;
-	}
+	if (clocks->uses_threads != used_threads && !open_on_cpus(clocks))
+		clocks->uses_threads = used_threads;
+	if (clocks->uses_threads != used_threads || clocks->has_switched)
+		g_hash_table_foreach(clocks->holders, switch_events, clocks);
+	clocks->has_switched = clocks->uses_threads != used_threads;
 	return clocks->uses_threads;
 }
 

@@ -3,6 +3,8 @@
 #ifndef SAMPLER_BPF_TICK_BPF_H
 #define SAMPLER_BPF_TICK_BPF_H
 
+#include "sampler/bpf/interval.h"
+
 #include <vmtop/weight.h>
 
 /*
@@ -16,7 +18,7 @@
 
 const volatile __u64 period_ns;
 
-/* While it is set, only those clocks have an interval of period_ns. */
+/* While it is not set, a thread's own clock counts for nothing, though it may still tick. */
 bool uses_thread_clocks;
 __u64 deadline_ns = ~0ULL;
 __u64 young_ns; /* the time that the CPUs' clocks have found in young threads */
@@ -33,16 +35,16 @@ struct {
 VMTOP_STEP __u64 weigh_tick(__u64 interval_ns)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
+	bool is_own_clock = interval_ns == THREAD_INTERVAL_NS(period_ns);
 	struct vmtop_tick tick = {
 		.time_ns = bpf_ktime_get_ns(),
-		.interval_ns = interval_ns,
+		.interval_ns = is_own_clock ? period_ns : interval_ns,
 		.cpu_ns = task->se.sum_exec_runtime,
 		.sleeps = task->nvcsw,
 		.preemptions = task->nivcsw,
 		.tid = task->pid,
 		.lot = bpf_get_prandom_u32(),
 	};
-	bool is_own_clock = uses_thread_clocks && interval_ns == period_ns;
 	bool is_young = tick.cpu_ns < YOUNG_THREAD_NS;
 	__u32 slot = tick.tid % VMTOP_EARNINGS_SLOTS;
 	struct vmtop_earnings *earnings;
@@ -52,7 +54,7 @@ VMTOP_STEP __u64 weigh_tick(__u64 interval_ns)
 	earnings = bpf_map_lookup_elem(&thread_earnings, &slot);
 	if (!earnings || tick.time_ns > deadline_ns)
 		return 0;
-	if (uses_thread_clocks && is_own_clock == is_young)
+	if (is_own_clock != (uses_thread_clocks && !is_young))
 		return 0;
 	if (is_young)
 		__sync_fetch_and_add(&young_ns, interval_ns);
