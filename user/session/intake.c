@@ -18,10 +18,19 @@ static struct member *find_sampled(struct session *session, const struct vmtop_r
 	return member;
 }
 
+/* A new program may be sampled for a moment as if it still had the last one's VM. */
+static bool knew_a_vm(const struct member *member, const struct vmtop_record *record)
+{
+	if (member && member->has_called_exec && !member->process->runtime &&
+	    record->state == VMTOP_HOST)
+		return false;
+	return record->runtime != VMTOP_NO_RUNTIME;
+}
+
 static void take_sample(struct session *session, const struct vmtop_record *record)
 {
 	struct member *member = find_sampled(session, record);
-	bool has_capture = record->runtime != VMTOP_NO_RUNTIME;
+	bool has_capture = knew_a_vm(member, record);
 
 	if (member && !has_capture)
 		session_hold(session, member, record);

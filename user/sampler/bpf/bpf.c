@@ -47,6 +47,21 @@ static size_t ring_size(const struct sampler_request *request)
 				 CLAMP(deep, RING_MIN, RING_FOR_DEEP_MAX), RING_MAX);
 }
 
+/* on_exec() has done this too, but bpf_follow() may have undone it before vmtop knew of the exec. */
+static void reset_config(const struct bpf_sampler *bpf, pid_t pid)
+{
+	int configs = bpf_map__fd(bpf->programs->maps.configs), pidfd = pidfd_open(pid, 0);
+	struct vmtop_config config;
+
+	if (pidfd < 0)
+		return;
+	if (!bpf_map_lookup_elem(configs, &pidfd, &config)) {
+		vmtop_config_after_exec(&config);
+		bpf_map_update_elem(configs, &pidfd, &config, BPF_EXIST);
+	}
+	close(pidfd);
+}
+
 static int on_record(void *data, void *bytes, size_t size)
 {
 	const struct bpf_sampler *bpf = data;
@@ -55,6 +70,8 @@ static int on_record(void *data, void *bytes, size_t size)
 
 	if (record->kind == VMTOP_FORK && has_thread_clocks(request))
 		cpu_clocks_inherit(bpf->clocks, (pid_t)record->pid, (pid_t)record->value);
+	if (record->kind == VMTOP_EXEC)
+		reset_config(bpf, (pid_t)record->pid);
 	if (request->unit != UNIT_SAMPLES && record->kind == VMTOP_SAMPLE)
 		request->count(request->client, (const void *)&record->data[record->data_size],
 			       record);
