@@ -12,7 +12,8 @@ from harness import (ONE_CPU, YIELDING, fetch, folded, lua_command, once_attache
                      report_with_truth, vmtop)
 
 SANITIZED_TOO = {"boundaries"}
-BEFORE_SWITCH = "switching ticks ? [just before a switch]"
+# Both ends of a switch are real places: the coroutine's yield, and the resumer's call.
+BEFORE_SWITCH = ("switching ticks ? [just before a switch]", "switching [just before a switch]")
 
 
 @pytest.mark.parametrize("name, jit", [
