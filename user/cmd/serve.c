@@ -28,7 +28,6 @@ static gboolean update_metrics(void *data)
 
 	/* Feed the new profile before letting go of the old, so that no sample is missed. */
 	server->recent = profile_new();
-	session_sync(server->session);
 	session_feed(server->session, server->recent);
 	session_unfeed(server->session, ended);
 	selection = selection_new(ended, server->endpoints.grouping);

@@ -80,17 +80,11 @@ json_t *json_from_table(const struct table *table)
 /* The CPU time that the kernel counted in the selection's time and processes, or null. */
 static json_t *cpu_seconds(const struct selection *selection)
 {
-	bool is_known = false;
-	uint64_t used_ms = 0;
+	uint64_t used_ms;
 
-	for_each_item(const struct gauge, gauge, selection->profile->gauges) {
-		if (gauge->kind != GAUGE_CPU_MS)
-			continue;
-		is_known = true;
-		if (selection_has_gauge(selection, gauge))
-			used_ms += gauge->value;
-	}
-	return is_known ? json_real((double)used_ms / 1000) : json_null();
+	if (!selection_sum_gauge(selection, GAUGE_CPU_MS, &used_ms))
+		return json_null();
+	return json_real((double)used_ms / 1000);
 }
 
 json_t *json_from_totals(const struct selection *selection)

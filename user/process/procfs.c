@@ -205,12 +205,23 @@ char *proc_container(pid_t pid)
 	return g_strdup("");
 }
 
-long proc_setting(const char *name, long otherwise)
+static long read_number(const char *path, long otherwise)
 {
-	g_autofree char *path = g_strconcat("/proc/sys/", name, NULL);
 	char text[64];
 
 	if (!read_and_close(open(path, O_RDONLY | O_CLOEXEC), text, sizeof(text)))
 		return otherwise;
 	return strtol(text, NULL, 10);
+}
+
+long proc_setting(const char *name, long otherwise)
+{
+	g_autofree char *path = g_strconcat("/proc/sys/", name, NULL);
+
+	return read_number(path, otherwise);
+}
+
+uint64_t uevent_count(void)
+{
+	return read_number("/sys/kernel/uevent_seqnum", 0);
 }

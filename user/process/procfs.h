@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Small facts from /proc. */
+/* Small facts from /proc and /sys. */
 #ifndef PROCESS_PROCFS_H
 #define PROCESS_PROCFS_H
 
@@ -73,5 +73,8 @@ char *proc_container(pid_t pid);
 
 /* A setting under /proc/sys, or @otherwise if there is none. */
 long proc_setting(const char *name, long otherwise);
+
+/* How many times a device has come, gone or changed since boot; 0 if that is not known. */
+uint64_t uevent_count(void);
 
 #endif

@@ -402,17 +402,29 @@ bool selection_has_gauge(const struct selection *selection, const struct gauge *
 	return selection_has_time(selection, gauge->ms) && selection_has_pid(selection, gauge->pid);
 }
 
+bool selection_sum_gauge(const struct selection *selection, enum gauge_kind kind, uint64_t *sum)
+{
+	bool is_known = false;
+
+	*sum = 0;
+	for_each_item(const struct gauge, gauge, selection->profile->gauges) {
+		if (gauge->kind != kind)
+			continue;
+		is_known = true;
+		if (selection_has_gauge(selection, gauge))
+			*sum += gauge->value;
+	}
+	return is_known;
+}
+
 bool selection_freed(const struct selection *selection, uint64_t *bytes)
 {
 	const struct profile *profile = selection->profile;
 	bool known = false;
 
-	*bytes = 0;
 	for_each_process(process, profile)
 		known |= !g_strcmp0(process->runtime, "luajit");
-	for_each_item(const struct gauge, gauge, profile->gauges)
-		if (gauge->kind == GAUGE_FREED_BYTES && selection_has_gauge(selection, gauge))
-			*bytes += gauge->value;
+	selection_sum_gauge(selection, GAUGE_FREED_BYTES, bytes);
 	return known && profile->unit == UNIT_BYTES;
 }
 

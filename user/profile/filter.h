@@ -91,6 +91,9 @@ static inline bool selection_is_whole(const struct selection *selection)
 /* Whether a gauge is of the selection's time and process. Other filters do not apply to gauges. */
 bool selection_has_gauge(const struct selection *selection, const struct gauge *gauge);
 
+/* Adds up those gauges. False if the whole profile has none of this kind. */
+bool selection_sum_gauge(const struct selection *selection, enum gauge_kind kind, uint64_t *sum);
+
 /*
  * The bytes freed in the selection's time and processes, or false if the profile does not know.
  * Other filters do not apply: the collector frees wherever it happens to run.

@@ -14,15 +14,6 @@
 /* A back end's clocks are opened again at most this often. */
 #define RESTART_NS NSEC_PER_SEC
 
-uint64_t uevent_count(void)
-{
-	g_autofree char *text = NULL;
-
-	if (!g_file_get_contents("/sys/kernel/uevent_seqnum", &text, NULL, NULL))
-		return 0;
-	return g_ascii_strtoull(text, NULL, 10);
-}
-
 struct account *session_account(struct session *session, struct member *member)
 {
 	struct account *account = &member->account;

@@ -33,7 +33,7 @@ void feeds_set_process(GArray *feeds, const struct member *member, bool ended)
 
 		if (known && (ended || !process->runtime))
 			known->ended = ended;
-		else if (member->history != VM_NEVER)
+		else if (member_is_counted(member))
 			profile_set_process(
 				feed->profile,
 				&(struct profile_process){ .pid = process->pid,

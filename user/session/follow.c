@@ -3,7 +3,6 @@
 #include "session/state.h"
 
 #include "base/error.h"
-#include "runtime/inspector.h"
 
 /* Under --backend auto, a back end is replaced if a runtime appears that it cannot sample. */
 bool session_open_sampler(struct session *session, unsigned int runtimes, GError **error)
@@ -158,24 +157,8 @@ static void note_unread(struct session *session)
 	}
 }
 
-static void note_left_out_vms(struct session *session)
-{
-	g_autoptr(GPtrArray) members = process_set_attached(session->processes);
-
-	for_each_pointer(struct member, member, members) {
-		const struct inspector *inspector = member->process->runtime->inspector;
-		g_autofree char *sentence = inspector && inspector->left_out ?
-						    inspector->left_out(member->process) :
-						    NULL;
-
-		if (sentence)
-			feeds_note(session->feeds, sentence);
-	}
-}
-
 void session_note_gaps(struct session *session)
 {
-	note_left_out_vms(session);
 	if (session->processes->found_vm)
 		note_unread(session);
 	if (session->no_routes && !session->has_routes) {

@@ -85,7 +85,7 @@ void session_release(struct session *session, struct member *member, bool is_las
 	bool stays_without_vm = is_last && !has_vm && searched_ns >= member->process->born_ns;
 	guint done = 0;
 
-	if (!member->held || member->history == VM_NEVER)
+	if (!member->held || !member_is_counted(member))
 		return;
 	for_each_item(const struct held_sample, held, member->held) {
 		if (held->time_ns > searched_ns && !has_vm && !is_last)

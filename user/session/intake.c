@@ -5,6 +5,8 @@
  */
 #include "session/state.h"
 
+#include "runtime/inspector.h"
+
 /* The member that a sample belongs to. A fork's first sample can arrive before it is a member. */
 static struct member *find_sampled(struct session *session, const struct vmtop_record *record)
 {
@@ -116,6 +118,17 @@ void session_drain(struct session *session)
 	}
 }
 
+static void note_left_out_vms(struct session *session, struct process *process)
+{
+	const struct inspector *inspector = process->runtime ? process->runtime->inspector : NULL;
+	g_autofree char *sentence = NULL;
+
+	if (inspector && inspector->left_out)
+		sentence = inspector->left_out(process);
+	if (sentence)
+		feeds_note(session->feeds, sentence);
+}
+
 static void read_gauges(struct session *session, struct member *member)
 {
 	struct process *process = member->process;
@@ -125,6 +138,7 @@ static void read_gauges(struct session *session, struct member *member)
 	session_release(session, member, is_last);
 	if (!process->runtime)
 		return;
+	note_left_out_vms(session, process);
 	if (session->events)
 		events_inspect(session->events, process, is_last);
 	feeds_set_jit_facts(session->feeds, process, is_last);
@@ -149,13 +163,14 @@ void session_on_detach(void *client, struct member *member, bool ended)
 	struct session *session = client;
 
 	/* Drain now, while its cached memory can still name its last samples. */
-	if (member->history != VM_NEVER)
+	if (member_is_counted(member))
 		session_drain(session);
 	/* Keep the facts that are known. Its VM has gone, so a last inspection would find nothing. */
 	feeds_set_jit_facts(session->feeds, member->process, false);
+	note_left_out_vms(session, member->process);
 	if (!ended)
 		return;
-	if (member->history != VM_NEVER) {
+	if (member_is_counted(member)) {
 		session_release(session, member, true);
 		session_close_account(session, member);
 	}

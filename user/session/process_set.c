@@ -186,7 +186,7 @@ bool process_set_read_cpu(struct member *member)
 static void note_search(struct member *member, const struct member *parent,
 			enum attach_result result)
 {
-	bool is_fork = parent && parent->history != VM_NEVER && !member->has_called_exec;
+	bool is_fork = parent && member_is_counted(parent) && !member->has_called_exec;
 
 	member->is_unreadable = result == ATTACH_FAILED || member->process->is_closed;
 	if (result != ATTACHED) {
@@ -295,11 +295,6 @@ static bool is_attached(const struct member *member)
 	return member->process->runtime;
 }
 
-static bool is_counted(const struct member *member)
-{
-	return member->history != VM_NEVER;
-}
-
 /* Lists those that pass @test, or all for NULL. */
 static GPtrArray *list_members(const struct process_set *set,
 			       bool (*test)(const struct member *member))
@@ -330,7 +325,7 @@ bool process_set_has_refused(const struct process_set *set, const struct member 
 	if (!member->error || !member->is_wanted)
 		return false;
 	/* One whose last VM has gone is still counted. */
-	if (member->history != VM_NEVER)
+	if (member_is_counted(member))
 		return member->is_unreadable;
 	return member->has_code || member->process->is_closed || is_one_of_several;
 }
@@ -342,7 +337,7 @@ GPtrArray *process_set_attached(const struct process_set *set)
 
 GPtrArray *process_set_counted(const struct process_set *set)
 {
-	return list_members(set, is_counted);
+	return list_members(set, member_is_counted);
 }
 
 uint64_t process_set_refresh(struct process_set *set)
@@ -386,7 +381,7 @@ static bool is_starting(const struct member *member)
 
 static bool keeps_target_alive(const struct member *member)
 {
-	return member->is_root || is_counted(member) || is_starting(member);
+	return member->is_root || member_is_counted(member) || is_starting(member);
 }
 
 bool process_set_is_alive(const struct process_set *set)

@@ -70,6 +70,11 @@ struct member {
 	GArray *held; /* see held.c; or NULL */
 };
 
+static inline bool member_is_counted(const struct member *member)
+{
+	return member->history != VM_NEVER;
+}
+
 struct process_set {
 	const struct target_options *target;
 	bool wants_native;     /* of every member, from before its first sample is named */

@@ -58,9 +58,6 @@ void session_read_gauges(struct session *session);
 
 /* accounts.c */
 
-/* How many times a device has come, gone or changed since boot; 0 if that is not known. */
-uint64_t uevent_count(void);
-
 /* The member's account, as of the last reading of its CPU clock. The first call opens it. */
 struct account *session_account(struct session *session, struct member *member);
 

@@ -25,9 +25,9 @@ struct lj_vm {
 	/* A build's last VM stays in its list after it has closed, so that the list is never empty. */
 	bool is_closed;
 	bool has_samples; /* since its compiler was last inspected */
-	bool has_gauges;
+	bool is_gauged[GAUGE_KINDS];
 	uint64_t found_ns;
-	uint64_t heap_bytes, trace_count; /* when its gauges were last read */
+	uint64_t gauges[GAUGE_KINDS]; /* as they were last read */
 	uint64_t modules;		  /* registry._LOADED, once found */
 	guint modules_hash;		  /* of _LOADED's nodes when they were last searched */
 	uint64_t zones_checked_ns;
@@ -73,7 +73,7 @@ struct luajit {
 
 	GPtrArray *vms;
 	GHashTable *vms_by_global;
-	unsigned int next_checked, next_gauged; /* the VMs whose turns are next */
+	unsigned int next_checked, next_gauged[GAUGE_KINDS]; /* the VMs whose turns are next */
 	struct throttle sweep;
 	bool has_too_many; /* a VM was left out for lack of room */
 

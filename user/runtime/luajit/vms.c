@@ -161,11 +161,13 @@ void luajit_check_vms(const struct lj_view *lua)
 	state->has_too_many &= state->vms->len >= LJ_TRACKED_VMS_MAX;
 }
 
-static void read_gauges(const struct lj_view *lua, struct lj_vm *vm)
+static void read_gauge(const struct lj_view *lua, struct lj_vm *vm, enum gauge_kind kind)
 {
-	vm->heap_bytes = lj_read_ref(lua, vm->config.global + lua->build->heap_size);
-	vm->trace_count = lj_traces_count(lua, vm->traces);
-	vm->has_gauges = true;
+	if (kind == GAUGE_TRACES)
+		vm->gauges[kind] = lj_traces_count(lua, vm->traces);
+	else
+		vm->gauges[kind] = lj_read_ref(lua, vm->config.global + lua->build->heap_size);
+	vm->is_gauged[kind] = true;
 }
 
 uint64_t luajit_sum_gauge(const struct lj_view *lua, enum gauge_kind kind)
@@ -176,11 +178,11 @@ uint64_t luajit_sum_gauge(const struct lj_view *lua, enum gauge_kind kind)
 	if (!lj_open_vms(state))
 		return 0;
 	for (guint i = 0; i < MIN(state->vms->len, VMS_PER_TURN); i++)
-		read_gauges(lua, lj_vm_at(lua, state->next_gauged++ % state->vms->len));
+		read_gauge(lua, lj_vm_at(lua, state->next_gauged[kind]++ % state->vms->len), kind);
 	for_each_pointer(struct lj_vm, vm, state->vms) {
-		if (!vm->has_gauges)
-			read_gauges(lua, vm);
-		sum += kind == GAUGE_TRACES ? vm->trace_count : vm->heap_bytes;
+		if (!vm->is_gauged[kind])
+			read_gauge(lua, vm, kind);
+		sum += vm->gauges[kind];
 	}
 	return sum;
 }
