@@ -7,6 +7,8 @@
 #include "session/oneshot.h"
 #include "session/state.h"
 
+#include <sys/wait.h>
+
 #define MS NSEC_PER_MSEC
 #define START (1000 * NSEC_PER_SEC)
 
@@ -30,7 +32,7 @@ static void detach(struct process *process)
 
 static bool refresh(struct process *process)
 {
-	return true;
+	return attach_result == ATTACHED;
 }
 
 /* The heap grows by a byte each millisecond, up to this size. A census takes 50 ms. */
@@ -183,6 +185,107 @@ START_TEST(each_feed_has_its_own_clock_and_losses)
 	ck_assert_uint_eq(g_array_index(profile->ticks, struct tick, 0).ms, 500);
 	ck_assert_uint_eq(g_array_index(later->ticks, struct tick, 0).ms, 200);
 	ck_assert_uint_eq(later->duration_ms, 200);
+	end(session);
+}
+END_TEST
+
+/* Delivers samples of the command, taken now, in which the probe knew of no VM. */
+static void deliver_without_vm(struct session *session, unsigned int count, uint32_t flags)
+{
+	static struct vmtop_record record = { .state = VMTOP_HOST };
+
+	fake_clock_advance(MS);
+	record.pid = record.tid = root(session)->process->pid;
+	record.time_ns = monotonic_ns();
+	record.flags = flags;
+	while (count--)
+		session_take_record(session, &record);
+	fake_clock_advance(MS);
+}
+
+static void search(struct session *session, enum attach_result result)
+{
+	attach_result = result;
+	root(session)->due_ns = 0;
+	process_set_refresh(session->processes);
+}
+
+static uint64_t samples_in(unsigned int state)
+{
+	uint64_t samples = 0;
+
+	for (guint i = 0; i < profile->buckets->len; i++)
+		if (profile_bucket_at(profile, i)->labels.state == state)
+			samples += profile_bucket_at(profile, i)->value;
+	return samples;
+}
+
+/* The command has had a VM. Three samples come before a search finds none, and five after. */
+static struct session *start_after_a_vm(void)
+{
+	struct session *session = start((struct session_options){ .backend = "wide" });
+
+	search(session, ATTACHED);
+	search(session, ATTACH_NO_VM);
+	deliver_without_vm(session, 3, 0);
+	search(session, ATTACH_NO_VM);
+	deliver_without_vm(session, 5, 0);
+	return session;
+}
+
+static void stop(struct session *session)
+{
+	session_stop(session);
+	session_upkeep(session);
+}
+
+START_TEST(the_last_samples_are_the_hosts_if_a_last_search_finds_no_vm)
+{
+	struct session *session = start_after_a_vm();
+
+	stop(session);
+	ck_assert_uint_eq(samples_in(VMTOP_HOST), 8);
+	ck_assert_uint_eq(samples_in(STATE_UNKNOWN), 0);
+	end(session);
+}
+END_TEST
+
+START_TEST(the_last_samples_are_unknown_if_a_last_search_finds_a_vm)
+{
+	struct session *session = start_after_a_vm();
+
+	attach_result = ATTACHED;
+	stop(session);
+	ck_assert_uint_eq(samples_in(VMTOP_HOST), 3);
+	ck_assert_uint_eq(samples_in(STATE_UNKNOWN), 5);
+	end(session);
+}
+END_TEST
+
+START_TEST(the_last_samples_are_unknown_if_the_process_ends_before_a_search)
+{
+	struct session *session = start_after_a_vm();
+	pid_t pid = root(session)->process->pid;
+
+	kill(pid, SIGKILL);
+	waitid(P_PID, pid, &(siginfo_t){}, WEXITED | WNOWAIT);
+	stop(session);
+	ck_assert_uint_eq(samples_in(VMTOP_HOST), 3);
+	ck_assert_uint_eq(samples_in(STATE_UNKNOWN), 5);
+	end(session);
+}
+END_TEST
+
+START_TEST(waiting_samples_that_cannot_be_held_are_lost)
+{
+	struct session *session = start((struct session_options){ .backend = "wide" });
+
+	deliver_without_vm(session, 65536 + 100, VMTOP_WAITING);
+	search(session, ATTACH_NO_VM);
+	search(session, ATTACHED);
+	session_release(session, root(session), false);
+	ck_assert_uint_eq(samples_in(VMTOP_HOST), 65536);
+	ck_assert_uint_eq(profile->lost, 100);
 	end(session);
 }
 END_TEST
@@ -378,7 +481,11 @@ END_TEST
 
 UNIT_TESTS(a_back_end_is_drained_before_it_is_replaced,
 	   the_last_round_drains_once_and_ends_at_the_deadline,
-	   each_feed_has_its_own_clock_and_losses, refreshes_slow_down_with_age,
+	   each_feed_has_its_own_clock_and_losses,
+	   the_last_samples_are_the_hosts_if_a_last_search_finds_no_vm,
+	   the_last_samples_are_unknown_if_a_last_search_finds_a_vm,
+	   the_last_samples_are_unknown_if_the_process_ends_before_a_search,
+	   waiting_samples_that_cannot_be_held_are_lost, refreshes_slow_down_with_age,
 	   searches_in_vain_are_throttled, a_wait_ends_by_its_predicate_or_its_deadline,
 	   gauges_are_read_four_times_a_second,
 	   a_launched_command_is_checked_for_children_every_4_ms,

@@ -5,11 +5,12 @@
  * They are held until two things are known. The first is whether the process ever has a VM: if it
  * has, it is counted from its start to its end, and if not, as with a shell, it is not counted at
  * all. The second is whether a VM existed at the time. A sample is the host's if a later search
- * found none. If the next search did find one, Lua may have been running, and its state is unknown.
+ * found none. If the next search did find one, or the process ended before it, Lua may have been
+ * running, and the sample's state is unknown.
  */
 #include "session/state.h"
 
-/* Five minutes of one CPU at the default rate. The books count later ones as lost. */
+/* Five minutes of one CPU at the default rate. Later ones are lost. */
 #define HELD_MAX 65536
 
 struct held_sample {
@@ -26,8 +27,12 @@ static void hold(struct member *member, struct held_sample sample)
 
 void session_hold(struct session *session, struct member *member, const struct vmtop_record *record)
 {
-	if (member->held && member->held->len >= HELD_MAX)
+	if (member->held && member->held->len >= HELD_MAX) {
+		/* The books miss the CPU time by themselves, but know nothing of waiting. */
+		if (record->flags & VMTOP_WAITING)
+			member->unheld += record->value ?: 1;
 		return;
+	}
 	session_pay(session, member, record);
 	hold(member, (struct held_sample){ record->time_ns, record->tid, record->value ?: 1,
 					   record->flags });
@@ -77,12 +82,18 @@ static void feed(struct session *session, const struct member *member,
 	feeds_add_sample(session->feeds, sample, held->time_ns);
 }
 
+void session_search_last(struct session *session, struct member *member)
+{
+	bool is_waiting = member->held && member->held->len && !member->process->runtime;
+
+	if (is_waiting && process_refresh(member->process))
+		process_set_attach(session->processes, member);
+}
+
 void session_release(struct session *session, struct member *member, bool is_last)
 {
 	uint64_t searched_ns = member->without_vm.time_ns;
 	bool has_vm = member->process->runtime || member->is_unreadable;
-	/* With no search to come, the last one stands, unless it was of an earlier program. */
-	bool stays_without_vm = is_last && !has_vm && searched_ns >= member->process->born_ns;
 	guint done = 0;
 
 	if (!member->held || !member_is_counted(member))
@@ -90,8 +101,11 @@ void session_release(struct session *session, struct member *member, bool is_las
 	for_each_item(const struct held_sample, held, member->held) {
 		if (held->time_ns > searched_ns && !has_vm && !is_last)
 			break;
-		feed(session, member, held, held->time_ns <= searched_ns || stays_without_vm);
+		feed(session, member, held, held->time_ns <= searched_ns);
 		done++;
 	}
 	g_array_remove_range(member->held, 0, done);
+	if (member->unheld)
+		feeds_advance(session->feeds, session_now_ns(session), member->unheld);
+	member->unheld = 0;
 }

@@ -135,6 +135,8 @@ static void read_gauges(struct session *session, struct member *member)
 	bool is_last = session->ended_ns;
 	uint64_t value;
 
+	if (is_last)
+		session_search_last(session, member);
 	session_release(session, member, is_last);
 	if (!process->runtime)
 		return;

@@ -190,7 +190,8 @@ static void note_search(struct member *member, const struct member *parent,
 
 	member->is_unreadable = result == ATTACH_FAILED || member->process->is_closed;
 	if (result != ATTACHED) {
-		if (!member->is_unreadable)
+		/* A process that is ending has no memory left to search. */
+		if (!member->is_unreadable && !process_is_ending(member->process))
 			member->without_vm = member->cpu;
 		return;
 	}

@@ -67,7 +67,8 @@ struct member {
 	/* Only a session uses these. */
 	bool followed, refusal_noted;
 	struct account account;
-	GArray *held; /* see held.c; or NULL */
+	GArray *held;	 /* see held.c; or NULL */
+	uint64_t unheld; /* waiting samples that it had no room for */
 };
 
 static inline bool member_is_counted(const struct member *member)

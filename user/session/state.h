@@ -80,6 +80,9 @@ void session_hold(struct session *session, struct member *member,
 /* Holds samples for the CPU time that a member used before the back end was told of it. */
 void session_hold_unsampled(struct session *session, struct member *member);
 
+/* Looks for a VM once more as the run ends, if held samples wait for that. */
+void session_search_last(struct session *session, struct member *member);
+
 /* Feeds the held samples that can be judged by now, or with @is_last all that are to be counted. */
 void session_release(struct session *session, struct member *member, bool is_last);
 

@@ -28,8 +28,8 @@ struct lj_vm {
 	bool is_gauged[GAUGE_KINDS];
 	uint64_t found_ns;
 	uint64_t gauges[GAUGE_KINDS]; /* as they were last read */
-	uint64_t modules;		  /* registry._LOADED, once found */
-	guint modules_hash;		  /* of _LOADED's nodes when they were last searched */
+	uint64_t modules;	      /* registry._LOADED, once found */
+	guint modules_hash;	      /* of _LOADED's nodes when they were last searched */
 	uint64_t zones_checked_ns;
 	struct lj_traces *traces;
 	struct lj_trace_maps *maps;
