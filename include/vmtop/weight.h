@@ -13,6 +13,8 @@
  *
  * A tick can also come late, as when a hypervisor has paused the CPU. Whether the kernel charges
  * that time to the thread shows only at the scheduler's next tick, so it is earned only then.
+ * And where ticks come on time though the hypervisor steals time between them, they earn more than
+ * the kernel charges. Once that shows, the next ticks earn less until the two agree again.
  */
 #ifndef VMTOP_WEIGHT_H
 #define VMTOP_WEIGHT_H
@@ -44,6 +46,7 @@ struct vmtop_earnings {
 	__u64 credit_ns; /* earned, and not yet counted */
 	__s64 late_ns;	 /* passed with the thread on a CPU, and not earned */
 	__s64 owed_ns;	 /* charged by the kernel, and not earned */
+	__u64 stolen_ns; /* earned, and known never to be charged */
 };
 
 /* Whether the thread has been running or queueing ever since the last tick of the same clock. */
@@ -56,6 +59,16 @@ static inline bool vmtop_ran_on(const struct vmtop_earnings *earnings,
 		return false;
 	return last->sleeps == tick->sleeps && last->cpu_ns <= tick->cpu_ns &&
 	       tick->queued_ns - last->queued_ns <= tick->time_ns - last->time_ns;
+}
+
+/* Takes what was stolen from @earned. No tick gives up over half, so that no moment is skipped. */
+static inline __u64 vmtop_withhold(struct vmtop_earnings *earnings, __u64 earned)
+{
+	__u64 withheld = earnings->stolen_ns < earned / 2 ? earnings->stolen_ns : earned / 2;
+
+	earnings->stolen_ns -= withheld;
+	earnings->owed_ns += (__s64)withheld;
+	return earned - withheld;
 }
 
 static inline __u64 vmtop_earn(struct vmtop_earnings *earnings, const struct vmtop_tick *tick,
@@ -72,6 +85,18 @@ static inline __u64 vmtop_earn(struct vmtop_earnings *earnings, const struct vmt
 	if (earnings->late_ns > late_max_ns)
 		earnings->late_ns = late_max_ns;
 	earnings->owed_ns += (__s64)(tick->cpu_ns - last->cpu_ns - earned);
+
+	/*
+	 * The kernel's count can be a second behind (nohz_full), but not if it has moved since the
+	 * last tick. A further interval allows for a first tick that was late.
+	 */
+	if (tick->cpu_ns != last->cpu_ns) {
+		__s64 stolen = -earnings->owed_ns - (__s64)(ran + tick->interval_ns);
+
+		earnings->stolen_ns = stolen > 0 ? (__u64)stolen : 0;
+	}
+	if (earnings->stolen_ns)
+		return vmtop_withhold(earnings, earned);
 
 	confirmed = earnings->late_ns < earnings->owed_ns ? earnings->late_ns : earnings->owed_ns;
 	if (confirmed < (__s64)tick->interval_ns)
@@ -95,6 +120,7 @@ static inline __u64 vmtop_weigh(struct vmtop_earnings *earnings, const struct vm
 		credit += credit == period_ns ? period_ns / 2 : tick->lot % period_ns;
 		earnings->late_ns = 0;
 		earnings->owed_ns = 0;
+		earnings->stolen_ns = 0;
 	}
 	earnings->last = *tick;
 	earnings->credit_ns = credit % period_ns;

@@ -66,6 +66,26 @@ START_TEST(a_late_tick_is_made_up_for_only_if_the_kernel_charges_the_time)
 }
 END_TEST
 
+START_TEST(time_that_is_stolen_between_ticks_is_not_counted)
+{
+	uint64_t samples = 0;
+
+	/* The scheduler ticks every 4 ms, and the thread has had three of them. */
+	weigh_after(MS, 0, 0);
+	for (int i = 1; i <= 1000; i++)
+		samples += weigh_after(MS, i % 4 ? 0 : 3 * MS, 0);
+	ck_assert_uint_ge(samples, 750);
+	ck_assert_uint_le(samples, 753);
+}
+END_TEST
+
+START_TEST(a_count_that_the_kernel_seldom_moves_is_no_sign_of_theft)
+{
+	for (int i = 0; i <= 3000; i++)
+		ck_assert_uint_eq(weigh_after(MS, i % 1000 ? 0 : 1000 * MS, 0), 1);
+}
+END_TEST
+
 START_TEST(a_slow_clocks_tick_counts_for_its_interval_on_average)
 {
 	uint64_t samples = 0;
@@ -149,6 +169,8 @@ END_TEST
 UNIT_TESTS(uneven_ticks_of_a_thread_that_keeps_its_cpu_count_for_one_each,
 	   a_thread_that_vmtop_displaces_earns_what_it_ran,
 	   bursts_before_a_sleep_are_not_charged_to_the_next_tick,
+	   time_that_is_stolen_between_ticks_is_not_counted,
+	   a_count_that_the_kernel_seldom_moves_is_no_sign_of_theft,
 	   a_late_tick_is_made_up_for_only_if_the_kernel_charges_the_time,
 	   a_slow_clocks_tick_counts_for_its_interval_on_average,
 	   a_shortfall_is_lost_once_it_has_lasted_a_round, what_chance_explains_is_not_lost,
