@@ -110,6 +110,7 @@ def test_there_is_a_note_past_the_most_vms(host, spawn, count):
     result = report(*BPF, "-F", 997, "--duration", 0.3, "-p", target.pid)
     assert any("more than 4096 VMs" in note for note in result["notes"]) == (count > 4096)
     assert 0 < total(result, "burn") <= result["zones"]["c"]
+    assert ("more than 4096 VMs" in vmtop("list", "-p", target.pid).stderr) == (count > 4096)
 
 
 def test_each_build_has_its_vms_in_a_list_a_dump_and_a_census(host, spawn):

@@ -48,4 +48,11 @@ struct inspector {
 	json_t *(*layout)(struct process *process);
 };
 
+static inline char *runtime_left_out(struct process *process)
+{
+	const struct inspector *inspector = process->runtime ? process->runtime->inspector : NULL;
+
+	return inspector && inspector->left_out ? inspector->left_out(process) : NULL;
+}
+
 #endif

@@ -120,11 +120,8 @@ void session_drain(struct session *session)
 
 static void note_left_out_vms(struct session *session, struct process *process)
 {
-	const struct inspector *inspector = process->runtime ? process->runtime->inspector : NULL;
-	g_autofree char *sentence = NULL;
+	g_autofree char *sentence = runtime_left_out(process);
 
-	if (inspector && inspector->left_out)
-		sentence = inspector->left_out(process);
 	if (sentence)
 		feeds_note(session->feeds, sentence);
 }

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "runtime/inspector.h"
 
 #include <unistd.h>
 
@@ -67,6 +68,13 @@ char **oneshot_omissions(const struct oneshot *oneshot)
 		if (oneshot->processes->target->all && member->process->is_closed)
 			closed++;
 		else
+			g_strv_builder_add(sentences, clean);
+	}
+	for_each_pointer(const struct member, member, oneshot->attached) {
+		g_autofree char *sentence = runtime_left_out(member->process);
+		g_autofree char *clean = sentence ? text_clean(sentence, G_MAXSIZE) : NULL;
+
+		if (clean)
 			g_strv_builder_add(sentences, clean);
 	}
 	if (closed) {
