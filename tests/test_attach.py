@@ -35,7 +35,7 @@ def test_each_state_reads_as_itself(build, backend, workload):
 
 @pytest.mark.once
 def test_zones_match_the_programs_own_clock(build, backend, close_to):
-    result, truth = report_with_truth("--backend", backend, "-F", 997, "--",
+    result, truth = report_with_truth("--backend", backend, "-F", 2999, "--",
                                       *lua_command("zones.lua", 2, build=build))
     for zone, true_share in truth.items():
         assert share(result, result["zones"][zone]) == close_to(true_share)
@@ -43,7 +43,7 @@ def test_zones_match_the_programs_own_clock(build, backend, close_to):
 
 @pytest.mark.once
 def test_callers_match_the_programs_own_clock(build, backend, close_to):
-    result, truth = report_with_truth("--backend", backend, "-F", 997, "--",
+    result, truth = report_with_truth("--backend", backend, "-F", 2999, "--",
                                       *lua_command("callers.lua", 2, build=build))
     for caller, true_share in truth.items():
         assert share(result, totals(result)[caller]) == close_to(true_share)

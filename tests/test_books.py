@@ -126,8 +126,8 @@ def test_vmtop_in_a_time_namespace(offset, workload, backend):
 
 def test_a_target_in_a_time_namespace(backend):
     result = report("--backend", backend, "-F", 997, "--", "unshare", "--time", "--fork",
-                    "--monotonic=-100", *lua_command("states.lua", "N", 0.5))
-    assert result["cpu_seconds"] == pytest.approx(0.5, abs=0.05)
+                    "--monotonic=-100", *lua_command("states.lua", "N", 2))
+    assert result["cpu_seconds"] == pytest.approx(2, abs=0.05)
     books.assert_balanced(result)
 
 

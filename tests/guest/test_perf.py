@@ -96,7 +96,7 @@ def test_tarantool_beside_a_gc64_build(guest, tmp_path):
     assert re.search(rf", non-GC64.* /\S+/tarantool\n +process {pids[0]}, 1 VM\n", listed), listed
     assert re.search(rf", GC64.* /\S+/luajit\n +process {pids[1]}, 1 VM$", listed, re.M), listed
 
-    found = perf.samples(perf.record(guest, tmp_path, "-a", "--", *run_for(2, *pids)))
+    found = perf.samples(perf.record(guest, tmp_path, "-a", "--", *run_for(5, *pids)))
     for pid in pids:
         tops = shares([sample._replace(stack=sample.stack[-2:])
                        for sample in outside_compiler(of_process(found, pid))], "stack")

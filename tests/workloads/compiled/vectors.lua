@@ -1,8 +1,10 @@
 -- SPDX-License-Identifier: GPL-2.0-only
 -- A ship circles a beacon. All of the arithmetic is in small vector methods with no branch, and
--- each step needs the one before. The longest waits are for the root in `length` and for the
--- divisions in `unit`. Usage: luajit vectors.lua SECONDS tables|metatype
+-- each step needs the one before. A processor can finish one quick instruction together with the
+-- next, and is then never found at it, so each method is slow or is used several times in a row.
+-- Usage: luajit vectors.lua SECONDS tables|metatype
 local ffi = require("ffi")
+jit.opt.start("loopunroll=60") -- each tail call counts against this limit
 local Vector = {}
 Vector.__index = Vector
 local new
@@ -10,7 +12,7 @@ local new
 function Vector.__add(a, b) return new(a.x + b.x, a.y + b.y) end
 function Vector.__sub(a, b) return new(a.x - b.x, a.y - b.y) end
 function Vector.__mul(a, factor) return new(a.x * factor, a.y * factor) end
-function Vector.dot(a, b) return a.x * b.x + a.y * b.y end
+function Vector.dot(a, b) return a.x * b.x + a.y * b.y / 3 end
 function Vector.length(a) return math.sqrt(a:dot(a)) end
 
 function Vector.unit(a)
@@ -29,8 +31,8 @@ local function check(place)
 end
 
 local function fly(place, speed, beacon)
-  local faster = speed + (beacon - place):unit() * 0.01
-  local further = place + faster * 0.01
+  local faster = (beacon - place - speed - speed - speed):unit() * 0.1 * 0.1 + speed
+  local further = faster * 0.1 * 0.1 + place + beacon + beacon + beacon
   speed.x, speed.y, place.x, place.y = faster.x, faster.y, further.x, further.y
 end
 
@@ -42,4 +44,4 @@ local function drive(place, speed, beacon)
 end
 
 local seconds = tonumber(arg[1])
-while os.clock() < seconds do drive(new(10, 0), new(0, 3), new(0.5, 0.5)) end
+while os.clock() < seconds do drive(new(10, 0), new(0, 3), new(0.001, 0.001)) end
