@@ -86,7 +86,7 @@ CASES = {
     "inlined": Case("inlined.lua", ("main clock", "main drive (light|heavy) sin"),
                     jit=JIT_ON, tolerance=8),
     "branchless": Case("accuracy/branchless.lua", ("main clock", "main drive (light|heavy)"),
-                       jit=JIT_ON),
+                       jit=JIT_ON, guest_pace=Pace(2999, 4)),
 }
 
 DEFAULT_RATE = Pace(None, 3)

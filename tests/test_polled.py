@@ -139,11 +139,13 @@ def test_steps_have_their_shares_on_any_vm_and_thread(host, mode, count):
     assert in_lua + seen[IN_HOST] > (0.8 if mode == "brief" else 0.97) * sum(seen.values()), seen
 
 
+# Under the sanitizers a poll is so slow that it stands for several samples, which adds to chance.
+@pytest.mark.once
 @pytest.mark.alone
 @pytest.mark.parametrize("coroutines, loops", [(4, 100), (1000, 100), (4, 2000)])
 def test_coroutines_that_switch_fast_have_their_share_and_whole_stacks(coroutines, loops, tmp_path):
     recording = tmp_path / "switches.pb.gz"
-    command = lua_command(POLLED / "switches.lua", 1.2, coroutines, loops)
+    command = lua_command(POLLED / "switches.lua", 2, coroutines, loops)
     result = undisturbed(lambda: vmtop("record", *POLL, "-o", recording, "--", *command))
     stacks = folded("-i", recording)
 
