@@ -15,6 +15,8 @@ from harness import (NOT_FOUND, ONE_CPU, VMTOP, compile_c, cpu_seconds, fetch, l
                      report, truth, vmtop, wait_for)
 from hypervisor import undisturbed
 
+SPIN = "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done"
+
 
 def calm_report(*arguments, **options):
     return undisturbed(lambda: report(*arguments, **options))
@@ -60,12 +62,20 @@ def test_under_all_the_time_before_a_vm_is_counted_too(interlude, spawn, pid_nam
 
 def test_programs_that_never_have_a_vm_are_not_counted(backend):
     """The shell works before luajit starts, and the other shell is a fork of luajit."""
-    spin = "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done"
     lua = shlex.join([str(program("luajit")),
-                      "-e", f"while os.clock() < 0.3 do end os.execute([[{spin}]])"])
-    result = report("--backend", backend, "-F", 997, "--", "sh", "-c", f"{spin}; {lua}; :")
+                      "-e", f"while os.clock() < 0.3 do end os.execute([[{SPIN}]])"])
+    result = report("--backend", backend, "-F", 997, "--", "sh", "-c", f"{SPIN}; {lua}; :")
     assert result["cpu_seconds"] == pytest.approx(0.3, abs=0.03)
     assert result["samples"] < 330
+
+
+def test_a_fork_counts_until_it_runs_a_program_with_no_vm(backend, tmp_path):
+    host = compile_c("fork_exec.c", tmp_path / "fork_exec", luajit="luajit")
+    result = report("--backend", backend, "-F", 997, "--", host,
+                    "while os.clock() < 0.4 do end", SPIN)
+    # poll learns of the exec only at its next look, which is up to 25 ms later.
+    assert result["cpu_seconds"] == pytest.approx(0.4, abs=0.06)
+    assert result["samples"] + result["lost"] == pytest.approx(400, abs=60)
 
 
 @pytest.mark.alone

@@ -47,6 +47,7 @@ void account_pay(struct account *account, uint64_t time_ns, uint64_t samples, ui
 void account_close(struct account *account)
 {
 	account->used_ns += account->unread_ns;
+	account->last.cpu_ns += account->unread_ns;
 	account->unread_ns = 0;
 }
 

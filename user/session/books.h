@@ -42,7 +42,7 @@ void account_read(struct account *account, struct cpu_reading reading, uint64_t 
 void account_pay(struct account *account, uint64_t time_ns, uint64_t samples, uint64_t period_ns,
 		 bool by_chance);
 
-/* A process's clock goes with it, so its last samples stand in for the last reading. */
+/* Lets the last samples stand in for a reading, as when a process's clock has gone with it. */
 void account_close(struct account *account);
 
 /* Moves an account's debt into the books. */

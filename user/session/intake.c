@@ -53,6 +53,13 @@ static void take_sample(struct session *session, const struct vmtop_record *reco
 		session_hurry(session);
 }
 
+/* A fork stops being counted at an exec, but the time of the samples that it has had must be. */
+static void close_fork_account(struct session *session, struct member *member)
+{
+	if (member->history == VM_IN_FORK && member->account.has_samples)
+		session_close_account(session, member);
+}
+
 void session_take_record(void *client, const struct vmtop_record *record)
 {
 	struct session *session = client;
@@ -66,6 +73,7 @@ void session_take_record(void *client, const struct vmtop_record *record)
 		member = process_set_member(session->processes, (pid_t)record->pid);
 		/* Detach even if the new program was attached to before this record was read. */
 		if (member && record->kind == VMTOP_EXEC) {
+			close_fork_account(session, member);
 			process_set_exec(member);
 			/* The back end has already reset its own configuration for the process. */
 			member->process->changed = false;
@@ -168,7 +176,7 @@ void session_on_detach(void *client, struct member *member, bool ended)
 	feeds_set_jit_facts(session->feeds, member->process, false);
 	note_left_out_vms(session, member->process);
 	if (!ended)
-		return;
+		return close_fork_account(session, member);
 	if (member_is_counted(member)) {
 		session_release(session, member, true);
 		session_close_account(session, member);

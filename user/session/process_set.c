@@ -183,11 +183,18 @@ bool process_set_read_cpu(struct member *member)
 	return cpu_ns;
 }
 
-static void note_search(struct member *member, const struct member *parent,
-			enum attach_result result)
+/* This does not ask whether the parent has a VM, as vmtop may come to that one later. */
+static bool is_fork(const struct member *member)
 {
-	bool is_fork = parent && member_is_counted(parent) && !member->has_called_exec;
+	const struct proc_stat *stat = &member->process->stat;
+	struct proc_stat parent;
 
+	return !member->has_called_exec && proc_stat(stat->parent, &parent) &&
+	       parent.stack_top == stat->stack_top;
+}
+
+static void note_search(struct member *member, enum attach_result result)
+{
 	member->is_unreadable = result == ATTACH_FAILED || member->process->is_closed;
 	if (result != ATTACHED) {
 		/* A process that is ending has no memory left to search. */
@@ -197,7 +204,7 @@ static void note_search(struct member *member, const struct member *parent,
 	}
 	member->last_runtime = member->process->runtime->info;
 	if (member->history == VM_NEVER)
-		member->history = is_fork && !member->is_root ? VM_INHERITED : VM_OWN;
+		member->history = !member->is_root && is_fork(member) ? VM_IN_FORK : VM_OWN;
 }
 
 void process_set_attach(struct process_set *set, struct member *member)
@@ -214,7 +221,7 @@ void process_set_attach(struct process_set *set, struct member *member)
 	throttle_begin(&member->search);
 	result = runtime_attach(member->process, &hints, &member->error);
 	throttle_end(&member->search);
-	note_search(member, parent, result);
+	note_search(member, result);
 	/* The first search reads files that later ones find cached, so it predicts nothing. */
 	if (!had_code)
 		member->search.cost_ns = 0;
@@ -243,7 +250,7 @@ void process_set_exec(struct member *member)
 {
 	start_over(member);
 	member->has_called_exec = true;
-	if (member->history == VM_INHERITED)
+	if (member->history == VM_IN_FORK)
 		member->history = VM_NEVER;
 }
 

@@ -44,7 +44,7 @@ void launch_free(struct launch *launch);
 /* Whether a process has had a VM, which decides whether its time is counted. */
 enum vm_history {
 	VM_NEVER,
-	VM_INHERITED, /* only by fork, so it is forgotten if the fork goes on to run another program */
+	VM_IN_FORK, /* which is forgotten if the fork goes on to run another program */
 	VM_OWN,
 };
 
