@@ -33,7 +33,7 @@ def test_a_cpu_that_comes_back_is_sampled_again(guest, backend):
     assert result["samples"] + result["lost"] == pytest.approx(books.due(result), rel=0.05)
 
 
-def test_ticks_that_the_kernel_throttles_are_lost(guest):
+def test_bpf_ticks_that_the_kernel_throttles_are_lost(guest):
     pid = guest.pause(guest.workload("states.lua", "N", 1000))
     rate = guest.run("cat", RATE).stdout.strip()
     result = report_around(guest, pid, "bpf", 997, f"echo 250 > {RATE}; sleep 0.5; use 1")
