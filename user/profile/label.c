@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "profile/identity.h"
+#include "profile/variant.h"
 
 #include <string.h>
 
@@ -278,9 +279,9 @@ uint64_t function_id(struct function_labels *labels, uint32_t function)
 	const struct file_label *file = g_hash_table_lookup(labels->files, known->file);
 	uint64_t id = row_id(file ? file->id : row_id_of_text(0, known->file), known->kind);
 
-	if (known->name_rank == NAME_IS_IDENTITY)
+	if (function_name_is_identity(known))
 		id = row_id_of_text(id, known->name);
-	return known->line ? row_id(id, known->line) : row_id_of_text(id, known->name);
+	return row_id(row_id(id, known->line), function_variant(known));
 }
 
 bool function_matches(struct function_labels *labels, uint32_t function, const GRegex *regex)

@@ -15,7 +15,9 @@ struct profile_index {
 
 struct function_key {
 	const char *file, *name;
-	uint32_t line, kind;
+	uint64_t fingerprint;
+	uint32_t line;
+	uint16_t kind, twin;
 };
 
 struct zone_key {
@@ -166,7 +168,10 @@ void profile_free(struct profile *profile)
 uint32_t profile_function(struct profile *profile, const struct function *function)
 {
 	struct function clean = *function, *known;
-	struct function_key key = { .line = function->line, .kind = function->kind };
+	struct function_key key = { .fingerprint = function->fingerprint,
+				    .line = function->line,
+				    .kind = function->kind,
+				    .twin = function->twin };
 	uint32_t id;
 
 	clean.landmarks = NULL;
@@ -174,7 +179,7 @@ uint32_t profile_function(struct profile *profile, const struct function *functi
 	clean.file =
 		intern_text(profile, profile->index->paths, function->file ?: "", PROFILE_PATH_MAX);
 	key.file = clean.file;
-	key.name = function->line && function->name_rank != NAME_IS_IDENTITY ? NULL : clean.name;
+	key.name = function_name_is_identity(function) ? clean.name : NULL;
 	id = intern(profile, profile->index->functions, &key, sizeof(key), profile->functions,
 		    &clean);
 

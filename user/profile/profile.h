@@ -43,8 +43,8 @@ enum function_kind {
 #define NAME_IS_IDENTITY UINT8_MAX
 
 /*
- * A function is identified by its kind, file and first line. Its name counts too only if it has no
- * line, or if its name_rank is NAME_IS_IDENTITY.
+ * A function is identified by its kind, file, first line, fingerprint and twin. Its name counts too
+ * only where function_name_is_identity() says so; any other may be replaced by a better one.
  */
 struct function {
 	const char *name; /* "" if it has none */
@@ -52,9 +52,22 @@ struct function {
 	uint32_t line;
 	uint8_t kind;
 	uint8_t name_rank; /* a name of higher rank replaces this one */
+	/* How many functions that are alike in all else come before it in the source. Mostly 0. */
+	uint16_t twin;
+	/*
+	 * A hash of its code, or 0 if there is none. It is the same in every process and run, and
+	 * does not depend on the function's file, lines or name.
+	 */
+	uint64_t fingerprint;
 	/* Only in a sample, and borrowed like its text: see profile/source/landmarks.h. May be NULL. */
 	const struct landmarks *landmarks;
 };
+
+static inline bool function_name_is_identity(const struct function *function)
+{
+	return function->name_rank == NAME_IS_IDENTITY ||
+	       (!function->line && !function->fingerprint);
+}
 
 struct frame {
 	uint32_t function;

@@ -23,6 +23,7 @@ static bool is_stack_of(const struct profile *profile, uint32_t id, uint32_t par
 	known = profile_function_at(profile, frame->function);
 	return frame->line == named->line && frame->inlined == named->inlined &&
 	       known->line == function->line && known->kind == function->kind &&
+	       known->fingerprint == function->fingerprint && known->twin == function->twin &&
 	       known->name_rank == function->name_rank &&
 	       !strcmp(known->name, function->name ?: "") &&
 	       !strcmp(known->file, function->file ?: "");

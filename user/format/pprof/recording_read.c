@@ -91,8 +91,9 @@ static bool read_functions(struct replay *replay, const Pb__Record *record)
 {
 	for (size_t i = 0; i < record->n_functions; i++) {
 		const Pb__NamedFunction *named = record->functions[i];
-		struct function function = { named->name, named->file, named->line, named->kind,
-					     named->name_rank };
+		struct function function = { named->name,	named->file,	  named->line,
+					     named->kind,	named->name_rank, named->twin,
+					     named->fingerprint };
 		uint32_t id;
 
 		if (named->kind > FUNCTION_MARKER || named->id > replay->ids[FUNCTIONS]->len)

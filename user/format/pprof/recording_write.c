@@ -101,7 +101,8 @@ static void write_functions(struct recording *recording, const struct profile *p
 		Pb__NamedFunction *message = MESSAGE(
 			NamedFunction, named_function, .id = id, .name = (char *)function->name,
 			.file = (char *)function->file, .line = function->line,
-			.kind = function->kind, .name_rank = function->name_rank);
+			.kind = function->kind, .name_rank = function->name_rank,
+			.fingerprint = function->fingerprint, .twin = function->twin);
 
 		if (written->name == function->name && written->name_rank == function->name_rank)
 			continue;
