@@ -16,6 +16,7 @@
 
 #include "base/text.h"
 #include "process/symbols.h"
+#include "runtime/luajit/builtins/holders.h"
 #include "runtime/luajit/ctype.h"
 #include "runtime/luajit/luajit.h"
 
@@ -33,6 +34,7 @@ struct lj_builtins {
 	bool learnt;
 	guint modules_hash;	 /* the VM's, when the names were last learnt */
 	GHashTable *c_functions; /* by address, to a struct function */
+	struct lj_holders *holders;
 	GStringChunk *texts;
 	unsigned int text_count;
 };
@@ -42,6 +44,7 @@ struct lj_builtins *lj_builtins_new(void)
 	struct lj_builtins *builtins = g_new0(struct lj_builtins, 1);
 
 	builtins->c_functions = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	builtins->holders = lj_holders_new();
 	builtins->texts = g_string_chunk_new(256);
 	return builtins;
 }
@@ -53,8 +56,14 @@ void lj_builtins_free(struct lj_builtins *builtins)
 		g_free(builtins->full_names[id]);
 	}
 	g_hash_table_unref(builtins->c_functions);
+	lj_holders_free(builtins->holders);
 	g_string_chunk_free(builtins->texts);
 	g_free(builtins);
+}
+
+struct lj_holders *lj_builtins_holders(const struct lj_builtins *builtins)
+{
+	return builtins->holders;
 }
 
 void lj_builtins_trim(struct lj_builtins *builtins)
@@ -250,13 +259,17 @@ static const char *foreign_name(const struct lj_view *lua, const struct lj_vm *v
 }
 
 /* With --native the symbol is preferred, to match the C frames; otherwise the call site's name. */
-static const char *c_function_name(const struct lj_view *lua, uint64_t address,
-				   const struct lj_callsite *site)
+static const char *c_function_name(const struct lj_view *lua, const struct lj_vm *vm,
+				   const struct lj_frame *frame, const struct lj_callsite *site)
 {
+	uint64_t address = frame->address;
+	struct lj_holder holder;
 	const char *called = called_name(lua, site, false);
 	char number[sizeof("0x") + 16];
 	struct symbol symbol;
 
+	if (lj_holder_of_c_closure(lua, vm, frame, &holder) == LJ_HELD)
+		called = keep(lua, holder.is_key_shared ? holder.path : holder.key);
 	if (called && !native_wanted(lua->process))
 		return called;
 	if (symbols_name(lua->memory, address, &symbol) && (symbol.is_named || !called))
@@ -280,10 +293,11 @@ static const char *binary_at(const struct lj_view *lua, uint64_t address)
 	return mapping ? mapping->path : "";
 }
 
-static struct function c_function(const struct lj_view *lua, uint64_t address,
-				  const struct lj_callsite *site)
+static struct function c_function(const struct lj_view *lua, const struct lj_vm *vm,
+				  const struct lj_frame *frame, const struct lj_callsite *site)
 {
-	void *key = GSIZE_TO_POINTER(address);
+	uint64_t address = frame->address;
+	void *key = GSIZE_TO_POINTER(address + lj_c_closure_purpose(lua, frame->function));
 	struct function *function = g_hash_table_lookup(lua->state->builtins->c_functions, key);
 	const char *file = binary_at(lua, address);
 
@@ -296,7 +310,7 @@ static struct function c_function(const struct lj_view *lua, uint64_t address,
 	function = g_new0(struct function, 1);
 	function->kind = FUNCTION_NATIVE;
 	function->file = keep(lua, file);
-	function->name = c_function_name(lua, address, site);
+	function->name = c_function_name(lua, vm, frame, site);
 	g_hash_table_insert(lua->state->builtins->c_functions, key, function);
 	return *function;
 }
@@ -309,7 +323,7 @@ struct function lj_builtin_function(const struct lj_view *lua, const struct lj_v
 	char number[sizeof("builtin#255")];
 
 	if (frame->id == LJ_ID_C)
-		return c_function(lua, frame->address, site);
+		return c_function(lua, vm, frame, site);
 	function.name = lj_builtin_name(lua, vm, frame->id);
 	/* With C frames, a foreign function is there under its own symbol. */
 	if (!function.name && !lj_builtin_calls_ffi(lua, frame->id))
