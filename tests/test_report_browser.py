@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The flame graphs and the HTML page, used in Chromium as a person would use them."""
 import json
+import re
 
 import pytest
 
+import made_up
 from browser import Browser
 from harness import Processes, vmtop
+from made_up import Samples
 from scripted import write_shop
 
 pytestmark = pytest.mark.once
@@ -30,8 +33,8 @@ def show(chromium, tmp_path):
 
 def frame(label, index=0):
     return f"""[...document.querySelectorAll(".frame")]
-        .filter(e => e.querySelector("text").textContent == {json.dumps(label)})[{index}]
-        .querySelector(".box")"""
+        .filter(e => e.querySelector("title").textContent.startsWith({json.dumps(label + chr(10))}))
+        [{index}].querySelector(".box")"""
 
 
 def share_drawn(page, label):
@@ -60,6 +63,55 @@ def test_the_flame_graph_zooms_and_searches(show, tmp_path, suffix):
     assert page.texts(".match text") == list(labels[:2])
     page.press("Escape")
     assert page.texts(".match") == []
+
+
+def label_shown(page, label, index=0):
+    """The frame's text, which must lie within it."""
+    text, overflow = page.evaluate(f"""(box => {{
+        const text = box.parentNode.querySelector("text");
+        return [text.textContent, text.getBoundingClientRect().right -
+                                  box.getBoundingClientRect().right];
+    }})({frame(label, index)})""")
+    assert overflow <= 0
+    return text
+
+
+LONG_FILE = "limit_requests_by_consumer_and_route.lua"
+NAMED, LONG_NAMED, NAMELESS = (f"{LONG_FILE}:{end}" for end in ("_M.access", "a" + "b" * 60, 30))
+
+
+def write_plugin(path):
+    functions = [("_M.access", 10), ("a" + "b" * 60, 20), ("", 30)]
+    samples = [Samples(range(100), "I", [(name, LONG_FILE, line, line)]) for name, line in functions]
+    return made_up.write(path, [*samples, Samples(range(700), "I", [("f", "f.lua", 1, 1)])], 1)
+
+
+@pytest.mark.parametrize("suffix, command", [("svg", "report"), ("html", "report"), ("svg", "diff")])
+def test_a_cut_label_keeps_the_name(show, tmp_path, suffix, command):
+    path = write_plugin(tmp_path / "plugin.pb.gz")
+    page = show(suffix, command, *((path, path) if command == "diff" else ("-i", path)))
+    assert label_shown(page, NAMED) == "_M.access"
+    assert re.fullmatch("ab+…", label_shown(page, LONG_NAMED))
+    assert re.fullmatch(r"limit_\w+…:30", label_shown(page, NAMELESS))
+    page.click(frame(NAMED))
+    assert label_shown(page, NAMED) == NAMED
+    page.press("Escape", *"/consumer")
+    assert label_shown(page, NAMED) == "_M.access"
+    assert page.texts(".matched")[0].startswith("Matched 30.0%")
+
+
+def test_labels_are_cut_without_the_script_too(tmp_path):
+    picture = vmtop("report", "-i", write_plugin(tmp_path / "plugin.pb.gz"), "--format", "svg")
+    assert {"_M.access", "a" + "b" * 14 + "…", "limit_reques…:30", "f.lua:f"} <= set(
+        re.findall(r">([^<]*)</text>", picture.stdout))
+
+
+def test_a_bar_on_the_page_is_as_long_as_its_share(show, tmp_path):
+    page = show("html", "report", "-i", write_plugin(tmp_path / "plugin.pb.gz"), "--view",
+                "functions")
+    assert page.evaluate("""[...document.querySelectorAll("td rect")].map(bar =>
+        Math.round(100 * bar.getBoundingClientRect().width / bar.parentNode.clientWidth))""") == [
+            70, 10, 10, 10]
 
 
 def test_the_page_has_a_timeline_and_sorts_its_tables(show, tmp_path):

@@ -239,6 +239,31 @@ def test_no_zones_says_how_to_add_one(terminal, tmp_path):
     terminal.expect(r'require\("jit.zone"\)', "--group REGEX", r"open across a\n.*yield")
 
 
+def test_a_bar_is_as_long_as_its_share(terminal, tmp_path):
+    counts = {"most": 740, "some": 250, "little": 10}
+    samples = [Samples(range(count), "N", [(name, "a.lua", pid, pid)], pid=pid, route=f"/{name}")
+               for pid, (name, count) in enumerate(counts.items(), 1)]
+    path = made_up.write(tmp_path / "a.pb.gz", samples, 1, list(enumerate(counts, 1)))
+    terminal.start("-i", path, size=(150, 45)).expect(ENDED)
+    # A whole bar has 24 cells.
+    for keys, sign in [("1", "Functions"), ("2", "Total"), ("7", "Route$"), ("5", "PID"),
+                       (("9", "/", "functions", "Enter", "Enter"), "Children")]:
+        text = terminal.press(*keys).expect(sign, "little", ENDED)
+        bars = re.findall(r"^ +\d.*% .*?([■▪]+)", text, re.M)
+        assert bars[-3:] == ["■" * 18, "■" * 6, "▪"], text
+
+
+def test_a_cut_label_keeps_the_name(terminal, tmp_path):
+    file = "limit_requests_by_consumer_and_route_and_by_the_hour_of_the_day.lua"
+    samples = [Samples(range(100), "I", [(name, file, line, line)])
+               for name, line in [("_M.access", 10), ("Limiter:count", 20), ("", 30), ("twin", 40),
+                                  ("twin", 50)]]
+    terminal.start("-i", made_up.write(tmp_path / "a.pb.gz", samples, 1))
+    terminal.expect(r" _M\.access$", " Limiter:count$", r" limit_\w+…:30$", " twin:40$")
+    terminal.press("3").expect(r"▏limit_\w+…:30▏Limiter:count +▏_M\.access +▏twin:40 +▏twin:50")
+    terminal.resize(42, 24).expect(r"▏count +▏access +▏twin:40▏twin:50")
+
+
 def test_every_page_survives_every_size(screen):
     terminal = screen()
     pages = ["1", "Enter", "2", "3", "4", "5", "7", "9", "Enter", "?", "1"]

@@ -65,13 +65,11 @@ static void draw_text(const struct layout *layout, struct pen *cell, const struc
 }
 
 static void draw_figure(const struct table *table, struct pen *cell, const struct row *row,
-			int column, bool to_scale)
+			int column)
 {
 	g_autofree char *text = NULL;
 
-	if (table->columns[column].kind == COLUMN_MIX && !to_scale) {
-		pen_tally(cell, &row->tally, row->tally.value);
-	} else if (column_is_bar(&table->columns[column])) {
+	if (column_is_bar(&table->columns[column])) {
 		pen_tally(cell, &row->tally, table->whole);
 	} else {
 		text = table_cell_text(table, row, column);
@@ -97,7 +95,7 @@ void grid_draw_row(const struct layout *layout, struct pen pen, const struct row
 		if (column_is_text(&layout->table->columns[column]))
 			draw_text(layout, &cell, row, column, marks);
 		else if (!marks->line)
-			draw_figure(layout->table, &cell, row, column, marks->to_scale);
+			draw_figure(layout->table, &cell, row, column);
 		pen_skip(&pen, LAYOUT_GAP);
 	}
 }

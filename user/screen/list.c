@@ -180,8 +180,7 @@ void list_draw(struct list *list, const struct screen *screen, struct area area,
 	for (int i = list->top; i < row_count(list) && area.height; i++) {
 		const struct row *row = row_at(list, i);
 		struct row_marks marks = { fold_sign(list, i),
-					   list->picked && list->picked(screen, row),
-					   list->to_scale };
+					   list->picked && list->picked(screen, row) };
 		struct pen pen = area_line(&area);
 
 		if (focused && i == list->cursor)

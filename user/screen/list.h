@@ -12,8 +12,7 @@
 struct row_marks {
 	const char *sign; /* before a name in a tree */
 	bool picked;
-	bool to_scale; /* its bar of states is as long as its share is large */
-	bool wrap;     /* text wraps, and only its line number .line is drawn */
+	bool wrap; /* text wraps, and only its line number .line is drawn */
 	int line;
 };
 
@@ -37,7 +36,7 @@ struct list {
 	const char *const *columns; /* keys, or NULL for all */
 	const char *sort; /* a column's key; NULL keeps the table's order and forbids sorting */
 	bool searched, headless, folds;
-	bool to_scale; /* as in struct row_marks */
+	bool to_scale; /* unused */
 
 	struct table *table;
 	GPtrArray *rows; /* the rows that are neither folded away nor filtered out */

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Clipped drawing of text, bars and charts with curses. */
 #include "screen/pen.h"
+#include "base/short_forms.h"
 #include "base/text.h"
 
 #include <curses.h>
 #include <math.h>
-#include <string.h>
 #include <wchar.h>
 
 struct area area_cut_top(struct area *area, int height)
@@ -145,17 +145,8 @@ void pen_text_take(struct pen *pen, enum role role, char *text)
 
 void pen_name(struct pen *pen, enum role role, const char *name)
 {
-	const char *colon = strrchr(name, ':');
-	int excess = pen_measure(name) - pen_room(pen);
-
-	if (excess > 0 && colon && pen_measure(colon) > pen_room(pen)) {
-		name = colon + 1;
-	} else if (excess > 0 && colon) {
-		pen_text(pen, role, theme.glyphs->ellipsis);
-		for (excess++; excess > 0 && name <= colon; name = g_utf8_next_char(name))
-			excess -= text_char_width(showable(name));
-	}
-	pen_text(pen, role, name);
+	pen_text_take(pen, role,
+		      short_form(name, pen_room(pen), pen_measure, theme.glyphs->ellipsis));
 }
 
 void pen_right(struct pen *pen, enum role role, const char *text)
@@ -181,6 +172,16 @@ void pen_select(struct pen *pen)
 	pen_repeat(&paint, ROLE_TEXT, " ", pen_room(pen));
 }
 
+static int largest_part(const double sizes[PARTS])
+{
+	int most = 0;
+
+	for (int part = 1; part < PARTS; part++)
+		if (sizes[part] > sizes[most])
+			most = part;
+	return most;
+}
+
 void pen_tally(struct pen *pen, const struct tally *tally, uint64_t whole)
 {
 	double cells_per_unit = whole ? (double)pen_room(pen) / whole : 0;
@@ -189,16 +190,16 @@ void pen_tally(struct pen *pen, const struct tally *tally, uint64_t whole)
 
 	for (int shade = 0; shade < PARTS; shade++)
 		sum += owed[shade] = part_value(tally, shade) * cells_per_unit;
+	/* A whole cell would make the many small shares of a flat profile look alike, and large. */
+	if (sum && sum < 0.5)
+		return pen_repeat(pen, ROLE_SHADE + largest_part(owed), theme.glyphs->sliver, 1);
 	/*
 	 * Give each cell to the part that is owed the most, so that rounding keeps the bar's
 	 * length.
 	 */
-	for (int left = sum ? CLAMP(round(sum), 1, pen_room(pen)) : 0; left; left--) {
-		int most = 0;
+	for (int left = MIN(round(sum), pen_room(pen)); left; left--) {
+		int most = largest_part(owed);
 
-		for (int shade = 1; shade < PARTS; shade++)
-			if (owed[shade] > owed[most])
-				most = shade;
 		owed[most]--;
 		cells[most]++;
 	}

@@ -49,7 +49,7 @@ void pen_text(struct pen *pen, enum role role, const char *text);
 void pen_text_take(struct pen *pen, enum role role, char *text);
 #define pen_format(pen, role, ...) pen_text_take(pen, role, g_strdup_printf(__VA_ARGS__))
 
-/* As pen_text(), but "path/file.lua:name" is cut at its start, so that the name stays. */
+/* As pen_text(), but "path/file.lua:name" loses its file first: see base/short_forms.h. */
 void pen_name(struct pen *pen, enum role role, const char *name);
 
 /* At the right end of the pen's room, which shrinks by as much. */

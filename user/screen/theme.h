@@ -30,7 +30,7 @@ enum role {
 #define GLYPH_LEVELS 8
 
 struct glyphs {
-	const char *ellipsis, *dot, *rule, *bar, *track, *floor, *pointer, *edge;
+	const char *ellipsis, *dot, *rule, *bar, *sliver, *track, *floor, *pointer, *edge;
 	const char *ascending, *descending, *above, *below, *folded, *unfolded;
 	const char *levels[GLYPH_LEVELS + 1]; /* from empty to full */
 };

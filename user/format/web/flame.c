@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Writes flame graphs. Each frame is a nested <svg> that is placed in percentages, so the picture
- * fits any width, each frame clips its own text, and zooming changes only two attributes of a
- * frame.
+ * fits any width, each frame clips its own text, and zooming changes only a frame's place
+ * and the form of its label.
  */
 #include "format/web/web.h"
+
+#include "base/short_forms.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 
@@ -21,6 +24,10 @@
 #define FOOTER 30
 #define KEY_CHARACTER 7
 #define KEY_PADDING 34
+#define LABEL_MARGIN 5
+/* Labels are cut for a picture of this width, until the script cuts them for the real one. */
+#define USUAL_WIDTH 1200
+#define LABEL_CHARACTER 7
 
 EMBED_TEXT(flame_style, "user/format/web/flame.css");
 EMBED_TEXT(flame_script, "user/format/web/flame.js");
@@ -44,6 +51,21 @@ static uint32_t rows_of(const struct flame_page *page, const GArray *tree)
 static int height_of(const struct flame_page *page, const struct flame_graph *graph)
 {
 	return (graph->caption ? CAPTION : 0) + (int)rows_of(page, graph->tree) * ROW;
+}
+
+static void write_label(const char *label, double share, FILE *out)
+{
+	int columns = (int)(share * USUAL_WIDTH / 100 - LABEL_MARGIN) / LABEL_CHARACTER;
+	g_autofree char *shown = short_form(label, columns, text_width, "…");
+	g_auto(GStrv) forms = short_forms(label);
+
+	fprintf(out, "<text x=\"%d\" y=\"13\" data-forms=\"", LABEL_MARGIN);
+	/* A label holds no line breaks, so they can part its forms. */
+	for (char **form = forms; *form; form++) {
+		fputs(form == forms ? "" : "&#10;", out);
+		markup_printf(out, "%s", *form);
+	}
+	markup_printf(out, "\">%s</text>", shown);
 }
 
 static void write_frame(const struct flame_graph *graph, uint32_t at, uint64_t start, int y,
@@ -71,7 +93,8 @@ static void write_frame(const struct flame_graph *graph, uint32_t at, uint64_t s
 		tip->str, colour);
 	if (graph->shows_mix)
 		markup_write_parts(out, &node->total, 100, ROW - 1 - STRIP, STRIP);
-	markup_printf(out, "<text x=\"5\" y=\"13\">%s</text><line y2=\"100%%\"/></svg>\n", label);
+	write_label(label, share, out);
+	fputs("<line y2=\"100%\"/></svg>\n", out);
 }
 
 /* The root is at the bottom, and each frame comes before those above it. */

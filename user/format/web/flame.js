@@ -2,6 +2,7 @@
 (() => {
   "use strict";
   const LABEL_MIN_PIXELS = 22;
+  const LABEL_MARGINS = 7;
   const HINT = "Click a frame to zoom, / to search, Esc to reset.";
   const page = document.querySelector(".flame");
   const [tools, search, reset, matched, status] =
@@ -10,20 +11,41 @@
   const graphs = [...page.querySelectorAll(".graph")].map(element => {
     const frames = [...element.querySelectorAll(".frame")].map(node => {
       const start = Number(node.dataset.start), value = Number(node.dataset.value);
+      const text = node.querySelector("text"), forms = text.dataset.forms.split("\n");
       return { node, start, value, end: start + value, y: Number(node.getAttribute("y")),
-               name: node.querySelector("text").textContent };
+               text, forms, name: forms[0] };
     });
     return { element, frames, focus: frames[0] };
   }).filter(graph => graph.focus);
 
+  const ruler = document.createElementNS("http://www.w3.org/1999/xhtml", "canvas").getContext("2d");
+
+  // As short_form() in base/short_forms.c: the longest form that fits, or else the shortest, cut.
+  function shorten(forms, pixels) {
+    const fits = text => ruler.measureText(text).width <= pixels;
+    const whole = forms.find(fits);
+    if (whole !== undefined) return whole;
+    const [, start, numbers] = forms.at(-1).match(/^(.*?)((?:[:#]\d+)*)$/s);
+    const tail = fits(start.slice(0, 3) + "\u2026" + numbers) ? numbers : "";
+    let kept = "";
+    for (const character of start) {
+      if (!fits(kept + character + "\u2026" + tail)) break;
+      kept += character;
+    }
+    return kept + "\u2026" + tail;
+  }
+
   function draw({ element, frames, focus }) {
-    const pixels = element.width.baseVal.value;
+    const pixels = element.width.baseVal.value, { fontSize, fontFamily } = getComputedStyle(page);
     for (const frame of frames) {
       const start = Math.max(frame.start, focus.start), end = Math.min(frame.end, focus.end);
       const part = (end - start) / focus.value, classes = frame.node.classList;
       if (classes.toggle("away", part <= 0)) continue;
       classes.toggle("below", frame.y > focus.y);
-      classes.toggle("narrow", part * pixels < LABEL_MIN_PIXELS);
+      if (!classes.toggle("narrow", part * pixels < LABEL_MIN_PIXELS)) {
+        ruler.font = `${classes.contains("match") ? 700 : 400} ${fontSize} ${fontFamily}`;
+        frame.text.textContent = shorten(frame.forms, part * pixels - LABEL_MARGINS);
+      }
       frame.node.setAttribute("x", 100 * (start - focus.start) / focus.value + "%");
       frame.node.setAttribute("width", 100 * part + "%");
     }
@@ -62,6 +84,8 @@
     const searching = page.classList.toggle("searching", search.value !== "");
     const shares = graphs.map(graph => mark(graph, searching ? matcher(search.value) : () => false));
     matched.textContent = searching ? "Matched " + shares.join(" and ") : "";
+    // A match is bold, and so needs more room.
+    graphs.forEach(draw);
   }
 
   function zoomOut() {

@@ -92,8 +92,8 @@ static void write_picture(const struct table *table, const struct row *row, bool
 
 	fprintf(out, "<td data-key=\"%" PRIu64 "\"><svg%s><title>%s</title>", row->tally.value,
 		is_bar ? " class=\"bar\"" : "", mix);
-	markup_write_parts(out, &row->tally, is_bar ? percent(row->tally.value, table->whole) : 100,
-			   0, BAR_PIXELS);
+	markup_write_parts(out, &row->tally, percent(row->tally.value, table->whole), 0,
+			   BAR_PIXELS);
 	fputs("</svg></td>", out);
 }
 

@@ -162,7 +162,8 @@ static void draw_foot(const struct screen *screen, struct area area)
 	struct pen pen = area_line(&area), mix = pen_cut_right(&pen, area.width / 6);
 
 	pen_right(&mix, ROLE_TEXT, " ");
-	pen_tally(&mix, total, total->value);
+	pen_tally(&mix, total, whole);
+	pen_repeat(&mix, ROLE_RULE, theme.glyphs->track, pen_room(&mix));
 	pen_right(&pen, ROLE_TEXT, shares);
 	pen_skip(&pen, 1);
 	pen_name(&pen, ROLE_STRONG, node_label(screen, node));

@@ -40,7 +40,6 @@ static struct list zones = {
 	.picked = zone_is_picked,
 	.columns = (const char *const[]){ "name", "total_share", "states", NULL },
 	.headless = true,
-	.to_scale = true,
 	.folds = true,
 };
 

@@ -28,7 +28,6 @@ static struct list routes = {
 	.picked = is_picked,
 	.sort = "share",
 	.searched = true,
-	.to_scale = true,
 };
 
 static bool offered(const struct screen *screen)

@@ -11,7 +11,6 @@ static struct list calls = {
 	.sort = "total_share",
 	.searched = true,
 	.folds = true,
-	.to_scale = true,
 };
 
 static void update(struct screen *screen)
