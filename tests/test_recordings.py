@@ -38,7 +38,21 @@ def correct_trace_starts(answer):
         if remark != "For 98% of samples the line is where their compiled trace starts."]
 
 
-# The only ways in which an answer may differ from the first release's.
+def check_charged_lines(then, now):
+    """Code without source had rows of its own, and its time is now at the lines that called it."""
+    before, after = ({row["label"]: row for row in answer["lines"]} for answer in (then, now))
+    assert sum(row["self"] for row in before.values()) == sum(row["self"] for row in after.values())
+    assert after.keys() <= before.keys()
+    for label, row in before.items():
+        if row["line"]:
+            for key in ("file", "line", "total", "total_share"):
+                assert after[label][key] == row[key]
+            assert after[label]["self"] >= row["self"] + after[label]["callee_self"]
+    del then["lines"]
+    then["remarks"] = [remark for remark in then["remarks"] if "its own line" not in remark]
+
+
+# The only other ways in which an answer may differ from the first release's.
 CORRECTIONS = {"format-1-trace-starts": correct_trace_starts}
 
 
@@ -52,6 +66,8 @@ def test_every_view_has_the_figures_of_the_first_release(name):
         if name in CORRECTIONS:
             CORRECTIONS[name](then)
         now = report("-i", RECORDINGS / f"{name}.pb.gz", "--view", view)
+        if "lines" in then and any(row["callee"] for row in now["lines"]):
+            check_charged_lines(then, now)
         assert list(differences(then, now, view)) == []
 
 

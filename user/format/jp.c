@@ -31,6 +31,16 @@ static const char *inner_indent(const struct mode *mode)
 	return mode->depth < 0 ? "  -> " : "  <- ";
 }
 
+/* Ends the line of @row, which may be NULL. */
+static void write_callees(const struct row *row, FILE *out)
+{
+	const char *callees = row ? row->cells[MODE_CALLEE + CALLEE_MIX].text : NULL;
+
+	if (callees)
+		fprintf(out, "  (in %s)", callees);
+	fputc('\n', out);
+}
+
 static void write_list(const struct mode *mode, const struct table *table, FILE *out)
 {
 	for (guint i = 0; i < table_visible_rows(table); i++) {
@@ -39,12 +49,13 @@ static void write_list(const struct mode *mode, const struct table *table, FILE 
 		const char *name = row->cells[MODE_NAME].text;
 
 		if (mode->graph)
-			fprintf(out, "%s %" PRIu64 "\n", name, row->tally.value);
+			fprintf(out, "%s %" PRIu64, name, row->tally.value);
 		else if (mode->raw)
-			fprintf(out, "%s%*" PRIu64 "  %s\n", indent, RAW_WIDTH, row->tally.value,
+			fprintf(out, "%s%*" PRIu64 "  %s", indent, RAW_WIDTH, row->tally.value,
 				name);
 		else
-			fprintf(out, "%s%2d%%  %s\n", indent, rounded_share(row), name);
+			fprintf(out, "%s%2d%%  %s", indent, rounded_share(row), name);
+		write_callees(row, out);
 	}
 }
 
@@ -98,8 +109,9 @@ static void write_line(const struct annotation *work, const struct row *row, cha
 	while (text) {
 		g_autofree char *clean = text_clean(strsep(&text, "\t"), G_MAXSIZE);
 
-		fprintf(work->out, "%s%c", clean, text ? '\t' : '\n');
+		fprintf(work->out, "%s%s", clean, text ? "\t" : "");
 	}
+	write_callees(row, work->out);
 }
 
 /* @rows are those of one file, in the order of their lines. */

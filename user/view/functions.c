@@ -3,12 +3,15 @@
  * The views functions and lines: self and total for each.
  *
  * Both sum by "place", which is a function in the one and a line in the other. Self is the value of
- * the stacks that end at a place. Total is the value of the stacks that contain it, counted once
- * however often it recurs. To avoid walking every stack, add_totals() treats the profile's interned
- * stacks as a tree, sums each subtree, and then walks the tree depth first. It adds a subtree to a
- * place only if that place is not already on the path from the root.
+ * the stacks that end at a place; a line's takes in its callees that have no source. Total is the
+ * value of the stacks that contain it, counted once however often it recurs. To avoid walking every
+ * stack, add_totals() treats the profile's interned stacks as a tree, sums each subtree, and then
+ * walks the tree depth first. It adds a subtree to a place only if that place is not already on the
+ * path from the root.
  */
 #include "view/tables.h"
+
+#include "view/line_callees.h"
 
 #define SUMMARY_FUNCTIONS 10
 #define SUMMARY_LINES 5
@@ -26,6 +29,7 @@ enum {
 	APPROXIMATE,
 	BY_ORDER,
 	UNCERTAIN,
+	CALLEE,
 };
 
 /* clang-format off */
@@ -53,6 +57,7 @@ static const struct column line_columns[] = {
 	[APPROXIMATE] = { "trace_start", "Approximate", COLUMN_VALUE, FOR_PROGRAMS },
 	[BY_ORDER] = { "by_order", "By order", COLUMN_VALUE, FOR_PROGRAMS },
 	[UNCERTAIN] = { "uncertain", "Uncertain", COLUMN_FLAG, FOR_PROGRAMS },
+	CALLEE_COLUMNS,
 	MIX_COLUMN,
 	{},
 };
@@ -96,24 +101,33 @@ static void add_totals(const struct profile *profile, struct branch *branches,
 	}
 }
 
-/* @places maps each frame to one of @count places. An empty stack counts at its function's slot. */
+/*
+ * @places maps each frame to one of @count places. An empty stack counts at its function's slot.
+ * With @callees, a stack is first cut back to its charged_line(), and the callee is added there.
+ */
 static struct cost *costs_sum(const struct selection *selection, const uint32_t *places,
-			      uint32_t count)
+			      uint32_t count, struct line_callees *callees)
 {
 	const struct profile *profile = selection->profile;
 	g_autofree struct branch *branches = g_new0(struct branch, profile->stacks->len);
 	struct cost *costs = g_new0(struct cost, count);
 
 	for_each_bucket(bucket, selection) {
-		uint32_t stack = bucket->labels.stack;
-		uint32_t leaf = stack ? places[profile_stack_at(profile, stack)->frame] :
-					function_slot(bucket_function(profile, bucket));
+		struct charged_line end = { bucket->labels.stack, NO_FUNCTION };
+		uint32_t leaf;
 
-		tally_add(&costs[leaf].self, bucket);
-		if (stack)
-			branches[stack].value += bucket->value;
-		else
+		if (callees)
+			end = charged_line(profile, end.stack);
+		if (end.stack) {
+			leaf = places[profile_stack_at(profile, end.stack)->frame];
+			branches[end.stack].value += bucket->value;
+		} else {
+			leaf = function_slot(bucket_function(profile, bucket));
 			costs[leaf].total += bucket->value;
+		}
+		tally_add(&costs[leaf].self, bucket);
+		if (callees)
+			line_callees_add(callees, leaf, end.callee, bucket->value);
 	}
 	add_totals(profile, branches, places, costs, count);
 	return costs;
@@ -150,7 +164,7 @@ struct table *functions_table(const struct selection *selection)
 
 	for (guint id = 0; id < profile->frames->len; id++)
 		places[id] = function_slot(profile_frame_at(profile, id)->function);
-	costs = costs_sum(selection, places, function_slots(profile));
+	costs = costs_sum(selection, places, function_slots(profile), NULL);
 	for (uint32_t slot = 0; slot < function_slots(profile); slot++) {
 		uint32_t function = slot_function(slot);
 		struct row *row;
@@ -235,6 +249,13 @@ static struct placement *sum_placements(const struct selection *selection, const
 	return placements;
 }
 
+static bool lacks_source(const struct profile *profile, const struct frame *line)
+{
+	enum function_kind kind = function_of(profile, line->function)->kind;
+
+	return kind != FUNCTION_SOURCE && kind != FUNCTION_MARKER;
+}
+
 struct table *lines_table(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
@@ -242,13 +263,17 @@ struct table *lines_table(const struct selection *selection)
 	g_autofree uint32_t *places = g_new(uint32_t, profile->frames->len + 1);
 	g_autoptr(GArray) lines = place_lines(profile, places);
 	g_autofree struct placement *placements = sum_placements(selection, places, lines->len);
-	g_autofree struct cost *costs = costs_sum(selection, places, lines->len);
+	g_autoptr(line_callees_t) callees = line_callees_new();
+	g_autofree struct cost *costs = costs_sum(selection, places, lines->len, callees);
 
 	for (guint place = 0; place < lines->len; place++) {
 		const struct frame *line = &g_array_index(lines, struct frame, place);
 		const struct placement *placement = &placements[place];
 		struct row *row;
 
+		/* Such code has a row only for the time that no line can take. */
+		if (lacks_source(profile, line))
+			costs[place].total = costs[place].self.value;
 		if (!costs[place].total)
 			continue;
 		row = add_cost(table,
@@ -258,6 +283,7 @@ struct table *lines_table(const struct selection *selection)
 		row->cells[BY_ORDER].integer = placement->by_order;
 		row->cells[UNCERTAIN].integer = placement->uncertain > placement->all / 2;
 		name_line(table, selection, row, line);
+		fill_callee_cells(table, row, CALLEE, selection->labels, callees, place);
 	}
 	sort_costs(table);
 	return table;

@@ -30,9 +30,9 @@ struct table *functions_table(const struct selection *selection);
 
 /*
  * Subject: the function. Line 0 stands for an unknown line. Lines that only call others are
- * included, with a self of 0. "uncertain" is set where most of the samples that end on the line, or
- * in C code that it calls, have one of LABELS_UNCERTAIN.
- * Keys: label, line, self_share, total_share, self, total, uncertain.
+ * included, with a self of 0. Self takes in the code without source that the line calls: see
+ * line_callees.h. "uncertain" is set where most of those samples have one of LABELS_UNCERTAIN.
+ * Keys: label, line, self_share, total_share, self, total, uncertain, callee, callees.
  */
 struct table *lines_table(const struct selection *selection);
 

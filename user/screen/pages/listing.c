@@ -18,6 +18,7 @@ enum {
 	SELF,
 	TOTAL,
 	HEAT,
+	CALLEES,
 	LINE,
 	MARK,
 	TEXT
@@ -26,6 +27,7 @@ enum {
 static const struct column columns[] = { [SELF] = { "self_share", "Self", COLUMN_PERCENT },
 					 [TOTAL] = { "total_share", "Total", COLUMN_PERCENT },
 					 [HEAT] = { "heat", "Heat", COLUMN_BAR },
+					 [CALLEES] = { "callees", "Callee", COLUMN_TEXT },
 					 [LINE] = { "line", "Line", COLUMN_ID },
 					 [MARK] = { "mark", "", COLUMN_TEXT },
 					 [TEXT] = { "text", "", COLUMN_TEXT },
@@ -126,7 +128,7 @@ static int add_heat(struct table *table, const struct table *lines, const struct
 {
 	const char *file = function_of(profile, function)->file;
 	int self = table_column(lines, "self_share"), total = table_column(lines, "total_share");
-	int uncertain = table_column(lines, "uncertain");
+	int uncertain = table_column(lines, "uncertain"), callees = table_column(lines, "callees");
 	int at = 0, hottest = 0;
 	double most = 0;
 
@@ -145,6 +147,8 @@ static int add_heat(struct table *table, const struct table *lines, const struct
 		row->tally = sampled->tally;
 		row->cells[SELF] = sampled->cells[self];
 		row->cells[TOTAL] = sampled->cells[total];
+		row->cells[CALLEES].text =
+			table_clean_text(table, sampled->cells[callees].text, MAX_LINE_BYTES);
 		row->cells[MARK].text = sampled->cells[uncertain].integer ? UNCERTAIN_MARK : NULL;
 		table->whole = MAX(table->whole, row->tally.value);
 		if (own && line && row->cells[TOTAL].number > most) {

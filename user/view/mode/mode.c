@@ -14,6 +14,7 @@ static const struct column columns[] = {
 	[MODE_NAME] = { "name", "Name", COLUMN_NAME },
 	[MODE_LINE] = { "line", "Line", COLUMN_ID, FOR_PROGRAMS },
 	[MODE_UNCERTAIN] = { "uncertain", "Uncertain", COLUMN_FLAG, FOR_PROGRAMS },
+	CALLEE_COLUMNS,
 	{},
 };
 
@@ -21,9 +22,11 @@ struct counter {
 	const struct selection *selection;
 	const struct mode *mode;
 	struct table *table;
-	const char **frame_texts; /* by frame id, made when first needed */
-	bool *ambiguous;	  /* by function id: another sampled function has its name */
+	const char **frame_texts;     /* by frame id, made when first needed */
+	bool *ambiguous;	      /* by function id: another sampled function has its name */
+	struct line_callees *callees; /* by row id */
 	GString *key;
+	bool key_has_leaf; /* the last key holds the innermost frame */
 };
 
 static void find_ambiguous_names(struct counter *counter)
@@ -90,8 +93,11 @@ static const char *stack_key(struct counter *counter, const struct bucket *bucke
 
 	g_string_truncate(counter->key, 0);
 	for (int i = key == KEY_STACK_TAIL; i < (key == KEY_STACK_HEAD ? 1 : count); i++) {
-		const char *text = texts[mode->depth < 0 ? count - 1 - i : i];
+		int from_leaf = mode->depth < 0 ? count - 1 - i : i;
+		const char *text = texts[from_leaf];
 
+		if (from_leaf == 0)
+			counter->key_has_leaf = true;
 		if (mode->graph) {
 			folded_append(counter->key, text);
 			continue;
@@ -109,6 +115,7 @@ static const char *key_text(struct counter *counter, const struct bucket *bucket
 	const struct profile *profile = counter->selection->profile;
 	const char *text;
 
+	counter->key_has_leaf = false;
 	if (key >= KEY_STACK && key != KEY_LEAF_LINE) {
 		text = stack_key(counter, bucket, key);
 		if (text)
@@ -119,8 +126,11 @@ static const char *key_text(struct counter *counter, const struct bucket *bucket
 		return state_name(bucket->labels.state);
 	if (key == KEY_ZONE)
 		return selection_zone_at(counter->selection, bucket->labels.zone)->name;
-	if (key == KEY_LEAF_LINE && bucket->labels.stack)
-		return name_frame(counter, stack_frame(profile, bucket->labels.stack), 'l', false);
+	if (key == KEY_LEAF_LINE && bucket->labels.stack) {
+		uint32_t line = charged_line(profile, bucket->labels.stack).stack;
+
+		return name_frame(counter, stack_frame(profile, line), 'l', false);
+	}
 	return NULL;
 }
 
@@ -129,7 +139,7 @@ static const char *key_text(struct counter *counter, const struct bucket *bucket
  * holds the value of the samples that have one of LABELS_UNCERTAIN.
  */
 static struct row *count_under(struct counter *counter, struct row *parent, const char *key,
-			       const struct bucket *bucket)
+			       const struct bucket *bucket, uint32_t callee)
 {
 	const struct profile *profile = counter->selection->profile;
 	struct row *row =
@@ -144,6 +154,8 @@ static struct row *count_under(struct counter *counter, struct row *parent, cons
 					function_of(profile, row->subject)->line;
 	}
 	tally_add(&row->tally, bucket);
+	if (counter->key_has_leaf)
+		line_callees_add(counter->callees, row->id, callee, bucket->value);
 	if (bucket->labels.flags & LABELS_UNCERTAIN)
 		row->cells[MODE_UNCERTAIN].integer += bucket->value;
 	return row;
@@ -155,8 +167,11 @@ static double share_of(const struct table *table, const struct row *row)
 }
 
 /* Removes the rows under the mode's threshold. Going backward, a parent outlasts its children. */
-static void finish_rows(struct table *table, const struct mode *mode)
+static void finish_rows(const struct counter *counter)
 {
+	const struct mode *mode = counter->mode;
+	struct table *table = counter->table;
+
 	for (guint i = table->rows->len; i--;) {
 		struct row *row = table_row(table, i);
 		union cell *cells = row->cells;
@@ -165,6 +180,8 @@ static void finish_rows(struct table *table, const struct mode *mode)
 		cells[MODE_VALUE].integer = row->tally.value;
 		cells[MODE_UNCERTAIN].integer =
 			cells[MODE_UNCERTAIN].integer > row->tally.value / 2;
+		fill_callee_cells(table, row, MODE_CALLEE, counter->selection->labels,
+				  counter->callees, row->id);
 		if (!mode->annotate)
 			cells[MODE_LINE].integer = cells[MODE_UNCERTAIN].integer = NO_CELL;
 		if (!mode_shows(mode, share_of(table, row)) ||
@@ -174,17 +191,20 @@ static void finish_rows(struct table *table, const struct mode *mode)
 }
 
 /*
- * A compiled sample may end in a frame that has no source: a builtin, a foreign function or the
- * marker of a whole trace. LuaJIT annotates the Lua line under it, so that frame is left out.
+ * Where frames are lines, a stack ends at its charged line. Folded stacks keep the callee as a
+ * frame. An annotation also leaves out the marker of a whole trace, as LuaJIT annotates the Lua line
+ * under it.
  */
-static struct bucket shown_bucket(const struct profile *profile, const struct mode *mode,
-				  const struct bucket *bucket)
+static struct charged_line shown_line(const struct profile *profile, const struct mode *mode,
+				      const struct bucket *bucket)
 {
-	struct bucket shown = *bucket;
+	struct charged_line shown = { bucket->labels.stack, NO_FUNCTION };
 
-	if (mode->annotate && shown.labels.state == VMTOP_COMPILED)
-		shown.labels.stack =
-			source_stack(profile, shown.labels.stack) ?: shown.labels.stack;
+	if (mode->frames != 'l' || mode->graph)
+		return shown;
+	shown = charged_line(profile, shown.stack);
+	if (mode->annotate && bucket->labels.state == VMTOP_COMPILED)
+		shown.stack = source_stack(profile, shown.stack) ?: shown.stack;
 	return shown;
 }
 
@@ -195,20 +215,25 @@ static struct table *mode_table(const struct selection *selection, const struct 
 	g_autofree bool *ambiguous = g_new0(bool, profile->functions->len + 1);
 	g_autoptr(GString) text = g_string_new(NULL);
 	struct table *table = view_table(selection, "mode", "Profile", columns);
-	struct counter counter = { selection, mode, table, frame_texts, ambiguous, text };
+	g_autoptr(line_callees_t) callees = line_callees_new();
+	struct counter counter = { selection, mode, table, frame_texts, ambiguous, callees, text };
 
 	table->is_tree = true;
 	find_ambiguous_names(&counter);
 	for_each_bucket(bucket, selection) {
-		struct bucket shown = shown_bucket(profile, mode, bucket);
-		struct row *outer = count_under(&counter, NULL,
-						key_text(&counter, &shown, mode->outer), &shown);
-		const char *inner = key_text(&counter, &shown, mode->inner);
+		struct charged_line line = shown_line(profile, mode, bucket);
+		struct bucket shown = *bucket;
+		struct row *outer;
+		const char *key;
 
-		if (inner)
-			count_under(&counter, outer, inner, &shown);
+		shown.labels.stack = line.stack;
+		key = key_text(&counter, &shown, mode->outer);
+		outer = count_under(&counter, NULL, key, &shown, line.callee);
+		key = key_text(&counter, &shown, mode->inner);
+		if (key)
+			count_under(&counter, outer, key, &shown, line.callee);
 	}
-	finish_rows(table, mode);
+	finish_rows(&counter);
 	table_sort(table, MODE_NAME, false);
 	table_sort(table, MODE_VALUE, false);
 	return table;
@@ -221,11 +246,14 @@ static void note_missing_lines(struct report *report)
 	uint64_t missing = 0;
 
 	for_each_bucket(bucket, selection) {
-		struct bucket shown = shown_bucket(profile, report->options.mode, bucket);
+		uint32_t stack = shown_line(profile, report->options.mode, bucket).stack;
+		const struct frame *frame;
 
-		if (function_of(profile, bucket_function(profile, &shown))->line &&
-		    !stack_frame(profile, shown.labels.stack)->line)
-			missing += shown.value;
+		if (!stack)
+			continue;
+		frame = stack_frame(profile, charged_line(profile, stack).stack);
+		if (function_of(profile, frame->function)->line && !frame->line)
+			missing += bucket->value;
 	}
 	if (percent(missing, selection->total.value) >= 1)
 		report_note(

@@ -3,7 +3,7 @@
 #ifndef VIEW_MODE_MODE_H
 #define VIEW_MODE_MODE_H
 
-#include "view/view.h"
+#include "view/line_callees.h"
 
 /* What the rows of one level are keyed by. */
 enum mode_key {
@@ -47,7 +47,8 @@ enum {
 	MODE_VALUE,
 	MODE_NAME,
 	MODE_LINE,
-	MODE_UNCERTAIN /* as in lines_table(); blank unless the mode annotates */
+	MODE_UNCERTAIN, /* as in lines_table(); blank unless the mode annotates */
+	MODE_CALLEE,	/* CALLEE_COLUMNS; blank unless the row's key has the innermost line */
 };
 
 #endif
