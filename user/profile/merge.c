@@ -174,8 +174,9 @@ static void merge_gauges(struct merger *merger)
 /* What identifies an entry of "traces" or "functions". A trace's id is alike in every run. */
 static char *jit_entry_key(const json_t *entry)
 {
-	json_auto_t *key = json_pack("[O?O?O?O?]", json_object_get(entry, "id"),
+	json_auto_t *key = json_pack("[O?O?O?O?O?]", json_object_get(entry, "id"),
 				     json_object_get(entry, "file"), json_object_get(entry, "line"),
+				     json_object_get(entry, "variant"),
 				     json_object_get(entry, "name"));
 
 	return json_dumps(key, JSON_COMPACT);

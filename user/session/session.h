@@ -38,6 +38,7 @@ struct session_options {
 	bool native;
 	bool wall;
 	bool uri;
+	bool no_watchpoints; /* leave the debug registers to another session */
 };
 
 enum session_end {

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "profile/identity.h"
 #include "profile/jit_facts.h"
+#include "profile/variant.h"
 #include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/jit/top_k.h"
 
@@ -16,8 +17,8 @@
 #define TRACES_MAX 256
 #define COMPILERS_MAX 64
 
-/* The running function and its caller, whose loop may be what fails to compile. */
-#define FRAMES_NOTED 2
+/* The running function and its callers, whose loops may be what fails to compile. */
+#define FRAMES_NOTED 4
 
 static void invalidate_document(struct lj_jit *jit)
 {
@@ -39,6 +40,7 @@ static uint64_t function_key(const struct lj_proto *proto)
 	const struct function *function = &proto->function;
 	uint64_t key = row_id(g_str_hash(function->file ?: ""), function->line);
 
+	key = row_id(key, function_variant(function));
 	return function->line ? key : row_id_of_text(key, function->name ?: "");
 }
 
@@ -48,7 +50,8 @@ static json_t *describe_function(const struct lj_proto *proto)
 	g_autofree char *file = text_clean(function->file ?: "", PROFILE_PATH_MAX);
 	g_autofree char *name = text_clean(function->name ?: "", TEXT_NAME_MAX);
 
-	return json_pack("{ss sI ss*}", "file", file, "line", (json_int_t)function->line, "name",
+	return json_pack("{ss sI so* ss*}", "file", file, "line", (json_int_t)function->line,
+			 "variant", variant_to_json(function_variant(function)), "name",
 			 function->line ? NULL : name);
 }
 
