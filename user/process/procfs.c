@@ -111,6 +111,13 @@ bool proc_thread_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
  * The kernel moves both the start and CLOCK_BOOTTIME by the offset of the reader's time namespace.
  * That can put the start before zero, where it wraps around, and so the difference is signed.
  */
+/* A fork has its stack at its parent's address. The kernel shows 0 to those who may not look. */
+bool proc_is_fork(const struct proc_stat *stat, struct proc_stat *parent)
+{
+	return stat->stack_top && proc_stat(stat->parent, parent) &&
+	       parent->stack_top == stat->stack_top;
+}
+
 uint64_t proc_age_ns(const struct proc_stat *stat)
 {
 	int64_t age = (int64_t)(clock_ns(CLOCK_BOOTTIME) - stat->start_ticks * PROC_TICK_NS);

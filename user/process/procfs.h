@@ -40,6 +40,9 @@ uint64_t proc_status_number(const char *status, const char *key);
 bool proc_stat(pid_t pid, struct proc_stat *stat);
 bool proc_thread_stat(pid_t pid, pid_t tid, struct proc_stat *stat);
 
+/* Whether the process is a fork of its parent that has not called exec. It fills in @parent. */
+bool proc_is_fork(const struct proc_stat *stat, struct proc_stat *parent);
+
 /* The start is known only in whole clock ticks, so this is up to PROC_TICK_NS too much. */
 uint64_t proc_age_ns(const struct proc_stat *stat);
 

@@ -5,16 +5,13 @@
 #define ANCESTORS_MAX 16
 #define REMEMBERED 256
 
-/* A fork has its parent's code, and is known by having its stack at the same address. */
+/* A fork has its parent's code. */
 static uint64_t age_of_code(const struct process *process)
 {
 	struct proc_stat oldest = process->stat, parent;
 
-	for (int i = 0; i < ANCESTORS_MAX && proc_stat(oldest.parent, &parent); i++) {
-		if (!parent.stack_top || parent.stack_top != oldest.stack_top)
-			break;
+	for (int i = 0; i < ANCESTORS_MAX && proc_is_fork(&oldest, &parent); i++)
 		oldest = parent;
-	}
 	return proc_age_ns(&oldest);
 }
 

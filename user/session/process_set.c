@@ -186,11 +186,9 @@ bool process_set_read_cpu(struct member *member)
 /* This does not ask whether the parent has a VM, as vmtop may come to that one later. */
 static bool is_fork(const struct member *member)
 {
-	const struct proc_stat *stat = &member->process->stat;
 	struct proc_stat parent;
 
-	return !member->has_called_exec && proc_stat(stat->parent, &parent) &&
-	       parent.stack_top == stat->stack_top;
+	return !member->has_called_exec && proc_is_fork(&member->process->stat, &parent);
 }
 
 static void note_search(struct member *member, enum attach_result result)
