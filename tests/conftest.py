@@ -30,6 +30,11 @@ def fail_if_skipped(report):
         vars(report).pop("wasxfail", None)
 
 
+def pytest_collection_modifyitems(items):
+    """Among the others, each test that runs alone would idle a worker until its neighbour ends."""
+    items.sort(key=lambda item: item.get_closest_marker("alone") is not None)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def ordinary_signals():
     """nohup and a shell's & leave these ignored. Children inherit that, but not a handler."""
