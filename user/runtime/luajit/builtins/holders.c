@@ -43,9 +43,10 @@ struct table {
 
 struct field {
 	uint64_t closure, key;
-	uint64_t code;	/* the closure's GCproto, or its C function */
-	uint32_t table; /* an index in the tables */
-	uint32_t next;	/* one more than the index of another field with this code, or 0 */
+	uint64_t code;	     /* the closure's GCproto, or its C function */
+	uint64_t chunk_name; /* that GCproto's */
+	uint32_t table;	     /* an index in the tables */
+	uint32_t next;	     /* one more than the index of another field with this code, or 0 */
 	bool is_lua;
 };
 
@@ -174,6 +175,8 @@ static void add_field(struct search *search, struct field field)
 	else
 		field.code = window_number(search->window,
 					   field.closure + LJ_FUNCTION_ADDRESS(layout), 8);
+	if (field.is_lua)
+		field.chunk_name = ref_at(search, field.code + LJ_PROTO_CHUNK_NAME(layout));
 	field.next =
 		GPOINTER_TO_UINT(g_hash_table_lookup(index->by_code, GSIZE_TO_POINTER(field.code)));
 	g_array_append_val(index->fields, field);
@@ -294,7 +297,7 @@ static uint64_t origin_of(const struct lj_view *lua, const struct field *field)
 	const struct mapping *mapping;
 
 	if (field->is_lua)
-		return lj_read_ref(lua, field->code + LJ_PROTO_CHUNK_NAME(lua->layout));
+		return field->chunk_name;
 	mapping = maps_find(lua->process->maps, field->code);
 	return mapping ? mapping->start : 0;
 }
@@ -487,4 +490,20 @@ enum lj_holding lj_holder_of_c_closure(const struct lj_view *lua, const struct l
 				       const struct lj_frame *closure, struct lj_holder *holder)
 {
 	return find_holder(lua, vm, closure, holder);
+}
+
+GArray *lj_fields_of_chunk(const struct lj_view *lua, const struct lj_vm *vm, uint64_t chunk_name)
+{
+	const struct lj_holders *holders = lj_builtins_holders(lua->state->builtins);
+	void *key = GSIZE_TO_POINTER(vm ? vm->config.global : 0);
+	const struct index *index = g_hash_table_lookup(holders->indexes, key);
+	GArray *found = g_array_new(FALSE, FALSE, sizeof(struct lj_field));
+
+	if (!index)
+		return found;
+	for_each_item(const struct field, field, index->fields)
+		if (field->is_lua && field->chunk_name == chunk_name)
+			g_array_append_vals(found, &(struct lj_field){ field->closure, field->key },
+					    1);
+	return found;
 }

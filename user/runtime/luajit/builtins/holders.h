@@ -30,6 +30,13 @@ enum lj_holding lj_holder_of_proto(const struct lj_view *lua, const struct lj_vm
 enum lj_holding lj_holder_of_c_closure(const struct lj_view *lua, const struct lj_vm *vm,
 				       const struct lj_frame *closure, struct lj_holder *holder);
 
+struct lj_field {
+	uint64_t closure, key;
+};
+
+/* An array of the fields that held closures of one chunk at the last search. It causes none. */
+GArray *lj_fields_of_chunk(const struct lj_view *lua, const struct lj_vm *vm, uint64_t chunk_name);
+
 /*
  * A hash of the C functions that a C closure wraps, as its upvalues. They say what it does, while
  * other upvalues may be only what it works on. It is the same in every run, and 0 for none.
