@@ -105,6 +105,22 @@ def test_attached_after_the_aborts(workload, backend):
         view["states"][state] for state in "IJC")
 
 
+@pytest.mark.parametrize("build", ["luajit", "conda-openresty", "tarantool"])
+def test_where_no_trace_can_start(build):
+    source = (WORKLOADS / "jit/rules.lua").read_text().splitlines()
+    view = report(*JIT, *FAST, "--", *lua_command("jit/rules.lua", 0.4, build=build))
+    rows = {source[row["line"] - 1]: row for row in reversed(view["uncompiled"])}
+
+    less = rows["local function less(...)"]
+    assert less["reason"] == "is a vararg function, at which no trace can start"
+    assert not less["inferred"] and "named parameters" in less["remedy"]
+    closure = 1 + source.index("  object.super = function() return class end")
+    construct = rows["local function construct(class, object, ...)"]
+    assert f"creates a closure (FNEW at rules.lua:{closure})" in construct["reason"]
+    after_stitch = rows["local function after_stitch()"]
+    assert after_stitch["cause"] == "unresumed" and "FNEW" in after_stitch["reason"]
+
+
 def test_brief_command_recorded_filtered_and_mapped(tmp_path):
     recording, mapped = tmp_path / "brief.pb.gz", tmp_path / "mapped.pb.gz"
     vmtop("record", *FAST, "-o", recording, "--", *lua_command("uncompiled.lua", 0.15))
@@ -112,7 +128,7 @@ def test_brief_command_recorded_filtered_and_mapped(tmp_path):
     assert set(busiest_rows(report(*JIT, "-i", recording, "--focus", "switched"))) == {
         "switched_off"}
     assert report(*JIT, "-i", recording, "--state", "N")["uncompiled"] == []
-    assert re.search(r"^\d+% interpreted: closures \(uncompiled.lua:13\) creates a closure in its",
+    assert re.search(r"^\d+% interpreted: closures \(uncompiled.lua:13\) (probably )?creates a",
                      vmtop("report", "-i", recording).stdout, re.M)
     assert "uncompiled.lua:closures: Define the function once" in vmtop(
         "report", *JIT, "-i", recording).stdout
@@ -185,9 +201,9 @@ def test_another_runtime_says_so():
 def test_screen(terminal, workload, size):
     target = workload("uncompiled.lua", 100)
     terminal.start("-d", "0.1", *FAST, "-p", target.pid, size=size)
-    terminal.expect("Findings", r"\d+% interpreted: closures \(uncompiled.lua:13\) creates")
-    terminal.press("6").expect("Not compiled", r"closures +creates a closure in its loop",
+    terminal.expect("Findings", r"\d+% interpreted: closures \(uncompiled.lua:13\) probably")
+    terminal.press("6").expect("Not compiled", r"closures +probably creates a closure",
                                r"switched_off +has the JIT turned off", "Define the function once")
     terminal.press("End").expect(r"#\d+ uncompiled.lua:9 +loop",
-                                 rf"{target.pid} +on +\d+ of 1,000 +[\d.]+ \w+ of 512.0 KiB +0")
+                                 rf"{target.pid} +on +\d+ of 1,000 +[\d.]+ \w+ of 512.0 KiB +(0|none seen)")
     terminal.quit()

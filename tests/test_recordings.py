@@ -52,8 +52,23 @@ def check_charged_lines(then, now):
     then["remarks"] = [remark for remark in then["remarks"] if "its own line" not in remark]
 
 
+def correct_jit(answer):
+    """A guess at an abort now says that it is one, and advice says how much is at stake."""
+    def hedge(text):
+        return text.replace("creates a closure", "probably creates a closure")
+
+    for key in ("findings", "remarks"):
+        if key in answer:
+            answer[key] = [hedge(sentence) for sentence in answer[key]]
+    for index, row in enumerate(answer.get("uncompiled", ())):
+        doubt = "probably " if row["abort"] else ""
+        row["reason"] = hedge(row["reason"])
+        answer["remarks"][index] += (f" At stake: the {row['share']:.0f}% of the time that this "
+                                     f"{doubt}keeps uncompiled.")
+
+
 # The only other ways in which an answer may differ from the first release's.
-CORRECTIONS = {"format-1-trace-starts": correct_trace_starts}
+CORRECTIONS = {"format-1-trace-starts": correct_trace_starts, "format-1-jit": correct_jit}
 
 
 @pytest.mark.parametrize("name", (

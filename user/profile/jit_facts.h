@@ -10,7 +10,7 @@
  * "traces": [ { id, file, line, variant, at, root (an id), parent, exit, link, target, size } ]
  *
  * "file", "line" and "variant" are a function's, as in the profile. An obstacle keeps the lines
- * "from" to "to" of its function in the interpreter, but for "loops" ([from, to, ...]); its own
+ * "from" to "to" of its function in the interpreter, but for "loops" ([ { from, to } ]); its own
  * "line" is where traces start or stop, "at" is where they fail, and "inner" is a blacklisted loop
  * inside it. "abort" is LuaJIT's number.
  *
@@ -68,14 +68,22 @@
  * have not changed since 2.1.0-beta1, in LuaJIT or in the forks of OpenResty and Tarantool.
  */
 enum jit_abort {
-	JIT_ABORT_ERROR = 0,	   /* LJ_TRERR_RECERR */
-	JIT_ABORT_BLACKLISTED = 5, /* LJ_TRERR_BLACKL */
-	JIT_ABORT_BYTECODE = 7,	   /* LJ_TRERR_NYIBC */
-	JIT_ABORT_LEFT_LOOP = 8,   /* LJ_TRERR_LLEAVE */
-	JIT_ABORT_INNER_LOOP = 9,  /* LJ_TRERR_LINNER */
-	JIT_ABORT_CALLEE_OFF = 12, /* LJ_TRERR_CJITOFF */
-	JIT_ABORT_BUILTIN = 15,	   /* LJ_TRERR_NYIFFU */
-	JIT_ABORTS = 35,	   /* LJ_TRERR__MAX */
+	JIT_ABORT_ERROR = 0,	       /* LJ_TRERR_RECERR */
+	JIT_ABORT_BLACKLISTED = 5,     /* LJ_TRERR_BLACKL */
+	JIT_ABORT_RETRY = 6,	       /* LJ_TRERR_RETRY */
+	JIT_ABORT_BYTECODE = 7,	       /* LJ_TRERR_NYIBC */
+	JIT_ABORT_LEFT_LOOP = 8,       /* LJ_TRERR_LLEAVE */
+	JIT_ABORT_INNER_LOOP = 9,      /* LJ_TRERR_LINNER */
+	JIT_ABORT_UNROLLED = 10,       /* LJ_TRERR_LUNROLL */
+	JIT_ABORT_CALLEE_OFF = 12,     /* LJ_TRERR_CJITOFF */
+	JIT_ABORT_DOWN_RECURSION = 14, /* LJ_TRERR_DOWNREC */
+	JIT_ABORT_BUILTIN = 15,	       /* LJ_TRERR_NYIFFU */
+	JIT_ABORT_MIXED_TABLE = 20,    /* LJ_TRERR_NYITMIX */
+	JIT_ABORT_NEW_SYMBOL = 21,     /* LJ_TRERR_NOCACHE */
+	JIT_ABORT_C_CONVERSION = 22,   /* LJ_TRERR_NYICONV */
+	JIT_ABORT_C_CALL = 23,	       /* LJ_TRERR_NYICALL */
+	JIT_ABORT_NO_MEMORY = 27,      /* LJ_TRERR_MCODEAL */
+	JIT_ABORTS = 35,	       /* LJ_TRERR__MAX */
 };
 
 /*

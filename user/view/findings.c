@@ -13,6 +13,7 @@
 
 /* The least share of the samples, in percent, that each kind of finding needs. */
 #define ONE_REASON_MIN 10
+#define HELD_BACK_MIN 3
 #define INTERPRETED_MIN 30
 #define COLLECTOR_MIN 20
 #define WAITING_MIN 20
@@ -57,41 +58,45 @@ static char *function_text(const struct selection *selection, uint32_t id)
 			       function_short_file(selection->labels, id), function->line);
 }
 
-static void find_in_row(struct findings *findings, const struct table *table, const struct row *row)
+static void find_in_fix(struct findings *findings, const struct jit_charges *charges,
+			const struct jit_fix *fix)
 {
-	g_autofree char *name = function_text(findings->selection, row->subject);
-	const char *reason = row->cells[table_column(table, "reason")].text;
-	uint64_t interpreted = row->tally.states[VMTOP_INTERPRETED];
+	g_autofree char *name = function_text(findings->selection, fix->origin->function);
+	g_autofree char *reason = jit_reason(charges, fix->origin);
+	uint64_t interpreted = fix->tally.states[VMTOP_INTERPRETED];
+	bool is_interpreted = interpreted >= fix->tally.states[VMTOP_COMPILER];
+	uint64_t elsewhere = fix->stake - jit_stake(&fix->origin->tally);
 
-	if (row->tally.states[VMTOP_C] + row->tally.states[VMTOP_COMPILER] > interpreted)
-		add(findings, row->tally.value, "not compiled: %s %s.", name, reason);
-	else
-		add(findings, interpreted, "interpreted: %s %s.", name, reason);
+	add(findings, is_interpreted ? interpreted : fix->stake, "%s: %s %s.%s",
+	    is_interpreted ? "interpreted" : "not compiled", name, reason,
+	    reaches(findings, elsewhere, HELD_BACK_MIN) ?
+		    " The share includes other code that this holds back." :
+		    "");
 }
 
 static void find_uncompiled(struct findings *findings)
 {
-	g_autoptr(table_t) table = uncompiled_table(findings->selection);
-	int cause_column = table_column(table, "cause");
-	uint64_t vm_off = 0, listed = 0;
+	g_autoptr(jit_charges_t) charges = jit_charges_new(findings->selection);
 	guint before = findings->list->len;
+	uint64_t listed = 0;
 
-	for_each_row(row, table) {
-		const char *cause = row->cells[cause_column].text;
-		uint64_t interpreted = row->tally.states[VMTOP_INTERPRETED];
+	for_each_pointer(const struct jit_fix, fix, charges->fixes) {
+		uint64_t interpreted = fix->tally.states[VMTOP_INTERPRETED];
 
 		/* compiler_alarms() reports these two causes. */
-		if (!strcmp(cause, JIT_NO_MEMORY) || !strcmp(cause, JIT_FLUSHED))
+		if (is_charged_to(fix->origin, JIT_NO_MEMORY) ||
+		    is_charged_to(fix->origin, JIT_FLUSHED))
 			continue;
-		listed += interpreted;
-		if (!strcmp(cause, JIT_VM_OFF))
-			vm_off += interpreted;
-		else if (reaches(findings, row->tally.value, ONE_REASON_MIN) &&
-			 strcmp(cause, JIT_UNKNOWN) != 0 && strcmp(cause, JIT_CALLER) != 0)
-			find_in_row(findings, table, row);
+		if (jit_charge_is_listed(fix->origin, findings->whole))
+			listed += interpreted;
+		if (!reaches(findings, fix->stake, ONE_REASON_MIN))
+			continue;
+		if (is_charged_to(fix->origin, JIT_VM_OFF))
+			add(findings, interpreted,
+			    "interpreted: the JIT is turned off for the whole VM.");
+		else if (!is_charged_to(fix->origin, JIT_UNKNOWN))
+			find_in_fix(findings, charges, fix);
 	}
-	if (reaches(findings, vm_off, ONE_REASON_MIN))
-		add(findings, vm_off, "interpreted: the JIT is turned off for the whole VM.");
 	if (findings->list->len == before && reaches(findings, listed, INTERPRETED_MIN))
 		add(findings, part_value(&findings->selection->total, VMTOP_INTERPRETED),
 		    "interpreted, with no one known cause: the JIT view lists the functions.");
@@ -209,11 +214,7 @@ static void summarise_findings(struct report *report)
 	const struct selection *selection = report->selection;
 	guint first = report->parts->len;
 	g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(struct finding));
-	/* Under --state the shares are of all samples, or the chosen state would always be 100%. */
-	struct findings findings = { selection,
-				     selection->filter.states ? selection->unfiltered :
-								selection->total.value,
-				     list };
+	struct findings findings = { selection, jit_whole(selection), list };
 	json_t *json = json_array();
 
 	compiler_alarms(report);

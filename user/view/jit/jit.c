@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The view jit: code that is not compiled and why, the traces, and the health of each compiler. */
+/* The view jit: code that is not compiled and why, the aborts, the traces, and each compiler. */
 #include "view/jit/jit.h"
 
 #include "profile/runtime_info.h"
@@ -9,14 +9,14 @@
 #define UNCOMPILED_ROWS 10
 #define TRACE_ROWS 10
 #define COMPILER_ROWS 10
-#define NAMES_PER_REMEDY 3
 
-static bool has_facts(const struct selection *selection)
+static bool has_facts(const struct selection *selection, const char *topic)
 {
 	const struct profile *profile = selection->profile;
 
-	return selection->filter.pid ? !!profile_fact(profile, JIT_TOPIC, selection->filter.pid) :
-				       json_object_size(json_object_get(profile->facts, JIT_TOPIC));
+	if (selection->filter.pid)
+		return profile_fact(profile, topic, selection->filter.pid);
+	return json_object_size(json_object_get(profile->facts, topic));
 }
 
 static void say_why_not(struct report *report)
@@ -32,52 +32,28 @@ static void say_why_not(struct report *report)
 		report_say(
 			report,
 			"This profile has no JIT facts. vmtop collects them while it samples a LuaJIT process; other tools' files have none.");
-	json_object_update_new(report->json,
-			       json_pack("{s[] s[] s[]}", "uncompiled", "traces", "compilers"));
-}
-
-/* One sentence for each remedy among the rows that people see. */
-static void say_remedies(struct report *report, const struct table *table)
-{
-	int label = table_column(table, "label"), remedy = table_column(table, "remedy");
-	g_autoptr(GHashTable) said = g_hash_table_new(g_str_hash, g_str_equal);
-	guint rows = table_visible_rows(table);
-
-	for (guint i = 0; i < rows; i++) {
-		const char *text = table_row(table, i)->cells[remedy].text;
-		const char *names[NAMES_PER_REMEDY + 2] = {};
-		g_autofree char *list = NULL;
-		unsigned int count = 0;
-
-		if (!g_hash_table_add(said, (char *)text))
-			continue;
-		for (guint j = i; j < rows && count <= NAMES_PER_REMEDY; j++) {
-			const union cell *cells = table_row(table, j)->cells;
-
-			if (strcmp(cells[remedy].text, text) != 0 ||
-			    g_strv_contains(names, cells[label].text))
-				continue;
-			names[count] = count < NAMES_PER_REMEDY ? cells[label].text : "...";
-			count++;
-		}
-		list = g_strjoinv(", ", (char **)names);
-		report_say(report, "%s: %s", list, text);
-	}
+	json_object_update_new(report->json, json_pack("{s[] s[] s[] s[]}", "uncompiled", "aborts",
+						       "traces", "compilers"));
 }
 
 static bool build_jit(struct report *report, GError **error)
 {
 	const struct selection *selection = report->selection;
+	g_autoptr(jit_charges_t) charges = NULL;
 	struct table *uncompiled;
 
-	if (!has_facts(selection)) {
+	if (selection->profile->unit != UNIT_SAMPLES ||
+	    (!has_facts(selection, JIT_TOPIC) && !has_facts(selection, ABORTS_TOPIC))) {
 		say_why_not(report);
 		return true;
 	}
 	compiler_alarms(report);
-	uncompiled = uncompiled_table(selection);
+	charges = jit_charges_new(selection);
+	uncompiled = uncompiled_table(charges);
 	report_add(report, uncompiled, UNCOMPILED_ROWS);
-	say_remedies(report, uncompiled);
+	if (uncompiled->rows->len)
+		jit_say_advice(report, charges);
+	report_aborts(report, charges->seen);
 	report_add(report, traces_table(selection), TRACE_ROWS);
 	report_add(report, compilers_table(selection), COMPILER_ROWS);
 	if (uncompiled->rows->len && !strcmp(selection->profile->backend, "poll"))
@@ -89,7 +65,8 @@ static bool build_jit(struct report *report, GError **error)
 
 static const struct view jit_view = {
 	.name = "jit",
-	.summary = "hot code that is not compiled and why, traces, compiler health",
+	.summary = "hot code that is not compiled and why, aborts, traces, flushes",
 	.build = build_jit,
+	.flatten = flatten_jit,
 };
 REGISTER(views, jit_view);

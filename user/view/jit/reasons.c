@@ -32,7 +32,7 @@ static const struct wording aborts[JIT_ABORTS] = {
 	  "Use fewer locals, or fewer nested calls." },
 	{ "too many snapshots", "has too many branches for one trace",
 	  "Split it into smaller loops, or raise maxsnap with jit.opt.start." },
-	{ "blacklisted", "calls a blacklisted function", FIX_CALLEE },
+	{ "blacklisted", "reaches blacklisted code", FIX_CALLEE },
 	{ "retry recording", "has to be recorded again and again", SEE_JV },
 	{ "NYI: bytecode", "calls code with a bytecode that is not compiled", SEE_JV },
 	{ "leaving loop in root trace", "leaves the loop before a trace is complete",
@@ -92,7 +92,8 @@ static const struct wording bytecodes[] = {
 	  "Move the closure, or the variable that it uses, out of the hot path." },
 	{ "ISNEXT", "uses pairs()", USE_ARRAY },
 	{ "ITERN", "uses pairs()", USE_ARRAY },
-	{ "VARG", "passes on all of ...", "Use named parameters, or select(n, ...)." },
+	{ "VARG", "passes on all of ...",
+	  "Use named parameters, or copy the arguments to locals before the loop." },
 	{}
 };
 
@@ -108,7 +109,26 @@ static const struct wording causes[] = {
 	{ JIT_TOO_MANY_SIDES,
 	  "has more branches than maxside allows, so a side trace falls back to the interpreter",
 	  "Make the loop's branches and types more regular, or raise maxside with jit.opt.start." },
-	{ JIT_FLUSHED, "runs in a VM that keeps flushing its traces", "Stop the flushes first." },
+	{ JIT_FLUSHED, "loses its traces to the flushes of its VM", "Stop the flushes first." },
+	{ JIT_FINALIZER, "runs in a __gc finalizer, where no trace can start",
+	  "Let the finalizer only queue its object, and do the work outside it." },
+	{}
+};
+
+#define NO_PATTERNS                                                                                \
+	"Patterns are never compiled: use string.byte, string.sub and a plain string.find, or match less often."
+#define FEWER_SWITCHES "No trace can cross a switch of coroutines: do more work between switches."
+
+/* Builtins that end a trace in every build, and for which the usual remedy would be wrong. */
+static const struct wording builtins[] = {
+	{ "find", .remedy = NO_PATTERNS },
+	{ "match", .remedy = NO_PATTERNS },
+	{ "gmatch", .remedy = NO_PATTERNS },
+	{ "gsub", .remedy = NO_PATTERNS },
+	{ "yield", .remedy = FEWER_SWITCHES },
+	{ "resume", .remedy = FEWER_SWITCHES },
+	{ "unpack", .remedy = "Pass the table itself, or its elements by index: t[1], t[2]." },
+	{ "require", .remedy = "Call require once, and keep the module in a local." },
 	{}
 };
 
@@ -120,148 +140,398 @@ static const struct wording *find_wording(const struct wording *wordings, const 
 	return NULL;
 }
 
-/* The number of the obstacle's abort, or -1. */
-static int abort_of(const json_t *obstacle)
+/* A call site's name for a builtin often has a prefix, as in "string_gsub". */
+static const char *builtin_remedy(const char *callee)
 {
-	uint32_t abort = fact_number(obstacle, "abort");
+	const struct wording *builtin;
 
-	if (!json_is_integer(json_object_get(obstacle, "abort")) || abort >= JIT_ABORTS)
-		return -1;
-	return (int)abort;
+	while (strpbrk(callee, "_."))
+		callee = strpbrk(callee, "_.") + 1;
+	builtin = find_wording(builtins, callee);
+	return builtin ? builtin->remedy : REPLACE_BUILTIN;
 }
 
-bool jit_blames_callee(const json_t *obstacle)
+static const struct wording *abort_wording(enum jit_abort reason)
 {
-	int abort = abort_of(obstacle);
+	static const struct wording unknown = { "unknown reason", "aborts for an unknown reason",
+						SEE_JV };
 
-	if (*fact_text(obstacle, "bytecode") || fact_number(obstacle, "inner"))
+	return reason < JIT_ABORTS ? &aborts[reason] : &unknown;
+}
+
+char *jit_abort_message(enum jit_abort reason, const char *detail)
+{
+	return g_strconcat(abort_wording(reason)->key, *detail ? " " : "", detail, NULL);
+}
+
+char *jit_charge_message(const struct jit_charge *charge)
+{
+	const char *bytecode = fact_text(charge->obstacle, "bytecode");
+	int abort = obstacle_abort(charge->obstacle);
+
+	if (charge->abort)
+		return jit_abort_message(charge->abort->reason, charge->abort->detail);
+	if (abort < 0)
+		return NULL;
+	return jit_abort_message(abort,
+				 *bytecode ? bytecode : fact_text(charge->obstacle, "callee"));
+}
+
+/* The causes that are there because traces aborted. */
+static bool follows_aborts(const struct jit_charge *charge)
+{
+	return is_charged_to(charge, JIT_BLACKLISTED) || is_charged_to(charge, JIT_ABORTED) ||
+	       is_charged_to(charge, JIT_FALLBACK) || is_charged_to(charge, JIT_UNRESUMED);
+}
+
+/* Whether the charge's own reason is a guess, whatever may hold for the others that it names. */
+static bool is_guess(const struct jit_charge *charge)
+{
+	if (charge->abort || charge->is_unreached)
 		return false;
-	if (has_cause(obstacle, JIT_FALLBACK))
+	if (*fact_text(charge->obstacle, "bytecode"))
 		return true;
-	return abort == JIT_ABORT_BLACKLISTED || abort == JIT_ABORT_BYTECODE ||
-	       abort == JIT_ABORT_CALLEE_OFF;
+	if (follows_aborts(charge))
+		return charge->other || fact_number(charge->obstacle, "inner") ||
+		       obstacle_abort(charge->obstacle) >= 0;
+	return is_charged_to(charge, JIT_CALLER) || is_charged_to(charge, JIT_FLUSHED) ||
+	       is_charged_to(charge, JIT_NO_MEMORY) || is_charged_to(charge, JIT_FINALIZER);
+}
+
+/* Whether add_origin() has anything to say of the charge. */
+static bool has_origin_to_name(const struct jit_charge *charge)
+{
+	const struct jit_charge *origin = jit_origin(charge);
+
+	if (origin == charge)
+		return false;
+	return origin->abort || *fact_text(origin->obstacle, "bytecode");
+}
+
+bool jit_is_inferred(const struct jit_charge *charge)
+{
+	return is_guess(charge) || (has_origin_to_name(charge) && is_guess(jit_origin(charge)));
+}
+
+/* A reason as it is being written. */
+struct phrase {
+	GString *text;
+	const struct jit_charges *charges;
+	const struct jit_charge *charge;
+};
+
+#define say(phrase, ...) g_string_append_printf((phrase)->text, __VA_ARGS__)
+
+static const char *label_of(const struct phrase *phrase, const struct jit_charge *charge)
+{
+	return function_label(phrase->charges->selection->labels, charge->function);
 }
 
 /* Adds nothing if the line is unknown, as it is in stripped code. */
-static void add_line(GString *text, const char *before, const json_t *obstacle, const char *key)
+static void add_line(struct phrase *phrase, const char *before, const char *key)
 {
-	if (fact_number(obstacle, key))
-		g_string_append_printf(text, "%sline %u", before, fact_number(obstacle, key));
+	uint32_t line = fact_number(phrase->charge->obstacle, key);
+
+	if (line)
+		say(phrase, "%sline %u", before, line);
 }
 
-/* Adds what the code does that stops a trace, if that is known, and returns the remedy. */
-static const char *add_culprit(GString *text, const struct jit_case *about, const char *where)
+/* Such as " (FNEW at class.lua:31)". */
+static void add_abort(struct phrase *phrase, const struct jit_abort_seen *abort, bool is_described)
 {
-	const json_t *obstacle = about->obstacle;
+	g_autofree char *place = jit_place_text(phrase->charges->seen, &abort->stop);
+	const char *what = abort->detail;
+
+	if (!is_described && !*what)
+		what = abort_wording(abort->reason)->key;
+	say(phrase, " (%s%sat %s)", what, *what ? " " : "", place);
+}
+
+/* The same for the bytecode that an obstacle suspects. */
+static void add_suspect(struct phrase *phrase, const struct jit_charge *charge, const char *doubt)
+{
+	uint32_t line = fact_number(charge->obstacle, "at");
+
+	say(phrase, " (%s%s ", doubt, fact_text(charge->obstacle, "bytecode"));
+	if (line)
+		say(phrase, "at %s:%u)",
+		    function_short_file(phrase->charges->selection->labels, charge->function),
+		    line);
+	else
+		say(phrase, "in %s)", label_of(phrase, charge));
+}
+
+/* Says where the trouble starts, if that is in other code and is known. */
+static void add_origin(struct phrase *phrase)
+{
+	const struct jit_charge *origin = jit_origin(phrase->charge);
+
+	if (!has_origin_to_name(phrase->charge))
+		return;
+	if (origin->abort)
+		add_abort(phrase, origin->abort->first_cause, false);
+	else
+		add_suspect(phrase, origin, is_guess(phrase->charge) ? "" : "probably ");
+}
+
+/* For an abort at code that is blacklisted or under jit.off. */
+static void add_barred_code(struct phrase *phrase, const struct jit_abort_seen *abort)
+{
+	const struct jit_place *stop = &abort->stop;
+	g_autofree char *function = jit_place_function(phrase->charges->seen, stop);
+	g_autofree char *place = jit_place_text(phrase->charges->seen, stop);
+	bool is_header = stop->line && stop->line == stop->first_line;
+
+	if (abort->reason == JIT_ABORT_CALLEE_OFF && is_header)
+		say(phrase, "calls %s, which is under jit.off", function);
+	else if (abort->reason == JIT_ABORT_CALLEE_OFF)
+		say(phrase, "calls or returns to code under jit.off, at %s", place);
+	else if (is_header)
+		say(phrase, "calls %s, a blacklisted function", function);
+	else
+		say(phrase, "reaches blacklisted code at %s", place);
+}
+
+static void add_seen_culprit(struct phrase *phrase, const char *where)
+{
+	const struct jit_abort_seen *abort = phrase->charge->abort;
+	const struct wording *bytecode = find_wording(bytecodes, abort->detail);
+	bool is_own = abort->stop.function == phrase->charge->function;
+
+	if (bytecode && is_own && where && abort->stop.line) {
+		say(phrase, "%s%s (%s, line %u)", bytecode->phrase, where, bytecode->key,
+		    abort->stop.line);
+	} else if (bytecode) {
+		say(phrase, "%s%s", is_own ? "" : "reaches code that ", bytecode->phrase);
+		add_abort(phrase, abort, true);
+	} else if (abort->reason == JIT_ABORT_BLACKLISTED ||
+		   abort->reason == JIT_ABORT_CALLEE_OFF) {
+		add_barred_code(phrase, abort);
+		if (phrase->charge->other)
+			add_origin(phrase);
+		else if (abort->first_cause != abort)
+			add_abort(phrase, abort->first_cause, false);
+	} else {
+		say(phrase, "%s", abort_wording(abort->reason)->phrase);
+		add_abort(phrase, abort->first_cause, abort->first_cause == abort);
+	}
+}
+
+static void add_blamed_callee(struct phrase *phrase)
+{
+	const struct jit_charge *callee = phrase->charge->other;
+	const char *why = "which is not compiled";
+
+	if (is_charged_to(callee, JIT_OFF))
+		why = "which is under jit.off";
+	else if (is_charged_to(callee, JIT_BLACKLISTED))
+		why = "a blacklisted function";
+	say(phrase, "calls %s, %s", label_of(phrase, callee), why);
+	add_origin(phrase);
+}
+
+/* Adds what the code does that stops a trace. Returns false if nothing is known of that. */
+static bool add_culprit(struct phrase *phrase, const char *where)
+{
+	const json_t *obstacle = phrase->charge->obstacle;
 	const struct wording *bytecode = find_wording(bytecodes, fact_text(obstacle, "bytecode"));
-	int abort = abort_of(obstacle);
 
+	if (phrase->charge->abort) {
+		add_seen_culprit(phrase, where);
+	} else if (bytecode) {
+		say(phrase, "%s%s (%s", bytecode->phrase, where, bytecode->key);
+		add_line(phrase, ", ", "at");
+		say(phrase, ")");
+	} else if (phrase->charge->other) {
+		add_blamed_callee(phrase);
+	} else if (fact_number(obstacle, "inner")) {
+		say(phrase, "has a blacklisted inner loop");
+		add_line(phrase, " at ", "inner");
+	} else if (obstacle_abort(obstacle) >= 0) {
+		say(phrase, "%s", aborts[obstacle_abort(obstacle)].phrase);
+		if (*fact_text(obstacle, "callee"))
+			say(phrase, " (%s)", fact_text(obstacle, "callee"));
+	} else {
+		return false;
+	}
+	return true;
+}
+
+/* Whether the loop itself holds the bytecode to blame, whose line then says which loop it is. */
+static bool names_own_line(const struct jit_charge *charge)
+{
+	if (!charge->abort)
+		return *fact_text(charge->obstacle, "bytecode");
+	return charge->abort->reason == JIT_ABORT_BYTECODE &&
+	       charge->abort->stop.function == charge->function;
+}
+
+static void explain_abort(struct phrase *phrase)
+{
+	const struct jit_charge *charge = phrase->charge;
+	bool is_loop = fact_holds(charge->obstacle, "loop");
+
+	if (!add_culprit(phrase, is_loop ? " in its loop" : ""))
+		say(phrase, "aborted for a reason no longer on record");
+	say(phrase, ", so %s", is_loop ? "the loop" : "it");
+	if (is_loop && !names_own_line(charge))
+		add_line(phrase, " at ", "from");
+	say(phrase,
+	    is_charged_to(charge, JIT_BLACKLISTED) ? " is blacklisted" : " fails to compile");
+}
+
+static void explain_fallback(struct phrase *phrase)
+{
+	if (!add_culprit(phrase, " in a branch"))
+		say(phrase, "has a branch that failed to compile, for an unknown reason");
+	say(phrase, ", so the side trace");
+	add_line(phrase, " at ", "line");
+	say(phrase, " falls back to the interpreter");
+}
+
+static const char *builtin_name(const json_t *obstacle)
+{
+	return *fact_text(obstacle, "callee") ? fact_text(obstacle, "callee") :
+						"a builtin or C function";
+}
+
+static void explain_unresumed(struct phrase *phrase)
+{
+	if (!add_culprit(phrase, ""))
+		say(phrase, "aborted for a reason no longer on record");
+	say(phrase, ", so no trace goes on after the call of %s",
+	    builtin_name(phrase->charge->obstacle));
+	add_line(phrase, " at ", "line");
+}
+
+static void explain_builtin(struct phrase *phrase)
+{
+	const struct jit_charge *charge = phrase->charge;
+
+	say(phrase, "calls %s", builtin_name(charge->obstacle));
+	add_line(phrase, " at ", "line");
+	say(phrase, ", which is not compiled, so %s",
+	    is_charged_to(charge, JIT_STITCHED) ? "traces are stitched around it" :
+						  "the trace ends there and cannot be stitched");
+	if (charge->tally.states[VMTOP_C] > charge->tally.value / 2)
+		say(phrase, "; most of this time is the call's own work");
+}
+
+/* For a function that has no obstacle of its own, but at which or in which traces aborted. */
+static void explain_stopper(struct phrase *phrase)
+{
+	const struct jit_charge *charge = phrase->charge;
+	const struct wording *bytecode =
+		find_wording(bytecodes, fact_text(charge->obstacle, "bytecode"));
+
+	if (charge->abort) {
+		add_seen_culprit(phrase, NULL);
+	} else if (bytecode) {
+		say(phrase, "%s", bytecode->phrase);
+		add_suspect(phrase, charge, "");
+	} else {
+		say(phrase, "has a bytecode that is not compiled");
+	}
+	say(phrase, ", so traces through it abort");
+	if (is_charged_to(charge, JIT_VARARG))
+		say(phrase, ", and none can start at a vararg function");
+}
+
+static void explain_vararg(struct phrase *phrase)
+{
+	const struct jit_charge *charge = phrase->charge;
+	const struct wording *bytecode =
+		find_wording(bytecodes, fact_text(charge->obstacle, "bytecode"));
+
+	if (charge->abort || is_guess(charge)) {
+		explain_stopper(phrase);
+		return;
+	}
+	say(phrase, "is a vararg function, at which no trace can start");
 	if (bytecode) {
-		g_string_append_printf(text, "%s%s (%s", bytecode->phrase, where, bytecode->key);
-		add_line(text, ", ", obstacle, "at");
-		g_string_append_c(text, ')');
-		return bytecode->remedy;
+		say(phrase, ", and it %s", bytecode->phrase);
+		add_suspect(phrase, charge, "");
 	}
-	if (about->other) {
-		const char *why = "which is not compiled";
-
-		if (has_cause(about->other_obstacle, JIT_OFF))
-			why = "which is under jit.off";
-		else if (has_cause(about->other_obstacle, JIT_BLACKLISTED))
-			why = "a blacklisted function";
-		g_string_append_printf(text, "calls %s, %s", about->other, why);
-		return FIX_CALLEE;
-	}
-	if (fact_number(obstacle, "inner")) {
-		g_string_append(text, "has a blacklisted inner loop");
-		add_line(text, " at ", obstacle, "inner");
-		return "Mend the inner loop.";
-	}
-	if (abort < 0)
-		return NULL;
-	g_string_append(text, aborts[abort].phrase);
-	if (*fact_text(obstacle, "callee"))
-		g_string_append_printf(text, " (%s)", fact_text(obstacle, "callee"));
-	return aborts[abort].remedy;
+	if (!charge->other)
+		return;
+	say(phrase, ", and its caller %s is not compiled there", label_of(phrase, charge->other));
+	add_origin(phrase);
 }
 
-static const char *explain_abort(GString *text, const struct jit_case *about)
+static void explain(struct phrase *phrase)
 {
-	const json_t *obstacle = about->obstacle;
-	bool is_loop = fact_holds(obstacle, "loop");
-	const char *remedy = add_culprit(text, about, is_loop ? " in its loop" : "");
-
-	g_string_append(text, remedy ? ", so " : "aborted for a reason no longer on record, so ");
-	g_string_append(text, is_loop ? "the loop" : "it");
-	if (is_loop && !*fact_text(obstacle, "bytecode"))
-		add_line(text, " at ", obstacle, "from");
-	g_string_append(text, has_cause(obstacle, JIT_BLACKLISTED) ? " is blacklisted" :
-								     " fails to compile");
-	return remedy ?: "Profile it from its start, or run it under -jv, to see the abort.";
-}
-
-static const char *explain_fallback(GString *text, const struct jit_case *about)
-{
-	const char *remedy = add_culprit(text, about, " in a branch");
-
-	if (!remedy)
-		g_string_append(text, "has a branch that failed to compile, for an unknown reason");
-	g_string_append(text, ", so the side trace");
-	add_line(text, " at ", about->obstacle, "line");
-	g_string_append(text, " falls back to the interpreter");
-	return remedy ?: SEE_JV;
-}
-
-static const char *explain_builtin(GString *text, const json_t *obstacle)
-{
-	const char *callee = fact_text(obstacle, "callee");
-
-	g_string_append_printf(text, "calls %s", *callee ? callee : "a builtin or C function");
-	add_line(text, " at ", obstacle, "line");
-	g_string_append_printf(text, ", which is not compiled, so %s",
-			       has_cause(obstacle, JIT_STITCHED) ?
-				       "traces are stitched around it" :
-				       "the trace ends there and cannot be stitched");
-	return REPLACE_BUILTIN;
-}
-
-static const char *explain(GString *text, const struct jit_case *about)
-{
-	const struct wording *plain = find_wording(causes, about->cause);
-	const json_t *obstacle = about->obstacle;
+	const struct jit_charge *charge = phrase->charge;
+	const struct wording *plain = find_wording(causes, charge->cause);
 
 	if (plain) {
-		g_string_append(text, plain->phrase);
-		if (has_cause(obstacle, JIT_PAIRS) || has_cause(obstacle, JIT_TOO_MANY_SIDES))
-			add_line(text, ", at ", obstacle, "line");
-		return plain->remedy;
+		say(phrase, "%s", plain->phrase);
+		if (is_charged_to(charge, JIT_PAIRS) || is_charged_to(charge, JIT_TOO_MANY_SIDES))
+			add_line(phrase, ", at ", "line");
+	} else if (is_charged_to(charge, JIT_VARARG)) {
+		explain_vararg(phrase);
+	} else if (charge->abort && !charge->obstacle) {
+		explain_stopper(phrase);
+	} else if (is_charged_to(charge, JIT_FALLBACK)) {
+		explain_fallback(phrase);
+	} else if (is_charged_to(charge, JIT_UNRESUMED)) {
+		explain_unresumed(phrase);
+	} else if (follows_aborts(charge)) {
+		explain_abort(phrase);
+	} else if (is_builtin_call(charge->obstacle)) {
+		explain_builtin(phrase);
+	} else if (charge->is_held_back) {
+		say(phrase, "is held back by its caller %s, which is not compiled there",
+		    label_of(phrase, charge->other));
+		add_origin(phrase);
+	} else {
+		say(phrase, "is interpreted for an unknown reason: no abort is on record");
 	}
-	if (has_cause(obstacle, JIT_BLACKLISTED) || has_cause(obstacle, JIT_ABORTED))
-		return explain_abort(text, about);
-	if (has_cause(obstacle, JIT_FALLBACK))
-		return explain_fallback(text, about);
-	if (has_cause(obstacle, JIT_STITCHED) || has_cause(obstacle, JIT_UNSTITCHED))
-		return explain_builtin(text, obstacle);
-	if (!obstacle && about->other) {
-		g_string_append_printf(
-			text, "has no abort on record, but its caller %s is not compiled there",
-			about->other);
-		return "Mend the caller, whose traces would then take it in.";
-	}
-	g_string_append(text, "is interpreted for an unknown reason: no abort is on record");
-	return "It may not be hot enough yet, or run only between traces; -jv would show any abort.";
 }
 
-struct jit_words jit_explain(const struct jit_case *about)
+char *jit_reason(const struct jit_charges *charges, const struct jit_charge *charge)
 {
-	GString *text = g_string_new(NULL);
-	struct jit_words words = { .remedy = explain(text, about) };
-	const char *bytecode = fact_text(about->obstacle, "bytecode");
-	const char *detail = *bytecode ? bytecode : fact_text(about->obstacle, "callee");
-	int abort = abort_of(about->obstacle);
+	struct phrase phrase = { g_string_new(NULL), charges, charge };
 
-	words.reason = g_string_free(text, FALSE);
-	if (abort >= 0)
-		words.abort = g_strconcat(aborts[abort].key, *detail ? " " : "", detail, NULL);
-	return words;
+	explain(&phrase);
+	if (is_guess(charge))
+		g_string_insert(phrase.text, g_str_has_prefix(phrase.text->str, "is ") ? 3 : 0,
+				"probably ");
+	return g_string_free(phrase.text, FALSE);
+}
+
+static const char *abort_remedy(enum jit_abort reason, const char *detail)
+{
+	const struct wording *bytecode = find_wording(bytecodes, detail);
+
+	return bytecode ? bytecode->remedy : abort_wording(reason)->remedy;
+}
+
+const char *jit_remedy(const struct jit_charge *origin)
+{
+	const struct wording *plain = find_wording(causes, origin->cause);
+	const json_t *obstacle = origin->obstacle;
+	const char *bytecode = fact_text(obstacle, "bytecode");
+
+	if (plain)
+		return plain->remedy;
+	if (origin->abort)
+		return abort_remedy(origin->abort->first_cause->reason,
+				    origin->abort->first_cause->detail);
+	if (origin->is_unreached)
+		return *bytecode ?
+			       "Give it named parameters in place of the dots, and move out what is not compiled." :
+			       "Give it named parameters in place of the dots.";
+	if (*bytecode)
+		return abort_remedy(JIT_ABORT_BYTECODE, bytecode);
+	if (origin->other)
+		return FIX_CALLEE;
+	if (fact_number(obstacle, "inner"))
+		return "Mend the inner loop.";
+	if (obstacle_abort(obstacle) >= 0)
+		return aborts[obstacle_abort(obstacle)].remedy;
+	if (is_builtin_call(obstacle))
+		return builtin_remedy(fact_text(obstacle, "callee"));
+	if (follows_aborts(origin))
+		return "Profile it from its start, or run it under -jv, to see the abort.";
+	return "It may not be hot enough yet, or run only between traces.";
 }

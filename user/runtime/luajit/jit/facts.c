@@ -40,7 +40,8 @@ static uint64_t function_key(const struct lj_proto *proto)
 	const struct function *function = &proto->function;
 	uint64_t key = row_id(g_str_hash(function->file ?: ""), function->line);
 
-	key = row_id(key, function_variant(function));
+	if (function_variant(function))
+		return row_id(key, function_variant(function));
 	return function->line ? key : row_id_of_text(key, function->name ?: "");
 }
 

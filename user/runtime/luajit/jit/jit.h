@@ -119,7 +119,8 @@ struct lj_dead_end {
 	uint64_t pc; /* the call of a builtin, or the first instruction of an uncompiled branch */
 	enum lj_trace_link link_type;
 	uint16_t siblings; /* GCtrace.nchild of its root trace, when it was read */
-	bool is_abandoned; /* the trace that should follow a stitch has aborted, for good */
+	bool is_open;	   /* the trace that should follow a stitch has not been tried yet */
+	bool is_abandoned; /* it has aborted, for good */
 };
 
 /* Reads the traces that are new since the last call. If there are many, some wait for the next. */

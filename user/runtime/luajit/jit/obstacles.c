@@ -5,7 +5,9 @@
  * Unless the compiler is off for the whole VM or function, there are two sources. Root traces start
  * at the function's header and at its loops, so each such instruction is checked: blacklist_pc()
  * (lj_trace.c) changes its opcode to the variant with an I, and until then the penalty cache shows
- * its aborts. Side traces and builtins leave no such mark, and come from dead_ends.c.
+ * its aborts. Side traces and builtins leave no such mark, and come from dead_ends.c. Nor does a
+ * vararg function, for no trace is ever tried at its header: BC_FUNCV lacks the hotcall macro that
+ * BC_FUNCF has (vm_x64.dasc). Outside its loops it runs compiled only as part of a caller's trace.
  *
  * Each obstacle covers the lines of a loop, or of the whole function. A position is the index of an
  * instruction, with the function's header at 0. The opcodes are those of lj_bc.h.
@@ -63,18 +65,24 @@ static void set_text(json_t *obstacle, const char *key, const char *text)
 		json_object_set_new(obstacle, key, json_string(clean));
 }
 
-static json_t *add_obstacle(struct scan *scan, const char *cause, struct span span,
-			    uint32_t position)
+static json_t *span_lines(const struct scan *scan, struct span span)
 {
 	uint32_t from = UINT32_MAX, to = 0;
-	json_t *obstacle;
 
 	for (uint32_t at = span.first; at <= span.last; at++) {
 		from = MIN(from, lj_proto_line(scan->proto, at));
 		to = MAX(to, lj_proto_line(scan->proto, at));
 	}
-	obstacle = json_pack("{ss sI sI sb}", "cause", cause, "from", (json_int_t)MIN(from, to),
-			     "to", (json_int_t)to, "loop", span.first > 0);
+	return json_pack("{sI sI}", "from", (json_int_t)MIN(from, to), "to", (json_int_t)to);
+}
+
+static json_t *add_obstacle(struct scan *scan, const char *cause, struct span span,
+			    uint32_t position)
+{
+	json_t *obstacle = span_lines(scan, span);
+
+	json_object_set_new(obstacle, "cause", json_string(cause));
+	json_object_set_new(obstacle, "loop", json_boolean(span.first > 0));
 	set_line(scan, obstacle, "line", position);
 	json_array_append_new(scan->obstacles, obstacle);
 	return obstacle;
@@ -124,18 +132,24 @@ static bool loop_at(const struct scan *scan, uint32_t position, struct span *spa
 	return span->first && span->first <= span->last && span->last <= scan->whole.last;
 }
 
+/* As loop_at(). Once ITERL is JITERL, only the opening jump to ITERC shows a generic loop. */
+static bool any_loop_at(const struct scan *scan, uint32_t position, struct span *span)
+{
+	uint32_t target = LJ_JUMP_TARGET(position, scan->code[position]);
+
+	if (opcode_at(scan, position) != LJ_OP_JMP || opcode_at(scan, target) != LJ_OP_ITERC)
+		return loop_at(scan, position, span);
+	*span = (struct span){ position, MIN(target + 1, scan->whole.last) };
+	return true;
+}
+
 /* The innermost loop around an instruction, or else the whole function. */
 static struct span enclosing_loop(const struct scan *scan, uint32_t position)
 {
 	struct span best = scan->whole, span;
 
 	for (uint32_t at = 1; at <= scan->whole.last; at++) {
-		uint32_t target = LJ_JUMP_TARGET(at, scan->code[at]);
-
-		/* Once ITERL is JITERL, only the opening jump to ITERC shows a generic loop. */
-		if (opcode_at(scan, at) == LJ_OP_JMP && opcode_at(scan, target) == LJ_OP_ITERC)
-			span = (struct span){ at, MIN(target + 1, scan->whole.last) };
-		else if (!loop_at(scan, at, &span))
+		if (!any_loop_at(scan, at, &span))
 			continue;
 		if (span.first <= position && position <= span.last &&
 		    span.last - span.first < best.last - best.first)
@@ -267,6 +281,8 @@ static void check_trace_start(struct scan *scan, uint32_t position)
 					position);
 		if (abort)
 			explain_abort(scan, obstacle, span, position, abort);
+		else
+			find_bytecode(scan, obstacle, span, false);
 	}
 }
 
@@ -284,18 +300,27 @@ static struct span branch_from(const struct scan *scan, uint32_t position)
 	return span;
 }
 
+static void add_builtin_call(struct scan *scan, const struct lj_dead_end *end, struct span span,
+			     uint32_t position)
+{
+	struct lj_callsite site = { scan->proto, position };
+	g_autofree char *callee = lj_callsite_callee(scan->lua, &site).name;
+	const char *cause = end->link_type == LJ_TRACE_STITCHED ? JIT_STITCHED : JIT_UNSTITCHED;
+	json_t *obstacle =
+		add_obstacle(scan, end->is_abandoned ? JIT_UNRESUMED : cause, span, position);
+
+	set_text(obstacle, "callee", callee);
+	if (end->is_abandoned)
+		find_bytecode(scan, obstacle, (struct span){ position, span.last }, false);
+}
+
 static void add_dead_end(struct scan *scan, const struct lj_dead_end *end, uint32_t position)
 {
 	struct span span = enclosing_loop(scan, position);
-	struct lj_callsite site = { scan->proto, position };
 	uint32_t max_sides = scan->vm->compiler->max_sides;
 
 	if (end->link_type != LJ_TRACE_TO_INTERPRETER) {
-		const char *cause =
-			end->link_type == LJ_TRACE_STITCHED ? JIT_STITCHED : JIT_UNSTITCHED;
-		g_autofree char *callee = lj_callsite_callee(scan->lua, &site).name;
-
-		set_text(add_obstacle(scan, cause, span, position), "callee", callee);
+		add_builtin_call(scan, end, span, position);
 	} else if (max_sides && end->siblings > max_sides) {
 		/* The count includes this trace, so the root was at its limit before it. */
 		add_obstacle(scan, JIT_TOO_MANY_SIDES, span, position);
@@ -320,6 +345,37 @@ static void add_dead_ends(struct scan *scan)
 	}
 }
 
+/*
+ * A main chunk is a vararg function too, but most run only once. Stripped code has no
+ * lines to know it by, and there any function without named parameters may be one.
+ */
+static bool is_main_chunk(const struct scan *scan)
+{
+	const struct lj_proto *proto = scan->proto;
+
+	return !proto->is.first_line && (proto->is.lines || !proto->is.parameters);
+}
+
+static void check_vararg(struct scan *scan)
+{
+	json_t *obstacle, *loops;
+	struct span span;
+
+	if (opcode_at(scan, 0) != LJ_OP_FUNCV(scan->lua->build) || is_main_chunk(scan))
+		return;
+	obstacle = add_obstacle(scan, JIT_VARARG, scan->whole, 0);
+	find_bytecode(scan, obstacle, scan->whole, false);
+	loops = json_array();
+	for (uint32_t at = 1; at <= scan->whole.last && json_array_size(loops) < OBSTACLES_MAX;
+	     at++) {
+		if (!any_loop_at(scan, at, &span))
+			continue;
+		json_array_append_new(loops, span_lines(scan, span));
+		at = MAX(at, span.last);
+	}
+	json_object_set_new(obstacle, "loops", loops);
+}
+
 json_t *lj_obstacles(const struct lj_view *lua, const struct lj_vm *vm,
 		     const struct lj_proto *proto)
 {
@@ -342,6 +398,7 @@ json_t *lj_obstacles(const struct lj_view *lua, const struct lj_vm *vm,
 		for (uint32_t position = 0; position < count && !is_full(&scan); position++)
 			check_trace_start(&scan, position);
 		add_dead_ends(&scan);
+		check_vararg(&scan);
 	}
 	return scan.obstacles;
 }
