@@ -82,11 +82,13 @@ NAMED, LONG_NAMED, NAMELESS = (f"{LONG_FILE}:{end}" for end in ("_M.access", "a"
 
 def write_plugin(path):
     functions = [("_M.access", 10), ("a" + "b" * 60, 20), ("", 30)]
-    samples = [Samples(range(100), "I", [(name, LONG_FILE, line, line)]) for name, line in functions]
+    samples = [Samples(range(100), "I", [(name, LONG_FILE, line, line)])
+               for name, line in functions]
     return made_up.write(path, [*samples, Samples(range(700), "I", [("f", "f.lua", 1, 1)])], 1)
 
 
-@pytest.mark.parametrize("suffix, command", [("svg", "report"), ("html", "report"), ("svg", "diff")])
+@pytest.mark.parametrize("suffix, command",
+                         [("svg", "report"), ("html", "report"), ("svg", "diff")])
 def test_a_cut_label_keeps_the_name(show, tmp_path, suffix, command):
     path = write_plugin(tmp_path / "plugin.pb.gz")
     page = show(suffix, command, *((path, path) if command == "diff" else ("-i", path)))

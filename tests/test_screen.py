@@ -79,10 +79,12 @@ def test_every_view(screen, size):
                                r"0:00 +0:20")
     terminal.press("5").expect(r"100 +front +65.0% +650 +■+ .*\n +200 +back +35.0%")
     terminal.press("7").expect(r"60.0% +600 +■+ +/upload\n +35.0% .*/home")
-    terminal.press("8").expect("Stalls need waiting time")
+    terminal.press("8").expect("Stalls need waiting time, which was not recorded")
     terminal.press("?").expect("Keys", "Sort by the next column")
     terminal.press("End").expect("stack could not be read")
     terminal.press("Escape").expect("/upload")
+    terminal.press("0").expect("0 Timeline", "Timeline, in steps of", r"^ +0.000 s .*100.0% .*■",
+                               r"^ +1[89].[05]00 s .* 0.0% +50.0% +20.0% +20.0% .*■")
     terminal.quit()
 
 
@@ -95,7 +97,7 @@ def test_every_view_of_report_opens_from_the_menu(screen, size):
     for name in names:
         terminal.expect_cursor_on(name).press("Enter").expect("Esc Back", without=["Shows"])
         if name == "lines":
-            terminal.expect(r"50.0% +60.0% +500 +■+ +app.lua:3 +parse")
+            terminal.expect(r"60.0% +60.0% +600 +■+ +app.lua:3 +parse +string.find")
         terminal.press("Back", "Down")
     terminal.quit()
 
@@ -125,9 +127,9 @@ def test_a_function_shows_callers_callees_and_source(screen, size):
     terminal.expect(r"app.lua:parse +Self 50.0% +Total 60.0%", r"Callers.*Callees",
                     r"60.0% +■+ +app.lua:serve +10.0% +■+ +string.find",
                     r"^ +2 +local fields = split\(text\)$",
-                    r"50.0% +60.0% +■+ +3 {6}return check\(fields\) -- the hot line",
+                    r"60.0% +60.0% +■+ +string.find 17% +3 {6}return check\(fields\)",
                     r"35.0% +35.0% +■+ +6 +return page.head")
-    terminal.expect_cursor_on("the hot line")
+    terminal.expect_cursor_on("return check")
     terminal.press("Tab", "Enter").expect(r"app.lua:serve +Self 0.0%", r"35.0% +10 +render\(")
     terminal.press("Back").expect(r"app.lua:parse +Self")
     terminal.press("Tab", "Enter").expect(r"string.find +Self 10.0%", "no source file")
@@ -137,7 +139,8 @@ def test_a_function_shows_callers_callees_and_source(screen, size):
 def test_lines_keep_their_heat_without_the_source(screen, tmp_path):
     terminal = screen()
     (tmp_path / "app.lua").unlink()
-    terminal.press("Enter").expect(r"50.0% +60.0% +■+ +3$", "app.lua", without=["hot line"])
+    terminal.press("Enter").expect(r"60.0% +60.0% +■+ +string.find 17% +3$", "app.lua",
+                                   without=["return check"])
 
 
 def test_the_tree_folds(screen):
@@ -233,10 +236,63 @@ def test_another_tools_file_on_standard_input(terminal, tmp_path):
     terminal.press("3").expect("▏parse +▏render")
 
 
-def test_no_zones_says_how_to_add_one(terminal, tmp_path):
-    samples = [Samples(range(0, 1000, 5), "N", [("spin", "spin.lua", 1, 2)])]
-    terminal.start("-i", made_up.write(tmp_path / "plain.pb.gz", samples, 1))
-    terminal.expect(r'require\("jit.zone"\)', "--group REGEX", r"open across a\n.*yield")
+def packages(folder):
+    """No zones. Builtins are half of the first module's time."""
+    main = ("main", "/app/main.lua", 0, 1)
+    encode = [main, ("encode", "/app/json/init.lua", 1, 2)]
+    samples = [Samples(range(300), "N", encode),
+               Samples(range(300), "C", [*encode, ("string.rep", "", 0, 0)]),
+               Samples(range(200), "I", [main, ("find", "/app/db.lua", 1, 2)]),
+               Samples(range(100), "I", [main, ("open", "/app/db.lua", 5, 6)]),
+               Samples(range(60), "host", []),
+               Samples(range(40), "I", [main, ("[incomplete: torn]", "", 0, 0)],
+                       flags=made_up.INCOMPLETE)]
+    return made_up.write(folder / "packages.pb.gz", samples, 1)
+
+
+@pytest.mark.parametrize("size", SIZES, ids=str)
+def test_with_no_zones_the_pane_shows_modules(terminal, tmp_path, size):
+    terminal.start("-i", packages(tmp_path), size=size)
+    terminal.expect(r"Modules ─+\n.*60.0% [ ■]+json/init.lua\n.*30.0% [ ■]+db.lua\n"
+                    r".*6.0% [ ■▪]+\[host]\n.*4.0% [ ■▪]+\[incomplete: torn]$", without=["Zones"])
+    terminal.press("Tab", "Tab", "Down", "Enter")
+    terminal.expect("Filter: db.lua", "db.lua:open", without=["encode"])
+    terminal.expect_cursor_on("db.lua:find")
+    terminal.press("Back").resize(60, 24).expect("encode", "States ─", without=["Modules"])
+    terminal.press("BTab").expect("Modules", "json/init.lua")
+    terminal.press("9", "/", "tree of zones", "Enter", "Enter")
+    terminal.expect(r'require\("jit.zone"\)', r"open\s+across\s+a\s+yield")
+
+
+def test_zones_keep_their_pane_once_there_were_any(terminal, tmp_path):
+    frames = [("spin", "spin.lua", 1, 2)]
+    samples = [Samples(range(0, 5000, 10), "N", frames, ["early"]),
+               Samples(range(5000, 20000, 10), "N", frames)]
+    terminal.start("-i", made_up.write(tmp_path / "early.pb.gz", samples, 20), "--window", "10")
+    before = terminal.expect("Modules", ENDED).split("Functions")[0].count("\n")
+    terminal.press("Tab", "Tab", "t").expect("Zones", "early")
+    terminal.expect_cursor_on("none")
+    after = terminal.press("t").expect("Zones", "None among", "last 10 s")
+    assert after.split("Functions")[0].count("\n") == before
+
+
+def few_samples(folder):
+    frames = [("spin", "/gone/spin.lua", 1, 2)]
+    samples = [Samples(range(30), "G", frames), Samples(range(30), "host", [])]
+    return made_up.write(folder / "few.pb.gz", samples, 1)
+
+
+def folded_stacks(folder):
+    (folder / "stacks").write_text("main;rare 1\n" + "".join(f"main;f{n} 9\n" for n in range(200)))
+    return folder / "stacks"
+
+
+@pytest.mark.parametrize("write, filters", [
+    (few_samples, ()), (few_samples, ("--state", "N", "--group", "(x)")), (folded_stacks, ()),
+], ids=["few", "filtered", "folded"])
+def test_no_page_names_a_flag(terminal, tmp_path, write, filters):
+    terminal.start("-i", write(tmp_path), *filters, size=(200, 80)).expect(ENDED)
+    terminal.expect_no_flag_on_any_page()
 
 
 def test_a_bar_is_as_long_as_its_share(terminal, tmp_path):
@@ -264,9 +320,24 @@ def test_a_cut_label_keeps_the_name(terminal, tmp_path):
     terminal.resize(42, 24).expect(r"▏count +▏access +▏twin:40▏twin:50")
 
 
+def test_a_recording_says_why_it_has_no_routes(terminal, tmp_path):
+    terminal.start("-i", packages(tmp_path)).expect(ENDED, without=["Routes", "Stalls"])
+    terminal.press("7").expect("No sample has a route. While nginx runs, key 7 starts")
+
+
+def test_a_key_names_the_folder_with_the_sources(terminal, tmp_path):
+    path = server(tmp_path)
+    (tmp_path / "copy").mkdir()
+    (tmp_path / "app.lua").rename(tmp_path / "copy/app.lua")
+    terminal.start("-i", path, size=(250, 30)).expect(ENDED)
+    terminal.press("Enter").expect("app.lua.*press d to name a folder", without=["return check"])
+    terminal.press("d", "absent", "Enter", "Back", "Enter").expect("cannot open the folder absent")
+    terminal.press("d", "copy", "Enter", "Back", "Enter").expect("return check")
+
+
 def test_every_page_survives_every_size(screen):
     terminal = screen()
-    pages = ["1", "Enter", "2", "3", "4", "5", "7", "9", "Enter", "?", "1"]
+    pages = ["1", "Enter", "2", "3", "4", "5", "7", "0", "9", "Enter", "?", "1"]
     for width, height in [(1, 1), (2, 50), (300, 2), (12, 5), (30, 9), (45, 12)]:
         terminal.resize(width, height)
         terminal.press(*(key for page in pages for key in (page, "End", "Home")))

@@ -73,17 +73,19 @@ def test_totals_outlast_old_times_and_stacks(terminal, spawn, tmp_path):
     assert report("-i", saved, "--from", "0.001")["samples"] < shown - 1000
 
 
-def test_a_failed_save_says_why(terminal, workload):
+def test_a_failed_save_says_why_and_what_to_press(terminal, workload, tmp_path):
     terminal.start(*FAST, "-p", workload("zones.lua", 100).pid, prefix=("env", "-C", "/proc"))
     terminal.expect("zones.lua:burn")
-    terminal.press("w").expect("Not saved: .*vmtop-")
+    terminal.press("w").expect("Not saved: .*vmtop-", r"press\s+W\s+to", without=[" -o"])
+    terminal.press("W", str(tmp_path), "Enter").expect("Saved as")
+    assert report("-i", *tmp_path.glob("vmtop-*.pb.gz"))["samples"] > 0
 
 
 def test_the_window_slides_and_totals_stay(terminal, workload):
     target = workload("states.lua", "I", 100)
     terminal.start(*FAST, "--window", "0.5", "-p", target.pid).expect("Interpreted" + MOSTLY)
     target.send_signal(signal.SIGSTOP)
-    terminal.expect("Idle: no samples", "--wall", "Samples 0 ")
+    terminal.expect("Idle: no samples", r"key\s+8", "Samples 0 ")
     terminal.press("t").expect("totals", "Interpreted" + MOSTLY, "states.lua:arithmetic")
 
 
@@ -206,6 +208,55 @@ def test_nginx_workers_are_listed(terminal, nginx):
     server.load()
     terminal.start(*FAST, "-p", server.pid).expect(r"nginx, \d processes", "content_by_lua")
     terminal.press("5").expect(*(rf"^ +{pid} +nginx +\d" for pid in server.workers()))
+
+
+def test_opening_routes_starts_reading_them(terminal, nginx, backend, tmp_path):
+    server = nginx("location / { content_by_lua_block { local x = 0 "
+                   "for i = 1, 1e6 do x = (x + i) % 7 end ngx.say(x) } }")
+    server.load("/busy")
+    terminal.start(*FAST, "--backend", backend, "--window", "0", "-p", server.pid)
+    before = samples(terminal.expect(HUNDREDS))
+    terminal.press("7").expect(r"Routes are read.* since 0:\d\d",
+                               r"^ +[\d.]+% +(\d{3}|\d+,\d{3}) .*/busy$")
+    terminal.press("p", "w").expect("Saved as")
+    saved = report("-i", *tmp_path.glob("vmtop-*.pb.gz"), "--view", "routes")
+    routes = {row["name"]: row for row in saved["routes"]}
+    unread = routes["(not read)"]["value"]
+    share = 100 * routes["/busy"]["value"] / (saved["samples"] - unread)
+    assert unread >= before and sum(row["value"] for row in routes.values()) == saved["samples"]
+    assert routes["/busy"]["share"] == pytest.approx(share, abs=0.01) and share > 50
+    terminal.press("Enter").expect(f"Only route /busy: {share:.1f}% of all samples since")
+    terminal.quit()
+
+
+@pytest.mark.parametrize("prefix", [(), UNPRIVILEGED], ids=["root", "unprivileged"])
+def test_opening_stalls_starts_measuring_them(terminal, prefix):
+    terminal.start("-d", "0.1", "--window", "0", "--", *lua("""
+        local function hold_up() io.popen("sleep 100"):read() end
+        while os.clock() < 0.1 do end
+        hold_up()"""), prefix=prefix)
+    terminal.expect(r"199 Hz ·", r"luajit \d+", r"Samples [1-9]")
+    terminal.press("8").expect("997 Hz wall", r"Stalls are measured.* since 0:\d\d",
+                               r"\d{3} ms .*read\s+<\s+[^<]*hold_up")
+    # Waiting time stays out of the other pages: a tenth of a second is 20 samples.
+    assert samples(terminal.press("1").expect("199 Hz ·", without=["aiting"])) < 60
+    terminal.press("p", "8").expect("PAUSED", "hold_up")
+    terminal.press("r").expect("since 0:00", "hold_up", without=["PAUSED"])
+    terminal.press("7").expect(r"Routes cannot be measured: process \d+ \(luajit\) is not nginx")
+    terminal.quit()
+
+
+def test_no_live_page_names_a_flag(terminal, workload):
+    terminal.start("-d", "0.1", "-p", workload("states.lua", "G", 100).pid, size=(200, 80))
+    terminal.expect("states.lua:")
+    terminal.expect_no_flag_on_any_page()
+
+
+def test_counting_calls_says_why_there_are_no_stalls_or_routes(terminal):
+    terminal.start("-d", "0.1", "--event", "calls", "--", *lua(
+        "local function step() end while true do step() end")).expect("step")
+    for key, tab in [("7", "Routes"), ("8", "Stalls")]:
+        terminal.press(key).expect(f"{tab} cannot be measured: this run counts calls")
 
 
 def test_it_needs_no_privileges(terminal):

@@ -98,6 +98,21 @@ class Terminal:
         self.until(selected, f"the cursor on {pattern}")
         return self
 
+    def text_after(self, *keys):
+        """The page that the keys lead to. A prompt that comes and goes shows that all were read."""
+        self.tmux("send-keys", "--", *keys, "d")
+        self.expect("Folder with the sources")
+        return self.press("Enter").expect("q Quit")
+
+    def expect_no_flag_on_any_page(self):
+        """Opens the first function, each tab, the help, and each view of the menu."""
+        pages = [self.text_after("Enter"), *(self.text_after(key) for key in "012345678?9")]
+        views = re.findall(r"^ ([a-z][\w-]+)  ", pages[-1].split("Shows")[-1], re.M)
+        assert {"summary", "stalls", "zones"} <= set(views)
+        pages += [self.text_after("9", "Home", *["Down"] * place, "Enter")
+                  for place in range(len(views))]
+        assert re.findall(r".*[ (](?:--[a-z]|-[a-zA-Z]\b).*", "".join(pages)) == []
+
     def resize(self, width, height):
         self.tmux("resize-window", "-x", width, "-y", height)
         return self

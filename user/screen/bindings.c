@@ -2,11 +2,10 @@
 /* What each key does. */
 #include "base/output_file.h"
 #include "format/format.h"
-#include "profile/compact.h"
-#include "profile/source/source.h"
 #include "screen/screen.h"
 
 #include <curses.h>
+#include <string.h>
 
 #define CONTROL_L '\f'
 
@@ -25,7 +24,7 @@ static const char *help_label(const struct screen *screen)
 
 static void show_tab(struct screen *screen, int key)
 {
-	struct page *tab = tabs[key - '1'];
+	struct page *tab = tabs[strchr(TAB_KEYS, key) - TAB_KEYS];
 
 	if (page_offered(screen, tab))
 		screen_show_tab(screen, tab);
@@ -79,7 +78,7 @@ static void go_back(struct screen *screen, int key)
 {
 	if (screen->search->len || screen->typing) {
 		g_string_truncate(screen->search, 0);
-		screen->typing = false;
+		screen->typing = NULL;
 	} else if (screen->page != screen->tab) {
 		screen_show(screen, screen->tab);
 	} else {
@@ -97,7 +96,7 @@ static const char *search_label(const struct screen *screen)
 
 static void search(struct screen *screen, int key)
 {
-	screen->typing = search_label(screen);
+	screen->typing = search_label(screen) ? screen->search : NULL;
 }
 
 static const char *sort_label(const struct screen *screen)
@@ -166,19 +165,17 @@ static void toggle_pause(struct screen *screen, int key)
 
 	screen_release(screen);
 	screen->back_ms = 0;
-	if (screen->paused) {
-		source_forget(screen->paused);
-		g_clear_pointer(&screen->paused, profile_free);
+	if (watch->paused) {
+		watch_pause(watch, false);
 		watch_refresh(watch);
 	} else if (watch_running(watch)) {
-		screen->paused = profile_copy(watch->profile);
-		source_follow(screen->paused);
+		watch_pause(watch, true);
 	}
 }
 
 static const char *pause_label(const struct screen *screen)
 {
-	if (screen->paused)
+	if (screen->watch->paused)
 		return "Resume";
 	return watch_running(screen->watch) ? "Pause" : NULL;
 }
@@ -193,7 +190,7 @@ static void move_window(struct screen *screen, int key)
 
 	if (!choose_window(screen, true))
 		return;
-	if (key == '[' && !screen->paused && watch_running(watch))
+	if (key == '[' && !screen->watch->paused && watch_running(watch))
 		toggle_pause(screen, key);
 	screen->back_ms = CLAMP(screen->back_ms + (key == '[' ? step : -step), 0, furthest);
 }
@@ -207,7 +204,7 @@ static void reset(struct screen *screen, int key)
 {
 	if (!watch_running(screen->watch))
 		return;
-	if (screen->paused)
+	if (screen->watch->paused)
 		toggle_pause(screen, key);
 	screen_release(screen);
 	watch_reset(screen->watch);
@@ -218,27 +215,62 @@ static const char *save_label(const struct screen *screen)
 	return screen->watch->session ? "Save" : NULL;
 }
 
-static void save(struct screen *screen, int key)
+/* What is saved is what the page shows, which on the Stalls tab has waiting time too. */
+static void save_in(struct screen *screen, const char *folder)
 {
+	const struct view *view = screen->page->view ? view_find(screen->page->view) : NULL;
 	g_autoptr(GDateTime) now = g_date_time_new_now_local();
-	g_autofree char *path = g_date_time_format(now, "vmtop-%Y%m%d-%H%M%S.pb.gz");
+	g_autofree char *name = g_date_time_format(now, "vmtop-%Y%m%d-%H%M%S.pb.gz");
+	g_autofree char *path = g_build_filename(folder, name, NULL);
 	g_autoptr(GError) error = NULL;
 	FILE *out;
 
-	if (!save_label(screen))
-		return;
 	screen_release(screen);
 	watch_refresh(screen->watch);
 	out = output_open(path, true, &error);
 	if (out) {
-		bool written = pprof_write(screen->paused ?: screen->watch->profile, out, &error);
+		bool written =
+			pprof_write(watch_shown(watch_serving(screen->watch, view)), out, &error);
 
 		output_close(out, path, written ? &error : NULL);
 	}
 	if (error)
 		screen_say(screen, "Not saved: %s", error->message);
 	else
-		screen_say(screen, "Saved as %s: vmtop -i or vmtop report -i reads it.", path);
+		screen_say(screen, "Saved as %s", path);
+}
+
+static void ask(struct screen *screen, const struct question *question)
+{
+	screen->question = question;
+	screen->typing = g_string_truncate(screen->answer, 0);
+}
+
+static void save(struct screen *screen, int key)
+{
+	static const struct question where = { "Save in the folder", save_in };
+
+	if (!save_label(screen))
+		return;
+	if (key == 'W')
+		ask(screen, &where);
+	else
+		save_in(screen, "");
+}
+
+static void use_source_dir(struct screen *screen, const char *folder)
+{
+	g_free(screen->source_dir);
+	screen->source_dir = g_strdup(folder);
+	screen->watch->source_dir = screen->source_dir;
+	screen_release(screen);
+}
+
+static void ask_source_dir(struct screen *screen, int key)
+{
+	static const struct question where = { "Folder with the sources", use_source_dir };
+
+	ask(screen, &where);
 }
 
 static const char *output_label(const struct screen *screen)
@@ -270,7 +302,7 @@ static void quit(struct screen *screen, int key)
 /* clang-format off */
 const struct binding bindings[] = {
 	{ { '?', 'h', KEY_F(1) }, "?", "? h F1", "This help", show_help, help_label },
-	{ { '1', '2', '3', '4', '5', '6', '7', '8', '9' }, NULL, "1 to 9", "Go to a tab", show_tab },
+	{ { '1', '2', '3', '4', '5', '6', '7', '8', '9', '0' }, NULL, "1 to 9, 0", "Go to a tab; 0 is the timeline", show_tab },
 	{ {}, NULL, "Arrows j k", "Move, as do PgUp, PgDn, Home (g) and End (G); Left and Right fold a tree" },
 	{ { '\t', KEY_BTAB }, "Tab", "Tab", "Next pane; with Shift, the one before", next_pane, pane_label, 3 },
 	{ { KEY_RETURN }, "Enter", "Enter Space", "Open a function; narrow to a state, zone or process; zoom", enter, enter_label, 2 },
@@ -284,7 +316,8 @@ const struct binding bindings[] = {
 	{ { '[', ']' }, NULL, "[ ]", "Move the window back or forward in time", move_window },
 	{ { 'p', 'Z' }, "p", "p Z", "Pause the screen; sampling goes on", toggle_pause, pause_label, 7 },
 	{ { 'r' }, "r", "r", "Reset: forget all samples so far", reset, reset_label, 11 },
-	{ { 'w', KEY_F(2) }, "w", "w F2", "Save all samples so far as a recording", save, save_label, 9 },
+	{ { 'w', 'W', KEY_F(2) }, "w", "w F2 W", "Save all samples so far as a recording; W asks in which folder", save, save_label, 9 },
+	{ { 'd' }, NULL, "d", "Name a folder with the source files", ask_source_dir },
 	{ { 'o' }, "o", "o", "The launched command's output", show_output, output_label, 10 },
 	{ { CONTROL_L }, NULL, "Ctrl-L", "Redraw", redraw },
 	{ { 'q', KEY_F(10) }, "q", "q F10", "Quit, ending a launched command", quit, quit_label },

@@ -4,6 +4,8 @@
 
 #include "profile/label.h"
 
+#include <string.h>
+
 /* A terminal that is smaller than one of these goes without that part. */
 #define LINES_FOR_KEY_BAR 3
 #define LINES_FOR_FIGURES 8
@@ -15,7 +17,7 @@ static char *run_status(const struct screen *screen)
 {
 	const struct session *session = screen->watch->session;
 
-	if (screen->paused)
+	if (screen->watch->paused)
 		return g_strdup(" PAUSED ");
 	if (!session || watch_running(screen->watch))
 		return NULL;
@@ -67,18 +69,31 @@ static void draw_figures(struct screen *screen, struct pen pen)
 	}
 }
 
+static int tabs_width(const struct screen *screen)
+{
+	int width = 0;
+
+	for (int i = 0; i < TAB_COUNT; i++)
+		if (page_offered(screen, tabs[i]))
+			width += pen_measure(tabs[i]->tab) + (int)strlen(" 1  ");
+	return width;
+}
+
 static void draw_tabs(struct screen *screen, struct pen pen)
 {
+	/* Where they would not all fit, neighbours share the space between them. */
+	const char *gap = tabs_width(screen) <= pen_room(&pen) ? " " : "";
+
 	for (int i = 0; i < TAB_COUNT; i++) {
 		bool lit = tabs[i] == screen->tab;
 		struct pen label;
 
 		if (!page_offered(screen, tabs[i]))
 			continue;
-		label = pen_cut(&pen, pen_measure(tabs[i]->tab) + 4);
-		keys_add_button(screen, pen_area(&label), '1' + i);
-		pen_format(&label, lit ? ROLE_BADGE : ROLE_DIM, " %d ", i + 1);
-		pen_format(&label, lit ? ROLE_BADGE : ROLE_TEXT, "%s ", tabs[i]->tab);
+		label = pen_cut(&pen, pen_measure(tabs[i]->tab) + (int)strlen(gap) + 3);
+		keys_add_button(screen, pen_area(&label), TAB_KEYS[i]);
+		pen_format(&label, lit ? ROLE_BADGE : ROLE_DIM, " %c ", TAB_KEYS[i]);
+		pen_format(&label, lit ? ROLE_BADGE : ROLE_TEXT, "%s%s", tabs[i]->tab, gap);
 	}
 }
 
@@ -88,9 +103,18 @@ static void draw_narrowing(const struct screen *screen, struct pen *pen, const c
 
 	pen_text(pen, ROLE_DIM, "Only ");
 	pen_text(pen, ROLE_ACCENT, filter);
-	pen_format(pen, ROLE_DIM, ": %.1f%% of all %s  ",
-		   percent(selection->total.value, selection->unfiltered),
-		   unit_name(screen->profile->unit));
+	pen_format(pen, ROLE_DIM, ": %.1f%% of all %s%s  ",
+		   percent(selection->total.value, screen->comparable),
+		   unit_name(screen->profile->unit),
+		   screen->comparable < selection->unfiltered ? " since routes are read" : "");
+}
+
+/* The end of the text stays in sight, as that is where the typing goes on. */
+static void draw_typed(struct pen *pen, const char *text)
+{
+	while (*text && pen_measure(text) >= pen_room(pen))
+		text = g_utf8_next_char(text);
+	pen_text(pen, ROLE_ACCENT, text);
 }
 
 /* Takes its lines off the bottom of @area, when there is something to say. */
@@ -111,8 +135,10 @@ static void draw_status(const struct screen *screen, struct area *area)
 	pen = area_line(&line);
 	pen_skip(&pen, 1);
 	if (screen->typing || screen->search->len) {
-		pen_text(&pen, ROLE_DIM, "Filter: ");
-		pen_text(&pen, ROLE_ACCENT, screen->search->str);
+		bool asks = screen->typing == screen->answer;
+
+		pen_format(&pen, ROLE_DIM, "%s: ", asks ? screen->question->prompt : "Filter");
+		draw_typed(&pen, asks ? screen->answer->str : screen->search->str);
 		pen_text(&pen, screen->typing ? ROLE_BADGE : ROLE_TEXT, " ");
 		pen_skip(&pen, 2);
 	}
@@ -137,7 +163,13 @@ void frame_draw(struct screen *screen, struct area area)
 		draw_tabs(screen, area_line(&area));
 	area_cut_top(&area, height >= LINES_FOR_SPACING);
 	draw_status(screen, &area);
-	if (screen->page->needs_samples && !screen->selection->total.value) {
+	if (screen->refusal) {
+		g_autofree char *why = g_strdup_printf("%s cannot be measured: %s.",
+						       screen->page->tab, screen->refusal->message);
+
+		area_cut_top(&area, area.height > 4);
+		area_paragraph(&area, ROLE_TEXT, why);
+	} else if (screen->page->needs_samples && !screen->selection->total.value) {
 		g_autofree char *why = screen_why_empty(screen);
 
 		area_cut_top(&area, area.height > 4);

@@ -9,7 +9,7 @@
 
 #define DELETE 127
 #define WHEEL_LINES 3
-#define MAX_SEARCH_BYTES 200
+#define MAX_TYPED_BYTES 1000
 
 void keys_add_button(struct screen *screen, struct area area, int key)
 {
@@ -58,15 +58,20 @@ static void press(struct screen *screen, int key)
 
 static void press_while_typing(struct screen *screen, int key)
 {
-	GString *search = screen->search;
+	GString *text = screen->typing;
+	bool is_answer = text == screen->answer;
 
-	if (key == KEY_BACKSPACE && search->len)
-		g_string_truncate(search,
-				  g_utf8_prev_char(search->str + search->len) - search->str);
-	else if (key == KEY_RETURN)
-		screen->typing = false;
-	else if (key != KEY_BACKSPACE)
+	if (key == KEY_BACKSPACE) {
+		if (text->len)
+			g_string_truncate(text,
+					  g_utf8_prev_char(text->str + text->len) - text->str);
+	} else if (key == KEY_RETURN || (is_answer && key == KEY_ESCAPE)) {
+		screen->typing = NULL;
+		if (is_answer && key == KEY_RETURN && text->len)
+			screen->question->answered(screen, text->str);
+	} else if (!is_answer) {
 		press(screen, key);
+	}
 }
 
 /* A click moves the cursor. A second click on the row, or any in a list that narrows, is Enter. */
@@ -88,7 +93,7 @@ static void click(struct screen *screen, int y, int x)
 {
 	struct page *page = screen->page;
 
-	screen->typing = false;
+	screen->typing = NULL;
 	for_each_item(const struct button, button, screen->buttons) {
 		if (area_holds(button->area, y, x)) {
 			press(screen, button->key);
@@ -168,8 +173,8 @@ bool keys_read(struct screen *screen)
 	} else if (!character && key == KEY_MOUSE) {
 		use_mouse(screen);
 	} else if (character && screen->typing && g_unichar_isprint(key)) {
-		if (screen->search->len < MAX_SEARCH_BYTES)
-			g_string_append_unichar(screen->search, key);
+		if (screen->typing->len < MAX_TYPED_BYTES)
+			g_string_append_unichar(screen->typing, key);
 	} else if (!character || key <= DELETE) {
 		g_clear_pointer(&screen->message, g_free);
 		if (screen->typing)
@@ -213,7 +218,8 @@ void keys_draw_bar(struct screen *screen, struct pen pen)
 
 	if (screen->typing) {
 		draw_key(screen, &pen, "Enter", "Done", 0);
-		draw_key(screen, &pen, "Esc", "Clear", KEY_ESCAPE);
+		draw_key(screen, &pen, "Esc", screen->typing == screen->search ? "Clear" : "Cancel",
+			 KEY_ESCAPE);
 	} else {
 		for (const struct binding *binding = bindings; binding->help; binding++)
 			if (binding->rank > rank &&

@@ -91,7 +91,9 @@ void pager_begin(struct pager *pager, struct area area);
 /* Adds a line. If it is out of sight, its pen has no room. */
 struct pen pager_line(struct pager *pager);
 void pager_title(struct pager *pager, const char *title);
-void pager_paragraph(struct pager *pager, enum role role, const char *text);
+/* Both wrap. The first adds text as it is, and the second a message, worded for the screen. */
+void pager_text(struct pager *pager, enum role role, const char *text);
+void pager_paragraph(struct pager *pager, enum role role, const char *message);
 /* Adds the report's tables and sentences, then its notes. */
 void pager_report(struct pager *pager, const struct report *report);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Scrolling text. A page adds all its lines at each drawing, and only those in sight are drawn. */
 #include "screen/list.h"
+#include "screen/wording.h"
 
 static int last_top(const struct pager *pager)
 {
@@ -35,7 +36,7 @@ void pager_title(struct pager *pager, const char *title)
 	area_title(&line, title, false);
 }
 
-void pager_paragraph(struct pager *pager, enum role role, const char *text)
+void pager_text(struct pager *pager, enum role role, const char *text)
 {
 	g_auto(GStrv) wrapped = pen_wrap(*text ? text : " ", pager->area.width - 2);
 
@@ -45,6 +46,14 @@ void pager_paragraph(struct pager *pager, enum role role, const char *text)
 		pen_skip(&pen, 1);
 		pen_text(&pen, role, *line);
 	}
+}
+
+void pager_paragraph(struct pager *pager, enum role role, const char *message)
+{
+	g_autofree char *worded = screen_wording(message);
+
+	if (*worded)
+		pager_text(pager, role, worded);
 }
 
 static void pager_table(struct pager *pager, const struct table *table)

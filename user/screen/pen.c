@@ -3,6 +3,7 @@
 #include "screen/pen.h"
 #include "base/short_forms.h"
 #include "base/text.h"
+#include "screen/wording.h"
 
 #include <curses.h>
 #include <math.h>
@@ -227,9 +228,16 @@ char **pen_wrap(const char *text, int width)
 	return text_wrap(shown, width, true);
 }
 
+static char **wrap_message(const char *message, int width)
+{
+	g_autofree char *worded = screen_wording(message);
+
+	return pen_wrap(worded, width - 2);
+}
+
 void area_paragraph(struct area *area, enum role role, const char *text)
 {
-	g_auto(GStrv) wrapped = pen_wrap(text, area->width - 2);
+	g_auto(GStrv) wrapped = wrap_message(text, area->width);
 
 	for (char **line = wrapped; *line; line++) {
 		struct pen pen = area_line(area);
@@ -241,7 +249,7 @@ void area_paragraph(struct area *area, enum role role, const char *text)
 
 int paragraph_height(const char *text, int width)
 {
-	g_auto(GStrv) wrapped = pen_wrap(text, width - 2);
+	g_auto(GStrv) wrapped = wrap_message(text, width);
 
 	return g_strv_length(wrapped);
 }

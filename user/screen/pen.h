@@ -72,7 +72,7 @@ void pen_floor(struct pen *pen);
 /* Breaks @text into lines at spaces. The caller frees them with g_strfreev(). */
 char **pen_wrap(const char *text, int width);
 
-/* Writes @text, wrapped, at the top of @area, which loses those lines. */
+/* Writes a message, worded for the screen and wrapped, at the top of @area, which loses the lines. */
 void area_paragraph(struct area *area, enum role role, const char *text);
 int paragraph_height(const char *text, int width);
 

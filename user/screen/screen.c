@@ -4,7 +4,7 @@
 #include "base/clock.h"
 
 #include "base/text.h"
-#include "profile/source/source.h"
+#include "profile/route/unread.h"
 #include "session/session.h"
 
 #include <curses.h>
@@ -15,9 +15,9 @@
 /* The first refresh comes this soon, so that the screen does not stay empty for a whole delay. */
 #define FIRST_DELAY_MS 300
 
-struct page *const tabs[TAB_COUNT] = { &overview_page, &tree_page,	&flame_page,
-				       &heap_page,     &processes_page, &jit_page,
-				       &routes_page,   &stalls_page,	&menu_page };
+struct page *const tabs[TAB_COUNT] = { &overview_page,	&tree_page,    &flame_page,  &heap_page,
+				       &processes_page, &jit_page,     &routes_page, &stalls_page,
+				       &menu_page,	&timeline_page };
 
 void screen_release(struct screen *screen)
 {
@@ -90,18 +90,37 @@ char *screen_why_empty(const struct screen *screen)
 	return why_empty(screen->watch, screen->selection, narrowing);
 }
 
+/* A route's share is of the samples whose routes were read. */
+static uint64_t comparable_value(struct screen *screen)
+{
+	const struct selection *selection = screen->selection;
+	const struct filter *filter = &selection->filter;
+	struct filter unread = { .route = UNREAD_ROUTE,
+				 .from_ms = filter->from_ms,
+				 .to_ms = filter->to_ms,
+				 .last_ms = filter->last_ms };
+
+	if ((!filter->route && !filter->routes) || !g_strcmp0(filter->route, UNREAD_ROUTE))
+		return selection->unfiltered;
+	return selection->unfiltered - screen_select(screen, &unread)->total.value;
+}
+
 static void update(struct screen *screen)
 {
-	const struct watch *watch = screen->watch;
+	const struct view *view = screen->page->view ? view_find(screen->page->view) : NULL;
+	const struct watch *watch = screen->watch, *serving;
 	struct filter filter;
 
 	screen_release(screen);
-	screen->profile = screen->paused ?: watch->profile;
-	if (!screen->paused)
-		screen->timed_from_ms = watch->timed_from_ms;
+	if (view && !screen->refusal)
+		watch_supply(screen->watch, view, &screen->refusal);
+	serving = watch_serving(watch, view);
+	screen->profile = watch_shown(serving);
+	screen->timed_from_ms = watch_shown_from_ms(serving);
 	filter = narrowed(watch->totals ? watch->filter : window(screen, watch->window_ms),
 			  &screen->picks);
 	screen->selection = screen_select(screen, &filter);
+	screen->comparable = comparable_value(screen);
 	vitals_read(&screen->vitals, watch, screen->selection);
 	if (screen->page->update)
 		screen->page->update(screen);
@@ -121,7 +140,8 @@ void screen_show(struct screen *screen, struct page *page)
 {
 	screen_release(screen);
 	g_string_truncate(screen->search, 0);
-	screen->typing = false;
+	screen->typing = NULL;
+	g_clear_error(&screen->refusal);
 	screen->page = page;
 }
 
@@ -158,7 +178,7 @@ static gboolean on_delay(void *data)
 	screen->timer = 0;
 	if (!watch_running(screen->watch))
 		return G_SOURCE_REMOVE;
-	if (!screen->paused)
+	if (!screen->watch->paused)
 		screen_release(screen);
 	watch_refresh(screen->watch);
 	draw(screen);
@@ -246,12 +266,12 @@ static void screen_clear(struct screen *screen)
 {
 	screen_release(screen);
 	vitals_clear(&screen->vitals);
-	if (screen->paused)
-		source_forget(screen->paused);
-	profile_free(screen->paused);
+	g_clear_error(&screen->refusal);
 	g_ptr_array_unref(screen->selections);
 	g_array_unref(screen->buttons);
 	g_string_free(screen->search, TRUE);
+	g_string_free(screen->answer, TRUE);
+	g_free(screen->source_dir);
 	picks_clear(&screen->picks);
 	g_free(screen->message);
 }
@@ -264,6 +284,7 @@ bool screen_run(struct watch *watch, GError **error)
 		.tab = &overview_page,
 		.page = &overview_page,
 		.search = g_string_new(NULL),
+		.answer = g_string_new(NULL),
 		.buttons = g_array_new(FALSE, FALSE, sizeof(struct button)),
 		.stale = true,
 	};

@@ -6,7 +6,7 @@
  * A new view needs no page: it appears under More. To add a page of its own, write one file in
  * pages/; tree.c is a short example. Define a struct list and a struct page, whose update() gives
  * the list a table with screen_fill(). Declare the page below. Then put it in tabs[] in screen.c,
- * whose nine places are the keys 1 to 9, or open it with screen_show() from a key in bindings.c.
+ * whose places are the ten digit keys, or open it with screen_show() from a key in bindings.c.
  */
 #ifndef SCREEN_SCREEN_H
 #define SCREEN_SCREEN_H
@@ -14,14 +14,14 @@
 #include "screen/list.h"
 #include "screen/watch.h"
 
-#define PAGE_MAX_LISTS 3
+#define PAGE_MAX_LISTS 4
 #define KEY_ESCAPE 27
 #define KEY_RETURN '\r'
 
 /* Any member may be left out. Without draw(), the page is its one list. */
 struct page {
 	const char *tab;
-	const char *view; /* the registered view that it draws, if any */
+	const char *view; /* the registered view that it draws, if any: its needs are supplied */
 	bool (*offered)(const struct screen *screen);
 	const char *absent; /* why it is not offered */
 	bool needs_samples; /* without samples, the screen says why in its place */
@@ -43,10 +43,11 @@ struct page {
 };
 
 extern struct page overview_page, tree_page, flame_page, heap_page, processes_page, jit_page,
-	routes_page, stalls_page, menu_page, function_page, output_page, help_page;
+	routes_page, stalls_page, menu_page, timeline_page, function_page, output_page, help_page;
 
-/* The pages that the keys 1 to 9 lead to. */
-#define TAB_COUNT 9
+/* The pages that the keys 1 to 9, and 0, lead to. */
+#define TAB_COUNT 10
+#define TAB_KEYS "1234567890"
 extern struct page *const tabs[TAB_COUNT];
 
 /* What the user has narrowed the figures to. */
@@ -60,22 +61,32 @@ struct picks {
 
 void picks_clear(struct picks *picks);
 
+/* Asks for a line of text in the status line. */
+struct question {
+	const char *prompt;
+	void (*answered)(struct screen *screen, const char *answer);
+};
+
 struct screen {
 	struct watch *watch;
-	struct profile *paused;	       /* a copy, shown while sampling goes on */
 	const struct profile *profile; /* the one shown */
 	uint32_t timed_from_ms;	       /* as in struct watch, for the profile shown */
 	uint32_t back_ms;	       /* how far the window has been moved into the past */
 	struct picks picks;
 	const struct selection *selection;
 	GPtrArray *selections;
+	uint64_t comparable; /* what the selection is a share of: it leaves out unread routes */
 	struct vitals vitals;
+	GError *refusal; /* why what the page needs could not be started */
 
 	struct page *tab;  /* the tab that is lit in the header */
 	struct page *page; /* the tab, or a page opened over it */
 	GString *search;
-	bool typing;
-	char *message; /* shown until the next key */
+	GString *answer; /* to the question */
+	GString *typing; /* search or answer, while keys go there; or NULL */
+	const struct question *question;
+	char *source_dir; /* the last that was typed */
+	char *message;	  /* shown until the next key */
 	GArray *buttons;
 	guint timer;
 	bool stale, done;
@@ -131,6 +142,9 @@ void function_open_row(struct screen *screen, const struct row *row);
 /* The key that opens the function under the flame graph's cursor, and its label. */
 void flame_open_function(struct screen *screen, int key);
 const char *flame_function_label(const struct screen *screen);
+
+/* pages/views.c: says from when a page has data, if it was started late. Takes lines off @area. */
+void draw_since(const struct screen *screen, struct area *area, const char *what, uint32_t from_ms);
 
 /* frame.c: draws the header, the tabs, the status line and the bar of keys, and the page within. */
 void frame_draw(struct screen *screen, struct area area);
@@ -193,6 +207,9 @@ void states_draw(struct screen *screen, struct area area);
 
 /* One line that says which colour is which state. */
 void states_draw_legend(const struct screen *screen, struct pen pen);
+
+/* pages/modules.c: the share of each source file. A row's subject is one of its functions. */
+struct table *modules_table(const struct selection *selection);
 
 /* pages/listing.c: a function's source, joined with the table of its lines. */
 

@@ -151,7 +151,7 @@ char *why_empty(const struct watch *watch, const struct selection *selection, co
 	bool counts_cpu = profile->unit == UNIT_SAMPLES && !profile->wall;
 
 	if (watch->start_timer)
-		return g_strdup("Waiting for the time that --from gives.");
+		return g_strdup("Waiting for the time at which counting starts.");
 	if (watch_running(watch) && !profile->processes->len)
 		return g_strdup_printf(
 			"No VM yet in %s: it shows here as soon as one starts. Other users' processes need sudo.",

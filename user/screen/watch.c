@@ -7,6 +7,7 @@
 #include "format/format.h"
 #include "profile/compact.h"
 #include "profile/source/source.h"
+#include "session/demand/demand.h"
 
 /* Ticks and gauges from before the window are kept for the history, up to these numbers. */
 #define MAX_TICKS 100000
@@ -98,6 +99,11 @@ bool watch_start(struct watch *watch, struct session_options *options, GError **
 
 void watch_close(struct watch *watch)
 {
+	if (watch->beside)
+		watch_close(watch->beside);
+	g_clear_pointer(&watch->beside, g_free);
+	g_clear_pointer(&watch->beside_pids, g_array_unref);
+	watch_pause(watch, false);
 	g_clear_handle_id(&watch->start_timer, g_source_remove);
 	if (watch->session)
 		source_forget(watch->profile);
@@ -152,6 +158,10 @@ void watch_refresh(struct watch *watch)
 
 	if (watch->start_timer || !watch->session)
 		return;
+	if (watch->beside) {
+		watch->beside->window_ms = watch->window_ms;
+		watch_refresh(watch->beside);
+	}
 	if (watch_running(watch)) {
 		session_sync(watch->session);
 		from_ms = keep_from_ms(watch);
@@ -168,8 +178,79 @@ void watch_reset(struct watch *watch)
 	if (!watch_running(watch) || watch->start_timer)
 		return;
 	replace_profile(watch, profile_new());
-	watch->timed_from_ms = 0;
+	watch->timed_from_ms = watch->beside_from_ms = watch->routes_from_ms = 0;
+	if (watch->beside)
+		watch_reset(watch->beside);
 	watch_refresh(watch);
+}
+
+void watch_pause(struct watch *watch, bool paused)
+{
+	if (watch->beside)
+		watch_pause(watch->beside, paused);
+	if (watch->paused)
+		source_forget(watch->paused);
+	g_clear_pointer(&watch->paused, profile_free);
+	if (!paused)
+		return;
+	watch->paused = profile_copy(watch->profile);
+	watch->paused_timed_from_ms = watch->timed_from_ms;
+	source_follow(watch->paused);
+}
+
+static bool supply_routes(struct watch *watch, GError **error)
+{
+	if (session_options_of(watch->session)->uri)
+		return true;
+	if (!session_read_routes(watch->session, error))
+		return false;
+	watch->routes_from_ms = watch->profile->duration_ms;
+	/* So that its stalls can be narrowed to a route too. */
+	if (watch->beside && watch_running(watch->beside))
+		supply_routes(watch->beside, NULL);
+	return true;
+}
+
+/*
+ * Waiting time and a higher rate would change what a share means on every other page, and halfway
+ * through the run. So they come from a second session, with a profile of its own.
+ */
+static bool supply_waiting(struct watch *watch, const struct view *view, GError **error)
+{
+	const struct session_options *options = session_options_of(watch->session);
+	unsigned int frequency = options->frequency ?: view->frequency;
+	g_autoptr(GArray) pids = NULL;
+	struct session *session;
+
+	if (watch->beside || (options->wall && watch->profile->frequency == frequency))
+		return true;
+	pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+	session = session_start_beside(watch->session, frequency, pids, error);
+	if (!session)
+		return false;
+	watch->beside_pids = g_steal_pointer(&pids);
+	watch->beside = g_new0(struct watch, 1);
+	watch->beside->session = session;
+	watch->beside->profile = profile_new();
+	start_feeding(watch->beside);
+	watch_pause(watch->beside, watch->paused);
+	session_sync(watch->session);
+	watch->beside_from_ms = watch->profile->duration_ms;
+	return true;
+}
+
+bool watch_supply(struct watch *watch, const struct view *view, GError **error)
+{
+	if (!watch_running(watch) || watch->start_timer || !session_has_vm(watch->session))
+		return true;
+	if (view->needs_uri && !supply_routes(watch, error))
+		return false;
+	return !view->needs_wall || supply_waiting(watch, view, error);
+}
+
+const struct watch *watch_serving(const struct watch *watch, const struct view *view)
+{
+	return view && view->needs_wall && watch->beside ? watch->beside : watch;
 }
 
 struct filter watch_window(const struct watch *watch, const struct profile *profile,

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "profile/filter.h"
 #include "session/session.h"
-#include "table/table.h"
+#include "view/view.h"
 
 #define DEFAULT_WINDOW_MS 10000
 #define MAX_WINDOW_MS 600000
@@ -25,6 +25,13 @@ struct watch {
 	struct profile *profile;
 	uint32_t timed_from_ms; /* earlier samples count in totals, but their times are gone */
 	guint start_timer;
+	struct profile *paused; /* a copy, shown while sampling goes on */
+	uint32_t paused_timed_from_ms;
+
+	/* What watch_supply() has started, and when, in the time of @profile. */
+	struct watch *beside; /* counts waiting time too; its own time starts at 0 */
+	GArray *beside_pids;
+	uint32_t beside_from_ms, routes_from_ms;
 };
 
 bool watch_open(struct watch *watch, const GPtrArray *paths, GError **error);
@@ -34,9 +41,33 @@ void watch_close(struct watch *watch);
 /* Whether samples are still coming. */
 bool watch_running(const struct watch *watch);
 
-/* Both may replace the profile: let go of every selection of it first. */
+/*
+ * These may replace a profile: let go of every selection first. While paused, watch_refresh()
+ * leaves the one that is shown alone.
+ */
 void watch_refresh(struct watch *watch);
 void watch_reset(struct watch *watch);
+void watch_pause(struct watch *watch, bool paused);
+
+static inline const struct profile *watch_shown(const struct watch *watch)
+{
+	return watch->paused ?: watch->profile;
+}
+
+/* As timed_from_ms, for the profile that is shown. */
+static inline uint32_t watch_shown_from_ms(const struct watch *watch)
+{
+	return watch->paused ? watch->paused_timed_from_ms : watch->timed_from_ms;
+}
+
+/*
+ * Starts what @view needs and a live run lacks, or fails with the reason. It does nothing until
+ * there is a VM. Let go of every selection first.
+ */
+bool watch_supply(struct watch *watch, const struct view *view, GError **error);
+
+/* The watch whose profile serves @view: @watch itself, or the one beside it. */
+const struct watch *watch_serving(const struct watch *watch, const struct view *view);
 
 /* The owner's filter, cut to the @length_ms that end @back_ms before @profile does. */
 struct filter watch_window(const struct watch *watch, const struct profile *profile,

@@ -2,6 +2,10 @@
 /* The view routes: time by the path of the nginx request that was being served. */
 #include "view/tables.h"
 
+#include "profile/route/unread.h"
+
+#include <math.h>
+
 #define SUMMARY_ROWS 10
 
 enum {
@@ -23,11 +27,24 @@ static bool has_routes(const struct profile *profile)
 	return profile->routes->len > 1;
 }
 
+/* These samples may have had any route, so they are counted, but are no part of the whole. */
+static void add_unread(struct table *table, uint32_t route, const struct tally *tally)
+{
+	struct row *row = table_add(table, row_id_of_text(0, UNREAD_ROUTE), tally);
+
+	row->subject = route;
+	row->cells[NAME].text = UNREAD_ROUTE;
+	fill_share_cells(table, row, SHARE);
+	row->cells[SHARE].number = NAN;
+	row->tally = (struct tally){};
+}
+
 struct table *routes_table(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
 	struct table *table = view_table(selection, "routes", "Routes", columns);
 	g_autofree struct tally *tallies = g_new0(struct tally, profile->routes->len);
+	uint32_t unread = 0;
 
 	table->empty = "No sample has a route. Sample nginx with --uri while it serves requests.";
 	if (!has_routes(profile))
@@ -35,9 +52,15 @@ struct table *routes_table(const struct selection *selection)
 	for_each_bucket(bucket, selection)
 		tally_add(&tallies[bucket->labels.route], bucket);
 	for (guint route = 0; route < profile->routes->len; route++) {
+		if (route_is_unread(profile, route)) {
+			unread = route;
+			table->whole -= tallies[route].value;
+		}
+	}
+	for (guint route = 0; route < profile->routes->len; route++) {
 		struct row *row;
 
-		if (!tallies[route].value)
+		if (!tallies[route].value || (route && route == unread))
 			continue;
 		row = table_add(table, row_id_of_text(0, profile_route_at(profile, route)),
 				&tallies[route]);
@@ -47,6 +70,8 @@ struct table *routes_table(const struct selection *selection)
 	}
 	table_sort(table, NAME, false);
 	table_sort(table, VALUE, false);
+	if (unread && tallies[unread].value)
+		add_unread(table, unread, &tallies[unread]);
 	return table;
 }
 

@@ -42,10 +42,13 @@ static void draw(struct screen *screen, struct area area)
 	if (screen->selection->has_unknown)
 		explain(ROLE_SHADE + STATE_UNKNOWN, "# Unknown",
 			"vmtop could not tell; the stack says why");
-	explain(ROLE_SHADE + PART_WAITING, "w waiting", "Off the CPU, in any state (--wall)");
+	explain(ROLE_SHADE + PART_WAITING, "w waiting", "Off the CPU, in any state");
 	pager_title(&pager, "Figures");
 	explain(ROLE_STRONG, "Self", "Spent in the function itself");
 	explain(ROLE_STRONG, "Total", "Spent in it and in all that it calls");
+	explain(ROLE_STRONG, "Bars", "As long as the share, and coloured by state");
+	explain(ROLE_STRONG, "Modules",
+		"Spent in a file's own code, and in the builtins and C that it calls. Zones take the pane once there are any: see zones, under 9");
 	explain(ROLE_STRONG, "CPU", "The target's use, where 100% is one core");
 	explain(ROLE_STRONG, "Lost", "Samples that vmtop was too slow to read, since the start");
 	explain(ROLE_STRONG, "Incomplete", "Samples whose stack could not be read whole");

@@ -26,7 +26,7 @@ static void page_lines(char **lines, const char *title, struct area area)
 	if (!*lines)
 		pager_paragraph(&pager, ROLE_DIM, "It has written nothing.");
 	for (; *lines; lines++)
-		pager_paragraph(&pager, ROLE_TEXT, *lines);
+		pager_text(&pager, ROLE_TEXT, *lines);
 }
 
 static void draw(struct screen *screen, struct area area)

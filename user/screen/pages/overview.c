@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The first page: states, zones, the hottest functions, and what follows them in the summary. */
-#include "profile/runtime_info.h"
+/* The first page: states, zones or modules, the hottest functions, and the rest of the summary. */
 #include "screen/screen.h"
 #include "view/tables.h"
 
@@ -11,11 +10,6 @@
 #define WIDTH_FOR_ZONES 70
 #define MIN_STATES_WIDTH 48
 #define MIN_FUNCTION_LINES 4
-
-static const char no_zones[] = "None. Use --group REGEX, or:\n"
-			       "  zone = require(\"jit.zone\")\n"
-			       "  zone(\"name\") ... zone()\n"
-			       "A zone left open across a yield takes in other requests' time.";
 
 static struct report *footer;
 static int most_zones;
@@ -52,6 +46,19 @@ static struct list functions = {
 	.searched = true,
 };
 
+/* The functions are filtered by the module's file, with which their labels start. */
+static void pick_module(struct screen *screen, const struct row *row)
+{
+	struct function_labels *labels = screen->selection->labels;
+	const char *file = function_short_file(labels, row->subject);
+
+	g_string_assign(screen->search, *file ? file : function_label(labels, row->subject));
+	list_forget(&functions);
+	overview_page.focus = 0;
+}
+
+static struct list modules = { .verb = "Filter", .activate = pick_module, .headless = true };
+
 static bool has_zones(const struct screen *screen)
 {
 	return selection_has_zones(zoned) || (screen->picks.zone && zoned->total.value);
@@ -66,6 +73,13 @@ static void update(struct screen *screen)
 	if (screen->selection->has_states || has_zones(screen))
 		states_update(screen);
 	screen_fill(screen, &zones, has_zones(screen) ? zones_table(zoned) : NULL);
+	/* The pane grows and never shrinks, or the functions would jump as zones come and go. */
+	most_zones = MAX(most_zones, zones.table ? (int)zones.table->rows->len : 0);
+	if (!most_zones && !filter.group && states_list.table)
+		screen_fill(screen, &modules, modules_table(screen->selection));
+	/* Zones have taken the pane, and the focus goes with it. */
+	if (!modules.table && focused_list(screen) == &modules)
+		overview_page.focus--;
 	screen_fill(screen, &functions, functions_table(screen->selection));
 	if (screen->selection->total.value) {
 		footer = report_new(screen->selection, NULL, &VIEW_DEFAULTS, NULL);
@@ -79,8 +93,12 @@ static void release(void)
 	g_clear_pointer(&footer, report_free);
 }
 
-static void draw_zones(struct screen *screen, struct area area)
+static void draw_zones_or_modules(struct screen *screen, struct area area)
 {
+	if (modules.table) {
+		area_title(&area, "Modules", focused_list(screen) == &modules);
+		return screen_draw_list(screen, &modules, area);
+	}
 	area_title(&area, screen->watch->filter.group ? "Groups" : "Zones",
 		   focused_list(screen) == &zones);
 	if (zones.table)
@@ -88,32 +106,25 @@ static void draw_zones(struct screen *screen, struct area area)
 	else if (!zoned->total.value)
 		area_paragraph(&area, ROLE_DIM, "No samples.");
 	else if (screen->watch->filter.group)
-		area_paragraph(&area, ROLE_DIM, "No file's path matches --group.");
-	else if (zoned->total.value < zoned->unfiltered)
-		area_paragraph(&area, ROLE_DIM, "None among these samples.");
-	else if (profile_runtime_without(screen->profile, RUNTIME_ZONES))
-		area_paragraph(&area, ROLE_DIM, "None. --group REGEX names them after paths.");
+		area_paragraph(&area, ROLE_DIM, "No file's path matches the groups' pattern.");
 	else
-		area_paragraph(&area, ROLE_DIM, no_zones);
+		area_paragraph(&area, ROLE_DIM, "None among these samples.");
 }
 
 /* Side by side where there is room. A narrow terminal shows the one that has the focus. */
 static void draw_states_and_zones(struct screen *screen, struct area *area)
 {
-	int height = states_height(screen), wanted;
+	int height = states_height(screen), wanted = MIN(most_zones + 1, LINES * 2 / 7);
 	struct area top;
 
-	/* The pane grows and never shrinks, or the functions would jump as zones come and go. */
-	most_zones = MAX(most_zones, zones.table ? (int)zones.table->rows->len : 0);
-	wanted = MIN(most_zones + 1, LINES * 2 / 7);
 	if (area->height < height && focused_list(screen) == &functions)
 		height = 0;
 	top = area_cut_top(area, MAX(height, height ? wanted : 0));
 	if (top.width >= WIDTH_FOR_ZONES) {
 		states_draw(screen, area_cut_left(&top, MAX(MIN_STATES_WIDTH, top.width * 3 / 5)));
-		draw_zones(screen, top);
-	} else if (focused_list(screen) == &zones) {
-		draw_zones(screen, top);
+		draw_zones_or_modules(screen, top);
+	} else if (focused_list(screen) == &zones || focused_list(screen) == &modules) {
+		draw_zones_or_modules(screen, top);
 	} else {
 		states_draw(screen, top);
 	}
@@ -159,5 +170,5 @@ struct page overview_page = {
 	.update = update,
 	.release = release,
 	.draw = draw,
-	.lists = { &functions, &states_list, &zones },
+	.lists = { &functions, &states_list, &zones, &modules },
 };

@@ -32,7 +32,9 @@ static struct list routes = {
 
 static bool offered(const struct screen *screen)
 {
-	return screen->profile->routes->len > 1;
+	const struct watch *watch = screen->watch;
+
+	return watch_running(watch) || watch->profile->routes->len > 1;
 }
 
 static void update(struct screen *screen)
@@ -43,10 +45,20 @@ static void update(struct screen *screen)
 	screen_fill(screen, &routes, routes_table(screen_select(screen, &filter)));
 }
 
+static void draw(struct screen *screen, struct area area)
+{
+	if (screen->watch->routes_from_ms)
+		draw_since(screen, &area, "Routes are read, and their shares counted,",
+			   screen->watch->routes_from_ms);
+	screen_draw_list(screen, &routes, area);
+}
+
 struct page routes_page = {
 	.tab = "Routes",
 	.offered = offered,
-	.absent = "No sample has a route: profile nginx with --uri.",
+	.view = "routes",
+	.absent = "No sample has a route. While nginx runs, key 7 starts reading its routes.",
+	.draw = draw,
 	.update = update,
 	.lists = { &routes },
 };

@@ -30,7 +30,7 @@ static void pick(struct screen *screen, const struct row *row)
 	unsigned int allowed = screen->watch->filter.states, state = 1U << row->subject;
 
 	if (allowed && !(allowed & state)) {
-		screen_say(screen, "--state leaves that state out.");
+		screen_say(screen, "The filter that vmtop was started with leaves that state out.");
 		return;
 	}
 	screen->picks.states = is_picked(screen, row) ? 0 : state;

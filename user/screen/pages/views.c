@@ -2,6 +2,7 @@
 /* Any view of vmtop report as a page, and the menu of them all. */
 #include "profile/runtime_info.h"
 #include "screen/screen.h"
+#include "screen/wording.h"
 
 static struct report *report;
 static GError *failure;
@@ -49,17 +50,45 @@ struct page jit_page = {
 	.pager = &jit_pager,
 };
 
+void draw_since(const struct screen *screen, struct area *area, const char *what, uint32_t from_ms)
+{
+	const struct watch *watch = screen->watch;
+	bool is_hidden = watch->paused && watch->paused->duration_ms <= from_ms;
+	g_autofree char *since =
+		g_strdup_printf("%s since %s of the run.%s", what, CLOCK_TEXT(from_ms),
+				is_hidden ? " Press p to resume and see them." : "");
+
+	area_paragraph(area, ROLE_DIM, since);
+}
+
 static bool stalls_offered(const struct screen *screen)
 {
-	return screen->profile->wall;
+	return watch_running(screen->watch) || screen->watch->beside || screen->profile->wall;
+}
+
+static void draw_stalls(struct screen *screen, struct area area)
+{
+	if (screen->watch->beside)
+		draw_since(screen, &area, "Stalls are measured, on a clock of their own,",
+			   screen->watch->beside_from_ms);
+	if (screen->selection->total.value) {
+		draw_report(screen, area);
+	} else {
+		g_autofree char *why = screen_why_empty(screen);
+
+		area_paragraph(&area, ROLE_TEXT, why);
+	}
 }
 
 struct page stalls_page = {
-	DRAWS_A_REPORT,
+	.update = update_report,
+	.release = release_report,
+	.draw = draw_stalls,
 	.tab = "Stalls",
 	.view = "stalls",
 	.offered = stalls_offered,
-	.absent = "Stalls need waiting time too: profile with --wall -F 997.",
+	.absent =
+		"Stalls need waiting time, which was not recorded. While a target runs, key 8 starts measuring it.",
 	.pager = &stalls_pager,
 };
 
@@ -67,7 +96,12 @@ static struct page chosen_page = { DRAWS_A_REPORT, .pager = &chosen_pager };
 
 static void choose(struct screen *screen, const struct row *row)
 {
-	chosen_page.view = row->cells[0].text;
+	const struct view *view = view_find(row->cells[0].text);
+
+	/* These tabs know what to say while their data is being started. */
+	if (screen->watch->session && (view->needs_wall || view->needs_uri))
+		return screen_show(screen, view->needs_wall ? &stalls_page : &routes_page);
+	chosen_page.view = view->name;
 	chosen_pager.top = 0;
 	screen_show(screen, &chosen_page);
 }
@@ -85,7 +119,7 @@ static void update_menu(struct screen *screen)
 		struct row *row = table_add(table, table->rows->len, NULL);
 
 		row->cells[0].text = view->name;
-		row->cells[1].text = view->summary;
+		row->cells[1].text = table_keep(table, screen_wording(view->summary));
 	}
 	screen_fill(screen, &menu, table);
 }
