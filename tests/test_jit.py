@@ -108,7 +108,7 @@ def test_attached_after_the_aborts(workload, backend):
 @pytest.mark.parametrize("build", ["luajit", "conda-openresty", "tarantool"])
 def test_where_no_trace_can_start(build):
     source = (WORKLOADS / "jit/rules.lua").read_text().splitlines()
-    view = report(*JIT, *FAST, "--", *lua_command("jit/rules.lua", 0.4, build=build))
+    view = report(*JIT, *FAST, "--", *lua_command("jit/rules.lua", 0.5, build=build))
     rows = {source[row["line"] - 1]: row for row in reversed(view["uncompiled"])}
 
     less = rows["local function less(...)"]
@@ -119,6 +119,7 @@ def test_where_no_trace_can_start(build):
     assert f"creates a closure (FNEW at rules.lua:{closure})" in construct["reason"]
     after_stitch = rows["local function after_stitch()"]
     assert after_stitch["cause"] == "unresumed" and "FNEW" in after_stitch["reason"]
+    assert "ends in a tail call of a builtin" in rows["local function third(x)"]["reason"]
 
 
 def test_brief_command_recorded_filtered_and_mapped(tmp_path):

@@ -44,6 +44,18 @@ local function after_stitch()
   return last
 end
 
+-- A trace that starts here cannot return from the builtin, and no caller's trace takes it in.
+local function third(x)
+  return math.floor((x * 31 + 7) % 1009 % 113 / 3)
+end
+
+local function tail_call()
+  for i = 1, 1e4 do
+    local _ = function() end
+    third(i)
+  end
+end
+
 -- No trace starts while the collector calls a finalizer.
 local model = newproxy(true)
 getmetatable(model).__gc = function()
@@ -59,7 +71,7 @@ end
 
 local function main()
   while os.clock() < seconds do
-    for _, case in ipairs({ sort, instantiate, after_stitch, finalize }) do
+    for _, case in ipairs({ sort, instantiate, after_stitch, tail_call, finalize }) do
       local stop = os.clock() + 0.005
       repeat case() until os.clock() > stop
     end

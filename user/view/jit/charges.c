@@ -9,8 +9,8 @@
  * caller has an obstacle, or it is unknown.
  *
  * Where no abort was seen, the VM may have recorded only that some callee was to blame. Then each
- * sample under the caller votes, with its value, for the nearest callee that has an obstacle of its
- * own. The callee with the most votes is named.
+ * sample under the caller votes, with its value, for the nearest callee whose own obstacle fits
+ * that abort. The callee with the most votes is named.
  */
 #include "view/jit/jit.h"
 
@@ -239,22 +239,32 @@ static bool may_blame(const struct jit_charge *charge, const struct jit_charge *
 	if (abort < 0)
 		return has_cause(obstacle, JIT_FALLBACK) || has_cause(obstacle, JIT_BLACKLISTED) ||
 		       has_cause(obstacle, JIT_UNRESUMED);
-	return abort == JIT_ABORT_BLACKLISTED || abort == JIT_ABORT_BYTECODE ||
-	       abort == JIT_ABORT_CALLEE_OFF;
+	if (abort == JIT_ABORT_BYTECODE && callee->abort)
+		return callee->abort->reason == JIT_ABORT_BYTECODE;
+	if (abort == JIT_ABORT_BYTECODE)
+		return *fact_text(callee->obstacle, "bytecode");
+	if (abort == JIT_ABORT_CALLEE_OFF)
+		return is_charged_to(callee, JIT_OFF);
+	return abort == JIT_ABORT_BLACKLISTED;
 }
 
 /* The VM does not say which callee stopped a trace, but the stacks show the candidates. */
 static void blame_callees(struct work *work, const struct bucket *bucket, uint32_t stack)
 {
-	const struct jit_charge *callee = NULL;
+	const struct jit_charge *callees[CALLERS_BLAMED + 1];
+	int count = 0;
 
 	for (int depth = 0; stack && depth <= CALLERS_BLAMED; depth++) {
 		struct jit_charge *charge = frame_charge(work, bucket->labels.pid, stack);
 
-		if (charge && callee && may_blame(charge, callee))
-			vote(work, charge, callee, bucket->value);
+		for (int i = count - 1; charge && i >= 0; i--) {
+			if (may_blame(charge, callees[i])) {
+				vote(work, charge, callees[i], bucket->value);
+				break;
+			}
+		}
 		if (charge && !is_builtin_call(charge->obstacle) && !is_only_vararg(charge))
-			callee = charge;
+			callees[count++] = charge;
 		stack = traceable_caller(work->profile, stack);
 	}
 }

@@ -51,7 +51,7 @@ static const struct wording aborts[JIT_ABORTS] = {
 	{ "NYI: unsupported variant of FastFunc", "uses a builtin in a way that is not compiled",
 	  REPLACE_BUILTIN },
 	{ "NYI: return to lower frame", "returns to a caller that a trace cannot follow",
-	  "Put the hot loop inside the function that pcall, a coroutine or C code calls." },
+	  "Avoid a tail call there, as with return (f(x)), or put the hot loop inside the function that pcall or C code calls." },
 	{ "store with nil or NaN key", "stores under a key that is nil or NaN", FIX_ERROR },
 	{ "missing metamethod", "uses a value that lacks a metamethod", FIX_ERROR },
 	{ "looping index lookup", "follows too long a chain of __index",
@@ -80,6 +80,16 @@ static const struct wording aborts[JIT_ABORTS] = {
 	{ "NYI: PHI shuffling too complex", "swaps too many variables in each round", SPLIT },
 	{ "NYI: register coalescing too complex", "carries too many values into a side trace",
 	  SPLIT },
+};
+
+/*
+ * A trace that starts at a function's header has no loop to leave. It ends well at the function's
+ * own return, but lj_record_ret() (lj_record.c) raises LJ_TRERR_LLEAVE at that of a builtin or a
+ * vararg function which has taken its frame.
+ */
+static const struct wording tail_call = {
+	"leaving loop in root trace", "ends in a tail call of a builtin or a vararg function",
+	"If the call has one result, write return (f(x)), which is no tail call."
 };
 
 #define USE_ARRAY "Loop over an array with ipairs or a numeric for, or move to a newer LuaJIT."
@@ -157,6 +167,28 @@ static const struct wording *abort_wording(enum jit_abort reason)
 						SEE_JV };
 
 	return reason < JIT_ABORTS ? &aborts[reason] : &unknown;
+}
+
+/* The wording for the charge's own abort, or for the first cause of that. */
+static const struct wording *own_wording(const struct jit_charge *charge)
+{
+	int reason = charge->abort ? (int)charge->abort->reason : obstacle_abort(charge->obstacle);
+	bool is_header = !charge->abort || jit_starts_at_header(charge->abort);
+
+	if (reason == JIT_ABORT_LEFT_LOOP && is_header && !fact_holds(charge->obstacle, "loop"))
+		return &tail_call;
+	return abort_wording(reason);
+}
+
+static const struct wording *first_wording(const struct jit_charge *charge)
+{
+	const struct jit_abort_seen *first = charge->abort ? charge->abort->first_cause : NULL;
+
+	if (first == charge->abort)
+		return own_wording(charge);
+	if (first->reason == JIT_ABORT_LEFT_LOOP && jit_starts_at_header(first))
+		return &tail_call;
+	return abort_wording(first->reason);
 }
 
 char *jit_abort_message(enum jit_abort reason, const char *detail)
@@ -312,7 +344,7 @@ static void add_seen_culprit(struct phrase *phrase, const char *where)
 		else if (abort->first_cause != abort)
 			add_abort(phrase, abort->first_cause, false);
 	} else {
-		say(phrase, "%s", abort_wording(abort->reason)->phrase);
+		say(phrase, "%s", own_wording(phrase->charge)->phrase);
 		add_abort(phrase, abort->first_cause, abort->first_cause == abort);
 	}
 }
@@ -348,7 +380,7 @@ static bool add_culprit(struct phrase *phrase, const char *where)
 		say(phrase, "has a blacklisted inner loop");
 		add_line(phrase, " at ", "inner");
 	} else if (obstacle_abort(obstacle) >= 0) {
-		say(phrase, "%s", aborts[obstacle_abort(obstacle)].phrase);
+		say(phrase, "%s", own_wording(phrase->charge)->phrase);
 		if (*fact_text(obstacle, "callee"))
 			say(phrase, " (%s)", fact_text(obstacle, "callee"));
 	} else {
@@ -499,36 +531,35 @@ char *jit_reason(const struct jit_charges *charges, const struct jit_charge *cha
 	return g_string_free(phrase.text, FALSE);
 }
 
-static const char *abort_remedy(enum jit_abort reason, const char *detail)
+static const char *vararg_remedy(const struct jit_charge *origin)
 {
-	const struct wording *bytecode = find_wording(bytecodes, detail);
-
-	return bytecode ? bytecode->remedy : abort_wording(reason)->remedy;
+	if (*fact_text(origin->obstacle, "bytecode"))
+		return "Give it named parameters in place of the dots, and move out what is not compiled.";
+	return "Give it named parameters in place of the dots.";
 }
 
 const char *jit_remedy(const struct jit_charge *origin)
 {
 	const struct wording *plain = find_wording(causes, origin->cause);
 	const json_t *obstacle = origin->obstacle;
-	const char *bytecode = fact_text(obstacle, "bytecode");
+	const struct wording *bytecode =
+		find_wording(bytecodes, origin->abort ? origin->abort->first_cause->detail :
+							fact_text(obstacle, "bytecode"));
 
 	if (plain)
 		return plain->remedy;
-	if (origin->abort)
-		return abort_remedy(origin->abort->first_cause->reason,
-				    origin->abort->first_cause->detail);
 	if (origin->is_unreached)
-		return *bytecode ?
-			       "Give it named parameters in place of the dots, and move out what is not compiled." :
-			       "Give it named parameters in place of the dots.";
-	if (*bytecode)
-		return abort_remedy(JIT_ABORT_BYTECODE, bytecode);
+		return vararg_remedy(origin);
+	if (bytecode)
+		return bytecode->remedy;
+	if (origin->abort)
+		return first_wording(origin)->remedy;
 	if (origin->other)
 		return FIX_CALLEE;
 	if (fact_number(obstacle, "inner"))
 		return "Mend the inner loop.";
 	if (obstacle_abort(obstacle) >= 0)
-		return aborts[obstacle_abort(obstacle)].remedy;
+		return own_wording(origin)->remedy;
 	if (is_builtin_call(obstacle))
 		return builtin_remedy(fact_text(obstacle, "callee"));
 	if (follows_aborts(origin))

@@ -45,11 +45,20 @@ bool jit_abort_is_local(enum jit_abort reason)
 	}
 }
 
+bool jit_starts_at_header(const struct jit_abort_seen *abort)
+{
+	const struct jit_place *start = &abort->start;
+
+	return !strcmp(abort->kind, JIT_FROM_ROOT) && start->line &&
+	       start->line == start->first_line;
+}
+
 static bool is_lasting(const struct jit_abort_seen *abort)
 {
 	switch (abort->reason) {
-	case JIT_ABORT_RETRY:
 	case JIT_ABORT_LEFT_LOOP:
+		return jit_starts_at_header(abort);
+	case JIT_ABORT_RETRY:
 	case JIT_ABORT_INNER_LOOP:
 	case JIT_ABORT_UNROLLED:
 	case JIT_ABORT_DOWN_RECURSION:
