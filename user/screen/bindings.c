@@ -302,7 +302,7 @@ static void quit(struct screen *screen, int key)
 /* clang-format off */
 const struct binding bindings[] = {
 	{ { '?', 'h', KEY_F(1) }, "?", "? h F1", "This help", show_help, help_label },
-	{ { '1', '2', '3', '4', '5', '6', '7', '8', '9', '0' }, NULL, "1 to 9, 0", "Go to a tab; 0 is the timeline", show_tab },
+	{ { '1', '2', '3', '4', '5', '6', '7', '8', '9', '0' }, NULL, "0 to 9", "Go to a tab; 0 is the timeline", show_tab },
 	{ {}, NULL, "Arrows j k", "Move, as do PgUp, PgDn, Home (g) and End (G); Left and Right fold a tree" },
 	{ { '\t', KEY_BTAB }, "Tab", "Tab", "Next pane; with Shift, the one before", next_pane, pane_label, 3 },
 	{ { KEY_RETURN }, "Enter", "Enter Space", "Open a function; narrow to a state, zone or process; zoom", enter, enter_label, 2 },
