@@ -206,5 +206,5 @@ def test_screen(terminal, workload, size):
     terminal.press("6").expect("Not compiled", r"closures +probably creates a closure",
                                r"switched_off +has the JIT turned off", "Define the function once")
     terminal.press("End").expect(r"#\d+ uncompiled.lua:9 +loop",
-                                 rf"{target.pid} +on +\d+ of 1,000 +[\d.]+ \w+ of 512.0 KiB +(0|none seen)")
+                                 rf"{target.pid} +on +\d+ of 1,000 +[\d.]+ \w+ of 512.0 KiB")
     terminal.quit()

@@ -185,6 +185,8 @@ static void say_why_no_advice(struct report *report, const struct jit_charges *c
 			report,
 			"%s: Its lines spend %.0f%% of the time in C functions or the collector, which compiling them would not speed up.",
 			name, percent(elsewhere(best), whole));
+	else if (percent(best->stake, whole) >= ADVISED_PERCENT)
+		report_say(report, "There are too few samples for advice.");
 	else
 		report_say(
 			report,

@@ -253,6 +253,13 @@ static const struct flush_cause *find_flush_cause(const struct compiler *compile
 	return seen ?: guess;
 }
 
+/* Flushes can cost no more than all the time in the interpreter and the compiler. */
+static bool can_tell_cost(const struct selection *selection)
+{
+	return selection->profile->unit == UNIT_SAMPLES && selection_is_whole(selection) &&
+	       selection->total.value >= FEW_SAMPLES;
+}
+
 static void say_flushing(struct report *report, const struct compiler *compiler, const char *who)
 {
 	static const struct flush_cause no_limit = {
@@ -260,7 +267,8 @@ static void say_flushing(struct report *report, const struct compiler *compiler,
 		.remedy = "look for those before raising a limit"
 	};
 	const struct flush_cause *cause = find_flush_cause(compiler) ?: &no_limit;
-	uint64_t stake = jit_stake(&report->selection->total), whole = jit_whole(report->selection);
+	const struct selection *selection = report->selection;
+	uint64_t stake = jit_stake(&selection->total), whole = selection->total.value;
 	g_autoptr(GString) text = g_string_new(NULL);
 
 	g_string_printf(text, "%s keeps flushing its traces", who);
@@ -269,7 +277,9 @@ static void say_flushing(struct report *report, const struct compiler *compiler,
 				       COUNT_TEXT(compiler->flushes));
 	g_string_append_printf(text, ": it %s%s",
 			       jit_flushes_seen(compiler->watch) ? "" : "probably ", cause->phrase);
-	if (jit_is_worth_saving(stake, whole))
+	if (!can_tell_cost(selection))
+		report_say(report, "%s, so %s.", text->str, cause->remedy);
+	else if (jit_is_worth_saving(stake, whole))
 		report_say(report, "%s, so %s. Up to %.0f%% of the time is at stake.", text->str,
 			   cause->remedy, percent(stake, whole));
 	else
