@@ -287,11 +287,9 @@ def folded_stacks(folder):
     return folder / "stacks"
 
 
-@pytest.mark.parametrize("write, filters", [
-    (few_samples, ()), (few_samples, ("--state", "N", "--group", "(x)")), (folded_stacks, ()),
-], ids=["few", "filtered", "folded"])
-def test_no_page_names_a_flag(terminal, tmp_path, write, filters):
-    terminal.start("-i", write(tmp_path), *filters, size=(200, 80)).expect(ENDED)
+@pytest.mark.parametrize("write", [few_samples, folded_stacks])
+def test_no_page_names_a_flag(terminal, tmp_path, write):
+    terminal.start("-i", write(tmp_path), size=(200, 80)).expect(ENDED)
     terminal.expect_no_flag_on_any_page()
 
 

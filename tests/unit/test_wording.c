@@ -17,6 +17,8 @@ START_TEST(a_key_takes_the_place_of_a_flag)
 		      "cannot read a.lua: No such file; press d to name a folder with a copy");
 	assert_worded("cannot open --source-dir /src: No such file",
 		      "cannot open the folder /src: No such file; press d to name another");
+	assert_worded("No frame's path matches --group a-b.",
+		      "No frame's path matches the groups' pattern a-b.");
 	assert_worded("--view flow needs a trace: for this profile use --view tree",
 		      "The view flow needs a trace: for this profile press 9 and open tree");
 }
