@@ -107,6 +107,7 @@ STACKS = "app.lua:0;update 30\napp.lua:0;draw 10\n"
 @pytest.mark.parametrize("text, line, cause", (
     ("Run of 29 Dec 2026\n" + STACKS, 1, "banner"),
     ("Run of 29 Dec 2026\nupdate 30\n", 1, "banner"),
+    ("Run 2026\n" + STACKS, 1, "banner"), ("The shop\nBuild 7\n" + STACKS, 2, "banner"),
     ("The shop\n\nTue Dec 29 12:30:01 2026\n" + STACKS, 3, "banner"),
     ("[info] started as pid 4242\n" + STACKS, 1, "banner"),
     (STACKS + "Second run, 2026\n" + STACKS, 3, "banner"),
@@ -124,7 +125,8 @@ def test_a_line_that_is_no_stack_is_not_taken_for_one(text, line, cause, saved):
     ("main;worker 2 7\nmain;worker 2;run 1\n", "worker 2"), ("main;worker 2; 7\n", "worker 2"),
     ("[no stack] 7\n", "[no stack]"), ("my game.lua:tick 7\n", "tick"),
     ("(command line):1 7\n", "(command line):1"), ("swap(int a, int b) 7\n", "swap(int a, int b)"),
-    ("collect 7\n", "collect")))
+    ("collect 7\n", "collect"), ("Xorg 7\nXorg;paint 1\n", "Xorg"), ("Run; 7\n", "Run"),
+    ("NimMain 7\n", "NimMain")))
 def test_an_odd_name_is_still_a_function(text, name, saved):
     rows = report("-i", saved(text + STACKS))["functions"]
     assert {row["name"]: row["self"] for row in rows}[name] == 7

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Three kinds of line end in a number without being stacks:
- *  - prose, such as the banner "Run of 29 Dec 2026";
+ *  - prose, such as the banner "Run of 29 Dec 2026" or "Run 2026";
  *  - a stack with two counts, as difffolded.pl writes, whose first count would join the last name;
  *  - the second level of luajit -jp (prof_top in jit/p.lua). Given v, z or fl as well as G, it lists
  *    each sample once under its stack and once under its state, zone or line, all in the same form.
@@ -18,6 +18,7 @@
 #include <string.h>
 
 #define DIGITS "0123456789"
+#define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
 
 /* A line that may not be a stack. */
 struct suspect {
@@ -135,6 +136,12 @@ static bool is_prose(const char *name)
 	return last_word(name) > name && !looks_like_code(name) && has_plain_word(name);
 }
 
+/* The "Run" of a first line such as "Run 2026". Few functions that start a stack are named so. */
+static bool is_title(const char *name)
+{
+	return g_ascii_isupper(*name) && name[1] && !name[1 + strspn(name + 1, LOWER_CASE)];
+}
+
 static bool is_state_name(const char *name)
 {
 	for (int state = 0; state < VMTOP_HOST; state++)
@@ -174,6 +181,8 @@ void folded_check_line(struct folded_check *check, const char *stack, uint64_t c
 	if (suspect.alone) {
 		is_odd = is_odd || is_caption(name) || is_prose(name);
 		suspect.only_if_deep = check->total > 0 && !is_caption(name);
+		if (!is_odd && !check->total && is_title(name))
+			is_odd = suspect.only_if_deep = true;
 		repeats = count_levels(check, name, count, line);
 	}
 	if (is_odd && !g_hash_table_contains(check->suspected, name)) {
