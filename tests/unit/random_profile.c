@@ -5,6 +5,7 @@
 #include "profile/compact.h"
 #include "profile/filter.h"
 #include "profile/sample.h"
+#include "profile/variant.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -61,6 +62,8 @@ static void random_sample(GRand *random, struct sample *sample)
 		frame->function.file = any_text(random);
 		frame->function.line = below(4);
 		frame->function.kind = below(FUNCTION_MARKER + 1);
+		frame->function.fingerprint = below(4) ? 0 : UINT64_MAX - below(2);
+		frame->function.twin = frame->function.fingerprint ? below(2) : 0;
 		frame->line = below(3);
 		frame->inlined = below(2);
 	}
@@ -109,10 +112,11 @@ static char *describe_labels(const struct profile *profile, const struct labels 
 		const struct frame *frame = stack_frame(profile, at);
 		const struct function *function = profile_function_at(profile, frame->function);
 
-		g_string_append_printf(text, " (%s|%s|%u %u %u %u %u)", function->name,
+		g_string_append_printf(text, " (%s|%s|%u %u %u %u %u %" PRIx64 ")", function->name,
 				       function->file, function->line, function->kind,
-				       function->line ? function->name_rank : 0, frame->line,
-				       frame->inlined);
+				       function_name_is_identity(function) ? 0 :
+									     function->name_rank,
+				       frame->line, frame->inlined, function_variant(function));
 	}
 	return g_string_free(text, FALSE);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "base/text.h"
-#include "profile/profile.h"
+#include "profile/label.h"
 #include "unit.h"
 
 static uint32_t function(struct profile *profile, const char *name, const char *file, uint32_t line)
@@ -44,11 +44,86 @@ START_TEST(only_a_better_name_replaces_a_name)
 {
 	g_autoptr(profile_t) profile = profile_new();
 
-	ck_assert_str_eq(name_after(profile, "", 5), "");
+	ck_assert_str_eq(name_after(profile, "", 0), "");
+	ck_assert_str_eq(name_after(profile, "first", 0), "first");
 	ck_assert_str_eq(name_after(profile, "callback", 1), "callback");
 	ck_assert_str_eq(name_after(profile, "other", 1), "callback");
 	ck_assert_str_eq(name_after(profile, "declared", 2), "declared");
-	ck_assert_str_eq(name_after(profile, "", 9), "declared");
+	ck_assert_str_eq(name_after(profile, "", 2), "declared");
+	ck_assert_str_eq(name_after(profile, "", 9), "");
+	ck_assert_str_eq(name_after(profile, "callback", 1), "");
+}
+END_TEST
+
+START_TEST(a_fingerprint_tells_functions_apart_whatever_their_names)
+{
+	g_autoptr(profile_t) profile = profile_new();
+	struct function stripped = { "function#1", "a.lua", .fingerprint = 1 };
+	uint32_t id = profile_function(profile, &stripped);
+
+	stripped.name = "encode";
+	stripped.name_rank = 1;
+	ck_assert_uint_eq(profile_function(profile, &stripped), id);
+	ck_assert_str_eq(profile_function_at(profile, id)->name, "encode");
+	stripped.twin = 1;
+	profile_function(profile, &stripped);
+	stripped.fingerprint = 2;
+	profile_function(profile, &stripped);
+	ck_assert_uint_eq(profile->functions->len, 3);
+}
+END_TEST
+
+static uint32_t variant(struct profile *profile, uint32_t line, uint64_t fingerprint)
+{
+	return profile_function(profile,
+				&(struct function){ "", "a.lua", line, .fingerprint = fingerprint,
+						    .is_unread = !fingerprint });
+}
+
+START_TEST(unread_code_is_the_only_function_at_its_place)
+{
+	g_autoptr(profile_t) profile = profile_new();
+
+	for (uint32_t line = 0; line < 2; line++) {
+		uint32_t first = variant(profile, line, 0);
+
+		ck_assert_uint_eq(variant(profile, line, 7), first);
+		ck_assert_uint_eq(profile_function_at(profile, first)->fingerprint, 7);
+		ck_assert_uint_eq(variant(profile, line, 0), first);
+		ck_assert_uint_eq(variant(profile, line, 8), first + 1);
+		ck_assert_uint_eq(variant(profile, line, 0), first + 2);
+		ck_assert_uint_eq(variant(profile, line, 9), first + 3);
+		ck_assert_uint_eq(variant(profile, line, 7), first);
+	}
+}
+END_TEST
+
+START_TEST(labels_that_clash_end_in_their_variants)
+{
+	static const struct {
+		struct function function;
+		const char *label;
+	} cases[] = {
+		{ { "alone", "t", 1, .fingerprint = 0x1111110000000000 }, "t:alone" },
+		{ { "run", "t", 1, .fingerprint = 0x2222220000000000 }, "t:run:1#222222" },
+		{ { "run", "t", 1, .fingerprint = 0x3333330000000000 }, "t:run:1#333333" },
+		{ { "run", "t", 1 }, "t:run:1" },
+		{ { "run", "t", 2, .fingerprint = 0x4444440000000000 }, "t:run:2" },
+		{ { "", "t", 3, .fingerprint = 0x0555550000000001 }, "t:3#0555550000000001" },
+		{ { "", "t", 3, .fingerprint = 0x0555550000000002 }, "t:3#0555550000000002" },
+	};
+	g_autoptr(profile_t) profile = profile_new();
+	size_t count = G_N_ELEMENTS(cases);
+	struct function_labels *labels;
+
+	for (size_t i = 0; i < count; i++)
+		profile_function(profile, &cases[i].function);
+	labels = function_labels_new(profile, NULL);
+	for (size_t i = 0; i < count; i++)
+		ck_assert_str_eq(
+			function_label(labels, profile_function(profile, &cases[i].function)),
+			cases[i].label);
+	function_labels_free(labels);
 }
 END_TEST
 
@@ -147,6 +222,8 @@ END_TEST
 
 UNIT_TESTS(a_function_is_its_full_path_and_first_line,
 	   a_function_without_a_line_is_its_name_and_kind, only_a_better_name_replaces_a_name,
+	   a_fingerprint_tells_functions_apart_whatever_their_names,
+	   labels_that_clash_end_in_their_variants, unread_code_is_the_only_function_at_its_place,
 	   text_is_cleaned_cut_and_copied, zones_past_the_limit_are_other,
 	   routes_past_the_limit_are_other, a_bucket_counts_past_32_bits,
 	   a_process_is_replaced_by_its_id, facts_are_replaced_and_notes_are_kept_once)

@@ -111,7 +111,7 @@ START_TEST(a_file_cut_anywhere_keeps_every_flushed_second)
 }
 END_TEST
 
-START_TEST(a_name_that_improves_after_it_was_written_is_read)
+START_TEST(what_is_learnt_of_a_function_after_it_was_written_is_read)
 {
 	g_autoptr(profile_t) profile = profile_new();
 	g_autoptr(profile_t) read = NULL;
@@ -119,13 +119,17 @@ START_TEST(a_name_that_improves_after_it_was_written_is_read)
 	FILE *out = open_memstream(&file.bytes, &file.size);
 	g_autoptr(recording_t) recording = recording_new(out);
 
-	profile_function(profile, &(struct function){ "callback", "a.lua", 3, .name_rank = 1 });
+	profile_function(profile, &(struct function){ "callback", "a.lua", 3, .name_rank = 1,
+						      .is_unread = true });
 	ck_assert(recording_append(recording, profile, RECORDING_GOES_ON, NULL));
 	profile_function(profile, &(struct function){ "render", "a.lua", 3, .name_rank = 2 });
+	ck_assert(recording_append(recording, profile, RECORDING_GOES_ON, NULL));
+	profile_function(profile, &(struct function){ "", "a.lua", 3, .fingerprint = 7 });
 	ck_assert(recording_append(recording, profile, RECORDING_GOES_ON, NULL));
 	fclose(out);
 	read = profile_from_bytes(file.bytes, file.size, NULL);
 	ck_assert_uint_eq(read->functions->len, 1);
+	ck_assert_uint_eq(profile_function_at(read, 0)->fingerprint, 7);
 	ck_assert_str_eq(profile_function_at(read, 0)->name, "render");
 	ck_assert_uint_eq(profile_function_at(read, 0)->name_rank, 2);
 	g_free(file.bytes);
@@ -134,4 +138,4 @@ END_TEST
 
 UNIT_TESTS(write_then_read_gives_the_same_profile, a_stream_with_restarts_reads_as_one_profile,
 	   a_file_cut_anywhere_keeps_every_flushed_second,
-	   a_name_that_improves_after_it_was_written_is_read)
+	   what_is_learnt_of_a_function_after_it_was_written_is_read)

@@ -5,6 +5,7 @@
 #include "format/text.h"
 #include "profile/dump.h"
 #include "profile/jit_facts.h"
+#include "profile/variant.h"
 
 #include <sys/syscall.h>
 
@@ -66,10 +67,11 @@ static json_t *json_frame(const struct writing *writing, const struct frame *fra
 {
 	const struct function *function = profile_function_at(writing->profile, frame->function);
 
-	return json_pack("{ss ss ss so sI sb}", "label",
+	return json_pack("{ss ss ss so sI so sb}", "label",
 			 function_label(writing->labels, frame->function), "name", function->name,
 			 "file", function->file, "current_line", json_unless_zero(frame->line),
-			 "line", (json_int_t)function->line, "inlined", frame->inlined);
+			 "line", (json_int_t)function->line, "variant",
+			 variant_to_json(function_variant(function)), "inlined", frame->inlined);
 }
 
 static json_t *json_frames(const struct writing *writing, uint32_t stack)

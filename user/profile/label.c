@@ -2,7 +2,8 @@
 /*
  * Gives each function a label that is short and unique. A file is shown by its base name, with as
  * many folders as it takes to tell it from the others. Functions whose labels still clash get their
- * line or binary added, and as a last resort their id.
+ * line or binary added, then the start of their variant, which is the same in every run, and as a
+ * last resort their id.
  */
 #include "profile/label.h"
 
@@ -152,39 +153,76 @@ static const char *plain_label(struct function_labels *labels, uint32_t id)
 	return keep(labels, g_strdup_printf("%s:%u", file, function->line));
 }
 
-/* For a function whose plain label is another's too. */
-static const char *full_label(struct function_labels *labels, uint32_t id, const char *plain)
+/* Each of these is for a function whose label so far is another's too. */
+typedef const char *label_refiner(struct function_labels *labels, uint32_t id, const char *label);
+
+static const char *add_place(struct function_labels *labels, uint32_t id, const char *label)
 {
 	const struct function *function = function_of(labels->profile, id);
 	const char *file = function_short_file(labels, id);
 
 	if (function->kind == FUNCTION_KERNEL)
-		return keep(labels, g_strconcat(plain, " [kernel]", NULL));
+		return keep(labels, g_strconcat(label, " [kernel]", NULL));
 	if (function->kind == FUNCTION_NATIVE && *file)
 		return keep(labels, g_strconcat(file, ":", function->name, NULL));
 	if (*function->name && function->line)
-		return keep(labels, g_strdup_printf("%s:%u", plain, function->line));
-	return plain;
+		return keep(labels, g_strdup_printf("%s:%u", label, function->line));
+	return label;
+}
+
+static const char *add_short_variant(struct function_labels *labels, uint32_t id, const char *label)
+{
+	uint64_t variant = function_variant(function_of(labels->profile, id));
+
+	if (!variant)
+		return label;
+	return keep(labels,
+		    g_strdup_printf("%s#" VARIANT_HEAD_FORMAT, label, variant_head(variant)));
+}
+
+static const char *add_rest_of_variant(struct function_labels *labels, uint32_t id,
+				       const char *label)
+{
+	uint64_t variant = function_variant(function_of(labels->profile, id));
+
+	if (!variant)
+		return label;
+	return keep(labels,
+		    g_strdup_printf("%s" VARIANT_TAIL_FORMAT, label, variant_tail(variant)));
+}
+
+/*
+ * Returns whether any label was shared. Pseudo-functions do not count: our pprof files have
+ * functions of the same names.
+ */
+static bool refine_shared(struct function_labels *labels, label_refiner *refine)
+{
+	g_autoptr(GHashTable) counts = g_hash_table_new(g_str_hash, g_str_equal);
+
+	for (uint32_t slot = function_slot(0); slot < labels->slots; slot++)
+		count_text(counts, labels->labels[slot]);
+	if (g_hash_table_size(counts) == labels->profile->functions->len)
+		return false;
+	for (uint32_t slot = function_slot(0); slot < labels->slots; slot++)
+		if (is_shared(counts, labels->labels[slot]))
+			labels->labels[slot] =
+				refine(labels, slot_function(slot), labels->labels[slot]);
+	return true;
 }
 
 static void label_functions(struct function_labels *labels)
 {
-	g_autoptr(GHashTable) counts = g_hash_table_new(g_str_hash, g_str_equal);
+	label_refiner *const refiners[] = { add_place, add_short_variant, add_rest_of_variant };
 	g_autoptr(GHashTable) taken = g_hash_table_new(g_str_hash, g_str_equal);
 
-	for (uint32_t slot = 0; slot < labels->slots; slot++) {
+	for (uint32_t slot = 0; slot < labels->slots; slot++)
 		labels->labels[slot] = plain_label(labels, slot_function(slot));
-		/*
-		 * Pseudo-functions do not count: our pprof files have functions of the same names.
-		 */
-		if (slot >= function_slot(0))
-			count_text(counts, labels->labels[slot]);
-	}
+	for (size_t i = 0; i < G_N_ELEMENTS(refiners); i++)
+		if (!refine_shared(labels, refiners[i]))
+			return;
 	for (uint32_t slot = function_slot(0); slot < labels->slots; slot++) {
 		const char *label = labels->labels[slot];
 
-		if (is_shared(counts, label))
-			label = full_label(labels, slot_function(slot), label);
 		while (g_hash_table_contains(taken, label))
 			label = keep(labels, g_strdup_printf("%s#%u", label, slot_function(slot)));
 		g_hash_table_add(taken, (char *)label);
@@ -192,13 +230,13 @@ static void label_functions(struct function_labels *labels)
 	}
 }
 
-/* A checksum that changes when a function gains a better name, which leaves its id the same. */
+/* A checksum that changes when a function gains a better name or a fingerprint under one id. */
 static uint64_t sum_names(const struct profile *profile)
 {
 	uint64_t sum = 0;
 
 	for_each_item(const struct function, function, profile->functions)
-		sum = row_id(sum, (uintptr_t)function->name);
+		sum = row_id(sum, (uintptr_t)function->name + function->fingerprint);
 	return sum;
 }
 

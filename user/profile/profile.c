@@ -11,6 +11,17 @@ struct profile_index {
 	GStringChunk *storage;	   /* text and keys, freed all at once */
 	GHashTable *paths, *names; /* raw bytes to clean text */
 	GHashTable *functions, *frames, *stacks, *zones, *routes, *buckets;
+	GHashTable *places; /* a function_key without its variant, to a struct place */
+};
+
+/*
+ * A function that is_unread is taken for the only one that has been seen at its file and line,
+ * before it or after. Where there are several, it stays a function of its own.
+ */
+struct place {
+	uint32_t first; /* the id of the first function there */
+	bool is_unread; /* as that one still is */
+	bool is_shared;
 };
 
 struct function_key {
@@ -102,6 +113,8 @@ struct profile *profile_new(void)
 	index->paths = g_hash_table_new(g_str_hash, g_str_equal);
 	index->names = g_hash_table_new(g_str_hash, g_str_equal);
 	index->functions = g_hash_table_new(function_key_hash, function_key_equal);
+	index->places =
+		g_hash_table_new_full(function_key_hash, function_key_equal, g_free, g_free);
 	index->frames = g_hash_table_new(frame_hash, frame_equal);
 	index->stacks = g_hash_table_new(stack_hash, stack_equal);
 	index->zones = g_hash_table_new(zone_key_hash, zone_key_equal);
@@ -148,8 +161,9 @@ void profile_free(struct profile *profile)
 		return;
 
 	struct profile_index *index = profile->index;
-	GHashTable *tables[] = { index->paths,	index->names, index->functions, index->frames,
-				 index->stacks, index->zones, index->routes,	index->buckets };
+	GHashTable *tables[] = { index->paths,	index->names,	index->functions,
+				 index->frames, index->stacks,	index->zones,
+				 index->routes, index->buckets, index->places };
 	GArray *arrays[] = { profile->functions, profile->frames,   profile->stacks,
 			     profile->zones,	 profile->buckets,  profile->ticks,
 			     profile->gauges,	 profile->processes };
@@ -165,26 +179,89 @@ void profile_free(struct profile *profile)
 	g_free(profile);
 }
 
+/* The function's text must have been interned. */
+static struct function_key key_of(const struct function *function)
+{
+	return (struct function_key){
+		function->file,	       function_name_is_identity(function) ? function->name : NULL,
+		function->fingerprint, function->line,
+		function->kind,	       function->twin
+	};
+}
+
+static void add_key(struct profile *profile, const struct function_key *key, uint32_t id)
+{
+	g_hash_table_insert(
+		profile->index->functions,
+		g_string_chunk_insert_len(profile->index->storage, (const char *)key, sizeof(*key)),
+		GUINT_TO_POINTER(id));
+}
+
+void profile_identify(struct profile *profile, uint32_t id, const struct function *read)
+{
+	struct function *known = profile_function_at(profile, id), identified = *known;
+	struct function_key old_key = key_of(known), key;
+
+	identified.fingerprint = read->fingerprint;
+	identified.twin = read->twin;
+	key = key_of(&identified);
+	if (known->fingerprint || g_hash_table_contains(profile->index->functions, &key))
+		return;
+	g_hash_table_remove(profile->index->functions, &old_key);
+	add_key(profile, &key, id);
+	*known = identified;
+}
+
+/* For a function whose key is new. Returns the id that it shares, or else the next one. */
+static uint32_t settle_in_place(struct profile *profile, const struct function *function,
+				bool is_unread)
+{
+	struct function_key key = { function->file, .line = function->line,
+				    .kind = function->kind };
+	struct place *place = g_hash_table_lookup(profile->index->places, &key);
+	uint32_t next = profile->functions->len;
+
+	if (!place) {
+		g_hash_table_insert(profile->index->places, g_memdup2(&key, sizeof(key)),
+				    g_memdup2(&(struct place){ next, is_unread }, sizeof(*place)));
+		return next;
+	}
+	if (is_unread)
+		return place->is_shared ? next : place->first;
+	if (place->is_unread) {
+		place->is_unread = false;
+		profile_identify(profile, place->first, function);
+		return place->first;
+	}
+	place->is_shared = true;
+	return next;
+}
+
 uint32_t profile_function(struct profile *profile, const struct function *function)
 {
 	struct function clean = *function, *known;
-	struct function_key key = { .fingerprint = function->fingerprint,
-				    .line = function->line,
-				    .kind = function->kind,
-				    .twin = function->twin };
-	uint32_t id;
+	uint32_t id = profile->functions->len;
+	struct function_key key;
+	void *found;
 
 	clean.landmarks = NULL;
+	clean.is_unread = false;
 	clean.name = profile_text(profile, function->name);
 	clean.file =
 		intern_text(profile, profile->index->paths, function->file ?: "", PROFILE_PATH_MAX);
-	key.file = clean.file;
-	key.name = function_name_is_identity(function) ? clean.name : NULL;
-	id = intern(profile, profile->index->functions, &key, sizeof(key), profile->functions,
-		    &clean);
+	key = key_of(&clean);
+	if (g_hash_table_lookup_extended(profile->index->functions, &key, NULL, &found))
+		id = GPOINTER_TO_UINT(found);
+	else if (function->fingerprint || function->is_unread)
+		id = settle_in_place(profile, &clean, function->is_unread);
+	if (id == profile->functions->len) {
+		add_key(profile, &key, id);
+		g_array_append_val(profile->functions, clean);
+	}
 
 	known = profile_function_at(profile, id);
-	if (*clean.name && (!*known->name || clean.name_rank > known->name_rank))
+	if (clean.name_rank > known->name_rank ||
+	    (clean.name_rank == known->name_rank && !*known->name))
 		*known = clean;
 	return id;
 }

@@ -51,8 +51,8 @@ struct function {
 	const char *file; /* the full path, or "" */
 	uint32_t line;
 	uint8_t kind;
-	uint8_t name_rank; /* a name of higher rank replaces this one */
-	/* How many functions that are alike in all else come before it in the source. Mostly 0. */
+	uint8_t name_rank; /* a name of higher rank replaces this one, even if it is empty */
+	/* Tells apart functions of the same code, as by what they capture. Mostly 0. */
 	uint16_t twin;
 	/*
 	 * A hash of its code, or 0 if there is none. It is the same in every process and run, and
@@ -61,6 +61,8 @@ struct function {
 	uint64_t fingerprint;
 	/* Only in a sample, and borrowed like its text: see profile/source/landmarks.h. May be NULL. */
 	const struct landmarks *landmarks;
+	/* Only in a sample: its code was freed before it could be read, so it has no fingerprint. */
+	bool is_unread;
 };
 
 static inline bool function_name_is_identity(const struct function *function)
@@ -198,6 +200,9 @@ uint32_t profile_stack(struct profile *profile, uint32_t parent, uint32_t frame)
 uint32_t profile_zone(struct profile *profile, uint32_t parent, const char *name);
 uint32_t profile_route(struct profile *profile, const char *route);
 uint32_t profile_bucket(struct profile *profile, const struct labels *labels);
+
+/* Gives a function that has no fingerprint that of @read, unless another has it already. */
+void profile_identify(struct profile *profile, uint32_t id, const struct function *read);
 
 /* The names of a zone and of those around it, as in "outer > inner". The caller frees it. */
 char *zone_path(const GArray *zones, uint32_t zone);

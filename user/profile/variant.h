@@ -9,6 +9,7 @@
 #include <inttypes.h>
 
 #define VARIANT_DIGITS 16
+#define VARIANT_FORMAT "%016" PRIx64
 
 /* Its fingerprint and twin together; 0 if it has neither. */
 static inline uint64_t function_variant(const struct function *function)
@@ -18,10 +19,17 @@ static inline uint64_t function_variant(const struct function *function)
 	return row_id(function->fingerprint, function->twin);
 }
 
+/* A label shows the first six digits of a variant, unless it takes the rest too. */
+#define VARIANT_HEAD_FORMAT "%06" PRIx64
+#define VARIANT_TAIL_FORMAT "%010" PRIx64
+#define VARIANT_TAIL_BITS 40
+#define variant_head(variant) ((variant) >> VARIANT_TAIL_BITS)
+#define variant_tail(variant) ((variant) & ((UINT64_C(1) << VARIANT_TAIL_BITS) - 1))
+
 /* For the key "variant" of a fact or a report, as JSON's numbers are too narrow. Null if it is 0. */
 static inline json_t *variant_to_json(uint64_t variant)
 {
-	return variant ? json_sprintf("%0*" PRIx64, VARIANT_DIGITS, variant) : json_null();
+	return variant ? json_sprintf(VARIANT_FORMAT, variant) : json_null();
 }
 
 /* 0 for anything but such text, as in the facts of an older recording. */

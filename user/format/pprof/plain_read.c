@@ -14,6 +14,7 @@
 #include "format/pprof/plain.h"
 #include "profile/label.h"
 #include "profile/sample.h"
+#include "profile/variant.h"
 
 #include <string.h>
 
@@ -126,35 +127,65 @@ static void take_mapping(struct pprof *pprof, const void *message)
 }
 
 /*
- * Our own files name a function "file.lua:name" or "file.lua:LINE", and keep those names when
- * another tool rewrites them. Returns the name without the file, or "" if only the line is left.
+ * Our own files name a function "file.lua:name", "file.lua:name:LINE" or "file.lua:LINE", and keep
+ * those names when another tool rewrites them. Returns the name alone, which may be "".
  */
-static const char *without_file(const char *name, const struct function *function)
+static char *name_in(const char *label, const struct function *function)
 {
-	const char *colon = strrchr(name, ':');
-	g_autofree char *file = colon ? g_strndup(name, colon - name) : NULL;
+	g_autofree char *line = g_strdup_printf(":%u", function->line);
+	size_t file_length = strnlen(function->file, PROFILE_PATH_MAX);
 
-	if (!file || !*file || !g_str_has_suffix(function->file, file))
-		return name;
-	if (function->line && g_ascii_strtoull(colon + 1, NULL, 10) == function->line)
-		return "";
-	return colon + 1;
+	for (const char *colon = label; (colon = strchr(colon, ':')); colon++) {
+		size_t length = colon - label;
+
+		if (length > file_length)
+			break;
+		if (!length || memcmp(function->file + file_length - length, label, length) != 0)
+			continue;
+		if (!strcmp(colon, line))
+			return g_strdup("");
+		if (function->line && g_str_has_suffix(colon, line))
+			return g_strndup(colon + 1, strlen(colon + 1) - strlen(line));
+		return g_strdup(colon + 1);
+	}
+	return g_strdup(label);
+}
+
+/* Our own files give a function that has a variant the system name "NAME#VARIANT". Or else 0. */
+static uint64_t variant_in(const char *system_name)
+{
+	const char *mark = strrchr(system_name, '#');
+	guint64 variant;
+
+	if (!mark || strlen(mark + 1) != VARIANT_DIGITS ||
+	    !g_ascii_string_to_unsigned(mark + 1, 16, 0, G_MAXUINT64, &variant, NULL))
+		return 0;
+	return variant;
 }
 
 static void take_function(struct pprof *pprof, const void *message)
 {
 	const Pb__Function *from = message;
 	const char *name = string_at(pprof, from->name ?: from->system_name);
+	const char *system_name = string_at(pprof, from->system_name);
+	g_autofree char *own_name = NULL;
 	struct function function = { .file = string_at(pprof, from->filename),
-				     .line = CLAMP(from->start_line, 0, G_MAXUINT32) };
+				     .line = CLAMP(from->start_line, 0, G_MAXUINT32),
+				     .fingerprint = variant_in(system_name) };
 	uint32_t id;
 
-	if (*function.file) {
-		function.name = without_file(name, &function);
-		id = profile_function(pprof->profile, &function);
+	if (function.fingerprint) {
+		own_name = g_strndup(system_name, strrchr(system_name, '#') - system_name);
 	} else {
-		id = function_from_text(pprof->profile, *name ? name : "[unknown]");
+		/* Only their names tell apart two closures on one line, or a generic's instances. */
+		own_name = name_in(name, &function);
+		function.name_rank = NAME_IS_IDENTITY;
 	}
+	function.name = own_name;
+	if (*function.file)
+		id = profile_function(pprof->profile, &function);
+	else
+		id = function_from_text(pprof->profile, *name ? name : "[unknown]");
 	g_hash_table_insert(pprof->functions, ID(from->id), GUINT_TO_POINTER(id));
 }
 

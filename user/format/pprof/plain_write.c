@@ -11,6 +11,7 @@
 #include "profile/filter.h"
 #include "profile/jit_facts.h"
 #include "profile/label.h"
+#include "profile/variant.h"
 
 #define MAPPING_ID 1
 /* pprof drops a sample with no stack, so the first ids are for "[host]" and "[no stack]". */
@@ -145,6 +146,12 @@ static void write_function(struct plain_writer *writer, const struct function *f
 	/* Other tools merge functions by name, so the name has to tell them apart. */
 	message->name = string_index(writer, label);
 	message->filename = string_index(writer, function->file);
+	if (function_variant(function) && *function->file) {
+		g_autofree char *exact = g_strdup_printf("%s#" VARIANT_FORMAT, function->name,
+							 function_variant(function));
+
+		message->system_name = string_index(writer, exact);
+	}
 	WRITE_PART(writer->wire, .n_function = 1, .function = &message);
 }
 

@@ -98,6 +98,9 @@ static bool read_functions(struct replay *replay, const Pb__Record *record)
 
 		if (named->kind > FUNCTION_MARKER || named->id > replay->ids[FUNCTIONS]->len)
 			return false;
+		if (named->id < replay->ids[FUNCTIONS]->len &&
+		    resolve(replay, FUNCTIONS, named->id, &id))
+			profile_identify(replay->profile, id, &function);
 		id = profile_function(replay->profile, &function);
 		if (named->id == replay->ids[FUNCTIONS]->len && !define(replay, FUNCTIONS, id))
 			return false;

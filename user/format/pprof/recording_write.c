@@ -91,7 +91,7 @@ static void write_totals(struct recording *recording, const struct profile *prof
 	WRITE_RECORD(recording, .totals = totals);
 }
 
-/* Writes the functions that are new, and those that have gained a better name. */
+/* Writes the functions that are new, and those that have gained a better name or a fingerprint. */
 static void write_functions(struct recording *recording, const struct profile *profile)
 {
 	g_array_set_size(recording->functions, profile->functions->len);
@@ -104,7 +104,8 @@ static void write_functions(struct recording *recording, const struct profile *p
 			.kind = function->kind, .name_rank = function->name_rank,
 			.fingerprint = function->fingerprint, .twin = function->twin);
 
-		if (written->name == function->name && written->name_rank == function->name_rank)
+		if (written->name == function->name && written->name_rank == function->name_rank &&
+		    written->fingerprint == function->fingerprint)
 			continue;
 		*written = *function;
 		WRITE_RECORD(recording, .n_functions = 1, .functions = &message);

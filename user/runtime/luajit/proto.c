@@ -14,7 +14,8 @@
  */
 #include "runtime/luajit/proto.h"
 
-#include "runtime/luajit/luajit.h"
+#include "profile/variant.h"
+#include "runtime/luajit/identity/identity.h"
 
 #include <string.h>
 
@@ -36,6 +37,7 @@ struct lj_protos {
 	GPtrArray *replaced; /* a sample may still point at these */
 	bool has_replaced;   /* a prototype has been found where another was before */
 	size_t size;	     /* of all the copies */
+	struct lj_variants *variants;
 };
 
 static void proto_free(void *data)
@@ -59,6 +61,7 @@ struct lj_protos *lj_protos_new(void)
 
 	protos->by_address = g_tree_new_full(compare_addresses, NULL, NULL, proto_free);
 	protos->replaced = g_ptr_array_new_with_free_func(proto_free);
+	protos->variants = lj_variants_new();
 	return protos;
 }
 
@@ -66,6 +69,7 @@ void lj_protos_free(struct lj_protos *protos)
 {
 	g_tree_unref(protos->by_address);
 	g_ptr_array_unref(protos->replaced);
+	lj_variants_free(protos->variants);
 	g_free(protos);
 }
 
@@ -180,11 +184,42 @@ static bool describe(const struct lj_view *lua, struct lj_proto *proto)
 	/* "@" starts a file's name and "=" a label: see lj_debug_shortname() in lj_debug.c. */
 	proto->function.file =
 		*chunk == '@' || *chunk == '=' ? g_strdup(chunk + 1) : describe_source(chunk);
-	/* Stripped functions have no first line to tell them apart, so their shape stands in. */
-	if (!is->lines)
-		proto->function.name =
-			g_strdup_printf("function#%u.%u", is->instructions, is->size);
 	return true;
+}
+
+/* A stripped function has no first line to be shown by, so the start of its variant stands in. */
+static char *stand_in_name(const struct lj_proto *proto)
+{
+	if (proto->is.lines)
+		return NULL;
+	if (!proto->function.fingerprint)
+		return g_strdup("function#unknown");
+	return g_strdup_printf("function#" VARIANT_HEAD_FORMAT,
+			       variant_head(function_variant(&proto->function)));
+}
+
+bool lj_proto_is_there(const struct lj_view *lua, const struct lj_proto *proto)
+{
+	struct lj_proto_identity now;
+
+	return read_identity(lua, proto->address, &now) && !memcmp(&now, &proto->is, sizeof(now));
+}
+
+static bool read_bytes(const struct lj_view *lua, struct lj_proto *proto)
+{
+	if (proto->is.size > PROTO_SIZE_MAX)
+		return false;
+	proto->bytes = g_malloc(proto->is.size);
+	if (!memory_read(lua->memory, proto->bytes, proto->address, proto->is.size) ||
+	    !lj_proto_is_there(lua, proto))
+		g_clear_pointer(&proto->bytes, g_free);
+	return proto->bytes;
+}
+
+bool lj_proto_copy(const struct lj_view *lua, uint64_t address, struct lj_proto *copy)
+{
+	*copy = (struct lj_proto){ address, address + LJ_PROTO_SIZE(lua->layout) };
+	return read_identity(lua, address, &copy->is) && read_bytes(lua, copy);
 }
 
 /*
@@ -195,18 +230,13 @@ static void read_body(const struct lj_view *at_sample, struct lj_proto *proto)
 {
 	const struct lj_view *lua = LJ_VIEW(MEMORY_WITHOUT_COPIES(at_sample->memory));
 	struct lj_protos *protos = lua->state->protos;
-	struct lj_proto_identity now;
 
 	if (proto->is.size > PROTO_SIZE_MAX || protos->size >= CACHE_SIZE_MAX)
 		return;
-	proto->bytes = g_malloc(proto->is.size);
-	if (memory_read(lua->memory, proto->bytes, proto->address, proto->is.size) &&
-	    read_identity(lua, proto->address, &now) && !memcmp(&now, &proto->is, sizeof(now))) {
+	if (read_bytes(lua, proto))
 		protos->size += proto->is.size;
-	} else {
-		g_clear_pointer(&proto->bytes, g_free);
+	else
 		luajit_note_churn(lua);
-	}
 }
 
 /* The cached prototype that starts last, at or before an address. */
@@ -233,6 +263,10 @@ static struct lj_proto *load(const struct lj_view *lua, uint64_t address,
 		return NULL;
 	}
 	read_body(lua, proto);
+	if (proto->function.kind == FUNCTION_SOURCE) {
+		lj_identify(lua, protos->variants, proto);
+		proto->function.name = stand_in_name(proto);
+	}
 	if (proto->function.file && *proto->function.file != '[')
 		lj_proto_find_landmarks(lua, proto);
 	/* Any cached prototype that overlaps this one has been freed. */
@@ -259,7 +293,8 @@ struct lj_proto *lj_proto_at(const struct lj_view *lua, uint64_t address)
 	 */
 	if (!read_identity(lua, address, &is))
 		return protos->has_replaced ? NULL : proto;
-	if (!proto || memcmp(&is, &proto->is, sizeof(is)) != 0)
+	if (!proto || memcmp(&is, &proto->is, sizeof(is)) != 0 ||
+	    lj_was_swapped(lua, protos->variants, proto))
 		proto = load(lua, address, &is);
 	if (proto)
 		proto->used_ns = lua->memory->moment_ns;
@@ -358,6 +393,20 @@ uint64_t lj_proto_number(const struct lj_proto *proto, uint32_t index)
 	return slot;
 }
 
+uint32_t lj_read_uleb128(const uint8_t **at, const uint8_t *end)
+{
+	uint32_t number = 0;
+
+	for (unsigned int shift = 0; *at < end && shift < 32; shift += 7) {
+		uint8_t byte = *(*at)++;
+
+		number |= (uint32_t)(byte & 0x7f) << shift;
+		if (byte < 0x80)
+			break;
+	}
+	return number;
+}
+
 /*
  * GCproto.lineinfo has an entry for each instruction after the header: its line less firstline. The
  * entries are as narrow as numline allows. See lj_debug_line() in lj_debug.c.
@@ -384,6 +433,6 @@ void lj_proto_set_name(struct lj_proto *proto, const char *name, uint8_t rank)
 	if (rank <= proto->function.name_rank)
 		return;
 	g_free((char *)proto->function.name);
-	proto->function.name = g_strdup(name);
+	proto->function.name = name ? g_strdup(name) : stand_in_name(proto);
 	proto->function.name_rank = rank;
 }

@@ -29,6 +29,7 @@ struct lj_proto {
 	struct lj_proto_identity is;
 	uint8_t *bytes; /* all of it; NULL if it was freed before it could be read */
 	uint64_t used_ns;
+	uint64_t shape, checked_ns; /* see identity/variants.c */
 
 	struct function function; /* its text is the proto's own */
 	struct landmarks landmarks;
@@ -49,6 +50,15 @@ void lj_protos_trim(struct lj_protos *protos);
 struct lj_proto *lj_proto_at(const struct lj_view *lua, uint64_t address);
 struct lj_proto *lj_proto_around(const struct lj_view *lua, uint64_t instruction);
 
+/*
+ * Reads a prototype's header and bytes into @copy, past the cache. It gets no function. The caller
+ * frees its bytes.
+ */
+bool lj_proto_copy(const struct lj_view *lua, uint64_t address, struct lj_proto *copy);
+
+/* Whether the view has this prototype's header at its address. */
+bool lj_proto_is_there(const struct lj_view *lua, const struct lj_proto *proto);
+
 /* False for NULL. */
 bool lj_proto_has_instruction(const struct lj_proto *proto, uint64_t instruction);
 
@@ -65,10 +75,16 @@ uint64_t lj_proto_number(const struct lj_proto *proto, uint32_t index);
 /* Its copy of the bytes at an address in the process, and how many follow in it; or NULL. */
 const uint8_t *lj_proto_bytes(const struct lj_proto *proto, uint64_t address, size_t *size);
 
+/* Takes a number from a prototype's debug information, as lj_buf_ruleb128() in lj_buf.c does. */
+uint32_t lj_read_uleb128(const uint8_t **at, const uint8_t *end);
+
 /* landmarks.c: gives the prototype's function its landmarks. */
 void lj_proto_find_landmarks(const struct lj_view *lua, struct lj_proto *proto);
 
-/* Takes the name only if @rank, an enum lj_name_rank, is higher than that of the present one. */
+/*
+ * Takes the name only if @rank, an enum lj_name_rank, is higher than that of the present one. NULL
+ * says that the function has no name.
+ */
 void lj_proto_set_name(struct lj_proto *proto, const char *name, uint8_t rank);
 
 #endif
