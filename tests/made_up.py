@@ -44,8 +44,8 @@ def kind(name, file):
 
 
 def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit="samples",
-          wall=False, jit=None, lost=0, hz=100, start=0, complete=None):
-    """`heap(ms)` gives each process's heap size, and `jit(pid)` its JIT facts as JSON.
+          wall=False, jit=None, lost=0, hz=100, start=0, complete=None, aborts=None):
+    """`heap(ms)` gives each process's heap size, and `jit(pid)` and `aborts(pid)` facts as JSON.
 
     `start` is in seconds since the epoch, and `complete` says whether the run reached its end."""
     functions, frames, stacks, zones, routes, buckets = ({} for _ in range(6))
@@ -86,6 +86,7 @@ def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit=
         *(field(16, message(pid, command, "luajit", "LuaJIT 2.1, GC64", "", 1))
           for pid, command in processes),
         *(field(17, message("jit", pid, jit(pid))) for pid, _ in processes if jit),
+        *(field(17, message("aborts", pid, aborts(pid))) for pid, _ in processes if aborts),
         *([field(17, message("run", 0, json.dumps({"complete": complete})))]
           if complete is not None else []),
         field(18, 1),
