@@ -44,10 +44,12 @@ def kind(name, file):
 
 
 def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit="samples",
-          wall=False, jit=None, lost=0, hz=100, start=0, complete=None, aborts=None):
+          wall=False, jit=None, lost=0, hz=100, start=0, complete=None, aborts=None,
+          attached=False):
     """`heap(ms)` gives each process's heap size, and `jit(pid)` and `aborts(pid)` facts as JSON.
 
-    `start` is in seconds since the epoch, and `complete` says whether the run reached its end."""
+    `start` is in seconds since the epoch, and `complete` says whether the run reached its end.
+    It is of a launched command, unless `attached`."""
     functions, frames, stacks, zones, routes, buckets = ({} for _ in range(6))
     ticks, gauges = [], []
     for each in samples:
@@ -66,6 +68,7 @@ def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit=
         for pid, _ in processes:
             gauges += [ms, pid, 0, heap(ms), ms, pid, 1, 100]
 
+    run = {"complete": complete, **({"attached": True} if attached else {})}
     times = [0] + [tick[0] for tick in ticks]
     record = [
         field(1, 1),
@@ -87,8 +90,7 @@ def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit=
           for pid, command in processes),
         *(field(17, message("jit", pid, jit(pid))) for pid, _ in processes if jit),
         *(field(17, message("aborts", pid, aborts(pid))) for pid, _ in processes if aborts),
-        *([field(17, message("run", 0, json.dumps({"complete": complete})))]
-          if complete is not None else []),
+        *([field(17, message("run", 0, json.dumps(run)))] if complete is not None else []),
         field(18, 1),
     ]
     path.write_bytes(gzip.compress(field(1000, b"".join(record))))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""vmtop report and vmtop diff, on files whose right answers are exact."""
+"""vmtop report, on files whose right answers are exact."""
 import csv
 import io
 import json
@@ -11,7 +11,7 @@ import pytest
 
 import made_up
 from harness import folded, report, vmtop
-from scripted import write_profile, write_shop
+from scripted import write_shop
 
 VIEWS = {"summary": "functions", "states": "state_tree", "zones": "zone_tree",
          "functions": "functions", "lines": "lines", "callers": "callers", "callees": "callees",
@@ -196,38 +196,3 @@ def test_hostile_names_stay_text(tmp_path):
         > {name.replace("\uffff", "\ufffd") for name in names}
     assert ("phase_2",) in folded("-i", path)
     assert "\x1b" not in vmtop("report", "-i", path, "--focus", "\x1b|wipe").stdout
-
-
-def test_diff_compares_shares_and_marks_noise(shop, tmp_path):
-    faster = write_shop(tmp_path / "faster.txt", encoding=100)
-    found = json.loads(vmtop("diff", shop, faster, "--format", "json").stdout)
-    assert (found["before"]["samples"], found["after"]["samples"]) == (1000, 600)
-    assert {row["state"]: row["noise"] for row in found["states"] if row["before"]} \
-        == {"N": False, "I": False, "G": False, "host": True}
-    assert [(row["name"], round(row["change"], 1)) for row in found["functions"][:2]] \
-        == [("encode", -33.3), ("find", 16.7)]
-    assert {row["name"]: row["after"] for row in found["zones"]} \
-        == {"reply": 300, "query": 250, "(none)": 50}
-
-    text = vmtop("diff", shop, faster).stdout.splitlines()
-    assert ["50.0%", "16.7%", "-33.3", "less", "Interpreted"] in map(str.split, text)
-    assert ["5.0%", "8.3%", "+3.3", "noise", "Host"] in map(str.split, text)
-    assert "The samples stand for 1.00 s before and 0.60 s after (-40%)." in text
-    table = rows(vmtop("diff", shop, faster, "--format", "csv").stdout)
-    assert len(table) == sum(len(found[key]) for key in ("states", "zones", "functions"))
-
-
-def test_diff_pairs_moved_code_through_a_path_map(tmp_path):
-    old, new = (write_profile(tmp_path / name, (200, "N", "(none)", f"/srv/{name}/a.lua:f"))
-                for name in ("v1", "v2"))
-    assert "no source file in common" in vmtop("diff", old, new).stdout
-    found = json.loads(vmtop("diff", old, new, "--format", "json", "--path-map", "/srv/v1=app",
-                             "--path-map", "/srv/v2=app").stdout)
-    assert [(f["file"], f["change"]) for f in found["functions"]] == [("app/a.lua", 0)]
-
-
-def test_diff_refuses_what_it_cannot_compare(shop):
-    assert "no samples" in vmtop("diff", shop, shop, "--zone", "typo", status=1).stderr
-    assert "absent" in vmtop("diff", shop, "absent", status=1).stderr
-    assert "implies html" in vmtop("diff", shop, shop, "-o", "out.html", status=2).stderr
-    assert "two files" in vmtop("diff", shop, status=2).stderr

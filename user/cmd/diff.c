@@ -16,7 +16,23 @@ struct diff_request {
 	const char *format;
 	struct filter *filter;
 	struct view_options options;
+	uint64_t operations[SIDES]; /* 0 without --per */
+	GPtrArray *rules;	    /* of struct rule */
 };
+
+static void write_json(const struct diff *diff, const struct report *report, FILE *out)
+{
+	json_auto_t *total = json_from_table(diff_total(report));
+	enum unit unit = diff->sides[AFTER]->profile->unit;
+
+	json_write_report(json_pack("{si so so ss ss sO}", "format", JSON_FORMAT_VERSION, "before",
+				    json_from_totals(diff->sides[BEFORE]), "after",
+				    json_from_totals(diff->sides[AFTER]), "basis",
+				    basis_name(diff->basis), "cost_unit",
+				    diff->is_time ? "seconds" : unit_name(unit), "total",
+				    json_array_get(total, 0)),
+			  report, out);
+}
 
 static void write_as(const char *format, const struct diff *diff, const struct report *report,
 		     FILE *out)
@@ -28,11 +44,7 @@ static void write_as(const char *format, const struct diff *diff, const struct r
 		return;
 	}
 	if (!strcmp(format, "json")) {
-		json_t *object = json_pack("{si so so}", "format", JSON_FORMAT_VERSION, "before",
-					   json_from_totals(diff->sides[BEFORE]), "after",
-					   json_from_totals(diff->sides[AFTER]));
-
-		json_write_report(object, report, out);
+		write_json(diff, report, out);
 	} else if (!strcmp(format, "csv")) {
 		g_autoptr(table_t) table = diff_flatten(report);
 
@@ -46,7 +58,28 @@ static void write_as(const char *format, const struct diff *diff, const struct r
 enum {
 	OPTION_FORMAT = 0x3000,
 	OPTION_LIMIT,
+	OPTION_PER,
+	OPTION_FAIL_IF,
 };
+
+static void parse_operations(struct argp_state *state, const char *text)
+{
+	struct diff_request *request = state->input;
+	g_auto(GStrv) counts = g_strsplit(*text ? text : ",", ",", SIDES);
+
+	option_once(state, "--per", text);
+	for (int side = 0; side < SIDES; side++) {
+		const char *count = counts[side] ?: counts[BEFORE];
+
+		/* With a leading zero, 10,000 is surely one number with its thousands marked. */
+		if (*count == '0' || !g_ascii_string_to_unsigned(count, 10, 1, G_MAXINT64,
+								 &request->operations[side], NULL))
+			argp_error(
+				state,
+				"--per takes the number of operations, such as 5000, or those of each run, such as 5000,6200; not '%s'",
+				text);
+	}
+}
 
 static void finish_options(struct argp_state *state)
 {
@@ -67,6 +100,7 @@ static void finish_options(struct argp_state *state)
 static error_t parse(int key, char *arg, struct argp_state *state)
 {
 	struct diff_request *request = state->input;
+	g_autoptr(GError) error = NULL;
 
 	switch (key) {
 	case ARGP_KEY_INIT:
@@ -83,6 +117,14 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 		break;
 	case OPTION_LIMIT:
 		request->options.limit = (int)option_integer(state, "--limit", arg, 0, G_MAXINT);
+		break;
+	case OPTION_PER:
+		parse_operations(state, arg);
+		break;
+	case OPTION_FAIL_IF:
+		g_ptr_array_add(request->rules, rule_parse_growth(arg, &error));
+		if (error)
+			argp_error(state, "%s", error->message);
 		break;
 	case ARGP_KEY_ARG:
 		if (state->arg_num < SIDES)
@@ -103,6 +145,10 @@ static const struct argp_option table[] = {
 	{ "format", OPTION_FORMAT, "FORMAT",
 	  .doc = "text (default), json, csv, or svg for a differential flame graph" },
 	{ "limit", OPTION_LIMIT, "ROWS", .doc = "Rows of each table in text; 0 for all" },
+	{ "per", OPTION_PER, "N[,M]",
+	  .doc = "Give the cost of each of N operations; M is the second run's count if it differs" },
+	{ "fail-if", OPTION_FAIL_IF, "RULE",
+	  .doc = "Exit 3 if a cost grew by over a percentage and beyond noise: say, 'total>10', 'func:REGEX>10', 'zone:NAME>10' or 'G>25'; repeatable" },
 	{}
 };
 
@@ -110,24 +156,47 @@ static const struct argp diff_argp = {
 	.options = table,
 	.parser = parse,
 	.args_doc = "BEFORE AFTER",
-	.doc = "Show which states, zones and functions changed their share between two profiles.",
+	.doc = "Show which states, zones and functions cost more or less in the second profile: for the whole run if both are whole runs of a launched command, and otherwise for each second.",
 	.children =
 		(const struct argp_child[]){ { &filter_argp, .header = "Filters, for both:" }, {} },
 };
 
+/* Sets @status if a rule holds. Fails with the first that cannot be judged, but tries them all. */
+static bool judge(const struct diff *diff, GPtrArray *rules, int *status, GError **error)
+{
+	bool judged = true;
+
+	for_each_pointer(const struct rule, rule, rules) {
+		struct gate gate;
+
+		if (!diff_judge(diff, rule, &gate, judged ? error : NULL)) {
+			judged = false;
+			continue;
+		}
+		if (gate.remark)
+			fprintf(stderr, "vmtop: --fail-if '%s' %s\n", rule->text, gate.remark);
+		if (gate.held)
+			*status = STATUS_RULE_HELD;
+		g_free(gate.remark);
+	}
+	return judged;
+}
+
 static bool write_diff(const struct diff_request *request, const struct profile *earlier,
-		       const struct profile *later, GError **error)
+		       const struct profile *later, int *status, GError **error)
 {
 	g_autoptr(selection_t) before = selection_new(earlier, request->filter);
 	g_autoptr(selection_t) after = selection_new(later, request->filter);
-	g_autoptr(diff_t) diff = diff_new(before, after, error);
+	g_autoptr(diff_t) diff = diff_new(
+		before, after, request->operations[BEFORE] ? request->operations : NULL, error);
 	g_autoptr(report_t) report = diff ? diff_report(diff, &request->options) : NULL;
 	FILE *out = diff ? output_open(request->output, false, error) : NULL;
 
 	if (!out)
 		return false;
 	write_as(request->format, diff, report, out);
-	return output_close(out, request->output, error);
+	return output_close(out, request->output, error) &&
+	       judge(diff, request->rules, status, error);
 }
 
 static struct profile *read_side(const struct diff_request *request, enum side side, GError **error)
@@ -145,21 +214,22 @@ static struct profile *read_side(const struct diff_request *request, enum side s
 
 static bool run_diff(struct invocation *call, GError **error)
 {
-	struct diff_request request = { .filter = &call->filter,
-					.output = "-",
-					.options = VIEW_DEFAULTS };
+	g_autoptr(GPtrArray) rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
+	struct diff_request request = {
+		.filter = &call->filter, .output = "-", .options = VIEW_DEFAULTS, .rules = rules
+	};
 	g_autoptr(profile_t) before = NULL;
 	g_autoptr(profile_t) after = NULL;
 
 	command_parse(&diff_argp, call, &request, NULL);
 	before = read_side(&request, BEFORE, error);
 	after = before ? read_side(&request, AFTER, error) : NULL;
-	return after && write_diff(&request, before, after, error);
+	return after && write_diff(&request, before, after, &call->status, error);
 }
 
 static const struct command diff_command = {
 	.name = "diff",
-	.summary = "Show what changed between two profiles",
+	.summary = "Show what got slower between two profiles",
 	.run = run_diff,
 };
 REGISTER(commands, diff_command);

@@ -9,6 +9,7 @@
 #include "profile/at_least.h"
 #include "profile/compact.h"
 #include "profile/label.h"
+#include "profile/run.h"
 #include "session/interrupt.h"
 #include "view/view.h"
 
@@ -189,11 +190,10 @@ static bool record(struct recorder *recorder, GError **error)
 	if (recorder->progress)
 		fputs(ERASE_LINE, stderr);
 	session_unfeed(recorder->session, recorder->profile);
-	profile_set_fact(recorder->profile, "run", 0,
-			 json_pack("{sb}", "complete",
-				   session_end(recorder->session) == SESSION_TARGET_ENDED &&
-					   !session_command_status(recorder->session) &&
-					   !recorder->file_number));
+	profile_set_run(recorder->profile, recorder->options->session->target.command,
+			session_end(recorder->session) == SESSION_TARGET_ENDED &&
+				!session_command_status(recorder->session) &&
+				!recorder->file_number);
 	save(recorder, RECORDING_ENDS);
 	if (!ran)
 		return false;

@@ -6,6 +6,7 @@
 #include "format/format.h"
 #include "format/text.h"
 #include "profile/lost.h"
+#include "profile/run.h"
 #include "profile/source/source.h"
 #include "view/rule.h"
 
@@ -87,14 +88,14 @@ static struct profile *sample(const struct report_request *request, int *command
 	sampled = run_session(request, session, profile, error);
 	*command_status = session_command_status(session);
 	complete = session_end(session) == SESSION_TARGET_ENDED && !*command_status;
-	profile_set_fact(profile, "run", 0, json_pack("{sb}", "complete", complete));
+	profile_set_run(profile, request->session->target.command, complete);
 	session_free(session);
 	return sampled ? g_steal_pointer(&profile) : NULL;
 }
 
 static bool check_whole_run(const struct profile *profile, GError **error)
 {
-	if (!json_is_true(json_object_get(profile_fact(profile, "run", 0), "complete")))
+	if (!profile_is_complete(profile))
 		return fail(
 			error,
 			"--per needs a whole run, and this one was cut short, failed, or does not say: profile -- COMMAND until it ends by itself");

@@ -68,6 +68,8 @@ static void put_cells(struct line *line, const struct table *table, const struct
 	else if (column->kind == COLUMN_MIX)
 		for (int state = 0; state < mix_fields(table); state++)
 			fprintf(next_field(line), "%" PRIu64, row->tally.states[state]);
+	else if (column_is_cost(column))
+		fprintf(next_field(line), "%.15g", cell.number);
 	else
 		fprintf(next_field(line), "%.3f", cell.number);
 

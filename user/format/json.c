@@ -42,6 +42,8 @@ static json_t *json_from_cell(const struct column *column, const struct row *row
 		return json_count(cell.integer);
 	if (column->kind == COLUMN_MIX)
 		return json_from_states(&row->tally);
+	if (column_is_cost(column))
+		return json_real(cell.number);
 	return json_real(round(cell.number * 1e6) / 1e6);
 }
 

@@ -43,6 +43,38 @@ const char *format_ratio(char text[FIGURE_SIZE], uint64_t value, double per)
 	return text;
 }
 
+static const char *format_time(char text[FIGURE_SIZE], double seconds)
+{
+	static const char *const units[] = { "s", "ms", "us", "ns" };
+	size_t power = 0;
+
+	/* What would round to 1000 of the next unit stays in this one. */
+	for (; seconds > 0 && seconds < 0.9995 && power + 1 < G_N_ELEMENTS(units); power++)
+		seconds *= 1000;
+	g_snprintf(text, FIGURE_SIZE, "%.*f %s",
+		   seconds > 0 ? (seconds < 99.95) + (seconds < 9.995) : 0, seconds, units[power]);
+	return text;
+}
+
+const char *format_cost(char text[FIGURE_SIZE], enum unit unit, bool is_time, double cost)
+{
+	if (is_time)
+		return format_time(text, cost);
+	if (cost >= 100)
+		return format_value(text, unit, cost < 0x1p64 ? (uint64_t)round(cost) : UINT64_MAX);
+	g_snprintf(text, FIGURE_SIZE, "%.3g%s", cost, unit == UNIT_BYTES ? " B" : "");
+	return text;
+}
+
+static char *shift_text(const struct table *table, double shift)
+{
+	const char *sign = shift > 0 ? "+" : "-";
+
+	if (shift == 0)
+		return g_strdup("0");
+	return g_strconcat(sign, COST_TEXT(table->unit, table->costs_are_times, fabs(shift)), NULL);
+}
+
 bool table_divides(const struct table *table, unsigned int column)
 {
 	const struct column *divided = &table->columns[column];
@@ -100,6 +132,13 @@ char *table_cell_text(const struct table *table, const struct row *row, unsigned
 	case COLUMN_CHANGE:
 		return fabs(cell.number) < 0.05 ? g_strdup("0.0") :
 						  g_strdup_printf("%+.1f", cell.number);
+	case COLUMN_GROWTH:
+		return fabs(cell.number) < 0.05 ? g_strdup("0.0%") :
+						  g_strdup_printf("%+.1f%%", cell.number);
+	case COLUMN_COST:
+		return g_strdup(COST_TEXT(table->unit, table->costs_are_times, cell.number));
+	case COLUMN_SHIFT:
+		return shift_text(table, cell.number);
 	case COLUMN_SECONDS:
 		return g_strdup_printf("%.3f s", cell.number);
 	case COLUMN_MS:

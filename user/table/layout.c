@@ -76,7 +76,7 @@ void layout_natural(struct layout *layout, const struct table *table, char **gui
 static int figure_width(const struct table *table, int column)
 {
 	enum column_kind kind = table->columns[column].kind;
-	bool real = kind == COLUMN_CHANGE || kind == COLUMN_SECONDS || kind == COLUMN_MS;
+	bool real = kind > COLUMN_PERCENT;
 	const struct row *widest = NULL;
 	g_autofree char *text = NULL;
 	double most = -1;

@@ -147,8 +147,11 @@ static int compare_rows(const struct row *a, const struct row *b, const struct o
 	case COLUMN_SECONDS:
 		return COMPARE(left.number, right.number);
 	case COLUMN_CHANGE:
+	case COLUMN_GROWTH:
+	case COLUMN_SHIFT:
 		return COMPARE(fabs(right.number), fabs(left.number));
 	case COLUMN_PERCENT:
+	case COLUMN_COST:
 	case COLUMN_MS:
 		return COMPARE(right.number, left.number);
 	case COLUMN_MIX:

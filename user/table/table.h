@@ -23,6 +23,9 @@ enum column_kind {
 	COLUMN_FLAG,	/* .integer: true or false */
 	COLUMN_PERCENT, /* .number */
 	COLUMN_CHANGE,	/* .number: percentage points, shown with their sign */
+	COLUMN_GROWTH,	/* .number: a percentage, shown with its sign */
+	COLUMN_COST,	/* .number: in the profile's unit, or in seconds if costs_are_times */
+	COLUMN_SHIFT,	/* .number: a difference of such costs, shown with its sign */
 	COLUMN_SECONDS, /* .number: a moment */
 	COLUMN_MS,	/* .number: a length of time */
 	COLUMN_MIX,	/* no cell: the row's tally, by state */
@@ -75,6 +78,7 @@ struct table {
 	unsigned int column_count;
 	GPtrArray *rows;
 	bool is_tree; /* JSON and CSV give each row's depth */
+	bool costs_are_times;
 
 	uint64_t whole; /* what shares are of, and a full bar stands for */
 	enum unit unit;
@@ -148,6 +152,10 @@ char *table_cell_text(const struct table *table, const struct row *row, unsigned
 const char *format_value(char text[FIGURE_SIZE], enum unit unit, uint64_t value);
 const char *format_ratio(char text[FIGURE_SIZE], uint64_t value, double per);
 
+/* A cost to about three digits: "12.3 ms" if it @is_time in seconds, or else "1.2 KiB" or "0.25". */
+#define COST_TEXT(unit, is_time, cost) format_cost((char[FIGURE_SIZE]){}, unit, is_time, cost)
+const char *format_cost(char text[FIGURE_SIZE], enum unit unit, bool is_time, double cost);
+
 /* The main states of @tally, largest first, such as "N 80% I 19%". The caller frees it. */
 char *mix_text(const struct tally *tally);
 
@@ -165,6 +173,12 @@ bool column_is_figure(const struct column *column);
 static inline bool column_is_text(const struct column *column)
 {
 	return column->kind <= COLUMN_TEXT;
+}
+
+/* A cost for each operation may be tiny, so programs get all of its digits. */
+static inline bool column_is_cost(const struct column *column)
+{
+	return column->kind == COLUMN_COST || column->kind == COLUMN_SHIFT;
 }
 
 /* Whether the column draws the row's tally, and so has no cell. */

@@ -13,24 +13,35 @@
 #include <math.h>
 #include <string.h>
 
-/* With fewer samples than this, no rule is judged. */
-#define MIN_SAMPLES 10
 /* Below FEW_SAMPLES, the limit must be this many standard errors from the share, as in a diff. */
 #define STANDARD_ERRORS 3
 
 #define RULE_FORMS "write it like 'G>20', 'zone:NAME>50' or 'func:REGEX>=10'"
+#define GROWTH_FORMS "write it like 'total>10', 'func:REGEX>10', 'zone:NAME>10' or 'G>25'"
+
+static const char *forms(const struct rule *rule)
+{
+	return rule->on_growth ? GROWTH_FORMS : RULE_FORMS;
+}
 
 static bool parse_comparison(struct rule *rule, const char *text, GError **error)
 {
 	const char *number;
 	char *end;
+	bool is_number;
 
 	rule->above = *text == '>';
 	rule->or_equal = text[1] == '=';
 	number = text + 1 + rule->or_equal;
 	rule->percent = g_ascii_strtod(number, &end);
-	if (end == number || end[strspn(end, " %")] ||
-	    !(rule->percent >= 0 && rule->percent <= 100))
+	is_number = end != number && !end[strspn(end, " %")] && isfinite(rule->percent) &&
+		    rule->percent >= 0;
+	if (rule->on_growth && (!is_number || !rule->above))
+		return misuse(
+			error,
+			"--fail-if '%s' does not end in > and the percentage by which a cost may grow: " GROWTH_FORMS,
+			rule->text);
+	if (!rule->on_growth && (!is_number || rule->percent > 100))
 		return misuse(error, "--fail-if '%s' does not end in a percentage from 0 to 100",
 			      rule->text);
 	return true;
@@ -46,8 +57,8 @@ static bool parse_states(struct rule *rule, GError **error)
 		if (state < 0)
 			return misuse(
 				error,
-				"in --fail-if '%s', '%s' is not N, I, C, G, J, host or waiting: " RULE_FORMS,
-				rule->text, *key);
+				"in --fail-if '%s', '%s' is not N, I, C, G, J, host or waiting: %s",
+				rule->text, *key, forms(rule));
 		rule->states |= 1U << state;
 	}
 	return true;
@@ -69,6 +80,10 @@ static bool parse_subject(struct rule *rule, GError **error)
 
 	if (!strcmp(rule->name, "waiting")) {
 		rule->subject = RULE_WAITING;
+		return true;
+	}
+	if (rule->on_growth && !strcmp(rule->name, "total")) {
+		rule->subject = RULE_TOTAL;
 		return true;
 	}
 	if (!colon || !colon[1])
@@ -95,21 +110,31 @@ static bool parse(struct rule *rule, GError **error)
 	for (const char *at = rule->text; (at = strpbrk(at, "<>")); at++)
 		comparison = at;
 	if (!comparison)
-		return misuse(error,
-			      "--fail-if '%s' has no > or <: " RULE_FORMS ", with the quotes",
-			      rule->text);
+		return misuse(error, "--fail-if '%s' has no > or <: %s, with the quotes",
+			      rule->text, forms(rule));
 	rule->name = g_strstrip(g_strndup(rule->text, comparison - rule->text));
 	return parse_subject(rule, error) && parse_comparison(rule, comparison, error);
 }
 
-struct rule *rule_parse(const char *text, GError **error)
+static struct rule *rule_new(const char *text, bool on_growth, GError **error)
 {
 	struct rule *rule = g_new0(struct rule, 1);
 
 	rule->text = g_strdup(text);
+	rule->on_growth = on_growth;
 	if (!parse(rule, error))
 		g_clear_pointer(&rule, rule_free);
 	return rule;
+}
+
+struct rule *rule_parse(const char *text, GError **error)
+{
+	return rule_new(text, false, error);
+}
+
+struct rule *rule_parse_growth(const char *text, GError **error)
+{
+	return rule_new(text, true, error);
 }
 
 void rule_free(struct rule *rule)
@@ -134,83 +159,112 @@ struct range {
 	double least, most;
 };
 
-static void count_bucket(struct count *count, const struct bucket *bucket, bool counts,
-			 bool in_doubt)
+static void match_zones(struct rule_scope *scope)
 {
-	if (counts)
-		count->seen += bucket->value;
-	if (in_doubt)
-		return;
-	if (counts)
-		count->surely += bucket->value;
-	else
-		count->never += bucket->value;
-}
-
-static void count_zone(struct count *count, const struct rule *rule,
-		       const struct selection *selection)
-{
-	g_autofree bool *inside = g_new0(bool, selection->zones->len);
+	const struct selection *selection = scope->selection;
+	bool *inside = g_new0(bool, selection->zones->len);
 
 	for (guint id = 0; id < selection->zones->len; id++) {
 		const struct zone *zone = selection_zone_at(selection, id);
 
-		inside[id] =
-			!strcmp(zone->name, rule->zone) || (zone->parent && inside[zone->parent]);
-		count->named |= inside[id];
+		inside[id] = !strcmp(zone->name, scope->rule->zone) ||
+			     (zone->parent && inside[zone->parent]);
+		scope->named |= inside[id];
 	}
-	for_each_bucket(bucket, selection)
-		count_bucket(count, bucket, inside[bucket->labels.zone],
-			     selection_lacks_zone(selection, bucket));
+	scope->matches = inside;
 }
 
-static void count_function(struct count *count, const struct rule *rule,
-			   const struct selection *selection)
+static void match_functions(struct rule_scope *scope)
 {
-	const struct profile *profile = selection->profile;
-	g_autofree bool *matches = g_new(bool, function_slots(profile));
+	const struct selection *selection = scope->selection;
 
-	for (uint32_t slot = 0; slot < function_slots(profile); slot++) {
-		matches[slot] =
-			function_matches(selection->labels, slot_function(slot), rule->regex);
-		count->named |= matches[slot];
+	scope->matches = g_new(bool, function_slots(selection->profile));
+	for (uint32_t slot = 0; slot < function_slots(selection->profile); slot++) {
+		scope->matches[slot] = function_matches(selection->labels, slot_function(slot),
+							scope->rule->regex);
+		scope->named |= scope->matches[slot];
 	}
-	for_each_bucket(bucket, selection) {
-		bool counts = matches[function_slot(bucket_function(profile, bucket))];
-		bool lacks_frames = bucket_lacks_top(profile, bucket);
+}
 
-		if (rule->subject == RULE_FUNCTION) {
-			lacks_frames = bucket->labels.flags & LABEL_INCOMPLETE;
-			for_each_caller(at, profile, bucket->labels.stack)
-				counts |=
-					matches[function_slot(stack_frame(profile, at)->function)];
-		}
-		count_bucket(count, bucket, counts, lacks_frames && !counts);
+struct rule_scope rule_scope(const struct rule *rule, const struct selection *selection)
+{
+	struct rule_scope scope = { rule, selection };
+
+	if (rule->zone)
+		match_zones(&scope);
+	else if (rule->regex)
+		match_functions(&scope);
+	else
+		scope.named = true;
+	return scope;
+}
+
+static struct rule_match match_stack(const struct rule_scope *scope, const struct bucket *bucket)
+{
+	const struct profile *profile = scope->selection->profile;
+	unsigned int depth = 0;
+
+	if (scope->matches[function_slot(bucket_function(profile, bucket))])
+		return (struct rule_match){ .counts = true };
+	if (scope->rule->subject == RULE_SELF)
+		return (struct rule_match){ .in_doubt = bucket_lacks_top(profile, bucket) };
+	for_each_caller(at, profile, bucket->labels.stack) {
+		if (scope->matches[function_slot(stack_frame(profile, at)->function)])
+			return (struct rule_match){ .counts = true, .depth = depth };
+		depth++;
 	}
+	return (struct rule_match){ .in_doubt = bucket->labels.flags & LABEL_INCOMPLETE };
+}
+
+struct rule_match rule_match(const struct rule_scope *scope, const struct bucket *bucket)
+{
+	const struct labels *labels = &bucket->labels;
+
+	switch (scope->rule->subject) {
+	case RULE_TOTAL:
+		return (struct rule_match){ .counts = true };
+	case RULE_STATES:
+		return (struct rule_match){ scope->rule->states & 1U << labels->state,
+					    labels->state == STATE_UNKNOWN };
+	case RULE_WAITING:
+		return (struct rule_match){ .counts = labels->flags & LABEL_WAITING };
+	case RULE_ZONE:
+		return (struct rule_match){ scope->matches[labels->zone],
+					    selection_lacks_zone(scope->selection, bucket) };
+	default:
+		return match_stack(scope, bucket);
+	}
+}
+
+bool rule_check(const struct rule *rule, const struct selection *selection, GError **error)
+{
+	if (rule->subject == RULE_STATES && !selection->has_states)
+		return fail(error,
+			    "this profile has no VM states, so --fail-if '%s' cannot be judged",
+			    rule->text);
+	if (rule->subject == RULE_WAITING && !selection->profile->wall)
+		return fail(error, "--fail-if '%s' needs a profile taken with --wall", rule->text);
+	return true;
 }
 
 static struct count count_rule(const struct rule *rule, const struct selection *selection)
 {
-	struct count count = { .total = selection->total.value };
+	struct rule_scope scope = rule_scope(rule, selection);
+	struct count count = { .total = selection->total.value, .named = scope.named };
 
-	if (rule->zone) {
-		count_zone(&count, rule, selection);
-		return count;
-	}
-	if (rule->regex) {
-		count_function(&count, rule, selection);
-		return count;
-	}
-	count.named = true;
 	for_each_bucket(bucket, selection) {
-		const struct labels *labels = &bucket->labels;
+		struct rule_match match = rule_match(&scope, bucket);
 
-		if (rule->subject == RULE_WAITING)
-			count_bucket(&count, bucket, labels->flags & LABEL_WAITING, false);
+		if (match.counts)
+			count.seen += bucket->value;
+		if (match.in_doubt)
+			continue;
+		if (match.counts)
+			count.surely += bucket->value;
 		else
-			count_bucket(&count, bucket, rule->states & 1U << labels->state,
-				     labels->state == STATE_UNKNOWN);
+			count.never += bucket->value;
 	}
+	g_free(scope.matches);
 	return count;
 }
 
@@ -283,14 +337,14 @@ static bool check_enough(const struct rule *rule, const struct selection *select
 		return true;
 	range.least = interval_end(range.least, (double)samples, -STANDARD_ERRORS);
 	range.most = interval_end(range.most, (double)samples, STANDARD_ERRORS);
-	if (samples >= MIN_SAMPLES && is_settled(rule, range))
+	if (samples >= RULE_MIN_SAMPLES && is_settled(rule, range))
 		return true;
 	return fail(
 		error,
 		"too few samples to judge --fail-if '%s': with only %s, %s may be anything from %.0f%% to %.0f%%; sample for longer, or raise -F",
 		rule->text, AMOUNT_TEXT(UNIT_SAMPLES, samples), rule->name,
-		samples < MIN_SAMPLES ? 0 : floor(range.least),
-		samples < MIN_SAMPLES ? 100 : ceil(range.most));
+		samples < RULE_MIN_SAMPLES ? 0 : floor(range.least),
+		samples < RULE_MIN_SAMPLES ? 100 : ceil(range.most));
 }
 
 bool rule_judge(const struct rule *rule, const struct selection *selection, struct verdict *verdict,
@@ -304,13 +358,7 @@ bool rule_judge(const struct rule *rule, const struct selection *selection, stru
 			error,
 			"no samples, so --fail-if '%s' cannot be judged: check the target and the filters",
 			rule->text);
-	if (rule->subject == RULE_STATES && !selection->has_states)
-		return fail(error,
-			    "this profile has no VM states, so --fail-if '%s' cannot be judged",
-			    rule->text);
-	if (rule->subject == RULE_WAITING && !selection->profile->wall)
-		return fail(error, "--fail-if '%s' needs a profile taken with --wall", rule->text);
-	if (!check_missing(rule, selection, &range, error) ||
+	if (!rule_check(rule, selection, error) || !check_missing(rule, selection, &range, error) ||
 	    !check_enough(rule, selection, range, error))
 		return false;
 	count = count_rule(rule, selection);

@@ -1,17 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Pairs the functions of two profiles, and tells a change from noise.
- *
- * An edit moves lines, so a function is paired by its file and name wherever that name occurs only
- * once in the file on each side. Other functions are paired by file and first line. Pairing is done
- * by interning the functions of both sides in scratch profiles, where equal ones get equal ids.
- */
+/* Sets two profiles side by side: chooses what their costs are of, and compares shares. */
 #include "view/diff/diff.h"
+
+#include "profile/lost.h"
+#include "profile/run.h"
 
 #include <math.h>
 
 /*
- * A change is noise up to this many standard errors. A table has many rows, and at the usual limit
+ * A change of share is noise up to this many standard errors. A table has many rows, and at the usual limit
  * of two, about one row in twenty would seem to move by chance.
  */
 #define NOISE_LIMIT 3
@@ -59,108 +56,6 @@ struct change diff_change(const struct diff *diff, uint64_t before, uint64_t aft
 	return change;
 }
 
-/* Interns functions by place and by name, with ids that both sides share. */
-struct pairing {
-	struct profile *by_place, *by_name;
-	GHashTable *repeated; /* the ids in by_name that one side has twice */
-};
-
-static uint32_t name_id(struct pairing *pairing, struct function function)
-{
-	function.line = 0;
-	return profile_function(pairing->by_name, &function);
-}
-
-/* Names are learnt from call sites, so one side may lack a name that the other has found. */
-static struct function named_function(struct pairing *pairing, const struct selection *selection,
-				      uint32_t id)
-{
-	struct function function = function_mapped(selection->labels, id);
-	uint32_t place = profile_function(pairing->by_place, &function);
-
-	if (!*function.name)
-		function.name = profile_function_at(pairing->by_place, place)->name;
-	return function;
-}
-
-static void find_repeated_names(struct pairing *pairing, const struct selection *selection)
-{
-	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-
-	for (uint32_t id = 0; id < selection->profile->functions->len; id++) {
-		void *name =
-			GUINT_TO_POINTER(name_id(pairing, named_function(pairing, selection, id)));
-
-		if (!g_hash_table_add(seen, name))
-			g_hash_table_add(pairing->repeated, name);
-	}
-}
-
-/*
- * Gives each function of one side its id in diff->common. A unique name is interned without its
- * line.
- */
-static void pair_side(struct diff *diff, struct pairing *pairing, enum side side)
-{
-	const struct selection *selection = diff->sides[side];
-	uint32_t slots = function_slots(selection->profile);
-
-	diff->functions[side] = g_new(uint32_t, slots);
-	for (uint32_t slot = 0; slot < slots; slot++) {
-		struct function function = named_function(pairing, selection, slot_function(slot));
-		uint32_t line = function.line, id;
-
-		if (*function.name &&
-		    !g_hash_table_contains(pairing->repeated,
-					   GUINT_TO_POINTER(name_id(pairing, function))))
-			function.line = 0;
-		/* Folded stacks do not say what kind a function without a file is. */
-		if (!*function.file && function.kind == FUNCTION_MARKER)
-			function.kind = FUNCTION_BUILTIN;
-		id = profile_function(diff->common, &function);
-		diff->functions[side][slot] = id;
-		diff->lines[function_slot(id)] = line;
-	}
-}
-
-static void pair_functions(struct diff *diff)
-{
-	g_autoptr(profile_t) by_place = profile_new();
-	g_autoptr(profile_t) by_name = profile_new();
-	g_autoptr(GHashTable) repeated = g_hash_table_new(NULL, NULL);
-	struct pairing pairing = { by_place, by_name, repeated };
-
-	for (int side = 0; side < SIDES; side++)
-		for (uint32_t id = 0; id < diff->sides[side]->profile->functions->len; id++)
-			named_function(&pairing, diff->sides[side], id);
-	for (int side = 0; side < SIDES; side++)
-		find_repeated_names(&pairing, diff->sides[side]);
-	for (int side = 0; side < SIDES; side++)
-		pair_side(diff, &pairing, side);
-}
-
-/* Whether the sides have a source file in common, or one of them has no source files at all. */
-static bool shares_files(const struct diff *diff)
-{
-	g_autoptr(GHashTable) earlier = g_hash_table_new(g_str_hash, g_str_equal);
-	bool any_later = false;
-
-	for (int side = 0; side < SIDES; side++) {
-		for (uint32_t id = 0; id < diff->sides[side]->profile->functions->len; id++) {
-			struct function function = function_mapped(diff->sides[side]->labels, id);
-
-			if (function.kind != FUNCTION_SOURCE || !*function.file)
-				continue;
-			if (side == BEFORE)
-				g_hash_table_add(earlier, (char *)function.file);
-			else if (g_hash_table_contains(earlier, function.file))
-				return true;
-			any_later = side == AFTER;
-		}
-	}
-	return !any_later || !g_hash_table_size(earlier);
-}
-
 static bool comparable(const struct selection *before, const struct selection *after,
 		       GError **error)
 {
@@ -176,7 +71,47 @@ static bool comparable(const struct selection *before, const struct selection *a
 	return true;
 }
 
-struct diff *diff_new(const struct selection *before, const struct selection *after, GError **error)
+bool is_whole_run(const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+
+	return profile_is_launched(profile) && profile_is_complete(profile) &&
+	       !selection->from_ms && selection->to_ms == profile->duration_ms;
+}
+
+static double seconds_covered(const struct selection *selection)
+{
+	return (selection->to_ms - selection->from_ms) / 1000.0;
+}
+
+static enum basis choose_basis(const struct selection *before, const struct selection *after)
+{
+	if (is_whole_run(before) && is_whole_run(after))
+		return BASIS_RUN;
+	/* A file that does not say how long it took can only be taken as a whole. */
+	if (seconds_covered(before) <= 0 || seconds_covered(after) <= 0)
+		return BASIS_RUN;
+	return BASIS_SECOND;
+}
+
+static double price_of(const struct diff *diff, enum side side)
+{
+	const struct selection *selection = diff->sides[side];
+	const struct profile *profile = selection->profile;
+	double price = diff->is_time ? selection_period_ms(selection) / 1000 : 1;
+
+	/* Lost time was spent too. Without its share, the side that lost more would look cheaper. */
+	if (profile->unit == UNIT_SAMPLES)
+		price *= 1 + (double)profile->lost / (double)profile_total(profile);
+	if (diff->basis == BASIS_OPERATION)
+		return price / (double)diff->operations[side];
+	if (diff->basis == BASIS_SECOND)
+		return price / seconds_covered(selection);
+	return profile_is_complete(profile) ? price / profile_runs(profile) : price;
+}
+
+struct diff *diff_new(const struct selection *before, const struct selection *after,
+		      const uint64_t operations[SIDES], GError **error)
 {
 	struct diff *diff;
 
@@ -186,13 +121,16 @@ struct diff *diff_new(const struct selection *before, const struct selection *af
 	*diff = (struct diff){
 		.sides = { before, after },
 		.draws = { effective_draws(before), effective_draws(after) },
-		.common = profile_new(),
-		.lines = g_new0(uint32_t, function_slot(function_slots(before->profile) +
-							function_slots(after->profile))),
+		.basis = operations ? BASIS_OPERATION : choose_basis(before, after),
+		.is_time = selection_period_ms(before) > 0 && selection_period_ms(after) > 0,
 	};
-	pair_functions(diff);
+	for (int side = 0; side < SIDES; side++) {
+		diff->operations[side] = operations ? operations[side] : 0;
+		diff->prices[side] = price_of(diff, side);
+		diff->sampling[side] = sampling_of(diff->sides[side], diff->basis);
+	}
+	diff_pair_functions(diff);
 	diff->labels = function_labels_new(diff->common, NULL);
-	diff->shares_files = shares_files(diff);
 	return diff;
 }
 
@@ -202,8 +140,10 @@ void diff_free(struct diff *diff)
 		return;
 	function_labels_free(diff->labels);
 	profile_free(diff->common);
-	g_free(diff->functions[BEFORE]);
-	g_free(diff->functions[AFTER]);
-	g_free(diff->lines);
+	for (int side = 0; side < SIDES; side++) {
+		g_clear_pointer(&diff->sampling[side].steps, g_array_unref);
+		g_free(diff->functions[side]);
+		g_free(diff->moved[side]);
+	}
 	g_free(diff);
 }
