@@ -54,11 +54,11 @@ CASES = {
         guest_pace=Pace(1499, 4)),
     "boundaries": Case("accuracy/boundaries.lua", tasks(
         "pcall ? protected", "xpcall ? handled", "__index indexed", "__add added",
-        "variadic (spread|select)", "(hand_over|handed)", "sort ? sorted",
+        "variadic (spread|select)", "(hand_over|handed)", "sort by_order sorted",
         "sort_in_c (qsort|__index) ? compared", "outer ? yield",
         "outer ? resume ? (resumed|yield)")),
     "brief": Case("accuracy/brief.lua", tasks(
-        "left select", "left pcall ? left_variadic left_leaf floor",
+        "left select", "left pcall left_guarded left_variadic left_leaf floor",
         "right right_middle __index right_leaf abs")),
     "switching": Case("accuracy/switching.lua", tasks(
         "switching ticks ? (step|yield)", "closures outer inner")),
@@ -73,8 +73,8 @@ CASES = {
         pace=Pace(997, 3), guest_pace=Pace(251, 4)),
     "callers": Case("callers.lua", ("main clock", "main handle clock",
                                     "main handle (encode|decode) checksum")),
-    "callback": Case("callback.lua", ("main clock", "main scrub gsub ?"), {"gsub": 100}),
-    "finalizer": Case("finalizer.lua", ("main clock", "main collectgarbage ? release",
+    "callback": Case("callback.lua", ("main clock", "main scrub gsub keep"), {"gsub": 100}),
+    "finalizer": Case("finalizer.lua", ("main clock", "main collectgarbage __gc release",
                                         "main make_garbage (newproxy|getmetatable)"),
                       {"release": 100}),
     "coroutines": Case("coroutines.lua", ("main clock",

@@ -6,7 +6,7 @@ import re
 def calls_made(rounds):
     """{function: calls} in the zone "counted" of calls.lua."""
     each_round = {"first": 1, "second": 1, "fixed": 4, "vararg": 2, "select": 2, "pcall": 1,
-                  "calls.lua:13": 1, "cosh": 2, "rep": 1, "__index": 1}
+                  "protected": 1, "cosh": 2, "rep": 1, "index": 1}
     return {"fib": 1973, "deep": 200, "deep_vararg": 150,
             **{name: count * rounds for name, count in each_round.items()}}
 

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The true stacks of workloads/native/cases.lua, and what it takes to compare a profile to them."""
-import functools
 import re
 from collections import Counter
 
@@ -38,22 +37,14 @@ def build_module(path, *flags):
                      f"-I{fetch('luajit')}/usr/include/luajit-2.1", *flags)
 
 
-@functools.cache
-def lua_names():
-    """{first line: name} of the functions of cases.lua, as call sites do not name them all."""
-    found = (re.search(r"(?:local function |function cases\.|\b(?=__index =))(\w+)", line)
-             for line in CASES.read_text().splitlines())
-    return {str(number): match[1] for number, match in enumerate(found, 1) if match}
-
-
 def plain(stack):
     """A stack as bare names joined by spaces, less any interrupt that came upon it."""
     words = []
     for frame in stack:
         if frame.startswith("asm_"):
             break
-        name = frame.removeprefix("cases.lua:")
-        words.append(lua_names().get(name, name))
+        # Namesakes are shown with their lines.
+        words.append(re.sub(r"^cases\.lua:(\w+)(:\d+)?$", r"\1", frame))
     return " ".join(words)
 
 

@@ -126,10 +126,9 @@ def test_files_with_one_base_name_stay_apart(backend, tmp_path):
     for plugin in ("auth", "cors"):
         (tmp_path / plugin).mkdir()
         (tmp_path / plugin / "handler.lua").write_text(
-            "return function() local x = 0 for i = 1, 1e6 do x = x + i % 7 end end")
+            "return { access = function() local x = 0 for i = 1, 1e6 do x = x + i % 7 end end }")
     (tmp_path / "main.lua").write_text("""
-        local plugins = { { access = dofile("auth/handler.lua") },
-                          { access = dofile("cors/handler.lua") } }
+        local plugins = { dofile("auth/handler.lua"), dofile("cors/handler.lua") }
         while os.clock() < 0.4 do plugins[1].access() plugins[2].access() end""")
     stacks = folded("--backend", backend, "-F", 997, "--", *lua_command(tmp_path / "main.lua"),
                     cwd=tmp_path)

@@ -14,8 +14,8 @@ BUILDS = ["luajit", *(pytest.param(name, marks=pytest.mark.once)
 SETTING_UP = ("main (clock|cdef|new|print|format)", "main require luaopen_ffi")
 POLL = 7
 # For each way of calling in chain.lua, the frames above its loop.
-CHAINS = {"calls": "(one|two|five)", "tail_calls": "(one|two|five|?)", "varargs": "(one|two|five)",
-          "pcall": "pcall (one|two|five|?)", "metamethods": "(__add|two|__mul)",
+CHAINS = {"calls": "(one|two|five)", "tail_calls": "(one|two|five)", "varargs": "(one|two|five)",
+          "pcall": "pcall (one|two|five)", "metamethods": "(__add|two|__mul)",
           "metatype": "(__add|two|__mul)"}
 
 
@@ -110,7 +110,7 @@ def test_vector_methods_have_their_share(way, tmp_path):
     lines = {name: f"vectors.lua:{number}" for name, text in operations.items()
              for number, line in enumerate(source, 1) if text in line}
     paths = ["main drive check", "main drive fly unit length dot",
-             "main drive fly (__add|__sub|__mul|new|?)"]
+             "main drive fly (__add|__sub|__mul|new)"]
     by_line, _ = measure("vectors.lua", way, paths, tmp_path, lines.values())
     shares = {name: by_line[lines[name]] for name in operations}
     assert sum(shares.values()) > 70

@@ -156,8 +156,7 @@ def test_coroutines_that_switch_fast_have_their_share_and_whole_stacks(coroutine
     quick, slow = total("run_quick"), total("run_slow")
     assert quick + slow > 0.93 * sum(stacks.values())
     assert_share(quick, quick + slow, truth(result.stdout + result.stderr)["run_quick"], 2)
-    # The coroutines' functions have no names, and are known by their first lines.
-    assert total("run_quick", 14) > 0.8 * quick and total("run_slow", 21) > 0.9 * slow
+    assert total("run_quick", "quick") > 0.8 * quick and total("run_slow", "slow") > 0.9 * slow
     assert total("run_quick", 21) + total("run_slow", 14) < 0.01 * (quick + slow)
     if coroutines == 4:
         assert total("run_quick", "work") > 0.75 * quick

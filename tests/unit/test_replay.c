@@ -264,7 +264,8 @@ START_TEST(a_tick_and_a_poll_give_the_same_names_and_zones)
 	attach_at_first_stop(BUILD, "named");
 	for (size_t i = 0; i < G_N_ELEMENTS(ways); i++) {
 		ways[i]();
-		ck_assert_str_eq(named_stack(2), "pcall ?:163 gsub ?:163 settle:159 stop:8 raise");
+		ck_assert_str_eq(named_stack(2),
+				 "pcall handle:163 gsub ?:163 settle:159 stop:8 raise");
 		ck_assert_uint_eq(sample.labels.state, VMTOP_C);
 		ck_assert_uint_eq(sample.labels.detail, VMTOP_FFI);
 		ck_assert_uint_eq(sample.zone_count, 2);
@@ -277,8 +278,8 @@ END_TEST
 START_TEST(a_stack_that_is_too_deep_keeps_both_ends)
 {
 	g_autoptr(GRegex) ends = g_regex_new(
-		"^\\?:206 \\?:173( descend:170)+ descend \\.\\.\\.( descend:170)+ stop:8 raise$", 0,
-		0, NULL);
+		"^\\?:206 deep:173( descend:170)+ descend \\.\\.\\.( descend:170)+ stop:8 raise$",
+		0, 0, NULL);
 
 	attach_at_first_stop(BUILD, "deep");
 	name_last_stop();

@@ -1,7 +1,7 @@
 -- SPDX-License-Identifier: GPL-2.0-only
 -- Runs tasks in turn, and prints each one's share of the CPU time by the process's own clock.
 -- A workload's arguments are the number of seconds and, for tasks drawn by lot, `at-random`.
-return function(tasks)
+local function measure(tasks)
   local spent, total = {}, 0
   local deadline = os.clock() + (tonumber(arg[1]) or 5)
   local is_random = arg[2] == "at-random"
@@ -18,3 +18,5 @@ return function(tasks)
   end
   for name, time in pairs(spent) do print(("truth %s %.1f"):format(name, 100 * time / total)) end
 end
+
+return measure

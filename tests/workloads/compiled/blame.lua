@@ -9,12 +9,12 @@ local text = ffi.new("char[?]", 30001, ("a"):rep(30000))
 local totals = { calls = 0 }
 
 local ways = {}
-ways.format = function(i) return string.format("%d is %.4f", i, i / 3) end
-ways.trigonometry = function(i) return sin(i) + sin(i / 3) + exp(2 / i) end
-ways["repeat"] = function(i) return string.rep("ab", 500 + i % 2) end
-ways.foreign = function() return ffi.C.strlen(text) end
-ways.allocation = function(i) return { i, -i } end
-local costly = ways[arg[2]]
+ways.format = { costly = function(i) return string.format("%d is %.4f", i, i / 3) end }
+ways.trigonometry = { costly = function(i) return sin(i) + sin(i / 3) + exp(2 / i) end }
+ways["repeat"] = { costly = function(i) return string.rep("ab", 500 + i % 2) end }
+ways.foreign = { costly = function() return ffi.C.strlen(text) end }
+ways.allocation = { costly = function(i) return { i, -i } end }
+local costly = ways[arg[2]].costly
 
 local function count(i)
   if i < 0 then totals.negative = true end

@@ -11,37 +11,40 @@ function ways.calls()
   local function one(x) return x / K end
   local function two(x) return x / K / K end
   local function five(x) return x / K / K / K / K / K end
-  return function(x)
+  local function drive(x)
     for _ = 1, ROUNDS do x = five(two(one(x))) end
     return x
-  end, one, two, five
+  end
+  return drive, one, two, five
 end
 
 function ways.tail_calls()
   local function five(x) return x / K / K / K / K / K end
   local function two(x) return five(x / K / K) end
   local function one(x) return two(x / K) end
-  return function(x)
+  local function drive(x)
     for _ = 1, ROUNDS do x = one(x) end
     return x
-  end, one, two, five
+  end
+  return drive, one, two, five
 end
 
 function ways.varargs()
   local function one(...) return (...) / K end
   local function two(_, ...) return (...) / K / K end
   local function five(...) return select(2, ...) / K / K / K / K / K end
-  return function(x)
+  local function drive(x)
     for _ = 1, ROUNDS do x = five(0, (two(0, (one(x))))) end
     return x
-  end, one, two, five
+  end
+  return drive, one, two, five
 end
 
 function ways.pcall()
   local function one(x) return x / K end
   local function two(x) return x / K / K end
   local function five(x) return x / K / K / K / K / K end
-  return function(x)
+  local function drive(x)
     local _
     for round = 1, ROUNDS do
       _, x = pcall(one, x)
@@ -49,7 +52,8 @@ function ways.pcall()
       _, x = pcall(five, x)
     end
     return x
-  end, one, two, five
+  end
+  return drive, one, two, five
 end
 
 local function through_metatable(new)
@@ -59,10 +63,11 @@ local function through_metatable(new)
   function methods.two(_, x) return x / K / K end
   function meta.__mul(_, x) return x / K / K / K / K / K end
   local object = new(meta)
-  return function(x)
+  local function drive(x)
     for _ = 1, ROUNDS do x = object * object:two(object + x) end
     return x
-  end, meta.__add, methods.two, meta.__mul
+  end
+  return drive, meta.__add, methods.two, meta.__mul
 end
 
 function ways.metamethods()

@@ -216,6 +216,13 @@ char *source_read_as(pid_t pid, const char *file, int64_t *written_ns)
 	return text;
 }
 
+char *source_read_in(const struct fs_context *fs_context, const char *file)
+{
+	int fd = fs_context_open(fs_context, file);
+
+	return fd < 0 ? NULL : read_text(fd, file, NULL, NULL);
+}
+
 char *source_read(const struct profile *profile, const char *file, const char *source_dir,
 		  GError **error)
 {

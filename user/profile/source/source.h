@@ -3,6 +3,7 @@
 #ifndef PROFILE_SOURCE_H
 #define PROFILE_SOURCE_H
 
+#include "base/input_file.h"
 #include "profile/profile.h"
 
 #include <sys/types.h>
@@ -32,5 +33,8 @@ char *source_read(const struct profile *profile, const char *file, const char *s
  * the epoch at which the file was last written to or put in its place.
  */
 char *source_read_as(pid_t pid, const char *file, int64_t *written_ns);
+
+/* The same, with a root and rights that were noted earlier; or NULL. */
+char *source_read_in(const struct fs_context *fs_context, const char *file);
 
 #endif

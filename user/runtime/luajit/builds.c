@@ -11,6 +11,7 @@
 #include "runtime/luajit/heap/heap.h"
 #include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/luajit.h"
+#include "runtime/luajit/names/names.h"
 #include "runtime/luajit/stack/stack.h"
 
 static void build_free(void *data)
@@ -20,6 +21,7 @@ static void build_free(void *data)
 	g_hash_table_unref(state->vms_by_global);
 	g_ptr_array_unref(state->vms);
 	lj_protos_free(state->protos);
+	lj_names_free(state->names);
 	lj_builtins_free(state->builtins);
 	g_free(state->poll);
 	g_free(state);
@@ -59,6 +61,7 @@ bool luajit_add_build(struct process *process, struct lj_process *shared,
 	state->vms = g_ptr_array_new_with_free_func(lj_vm_free);
 	state->vms_by_global = g_hash_table_new(NULL, NULL);
 	state->protos = lj_protos_new();
+	state->names = lj_names_new(process);
 	state->builtins = lj_builtins_new();
 	state->jit = shared->jit;
 	g_ptr_array_add(shared->builds, state);

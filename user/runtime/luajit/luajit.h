@@ -78,6 +78,7 @@ struct luajit {
 	bool has_too_many; /* a VM was left out for lack of room */
 
 	struct lj_protos *protos;
+	struct lj_names *names;
 	struct lj_builtins *builtins;
 	struct lj_jit *jit;   /* the shared one */
 	struct lj_poll *poll; /* NULL until the first poll; freed with g_free() */
@@ -244,6 +245,9 @@ uint64_t lj_table_get(const struct lj_view *lua, uint64_t table, uint64_t string
 /* The object under a key if it is of this type, or 0. */
 uint64_t lj_table_object(const struct lj_view *lua, uint64_t table, const char *key,
 			 enum lj_type type);
+
+/* The value of a Lua closure's upvalue, or LJ_NIL_VALUE. */
+uint64_t lj_upvalue(const struct lj_view *lua, uint64_t closure, uint32_t index);
 
 /* What a GCfunc says of itself. If it is none, the id and the prototype are 0. */
 struct lj_frame lj_closure(const struct lj_view *lua, uint64_t function);

@@ -95,6 +95,21 @@ uint64_t lj_table_object(const struct lj_view *lua, uint64_t table, const char *
 	return lj_value_as(lua->layout, lj_table_field(lua, table, key), type);
 }
 
+/* GCfuncL.uvptr[index]->v (lj_obj.h). */
+uint64_t lj_upvalue(const struct lj_view *lua, uint64_t closure, uint32_t index)
+{
+	const struct lj_layout *layout = lua->layout;
+	uint64_t object = lj_read_ref(lua, closure + LJ_FUNCTION_UPVALUES(layout) +
+						   (uint64_t)LJ_REF_SIZE(layout) * index);
+	uint64_t value;
+
+	if (!lj_is(lua, closure, LJ_FUNCTION) || !lj_is(lua, object, LJ_UPVALUE) ||
+	    !memory_read(lua->memory, &value, lj_read_ref(lua, object + LJ_UPVALUE_POINTER(layout)),
+			 sizeof(value)))
+		return LJ_NIL_VALUE;
+	return value;
+}
+
 struct lj_frame lj_closure(const struct lj_view *lua, uint64_t function)
 {
 	struct lj_frame frame = { .function = function };

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A Lua function has no name of its own. It is shown under the name of the variable or field
- * through which it was called, as in a Lua traceback.
+ * What a call instruction calls: the name of the variable or field, as in a Lua traceback, and what
+ * that holds. A function takes this name only if it has no other: see ../names/names.c.
  *
  * The name is found as lj_debug_funcname() and lj_debug_slotname() in lj_debug.c find it. Operand A
  * of the call instruction is the slot of the function. If a local variable has that slot, that is
@@ -9,11 +9,8 @@
  * which names a global, a field or an upvalue, or copies another slot. A frame that any other
  * instruction made is a metamethod.
  *
- * That name is wrong after a tail call, which replaces the function and keeps the frame. A profile
- * shows one name for a function everywhere, so the search also works out what the variable holds
- * now. The name is LJ_NAME_CHECKED, and final, if that is the callee. If it is another Lua
- * function, that function's tail calls are tried as call sites. If the value cannot be read, the
- * name is LJ_NAME_GUESSED, and a later sample may improve on it.
+ * That name is wrong after a tail call, which replaces the function and keeps the frame. So the
+ * search also works out what the variable holds now.
  */
 #include "runtime/luajit/stack/stack.h"
 
@@ -23,10 +20,8 @@
 
 #include <string.h>
 
-#define TRIES_MAX 64	       /* call sites tried for one function */
 #define EXPRESSION_DEPTH_MAX 8 /* steps in an expression such as a.b.c */
 #define INHERITANCE_MAX 8      /* __index tables followed */
-#define TAIL_CALLS_MAX 16      /* tail calls tried for one call site */
 
 /* VARNAME__MAX in lj_debug.h. A lower byte stands alone for a for loop's hidden variable. */
 #define FIRST_NAME_BYTE 7
@@ -55,31 +50,40 @@ static uint32_t read_uleb128(const uint8_t **at, const uint8_t *end)
 /*
  * GCproto.varinfo is a list that ends with a zero byte: see debug_varname() in lj_debug.c. An entry
  * is a name, the start of its scope relative to the previous entry's, and the length of the scope.
- * Of the variables in scope at a position, the n-th has slot n.
  */
-const char *lj_local_name(const struct lj_proto *proto, uint32_t position, uint32_t slot)
+struct lj_locals lj_locals_begin(const struct lj_proto *proto)
 {
 	size_t size = 0;
 	const uint8_t *at = lj_proto_bytes(proto, proto->is.local_names, &size);
-	const uint8_t *end = at ? at + size : NULL;
-	uint32_t start = 0;
 
-	while (at && at < end && *at) {
-		const char *name = *at < FIRST_NAME_BYTE ? "" : (const char *)at;
-		uint32_t length;
+	return (struct lj_locals){ .at = at, .end = at ? at + size : NULL };
+}
 
-		if (*name)
-			at = memchr(at, '\0', end - at);
-		if (!at)
-			break;
-		at++;
-		start += read_uleb128(&at, end);
-		length = read_uleb128(&at, end);
-		if (start > position)
-			break;
-		if (position - start < length && !slot--)
-			return name;
-	}
+bool lj_locals_next(struct lj_locals *locals)
+{
+	const uint8_t *at = locals->at;
+
+	if (at == locals->end || !*at)
+		return false;
+	locals->name = *at < FIRST_NAME_BYTE ? "" : (const char *)at;
+	if (*locals->name)
+		at = memchr(at, '\0', locals->end - at);
+	if (!at)
+		return false;
+	locals->at = at + 1;
+	locals->start += read_uleb128(&locals->at, locals->end);
+	locals->length = read_uleb128(&locals->at, locals->end);
+	return true;
+}
+
+/* Of the variables in scope at a position, the n-th has slot n. */
+const char *lj_local_name(const struct lj_proto *proto, uint32_t position, uint32_t slot)
+{
+	struct lj_locals locals = lj_locals_begin(proto);
+
+	while (lj_locals_next(&locals) && locals.start <= position)
+		if (position - locals.start < locals.length && !slot--)
+			return locals.name;
 	return NULL;
 }
 
@@ -89,6 +93,8 @@ const char *lj_upvalue_name(const struct lj_proto *proto, uint32_t index)
 	size_t size = 0;
 	const char *name = (const char *)lj_proto_bytes(proto, proto->is.upvalue_names, &size);
 
+	/* GCproto.varinfo comes next. */
+	size = MIN(size, proto->is.local_names - proto->is.upvalue_names);
 	while (name && memchr(name, '\0', size)) {
 		if (!index--)
 			return name;
@@ -102,18 +108,6 @@ const char *lj_upvalue_name(const struct lj_proto *proto, uint32_t index)
 static uint64_t value_at(const struct lj_view *lua, uint64_t address)
 {
 	return memory_number(lua->memory, address, LJ_SLOT_SIZE) ?: LJ_NIL_VALUE;
-}
-
-/* The value at GCfuncL.uvptr[index]->v (lj_obj.h). */
-static uint64_t upvalue(const struct lj_view *lua, uint64_t closure, uint32_t index)
-{
-	const struct lj_layout *layout = lua->layout;
-	uint64_t object = lj_read_ref(lua, closure + LJ_FUNCTION_UPVALUES(layout) +
-						   (uint64_t)LJ_REF_SIZE(layout) * index);
-
-	if (!lj_is(lua, closure, LJ_FUNCTION) || !lj_is(lua, object, LJ_UPVALUE))
-		return LJ_NIL_VALUE;
-	return value_at(lua, lj_read_ref(lua, object + LJ_UPVALUE_POINTER(layout)));
 }
 
 /* table[key], through __index where that is a table. */
@@ -131,7 +125,7 @@ static uint64_t inherited_field(const struct lj_view *lua, uint64_t table, uint6
 }
 
 /* By the mode of operand A in BCDEF (lj_bc.h): "dst" is one slot, and "base" all from A up. */
-static bool writes_slot(uint32_t instruction, uint32_t slot)
+bool lj_writes_slot(uint32_t instruction, uint32_t slot)
 {
 	uint32_t a = LJ_OPERAND_A(instruction);
 
@@ -172,9 +166,9 @@ static struct origin trace_back(const struct lj_view *lua, const struct lj_calls
 			site->base ? value_at(lua, site->base + LJ_SLOT_SIZE * slot) : LJ_NIL_VALUE;
 		return origin;
 	}
-	while (position > 1 && !writes_slot(instruction, slot))
+	while (position > 1 && !lj_writes_slot(instruction, slot))
 		instruction = lj_proto_instruction(proto, --position);
-	if (!writes_slot(instruction, slot) || depth == EXPRESSION_DEPTH_MAX)
+	if (!lj_writes_slot(instruction, slot) || depth == EXPRESSION_DEPTH_MAX)
 		return origin;
 
 	switch (LJ_OPCODE(instruction)) {
@@ -182,7 +176,7 @@ static struct origin trace_back(const struct lj_view *lua, const struct lj_calls
 		return trace_back(lua, site, position, LJ_OPERAND_D(instruction), depth + 1);
 	case LJ_OP_UGET:
 		origin.name = g_strdup(lj_upvalue_name(proto, LJ_OPERAND_D(instruction)));
-		origin.value = upvalue(lua, site->closure, LJ_OPERAND_D(instruction));
+		origin.value = lj_upvalue(lua, site->closure, LJ_OPERAND_D(instruction));
 		return origin;
 	case LJ_OP_GGET:
 		key = lj_proto_object(lua->layout, proto, LJ_OPERAND_D(instruction));
@@ -245,96 +239,14 @@ struct lj_callee lj_callsite_callee(const struct lj_view *lua, const struct lj_c
 				   lj_value_as(lua->layout, origin.value, LJ_CDATA) };
 }
 
-uint64_t lj_callsite_closure(const struct lj_view *lua, const struct lj_callsite *site,
-			     const struct lj_proto *callee)
-{
-	struct lj_callee called = lj_callsite_callee(lua, site);
-
-	g_free(called.name);
-	return lj_closure(lua, called.closure).proto == callee->address ? called.closure : 0;
-}
-
-static bool is_tail_call(uint32_t instruction)
-{
-	return LJ_OPCODE(instruction) == LJ_OP_CALLT || LJ_OPCODE(instruction) == LJ_OP_CALLMT;
-}
-
-enum verdict {
-	UNKNOWN,   /* the variable cannot be read, or holds no Lua function */
-	CONFIRMED, /* it holds the callee */
-	REFUTED,   /* it holds another Lua function */
-};
-
-/*
- * Names @callee if the site's variable holds it. A tail call leaves no frame, so the variable may
- * hold the function that was replaced: the true name is then at that function's own tail call.
- */
-static enum verdict name_from(const struct lj_view *lua, const struct lj_callsite *site,
-			      struct lj_proto *callee, int *tail_calls)
+/* A parameter's name says what the caller does with any function, so it names none. */
+void lj_callsite_name(const struct lj_view *lua, const struct lj_callsite *site,
+		      struct lj_proto *callee)
 {
 	struct lj_callee called = lj_callsite_callee(lua, site);
 	g_autofree char *name = called.name;
 	uint64_t held = lj_closure(lua, called.closure).proto;
-	struct lj_callsite next = { .closure = called.closure };
 
-	if (!held)
-		return UNKNOWN;
-	if (held == callee->address) {
-		if (name)
-			lj_proto_set_name(callee, name,
-					  called.is_parameter ? LJ_NAME_GUESSED : LJ_NAME_CHECKED);
-		return CONFIRMED;
-	}
-	next.caller = lj_proto_at(lua, held);
-	if (!next.caller || !next.caller->bytes)
-		return REFUTED;
-	for (; next.position < next.caller->is.instructions; next.position++)
-		if (is_tail_call(lj_proto_instruction(next.caller, next.position)) &&
-		    ++*tail_calls <= TAIL_CALLS_MAX)
-			name_from(lua, &next, callee, tail_calls);
-	return REFUTED;
-}
-
-static bool wants_name(const struct lj_proto *callee)
-{
-	if (callee->function.kind != FUNCTION_SOURCE ||
-	    callee->function.name_rank == LJ_NAME_CHECKED)
-		return false;
-	if (callee->is.first_line)
-		return callee->tries < TRIES_MAX;
-	/*
-	 * With no first line, it is a main chunk, which gets no name, or it is stripped. A profile
-	 * tells stripped functions apart by name alone, so that must not change after the first
-	 * try.
-	 */
-	return !callee->is.lines && !callee->tries;
-}
-
-void lj_callsite_name(const struct lj_view *lua, const struct lj_callsite *site,
-		      struct lj_proto *callee)
-{
-	/*
-	 * The call's address. Its low bit marks a try without the caller's closure, so that the
-	 * site is tried again once that is known.
-	 */
-	uint64_t key = site->caller->entry + LJ_INSTRUCTION_SIZE * site->position + !site->closure;
-	enum verdict verdict;
-	int tail_calls = 0;
-
-	if (!wants_name(callee))
-		return;
-	for (int i = 0; i < LJ_SITES_REMEMBERED; i++)
-		if (callee->sites_tried[i] == key)
-			return;
-	verdict = name_from(lua, site, callee, &tail_calls);
-	/*
-	 * The variable may have been assigned since the sample, so a refuted site is tried again.
-	 */
-	callee->sites_tried[callee->tries++ % LJ_SITES_REMEMBERED] = verdict == REFUTED ? 0 : key;
-	if (verdict == UNKNOWN) {
-		g_autofree char *name = lj_callsite_callee(lua, site).name;
-
-		if (name)
-			lj_proto_set_name(callee, name, LJ_NAME_GUESSED);
-	}
+	if (name && !called.is_parameter && (!held || held == callee->address))
+		lj_proto_set_name(callee, name, held ? LJ_NAME_CALLED : LJ_NAME_GUESSED);
 }

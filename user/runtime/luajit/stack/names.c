@@ -2,7 +2,7 @@
 /* Gives each listed frame its function and line, and each zone its text. */
 #include "runtime/luajit/stack/stack.h"
 
-#include "runtime/luajit/luajit.h"
+#include "runtime/luajit/names/names.h"
 
 #include <string.h>
 
@@ -27,23 +27,11 @@ static const struct lj_callsite *find_site(const struct lj_stack *stack, unsigne
 	return site;
 }
 
-/* Whether the frame calls a Lua function that may still get a better name. */
-static bool callee_needs_name(const struct lj_stack *stack, unsigned int index)
-{
-	const struct lj_proto *callee = index ? stack->frames[index - 1].proto : NULL;
-
-	return callee && callee->function.name_rank < LJ_NAME_CHECKED;
-}
-
 static void name_frames(struct lj_stack *stack, struct sample *sample)
 {
 	struct sample_frame *named = sample->frames + sample->frame_count;
 	const struct lj_view *lua = stack->lua;
 
-	/*
-	 * Outermost first. To check a callee's name takes its caller's closure, and an inlined
-	 * caller has none on the stack: it is found through the call site one frame further out.
-	 */
 	for (unsigned int i = stack->count; i--;) {
 		struct lj_named_frame *frame = &stack->frames[i];
 		const struct lj_callsite *site = find_site(stack, i, &(struct lj_callsite){});
@@ -55,10 +43,8 @@ static void name_frames(struct lj_stack *stack, struct sample *sample)
 		} else if (!frame->proto) {
 			named[i].function = lj_builtin_function(lua, stack->vm, &frame->raw,
 								frame->foreign, site);
-		} else if (site) {
-			lj_callsite_name(lua, site, frame->proto);
-			if (frame->inlined && callee_needs_name(stack, i))
-				frame->raw.function = lj_callsite_closure(lua, site, frame->proto);
+		} else {
+			lj_find_name(stack, frame->proto, site);
 		}
 	}
 	/*

@@ -82,13 +82,17 @@ bool lj_cframe_runs_lua(struct unwinder *reader, const struct lj_layout *layout,
 /* arch/: the return address of a call made by a trace whose GCtrace.spadjust is @frame_size. */
 uint64_t lj_trace_return_address(const struct lj_stack_copy *copy, uint64_t frame_size);
 
-/* callsite.c names Lua functions after the variables and fields through which they are called. */
-
+/* Where a Lua function's name is from, for function.name_rank: see ../names/names.c. */
 enum lj_name_rank {
 	LJ_UNNAMED,
-	LJ_NAME_GUESSED, /* a parameter's, or one that a tail call may have made wrong */
-	LJ_NAME_CHECKED, /* the variable was seen to hold this function */
+	LJ_NAME_GUESSED, /* a call site, whose name a tail call may have made wrong */
+	LJ_NAME_CALLED,	 /* a call site whose variable was seen to hold this function */
+	LJ_NAME_FIELD,	 /* the key under which a table holds it */
+	LJ_NAME_UPVALUE, /* a local variable of its own chunk */
+	LJ_NAME_DEFINED, /* its definition, which may also show that it has none */
 };
+
+/* callsite.c reads variables' names, and what calls call, from a function's bytecode. */
 
 struct lj_callsite {
 	const struct lj_proto *caller;
@@ -103,6 +107,18 @@ struct lj_callsite {
 const char *lj_local_name(const struct lj_proto *proto, uint32_t position, uint32_t slot);
 const char *lj_upvalue_name(const struct lj_proto *proto, uint32_t index);
 
+/* Goes through all of a function's local variables, in the order of their declarations. */
+struct lj_locals {
+	const char *name;
+	uint32_t start, length; /* of its scope, in instructions */
+	const uint8_t *at, *end;
+};
+
+struct lj_locals lj_locals_begin(const struct lj_proto *proto);
+bool lj_locals_next(struct lj_locals *locals);
+
+bool lj_writes_slot(uint32_t instruction, uint32_t slot);
+
 /* What a call instruction calls. */
 struct lj_callee {
 	char *name; /* or NULL; the caller frees it */
@@ -112,10 +128,6 @@ struct lj_callee {
 };
 
 struct lj_callee lj_callsite_callee(const struct lj_view *lua, const struct lj_callsite *site);
-
-/* The closure that this site calls, if it is one of @callee; or 0. */
-uint64_t lj_callsite_closure(const struct lj_view *lua, const struct lj_callsite *site,
-			     const struct lj_proto *callee);
 
 /* Gives @callee a name, or a better one, if this call site has one for it. */
 void lj_callsite_name(const struct lj_view *lua, const struct lj_callsite *site,

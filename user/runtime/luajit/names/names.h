@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Finds the names that Lua functions' authors gave them. The top of names.c says how. */
+#ifndef RUNTIME_LUAJIT_NAMES_NAMES_H
+#define RUNTIME_LUAJIT_NAMES_NAMES_H
+
+#include "runtime/luajit/stack/stack.h"
+
+/*
+ * names.c: gives a prototype a name, or a better one, unless it has the best or was tried lately.
+ * @stack has the frames that it was seen among, if any. @site, which called it, may be NULL.
+ */
+void lj_find_name(const struct lj_stack *stack, struct lj_proto *proto,
+		  const struct lj_callsite *site);
+
+struct lj_names *lj_names_new(const struct process *process);
+void lj_names_free(struct lj_names *names);
+
+/* source.c keeps the outlines of a process's chunks. */
+struct lj_sources *lj_sources_new(const struct process *process);
+void lj_sources_free(struct lj_sources *sources);
+void lj_name_from_source(const struct lj_view *lua, struct lj_sources *sources,
+			 struct lj_proto *proto);
+
+/* parent.c: does nothing unless @parent is the function in whose text @proto is. */
+void lj_name_from_parent(const struct lj_view *lua, struct lj_proto *proto,
+			 const struct lj_proto *parent);
+
+/* parent.c: the prototype of which the instruction at a position makes a closure, or 0. */
+uint64_t lj_proto_created_at(const struct lj_view *lua, const struct lj_proto *parent,
+			     uint32_t position);
+
+/* siblings.c */
+void lj_name_from_siblings(const struct lj_stack *stack, struct lj_proto *proto);
+
+#endif
