@@ -129,7 +129,9 @@ def score(case, stacks, truth, due, lines):
     """Scores {frames: count}. `lines` has the count of each "file:line" that the truth names."""
     possible = re.compile("|".join(map(starts_of, case.paths)))
     total = sum(stacks.values())
-    named = [([bare(frame, case.script) for frame in stack], count)
+    # Frames such as "(loading ffi)" only qualify the frame outside them.
+    named = [([bare(frame, case.script) for frame in stack
+               if not frame.startswith(("(loading ", "(parsing "))], count)
              for stack, count in stacks.items()]
     wrong = {}
     for stack, count in named:
