@@ -33,20 +33,6 @@ struct origin {
 	uint64_t value;
 };
 
-static uint32_t read_uleb128(const uint8_t **at, const uint8_t *end)
-{
-	uint32_t number = 0;
-
-	for (unsigned int shift = 0; *at < end && shift < 32; shift += 7) {
-		uint8_t byte = *(*at)++;
-
-		number |= (uint32_t)(byte & 0x7f) << shift;
-		if (byte < 0x80)
-			break;
-	}
-	return number;
-}
-
 /*
  * GCproto.varinfo is a list that ends with a zero byte: see debug_varname() in lj_debug.c. An entry
  * is a name, the start of its scope relative to the previous entry's, and the length of the scope.
@@ -71,8 +57,8 @@ bool lj_locals_next(struct lj_locals *locals)
 	if (!at)
 		return false;
 	locals->at = at + 1;
-	locals->start += read_uleb128(&locals->at, locals->end);
-	locals->length = read_uleb128(&locals->at, locals->end);
+	locals->start += lj_read_uleb128(&locals->at, locals->end);
+	locals->length = lj_read_uleb128(&locals->at, locals->end);
 	return true;
 }
 
