@@ -329,8 +329,8 @@ def test_a_key_names_the_folder_with_the_sources(terminal, tmp_path):
     (tmp_path / "app.lua").rename(tmp_path / "copy/app.lua")
     terminal.start("-i", path, size=(250, 30)).expect(ENDED)
     terminal.press("Enter").expect("app.lua.*press d to name a folder", without=["return check"])
-    terminal.press("d", "absent", "Enter", "Back", "Enter").expect("cannot open the folder absent")
-    terminal.press("d", "copy", "Enter", "Back", "Enter").expect("return check")
+    terminal.press("d", "absent", "Enter").expect("cannot open the folder absent")
+    terminal.press("d", "copy", "Enter").expect("return check")
 
 
 def test_every_page_survives_every_size(screen):

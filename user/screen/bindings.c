@@ -264,6 +264,7 @@ static void use_source_dir(struct screen *screen, const char *folder)
 	screen->source_dir = g_strdup(folder);
 	screen->watch->source_dir = screen->source_dir;
 	screen_release(screen);
+	function_reload();
 }
 
 static void ask_source_dir(struct screen *screen, int key)

@@ -36,7 +36,6 @@ struct list {
 	const char *const *columns; /* keys, or NULL for all */
 	const char *sort; /* a column's key; NULL keeps the table's order and forbids sorting */
 	bool searched, headless, folds;
-	bool to_scale; /* unused */
 
 	struct table *table;
 	GPtrArray *rows; /* the rows that are neither folded away nor filtered out */

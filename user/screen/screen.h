@@ -138,6 +138,8 @@ static inline bool page_offered(const struct screen *screen, const struct page *
 /* Opens the page of a function in the profile shown, or of the one that is a row's subject. */
 void function_open(struct screen *screen, uint32_t function);
 void function_open_row(struct screen *screen, const struct row *row);
+/* Has that page read its source again. */
+void function_reload(void);
 
 /* The key that opens the function under the flame graph's cursor, and its label. */
 void flame_open_function(struct screen *screen, int key);

@@ -18,10 +18,8 @@ static void follow(struct screen *screen, const struct row *row);
 
 static const char *const neighbour_columns[] = { "label", "share", "states", NULL };
 static struct list source = {};
-static struct list callers = { "Open", follow, .columns = neighbour_columns, .headless = true,
-			       .to_scale = true };
-static struct list callees = { "Open", follow, .columns = neighbour_columns, .headless = true,
-			       .to_scale = true };
+static struct list callers = { "Open", follow, .columns = neighbour_columns, .headless = true };
+static struct list callees = { "Open", follow, .columns = neighbour_columns, .headless = true };
 
 static void show_current(struct screen *screen)
 {
@@ -52,6 +50,11 @@ void function_open(struct screen *screen, uint32_t function)
 void function_open_row(struct screen *screen, const struct row *row)
 {
 	function_open(screen, row->subject);
+}
+
+void function_reload(void)
+{
+	loaded = false;
 }
 
 static const struct row *find_own_row(void)
@@ -112,7 +115,8 @@ static void draw_summary(const struct screen *screen, struct pen pen)
 		struct pen mix = pen_cut_right(&pen, pen_room(&pen) / 6);
 
 		pen_skip(&mix, 2);
-		pen_tally(&mix, &own->tally, own->tally.value);
+		pen_tally(&mix, &own->tally, totals->whole);
+		pen_repeat(&mix, ROLE_RULE, theme.glyphs->track, pen_room(&mix));
 	}
 	draw_figure(&pen, "total_share");
 	draw_figure(&pen, "self_share");
