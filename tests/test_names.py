@@ -30,6 +30,11 @@ def chained(names):
             for name, callee in zip(names, names[1:]) if callee == "go"]
 
 
+def dumped_names(target):
+    output = json.loads(vmtop("dump", "-p", target.pid, "--format", "json").stdout)
+    return [frame["name"] for frame in reversed(output["processes"][0]["stacks"][0]["frames"])]
+
+
 @pytest.fixture
 def names_in_dump(spawn):
     """Runs chain.lua, and gives the names that a dump shows and the right ones."""
@@ -38,9 +43,7 @@ def names_in_dump(spawn):
                        stderr=subprocess.PIPE)
         right = right_names(target.stderr.readline())
         once_loaded()
-        output = json.loads(vmtop("dump", "-p", target.pid, "--format", "json").stdout)
-        frames = output["processes"][0]["stacks"][0]["frames"]
-        return chained([frame["name"] for frame in reversed(frames)]), right
+        return chained(dumped_names(target)), right
     return dump
 
 
@@ -67,6 +70,18 @@ def test_stripped_code_with_no_source_keeps_its_fields(names_in_dump):
     shown, right = names_in_dump(HELD, "stripped", "=label")
     of_locals = {"helper": "-", "inner": "-", "exported": "alias"}
     assert shown == [of_locals.get(name, name) for name in right]
+
+
+@pytest.mark.parametrize("build", ["nvim", "conda-nvim"])
+def test_the_modules_in_neovim_s_program_have_their_local_names(spawn, tmp_path, build):
+    """The first build has them with their lines, and the second stripped."""
+    script = tmp_path / "inspecting.lua"
+    script.write_text("""
+        local function stay() print("ready") while true do os.clock() end end
+        vim.inspect({}, { process = stay })""")
+    target = spawn(*lua_command(script, build=build))
+    assert target.stdout.readline() == "ready\n"
+    assert "processRecursive" in dumped_names(target)
 
 
 def test_a_byte_order_mark_a_shebang_and_crlf(names_in_dump, tmp_path):

@@ -29,6 +29,7 @@
 struct lj_sources {
 	/* As of the last read, for the samples that are named after the process has ended. */
 	struct fs_context *fs_context;
+	char *program_folder; /* or NULL */
 	GHashTable *by_chunk; /* of struct cached_outline */
 	size_t size;
 };
@@ -58,8 +59,10 @@ static void update_fs_context(struct lj_sources *sources, const struct process *
 
 struct lj_sources *lj_sources_new(const struct process *process)
 {
+	const struct mapping *program = process->maps ? process_program(process) : NULL;
 	struct lj_sources *sources = g_new0(struct lj_sources, 1);
 
+	sources->program_folder = program ? g_path_get_dirname(program->path) : NULL;
 	sources->by_chunk =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, cached_outline_free);
 	update_fs_context(sources, process);
@@ -70,6 +73,7 @@ void lj_sources_free(struct lj_sources *sources)
 {
 	g_clear_pointer(&sources->fs_context, fs_context_free);
 	g_hash_table_unref(sources->by_chunk);
+	g_free(sources->program_folder);
 	g_free(sources);
 }
 
@@ -86,23 +90,20 @@ static char *with_lua_extension(const char *file)
  * Neovim's program holds some of its modules, under names such as "vim/shared.lua". It installs
  * their sources too, in the runtime folder that vim_getenv() (os/env.c) finds beside the program.
  */
-static char *in_neovim_runtime(const struct process *process, const char *file)
+static char *in_neovim_runtime(const struct lj_sources *sources, const char *file)
 {
-	const struct mapping *program = process_program(process);
-	g_autofree char *folder = NULL, *module = NULL;
+	g_autofree char *module = with_lua_extension(file);
 
-	if (!program || !g_str_has_prefix(file, "vim/"))
+	if (!sources->program_folder || !g_str_has_prefix(file, "vim/"))
 		return NULL;
-	folder = g_path_get_dirname(program->path);
-	module = with_lua_extension(file);
-	return g_build_filename(folder, "../share/nvim/runtime/lua", module, NULL);
+	return g_build_filename(sources->program_folder, "../share/nvim/runtime/lua", module, NULL);
 }
 
 static char *read_file(const struct lj_view *lua, struct lj_sources *sources,
 		       const struct lj_proto *proto)
 {
 	const char *file = proto->function.file;
-	g_autofree char *installed = in_neovim_runtime(lua->process, file);
+	g_autofree char *installed = in_neovim_runtime(sources, file);
 	g_autofree char *compiled_from = proto->is.lines ? NULL : with_lua_extension(file);
 	const char *paths[] = { installed, compiled_from ?: file };
 	char *text = NULL;
