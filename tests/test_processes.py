@@ -154,10 +154,11 @@ def test_the_clocks_of_a_process_are_closed_when_it_ends(spawn, tmp_path):
     process = start_sampling(spawn, "report", "--backend", "bpf", "-F", 1999,
                              "-p", ",".join(str(target.pid) for target in targets))
     of_cpus = os.cpu_count()
-    wait_for(lambda: perf_descriptors(process.pid) == of_cpus + 4)
+    # Each process has a clock and a watchpoint.
+    wait_for(lambda: perf_descriptors(process.pid) == of_cpus + 2 * 4)
     for target in targets[1:]:
         end(target)
-    wait_for(lambda: perf_descriptors(process.pid) == of_cpus + 1, "three clocks to close",
+    wait_for(lambda: perf_descriptors(process.pid) == of_cpus + 2, "three clocks to close",
              timeout=10)
     interrupt(process)
 

@@ -24,6 +24,8 @@ enum vmtop_record_kind {
 	VMTOP_FORK, /* pid is the child, and value its parent */
 	VMTOP_EXEC,
 	VMTOP_PAUSED, /* a launched process waits for SIGCONT; value says why */
+	VMTOP_ABORT,  /* of a trace: see <vmtop/watch.h> */
+	VMTOP_FLUSH,
 };
 
 /* What a paused process is waiting for vmtop to do. */

@@ -115,6 +115,7 @@ static struct session *start(struct session_options options)
 
 	fake_clock_start(START);
 	options.target = sleeper;
+	options.no_watchpoints = true;
 	session = session_start(&options, NULL);
 	ck_assert_ptr_nonnull(session);
 	await_sleep(root(session)->process);

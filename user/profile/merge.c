@@ -11,9 +11,10 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "profile/aborts/aborts.h"
 #include "profile/copier.h"
-#include "profile/jit_facts.h"
 #include "profile/lost.h"
+#include "profile/run.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -174,10 +175,10 @@ static void merge_gauges(struct merger *merger)
 /* What identifies an entry of "traces" or "functions". A trace's id is alike in every run. */
 static char *jit_entry_key(const json_t *entry)
 {
-	json_auto_t *key = json_pack("[O?O?O?O?O?]", json_object_get(entry, "id"),
-				     json_object_get(entry, "file"), json_object_get(entry, "line"),
-				     json_object_get(entry, "variant"),
-				     json_object_get(entry, "name"));
+	json_auto_t *key =
+		json_pack("[O?O?O?O?O?]", json_object_get(entry, "id"),
+			  json_object_get(entry, "file"), json_object_get(entry, "line"),
+			  json_object_get(entry, "variant"), json_object_get(entry, "name"));
 
 	return json_dumps(key, JSON_COMPACT);
 }
@@ -207,14 +208,31 @@ static void merge_notes(struct profile *to, const json_t *notes)
 			profile_note(to, json_string_value(note));
 }
 
-static void merge_fact(struct profile *to, const char *topic, uint32_t pid, const json_t *document)
+/* Counts add up, unlike other facts, of which the later one holds. */
+static void merge_aborts(const struct merger *merger, uint32_t pid, const json_t *document)
 {
+	json_t *earlier = profile_fact(merger->copier.to, ABORTS_TOPIC, pid);
+	json_t *later = json_deep_copy(document), *since = json_object_get(later, "since_ms");
+
+	json_integer_set(since, CLAMP(json_integer_value(since), 0, UINT32_MAX) + merger->start_ms);
+	if (!earlier)
+		return profile_set_fact(merger->copier.to, ABORTS_TOPIC, pid, later);
+	aborts_add(earlier, later);
+	json_decref(later);
+}
+
+static void merge_fact(const struct merger *merger, const char *topic, uint32_t pid,
+		       const json_t *document)
+{
+	struct profile *to = merger->copier.to;
 	json_t *earlier = profile_fact(to, topic, pid), *later;
 
 	if (!strcmp(topic, "notes")) {
 		merge_notes(to, document);
 		return;
 	}
+	if (!strcmp(topic, ABORTS_TOPIC))
+		return merge_aborts(merger, pid, document);
 	later = json_deep_copy(document);
 	if (earlier && !strcmp(topic, JIT_TOPIC)) {
 		keep_jit_entries(later, earlier, "traces");
@@ -231,8 +249,8 @@ static void merge_facts(struct merger *merger)
 
 	json_object_foreach(merger->copier.from->facts, topic, documents)
 		json_object_foreach(documents, pid, document)
-			merge_fact(merger->copier.to, topic,
-				   merged_pid(merger, strtoul(pid, NULL, 10)), document);
+			merge_fact(merger, topic, merged_pid(merger, strtoul(pid, NULL, 10)),
+				   document);
 }
 
 static void merge_backend(struct profile *to, const char *backend)
@@ -258,7 +276,27 @@ static double scale_to(struct profile *to, const struct merge_part *part)
 	return from_ns / to_ns;
 }
 
-static bool append_part(struct profile *to, const struct merge_part *part, GError **error)
+/* Adds to the set @unwatched the processes whose compilers a part has not watched. */
+static void find_unwatched(const struct merger *merger, GHashTable *unwatched)
+{
+	const struct profile *from = merger->copier.from;
+
+	for_each_process(process, from)
+		if (!aborts_are_watched(profile_fact(from, ABORTS_TOPIC, process->pid)))
+			g_hash_table_add(unwatched,
+					 GUINT_TO_POINTER(merged_pid(merger, process->pid)));
+}
+
+static void note_unwatched(void *pid, void *unused, void *to)
+{
+	json_t *document = profile_fact(to, ABORTS_TOPIC, GPOINTER_TO_UINT(pid));
+
+	if (aborts_are_watched(document))
+		aborts_note_gap(document, JIT_GAP_MERGED);
+}
+
+static bool append_part(struct profile *to, const struct merge_part *part, GHashTable *unwatched,
+			GError **error)
 {
 	const struct profile *from = part->profile;
 	struct merger merger = { .scale = scale_to(to, part), .start_ms = to->duration_ms };
@@ -276,6 +314,7 @@ static bool append_part(struct profile *to, const struct merge_part *part, GErro
 	merge_samples(&merger);
 	merge_gauges(&merger);
 	merge_facts(&merger);
+	find_unwatched(&merger, unwatched);
 	g_hash_table_unref(merger.pids);
 	copier_finish(&merger.copier);
 	return true;
@@ -303,15 +342,16 @@ static void drop_cpu_time(struct profile *profile)
 static void drop_partial_facts(struct profile *to, const GArray *parts)
 {
 	bool complete = true, has_cpu_time = true, had_flow, had_times;
+	json_int_t runs = 0;
 
 	for_each_merged(part, parts)
 	{
-		const json_t *run = profile_fact(part->profile, "run", 0);
-
-		complete &= json_is_true(json_object_get(run, "complete"));
+		complete &= profile_is_complete(part->profile);
+		runs += profile_runs(part->profile);
 		has_cpu_time &= !lacks_cpu_time(part->profile);
 	}
-	json_object_set_new(profile_fact(to, "run", 0), "complete", json_boolean(complete));
+	json_object_set_new(profile_fact(to, RUN_TOPIC, 0), "complete", json_boolean(complete));
+	json_object_set_new(profile_fact(to, RUN_TOPIC, 0), "runs", json_integer(runs));
 	if (!has_cpu_time)
 		drop_cpu_time(to);
 	had_flow = !json_object_del(to->facts, "flow");
@@ -332,6 +372,7 @@ struct profile *profile_merge(GArray *parts, GError **error)
 {
 	const struct merge_part *first = &g_array_index(parts, struct merge_part, 0);
 	const struct profile *slowest = first->profile;
+	g_autoptr(GHashTable) unwatched = g_hash_table_new(NULL, NULL);
 	g_autoptr(profile_t) to = NULL;
 	bool dated = true;
 
@@ -350,7 +391,8 @@ struct profile *profile_merge(GArray *parts, GError **error)
 	to->start_ns = first->profile->start_ns;
 	to->duration_ms = 0;
 	to->lost = 0;
-	for_each_merged(part, parts) if (!append_part(to, part, error)) return NULL;
+	for_each_merged(part, parts) if (!append_part(to, part, unwatched, error)) return NULL;
+	g_hash_table_foreach(unwatched, note_unwatched, to);
 	drop_partial_facts(to, parts);
 	return g_steal_pointer(&to);
 }

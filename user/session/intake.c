@@ -6,6 +6,7 @@
 #include "session/state.h"
 
 #include "runtime/inspector.h"
+#include "session/watch/watch.h"
 
 /* The member that a sample belongs to. A fork's first sample can arrive before it is a member. */
 static struct member *find_sampled(struct session *session, const struct vmtop_record *record)
@@ -41,6 +42,8 @@ static void take_sample(struct session *session, const struct vmtop_record *reco
 	if (!has_capture)
 		return;
 	runtime_name(member ? member->process : NULL, record, &session->sample);
+	if (member)
+		jit_watch_note_sample(session->watch, member, record, &session->sample.labels);
 	feeds_add_sample(session->feeds, &session->sample, record->time_ns);
 	if (!member) {
 		/* The process has gone, and its CPU clock with it. */
@@ -74,6 +77,7 @@ void session_take_record(void *client, const struct vmtop_record *record)
 		/* Detach even if the new program was attached to before this record was read. */
 		if (member && record->kind == VMTOP_EXEC) {
 			close_fork_account(session, member);
+			jit_watch_forget(session->watch, member);
 			process_set_exec(member);
 			/* The back end has already reset its own configuration for the process. */
 			member->process->changed = false;
@@ -174,6 +178,7 @@ void session_on_detach(void *client, struct member *member, bool ended)
 		session_drain(session);
 	/* Keep the facts that are known. Its VM has gone, so a last inspection would find nothing. */
 	feeds_set_jit_facts(session->feeds, member->process, false);
+	jit_watch_forget(session->watch, member);
 	note_left_out_vms(session, member->process);
 	if (!ended)
 		return close_fork_account(session, member);

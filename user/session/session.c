@@ -3,6 +3,7 @@
 #include "session/state.h"
 
 #include "process/symbols.h"
+#include "session/watch/watch.h"
 
 #include <glib-unix.h>
 #include <sys/pidfd.h>
@@ -55,6 +56,7 @@ static bool begin(struct session *session, GError **error)
 		if (!session->waiting)
 			return false;
 	}
+	session->watch = jit_watch_new(session);
 	session->processes->leaving = session_on_detach;
 	session->processes->client = session;
 	session->began_ns = monotonic_ns();
@@ -132,6 +134,7 @@ void session_free(struct session *session)
 		session_drain(session);
 		events_free(session->events);
 	}
+	jit_watch_free(session->watch);
 	if (session->sampler)
 		session->sampler->backend->close(session->sampler);
 	g_clear_pointer(&session->waiting, waiting_backend.close);
@@ -188,6 +191,7 @@ void session_sync(struct session *session)
 		session_drain(session);
 	else
 		session_read_accounts(session);
+	jit_watch_sync(session->watch);
 }
 
 void session_on_end(struct session *session, void (*ended)(void *data), void *data)

@@ -23,6 +23,7 @@ struct session {
 	GArray *feeds;		 /* of struct feed */
 	GArray *forks;		 /* of pid_t: reported forks that are not yet members */
 	struct events *events;	 /* NULL for CPU time */
+	struct jit_watch *watch; /* NULL if no compiler is to be watched */
 	struct sample sample;
 	struct books books;
 	uint64_t uevents; /* uevent_count() from before the back end's clocks were last opened */

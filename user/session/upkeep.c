@@ -7,6 +7,8 @@
  */
 #include "session/state.h"
 
+#include "session/watch/watch.h"
+
 /* How often heap size, CPU time and JIT facts are read. */
 #define GAUGE_NS (250 * NSEC_PER_MSEC)
 
@@ -102,11 +104,13 @@ gboolean session_upkeep(void *data)
 	struct session *session = data;
 	/* Resume only the processes paused before this round: later ones have no uprobes yet. */
 	guint paused = session->events ? session->events->paused->len : 0;
-	uint64_t now, next_discovery, next_refresh;
+	uint64_t now, next_discovery, next_refresh, next_watch;
 
 	session->has_run = true;
 	if (!session->end && (session->stopping || monotonic_ns() >= session->deadline_ns))
 		finish(session, session->stopping ? SESSION_STOPPED : SESSION_TIMED_OUT);
+	if (!session->end)
+		jit_watch_begin_round(session->watch);
 	/* Drain first: this round renews cached memory, which may be all that can name a sample. */
 	if (!session->end && !session->events)
 		session_drain(session);
@@ -117,14 +121,17 @@ gboolean session_upkeep(void *data)
 	next_discovery = discover(session, now);
 	next_refresh = process_set_refresh(session->processes);
 	session_follow_all(session, NULL);
+	next_watch = jit_watch_end_round(session->watch);
 	if (paused)
 		events_resume(session->events, paused);
 	session_note_gaps(session);
-	if (now - session->gauged_ns >= GAUGE_NS)
+	if (now - session->gauged_ns >= GAUGE_NS) {
 		session_read_gauges(session);
+		jit_watch_sync(session->watch);
+	}
 	if (target_has_ended(session))
 		finish(session, SESSION_TARGET_ENDED);
 	else
-		schedule_round(session, MIN(next_discovery, next_refresh));
+		schedule_round(session, MIN(MIN(next_discovery, next_refresh), next_watch));
 	return G_SOURCE_CONTINUE;
 }

@@ -170,6 +170,11 @@ static int log_libbpf(enum libbpf_print_level level, const char *format, va_list
 	return 0;
 }
 
+void bpf_route_log(void)
+{
+	libbpf_set_print(log_libbpf);
+}
+
 static bool open_clocks(struct bpf_sampler *bpf, pid_t pid, GError **error)
 {
 	return cpu_clocks_open(bpf->clocks, pid) || unavailable("open a perf event", errno, error);
@@ -181,7 +186,7 @@ static bool load(struct bpf_sampler *bpf, GError **error)
 	LIBBPF_OPTS(bpf_test_run_opts, once);
 	struct sample_bpf *programs;
 
-	libbpf_set_print(log_libbpf);
+	bpf_route_log();
 	programs = bpf->programs = sample_bpf__open();
 	if (!programs)
 		return unavailable("open the program", errno, error);

@@ -9,6 +9,9 @@
 struct bpf_program;
 struct sample_bpf;
 
+/* bpf.c: keeps libbpf's messages off standard error. */
+void bpf_route_log(void);
+
 /* cpu_clocks.c: the perf cpu-clock events that run the BPF program on each tick. */
 
 #define EVERY_CPU (-1)

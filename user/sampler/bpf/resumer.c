@@ -127,9 +127,14 @@ struct resumer *resumer_start(int pauses, bool *may_pause, GError **error)
 	return NULL;
 }
 
-void resumer_finish(struct resumer *resumer)
+void resumer_dismiss(struct resumer *resumer)
 {
 	shutdown(resumer->socket, SHUT_WR);
+}
+
+void resumer_finish(struct resumer *resumer)
+{
+	resumer_dismiss(resumer);
 	await_hang_up(resumer->socket);
 	close(resumer->socket);
 	g_free(resumer);

@@ -11,4 +11,7 @@ struct resumer *resumer_start(int pauses, bool *may_pause, GError **error);
 /* Has it do its work now, and waits until it has ended. */
 void resumer_finish(struct resumer *resumer);
 
+/* Starts that, and does not wait. resumer_finish() must still be called. */
+void resumer_dismiss(struct resumer *resumer);
+
 #endif

@@ -17,13 +17,15 @@
  * blacklisted. The bytecode shows a blacklisting for good but not its reason, so the entries are
  * remembered here.
  *
- * Nothing counts flushes. They are inferred by comparing the machine code of two inspections, so
- * several that fall between the same two count as one.
+ * Flushes are inferred by comparing the machine code of two inspections, so several that fall
+ * between the same two count as one. Where there is a watchpoint, watcher.c counts them all.
  */
-#include "runtime/luajit/jit/jit.h"
+#include "runtime/luajit/jit/watcher.h"
 
+#include "profile/identity.h"
 #include "profile/jit_facts.h"
 #include "runtime/luajit/bytecode.h"
+#include "runtime/luajit/trace/shape.h"
 
 #define STATE_SIZE_MAX 4096
 #define ABORTS_REMEMBERED 1024
@@ -346,6 +348,37 @@ bool lj_compiler_inspect(const struct lj_view *lua, struct lj_compiler *compiler
 	read_code_usage(compiler, &state, &first);
 	check_pairs(lua, compiler);
 	return true;
+}
+
+static uint64_t hash_words(uint64_t hash, const struct state *state, size_t from, size_t size)
+{
+	for (size_t at = from; at < from + size; at += 8)
+		hash = row_id(hash, word_at(state, at));
+	return hash;
+}
+
+/*
+ * Each attempt rewrites cur, and if it fails again at the same place, penalty[]. A flush clears
+ * freetrace, which follows trace. That array is first allocated for the first attempt.
+ */
+uint64_t lj_compiler_mark(const struct lj_view *lua, struct lj_compiler *compiler)
+{
+	struct state state = { lua, MIN(lua->layout->dispatch - lua->build->jit, STATE_SIZE_MAX) };
+	size_t traces = lua->build->traces - lua->build->jit;
+	uint64_t hash;
+
+	if (!process_read(lua->process, state.bytes, compiler->global + lua->build->jit,
+			  state.size))
+		return MARK_UNKNOWN;
+	if (!word_at(&state, traces))
+		return MARK_UNUSED;
+	read_limits(compiler, &state);
+	hash = hash_words(0, &state, 0, TRACE_SIZE(lua->layout));
+	hash = hash_words(hash, &state, traces, TRACES_CAPACITY);
+	if (!compiler->penalties_at)
+		return hash;
+	return hash_words(hash, &state, compiler->penalties_at,
+			  PENALTY_SLOTS * PENALTY_SIZE(lua->layout));
 }
 
 bool lj_compiler_is_starved(const struct lj_compiler *compiler)

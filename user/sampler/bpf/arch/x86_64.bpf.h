@@ -27,6 +27,7 @@ struct bpf_perf_event_data {
 #define CONDITION_FLAGS(registers) ((registers)->flags)
 /* The low two bits of cs are the privilege level, which is 0 in the kernel. */
 #define INTERRUPTED_KERNEL(context) (!((context)->cs & 3))
+#define INTERRUPTED_AT(context) ((context)->ip)
 
 #define SYSCALL_NUMBER(registers) ((registers)->orig_ax)
 #define SYSCALL_ARGUMENT_3(registers) ((registers)->dx)

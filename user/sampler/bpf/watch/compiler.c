@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "sampler/bpf/watch/compiler.h"
+
+#include "sampler/bpf/bpf.h"
+#include "sampler/bpf/resumer.h"
+#include "sampler/bpf/watch/compiler.skel.h"
+
+#include <bpf/bpf.h>
+#include <glib-unix.h>
+#include <signal.h>
+#include <unistd.h>
+
+struct compiler_probe {
+	struct compiler_bpf *programs;
+	struct ring_buffer *ring;
+	struct resumer *resumer;
+	guint wakeup;
+	void (*deliver)(void *client, const struct vmtop_record *record);
+	void *client;
+};
+
+static int on_record(void *data, void *record, size_t size)
+{
+	const struct compiler_probe *probe = data;
+
+	probe->deliver(probe->client, record);
+	return 0;
+}
+
+/* This ends, however slow vmtop is, since each watchpoint has a limit. */
+void compiler_probe_drain(struct compiler_probe *probe)
+{
+	ring_buffer__consume(probe->ring);
+}
+
+static gboolean on_wakeup(int fd, GIOCondition condition, void *probe)
+{
+	compiler_probe_drain(probe);
+	return G_SOURCE_CONTINUE;
+}
+
+static bool load(struct compiler_probe *probe)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, once);
+	struct compiler_bpf *programs;
+
+	bpf_route_log();
+	programs = probe->programs = compiler_bpf__open();
+	if (!programs)
+		return false;
+	bpf_map__set_max_entries(programs->maps.scratches, libbpf_num_possible_cpus());
+	if (compiler_bpf__load(programs) ||
+	    bpf_prog_test_run_opts(bpf_program__fd(programs->progs.learn_level), &once))
+		return false;
+	probe->ring = ring_buffer__new(bpf_map__fd(programs->maps.ring), on_record, probe, NULL);
+	return probe->ring;
+}
+
+/* A hypervisor may accept a watchpoint that never fires, which would read as "no aborts". */
+static bool watchpoints_work(struct compiler_probe *probe)
+{
+	static volatile uint32_t word;
+	struct watch_target target = { .address = (uintptr_t)&word, .size = sizeof(word) };
+	struct vmtop_watched *vm = probe->programs->bss->watched;
+	struct watchpoint *trial = compiler_probe_watch(probe, &target, vm, gettid(), 2);
+
+	if (!trial)
+		return false;
+	word++;
+	watchpoint_close(trial);
+	return vm->hits;
+}
+
+struct compiler_probe *compiler_probe_open(void (*deliver)(void *client,
+							   const struct vmtop_record *record),
+					   void *client)
+{
+	struct compiler_probe *probe = g_new0(struct compiler_probe, 1);
+
+	probe->deliver = deliver;
+	probe->client = client;
+	if (!kernel_check_deadlock("bpf", NULL) || !load(probe) || !watchpoints_work(probe)) {
+		compiler_probe_close(probe);
+		return NULL;
+	}
+	probe->wakeup =
+		g_unix_fd_add(ring_buffer__epoll_fd(probe->ring), G_IO_IN, on_wakeup, probe);
+	return probe;
+}
+
+void compiler_probe_close(struct compiler_probe *probe)
+{
+	g_clear_handle_id(&probe->wakeup, g_source_remove);
+	g_clear_pointer(&probe->resumer, resumer_finish);
+	ring_buffer__free(probe->ring);
+	compiler_bpf__destroy(probe->programs);
+	g_free(probe);
+}
+
+struct vmtop_watched *compiler_probe_add(struct compiler_probe *probe,
+					 const struct vmtop_watched *vm)
+{
+	struct vmtop_watched *all = probe->programs->bss->watched;
+
+	for (unsigned int i = 0; i < VMTOP_WATCHED_MAX; i++) {
+		if (!all[i].global) {
+			all[i] = *vm;
+			return &all[i];
+		}
+	}
+	return NULL;
+}
+
+void compiler_probe_remove(struct compiler_probe *probe, struct vmtop_watched *vm)
+{
+	vm->global = 0;
+}
+
+struct watchpoint *compiler_probe_watch(struct compiler_probe *probe,
+					const struct watch_target *target,
+					const struct vmtop_watched *vm, pid_t tid,
+					unsigned int hits)
+{
+	return watchpoint_open(&(struct watchpoint_request){
+		.tid = tid,
+		.address = target->address,
+		.size = target->size,
+		.program = bpf_program__fd(probe->programs->progs.on_write),
+		.cookie = vm - probe->programs->bss->watched,
+		.hits = hits,
+	});
+}
+
+bool compiler_probe_pause_launch(struct compiler_probe *probe)
+{
+	struct compiler_bpf *programs = probe->programs;
+
+	/* If vmtop is the first process of a pid namespace, its death kills all the others. */
+	if (getpid() != 1) {
+		probe->resumer = resumer_start(bpf_map__fd(programs->maps.pauses),
+					       &programs->bss->may_pause, NULL);
+		if (!probe->resumer)
+			return false;
+	}
+	programs->links.on_exec = bpf_program__attach(programs->progs.on_exec);
+	programs->bss->may_pause = programs->links.on_exec;
+	return programs->bss->may_pause;
+}
+
+struct watchpoint *compiler_probe_pause_at(struct compiler_probe *probe, pid_t pid,
+					   uint64_t address)
+{
+	return breakpoint_open(pid, address, bpf_program__fd(probe->programs->progs.on_gate));
+}
+
+void compiler_probe_skip_pause(struct compiler_probe *probe, bool skips)
+{
+	probe->programs->bss->skips_gate = skips;
+}
+
+/* The signal goes first, so that a process is on the resumer's list for as long as it is paused. */
+void compiler_probe_resume(struct compiler_probe *probe, pid_t pid, uint64_t ticket)
+{
+	kill(pid, SIGCONT);
+	bpf_map_delete_elem(bpf_map__fd(probe->programs->maps.pauses), &ticket);
+}
+
+void compiler_probe_end_pausing(struct compiler_probe *probe)
+{
+	probe->programs->bss->may_pause = false;
+	if (probe->resumer)
+		resumer_dismiss(probe->resumer);
+}
