@@ -182,7 +182,7 @@ static bool is_replaced(const struct memory_view *view, struct code *code)
 
 static bool read_newer_maps(const struct memory_view *view)
 {
-	struct throttle *throttle = &view->process->symbols->maps_throttle;
+	struct throttle *throttle = &symbols_of(view->process)->maps_throttle;
 	bool is_read;
 
 	if (view->process->maps_ns >= view->moment_ns || !throttle_allows(throttle, MAPS_SHARE))
@@ -191,6 +191,19 @@ static bool read_newer_maps(const struct memory_view *view)
 	is_read = process_read_maps(view->process, NULL);
 	throttle_end(throttle);
 	return is_read;
+}
+
+const struct mapping *symbols_mapping(const struct memory_view *view, uint64_t address)
+{
+	struct process *process = view->process;
+	const struct mapping *mapping = maps_find(process->maps, address);
+
+	if (mapping)
+		return mapping;
+	/* Only reading in vain is throttled, as a program may load many libraries in a row. */
+	if (read_newer_maps(view) && maps_find(process->maps, address))
+		symbols_of(process)->maps_throttle = (struct throttle){};
+	return maps_find(process->maps, address);
 }
 
 const struct code *symbols_code(const struct memory_view *view, uint64_t address)

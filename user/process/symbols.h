@@ -28,6 +28,9 @@ struct symbol {
 	bool is_named;
 };
 
+/* The mapping of code that ran at the view's moment, however new it is; or NULL. */
+const struct mapping *symbols_mapping(const struct memory_view *view, uint64_t address);
+
 /* The code that was at an address at the view's moment, or NULL. */
 const struct code *symbols_code(const struct memory_view *view, uint64_t address);
 

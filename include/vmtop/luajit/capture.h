@@ -136,6 +136,26 @@ VMTOP_STEP int lj_pin_function(struct vmtop_probe *probe, const struct lj_layout
 }
 
 /*
+ * Copies the string that a C function was given, if @value is one. It names the module or file of
+ * require(), dofile() and load(), and may be freed as soon as they return.
+ */
+VMTOP_STEP int lj_pin_argument(struct vmtop_probe *probe, const struct lj_layout *layout,
+			       __u64 value)
+{
+	__u64 string, length;
+
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
+		return 0;
+	string = lj_value_as(layout, value, LJ_STRING);
+	if (!string)
+		return 0;
+	length = vmtop_read_number(probe->reader, string + layout->string_length, 4);
+	if (length <= LJ_PINNED_ARGUMENT)
+		vmtop_copy(probe, string, layout->string_data + length + 1);
+	return 0;
+}
+
+/*
  * Pins the frame whose base is at offset @base of the record's data. With @descend, also copies the
  * call instruction that the walk will need, and returns how far below the caller's base is. Returns
  * 0 if there is no frame to go on to.
@@ -149,9 +169,13 @@ VMTOP_STEP __u64 lj_pin_frame(struct vmtop_probe *probe, const struct lj_layout 
 	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
 		return 0;
 	slot = vmtop_peek(probe, base - LJ_FRAME_HEADER(layout));
-	if (!lj_pin_function(probe, layout, lj_value_object(layout, slot)) || !descend)
+	if (!lj_pin_function(probe, layout, lj_value_object(layout, slot)))
 		return 0;
 	link = lj_slot_link(layout, vmtop_peek(probe, base - 8));
+	if (LJ_LINK_TYPE(link) == LJ_LINK_C)
+		lj_pin_argument(probe, layout, vmtop_peek(probe, base - LJ_LINK_DISTANCE(link)));
+	if (!descend)
+		return 0;
 	if (!LJ_LINK_IS_PC(link))
 		return LJ_LINK_DISTANCE(link);
 	at = vmtop_copy(probe, link - 4, 4);
@@ -245,6 +269,14 @@ VMTOP_STEP int lj_copy_running(struct vmtop_probe *probe, const struct lj_layout
 	at = lj_copy_stack(probe, thread, top, VMTOP_RANGE_MAX);
 	if (at)
 		lj_pin_frames(probe, layout, thread, at, base, pins);
+	/* The copy ends at the base of a C function, so its first two slots are copied apart. */
+	if (at && base == thread->high && (record->state == VMTOP_C || record->state == VMTOP_GC)) {
+		at = vmtop_copy(probe, base, 16);
+		if (!at)
+			return 0;
+		lj_pin_argument(probe, layout, vmtop_peek(probe, at));
+		lj_pin_argument(probe, layout, vmtop_peek(probe, at + 8));
+	}
 	return 0;
 }
 

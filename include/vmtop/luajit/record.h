@@ -8,6 +8,7 @@
 /* The most that one sample holds: coroutines with their resumers, and nested zones. */
 #define LJ_THREADS_MAX 12
 #define LJ_ZONES_MAX 32
+#define LJ_PINNED_ARGUMENT 511 /* characters of a string that a C function was given */
 
 /* A Lua thread: the main lua_State or a coroutine. */
 struct lj_thread {

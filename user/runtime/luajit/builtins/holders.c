@@ -12,7 +12,7 @@
  * A function often has several holders, as with M.to_json = cjson.encode. The order of a table's
  * nodes differs from run to run, so the choice must not depend on it: see compare_aliases().
  */
-#include "runtime/luajit/builtins/holders.h"
+#include "runtime/luajit/builtins/builtins.h"
 
 #include "profile/identity.h"
 #include "runtime/luajit/heap/shape.h"
@@ -47,7 +47,7 @@ struct field {
 	uint64_t chunk_name; /* that GCproto's */
 	uint32_t table;	     /* an index in the tables */
 	uint32_t next;	     /* one more than the index of another field with this code, or 0 */
-	bool is_lua;
+	bool is_lua, is_builtin;
 };
 
 struct index {
@@ -66,7 +66,7 @@ struct search {
 	const struct lj_layout *layout;
 	struct window *window;
 	struct index *index;
-	GHashTable *seen; /* tables and closures */
+	GHashTable *seen; /* from a table to one more than its index */
 	uint32_t nodes_left;
 };
 
@@ -113,13 +113,46 @@ static bool has_type(const struct search *search, uint64_t object, enum lj_type 
 	       window_number(search->window, object + LJ_OBJECT_TYPE(search->layout), 1) == type;
 }
 
+/* Whether a key comes before another, which may be 0: by length, and then by its text. */
+static bool is_plainer(const struct search *search, uint64_t key, uint64_t other)
+{
+	const struct lj_layout *layout = search->layout;
+	uint64_t length, other_length;
+
+	if (!key || !other || key == other)
+		return key && !other;
+	length = window_number(search->window, key + layout->string_length, 4);
+	other_length = window_number(search->window, other + layout->string_length, 4);
+	for (uint64_t i = 0; length == other_length && i < MIN(length, TEXT_NAME_MAX); i++) {
+		uint64_t at = layout->string_data + i;
+		int order = COMPARE(window_number(search->window, key + at, 1),
+				    window_number(search->window, other + at, 1));
+
+		if (order)
+			return order < 0;
+	}
+	return length < other_length;
+}
+
+/* Of a table's names at one depth the plainest is kept: "vim", and not "vim.shared". */
 static void add_table(struct search *search, struct table table)
 {
+	void *address = GSIZE_TO_POINTER(table.address);
 	GArray *tables = search->index->tables;
+	guint number;
 
-	if (table.address && table.depth <= DEPTH_MAX && tables->len < TABLES_MAX &&
-	    g_hash_table_add(search->seen, GSIZE_TO_POINTER(table.address)))
+	if (!table.address || table.depth > DEPTH_MAX)
+		return;
+	number = GPOINTER_TO_UINT(g_hash_table_lookup(search->seen, address));
+	if (number) {
+		struct table *known = &g_array_index(tables, struct table, number - 1);
+
+		if (known->depth == table.depth && is_plainer(search, table.key, known->key))
+			*known = table;
+	} else if (tables->len < TABLES_MAX) {
 		g_array_append_val(tables, table);
+		g_hash_table_insert(search->seen, address, GUINT_TO_POINTER(tables->len));
+	}
 }
 
 static void add_unnamed_table(struct search *search, uint64_t address, uint32_t depth)
@@ -146,7 +179,7 @@ static void add_tables_of_closure(struct search *search, const struct field *fie
 	const struct lj_layout *layout = search->layout;
 	uint64_t count;
 
-	if (depth > DEPTH_MAX || !g_hash_table_add(search->seen, GSIZE_TO_POINTER(field->closure)))
+	if (depth > DEPTH_MAX)
 		return;
 	add_unnamed_table(search, ref_at(search, field->closure + LJ_FUNCTION_ENVIRONMENT(layout)),
 			  depth);
@@ -164,11 +197,13 @@ static void add_field(struct search *search, struct field field)
 {
 	const struct lj_layout *layout = search->layout;
 	struct index *index = search->index;
+	uint64_t id;
 
 	if (!has_type(search, field.closure, LJ_FUNCTION))
 		return;
-	field.is_lua = window_number(search->window, field.closure + LJ_FUNCTION_ID(layout), 1) ==
-		       LJ_ID_LUA;
+	id = window_number(search->window, field.closure + LJ_FUNCTION_ID(layout), 1);
+	field.is_lua = id == LJ_ID_LUA;
+	field.is_builtin = id > LJ_ID_C;
 	if (field.is_lua)
 		field.code = ref_at(search, field.closure + LJ_FUNCTION_PC(layout)) -
 			     LJ_PROTO_SIZE(layout);
@@ -265,8 +300,7 @@ static struct index *make_index(const struct lj_view *lua, const struct lj_vm *v
 	return index;
 }
 
-/* An address in a binary, as an offset in its file, which is the same in every run; or 0. */
-static uint64_t file_offset(const struct lj_view *lua, uint64_t address)
+uint64_t lj_file_offset(const struct lj_view *lua, uint64_t address)
 {
 	const struct mapping *mapping = maps_find(lua->process->maps, address);
 
@@ -286,7 +320,7 @@ uint64_t lj_c_closure_purpose(const struct lj_view *lua, uint64_t closure)
 		uint64_t wrapped = lj_closure(lua, lj_value_as(layout, value, LJ_FUNCTION)).address;
 
 		if (wrapped)
-			hash = row_id(hash, file_offset(lua, wrapped));
+			hash = row_id(hash, lj_file_offset(lua, wrapped));
 	}
 	return hash;
 }
@@ -409,18 +443,24 @@ static void add_like_closures(const struct lj_view *lua, const struct index *ind
 	}
 }
 
-static bool is_key_shared(const struct lj_view *lua, const struct index *index,
-			  const struct field *field)
+/* Closures of one C function can differ only if they have upvalues. */
+static void note_sharing(const struct lj_view *lua, const struct index *index,
+			 const struct field *field, struct lj_holder *holder)
 {
+	bool has_upvalues = memory_number(
+		lua->memory, field->closure + LJ_FUNCTION_UPVALUE_COUNT(lua->layout), 1);
+
 	for_each_item(const struct field, other, index->fields) {
-		if (other->key != field->key || other->is_lua ||
-		    origin_of(lua, other) != origin_of(lua, field))
+		bool has_same_code = other->code == field->code;
+
+		if (other->is_lua || other->closure == field->closure ||
+		    (has_same_code && !has_upvalues))
 			continue;
-		if (other->code != field->code || lj_c_closure_purpose(lua, other->closure) !=
-							  lj_c_closure_purpose(lua, field->closure))
-			return true;
+		if (other->key != field->key)
+			holder->is_code_shared |= has_same_code;
+		else if (!other->is_builtin && origin_of(lua, other) == origin_of(lua, field))
+			holder->is_key_shared = true;
 	}
-	return false;
 }
 
 static bool look_up(const struct lj_view *lua, const struct index *index,
@@ -442,14 +482,17 @@ static bool look_up(const struct lj_view *lua, const struct index *index,
 	g_array_sort(aliases, compare_aliases);
 	best = &g_array_index(aliases, struct alias, 0);
 	*holder = best->holder;
-	holder->is_key_shared = !function->proto && is_key_shared(lua, index, best->field);
+	holder->is_exact = best->field->closure == function->function;
+	if (!function->proto)
+		note_sharing(lua, index, best->field, holder);
 	return true;
 }
 
 static enum lj_holding find_holder(const struct lj_view *lua, const struct lj_vm *vm,
-				   const struct lj_frame *function, struct lj_holder *holder)
+				   const struct lj_frame *function, bool may_search,
+				   struct lj_holder *holder)
 {
-	struct lj_holders *holders = lj_builtins_holders(lua->state->builtins);
+	struct lj_holders *holders = lua->state->builtins->holders;
 	void *key = GSIZE_TO_POINTER(vm ? vm->config.global : 0);
 	struct index *index = g_hash_table_lookup(holders->indexes, key);
 	uint64_t began_ns = monotonic_ns();
@@ -457,7 +500,7 @@ static enum lj_holding find_holder(const struct lj_view *lua, const struct lj_vm
 	if (!vm)
 		return LJ_NOT_SEARCHED;
 	if (index && index->vm_found_ns == vm->found_ns) {
-		bool is_fresh = index->made_ns >= lua->memory->moment_ns;
+		bool is_fresh = !may_search || index->made_ns >= lua->memory->moment_ns;
 
 		if (look_up(lua, index, function, is_fresh, holder))
 			return LJ_HELD;
@@ -483,18 +526,19 @@ static enum lj_holding find_holder(const struct lj_view *lua, const struct lj_vm
 enum lj_holding lj_holder_of_proto(const struct lj_view *lua, const struct lj_vm *vm,
 				   uint64_t proto, struct lj_holder *holder)
 {
-	return find_holder(lua, vm, &(struct lj_frame){ .proto = proto }, holder);
+	return find_holder(lua, vm, &(struct lj_frame){ .proto = proto }, true, holder);
 }
 
 enum lj_holding lj_holder_of_c_closure(const struct lj_view *lua, const struct lj_vm *vm,
-				       const struct lj_frame *closure, struct lj_holder *holder)
+				       const struct lj_frame *closure, bool may_search,
+				       struct lj_holder *holder)
 {
-	return find_holder(lua, vm, closure, holder);
+	return find_holder(lua, vm, closure, may_search, holder);
 }
 
 GArray *lj_fields_of_chunk(const struct lj_view *lua, const struct lj_vm *vm, uint64_t chunk_name)
 {
-	const struct lj_holders *holders = lj_builtins_holders(lua->state->builtins);
+	const struct lj_holders *holders = lua->state->builtins->holders;
 	void *key = GSIZE_TO_POINTER(vm ? vm->config.global : 0);
 	const struct index *index = g_hash_table_lookup(holders->indexes, key);
 	GArray *found = g_array_new(FALSE, FALSE, sizeof(struct lj_field));

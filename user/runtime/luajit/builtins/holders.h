@@ -8,7 +8,10 @@
 struct lj_holder {
 	char key[TEXT_NAME_MAX + 1];  /* "encode" */
 	char path[TEXT_NAME_MAX + 1]; /* "cjson.safe.encode", as far back as the keys are names */
-	bool is_key_shared;	      /* by this C function and another in the same binary */
+	/* The rest is for C closures. */
+	bool is_exact;	     /* the field holds this closure, and not just one that is like it */
+	bool is_key_shared;  /* with another C function or closure of the same binary */
+	bool is_code_shared; /* with a closure under another key */
 };
 
 enum lj_holding {
@@ -19,16 +22,17 @@ enum lj_holding {
 
 struct lj_holders *lj_holders_new(void);
 void lj_holders_free(struct lj_holders *holders);
-struct lj_holders *lj_builtins_holders(const struct lj_builtins *builtins);
 
 /*
  * Both fill in @holder if they return LJ_HELD. @vm may be NULL. A function that is not in the index
- * causes a new search, so the caller must remember the answers.
+ * causes a new search, so the caller must remember the answers. Without @may_search, an old index
+ * has the last word.
  */
 enum lj_holding lj_holder_of_proto(const struct lj_view *lua, const struct lj_vm *vm,
 				   uint64_t proto, struct lj_holder *holder);
 enum lj_holding lj_holder_of_c_closure(const struct lj_view *lua, const struct lj_vm *vm,
-				       const struct lj_frame *closure, struct lj_holder *holder);
+				       const struct lj_frame *closure, bool may_search,
+				       struct lj_holder *holder);
 
 struct lj_field {
 	uint64_t closure, key;
@@ -36,6 +40,9 @@ struct lj_field {
 
 /* An array of the fields that held closures of one chunk at the last search. It causes none. */
 GArray *lj_fields_of_chunk(const struct lj_view *lua, const struct lj_vm *vm, uint64_t chunk_name);
+
+/* An address in a binary, as an offset in its file, which is the same in every run; or 0. */
+uint64_t lj_file_offset(const struct lj_view *lua, uint64_t address);
 
 /*
  * A hash of the C functions that a C closure wraps, as its upvalues. They say what it does, while

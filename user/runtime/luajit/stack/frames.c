@@ -12,12 +12,12 @@
 #include "runtime/luajit/stack/stack.h"
 
 #include "runtime/chain.h"
+#include "runtime/luajit/builtins/builtins.h"
 
 #include <string.h>
 
 /* A stack that is too deep keeps both of its ends, with a marker between them. */
-#define OUTERMOST_KEPT 8
-#define INNERMOST_KEPT (PROFILE_MAX_FRAMES - 1 - OUTERMOST_KEPT)
+#define INNERMOST_KEPT (PROFILE_MAX_FRAMES - 1 - LJ_OUTERMOST_KEPT)
 
 #define UNLOADED INCOMPLETE("code was unloaded")
 
@@ -115,7 +115,7 @@ static void add_outermost(struct lj_stack *stack, uint64_t ceiling)
 	if (!lj_stack_open_part(&walk.stack, thread, low,
 				is_whole ? thread->high : low + LJ_STACK_BOTTOM))
 		return;
-	for (int i = 0; i < OUTERMOST_KEPT; i++) {
+	for (int i = 0; i < LJ_OUTERMOST_KEPT; i++) {
 		uint64_t callee = lj_find_callee(&walk.stack, walk.place.base);
 
 		/* The ceiling may be a frame of another thread, whose stack lies anywhere. */
@@ -124,24 +124,31 @@ static void add_outermost(struct lj_stack *stack, uint64_t ceiling)
 		walk.place.base = callee;
 	}
 	/* Walk back down. If that ends in a marker, the climb was misled, and nothing is kept. */
-	if (add_frames(stack, &walk, OUTERMOST_KEPT + 1))
+	if (add_frames(stack, &walk, LJ_OUTERMOST_KEPT + 1))
 		stack->count = 0;
 }
 
 /*
  * The C functions below the first Lua frame are how the host entered the VM, as pmain() in luajit.c
- * is. Lua did not call them, so they are not shown.
+ * is. Lua did not call them, so they are not shown, but for require(), which knows its module.
  */
 static void drop_entry_wrapper(struct lj_stack *stack)
 {
-	while (stack->count > 1 && stack->frames[stack->count - 1].raw.id == LJ_ID_C)
+	while (stack->count > 1 && stack->frames[stack->count - 1].raw.id == LJ_ID_C &&
+	       !lj_is_requiring(stack, stack->count - 1))
 		stack->count--;
+}
+
+static void name_frames(struct lj_stack *stack, struct sample *sample)
+{
+	lj_stack_name(stack, sample);
+	lj_stack_name_by_arguments(stack, sample);
 }
 
 /* Adds the two ends of a stack that is too deep, with a marker between them. */
 static void name_both_ends(struct lj_stack *stack, struct sample *sample)
 {
-	struct lj_named_frame frames[OUTERMOST_KEPT + 1];
+	struct lj_named_frame frames[LJ_OUTERMOST_KEPT + 1];
 	struct lj_stack outermost = { stack->lua, stack->vm, stack->record, .is_outermost = true,
 				      .frames = frames };
 
@@ -152,11 +159,11 @@ static void name_both_ends(struct lj_stack *stack, struct sample *sample)
 	 * Naming a frame may rename a function, which frees its old name. So the outermost frames
 	 * are named once beforehand, lest they free text that the inner frames have borrowed.
 	 */
-	lj_stack_name(&outermost, sample);
+	name_frames(&outermost, sample);
 	sample->frame_count = 0;
-	lj_stack_name(stack, sample);
+	name_frames(stack, sample);
 	sample_add_marker(sample, ELISION_NAME);
-	lj_stack_name(&outermost, sample);
+	name_frames(&outermost, sample);
 }
 
 /* Returns the marker that ends the frames, or NULL if the stack is complete. */
@@ -206,7 +213,7 @@ void lj_stack_walk(struct lj_stack *stack, struct sample *sample)
 
 	if (!marker) {
 		drop_entry_wrapper(stack);
-		lj_stack_name(stack, sample);
+		name_frames(stack, sample);
 	} else if (!strcmp(marker, ELISION_NAME)) {
 		name_both_ends(stack, sample);
 	} else {
@@ -219,7 +226,7 @@ void lj_stack_walk(struct lj_stack *stack, struct sample *sample)
 			stack->count = 0;
 		else
 			note_broken_stack(stack->lua);
-		lj_stack_name(stack, sample);
+		name_frames(stack, sample);
 		sample_add_marker(sample, marker);
 	}
 	if (stack->count && stack->record->state == VMTOP_C &&

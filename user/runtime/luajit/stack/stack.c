@@ -28,6 +28,7 @@
 #include "runtime/luajit/stack/stack.h"
 
 #include "runtime/chain.h"
+#include "runtime/luajit/builtins/builtins.h"
 #include "runtime/luajit/jit/jit.h"
 
 /* How often samples cause a search for jit.zone in a VM that has not loaded it. */
@@ -61,8 +62,8 @@ static bool is_closing(const struct lj_view *lua, const struct lj_vm *vm)
 }
 
 /*
- * The search for jit.zone also notices new modules, from which builtins get their names. Until the
- * jit library is open the VM is still starting up, and it is searched at every sample.
+ * The search for jit.zone also finds package.loaded. Until the jit library is open the VM is still
+ * starting up, and it is searched at every sample.
  */
 static void follow_modules(const struct lj_view *lua, struct lj_vm *vm, uint64_t time_ns)
 {
@@ -88,6 +89,7 @@ void luajit_name(struct memory_view *at_sample, struct sample *sample)
 	if (record->lua.thread_count > LJ_THREADS_MAX)
 		return sample_add_marker(sample, TORN_FRAME);
 
+	lj_builtins_learn(lua);
 	lj_builtins_trim(lua->state->builtins);
 	stack.vm = luajit_vm(lua, record->lua.vm.global);
 	/* Once objects are being freed, the memory as it was last seen is nearer to the sample. */
