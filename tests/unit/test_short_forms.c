@@ -25,19 +25,20 @@ START_TEST(the_file_goes_before_the_name)
 {
 	assert_forms("a/b/init.lua:M.run:12",
 		     "b/init.lua:M.run:12 | init.lua:M.run:12 | M.run:12 | M.run | run");
-	assert_forms("queue.lua:Queue:push#7", "Queue:push#7 | Queue:push | push");
+	assert_forms("queue.lua:Queue:push#0c41fe", "Queue:push#0c41fe | Queue:push | push");
 	assert_forms("access_by_lua(conf/nginx.conf:9):check", "check");
 	assert_forms("[string \"a:b/c\"]:f", "f");
 	assert_forms("libx.so:json::parse", "json::parse | parse");
 	assert_forms("cjson.safe.encode", "safe.encode | encode");
 	assert_forms("a.lua:sha256", "sha256");
+	assert_forms("a.lua:add", "add");
 }
 END_TEST
 
 START_TEST(what_has_no_name_keeps_its_file_and_line)
 {
 	assert_forms("json/init.lua:12", "init.lua:12");
-	assert_forms("json/init.lua:12#3", "init.lua:12#3");
+	assert_forms("json/init.lua:12#a65b6f", "init.lua:12#a65b6f");
 	assert_forms("json/init.lua", "init.lua");
 	assert_forms("content_by_lua(nginx.conf:9):2", "");
 	assert_forms("[incomplete: torn frame]", "");
@@ -54,6 +55,7 @@ START_TEST(the_longest_form_that_fits_is_shown)
 	assert_cut("plugin.lua:access:12", 5, "acce…");
 	assert_cut("plugin.lua:120", 10, "plugi…:120");
 	assert_cut("plugin.lua:120", 6, "plugi…");
+	assert_cut("template.lua:1#a65b6f", 14, "temp…:1#a65b6f");
 	assert_cut("a.lua:日本語", 4, "日…");
 	assert_cut("a.lua:name", 0, "…");
 }

@@ -29,18 +29,22 @@ static const char *end_of_file(const char *label)
 	return NULL;
 }
 
-/* Where the numbers that end @text start, as in "name:12" or "name:12#2"; or its end. */
+/* Moves @end back over a @mark and the @digits after it, if the text before @end ends so. */
+static const char *skip_number(const char *text, const char *end, char mark, const char *digits)
+{
+	const char *at = end;
+
+	while (at > text && strchr(digits, at[-1]))
+		at--;
+	return at < end && at > text && at[-1] == mark ? at - 1 : end;
+}
+
+/* Where the line and the fingerprint that end @text start, as in "name:12#a65b6f"; or its end. */
 static const char *start_of_numbers(const char *text)
 {
-	const char *start = text + strlen(text);
+	const char *fingerprint = skip_number(text, text + strlen(text), '#', "0123456789abcdef");
 
-	for (const char *at = start; at > text; start = --at) {
-		while (at > text && g_ascii_isdigit(at[-1]))
-			at--;
-		if (at == start || at == text || !strchr(":#", at[-1]))
-			break;
-	}
-	return start;
+	return skip_number(text, fingerprint, ':', "0123456789");
 }
 
 static void add_without_folders(GPtrArray *forms, const char *label, const char *file_end)

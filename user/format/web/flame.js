@@ -25,7 +25,7 @@
     const fits = text => ruler.measureText(text).width <= pixels;
     const whole = forms.find(fits);
     if (whole !== undefined) return whole;
-    const [, start, numbers] = forms.at(-1).match(/^(.*?)((?:[:#]\d+)*)$/s);
+    const [, start, numbers] = forms.at(-1).match(/^(.*?)((?::\d+)?(?:#[\da-f]+)?)$/s);
     const tail = fits(start.slice(0, 3) + "\u2026" + numbers) ? numbers : "";
     let kept = "";
     for (const character of start) {
