@@ -1,7 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""How often vmtop diff --fail-if holds for an unchanged program, and for one that got dearer."""
+"""How often vmtop diff --fail-if holds for an unchanged program, and for one that got dearer.
+
+One workload uses a set amount of CPU time, which leaves only the noise of sampling. The other does
+a set amount of work, so it has the machine's changes of speed too. Those show in how much the
+unchanged program's total seems to grow.
+"""
 import json
-import sys
 import tempfile
 from pathlib import Path
 
@@ -14,12 +18,24 @@ EXTRA = 30
 RULES = ("func:encode>10", "total>10")
 STATUS_HELD = 3
 
-# How many requests each stage of the workload takes at a time.
-SHAPES = {"in stays much shorter than a tick": 1, "in stays of several ticks": 1000}
+
+def fixed_time(ms):
+    return "gate/fixed_time.lua", round(SECONDS * 1000 / (2 * ms)), ms
 
 
-def record(path, requests, batch, extra):
-    vmtop("record", "-o", path, "--", *lua_command("gate.lua", requests, batch, extra))
+def fixed_work(batch):
+    trial = 10000
+    seconds = usage(*lua_command("gate/fixed_work.lua", trial, batch, 0)).cpu
+    return "gate/fixed_work.lua", round(trial * SECONDS / seconds), batch
+
+
+CASES = [("fixed time", "shorter than a tick", fixed_time, 1),
+         ("fixed work", "shorter than a tick", fixed_work, 1),
+         ("fixed work", "several ticks", fixed_work, 1000)]
+
+
+def record(path, workload, extra):
+    vmtop("record", "-o", path, "--", *lua_command(*workload, extra))
     return path
 
 
@@ -31,32 +47,29 @@ def judge(before, after, rule):
 
 
 def growth(before, after):
-    rows = json.loads(vmtop("diff", before, after, "--format", "json").stdout)["functions"]
-    encode, = (row for row in rows if row["name"] == "encode")
-    return 100 * (encode["after_cost"] / encode["before_cost"] - 1)
+    total = json.loads(vmtop("diff", before, after, "--format", "json").stdout)["total"]
+    return 100 * (total["after_cost"] / total["before_cost"] - 1)
 
 
-def rows(shape, batch, folder):
-    trial = 10000
-    requests = round(trial * SECONDS / usage(*lua_command("gate.lua", trial, batch, 0)).cpu, -3)
-    pairs = {"unchanged": [], f"encode {EXTRA}% dearer": []}
-    for number in range(PAIRS):
-        # The baseline is recorded between the two runs that it is compared with.
-        same, base, dearer = (record(folder / f"{batch}-{number}-{name}.pb.gz", requests, batch, extra)
-                              for name, extra in (("same", 0), ("base", 0), ("dearer", EXTRA)))
-        for runs, other in zip(pairs.values(), (same, dearer)):
-            runs.append((base, other))
-    for change, runs in pairs.items():
-        verdicts = {rule: [judge(*pair, rule) for pair in runs] for rule in RULES}
-        yield (shape, change, f"{Figure(growth(*pair) for pair in runs):+.1f}",
-               *(sum(held for held, _ in verdicts[rule]) for rule in RULES),
-               sum(short for _, short in verdicts[RULES[0]]))
+def rows(kind, stays, prepare, size):
+    workload = prepare(size)
+    unchanged, dearer = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        for number in range(PAIRS):
+            # The baseline is recorded between the two runs that it is compared with.
+            same, base, more = (record(Path(folder, f"{name}{number}.pb.gz"), workload, extra)
+                                for name, extra in (("same", 0), ("base", 0), ("more", EXTRA)))
+            unchanged.append((base, same))
+            dearer.append((base, more))
+        for change, pairs in (("none", unchanged), (f"+{EXTRA}%", dearer)):
+            verdicts = [[judge(*pair, rule) for pair in pairs] for rule in RULES]
+            yield (kind, stays, change, f"{Figure(growth(*pair) for pair in pairs):+.1f}",
+                   *(sum(held for held, _ in each) for each in verdicts),
+                   sum(short for _, short in verdicts[0]))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        kept = Path(sys.argv[1] if sys.argv[1:] else scratch)
-        table(f"A 10% gate, on {PAIRS} pairs of runs of {SECONDS} s at 199 Hz",
-              ["encode is half of the time", "Change", "Growth of encode, %",
-               *(f"'{rule}' held" for rule in RULES), "Said to be too short"],
-              [row for shape, batch in SHAPES.items() for row in rows(shape, batch, kept)])
+    table(f"A 10% gate on {PAIRS} pairs of runs of {SECONDS} s at 199 Hz, half of it in encode",
+          ["Workload", "Stays in encode", "Change to encode", "Growth of the total, %",
+           *(f"'{rule}' held" for rule in RULES), "Said to be too short"],
+          [row for case in CASES for row in rows(*case)])

@@ -1,5 +1,5 @@
 -- SPDX-License-Identifier: GPL-2.0-only
--- gate.lua REQUESTS BATCH EXTRA: a fixed amount of work, of which encode is about half.
+-- fixed_work.lua REQUESTS BATCH EXTRA: a fixed amount of work, of which encode is about half.
 -- Each stage takes BATCH requests at a time, and encode does EXTRA percent more.
 local requests, batch, extra = tonumber(arg[1]), tonumber(arg[2]), tonumber(arg[3])
 
