@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import WORKLOADS, lua_command, vmtop
+from harness import WORKLOADS, folded, lua_command, vmtop
 
 FORMS = WORKLOADS / "names/forms.lua"
 HELD = WORKLOADS / "names/held.lua"
@@ -133,3 +133,14 @@ def test_counted_calls_have_the_names():
     result = vmtop("report", "-e", "calls", "--format", "folded", "--",
                    *lua_command("names/chain.lua", FORMS, "file", 0.3))
     assert names_in_folded(result.stdout) == right_names(result.stderr)
+
+
+@pytest.mark.parametrize("source, frames", [
+    ("\nlocal function run()\n each(function() end) end", ("app.lua:run", "app.lua:3")),
+    ("\nlocal function moved()\n\n each(function() end) end", ("app.lua:2", "app.lua:3"))])
+def test_source_dir_names_the_lines_of_perf_s_samples(source, frames, tmp_path):
+    (tmp_path / "app.lua").write_text(source)
+    script = tmp_path / "script.txt"
+    script.write_text("luajit 142 [001] 44.094284: vmtop:sample: state=I traceno=0 zone=(none) "
+                      "func=app.lua:3 stack=app.lua:0;app.lua:2;app.lua:3\n")
+    assert folded("-i", script, "--source-dir", tmp_path) == {("app.lua:0", *frames): 1}

@@ -7,6 +7,7 @@
 #include "format/text.h"
 #include "profile/lost.h"
 #include "profile/run.h"
+#include "profile/source/line_names.h"
 #include "profile/source/source.h"
 #include "view/rule.h"
 
@@ -209,7 +210,8 @@ static const struct argp_option table[] = {
 	  .doc = "Give values per operation, for a whole run of N operations" },
 	{ "no-collapse", OPTION_NO_COLLAPSE,
 	  .doc = "Keep consecutive repeats in a call trace's tree" },
-	{ "source-dir", OPTION_SOURCE_DIR, "DIR", .doc = "Where --mode a and A find the sources" },
+	{ "source-dir", OPTION_SOURCE_DIR, "DIR",
+	  .doc = "Where --mode a and A, and the names for perf.data, find the sources" },
 	{ "fail-if", OPTION_FAIL_IF, "RULE",
 	  .doc = "Exit 3 if, say, 'G>20', 'zone:NAME>50' or 'func:REGEX>10'; repeatable" },
 	{}
@@ -416,6 +418,8 @@ static bool run_report(struct invocation *call, GError **error)
 		return false;
 	profile = inputs->len ? profile_read_all(inputs, error) :
 				sample(&request, &call->status, error);
+	if (profile && inputs->len)
+		source_name_lines(profile, request.options.source_dir);
 	reported = profile && report_on(&request, profile, &call->status, error);
 	source_forget(profile);
 	return reported;
