@@ -58,7 +58,7 @@ void flame_write_report(const struct report *report, bool standalone, FILE *out)
 
 struct diff;
 
-/* Each side's flame graph, coloured by how each call path's share moved. */
+/* Each side's flame graph, coloured by how each call path's cost moved. */
 void diff_write_flame(const struct diff *diff, double min_percent, FILE *out);
 
 #endif
