@@ -64,6 +64,19 @@ def test_operators_and_non_ascii_names(nim):
         ("shapes.nim:größe", "shapes.nim:+++", "shapes.nim:heavy")
 
 
+@pytest.mark.parametrize("nim", ("1.6", "2", "1.6-release", "2-release"))
+def test_overloads_are_apart(nim):
+    stacks = folded(*sampling("bpf"), "--", *nim_shape(nim, "overloads", 0.2))
+    [first], [second] = ({stack[-2] for stack in stacks if stack[-1] == f"shapes.nim:{name}"}
+                         for name in ("heavy", "light"))
+    if nim in TRACED_NIMS:
+        assert first == f"shapes.nim:work:{line_of('shapes.nim', 'the first overload')}"
+        assert second == f"shapes.nim:work:{line_of('shapes.nim', 'the second overload')}"
+    else:
+        assert first != second
+        assert first.startswith("shapes.nim:work#") and second.startswith("shapes.nim:work#")
+
+
 def test_deep_stack_is_cut(backend):
     assert busiest("2", backend, "deep", "-F", 499) == \
         ("...", *["shapes.nim:descend"] * 254, "shapes.nim:heavy")

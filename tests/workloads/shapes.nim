@@ -106,6 +106,19 @@ proc größe(seconds: float) {.noinline.} =
   while cpu() < seconds:
     sink = sink +++ 1
 
+proc work(rounds: int) {.noinline.} =
+  heavy(rounds)  # the first overload
+  sink += 1
+
+proc work(rounds: float) {.noinline.} =
+  light(int(rounds))  # the second overload
+  sink += 2
+
+proc overloads(seconds: float) {.noinline.} =
+  while cpu() < seconds:
+    work(300_000)
+    work(300_000.0)
+
 var blocks: array[64, string]
 
 proc large() {.noinline.} =
@@ -157,6 +170,7 @@ proc main() =
   of "foreign": foreign(seconds)
   of "deep": descend(1500, seconds)
   of "names": größe(seconds)
+  of "overloads": overloads(seconds)
   of "allocate": allocate()
   of "iterate": iterate(seconds)
   of "calls": calls(seconds)

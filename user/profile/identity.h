@@ -5,6 +5,7 @@
 
 #include <glib.h>
 #include <stdint.h>
+#include <string.h>
 
 /* Hashes the id of a row's parent, or 0, with a value that tells the row from its siblings. */
 static inline uint64_t row_id(uint64_t parent, uint64_t own)
@@ -20,6 +21,17 @@ static inline uint64_t row_id_of_text(uint64_t parent, const char *text)
 
 	for (; *text; text++)
 		id = row_id(id, (unsigned char)*text);
+	return id;
+}
+
+static inline uint64_t row_id_of_bytes(uint64_t id, const uint8_t *bytes, size_t size)
+{
+	for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+		uint64_t word = 0;
+
+		memcpy(&word, bytes + at, MIN(size - at, sizeof(word)));
+		id = row_id(id, word);
+	}
 	return id;
 }
 

@@ -32,6 +32,7 @@ struct nim {
 
 struct nim_symbol {
 	struct function function;
+	const struct nim_prologue *prologue; /* or NULL */
 	bool is_nim, is_collector;
 };
 
@@ -54,19 +55,27 @@ const char *nim_string(const struct memory_view *view, uint64_t address);
 struct nim_definition {
 	uint64_t file; /* the address of their file's name; 0 if they are in several files */
 	GHashTable *inlined_lines; /* by line: true if only code from other files has it */
+	/* By line: the only procedure that has it, as a struct nim_prologue; NULL if several do. */
+	GHashTable *owners;
 };
 
 /* A place where the code fills in a new TFrame, and the two strings that it stores, by address. */
 struct nim_prologue {
 	uint64_t code, name, file;
+	uint32_t line;	    /* the first of its own file that the procedure runs, or 0 */
+	bool is_overloaded; /* another procedure of the file has its name */
 };
 
 /* Searches the program's code. Returns the table for nim->definitions, and fills nim->prologues. */
 GHashTable *nim_definitions_read(const struct memory_view *view);
 
-/* The file that procedure @name, with this code, puts into its frame. NULL if it is not traced. */
-const char *nim_traced_file(const struct memory_view *view, const char *name, uint64_t start,
-			    uint64_t size);
+/* The prologue of procedure @name, which has this code. NULL if it is not traced. */
+const struct nim_prologue *nim_prologue_in(const struct memory_view *view, const char *name,
+					   uint64_t start, uint64_t size);
+
+/* The procedure of a prologue. Its text is from nim_string(), and may be NULL. */
+struct function nim_traced_function(const struct memory_view *view,
+				    const struct nim_prologue *prologue);
 
 /* The next two are in arch/, and may look this many bytes to either side of @at. */
 #define NIM_INSTRUCTION_MAX 16

@@ -10,9 +10,10 @@
  * the new line with the old file. When polling, this can happen to callers too, as they run on
  * while they are read.
  */
-static uint32_t line_of(const struct vmtop_link *link, const struct nim_definition *definition)
+static uint32_t line_of(const struct vmtop_link *link, const struct nim_definition *definition,
+			uint64_t file)
 {
-	if (definition && definition->file && definition->file != link->nim.file)
+	if (file != link->nim.file)
 		return 0;
 	if (definition &&
 	    g_hash_table_lookup(definition->inlined_lines, GUINT_TO_POINTER(link->nim.line)))
@@ -32,6 +33,30 @@ static bool is_system_file(const char *path)
 	return g_strv_contains(names, slash ? slash + 1 : path);
 }
 
+/*
+ * Which of the procedures of its name a frame belongs to, or NULL if that cannot be told. A line
+ * that several have inlined says nothing, but the innermost frame has the instruction pointer too.
+ */
+static const struct nim_prologue *prologue_of(const struct memory_view *at_sample,
+					      unsigned int index,
+					      const struct nim_definition *definition)
+{
+	const struct vmtop_link *link = vmtop_link_at(at_sample->copies, index);
+	uint64_t ip = at_sample->copies->registers.value[VMTOP_IP];
+	const struct nim_prologue *owner;
+	const struct nim_symbol *leaf;
+
+	if (!definition)
+		return NULL;
+	owner = g_hash_table_lookup(definition->owners, GUINT_TO_POINTER(link->nim.line));
+	if (owner || index || !ip)
+		return owner;
+	leaf = nim_symbol_at(at_sample, ip);
+	if (leaf && leaf->prologue && leaf->prologue->name == link->nim.name)
+		return leaf->prologue;
+	return NULL;
+}
+
 static void name_link(const struct memory_view *at_sample, unsigned int index,
 		      struct sample *sample)
 {
@@ -39,18 +64,21 @@ static void name_link(const struct memory_view *at_sample, unsigned int index,
 	struct nim *nim = at_sample->process->instance;
 	const struct nim_definition *definition =
 		g_hash_table_lookup(nim->definitions, GSIZE_TO_POINTER(link->nim.name));
-	const char *name = nim_string(at_sample, link->nim.name);
-	const char *file = nim_string(at_sample, definition && definition->file ? definition->file :
-										  link->nim.file);
+	struct nim_prologue unknown = { .name = link->nim.name, .file = link->nim.file };
+	const struct nim_prologue *prologue = prologue_of(at_sample, index, definition) ?: &unknown;
+	struct function function;
 
-	if (!name || !file)
+	if (definition && definition->file)
+		unknown.file = definition->file;
+	function = nim_traced_function(at_sample, prologue);
+	if (!function.name || !function.file)
 		return sample_add_marker(sample, TORN_FRAME);
 	sample->frames[sample->frame_count++] = (struct sample_frame){
-		.function = { name, file, .kind = FUNCTION_SOURCE },
-		.line = line_of(link, definition),
+		.function = function,
+		.line = line_of(link, definition, prologue->file),
 		.stack_address = link->address,
 	};
-	if (is_system_file(file) && nim_is_collector(name))
+	if (is_system_file(function.file) && nim_is_collector(function.name))
 		sample->labels.state = VMTOP_GC;
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Caches the functions behind a Nim program's symbols, and the strings that its frames point at. */
 #include "process/symbols.h"
+#include "profile/identity.h"
 #include "runtime/nim/nim.h"
 
 #define KEPT_MAX 65536
@@ -60,6 +61,9 @@ static struct nim_symbol *symbol_new(const struct nim *nim, const struct code *c
 
 	if (nim_demangle(function->name, nim->has_itanium_names, &name, &file)) {
 		symbol->function = (struct function){ name, file, .kind = FUNCTION_SOURCE };
+		/* Overloads and a generic's instances differ in the rest of their symbols. */
+		symbol->function.fingerprint = row_id_of_bytes(0, (const uint8_t *)function->name,
+							       strcspn(function->name, "."));
 		symbol->is_nim = true;
 		symbol->is_collector = !strcmp(file, "system.nim") && nim_is_collector(name);
 		return symbol;
@@ -74,19 +78,24 @@ static struct nim_symbol *symbol_new(const struct nim *nim, const struct code *c
 }
 
 /*
- * Gives a symbol the file that its TFrame has. A procedure is named from its symbol just before it
+ * Gives a symbol the function that its TFrame has. A procedure is named from its symbol just before it
  * pushes its frame and just after it pops it, and would otherwise show as two functions.
  */
-static void use_traced_file(const struct memory_view *view, struct function *function,
-			    uint64_t start, uint64_t size)
+static void use_traced_function(const struct memory_view *view, struct nim_symbol *symbol,
+				uint64_t start, uint64_t size)
 {
-	const char *file = nim_traced_file(view, function->name, start, size);
+	struct function traced;
 
-	if (!file)
+	symbol->prologue = nim_prologue_in(view, symbol->function.name, start, size);
+	if (!symbol->prologue)
 		return;
-	g_free((char *)function->file);
-	function->file = g_strdup(file);
-	function->kind = FUNCTION_SOURCE;
+	traced = nim_traced_function(view, symbol->prologue);
+	if (!traced.file)
+		return;
+	g_free((char *)symbol->function.file);
+	traced.name = symbol->function.name;
+	traced.file = g_strdup(traced.file);
+	symbol->function = traced;
 }
 
 const struct nim_symbol *nim_symbol_at(const struct memory_view *view, uint64_t address)
@@ -104,8 +113,7 @@ const struct nim_symbol *nim_symbol_at(const struct memory_view *view, uint64_t 
 	symbol = g_hash_table_lookup(nim->symbols, function->name);
 	if (!symbol) {
 		symbol = symbol_new(nim, code, function);
-		use_traced_file(view, &symbol->function, function->address + code->bias,
-				function->size);
+		use_traced_function(view, symbol, function->address + code->bias, function->size);
 		g_hash_table_insert(nim->symbols, g_strdup(function->name), symbol);
 	}
 	return symbol;

@@ -37,17 +37,6 @@ struct reading {
 	bool has_failed;
 };
 
-static uint64_t hash_bytes(uint64_t hash, const uint8_t *bytes, size_t size)
-{
-	for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
-		uint64_t word = 0;
-
-		memcpy(&word, bytes + at, MIN(size - at, sizeof(word)));
-		hash = row_id(hash, word);
-	}
-	return hash;
-}
-
 /* What cannot be read is zeroed, and fails the whole reading. */
 static void *read_copy(struct reading *reading, uint64_t address, size_t size)
 {
@@ -69,7 +58,7 @@ static uint64_t hash_string(struct reading *reading, uint64_t string)
 	if (!lj_is(lua, string, LJ_STRING) || (size == length && text[size]))
 		reading->has_failed = true;
 	reading->work_left -= (int64_t)(size / BYTES_PER_WORK);
-	return hash_bytes(length, text, size);
+	return row_id_of_bytes(length, text, size);
 }
 
 static uint64_t bits_of(double number)
@@ -139,7 +128,7 @@ static uint64_t hash_cdata(struct reading *reading, uint64_t cdata)
 	size_t size = is_integer ? sizeof(uint64_t) : 2 * sizeof(double);
 	g_autofree uint8_t *value = read_copy(reading, cdata + LJ_CDATA_SIZE(lua->layout), size);
 
-	return hash_bytes(is_integer ? type : 0, value, size);
+	return row_id_of_bytes(is_integer ? type : 0, value, size);
 }
 
 /* A field of the prototype's own copy of its GCproto. */
@@ -191,7 +180,8 @@ static uint64_t hash_upvalue_names(const struct lj_proto *proto)
 	size_t size = 0;
 	const uint8_t *names = lj_proto_bytes(proto, proto->is.upvalue_names, &size);
 
-	return hash_bytes(0, names, MIN(size, proto->is.local_names - proto->is.upvalue_names));
+	return row_id_of_bytes(0, names,
+			       MIN(size, proto->is.local_names - proto->is.upvalue_names));
 }
 
 /*
@@ -208,7 +198,7 @@ uint16_t lj_hash_captures(const struct lj_layout *layout, const struct lj_proto 
 	count = header_field(proto, LJ_PROTO_UPVALUE_COUNT(layout), 1);
 	captures = lj_proto_bytes(
 		proto, header_field(proto, LJ_PROTO_UPVALUES(layout), LJ_REF_SIZE(layout)), &size);
-	return hash_bytes(0, captures, MIN(size, count * sizeof(uint16_t)));
+	return row_id_of_bytes(0, captures, MIN(size, count * sizeof(uint16_t)));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
