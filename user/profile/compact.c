@@ -11,6 +11,7 @@
 #include "profile/filter.h"
 #include "profile/jit_facts.h"
 #include "profile/lost.h"
+#include "profile/route/unread.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -191,7 +192,8 @@ static void copy_old(struct copier *copier)
 			profile_bucket_at(from, g_array_index(old, uint32_t, i));
 		struct labels labels = bucket->labels;
 		bool known_zone = copier->zones[labels.zone] != NOT_COPIED;
-		bool room_for_route = !labels.route || to->routes->len < max_routes;
+		bool room_for_route = !labels.route || route_is_unread(from, labels.route) ||
+				      to->routes->len < max_routes;
 
 		if (item_count(to) < max_items) {
 			labels.stack = copy_stack(copier, labels.stack);
