@@ -2,35 +2,45 @@
 """Different functions never merge, and the same code is one function wherever it is loaded."""
 import json
 import subprocess
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import pytest
 
-from harness import Processes, folded, lua_command, program, run, vmtop
+from harness import WORKLOADS, Processes, folded, lua_command, program, run, vmtop
 from protobuf import message
+from shapes import PYTHONS, python
 
 # Tarantool is the build without GC64.
 BUILDS = ("luajit", "luajit2", "conda-luajit", "tarantool")
 
 
-def held_functions(build):
-    """{chunk name: {variant: copies}} of what variants.lua holds."""
+def dump_when_ready(command, *options):
     with Processes() as spawn:
-        target = spawn(*lua_command("identity/variants.lua", build=build), stdin=subprocess.PIPE)
+        target = spawn(*command, stdin=subprocess.PIPE)
         assert target.stdout.readline() == "ready\n"
-        dump = vmtop("dump", "--coroutines", "--format", "json", "-p", target.pid).stdout
+        dump = vmtop("dump", *options, "--format", "json", "-p", target.pid).stdout
         target.stdin.close()
-    chunks = defaultdict(dict)
-    for group in json.loads(dump)["processes"][0]["coroutines"]:
+    return json.loads(dump)["processes"][0]
+
+
+def lua_variants(build):
+    """{chunk name: {variant: copies}} of what variants.lua holds."""
+    dump = dump_when_ready(lua_command("identity/variants.lua", build=build), "--coroutines")
+    chunks = defaultdict(Counter)
+    for group in dump["coroutines"]:
         if group["kind"] == "new":
             [frame] = group["frames"]
-            chunks[frame["file"]][frame["variant"]] = group["count"]
+            chunks[frame["file"]][frame["variant"]] += group["count"]
     return chunks
 
 
-@pytest.fixture(scope="module")
-def held():
-    return {build: held_functions(build) for build in BUILDS}
+def python_variants(version):
+    chunks = defaultdict(Counter)
+    for stack in dump_when_ready((*python(version), WORKLOADS / "identity/variants.py"))["stacks"]:
+        for frame in stack["frames"]:
+            if frame["file"].startswith(("apart ", "same ")):
+                chunks[frame["file"]][frame["variant"]] += 1
+    return chunks
 
 
 def copies(chunks, prefix):
@@ -38,7 +48,8 @@ def copies(chunks, prefix):
             if name.startswith(prefix)}
 
 
-def test_variants_of_lua_functions(held):
+def test_variants_of_lua_functions():
+    held = {build: lua_variants(build) for build in BUILDS}
     for chunks in held.values():
         apart, same = copies(chunks, "apart "), copies(chunks, "same ")
         assert len(apart) == 38 and apart == dict.fromkeys(apart, [1, 1])
@@ -47,6 +58,15 @@ def test_variants_of_lua_functions(held):
         for name, variants in held[build].items():
             if build != "tarantool" or "stripped" not in name:
                 assert variants == held["luajit"][name], (build, name)
+
+
+@pytest.mark.parametrize("version", PYTHONS)
+def test_variants_of_python_functions(version):
+    chunks = python_variants(version)
+    apart = copies(chunks, "apart ")
+    assert len(apart) == 12 and apart == dict.fromkeys(apart, [1, 1])
+    assert copies(chunks, "same ") == {"same total": [3]}
+    assert python_variants(version) == chunks
 
 
 def callees(stacks, caller):

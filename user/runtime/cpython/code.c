@@ -13,7 +13,6 @@
 
 #define CODE_BYTES_MAX (16 << 20)
 #define LINE_TABLE_MAX (1 << 20)
-#define BYTES_DATA 32	     /* PyBytesObject.ob_sval, cpython/bytesobject.h */
 #define POOL_SIZE (16 << 10) /* as in internal/pycore_obmalloc.h */
 
 /* PyASCIIObject.state and its bit fields kind, compact and ascii, in cpython/unicodeobject.h. */
@@ -21,15 +20,6 @@
 #define STRING_WIDTH(state) ((state) >> 2 & 7)
 #define STRING_IS_COMPACT(state) ((state) >> 5 & 1)
 #define STRING_IS_ASCII(state) ((state) >> 6 & 1)
-
-/*
- * PyCodeObject.co_linetable is a list of entries, each of which covers one to eight code units.
- * Only the first byte of an entry has its top bit set, so the columns that follow can be skipped
- * without being decoded. See write_location_entry_start() in internal/pycore_code.h.
- */
-#define ENTRY_START 0x80
-#define ENTRY_KIND(byte) ((byte) >> 3 & 15)
-#define ENTRY_UNITS(byte) (((byte)&7) + 1)
 
 /* _PyCodeLocationInfoKind, cpython/code.h. The kinds from 0 to 9 stay on the same line. */
 enum entry_kind {
@@ -56,8 +46,7 @@ static size_t length_of(const struct memory_view *memory, uint64_t object, size_
 	return MIN(length, limit);
 }
 
-/* Reads a str as UTF-8, cut to @limit characters. Returns NULL if the object is not a str. */
-static char *read_string(const struct memory_view *memory, uint64_t address, size_t limit)
+char *python_string(const struct memory_view *memory, uint64_t address, size_t limit)
 {
 	const struct cpython *python = memory->process->instance;
 	uint64_t length = length_of(memory, address, limit);
@@ -231,18 +220,18 @@ static struct python_code *read_code(struct memory_view *memory, uint64_t addres
 	*code = (struct python_code){
 		.address = address,
 		.fingerprint = fingerprint,
-		.function = { .name = read_string(memory,
-						  vmtop_field(&probe, PYTHON_CODE_QUALIFIED_NAME),
-						  TEXT_NAME_MAX),
-			      .file = read_string(memory, vmtop_field(&probe, PYTHON_CODE_FILE),
-						  PROFILE_PATH_MAX),
+		.function = { .name = python_string(memory,
+						    vmtop_field(&probe, PYTHON_CODE_QUALIFIED_NAME),
+						    TEXT_NAME_MAX),
+			      .file = python_string(memory, vmtop_field(&probe, PYTHON_CODE_FILE),
+						    PROFILE_PATH_MAX),
 			      .line = line,
-			      .name_rank = NAME_IS_IDENTITY,
 			      .landmarks = &code->landmarks },
 		.length = vmtop_field(&probe, PYTHON_LENGTH),
 	};
 	code->lines =
 		read_lines(memory, vmtop_field(&probe, PYTHON_CODE_LINES), line, &code->landmarks);
+	python_identify(MEMORY_NOW(memory->process), address, &code->function);
 	/* If the object was freed meanwhile, the strings that were read may be another's. */
 	if (code->function.name && code->function.file &&
 	    fetch_code(&probe, python, address, fingerprint))

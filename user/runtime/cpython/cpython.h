@@ -12,12 +12,25 @@
 
 #include <vmtop/cpython/capture.h>
 
+#define BYTES_DATA 32 /* PyBytesObject.ob_sval, cpython/bytesobject.h */
+
+/*
+ * PyCodeObject.co_linetable is a list of entries, each of which covers one to eight code units.
+ * Only the first byte of an entry has its top bit set, so the columns that follow can be skipped
+ * without being decoded. See write_location_entry_start() in internal/pycore_code.h.
+ */
+#define ENTRY_START 0x80
+#define ENTRY_KIND(byte) ((byte) >> 3 & 15)
+#define ENTRY_UNITS(byte) (((byte)&7) + 1)
+#define ENTRY_UNITS_MAX 8
+
 struct python_version {
 	struct vmtop_python_layout layout;
 	/* sizeof(PyASCIIObject) and sizeof(PyCompactUnicodeObject), cpython/unicodeobject.h */
 	unsigned int ascii_data, unicode_data;
 	unsigned int generator_frame; /* PyGenObject.gi_iframe, cpython/genobject.h */
 	const uint8_t *c_calls;	      /* the opcodes that may call a C function, then 0 */
+	bool has_long_tag;	      /* PyLongObject.long_value.lv_tag, from 3.12 */
 };
 
 struct address_range {
@@ -56,6 +69,12 @@ struct python_code {
 
 /* False unless it is a version of Python 3 that vmtop reads. */
 bool python_version_find(unsigned int minor, struct python_version *version);
+
+/* Reads a str as UTF-8, cut to @limit characters. Returns NULL if the object is not a str. */
+char *python_string(const struct memory_view *memory, uint64_t address, size_t limit);
+
+/* contents.c: gives the function of a code object its fingerprint, which covers its name. */
+void python_identify(const struct memory_view *memory, uint64_t code, struct function *function);
 
 GHashTable *python_codes_new(void);
 

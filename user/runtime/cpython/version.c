@@ -76,6 +76,7 @@ bool python_version_find(unsigned int minor, struct python_version *version)
 	version->ascii_data = BY_VERSION(48, 40, 40);
 	version->unicode_data = BY_VERSION(72, 56, 56);
 	version->generator_frame = BY_VERSION(80, 72, 72);
+	version->has_long_tag = BY_VERSION(false, true, true);
 	version->c_calls = c_calls[minor - OLDEST];
 	return true;
 }
