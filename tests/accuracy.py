@@ -113,7 +113,8 @@ def bare(frame, script):
     file, _, name = frame.rpartition(":")
     if name == "0":
         return "main" if script.endswith(file) else file
-    return "?" if name.isdigit() or name.startswith("function#") else name
+    # A hash follows the line of a function that shares it with another.
+    return "?" if re.fullmatch(r"\d+|(\d+|function)#\w+", name) else name
 
 
 def starts_of(path):
