@@ -246,6 +246,8 @@ def test_a_builtin_s_own_time_is_not_at_stake(recording):
     row, = report(*JIT, "-i", path)["uncompiled"]
     assert (row["share"], row["at_stake"], row["advised"]) == (100, 2, False)
     assert report("-i", path)["findings"] == []
+    path = recording([(100, "I", (*MAIN, ("work", "app.lua", 10, 14)))], {("app.lua", 10): [call]})
+    assert report(*JIT, "-i", path)["uncompiled"][0]["cause"] == "unknown"
 
 
 def test_any_record_of_aborts_is_survived(recording):

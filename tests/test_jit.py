@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import WORKLOADS, lua_command, program, report, vmtop, wait_until_busy
+from harness import WORKLOADS, fetch, lua_command, program, report, vmtop, wait_until_busy
 
 pytest_plugins = ["tmux_terminal"]
 
@@ -76,6 +76,7 @@ def test_reasons_agree_with_jv(build, tmp_path):
         row = rows[name]
         assert (row["cause"], row["line"]) == (cause, line_of(f"function {name}(")), row
         assert words in row["reason"] and row["remedy"] and row["file"].endswith("reasons.lua")
+        assert not row["inferred"] and "probably" not in row["reason"], row
     assert rows.get("compiled", {"share": 0})["share"] < 2
 
     check_aborts(rows, log)
@@ -98,7 +99,7 @@ def test_attached_after_the_aborts(workload, backend):
     view = report(*JIT, *FAST, "--backend", backend, "--duration", 1,
                   "-p", workload("uncompiled.lua", 100).pid)
     rows = busiest_rows(view)
-    assert "creates a closure in its loop" in rows["closures"]["reason"]
+    assert "probably creates a closure in its loop" in rows["closures"]["reason"]
     assert rows["switched_off"]["cause"] == "jit_off"
     assert view["traces"][0]["label"].endswith("uncompiled.lua:9")
     assert sum(row["samples"] for row in view["uncompiled"]) <= sum(
@@ -120,6 +121,36 @@ def test_where_no_trace_can_start(build):
     after_stitch = rows["local function after_stitch()"]
     assert after_stitch["cause"] == "unresumed" and "FNEW" in after_stitch["reason"]
     assert "ends in a tail call of a builtin" in rows["local function third(x)"]["reason"]
+    # Tarantool has a large heap, whose collection leaves its finalizers too little time.
+    if build != "tarantool":
+        assert rows["getmetatable(model).__gc = function()"]["cause"] == "finalizer"
+
+
+def penlight():
+    return {"LUA_PATH": f"{fetch('lua-libraries')}/usr/share/lua/5.1/?.lua"}
+
+
+def check_classes(view, doubt):
+    row = busiest_rows(view)["call_ctor"]
+    assert row["reason"].startswith(f"{doubt}creates a closure (FNEW at class.lua:31)")
+    assert row["at_stake"] > 1.2 * row["share"]
+    assert "vararg" in busiest_rows(view)["__call"]["reason"]
+    assert not any(row["cause"] == "unknown" for row in view["uncompiled"])
+    assert view["remarks"][0].startswith("class.lua:call_ctor: Define the function once")
+
+
+def test_penlight_s_classes():
+    view = report(*JIT, *FAST, "--", *lua_command("jit/classes.lua", 0.4), env=penlight())
+    check_classes(view, "")
+    assert any((row["label"], row["line"], row["reason"]) == (
+        "class.lua:31", 31, "NYI: bytecode FNEW") for row in view["aborts"])
+
+
+def test_penlight_s_classes_after_their_aborts(workload):
+    target = workload("jit/classes.lua", 100, env=penlight())
+    view = report(*JIT, *FAST, "--duration", 0.5, "-p", target.pid)
+    check_classes(view, "probably ")
+    assert not view["watch"]["from_start"]
 
 
 def test_brief_command_recorded_filtered_and_mapped(tmp_path):
@@ -129,7 +160,7 @@ def test_brief_command_recorded_filtered_and_mapped(tmp_path):
     assert set(busiest_rows(report(*JIT, "-i", recording, "--focus", "switched"))) == {
         "switched_off"}
     assert report(*JIT, "-i", recording, "--state", "N")["uncompiled"] == []
-    assert re.search(r"^\d+% interpreted: closures \(uncompiled.lua:13\) (probably )?creates a",
+    assert re.search(r"^\d+% interpreted: closures \(uncompiled.lua:13\) creates a closure",
                      vmtop("report", "-i", recording).stdout, re.M)
     assert "uncompiled.lua:closures: Define the function once" in vmtop(
         "report", *JIT, "-i", recording).stdout
@@ -168,6 +199,7 @@ def test_flushing(trouble, build, key, limit):
     assert (compiler["status"], compiler[key]) == ("flushing", limit)
     assert compiler[key.replace("max", "peak")] <= limit
     assert "keeps flushing" in view["remarks"][0]
+    assert f"it runs out of {'traces' if trouble == 'traces' else 'machine'}" in view["remarks"][0]
 
 
 def test_traces_with_one_number_stay_apart():
@@ -206,5 +238,5 @@ def test_screen(terminal, workload, size):
     terminal.press("6").expect("Not compiled", r"closures +probably creates a closure",
                                r"switched_off +has the JIT turned off", "Define the function once")
     terminal.press("End").expect(r"#\d+ uncompiled.lua:9 +loop",
-                                 rf"{target.pid} +on +\d+ of 1,000 +[\d.]+ \w+ of 512.0 KiB")
+                                 rf"{target.pid} +on +\d+ of 1,000 +[\d.]+ \w+ of 512.0 KiB +0")
     terminal.quit()

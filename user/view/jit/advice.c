@@ -49,6 +49,8 @@ static uint64_t fix_id(const struct profile *profile, const struct jit_charge *o
 	uint64_t key = jit_function_key(profile_function_at(profile, origin->function));
 	const char *bytecode = fact_text(origin->obstacle, "bytecode");
 
+	if (is_vm_wide(origin))
+		return row_id_of_text(0, origin->cause);
 	if (origin->abort) {
 		const struct jit_abort_seen *cause = origin->abort->first_cause;
 		const struct jit_place *place = culprit_place(origin);
@@ -59,8 +61,6 @@ static uint64_t fix_id(const struct profile *profile, const struct jit_charge *o
 			return row_id_of_text(place->key, JIT_OFF);
 		return row_id(row_id(place->key, place->line), cause->reason);
 	}
-	if (is_vm_wide(origin))
-		return row_id_of_text(0, origin->cause);
 	if (is_charged_to(origin, JIT_OFF))
 		return row_id_of_text(key, JIT_OFF);
 	return *bytecode && !origin->is_unreached ? bytecode_id(key, bytecode) : origin->id;
@@ -201,7 +201,9 @@ void jit_say_advice(struct report *report, const struct jit_charges *charges)
 	for_each_pointer(const struct jit_fix, fix, charges->fixes) {
 		const char *remedy = fix->is_advised ? jit_remedy(fix->origin) : NULL;
 
-		if (remedy && g_hash_table_add(said, (char *)remedy))
+		/* compiler_alarms() has said what to do about flushes. */
+		if (remedy && g_hash_table_add(said, (char *)remedy) &&
+		    !is_charged_to(fix->origin, JIT_FLUSHED))
 			say_remedy(report, charges, remedy);
 	}
 	if (!g_hash_table_size(said) && charges->fixes->len)

@@ -92,6 +92,9 @@ static bool covers(const json_t *obstacle, uint32_t line)
 {
 	const json_t *loops = json_object_get(obstacle, "loops");
 
+	/* A trace takes over again just after a stitch, so that explains no other line. */
+	if (has_cause(obstacle, JIT_STITCHED))
+		return line == fact_number(obstacle, "line");
 	for (size_t i = 0; i < MIN(json_array_size(loops), OBSTACLES_READ); i++)
 		if (line >= fact_number(json_array_get(loops, i), "from") &&
 		    line <= fact_number(json_array_get(loops, i), "to"))
@@ -160,6 +163,11 @@ static const struct jit_abort_seen *abort_behind(const struct work *work, uint32
 
 	if (!obstacle || has_cause(obstacle, JIT_VARARG))
 		return jit_seen_in(seen, pid, key);
+	if (has_cause(obstacle, JIT_NO_MEMORY)) {
+		const struct jit_abort_seen *abort = jit_seen_in(seen, pid, key);
+
+		return abort && abort->reason == JIT_ABORT_NO_MEMORY ? abort : NULL;
+	}
 	if (has_cause(obstacle, JIT_BLACKLISTED) || has_cause(obstacle, JIT_ABORTED))
 		return jit_seen_from(seen, pid, key, line, JIT_FROM_ROOT);
 	if (has_cause(obstacle, JIT_FALLBACK))

@@ -10,7 +10,7 @@
 #define FIX_CALLEE "Mend the function that it calls, or move that call out of the hot path."
 #define FIX_ERROR "Keep code that raises errors out of the hot path."
 #define REPLACE_BUILTIN                                                                            \
-	"Move the call out of the loop, or use a builtin that is compiled; call C through the FFI."
+	"Make the call less often, or use a builtin that is compiled; call C through the FFI."
 #define STEADY_TYPES "Keep each variable to one type throughout the loop."
 
 struct wording {
@@ -103,7 +103,7 @@ static const struct wording bytecodes[] = {
 	{ "ISNEXT", "uses pairs()", USE_ARRAY },
 	{ "ITERN", "uses pairs()", USE_ARRAY },
 	{ "VARG", "passes on all of ...",
-	  "Use named parameters, or copy the arguments to locals before the loop." },
+	  "Use named parameters, or copy the arguments to locals first." },
 	{}
 };
 
@@ -173,22 +173,19 @@ static const struct wording *abort_wording(enum jit_abort reason)
 static const struct wording *own_wording(const struct jit_charge *charge)
 {
 	int reason = charge->abort ? (int)charge->abort->reason : obstacle_abort(charge->obstacle);
-	bool is_header = !charge->abort || jit_starts_at_header(charge->abort);
 
-	if (reason == JIT_ABORT_LEFT_LOOP && is_header && !fact_holds(charge->obstacle, "loop"))
+	if (reason == JIT_ABORT_LEFT_LOOP && !fact_holds(charge->obstacle, "loop"))
 		return &tail_call;
 	return abort_wording(reason);
 }
 
 static const struct wording *first_wording(const struct jit_charge *charge)
 {
-	const struct jit_abort_seen *first = charge->abort ? charge->abort->first_cause : NULL;
+	const struct jit_abort_seen *first = charge->abort->first_cause;
 
 	if (first == charge->abort)
 		return own_wording(charge);
-	if (first->reason == JIT_ABORT_LEFT_LOOP && jit_starts_at_header(first))
-		return &tail_call;
-	return abort_wording(first->reason);
+	return jit_is_tail_call(first) ? &tail_call : abort_wording(first->reason);
 }
 
 char *jit_abort_message(enum jit_abort reason, const char *detail)
@@ -274,6 +271,15 @@ static void add_abort(struct phrase *phrase, const struct jit_abort_seen *abort,
 	g_autofree char *place = jit_place_text(phrase->charges->seen, &abort->stop);
 	const char *what = abort->detail;
 
+	/* LuaJIT places a tail call's abort in the caller, which is not where to look. */
+	if (jit_is_tail_call(abort)) {
+		g_autofree char *function =
+			jit_place_function(phrase->charges->seen, &abort->start);
+
+		if (!is_described)
+			say(phrase, " (a tail call in %s)", function);
+		return;
+	}
 	if (!is_described && !*what)
 		what = abort_wording(abort->reason)->key;
 	say(phrase, " (%s%sat %s)", what, *what ? " " : "", place);
@@ -313,10 +319,14 @@ static void add_barred_code(struct phrase *phrase, const struct jit_abort_seen *
 	g_autofree char *function = jit_place_function(phrase->charges->seen, stop);
 	g_autofree char *place = jit_place_text(phrase->charges->seen, stop);
 	bool is_header = stop->line && stop->line == stop->first_line;
+	const struct jit_charge *callee = phrase->charge->other;
+	/* trace_start() (lj_trace.c) blacklists whatever gets hot under jit.off. */
+	bool is_off = abort->reason == JIT_ABORT_CALLEE_OFF ||
+		      (abort == abort->first_cause && callee && is_charged_to(callee, JIT_OFF));
 
-	if (abort->reason == JIT_ABORT_CALLEE_OFF && is_header)
+	if (is_off && is_header)
 		say(phrase, "calls %s, which is under jit.off", function);
-	else if (abort->reason == JIT_ABORT_CALLEE_OFF)
+	else if (is_off)
 		say(phrase, "calls or returns to code under jit.off, at %s", place);
 	else if (is_header)
 		say(phrase, "calls %s, a blacklisted function", function);
@@ -464,7 +474,8 @@ static void explain_stopper(struct phrase *phrase)
 	} else {
 		say(phrase, "has a bytecode that is not compiled");
 	}
-	say(phrase, ", so traces through it abort");
+	say(phrase, ", so traces %s it abort",
+	    charge->abort && charge->abort->stop.function != charge->function ? "from" : "through");
 	if (is_charged_to(charge, JIT_VARARG))
 		say(phrase, ", and none can start at a vararg function");
 }

@@ -45,19 +45,22 @@ bool jit_abort_is_local(enum jit_abort reason)
 	}
 }
 
-bool jit_starts_at_header(const struct jit_abort_seen *abort)
+bool jit_is_tail_call(const struct jit_abort_seen *abort)
 {
-	const struct jit_place *start = &abort->start;
+	const struct jit_place *start = &abort->start, *stop = &abort->stop;
 
-	return !strcmp(abort->kind, JIT_FROM_ROOT) && start->line &&
-	       start->line == start->first_line;
+	if (abort->reason != JIT_ABORT_LEFT_LOOP || strcmp(abort->kind, JIT_FROM_ROOT) != 0)
+		return false;
+	/* A loop may be on its function's first line, and is then most likely left there too. */
+	return start->line && start->line == start->first_line &&
+	       (stop->key != start->key || stop->line != start->line);
 }
 
 static bool is_lasting(const struct jit_abort_seen *abort)
 {
 	switch (abort->reason) {
 	case JIT_ABORT_LEFT_LOOP:
-		return jit_starts_at_header(abort);
+		return jit_is_tail_call(abort);
 	case JIT_ABORT_RETRY:
 	case JIT_ABORT_INNER_LOOP:
 	case JIT_ABORT_UNROLLED:

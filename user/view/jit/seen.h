@@ -54,8 +54,8 @@ const struct jit_abort_seen *jit_seen_from(const struct jit_seen *seen, uint32_t
 /* An abort that a function causes, or else suffers, and that trying again will not cure; or NULL. */
 const struct jit_abort_seen *jit_seen_in(const struct jit_seen *seen, uint32_t pid, uint64_t key);
 
-/* Whether the traces started at a function's header, and not at a loop or in mid-function. */
-bool jit_starts_at_header(const struct jit_abort_seen *abort);
+/* Whether traces from a function's header "left their loop": see tail_call in reasons.c. */
+bool jit_is_tail_call(const struct jit_abort_seen *abort);
 
 /* Whether the code to change is where the trace stopped, and not the trace as a whole. */
 bool jit_abort_is_local(enum jit_abort reason);

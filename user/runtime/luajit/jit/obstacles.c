@@ -220,6 +220,17 @@ static struct span narrow_to_abort(const struct scan *scan, struct span span,
 	return (struct span){ failed, MIN(failed, scan->whole.last) };
 }
 
+static void find_inner_loop(const struct scan *scan, json_t *obstacle, struct span span,
+			    uint32_t start)
+{
+	for (uint32_t at = span.first; at <= span.last; at++) {
+		if (at != start && is_blacklisted_loop(opcode_at(scan, at))) {
+			set_line(scan, obstacle, "inner", at);
+			break;
+		}
+	}
+}
+
 static void explain_abort(const struct scan *scan, json_t *obstacle, struct span span,
 			  uint32_t start, const struct lj_abort *abort)
 {
@@ -230,15 +241,9 @@ static void explain_abort(const struct scan *scan, json_t *obstacle, struct span
 		find_bytecode(scan, obstacle, narrow_to_abort(scan, span, abort), true);
 	if (abort->reason == JIT_ABORT_BUILTIN && callee > LJ_ID_C)
 		set_text(obstacle, "callee", lj_builtin_name(scan->lua, scan->vm, callee));
-	if (abort->reason != JIT_ABORT_BLACKLISTED)
-		return;
 	/* The recorder met blacklisted code, which may be a loop inside this one. */
-	for (uint32_t at = span.first; at <= span.last; at++) {
-		if (at != start && is_blacklisted_loop(opcode_at(scan, at))) {
-			set_line(scan, obstacle, "inner", at);
-			break;
-		}
-	}
+	if (abort->reason == JIT_ABORT_BLACKLISTED)
+		find_inner_loop(scan, obstacle, span, start);
 }
 
 static bool keeps_failing(const struct lj_abort *abort)
@@ -365,6 +370,7 @@ static void check_vararg(struct scan *scan)
 		return;
 	obstacle = add_obstacle(scan, JIT_VARARG, scan->whole, 0);
 	find_bytecode(scan, obstacle, scan->whole, false);
+	find_inner_loop(scan, obstacle, scan->whole, 0);
 	loops = json_array();
 	for (uint32_t at = 1; at <= scan->whole.last && json_array_size(loops) < OBSTACLES_MAX;
 	     at++) {
