@@ -147,7 +147,7 @@ def test_penlight_s_classes():
 
 
 def test_penlight_s_classes_after_their_aborts(workload):
-    target = workload("jit/classes.lua", 100, env=penlight())
+    target = wait_until_busy(workload("jit/classes.lua", 100, env=penlight()), 0.4)
     view = report(*JIT, *FAST, "--duration", 0.5, "-p", target.pid)
     check_classes(view, "probably ")
     assert not view["watch"]["from_start"]
@@ -234,7 +234,7 @@ def test_another_runtime_says_so():
 def test_screen(terminal, workload, size):
     target = workload("uncompiled.lua", 100)
     terminal.start("-d", "0.1", *FAST, "-p", target.pid, size=size)
-    terminal.expect("Findings", r"\d+% interpreted: closures \(uncompiled.lua:13\) probably")
+    terminal.expect("Findings", r"\d+% interpreted: closures \(uncompiled.lua:13\) (probably )?cr")
     terminal.press("6").expect("Not compiled", r"closures +probably creates a closure",
                                r"switched_off +has the JIT turned off", "Define the function once")
     terminal.press("End").expect(r"#\d+ uncompiled.lua:9 +loop",
