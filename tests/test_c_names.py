@@ -109,3 +109,17 @@ def test_neovim_s_start_up_reads_by_plugin_and_by_vim_function(tmp_path, build, 
         assert f"{name}/plugin/main.lua:0;require;{name}/init.lua:(module {name})" in text
     leaves = {stack[-1] for stack in stacks if any("(module " in frame for frame in stack)}
     assert {"expand", "sha256", "nvim_get_runtime_file"} <= leaves
+
+
+def test_a_stored_function_of_tarantool_is_shown_without_its_glue(tmp_path):
+    (tmp_path / "stored.lua").write_text("""
+        box.cfg({ log = "log", wal_mode = "none" })
+        jit.off()
+        function total() for _ = 1, 200000 do end end
+        box.schema.func.create("total")
+        local stop = os.clock() + 0.1
+        repeat box.func.total:call() until os.clock() > stop
+        os.exit(0)""")
+    stacks = folded(*FAST, "--", program("tarantool"), "stored.lua", cwd=tmp_path)
+    assert ("stored.lua:0", "total", "stored.lua:total") in stacks
+    assert not any("func_call" in stack for stack in stacks if "stored.lua:total" in stack)

@@ -155,6 +155,18 @@ VMTOP_STEP int lj_pin_argument(struct vmtop_probe *probe, const struct lj_layout
 	return 0;
 }
 
+/* A stack's copy ends at the @base of a C function on top, so its first two slots are copied apart. */
+VMTOP_STEP int lj_pin_top_arguments(struct vmtop_probe *probe, const struct lj_layout *layout,
+				    __u64 base)
+{
+	__u32 at = vmtop_copy(probe, base, 16);
+
+	if (!at)
+		return 0;
+	lj_pin_argument(probe, layout, vmtop_peek(probe, at));
+	return lj_pin_argument(probe, layout, vmtop_peek(probe, at + 8));
+}
+
 /*
  * Pins the frame whose base is at offset @base of the record's data. With @descend, also copies the
  * call instruction that the walk will need, and returns how far below the caller's base is. Returns
@@ -269,14 +281,8 @@ VMTOP_STEP int lj_copy_running(struct vmtop_probe *probe, const struct lj_layout
 	at = lj_copy_stack(probe, thread, top, VMTOP_RANGE_MAX);
 	if (at)
 		lj_pin_frames(probe, layout, thread, at, base, pins);
-	/* The copy ends at the base of a C function, so its first two slots are copied apart. */
-	if (at && base == thread->high && (record->state == VMTOP_C || record->state == VMTOP_GC)) {
-		at = vmtop_copy(probe, base, 16);
-		if (!at)
-			return 0;
-		lj_pin_argument(probe, layout, vmtop_peek(probe, at));
-		lj_pin_argument(probe, layout, vmtop_peek(probe, at + 8));
-	}
+	if (at && base == thread->high && (record->state == VMTOP_C || record->state == VMTOP_GC))
+		lj_pin_top_arguments(probe, layout, base);
 	return 0;
 }
 
@@ -374,6 +380,8 @@ VMTOP_STEP int lj_add_resumer(struct vmtop_probe *probe, const struct lj_layout 
 	at = lj_copy_stack(probe, thread, thread->base, VMTOP_RANGE_MAX / 2);
 	if (at)
 		lj_pin_frames(probe, layout, thread, at, thread->base, pins);
+	if (at && !(probe->record.flags & VMTOP_NO_REGISTERS))
+		lj_pin_top_arguments(probe, layout, thread->base);
 	return true;
 }
 

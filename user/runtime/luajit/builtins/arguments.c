@@ -9,8 +9,9 @@
  *   dofile, loadfile or load, on top            dofile -> (parsing a/b.lua)
  *   vim.call                                    expand
  *
- * The argument must be that of the sample's moment, so its slot is read from the record alone. The
- * probe pins the string too: see lj_pin_argument() in <vmtop/luajit/capture.h>.
+ * The argument must be that of the sample's moment, so its slot is read from the record alone,
+ * unless that is a poll's, which is named at once. The probe pins the string too: see
+ * lj_pin_argument() in <vmtop/luajit/capture.h>.
  */
 #include "runtime/luajit/builtins/builtins.h"
 
@@ -30,10 +31,12 @@
 static uint64_t slot_as(const struct lj_stack *stack, unsigned int index, uint64_t slot,
 			enum lj_type type)
 {
-	uint64_t base = stack->frames[index].raw.base;
-	const void *copy = vmtop_copied(stack->record, base + LJ_SLOT_SIZE * slot, LJ_SLOT_SIZE);
+	const struct lj_view *lua = stack->lua;
+	uint64_t address = stack->frames[index].raw.base + LJ_SLOT_SIZE * slot;
 
-	return base && copy ? lj_value_as(stack->lua->layout, lj_load(copy), type) : 0;
+	if (!vmtop_copied(stack->record, address, LJ_SLOT_SIZE) && !lj_stack_is_polled(stack))
+		return 0;
+	return lj_value_as(lua->layout, memory_number(lua->memory, address, LJ_SLOT_SIZE), type);
 }
 
 /* An argument if that is a string, or NULL. The caller frees it. */
@@ -154,8 +157,11 @@ static void revise_require(struct revision *revision, unsigned int index)
 {
 	const struct lj_stack *stack = revision->stack;
 	g_autofree char *module = argument_of(stack, index, 0);
+	struct function *require = &revision->named[index].function;
 	unsigned int callee = index - 1;
 
+	/* Behind a wrapper, no table holds it. */
+	*require = (struct function){ "require", require->file, .kind = FUNCTION_NATIVE };
 	if (!module)
 		return;
 	/* A host that has its modules built in runs their chunks from a C function in preload. */
@@ -171,12 +177,26 @@ static void revise_require(struct revision *revision, unsigned int index)
 	}
 }
 
+/*
+ * Whether a C function that C called says no more than its neighbour: the closure that wraps it, or
+ * the Lua function that it calls, as Tarantool's execute_lua_call() does.
+ */
+static bool is_go_between(const struct lj_stack *stack, unsigned int index)
+{
+	const struct lj_named_frame *frame = &stack->frames[index];
+
+	if (index + 1 == stack->count || frame[1].raw.id != LJ_ID_C)
+		return false;
+	if (lj_c_closure_wraps(stack->lua, frame[1].raw.function, frame->raw.function))
+		return true;
+	/* Under require it opens a module, and its symbol says which. */
+	return index && frame[-1].proto && !lj_is_requiring(stack, index + 1);
+}
+
 static void revise_c_function(struct revision *revision, unsigned int index)
 {
 	const struct lj_stack *stack = revision->stack;
 	const struct lj_frame *frame = &stack->frames[index].raw;
-	const struct lj_frame *caller =
-		index + 1 < stack->count ? &stack->frames[index + 1].raw : NULL;
 	enum lj_c_role role = lj_c_function(stack->lua, stack->vm, frame, NULL).role;
 	struct function *function = &revision->named[index].function;
 	g_autofree char *argument = NULL;
@@ -192,9 +212,7 @@ static void revise_c_function(struct revision *revision, unsigned int index)
 		drop(revision, index);
 	} else if (role == LJ_C_LOADER && argument) {
 		add_inside(revision, index, "loading", argument);
-	} else if (role == LJ_C_NAMELESS && caller && caller->id == LJ_ID_C &&
-		   lj_c_closure_wraps(stack->lua, caller->function, frame->function)) {
-		/* It does the work of the closure that wraps it, which has the name. */
+	} else if (role == LJ_C_NAMELESS && is_go_between(stack, index)) {
 		drop(revision, index);
 	}
 }

@@ -24,7 +24,7 @@ struct lj_builtins {
 };
 
 /* Reads the builtins' names, unless they are known. That cannot be done once the process has ended. */
-void lj_builtins_learn(const struct lj_view *lua);
+void lj_builtins_learn(const struct lj_view *lua, const struct lj_vm *vm);
 
 /* A copy of the text that lasts until lj_builtins_trim() drops it. */
 const char *lj_builtins_keep(const struct lj_view *lua, const char *text);

@@ -245,7 +245,7 @@ static void name_by_site_or_symbol(const struct lj_view *lua, const struct lj_fr
 		known->is_final = false;
 	}
 	/* Until it has been searched for, its name is the likeliest link to its later samples. */
-	if (is_native || !known->is_searched)
+	if (is_native || (called && !known->is_searched))
 		return;
 	function->fingerprint = fingerprint_of(lua, known);
 	if (has_upvalues)

@@ -24,7 +24,7 @@
 #define NODES_MAX (1 << 19) /* in all of one search */
 #define DATA_NODES 4096	    /* a larger table is data, unless it is a root or a module */
 #define MODULE_DEPTH 1
-#define ALIASES_MAX 32
+#define ALIASES_MAX 128
 #define INDEXES_MAX 16 /* VMs whose indexes are kept */
 #define C_UPVALUES_MAX 8
 
@@ -196,7 +196,6 @@ static void add_tables_of_closure(struct search *search, const struct field *fie
 static void add_field(struct search *search, struct field field)
 {
 	const struct lj_layout *layout = search->layout;
-	struct index *index = search->index;
 	uint64_t id;
 
 	if (!has_type(search, field.closure, LJ_FUNCTION))
@@ -212,11 +211,19 @@ static void add_field(struct search *search, struct field field)
 					   field.closure + LJ_FUNCTION_ADDRESS(layout), 8);
 	if (field.is_lua)
 		field.chunk_name = ref_at(search, field.code + LJ_PROTO_CHUNK_NAME(layout));
-	field.next =
-		GPOINTER_TO_UINT(g_hash_table_lookup(index->by_code, GSIZE_TO_POINTER(field.code)));
-	g_array_append_val(index->fields, field);
-	g_hash_table_insert(index->by_code, GSIZE_TO_POINTER(field.code),
-			    GUINT_TO_POINTER(index->fields->len));
+	g_array_append_val(search->index->fields, field);
+}
+
+/* Each chain has the shallowest fields first, as only the first few aliases are compared. */
+static void chain_fields(struct index *index)
+{
+	for (guint number = index->fields->len; number; number--) {
+		struct field *field = &g_array_index(index->fields, struct field, number - 1);
+		void *code = GSIZE_TO_POINTER(field->code);
+
+		field->next = GPOINTER_TO_UINT(g_hash_table_lookup(index->by_code, code));
+		g_hash_table_insert(index->by_code, code, GUINT_TO_POINTER(number));
+	}
 }
 
 static void search_table(struct search *search, uint32_t number)
@@ -297,6 +304,7 @@ static struct index *make_index(const struct lj_view *lua, const struct lj_vm *v
 				&search, &g_array_index(index->fields, struct field, fields_done),
 				depth + 1);
 	}
+	chain_fields(index);
 	return index;
 }
 
@@ -390,6 +398,8 @@ static int compare_aliases(const void *left, const void *right)
 		return *a->holder.key == '_' ? 1 : -1;
 	if (a->depth != b->depth)
 		return COMPARE(a->depth, b->depth);
+	if (strlen(a->holder.key) != strlen(b->holder.key))
+		return COMPARE(strlen(a->holder.key), strlen(b->holder.key));
 	return strcmp(a->holder.key, b->holder.key) ?: strcmp(a->holder.path, b->holder.path);
 }
 

@@ -8,6 +8,7 @@
 #include "runtime/luajit/builtins/builtins.h"
 
 #include "base/text.h"
+#include "profile/identity.h"
 #include "runtime/luajit/ctype.h"
 
 #include <string.h>
@@ -60,13 +61,13 @@ static uint8_t id_of(const struct lj_libraries *libraries, const char *full_name
 	return 0;
 }
 
-void lj_builtins_learn(const struct lj_view *lua)
+void lj_builtins_learn(const struct lj_view *lua, const struct lj_vm *vm)
 {
 	struct lj_builtins *builtins = lua->state->builtins;
 	struct lj_libraries *libraries = &builtins->libraries;
 
-	if (libraries->is_known ||
-	    !lj_libraries_read(lua->process, lj_vm_at(lua, 0)->config.interpreter, libraries))
+	if (libraries->is_known || !vm ||
+	    !lj_libraries_read(lua->process, vm->config.interpreter, libraries))
 		return;
 	builtins->ffi_call = id_of(libraries, "cdata.__call");
 	builtins->dofile = id_of(libraries, "_G.dofile");
@@ -76,35 +77,36 @@ void lj_builtins_learn(const struct lj_view *lua)
 	builtins->wrapped = id_of(libraries, "coroutine.wrap_aux");
 }
 
-static const struct lj_builtin_names *names_of(const struct lj_view *lua, uint8_t id)
+static const struct lj_builtin_names *names_of(const struct lj_view *lua, const struct lj_vm *vm,
+					       uint8_t id)
 {
-	lj_builtins_learn(lua);
+	lj_builtins_learn(lua, vm);
 	return &lua->state->builtins->libraries.names[id];
 }
 
 const char *lj_builtin_name(const struct lj_view *lua, const struct lj_vm *vm, uint8_t id)
 {
-	const char *name = names_of(lua, id)->shown;
+	const char *name = names_of(lua, vm, id)->shown;
 
 	return *name ? name : NULL;
 }
 
 const char *lj_builtin_full_name(const struct lj_view *lua, const struct lj_vm *vm, uint8_t id)
 {
-	const char *name = names_of(lua, id)->full;
+	const char *name = names_of(lua, vm, id)->full;
 
 	return *name ? name : NULL;
 }
 
 uint8_t lj_builtin_ffi_call(const struct lj_view *lua, const struct lj_vm *vm)
 {
-	lj_builtins_learn(lua);
+	lj_builtins_learn(lua, vm);
 	return lua->state->builtins->ffi_call;
 }
 
 bool lj_builtin_calls_ffi(const struct lj_view *lua, uint8_t id)
 {
-	return id > LJ_ID_C && id == lj_builtin_ffi_call(lua, NULL);
+	return id > LJ_ID_C && id == lua->state->builtins->ffi_call;
 }
 
 const char *lj_called_name(const struct lj_view *lua, const struct lj_callsite *site,
@@ -143,24 +145,35 @@ static const char *foreign_name(const struct lj_view *lua, const struct lj_vm *v
 	return name ? lj_builtins_keep(lua, name) : lj_called_name(lua, site, true);
 }
 
+/* A function that its author has named, who may have chosen the name of a builtin. */
+static struct function namesake(const char *name, const char *kind)
+{
+	return (struct function){ name, .kind = FUNCTION_BUILTIN, .name_rank = NAME_IS_IDENTITY,
+				  .fingerprint = row_id_of_text(0, kind) };
+}
+
 struct function lj_builtin_function(const struct lj_view *lua, const struct lj_vm *vm,
 				    const struct lj_frame *frame, uint16_t foreign,
 				    const struct lj_callsite *site)
 {
-	const char *name = NULL;
+	const char *name, *own = NULL;
 
 	if (frame->id == LJ_ID_C)
 		return lj_c_function(lua, vm, frame, site).function;
+	name = lj_builtin_name(lua, vm, frame->id);
 	if (lj_builtin_calls_ffi(lua, frame->id)) {
 		/* With C frames, a foreign function is there under its own symbol. */
 		if (vm && !native_wanted(lua->process))
-			name = foreign_name(lua, vm, foreign, site);
-		return (struct function){ name ?: "(ffi call)", .kind = FUNCTION_BUILTIN };
+			own = foreign_name(lua, vm, foreign, site);
+		if (own)
+			return namesake(own, "foreign");
+		name = "(ffi call)";
+	} else if (frame->id == lua->state->builtins->wrapped) {
+		/* Each call of coroutine.wrap() makes another function, which its variable names. */
+		own = lj_called_name(lua, site, false);
+		if (own)
+			return namesake(own, "wrapped");
 	}
-	/* Each call of coroutine.wrap() makes another function, which its variable names best. */
-	if (frame->id == lua->state->builtins->wrapped)
-		name = lj_called_name(lua, site, false);
-	name = name ?: lj_builtin_name(lua, vm, frame->id);
 	if (name)
 		return (struct function){ name, .kind = FUNCTION_BUILTIN };
 	/* It is of a fork whose additions are not known. Its id keeps it apart from the others. */

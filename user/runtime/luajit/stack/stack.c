@@ -22,13 +22,12 @@
  * A frame with no PC has line 0. That is so for C functions, and for the top frame of a polled
  * sample in the interpreter or in a trace.
  *
- * Names come from callsite.c for Lua functions, and from builtin.c for all others. With --native,
+ * Names come from ../names/ for Lua functions, and from ../builtins/ for all others. With --native,
  * cframe.c says where each frame belongs among the C frames.
  */
 #include "runtime/luajit/stack/stack.h"
 
 #include "runtime/chain.h"
-#include "runtime/luajit/builtins/builtins.h"
 #include "runtime/luajit/jit/jit.h"
 
 /* How often samples cause a search for jit.zone in a VM that has not loaded it. */
@@ -89,7 +88,6 @@ void luajit_name(struct memory_view *at_sample, struct sample *sample)
 	if (record->lua.thread_count > LJ_THREADS_MAX)
 		return sample_add_marker(sample, TORN_FRAME);
 
-	lj_builtins_learn(lua);
 	lj_builtins_trim(lua->state->builtins);
 	stack.vm = luajit_vm(lua, record->lua.vm.global);
 	/* Once objects are being freed, the memory as it was last seen is nearer to the sample. */
