@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 import made_up
-from harness import ROOT, TIMEOUT, VMTOP, lua_command, vmtop, wait_for
+from harness import ROOT, TIMEOUT, VMTOP, lua_command, program, vmtop, wait_for
 from made_up import INCOMPLETE, WAITING, Samples
 from scripted import write_profile, write_shop
 
@@ -124,6 +124,19 @@ def test_the_basis(run, options, arguments, basis, total):
     assert found["basis"] == basis
     assert (found["total"]["before_cost"], found["total"]["after_cost"]) \
         == pytest.approx(total, rel=1e-9)
+
+
+def test_merged_runs_cost_their_mean(run, tmp_path):
+    def merge(name, *paths):
+        vmtop("report", *(word for path in paths for word in ("-i", path)), "-o", tmp_path / name)
+        return tmp_path / name
+
+    two = merge("two.pb.gz", run(), run({**USUAL, "query": 6}))
+    three = merge("three.pb.gz", two, run())
+    assert costs(diff(two, three)["functions"])["query"][:2] == (4.5, 4)
+    assert "as the mean of 2 before and 3 after" in vmtop("diff", two, three).stdout
+    for odd in (run(attached=True), run(complete=False), run(complete=None)):
+        assert diff(two, merge("mixed.pb.gz", odd, run()))["basis"] == "second"
 
 
 def test_seconds_of_a_program_that_never_rests_are_only_shares(run):
@@ -298,3 +311,34 @@ def test_a_recording_says_whether_it_is_a_whole_run(tmp_path, spawn):
     target.stdin.close()
     assert recorder.wait(TIMEOUT) == 0
     assert diff(whole, tmp_path / "attached")["basis"] == "second"
+
+
+PROGRAM = """
+jit.off()
+local function spin(ms) local stop = os.clock() + ms / 1000 repeat until os.clock() > stop end
+local A, B = {}, {}
+function A.new() spin(31) end
+function B.new() spin(32) end
+local function work() spin(33) end
+local get, cache_get = work, work
+for _, step in ipairs({
+  function() spin(34) end,
+  function() spin(35) end,
+}) do pcall(step) end
+A.new() B.new() get()
+"""
+
+
+def test_functions_pair_through_edits_aliases_and_another_checkout(tmp_path):
+    edited = "-- Two more\n-- lines.\n" + PROGRAM.replace("(32)", "(42)").replace("(34)", "(44)")
+    for name, source in (("old", PROGRAM), ("new", edited.replace(" get()", " cache_get()"))):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "app.lua").write_text(source)
+        # The first moments of a launch may have no stacks, so they go to other code.
+        vmtop("record", "-F", 1999, "-o", tmp_path / f"{name}.pb.gz", "--", program("luajit"),
+              "-e", "repeat until os.clock() > 0.2", tmp_path / name / "app.lua")
+    found = diff(tmp_path / "old.pb.gz", tmp_path / "new.pb.gz")
+    assert {(row["file"], row["line"], row["before_cost"] > 0, row["after_cost"] > 0)
+            for row in found["functions"] if row["file"].endswith("app.lua")} \
+        == {(f"{tmp_path}/new/app.lua", line, True, True) for line in (0, 5, 7, 8, 9, 12, 13)}
+    assert any(f"{tmp_path}/old/ is " in note for note in found["notes"])

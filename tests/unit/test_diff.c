@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "random_profile.h"
 #include "sketch.h"
 #include "unit.h"
 #include "view/diff/diff.h"
+
+#include <math.h>
 
 enum {
 	TOTAL,
@@ -207,6 +210,50 @@ START_TEST(a_rule_follows_a_function_whose_name_changed)
 	rule_free(rule);
 }
 
+/* Every sample of each side is in just one function's row, and every row has a margin. */
+static void assert_sound(const struct diff *diff, const struct table *table)
+{
+	static const char *const keys[SIDES] = { "before", "after" };
+	int margin = table_column(table, "cost_margin");
+
+	for (int side = 0; side < SIDES; side++) {
+		uint64_t sum = 0;
+
+		for_each_row(row, table) {
+			sum += row->cells[table_column(table, keys[side])].integer;
+			ck_assert(isfinite(row->cells[margin].number));
+		}
+		ck_assert_uint_eq(sum, diff->sides[side]->total.value);
+	}
+}
+
+START_TEST(any_profile_equals_itself_and_compares_with_another)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+
+	for (int round = 0; round < 30; round++) {
+		g_autoptr(profile_t) first = random_profile_new(random);
+		g_autoptr(profile_t) second = profile_new_like(first);
+		g_autoptr(selection_t) before = NULL;
+		g_autoptr(selection_t) after = NULL;
+
+		random_profile_grow(first, round, 60);
+		random_profile_grow(second, round + round % 2, 60);
+		before = selection_new(first, &(struct filter){});
+		after = selection_new(second, &(struct filter){});
+
+		g_autoptr(diff_t) diff = diff_new(before, after, NULL, NULL);
+		g_autoptr(report_t) report = diff_report(diff, &VIEW_DEFAULTS);
+		struct table *table =
+			g_array_index(report->parts, struct report_part, FUNCTIONS).table;
+
+		assert_sound(diff, table);
+		for_each_row(row, table)
+			ck_assert(round % 2 ||
+				  row->cells[table_column(table, "shift")].number == 0);
+	}
+}
+
 /* Two runs of one program should seldom seem to differ. */
 START_TEST(chance_is_seldom_taken_for_a_change)
 {
@@ -227,7 +274,8 @@ START_TEST(chance_is_seldom_taken_for_a_change)
 	ck_assert(!diff_change(&diff, 200, 260).noise);
 }
 
-UNIT_TESTS(the_same_move_is_noise_only_in_a_short_run, a_function_is_followed_when_its_line_moves,
+UNIT_TESTS(any_profile_equals_itself_and_compares_with_another,
+	   the_same_move_is_noise_only_in_a_short_run, a_function_is_followed_when_its_line_moves,
 	   a_function_is_followed_when_one_side_lacks_its_name, namesakes_are_not_paired,
 	   code_is_followed_through_edits_above_it_and_changes_of_alias,
 	   an_edited_function_is_followed_by_its_name_or_its_place,

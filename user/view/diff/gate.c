@@ -192,8 +192,8 @@ static char *remark_on(const struct diff *diff, const struct rule *rule,
 				       rule->name);
 	if (change->is_general && is_over_limit(rule, change))
 		return g_strdup_printf(
-			"passes: %s cost %s, but the rest of the program grew with it, as on a slower machine. The rule 'total>%g' would watch the whole",
-			rule->name, costs, rule->percent);
+			"passes: %s cost %s, but the rest of the program grew with it, as on a slower machine",
+			rule->name, costs);
 	too_short = change->before > 0 ? remark_on_length(diff, rule, change) : NULL;
 	if (too_short || !is_over_limit(rule, change))
 		return too_short;
