@@ -54,6 +54,7 @@ def test_variants_of_lua_functions():
         apart, same = copies(chunks, "apart "), copies(chunks, "same ")
         assert len(apart) == 38 and apart == dict.fromkeys(apart, [1, 1])
         assert len(same) == 14 and same == dict.fromkeys(same, [3])
+        assert copies(chunks, "twins") == {"twins": [2, 2, 2], "twins stripped": [2, 2, 2]}
     for build in BUILDS[1:]:
         for name, variants in held[build].items():
             if build != "tarantool" or "stripped" not in name:

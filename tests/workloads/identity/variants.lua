@@ -1,6 +1,7 @@
 -- SPDX-License-Identifier: GPL-2.0-only
 -- Holds functions in new coroutines for vmtop dump to list, prints "ready", and waits for its input.
 -- Those of a chunk named "apart ..." all differ. Those of one named "same ..." are one function.
+-- A chunk named "twins ..." has three functions, and is loaded twice.
 local util = require("jit.util")
 
 HELD = {}
@@ -44,6 +45,14 @@ for name, case in pairs(APART) do
 end
 hold(compile("return function(left) end, function(rite) end", "apart parameter")())
 hold(compile("return function() end, function(...) end", "apart vararg")())
+
+-- Nothing but their order tells these apart.
+local TWIN = "function(a) return a.x end"
+local TWINS = ("return %s, function() return { 1 } end, %s"):format(TWIN, TWIN)
+for _ = 1, 2 do
+  hold(compile(TWINS, "twins")())
+  hold(strip(compile(TWINS, ""), "twins stripped")())
+end
 
 -- Running each of these makes LuaJIT rewrite some of its instructions.
 local PATCHED = {
@@ -89,6 +98,7 @@ for name, body in pairs(PATCHED) do
   end
 end
 
+collectgarbage()
 print("ready")
 io.stdout:flush()
 io.read()

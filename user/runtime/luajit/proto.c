@@ -132,7 +132,8 @@ static bool parse_header(const struct lj_layout *layout, const uint8_t *header, 
 }
 
 /* Reloaded code can have the same shape at the same addresses, and differ only in its name. */
-static bool read_identity(const struct lj_view *lua, uint64_t address, struct lj_proto_identity *is)
+bool lj_proto_read_identity(const struct lj_view *lua, uint64_t address,
+			    struct lj_proto_identity *is)
 {
 	const struct lj_layout *layout = lua->layout;
 	uint8_t header[LJ_PROTO_SIZE_MAX], string[LJ_STRING_HEADER_MAX];
@@ -202,7 +203,8 @@ bool lj_proto_is_there(const struct lj_view *lua, const struct lj_proto *proto)
 {
 	struct lj_proto_identity now;
 
-	return read_identity(lua, proto->address, &now) && !memcmp(&now, &proto->is, sizeof(now));
+	return lj_proto_read_identity(lua, proto->address, &now) &&
+	       !memcmp(&now, &proto->is, sizeof(now));
 }
 
 static bool read_bytes(const struct lj_view *lua, struct lj_proto *proto)
@@ -219,7 +221,7 @@ static bool read_bytes(const struct lj_view *lua, struct lj_proto *proto)
 bool lj_proto_copy(const struct lj_view *lua, uint64_t address, struct lj_proto *copy)
 {
 	*copy = (struct lj_proto){ address, address + LJ_PROTO_SIZE(lua->layout) };
-	return read_identity(lua, address, &copy->is) && read_bytes(lua, copy);
+	return lj_proto_read_identity(lua, address, &copy->is) && read_bytes(lua, copy);
 }
 
 /*
@@ -291,7 +293,7 @@ struct lj_proto *lj_proto_at(const struct lj_view *lua, uint64_t address)
 	 * is still the best answer, unless this process is known to reuse the addresses of its
 	 * code.
 	 */
-	if (!read_identity(lua, address, &is))
+	if (!lj_proto_read_identity(lua, address, &is))
 		return protos->has_replaced ? NULL : proto;
 	if (!proto || memcmp(&is, &proto->is, sizeof(is)) != 0 ||
 	    lj_was_swapped(lua, protos->variants, proto))

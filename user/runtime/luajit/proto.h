@@ -33,8 +33,7 @@ struct lj_proto {
 
 	struct function function; /* its text is the proto's own */
 	struct landmarks landmarks;
-	uint64_t sites_tried[LJ_SITES_REMEMBERED]; /* see lj_callsite_name() */
-	unsigned int tries;
+	unsigned int tries; /* see lj_find_name() */
 
 	uint64_t links_seen[LJ_SITES_REMEMBERED]; /* see lj_leaf_may_be_replaced() */
 	unsigned int link_count;
@@ -49,6 +48,10 @@ void lj_protos_trim(struct lj_protos *protos);
 /* The prototype at an address, or the one that has an instruction there; or NULL. */
 struct lj_proto *lj_proto_at(const struct lj_view *lua, uint64_t address);
 struct lj_proto *lj_proto_around(const struct lj_view *lua, uint64_t instruction);
+
+/* False unless there is a prototype at the address. */
+bool lj_proto_read_identity(const struct lj_view *lua, uint64_t address,
+			    struct lj_proto_identity *is);
 
 /*
  * Reads a prototype's header and bytes into @copy, past the cache. It gets no function. The caller

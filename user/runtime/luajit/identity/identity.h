@@ -14,6 +14,13 @@ uint64_t lj_fingerprint(const struct lj_view *lua, const struct lj_proto *proto)
 /* fingerprint.c: a hash of which variables stripped code captures. 0 if it is not stripped. */
 uint16_t lj_hash_captures(const struct lj_layout *layout, const struct lj_proto *proto);
 
+/* twins.c: isdead() of lj_gc.h. @white is the VM's GCState.currentwhite, or 0 if it is unknown. */
+bool lj_is_dead(const struct lj_view *lua, uint64_t object, uint8_t white);
+
+/* twins.c: how many functions before this one in its chunk have its line and its fingerprint. */
+unsigned int lj_count_twins_before(const struct lj_view *lua, const struct lj_proto *proto,
+				   uint8_t white);
+
 /* variants.c: what has been learnt of the prototypes of one build in a process. */
 struct lj_variants *lj_variants_new(void);
 void lj_variants_free(struct lj_variants *variants);

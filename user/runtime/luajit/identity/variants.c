@@ -14,19 +14,14 @@
  */
 #include "runtime/luajit/identity/identity.h"
 
-#include "profile/identity.h"
-#include "runtime/luajit/heap/shape.h"
-
-#include <string.h>
+#include "profile/variant.h"
 
 #define SHAPES_MAX 16384
 #define CHECK_PARTS 500 /* checks take one part in this many of the time */
 #define CHECK_INTERVAL_NS (20 * NSEC_PER_MSEC)
 
-#define WHITES 3 /* LJ_GC_WHITES in lj_gc.h */
-
 struct shape {
-	uint64_t fingerprint;
+	uint64_t fingerprint; /* with twin, of the first function that had it */
 	uint16_t twin;
 	bool is_shared; /* by several functions */
 	bool is_swapped;
@@ -63,27 +58,31 @@ static uint64_t hash_shape(const struct lj_proto *proto)
 	return hash;
 }
 
-/* The VM that a prototype is in, if that is known; or 0. */
-static uint64_t global_of(const struct lj_view *at_sample)
+/* GCState.currentwhite as it is now, or 0 if it is not known which VM the view is about. */
+static uint8_t current_white(const struct lj_view *at_sample)
 {
+	const struct lj_view *live = LJ_VIEW(MEMORY_LIVE(at_sample->process, NULL));
 	const struct vmtop_record *record = at_sample->memory->copies;
+	uint64_t global = record ? record->lua.vm.global : 0;
 
 	if (at_sample->state->vms->len == 1)
-		return lj_vm_at(at_sample, 0)->config.global;
-	return record ? record->lua.vm.global : 0;
+		global = lj_vm_at(at_sample, 0)->config.global;
+	return global ? lj_collector_read(live, global).white : 0;
 }
 
-/* Strings are swept first, so a prototype that isdead() (lj_gc.h) may have lost its constants. */
+/* Strings are swept first, so a prototype that is dead but still there may have lost constants. */
 static bool is_alive(const struct lj_view *at_sample, const struct lj_proto *proto)
 {
 	const struct lj_view *live = LJ_VIEW(MEMORY_LIVE(at_sample->process, NULL));
-	uint64_t global = global_of(at_sample);
-	uint8_t white = global ? lj_collector_read(live, global).white : WHITES;
-	uint8_t marked =
-		memory_number(live->memory, proto->address + LJ_OBJECT_MARKS(live->layout), 1);
+	uint8_t white = current_white(at_sample);
 
-	return !(white & LJ_CLOSING) && !(marked & ~white & WHITES) &&
+	return !(white & LJ_CLOSING) && !lj_is_dead(live, proto->address, white) &&
 	       lj_proto_is_there(live, proto);
+}
+
+static bool is_of_shape(const struct function *function, const struct shape *shape)
+{
+	return function->fingerprint == shape->fingerprint && function->twin == shape->twin;
 }
 
 static void remember(struct lj_variants *variants, const struct lj_proto *proto)
@@ -92,7 +91,7 @@ static void remember(struct lj_variants *variants, const struct lj_proto *proto)
 	struct shape *shape = g_hash_table_lookup(variants->shapes, GSIZE_TO_POINTER(proto->shape));
 
 	if (shape) {
-		if (shape->fingerprint != function->fingerprint || shape->twin != function->twin)
+		if (!is_of_shape(function, shape))
 			shape->is_shared = true;
 		return;
 	}
@@ -103,28 +102,67 @@ static void remember(struct lj_variants *variants, const struct lj_proto *proto)
 	g_hash_table_insert(variants->shapes, GSIZE_TO_POINTER(proto->shape), shape);
 }
 
+static void take_variant(const struct lj_view *lua, uint8_t white, struct lj_proto *proto)
+{
+	struct function *function = &proto->function;
+
+	function->fingerprint = lj_fingerprint(lua, proto);
+	function->twin = 0;
+	if (function->fingerprint)
+		function->twin = lj_hash_captures(lua->layout, proto) +
+				 lj_count_twins_before(lua, proto, white);
+}
+
+/*
+ * A prototype may have died and a like one taken its place while it was read, and then what was
+ * read may be a mixture. So a second function of one shape must read the same a second time.
+ */
+static bool reads_the_same_again(const struct lj_view *at_sample, const struct lj_proto *proto)
+{
+	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(at_sample->process));
+	struct lj_proto again;
+
+	if (!lj_proto_copy(lua, proto->address, &again))
+		return false;
+	take_variant(lua, current_white(at_sample), &again);
+	g_free(again.bytes);
+	return function_variant(&again.function) == function_variant(&proto->function);
+}
+
+/* lua_close() frees everything but makes nothing, so whatever can still be read then is right. */
+static bool is_closing(const struct lj_view *at_sample)
+{
+	uint8_t white = current_white(at_sample);
+
+	return !white || white & LJ_CLOSING;
+}
+
 void lj_identify(const struct lj_view *at_sample, struct lj_variants *variants,
 		 struct lj_proto *proto)
 {
 	const struct lj_view *lua = LJ_VIEW(MEMORY_WITHOUT_COPIES(at_sample->memory));
 	struct function *function = &proto->function;
 	const struct shape *shape;
+	bool is_expected;
 
 	proto->shape = hash_shape(proto);
 	proto->checked_ns = lua->memory->moment_ns;
-	function->fingerprint = lj_fingerprint(lua, proto);
-	function->twin = function->fingerprint ? lj_hash_captures(lua->layout, proto) : 0;
-	if (function->fingerprint && is_alive(at_sample, proto)) {
-		remember(variants, proto);
-		return;
-	}
 	shape = g_hash_table_lookup(variants->shapes, GSIZE_TO_POINTER(proto->shape));
-	if (shape && !shape->is_shared) {
+	take_variant(lua, current_white(at_sample), proto);
+	is_expected = !shape || is_of_shape(function, shape);
+	if (function->fingerprint && (is_expected || reads_the_same_again(at_sample, proto)) &&
+	    is_alive(at_sample, proto))
+		return remember(variants, proto);
+	if (function->fingerprint && is_closing(at_sample))
+		return;
+	if (shape && (is_expected || !shape->is_shared)) {
 		function->fingerprint = shape->fingerprint;
 		function->twin = shape->twin;
+		return;
 	}
+	function->fingerprint = function->twin = 0;
 	/* Stripped code has no line, so nothing says which function of its chunk it may be. */
-	function->is_unread = !function->fingerprint && proto->is.lines;
+	function->is_unread = proto->is.lines;
 }
 
 static bool has_other_code(const struct lj_view *at_sample, const struct lj_proto *proto)
