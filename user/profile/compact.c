@@ -249,17 +249,23 @@ bool profile_wants_compacting(const struct profile *profile, uint32_t since_ms)
 }
 
 /* JIT facts name functions by their paths, which must stay those of the copy's functions. */
+static void map_fact_path(struct function_labels *labels, json_t *place)
+{
+	const char *file = json_string_value(json_object_get(place, "file"));
+
+	if (file)
+		json_object_set_new(place, "file",
+				    json_string(function_labels_map_path(labels, file)));
+}
+
 static void map_fact_paths(struct function_labels *labels, const json_t *entries)
 {
 	json_t *entry;
 	size_t i;
 
 	json_array_foreach(entries, i, entry) {
-		const char *file = json_string_value(json_object_get(entry, "file"));
-
-		if (file)
-			json_object_set_new(entry, "file",
-					    json_string(function_labels_map_path(labels, file)));
+		map_fact_path(labels, entry);
+		map_fact_path(labels, json_object_get(entry, "start"));
 	}
 }
 
@@ -282,6 +288,8 @@ static void extract_facts(const struct selection *selection, struct profile *cop
 		map_fact_paths(selection->labels, json_object_get(document, "functions"));
 		map_fact_paths(selection->labels, json_object_get(document, "traces"));
 	}
+	json_object_foreach(json_object_get(copy->facts, ABORTS_TOPIC), pid, document)
+		map_fact_paths(selection->labels, json_object_get(document, "aborts"));
 }
 
 static void extract_samples(const struct selection *selection, struct copier *copier)
