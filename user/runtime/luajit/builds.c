@@ -8,6 +8,7 @@
  * build that a record or a VM belongs to, or each in turn.
  */
 #include "base/error.h"
+#include "runtime/luajit/builtins/builtins.h"
 #include "runtime/luajit/heap/heap.h"
 #include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/luajit.h"
@@ -66,8 +67,11 @@ bool luajit_add_build(struct process *process, struct lj_process *shared,
 	state->jit = shared->jit;
 	g_ptr_array_add(shared->builds, state);
 	process->instance = state;
-	if (luajit_vm(LJ_VIEW(MEMORY_NOW(process)), global))
+	if (luajit_vm(LJ_VIEW(MEMORY_NOW(process)), global)) {
+		/* A brief process may have ended by the time that its first sample is named. */
+		lj_builtins_learn(LJ_VIEW(MEMORY_NOW(process)), state->vms->pdata[0]);
 		return true;
+	}
 	g_ptr_array_remove(shared->builds, state);
 	process->instance = selected;
 	return false;

@@ -138,7 +138,7 @@ void lj_callsite_name(const struct lj_view *lua, const struct lj_callsite *site,
 struct lj_builtins *lj_builtins_new(void);
 void lj_builtins_free(struct lj_builtins *builtins);
 
-/* The name in its library of the builtin with this GCfuncC.ffid; NULL for methods and iterators. */
+/* The name of the builtin with this GCfuncC.ffid, or NULL if it is not known. @vm may be NULL. */
 const char *lj_builtin_name(const struct lj_view *lua, const struct lj_vm *vm, uint8_t id);
 
 /* The same with its library's name, as in "string.sub", "_G.select" and "buffer:put". */
