@@ -15,7 +15,7 @@ from harness import (ROOT, Nginx, Processes, fetch, lua_command, program, report
 from measure import QUICK, table
 
 PROGRAMS = ROOT / "tests/bench/programs"
-SECONDS = 1 if QUICK else 3
+SECONDS = 1 if QUICK else 2
 RUNS = 1 if QUICK else 3
 ANONYMOUS = "-"
 NEOVIM = "(^|/lua/)vim/"

@@ -16,8 +16,11 @@
  */
 #include "runtime/luajit/names/names.h"
 
-/* The work takes at most one part in this many of the time, after a burst. */
-#define NAMING_SHARE 20
+/*
+ * The work takes at most one part in this many of the time, after a burst. That is twice the share of
+ * the search for holders, which so cannot use it all up.
+ */
+#define NAMING_SHARE 10
 #define NAMING_BURST_NS NSEC_PER_SEC
 
 /* Until it has the best name, a function is tried at samples whose numbers are powers of this. */
