@@ -18,6 +18,7 @@ enum vmtop_shape {
 struct vmtop_watched {
 	struct lj_layout layout;
 	__u64 global;
+	__u32 pid;
 	/* Offsets from global_State: of GG_State.J, of J.trace and of gc.total. */
 	__u16 jit, traces, heap_size;
 

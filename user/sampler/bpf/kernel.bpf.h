@@ -42,7 +42,7 @@ struct task_struct {
 	unsigned long nvcsw, nivcsw;
 	struct sched_entity se;
 	struct sched_info sched_info;
-	struct task_struct *group_leader, *real_parent;
+	struct task_struct *group_leader;
 	struct mm_struct *mm;
 	struct pid *thread_pid;
 	struct completion *vfork_done;

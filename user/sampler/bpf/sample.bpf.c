@@ -8,11 +8,11 @@
  */
 #include "sampler/bpf/kernel.bpf.h"
 
+#include <bpf/bpf_core_read.h>
 #include <vmtop/cpython/capture.h>
 #include <vmtop/luajit/capture.h>
 #include <vmtop/nim/capture.h>
 
-#include "sampler/bpf/ids.bpf.h"
 #include "sampler/bpf/tick.bpf.h"
 
 #define KERNEL_STACK_MAX (64 * 8) /* 64 return addresses */
@@ -22,11 +22,13 @@ char LICENSE[] SEC("license") = "GPL";
 const volatile bool follow_children;
 const volatile __u64 ring_size;
 
+/* How deep vmtop's pid namespace is nested. */
+__u32 pid_level;
 __u64 lost; /* samples and hits that there was no room for */
 
 /* While awaits_launch is set, vmtop's next child is sampled from its first instruction. */
 bool awaits_launch;
-int launched_pid;
+int own_pid, launched_pid;
 
 /* A process is sampled if its thread group leader has an entry here. */
 struct {
@@ -56,6 +58,25 @@ struct {
 static __always_inline bool vmtop_read(void *reader, void *to, __u64 address, __u32 size)
 {
 	return !bpf_probe_read_user(to, size, (const void *)address);
+}
+
+/* A task's id in vmtop's pid namespace: thread_pid->numbers[pid_level].nr (linux/pid.h). */
+static __always_inline __u32 visible_id(struct task_struct *task)
+{
+	__u64 number;
+	__u32 id = 0;
+
+	if (!pid_level) {
+		id = task->pid;
+		/* The verifier rejects the load if clang merges it with the one below. */
+		VMTOP_OPAQUE(id);
+		return id;
+	}
+	number = (__u64)BPF_CORE_READ(task, thread_pid) +
+		 bpf_core_field_offset(struct pid, numbers) +
+		 (__u64)pid_level * bpf_core_type_size(struct upid);
+	bpf_probe_read_kernel(&id, sizeof(id), (const void *)number);
+	return id;
 }
 
 static __always_inline void add_kernel_stack(void *context, struct vmtop_record *record)
@@ -216,6 +237,17 @@ int on_exec(__u64 *arguments)
 		return 0;
 	vmtop_config_after_exec(config);
 	announce(VMTOP_EXEC, task, 0);
+	return 0;
+}
+
+/* vmtop runs this once, to learn its own pid namespace and its pid outside any namespace. */
+SEC("raw_tp")
+int learn_level(void *unused)
+{
+	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+
+	pid_level = BPF_CORE_READ(task, thread_pid, level);
+	own_pid = BPF_CORE_READ(task, tgid);
 	return 0;
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * The watchpoints of one process. A VM needs one in each thread that runs it. That is taken to be
- * the first thread, until samples show which it is.
+ * the thread that made it, or else the first, until samples show which it is.
  *
  * A watchpoint costs the target some 7 us for each hit, and 1 us whenever its thread gets a CPU.
  * Each has an allowance, of about half a percent of the time after a first burst, and while either
@@ -210,7 +210,7 @@ static void open_compiler(struct compilers *compilers, struct compiler *compiler
 			  const struct watch_target *target, const struct compilers_past *past)
 {
 	struct process *process = compilers->process;
-	struct runner first = { .tid = process->pid, .is_guess = true };
+	struct runner first = { .tid = past->maker ?: process->pid, .is_guess = true };
 
 	compiler->target = *target;
 	compiler->is_listed = true;

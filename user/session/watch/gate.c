@@ -31,6 +31,7 @@ struct gate {
 	guint handled;	 /* how many of them this round ends */
 	uint64_t began_ns, paused_ns;
 	uint64_t entrances_for_ns; /* the birth of the program whose entrances have breakpoints */
+	pid_t paused_tid;
 	unsigned int pauses;
 	bool is_open; /* for good */
 };
@@ -71,7 +72,13 @@ void gate_note_pause(struct gate *gate, const struct vmtop_record *record)
 {
 	g_array_append_val(gate->tickets, record->value);
 	gate->paused_ns = monotonic_ns();
+	gate->paused_tid = (pid_t)record->tid;
 	gate->pauses++;
+}
+
+pid_t gate_paused_thread(const struct gate *gate, pid_t pid)
+{
+	return gate->handled && pid == gate->processes->launch->pid ? gate->paused_tid : 0;
 }
 
 static struct member *command_of(const struct gate *gate)
@@ -151,6 +158,7 @@ void gate_advance(struct gate *gate)
 uint64_t gate_end_round(struct gate *gate)
 {
 	resume(gate, gate->handled);
+	gate->handled = 0;
 	if (!gate->is_open && !is_needed(gate, command_of(gate))) {
 		gate->is_open = true;
 		g_ptr_array_set_size(gate->breakpoints, 0);

@@ -134,6 +134,8 @@ static void update(const struct jit_watch *watch, struct watched *watched)
 
 	if (parent && parent->process->runtime == process->runtime)
 		past.parent = parent->process;
+	if (watch->gate)
+		past.maker = gate_paused_thread(watch->gate, process->pid);
 	if (watched->compilers)
 		compilers_update(watched->compilers, &past);
 	watched->vms = process->vms;

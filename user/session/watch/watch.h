@@ -47,6 +47,7 @@ bool compilers_caused(const struct compilers *compilers, const struct vmtop_reco
 struct compilers_past {
 	bool is_before_run;	/* so it is no part of any profile */
 	struct process *parent; /* of which the process is a fork; or NULL */
+	pid_t maker;		/* the thread that has made them, or 0 if that is not known */
 };
 
 /* Follows the process's VMs and threads, and keeps the cost within the caps. */
@@ -72,6 +73,9 @@ void gate_begin_round(struct gate *gate);
 
 /* After that refresh, moves the breakpoints on, or gives their registers back if it has a VM. */
 void gate_advance(struct gate *gate);
+
+/* The thread that is about to enter a VM, if this round has the process @pid paused; or 0. */
+pid_t gate_paused_thread(const struct gate *gate, pid_t pid);
 
 /* Continues the command. Returns when the gate next needs a round. */
 uint64_t gate_end_round(struct gate *gate);

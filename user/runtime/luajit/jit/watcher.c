@@ -27,6 +27,7 @@ static void add_targets(const struct lj_view *lua, GArray *targets, unsigned int
 			.size = WATCHED_SIZE,
 			.watched = { .layout = build->layout,
 				     .global = global,
+				     .pid = lua->process->pid,
 				     .jit = build->jit,
 				     .traces = build->traces,
 				     .heap_size = build->heap_size },

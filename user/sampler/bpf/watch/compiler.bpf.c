@@ -2,10 +2,11 @@
 /*
  * The kernel half of compiler.c. on_write() runs when a VM's compiler writes to the watched bytes.
  * on_exec() and on_gate() pause a launched command until its VM has a watchpoint.
+ *
+ * None of this reads the kernel's structures, as loading their types would be most of its cost.
  */
 #include "sampler/bpf/kernel.bpf.h"
 
-#include "sampler/bpf/ids.bpf.h"
 #include "sampler/bpf/luajit/abort.bpf.h"
 #include "sampler/bpf/stop.bpf.h"
 
@@ -14,7 +15,12 @@ char LICENSE[] SEC("license") = "GPL";
 /* A watchpoint's cookie is its VM's index here. */
 struct vmtop_watched watched[VMTOP_WATCHED_MAX];
 
-int launched_pid;
+/* vmtop's pid namespace, as stat() gives it. */
+const volatile __u64 namespace_device, namespace_inode;
+
+/* These are the kernel's own ids: vmtop's thread, the task that it made last, and the command. */
+__u64 own_thread, newest_child;
+__u32 launched_pid;
 bool skips_gate; /* once */
 
 /* Room to build a record, for each CPU. A debug exception keeps its CPU until it is done. */
@@ -34,15 +40,14 @@ static __always_inline bool vmtop_read(void *reader, void *to, __u64 address, __
 	return !bpf_probe_read_user(to, size, (const void *)address);
 }
 
-static __always_inline void begin_record(struct vmtop_record *record, enum vmtop_record_kind kind)
+static __always_inline void begin_record(struct vmtop_record *record, enum vmtop_record_kind kind,
+					 __u32 pid, __u32 tid)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-
 	vmtop_begin(record, VMTOP_LUAJIT);
 	record->kind = kind;
 	record->time_ns = bpf_ktime_get_ns();
-	record->pid = visible_id(task->group_leader);
-	record->tid = visible_id(task);
+	record->pid = pid;
+	record->tid = tid;
 }
 
 VMTOP_STEP int send_event(struct vmtop_probe *probe, const struct vmtop_jit_event *event)
@@ -93,7 +98,7 @@ int on_write(struct bpf_perf_event_data *context)
 	kind = lj_classify_hit(vm, &event);
 	if (!kind)
 		return 1;
-	begin_record(&probe->record, kind);
+	begin_record(&probe->record, kind, vm->pid, vm->pid);
 	if (kind == VMTOP_ABORT)
 		lj_capture_abort(probe, vm, &event);
 	if (!send_event(probe, &event))
@@ -104,11 +109,15 @@ int on_write(struct bpf_perf_event_data *context)
 /* The record is reserved first, so that no process is stopped without vmtop hearing of it. */
 static __always_inline void pause_launched(void)
 {
-	struct vmtop_record *record = bpf_ringbuf_reserve(&ring, VMTOP_RECORD_HEADER_SIZE, 0);
+	struct vmtop_record *record;
+	struct bpf_pidns_info ids;
 
+	if (bpf_get_ns_current_pid_tgid(namespace_device, namespace_inode, &ids, sizeof(ids)))
+		return;
+	record = bpf_ringbuf_reserve(&ring, VMTOP_RECORD_HEADER_SIZE, 0);
 	if (!record)
 		return;
-	begin_record(record, VMTOP_PAUSED);
+	begin_record(record, VMTOP_PAUSED, ids.tgid, ids.pid);
 	record->value = __sync_fetch_and_add(&pause_count, 1);
 	if (stop_with_ticket(record->value, record->pid))
 		bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
@@ -116,17 +125,32 @@ static __always_inline void pause_launched(void)
 		bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
 }
 
+/* vmtop runs this once, in the thread that launches the command. */
+SEC("raw_tp")
+int learn_thread(void *unused)
+{
+	own_thread = bpf_get_current_pid_tgid();
+	return 0;
+}
+
+/* The arguments are the parent and the child. */
+SEC("raw_tp/sched_process_fork")
+int on_fork(__u64 *arguments)
+{
+	if (bpf_get_current_pid_tgid() == own_thread)
+		newest_child = arguments[1];
+	return 0;
+}
+
 /* The first child of vmtop to call exec is the command. */
-SEC("tp_btf/sched_process_exec")
+SEC("raw_tp/sched_process_exec")
 int on_exec(__u64 *arguments)
 {
-	struct task_struct *task = (struct task_struct *)arguments[0];
+	__u32 pid = bpf_get_current_pid_tgid() >> 32;
 
-	if (!may_pause)
-		return 0;
-	if (!launched_pid && task->real_parent->tgid == own_pid)
-		launched_pid = task->tgid;
-	if (task->tgid == launched_pid)
+	if (!launched_pid && arguments[0] == newest_child)
+		launched_pid = pid;
+	if (may_pause && pid == launched_pid)
 		pause_launched();
 	return 0;
 }

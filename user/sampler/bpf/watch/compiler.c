@@ -6,9 +6,15 @@
 #include "sampler/bpf/watch/compiler.skel.h"
 
 #include <bpf/bpf.h>
+#include <errno.h>
 #include <glib-unix.h>
 #include <signal.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
+
+/* MKDEV() in linux/kdev_t.h, which differs from the form that user space is given. */
+#define KERNEL_DEVICE(device) ((uint64_t)major(device) << 20 | minor(device))
 
 struct compiler_probe {
 	struct compiler_bpf *programs;
@@ -41,34 +47,49 @@ static gboolean on_wakeup(int fd, GIOCondition condition, void *probe)
 
 static bool load(struct compiler_probe *probe)
 {
-	LIBBPF_OPTS(bpf_test_run_opts, once);
 	struct compiler_bpf *programs;
+	struct stat namespace = {};
 
 	bpf_route_log();
 	programs = probe->programs = compiler_bpf__open();
 	if (!programs)
 		return false;
 	bpf_map__set_max_entries(programs->maps.scratches, libbpf_num_possible_cpus());
-	if (compiler_bpf__load(programs) ||
-	    bpf_prog_test_run_opts(bpf_program__fd(programs->progs.learn_level), &once))
+	bpf_program__set_autoattach(programs->progs.learn_thread, false);
+	stat("/proc/self/ns/pid", &namespace);
+	programs->rodata->namespace_device = KERNEL_DEVICE(namespace.st_dev);
+	programs->rodata->namespace_inode = namespace.st_ino;
+	if (compiler_bpf__load(programs))
 		return false;
 	probe->ring = ring_buffer__new(bpf_map__fd(programs->maps.ring), on_record, probe, NULL);
 	return probe->ring;
 }
 
-/* A hypervisor may accept a watchpoint that never fires, which would read as "no aborts". */
+/*
+ * A hypervisor may accept a watchpoint that never fires, which would read as no aborts. QEMU's
+ * emulator also fires it at any unaligned write further on in the page, which would read as flushes.
+ */
 static bool watchpoints_work(struct compiler_probe *probe)
 {
-	static volatile uint32_t word;
-	struct watch_target target = { .address = (uintptr_t)&word, .size = sizeof(word) };
+	static volatile struct __attribute__((packed, aligned(64))) {
+		uint32_t watched;
+		uint8_t gap[31];
+		uint64_t unaligned;
+	} trial;
+	struct watch_target target = { .address = (uintptr_t)&trial,
+				       .size = sizeof(trial.watched) };
 	struct vmtop_watched *vm = probe->programs->bss->watched;
-	struct watchpoint *trial = compiler_probe_watch(probe, &target, vm, gettid(), 2);
+	struct watchpoint *watchpoint = compiler_probe_watch(probe, &target, vm, gettid(), 3);
 
-	if (!trial)
+	if (!watchpoint) {
+		g_debug("cannot open a watchpoint: %s", g_strerror(errno));
 		return false;
-	word++;
-	watchpoint_close(trial);
-	return vm->hits;
+	}
+	trial.watched = 1;
+	trial.unaligned = 1;
+	watchpoint_close(watchpoint);
+	g_debug("a watchpoint on one write was hit %llu times", vm->hits);
+	return vm->hits == 1;
 }
 
 struct compiler_probe *compiler_probe_open(void (*deliver)(void *client,
@@ -134,6 +155,7 @@ struct watchpoint *compiler_probe_watch(struct compiler_probe *probe,
 bool compiler_probe_pause_launch(struct compiler_probe *probe)
 {
 	struct compiler_bpf *programs = probe->programs;
+	LIBBPF_OPTS(bpf_test_run_opts, once);
 
 	/* If vmtop is the first process of a pid namespace, its death kills all the others. */
 	if (getpid() != 1) {
@@ -142,8 +164,9 @@ bool compiler_probe_pause_launch(struct compiler_probe *probe)
 		if (!probe->resumer)
 			return false;
 	}
-	programs->links.on_exec = bpf_program__attach(programs->progs.on_exec);
-	programs->bss->may_pause = programs->links.on_exec;
+	programs->bss->may_pause =
+		!bpf_prog_test_run_opts(bpf_program__fd(programs->progs.learn_thread), &once) &&
+		!compiler_bpf__attach(programs);
 	return programs->bss->may_pause;
 }
 
