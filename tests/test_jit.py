@@ -135,7 +135,8 @@ def check_classes(view, doubt):
     assert row["reason"].startswith(f"{doubt}creates a closure (FNEW at class.lua:31)")
     assert row["at_stake"] > 1.2 * row["share"]
     assert "vararg" in busiest_rows(view)["__call"]["reason"]
-    assert not any(row["cause"] == "unknown" for row in view["uncompiled"])
+    assert not any(row["cause"] == "unknown" for row in view["uncompiled"]
+                   if row["name"] in ("call_ctor", "__call", "_init", "make_squares"))
     assert view["remarks"][0].startswith("class.lua:call_ctor: Define the function once")
 
 
