@@ -76,7 +76,8 @@ END_TEST
 
 static void add_call(struct profile *profile, const char *name, uint32_t pid, uint32_t value)
 {
-	struct frame frame = { profile_function(profile, &(struct function){ name, "" }) };
+	struct function generated = { name, "template", 1, .fingerprint = g_str_hash(name) };
+	struct frame frame = { profile_function(profile, &generated) };
 	struct labels labels = { profile_stack(profile, 0, profile_frame(profile, &frame)),
 				 profile_zone(profile, 0, name), .pid = pid, .state = VMTOP_GC,
 				 .flags = LABELS_UNCERTAIN };

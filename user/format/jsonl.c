@@ -4,6 +4,7 @@
 
 #include "base/output_file.h"
 #include "profile/jit_facts.h"
+#include "profile/variant.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -15,12 +16,13 @@ static json_t *stack_json(const struct profile *profile, uint32_t stack)
 	for_each_caller(at, profile, stack) {
 		const struct frame *frame = stack_frame(profile, at);
 		const struct function *function = profile_function_at(profile, frame->function);
+		json_t *item =
+			json_pack("{ss ss sI so sI sb}", "name", function->name, "file",
+				  function->file, "line", (json_int_t)function->line, "variant",
+				  variant_to_json(function_variant(function)), "current_line",
+				  (json_int_t)frame->line, "inlined", (int)frame->inlined);
 
-		json_array_insert_new(frames, 0,
-				      json_pack("{ss ss sI sI sb}", "name", function->name, "file",
-						function->file, "line", (json_int_t)function->line,
-						"current_line", (json_int_t)frame->line, "inlined",
-						(int)frame->inlined));
+		json_array_insert_new(frames, 0, item);
 	}
 	return frames;
 }

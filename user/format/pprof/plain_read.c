@@ -179,7 +179,7 @@ static void take_function(struct pprof *pprof, const void *message)
 	} else {
 		/* Only their names tell apart two closures on one line, or a generic's instances. */
 		own_name = name_in(name, &function);
-		function.name_rank = NAME_IS_IDENTITY;
+		function.name_rank = *own_name ? NAME_IS_IDENTITY : 0;
 	}
 	function.name = own_name;
 	if (*function.file)
