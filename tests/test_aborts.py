@@ -17,7 +17,7 @@ from servers import interrupt, start_sampling
 from watched import ABORTS, counted, document, documents, witnessed
 
 # See user/session/watch/compilers.c.
-HITS_AT_ONCE = 16000
+HITS_AT_ONCE = 12000
 SWITCHES_AT_ONCE = 10000
 
 
@@ -69,7 +69,7 @@ def test_a_brief_run_matches_jit_attach(tmp_path, build):
     details = {lines[entry["at"] - 1].rpartition("-- ")[2]: entry.get("detail")
                for entry in facts["aborts"]
                if entry["file"].endswith("variety.lua") and entry["reason"] in (7, 15)}
-    assert details["closure"] == "FNEW"
+    assert (details["closure"], details["variant"]) == ("FNEW", "ffi.typeof")
 
 
 def test_workers_that_nginx_forks_later_are_watched(spawn, nginx, tmp_path):

@@ -37,6 +37,19 @@ function actions.switch()
   C.read(ends[0], byte, 1)
 end
 
+-- With no side traces allowed, every second round leaves the loop's trace.
+local exits = loadstring([[
+  local x = 0
+  for i = 1, 1000 do
+    if i % 2 == 0 then x = x + 1 end
+  end
+]])
+
+function actions.exit()
+  jit.opt.start("maxside=0", "hotexit=255")
+  exits()
+end
+
 jit.off(true, true)
 for line in io.lines() do
   local what, count = line:match("(%S+) (%d+)")

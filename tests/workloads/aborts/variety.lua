@@ -89,22 +89,29 @@ local function compiles_loops(count)
   end
 end
 
-makes_closures()
-uses_an_uncompiled_variant()
-aborts_under_two_builtins()
-aborts_in_a_metamethod()
-raises_errors()
-runs_a_hook()
-aborts_side_traces()
-aborts_after_a_stitch()
-recurses(18)
-aborts_in_a_coroutine()
-runs_code_that_is_freed()
+-- Loops share their hot counts by chance, and a penalty would delay the next. This resets them.
+local function run(scenario, ...)
+  jit.off()
+  jit.on()
+  scenario(...)
+end
+
+run(makes_closures)
+run(uses_an_uncompiled_variant)
+run(aborts_under_two_builtins)
+run(aborts_in_a_metamethod)
+run(raises_errors)
+run(runs_a_hook)
+run(aborts_side_traces)
+run(aborts_after_a_stitch)
+run(recurses, 18)
+run(aborts_in_a_coroutine)
+run(runs_code_that_is_freed)
 for _ = 1, 163 do
   jit.flush()
 end
 jit.opt.start("sizemcode=4", "maxmcode=4")
-compiles_loops(60)
+run(compiles_loops, 60)
 jit.opt.start("sizemcode=64", "maxmcode=512", "maxtrace=5")
-compiles_loops(300)
+run(compiles_loops, 300)
 witness.testify(function(text) io.stderr:write(text) end)

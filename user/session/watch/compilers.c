@@ -3,8 +3,8 @@
  * The watchpoints of one process. A VM needs one in each thread that runs it. That is taken to be
  * the thread that made it, or else the first, until samples show which it is.
  *
- * A watchpoint costs the target some 7 us for each hit, and 1 us whenever its thread gets a CPU.
- * Each has an allowance, of about half a percent of the time after a first burst, and while either
+ * A watchpoint costs the target some 13 us for each hit, and 1 us whenever its thread gets a CPU.
+ * Each has an allowance, of under 1% of the time after a first burst, and while either
  * is spent the process rests, with no watchpoints.
  *
  * A compiler seldom works, so a VM that goes unwatched for a while has seldom had an abort. Whether
@@ -22,8 +22,8 @@
 #include <sys/resource.h>
 
 /* An attempt at a trace makes four hits, and a flush one. */
-#define HITS_PER_SECOND 800
-#define HITS_AT_ONCE 16000
+#define HITS_PER_SECOND 600
+#define HITS_AT_ONCE 12000
 #define SWITCHES_PER_SECOND 4000
 #define SWITCHES_AT_ONCE 10000
 
@@ -411,17 +411,20 @@ static const char *watch_runners(struct compilers *compilers, struct compiler *c
 static void cover(struct compilers *compilers, struct compiler *compiler, bool is_before_run)
 {
 	const char *why_not;
+	bool has_worked;
 	uint64_t mark;
 
 	if (compiler->seen && compiler->seen->shape == VMTOP_SHAPE_WRONG) {
-		g_array_set_size(compiler->runners, 0);
+		for_each_item(struct runner, runner, compiler->runners)
+			unwatch(runner);
 		return note_gap(compilers, JIT_GAP_LAYOUT);
 	}
 	if (!compiler->unwatched)
 		return;
 	why_not = compilers->resting ?: watch_runners(compilers, compiler);
 	mark = mark_of(compilers, compiler);
-	if (!is_before_run && (mark != compiler->mark || mark == MARK_UNKNOWN))
+	has_worked = mark != MARK_UNUSED && (mark != compiler->mark || mark == MARK_UNKNOWN);
+	if (has_worked && !is_before_run)
 		note_gap(compilers, why_not ?: compiler->unwatched);
 	if (why_not && !compilers->coverage.since_ns && compiler->runners->len)
 		note_gap(compilers, why_not);

@@ -59,11 +59,12 @@ static void resume(struct gate *gate, guint count)
 	g_array_remove_range(gate->tickets, 0, count);
 }
 
-/* The resumer ends any pause that is left. */
 void gate_free(struct gate *gate)
 {
 	g_ptr_array_unref(gate->breakpoints);
 	compiler_probe_end_pausing(gate->probe);
+	compiler_probe_drain(gate->probe);
+	resume(gate, gate->tickets->len);
 	g_array_unref(gate->tickets);
 	g_free(gate);
 }

@@ -90,18 +90,28 @@ struct jit_watch *jit_watch_new(struct session *session)
 	return watch;
 }
 
+/* The gate takes the records of its last pauses as it is freed. */
+static void close_gate(struct jit_watch *watch)
+{
+	if (watch->gate)
+		gate_free(watch->gate);
+	watch->gate = NULL;
+}
+
 void jit_watch_free(struct jit_watch *watch)
 {
 	if (!watch)
 		return;
+	close_gate(watch);
 	g_hash_table_unref(watch->processes);
-	g_clear_pointer(&watch->gate, gate_free);
 	g_clear_pointer(&watch->probe, compiler_probe_close);
 	g_free(watch);
 }
 
 void jit_watch_begin_round(struct jit_watch *watch)
 {
+	if (watch && watch->probe)
+		compiler_probe_drain(watch->probe);
 	if (watch && watch->gate)
 		gate_begin_round(watch->gate);
 }
@@ -261,5 +271,5 @@ void jit_watch_sync(struct jit_watch *watch)
 		}
 	}
 	if (watch->session->ended_ns)
-		g_clear_pointer(&watch->gate, gate_free);
+		close_gate(watch);
 }

@@ -92,19 +92,16 @@ static json_t *name_bytecode(unsigned int opcode)
 	return json_string(names[opcode - LJ_OP_UCLO]);
 }
 
-/*
- * The names are learnt from the VM's libraries, which a brief program may have closed by the time
- * that one is needed. So this is called for every abort.
- */
-static const char *name_builtin(const struct lj_view *at_abort, struct lj_vm *vm, uint8_t id)
+static json_t *name_builtin(const struct lj_view *lua, const struct lj_vm *vm, uint8_t id)
 {
-	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(at_abort->process));
-	const char *name;
+	const char *name = lj_builtin_full_name(lua, vm, id);
+	g_autofree char *clean = NULL;
 
-	if (vm && !vm->modules)
-		luajit_find_zones(lua, vm);
-	name = lj_builtin_full_name(lua, vm, id);
-	return name && g_str_has_prefix(name, "_G.") ? name + strlen("_G.") : name;
+	if (!name)
+		return NULL;
+	clean = text_clean(g_str_has_prefix(name, "_G.") ? name + strlen("_G.") : name,
+			   TEXT_NAME_MAX);
+	return json_string(clean);
 }
 
 /* trace_abort() (lj_trace.c) takes anything but a number for LJ_TRERR_RECERR. */
@@ -156,16 +153,12 @@ static json_t *describe_abort(const struct lj_view *lua, struct lj_vm *vm,
 	unsigned int reason = reason_of(lua->layout, event->error);
 	json_t *abort = describe_place(lua, &event->stop);
 	json_t *start = describe_place(lua, &event->start);
-	const char *builtin = name_builtin(lua, vm, event->function_id);
 
 	json_object_set_new(abort, "reason", json_integer(reason));
 	if (reason == JIT_ABORT_BYTECODE)
 		json_object_set_new(abort, "detail", name_bytecode(LJ_OPCODE(event->instruction)));
-	if (reason == JIT_ABORT_BUILTIN && builtin) {
-		g_autofree char *clean = text_clean(builtin, TEXT_NAME_MAX);
-
-		json_object_set_new(abort, "detail", json_string(clean));
-	}
+	if (reason == JIT_ABORT_BUILTIN)
+		json_object_set_new(abort, "detail", name_builtin(lua, vm, event->function_id));
 	json_object_set_new(start, "kind", json_string(kind_of_trace(event)));
 	json_object_set_new(abort, "start", start);
 	return abort;

@@ -10,10 +10,15 @@
 #include "sampler/bpf/luajit/abort.bpf.h"
 #include "sampler/bpf/stop.bpf.h"
 
+/* Waking vmtop costs the target more than a hit, so records that follow one closely wait. */
+#define WAKEUP_NS (5 * 1000 * 1000)
+
 char LICENSE[] SEC("license") = "GPL";
 
 /* A watchpoint's cookie is its VM's index here. */
 struct vmtop_watched watched[VMTOP_WATCHED_MAX];
+
+__u64 woken_ns;
 
 /* vmtop's pid namespace, as stat() gives it. */
 const volatile __u64 namespace_device, namespace_inode;
@@ -52,16 +57,20 @@ static __always_inline void begin_record(struct vmtop_record *record, enum vmtop
 
 VMTOP_STEP int send_event(struct vmtop_probe *probe, const struct vmtop_jit_event *event)
 {
-	__u64 size;
+	__u64 size, wakeup = BPF_RB_NO_WAKEUP;
 
 	if (!probe || !event)
 		return false;
+	if (probe->record.time_ns - woken_ns > WAKEUP_NS) {
+		woken_ns = probe->record.time_ns;
+		wakeup = BPF_RB_FORCE_WAKEUP;
+	}
 	size = probe->record.data_size;
 	if (size > VMTOP_DATA_MAX)
 		return false;
 	*(struct vmtop_jit_event *)&probe->record.data[size] = *event;
 	return !bpf_ringbuf_output(&ring, &probe->record,
-				   VMTOP_RECORD_HEADER_SIZE + size + sizeof(*event), 0);
+				   VMTOP_RECORD_HEADER_SIZE + size + sizeof(*event), wakeup);
 }
 
 VMTOP_STEP int note_hit(struct vmtop_watched *vm, __u64 ip)

@@ -11,7 +11,7 @@
 
 /*
  * @deliver takes VMTOP_ABORT, VMTOP_FLUSH and VMTOP_PAUSED records, from a source on the default
- * main context. NULL if the kernel has no BPF or no watchpoints to give.
+ * main context, but some wait for a drain. NULL if the kernel has no BPF or no watchpoints to give.
  */
 struct compiler_probe *compiler_probe_open(void (*deliver)(void *client,
 							   const struct vmtop_record *record),
@@ -43,7 +43,7 @@ void compiler_probe_skip_pause(struct compiler_probe *probe, bool skips);
 /* Continues it, given the value of its VMTOP_PAUSED record. */
 void compiler_probe_resume(struct compiler_probe *probe, pid_t pid, uint64_t ticket);
 
-/* Pauses it no more, and continues it if it is paused. */
+/* Pauses it no more, and has the resumer end any pause that is left. */
 void compiler_probe_end_pausing(struct compiler_probe *probe);
 
 #endif
