@@ -27,7 +27,7 @@ $(OUT)/tests/dump_traces: $(RELEASE)/tests/traces/dump_traces.o \
 
 TEST_TARGETS := luajit luajit2 conda-luajit conda-openresty tarantool nvim conda-nvim nginx wrk \
 	luacheck prometheus pprof speedscope systemd-analyze nim conda-nim python3.12 python3.13 \
-	sysbench trafficserver puc-lua
+	sysbench trafficserver puc-lua lua-libraries
 AS_ROOT := scripts/as-root
 PYTHON_ENV = env PATH="$$PATH" VMTOP_DEPS=$(VMTOP_DEPS) VMTOP_OUT=$(abspath $(OUT)) \
 	PYTHONDONTWRITEBYTECODE=1
