@@ -183,7 +183,8 @@ Each sample has one state.
 	Look for source files here, by their whole path and then by ever shorter ends of it, as long
 	as no other file of the profile ends the same way. Otherwise a live target's source is read
 	inside its own root and working folder, and a recording's from the path as it stands, which
-	vmtop refuses to do as root.
+	vmtop refuses to do as root. Where a file gives Lua functions only by their lines, as
+	_perf.data_ does, their names are read from the sources here.
 
 ## Filters
 
@@ -308,7 +309,8 @@ value.
 	The time in each. *routes* implies *--uri*.
 
 *functions*, *lines*
-	Self and total time of each.
+	Self and total time of each. A line has the time of the builtins and C functions that it calls,
+	which are named beside it.
 
 *callers*, *callees*
 	Each function, or each that *--focus* names, with its callers or with what it calls.
@@ -328,9 +330,9 @@ value.
 	length alone.
 
 *jit*
-	Hot code that is not compiled and why, traces by time, and the compiler's health. Each reason
-	comes with what usually mends it. A VM that keeps flushing its traces, or that cannot allocate
-	machine code, is called out.
+	Hot code that is not compiled and why, aborts by place and reason, traces by time, and the
+	compiler's health. Advice comes with the share of the time that is at stake. A VM that keeps
+	flushing its traces, or that cannot allocate machine code, is called out.
 
 *flow*, *times*
 	The calls of a DTrace trace in order, and its counts and times.
@@ -374,8 +376,8 @@ each state, and *fv* states under each function.
 Unlike LuaJIT, vmtop allows a fraction in a threshold, never merges two functions of one name, shows
 Host as a state of its own, keeps 256 frames under *G*, and rejects unknown letters. Name the output
 file with *-o*, not after a comma. A sample with no line is shown at its function's first line. A
-builtin or foreign function that compiled code calls is a frame of its own, though *a* and *A* charge
-it to the calling line.
+builtin or C function is a frame of its own, even in compiled code. Under *l*, *a* and *A* it is
+instead named after the calling line, as in *(in find)*, unless *G* is given too.
 
 # RULES
 
@@ -408,9 +410,10 @@ the share is more than three standard errors from the limit.
 *?*, *h*, *F1*
 	Help.
 
-*1* to *9*
-	Go to a tab: Top, Tree, Flame, Heap, Procs, JIT, Routes, Stalls, and More, which has every
-	view of *report*.
+*0* to *9*
+	Go to a tab. From 1 they are Top, Tree, Flame, Heap, Procs, JIT, Routes, Stalls, and More, which
+	has every view of *report*; 0 is the timeline. On a running target, Routes and Stalls start
+	what they need when first opened, and go on until vmtop ends.
 
 *Arrows*, *j*, *k*, *PgUp*, *PgDn*, *Home* or *g*, *End* or *G*
 	Move. Left and Right fold a tree. In the flame graph, Home zooms right out. The mouse selects,
@@ -420,7 +423,8 @@ the share is more than three standard errors from the limit.
 	The next pane, or the one before.
 
 *Enter*, *Space*
-	Open a function; narrow to a state, zone, process or route; zoom the flame graph.
+	Open a function; narrow to a state, zone, process or route; filter by a module; zoom the flame
+	graph.
 
 *Esc*, *Bksp*
 	Clear the filter; go back; zoom out; stop narrowing.
@@ -452,8 +456,12 @@ the share is more than three standard errors from the limit.
 *r*
 	Forget all samples so far.
 
-*w*, *F2*
-	Save all samples so far, unfiltered, as _vmtop-DATE-TIME.pb.gz_ in the current folder.
+*w*, *F2*, *W*
+	Save all samples so far, unfiltered, as _vmtop-DATE-TIME.pb.gz_ in the current folder. *W* asks
+	for another folder. On the Stalls tab, they save that tab's samples.
+
+*d*
+	Name a folder with the source files, as *--source-dir* does.
 
 *o*
 	Show the launched program's last lines of output. They come up by themselves if it fails.
