@@ -276,6 +276,21 @@ def test_zones_keep_their_pane_once_there_were_any(terminal, tmp_path):
     assert after.split("Functions")[0].count("\n") == before
 
 
+def test_parsing_a_module_is_not_its_loaders_time(terminal, tmp_path):
+    loader = [("load", "loader.lua", 1, 2), ("loadfile", "", 0, 0)]
+    samples = [Samples(range(300), "C", [*loader, ("(parsing big.lua)", "", 0, 0)]),
+               Samples(range(100), "C", loader)]
+    terminal.start("-i", made_up.write(tmp_path / "start.pb.gz", samples, 1))
+    terminal.expect(r"Modules ─+\n.*75.0% [ ■]+\(parsing big.lua\)\n.*25.0% [ ■]+loader.lua$")
+
+
+def test_a_narrow_table_of_lines_keeps_the_callee(terminal, tmp_path):
+    frames = [("render_the_response", "response_formatter.lua", 1, 2), ("string.format", "", 0, 0)]
+    terminal.start("-i", made_up.write(tmp_path / "a.pb.gz", [Samples(range(200), "C", frames)], 1))
+    terminal.expect(ENDED)
+    terminal.press("9", "/", "source line", "Enter", "Enter").expect("Callee", "string.format")
+
+
 def few_samples(folder):
     frames = [("spin", "/gone/spin.lua", 1, 2)]
     samples = [Samples(range(30), "G", frames), Samples(range(30), "host", [])]

@@ -31,6 +31,9 @@ START_TEST(the_file_goes_before_the_name)
 	assert_forms("libx.so:json::parse", "json::parse | parse");
 	assert_forms("cjson.safe.encode", "safe.encode | encode");
 	assert_forms("a.lua:sha256", "sha256");
+	assert_forms("util.lua:(module lsp.util)", "(module lsp.util) | lsp.util");
+	assert_forms("(parsing lsp/util.lua)", "lsp/util.lua");
+	assert_forms("(not read)", "");
 	assert_forms("a.lua:add", "add");
 }
 END_TEST

@@ -69,6 +69,16 @@ static bool is_source_file(const char *text)
 	       g_str_has_suffix(text, ".nim");
 }
 
+const char *loaded_subject(const char *name)
+{
+	static const char *const starts[] = { "(module ", "(loading ", "(parsing " };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(starts); i++)
+		if (g_str_has_prefix(name, starts[i]) && g_str_has_suffix(name, ")"))
+			return name + strlen(starts[i]);
+	return NULL;
+}
+
 char **short_forms(const char *label)
 {
 	const char *colon = end_of_file(label), *name = colon ? colon + 1 : label;
@@ -82,11 +92,14 @@ char **short_forms(const char *label)
 		add_without_folders(forms, label, numbers);
 	} else if (numbers > name) {
 		g_autofree char *bare = g_strndup(name, numbers - name);
+		const char *subject = loaded_subject(bare);
 
 		if (colon)
 			g_ptr_array_add(forms, g_strdup(name));
 		if (*numbers)
 			g_ptr_array_add(forms, g_strdup(bare));
+		if (subject)
+			g_ptr_array_add(forms, g_strndup(subject, strlen(subject) - 1));
 		add_without_qualifiers(forms, bare);
 	}
 	g_ptr_array_add(forms, NULL);

@@ -4,6 +4,12 @@
 #define BASE_SHORT_FORMS_H
 
 /*
+ * The module or file in a name such as "(parsing a/b.lua)", which runs to the closing bracket; or
+ * NULL for any other name.
+ */
+const char *loaded_subject(const char *name);
+
+/*
  * The label and ever shorter forms of it. Its folders go first, then its file, then the line after
  * its name, and then what qualifies the name. Free them with g_strfreev().
  */

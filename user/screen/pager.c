@@ -56,6 +56,40 @@ void pager_paragraph(struct pager *pager, enum role role, const char *message)
 		pager_text(pager, role, worded);
 }
 
+static bool has_dropped_text(const struct layout *layout)
+{
+	const struct table *table = layout->table;
+
+	for (int column = 0; column < layout->count; column++) {
+		if (layout->widths[column] || !column_is_text(&table->columns[column]) ||
+		    !table_shows(table, column, FOR_PEOPLE))
+			continue;
+		for_each_row(row, table)
+			if (row->cells[column].text && *row->cells[column].text)
+				return true;
+	}
+	return false;
+}
+
+/* Counts and bars repeat what the shares say, so they give way before a column of words does. */
+static void fit_table(struct layout *layout, const struct table *table, int width)
+{
+	const char *keys[LAYOUT_MAX_COLUMNS + 1] = {};
+	bool has_shares = false;
+	int count = 0;
+
+	layout_fit(layout, table, NULL, width, pen_measure);
+	for (int column = 0; column < layout->count; column++) {
+		const struct column *about = &table->columns[column];
+
+		has_shares |= about->kind == COLUMN_PERCENT;
+		if (about->kind != COLUMN_VALUE && !column_is_bar(about))
+			keys[count++] = about->key ?: "";
+	}
+	if (has_shares && has_dropped_text(layout))
+		layout_fit(layout, table, keys, width, pen_measure);
+}
+
 static void pager_table(struct pager *pager, const struct table *table)
 {
 	guint shown = table_visible_rows(table);
@@ -67,7 +101,7 @@ static void pager_table(struct pager *pager, const struct table *table)
 		pager_paragraph(pager, ROLE_DIM, table->empty ?: "None.");
 		return;
 	}
-	layout_fit(&layout, table, NULL, pager->area.width, pen_measure);
+	fit_table(&layout, table, pager->area.width);
 	grid_draw_heading(&layout, pager_line(pager), -1, false);
 	for (guint i = 0; i < shown; i++) {
 		const struct row *row = table_row(table, i);

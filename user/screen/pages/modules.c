@@ -2,6 +2,8 @@
 /* The share of each source file, for the first page of a target that has no zones. */
 #include "screen/screen.h"
 
+#include "base/short_forms.h"
+
 #include <string.h>
 
 enum {
@@ -15,13 +17,19 @@ static const struct column columns[] = { [SHARE] = { "share", "Share", COLUMN_PE
 					 [NAME] = { "name", "Module", COLUMN_NAME },
 					 {} };
 
-/* The function that a bucket counts for: builtins and C code count for the code that called them. */
+/*
+ * The function that a bucket counts for. Builtins and C code count for the code that called them,
+ * but loading a module is that module's cost, and not its loader's.
+ */
 static uint32_t owner_of(const struct profile *profile, const struct bucket *bucket)
 {
-	uint32_t stack = source_stack(profile, bucket->labels.stack);
+	for_each_caller(at, profile, bucket_lacks_top(profile, bucket) ? 0 : bucket->labels.stack) {
+		uint32_t id = stack_frame(profile, at)->function;
+		const struct function *function = function_of(profile, id);
 
-	if (stack && !bucket_lacks_top(profile, bucket))
-		return stack_frame(profile, stack)->function;
+		if (function->kind == FUNCTION_SOURCE || loaded_subject(function->name))
+			return id;
+	}
 	if (bucket->labels.state == VMTOP_HOST)
 		return HOST_FUNCTION;
 	return bucket_function(profile, bucket);
