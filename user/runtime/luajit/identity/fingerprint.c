@@ -22,6 +22,9 @@
 #define TEMPLATE_SLOTS_MAX 1024
 #define NESTING_MAX 32
 
+/* No real code has this much in the nested prototypes that those limits leave. */
+#define NESTED_BYTES_MAX (32 << 20)
+
 /* More of GCproto, whose table is in <vmtop/luajit/object.h>. */
 #define LJ_PROTO_UPVALUES(layout) LJ_BY_MODE(layout, 40, 20)	  /* uv */
 #define LJ_PROTO_NUMBER_COUNT(layout) LJ_BY_MODE(layout, 52, 28)  /* sizekn */
@@ -34,6 +37,7 @@
 struct reading {
 	const struct lj_view *lua;
 	int64_t work_left;
+	size_t nested_bytes;
 	bool has_failed;
 };
 
@@ -221,6 +225,8 @@ static uint64_t hash_proto(struct reading *reading, const struct lj_proto *proto
 			reading->has_failed = true;
 			break;
 		}
+		reading->nested_bytes += child.is.size;
+		reading->has_failed = reading->nested_bytes > NESTED_BYTES_MAX;
 		hash = row_id(hash, hash_proto(reading, &child, depth + 1));
 		hash = row_id(hash, lj_hash_captures(lua->layout, &child));
 		g_free(child.bytes);
