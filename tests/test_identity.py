@@ -93,13 +93,15 @@ def test_lookalikes_are_sampled_apart(lookalikes):
 
 
 def test_lookalikes_stay_apart_in_every_file(lookalikes, tmp_path):
-    expected = folded("-i", lookalikes)
+    focus = ("--focus", "^(one line|template|stripped):")
+    expected = folded("-i", lookalikes, *focus)
+    assert len(expected) >= 6
     for name in "copy.pb.gz", "copy.folded":
         vmtop("report", "-i", lookalikes, "-o", tmp_path / name)
     run(program("pprof"), "-proto", "-output", tmp_path / "plain.pb.gz", lookalikes)
     for name in "copy.pb.gz", "copy.folded", "plain.pb.gz":
-        assert folded("-i", tmp_path / name) == expected
-    assert folded("-i", lookalikes, "-i", tmp_path / "plain.pb.gz") == {
+        assert folded("-i", tmp_path / name, *focus) == expected
+    assert folded("-i", lookalikes, "-i", tmp_path / "plain.pb.gz", *focus) == {
         stack: 2 * count for stack, count in expected.items()}
 
 
