@@ -170,6 +170,8 @@ START_TEST(different_functions_are_not_paired)
 	assert_pairs(PROGRAM({ 1, "a.lua", "", 0, 0x1 }, { 11, "a.lua", "", 3, 0xa }),
 		     PROGRAM({ 1, "a.lua", "", 0, 0x1 }, { 12, "a.lua", "", 9, 0xb }),
 		     "0 12|1 1|11 0");
+	assert_pairs(PROGRAM({ 1, "stripped", "", 0, 0xa }), PROGRAM({ 2, "stripped", "", 0, 0xb }),
+		     "0 2|1 0");
 	/* Two plugins have some boilerplate in common. */
 	assert_pairs(PROGRAM({ 1, "/p/main.lua", "f", 3, 0x1 }, { 2, "/p/c/init.lua", "g", 3, 0x2 },
 			     { 3, "/p/a/init.lua", "new", 3, 0xa }),

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* How often a gate holds, on made-up runs that a steady clock samples. All chance here is seeded. */
+/* How often a gate holds, on made-up runs that a steady clock samples. All chance is seeded. */
 #include "profile/run.h"
 #include "view/diff/diff.h"
 #include "unit.h"

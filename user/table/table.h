@@ -152,7 +152,7 @@ char *table_cell_text(const struct table *table, const struct row *row, unsigned
 const char *format_value(char text[FIGURE_SIZE], enum unit unit, uint64_t value);
 const char *format_ratio(char text[FIGURE_SIZE], uint64_t value, double per);
 
-/* A cost to about three digits: "12.3 ms" if it @is_time in seconds, or else "1.2 KiB" or "0.25". */
+/* A cost to about three digits: "12.3 ms" if it @is_time, or else "1.2 KiB" or "0.25". */
 #define COST_TEXT(unit, is_time, cost) format_cost((char[FIGURE_SIZE]){}, unit, is_time, cost)
 const char *format_cost(char text[FIGURE_SIZE], enum unit unit, bool is_time, double cost);
 

@@ -3,21 +3,23 @@
  * Tells a change of cost from noise. A change is real if it passes three tests.
  *
  * Sampling. A part's amount is its share of the total, and each of the two has an error; measure.c
- * finds the total's. If the program moves between its parts faster than the clock ticks, samples are
- * independent and the share is binomial. If it stays in each for many ticks, only the ends of a stay
- * are left to chance. Half the number of steps into and out of the part covers both cases: that is
- * the estimate by successive differences, which is the usual one for a systematic sample. But a
- * second, unlike a run, holds no fixed work. There long stays add to the error, as it is chance how
- * many of them fall into the time, and the swings of the part's share over that time show how much.
+ * finds the total's. If the program moves between its parts faster than the clock ticks, samples
+ * are independent and the share is binomial. If it stays in each for many ticks, only the ends of a
+ * stay are left to chance. Half the number of steps into and out of the part covers both cases:
+ * that is the estimate by successive differences, which is the usual one for a systematic sample.
+ * But a second, unlike a run, holds no fixed work. There long stays add to the error, as it is
+ * chance how many of them fall into the time, and the swings of the part's share over that time
+ * show how much.
  *
  * Drift. Two runs of the same code differ however finely they are sampled, through the machine's
- * other work, the layout of memory and the traces that the compiler happens to choose. One run cannot
- * show by how much, so there is a fixed allowance.
+ * other work, the layout of memory and the traces that the compiler happens to choose. One run
+ * cannot show by how much, so there is a fixed allowance.
  *
  * The machine's speed. Now and then a whole run is much slower, as when a neighbour takes the other
  * half of a core. That slows the rest of the program too. So where the rest has clearly moved the
- * same way as a part, the part must have moved further than the rest. Comparing with the rest always
- * would be to compare shares, which doubles the error and blames one function for another's gain.
+ * same way as a part, the part must have moved further than the rest. Comparing with the rest
+ * always would be to compare shares, which doubles the error and blames one function for another's
+ * gain.
  */
 #include "view/diff/diff.h"
 
@@ -31,14 +33,14 @@
 /* A loop that keeps time with the clock looks like long stays, so steps at most halve the error. */
 #define LEAST_OF_BINOMIAL 0.25
 
-/* Drift, in percent. Past SHORT_RUN_SECONDS, that of time averages out as the root of the length. */
+/* In percent. In a run that is not short, drift falls as the square root of the length. */
 #define SHORT_RUN_SECONDS 4
 #define SHORT_RUN_DRIFT 12
 #define LONG_RUN_DRIFT 5
 #define BYTES_DRIFT 1
 
-/* The machine is blamed for up to this factor, going by a rest that is at least this much of all. */
-#define MACHINE_FACTOR_MAX 1.3
+/* The most that is blamed on the machine, and the least part of all that can show its speed. */
+#define MACHINE_FACTOR_MAX 1.4
 #define REST_MIN 0.1
 
 /* Costs that differ by less than this part of themselves differ only by rounding. */
@@ -101,7 +103,7 @@ static struct estimate estimate(const struct diff *diff, enum side side,
 				  share * share * sampling->variance * price * price };
 }
 
-/* All else that the side has, even what the filter leaves out. Its share errs as the part's does. */
+/* All else, even what the filter leaves out. Its share has the same error as the part's. */
 static struct estimate estimate_rest(const struct diff *diff, enum side side,
 				     const struct estimate *part)
 {
@@ -114,7 +116,8 @@ static struct estimate estimate_rest(const struct diff *diff, enum side side,
 
 /*
  * The variance of a difference, if the true costs are equal. A side that by chance has few samples,
- * or none, would understate its own variance, so each is scaled to the cost that both sides suggest.
+ * or none, would understate its own variance, so each is scaled to the cost that both sides
+ * suggest.
  */
 static double pooled_variance(const struct diff *diff, const struct estimate sides[SIDES])
 {
@@ -151,12 +154,22 @@ static double margin_between(const struct diff *diff, double variance, double a,
 		    (diff_drift(diff) / 100 + ROUNDING) * fmin(a, b));
 }
 
-/* Whether the rest of the program moved the same way, and the part no further than noise from it. */
+/* Whether a part went no further in @direction than noise takes it from @factor times its cost. */
+static bool is_within(const struct diff *diff, const struct estimate part[SIDES], double direction,
+		      double factor, double variance)
+{
+	double expected = factor * part[BEFORE].cost;
+
+	return direction * (part[AFTER].cost - expected) <=
+	       margin_between(diff, variance, expected, part[AFTER].cost);
+}
+
+/* Whether a change in the machine's speed explains how both a part and the rest moved. */
 static bool moved_with_rest(const struct diff *diff, const struct estimate part[SIDES])
 {
 	struct estimate rest[SIDES];
 	double direction = part[AFTER].cost > part[BEFORE].cost ? 1 : -1;
-	double moved, factor, expected, variance;
+	double moved, factor, odds, variance;
 
 	for (int side = 0; side < SIDES; side++) {
 		rest[side] = estimate_rest(diff, side, &part[side]);
@@ -166,22 +179,16 @@ static bool moved_with_rest(const struct diff *diff, const struct estimate part[
 	moved = direction * (rest[AFTER].cost - rest[BEFORE].cost);
 	if (moved <= sampling_margin(diff, pooled_variance(diff, rest)))
 		return false;
+	if (!is_within(diff, part, direction, pow(MACHINE_FACTOR_MAX, direction),
+		       pooled_variance(diff, part)))
+		return false;
 
+	/* A sample that the part gains by chance, the rest loses, so the two errors add up. */
 	factor = rest[AFTER].cost / rest[BEFORE].cost;
-	if (factor > MACHINE_FACTOR_MAX || factor < 1 / MACHINE_FACTOR_MAX) {
-		factor = pow(MACHINE_FACTOR_MAX, direction);
-		variance = pooled_variance(diff, part);
-	} else {
-		/* A sample that the part gains by chance, the rest loses, so the errors add up. */
-		double odds = (part[BEFORE].cost + part[AFTER].cost) /
-			      (rest[BEFORE].cost + rest[AFTER].cost);
-
-		variance = (factor * factor * part[BEFORE].of_share + part[AFTER].of_share) *
-			   (1 + odds) * (1 + odds);
-	}
-	expected = factor * part[BEFORE].cost;
-	return direction * (part[AFTER].cost - expected) <=
-	       margin_between(diff, variance, expected, part[AFTER].cost);
+	odds = (part[BEFORE].cost + part[AFTER].cost) / (rest[BEFORE].cost + rest[AFTER].cost);
+	variance =
+		(factor * factor * part[BEFORE].of_share + part[AFTER].of_share) * pow(1 + odds, 2);
+	return is_within(diff, part, direction, factor, variance);
 }
 
 struct cost_change cost_measured(const struct diff *diff, const struct amount amounts[SIDES])
@@ -252,6 +259,6 @@ double cost_growth(const struct cost_change *change)
 	if (change->before <= 0)
 		return change->after > 0 ? INFINITY : 0;
 	growth = change->after / change->before - 1;
-	/* Growth from 100 to 110 calls is not over 10%, whatever the last bit of the quotient is. */
+	/* Growth from 100 to 110 calls is not over 10%, whatever the quotient's last bit. */
 	return 100 * round(growth / ROUNDING) / (1 / ROUNDING);
 }

@@ -8,8 +8,8 @@
 #include <math.h>
 
 /*
- * A change of share is noise up to this many standard errors. A table has many rows, and at the usual limit
- * of two, about one row in twenty would seem to move by chance.
+ * A change of share is noise up to this many standard errors. A table has many rows, and at the
+ * usual limit of two, about one row in twenty would seem to move by chance.
  */
 #define NOISE_LIMIT 3
 
@@ -100,7 +100,7 @@ static double price_of(const struct diff *diff, enum side side)
 	const struct profile *profile = selection->profile;
 	double price = diff->is_time ? selection_period_ms(selection) / 1000 : 1;
 
-	/* Lost time was spent too. Without its share, the side that lost more would look cheaper. */
+	/* Lost time was spent too. Without it, the side that lost more would look cheaper. */
 	if (profile->unit == UNIT_SAMPLES)
 		price *= 1 + (double)profile->lost / (double)profile_total(profile);
 	if (diff->basis == BASIS_OPERATION)

@@ -139,7 +139,7 @@ double diff_drift(const struct diff *diff);
 
 struct gate {
 	bool held;
-	char *remark; /* why it held, or why its passing proves little; or NULL. The caller frees it. */
+	char *remark; /* why it held, or why its passing proves little; or NULL. To be freed. */
 };
 
 /* Fails if the profiles cannot answer: a gate must not pass for want of what it is to measure. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Measures one side of a diff: the amount of each part, and how far chance may have moved the whole.
+ * Measures one side of a diff: the amount of each part, and how far chance may have moved the
+ * whole.
  *
  * A clock that ticks steadily does not count as a Geiger counter does. While a thread stays busy,
  * its number of samples is its time, to within one sample. Chance comes in only where a burst of
@@ -99,8 +100,8 @@ static double load_variance(const struct selection *selection)
 }
 
 /*
- * A thread that has to share its CPU seems to run in bursts, but its samples are weighed by the time
- * that it ran. The kernel's own count of that time shows how far out the total really is.
+ * A thread that has to share its CPU seems to run in bursts, but its samples are weighed by the
+ * time that it ran. The kernel's own count of that time shows how far out the total really is.
  */
 static double variance_by_books(const struct selection *selection)
 {
@@ -124,7 +125,7 @@ static struct sampling sampling_of_counts(const struct selection *selection)
 
 	for_each_item(const struct bucket, bucket, profile->buckets)
 		hits += (double)(profile->unit == UNIT_CALLS ? bucket->value : bucket->objects);
-	/* A call trace has every call. Another tool's bytes are at best one draw for each object. */
+	/* A call trace has every call. Other tools' bytes have at best a draw for each object. */
 	if (strcmp(profile->backend, "bpf") != 0)
 		return (struct sampling){ .weight = profile->unit == UNIT_CALLS ?
 							    0 :

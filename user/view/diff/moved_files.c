@@ -2,10 +2,10 @@
 /*
  * Finds the files that have moved between two profiles, as in a checkout in another folder.
  *
- * Only a file that one side lacks can have moved. A fingerprint that is in just one such file on each
- * side is a vote that the two are the same. Where the sides have no file in common, so is a name of
- * a function, in files of the same base name. The paths of a pair then show which folder has moved,
- * and that pairs its other files, however much they were edited.
+ * Only a file that one side lacks can have moved. A fingerprint that is in just one such file on
+ * each side is a vote that the two are the same. Where the sides have no file in common, so is a
+ * name of a function, in files of the same base name. The paths of a pair then show which folder
+ * has moved, and that pairs its other files, however much they were edited.
  */
 #include "view/diff/diff.h"
 

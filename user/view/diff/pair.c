@@ -4,8 +4,8 @@
  *
  * An edit above a function changes its line, an edit in it changes its fingerprint, and a change of
  * alias may change its name. So the functions of each file are paired in rounds, from the best
- * evidence to the worst, and a round pairs two only if no other function could be meant. What is left
- * has neither its code nor a name of its own to go by. It is paired by its place between the
+ * evidence to the worst, and a round pairs two only if no other function could be meant. What is
+ * left has neither its code nor a name of its own to go by. It is paired by its place between the
  * neighbours that have been paired.
  */
 #include "view/diff/diff.h"
@@ -95,8 +95,8 @@ static void pair_by(const struct group *group, unsigned int evidence)
 }
 
 /*
- * Whether two functions in one place may be the same. Other code under another name has replaced the
- * old function. Without fingerprints, another name is more likely to be another alias.
+ * Whether two functions in one place may be the same. Other code under another name has replaced
+ * the old function. Without fingerprints, another name is more likely to be another alias.
  */
 static bool may_be_same(const struct function *old, const struct function *new)
 {
@@ -110,6 +110,7 @@ static bool may_be_same(const struct function *old, const struct function *new)
 struct gap {
 	const struct entry *above, *below; /* of the earlier side */
 	GPtrArray *sides[SIDES];
+	bool is_stripped, is_unedited; /* of the whole file */
 };
 
 static int64_t shift_of(const struct entry *old)
@@ -164,7 +165,7 @@ static bool is_unedited_chunk(const struct entry *old)
 	       old->function.fingerprint == old->partner->function.fingerprint;
 }
 
-static void pair_gap(struct gap *gap, const struct group *group, bool is_unedited)
+static void pair_gap(struct gap *gap, const struct group *group)
 {
 	uint32_t first = gap->above ? gap->above->partner->function.line : 0;
 	uint32_t last = gap->below ? gap->below->partner->function.line : UINT32_MAX;
@@ -175,8 +176,10 @@ static void pair_gap(struct gap *gap, const struct group *group, bool is_unedite
 		if (!new->partner &&new->function.line >= first &&new->function.line <= last)
 			g_ptr_array_add(gap->sides[AFTER], new);
 	/* Order comes first, since a shift can put one namesake on the line that another had. */
-	if (!is_unedited && !kept_its_length)
+	if (!gap->is_unedited && !kept_its_length)
 		pair_by_order(gap);
+	if (gap->is_stripped)
+		return;
 	pair_by_shift(gap, shift_of(gap->above));
 	if (gap->below)
 		pair_by_shift(gap, shift_of(gap->below));
@@ -189,9 +192,10 @@ static void pair_by_place(const struct group *group)
 	struct gap gap = { .sides = { earlier, later } };
 	GPtrArray *all = group->sides[BEFORE];
 	const struct entry *last = all->pdata[all->len - 1];
-	/* Stripped functions have no lines, so there the main chunk is not known. */
-	bool is_unedited = last->function.line && is_unedited_chunk(all->pdata[0]);
 
+	/* Stripped functions all have line 0, so they have no places, and no known main chunk. */
+	gap.is_stripped = !last->function.line && last->function.fingerprint;
+	gap.is_unedited = !gap.is_stripped && is_unedited_chunk(all->pdata[0]);
 	for (guint i = 0; i <= all->len; i++) {
 		struct entry *old = i < all->len ? all->pdata[i] : NULL;
 
@@ -203,7 +207,7 @@ static void pair_by_place(const struct group *group)
 			continue;
 		gap.below = old;
 		if (earlier->len)
-			pair_gap(&gap, group, is_unedited);
+			pair_gap(&gap, group);
 		g_ptr_array_set_size(earlier, 0);
 		gap.above = old;
 	}
