@@ -53,7 +53,7 @@ static int dispatch(lua_State *L)
 	return spin(L, *(int *)lua_touserdata(L, lua_upvalueindex(1)));
 }
 
-static int bind(lua_State *L)
+static int new_binding(lua_State *L)
 {
 	*(int *)lua_newuserdata(L, sizeof(int)) = 100000;
 	lua_pushcclosure(L, dispatch, 1);
@@ -100,7 +100,7 @@ int luaopen_codec(lua_State *L)
 					    {} };
 	static const luaL_Reg functions[] = { { "new", new_codec },
 					      { "stream", new_stream },
-					      { "bind", bind },
+					      { "bind", new_binding },
 					      { "checksum", checksum },
 					      {} };
 
@@ -111,9 +111,9 @@ int luaopen_codec(lua_State *L)
 
 	new_codec(L);
 	luaL_register(L, NULL, functions);
-	bind(L);
+	new_binding(L);
 	lua_setfield(L, -2, "draw");
-	bind(L);
+	new_binding(L);
 	lua_setfield(L, -2, "move");
 	set_table(L, "file", open_file);
 	set_table(L, "socket", open_socket);

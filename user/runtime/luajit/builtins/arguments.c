@@ -21,10 +21,6 @@
 
 #define PROTO_VARARG 0x02 /* in GCproto.flags (lj_obj.h) */
 
-/* Above the ranks of the names that Lua functions get, one of which a stripped chunk may have. */
-#define RANK_FOLDER (NAME_IS_IDENTITY - 2)
-#define RANK_REQUIRED (NAME_IS_IDENTITY - 1)
-
 #define FOLDER_FILE "/init.lua"
 
 /* The object in a slot of a frame at the moment of the sample, if it is of this type; or 0. */
@@ -94,6 +90,13 @@ static const char *keep_formatted(const struct lj_view *lua, const char *what, c
 	return lj_builtins_keep(lua, text);
 }
 
+/* A bundle or a loader may give several modules one chunk name and one text, so the name counts. */
+static void name_module(const struct lj_view *lua, struct function *chunk, const char *module)
+{
+	chunk->name = keep_formatted(lua, "module", module);
+	chunk->name_rank = NAME_IS_IDENTITY;
+}
+
 /* A chunk that was not required has its file to go by, which says nothing if that is init.lua. */
 static void name_by_folder(const struct lj_view *lua, struct function *function)
 {
@@ -104,10 +107,9 @@ static void name_by_folder(const struct lj_view *lua, struct function *function)
 		return;
 	path = short_path(function->file);
 	folder = g_strndup(path, strlen(path) - strlen(FOLDER_FILE));
-	if (!folder[strspn(folder, "./")])
-		return;
-	function->name = keep_formatted(lua, "module", folder);
-	function->name_rank = RANK_FOLDER;
+	/* The folder of "./init.lua" says nothing either. */
+	if (folder[strspn(folder, "./")])
+		name_module(lua, function, folder);
 }
 
 /* The named frames that are being revised. Working outermost first keeps the indexes below valid. */
@@ -161,16 +163,15 @@ static void revise_require(struct revision *revision, unsigned int index)
 	unsigned int callee = index - 1;
 
 	/* Behind a wrapper, no table holds it. */
-	*require = (struct function){ "require", require->file, .kind = FUNCTION_NATIVE };
+	if (!native_wanted(stack->lua->process))
+		*require = (struct function){ "require", require->file, .kind = FUNCTION_NATIVE };
 	if (!module)
 		return;
 	/* A host that has its modules built in runs their chunks from a C function in preload. */
 	while (callee && stack->frames[callee].raw.id == LJ_ID_C && !lj_is_requiring(stack, callee))
 		callee--;
 	if (is_main_chunk(stack->lua, stack->frames[callee].proto)) {
-		revision->named[callee].function.name =
-			keep_formatted(stack->lua, "module", module);
-		revision->named[callee].function.name_rank = RANK_REQUIRED;
+		name_module(stack->lua, &revision->named[callee].function, module);
 	} else {
 		add_inside(revision, index, "loading", module);
 		revision->is_loading = true;
@@ -241,6 +242,7 @@ void lj_stack_name_by_arguments(const struct lj_stack *stack, struct sample *sam
 {
 	struct revision revision = { stack, sample,
 				     sample->frames + sample->frame_count - stack->count };
+	struct lj_sample_text *text = &stack->lua->state->text;
 
 	for (unsigned int i = stack->count; i--;) {
 		const struct lj_named_frame *frame = &stack->frames[i];
@@ -250,7 +252,7 @@ void lj_stack_name_by_arguments(const struct lj_stack *stack, struct sample *sam
 			continue;
 		if (is_main_chunk(stack->lua, frame->proto)) {
 			revision.is_loading = false;
-			if (frame->proto->is.lines && function->name_rank < RANK_FOLDER)
+			if (frame->proto->is.lines && function->name_rank != NAME_IS_IDENTITY)
 				name_by_folder(stack->lua, function);
 		} else if (lj_is_requiring(stack, i)) {
 			revise_require(&revision, i);
@@ -260,4 +262,8 @@ void lj_stack_name_by_arguments(const struct lj_stack *stack, struct sample *sam
 			revise_builtin(&revision, i);
 		}
 	}
+	/* The marker of a polled trace lies just inside the frames, and bears the innermost's name. */
+	if (stack->is_whole_trace && stack->count && revision.named->function.name)
+		g_snprintf(text->whole_trace, sizeof(text->whole_trace), "[%.*s" WHOLE_TRACE_SUFFIX,
+			   TEXT_NAME_MAX, revision.named->function.name);
 }
