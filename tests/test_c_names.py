@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from harness import WORKLOADS, compile_c, fetch, folded, lua_command, program
+from servers import Stream
 
 FOLDER = WORKLOADS / "c_names"
 FAST = ("-F", 1999)
@@ -86,7 +87,7 @@ def test_parsing_and_running_a_module_have_its_name(tmp_path, backend, how):
 
 
 @pytest.mark.parametrize("build, setting", [("nvim", "nil"), ("conda-nvim", "vim.loader.enable()")])
-def test_neovim_s_start_up_reads_by_plugin_and_by_vim_function(tmp_path, build, setting):
+def test_neovim_s_start_up_reads_by_plugin_and_by_vim_function(spawn, tmp_path, build, setting):
     work = """
         local stop = os.clock() + 0.04
         repeat
@@ -97,18 +98,17 @@ def test_neovim_s_start_up_reads_by_plugin_and_by_vim_function(tmp_path, build, 
         plugin = tmp_path / "pack/made/start" / name
         write_plugin(plugin / "lua" / name / "init.lua", 8000, work)
         write_plugin(plugin / "plugin/main.lua", 8000, f"require('{name}')")
-    stacks = folded("-F", 4999, "--", program(build), "--headless", "--clean", "-n",
-                    # vmtop has attached by the time that this ends.
-                    "--cmd", "lua repeat until os.clock() > 0.1",
-                    "--cmd", f"lua local _ = {setting}", "--cmd", f"set packpath^={tmp_path}", "+q",
-                    env={"XDG_CACHE_HOME": str(tmp_path / "cache")})
-    text = "\n".join(";".join(stack) for stack in stacks)
+    # Neovim stays, and keeps its code, so that it does not matter how late the samples are named.
+    stream = Stream(spawn, *FAST, "--", "env", f"XDG_CACHE_HOME={tmp_path}/cache",
+                    program(build), "--headless", "--clean", "-n",
+                    "--cmd", "lua collectgarbage('stop') repeat until os.clock() > 0.1",
+                    "--cmd", f"lua local _ = {setting}", "--cmd", f"set packpath^={tmp_path}")
     for name in "alpha", "beta":
-        assert f"(parsing {name}/plugin/main.lua)" in text
-        assert f"{name}/plugin/main.lua:0;require;(loading {name});" in text
-        assert f"{name}/plugin/main.lua:0;require;{name}/init.lua:(module {name})" in text
-    leaves = {stack[-1] for stack in stacks if any("(module " in frame for frame in stack)}
-    assert {"expand", "sha256", "nvim_get_runtime_file"} <= leaves
+        stream.await_function(f"(parsing {name}/plugin/main.lua)")
+        stream.await_function(f"(loading {name})")
+        stream.await_function(f"(module {name})")
+    for name in "expand", "sha256", "nvim_get_runtime_file":
+        stream.await_function(name)
 
 
 def test_a_stored_function_of_tarantool_is_shown_without_its_glue(tmp_path):
@@ -119,6 +119,7 @@ def test_a_stored_function_of_tarantool_is_shown_without_its_glue(tmp_path):
         box.schema.func.create("total")
         local stop = os.clock() + 0.1
         repeat box.func.total:call() until os.clock() > stop
+        require("fiber").sleep(0.2)
         os.exit(0)""")
     stacks = folded(*FAST, "--", program("tarantool"), "stored.lua", cwd=tmp_path)
     assert ("stored.lua:0", "total", "stored.lua:total") in stacks

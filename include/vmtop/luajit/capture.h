@@ -167,6 +167,19 @@ VMTOP_STEP int lj_pin_top_arguments(struct vmtop_probe *probe, const struct lj_l
 	return lj_pin_argument(probe, layout, vmtop_peek(probe, at + 8));
 }
 
+/* Pins the first argument of the C function, if any, that called the frame at offset @base. */
+VMTOP_INLINE void lj_pin_callers_argument(struct vmtop_probe *probe, const struct lj_layout *layout,
+					  __u64 base, __u64 link)
+{
+	/* A main chunk is a vararg function, so the link to its caller is in its lower frame. */
+	if (LJ_LINK_TYPE(link) == LJ_LINK_VARARG) {
+		base -= LJ_LINK_DISTANCE(link);
+		link = lj_slot_link(layout, vmtop_peek(probe, base - 8));
+	}
+	if (LJ_LINK_TYPE(link) == LJ_LINK_C)
+		lj_pin_argument(probe, layout, vmtop_peek(probe, base - LJ_LINK_DISTANCE(link)));
+}
+
 /*
  * Pins the frame whose base is at offset @base of the record's data. With @descend, also copies the
  * call instruction that the walk will need, and returns how far below the caller's base is. Returns
@@ -184,8 +197,7 @@ VMTOP_STEP __u64 lj_pin_frame(struct vmtop_probe *probe, const struct lj_layout 
 	if (!lj_pin_function(probe, layout, lj_value_object(layout, slot)))
 		return 0;
 	link = lj_slot_link(layout, vmtop_peek(probe, base - 8));
-	if (LJ_LINK_TYPE(link) == LJ_LINK_C)
-		lj_pin_argument(probe, layout, vmtop_peek(probe, base - LJ_LINK_DISTANCE(link)));
+	lj_pin_callers_argument(probe, layout, base, link);
 	if (!descend)
 		return 0;
 	if (!LJ_LINK_IS_PC(link))
