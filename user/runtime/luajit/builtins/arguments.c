@@ -35,12 +35,30 @@ static uint64_t slot_as(const struct lj_stack *stack, unsigned int index, uint64
 	return lj_value_as(lua->layout, memory_number(lua->memory, address, LJ_SLOT_SIZE), type);
 }
 
+/*
+ * Whether a string in a frame's slot may be read. One that the probe has not pinned may have been
+ * freed, and another put in its place. That is risked only for a caller that is beyond the probe's
+ * reach, as an outer call mostly outlasts the wait. A vararg frame takes two of its pins.
+ */
+static bool is_trusted(const struct lj_stack *stack, unsigned int index, uint64_t string)
+{
+	const struct lj_view *lua = stack->lua;
+
+	if (lj_stack_is_polled(stack) ||
+	    vmtop_copied(stack->record, string, lua->layout->string_data))
+		return true;
+	return index > lua->process->config.lua.pins / 2;
+}
+
 /* An argument if that is a string, or NULL. The caller frees it. */
 static char *argument_of(const struct lj_stack *stack, unsigned int index, uint64_t slot)
 {
-	char *text =
-		lj_string(stack->lua, slot_as(stack, index, slot, LJ_STRING), LJ_PINNED_ARGUMENT);
+	uint64_t string = slot_as(stack, index, slot, LJ_STRING);
+	char *text;
 
+	if (!is_trusted(stack, index, string))
+		return NULL;
+	text = lj_string(stack->lua, string, LJ_PINNED_ARGUMENT);
 	if (text && !*text)
 		g_clear_pointer(&text, g_free);
 	return text;
@@ -171,7 +189,13 @@ static void revise_require(struct revision *revision, unsigned int index)
 	while (callee && stack->frames[callee].raw.id == LJ_ID_C && !lj_is_requiring(stack, callee))
 		callee--;
 	if (is_main_chunk(stack->lua, stack->frames[callee].proto)) {
-		name_module(stack->lua, &revision->named[callee].function, module);
+		struct function *chunk = &revision->named[callee].function;
+		struct lj_proto *proto = stack->frames[callee].proto;
+
+		name_module(stack->lua, chunk, module);
+		/* It serves the samples that lack the argument. */
+		if (!proto->function.name)
+			lj_proto_set_name(proto, chunk->name, chunk->name_rank);
 	} else {
 		add_inside(revision, index, "loading", module);
 		revision->is_loading = true;
