@@ -272,3 +272,10 @@ def test_any_record_of_aborts_is_survived(recording):
     assert report(*JIT, "-i", path)["aborts"]
     for options in (JIT, (*JIT, "--format", "html"), (*JIT, "--format", "csv"), ()):
         assert "\033" not in vmtop("report", *options, "--limit", 0, "-i", path).stdout
+
+
+def test_advice_for_a_function_with_no_row_names_the_row_that_it_is_for(recording):
+    path = recording(((50, "I", MAIN), (50, "N", MAIN)), {("app.lua", 0): [MAIN_LOOP]},
+                     watch(abort(11, FNEW, ("lib/class.lua", 19, 31))))
+    [advice] = [remark for remark in report(*JIT, "-i", path)["remarks"] if "At stake" in remark]
+    assert advice.startswith("class.lua:19 (which holds back app.lua:0): Define the function once")

@@ -146,6 +146,28 @@ static char *culprit_label(const struct jit_charges *charges, const struct jit_c
 	return g_strdup(function_label(charges->selection->labels, origin->function));
 }
 
+/* The culprit may have no row in the table, so the reader is then told which row the advice is for. */
+static char *fix_label(const struct jit_charges *charges, const struct jit_fix *fix)
+{
+	struct function_labels *labels = charges->selection->labels;
+	g_autofree char *culprit = culprit_label(charges, fix->origin);
+	const struct jit_charge *busiest = NULL;
+
+	for_each_pointer(const struct jit_charge, charge, charges->list) {
+		if (charge->fix != fix ||
+		    !jit_charge_is_listed(charge, charges->selection->total.value))
+			continue;
+		if (!strcmp(function_label(labels, charge->function), culprit))
+			return g_steal_pointer(&culprit);
+		if (!busiest || charge->tally.value > busiest->tally.value)
+			busiest = charge;
+	}
+	if (!busiest || is_vm_wide(fix->origin))
+		return g_steal_pointer(&culprit);
+	return g_strdup_printf("%s (which holds back %s)", culprit,
+			       function_label(labels, busiest->function));
+}
+
 /* One sentence for all the advised fixes that have this remedy. */
 static void say_remedy(struct report *report, const struct jit_charges *charges, const char *remedy)
 {
@@ -161,7 +183,7 @@ static void say_remedy(struct report *report, const struct jit_charges *charges,
 			continue;
 		stake += fix->stake;
 		is_inferred |= jit_is_inferred(fix->origin);
-		name = culprit_label(charges, fix->origin);
+		name = fix_label(charges, fix);
 		if (names->len <= NAMES_PER_REMEDY &&
 		    !g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL))
 			g_ptr_array_add(names,
