@@ -17,8 +17,8 @@ _TARGET_ is *-p* _PID_[,_PID_], *--name* _COMM_, *-a*, or *--* _PROGRAM_ [_ARGUM
 
 vmtop samples processes that have a LuaJIT virtual machine, and shows their time by VM state, zone,
 function and line. It needs no restart, no change to the program and no debug symbols. It does not
-stop the target or write to it, except as *OVERHEAD* says of *--event*. Nim and CPython programs are profiled
-by the same commands.
+stop the target or write to it, except as *OVERHEAD* says. Nim and CPython programs are profiled by
+the same commands.
 
 With no command, vmtop opens a live screen; with no target either, on every VM of the machine.
 Results go to standard output, and messages to standard error.
@@ -78,7 +78,9 @@ Each sample has one state.
 	not a terminal, a launched program's own output goes to standard error.
 
 *vmtop diff* _BEFORE_ _AFTER_
-	Show which states, zones and functions moved between two recordings.
+	Show which states, zones and functions cost more or less in the second recording, in time,
+	bytes or calls. Costs are for the whole run if both are whole runs of a launched command, and
+	otherwise for each second.
 
 *vmtop dump* _TARGET_
 	Print the state, zone and stack of every thread and VM, now, without stopping any. A
@@ -264,6 +266,15 @@ value.
 *--fail-if* _RULE_
 	Exit with status 3 if a share is past a percentage; see *RULES*. May be repeated.
 
+## diff
+
+*--per* _N_[,_M_]
+	Give the cost of each operation. The first recording did _N_, and the second _M_, or also _N_.
+
+*--fail-if* _RULE_
+	Exit with status 3 if a cost grew by over a percentage and beyond noise; see *RULES*. May be
+	repeated.
+
 ## record
 
 *--rotate* _SECONDS_
@@ -405,6 +416,13 @@ the share is more than three standard errors from the limit.
 *waiting>5*
 	Time off the CPU, under *--wall*.
 
+In *diff*, a rule is about growth: *func:^encode$>10* holds if that cost grew by over 10% and the
+change is not noise. It takes *>* or *>=*, and the limit may be over 100. *total>10* is about all that
+the filters keep. What is new has grown past any limit. A rule that matches nothing in either
+recording makes the status 1, as do under 10 samples, and missing samples that could change the
+verdict. If the runs are too short to catch growth of 20 points over the limit, a rule that passes
+says so.
+
 # KEYS
 
 *?*, *h*, *F1*
@@ -480,6 +498,10 @@ the share is more than three standard errors from the limit.
 With *bpf* and *kmod*, each sample costs the target one timer interrupt and a bounded copy of its Lua
 stack. The cost is in proportion to *-F*, and nil while the target sleeps. Naming and counting
 happen in vmtop's own process. The target runs the same compiled code as without vmtop.
+
+They also hold one of each Lua thread's four debug registers, for a watchpoint that counts trace
+aborts and flushes at a capped rate. A launched command is stopped for some milliseconds as it
+starts, so that it is watched from its first trace.
 
 With *poll*, vmtop reads the target's memory from outside while it runs. The target is not
 interrupted, but vmtop wakes for each sample, and competes with it where no CPU is spare.
