@@ -13,7 +13,7 @@ import pytest
 
 from harness import (INTERPRETERS, LUAJIT_BUILDS, ONE_CPU, VMTOP, children, compile_c, lua_command,
                      vmtop, wait_for, wait_until_busy)
-from servers import interrupt, start_sampling
+from servers import await_system_call, interrupt, start_sampling
 from watched import ABORTS, counted, document, documents, witnessed
 
 # See user/session/watch/compilers.c.
@@ -30,9 +30,25 @@ def watchpoints_of(process):
     return links
 
 
+def await_main_loop(recorder):
+    """A watchpoint has its link a moment before it is turned on."""
+    await_system_call(recorder.pid, 7, 271)
+
+
+def await_stop(pid):
+    stat = Path(f"/proc/{pid}/stat")
+    wait_for(lambda: stat.read_text().rpartition(") ")[2][0] == "T", f"process {pid} to stop")
+
+
+def stop(recorder):
+    recorder.send_signal(signal.SIGSTOP)
+    await_stop(recorder.pid)
+
+
 def start_watching(spawn, *arguments, watchpoints=1):
     recorder = start_sampling(spawn, "record", *arguments)
     wait_for(lambda: len(watchpoints_of(recorder)) == watchpoints, f"{watchpoints} watchpoints")
+    await_main_loop(recorder)
     return recorder
 
 
@@ -85,6 +101,7 @@ def test_workers_that_nginx_forks_later_are_watched(spawn, nginx, tmp_path):
     os.kill(first, signal.SIGQUIT)
     [second] = wait_for(lambda: set(server.workers()) - {first}, "a new worker")
     wait_for(lambda: len(watchpoints_of(recorder) - before) == 1, "its watchpoint")
+    await_main_loop(recorder)
     with urllib.request.urlopen(server.url) as response:
         aborts, flushes = witnessed(response.read().decode())
     interrupt(recorder)
@@ -102,7 +119,7 @@ def test_rotated_files_each_count_their_own_time_and_add_up(spawn, tmp_path):
     recorder = start_watching(spawn, "-p", target.pid, "--rotate", 1, "-o", tmp_path / "run.pb.gz")
     target.do("flush", 7)
     target.do("abort", 20)
-    wait_for(lambda: len(list(tmp_path.glob("run*"))) == 2, "a second file")
+    wait_for(lambda: len(list(tmp_path.glob("run*"))) >= 2, "a second file")
     target.do("flush", 11)
     target.do("abort", 20)
     interrupt(recorder)
@@ -126,7 +143,7 @@ def test_rotated_files_each_count_their_own_time_and_add_up(spawn, tmp_path):
 def test_the_kernel_enforces_the_cap_while_vmtop_is_stopped(spawn, tmp_path):
     target = Restless(spawn)
     recorder = start_watching(spawn, "-p", target.pid, "-o", tmp_path / "run")
-    recorder.send_signal(signal.SIGSTOP)
+    stop(recorder)
     capped = target.do("flush", HITS_AT_ONCE)
     # A flush is far cheaper than a hit, so it shows that the watchpoint has stopped trapping.
     assert min(target.do("flush", HITS_AT_ONCE) for _ in range(3)) < capped / 3
@@ -141,15 +158,23 @@ def test_a_thread_that_keeps_switching_loses_its_watchpoint(spawn, tmp_path):
     """The counts stay exact for as long as its compiler does nothing."""
     target = Restless(spawn, prefix=ONE_CPU)
     target.do("fork_echo", 1)
-    recorders = {name: start_watching(spawn, "-p", target.pid, "--no-children", "-o", tmp_path / name)
-                 for name in ("settled", "aborting")}
-    for recorder in recorders.values():
-        wait_for(lambda: not watchpoints_of(recorder) or not target.do("switch", SWITCHES_AT_ONCE))
-    recorder.send_signal(signal.SIGSTOP)
-    interrupt(recorders["settled"])
-    target.do("abort", 20)
-    recorder.send_signal(signal.SIGCONT)
-    interrupt(recorder)
+    settled, aborting = (
+        start_watching(spawn, "-p", target.pid, "--no-children", "-o", tmp_path / name)
+        for name in ("settled", "aborting"))
+
+    def is_stopped_at_rest(recorder):
+        recorder.send_signal(signal.SIGCONT)
+        target.do("switch", SWITCHES_AT_ONCE)
+        stop(recorder)
+        return not watchpoints_of(recorder)
+
+    wait_for(lambda: is_stopped_at_rest(settled))
+    settled.send_signal(signal.SIGCONT)
+    interrupt(settled)
+    wait_for(lambda: is_stopped_at_rest(aborting))
+    target.do("abort", 200)
+    aborting.send_signal(signal.SIGCONT)
+    interrupt(aborting)
     assert "at_least" not in document(tmp_path / "settled")
     assert document(tmp_path / "aborting")["at_least"] == "switches"
 
@@ -177,9 +202,8 @@ def test_a_paused_command_goes_on_if_vmtop_is_killed(spawn, tmp_path):
                      *lua_command(ABORTS / "closures.lua"), stdin=subprocess.PIPE)
     assert recorder.stdout.readline() == "ready\n"
     [command] = children(recorder.pid)
-    recorder.send_signal(signal.SIGSTOP)
+    stop(recorder)
     print(file=recorder.stdin, flush=True)
-    stat = Path(f"/proc/{command}/stat")
-    wait_for(lambda: stat.read_text().rpartition(") ")[2][0] == "T", "the pause")
+    await_stop(command)
     recorder.kill()
     assert recorder.stdout.read() == "finished\n"

@@ -30,7 +30,7 @@ static void *run(void *unused)
 	for (int i = 0; i < vm_count; i++) {
 		vms[i] = luaL_newstate();
 		luaL_openlibs(vms[i]);
-		(void)luaL_dostring(vms[i], "function work() for _ = 1, 1e6 do end end");
+		(void)luaL_dostring(vms[i], "jit.off() function work() for _ = 1, 1e5 do end end");
 	}
 	while (!poll(&(struct pollfd){ STDIN_FILENO, POLLIN }, 1, 0))
 		work(vms);

@@ -7,8 +7,8 @@
  * Each has an allowance, of under 1% of the time after a first burst, and while either
  * is spent the process rests, with no watchpoints.
  *
- * A compiler seldom works, so a VM that goes unwatched for a while has seldom had an abort. Whether
- * it has is told by its mark (runtime/watcher.h), and only then are the counts "at least".
+ * A compiler seldom works, so a VM that is found late, or rests for its switches, has seldom had an
+ * abort meanwhile. Its mark (runtime/watcher.h) tells, and only then are the counts "at least".
  */
 #include "session/watch/watch.h"
 
@@ -38,6 +38,9 @@
 /* How long samples may still come from a VM that has been seen to close. */
 #define CLOSING_NS (250 * NSEC_PER_MSEC)
 
+/* How long it may take samples to show a VM's thread. */
+#define UNSAMPLED_NS NSEC_PER_SEC
+
 struct runner {
 	pid_t tid;
 	bool is_guess;
@@ -47,7 +50,7 @@ struct runner {
 
 struct compiler {
 	struct watch_target target;
-	bool is_listed;		    /* by the runtime; until then the target has only its id */
+	uint64_t listed_ns;	    /* by the runtime; while this is 0 the target has only its id */
 	uint64_t closed_ns;	    /* or 0 */
 	GArray *runners;	    /* of struct runner */
 	struct vmtop_watched *seen; /* by the BPF program; or NULL */
@@ -161,7 +164,7 @@ bool compilers_note_sample(struct compilers *compilers, const struct vmtop_recor
 	struct compiler *compiler =
 		vm ? find_compiler(compilers, vm) ?: add_compiler(compilers, vm) : NULL;
 
-	if (!compiler || (compiler->is_listed && !compiler->target.address))
+	if (!compiler || (compiler->listed_ns && !compiler->target.address))
 		return false;
 	if (compiler->closed_ns) {
 		if (sample->time_ns < compiler->closed_ns + CLOSING_NS)
@@ -207,13 +210,13 @@ static uint64_t mark_of(const struct compilers *compilers, const struct compiler
 
 /* With more VMs than registers, a guess would take one from a VM that needs it. */
 static void open_compiler(struct compilers *compilers, struct compiler *compiler,
-			  const struct watch_target *target, const struct compilers_past *past)
+			  const struct watch_target *target, const struct occasion *occasion)
 {
 	struct process *process = compilers->process;
-	struct runner first = { .tid = past->maker ?: process->pid, .is_guess = true };
+	struct runner first = { .tid = occasion->maker ?: process->pid, .is_guess = true };
 
 	compiler->target = *target;
-	compiler->is_listed = true;
+	compiler->listed_ns = monotonic_ns();
 	compiler->closed_ns = 0;
 	if (!target->address) {
 		compiler->unwatched = NULL;
@@ -222,8 +225,8 @@ static void open_compiler(struct compilers *compilers, struct compiler *compiler
 	if (!compiler->runners->len &&
 	    (process->vms <= DEBUG_REGISTERS || process->stat.threads == 1))
 		g_array_append_val(compiler->runners, first);
-	if (past->parent)
-		compiler->mark = compilers->watcher->mark(past->parent, target->vm);
+	if (occasion->parent)
+		compiler->mark = compilers->watcher->mark(occasion->parent, target->vm);
 	if (compiler->mark == MARK_UNKNOWN)
 		compiler->mark = MARK_UNUSED;
 }
@@ -232,7 +235,7 @@ static void close_compiler(struct compilers *compilers, struct compiler *compile
 {
 	note_gap(compilers, compiler->unwatched);
 	release(compilers, compiler);
-	compiler->is_listed = false;
+	compiler->listed_ns = 0;
 	compiler->closed_ns = monotonic_ns();
 	compiler->mark = MARK_UNUSED;
 	compiler->unwatched = JIT_GAP_LATE;
@@ -246,7 +249,7 @@ static bool is_among(const GArray *targets, const struct compiler *compiler)
 	return false;
 }
 
-static void follow_vms(struct compilers *compilers, const struct compilers_past *past)
+static void follow_vms(struct compilers *compilers, const struct occasion *occasion)
 {
 	g_autoptr(GArray) targets = g_array_new(FALSE, FALSE, sizeof(struct watch_target));
 
@@ -258,8 +261,8 @@ static void follow_vms(struct compilers *compilers, const struct compilers_past 
 		struct compiler *compiler =
 			find_compiler(compilers, target->vm) ?: add_compiler(compilers, target->vm);
 
-		if (compiler && !compiler->is_listed)
-			open_compiler(compilers, compiler, target, past);
+		if (compiler && !compiler->listed_ns)
+			open_compiler(compilers, compiler, target, occasion);
 	}
 }
 
@@ -408,7 +411,8 @@ static const char *watch_runners(struct compilers *compilers, struct compiler *c
 }
 
 /* The mark is read after the watchpoints are placed, so that nothing falls between the two. */
-static void cover(struct compilers *compilers, struct compiler *compiler, bool is_before_run)
+static void cover(struct compilers *compilers, struct compiler *compiler,
+		  const struct occasion *occasion)
 {
 	const char *why_not;
 	bool has_worked;
@@ -424,26 +428,30 @@ static void cover(struct compilers *compilers, struct compiler *compiler, bool i
 	why_not = compilers->resting ?: watch_runners(compilers, compiler);
 	mark = mark_of(compilers, compiler);
 	has_worked = mark != MARK_UNUSED && (mark != compiler->mark || mark == MARK_UNKNOWN);
-	if (has_worked && !is_before_run)
+	if (has_worked && !occasion->is_before_run)
 		note_gap(compilers, why_not ?: compiler->unwatched);
-	if (why_not && !compilers->coverage.since_ns && compiler->runners->len)
+	/* A flush that finds nothing to discard leaves no mark, so a lasting lack counts anyway. */
+	if (compiler->runners->len && g_strcmp0(why_not, JIT_GAP_SWITCHES) != 0)
 		note_gap(compilers, why_not);
+	if (!compiler->runners->len &&
+	    (occasion->is_last || monotonic_ns() - compiler->listed_ns > UNSAMPLED_NS))
+		note_gap(compilers, JIT_GAP_REGISTERS);
 	compilers->coverage.from_start &= mark == MARK_UNUSED || compiler->hits;
 	compiler->mark = mark;
 	compiler->unwatched = why_not;
 }
 
-void compilers_update(struct compilers *compilers, const struct compilers_past *past)
+void compilers_update(struct compilers *compilers, const struct occasion *occasion)
 {
 	cap_hits(compilers);
 	cap_switches(compilers);
 	if (allowance_has_recovered(&compilers->hits) &&
 	    allowance_has_recovered(&compilers->switches))
 		compilers->resting = NULL;
-	follow_vms(compilers, past);
+	follow_vms(compilers, occasion);
 	for_each_pointer(struct compiler, compiler, compilers->all)
-		if (compiler->is_listed)
-			cover(compilers, compiler, past->is_before_run);
+		if (compiler->listed_ns)
+			cover(compilers, compiler, occasion);
 }
 
 struct coverage compilers_coverage(struct compilers *compilers)

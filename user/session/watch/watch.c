@@ -133,21 +133,22 @@ static struct watched *watched_for(struct jit_watch *watch, struct member *membe
 	return watched;
 }
 
-static void update(const struct jit_watch *watch, struct watched *watched)
+static void update(const struct jit_watch *watch, struct watched *watched, bool is_last)
 {
 	struct process *process = watched->process;
 	const struct watched *parent =
 		watched->vms ? NULL : find_watched(watch, process->stat.parent);
-	struct compilers_past past = {
+	struct occasion occasion = {
+		.is_last = is_last,
 		.is_before_run = !watch->has_had_round && !watch->session->options.target.command,
 	};
 
 	if (parent && parent->process->runtime == process->runtime)
-		past.parent = parent->process;
+		occasion.parent = parent->process;
 	if (watch->gate)
-		past.maker = gate_paused_thread(watch->gate, process->pid);
+		occasion.maker = gate_paused_thread(watch->gate, process->pid);
 	if (watched->compilers)
-		compilers_update(watched->compilers, &past);
+		compilers_update(watched->compilers, &occasion);
 	watched->vms = process->vms;
 	watched->due_ns = monotonic_ns() + UPDATE_NS;
 }
@@ -167,7 +168,7 @@ uint64_t jit_watch_end_round(struct jit_watch *watch)
 		struct watched *watched = watched_for(watch, member);
 
 		if (watched && (watched->due_ns <= soon_ns || watched->vms != member->process->vms))
-			update(watch, watched);
+			update(watch, watched, false);
 	}
 	watch->has_had_round = true;
 	return watch->gate ? gate_end_round(watch->gate) : UINT64_MAX;
@@ -235,7 +236,7 @@ static void report(const struct jit_watch *watch, struct watched *watched)
 /* The update finds out whether anything has been missed since the last. */
 static void report_last(const struct jit_watch *watch, struct watched *watched)
 {
-	update(watch, watched);
+	update(watch, watched, true);
 	report(watch, watched);
 }
 

@@ -43,15 +43,16 @@ bool compilers_note_sample(struct compilers *compilers, const struct vmtop_recor
 /* Whether a sample was taken in the handling of a hit. */
 bool compilers_caused(const struct compilers *compilers, const struct vmtop_record *sample);
 
-/* What the VMs that are found in an update had done before it. */
-struct compilers_past {
-	bool is_before_run;	/* so it is no part of any profile */
+/* What the session knows at an update. */
+struct occasion {
+	bool is_before_run; /* what VMs have done so far is no part of any profile */
+	bool is_last;
 	struct process *parent; /* of which the process is a fork; or NULL */
-	pid_t maker;		/* the thread that has made them, or 0 if that is not known */
+	pid_t maker;		/* the thread that has made a new VM, or 0 if that is not known */
 };
 
 /* Follows the process's VMs and threads, and keeps the cost within the caps. */
-void compilers_update(struct compilers *compilers, const struct compilers_past *past);
+void compilers_update(struct compilers *compilers, const struct occasion *occasion);
 
 struct coverage {
 	uint64_t since_ns; /* when the first watchpoint was placed, or 0 */
