@@ -189,7 +189,7 @@ def test_blacklisted_code_passes_the_blame_on(recording):
     assert view["uncompiled"][0]["reason"] == (
         "calls app.lua:work, a blacklisted function (FNEW at app.lua:13), so the loop at line 4 is "
         "blacklisted")
-    assert view["remarks"][0].startswith("app.lua:work: Define the function once")
+    assert view["remarks"][0].startswith("app.lua:work (which holds back app.lua:0): Define the")
 
 
 def test_aborts_that_pass_explain_nothing(recording):
