@@ -5,7 +5,8 @@ FUZZERS := $(patsubst %.c,$(SANITIZED)/%,$(wildcard tests/fuzz/fuzz_*.c))
 # The other C files of a folder are linked into each of its programs.
 support = $(patsubst %.c,$(SANITIZED)/%.o,$(filter-out $(1)%,$(wildcard $(dir $(1))*.c)))
 # The whole product, with its main() hidden.
-UNDER_TEST := $(patsubst %/cmd/main.o,%/cmd/main.hidden.o,$(OBJECTS:%=$(SANITIZED)/%)) $(LIBPERF)
+without_main = $(patsubst %/cmd/main.o,%/cmd/main.hidden.o,$(OBJECTS:%=$(1)/%)) $(LIBPERF)
+UNDER_TEST := $(call without_main,$(SANITIZED))
 
 %.hidden.o: %.o
 	$(call step,HIDE) objcopy --localize-symbol=main $< $@
@@ -21,8 +22,7 @@ $(FUZZERS): %: %.o $(call support,tests/fuzz/fuzz_) $(UNDER_TEST)
 
 -include $(wildcard $(SANITIZED)/tests/*/*.d)
 
-$(OUT)/tests/dump_traces: $(RELEASE)/tests/traces/dump_traces.o \
-		$(patsubst %/cmd/main.o,%/cmd/main.hidden.o,$(OBJECTS:%=$(RELEASE)/%)) $(LIBPERF)
+$(OUT)/tests/dump_traces: $(RELEASE)/tests/traces/dump_traces.o $(call without_main,$(RELEASE))
 	$(call step,LD) $(CC) $(CFLAGS) $(LINK) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 TEST_TARGETS := luajit luajit2 conda-luajit conda-openresty tarantool nvim conda-nvim nginx wrk \
@@ -62,13 +62,17 @@ fuzz: $(filter %/fuzz_$(FUZZ),$(FUZZERS)) $(if $(FUZZ),,$(FUZZERS)) ## Run each 
 $(OUT)/bench/vmtop: $(RELEASE)/tests/bench/log_samples.o $(OBJECTS:%=$(RELEASE)/%) $(LIBPERF)
 	$(call step,LD) $(CC) $(CFLAGS) $(LINK) -Wl,--wrap=runtime_name $(LDFLAGS) -o $@ $^ $(LIBS)
 
+$(OUT)/bench/make_recording: $(RELEASE)/tests/bench/make_recording.o $(call without_main,$(RELEASE))
+	$(call step,LD) $(CC) $(CFLAGS) $(LINK) $(LDFLAGS) -o $@ $^ $(LIBS)
+
 -include $(wildcard $(RELEASE)/tests/*/*.d)
 
 BENCHES = $(wildcard tests/bench/bench_$(or $(BENCH),*).py)
 bench: ## Run the benches, or BENCH=name; QUICK=1 only tries them out
 	$(if $(BENCHES),,$(error there is no tests/bench/bench_$(BENCH).py))
 	@scripts/packages install build test
-	@$(MAKE) $(PARALLEL) all guest $(OUT)/bench/vmtop $(OUT)/tests/dump_traces
+	@$(MAKE) $(PARALLEL) all guest $(OUT)/bench/vmtop $(OUT)/bench/make_recording \
+		$(OUT)/tests/dump_traces
 	@set -e; for bench in $(BENCHES); do \
 		$(AS_ROOT) "$$bench, which loads BPF programs" \
 			$(PYTHON_ENV) PYTHONPATH=tests QUICK=$(QUICK) $(PYTHON) $$bench; done
