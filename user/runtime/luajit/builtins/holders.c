@@ -473,8 +473,9 @@ static void note_sharing(const struct lj_view *lua, const struct index *index,
 	}
 }
 
+/* With @takes_like, a C closure that the index lacks may be named after one that is like it. */
 static bool look_up(const struct lj_view *lua, const struct index *index,
-		    const struct lj_frame *function, bool is_fresh, struct lj_holder *holder)
+		    const struct lj_frame *function, bool takes_like, struct lj_holder *holder)
 {
 	g_autoptr(GArray) aliases = g_array_new(FALSE, FALSE, sizeof(struct alias));
 	const struct alias *best;
@@ -483,7 +484,7 @@ static bool look_up(const struct lj_view *lua, const struct index *index,
 	     field; field = field_numbered(index, field->next))
 		if (function->proto || field->closure == function->function)
 			add_alias(lua, index, field, aliases);
-	if (!aliases->len && !function->proto && is_fresh)
+	if (!aliases->len && !function->proto && takes_like)
 		add_like_closures(lua, index, function, aliases);
 	if (!aliases->len)
 		return false;
@@ -506,19 +507,20 @@ static enum lj_holding find_holder(const struct lj_view *lua, const struct lj_vm
 	void *key = GSIZE_TO_POINTER(vm ? vm->config.global : 0);
 	struct index *index = g_hash_table_lookup(holders->indexes, key);
 	uint64_t began_ns = monotonic_ns();
+	bool is_throttled = throttle_due_ns(&holders->throttle, SEARCH_SHARE) >
+			    began_ns + SEARCH_BURST_NS * SEARCH_SHARE;
 
 	if (!vm)
 		return LJ_NOT_SEARCHED;
 	if (index && index->vm_found_ns == vm->found_ns) {
 		bool is_fresh = !may_search || index->made_ns >= lua->memory->moment_ns;
 
-		if (look_up(lua, index, function, is_fresh, holder))
+		if (look_up(lua, index, function, is_fresh || is_throttled, holder))
 			return LJ_HELD;
 		if (is_fresh)
 			return LJ_NOT_HELD;
 	}
-	if (throttle_due_ns(&holders->throttle, SEARCH_SHARE) >
-	    began_ns + SEARCH_BURST_NS * SEARCH_SHARE)
+	if (is_throttled)
 		return LJ_NOT_SEARCHED;
 	index = make_index(lua, vm);
 	throttle_charge(&holders->throttle, SEARCH_SHARE, began_ns, monotonic_ns() - began_ns);
