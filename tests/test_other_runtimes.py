@@ -23,7 +23,7 @@ def target(request, spawn):
 def test_screen_speaks_the_runtimes_terms(terminal, target):
     foreign = ("JIT", "Lua", "jit.zone", "Compiled" if target.title == "CPython" else "Interpreted")
     terminal.start("-d", "0.1", "-p", target.pid, size=(100, 60))
-    terminal.expect(f"· {target.title} ", r"shapes\.\w+:heavy", "--group REGEX", without=foreign)
+    terminal.expect(f"· {target.title} ", r"shapes\.\w+:heavy", "Modules", without=foreign)
     terminal.press("?").expect("C functions.* that (Python|Nim) called", without=foreign[1:])
     terminal.quit()
 

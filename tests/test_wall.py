@@ -19,7 +19,7 @@ def test_each_way_of_waiting_has_its_share_of_the_wall_time(backend):
     total = sum(rows[name]["total"] for name in truth)
     shares = {name: 100 * rows[name]["total"] / total for name in truth}
     assert shares == pytest.approx(truth, abs=6)
-    for blocking, caller in (("read", "read_pipe"), ("execute", "run_shell")):
+    for blocking, caller in (("file:read", "read_pipe"), ("execute", "run_shell")):
         assert rows[blocking]["self"] > 0.8 * rows[caller]["total"]
     assert result["waiting"] > 0.6 * result["samples"]
     assert result["states"]["host"] + result["incomplete"] < 0.03 * result["samples"]
