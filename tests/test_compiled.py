@@ -7,6 +7,7 @@ import pytest
 import accuracy
 from accuracy import Case
 from harness import WORKLOADS, folded, lua_command, report, vmtop
+from hypervisor import undisturbed
 from servers import await_system_call, json_of
 
 BUILDS = ["luajit", *(pytest.param(name, marks=pytest.mark.once)
@@ -148,9 +149,12 @@ def test_leaving_a_trace_for_a_builtin_is_not_approximate():
     assert result["approximate"] < 0.02 * result["samples"]
 
 
+@pytest.mark.once
+@pytest.mark.alone
 def test_traces_that_are_flushed_all_the_time_are_still_mapped():
-    result = report("-F", 999, "--state", "N", "--focus", "first|other", "--",
-                    *lua_command("accuracy/reloading.lua", 1))
+    """Each lives for a few milliseconds, so vmtop must not be kept waiting for a CPU."""
+    result = undisturbed(lambda: report("-F", 999, "--state", "N", "--focus", "first|other", "--",
+                                        *lua_command("accuracy/reloading.lua", 1)))
     assert result["approximate"] < 0.05 * result["samples"]
 
 

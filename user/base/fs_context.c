@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <glib.h>
 #include <linux/capability.h>
+#include <pthread.h>
+#include <sched.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/fsuid.h>
@@ -221,13 +223,36 @@ static void *open_with_rights(void *data)
 	return NULL;
 }
 
+/*
+ * Runs @work in a new thread, and returns 0 or an errno once it has ended. Left to itself, the
+ * scheduler would start that thread on another CPU, which may be the target's. It would wait there
+ * for some milliseconds, while the code that samples refer to is being freed.
+ */
+static int run_on_this_cpu(void *(*work)(void *), void *data)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+	cpu_set_t here;
+	int cause;
+
+	CPU_ZERO(&here);
+	CPU_SET(sched_getcpu(), &here);
+	pthread_attr_init(&attributes);
+	if (CPU_COUNT(&here))
+		pthread_attr_setaffinity_np(&attributes, sizeof(here), &here);
+	cause = pthread_create(&thread, &attributes, work, data);
+	pthread_attr_destroy(&attributes);
+	return cause ?: pthread_join(thread, NULL);
+}
+
 int fs_context_open(const struct fs_context *fs_context, const char *path)
 {
 	g_autofree char *whole =
 		g_build_filename(g_path_is_absolute(path) ? "/" : fs_context->folder, path, NULL);
 	struct open_request request = { fs_context, whole, -EPERM };
+	int cause;
 
 	/* Linux keeps rights for each thread, so a short-lived one can give up vmtop's for good. */
-	g_thread_join(g_thread_new("source", open_with_rights, &request));
-	return request.fd;
+	cause = run_on_this_cpu(open_with_rights, &request);
+	return cause ? -cause : request.fd;
 }
