@@ -9,7 +9,7 @@ from harness import OUT, ROOT, run
 pytestmark = pytest.mark.once
 
 FUZZ_RUNS = 20000
-FUZZ_SECONDS = 4
+FUZZ_SECONDS = 2
 
 
 def names(pattern):

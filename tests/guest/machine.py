@@ -21,9 +21,13 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+import pytest
+
 import harness
 
 KERNELS = tuple(os.environ.get("GUEST_KERNELS", "6.1 6.12").split())
+# Marks a test of what the probe reads, or of vmtop's own choices, for which one kernel is enough.
+ANY_KERNEL = pytest.mark.parametrize("guest", KERNELS[:1], indirect=True)
 DISK_SIZE = 1 << 30
 BLOCK_SIZE = 1 << 16
 # Any warning, oops or stall is a panic, and a panic ends QEMU.

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 import harness
-from guest.machine import KERNELS, WITHOUT_BPF, Guest, fixed_work, run_for
+from guest.machine import ANY_KERNEL, KERNELS, WITHOUT_BPF, Guest, fixed_work, run_for
 from harness import lua_command
 
 FOREVER = 1000
@@ -45,6 +45,7 @@ def test_auto_polls_on_a_kernel_that_can_deadlock(guest, compiled):
     assert guest.report("-p", pid, "--duration", 0.1, prefix=old)["backend"] == "poll"
 
 
+@ANY_KERNEL
 def test_the_module_names_frames(guest):
     # Under emulation vmtop is slow in its first second, and each zone lasts long.
     report, truth = guest.report_with_truth(*KMOD, "-F", 997, "--",
@@ -81,6 +82,7 @@ def test_kmod_agrees_with_bpf(guest):
 
 
 @pytest.mark.parametrize("backend", ["kmod", "bpf"])
+@ANY_KERNEL
 def test_coroutines_of_tarantool(guest, backend):
     pid = guest.workload("coroutines.lua", FOREVER, build="tarantool")
     stacks = guest.folded("--backend", backend, "-p", pid, "--duration", 1)
@@ -90,6 +92,7 @@ def test_coroutines_of_tarantool(guest, backend):
 
 
 @pytest.mark.parametrize("backend", ["bpf", "kmod"])
+@ANY_KERNEL
 def test_many_vms_on_fibers_with_large_frames(guest, backend, tmp_path):
     root = harness.fetch("luajit")
     host = harness.compile_c("vms/host.c", tmp_path / "host", f"-I{root}/usr/include/luajit-2.1")
@@ -144,6 +147,7 @@ def test_children_in_a_pid_namespace(guest):
     assert own_time(report, "arithmetic") > 0.5 * harness.once_attached(report)["samples"] > 10
 
 
+@ANY_KERNEL
 def test_no_children(guest):
     guest.write("/scratch/forks.lua", """
         local ffi = require("ffi")

@@ -2,6 +2,7 @@
 """nginx across a reload, with stock perf and vmtop watching at once."""
 import harness
 from guest import perf
+from guest.machine import ANY_KERNEL
 
 CONFIGURATION = """
     load_module {modules}/ndk_http_module.so;
@@ -40,6 +41,7 @@ def make_requests(guest):
     guest.run("wget", "-qO", "/dev/null", *["http://127.0.0.1:8080/"] * 60)
 
 
+@ANY_KERNEL
 def test_new_workers_need_no_second_probe(guest, tmp_path):
     configure(guest, "before")
     master = guest.spawn(harness.program("nginx"), "-p", "/scratch", "-c", "nginx.conf",

@@ -6,7 +6,7 @@ import pytest
 
 import harness
 from guest import perf
-from guest.machine import fixed_work, run_for
+from guest.machine import ANY_KERNEL, fixed_work, run_for
 from guest.perf import of_process, outside_compiler, shares
 from harness import lua_command
 
@@ -90,6 +90,7 @@ def test_launched_commands_of_a_build_probed_before(guest, tmp_path):
     assert shares(found, "zone")["physics"] > 7
 
 
+@ANY_KERNEL
 def test_tarantool_beside_a_gc64_build(guest, tmp_path):
     pids = [probed(guest, "callers.lua", FOREVER, build=build) for build in ("tarantool", "luajit")]
     listed = guest.vmtop("probe", "--list").stdout
@@ -124,6 +125,7 @@ def test_only_threads_that_run_lua(guest, tmp_path, compiled):
     assert {sample.tid for sample in found} == set(files)
 
 
+@ANY_KERNEL
 def test_a_hosts_collection_is_charged_to_its_own_thread(guest, tmp_path, compiled):
     pid = guest.spawn_until_ready("taskset", 1, compiled(guest, "host_gc.c", luajit="luajit2"))
     guest.vmtop("probe", "-p", guest.pause(pid))
@@ -136,6 +138,7 @@ def test_a_hosts_collection_is_charged_to_its_own_thread(guest, tmp_path, compil
     assert second["host"] > 50 and second["G"] == 0
 
 
+@ANY_KERNEL
 def test_deep_stacks_and_awkward_names(guest, tmp_path):
     guest.write("/scratch/awkward.lua", r"""
         local zone = require("jit.zone")

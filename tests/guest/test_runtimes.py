@@ -3,7 +3,7 @@
 import json
 
 import harness
-from guest.machine import WITHOUT_BPF
+from guest.machine import ANY_KERNEL, WITHOUT_BPF
 from shapes import nim_shape, total
 
 
@@ -22,6 +22,7 @@ def test_auto_takes_bpf_for_nim(guest):
     assert total(profile, "heavy") > 0
 
 
+@ANY_KERNEL
 def test_auto_leaves_the_module_for_poll_when_nim_starts(guest):
     program, *arguments = nim_shape("2-threads", "split", 1000)
     profile = guest.report("--duration", 3, "--", guest.install_tool(program), *arguments,

@@ -4,13 +4,14 @@ import re
 
 import harness
 from guest import perf
-from guest.machine import run_for
+from guest.machine import ANY_KERNEL, run_for
 from harness import lua_command
 
 FOREVER = 1000
 MAX_RATE = "/proc/sys/kernel/perf_event_max_sample_rate"
 
 
+@ANY_KERNEL
 def test_a_target_that_overwrites_its_vm(guest, tmp_path, compiled):
     pid = guest.spawn_until_ready(compiled(guest, "vandal.c", luajit="luajit2"))
     guest.vmtop("probe", "-p", guest.pause(pid))
