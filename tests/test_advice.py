@@ -279,3 +279,14 @@ def test_advice_for_a_function_with_no_row_names_the_row_that_it_is_for(recordin
                      watch(abort(11, FNEW, ("lib/class.lua", 19, 31))))
     [advice] = [remark for remark in report(*JIT, "-i", path)["remarks"] if "At stake" in remark]
     assert advice.startswith("class.lua:19 (which holds back app.lua:0): Define the function once")
+
+
+def test_each_builtin_on_a_line_has_its_own_time(recording):
+    calls = [{"cause": "stitched", "from": 4, "to": 4, "line": 4, "loop": True, "callee": name}
+             for name in ("time", "sort", "read")]
+    path = recording([(count, "C", (*MAIN, (name, "", 0, 0)))
+                      for count, name in ((5, "time"), (80, "sort"), (15, "file:read"))],
+                     {("app.lua", 0): calls})
+    assert [(row["reason"].split()[1], row["samples"])
+            for row in report(*JIT, "-i", path)["uncompiled"]] == [
+        ("sort", 80), ("read", 15), ("time", 5)]

@@ -360,23 +360,52 @@ static struct jit_charge *sample_charge(struct work *work, const struct bucket *
 }
 
 /*
- * Whether the sample is inside the builtin that the obstacle names, whose time counts as the cost
- * of not compiling it. Other C code would take just as long if a trace called it.
+ * The builtin that the sample is inside, if the charge is for a call of one on that line; or NULL.
+ * Its time counts as the cost of not compiling it. Other C code would take just as long if a trace
+ * called it.
  */
-static bool is_in_builtin(const struct profile *profile, const struct bucket *bucket,
-			  uint32_t stack, const struct jit_charge *charge)
+static const char *builtin_called(const struct profile *profile, const struct bucket *bucket,
+				  uint32_t stack, const struct jit_charge *charge)
 {
 	uint32_t called = bucket->labels.stack;
+	const struct function *callee;
 
 	if (bucket->labels.state != VMTOP_C || bucket->labels.detail == VMTOP_FFI)
-		return false;
-	if (called == stack || !is_builtin_call(charge->obstacle))
-		return false;
+		return NULL;
+	if (called == stack || !is_builtin_call(charge->obstacle) ||
+	    stack_frame(profile, stack)->line != fact_number(charge->obstacle, "line"))
+		return NULL;
 	while (stack_parent(profile, called) != stack)
 		called = stack_parent(profile, called);
-	return stack_frame(profile, stack)->line == fact_number(charge->obstacle, "line") &&
-	       function_of(profile, stack_frame(profile, called)->function)->kind ==
-		       FUNCTION_BUILTIN;
+	callee = function_of(profile, stack_frame(profile, called)->function);
+	return callee->kind == FUNCTION_BUILTIN ? callee->name : NULL;
+}
+
+/* A call site has only the last part of a name such as "os.remove" or "file:read". */
+static bool is_call_of(const json_t *obstacle, const char *builtin)
+{
+	const char *qualifier_end = strpbrk(builtin, ".:");
+
+	return is_builtin_call(obstacle) &&
+	       !strcmp(fact_text(obstacle, "callee"), qualifier_end ? qualifier_end + 1 : builtin);
+}
+
+/* A line may call several builtins. One that it calls by an alias stays with @charge. */
+static struct jit_charge *builtin_charge(struct work *work, uint32_t pid, struct jit_charge *charge,
+					 const char *builtin)
+{
+	const json_t *obstacles = obstacles_of(work, pid, charge->function);
+
+	for (size_t i = 0; i < MIN(json_array_size(obstacles), OBSTACLES_READ); i++) {
+		const json_t *other = json_array_get(obstacles, i);
+
+		if (is_call_of(other, builtin) &&
+		    fact_number(other, "line") == fact_number(charge->obstacle, "line"))
+			return find_charge(work,
+					   (struct jit_charge){ 0, charge->function,
+								fact_text(other, "cause"), other });
+	}
+	return charge;
 }
 
 static void add_bucket(struct work *work, const struct bucket *bucket)
@@ -385,6 +414,7 @@ static void add_bucket(struct work *work, const struct bucket *bucket)
 	const struct labels *labels = &bucket->labels;
 	uint32_t stack = source_stack(profile, labels->stack);
 	struct jit_charge *charge;
+	const char *builtin;
 
 	if (labels->state == VMTOP_COMPILED || labels->flags & LABEL_WAITING)
 		return;
@@ -392,8 +422,10 @@ static void add_bucket(struct work *work, const struct bucket *bucket)
 		return;
 	blame_callees(work, bucket, stack);
 	charge = sample_charge(work, bucket, stack);
-	if (labels->state == VMTOP_INTERPRETED || labels->state == VMTOP_COMPILER ||
-	    is_in_builtin(profile, bucket, stack, charge))
+	builtin = builtin_called(profile, bucket, stack, charge);
+	if (builtin)
+		charge = builtin_charge(work, labels->pid, charge, builtin);
+	if (builtin || labels->state == VMTOP_INTERPRETED || labels->state == VMTOP_COMPILER)
 		tally_add(&charge->tally, bucket);
 	else
 		charge->beside += bucket->value;
