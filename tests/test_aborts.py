@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import (INTERPRETERS, LUAJIT_BUILDS, ONE_CPU, VMTOP, children, compile_c, lua_command,
-                     vmtop, wait_for, wait_until_busy)
+                     program, report, vmtop, wait_for, wait_until_busy)
 from servers import await_system_call, interrupt, start_sampling
 from watched import ABORTS, counted, document, documents, witnessed
 
@@ -207,3 +207,9 @@ def test_a_paused_command_goes_on_if_vmtop_is_killed(spawn, tmp_path):
     await_stop(command)
     recorder.kill()
     assert recorder.stdout.read() == "finished\n"
+
+
+def test_the_pause_at_a_new_vm_is_not_called_compiled_code():
+    """The command is stopped in its first call into the VM, which most runs have a sample of."""
+    for _ in range(4):
+        assert report("-F", 9999, "--", program("luajit"), "-e", "x = 1")["states"]["N"] == 0

@@ -480,6 +480,9 @@ VMTOP_INLINE void lj_classify(struct vmtop_record *record, const struct lj_layou
 	record->trace = vmstate >= 0 && vmstate <= 0xffff ? vmstate : 0;
 	record->state = vmstate >= 0 ? VMTOP_COMPILED : layout->states[index];
 	record->detail = vmstate >= 0 ? VMTOP_NO_DETAIL : layout->details[index];
+	/* No trace has the number 0. A new VM has that state until it first calls a function. */
+	if (!vmstate)
+		record->state = VMTOP_C;
 }
 
 VMTOP_INLINE void lj_clear_capture(struct vmtop_record *record)
