@@ -154,7 +154,7 @@ def test_leaving_a_trace_for_a_builtin_is_not_approximate():
 def test_traces_that_are_flushed_all_the_time_are_still_mapped():
     """Each lives for a few milliseconds, so vmtop must not be kept waiting for a CPU."""
     result = undisturbed(lambda: report("-F", 999, "--state", "N", "--focus", "first|other", "--",
-                                        *lua_command("accuracy/reloading.lua", 1)))
+                                        *lua_command("accuracy/reloading.lua", 2)))
     assert result["approximate"] < 0.05 * result["samples"]
 
 
