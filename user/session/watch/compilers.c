@@ -27,6 +27,10 @@
 #define SWITCHES_PER_SECOND 4000
 #define SWITCHES_AT_ONCE 10000
 
+/* Giving a thread a watchpoint interrupts it, which would slow a host that makes one for each call. */
+#define THREADS_PER_SECOND 10
+#define THREADS_AT_ONCE 100
+
 #define HIT_NS NSEC_PER_MSEC /* far longer than one takes */
 
 #define VMS_MAX 64
@@ -64,7 +68,7 @@ struct compilers {
 	struct process *process;
 	const struct watcher *watcher;
 	GPtrArray *all; /* of struct compiler */
-	struct allowance hits, switches;
+	struct allowance hits, switches, threads;
 	uint64_t cpu_ns;     /* as of the last update */
 	const char *resting; /* why, or NULL */
 	struct coverage coverage;
@@ -116,6 +120,7 @@ struct compilers *compilers_new(struct compiler_probe *probe, struct process *pr
 	compilers->all = g_ptr_array_new_with_free_func(compiler_free);
 	compilers->hits = allowance_full(HITS_PER_SECOND, HITS_AT_ONCE);
 	compilers->switches = allowance_full(SWITCHES_PER_SECOND, SWITCHES_AT_ONCE);
+	compilers->threads = allowance_full(THREADS_PER_SECOND, THREADS_AT_ONCE);
 	compilers->coverage.from_start = true;
 	return compilers;
 }
@@ -182,8 +187,12 @@ bool compilers_note_sample(struct compilers *compilers, const struct vmtop_recor
 		note_gap(compilers, JIT_GAP_REGISTERS);
 		return false;
 	}
-	g_array_append_val(compiler->runners, seen);
 	compiler->unwatched = compiler->unwatched ?: JIT_GAP_LATE;
+	allowance_spend(&compilers->threads, 0);
+	if (compilers->threads.left < 1)
+		return false;
+	allowance_spend(&compilers->threads, 1);
+	g_array_append_val(compiler->runners, seen);
 	return true;
 }
 
