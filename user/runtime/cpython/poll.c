@@ -12,6 +12,7 @@
  */
 #include "runtime/cpython/cpython.h"
 
+#define HELD_UP_NS (NSEC_PER_MSEC / 4)
 #define TRIES 6
 /* How much of the data stack is copied on each side of its top, which moves meanwhile. */
 #define COPIED_BELOW_TOP (16 << 10)
@@ -141,22 +142,20 @@ static void copy_codes(struct cpython *python, struct vmtop_probe *probe)
 	snapshot_take(python->process, &snapshot, 1);
 }
 
-void cpython_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe)
+/* Returns the time from just before the frames were copied until their code objects had been. */
+static uint64_t read_thread(struct process *process, struct vmtop_probe *probe)
 {
 	struct cpython *python = process->instance;
 	struct vmtop_record *record = &probe->record;
 	const struct vmtop_link *leaf = vmtop_link_at(record, 0);
 	struct vmtop_link last_leaf = {};
 	bool is_settled = false;
-
-	record->registers.thread_pointer = thread_pointer(process, (pid_t)record->tid);
-	if (!record->registers.thread_pointer)
-		record->chain.python.thread_id =
-			process->source->own_thread_id(process, (pid_t)record->tid);
+	uint64_t began_ns = 0;
 
 	/* Reads come from the snapshot where it has the bytes. Each try starts it empty. */
 	probe->reader = MEMORY_LIVE(process, &snapshot.copies);
 	for (int i = 0; i < TRIES && !is_settled; i++) {
+		began_ns = monotonic_ns();
 		snapshot_begin(&snapshot);
 		if (!vmtop_python_find(probe, python->config)) {
 			/*
@@ -186,5 +185,24 @@ void cpython_poll(struct process *process, const GArray *threads, struct vmtop_p
 		record->chain.end = VMTOP_CHAIN_TORN;
 	}
 	copy_codes(python, probe);
+	return monotonic_ns() - began_ns;
+}
+
+/*
+ * If vmtop is held up between the frames and their code objects, a function may return and another's
+ * code take its address. The stack would then have a caller that never made that call.
+ */
+void cpython_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe)
+{
+	struct cpython *python = process->instance;
+	struct vmtop_record *record = &probe->record;
+
+	record->registers.thread_pointer = thread_pointer(process, (pid_t)record->tid);
+	if (!record->registers.thread_pointer)
+		record->chain.python.thread_id =
+			process->source->own_thread_id(process, (pid_t)record->tid);
+	/* Finding the collector can be slow, so reading such samples again would count too few. */
+	if (read_thread(process, probe) > HELD_UP_NS && record->state != VMTOP_GC)
+		read_thread(process, probe);
 	vmtop_python_finish(probe, python->config);
 }
