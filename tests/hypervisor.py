@@ -15,7 +15,7 @@ STOLEN_MAX = 0.03
 # A real-time thread that sleeps for NAP and wakes after FROZEN was on a CPU that did not run.
 NAP, FROZEN = 0.01, 0.025
 # The seconds that this process may still spend on repeats, so that a noisy host cannot stall it.
-patience = 120
+patience = 75
 
 
 def watch_steal():

@@ -114,8 +114,9 @@ def test_the_first_second_has_the_same_shares_as_any_other(tmp_path):
 @pytest.mark.alone
 @pytest.mark.parametrize("frequency", [997, 4999])
 def test_threads_shorter_than_a_period_are_sampled_from_their_start(frequency, tmp_path):
+    """They share a CPU, as waking an idle one for each makes a hypervisor steal time."""
     relay = compile_c("relay.c", tmp_path / "relay", luajit="luajit")
-    result = calm_report("-F", frequency, "--", relay, 1.5, 10000)
+    result = calm_report("-F", frequency, "--", *ONE_CPU, relay, 1.5, 10000)
     first, second = ([row["total"] for row in result["functions"] if row["name"] == name][0]
                      for name in ("first", "second"))
     # Each tick falls on such a thread by chance.
