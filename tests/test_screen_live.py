@@ -230,9 +230,12 @@ def test_opening_routes_starts_reading_them(terminal, nginx, backend, tmp_path):
 
 
 @pytest.mark.parametrize("prefix", [(), UNPRIVILEGED], ids=["root", "unprivileged"])
-def test_opening_stalls_starts_measuring_them(terminal, prefix):
-    terminal.start("-d", "0.1", "--window", "0", "--", *lua("""
-        local function hold_up() io.popen("sleep 100"):read() end
+def test_opening_stalls_starts_measuring_them(terminal, prefix, public_path):
+    silent = public_path / "silent"
+    os.mkfifo(silent)
+    silent.chmod(0o666)
+    terminal.start("-d", "0.1", "--window", "0", "--", *lua(f"""
+        local function hold_up() io.open("{silent}", "r+"):read() end
         while os.clock() < 0.1 do end
         hold_up()"""), prefix=prefix)
     terminal.expect(r"199 Hz ·", r"luajit \d+", r"Samples [1-9]")
