@@ -43,6 +43,16 @@ def kind(name, file):
     return MARKER if name.startswith("[") else BUILTIN
 
 
+def spoil(value, key, wrong):
+    """A copy of a JSON value in which every field named `key` holds `wrong`."""
+    if isinstance(value, list):
+        return [spoil(item, key, wrong) for item in value]
+    if isinstance(value, dict):
+        return {name: wrong if name == key else spoil(item, key, wrong)
+                for name, item in value.items()}
+    return value
+
+
 def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit="samples",
           wall=False, jit=None, lost=0, hz=100, start=0, complete=None, aborts=None,
           attached=False):

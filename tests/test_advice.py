@@ -7,7 +7,7 @@ import pytest
 
 import made_up
 from harness import report, vmtop
-from made_up import Samples
+from made_up import Samples, spoil
 
 JIT = ("--view", "jit")
 FNEW, UCLO, VARG = ((7, name) for name in ("FNEW", "UCLO", "VARG"))
@@ -256,14 +256,6 @@ def test_any_record_of_aborts_is_survived(recording):
     sound = json.loads(json.dumps(watch(*CLASS_ABORTS["aborts"],
                                         abort(1, BLACKLISTED, header, header),
                                         flushes={"call": 3}, at_least="rate", why_not="poll")))
-
-    def spoil(value, key, wrong):
-        if isinstance(value, list):
-            return [spoil(item, key, wrong) for item in value]
-        if isinstance(value, dict):
-            return {name: wrong if name == key else spoil(item, key, wrong)
-                    for name, item in value.items()}
-        return value
 
     wrongs = (None, -1, 2**62, 1.5, "\033[2J%s", [[]], {"": 0})
     keys = {*sound, *sound["aborts"][0], "kind", "call"}

@@ -6,7 +6,7 @@ import pytest
 
 import made_up
 from harness import report, vmtop
-from made_up import WAITING, Samples
+from made_up import WAITING, Samples, spoil
 
 MAIN = ("", "app.lua", 0, 50)
 OFF = {"cause": "jit_off", "from": 10, "to": 20}
@@ -97,14 +97,6 @@ def test_any_document_is_survived(tmp_path):
                      flushing=True, flushed_by="code"),
              "traces": [{**trace, "id": ROOT},
                         {**trace, "id": SIDE, "root": ROOT, "parent": 1, "exit": 2}]}
-
-    def spoil(value, key, wrong):
-        if isinstance(value, list):
-            return [spoil(item, key, wrong) for item in value]
-        if isinstance(value, dict):
-            return {name: wrong if name == key else spoil(item, key, wrong)
-                    for name, item in value.items()}
-        return value
 
     wrongs = (None, -1, 2**62, 1.5, SIDE, "\033[2J%s", [[]], {"": 0})
     keys = {*sound, *obstacle, *sound["traces"][1], *sound["compilers"]["a"], "obstacles", "a"}

@@ -9,6 +9,11 @@
 #define LJ_SITES_REMEMBERED 4
 #define LJ_CHUNK_NAME_HEAD 96 /* with the string's header, this fits in LJ_PINNED_STRING */
 
+#define PROTO_VARARG 0x02 /* in GCproto.flags, lj_obj.h */
+
+/* VARNAME__MAX in lj_debug.h. A lower byte stands alone for a for loop's hidden variable. */
+#define FIRST_NAME_BYTE 7
+
 /*
  * The fields that do not change while a prototype lives, and that tell it from a later one at the
  * same address. It is compared with memcmp(), so it has no padding.

@@ -19,8 +19,6 @@
 
 #include <string.h>
 
-#define PROTO_VARARG 0x02 /* in GCproto.flags (lj_obj.h) */
-
 #define FOLDER_FILE "/init.lua"
 
 /* The object in a slot of a frame at the moment of the sample, if it is of this type; or 0. */

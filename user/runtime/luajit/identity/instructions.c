@@ -20,9 +20,6 @@
 
 #include <string.h>
 
-/* VARNAME__MAX in lj_debug.h. A lower byte stands alone for a for loop's hidden variable. */
-#define FIRST_NAME_BYTE 7
-
 #define TEMPORARY 0x100 /* in place of a slot, which is below this */
 
 #define INSTRUCTION(opcode, a, d) ((opcode) | (a) << 8 | (uint32_t)(d) << 16)

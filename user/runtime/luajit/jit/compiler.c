@@ -36,11 +36,6 @@
 /* One failed allocation may only be a full cache, seen just after its flush. */
 #define FAILED_ALLOCATIONS_MIN 3
 
-/* Offsets in jit_State, with and without GC64. Its first field is cur, the GCtrace being made. */
-#define JIT_PC(layout) LJ_BY_MODE(layout, 136, 112)    /* pc */
-#define JIT_FN(layout) LJ_BY_MODE(layout, 144, 120)    /* fn */
-#define JIT_STATE(layout) LJ_BY_MODE(layout, 236, 212) /* state; 0 is LJ_TRACE_IDLE */
-
 #define EXIT_STUB_GROUPS 16 /* LJ_MAX_EXITSTUBGR, lj_def.h */
 
 /* These three have the same names in lj_jit.h. */
@@ -211,7 +206,7 @@ static void remember_last_attempt(struct lj_compiler *compiler, const struct sta
 	if (!abort || !is_idle || attempt->code || attempt->root)
 		return;
 	abort->pc = word_at(state, JIT_PC(layout));
-	abort->function = word_at(state, JIT_FN(layout));
+	abort->function = word_at(state, JIT_FUNCTION(layout));
 }
 
 /* Returns whether the five words at @at are consistent. They are not when there is no area. */

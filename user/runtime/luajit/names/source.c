@@ -24,8 +24,6 @@
 /* Generated code is mostly short, and may differ from the last in a few letters alone. */
 #define UNCACHED_STRING_MAX 4096
 
-#define PROTO_VARARG 0x02 /* in GCproto.flags, lj_obj.h */
-
 struct lj_sources {
 	/* As of the last read, for the samples that are named after the process has ended. */
 	struct fs_context *fs_context;

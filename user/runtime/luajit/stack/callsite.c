@@ -23,9 +23,6 @@
 #define EXPRESSION_DEPTH_MAX 8 /* steps in an expression such as a.b.c */
 #define INHERITANCE_MAX 8      /* __index tables followed */
 
-/* VARNAME__MAX in lj_debug.h. A lower byte stands alone for a for loop's hidden variable. */
-#define FIRST_NAME_BYTE 7
-
 /* Where the value in a slot came from, and what is there now, or LJ_NIL_VALUE. */
 struct origin {
 	char *name;

@@ -34,6 +34,12 @@
 /* The size of a buffer for the header: past linktype, the last field that is read, with GC64. */
 #define TRACE_HEADER_MAX 120
 
+/* Offsets in jit_State (lj_jit.h). Its first field is cur, the GCtrace being made. */
+#define JIT_THREAD(layout) LJ_BY_MODE(layout, 128, 104)	  /* L */
+#define JIT_PC(layout) LJ_BY_MODE(layout, 136, 112)	  /* pc */
+#define JIT_FUNCTION(layout) LJ_BY_MODE(layout, 144, 120) /* fn */
+#define JIT_STATE(layout) LJ_BY_MODE(layout, 236, 212)	  /* state; 0 is LJ_TRACE_IDLE */
+
 /* How far jit_State.sizetrace (lj_jit.h) is after jit_State.trace, the array of traces. */
 #define TRACES_CAPACITY 12
 

@@ -21,12 +21,6 @@
 
 #include <vmtop/watch.h>
 
-/* Offsets in jit_State (lj_jit.h), which starts with a GCtrace. */
-#define JIT_THREAD(layout) LJ_BY_MODE(layout, 128, 104)	  /* L */
-#define JIT_PC(layout) LJ_BY_MODE(layout, 136, 112)	  /* pc */
-#define JIT_FUNCTION(layout) LJ_BY_MODE(layout, 144, 120) /* fn */
-#define JIT_STATE(layout) LJ_BY_MODE(layout, 236, 212)	  /* state */
-
 #define CHUNK_NAME_MAX 4096   /* PROFILE_PATH_MAX */
 #define BUILTINS_NESTED_MAX 8 /* as in pcall(pcall, tostring, x) */
 
@@ -53,7 +47,7 @@ VMTOP_STEP int lj_watched_is_open(const struct vmtop_watched *vm)
 		 LJ_CLOSING);
 }
 
-/* The start of a trace shows whether the offsets above are right for this build. */
+/* The start of a trace shows whether the offsets in jit_State are right for this build. */
 VMTOP_STEP int lj_start_is_sound(const struct vmtop_watched *vm)
 {
 	return !VMTOP_NULL_ARG(vm) &&
