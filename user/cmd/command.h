@@ -30,10 +30,12 @@ struct invocation {
 
 struct command {
 	const char *name;    /* NULL for the screen, which runs when no command is named */
-	const char *summary; /* one line of vmtop --help */
+	const char *summary; /* one line of its parent's --help */
 
 	/* main() prints the error, whose code is then the exit status. */
 	bool (*run)(struct invocation *call, GError **error);
+
+	const char *parent; /* "perf" for vmtop perf NAME, and else NULL */
 };
 
 DECLARE_REGISTRY(commands, struct command);
@@ -82,6 +84,12 @@ void option_once(const struct argp_state *state, const char *option, const char 
 
 /* The list of commands for vmtop --help. The caller frees it. */
 char *command_list(void);
+
+/* The same for the commands under @parent. */
+char *subcommand_list(const char *parent);
+
+/* The command under @parent, or at the top for NULL, that has this name. NULL if there is none. */
+const struct command *command_find(const char *parent, const char *name);
 
 /* Prints "vmtop: MESSAGE" on standard error, and returns the exit status for it. */
 int command_failed(const GError *error);

@@ -53,15 +53,20 @@ void print_json(json_t *object)
 	putchar('\n');
 }
 
-char *command_list(void)
+char *subcommand_list(const char *parent)
 {
 	GPtrArray *lines = g_ptr_array_new();
 
 	for_each_registered(command, commands)
-		if (command->name)
+		if (command->name && !g_strcmp0(command->parent, parent))
 			g_ptr_array_add(lines, g_strdup_printf("  %-8s %s", command->name,
 							       command->summary));
 	return join_sorted(lines, "\n");
+}
+
+char *command_list(void)
+{
+	return subcommand_list(NULL);
 }
 
 int command_failed(const GError *error)
@@ -77,10 +82,10 @@ int command_failed(const GError *error)
 	return error->domain == VMTOP_ERROR ? error->code : STATUS_FAILURE;
 }
 
-static const struct command *find_command(const char *name)
+const struct command *command_find(const char *parent, const char *name)
 {
 	for_each_registered(command, commands)
-		if (!g_strcmp0(command->name, name))
+		if (!g_strcmp0(command->parent, parent) && !g_strcmp0(command->name, name))
 			return command;
 	return NULL;
 }
@@ -88,7 +93,7 @@ static const struct command *find_command(const char *name)
 int main(int argc, char **argv)
 {
 	const char *name = argc > 1 && argv[1][0] != '-' ? argv[1] : NULL;
-	const struct command *command = find_command(name);
+	const struct command *command = command_find(NULL, name);
 	g_autofree char *title = g_strjoin(" ", "vmtop", name, NULL);
 	g_autoptr(GError) error = NULL;
 	struct invocation call = { argc, argv };
