@@ -3,10 +3,10 @@
 #include "base/text.h"
 #include "cmd/command.h"
 #include "sampler/kmod/kmod.h"
+#include "sampler/kmod/teacher.h"
 #include "session/process_set.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -67,7 +67,7 @@ static GPtrArray *readable_processes(const struct process_set *set)
 	GPtrArray *processes = g_ptr_array_new();
 
 	for_each_pointer(const struct member, member, members)
-		if (member->process->runtime->describe_build)
+		if (kmod_can_teach(member->process))
 			g_ptr_array_add(processes, member->process);
 	return processes;
 }
@@ -79,25 +79,6 @@ static bool has_libraries(const struct process_set *set, void *unused)
 	struct process *first = processes->len ? processes->pdata[0] : NULL;
 
 	return first && (first->runtime->describe_build(first, NULL) || !runtime_is_young(first));
-}
-
-/* Processes of one build share an entry. Each may have loaded libraries that the others have not. */
-static const struct vmtop_module_build *add_build(GArray *builds, struct process *process)
-{
-	struct vmtop_module_build build = {};
-
-	process->runtime->describe_build(process, &build);
-	for_each_item(struct vmtop_module_build, known, builds) {
-		if (memcmp(&known->layout, &build.layout, sizeof(build.layout)) != 0)
-			continue;
-		for (int id = 0; id < VMTOP_BUILTINS; id++)
-			if (*known->builtins[id])
-				memcpy(build.builtins[id], known->builtins[id], VMTOP_BUILTIN_NAME);
-		*known = build;
-		return known;
-	}
-	g_array_append_val(builds, build);
-	return &g_array_index(builds, struct vmtop_module_build, builds->len - 1);
 }
 
 static void print_clean(const char *text)
@@ -124,9 +105,8 @@ static void advise(const struct target_options *target, const GPtrArray *process
 	       which->str, target->command ? "" : " -- sleep 10");
 }
 
-static bool tell_module(int device, const struct process_set *set, GError **error)
+static bool tell_module(struct kmod_teacher *teacher, const struct process_set *set, GError **error)
 {
-	g_autoptr(GArray) builds = g_array_new(FALSE, TRUE, sizeof(struct vmtop_module_build));
 	g_autoptr(GPtrArray) processes = readable_processes(set);
 
 	if (!processes->len)
@@ -134,34 +114,38 @@ static bool tell_module(int device, const struct process_set *set, GError **erro
 			    "the target has no running LuaJIT VM, and the module reads nothing "
 			    "else: use vmtop record");
 	for_each_pointer(struct process, process, processes) {
-		const struct vmtop_module_build *build = add_build(builds, process);
-		g_autofree char *line = g_strdup_printf(
-			"Process %d (%s) has %u VM%s of %s", process->pid, process->stat.command,
-			process->vms, process->vms == 1 ? "" : "s", build->description);
+		struct vmtop_module_build build = {};
+		g_autofree char *line = NULL;
 
-		if (!kmod_device_add(device, VMTOP_IOC_ADD_PROCESS, process->pid,
-				     !set->target->no_children, &process->config, error))
+		if (!kmod_teach(teacher, process, !set->target->no_children, error))
 			return false;
+		process->runtime->describe_build(process, &build);
+		line = g_strdup_printf("Process %d (%s) has %u VM%s of %s", process->pid,
+				       process->stat.command, process->vms,
+				       process->vms == 1 ? "" : "s", build.description);
 		print_clean(line);
 	}
-	for_each_item(const struct vmtop_module_build, build, builds)
-		if (!kmod_device_request(device, VMTOP_IOC_ADD_BUILD, build, error))
-			return false;
 	advise(set->target, processes);
 	return true;
 }
 
-static bool probe(int device, const struct target_options *target, GError **error)
+static bool probe(const struct target_options *target, GError **error)
 {
-	struct process_set *set = process_set_new(target);
-	bool done = target->command ? process_set_launch(set, COMMAND_CAPTURED, error) :
-				      process_set_attach_all(set, error);
+	struct kmod_teacher *teacher = kmod_teacher_new(error);
+	struct process_set *set;
+	bool done;
 
+	if (!teacher)
+		return false;
+	set = process_set_new(target);
+	done = target->command ? process_set_launch(set, COMMAND_CAPTURED, error) :
+				 process_set_attach_all(set, error);
 	if (done && target->command)
 		process_set_wait(set, REFRESH_MIN_NS, monotonic_ns() + LAUNCH_PATIENCE_NS,
 				 has_libraries, NULL);
-	done = done && process_set_check(set, error) && tell_module(device, set, error);
+	done = done && process_set_check(set, error) && tell_module(teacher, set, error);
 	process_set_free(set);
+	kmod_teacher_free(teacher);
 	return done;
 }
 
@@ -188,15 +172,15 @@ static bool run(struct invocation *call, GError **error)
 	bool done;
 
 	command_parse(&argp, call, &options, &call->session.target);
+	if (!options.list && !options.clear)
+		return probe(&call->session.target, error);
 	device = kmod_device_open(&info, error);
 	if (device < 0)
 		return false;
 	if (options.list)
 		done = list(error);
-	else if (options.clear)
-		done = kmod_device_request(device, VMTOP_IOC_CLEAR, NULL, error);
 	else
-		done = probe(device, &call->session.target, error);
+		done = kmod_device_request(device, VMTOP_IOC_CLEAR, NULL, error);
 	close(device);
 	return done;
 }
