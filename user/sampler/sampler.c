@@ -28,7 +28,7 @@ bool sampler_rate_allowed(const struct sampler_request *request, GError **error)
 {
 	long rate_max = proc_setting("kernel/perf_event_max_sample_rate", G_MAXLONG);
 
-	if (request->unit != UNIT_SAMPLES || request->frequency <= rate_max)
+	if (!has_clock(request) || request->frequency <= rate_max)
 		return true;
 	return fail(
 		error,
@@ -61,6 +61,9 @@ struct sampler *sampler_open(const char *name, unsigned int runtimes,
 		if (runtimes & ~backend->runtimes)
 			(void)fail(&reason,
 				   "the %s back end cannot sample this runtime: use --backend auto",
+				   backend->name);
+		else if (request->borrows_events && !backend->borrow)
+			(void)fail(&reason, "the %s back end cannot sample on perf's events",
 				   backend->name);
 		else if (backend->polls || kernel_check_deadlock(backend->name, &reason))
 			sampler = backend->open(request, &reason);

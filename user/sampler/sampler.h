@@ -22,6 +22,7 @@ struct sampler_request {
 	bool native;
 	bool children;		     /* follow forks */
 	bool launches;		     /* the target is the next process that vmtop starts */
+	bool borrows_events;	     /* it samples when stock perf does, with no clock of its own */
 	const uint64_t *deadline_ns; /* no samples are due after this; NULL outside a session */
 
 	/* Takes a record of any kind. It is valid, up to its data_size, until the call returns. */
@@ -31,6 +32,11 @@ struct sampler_request {
 		      const struct vmtop_record *record);
 	void *client;
 };
+
+static inline bool has_clock(const struct sampler_request *request)
+{
+	return request->unit == UNIT_SAMPLES && !request->borrows_events;
+}
 
 /* A back end's own state starts with this. */
 struct sampler {
@@ -65,6 +71,12 @@ struct backend {
 
 	/* Delivers what is waiting, and brings the lost count up to date. */
 	void (*drain)(struct sampler *sampler);
+
+	/*
+	 * For borrows_events: from now on takes a sample, of value 1, just before each one that this
+	 * event of perf's writes. It does not keep @fd. NULL if the back end cannot borrow.
+	 */
+	bool (*borrow)(struct sampler *sampler, int fd, GError **error);
 
 	/* Optional. Opens its clocks again, as a CPU loses its perf events when it goes offline. */
 	void (*restart)(struct sampler *sampler);

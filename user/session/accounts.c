@@ -136,7 +136,7 @@ void session_settle(struct session *session)
 {
 	uint64_t doubt = doubt_ns(session, session_read_accounts(session));
 
-	if (session->events)
+	if (!has_clock(&session->request))
 		return;
 	if (books_are_short(&session->books, doubt))
 		look_into_loss(session);

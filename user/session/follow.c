@@ -71,7 +71,7 @@ static bool is_followed_late(const struct session *session, const struct member 
 {
 	const struct target_options *target = &session->options.target;
 
-	if (session->events || member->account.has_samples)
+	if (!has_clock(&session->request) || member->account.has_samples)
 		return false;
 	if (target->all || target->name)
 		return true;

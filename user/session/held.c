@@ -79,7 +79,7 @@ static void feed(struct session *session, const struct member *member,
 		sample->labels.state = STATE_UNKNOWN;
 		sample_add_marker(sample, INCOMPLETE("VM not found yet"));
 	}
-	feeds_add_sample(session->feeds, sample, held->time_ns);
+	session_emit(session, held->time_ns);
 }
 
 void session_search_last(struct session *session, struct member *member)

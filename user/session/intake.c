@@ -30,6 +30,13 @@ static bool knew_a_vm(const struct member *member, const struct vmtop_record *re
 	return record->runtime != VMTOP_NO_RUNTIME;
 }
 
+void session_emit(struct session *session, uint64_t time_ns)
+{
+	feeds_add_sample(session->feeds, &session->sample, time_ns);
+	if (session->options.on_sample)
+		session->options.on_sample(session->options.client, &session->sample, time_ns);
+}
+
 static void take_sample(struct session *session, const struct vmtop_record *record)
 {
 	struct member *member = find_sampled(session, record);
@@ -44,7 +51,7 @@ static void take_sample(struct session *session, const struct vmtop_record *reco
 	runtime_name(member ? member->process : NULL, record, &session->sample);
 	if (member)
 		jit_watch_note_sample(session->watch, member, record, &session->sample.labels);
-	feeds_add_sample(session->feeds, &session->sample, record->time_ns);
+	session_emit(session, record->time_ns);
 	if (!member) {
 		/* The process has gone, and its CPU clock with it. */
 		session_gauge_cpu(session, (pid_t)record->pid,

@@ -95,6 +95,7 @@ struct session *session_start(const struct session_options *options, GError **er
 		.native = options->native,
 		.children = !options->target.no_children,
 		.launches = options->target.command,
+		.borrows_events = options->on_sample,
 		.deadline_ns = &session->deadline_ns,
 		.deliver = session_take_record,
 		.count = session_take_count,
@@ -148,6 +149,11 @@ void session_free(struct session *session)
 	g_array_unref(session->forks);
 	g_clear_error(&session->no_routes);
 	g_free(session);
+}
+
+bool session_borrow_event(struct session *session, int fd, GError **error)
+{
+	return session->sampler->backend->borrow(session->sampler, fd, error);
 }
 
 void session_feed(struct session *session, struct profile *profile)

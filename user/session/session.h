@@ -8,7 +8,7 @@
 #ifndef SESSION_SESSION_H
 #define SESSION_SESSION_H
 
-#include "profile/profile.h"
+#include "profile/sample.h"
 
 #define DEFAULT_FREQUENCY 199
 #define MAX_FREQUENCY 10000
@@ -39,6 +39,14 @@ struct session_options {
 	bool wall;
 	bool uri;
 	bool no_watchpoints; /* leave the debug registers to another session */
+
+	/*
+	 * If this is set, the session has no clock, and samples only on the events that it has
+	 * borrowed. Each sample comes here as well as to the profiles, not always in order of time.
+	 * perf does the counting, so no books are kept.
+	 */
+	void (*on_sample)(void *client, const struct sample *sample, uint64_t time_ns);
+	void *client;
 };
 
 enum session_end {
@@ -55,6 +63,9 @@ struct session *session_start(const struct session_options *options, GError **er
 
 /* Ends a launched command that still runs; attached processes are left alone. */
 void session_free(struct session *session);
+
+/* Takes a sample just before each one that this event of stock perf writes. @fd is not kept. */
+bool session_borrow_event(struct session *session, int fd, GError **error);
 
 /*
  * Adds everything from now on to @profile. An empty profile starts now, and samples that are still

@@ -53,6 +53,8 @@ static inline uint64_t session_now_ns(const struct session *session)
 void session_take_record(void *client, const struct vmtop_record *record);
 void session_take_count(void *client, const struct count_reading *reading,
 			const struct vmtop_record *record);
+/* Passes on session->sample. */
+void session_emit(struct session *session, uint64_t time_ns);
 void session_on_detach(void *client, struct member *member, bool ended);
 void session_drain(struct session *session);
 void session_read_gauges(struct session *session);

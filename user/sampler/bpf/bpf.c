@@ -40,8 +40,8 @@ static size_t ring_size(const struct sampler_request *request)
 	/* A busy machine can keep vmtop from a CPU for a tenth of a second. */
 	size_t deep = (size_t)VMTOP_RANGE_MAX * request->frequency / 10;
 
-	/* The samples of uprobe hits come in bursts. */
-	if (request->unit != UNIT_SAMPLES)
+	/* The samples of uprobe hits come in bursts, and so may those of perf's events. */
+	if (request->unit != UNIT_SAMPLES || request->borrows_events)
 		return RING_MAX;
 	return sampler_ring_size(request, g_get_num_processors(),
 				 CLAMP(deep, RING_MIN, RING_FOR_DEEP_MAX), RING_MAX);
@@ -196,6 +196,7 @@ static bool load(struct bpf_sampler *bpf, GError **error)
 	programs->rodata->ring_size = ring_size(request);
 	bpf_map__set_max_entries(programs->maps.ring, ring_size(request));
 	counting_prepare(programs, request);
+	borrow_prepare(programs, request);
 	bpf_program__set_autoattach(programs->progs.learn_level, false);
 	if (sample_bpf__load(programs))
 		return unavailable("load the program", errno, error);
@@ -206,6 +207,8 @@ static bool load(struct bpf_sampler *bpf, GError **error)
 	if (!bpf->ring)
 		return unavailable("map the ring", errno, error);
 	bpf->clocks = cpu_clocks_new(request, bpf_program__fd(programs->progs.on_tick));
+	if (request->borrows_events)
+		return true;
 	if (request->unit == UNIT_SAMPLES)
 		return open_clocks(bpf, EVERY_CPU, error);
 	bpf->counting = counting_new(programs, &bpf->sampler, error);
@@ -263,6 +266,11 @@ static void bpf_forget(struct sampler *sampler, struct process *process)
 		counting_forget(bpf->counting, process->pid);
 }
 
+static bool bpf_borrow(struct sampler *sampler, int fd, GError **error)
+{
+	return borrow_event(((struct bpf_sampler *)sampler)->programs, fd, error);
+}
+
 static void bpf_restart(struct sampler *sampler)
 {
 	open_clocks((struct bpf_sampler *)sampler, EVERY_CPU, NULL);
@@ -288,6 +296,7 @@ static const struct backend bpf_backend = {
 	.follow = bpf_follow,
 	.forget = bpf_forget,
 	.drain = bpf_drain,
+	.borrow = bpf_borrow,
 	.restart = bpf_restart,
 	.stop = bpf_stop,
 	.resume = bpf_resume,

@@ -40,6 +40,12 @@ void cpu_clocks_inherit(struct cpu_clocks *clocks, pid_t child, pid_t parent);
 /* Closes the events that no process needs. Report all forks so far between any two calls. */
 void cpu_clocks_sweep(struct cpu_clocks *clocks);
 
+/* borrow.c: the programs that run on the events of stock perf. */
+
+/* Call before the programs are loaded, and after counting_prepare(). */
+void borrow_prepare(struct sample_bpf *programs, const struct sampler_request *request);
+bool borrow_event(struct sample_bpf *programs, int fd, GError **error);
+
 /* counting.c: where uprobes are needed, and the counters that they fill. */
 
 /* Call before the programs are loaded, whatever the unit. */

@@ -84,7 +84,7 @@ static void hold(struct cpu_clocks *clocks, pid_t pid, GPtrArray *events)
 
 bool has_thread_clocks(const struct sampler_request *request)
 {
-	return request->unit == UNIT_SAMPLES && request->frequency > PER_CPU_FREQUENCY_MAX;
+	return has_clock(request) && request->frequency > PER_CPU_FREQUENCY_MAX;
 }
 
 struct cpu_clocks *cpu_clocks_new(const struct sampler_request *request, int program)

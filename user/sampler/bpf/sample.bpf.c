@@ -2,7 +2,8 @@
 /*
  * The kernel half of the bpf back end. on_tick() captures a sample at each tick of a perf clock and
  * sends it through the ring buffer. on_fork() and on_exec() keep the set of sampled processes
- * current. count.bpf.h and pause.bpf.h add the programs for exact counts.
+ * current. count.bpf.h and pause.bpf.h add the programs for exact counts, and borrow.bpf.h those
+ * for the events of stock perf.
  *
  * <vmtop/probe.h> explains the rules that the verifier sets for this code.
  */
@@ -138,6 +139,31 @@ static __always_inline void begin_sample(struct vmtop_record *record, struct tas
 	record->registers.main_stack = task->mm->start_stack;
 }
 
+/* Completes a begun sample. With a @context, one that fell in the kernel has the kernel's frames. */
+static __always_inline void capture_and_send(struct vmtop_probe *probe, struct task_struct *task,
+					     const struct vmtop_config *config, void *context)
+{
+	struct vmtop_record *record = &probe->record;
+
+	record->time_ns = bpf_ktime_get_ns();
+	record->flags |= task->mm ? 0 : VMTOP_EXITING;
+
+	/* Such a sample is not counted as lost here, as its process may never have a VM. */
+	if (record->flags & VMTOP_EXITING || !capture(probe, config)) {
+		record->runtime = VMTOP_NO_RUNTIME;
+		record->data_size = 0;
+		send(record, 0, false);
+		return;
+	}
+	if (config->flags & VMTOP_WANT_NATIVE) {
+		if (context && record->flags & VMTOP_IN_KERNEL)
+			add_kernel_stack(context, record);
+		vmtop_copy_native_stack(probe);
+	}
+	if (!send(record, record->data_size, config->flags & VMTOP_URGENT))
+		__sync_fetch_and_add(&lost, record->value);
+}
+
 SEC("perf_event")
 int on_tick(struct bpf_perf_event_data *context)
 {
@@ -146,7 +172,6 @@ int on_tick(struct bpf_perf_event_data *context)
 		bpf_task_storage_get(&configs, task->group_leader, 0, 0);
 	__u32 cpu = bpf_get_smp_processor_id();
 	struct vmtop_record *record;
-	struct vmtop_probe *probe;
 	struct scratch *scratch;
 	__u64 weight;
 
@@ -156,29 +181,12 @@ int on_tick(struct bpf_perf_event_data *context)
 	scratch = bpf_map_lookup_elem(&scratches, &cpu);
 	if (!weight || !scratch)
 		return 0;
-	probe = &scratch->probe;
-	record = &probe->record;
+	record = &scratch->probe.record;
 	begin_sample(record, task, config);
-	record->time_ns = bpf_ktime_get_ns();
 	record->flags = INTERRUPTED_KERNEL(context) ? VMTOP_IN_KERNEL : 0;
 	record->flags |= weight & BY_CHANCE ? VMTOP_BY_CHANCE : 0;
-	record->flags |= task->mm ? 0 : VMTOP_EXITING;
 	record->value = (__u32)weight;
-
-	/* Such a sample is not counted as lost here, as its process may never have a VM. */
-	if (record->flags & VMTOP_EXITING || !capture(probe, config)) {
-		record->runtime = VMTOP_NO_RUNTIME;
-		record->data_size = 0;
-		send(record, 0, false);
-		return 0;
-	}
-	if (config->flags & VMTOP_WANT_NATIVE) {
-		if (record->flags & VMTOP_IN_KERNEL)
-			add_kernel_stack(context, record);
-		vmtop_copy_native_stack(probe);
-	}
-	if (!send(record, record->data_size, config->flags & VMTOP_URGENT))
-		__sync_fetch_and_add(&lost, record->value);
+	capture_and_send(&scratch->probe, task, config, context);
 	return 0;
 }
 
@@ -252,3 +260,5 @@ int learn_level(void *unused)
 }
 
 #include "sampler/bpf/count.bpf.h"
+
+#include "sampler/bpf/borrow.bpf.h"
