@@ -6,14 +6,25 @@
 #ifndef BASE_TALLY_H
 #define BASE_TALLY_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <vmtop/state.h>
 
+/* Recordings store these numbers. */
 enum unit {
 	UNIT_SAMPLES,
 	UNIT_BYTES,
-	UNIT_CALLS
+	UNIT_CALLS,
+	UNIT_EVENTS /* one of perf's, such as page faults */
 };
+
+#define UNITS (UNIT_EVENTS + 1)
+
+/* Whether it is counted by probes in the VM's code, rather than by a perf event's interrupts. */
+static inline bool unit_is_probed(enum unit unit)
+{
+	return unit == UNIT_BYTES || unit == UNIT_CALLS;
+}
 
 /* Other tools' files carry no state. */
 #define STATE_UNKNOWN VMTOP_STATES

@@ -365,7 +365,7 @@ const char *detail_key(enum vmtop_detail detail)
 
 const char *unit_name(enum unit unit)
 {
-	static const char *const names[] = { "samples", "bytes", "calls" };
+	static const char *const names[] = { "samples", "bytes", "calls", "events" };
 
 	return names[unit];
 }

@@ -53,7 +53,7 @@ const char *state_key(unsigned int state);
 int state_parse(const char *key);
 /* "ffi", "helper" and so on; "" for none. */
 const char *detail_key(enum vmtop_detail detail);
-/* "samples", "bytes" or "calls". */
+/* "samples", "bytes", "calls" or "events". */
 const char *unit_name(enum unit unit);
 
 #endif

@@ -132,7 +132,7 @@ struct profile *profile_new(void)
 	profile->processes = g_array_new(FALSE, TRUE, sizeof(struct profile_process));
 	profile->routes = g_ptr_array_new();
 	profile->facts = json_object();
-	profile->backend = "";
+	profile->event = profile->backend = "";
 
 	g_array_set_size(profile->stacks, 1);
 	g_array_append_vals(profile->zones, &(struct zone){ .name = NO_ZONE_NAME }, 1);
@@ -145,6 +145,8 @@ struct profile *profile_new_like(const struct profile *model)
 	struct profile *to = profile_new();
 
 	to->unit = model->unit;
+	to->event = profile_text(to, model->event);
+	to->event_period = model->event_period;
 	to->backend = profile_text(to, model->backend);
 	to->frequency = model->frequency;
 	to->period_ns = model->period_ns;

@@ -122,7 +122,7 @@ struct labels {
 struct bucket {
 	struct labels labels;
 	uint64_t value;	  /* in the profile's unit */
-	uint64_t objects; /* allocations, under UNIT_BYTES */
+	uint64_t objects; /* allocations under UNIT_BYTES, and stacks taken under UNIT_EVENTS */
 };
 
 /* One sample's place in time. Each thread's ticks are in order. */
@@ -161,12 +161,16 @@ struct profile_process {
 
 struct profile {
 	enum unit unit;
+	/* Under UNIT_EVENTS: its name as perf spells it, from profile_text(). Otherwise "". */
+	const char *event;
+	/* One event in this many was asked for, by -c; 0 if none was. */
+	uint64_t event_period;
 	const char *backend; /* from profile_text() */
 	uint32_t frequency;  /* as asked for, in Hz; 0 if unknown */
 	uint64_t period_ns;  /* what one sample really stands for; 0 if unknown */
 	int64_t start_ns;    /* since the epoch; 0 if unknown */
 	uint32_t duration_ms;
-	uint64_t lost;
+	uint64_t lost; /* samples, but events under UNIT_EVENTS */
 	bool wall; /* waiting time is counted too */
 
 	GArray *functions, *frames, *stacks, *zones, *buckets;

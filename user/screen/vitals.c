@@ -106,7 +106,8 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 		 const struct selection *selection)
 {
 	static const char *const counted[] = {
-		[UNIT_SAMPLES] = "Samples", [UNIT_BYTES] = "Allocated", [UNIT_CALLS] = "Calls"
+		[UNIT_SAMPLES] = "Samples", [UNIT_BYTES] = "Allocated", [UNIT_CALLS] = "Calls",
+		[UNIT_EVENTS] = "Events"
 	};
 	const struct profile *profile = selection->profile;
 	uint64_t heap = heap_size_before(selection, selection->to_ms + UINT64_C(1));

@@ -87,7 +87,7 @@ bool table_shows(const struct table *table, unsigned int column, enum column_fla
 
 const char *table_title(const struct table *table, unsigned int column)
 {
-	static const char *const units[] = { "Samples", "Bytes", "Calls" };
+	static const char *const units[] = { "Samples", "Bytes", "Calls", "Events" };
 	const char *title = table->columns[column].title ?: units[table->unit];
 	g_autofree char *divided = NULL;
 

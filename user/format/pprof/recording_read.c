@@ -74,9 +74,11 @@ static bool read_totals(struct replay *replay, const Pb__Record *record)
 
 	if (!totals)
 		return true;
-	if (totals->unit > UNIT_CALLS || totals->lost > PROFILE_MAX_TOTAL || totals->start_ns < 0)
+	if (totals->unit >= UNITS || totals->lost > PROFILE_MAX_TOTAL || totals->start_ns < 0)
 		return false;
 	profile->unit = totals->unit;
+	profile->event = profile_text(profile, totals->unit == UNIT_EVENTS ? totals->event : "");
+	profile->event_period = MIN(totals->event_period, PROFILE_MAX_TOTAL);
 	profile->backend = profile_text(profile, totals->backend);
 	profile->frequency = totals->frequency;
 	profile->period_ns = totals->period_ns;

@@ -86,7 +86,8 @@ static void write_totals(struct recording *recording, const struct profile *prof
 		MESSAGE(Totals, totals, .unit = profile->unit, .backend = (char *)profile->backend,
 			.frequency = profile->frequency, .period_ns = profile->period_ns,
 			.start_ns = profile->start_ns, .duration_ms = profile->duration_ms,
-			.lost = profile->lost, .wall = profile->wall);
+			.lost = profile->lost, .wall = profile->wall,
+			.event = (char *)profile->event, .event_period = profile->event_period);
 
 	WRITE_RECORD(recording, .totals = totals);
 }
