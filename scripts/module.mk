@@ -34,7 +34,8 @@ $(OUT)/guest/%/vmlinuz: FORCE
 
 $(OUT)/guest/%/vmtop.ko: $(OUT)/guest/%/vmlinuz Kbuild $(MODULE_SOURCES) $(MODULE_ARCH) \
 		$(shell find include -type f)
-	$(call step,MODULE) $(call kbuild,$(@D)/headers,$(@D),KCFLAGS=-Werror) && touch $@
+	$(call step,MODULE) $(call kbuild,$(@D)/headers,$(@D),KCFLAGS=-Werror UBSAN_SANITIZE=y)
+	@touch $@
 
 guest: $(GUEST_KERNELS:%=$(OUT)/guest/%/vmtop.ko) ## Prepare the QEMU guests that the tests use
 	@scripts/fetch busybox busybox-static
@@ -42,11 +43,13 @@ guest: $(GUEST_KERNELS:%=$(OUT)/guest/%/vmtop.ko) ## Prepare the QEMU guests tha
 test-needs: guest
 
 # The debug kernel has no BTF, which the bpf back end needs, and is too slow to be sampled accurately.
+# Its CPUs run at once, each on a thread, so there is one guest at a time.
+DEBUG_GUEST := GUEST_KERNELS=debug GUEST_ACCEL=tcg,thread=multi GUEST_FUZZ_SEEDS=10
 test-debug-kernel: TESTS ?= tests/guest
 test-debug-kernel: ## Build a kernel with KASAN and lockdep, and run the module's tests on it
 	@scripts/packages install build test kernel
 	@$(MAKE) $(PARALLEL) all guest GUEST_KERNELS=debug
-	@$(call PYTEST,GUEST_KERNELS=debug,-k "not bpf and not test_accuracy")
+	@$(call PYTEST,$(DEBUG_GUEST),-n 0 -k "not bpf and not test_accuracy")
 
 lint-sparse: $(OUT)/guest/6.1/vmlinuz
 	@$(call kbuild,$(<D)/headers,$(OUT)/sparse,W=1 KCFLAGS=-Werror C=2 CF=-Wsparse-error)

@@ -2,10 +2,10 @@
 /*
  * Preloaded into vmtop, to tamper with what it and the module say to each other.
  *
- * GARBLE=version makes the module seem to be of another version. GARBLE=layouts makes vmtop probe
- * hand over many damaged copies of a real target, while both events sample it, and print how
- * many were accepted and refused. GARBLE=wakeups makes it print whether the device becomes
- * readable while the target is sampled, for each kind of entry.
+ * GARBLE=version makes the module seem to be of another version. GARBLE=ranges makes vmtop probe
+ * hand over copies of a real target that are out of range, and print any that were accepted.
+ * GARBLE=wakeups makes it print whether the device becomes readable while the target is sampled,
+ * for each kind of entry.
  */
 #include <errno.h>
 #include <linux/perf_event.h>
@@ -18,7 +18,6 @@
 #include <unistd.h>
 #include <vmtop/module.h>
 
-static struct vmtop_module_build build;
 static struct vmtop_module_info info;
 
 static int request(int device, unsigned long code, const void *argument)
@@ -38,12 +37,6 @@ static void sample_raw(int device)
 	for (int cpu = 0; cpu < 2; cpu++)
 		if (syscall(SYS_perf_event_open, &attr, -1, cpu, -1, 0) < 0)
 			abort();
-}
-
-static void damage(void *bytes, size_t size, int times)
-{
-	while (times--)
-		((__u8 *)bytes)[random() % size] ^= random() % 2 ? 1 << random() % 8 : random();
 }
 
 static void expect_refusal(int device, const struct vmtop_module_process *process, const char *what)
@@ -88,12 +81,11 @@ static void check_ranges(int device, const struct vmtop_module_process *real)
 	bad.lua.layout = real->lua.layout;
 	expect_refusal(device, &bad, "a count with only a layout");
 
-	damage(&bad.lua, sizeof(bad.lua), 100000);
-	expect_refusal(device, &bad, "noise");
 	if (!request(device, VMTOP_IOC_ADD_BUILD, NULL) || errno != EFAULT ||
 	    !request(device, VMTOP_IOC_FOLLOW_BARE, NULL) || errno != EFAULT ||
 	    !request(device, VMTOP_IOC_SKIPPED, NULL) || errno != EFAULT)
 		printf("wrongly accepted NULL\n");
+	printf("ranges checked\n");
 }
 
 static void print_wakeup(int device, const char *entry, int timeout_ms)
@@ -119,34 +111,6 @@ static void check_wakeups(int device, struct vmtop_module_process process)
 	print_wakeup(device, "ignored", 300);
 }
 
-static void hand_over_garbage(int device, const struct vmtop_module_process *real)
-{
-	int accepted = 0, refused = 0;
-
-	check_ranges(device, real);
-	sample_raw(device);
-	while (accepted < 40) {
-		struct vmtop_module_process process = *real;
-		struct lj_config *lua = &process.lua;
-
-		damage(&lua->layout, sizeof(lua->layout), 1 + accepted % 3);
-		damage(&lua->vms[0], sizeof(lua->vms[0]), accepted % 4 == 0);
-		process.flags = accepted % 2 ? VMTOP_WANT_NATIVE : 0;
-		build.layout = lua->layout;
-		if (request(device, VMTOP_IOC_FOLLOW, &process)) {
-			refused++;
-			continue;
-		}
-		if (request(device, VMTOP_IOC_CLEAR, NULL) ||
-		    request(device, VMTOP_IOC_ADD_BUILD, &build) ||
-		    request(device, VMTOP_IOC_ADD_PROCESS, &process))
-			abort();
-		accepted++;
-		usleep(4000);
-	}
-	printf("accepted %d refused %d\n", accepted, refused);
-}
-
 int ioctl(int device, unsigned long code, ...)
 {
 	const char *what = getenv("GARBLE") ?: "";
@@ -163,10 +127,8 @@ int ioctl(int device, unsigned long code, ...)
 		memcpy(((struct vmtop_module_info *)argument)->version, "0.0.7", sizeof("0.0.7"));
 	if (code == VMTOP_IOC_INFO)
 		info = *(struct vmtop_module_info *)argument;
-	if (code == VMTOP_IOC_ADD_BUILD)
-		build = *(struct vmtop_module_build *)argument;
-	if (code == VMTOP_IOC_ADD_PROCESS && !strcmp(what, "layouts"))
-		hand_over_garbage(device, argument);
+	if (code == VMTOP_IOC_ADD_PROCESS && !strcmp(what, "ranges"))
+		check_ranges(device, argument);
 	if (code == VMTOP_IOC_ADD_PROCESS && !strcmp(what, "wakeups"))
 		check_wakeups(device, *(struct vmtop_module_process *)argument);
 	return result;

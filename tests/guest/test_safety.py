@@ -1,7 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The module under bad input and bad timing. Any kernel warning or stall also fails these."""
-import re
-
 import harness
 from guest import perf
 from guest.machine import ANY_KERNEL, run_for
@@ -29,16 +27,13 @@ def test_a_target_that_overwrites_its_vm(guest, tmp_path, compiled):
     assert 0 < report["incomplete"] < report["samples"]
 
 
-def test_garbage_layouts(guest, tmp_path, compiled):
+@ANY_KERNEL
+def test_requests_out_of_range_are_refused(guest, compiled):
     pid = guest.workload("coroutines.lua", FOREVER)
     shim = compiled(guest, "garble.c", "-shared", "-fPIC")
-    probe = guest.quote("env", f"LD_PRELOAD={shim}", "GARBLE=layouts", harness.VMTOP, "probe",
-                        "-p", pid)
-    data = perf.record(guest, tmp_path, "-p", pid, "--", "sh", "-c", f"{probe} > verdicts")
-    verdicts = guest.read("verdicts").decode()
-    assert "wrongly" not in verdicts
-    assert int(re.search(r"accepted 40 refused (\d+)", verdicts)[1]) > 10
-    assert len(perf.samples(data)) > 20
+    verdicts = guest.vmtop("probe", "-p", guest.pause(pid),
+                           prefix=("env", f"LD_PRELOAD={shim}", "GARBLE=ranges")).stdout
+    assert "ranges checked" in verdicts and "wrongly" not in verdicts
 
 
 def test_only_urgent_samples_wake_the_client(guest, compiled):
