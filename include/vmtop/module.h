@@ -78,6 +78,12 @@ struct vmtop_module_process {
 /* How many samples of the table's processes have been skipped so far, for the CPU budget. */
 #define VMTOP_IOC_SKIPPED _IOR(VMTOP_IOC_TYPE, 0x76, __u64)
 
+/*
+ * A vmtop:record event with this in config2 has no timer. It borrows the ticks of each vmtop:sample
+ * event on its CPU, and gives a record of value 1 just before perf's sample.
+ */
+#define VMTOP_RECORD_BORROWS 1
+
 /* The body of a vmtop:record event's PERF_RECORD_SAMPLE. */
 struct vmtop_module_sample {
 	__u32 raw_size;
