@@ -39,13 +39,16 @@ enum vmtop_record_flag {
 	VMTOP_IN_KERNEL = 1 << 0,
 	VMTOP_NO_REGISTERS = 1 << 1,
 	VMTOP_WAITING = 1 << 2,
-	VMTOP_MOVED = 1 << 3,	     /* the VM changed state while it was being copied */
-	VMTOP_SWITCHED = 1 << 4,     /* ...or changed to another Lua thread */
-	VMTOP_MORE_THREADS = 1 << 5, /* further resumers did not fit */
-	VMTOP_AT_SITE = 1 << 6,	     /* taken at a uprobe, not on a tick */
-	VMTOP_RUNNABLE = 1 << 7,     /* with VMTOP_WAITING: it is ready, and has no CPU */
-	VMTOP_BY_CHANCE = 1 << 8,    /* a CPU's clock happened to hit it: see weight.h */
-	VMTOP_EXITING = 1 << 9,	     /* the thread has given up its memory, and runs no VM */
+	VMTOP_MOVED = 1 << 3,	      /* the VM changed state while it was being copied */
+	VMTOP_SWITCHED = 1 << 4,      /* ...or changed to another Lua thread */
+	VMTOP_MORE_THREADS = 1 << 5,  /* further resumers did not fit */
+	VMTOP_AT_SITE = 1 << 6,	      /* taken at a uprobe, not on a tick */
+	VMTOP_RUNNABLE = 1 << 7,      /* with VMTOP_WAITING: it is ready, and has no CPU */
+	VMTOP_BY_CHANCE = 1 << 8,     /* a CPU's clock happened to hit it: see weight.h */
+	VMTOP_EXITING = 1 << 9,	      /* the thread has given up its memory, and runs no VM */
+	VMTOP_EXACT_IP = 1 << 10,     /* no interrupt took it, so its address has no skid */
+	VMTOP_IN_INTERRUPT = 1 << 11, /* the event is an interrupt's, and not the thread's own */
+	VMTOP_UNREADABLE = 1 << 12,   /* the thread's memory could not be read at that moment */
 };
 
 /* The state of the walk of a linked list of frames: see <vmtop/chain.h>. */
