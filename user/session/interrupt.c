@@ -26,7 +26,8 @@ static struct {
 	GSourceFunc stop;
 	void *data;
 	int wake_fd;
-	_Atomic bool is_streaming, has_come;
+	_Atomic bool is_streaming;
+	_Atomic int first;	      /* the first signal that came, or 0 */
 	_Atomic uint64_t released_ns; /* 0 until interrupt_release() */
 } interrupt;
 
@@ -51,9 +52,10 @@ static void on_signal(int number)
 		signal(number, SIG_DFL);
 		raise(number);
 	}
-	if (!interrupt.has_come && (!released_ns || interrupt.is_streaming))
+	if (!interrupt.first && (!released_ns || interrupt.is_streaming))
 		limit_waiting();
-	interrupt.has_come = true;
+	if (!interrupt.first)
+		interrupt.first = number;
 	eventfd_write(interrupt.wake_fd, 1);
 	errno = cause;
 }
@@ -95,11 +97,16 @@ void interrupt_release(void)
 {
 	interrupt.stop = NULL;
 	interrupt.released_ns = monotonic_ns();
-	if (!interrupt.has_come)
+	if (!interrupt.first)
 		return;
 	/* Removing uprobes can take seconds, which are not the reader's fault. */
 	if (interrupt.is_streaming)
 		limit_waiting();
 	else
 		alarm(0);
+}
+
+int interrupt_signal(void)
+{
+	return interrupt.first;
 }

@@ -100,7 +100,7 @@ static bool consider(struct process_set *set, pid_t pid)
 	struct proc_stat stat;
 	bool wanted;
 
-	if (pid == getpid() || !proc_stat(pid, &stat) || stat.is_kernel)
+	if (pid == getpid() || launch_is_helper(pid) || !proc_stat(pid, &stat) || stat.is_kernel)
 		return false;
 	wanted = set->target->all || has_the_name(set, &stat) || is_descendant(set, &stat);
 	/* Under --name, watch the others too: a fork gets its own name only when it calls exec. */
@@ -392,7 +392,10 @@ static bool keeps_target_alive(const struct member *member)
 
 bool process_set_is_alive(const struct process_set *set)
 {
-	return set->target->all || set->target->name || any_member(set, keeps_target_alive);
+	const struct target_options *target = set->target;
+
+	return target->all || target->name || target->is_perfs ||
+	       any_member(set, keeps_target_alive);
 }
 
 bool process_set_check(const struct process_set *set, GError **error)
@@ -440,7 +443,10 @@ bool process_set_launch(struct process_set *set, enum command_output output, GEr
 {
 	struct member *member;
 
-	set->launch = launch_start(set->target->command, output, error);
+	if (set->target->is_perfs)
+		set->launch = launch_held(set->target->command, output, error);
+	else
+		set->launch = launch_start(set->target->command, output, error);
 	member = set->launch ? process_set_add(set, set->launch->pid, NULL) : NULL;
 	if (member) {
 		member->is_root = true;
@@ -469,7 +475,7 @@ bool process_set_attach_all(struct process_set *set, GError **error)
 	}
 	process_set_discover(set, true);
 	process_set_refresh(set);
-	if (target->all)
+	if (target->all || target->is_perfs)
 		return true;
 	/* In "app & vmtop -p $!", vmtop may get here before the VM is open. */
 	process_set_wait(set, REFRESH_MIN_NS, began + START_UP_NS, has_started_up, NULL);

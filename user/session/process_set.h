@@ -21,7 +21,7 @@
 
 struct launch {
 	pid_t pid;
-	bool ended;
+	bool ended, is_held, is_helper;
 	int status; /* as a shell gives it */
 	int output_fd;
 	guint output_source;
@@ -33,8 +33,16 @@ bool launch_raise_file_limit(GError **error);
 
 struct launch *launch_start(char **command, enum command_output output, GError **error);
 
-/* Collects the command, and orphans that have been handed to vmtop, if they have ended. */
-void launch_reap(struct launch *launch);
+/* The same, but the command waits at its first instruction, and dies if vmtop does meanwhile. */
+struct launch *launch_held(char **command, enum command_output output, GError **error);
+void launch_release(struct launch *launch);
+
+/* Keeps the status of a child that was started in another way, and that is no part of a target. */
+struct launch *launch_helper(pid_t pid);
+bool launch_is_helper(pid_t pid);
+
+/* Collects the children that have ended, orphans among them. Returns whether @launch is one. */
+bool launch_reap(struct launch *launch);
 
 /* Asks a command that still runs to end, and waits a little for that. */
 void launch_free(struct launch *launch);

@@ -3,6 +3,7 @@
 #include "session/state.h"
 
 #include "process/symbols.h"
+#include "sampler/kmod/teacher.h"
 #include "session/watch/watch.h"
 
 #include <glib-unix.h>
@@ -42,12 +43,14 @@ static bool begin(struct session *session, GError **error)
 	const struct session_options *options = &session->options;
 	g_autoptr(GPtrArray) attached = NULL;
 
-	if (!options->target.command && !process_set_attach_all(session->processes, error))
+	if ((!options->target.command || options->target.all) &&
+	    !process_set_attach_all(session->processes, error))
 		return false;
 	attached = process_set_attached(session->processes);
 	for_each_pointer(const struct member, member, attached)
 		session->runtimes |= 1U << member->process->runtime->info->id;
-	if (!session_open_sampler(session, 0, error))
+	if (options->on_sample ? !session_open_borrower(session, error) :
+				 !session_open_sampler(session, 0, error))
 		return false;
 	if (options->unit != UNIT_SAMPLES)
 		session->events = events_new(options, session->sampler, session->feeds);
@@ -139,6 +142,7 @@ void session_free(struct session *session)
 	if (session->sampler)
 		session->sampler->backend->close(session->sampler);
 	g_clear_pointer(&session->waiting, waiting_backend.close);
+	g_clear_pointer(&session->teacher, kmod_teacher_free);
 	g_clear_handle_id(&session->launch_source, g_source_remove);
 	if (session->launch_fd >= 0)
 		close(session->launch_fd);
@@ -149,11 +153,6 @@ void session_free(struct session *session)
 	g_array_unref(session->forks);
 	g_clear_error(&session->no_routes);
 	g_free(session);
-}
-
-bool session_borrow_event(struct session *session, int fd, GError **error)
-{
-	return session->sampler->backend->borrow(session->sampler, fd, error);
 }
 
 void session_feed(struct session *session, struct profile *profile)

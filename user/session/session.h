@@ -19,7 +19,10 @@ enum command_output {
 	COMMAND_CAPTURED,  /* no input; its output is kept for session_command_output() */
 };
 
-/* The target is what the user asked to profile: one of pids, a name, -a and a command. */
+/*
+ * The target is what the user asked to profile: one of pids, a name, -a and a command. perf's may
+ * have both -a and a command.
+ */
 struct target_options {
 	GArray *pids; /* of pid_t, or NULL */
 	const char *name;
@@ -27,6 +30,19 @@ struct target_options {
 	char **command;
 	bool no_children;
 	enum command_output command_output;
+
+	/*
+	 * Stock perf records it. It then needs no VM, lasts until the session is stopped, and has its
+	 * command held at the first instruction until session_release_command().
+	 */
+	bool is_perfs;
+};
+
+/* How much of what stock perf records is the module's event, vmtop:sample. */
+enum module_use {
+	MODULE_UNUSED,
+	MODULE_AMONG_EVENTS, /* so the module is taught each process */
+	MODULE_ONLY_EVENT,   /* and it captures too, for the runtimes that it reads */
 };
 
 struct session_options {
@@ -47,6 +63,7 @@ struct session_options {
 	 */
 	void (*on_sample)(void *client, const struct sample *sample, uint64_t time_ns);
 	void *client;
+	enum module_use module_use;
 };
 
 enum session_end {
@@ -64,8 +81,21 @@ struct session *session_start(const struct session_options *options, GError **er
 /* Ends a launched command that still runs; attached processes are left alone. */
 void session_free(struct session *session);
 
-/* Takes a sample just before each one that this event of stock perf writes. @fd is not kept. */
-bool session_borrow_event(struct session *session, int fd, GError **error);
+/* perf/borrow.c: for a session that has on_sample. */
+
+/* Takes a sample just before each one that process @perf writes, on the events that it has open. */
+bool session_borrow_events(struct session *session, pid_t perf, GError **error);
+
+/* Lets a held command run. Do not run the main loop before this. */
+void session_release_command(struct session *session);
+
+/* The pids, in order, of the processes that have a VM now. Free the array. */
+GArray *session_vm_pids(const struct session *session);
+
+/* The launched command, or NULL. It belongs to the session. */
+struct launch *session_launch(const struct session *session);
+
+/* session.c */
 
 /*
  * Adds everything from now on to @profile. An empty profile starts now, and samples that are still
@@ -110,5 +140,8 @@ void interrupt_catch(GSourceFunc stop, void *data);
  * vmtop while it writes the result.
  */
 void interrupt_release(void);
+
+/* The first of these signals that came, or 0. */
+int interrupt_signal(void);
 
 #endif

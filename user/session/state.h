@@ -31,6 +31,11 @@ struct session {
 	GError *no_routes;    /* under --uri, the first reason why a process has none */
 	bool has_routes;
 
+	/* Only for the events of stock perf. */
+	struct kmod_teacher *teacher;	   /* NULL unless vmtop:sample is among them */
+	pid_t lender;			   /* perf, once they have been borrowed */
+	const struct backend *borrowed_by; /* the back end that has them */
+
 	uint64_t began_ns, deadline_ns, ended_ns;
 	int64_t epoch_offset_ns; /* CLOCK_REALTIME less CLOCK_MONOTONIC */
 	uint64_t gauged_ns, discovered_ns, rediscovered_ns, restarted_ns;
@@ -96,6 +101,14 @@ void session_note_gaps(struct session *session);
 /* Notes in a new profile which of @members the back end cannot sample, and why. */
 void session_note_limits(struct session *session, const GPtrArray *members,
 			 struct profile *profile);
+
+/* perf/borrow.c */
+
+/* Opens the first back end, and the module's device if perf records its event. */
+bool session_open_borrower(struct session *session, GError **error);
+
+/* Call when the back end has been told of a new or changed process. It does nothing without perf. */
+void session_follow_for_perf(struct session *session, struct process *process);
 
 /* upkeep.c */
 gboolean session_upkeep(void *data);
