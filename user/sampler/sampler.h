@@ -19,6 +19,9 @@ struct sampler_request {
 	unsigned int frequency;
 	uint64_t period_ns; /* from sampler_period() */
 	enum unit unit;
+	/* Under UNIT_EVENTS: its name, and -c or -F. With neither, the back end sets the pace. */
+	const char *event;
+	uint32_t event_period, event_frequency;
 	bool native;
 	bool children;		     /* follow forks */
 	bool launches;		     /* the target is the next process that vmtop starts */

@@ -95,6 +95,9 @@ struct session *session_start(const struct session_options *options, GError **er
 		.frequency = frequency,
 		.period_ns = sampler_period(frequency),
 		.unit = options->unit,
+		.event = options->event,
+		.event_period = options->event_period,
+		.event_frequency = options->frequency,
 		.native = options->native,
 		.children = !options->target.no_children,
 		.launches = options->target.command,
@@ -172,6 +175,12 @@ void session_feed(struct session *session, struct profile *profile)
 	profile->frequency = session->request.frequency;
 	profile->period_ns = session->request.period_ns;
 	profile->wall = session->options.wall;
+	if (profile->unit == UNIT_EVENTS) {
+		profile->event = profile_text(profile, session->request.event);
+		profile->event_period = session->request.event_period;
+		profile->frequency = session->request.event_frequency;
+		profile->period_ns = 0;
+	}
 	g_array_append_val(session->feeds, feed);
 	members = process_set_counted(session->processes);
 	for_each_pointer(struct member, member, members)

@@ -51,6 +51,8 @@ struct session_options {
 	double duration;	/* in seconds; 0 for no limit */
 	const char *backend;	/* NULL or "auto" for the first that works */
 	enum unit unit;		/* what --event counts */
+	const char *event;	/* under UNIT_EVENTS, its name as perf spells it */
+	uint32_t event_period;	/* -c: one of this many is sampled; 0 if that was not given */
 	bool native;
 	bool wall;
 	bool uri;
