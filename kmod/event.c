@@ -61,19 +61,27 @@ static_assert(offsetof(struct trace_event_raw_sample, __data) == sizeof(struct l
 struct ticker {
 	struct hrtimer timer;
 	struct perf_event *event;
-	u64 time_left;	     /* until the next tick, while the event is scheduled out */
+	ktime_t time_left;   /* until the next tick, while scheduled out; negative if it is late */
 	u64 skipped;	     /* vmtop:sample only: ticks whose weight the next sample will carry */
 	struct file *device; /* vmtop:record only: the open /dev/vmtop */
 	struct rnd_state random;
+	struct hlist_node borrowing; /* in its CPU's borrowers, while it is scheduled in */
 };
 
 static DEFINE_PER_CPU(struct vmtop_cpu *, working_memory);
 static DEFINE_PER_CPU(u64, budget_spent_until);
+/* The VMTOP_RECORD_BORROWS events. Only its own CPU uses a list, and with interrupts off. */
+static DEFINE_PER_CPU(struct hlist_head, borrowers);
 static unsigned int events_in_use; /* of the two trace events; guarded by tracing's event_mutex */
 
 u32 vmtop_record_event_id(void)
 {
 	return event_record.event.type;
+}
+
+static bool borrows(const struct ticker *ticker)
+{
+	return ticker->device && ticker->event->attr.config2 == VMTOP_RECORD_BORROWS;
 }
 
 /* Needed on every tick, as PERF_EVENT_IOC_PERIOD changes the period without a call of reg(). */
@@ -89,46 +97,55 @@ static u64 enforce_period(struct perf_event *event)
 	return period;
 }
 
-static void send_sample(struct ticker *ticker, struct pt_regs *regs, u64 period)
-{
-	struct vmtop_cpu *cpu = this_cpu_read(working_memory);
-	struct hlist_head only_this = { &ticker->event->hlist_entry };
-	u32 size = vmtop_tick_sample(cpu, regs);
-	int context = size ? perf_swevent_get_recursion_context() : -1;
-
-	if (context < 0)
-		return;
-	/* Runs any BPF program that is attached to the event, and gives the context back. */
-	perf_trace_run_bpf_submit(cpu->output, size, context, &event_sample,
-				  period * (1 + ticker->skipped), regs, &only_this, NULL);
-	ticker->skipped = 0;
-}
-
-static void send_record(struct ticker *ticker, struct pt_regs *regs, u64 period)
+/* Returns whether the event's client follows the current task. */
+static bool send_record(struct ticker *ticker, struct pt_regs *regs)
 {
 	struct vmtop_client *client = vmtop_file_client(ticker->device);
 	const struct vmtop_module_process *config = vmtop_table_find(&client->followed);
 	struct vmtop_cpu *cpu = this_cpu_read(working_memory);
 	struct hlist_head only_this = { &ticker->event->hlist_entry };
-	struct vmtop_weight weight;
+	struct vmtop_weight weight = { .samples = 1 };
+	u64 period = enforce_period(ticker->event);
 	int context;
 	u32 size;
 
 	if (!config)
-		return;
-	weight = vmtop_tick_weigh(client, period);
+		return false;
+	if (!borrows(ticker))
+		weight = vmtop_tick_weigh(client, period);
 	if (!weight.samples)
-		return;
+		return true;
 	size = vmtop_tick_record(cpu, regs, config, ticker->event->ns, weight);
 	context = perf_swevent_get_recursion_context();
 	if (context < 0)
-		return;
+		return true;
 	/* Gives the context back. Unlike a sample, raw memory is not shown to BPF programs. */
 	perf_tp_event(event_record.event.type, period, cpu->output, size, regs, &only_this, context,
 		      NULL);
 	/* perf itself wakes the reader only when the ring is half full. */
 	if (config->flags & VMTOP_URGENT)
 		irq_work_queue(&client->wakeup);
+	return true;
+}
+
+static void send_sample(struct ticker *ticker, struct pt_regs *regs, u64 period)
+{
+	struct vmtop_cpu *cpu = this_cpu_read(working_memory);
+	struct hlist_head only_this = { &ticker->event->hlist_entry };
+	struct ticker *borrower;
+	int context;
+	u32 size;
+
+	hlist_for_each_entry(borrower, this_cpu_ptr(&borrowers), borrowing)
+		send_record(borrower, regs);
+	size = vmtop_tick_sample(cpu, regs);
+	context = size ? perf_swevent_get_recursion_context() : -1;
+	if (context < 0)
+		return;
+	/* Runs any BPF program that is attached to the event, and gives the context back. */
+	perf_trace_run_bpf_submit(cpu->output, size, context, &event_sample,
+				  period * (1 + ticker->skipped), regs, &only_this, NULL);
+	ticker->skipped = 0;
 }
 
 /* Counts a skipped tick, unless it fell in a task that would have given no sample anyway. */
@@ -173,7 +190,7 @@ static enum hrtimer_restart tick(struct hrtimer *timer)
 		count_skipped(ticker, period);
 	} else {
 		if (ticker->device)
-			send_record(ticker, regs, period);
+			send_record(ticker, regs);
 		else
 			send_sample(ticker, regs, period);
 		end = ktime_get_ns();
@@ -199,7 +216,7 @@ static struct file *claim_device(const struct perf_event *event)
 	if (!capable(CAP_SYS_PTRACE))
 		return ERR_PTR(-EPERM);
 	if (event->attach_state & PERF_ATTACH_TASK || event->attr.sample_type != PERF_SAMPLE_RAW ||
-	    event->attr.config1 > INT_MAX)
+	    event->attr.config1 > INT_MAX || event->attr.config2 > VMTOP_RECORD_BORROWS)
 		return ERR_PTR(-EINVAL);
 	file = fget(event->attr.config1);
 	if (!file)
@@ -252,7 +269,7 @@ static int open_event(struct perf_event *event)
 	/* If the first tick were a whole period away, a short-lived child would never get one. */
 	ticker->time_left = mul_u64_u32_shr(choose_period(event), get_random_u32(), 32);
 	prandom_seed_state(&ticker->random, get_random_u64());
-	hrtimer_setup(&ticker->timer, tick, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
+	hrtimer_setup(&ticker->timer, tick, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_HARD);
 	event->pmu_private = ticker;
 	return 0;
 }
@@ -265,15 +282,23 @@ static void close_event(struct ticker *ticker)
 	kfree(ticker);
 }
 
-/* This and stop_timer() run on the event's CPU, with interrupts off. */
-static void start_timer(struct ticker *ticker)
+/* This and stop_ticks() run on the event's CPU, with interrupts off. */
+static void start_ticks(struct ticker *ticker)
 {
-	hrtimer_start(&ticker->timer, ns_to_ktime(ticker->time_left), HRTIMER_MODE_REL_PINNED_HARD);
+	if (borrows(ticker))
+		hlist_add_head(&ticker->borrowing, this_cpu_ptr(&borrowers));
+	else
+		hrtimer_start(&ticker->timer, ktime_get() + ticker->time_left,
+			      HRTIMER_MODE_ABS_PINNED_HARD);
 }
 
-static void stop_timer(struct ticker *ticker)
+static void stop_ticks(struct ticker *ticker)
 {
-	ticker->time_left = max_t(s64, hrtimer_get_remaining(&ticker->timer), 0);
+	if (borrows(ticker)) {
+		hlist_del(&ticker->borrowing);
+		return;
+	}
+	ticker->time_left = hrtimer_get_remaining(&ticker->timer);
 	hrtimer_cancel(&ticker->timer);
 }
 
@@ -322,10 +347,10 @@ static int vmtop_event_reg(struct trace_event_call *call, enum trace_reg type, v
 		return 0;
 	/* Returning 1 from these two keeps the event off perf's own per-CPU list. */
 	case TRACE_REG_PERF_ADD:
-		start_timer(event->pmu_private);
+		start_ticks(event->pmu_private);
 		return 1;
 	case TRACE_REG_PERF_DEL:
-		stop_timer(event->pmu_private);
+		stop_ticks(event->pmu_private);
 		return 1;
 	default:
 		return trace_event_reg(call, type, data);

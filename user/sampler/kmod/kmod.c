@@ -2,6 +2,7 @@
 /*
  * The kmod back end. The module's vmtop:record event ticks on every CPU and captures the processes
  * that it is told to follow, and their forks. perf's own records report each fork and exec.
+ * Beside stock perf, the event takes its ticks from perf's vmtop:sample events.
  */
 #include "sampler/kmod/kmod.h"
 #include "sampler/sampler.h"
@@ -178,6 +179,7 @@ static struct rings *open_events(struct kmod_sampler *kmod, GError **error)
 		.type = PERF_TYPE_TRACEPOINT,
 		.config = kmod->record_event,
 		.config1 = kmod->device,
+		.config2 = kmod->sampler.request.borrows_events ? VMTOP_RECORD_BORROWS : 0,
 		.sample_period = kmod->sampler.request.period_ns,
 		.sample_type = PERF_SAMPLE_RAW,
 		.read_format = PERF_FORMAT_LOST,
@@ -242,6 +244,12 @@ static void kmod_forget(struct sampler *sampler, struct process *process)
 			    GINT_TO_POINTER(process->pid));
 }
 
+/* The module finds every vmtop:sample event by itself, so perf's descriptors are not needed. */
+static bool kmod_borrow(struct sampler *sampler, int fd, GError **error)
+{
+	return true;
+}
+
 /* The new events start before the old ones end, so that no fork or exec falls in between. */
 static void kmod_restart(struct sampler *sampler)
 {
@@ -266,6 +274,7 @@ static const struct backend kmod_backend = {
 	.follow = kmod_follow,
 	.forget = kmod_forget,
 	.drain = kmod_drain,
+	.borrow = kmod_borrow,
 	.restart = kmod_restart,
 };
 
