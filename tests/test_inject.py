@@ -61,7 +61,7 @@ def first_record_of_no_size(data):
     (patched(8, 16), "record with -o FILE"),
     (patched(DATA + 8, 0), "did not finish"),
     (patched(DATA + 8, 2**64 - 8), "damaged"),
-    (patched(FEATURES, 1 << 27), "without -z"),
+    (patched(FEATURES, 1 << 18), "hardware trace"),
     (first_record_of_no_size, "the record at byte"),
     (lambda data: data.replace(b"vmtop\0", b"sched\0"), "record with -e vmtop:sample"),
 ])

@@ -8,7 +8,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	g_autoptr(GError) error = NULL;
-	struct injection *injection = injection_new(data, size, &error);
+	struct injection *injection = injection_new(data, size, NULL, &error);
 	size_t written_size;
 	char *written;
 	FILE *out;
@@ -17,7 +17,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		g_assert_nonnull(error);
 		return 0;
 	}
-	g_bytes_unref(injection_symbols(injection));
 	out = open_memstream(&written, &written_size);
 	injection_write(injection, "/symbols", out);
 	fclose(out);

@@ -17,12 +17,14 @@ struct sample_frame {
 	 */
 	uint64_t stack_address;
 	uint64_t c_function; /* the C function that this frame stands for, or 0 */
+	uint64_t address;    /* for --native: the machine code that it is running, or 0 */
 };
 
 /* The text is borrowed. */
 struct sample {
 	struct labels labels; /* stack, zone and route are left 0 */
 	uint32_t value, objects;
+	uint64_t ip; /* in user space, or 0 if it is not known */
 	/* Since the epoch: its process loaded no code before then. 0 unless the process is live. */
 	int64_t began_ns;
 	const char *route; /* or NULL */

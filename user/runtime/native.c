@@ -64,6 +64,7 @@ static void add_c_frame(struct merge *merge, const struct native_frame *frame)
 		add(merge, own.name, own.file, own.kind);
 	} else if (symbols_name(merge->view, frame->ip, &symbol)) {
 		add(merge, symbol.name, symbol.file, FUNCTION_NATIVE);
+		merge->frames[merge->count - 1].address = frame->ip;
 		merge->last_start = symbol.start;
 	}
 }
@@ -74,11 +75,13 @@ static unsigned int add_own_frames(struct merge *merge, const struct sample *sam
 {
 	for (; next < sample->frame_count && sample->frames[next].stack_address < end; next++) {
 		const struct sample_frame *frame = &sample->frames[next];
+		uint64_t address = 0;
 
 		/* If the runtime has a frame for the C function just added, keep only that one. */
 		if (frame->c_function && frame->c_function == merge->last_start)
-			merge->count--;
-		merge->frames[merge->count++] = *frame;
+			address = merge->frames[--merge->count].address;
+		merge->frames[merge->count] = *frame;
+		merge->frames[merge->count++].address = address;
 		merge->last_start = 0;
 	}
 	return next;

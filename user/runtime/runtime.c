@@ -223,6 +223,7 @@ void runtime_name(struct process *process, const struct vmtop_record *record, st
 	};
 	sample->value = record->value ?: 1;
 	sample->objects = 0;
+	sample->ip = record->registers.value[VMTOP_IP];
 	sample->began_ns = process ? runtime_began_ns(process) : 0;
 	sample->route = NULL;
 	sample->zone_count = 0;

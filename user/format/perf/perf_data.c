@@ -24,14 +24,8 @@
 /* sizeof(struct perf_pipe_file_header), tools/perf/util/header.h: the magic and this size. */
 #define PIPE_HEADER_SIZE 16
 
-/* From enum perf_user_event_type. The libperf that vmtop is built with may lack the last. */
-enum {
-	PERF_RECORD_HEADER_ATTR = 64,
-	PERF_RECORD_HEADER_TRACING_DATA = 66,
-	PERF_RECORD_AUXTRACE = 71,
-	PERF_RECORD_COMPRESSED = 81,
-	PERF_RECORD_COMPRESSED2 = 83,
-};
+/* PERF_SAMPLE_BRANCH_COUNTERS, which came with Linux 6.8. */
+#define BRANCH_COUNTERS (1U << 19)
 
 /* Takes parts off the front of a span. After one part overruns it, all later parts are empty. */
 struct cursor {
@@ -99,6 +93,24 @@ static struct span span_of(const struct perf_data *data, struct perf_section sec
 bool perf_data_has_feature(const struct perf_data *data, enum perf_feature feature)
 {
 	return data->header.features[0] >> feature & 1;
+}
+
+uint64_t perf_data_feature_entry(const struct perf_data *data, enum perf_feature feature)
+{
+	/* The sections are in the order of their bits. */
+	int earlier = __builtin_popcountll(data->header.features[0] & ((1ULL << feature) - 1));
+
+	return data->feature_table.offset + earlier * sizeof(struct perf_section);
+}
+
+struct span perf_data_feature(const struct perf_data *data, enum perf_feature feature)
+{
+	struct perf_section section = {};
+
+	if (perf_data_has_feature(data, feature))
+		memcpy(&section, data->bytes + perf_data_feature_entry(data, feature),
+		       sizeof(section));
+	return span_of(data, section);
 }
 
 static bool parse_header(struct perf_data *data, GError **error)
@@ -215,6 +227,8 @@ static bool parse_format(struct perf_data *data, struct span tracing)
 		if (format.size < strlen(heading) ||
 		    memcmp(format.start, heading, strlen(heading)) != 0)
 			continue;
+		number_after(format, " name;\toffset:", &data->name_offset);
+		number_after(format, " names;\toffset:", &data->names_offset);
 		return number_after(format, "\nID: ", &data->event_id) &&
 		       number_after(format, " state[8];\toffset:", &data->state_offset) &&
 		       number_after(format, " traceno;\toffset:", &data->traceno_offset) &&
@@ -228,15 +242,34 @@ static bool parse_features(struct perf_data *data, GError **error)
 {
 	struct cursor table = { span_of(data, data->feature_table) };
 
-	for (int i = 0; table.left.size; i++) {
-		struct perf_section section = take_section(&table);
-
-		if (!outside_records(data, section))
+	while (table.left.size)
+		if (!outside_records(data, take_section(&table)))
 			return damaged(error, "a section after the records");
-		/* The sections are in the order of their bits, and bit 0 is never set. */
-		if (i == 0 && perf_data_has_feature(data, HEADER_TRACING_DATA))
-			data->has_format = parse_format(data, span_of(data, section));
-	}
+	data->has_format = parse_format(data, perf_data_feature(data, HEADER_TRACING_DATA));
+	return true;
+}
+
+static bool parse_trailer(struct perf_data *data, GError **error)
+{
+	uint64_t room = data->size - data->feature_table.offset - data->feature_table.size;
+	struct perf_trailer sizes;
+	struct cursor parts;
+
+	if (room < sizeof(sizes))
+		return true;
+	memcpy(&sizes, data->bytes + data->size - sizeof(sizes), sizeof(sizes));
+	if (memcmp(sizes.magic, TRAILER_MAGIC, sizeof(sizes.magic)) != 0)
+		return true;
+	data->trailer.size = sizes.build_ids + sizes.symbols + sizes.recording + sizeof(sizes);
+	if (MAX(MAX(sizes.build_ids, sizes.symbols), sizes.recording) > room ||
+	    data->trailer.size > room)
+		return damaged(error, "vmtop's part, at its end");
+
+	data->trailer.start = data->bytes + data->size - data->trailer.size;
+	parts = (struct cursor){ data->trailer };
+	take(&parts, sizes.build_ids, 1);
+	data->symbols = take(&parts, sizes.symbols, 1);
+	data->recording = take(&parts, sizes.recording, 1);
 	return true;
 }
 
@@ -250,7 +283,10 @@ bool perf_data_parse(struct perf_data *data, const void *bytes, size_t size, GEr
 	};
 	if (!parse_header(data, error))
 		return false;
-	return data->piped || (parse_attrs(data, error) && parse_features(data, error));
+	if (data->piped)
+		return true;
+	return parse_attrs(data, error) && parse_features(data, error) &&
+	       parse_trailer(data, error);
 }
 
 void perf_data_clear(struct perf_data *data)
@@ -307,13 +343,17 @@ static void skip_counter_values(struct cursor *cursor, uint64_t format)
 	     sizeof(uint64_t) * (1 + count_flags(format, PERF_FORMAT_ID | PERF_FORMAT_LOST)));
 }
 
-/* The registers follow a nonzero ABI word, and a stack that is not empty ends in dyn_size. */
-static void skip_user_state(struct cursor *cursor, const struct perf_event_attr *attr)
+/* Returns the entries of the stack of branches. */
+static struct span take_branches(struct cursor *cursor, uint64_t branch_type)
 {
-	if (attr->sample_type & PERF_SAMPLE_REGS_USER && take_word(cursor))
-		take_words(cursor, __builtin_popcountll(attr->sample_regs_user));
-	if (attr->sample_type & PERF_SAMPLE_STACK_USER && take(cursor, take_word(cursor), 1).size)
-		take_word(cursor);
+	uint64_t count = take_word(cursor);
+	struct span entries;
+
+	take_word_if(cursor, branch_type, PERF_SAMPLE_BRANCH_HW_INDEX);
+	entries = take(cursor, count, sizeof(struct perf_branch_entry));
+	if (branch_type & BRANCH_COUNTERS)
+		take_words(cursor, count);
+	return entries;
 }
 
 static const char *string_at(struct span raw, size_t offset)
@@ -339,18 +379,30 @@ static const char *dynamic_string_at(struct span raw, size_t field)
 	return offset ? string_at(raw, offset) : NULL;
 }
 
+static bool parse_fields(const struct perf_data *data, struct span raw,
+			 struct perf_lua_fields *fields)
+{
+	fields->state = string_at(raw, data->state_offset);
+	fields->traceno = number_at(raw, data->traceno_offset, sizeof(uint32_t));
+	fields->zone = dynamic_string_at(raw, data->zone_offset);
+	fields->stack = dynamic_string_at(raw, data->stack_offset);
+	if (data->name_offset && data->names_offset) {
+		fields->name = dynamic_string_at(raw, data->name_offset);
+		fields->names = dynamic_string_at(raw, data->names_offset);
+	}
+	return fields->state && fields->zone && fields->stack;
+}
+
 /* The fields come in the order that linux/perf_event.h gives under PERF_RECORD_SAMPLE. */
-static bool parse_sample(const struct perf_data *data, struct span body,
-			 struct perf_lua_sample *sample)
+static bool parse_sample(const struct perf_data *data, struct span body, struct perf_sample *sample)
 {
 	const uint64_t unused =
 		PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU;
 	const struct perf_event_attr *attr = sample->attr;
-	struct perf_lua_fields *fields = &sample->fields;
 	uint64_t type = attr->sample_type;
 	struct cursor cursor = { body };
 	const uint8_t *start;
-	struct span raw;
+	struct span raw = {};
 
 	sample->identifier = take_words(&cursor, count_flags(type, PERF_SAMPLE_IDENTIFIER));
 	sample->ip = take_word(&cursor);
@@ -368,21 +420,44 @@ static bool parse_sample(const struct perf_data *data, struct span body,
 	sample->callchain = take_words(&cursor, take_word_if(&cursor, type, PERF_SAMPLE_CALLCHAIN));
 
 	start = cursor.left.start;
-	raw = take(&cursor, take_number(&cursor, sizeof(uint32_t)), 1);
-	sample->raw = taken_since(&cursor, start);
+	if (type & PERF_SAMPLE_RAW)
+		raw = take(&cursor, take_number(&cursor, sizeof(uint32_t)), 1);
+	if (type & PERF_SAMPLE_BRANCH_STACK)
+		sample->branches = take_branches(&cursor, attr->branch_sample_type);
+	/* The registers follow a nonzero ABI word. */
+	if (take_word_if(&cursor, type, PERF_SAMPLE_REGS_USER))
+		take_words(&cursor, __builtin_popcountll(attr->sample_regs_user));
+	sample->payload = taken_since(&cursor, start);
 
+	/* A stack that is not empty ends in dyn_size. */
 	start = cursor.left.start;
-	skip_user_state(&cursor, attr);
-	sample->user_state = taken_since(&cursor, start);
+	if (take(&cursor, take_word_if(&cursor, type, PERF_SAMPLE_STACK_USER), 1).size)
+		take_word(&cursor);
+	sample->user_stack = taken_since(&cursor, start);
 	sample->rest = cursor.left;
 
-	fields->state = string_at(raw, data->state_offset);
-	fields->traceno = number_at(raw, data->traceno_offset, sizeof(uint32_t));
-	fields->zone = dynamic_string_at(raw, data->zone_offset);
-	fields->stack = dynamic_string_at(raw, data->stack_offset);
 	if (cursor.overrun)
 		return false;
-	return fields->state && fields->zone && fields->stack;
+	return !perf_data_is_lua_event(data, attr) || parse_fields(data, raw, &sample->fields);
+}
+
+size_t perf_sample_user_context(const struct perf_sample *sample)
+{
+	struct span chain = sample->callchain;
+	size_t at = 0;
+
+	while (at < chain.size && span_word(chain, at) != (uint64_t)PERF_CONTEXT_USER)
+		at += sizeof(uint64_t);
+	return at;
+}
+
+uint64_t perf_sample_user_ip(const struct perf_sample *sample)
+{
+	size_t first = perf_sample_user_context(sample) + sizeof(uint64_t);
+
+	if (first < sample->callchain.size)
+		return span_word(sample->callchain, first);
+	return sample->cpumode == PERF_RECORD_MISC_USER ? sample->ip : 0;
 }
 
 struct walk {
@@ -415,12 +490,15 @@ static struct perf_record take_record(struct cursor *cursor)
 
 static bool visit_record(struct walk *walk, const struct perf_record *record, GError **error)
 {
-	struct perf_lua_sample sample = {};
+	const uint64_t needed = PERF_SAMPLE_IP | PERF_SAMPLE_TID;
+	struct perf_sample sample = {};
 
 	if (record->header.type == PERF_RECORD_SAMPLE)
 		sample.attr = attr_of(walk->data, record->body);
-	if (!sample.attr || !perf_data_is_lua_event(walk->data, sample.attr))
+	if (!sample.attr || (sample.attr->sample_type & needed) != needed)
 		return walk->visit(walk->context, record, NULL, error);
+	sample.event = sample.attr - perf_data_attr(walk->data, 0);
+	sample.cpumode = record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
 	if (!parse_sample(walk->data, record->body, &sample))
 		return damaged_record(walk, error);
 	return walk->visit(walk->context, record, &sample, error);
@@ -553,4 +631,39 @@ const char *perf_data_comm(const struct perf_data *data, const struct perf_recor
 	take_word_if(&cursor, sample_id_fields(data), PERF_SAMPLE_TID);
 	*time = take_word_if(&cursor, sample_id_fields(data), PERF_SAMPLE_TIME);
 	return name;
+}
+
+bool perf_record_fork(const struct perf_record *record, struct perf_fork *fork)
+{
+	if (record->header.type != PERF_RECORD_FORK || record->body.size < sizeof(*fork))
+		return false;
+	memcpy(fork, record->body.start, sizeof(*fork));
+	return true;
+}
+
+/* struct perf_record_lost, in libperf's event.h: an event's id, and then the count. */
+uint32_t perf_record_lost(const struct perf_record *record)
+{
+	if (record->header.type != PERF_RECORD_LOST)
+		return 0;
+	return number_at(record->body, sizeof(uint64_t), sizeof(uint32_t));
+}
+
+/* The section's layout is in write_event_desc(), tools/perf/util/header.c. */
+const char *perf_data_event_name(const struct perf_data *data, uint32_t event)
+{
+	struct cursor cursor = { perf_data_feature(data, HEADER_EVENT_DESC) };
+	uint32_t events = take_number(&cursor, sizeof(events));
+	uint32_t attr_size = take_number(&cursor, sizeof(attr_size));
+	struct span name = {};
+
+	for (uint32_t i = 0; event < events && i <= event; i++) {
+		uint32_t ids;
+
+		take(&cursor, attr_size, 1);
+		ids = take_number(&cursor, sizeof(ids));
+		name = take(&cursor, take_number(&cursor, sizeof(uint32_t)), 1);
+		take_words(&cursor, ids);
+	}
+	return string_at(name, 0);
 }

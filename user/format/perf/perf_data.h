@@ -7,6 +7,7 @@
 
 #include <linux/perf_event.h>
 #include <stdint.h>
+#include <string.h>
 
 /* perf's struct perf_file_section, in tools/perf/util/header.h. */
 struct perf_section {
@@ -24,12 +25,42 @@ struct perf_file_header {
 /* Bits of perf_file_header.features: the HEADER_ constants of that same file. */
 enum perf_feature {
 	HEADER_TRACING_DATA = 1,
+	HEADER_BUILD_ID = 2,
+	HEADER_EVENT_DESC = 12,
 	HEADER_AUXTRACE = 18,
 	HEADER_DIR_FORMAT = 24,
 	HEADER_COMPRESSED = 27,
 };
 
+/* From enum perf_user_event_type. The libperf that vmtop is built with may lack the last. */
+enum {
+	PERF_RECORD_USER_TYPE_START = 64,
+	PERF_RECORD_HEADER_ATTR = 64,
+	PERF_RECORD_HEADER_TRACING_DATA = 66,
+	PERF_RECORD_AUXTRACE = 71,
+	PERF_RECORD_COMPRESSED = 81,
+	PERF_RECORD_COMPRESSED2 = 83,
+};
+
+/*
+ * vmtop ends a file that it rewrites with the parts that this gives the sizes of, in their order,
+ * and then this. perf goes by offsets, and so reads only the first part.
+ */
+struct perf_trailer {
+	uint64_t build_ids; /* the section HEADER_BUILD_ID, which has grown */
+	uint64_t symbols;   /* a copy of the ELF file that names the frames */
+	uint64_t recording; /* the samples as vmtop report reads them, if they were captured */
+	char magic[8];
+};
+
+#define TRAILER_MAGIC "VMTOPv01"
 #define PERF_MAGIC "PERFILE2"
+
+/* Bytes of the file, at no particular alignment. */
+struct span {
+	const uint8_t *start;
+	size_t size;
+};
 
 struct perf_data {
 	const uint8_t *bytes;
@@ -45,12 +76,10 @@ struct perf_data {
 	bool has_format;
 	uint64_t event_id;
 	uint64_t state_offset, traceno_offset, zone_offset, stack_offset;
-};
+	uint64_t name_offset, names_offset; /* 0 if the module had no such fields */
 
-/* Bytes of the file, at no particular alignment. */
-struct span {
-	const uint8_t *start;
-	size_t size;
+	/* Empty unless the file has a struct perf_trailer. */
+	struct span trailer, symbols, recording;
 };
 
 struct perf_record {
@@ -62,23 +91,42 @@ struct perf_record {
 struct perf_lua_fields {
 	const char *state, *zone, *stack;
 	uint32_t traceno;
+	const char *name, *names; /* or NULL */
 };
 
-/* A PERF_RECORD_SAMPLE of vmtop:sample. The spans are its consecutive parts, for rewriting it. */
-struct perf_lua_sample {
-	const struct perf_event_attr *attr; /* NULL for the sample of another event */
+/* A PERF_RECORD_SAMPLE. The spans are its consecutive parts, for rewriting it. */
+struct perf_sample {
+	const struct perf_event_attr *attr;
+	uint32_t event;	  /* the place of @attr in the file's list */
+	uint16_t cpumode; /* such as PERF_RECORD_MISC_USER */
+
 	struct span identifier;
 	uint64_t ip;
-	struct span middle;    /* from the pid to the counter values */
-	struct span callchain; /* the addresses, without their count */
-	struct span raw;
-	struct span user_state; /* the registers and stack for DWARF unwinding */
+	struct span middle;	/* from the pid to the counter values */
+	struct span callchain;	/* the addresses, without their count */
+	struct span payload;	/* the raw data, the branches and the user's registers */
+	struct span user_stack; /* for DWARF unwinding */
 	struct span rest;
 
+	struct span branches; /* of struct perf_branch_entry, within @payload */
 	uint32_t pid, tid;
-	uint64_t time, period; /* in nanoseconds */
-	struct perf_lua_fields fields;
+	uint64_t time, period;
+	struct perf_lua_fields fields; /* all NULL unless the event is vmtop:sample */
 };
+
+static inline uint64_t span_word(struct span words, size_t offset)
+{
+	uint64_t word;
+
+	memcpy(&word, words.start + offset, sizeof(word));
+	return word;
+}
+
+/* The offset of PERF_CONTEXT_USER in the sample's call chain, or else the chain's size. */
+size_t perf_sample_user_context(const struct perf_sample *sample);
+
+/* Where the thread was in user space, or 0 if the sample does not say. */
+uint64_t perf_sample_user_ip(const struct perf_sample *sample);
 
 /* The start of a PERF_RECORD_FORK's body: struct perf_record_fork, in libperf's event.h. */
 struct perf_fork {
@@ -94,11 +142,23 @@ typedef struct perf_data perf_data_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(perf_data_t, perf_data_clear)
 
 bool perf_data_has_feature(const struct perf_data *data, enum perf_feature feature);
+/* The offset at which the table describes that feature's section, which the file must have. */
+uint64_t perf_data_feature_entry(const struct perf_data *data, enum perf_feature feature);
+/* Empty if the file lacks it. */
+struct span perf_data_feature(const struct perf_data *data, enum perf_feature feature);
+
+#define perf_data_attr(data, event) (&g_array_index((data)->attrs, struct perf_event_attr, event))
+
+/* The name that perf gave the event, as any bytes; or NULL. */
+const char *perf_data_event_name(const struct perf_data *data, uint32_t event);
 bool perf_data_is_lua_event(const struct perf_data *data, const struct perf_event_attr *attr);
 
-/* @sample is NULL unless the record is a vmtop:sample. Both last only until the visitor returns. */
+/*
+ * @sample is NULL unless the record is a sample with an IP and a thread. Both last only until the
+ * visitor returns.
+ */
 typedef bool perf_visitor(void *context, const struct perf_record *record,
-			  const struct perf_lua_sample *sample, GError **error);
+			  const struct perf_sample *sample, GError **error);
 
 /*
  * Visits the records in the file's order, which is not the order of time, and decompresses them if
@@ -112,5 +172,11 @@ size_t perf_data_sample_id_size(const struct perf_data *data);
 /* Parses a PERF_RECORD_COMM, and returns the thread's new name, or NULL if there is none. */
 const char *perf_data_comm(const struct perf_data *data, const struct perf_record *record,
 			   uint32_t *tid, uint64_t *time);
+
+/* Whether the record is a PERF_RECORD_FORK, which is then copied to @fork. */
+bool perf_record_fork(const struct perf_record *record, struct perf_fork *fork);
+
+/* How many samples the record says that perf lost. */
+uint32_t perf_record_lost(const struct perf_record *record);
 
 #endif

@@ -6,12 +6,14 @@
  *
  *   luajit 156 [001] 48.471514: vmtop:sample: state=N traceno=1 zone=ai func=a.lua:8 stack=a.lua:8
  *
- * Either way, labels_of() interns an event's fields and add_tick() places it in time.
+ * Either way, fields.c interns an event's fields and add_tick() places it in time. A file from vmtop
+ * perf record has all that ready, for any event: see report_copy.h.
  */
 #include "base/clock.h"
-#include "format/frame_text.h"
+#include "format/format.h"
 #include "format/input.h"
-#include "format/perf/perf_data.h"
+#include "format/perf/fields.h"
+#include "format/perf/report_copy.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,61 +23,48 @@
 
 #define EVENT_NAME "vmtop:sample:"
 #define LOST_EVENT "PERF_RECORD_LOST lost "
-#define MODULE_INCOMPLETE "[incomplete:"
-#define MODULE_HOST "[host]"
 /* A smaller period is a count of events and not a time: the module's shortest is 100 us. */
 #define MIN_PERIOD_NS 1000
 
-#define FIELDS_PATTERN "state=(\\w++) traceno=(\\d++) zone=(\\S*+) func=\\S*+ stack=(\\S*+)"
+#define FIELDS_PATTERN                                                                             \
+	"state=(\\w++) traceno=(\\d++) zone=(\\S*+) func=\\S*+ stack=(\\S*+)"                      \
+	"(?: name=(\\S*+) names=(\\S*+))?"
 /* Command, pid, thread, seconds and period. The kernel cuts a command to 15 bytes. */
 #define HEADER_PATTERN                                                                             \
 	"^\\s*+(.{0,16}?)\\s++(?:(\\d++)/)?(\\d++)\\s++(?:\\[\\d++\\]\\s++)?(\\d++\\.\\d++):\\s++(?:(\\d++)\\s)?"
 
 struct samples {
 	struct profile *profile;
-	GHashTable *frames; /* from frame_cache_new() */
-	GHashTable *pids;   /* those that the profile lists */
-	double start;	    /* the first tick's time, in seconds */
+	struct field_reader *fields;
+	bool has_stacks; /* some sample does more than ask for vmtop probe */
+	bool has_unprobed;
+	GHashTable *pids; /* those that the profile lists */
+	double start;	  /* the first tick's time, in seconds */
 };
 
 static struct samples samples_new(struct profile *profile)
 {
 	profile->backend = profile_text(profile, "perf");
-	return (struct samples){ profile, frame_cache_new(), g_hash_table_new(NULL, NULL) };
+	return (struct samples){ profile, field_reader_new(profile),
+				 .pids = g_hash_table_new(NULL, NULL) };
 }
 
 static void samples_clear(struct samples *samples)
 {
-	g_hash_table_unref(samples->frames);
+	field_reader_free(samples->fields);
 	g_hash_table_unref(samples->pids);
 }
 
 typedef struct samples samples_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(samples_t, samples_clear)
 
-/* The event's values have no blanks, so its "[incomplete:no_top]" is our "[incomplete: no top]". */
-static char *stack_text(const char *stack)
-{
-	char *text;
-
-	if (!g_str_has_prefix(stack, MODULE_INCOMPLETE))
-		return g_strdup(strcmp(stack, MODULE_HOST) != 0 ? stack : "");
-	text = g_strconcat(INCOMPLETE_PREFIX, stack + strlen(MODULE_INCOMPLETE), NULL);
-	for (char *at = text; *at && *at != ';'; at++)
-		if (*at == '_')
-			*at = ' ';
-	return text;
-}
-
 static struct labels labels_of(struct samples *samples, const struct perf_lua_fields *fields)
 {
-	struct labels labels = { .state = state_from_key(fields->state), .trace = fields->traceno };
-	g_autofree char *stack = stack_text(fields->stack);
-
-	if (*fields->zone && strcmp(fields->zone, NO_ZONE_NAME) != 0)
-		labels.zone = profile_zone(samples->profile, 0, fields->zone);
-	labels_parse_stack(samples->profile, &labels, stack, samples->frames);
-	return labels;
+	if (fields_ask_for_probe(fields))
+		samples->has_unprobed = true;
+	else
+		samples->has_stacks = true;
+	return field_reader_labels(samples->fields, fields);
 }
 
 /* The tick's value is @period_ns, or 0 if that is unknown, until finish() makes it a count. */
@@ -104,15 +93,10 @@ static void add_tick(struct samples *samples, const struct labels *labels, const
  * Counts the ticks. The shortest period in the file is taken as the timer's. A sample that also
  * stands for skipped ticks has a multiple of that period, and counts that many times.
  */
-static bool finish(struct profile *profile, const char *name, GError **error)
+static void count_time(struct profile *profile)
 {
 	uint32_t period = 0;
 
-	if (!profile->buckets->len)
-		return fail(
-			error,
-			"%s has no vmtop:sample events: run vmtop probe on the target, then perf record -e vmtop:sample",
-			name);
 	for_each_item(const struct tick, tick, profile->ticks)
 		if (tick->value >= MIN_PERIOD_NS)
 			period = MIN(period ?: G_MAXUINT32, tick->value);
@@ -122,6 +106,38 @@ static bool finish(struct profile *profile, const char *name, GError **error)
 	}
 	profile->period_ns = period;
 	profile->frequency = period ? (NSEC_PER_SEC + period / 2) / period : 0;
+}
+
+/* perf says only how many samples it lost. Each is taken for as many events as the others' mean. */
+static void count_events(struct profile *profile)
+{
+	double events = 0;
+
+	for_each_item(const struct tick, tick, profile->ticks) {
+		profile_count(profile, tick->bucket, tick->value, tick->objects);
+		events += tick->value;
+	}
+	events = events / MAX(profile->ticks->len, 1) * (double)profile->lost;
+	profile->lost = (uint64_t)MIN(events, (double)PROFILE_MAX_TOTAL);
+}
+
+static bool finish(const struct samples *samples, const char *name, GError **error)
+{
+	struct profile *profile = samples->profile;
+
+	if (!samples->has_stacks)
+		return fail(
+			error,
+			"%s has no vmtop:sample events%s: record with vmtop perf record, or run vmtop probe on the target and then perf record -e vmtop:sample",
+			name, samples->has_unprobed ? " with a stack" : "");
+	if (samples->has_unprobed)
+		profile_note(
+			profile,
+			"The module knew no VM for some samples. If their process runs LuaJIT, run vmtop probe on it first.");
+	if (profile->unit == UNIT_EVENTS)
+		count_events(profile);
+	else
+		count_time(profile);
 	/* The last sample must lie inside the profile's time, which excludes its end. */
 	if (profile->ticks->len)
 		profile->duration_ms++;
@@ -150,11 +166,16 @@ static uint32_t id_at(const GMatchInfo *match, int group)
 static void add_line(struct samples *samples, const GMatchInfo *fields, const GMatchInfo *header)
 {
 	g_auto(GStrv) values = g_match_info_fetch_all(fields);
-	struct labels labels =
-		labels_of(samples, &(struct perf_lua_fields){ values[1], values[3], values[4],
-							      id_at(fields, 2) });
+	struct perf_lua_fields texts = { values[1], values[3], values[4], id_at(fields, 2) };
 	g_autofree char *command = NULL;
+	struct labels labels;
 
+	/* The list ends at the last group that matched. */
+	if (values[5]) {
+		texts.name = values[5];
+		texts.names = values[6];
+	}
+	labels = labels_of(samples, &texts);
 	if (!g_match_info_matches(header)) {
 		profile_count(samples->profile, profile_bucket(samples->profile, &labels), 1, 0);
 		return;
@@ -190,7 +211,7 @@ static bool read_script(struct input *input, struct profile *profile, GError **e
 				(uint32_t)g_ascii_strtoull(lost + strlen(LOST_EVENT), NULL, 10);
 		}
 	}
-	return finish(profile, input->name, error);
+	return finish(&samples, input->name, error);
 }
 
 /* The text of any other event is accepted too, so that the error can name the missing event. */
@@ -247,17 +268,14 @@ struct event_list {
 };
 
 static bool gather_event(void *context, const struct perf_record *record,
-			 const struct perf_lua_sample *sample, GError **error)
+			 const struct perf_sample *sample, GError **error)
 {
 	struct event_list *list = context;
 	struct profile *profile = list->samples->profile;
 	struct event event = { .type = record->header.type };
 	struct perf_fork fork;
-	struct {
-		uint64_t id, count;
-	} lost; /* struct perf_record_lost, in libperf's event.h */
 
-	if (sample) {
+	if (sample && sample->fields.stack && !list->data->recording.size) {
 		event.time = sample->time;
 		event.period_ns = sample->period <= G_MAXINT32 ? sample->period : 0;
 		event.labels = labels_of(list->samples, &sample->fields);
@@ -267,16 +285,12 @@ static bool gather_event(void *context, const struct perf_record *record,
 		event.command =
 			profile_text(profile, perf_data_comm(list->data, record, &event.labels.tid,
 							     &event.time));
-	} else if (event.type == PERF_RECORD_FORK && record->body.size >= sizeof(fork)) {
-		memcpy(&fork, record->body.start, sizeof(fork));
+	} else if (perf_record_fork(record, &fork)) {
 		event.time = fork.time;
 		event.parent_tid = fork.ptid;
 		event.labels.tid = fork.tid;
 	} else {
-		if (event.type == PERF_RECORD_LOST && record->body.size >= sizeof(lost)) {
-			memcpy(&lost, record->body.start, sizeof(lost));
-			profile->lost += (uint32_t)lost.count;
-		}
+		profile->lost += perf_record_lost(record);
 		return true;
 	}
 	g_array_append_val(list->events, event);
@@ -291,10 +305,8 @@ static int earliest_first(const void *left, const void *right)
 }
 
 /* perf writes out one CPU's buffer after another, so the file is not in the order of time. */
-static void apply_events(struct samples *samples, GArray *events)
+static void apply_events(struct samples *samples, GArray *events, GHashTable *commands)
 {
-	g_autoptr(GHashTable) commands = g_hash_table_new(NULL, NULL);
-
 	g_array_sort(events, earliest_first);
 	for_each_item(const struct event, event, events) {
 		void *tid = GUINT_TO_POINTER(event->labels.tid);
@@ -318,10 +330,24 @@ static void apply_events(struct samples *samples, GArray *events)
 	}
 }
 
+/* Only a process that the session never knew lacks an entry, as when the module alone saw its VM. */
+static void list_missing_processes(struct profile *profile, GHashTable *commands)
+{
+	for_each_item(const struct bucket, bucket, profile->buckets) {
+		uint32_t pid = bucket->labels.pid;
+		const char *command = g_hash_table_lookup(commands, GUINT_TO_POINTER(pid));
+
+		if (pid && bucket->value && !profile_find_process(profile, pid))
+			profile_set_process(profile, &(struct profile_process){
+							     pid, command, "luajit", .vms = 1 });
+	}
+}
+
 static bool read_data(struct input *input, struct profile *profile, GError **error)
 {
 	g_autoptr(GArray) events = g_array_new(FALSE, FALSE, sizeof(struct event));
 	g_auto(samples_t) samples = samples_new(profile);
+	g_autoptr(GHashTable) commands = g_hash_table_new(NULL, NULL);
 	g_autoptr(GMappedFile) file = NULL;
 	g_auto(perf_data_t) data = {};
 	struct event_list list = { &samples, &data, events };
@@ -339,8 +365,19 @@ static bool read_data(struct input *input, struct profile *profile, GError **err
 		return false;
 	}
 	input->cut_off |= data.cut_off;
-	apply_events(&samples, events);
-	return finish(profile, input->name, error);
+	apply_events(&samples, events, commands);
+	if (data.recording.size) {
+		uint64_t lost = profile->lost;
+
+		if (!report_copy_read(&data, input->name, profile, error))
+			return false;
+		profile->lost = lost;
+		samples.has_stacks = true;
+	}
+	if (!finish(&samples, input->name, error))
+		return false;
+	list_missing_processes(profile, commands);
+	return true;
 }
 
 static bool recognise_data(const char *head, size_t size)

@@ -1,108 +1,211 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Makes an ELF file with symbols and no code, from which perf takes the names of Lua frames. */
-#include "format/perf/inject.h"
+/*
+ * A function is one symbol, so that perf adds up its Self and Children, and has a byte for each line
+ * that it was seen at. A builtin or a C function has no lines, and as in vmtop's own views its time
+ * belongs to the line that called it, so it has a byte for each of those.
+ *
+ * perf shows lines only when asked to, and then slowly. So each line is also a symbol of one byte,
+ * which stands in the call chain as if the function had called it.
+ */
+#include "format/perf/symbols.h"
 
-#include <elf.h>
-#include <string.h>
+#include "profile/filter.h"
 
-enum {
-	TEXT = 1,
-	SYMBOLS,
-	STRINGS,
-	SECTIONS
+/* What the innermost frame of a stack needs a byte for. */
+struct site {
+	uint32_t function;
+	uint32_t source; /* the function that has the line, or NO_FUNCTION */
+	uint32_t line;
+	uint32_t stack;
 };
 
-struct headers {
-	Elf64_Ehdr file;
-	Elf64_Phdr segment;
-	Elf64_Shdr sections[SECTIONS];
+/* Places in symbols.bytes. */
+struct stack_bytes {
+	uint32_t function, line;
 };
 
-static Elf64_Word add_string(GString *strings, const char *text)
-{
-	Elf64_Word offset = strings->len;
+#define NO_BYTE UINT32_MAX
 
-	g_string_append_len(strings, text, (gssize)strlen(text) + 1);
-	return offset;
+struct symbols {
+	const struct profile *profile;
+	GStringChunk *names;
+	GArray *bytes; /* of struct symbol_byte */
+	struct stack_bytes *stacks;
+	uint32_t *zones;
+	uint32_t collector, compiler;
+};
+
+static uint32_t add_byte(struct symbols *symbols, const char *name, const struct site *site)
+{
+	struct symbol_byte byte = { name ? g_string_chunk_insert(symbols->names, name) : NULL };
+
+	if (site && site->source != NO_FUNCTION) {
+		byte.file = profile_function_at(symbols->profile, site->source)->file;
+		byte.line = site->line;
+	}
+	g_array_append_val(symbols->bytes, byte);
+	return symbols->bytes->len - 1;
 }
 
-static void describe_file(struct headers *headers, size_t text_size)
+/* The caller frees the array, which has a site for each stack, by id. */
+static GArray *find_sites(const struct profile *profile)
 {
-	headers->file = (Elf64_Ehdr){
-		.e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
-			     EV_CURRENT },
-		.e_type = ET_DYN,
-		.e_version = EV_CURRENT,
-		.e_phoff = offsetof(struct headers, segment),
-		.e_shoff = offsetof(struct headers, sections),
-		.e_ehsize = sizeof(Elf64_Ehdr),
-		.e_phentsize = sizeof(Elf64_Phdr),
-		.e_phnum = 1,
-		.e_shentsize = sizeof(Elf64_Shdr),
-		.e_shnum = SECTIONS,
-		.e_shstrndx = STRINGS,
-	};
-	headers->segment = (Elf64_Phdr){
-		.p_type = PT_LOAD,
-		.p_flags = PF_R | PF_X,
-		.p_filesz = SYMBOLS_FIRST_OFFSET + text_size,
-		.p_memsz = SYMBOLS_FIRST_OFFSET + text_size,
-	};
+	GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct site));
+
+	g_array_append_vals(sites, &(struct site){ NO_FUNCTION, NO_FUNCTION }, 1);
+	for (uint32_t stack = 1; stack < profile->stacks->len; stack++) {
+		const struct frame *frame = stack_frame(profile, stack);
+		struct site site = g_array_index(sites, struct site, stack_parent(profile, stack));
+
+		site.function = frame->function;
+		site.stack = stack;
+		if (profile_function_at(profile, frame->function)->kind == FUNCTION_SOURCE) {
+			site.source = frame->function;
+			site.line = frame->line;
+		}
+		g_array_append_val(sites, site);
+	}
+	return sites;
 }
 
-static void describe_sections(Elf64_Shdr *sections, size_t text_size, size_t symbol_count,
-			      GString *strings)
+static int compare_sites(const void *left, const void *right)
 {
-	sections[TEXT] = (Elf64_Shdr){
-		.sh_name = add_string(strings, ".text"),
-		.sh_type = SHT_PROGBITS,
-		.sh_flags = SHF_ALLOC | SHF_EXECINSTR,
-		.sh_addr = SYMBOLS_FIRST_OFFSET,
-		.sh_offset = SYMBOLS_FIRST_OFFSET,
-		.sh_size = text_size,
-	};
-	sections[SYMBOLS] = (Elf64_Shdr){
-		.sh_name = add_string(strings, ".symtab"),
-		.sh_type = SHT_SYMTAB,
-		.sh_offset = SYMBOLS_FIRST_OFFSET + text_size,
-		.sh_size = symbol_count * sizeof(Elf64_Sym),
-		.sh_link = STRINGS,
-		.sh_info = 1,
-		.sh_entsize = sizeof(Elf64_Sym),
-	};
-	sections[STRINGS] = (Elf64_Shdr){
-		.sh_name = add_string(strings, ".strtab"),
-		.sh_type = SHT_STRTAB,
-		.sh_offset = sections[SYMBOLS].sh_offset + sections[SYMBOLS].sh_size,
-	};
-	sections[STRINGS].sh_size = strings->len;
+	const struct site *a = left, *b = right;
+
+	if (a->function != b->function)
+		return COMPARE(a->function, b->function);
+	return COMPARE(a->source, b->source) ?: COMPARE(a->line, b->line);
 }
 
-GBytes *symbols_to_elf(const GPtrArray *names)
+static void add_functions(struct symbols *symbols, struct function_labels *labels, GArray *sites)
 {
-	g_autoptr(GString) strings = g_string_new_len("", 1);
-	g_autofree Elf64_Sym *symbols = g_new0(Elf64_Sym, names->len + 1);
-	/* One byte for each name, padded so that the symbol table after it is aligned. */
-	size_t text_size = (names->len | 7) + 1, size;
-	struct headers headers = {};
-	const Elf64_Shdr *sections = headers.sections;
-	char *image;
+	const struct site *last = NULL;
+	uint32_t byte = 0;
 
-	for (guint i = 0; i < names->len; i++)
-		symbols[i + 1] = (Elf64_Sym){
-			.st_name = add_string(strings, names->pdata[i]),
-			.st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
-			.st_shndx = TEXT,
-			.st_value = SYMBOLS_FIRST_OFFSET + i,
-			.st_size = 1,
-		};
-	describe_file(&headers, text_size);
-	describe_sections(headers.sections, text_size, names->len + 1, strings);
+	for_each_item(const struct site, site, sites) {
+		if (!last || last->function != site->function)
+			byte = add_byte(symbols, function_label(labels, site->function), site);
+		else if (compare_sites(last, site))
+			byte = add_byte(symbols, NULL, site);
+		symbols->stacks[site->stack] = (struct stack_bytes){ byte, NO_BYTE };
+		last = site;
+	}
+}
 
-	size = sections[STRINGS].sh_offset + strings->len;
-	image = g_malloc0(size);
-	memcpy(image, &headers, sizeof(headers));
-	memcpy(image + sections[SYMBOLS].sh_offset, symbols, sections[SYMBOLS].sh_size);
-	memcpy(image + sections[STRINGS].sh_offset, strings->str, strings->len);
-	return g_bytes_new_take(image, size);
+/* "heavy at app.lua:12". It has all of the function's label, and so is as unique as that is. */
+static char *line_name(struct function_labels *labels, const struct site *site)
+{
+	const char *label = function_label(labels, site->function);
+	const char *file = function_short_file(labels, site->function);
+	const char *name = label, *kind = "";
+
+	if (*file && g_str_has_prefix(label, file) && label[strlen(file)] == ':')
+		name = label + strlen(file) + 1;
+	if (!strcmp(name, "0"))
+		name = "main chunk";
+	else if (g_ascii_isdigit(*name))
+		kind = "function ";
+	return g_strdup_printf("%s%s at %s:%u", kind, name, file, site->line);
+}
+
+static void add_lines(struct symbols *symbols, struct function_labels *labels, GArray *sites)
+{
+	const struct site *last = NULL;
+	uint32_t byte = 0;
+
+	for_each_item(const struct site, site, sites) {
+		if (site->source != site->function || !site->line)
+			continue;
+		if (!last || compare_sites(last, site)) {
+			g_autofree char *name = line_name(labels, site);
+
+			byte = add_byte(symbols, name, site);
+		}
+		symbols->stacks[site->stack].line = byte;
+		last = site;
+	}
+}
+
+/* Zones of one name share a symbol, whatever zones are around them. */
+static void add_zones(struct symbols *symbols)
+{
+	g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
+
+	for (uint32_t zone = 1; zone < symbols->profile->zones->len; zone++) {
+		const char *name = profile_zone_at(symbols->profile, zone)->name;
+		void *byte;
+
+		if (!g_hash_table_lookup_extended(by_name, name, NULL, &byte)) {
+			g_autofree char *text = g_strdup_printf("[zone %s]", name);
+
+			byte = GUINT_TO_POINTER(add_byte(symbols, text, NULL));
+			g_hash_table_insert(by_name, (char *)name, byte);
+		}
+		symbols->zones[zone] = GPOINTER_TO_UINT(byte);
+	}
+}
+
+struct symbols *symbols_new(const struct profile *profile)
+{
+	struct function_labels *labels = function_labels_new(profile, NULL);
+	struct symbols *symbols = g_new0(struct symbols, 1);
+	g_autoptr(GArray) sites = find_sites(profile);
+
+	symbols->profile = profile;
+	symbols->names = g_string_chunk_new(4096);
+	symbols->bytes = g_array_new(FALSE, FALSE, sizeof(struct symbol_byte));
+	symbols->stacks = g_new0(struct stack_bytes, profile->stacks->len);
+	symbols->zones = g_new0(uint32_t, profile->zones->len);
+
+	/* The empty stack has no frame. */
+	g_array_remove_index_fast(sites, 0);
+	g_array_sort(sites, compare_sites);
+	add_functions(symbols, labels, sites);
+	add_lines(symbols, labels, sites);
+	add_zones(symbols);
+	symbols->collector = add_byte(symbols, "[garbage collector]", NULL);
+	symbols->compiler = add_byte(symbols, "[JIT compiler]", NULL);
+	function_labels_free(labels);
+	return symbols;
+}
+
+void symbols_free(struct symbols *symbols)
+{
+	g_string_chunk_free(symbols->names);
+	g_array_unref(symbols->bytes);
+	g_free(symbols->stacks);
+	g_free(symbols->zones);
+	g_free(symbols);
+}
+
+static uint64_t address_of(uint32_t byte)
+{
+	return byte == NO_BYTE ? 0 : SYMBOLS_MAP_START + SYMBOLS_FIRST_OFFSET + byte;
+}
+
+uint64_t symbols_function(const struct symbols *symbols, uint32_t stack)
+{
+	return address_of(symbols->stacks[stack].function);
+}
+
+uint64_t symbols_line(const struct symbols *symbols, uint32_t stack)
+{
+	return address_of(symbols->stacks[stack].line);
+}
+
+uint64_t symbols_zone(const struct symbols *symbols, uint32_t zone)
+{
+	return address_of(symbols->zones[zone]);
+}
+
+uint64_t symbols_state(const struct symbols *symbols, unsigned int state)
+{
+	if (state == VMTOP_GC)
+		return address_of(symbols->collector);
+	return state == VMTOP_COMPILER ? address_of(symbols->compiler) : 0;
+}
+
+GBytes *symbols_elf(const struct symbols *symbols)
+{
+	return symbol_bytes_to_elf(symbols->bytes);
 }
