@@ -10,7 +10,7 @@ END
 
 _vmtop() {
 	local cur prev words cword split
-	local command=top owner word argument choices i candidates=
+	local command=top depth=0 owner word argument choices i candidates=
 
 	for ((i = 1; i < COMP_CWORD; i++)); do
 		if [[ ${COMP_WORDS[i]} == -- ]]; then
@@ -19,7 +19,8 @@ _vmtop() {
 		fi
 	done
 	_init_completion -s || return
-	((cword > 1)) && [[ ${words[1]} != -* ]] && command=${words[1]}
+	((cword > 1)) && [[ ${words[1]} != -* ]] && command=${words[1]} depth=1
+	((cword > 2)) && [[ $command == perf ]] && command+=" ${words[2]}" depth=2
 
 	while IFS='|' read -r owner word argument choices _; do
 		[[ $owner == "$command" ]] || continue
@@ -33,7 +34,8 @@ _vmtop() {
 			esac
 			return
 		fi
-		[[ $cur == -* && $word == -* || $cword == 1 && $word != -* ]] && candidates+=" $word"
+		[[ $cur == -* && $word == -* || $cword == $((depth + 1)) && $word != -* ]] &&
+			candidates+=" $word"
 	done < <(_vmtop_table)
 	$split && return
 

@@ -17,6 +17,11 @@ if (( CURRENT > 2 )) && [[ $words[2] != -* ]]; then
 	shift words
 	(( CURRENT-- ))
 fi
+if (( CURRENT > 2 )) && [[ $command == perf ]]; then
+	command+=" $words[2]"
+	shift words
+	(( CURRENT-- ))
+fi
 
 while IFS='|' read -r owner word argument choices description; do
 	[[ $owner == $command ]] || continue
@@ -39,7 +44,7 @@ done <<'END'
 @TABLE@
 END
 
-if [[ $command == top && $CURRENT == 2 && $PREFIX != -* ]]; then
+if [[ $#verbs != 0 && $CURRENT == 2 && $PREFIX != -* ]]; then
 	_describe command verbs
 else
 	_arguments -s $specs '*:file:_files'

@@ -28,13 +28,22 @@ def commands():
     return listed("Commands")
 
 
+def perf_commands():
+    return listed("Commands", "perf")
+
+
+def every_command():
+    """The words after vmtop of each, from the screen's none to the two of those under perf."""
+    return [(), *((name,) for name in commands()), *(("perf", name) for name in perf_commands())]
+
+
 def options(*command):
     found = re.findall(r"^  (?:(-.),|   ) (--[\w-]+)", help_text(*command), re.M)
     return {word for pair in found for word in pair if word}
 
 
 def every_option():
-    return set().union(options(), *map(options, commands()))
+    return set().union(*(options(*command) for command in every_command()))
 
 
 @functools.cache
@@ -53,7 +62,8 @@ def documented_options():
 
 
 def test_the_man_page_has_exactly_the_commands():
-    assert sorted(re.findall(r"^ {7}vmtop ([a-z]+)", section("COMMANDS"), re.M)) == commands()
+    named = re.findall(r"^ {7}vmtop ((?:perf )?[a-z]+)", section("COMMANDS"), re.M)
+    assert sorted(named) == sorted({" ".join(words) for words in every_command()} - {"", "perf"})
 
 
 def test_the_man_page_has_exactly_the_options():
@@ -92,7 +102,8 @@ def bash_completions(line, folder):
 
 def test_bash_offers_every_command_and_option(tmp_path):
     assert bash_completions("vmtop ", tmp_path) == commands()
-    for command in [[], *([name] for name in commands())]:
+    assert bash_completions("vmtop perf ", tmp_path) == perf_commands()
+    for command in every_command():
         line = " ".join(["vmtop", *command, "-"])
         assert set(bash_completions(line, tmp_path)) == options(*command)
 
@@ -108,6 +119,9 @@ COMPLETIONS = {
     "vmtop report -i bef": "before.pb.gz",
     "vmtop diff bef": "before.pb.gz",
     "vmtop record -- unshar": "unshare",
+    "vmtop perf rec": "record",
+    "vmtop perf record --hel": "--help",
+    "vmtop perf record -g -- unshar": "unshare",
 }
 
 
