@@ -11,6 +11,7 @@
 #include <linux/poll.h>
 #include <linux/slab.h>
 
+#include "names.h"
 #include "vmtop.h"
 
 static struct vmtop_client *client_of(const struct file *file)
@@ -71,6 +72,15 @@ static int add_build(const void __user *from)
 	return error;
 }
 
+static int add_name(const void __user *from)
+{
+	struct vmtop_module_name name;
+
+	if (copy_from_user(&name, from, sizeof(name)))
+		return -EFAULT;
+	return name.text[sizeof(name.text) - 1] ? -EINVAL : vmtop_add_name(&name);
+}
+
 static long device_ioctl(struct file *file, unsigned int request, unsigned long address)
 {
 	struct vmtop_module_info info = { VMTOP_VERSION, VMTOP_SHAPE, vmtop_record_event_id() };
@@ -88,8 +98,11 @@ static long device_ioctl(struct file *file, unsigned int request, unsigned long 
 		return add_build(argument);
 	case VMTOP_IOC_ADD_PROCESS:
 		return add_process(&vmtop_probed, argument);
+	case VMTOP_IOC_ADD_NAME:
+		return add_name(argument);
 	case VMTOP_IOC_CLEAR:
 		vmtop_clear_probed();
+		vmtop_clear_names();
 		return 0;
 	case VMTOP_IOC_FOLLOW:
 		return add_process(&client->followed, argument);
@@ -121,6 +134,12 @@ static __poll_t device_poll(struct file *file, poll_table *wait)
 	return atomic_xchg(&client->has_urgent_record, 0) ? EPOLLIN : 0;
 }
 
+static int show_tables(struct seq_file *list, void *unused)
+{
+	vmtop_show_names(list);
+	return vmtop_show_probed(list, unused);
+}
+
 static int device_open(struct inode *inode, struct file *file)
 {
 	struct vmtop_client *client;
@@ -135,7 +154,7 @@ static int device_open(struct inode *inode, struct file *file)
 	init_waitqueue_head(&client->waiters);
 	/* misc_open() has put the miscdevice there, and seq_open() warns unless it is NULL. */
 	file->private_data = NULL;
-	error = single_open(file, vmtop_show_probed, client);
+	error = single_open(file, show_tables, client);
 	if (error)
 		kvfree(client);
 	return error;

@@ -10,7 +10,10 @@
 
 /* clang-format off */
 
-/* For stock perf. Saved recordings and users' filters depend on these names. */
+/*
+ * For stock perf. Saved recordings and users' filters depend on these names and this
+ * order. perf finds a field in the printed text by prefix, so name must come before names.
+ */
 TRACE_EVENT(sample,
 	    TP_PROTO(int unused),
 	    TP_ARGS(unused),
@@ -18,10 +21,13 @@ TRACE_EVENT(sample,
 			     __field(u32, traceno)
 			     __dynamic_array(char, zone, 0)
 			     __dynamic_array(char, func, 0)
-			     __dynamic_array(char, stack, 0)),
+			     __dynamic_array(char, stack, 0)
+			     __dynamic_array(char, name, 0)
+			     __dynamic_array(char, names, 0)),
 	    TP_fast_assign(),
-	    TP_printk("state=%s traceno=%u zone=%s func=%s stack=%s", __entry->state,
-		      __entry->traceno, __get_str(zone), __get_str(func), __get_str(stack))
+	    TP_printk("state=%s traceno=%u zone=%s func=%s stack=%s name=%s names=%s",
+		      __entry->state, __entry->traceno, __get_str(zone), __get_str(func),
+		      __get_str(stack), __get_str(name), __get_str(names))
 );
 
 /* For vmtop itself: the start of a struct vmtop_module_sample. */

@@ -4,7 +4,7 @@
  * of the vmtop:record event. Opening the device and every request need CAP_SYS_PTRACE. Only
  * VMTOP_IOC_INFO is the same in all versions, so a client asks for that first.
  *
- * Reading the device lists the builds and processes that vmtop:sample knows.
+ * Reading the device lists the builds and processes that vmtop:sample knows, and counts its names.
  */
 #ifndef VMTOP_MODULE_H
 #define VMTOP_MODULE_H
@@ -30,6 +30,8 @@
 #define VMTOP_PROCESSES_MAX 8192 /* in each table, which bounds it to about 16 MB */
 #define VMTOP_BUILTINS 256	 /* GCfuncC.ffid is a uint8_t (lj_obj.h) */
 #define VMTOP_BUILTIN_NAME 32
+#define VMTOP_NAMES_MAX 131072 /* which bounds their table to 16 MB */
+#define VMTOP_FUNCTION_NAME 64
 
 struct vmtop_module_info {
 	char version[32];
@@ -58,12 +60,19 @@ struct vmtop_module_process {
 	struct lj_config lua;
 };
 
+/* The name of a Lua function. It replaces any of the same key, or in a full table the oldest. */
+struct vmtop_module_name {
+	__u64 key;			/* from <vmtop/luajit/key.h> */
+	char text[VMTOP_FUNCTION_NAME]; /* its last byte is 0; empty if it has no name */
+};
+
 #define VMTOP_IOC_TYPE 0xb9
 #define VMTOP_IOC_INFO _IOR(VMTOP_IOC_TYPE, 0x70, struct vmtop_module_info)
 
 /* These change the tables of vmtop:sample, which are global and last until they are cleared. */
 #define VMTOP_IOC_ADD_BUILD _IOW(VMTOP_IOC_TYPE, 0x71, struct vmtop_module_build)
 #define VMTOP_IOC_ADD_PROCESS _IOW(VMTOP_IOC_TYPE, 0x72, struct vmtop_module_process)
+#define VMTOP_IOC_ADD_NAME _IOW(VMTOP_IOC_TYPE, 0x7a, struct vmtop_module_name)
 #define VMTOP_IOC_CLEAR _IO(VMTOP_IOC_TYPE, 0x73)
 
 /*

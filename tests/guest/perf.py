@@ -5,9 +5,9 @@ from collections import Counter, namedtuple
 
 import harness
 
-Sample = namedtuple("Sample", "pid tid period state traceno zone func stack")
-LINE = re.compile(r" *(\d+)/(\d+) +(\d+) +state=(N|I|C|G|J|host) traceno=(\d+) "
-                  r"zone=([^ ]+) func=([^ ]+) stack=([^ ]+)")
+Sample = namedtuple("Sample", "pid tid period state traceno zone func stack name names")
+LINE = re.compile(r" *(\d+)/(\d+) +(\d+) +state=(N|I|C|G|J|host|unknown) traceno=(\d+) "
+                  r"zone=([^ ]+) func=([^ ]+) stack=([^ ]+) name=([^ ]+) names=([^ ]+)")
 # Build ids and BPF programs are of no use here, and slow to gather under emulation.
 QUICKLY = ("--no-buildid", "--no-buildid-cache", "--no-bpf-event")
 
@@ -35,10 +35,11 @@ def samples(data):
     found = []
     for line in output.split("\n")[:-1]:
         assert (match := LINE.fullmatch(line)), line
-        pid, tid, period, state, traceno, zone, func, stack = match.groups()
+        pid, tid, period, state, traceno, zone, func, stack, name, names = match.groups()
         found.append(Sample(int(pid), int(tid), int(period), state, int(traceno), zone, func,
-                            tuple(stack.split(";"))))
+                            tuple(stack.split(";")), name, tuple(names.split(";"))))
         assert found[-1].stack[-1] == func, line
+        assert found[-1].names[-1] == name or names == "...", line
     return found
 
 

@@ -9,6 +9,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+/* perf top sizes a field's column before it has any samples, so the widths must be given. */
+#define PERF_TOP "perf top -e vmtop:sample --sort state,zone,name -w 8,7,14,44"
+
 enum {
 	OPTION_LIST = 0x100,
 	OPTION_CLEAR,
@@ -45,7 +48,8 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 }
 
 static const struct argp_option table[] = {
-	{ "list", OPTION_LIST, .doc = "Show the builds and processes that the module knows" },
+	{ "list", OPTION_LIST,
+	  .doc = "Show the builds, processes and names that the module knows" },
 	{ "clear", OPTION_CLEAR, .doc = "Make the module forget them all" },
 	{}
 };
@@ -55,7 +59,8 @@ static const struct argp argp = {
 	.parser = parse,
 	.args_doc = "TARGET\n--list\n--clear",
 	.doc = "Teach the kernel module a target's LuaJIT, for perf record -e vmtop:sample.\v"
-	       "The module then finds the VM of any process with the same build. "
+	       "The module then finds the VM of any process with the same build, and names "
+	       "the Lua functions that the target has loaded by now. "
 	       "A COMMAND is ended as soon as its build is known.",
 	.children = (const struct argp_child[]){ { &target_argp }, {} },
 };
@@ -91,6 +96,7 @@ static void print_clean(const char *text)
 static void advise(const struct target_options *target, const GPtrArray *processes)
 {
 	g_autoptr(GString) which = g_string_new(target->all ? "-a" : "-p ");
+	const char *duration = target->command ? "" : " -- sleep 10";
 
 	if (target->command)
 		append_shell_words(g_string_assign(which, "--"), target->command);
@@ -99,10 +105,30 @@ static void advise(const struct target_options *target, const GPtrArray *process
 				       ((struct process *)processes->pdata[i])->pid);
 	printf("\nNow try:\n"
 	       "    perf record -e vmtop:sample -g %s%s\n"
-	       "    perf report --no-children -g none --sort state,zone,func\n"
+	       "    perf report --no-children -g none --sort state,zone,name\n"
 	       "    perf script\n"
 	       "    vmtop inject -o lua.data && perf report -g --sort comm,sym -i lua.data\n",
-	       which->str, target->command ? "" : " -- sleep 10");
+	       which->str, duration);
+	if (!target->command)
+		printf("Or watch it live:\n    " PERF_TOP " %s\n", which->str);
+	printf("For current lines and inlined functions too, with no need to probe:\n"
+	       "    vmtop perf record -g %s%s\n",
+	       which->str, duration);
+}
+
+static bool teach_names(struct kmod_teacher *teacher, const GPtrArray *processes, GError **error)
+{
+	struct kmod_names_taught taught;
+
+	if (!kmod_teach_names(teacher, processes, &taught, error))
+		return false;
+	printf("Taught the names of %u Lua function%s\n", taught.functions,
+	       taught.functions == 1 ? "" : "s");
+	if (taught.shortfall)
+		printf("Others will go by their first lines, as %s: probe fewer processes at once, "
+		       "or use vmtop perf record\n",
+		       taught.shortfall);
+	return true;
 }
 
 static bool tell_module(struct kmod_teacher *teacher, const struct process_set *set, GError **error)
@@ -125,6 +151,8 @@ static bool tell_module(struct kmod_teacher *teacher, const struct process_set *
 				       process->vms == 1 ? "" : "s", build.description);
 		print_clean(line);
 	}
+	if (!teach_names(teacher, processes, error))
+		return false;
 	advise(set->target, processes);
 	return true;
 }

@@ -117,7 +117,9 @@
 #define LJ_PROTO_INSTRUCTIONS(layout) LJ_BY_MODE(layout, 12, 8)	  /* sizebc */
 #define LJ_PROTO_CONSTANTS(layout) LJ_BY_MODE(layout, 32, 16)	  /* k */
 #define LJ_PROTO_OBJECT_COUNT(layout) LJ_BY_MODE(layout, 48, 24)  /* sizekgc */
+#define LJ_PROTO_NUMBER_COUNT(layout) LJ_BY_MODE(layout, 52, 28)  /* sizekn */
 #define LJ_PROTO_TOTAL_SIZE(layout) LJ_BY_MODE(layout, 56, 32)	  /* sizept */
+#define LJ_PROTO_UPVALUE_COUNT(layout) LJ_BY_MODE(layout, 60, 36) /* sizeuv */
 #define LJ_PROTO_FLAGS(layout) LJ_BY_MODE(layout, 61, 37)	  /* flags */
 #define LJ_PROTO_CHUNK_NAME(layout) LJ_BY_MODE(layout, 64, 40)	  /* chunkname */
 #define LJ_PROTO_FIRST_LINE(layout) LJ_BY_MODE(layout, 72, 44)	  /* firstline */

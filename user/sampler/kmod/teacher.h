@@ -22,4 +22,16 @@ bool kmod_can_teach(const struct process *process);
 bool kmod_teach(struct kmod_teacher *teacher, struct process *process, bool descendants,
 		GError **error);
 
+struct kmod_names_taught {
+	unsigned int functions; /* that have a name */
+	const char *shortfall;	/* why others were left out, or NULL */
+};
+
+/*
+ * Teaches the names of the Lua functions that the processes have loaded. This reads all of their
+ * heaps, and takes up to ten seconds, so it is not for a live session.
+ */
+bool kmod_teach_names(struct kmod_teacher *teacher, const GPtrArray *processes,
+		      struct kmod_names_taught *taught, GError **error);
+
 #endif

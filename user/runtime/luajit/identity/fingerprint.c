@@ -26,9 +26,7 @@
 #define NESTED_BYTES_MAX (32 << 20)
 
 /* More of GCproto, whose table is in <vmtop/luajit/object.h>. */
-#define LJ_PROTO_UPVALUES(layout) LJ_BY_MODE(layout, 40, 20)	  /* uv */
-#define LJ_PROTO_NUMBER_COUNT(layout) LJ_BY_MODE(layout, 52, 28)  /* sizekn */
-#define LJ_PROTO_UPVALUE_COUNT(layout) LJ_BY_MODE(layout, 60, 36) /* sizeuv */
+#define LJ_PROTO_UPVALUES(layout) LJ_BY_MODE(layout, 40, 20) /* uv */
 
 /* CTID_INT64 and CTID_UINT64 (lj_ctype.h). The only other cdata constant is a complex number. */
 #define CTYPE_INT64 11

@@ -43,6 +43,12 @@ struct lj_binary *lj_find_binary(struct process *process, bool thorough, struct 
 /* An array of struct lj_found, from the process's present maps. */
 GArray *lj_scan(struct process *process);
 
+/* Takes whole pages that were copied from @address, and returns whether to go on. */
+typedef bool lj_heap_visitor(void *client, const uint8_t *bytes, uint64_t address, size_t size);
+
+/* scan.c: goes through all the memory in which a VM's objects may be. */
+void lj_scan_heap(struct process *process, lj_heap_visitor *visit, void *client);
+
 /* Whether a main thread lies where LuaJIT's own allocator puts a new heap's first block. */
 bool lj_usual_place(uint64_t main_thread);
 

@@ -40,6 +40,13 @@
 struct scan {
 	struct process *process;
 	GArray *found;
+};
+
+struct pass {
+	struct process *process;
+	lj_heap_visitor *visit;
+	void *client;
+	bool has_ended;
 	uint8_t bytes[PAGES_AT_ONCE * VMTOP_PAGE_SIZE];
 };
 
@@ -76,7 +83,7 @@ static void consider(struct scan *scan, uint64_t address, bool gc64)
  * and 2 of a lua_State's second word; without, they are bytes 5 and 6 of its first. Either way the
  * next word starts with glref.
  */
-static void search_bytes(struct scan *scan, const uint8_t *bytes, uint64_t address, size_t size)
+static bool search_bytes(void *scan, const uint8_t *bytes, uint64_t address, size_t size)
 {
 	const uint16_t mark = LJ_THREAD | LJ_ID_C << 8;
 
@@ -96,53 +103,63 @@ static void search_bytes(struct scan *scan, const uint8_t *bytes, uint64_t addre
 		if (gc32_mark && (is_last || (uint32_t)next - here <= THREAD_SIZE_MAX))
 			consider(scan, here, false);
 	}
+	return true;
 }
 
 /* A read stops at the first page that has been unmapped. That page is skipped. */
-static void search_run(struct scan *scan, uint64_t address, uint64_t end)
+static void search_run(struct pass *pass, uint64_t address, uint64_t end)
 {
-	while (address < end) {
-		struct iovec to = { scan->bytes, MIN(end - address, sizeof(scan->bytes)) };
+	while (address < end && !pass->has_ended) {
+		struct iovec to = { pass->bytes, MIN(end - address, sizeof(pass->bytes)) };
 		struct iovec from = { GSIZE_TO_POINTER(address), to.iov_len };
-		ssize_t result = process_gather(scan->process, &to, 1, &from, 1);
+		ssize_t result = process_gather(pass->process, &to, 1, &from, 1);
 		size_t size = MAX(result, 0);
 
-		search_bytes(scan, scan->bytes, address, size);
+		pass->has_ended = !pass->visit(pass->client, pass->bytes, address, size);
 		address += size < to.iov_len ? size + VMTOP_PAGE_SIZE : size;
 	}
 }
 
 /* Untouched pages are skipped: they hold nothing, and reading them would map them. */
-static void search_mapping(struct scan *scan, const struct mapping *mapping)
+static void search_mapping(struct pass *pass, const struct mapping *mapping)
 {
 	bool touched[PAGEMAP_AT_ONCE];
 
-	for (uint64_t start = mapping->start; start < mapping->end;
+	for (uint64_t start = mapping->start; start < mapping->end && !pass->has_ended;
 	     start += PAGEMAP_AT_ONCE * (uint64_t)VMTOP_PAGE_SIZE) {
 		size_t count = MIN(PAGEMAP_AT_ONCE, (mapping->end - start) / VMTOP_PAGE_SIZE);
 
-		if (!scan->process->source->touched_pages(scan->process, start, count, touched))
+		if (!pass->process->source->touched_pages(pass->process, start, count, touched))
 			return;
 		for (size_t first = 0, end; first < count; first = end + 1) {
 			for (end = first; end < count && touched[end];)
 				end++;
-			search_run(scan, start + first * VMTOP_PAGE_SIZE,
+			search_run(pass, start + first * VMTOP_PAGE_SIZE,
 				   start + end * VMTOP_PAGE_SIZE);
 		}
 	}
 }
 
-GArray *lj_scan(struct process *process)
+void lj_scan_heap(struct process *process, lj_heap_visitor *visit, void *client)
 {
-	g_autofree struct scan *scan = g_new(struct scan, 1);
+	g_autofree struct pass *pass = g_new(struct pass, 1);
 
-	scan->process = process;
-	scan->found = g_array_new(FALSE, FALSE, sizeof(struct lj_found));
+	pass->process = process;
+	pass->visit = visit;
+	pass->client = client;
+	pass->has_ended = false;
 	for_each_item(const struct mapping, mapping, process->maps) {
 		bool is_heap = mapping->writable && !mapping->shared && !mapping->inode;
 
 		if (is_heap && mapping->end - mapping->start <= MAPPING_SIZE_MAX)
-			search_mapping(scan, mapping);
+			search_mapping(pass, mapping);
 	}
-	return scan->found;
+}
+
+GArray *lj_scan(struct process *process)
+{
+	struct scan scan = { process, g_array_new(FALSE, FALSE, sizeof(struct lj_found)) };
+
+	lj_scan_heap(process, search_bytes, &scan);
+	return scan.found;
 }

@@ -65,6 +65,12 @@ static bool is_main_chunk(const struct lj_proto *proto)
 	return proto->is.lines && !proto->is.first_line;
 }
 
+static bool needs_name(const struct lj_proto *proto)
+{
+	return !is_defined(proto) && proto->function.kind == FUNCTION_SOURCE &&
+	       !is_main_chunk(proto);
+}
+
 static void name_from_frames(const struct lj_stack *stack, struct lj_proto *proto)
 {
 	const struct lj_proto *tried = NULL;
@@ -90,13 +96,23 @@ static void try_each_way(const struct lj_stack *stack, struct lj_proto *proto,
 		lj_callsite_name(stack->lua, site, proto);
 }
 
+void lj_find_name_now(const struct lj_stack *stack, struct lj_proto *proto)
+{
+	if (!needs_name(proto))
+		return;
+	if (stack->vm)
+		try_each_way(stack, proto, NULL);
+	else
+		lj_name_from_source(stack->lua, stack->lua->state->names->sources, proto);
+}
+
 void lj_find_name(const struct lj_stack *stack, struct lj_proto *proto,
 		  const struct lj_callsite *site)
 {
 	struct throttle *throttle = &stack->lua->state->names->throttle;
 	uint64_t began_ns;
 
-	if (is_defined(proto) || proto->function.kind != FUNCTION_SOURCE || is_main_chunk(proto))
+	if (!needs_name(proto))
 		return;
 	began_ns = monotonic_ns();
 	if (throttle_due_ns(throttle, NAMING_SHARE) > began_ns + NAMING_BURST_NS * NAMING_SHARE ||

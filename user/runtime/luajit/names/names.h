@@ -12,6 +12,27 @@
 void lj_find_name(const struct lj_stack *stack, struct lj_proto *proto,
 		  const struct lj_callsite *site);
 
+/* names.c: the same, whatever it costs. If the stack has no VM, only the source is tried. */
+void lj_find_name_now(const struct lj_stack *stack, struct lj_proto *proto);
+
+struct lj_function {
+	uint64_t address, key; /* the key is that of <vmtop/luajit/key.h> */
+	char *name;	       /* or NULL */
+	uint8_t rank;	       /* enum lj_name_rank */
+	bool has_no_twin;      /* no other function of its chunk has its key and another name */
+};
+
+/* The bounds of a naming of all functions, which several processes may share. */
+struct lj_naming {
+	uint64_t deadline_ns;
+	unsigned int functions_max;
+	GHashTable *seen; /* a set, for all.c, by which a fork's functions are not named again */
+	bool is_late, is_full;
+};
+
+/* all.c: the process's functions of the selected build, as an array of struct lj_function. */
+GArray *lj_name_all(struct process *process, struct lj_naming *naming);
+
 struct lj_names *lj_names_new(const struct process *process);
 void lj_names_free(struct lj_names *names);
 
