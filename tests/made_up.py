@@ -5,7 +5,7 @@ import json
 from collections import namedtuple
 
 STATES = ("N", "I", "C", "G", "J", "host", "unknown")
-UNITS = ("samples", "bytes", "calls")
+UNITS = ("samples", "bytes", "calls", "events")
 WAITING, INCOMPLETE, APPROXIMATE, BY_ORDER, RUNNABLE = 2, 4, 8, 16, 32
 SOURCE, BUILTIN, MARKER = 0, 1, 4
 
@@ -55,11 +55,13 @@ def spoil(value, key, wrong):
 
 def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit="samples",
           wall=False, jit=None, lost=0, hz=100, start=0, complete=None, aborts=None,
-          attached=False):
+          attached=False, event="", event_period=0):
     """`heap(ms)` gives each process's heap size, and `jit(pid)` and `aborts(pid)` facts as JSON.
 
     `start` is in seconds since the epoch, and `complete` says whether the run reached its end.
-    It is of a launched command, unless `attached`."""
+    It is of a launched command, unless `attached`. An `event` makes the unit events, and each
+    sample one stack."""
+    unit = "events" if event else unit
     functions, frames, stacks, zones, routes, buckets = ({} for _ in range(6))
     ticks, gauges = [], []
     for each in samples:
@@ -81,9 +83,9 @@ def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit=
     run = {"complete": complete, **({"attached": True} if attached else {})}
     times = [0] + [tick[0] for tick in ticks]
     record = [
-        field(1, 1),
+        field(1, 2 if event else 1),
         field(3, message(UNITS.index(unit), "bpf", hz, 10**9 // hz, start * 10**9, seconds * 1000,
-                         lost, int(wall))),
+                         lost, int(wall), event, event_period)),
         *(field(4, message(number, name, file, line, kind(name, file)))
           for (name, file, line), number in functions.items()),
         field(5, [number for frame in frames for number in frame]),
@@ -95,6 +97,7 @@ def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit=
         field(10, [2 * (after - before) for before, after in zip(times, times[1:])]),
         field(11, [tick[1] for tick in ticks]),
         field(12, [tick[2] for tick in ticks]),
+        field(13, [1] * len(ticks) if event else []),
         field(15, gauges),
         *(field(16, message(pid, command, "luajit", "LuaJIT 2.1, GC64", "", 1))
           for pid, command in processes),

@@ -78,5 +78,37 @@ START_TEST(labels_are_bounded_and_nothing_is_dropped)
 }
 END_TEST
 
-UNIT_TESTS(counters_outlive_processes_and_gauges_do_not, names_stay_inside_their_label,
-	   labels_are_bounded_and_nothing_is_dropped)
+START_TEST(events_have_metrics_of_their_own)
+{
+	struct metrics *metrics = metrics_new();
+	g_autoptr(profile_t) profile = profile_new();
+	g_autoptr(selection_t) selection = NULL;
+	struct labels labels = { .route = profile_route(profile, "/"),
+				 .pid = 1,
+				 .state = VMTOP_GC };
+	g_autofree char *text = NULL;
+
+	profile->unit = UNIT_EVENTS;
+	profile->event = "cycles";
+	profile->lost = 2;
+	profile_set_process(profile, &(struct profile_process){ 1, "a" });
+	profile_count(profile, profile_bucket(profile, &labels), 12345678901234, 5);
+	selection = selection_new(profile, &(struct filter){});
+	metrics_add(metrics, selection);
+	text = metrics_text(metrics);
+	assert_line(
+		text,
+		"vmtop_events_total{command=\"a\",event=\"cycles\",state=\"G\"} 12345678901234");
+	assert_line(text, "vmtop_events_total{command=\"a\",event=\"cycles\",state=\"J\"} 0");
+	assert_line(
+		text,
+		"vmtop_route_events_total{command=\"a\",event=\"cycles\",route=\"/\"} 12345678901234");
+	assert_line(text, "vmtop_taken_events_total{event=\"cycles\"} 5");
+	assert_line(text, "vmtop_lost_events_total{event=\"cycles\"} 2");
+	ck_assert(!strstr(text, "seconds") && !strstr(text, "samples") && !strstr(text, "calls"));
+	metrics_free(metrics);
+}
+END_TEST
+
+UNIT_TESTS(events_have_metrics_of_their_own, counters_outlive_processes_and_gauges_do_not,
+	   names_stay_inside_their_label, labels_are_bounded_and_nothing_is_dropped)

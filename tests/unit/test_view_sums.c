@@ -26,8 +26,9 @@ static struct profile *tangled_profile(GRand *random)
 	struct profile *profile = sketch_profile(&(struct sketch){});
 	bool stateless = !g_rand_int_range(random, 0, 5);
 
-	profile->unit = g_rand_int_range(random, 0, UNIT_CALLS + 1);
-	profile->wall = g_rand_boolean(random);
+	profile->unit = g_rand_int_range(random, 0, UNITS);
+	profile->event = profile->unit == UNIT_EVENTS ? "page-faults" : "";
+	profile->wall = g_rand_boolean(random) && profile->unit != UNIT_EVENTS;
 	for (int i = 0, count = g_rand_int_range(random, 0, 80); i < count; i++) {
 		g_autofree char *stack = random_path(random, frames, G_N_ELEMENTS(frames), ";");
 		g_autofree char *zone = random_path(random, zones, G_N_ELEMENTS(zones), "/");

@@ -127,12 +127,13 @@ static gint64 elapsed_ms(const struct recorder *recorder)
 
 static void print_totals(const struct recorder *recorder)
 {
-	uint64_t lost = recorder->lost_before + recorder->profile->lost;
+	const struct profile *profile = recorder->profile;
+	uint64_t lost = recorder->lost_before + profile->lost;
 
-	fprintf(stderr, "vmtop: %s%" G_GUINT64_FORMAT " %s in %.1f s (%s",
-		profile_count_prefix(recorder->profile), recorder->total,
-		unit_name(recorder->profile->unit), (double)elapsed_ms(recorder) / 1000,
-		recorder->profile->backend);
+	fprintf(stderr, "vmtop: %s%" G_GUINT64_FORMAT " %s%s%s in %.1f s (%s",
+		profile_count_prefix(profile), recorder->total, unit_name(profile->unit),
+		*profile->event ? " of " : "", profile->event, (double)elapsed_ms(recorder) / 1000,
+		profile->backend);
 	if (lost)
 		fprintf(stderr, ", %" G_GUINT64_FORMAT " lost", lost);
 	fputc(')', stderr);

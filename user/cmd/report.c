@@ -102,15 +102,15 @@ static bool check_whole_run(const struct profile *profile, GError **error)
 			"--per needs a whole run, and this one was cut short, failed, or does not say: profile -- COMMAND until it ends by itself");
 	if (!profile_lost_too_much(profile))
 		return true;
-	if (profile->unit != UNIT_SAMPLES)
+	if (unit_is_probed(profile->unit))
 		return fail(
 			error,
 			"--per needs a whole run, and this one lost %s of unknown size: run it again on a quieter machine",
 			AMOUNT_TEXT(UNIT_SAMPLES, profile->lost));
 	return fail(
 		error,
-		"--per needs a whole run, and this one lost %.2f%% of its samples, where %d%% is the most: run it again on a quieter machine",
-		profile_lost_percent(profile), LOST_PERCENT_MAX);
+		"--per needs a whole run, and this one lost %.2f%% of its %s, where %d%% is the most: run it again on a quieter machine",
+		profile_lost_percent(profile), profile_items(profile), LOST_PERCENT_MAX);
 }
 
 static bool write_report(const struct report_request *request, const struct report *report,

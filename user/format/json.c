@@ -3,6 +3,7 @@
 #include "format/json.h"
 
 #include "profile/at_least.h"
+#include "profile/events/events.h"
 #include "view/tables.h"
 
 #include <math.h>
@@ -89,6 +90,20 @@ static json_t *cpu_seconds(const struct selection *selection)
 	return json_real((double)used_ms / 1000);
 }
 
+static void add_event(json_t *object, const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+	double seconds = selection_rate_seconds(selection);
+
+	json_object_set_new(object, "event", json_string(profile->event));
+	add_count(object, "event_period", profile->event_period);
+	add_count(object, "taken", selection_samples(selection));
+	json_object_set_new(object, "exact", json_boolean(selection_thinning(selection).is_exact));
+	json_object_set_new(object, "rate",
+			    seconds > 0 ? json_real((double)selection->total.value / seconds) :
+					  json_null());
+}
+
 json_t *json_from_totals(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
@@ -112,6 +127,8 @@ json_t *json_from_totals(const struct selection *selection)
 		add_count(object, "objects", selection->total.objects);
 	if (profile->unit == UNIT_CALLS)
 		json_object_set_new(object, "at_least", json_boolean(profile_is_at_least(profile)));
+	if (profile->unit == UNIT_EVENTS)
+		add_event(object, selection);
 	if (selection_freed(selection, &freed))
 		add_count(object, "freed", freed);
 	return object;

@@ -51,6 +51,8 @@ static char *labels_text(const struct profile *profile, const struct labels *lab
 		profile_route_at(profile, labels->route), "stack",
 		stack_json(profile, labels->stack));
 
+	if (profile->unit == UNIT_EVENTS)
+		json_object_set_new(object, "event", json_string(profile->event));
 	return json_dumps(object, JSON_COMPACT | JSON_EMBED);
 }
 
@@ -67,9 +69,11 @@ bool jsonl_write(const struct profile *profile, FILE *out, GError **error)
 					   &profile_bucket_at(profile, tick->bucket)->labels);
 			g_hash_table_insert(texts, GUINT_TO_POINTER(tick->bucket), text);
 		}
-		fprintf(out, "{\"time\":%u.%03u,\"unit\":\"%s\",\"value\":%u,%s}\n",
-			tick->ms / 1000, tick->ms % 1000, unit_name(profile->unit), tick->value,
-			text);
+		fprintf(out, "{\"time\":%u.%03u,\"unit\":\"%s\",\"value\":%u,", tick->ms / 1000,
+			tick->ms % 1000, unit_name(profile->unit), tick->value);
+		if (profile->unit == UNIT_EVENTS)
+			fprintf(out, "\"taken\":%u,", tick->objects);
+		fprintf(out, "%s}\n", text);
 	}
 	return (!ferror(out) && !fflush(out)) ||
 	       fail(error, "cannot write the samples: %s", output_failure(errno));

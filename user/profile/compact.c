@@ -325,7 +325,7 @@ static uint64_t lost_from(const struct selection *selection)
 	const struct profile *profile = selection->profile;
 	uint64_t total = profile_total(profile);
 
-	if (profile->unit != UNIT_SAMPLES || selection->total.value == total)
+	if (unit_is_probed(profile->unit) || selection->total.value == total)
 		return profile->lost;
 	return (uint64_t)ceil((double)profile->lost * (double)selection->total.value /
 			      (double)total);

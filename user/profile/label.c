@@ -363,9 +363,40 @@ const char *detail_key(enum vmtop_detail detail)
 	return detail < VMTOP_DETAILS ? keys[detail] : "";
 }
 
-const char *unit_name(enum unit unit)
+const struct unit_words *unit_words(enum unit unit)
 {
-	static const char *const names[] = { "samples", "bytes", "calls", "events" };
+	static const struct unit_words words[UNITS] = {
+		[UNIT_SAMPLES] = { "samples", "Samples", "Samples", UNIT_SAMPLES },
+		[UNIT_BYTES] = { "bytes", "Bytes", "Allocated", UNIT_SAMPLES },
+		[UNIT_CALLS] = { "calls", "Calls", "Calls", UNIT_SAMPLES },
+		[UNIT_EVENTS] = { "events", "Events", "Events", UNIT_EVENTS },
+	};
 
-	return names[unit];
+	return &words[unit];
+}
+
+const char *profile_counts(const struct profile *profile)
+{
+	return *profile->event ? profile->event : unit_name(profile->unit);
+}
+
+bool profiles_count_alike(const struct profile *a, const struct profile *b)
+{
+	return a->unit == b->unit && !strcmp(a->event, b->event);
+}
+
+/* A longer title would crowd out the names on a terminal of 80 columns. */
+#define VALUE_TITLE_MAX strlen("context-switches")
+/* What follows a colon is a tracepoint's own name, unless it is as short as the "u" of cycles:u. */
+#define MODIFIERS_MAX 4
+
+const char *profile_value_title(const struct profile *profile)
+{
+	const char *title = profile->event, *colon = strchr(title, ':');
+
+	if (strlen(title) > VALUE_TITLE_MAX && colon && strlen(colon + 1) > MODIFIERS_MAX)
+		title = colon + 1;
+	if (!*title || strlen(title) > VALUE_TITLE_MAX)
+		return unit_words(profile->unit)->title;
+	return title;
 }

@@ -53,7 +53,38 @@ const char *state_key(unsigned int state);
 int state_parse(const char *key);
 /* "ffi", "helper" and so on; "" for none. */
 const char *detail_key(enum vmtop_detail detail);
-/* "samples", "bytes", "calls" or "events". */
-const char *unit_name(enum unit unit);
+
+/* How a unit is spoken of. */
+struct unit_words {
+	const char *name;   /* "samples", "bytes", "calls" or "events" */
+	const char *title;  /* of a column */
+	const char *figure; /* of the total, on the screen */
+	enum unit item;	    /* what is taken, lost or missing: samples, or else events */
+};
+
+const struct unit_words *unit_words(enum unit unit);
+
+static inline const char *unit_name(enum unit unit)
+{
+	return unit_words(unit)->name;
+}
+
+/* The unit of profile->lost, and its name, as in "No samples". */
+static inline enum unit profile_item(const struct profile *profile)
+{
+	return unit_words(profile->unit)->item;
+}
+
+static inline const char *profile_items(const struct profile *profile)
+{
+	return unit_name(profile_item(profile));
+}
+
+/* The event's name, or else the unit's. Two profiles merge and compare if they count alike. */
+const char *profile_counts(const struct profile *profile);
+bool profiles_count_alike(const struct profile *a, const struct profile *b);
+
+/* The title of a column of values: the event's name where that is short, or else the unit's. */
+const char *profile_value_title(const struct profile *profile);
 
 #endif

@@ -27,7 +27,7 @@ static inline double profile_lost_percent(const struct profile *profile)
 /* A lost count of bytes or calls could have been of any size, so there even one is too many. */
 static inline bool profile_lost_too_much(const struct profile *profile)
 {
-	if (profile->unit != UNIT_SAMPLES)
+	if (unit_is_probed(profile->unit))
 		return profile->lost;
 	return profile_lost_percent(profile) > LOST_PERCENT_MAX;
 }

@@ -49,11 +49,11 @@ static bool check_alike(const struct merge_part *first, const struct merge_part 
 {
 	const struct profile *a = first->profile, *b = other->profile;
 
-	if (a->unit != b->unit)
+	if (!profiles_count_alike(a, b))
 		return fail(
 			error,
 			"cannot merge %s, which counts %s, with %s, which counts %s: read them one at a time",
-			first->name, unit_name(a->unit), other->name, unit_name(b->unit));
+			first->name, profile_counts(a), other->name, profile_counts(b));
 	if (a->wall != b->wall)
 		return fail(
 			error,
@@ -262,6 +262,17 @@ static void merge_backend(struct profile *to, const char *backend)
 		to->backend = profile_text(to, *to->backend ? both : backend);
 }
 
+/* Each stack of events has its own weight, so parts that were sampled differently just add up. */
+static void merge_pace(struct profile *to, const struct profile *from)
+{
+	if (to->unit != UNIT_EVENTS)
+		return;
+	if (to->frequency != from->frequency)
+		to->frequency = 0;
+	if (to->event_period != from->event_period)
+		to->event_period = 0;
+}
+
 static double scale_to(struct profile *to, const struct merge_part *part)
 {
 	double from_ns = (double)period_of(part->profile), to_ns = (double)period_of(to);
@@ -309,6 +320,7 @@ static bool append_part(struct profile *to, const struct merge_part *part, GHash
 	merger.copier = copier_new(to, from, from->zones, NULL);
 	merger.pids = g_hash_table_new(NULL, NULL);
 	merge_backend(to, from->backend);
+	merge_pace(to, from);
 	for_each_process(process, from)
 		merge_process(&merger, process);
 	merge_samples(&merger);

@@ -4,7 +4,10 @@
 #include "screen/watch.h"
 
 #include "profile/at_least.h"
+#include "profile/events/events.h"
 #include "view/tables.h"
+
+#include <math.h>
 
 const char *format_clock(char text[FIGURE_SIZE], uint32_t ms)
 {
@@ -83,6 +86,8 @@ static void describe_target(struct vitals *vitals, const struct watch *watch,
 
 static char *describe_backend(const struct profile *profile)
 {
+	if (profile->unit == UNIT_EVENTS)
+		return g_strdup_printf("%s %s", profile->backend, profile->event);
 	if (!profile->frequency || profile->unit != UNIT_SAMPLES)
 		return g_strdup(profile->backend);
 	return g_strdup_printf("%s %u Hz%s", profile->backend, profile->frequency,
@@ -102,13 +107,24 @@ static char *describe_span(const struct selection *selection)
 		       g_strdup("totals");
 }
 
+/* Adds the rate, and the samples if there are fewer of them than events. Returns the next figure. */
+static struct vital *add_event_figures(struct vital *figure, const struct selection *selection)
+{
+	double seconds = selection_rate_seconds(selection), draws = selection_draws(selection);
+
+	if (seconds > 0)
+		*figure++ = (struct vital){
+			"Rate", g_strconcat(RATE_TEXT(selection->total.value, seconds), "/s", NULL)
+		};
+	if (isfinite(draws))
+		*figure++ = (struct vital){ "Samples",
+					    g_strdup(COUNT_TEXT(selection_samples(selection))) };
+	return figure;
+}
+
 void vitals_read(struct vitals *vitals, const struct watch *watch,
 		 const struct selection *selection)
 {
-	static const char *const counted[] = {
-		[UNIT_SAMPLES] = "Samples", [UNIT_BYTES] = "Allocated", [UNIT_CALLS] = "Calls",
-		[UNIT_EVENTS] = "Events"
-	};
 	const struct profile *profile = selection->profile;
 	uint64_t heap = heap_size_before(selection, selection->to_ms + UINT64_C(1));
 	uint64_t total = selection->total.value;
@@ -120,13 +136,15 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 	describe_target(vitals, watch, selection);
 	vitals->backend = describe_backend(profile);
 	vitals->span = describe_span(selection);
-	if (cpu >= 0)
+	if (cpu >= 0 && profile->unit != UNIT_EVENTS)
 		*figure++ = (struct vital){ "CPU", g_strdup_printf("%.0f%%", cpu) };
 	if (heap && heap != NO_CELL)
 		*figure++ = (struct vital){ "Heap", g_strdup(BYTES_TEXT(heap)) };
-	*figure++ = (struct vital){ counted[profile->unit],
+	*figure++ = (struct vital){ unit_words(profile->unit)->figure,
 				    g_strconcat(profile_count_prefix(profile),
 						VALUE_TEXT(profile->unit, total), NULL) };
+	if (profile->unit == UNIT_EVENTS)
+		figure = add_event_figures(figure, selection);
 	if (selection_freed(selection, &freed))
 		*figure++ = (struct vital){ "Freed", g_strdup(BYTES_TEXT(freed)) };
 	*figure++ = (struct vital){ "Lost", g_strdup(COUNT_TEXT(profile->lost)),
@@ -158,7 +176,7 @@ char *why_empty(const struct watch *watch, const struct selection *selection, co
 			"No VM yet in %s: it shows here as soon as one starts. Other users' processes need sudo.",
 			watch->name);
 	if (watch_running(watch) && profile->duration_ms < 500)
-		return g_strdup("Waiting for the first samples.");
+		return g_strdup_printf("Waiting for the first %s.", profile_items(profile));
 	if (watch_running(watch) && !selection->unfiltered && counts_cpu)
 		return g_strdup(
 			"Idle: no samples. Only time on the CPU counts; --wall counts waiting too, and vmtop dump shows where each VM is.");

@@ -18,6 +18,12 @@ enum family {
 	WAITING,
 	ALLOCATED,
 	CALLS,
+	EVENTS,
+	ZONE_EVENTS,
+	ROUTE_EVENTS,
+	TAKEN_EVENTS,
+	INCOMPLETE_EVENTS,
+	LOST_EVENTS,
 	SAMPLES,
 	INCOMPLETE,
 	APPROXIMATE,
@@ -39,6 +45,14 @@ static const struct {
 	[WAITING] = { "vmtop_waiting_seconds_total", "Time that threads spent off the CPU." },
 	[ALLOCATED] = { "vmtop_allocated_bytes_total", "Bytes allocated." },
 	[CALLS] = { "vmtop_calls_total", "Function calls." },
+	[EVENTS] = { "vmtop_events_total", "Events of perf's, by VM state." },
+	[ZONE_EVENTS] = { "vmtop_zone_events_total",
+			  "Events by innermost zone, or group, and VM state." },
+	[ROUTE_EVENTS] = { "vmtop_route_events_total", "Events by request path." },
+	[TAKEN_EVENTS] = { "vmtop_taken_events_total", "Events at which a stack was taken." },
+	[INCOMPLETE_EVENTS] = { "vmtop_incomplete_events_total",
+				"Events whose stack could not be read whole." },
+	[LOST_EVENTS] = { "vmtop_lost_events_total", "Events that no stack stands for." },
 	[SAMPLES] = { "vmtop_samples_total", "Samples taken." },
 	[INCOMPLETE] = { "vmtop_incomplete_samples_total",
 			 "Samples whose stack could not be read whole." },
@@ -49,6 +63,19 @@ static const struct {
 	[HEAP] = { "vmtop_heap_bytes", "The size of the VM heaps." },
 	[TRACES] = { "vmtop_traces", "Compiled traces." },
 };
+
+/* CPU time and events are divided in the same ways, each under names of its own. */
+struct division {
+	enum family by_state, by_zone, by_route;
+};
+
+static const struct division *division_of(const struct profile *profile)
+{
+	static const struct division cpu = { CPU, ZONE_CPU, ROUTE_CPU };
+	static const struct division events = { EVENTS, ZONE_EVENTS, ROUTE_EVENTS };
+
+	return profile->unit == UNIT_EVENTS ? &events : &cpu;
+}
 
 struct readings {
 	uint64_t values[GAUGE_KINDS];
@@ -142,6 +169,12 @@ static char *command_labels(struct metrics *metrics, const struct profile_proces
 				  process->command);
 }
 
+/* Returns @labels with the event added, if the profile counts one. */
+static char *with_event(const char *labels, const struct profile *profile)
+{
+	return *profile->event ? with_label(labels, "event", profile->event) : g_strdup(labels);
+}
+
 static void add_by_state(struct metrics *metrics, enum family family, const char *labels,
 			 unsigned int state, double amount)
 {
@@ -155,29 +188,32 @@ static void add_bucket(struct metrics *metrics, const struct selection *selectio
 {
 	const struct profile *profile = selection->profile;
 	const struct labels *labels = &bucket->labels;
+	const struct division *division = division_of(profile);
 	double value = (double)bucket->value;
-	double seconds = value * (double)profile->period_ns / NSEC_PER_SEC;
-	g_autofree char *command =
+	g_autofree char *process =
 		command_labels(metrics, profile_find_process(profile, labels->pid));
+	g_autofree char *command = with_event(process, profile);
 	g_autofree char *zone =
 		with_bounded_label(metrics->zones, METRICS_MAX_NAMES, command, "zone",
 				   selection_zone_at(selection, labels->zone)->name);
 	g_autofree char *route = NULL;
 
-	if (profile->unit != UNIT_SAMPLES) {
+	if (unit_is_probed(profile->unit)) {
 		add(metrics, profile->unit == UNIT_BYTES ? ALLOCATED : CALLS, zone, value);
 		return;
 	}
-	if (labels->flags & LABEL_WAITING) {
-		add(metrics, WAITING, zone, seconds);
+	if (profile->unit == UNIT_SAMPLES)
+		value = value * (double)profile->period_ns / NSEC_PER_SEC;
+	if (profile->unit == UNIT_SAMPLES && labels->flags & LABEL_WAITING) {
+		add(metrics, WAITING, zone, value);
 		return;
 	}
-	add_by_state(metrics, CPU, command, labels->state, seconds);
-	add_by_state(metrics, ZONE_CPU, zone, labels->state, seconds);
+	add_by_state(metrics, division->by_state, command, labels->state, value);
+	add_by_state(metrics, division->by_zone, zone, labels->state, value);
 	if (labels->route) {
 		route = with_bounded_label(metrics->routes, METRICS_MAX_NAMES, command, "route",
 					   profile_route_at(profile, labels->route));
-		add(metrics, ROUTE_CPU, route, seconds);
+		add(metrics, division->by_route, route, value);
 	}
 }
 
@@ -222,15 +258,35 @@ static void set_gauges(struct metrics *metrics, const struct profile *profile)
 		const struct readings *readings =
 			g_hash_table_lookup(metrics->readings, GUINT_TO_POINTER(process->pid));
 		g_autofree char *command = command_labels(metrics, process);
+		g_autofree char *counted = with_event(command, profile);
 
 		/* A state that never occurs has a share of 0, not a missing one. */
-		for (int state = 0; profile->unit == UNIT_SAMPLES && state < VMTOP_STATES; state++)
-			add_by_state(metrics, CPU, command, state, 0);
+		for (int state = 0; !unit_is_probed(profile->unit) && state < VMTOP_STATES; state++)
+			add_by_state(metrics, division_of(profile)->by_state, counted, state, 0);
 		add(metrics, PROCESSES, command, !!readings);
 		if (readings && readings->known[GAUGE_HEAP_BYTES])
 			add(metrics, HEAP, command, (double)readings->values[GAUGE_HEAP_BYTES]);
 		if (readings && readings->known[GAUGE_TRACES])
 			add(metrics, TRACES, command, (double)readings->values[GAUGE_TRACES]);
+	}
+}
+
+static void add_totals(struct metrics *metrics, const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+	g_autofree char *event = with_event("", profile);
+
+	if (profile->unit == UNIT_EVENTS) {
+		add(metrics, TAKEN_EVENTS, event, (double)selection->total.objects);
+		add(metrics, INCOMPLETE_EVENTS, event, (double)selection->incomplete);
+		add(metrics, LOST_EVENTS, event, (double)profile->lost);
+		return;
+	}
+	add(metrics, LOST, "", (double)profile->lost);
+	if (profile->unit == UNIT_SAMPLES) {
+		add(metrics, SAMPLES, "", (double)selection->total.value);
+		add(metrics, INCOMPLETE, "", (double)selection->incomplete);
+		add(metrics, APPROXIMATE, "", (double)selection->approximate);
 	}
 }
 
@@ -247,12 +303,7 @@ void metrics_add(struct metrics *metrics, const struct selection *selection)
 	set_gauges(metrics, profile);
 	for_each_bucket(bucket, selection)
 		add_bucket(metrics, selection, bucket);
-	add(metrics, LOST, "", (double)profile->lost);
-	if (profile->unit == UNIT_SAMPLES) {
-		add(metrics, SAMPLES, "", (double)selection->total.value);
-		add(metrics, INCOMPLETE, "", (double)selection->incomplete);
-		add(metrics, APPROXIMATE, "", (double)selection->approximate);
-	}
+	add_totals(metrics, selection);
 }
 
 char *metrics_text(struct metrics *metrics)
@@ -270,10 +321,12 @@ char *metrics_text(struct metrics *metrics)
 				name, g_str_has_suffix(name, "_total") ? "counter" : "gauge");
 		for (; node; node = g_tree_node_next(node)) {
 			const char *labels = g_tree_node_key(node);
+			double value = *(double *)g_tree_node_value(node);
 
-			g_string_append_printf(text, "%s%s%s%s %.12g\n", name, *labels ? "{" : "",
-					       labels, *labels ? "}" : "",
-					       *(double *)g_tree_node_value(node));
+			g_string_append_printf(text, "%s%s%s%s ", name, *labels ? "{" : "", labels,
+					       *labels ? "}" : "");
+			/* A count of cycles has more than 12 digits within minutes. */
+			g_string_append_printf(text, value < 1e12 ? "%.12g\n" : "%.0f\n", value);
 		}
 	}
 	return g_string_free(text, FALSE);

@@ -12,6 +12,7 @@ struct table *table_new(const char *key, const char *title, const struct column 
 
 	table->key = key;
 	table->title = title;
+	table->value_title = "";
 	table->columns = columns;
 	while (columns[table->column_count].key)
 		table->column_count++;
@@ -87,8 +88,7 @@ bool table_shows(const struct table *table, unsigned int column, enum column_fla
 
 const char *table_title(const struct table *table, unsigned int column)
 {
-	static const char *const units[] = { "Samples", "Bytes", "Calls", "Events" };
-	const char *title = table->columns[column].title ?: units[table->unit];
+	const char *title = table->columns[column].title ?: table->value_title;
 	g_autofree char *divided = NULL;
 
 	if (!table_divides(table, column))

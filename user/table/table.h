@@ -41,11 +41,13 @@ enum column_flag {
 	UNLESS_CALLS = 1 << 5,
 	IF_PROCESSES = 1 << 6, /* people see it only where there are several processes */
 	IF_UNKNOWN = 1 << 7,   /* only where some samples have a state and some have none */
+	IF_EVENTS = 1 << 8,    /* only where perf's events are counted */
+	IF_COUNTED = 1 << 9,   /* likewise for people, but programs always get it */
 };
 
 struct column {
 	const char *key;   /* in JSON and CSV, and for --sort */
-	const char *title; /* NULL for the name of the profile's unit */
+	const char *title; /* NULL for the table's value_title */
 	enum column_kind kind;
 	unsigned int flags;
 };
@@ -82,6 +84,8 @@ struct table {
 
 	uint64_t whole; /* what shares are of, and a full bar stands for */
 	enum unit unit;
+	const char *value_title;
+	double seconds;	     /* what a rate of events is over; 0 leaves rates blank */
 	double per;	     /* people see values divided by this, unless it is 0 */
 	unsigned int limit;  /* people see this many outermost rows, unless it is 0 */
 	int ms_decimals;     /* how finely people see COLUMN_MS */
@@ -151,6 +155,9 @@ char *table_cell_text(const struct table *table, const struct row *row, unsigned
 #define FIGURE_SIZE sizeof("18,446,744,073,709,551,615 samples")
 const char *format_value(char text[FIGURE_SIZE], enum unit unit, uint64_t value);
 const char *format_ratio(char text[FIGURE_SIZE], uint64_t value, double per);
+
+/* So many a second: "1,234" or "0.25". */
+#define RATE_TEXT(value, seconds) COST_TEXT(UNIT_EVENTS, false, (double)(value) / (seconds))
 
 /* A cost to about three digits: "12.3 ms" if it @is_time, or else "1.2 KiB" or "0.25". */
 #define COST_TEXT(unit, is_time, cost) format_cost((char[FIGURE_SIZE]){}, unit, is_time, cost)

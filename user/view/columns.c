@@ -2,6 +2,10 @@
 /* Makes tables that suit a selection, and fills the runs of columns that many of them share. */
 #include "view/view.h"
 
+#include "profile/events/events.h"
+
+#include <math.h>
+
 struct table *view_table(const struct selection *selection, const char *key, const char *title,
 			 const struct column *columns)
 {
@@ -10,6 +14,8 @@ struct table *view_table(const struct selection *selection, const char *key, con
 
 	table->whole = selection->total.value;
 	table->unit = profile->unit;
+	table->value_title = profile_value_title(profile);
+	table->seconds = selection_rate_seconds(selection);
 	if (!profile->wall)
 		table->unmet |= IF_WALL;
 	if (!selection->has_states)
@@ -20,14 +26,19 @@ struct table *view_table(const struct selection *selection, const char *key, con
 		table->unmet |= IF_BYTES;
 	if (profile->unit == UNIT_CALLS)
 		table->unmet |= UNLESS_CALLS;
+	if (profile->unit != UNIT_EVENTS) {
+		table->unmet |= IF_EVENTS;
+		table->hidden |= IF_COUNTED;
+	}
 	return table;
 }
 
 void fill_tally_cells(const struct table *table, struct row *row, unsigned int first)
 {
-	row->cells[first].integer = row->tally.objects;
-	row->cells[first + 1].integer = row->tally.waiting;
-	row->cells[first + 2].number = percent(row->tally.waiting, table->whole);
+	row->cells[first].number = table->seconds > 0 ? row->tally.value / table->seconds : NAN;
+	row->cells[first + 1].integer = row->tally.objects;
+	row->cells[first + 2].integer = row->tally.waiting;
+	row->cells[first + 3].number = percent(row->tally.waiting, table->whole);
 }
 
 void fill_share_cells(const struct table *table, struct row *row, unsigned int first)

@@ -5,6 +5,7 @@
  */
 #include "profile/runtime_info.h"
 #include "view/jit/jit.h"
+#include "view/tables.h"
 
 #include <string.h>
 
@@ -18,6 +19,7 @@
 #define COLLECTOR_MIN 20
 #define WAITING_MIN 20
 #define HOST_MIN 50
+#define LINE_MIN 20
 
 struct finding {
 	double share;
@@ -34,8 +36,10 @@ struct findings {
 static void add_finding(struct findings *findings, uint64_t value, char *sentence)
 {
 	struct finding finding = { percent(value, findings->whole) };
+	bool of_events = findings->selection->profile->unit == UNIT_EVENTS;
 
-	finding.sentence = g_strdup_printf("%.0f%% %s", finding.share, sentence);
+	finding.sentence = g_strdup_printf("%.0f%% %s%s", finding.share,
+					   of_events ? "of the events are " : "", sentence);
 	g_array_append_val(findings->list, finding);
 	g_free(sentence);
 }
@@ -194,6 +198,24 @@ static void find_host(struct findings *findings)
 		    has_stacks ? "" : ": --native shows its functions");
 }
 
+/* Which line makes the events is the first question, and the screen's first page has no lines. */
+static void find_lines(struct findings *findings)
+{
+	g_autoptr(table_t) lines = lines_table(findings->selection);
+	int label = table_column(lines, "label"), function = table_column(lines, "function");
+
+	for_each_row(row, lines) {
+		const union cell *cells = row->cells;
+		bool is_line = cells[table_column(lines, "line")].integer && cells[function].text;
+
+		if (!reaches(findings, row->tally.value, LINE_MIN))
+			break;
+		if (is_line)
+			add(findings, row->tally.value, "at %s, in %s.", cells[label].text,
+			    cells[function].text);
+	}
+}
+
 static int compare_findings(const void *left, const void *right)
 {
 	const struct finding *a = left, *b = right;
@@ -203,10 +225,26 @@ static int compare_findings(const void *left, const void *right)
 
 static bool can_find(const struct selection *selection)
 {
-	if (selection->profile->unit != UNIT_SAMPLES || !selection->has_states)
+	if (unit_is_probed(selection->profile->unit) || !selection->has_states)
 		return false;
-	return selection->total.value >= SAMPLES_MIN &&
-	       !profile_runtime_without(selection->profile, RUNTIME_JIT);
+	return selection->total.value >= SAMPLES_MIN && selection_draws(selection) >= SAMPLES_MIN;
+}
+
+static void find_all(struct findings *findings)
+{
+	const struct profile *profile = findings->selection->profile;
+
+	if (profile->unit == UNIT_EVENTS)
+		find_lines(findings);
+	if (profile_runtime_without(profile, RUNTIME_JIT))
+		return;
+	/* Compiling code saves time, but it would make the same system calls and touch as much. */
+	if (profile->unit == UNIT_SAMPLES)
+		find_uncompiled(findings);
+	find_collector(findings);
+	find_waiting(findings);
+	find_starved(findings);
+	find_host(findings);
 }
 
 static void summarise_findings(struct report *report)
@@ -218,13 +256,8 @@ static void summarise_findings(struct report *report)
 	json_t *json = json_array();
 
 	compiler_alarms(report);
-	if (can_find(selection)) {
-		find_uncompiled(&findings);
-		find_collector(&findings);
-		find_waiting(&findings);
-		find_starved(&findings);
-		find_host(&findings);
-	}
+	if (can_find(selection))
+		find_all(&findings);
 	g_array_sort(list, compare_findings);
 	for_each_item(const struct finding, finding, list)
 		report_add_sentence(report, finding->sentence);

@@ -4,8 +4,10 @@
 #include "base/text.h"
 #include "profile/lost.h"
 #include "profile/at_least.h"
+#include "profile/events/events.h"
 #include "view/tables.h"
 
+#include <math.h>
 #include <string.h>
 
 const char *format_amount(char text[FIGURE_SIZE], enum unit unit, uint64_t value)
@@ -54,13 +56,22 @@ static char *sampling_line(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
 	GString *line = g_string_new(profile_count_prefix(profile));
+	double seconds = selection_rate_seconds(selection);
+	bool of_events = profile->unit == UNIT_EVENTS;
 
 	g_string_append(line, AMOUNT_TEXT(profile->unit, selection->total.value));
+	if (of_events)
+		g_string_append_printf(line, " of %s", profile->event);
 	if (profile->unit == UNIT_BYTES && selection->total.objects)
 		g_string_append_printf(line, " (%s objects)", COUNT_TEXT(selection->total.objects));
 	if (selection->to_ms > selection->from_ms)
 		g_string_append_printf(line, " in %.2f s",
 				       (selection->to_ms - selection->from_ms) / 1000.0);
+	if (seconds > 0)
+		g_string_append_printf(line, " (%s a second)",
+				       RATE_TEXT(selection->total.value, seconds));
+	if (of_events && selection_thinning(selection).is_exact)
+		g_string_append(line, ", exact");
 	if (profile->frequency && profile->unit == UNIT_SAMPLES)
 		g_string_append_printf(line, " at %u Hz", profile->frequency);
 	if (*profile->backend)
@@ -75,11 +86,27 @@ static char *sampling_line(const struct selection *selection)
 	if (selection->total.runnable)
 		g_string_append_printf(line, " (%.1f%% for a CPU)",
 				       percent(selection->total.runnable, selection->total.value));
-	if (profile_lost_too_much(profile))
+	/* A count of events is read to its last digit, so any loss shows. */
+	if (of_events || profile_lost_too_much(profile))
 		append_count(line, profile->lost, "lost");
 	append_count(line, selection->incomplete, "incomplete");
 	append_count(line, selection->approximate, "approximate");
 	return g_string_free(line, FALSE);
+}
+
+/* NULL unless some of the selected events were not taken, but estimated. */
+static char *thinning_line(const struct selection *selection)
+{
+	double draws;
+
+	if (selection->profile->unit != UNIT_EVENTS || !selection->total.value)
+		return NULL;
+	draws = selection_draws(selection);
+	if (isinf(draws))
+		return NULL;
+	return g_strdup_printf("Estimated from %s: a share may be out by %.1f points",
+			       AMOUNT_TEXT(UNIT_SAMPLES, selection_samples(selection)),
+			       CLAMP(SHARE_MARGIN(draws), 0.1, 100));
 }
 
 static char *filter_line(const struct selection *selection, const char *filter)
@@ -113,11 +140,14 @@ char **report_heading(const struct report *report)
 	const struct selection *selection = report->selection;
 	g_autofree char *filter = filter_describe(&selection->filter);
 	GPtrArray *lines = g_ptr_array_new();
+	char *thinned = thinning_line(selection);
 	uint64_t freed;
 
 	if (selection->profile->processes->len)
 		g_ptr_array_add(lines, target_line(selection->profile));
 	g_ptr_array_add(lines, sampling_line(selection));
+	if (thinned)
+		g_ptr_array_add(lines, thinned);
 	if (selection_freed(selection, &freed))
 		g_ptr_array_add(lines,
 				g_strdup_printf("%s freed%s", BYTES_TEXT(freed),

@@ -55,6 +55,7 @@ struct table *routes_table(const struct selection *selection)
 		if (route_is_unread(profile, route)) {
 			unread = route;
 			table->whole -= tallies[route].value;
+			table->seconds = 0;
 		}
 	}
 	for (guint route = 0; route < profile->routes->len; route++) {

@@ -305,15 +305,15 @@ static bool check_missing(const struct rule *rule, const struct selection *selec
 	range->least = may_not ? percent(narrow.surely, narrow.surely + may_not) : 100;
 	range->most = percent(may_count, may_count + narrow.never);
 	/* A lost count of bytes or calls could have been of any size. */
-	if (profile->lost && profile->unit != UNIT_SAMPLES)
+	if (profile->lost && unit_is_probed(profile->unit))
 		*range = (struct range){ 0, 100 };
 	if (is_settled(rule, *range))
 		return true;
 	return fail(
 		error,
 		"--fail-if '%s' cannot be judged: with %s lost and %s incomplete, %s may be anything from %.2f%% to %.2f%%; move the limit out of that range, or see what the report's notes and [incomplete] rows blame",
-		rule->text, AMOUNT_TEXT(UNIT_SAMPLES, profile->lost),
-		AMOUNT_TEXT(profile->unit, incomplete), rule->name, range->least, range->most);
+		rule->text, LOST_TEXT(profile), AMOUNT_TEXT(profile->unit, incomplete), rule->name,
+		range->least, range->most);
 }
 
 /* An end of Wilson's interval for a share of @samples: the lower one if @z is negative. */
@@ -331,20 +331,21 @@ static double interval_end(double share, double samples, double z)
 static bool check_enough(const struct rule *rule, const struct selection *selection,
 			 struct range range, GError **error)
 {
-	uint64_t samples = selection->total.value;
+	double samples = selection_draws(selection);
 
-	if (selection->profile->unit != UNIT_SAMPLES || samples >= FEW_SAMPLES)
+	if (samples >= FEW_SAMPLES)
 		return true;
-	range.least = interval_end(range.least, (double)samples, -STANDARD_ERRORS);
-	range.most = interval_end(range.most, (double)samples, STANDARD_ERRORS);
+	range.least = interval_end(range.least, samples, -STANDARD_ERRORS);
+	range.most = interval_end(range.most, samples, STANDARD_ERRORS);
 	if (samples >= RULE_MIN_SAMPLES && is_settled(rule, range))
 		return true;
 	return fail(
 		error,
-		"too few samples to judge --fail-if '%s': with only %s, %s may be anything from %.0f%% to %.0f%%; sample for longer, or raise -F",
-		rule->text, AMOUNT_TEXT(UNIT_SAMPLES, samples), rule->name,
+		"too few samples to judge --fail-if '%s': with only %s, %s may be anything from %.0f%% to %.0f%%; %s",
+		rule->text, AMOUNT_TEXT(UNIT_SAMPLES, selection_samples(selection)), rule->name,
 		samples < RULE_MIN_SAMPLES ? 0 : floor(range.least),
-		samples < RULE_MIN_SAMPLES ? 100 : ceil(range.most));
+		samples < RULE_MIN_SAMPLES ? 100 : ceil(range.most),
+		more_draws_remedy(selection->profile));
 }
 
 bool rule_judge(const struct rule *rule, const struct selection *selection, struct verdict *verdict,
@@ -356,8 +357,8 @@ bool rule_judge(const struct rule *rule, const struct selection *selection, stru
 	if (!selection->total.value)
 		return fail(
 			error,
-			"no samples, so --fail-if '%s' cannot be judged: check the target and the filters",
-			rule->text);
+			"no %s, so --fail-if '%s' cannot be judged: check the target and the filters",
+			profile_items(selection->profile), rule->text);
 	if (!rule_check(rule, selection, error) || !check_missing(rule, selection, &range, error) ||
 	    !check_enough(rule, selection, range, error))
 		return false;

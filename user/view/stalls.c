@@ -264,6 +264,10 @@ static bool build_stalls(struct report *report, GError **error)
 	bool has_times = profile->ticks->len && selection_period_ms(selection);
 	bool has_cpu_states = profile->unit == UNIT_SAMPLES && selection->has_states;
 
+	if (profile->unit == UNIT_EVENTS)
+		return misuse(
+			error,
+			"--view stalls needs samples of time, and events say nothing of the time between them: use --view timeline, or leave out --event");
 	if (!has_cpu_states || (profile->buckets->len && !has_times))
 		return fail(
 			error,

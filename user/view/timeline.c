@@ -5,6 +5,8 @@
  */
 #include "view/tables.h"
 
+#include "profile/events/events.h"
+
 #include <math.h>
 
 #define DEFAULT_STEPS 30
@@ -116,6 +118,17 @@ uint64_t heap_size_before(const struct selection *selection, uint64_t end_ms)
 	return g_hash_table_size(seen) ? sum : NO_CELL;
 }
 
+/* The first and the last step may lie partly outside the selection, and a rate must allow for it. */
+static double seconds_of_step(const struct selection *selection, uint64_t start_ms,
+			      uint32_t step_ms)
+{
+	uint64_t end_ms = MIN(start_ms + step_ms, selection->to_ms);
+
+	if (selection_rate_seconds(selection) <= 0)
+		return 0;
+	return (double)(end_ms - MAX(start_ms, selection->from_ms)) / 1000;
+}
+
 /* The shares in a row are of that step alone, so this changes table->whole. */
 static void fill_step(struct table *table, struct row *row)
 {
@@ -155,6 +168,7 @@ struct table *timeline_table(const struct selection *selection, uint32_t step_ms
 		uint64_t end_ms = i + 1 < table->rows->len ? row->subject + step_ms :
 							     selection->to_ms + UINT64_C(1);
 
+		table->seconds = seconds_of_step(selection, row->subject, step_ms);
 		fill_step(table, row);
 		row->cells[HEAP].integer = heap_size_before(selection, end_ms);
 		busiest = MAX(busiest, row->tally.value);
@@ -170,6 +184,12 @@ uint32_t timeline_steady_step(const struct selection *selection, unsigned int st
 
 	if (frequency && selection->profile->unit == UNIT_SAMPLES)
 		steps = CLAMP(span * frequency / 1000 / MIN_STEP_SAMPLES, 1, steps);
+	if (selection->profile->unit == UNIT_EVENTS) {
+		struct event_thinning thinning = selection_thinning(selection);
+
+		if (thinning.weight > 1)
+			steps = CLAMP(thinning.stacks / MIN_STEP_SAMPLES, 1, steps);
+	}
 	return timeline_step(selection, steps);
 }
 

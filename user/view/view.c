@@ -3,6 +3,7 @@
 #include "view/tables.h"
 
 #include "base/text.h"
+#include "profile/events/events.h"
 #include "profile/lost.h"
 
 #include <math.h>
@@ -69,7 +70,12 @@ char *selection_why_empty(const struct selection *selection, const char *filter)
 	const struct profile *profile = selection->profile;
 
 	if (*filter && profile->buckets->len)
-		return g_strdup_printf("No samples match the filter (%s).", filter);
+		return g_strdup_printf("No %s match the filter (%s).", profile_items(profile),
+				       filter);
+	if (profile->unit == UNIT_EVENTS && selection_thinning(selection).is_exact)
+		return g_strdup_printf("No %s events happened.", profile->event);
+	if (profile->unit == UNIT_EVENTS)
+		return g_strdup_printf("No %s events were sampled.", profile->event);
 	if (profile->unit != UNIT_SAMPLES || profile->wall || !profile->frequency)
 		return g_strdup("No samples were collected.");
 	return g_strdup(
@@ -85,8 +91,8 @@ static void note_untimed(struct report *report)
 	if (untimed && untimed < all)
 		report_note(
 			report,
-			"%.3g%% of the samples have no time, and are left out: times start at %.1f s.",
-			percent(untimed, all),
+			"%.3g%% of the %s have no time, and are left out: times start at %.1f s.",
+			percent(untimed, all), profile_items(profile),
 			g_array_index(profile->ticks, struct tick, 0).ms / 1000.0);
 }
 
@@ -100,6 +106,41 @@ static void note_approximate(struct report *report)
 			report,
 			"%.0f%% of the %s are in compiled code that could not be mapped, so they may belong to another line or to an inlined function.",
 			share, unit_name(selection->profile->unit));
+}
+
+double selection_draws(const struct selection *selection)
+{
+	if (selection->profile->unit == UNIT_EVENTS)
+		return selection_event_draws(selection);
+	return selection->profile->unit == UNIT_SAMPLES ? (double)selection->total.value : INFINITY;
+}
+
+uint64_t selection_samples(const struct selection *selection)
+{
+	const struct tally *total = &selection->total;
+
+	return selection->profile->unit == UNIT_EVENTS ? total->objects : total->value;
+}
+
+const char *more_draws_remedy(const struct profile *profile)
+{
+	return profile->event_period > 1 ? "sample for longer, or lower -c" :
+					   "sample for longer, or raise -F";
+}
+
+static void note_few_draws(struct report *report)
+{
+	const struct selection *selection = report->selection;
+	const struct profile *profile = selection->profile;
+	const char *remedy = more_draws_remedy(profile);
+	double draws = selection_draws(selection);
+
+	if (draws < FEW_SAMPLES)
+		report_note(
+			report,
+			"Too few samples to trust: with only %s, a share may be out by %.0f points. %c%s.",
+			AMOUNT_TEXT(UNIT_SAMPLES, selection_samples(selection)),
+			fmin(SHARE_MARGIN(draws), 100), g_ascii_toupper(*remedy), remedy + 1);
 }
 
 static void note_doubts(struct report *report)
@@ -116,22 +157,18 @@ static void note_doubts(struct report *report)
 			report_note(report, "%s", json_string_value(note));
 	if (!total)
 		report_add_note(report, selection_why_empty(selection, filter));
-	else if (profile->unit == UNIT_SAMPLES && total < FEW_SAMPLES)
-		report_note(
-			report,
-			"Too few samples to trust: with only %s, a share may be out by %.0f points. Sample for longer, or raise -F.",
-			AMOUNT_TEXT(profile->unit, total), 98 / sqrt((double)total));
+	else
+		note_few_draws(report);
 	if (selection->filter.from_ms || selection->filter.to_ms ||
 	    (report->view && report->view->reads_ticks))
 		note_untimed(report);
 	note_approximate(report);
 	if (profile_lost_too_much(profile))
 		report_note(report, "The sampler lost %s, which no figure here includes.",
-			    AMOUNT_TEXT(UNIT_SAMPLES, profile->lost));
+			    LOST_TEXT(profile));
 	else if (profile->lost && report->options.per)
 		report_note(report, "Figures per operation include their share of %s that %s lost.",
-			    AMOUNT_TEXT(UNIT_SAMPLES, profile->lost),
-			    profile->lost == 1 ? "was" : "were");
+			    LOST_TEXT(profile), profile->lost == 1 ? "was" : "were");
 }
 
 /* Lost time was spent on the operations too, so dividing by all of them would read low. */

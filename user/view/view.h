@@ -38,6 +38,7 @@ struct mode;
  * fewer samples than this, that is about 10 points or more.
  */
 #define FEW_SAMPLES 100
+#define SHARE_MARGIN(samples) (98 / sqrt(samples))
 
 struct view_options {
 	const char *sort;   /* a column's key, or NULL */
@@ -134,6 +135,15 @@ void report_add_note(struct report *report, char *note);
 /* A census as sentences and tables, listing @limit holders, or all for 0. It has no selection. */
 struct report *heap_report(const struct heap *heap, unsigned int limit);
 
+/* How many independent samples its shares rest on; INFINITY where totals are counted exactly. */
+double selection_draws(const struct selection *selection);
+
+/* How many samples were really taken, of time or of events. */
+uint64_t selection_samples(const struct selection *selection);
+
+/* What to do about too few of them, such as "sample for longer, or raise -F". */
+const char *more_draws_remedy(const struct profile *profile);
+
 /* As table_new(), with the unit, the whole and the optional columns that suit @selection. */
 struct table *view_table(const struct selection *selection, const char *key, const char *title,
 			 const struct column *columns);
@@ -142,12 +152,16 @@ struct table *view_table(const struct selection *selection, const char *key, con
 #define AMOUNT_TEXT(unit, value) format_amount((char[FIGURE_SIZE]){}, unit, value)
 const char *format_amount(char text[FIGURE_SIZE], enum unit unit, uint64_t value);
 
+/* As AMOUNT_TEXT(), for what a profile has lost: samples, or else events. */
+#define LOST_TEXT(profile) AMOUNT_TEXT(profile_item(profile), (profile)->lost)
+
 #define for_each_part(part, report) for_each_item(const struct report_part, part, (report)->parts)
 
 /* Runs of columns that many tables have, and the functions that fill their cells. */
 
 /* clang-format off */
 #define TALLY_COLUMNS \
+	{ "rate", "Per second", COLUMN_COST, IF_EVENTS }, \
 	{ "objects", "Objects", COLUMN_COUNT, IF_BYTES }, \
 	{ "waiting", "Waiting", COLUMN_VALUE, IF_WALL | FOR_PROGRAMS }, \
 	{ "waiting_share", "Waiting", COLUMN_PERCENT, IF_WALL }
@@ -174,7 +188,7 @@ const char *format_amount(char text[FIGURE_SIZE], enum unit unit, uint64_t value
 #define MIX_COLUMN { "states", "States", COLUMN_MIX, IF_STATES }
 /* clang-format on */
 
-#define TALLY_CELLS 3
+#define TALLY_CELLS 4
 #define SHARE_CELLS (2 + TALLY_CELLS)
 enum {
 	FUNCTION_LABEL,

@@ -18,6 +18,12 @@
 #define PPROF_THREAD "thread"
 #define PPROF_TRACE "trace"
 
+/*
+ * A file of events has two types: the event's name, and that name with this ending for the stacks
+ * that were taken. No type is then one of a CPU profile's or another event's, which pprof would merge.
+ */
+#define PPROF_TAKEN_SUFFIX "_taken"
+
 /* pprof's ValueType. A sample has one value of each type; our profile keeps only one of them. */
 struct pprof_type {
 	const char *type, *unit; /* such as "cpu" and "nanoseconds" */
@@ -27,6 +33,7 @@ struct pprof_type {
 struct pprof_choice {
 	int value;
 	int objects; /* or -1 */
+	bool is_event;
 };
 
 /* Chooses among @types, which is not empty, as pprof would. @preferred may be "". */
@@ -35,6 +42,9 @@ struct pprof_choice pprof_choose(const GArray *types, const char *preferred);
 /* Converts a profile whose values are of @type to an enum unit, with a note if that needs one. */
 void pprof_set_unit(struct profile *profile, const struct pprof_type *type,
 		    const struct pprof_type *period_type, uint64_t period);
+
+/* In place of that, for a choice that is_event. */
+void pprof_set_event(struct profile *profile, const struct pprof_type *type, uint64_t period);
 
 /* Writes the samples of a growing profile as they come, and their definitions at the end. */
 struct plain_writer;

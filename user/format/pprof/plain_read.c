@@ -322,6 +322,7 @@ static void take_sample(struct pprof *pprof, const void *message)
 static bool read_parts(struct pprof *pprof)
 {
 	struct profile *profile = pprof->profile;
+	const struct pprof_type *type;
 
 	if (!read_outline(pprof) ||
 	    !read_each(pprof, PPROF_SAMPLE_TYPE, &pb__value_type__descriptor, take_type) ||
@@ -339,9 +340,11 @@ static bool read_parts(struct pprof *pprof)
 	profile->start_ns = MAX((int64_t)pprof->scalars[PPROF_TIME], 0);
 	profile->duration_ms = CLAMP(
 		(int64_t)pprof->scalars[PPROF_DURATION] / (int64_t)NSEC_PER_MSEC, 0, G_MAXUINT32);
-	pprof_set_unit(profile,
-		       &g_array_index(pprof->types, struct pprof_type, pprof->choice.value),
-		       &pprof->period_type, pprof->scalars[PPROF_PERIOD]);
+	type = &g_array_index(pprof->types, struct pprof_type, pprof->choice.value);
+	if (pprof->choice.is_event)
+		pprof_set_event(profile, type, pprof->scalars[PPROF_PERIOD]);
+	else
+		pprof_set_unit(profile, type, &pprof->period_type, pprof->scalars[PPROF_PERIOD]);
 	return true;
 }
 

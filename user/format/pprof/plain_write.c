@@ -129,7 +129,7 @@ void plain_write_sample(struct plain_writer *writer, const struct profile *profi
 			1 + function_slot(bucket_function(profile, gain));
 	sample.location_id = locations;
 	sample.value = values;
-	if (profile->unit == UNIT_BYTES)
+	if (profile->unit == UNIT_BYTES || profile->unit == UNIT_EVENTS)
 		values[sample.n_value++] = (int64_t)gain->objects;
 	values[sample.n_value++] = (int64_t)gain->value;
 	if (writer->timed)
@@ -207,6 +207,12 @@ void plain_write_totals(struct plain_writer *writer, const struct profile *profi
 	if (profile->unit == UNIT_BYTES) {
 		types[part.n_sample_type++] = value_type(writer, "alloc_objects", "count");
 		types[part.n_sample_type++] = value_type(writer, "alloc_space", "bytes");
+	} else if (profile->unit == UNIT_EVENTS) {
+		g_autofree char *taken = g_strconcat(profile->event, PPROF_TAKEN_SUFFIX, NULL);
+
+		types[part.n_sample_type++] = value_type(writer, taken, "count");
+		types[part.n_sample_type++] = value_type(writer, profile->event, "count");
+		part.period = (int64_t)profile->event_period;
 	} else {
 		types[part.n_sample_type++] = value_type(writer, unit_name(profile->unit), "count");
 	}

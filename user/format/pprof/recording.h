@@ -13,8 +13,16 @@
 
 #include <stdio.h>
 
-/* Raised only by a change that an older reader would misread. */
-#define RECORDING_VERSION 1
+/*
+ * Raised only by a change that an older reader would misread, and a file has the lowest that can
+ * hold it. Version 2 adds UNIT_EVENTS, which a reader of version 1 would call damage.
+ */
+#define RECORDING_VERSION 2
+
+static inline uint32_t recording_version_for(const struct profile *profile)
+{
+	return profile->unit == UNIT_EVENTS ? 2 : 1;
+}
 
 /* How many consecutive numbers make up one item in each of a Record's flat lists. */
 enum {

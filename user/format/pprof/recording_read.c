@@ -67,6 +67,14 @@ static bool resolve(const struct replay *replay, enum table table, uint64_t in_f
 	return true;
 }
 
+/* Events have a name and no time, and nothing else has an event. */
+static bool event_is_valid(const Pb__Totals *totals)
+{
+	if (totals->unit != UNIT_EVENTS)
+		return !*totals->event && !totals->event_period;
+	return *totals->event && !totals->wall && totals->event_period <= PROFILE_MAX_TOTAL;
+}
+
 static bool read_totals(struct replay *replay, const Pb__Record *record)
 {
 	struct profile *profile = replay->profile;
@@ -76,12 +84,14 @@ static bool read_totals(struct replay *replay, const Pb__Record *record)
 		return true;
 	if (totals->unit >= UNITS || totals->lost > PROFILE_MAX_TOTAL || totals->start_ns < 0)
 		return false;
+	if (!event_is_valid(totals))
+		return false;
 	profile->unit = totals->unit;
-	profile->event = profile_text(profile, totals->unit == UNIT_EVENTS ? totals->event : "");
-	profile->event_period = MIN(totals->event_period, PROFILE_MAX_TOTAL);
+	profile->event = profile_text(profile, totals->event);
+	profile->event_period = totals->event_period;
 	profile->backend = profile_text(profile, totals->backend);
 	profile->frequency = totals->frequency;
-	profile->period_ns = totals->period_ns;
+	profile->period_ns = totals->unit == UNIT_EVENTS ? 0 : totals->period_ns;
 	profile->start_ns = totals->start_ns;
 	profile->duration_ms = totals->duration_ms;
 	profile->lost = totals->lost;

@@ -34,6 +34,7 @@ struct written_fact {
 struct recording {
 	struct wire_writer *wire;
 	struct plain_writer *plain;
+	bool has_version;
 	/* How much of the profile the file has. */
 	GArray *functions, *processes, *counts;
 	guint frames, stacks, zones, routes;
@@ -65,7 +66,6 @@ struct recording *recording_new(FILE *out)
 	recording->counts = g_array_new(FALSE, TRUE, sizeof(struct count));
 	recording->facts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	forget_profile(recording);
-	WRITE_RECORD(recording, .version = RECORDING_VERSION);
 	return recording;
 }
 
@@ -340,6 +340,9 @@ static void write_facts(struct recording *recording, const struct profile *profi
 bool recording_append(struct recording *recording, const struct profile *profile,
 		      enum recording_step step, GError **error)
 {
+	if (!recording->has_version)
+		WRITE_RECORD(recording, .version = recording_version_for(profile));
+	recording->has_version = true;
 	write_totals(recording, profile);
 	write_processes(recording, profile);
 	write_functions(recording, profile);

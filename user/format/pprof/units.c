@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Chooses one of a pprof file's value types, and converts it to samples, bytes or calls. */
+/* Chooses one of a pprof file's value types, and converts it to one of our units. */
 #include "base/clock.h"
+#include "format/format.h"
 #include "format/pprof/plain.h"
 
 #include <string.h>
@@ -32,12 +33,17 @@ struct pprof_choice pprof_choose(const GArray *types, const char *preferred)
 {
 	struct pprof_choice choice = { *preferred ? find_type(types, preferred) : -1, -1 };
 	const struct pprof_type *type;
+	g_autofree char *taken = NULL;
 
 	if (choice.value < 0)
 		choice.value = (int)types->len - 1;
 	type = type_at(types, choice.value);
+	taken = g_strconcat(type->type, PPROF_TAKEN_SUFFIX, NULL);
+	if (*type->type && !strcmp(type->unit, "count"))
+		choice.objects = find_type(types, taken);
+	choice.is_event = choice.objects >= 0;
 	/* Go's heap profiles pair alloc_space with alloc_objects, and inuse_ likewise. */
-	if (g_str_has_suffix(type->type, "space")) {
+	if (!choice.is_event && g_str_has_suffix(type->type, "space")) {
 		g_autofree char *name = g_strdup_printf(
 			"%.*sobjects", (int)(strlen(type->type) - strlen("space")), type->type);
 
@@ -78,6 +84,13 @@ static void note_meaning(struct profile *profile, const struct pprof_type *type,
 		type->type, type->unit, profile->unit == UNIT_BYTES ? "bytes" : "samples", step);
 
 	profile_note(profile, note);
+}
+
+void pprof_set_event(struct profile *profile, const struct pprof_type *type, uint64_t period)
+{
+	profile->unit = UNIT_EVENTS;
+	profile->event = profile_text(profile, type->type);
+	profile->event_period = period <= PROFILE_MAX_TOTAL ? period : 0;
 }
 
 void pprof_set_unit(struct profile *profile, const struct pprof_type *type,

@@ -151,8 +151,11 @@ static void draw(struct screen *screen, struct area area)
 	int height;
 
 	if (!own) {
-		area_paragraph(&area, ROLE_TEXT,
-			       "This function has no samples now: t shows totals, Esc goes back.");
+		g_autofree char *why = g_strdup_printf(
+			"This function has no %s now: t shows totals, Esc goes back.",
+			profile_items(screen->profile));
+
+		area_paragraph(&area, ROLE_TEXT, why);
 		return;
 	}
 	draw_summary(screen, area_line(&area));

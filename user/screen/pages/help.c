@@ -23,6 +23,34 @@ static void explain(enum role role, const char *term, const char *meaning)
 	}
 }
 
+static void explain_event_figures(const struct profile *profile)
+{
+	g_autofree char *events = g_strdup_printf("How often %s happened", profile->event);
+
+	explain(ROLE_STRONG, "Events", events);
+	explain(ROLE_STRONG, "Samples",
+		"The stacks that counts are estimated from. It is absent if every event was taken");
+	explain(ROLE_STRONG, "Self", "Events in the function itself");
+	explain(ROLE_STRONG, "Total", "Events in it and in all that it calls");
+	explain(ROLE_STRONG, "Bars", "As long as the share, and coloured by state");
+	explain(ROLE_STRONG, "Modules",
+		"Events in a file's own code, and in the builtins and C that it calls");
+	explain(ROLE_STRONG, "Lost", "Events that no stack stands for, since the start");
+	explain(ROLE_STRONG, "Incomplete", "Events whose stack could not be read whole");
+}
+
+static void explain_figures(void)
+{
+	explain(ROLE_STRONG, "Self", "Spent in the function itself");
+	explain(ROLE_STRONG, "Total", "Spent in it and in all that it calls");
+	explain(ROLE_STRONG, "Bars", "As long as the share, and coloured by state");
+	explain(ROLE_STRONG, "Modules",
+		"Spent in a file's own code, and in the builtins and C that it calls. Zones take the pane once there are any: see zones, under 9");
+	explain(ROLE_STRONG, "CPU", "The target's use, where 100% is one core");
+	explain(ROLE_STRONG, "Lost", "Samples that vmtop was too slow to read, since the start");
+	explain(ROLE_STRONG, "Incomplete", "Samples whose stack could not be read whole");
+}
+
 static void draw(struct screen *screen, struct area area)
 {
 	pager_begin(&pager, area);
@@ -42,16 +70,13 @@ static void draw(struct screen *screen, struct area area)
 	if (screen->selection->has_unknown)
 		explain(ROLE_SHADE + STATE_UNKNOWN, "# Unknown",
 			"vmtop could not tell; the stack says why");
-	explain(ROLE_SHADE + PART_WAITING, "w waiting", "Off the CPU, in any state");
+	if (screen->profile->unit != UNIT_EVENTS)
+		explain(ROLE_SHADE + PART_WAITING, "w waiting", "Off the CPU, in any state");
 	pager_title(&pager, "Figures");
-	explain(ROLE_STRONG, "Self", "Spent in the function itself");
-	explain(ROLE_STRONG, "Total", "Spent in it and in all that it calls");
-	explain(ROLE_STRONG, "Bars", "As long as the share, and coloured by state");
-	explain(ROLE_STRONG, "Modules",
-		"Spent in a file's own code, and in the builtins and C that it calls. Zones take the pane once there are any: see zones, under 9");
-	explain(ROLE_STRONG, "CPU", "The target's use, where 100% is one core");
-	explain(ROLE_STRONG, "Lost", "Samples that vmtop was too slow to read, since the start");
-	explain(ROLE_STRONG, "Incomplete", "Samples whose stack could not be read whole");
+	if (screen->profile->unit == UNIT_EVENTS)
+		explain_event_figures(screen->profile);
+	else
+		explain_figures();
 	if (!profile_runtime_without(screen->profile, RUNTIME_JIT))
 		explain(ROLE_STRONG, UNCERTAIN_MARK " in source", UNCERTAIN_MEANING);
 	pager_end(&pager);

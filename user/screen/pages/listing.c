@@ -17,6 +17,7 @@
 enum {
 	SELF,
 	TOTAL,
+	COUNT,
 	HEAT,
 	CALLEES,
 	LINE,
@@ -26,6 +27,7 @@ enum {
 
 static const struct column columns[] = { [SELF] = { "self_share", "Self", COLUMN_PERCENT },
 					 [TOTAL] = { "total_share", "Total", COLUMN_PERCENT },
+					 [COUNT] = { "self", NULL, COLUMN_VALUE, IF_EVENTS },
 					 [HEAT] = { "heat", "Heat", COLUMN_BAR },
 					 [CALLEES] = { "callees", "Callee", COLUMN_TEXT },
 					 [LINE] = { "line", "Line", COLUMN_ID },
@@ -66,6 +68,7 @@ static struct row *add_line(struct table *table, const struct listing *listing, 
 	struct row *row = table_add(table, line, NULL);
 
 	row->cells[SELF].number = row->cells[TOTAL].number = NAN;
+	row->cells[COUNT].integer = NO_CELL;
 	row->cells[LINE].integer = line ?: NO_CELL;
 	if (!line) {
 		row->cells[TEXT].text = "(line unknown)";
@@ -145,6 +148,7 @@ static int add_heat(struct table *table, const struct table *lines, const struct
 		if (!own && (!line || !isnan(row->cells[TOTAL].number)))
 			continue;
 		row->tally = sampled->tally;
+		row->cells[COUNT].integer = sampled->tally.value;
 		row->cells[SELF] = sampled->cells[self];
 		row->cells[TOTAL] = sampled->cells[total];
 		row->cells[CALLEES].text =

@@ -52,7 +52,7 @@ struct table *modules_table(const struct selection *selection)
 {
 	struct table *table = view_table(selection, NULL, "Modules", columns);
 
-	table->empty = "No samples.";
+	table->empty = table_text(table, "No %s.", profile_items(selection->profile));
 	for_each_bucket(bucket, selection) {
 		uint32_t function = owner_of(selection->profile, bucket);
 		const char *name = module_name(selection->labels, function);

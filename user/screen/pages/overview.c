@@ -40,7 +40,7 @@ static struct list zones = {
 static struct list functions = {
 	.verb = "Open",
 	.activate = function_open_row,
-	.columns = (const char *const[]){ "self_share", "total_share", "self", "objects",
+	.columns = (const char *const[]){ "self_share", "total_share", "self", "rate", "objects",
 					  "waiting_share", "label", "states", NULL },
 	.sort = "self_share",
 	.searched = true,
@@ -95,6 +95,8 @@ static void release(void)
 
 static void draw_zones_or_modules(struct screen *screen, struct area area)
 {
+	bool of_events = screen->profile->unit == UNIT_EVENTS;
+
 	if (modules.table) {
 		area_title(&area, "Modules", focused_list(screen) == &modules);
 		return screen_draw_list(screen, &modules, area);
@@ -104,11 +106,13 @@ static void draw_zones_or_modules(struct screen *screen, struct area area)
 	if (zones.table)
 		screen_draw_list(screen, &zones, area);
 	else if (!zoned->total.value)
-		area_paragraph(&area, ROLE_DIM, "No samples.");
+		area_paragraph(&area, ROLE_DIM, of_events ? "No events." : "No samples.");
 	else if (screen->watch->filter.group)
 		area_paragraph(&area, ROLE_DIM, "No file's path matches the groups' pattern.");
 	else
-		area_paragraph(&area, ROLE_DIM, "None among these samples.");
+		area_paragraph(&area, ROLE_DIM,
+			       of_events ? "None among these events." :
+					   "None among these samples.");
 }
 
 /* Side by side where there is room. A narrow terminal shows the one that has the focus. */

@@ -11,6 +11,9 @@ static const char *const main_columns[] = { "time",    "N_share", "I_share",	"C_
 					    "G_share", "J_share", "host_share", "unknown_share",
 					    "bar",     NULL };
 
+/* Of events, the count comes before the states, which the bar shows too. */
+static const char *const event_columns[] = { "time", "value", "rate", "bar", NULL };
+
 static struct list steps;
 static uint32_t step_ms;
 
@@ -25,8 +28,9 @@ static void draw(struct screen *screen, struct area area)
 		step_ms = timeline_steady_step(selection, MAX(area.height - TITLE_LINES, 1));
 		screen_fill(screen, &steps, timeline_table(selection, step_ms));
 	}
-	steps.columns =
-		area.width < WIDTH_FOR_ALL_COLUMNS && selection->has_states ? main_columns : NULL;
+	steps.columns = NULL;
+	if (area.width < WIDTH_FOR_ALL_COLUMNS && selection->has_states)
+		steps.columns = screen->profile->unit == UNIT_EVENTS ? event_columns : main_columns;
 	title = g_strdup_printf("Timeline, in steps of %g s", step_ms / 1000.0);
 	area_title(&area, steps.rows->len ? title : "Timeline", false);
 	list_draw(&steps, screen, area, false);

@@ -26,6 +26,7 @@
 #include "profile/lost.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Sampling alone makes a cost grow by more standard errors than this once in a hundred times. */
 #define STANDARD_ERRORS 2.33
@@ -57,10 +58,35 @@ static bool is_sampled_time(const struct diff *diff)
 	return diff->sides[AFTER]->profile->unit == UNIT_SAMPLES;
 }
 
-/* Bytes and calls for a given piece of work do not depend on how fast the machine is. */
+/* Whether all that is known of a part is how many draws fell into it, as with time and events. */
+static bool is_drawn(const struct diff *diff)
+{
+	return !unit_is_probed(diff->sides[AFTER]->profile->unit);
+}
+
+/*
+ * Bytes, calls and most events for a given piece of work do not depend on how fast the machine is.
+ * The processor's cycles and misses do, as time does.
+ */
 static bool depends_on_speed(const struct diff *diff)
 {
+	const char *event = diff->sides[AFTER]->profile->event;
+
+	if (strstr(event, "cycles") || strstr(event, "-misses"))
+		return true;
 	return is_sampled_time(diff) || diff->basis == BASIS_SECOND;
+}
+
+/* What shares are of. One side may have no events at all. */
+static double whole_of(const struct selection *selection)
+{
+	return (double)MAX(selection->unfiltered, 1);
+}
+
+/* The cost that one draw leaves to chance: a whole sample of time, and nothing of an exact event. */
+static double doubt_of_draw(const struct diff *diff, enum side side)
+{
+	return diff->prices[side] * (is_sampled_time(diff) ? 1 : diff->sampling[side].weight);
 }
 
 /* How long the machine was watched at work on one side; INFINITY if a file does not say. */
@@ -87,8 +113,8 @@ static struct estimate estimate(const struct diff *diff, enum side side,
 				const struct amount *amount)
 {
 	const struct sampling *sampling = &diff->sampling[side];
-	double whole = (double)diff->sides[side]->unfiltered, price = diff->prices[side];
-	double drawn = is_sampled_time(diff) ? amount->value : amount->estimated;
+	double whole = whole_of(diff->sides[side]), price = diff->prices[side];
+	double drawn = is_drawn(diff) ? amount->value : amount->estimated;
 	double share = amount->value / whole;
 	double variance = drawn * fmax(1 - drawn / whole, 0) * sampling->weight;
 
@@ -107,7 +133,7 @@ static struct estimate estimate(const struct diff *diff, enum side side,
 static struct estimate estimate_rest(const struct diff *diff, enum side side,
 				     const struct estimate *part)
 {
-	double whole = (double)diff->sides[side]->unfiltered;
+	double whole = whole_of(diff->sides[side]);
 	double cost = fmax(whole * diff->prices[side] - part->cost, 0);
 
 	return (struct estimate){ cost, part->of_share,
@@ -121,21 +147,37 @@ static struct estimate estimate_rest(const struct diff *diff, enum side side,
  */
 static double pooled_variance(const struct diff *diff, const struct estimate sides[SIDES])
 {
-	const double *prices = diff->prices;
-	double values = sides[BEFORE].cost / prices[BEFORE] + sides[AFTER].cost / prices[AFTER];
-	double pooled = values / (1 / prices[BEFORE] + 1 / prices[AFTER]), sum = 0;
+	double draws = 0, draws_for_each = 0, pooled, sum = 0;
 
+	for (int side = 0; side < SIDES; side++) {
+		double draw = diff->prices[side];
+
+		if (!is_sampled_time(diff))
+			draw += doubt_of_draw(diff, side);
+		draws += sides[side].cost / draw;
+		draws_for_each += 1 / draw;
+	}
+	pooled = draws / draws_for_each;
 	for (int side = 0; side < SIDES; side++) {
 		double own = sides[side].of_share + sides[side].of_total;
 
-		if (!is_sampled_time(diff))
+		if (!is_drawn(diff))
 			sum += own;
 		else if (sides[side].cost > 0)
 			sum += own * pooled / sides[side].cost;
 		else
-			sum += pooled * prices[side];
+			sum += pooled * doubt_of_draw(diff, side);
 	}
 	return sum;
+}
+
+/* The few lost events that amount_at_bound() lets pass may still all have been of one part. */
+static double cost_of_lost_events(const struct diff *diff, enum side side)
+{
+	const struct profile *profile = diff->sides[side]->profile;
+	double share = fmin(profile_lost_percent(profile), LOST_PERCENT_MAX) / 100;
+
+	return share * whole_of(diff->sides[side]) * diff->prices[side];
 }
 
 /* Samples come whole, which adds half of one for each side. */
@@ -143,15 +185,17 @@ static double sampling_margin(const struct diff *diff, double variance)
 {
 	double margin = STANDARD_ERRORS * sqrt(variance);
 
-	if (is_sampled_time(diff))
-		margin += (diff->prices[BEFORE] + diff->prices[AFTER]) / 2;
+	for (enum side side = 0; side < SIDES && is_drawn(diff); side++) {
+		margin += doubt_of_draw(diff, side) / 2;
+		if (!is_sampled_time(diff) && diff->sides[side]->profile->lost)
+			margin += cost_of_lost_events(diff, side);
+	}
 	return margin;
 }
 
 static double margin_between(const struct diff *diff, double variance, double a, double b)
 {
-	return fmax(sampling_margin(diff, variance),
-		    (diff_drift(diff) / 100 + ROUNDING) * fmin(a, b));
+	return fmax(sampling_margin(diff, variance), diff_drift(diff) / 100 * fmin(a, b));
 }
 
 /* Whether a part went no further in @direction than noise takes it from @factor times its cost. */
@@ -200,7 +244,8 @@ struct cost_change cost_measured(const struct diff *diff, const struct amount am
 
 	change.error = sqrt(variance);
 	change.margin = margin_between(diff, variance, change.before, change.after);
-	change.noise = fabs(change.after - change.before) <= change.margin;
+	change.noise = fabs(change.after - change.before) <=
+		       change.margin + ROUNDING * fmin(change.before, change.after);
 	if (!change.noise && depends_on_speed(diff) && moved_with_rest(diff, part))
 		change.noise = change.is_general = true;
 	return change;
@@ -214,9 +259,9 @@ static struct amount amount_at_bound(const struct selection *selection, struct a
 				     bool most)
 {
 	const struct profile *profile = selection->profile;
-	double whole = (double)selection->unfiltered, lost = 0, missing, doubted;
+	double whole = whole_of(selection), lost = 0, missing, doubted;
 
-	if (profile->lost && profile->unit == UNIT_SAMPLES && !amount.is_all)
+	if (profile->lost && !unit_is_probed(profile->unit) && !amount.is_all)
 		lost = profile_lost_percent(profile) / 100;
 	missing = lost + amount.unsure / whole;
 	if (missing <= LOST_PERCENT_MAX / 100.0)

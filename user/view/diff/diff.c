@@ -2,6 +2,7 @@
 /* Sets two profiles side by side: chooses what their costs are of, and compares shares. */
 #include "view/diff/diff.h"
 
+#include "profile/events/events.h"
 #include "profile/lost.h"
 #include "profile/run.h"
 
@@ -24,6 +25,8 @@ static double effective_draws(const struct selection *selection)
 
 	if (profile->unit == UNIT_CALLS)
 		return INFINITY;
+	if (profile->unit == UNIT_EVENTS)
+		return selection_event_draws(selection);
 	for_each_item(const struct tick, tick, profile->ticks) {
 		if (selection_tick_bucket(selection, tick)) {
 			sum += tick->value;
@@ -44,8 +47,11 @@ struct change diff_change(const struct diff *diff, uint64_t before, uint64_t aft
 				 percent(after, diff->sides[AFTER]->total.value) };
 	double a = diff->draws[BEFORE], b = diff->draws[AFTER];
 
-	if (isfinite(a) && isfinite(b)) {
-		double pooled = (a * change.before + b * change.after) / (a + b);
+	if (a <= 0 || b <= 0) {
+		change.margin = 100;
+	} else if (isfinite(a) || isfinite(b)) {
+		/* A side that is exact has all the weight. */
+		double pooled = change.before + (change.after - change.before) / (1 + a / b);
 
 		change.margin =
 			NOISE_LIMIT * sqrt(fmax(pooled * (100 - pooled), 0) * (1 / a + 1 / b));
@@ -56,18 +62,31 @@ struct change diff_change(const struct diff *diff, uint64_t before, uint64_t aft
 	return change;
 }
 
+/* That a run had none of an event is a result, so long as the other had some. */
+static bool has_result(const struct selection *side, const struct selection *other)
+{
+	const struct profile *profile = side->profile;
+
+	if (side->total.value)
+		return true;
+	if (profile->unit != UNIT_EVENTS || !other->total.value || side->to_ms == side->from_ms)
+		return false;
+	return side->unfiltered || !profile->lost;
+}
+
 static bool comparable(const struct selection *before, const struct selection *after,
 		       GError **error)
 {
-	if (!before->total.value || !after->total.value)
-		return fail(error,
-			    "the %s profile has no samples to compare: check it, and the filters",
-			    before->total.value ? "second" : "first");
-	if (before->profile->unit != after->profile->unit)
+	const struct selection *empty = has_result(before, after) ? after : before;
+
+	if (!has_result(before, after) || !has_result(after, before))
+		return fail(error, "the %s profile has no %s to compare: check it, and the filters",
+			    empty == before ? "first" : "second", profile_items(empty->profile));
+	if (!profiles_count_alike(before->profile, after->profile))
 		return fail(
 			error,
 			"one profile counts %s and the other %s: record both with the same --event",
-			unit_name(before->profile->unit), unit_name(after->profile->unit));
+			profile_counts(before->profile), profile_counts(after->profile));
 	return true;
 }
 
@@ -101,7 +120,7 @@ static double price_of(const struct diff *diff, enum side side)
 	double price = diff->is_time ? selection_period_ms(selection) / 1000 : 1;
 
 	/* Lost time was spent too. Without it, the side that lost more would look cheaper. */
-	if (profile->unit == UNIT_SAMPLES)
+	if (!unit_is_probed(profile->unit) && profile->lost)
 		price *= 1 + (double)profile->lost / (double)profile_total(profile);
 	if (diff->basis == BASIS_OPERATION)
 		return price / (double)diff->operations[side];

@@ -7,6 +7,7 @@
 #include "view/diff/diff.h"
 
 #include "profile/at_least.h"
+#include "profile/events/events.h"
 
 #include <math.h>
 
@@ -16,11 +17,24 @@
 
 static const char *const ordinals[SIDES] = { "first", "second" };
 
+/* The samples in a selection's time, whatever else its filter keeps; UINT64_MAX if it is exact. */
+static uint64_t samples_drawn(const struct selection *selection)
+{
+	struct event_thinning thinning;
+
+	if (selection->profile->unit != UNIT_EVENTS)
+		return selection->profile->unit == UNIT_SAMPLES ? selection->unfiltered :
+								  UINT64_MAX;
+	thinning = selection_thinning(selection);
+	return thinning.weight > 1 ? thinning.stacks : UINT64_MAX;
+}
+
 static bool check_side(const struct rule *rule, const struct selection *selection, GError **error)
 {
 	const struct profile *profile = selection->profile;
+	uint64_t samples = samples_drawn(selection);
 
-	if (profile->unit != UNIT_SAMPLES && profile->lost)
+	if (unit_is_probed(profile->unit) && profile->lost)
 		return fail(
 			error,
 			"it lost %s of unknown size, so --fail-if '%s' cannot be judged: record it again on a quieter machine",
@@ -30,11 +44,9 @@ static bool check_side(const struct rule *rule, const struct selection *selectio
 			error,
 			"compiled code may have made calls that are not counted, so --fail-if '%s' cannot be judged: call jit.off() and jit.flush() first",
 			rule->text);
-	if (profile->unit == UNIT_SAMPLES && selection->unfiltered < RULE_MIN_SAMPLES)
-		return fail(
-			error,
-			"too few samples to judge --fail-if '%s', with only %s: sample for longer, or raise -F",
-			rule->text, COUNT_TEXT(selection->unfiltered));
+	if (samples < RULE_MIN_SAMPLES)
+		return fail(error, "too few samples to judge --fail-if '%s', with only %s: %s",
+			    rule->text, COUNT_TEXT(samples), more_draws_remedy(profile));
 	return rule_check(rule, selection, error);
 }
 
@@ -155,7 +167,7 @@ static bool check_missing(const struct diff *diff, const struct rule *rule,
 	return fail(
 		error,
 		"--fail-if '%s' cannot be judged: with %s lost and %s incomplete, %s may have cost from %s to %s before, and from %s to %s after; see what the notes and [incomplete] rows blame",
-		rule->text, AMOUNT_TEXT(UNIT_SAMPLES, lost),
+		rule->text, AMOUNT_TEXT(profile_item(diff->sides[AFTER]->profile), lost),
 		AMOUNT_TEXT(diff->sides[AFTER]->profile->unit,
 			    (uint64_t)(amounts[BEFORE].unsure + amounts[AFTER].unsure)),
 		rule->name, DIFF_COST_TEXT(diff, most.before), DIFF_COST_TEXT(diff, least.before),
@@ -188,8 +200,8 @@ static char *remark_on(const struct diff *diff, const struct rule *rule,
 		return g_strdup_printf("holds: for each %s, %s cost %s", basis_name(diff->basis),
 				       rule->name, costs);
 	if (change->after <= 0 && is_named)
-		return g_strdup_printf("passes, but %s has no samples in the second profile",
-				       rule->name);
+		return g_strdup_printf("passes, but %s has no %s in the second profile", rule->name,
+				       profile_items(diff->sides[AFTER]->profile));
 	if (change->is_general && is_over_limit(rule, change))
 		return g_strdup_printf(
 			"passes: %s cost %s, but the rest of the program grew with it, as on a slower machine",

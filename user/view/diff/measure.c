@@ -10,6 +10,7 @@
  */
 #include "view/diff/diff.h"
 
+#include "profile/events/events.h"
 #include "profile/lost.h"
 
 #include <math.h>
@@ -140,7 +141,9 @@ struct sampling sampling_of(const struct selection *selection, enum basis basis)
 {
 	struct sampling sampling = {};
 
-	if (selection->profile->unit != UNIT_SAMPLES)
+	if (selection->profile->unit == UNIT_EVENTS)
+		return (struct sampling){ .weight = selection_thinning(selection).weight - 1 };
+	if (unit_is_probed(selection->profile->unit))
 		return sampling_of_counts(selection);
 	sampling.variance = follow_threads(&sampling, selection);
 	if (basis == BASIS_SECOND)

@@ -45,7 +45,7 @@ static char *basis_line(const struct diff *diff)
 {
 	const struct profile *before = diff->sides[BEFORE]->profile;
 	const struct profile *after = diff->sides[AFTER]->profile;
-	const char *what = unit_name(after->unit);
+	const char *what = profile_counts(after);
 
 	if (diff->is_time)
 		what = before->wall || after->wall ? "time on and off the CPU" : "CPU time";
@@ -86,7 +86,7 @@ static void take_notes(struct report *report, const struct selection *selection,
 	struct selection same = *selection;
 	g_autoptr(report_t) own = NULL;
 
-	if (lossless.unit == UNIT_SAMPLES)
+	if (!unit_is_probed(lossless.unit))
 		lossless.lost = 0;
 	same.profile = &lossless;
 	own = report_new(&same, NULL, &report->options, NULL);
@@ -101,10 +101,10 @@ static void note_side(struct report *report, const struct diff *diff, enum side 
 	const char *name = side_names[side];
 
 	take_notes(report, selection, name);
-	if (profile->unit == UNIT_SAMPLES && profile_lost_too_much(profile))
+	if (!unit_is_probed(profile->unit) && profile_lost_too_much(profile))
 		report_note(report,
 			    "%s: The sampler lost %s. Each cost includes its share of them.", name,
-			    AMOUNT_TEXT(UNIT_SAMPLES, profile->lost));
+			    LOST_TEXT(profile));
 	if (profile_is_at_least(profile))
 		report_note(report,
 			    "%s: Some calls may not be counted, so its costs may be higher.", name);

@@ -49,6 +49,8 @@ static union cell *copy_row(struct table *flat, const struct table *table, const
 
 		cells[i] = from < 0 ? blank_cell(&columns[i]) : row->cells[from];
 	}
+	if (table_column(table, "self_share") >= 0)
+		cells[table_column(flat, "share")] = row->cells[table_column(table, "self_share")];
 	cells[table_column(flat, "table")].text = table->key;
 	return cells;
 }
@@ -75,7 +77,8 @@ struct table *flatten_jit(const struct report *report)
 	for_each_part(part, report) {
 		const struct table *table = part->table;
 
-		if (!table || !strcmp(table->key, "traces"))
+		/* Under events there is no uncompiled code, and the traces take its place. */
+		if (!table || (!strcmp(table->key, "traces") && table->unit != UNIT_EVENTS))
 			continue;
 		if (!strcmp(table->key, "compilers")) {
 			copy_flushes(flat, table);

@@ -26,7 +26,7 @@ static void say_why_not(struct report *report)
 
 	if (runtime)
 		report_say(report, "%s has no JIT compiler: this view is for LuaJIT.", runtime);
-	else if (selection->profile->unit != UNIT_SAMPLES)
+	else if (unit_is_probed(selection->profile->unit))
 		report_say(report, "The JIT view needs CPU samples: profile without --event.");
 	else
 		report_say(
@@ -36,18 +36,33 @@ static void say_why_not(struct report *report)
 						       "traces", "compilers"));
 }
 
+/* Which traces make the events can be told, but not what uncompiled code costs. */
+static void report_on_events(struct report *report)
+{
+	report_add(report, traces_table(report->selection), TRACE_ROWS);
+	report_add(report, compilers_table(report->selection), COMPILER_ROWS);
+	report_say(
+		report,
+		"Code that is not compiled, and the aborts that keep it so, are found only by sampling time: profile without --event.");
+	json_object_update_new(report->json, json_pack("{s[] s[]}", "uncompiled", "aborts"));
+}
+
 static bool build_jit(struct report *report, GError **error)
 {
 	const struct selection *selection = report->selection;
 	g_autoptr(jit_charges_t) charges = NULL;
 	struct table *uncompiled;
 
-	if (selection->profile->unit != UNIT_SAMPLES ||
+	if (unit_is_probed(selection->profile->unit) ||
 	    (!has_facts(selection, JIT_TOPIC) && !has_facts(selection, ABORTS_TOPIC))) {
 		say_why_not(report);
 		return true;
 	}
 	compiler_alarms(report);
+	if (selection->profile->unit == UNIT_EVENTS) {
+		report_on_events(report);
+		return true;
+	}
 	charges = jit_charges_new(selection);
 	uncompiled = uncompiled_table(charges);
 	report_add(report, uncompiled, UNCOMPILED_ROWS);

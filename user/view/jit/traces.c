@@ -28,7 +28,7 @@ enum {
 static const struct column columns[] = {
 	[TOTAL_SHARE] = { "total_share", "Total", COLUMN_PERCENT },
 	[SELF_SHARE] = { "self_share", "Self", COLUMN_PERCENT },
-	[SELF] = { "samples", NULL, COLUMN_VALUE, FOR_PROGRAMS },
+	[SELF] = { "samples", NULL, COLUMN_VALUE, IF_COUNTED },
 	[LABEL] = { "label", "Trace", COLUMN_NAME },
 	[PID] = { "pid", "PID", COLUMN_ID, IF_PROCESSES },
 	[ORIGIN] = { "origin", "Exit", COLUMN_TEXT, FOR_PEOPLE },
@@ -179,8 +179,9 @@ struct table *traces_table(const struct selection *selection)
 
 	table->is_tree = true;
 	if (selection->filter.pid || profile->processes->len <= 1)
-		table->hidden = IF_PROCESSES;
-	table->empty = "No time was spent in compiled code.";
+		table->hidden |= IF_PROCESSES;
+	table->empty = profile->unit == UNIT_EVENTS ? "No events were in compiled code." :
+						      "No time was spent in compiled code.";
 	for_each_bucket(bucket, selection) {
 		const struct labels *labels = &bucket->labels;
 

@@ -256,10 +256,9 @@ static void note_missing_lines(struct report *report)
 			missing += bucket->value;
 	}
 	if (percent(missing, selection->total.value) >= 1)
-		report_note(
-			report,
-			"%.0f%% of samples have no line, and are shown at their function's first.",
-			percent(missing, selection->total.value));
+		report_note(report,
+			    "%.0f%% of %s have no line, and are shown at their function's first.",
+			    percent(missing, selection->total.value), profile_items(profile));
 }
 
 static void note_marks(struct report *report, const struct table *table)
