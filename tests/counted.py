@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What the workloads in workloads/events are known to do, for tests here and in the guests."""
 import re
+from collections import Counter
+
+from harness import WORKLOADS
 
 
 def calls_made(rounds):
@@ -20,3 +23,16 @@ def counts(report, names):
 def printed(output, name):
     """A figure that heap.lua printed."""
     return int(re.search(rf"^{name} (\d+)$", output, re.M)[1])
+
+
+def on_lines(report, workload):
+    """{comment: self} of the lines of a workload that end in a comment, where that is not 0."""
+    path = WORKLOADS / workload
+    comments = {str(number): line.partition(" -- ")[2]
+                for number, line in enumerate(path.read_text().splitlines(), 1)}
+    found = Counter()
+    for row in report["lines"]:
+        name, _, number = row["label"].rpartition(":")
+        if name.endswith(path.name) and comments.get(number):
+            found[comments[number]] += row["self"]
+    return +found

@@ -2,6 +2,9 @@
 /* The options that choose a target and say how to sample it. */
 #include "cmd/command.h"
 
+#include "base/clock.h"
+#include "sampler/perf_event/spec.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -185,15 +188,45 @@ static const struct argp query_argp = {
 
 const struct argp_child query_children[] = { { &query_argp }, {} };
 
-static enum unit parse_event(const struct argp_state *state, const char *event)
+/* Sets @name only for one of perf's events. */
+static enum unit parse_event(const struct argp_state *state, const char *event, const char **name)
 {
+	g_autoptr(GError) error = NULL;
+	struct event_spec spec;
+
 	if (!strcmp(event, "alloc"))
 		return UNIT_BYTES;
 	if (!strcmp(event, "calls"))
 		return UNIT_CALLS;
-	if (strcmp(event, "cpu") != 0)
-		argp_error(state, "--event takes cpu, alloc or calls, not '%s'", event);
-	return UNIT_SAMPLES;
+	if (!strcmp(event, "cpu") || !strcmp(event, "cpu-clock") || !strcmp(event, "task-clock"))
+		return UNIT_SAMPLES;
+	if (event_spec_parse(event, &spec, &error))
+		*name = spec.name;
+	else if (error->code == STATUS_USAGE)
+		argp_error(state, "%s", error->message);
+	else
+		argp_failure(state, error->code, 0, "%s", error->message);
+	return UNIT_EVENTS;
+}
+
+/* For CPU time, perf's -c is in nanoseconds. */
+static void settle_count(const struct argp_state *state, struct session_options *options)
+{
+	uint32_t count = options->event_period;
+
+	if (options->frequency)
+		argp_error(state, "give either -c or -F, not both");
+	if (unit_is_probed(options->unit))
+		argp_error(state, "--event alloc and calls count every event: leave out -c");
+	if (options->unit == UNIT_EVENTS)
+		return;
+	if (count < NSEC_PER_SEC / MAX_FREQUENCY || count > NSEC_PER_SEC)
+		argp_error(
+			state,
+			"for CPU time, -c takes nanoseconds from %llu to %llu, not %u: use -F, or choose an event with -e",
+			NSEC_PER_SEC / MAX_FREQUENCY, NSEC_PER_SEC, count);
+	options->frequency = (NSEC_PER_SEC + count / 2) / count;
+	options->event_period = 0;
 }
 
 static error_t parse_sampling(int key, char *arg, struct argp_state *state)
@@ -214,7 +247,10 @@ static error_t parse_sampling(int key, char *arg, struct argp_state *state)
 		break;
 	case 'e':
 		option_once(state, "--event", arg);
-		options->unit = parse_event(state, arg);
+		options->unit = parse_event(state, arg, &options->event);
+		break;
+	case 'c':
+		options->event_period = option_integer(state, "-c", arg, 1, G_MAXUINT32);
 		break;
 	case OPTION_NATIVE:
 		options->native = true;
@@ -224,6 +260,10 @@ static error_t parse_sampling(int key, char *arg, struct argp_state *state)
 		break;
 	case OPTION_URI:
 		options->uri = true;
+		break;
+	case ARGP_KEY_END:
+		if (options->event_period)
+			settle_count(state, options);
 		break;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -236,7 +276,9 @@ static const struct argp_option sampling_table[] = {
 	{ "frequency", 'F', "HZ", .doc = "Samples a second (default 199, at most 10000)" },
 	{ "duration", OPTION_DURATION, "SECONDS", .doc = "Stop after this long" },
 	{ "backend", OPTION_BACKEND, "NAME", .doc = "auto (default), kmod, bpf or poll" },
-	{ "event", 'e', "EVENT", .doc = "cpu (default), alloc or calls" },
+	{ "event", 'e', "EVENT",
+	  .doc = "cpu (default), alloc, calls, or one of perf's events, such as page-faults" },
+	{ "count", 'c', "COUNT", .doc = "Sample one in this many of perf's events" },
 	{ "native", OPTION_NATIVE, .doc = "Add C and kernel frames" },
 	{ "wall", OPTION_WALL, .doc = "Count time off the CPU too" },
 	{ "uri", OPTION_URI, .doc = "Label samples with the path of the nginx request" },

@@ -73,3 +73,13 @@ void site_add_exported(GArray *sites, struct process *process, const struct mapp
 	if (symbol->address + bias - mapping->start < mapping->end - mapping->start)
 		site_add_function(sites, process, symbol->address + bias, 0, how, NULL);
 }
+
+void site_add_exit(GArray *sites, struct process *process)
+{
+	for_each_item(const struct mapping, mapping, process->maps) {
+		if (mapping->executable &&
+		    g_regex_match_simple("/(libc[.-]|ld-musl-)[^/]*$", mapping->path, 0, 0))
+			site_add_exported(sites, process, mapping, "_exit",
+					  (union vmtop_site){ .kind = VMTOP_SITE_SHUTDOWN });
+	}
+}

@@ -61,4 +61,7 @@ bool site_add_function(GArray *sites, struct process *process, uint64_t entry, u
 void site_add_exported(GArray *sites, struct process *process, const struct mapping *mapping,
 		       const char *name, union vmtop_site how);
 
+/* Adds _exit(), where a launched process is paused, as names are read from its memory. */
+void site_add_exit(GArray *sites, struct process *process);
+
 #endif

@@ -22,6 +22,9 @@
 /* A reading with one of these hashes is of no thread, and says what is wrong with the others. */
 #define COUNT_COMPILED 2      /* compiled code may have made calls */
 #define COUNT_HIDDEN_CALLER 4 /* some allocations may be the host's */
+/* A reading with one of these is of a thread's runs of a perf event: see bpf/event/run.h. */
+#define COUNT_RUN 6
+#define COUNT_LAST_RUN 8 /* the thread has no more */
 
 /* The value of a VMTOP_PAUSED record is a ticket: a serial number above an enum vmtop_pause. */
 #define PAUSE_TICKET(number, reason) ((number) << 8 | (reason))
@@ -33,8 +36,17 @@ struct count_key {
 };
 
 struct counter {
-	__u64 value, objects, hits;
-	__u64 sampled; /* whether a sample has been sent */
+	union {
+		struct {
+			__u64 value, objects, hits;
+			__u64 sampled; /* whether a sample has been sent */
+		};
+		struct {
+			__u64 tails, unsampled; /* as in struct event_run */
+			__u64 has_tail;		/* the sample that this reading follows */
+			__u64 has_vm;		/* the process, as far as the program knew */
+		};
+	};
 };
 
 /* One follows the data of each sample, with the counter as it was before that hit. */

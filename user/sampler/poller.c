@@ -394,6 +394,11 @@ static void waiting_stop(struct sampler *sampler)
 
 static bool can_serve(const struct sampler_request *request, GError **error)
 {
+	if (request->unit == UNIT_EVENTS)
+		return fail(
+			error,
+			"the poll back end cannot sample %s: run vmtop with sudo, for --backend bpf",
+			request->event);
 	if (request->unit != UNIT_SAMPLES)
 		return fail(
 			error,

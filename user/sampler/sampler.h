@@ -30,7 +30,7 @@ struct sampler_request {
 
 	/* Takes a record of any kind. It is valid, up to its data_size, until the call returns. */
 	void (*deliver)(void *client, const struct vmtop_record *record);
-	/* Under --event alloc and calls, takes a counter's reading and its sample, or NULL. */
+	/* For any --event but cpu, takes a counter's reading and its sample, or NULL. */
 	void (*count)(void *client, const struct count_reading *reading,
 		      const struct vmtop_record *record);
 	void *client;
@@ -48,6 +48,7 @@ struct sampler {
 	uint64_t lost;	    /* samples that were due and were not delivered, in all */
 	uint64_t lost_seen; /* the client's own: @lost as of its last drain */
 	uint64_t skipped;   /* stacks that were not taken, of hits that were counted all the same */
+	bool was_throttled; /* the kernel has stopped a counter for a while, and events are missing */
 };
 
 struct backend {
@@ -67,7 +68,7 @@ struct backend {
 	/*
 	 * Starts on all threads of a process, which may have no runtime yet, or takes up a change
 	 * in process->config. The process stays valid until forget(). Neither delivers records,
-	 * and neither is called while one is being delivered.
+	 * and neither is called while one is being delivered. forget() may give last counts.
 	 */
 	bool (*follow)(struct sampler *sampler, struct process *process, GError **error);
 	void (*forget)(struct sampler *sampler, struct process *process);

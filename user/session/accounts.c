@@ -46,7 +46,7 @@ void session_open_accounts(struct session *session)
 
 void session_pay(struct session *session, struct member *member, const struct vmtop_record *record)
 {
-	if (!(record->flags & VMTOP_WAITING))
+	if (!(record->flags & VMTOP_WAITING) && !session->events)
 		account_pay(session_account(session, member), record->time_ns, record->value ?: 1,
 			    session->request.period_ns, record->flags & VMTOP_BY_CHANCE);
 }

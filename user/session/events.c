@@ -17,6 +17,8 @@
 	"Processes that started during the run were counted only from when vmtop had found them, some milliseconds later."
 #define SKIPPED_NOTE                                                                               \
 	"vmtop fell behind and took fewer stacks for a while. Totals are still exact, but shares by stack are rougher."
+#define THROTTLED_NOTE                                                                             \
+	"The kernel stopped the counter at times, as it interrupted too often, so these totals are too low. Raise -c, or use -F."
 
 struct pause {
 	pid_t pid;
@@ -34,6 +36,8 @@ bool events_check(struct session_options *options, GError **error)
 		return true;
 	if (options->wall)
 		return fail(error, "--wall measures time: leave it out, or use --event cpu");
+	if (options->unit == UNIT_EVENTS)
+		return true;
 	/* Hits are counted by stack and zone, so a counter would mix the routes that share those. */
 	if (options->uri)
 		return fail(error, "--uri divides only time: leave it out, or use --event cpu");
@@ -55,6 +59,9 @@ struct events *events_new(const struct session_options *options, struct sampler 
 	events->feeds = feeds;
 	events->counters = counters_new(events);
 	events->paused = g_array_new(FALSE, FALSE, sizeof(struct pause));
+	events->runs = g_hash_table_new_full(NULL, NULL, NULL, run_state_free);
+	if (!unit_is_probed(options->unit))
+		return events;
 	g_printerr(
 		"vmtop: warning: --event %s puts breakpoints in the target's code and slows every %s",
 		options->unit == UNIT_BYTES ? "alloc" : "calls", event_noun(options->unit));
@@ -68,6 +75,7 @@ void events_free(struct events *events)
 {
 	events_resume(events, G_MAXUINT);
 	counters_free(events->counters);
+	g_hash_table_unref(events->runs);
 	g_array_unref(events->paused);
 	g_free(events);
 }
@@ -123,7 +131,10 @@ void events_note(struct events *events)
 		feeds_note(events->feeds, jit_off_note());
 	if (events->has_compiled)
 		feeds_note(events->feeds, COMPILED_NOTE);
-	feeds_note(events->feeds, slowed);
+	if (unit_is_probed(events->unit))
+		feeds_note(events->feeds, slowed);
+	if (events->was_throttled)
+		feeds_note(events->feeds, THROTTLED_NOTE);
 	if (events->has_hidden_caller)
 		feeds_note(events->feeds, HIDDEN_CALLER_NOTE);
 	if (events->has_late_process)

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What a session does for --event alloc and calls. */
+/* What a session does for any --event but cpu. */
 #ifndef SESSION_EVENTS_H
 #define SESSION_EVENTS_H
 
 #include "sampler/sampler.h"
 #include "session/process_set.h"
+
+struct session;
 
 /* events.c */
 
@@ -14,15 +16,16 @@ struct events {
 	struct sampler *sampler;
 	GArray *feeds;
 	struct counters *counters;
-	GArray *paused; /* of struct pause: launched processes that wait for vmtop */
+	GHashTable *runs; /* for one of perf's events: what runs.c keeps, by thread id */
+	GArray *paused;	  /* of struct pause: launched processes that wait for vmtop */
 	/* Each of these adds a note to the profiles. */
-	bool has_compiled, has_hidden_caller, has_late_process, has_skipped;
+	bool has_compiled, has_hidden_caller, has_late_process, has_skipped, was_throttled;
 };
 
 /* Checks the options, and settles the duration and the command. True at once for --event cpu. */
 bool events_check(struct session_options *options, GError **error);
 
-/* Also prints the warning. */
+/* Also prints the warning about uprobes. */
 struct events *events_new(const struct session_options *options, struct sampler *sampler,
 			  GArray *feeds);
 void events_free(struct events *events);
@@ -40,7 +43,7 @@ void events_inspect(struct events *events, struct process *process, bool at_end)
 /* Gives each feed the notes that it lacks. */
 void events_note(struct events *events);
 
-/* counters.c */
+/* counts/counters.c */
 struct counters *counters_new(struct events *events);
 void counters_free(struct counters *counters);
 
@@ -52,5 +55,39 @@ void counters_update(struct counters *counters, const struct count_reading *read
 		     const struct sample *sample, uint64_t time_ns);
 
 void counters_forget(struct counters *counters, pid_t pid);
+
+/* A copy that ends at its last frame, with its text in @texts. Free it with g_free(). */
+struct sample *counters_copy_sample(struct counters *counters, GStringChunk *texts,
+				    const struct sample *named);
+
+/*
+ * Moves @fed up to @reading, or as far as one sample can, and returns by how much. Readings come
+ * both from the map and with samples, so one may be older than the last.
+ */
+uint32_t counter_take_gain(uint64_t *fed, uint64_t reading);
+
+/* counts/runs.c */
+
+/* Feeds what a thread's counts have gained, and then its next sample, unless that is NULL. */
+void session_take_run(struct session *session, const struct count_reading *reading,
+		      const struct vmtop_record *record);
+void run_state_free(void *state);
+
+/* intake.c. Returns whether the sample was named, into session->sample, rather than held. */
+bool session_take_sample(struct session *session, const struct vmtop_record *record);
+
+/* held.c */
+
+struct held_sample {
+	uint64_t time_ns;
+	uint32_t tid, value, flags;
+	bool is_taken; /* it is a record's, and not counted beside one */
+};
+
+/* Feeds a record that has no capture, and that needs no waiting as its process has a VM. */
+void session_feed_uncaptured(struct session *session, const struct vmtop_record *record);
+
+/* Holds events that have no record. If there is no room, they are lost. */
+void session_hold_sample(struct member *member, const struct held_sample *sample);
 
 #endif

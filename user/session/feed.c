@@ -53,7 +53,7 @@ void feeds_set_jit_facts(GArray *feeds, struct process *process, bool is_last)
 	if (process->runtime && process->runtime->jit_facts)
 		facts = process->runtime->jit_facts(process, is_last);
 	for_each_item(const struct feed, feed, feeds)
-		if (facts && feed->profile->unit == UNIT_SAMPLES)
+		if (facts && !unit_is_probed(feed->profile->unit))
 			profile_set_fact(feed->profile, JIT_TOPIC, process->pid,
 					 json_incref(facts));
 }

@@ -78,6 +78,19 @@ static bool is_followed_late(const struct session *session, const struct member 
 	return member->is_root && !session->sampler->backend->polls;
 }
 
+/* The same for a run that counts events, where nothing can make up for those that were missed. */
+static bool is_counted_late(const struct session *session, const struct member *member)
+{
+	const struct target_options *target = &session->options.target;
+
+	if (member->process->born_ns <= session->began_ns)
+		return false;
+	/* Only the processes of a launched command are paused until their uprobes are in place. */
+	if (unit_is_probed(session->request.unit))
+		return !session->processes->launch;
+	return (target->all || target->name) && member->history != VM_IN_FORK;
+}
+
 static bool follow(struct session *session, struct member *member, GError **error)
 {
 	struct process *process = member->process;
@@ -99,9 +112,9 @@ static bool follow(struct session *session, struct member *member, GError **erro
 		    session->waiting->backend->follow(session->waiting, process, error));
 	if (followed)
 		session->runtimes |= runtimes;
-	/* Only the processes of a launched command are paused until their uprobes are in place. */
-	if (session->events && runtimes && !session->processes->launch)
-		session->events->has_late_process |= process->born_ns > session->began_ns;
+	session_follow_for_perf(session, process);
+	if (session->events && runtimes)
+		session->events->has_late_process |= is_counted_late(session, member);
 	if (!member->followed && is_followed_late(session, member))
 		session_hold_unsampled(session, member);
 	member->followed = true;

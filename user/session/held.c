@@ -13,11 +13,6 @@
 /* Five minutes of one CPU at the default rate. Later ones are lost. */
 #define HELD_MAX 65536
 
-struct held_sample {
-	uint64_t time_ns;
-	uint32_t tid, value, flags;
-};
-
 static void hold(struct member *member, struct held_sample sample)
 {
 	if (!member->held)
@@ -25,17 +20,35 @@ static void hold(struct member *member, struct held_sample sample)
 	g_array_append_val(member->held, sample);
 }
 
+static struct held_sample sample_of(const struct vmtop_record *record)
+{
+	return (struct held_sample){ record->time_ns, record->tid, record->value ?: 1,
+				     record->flags, .is_taken = true };
+}
+
+static bool is_full(const struct member *member)
+{
+	return member->held && member->held->len >= HELD_MAX;
+}
+
+void session_hold_sample(struct member *member, const struct held_sample *sample)
+{
+	if (is_full(member))
+		member->unheld += sample->value;
+	else
+		hold(member, *sample);
+}
+
 void session_hold(struct session *session, struct member *member, const struct vmtop_record *record)
 {
-	if (member->held && member->held->len >= HELD_MAX) {
-		/* The books miss the CPU time by themselves, but know nothing of waiting. */
-		if (record->flags & VMTOP_WAITING)
+	if (is_full(member)) {
+		/* The books miss the CPU time by themselves, but know nothing of the rest. */
+		if (record->flags & VMTOP_WAITING || session->request.unit == UNIT_EVENTS)
 			member->unheld += record->value ?: 1;
 		return;
 	}
 	session_pay(session, member, record);
-	hold(member, (struct held_sample){ record->time_ns, record->tid, record->value ?: 1,
-					   record->flags });
+	hold(member, sample_of(record));
 }
 
 static void hold_unsampled(struct session *session, struct member *member, uint64_t time_ns,
@@ -63,23 +76,43 @@ void session_hold_unsampled(struct session *session, struct member *member)
 	hold_unsampled(session, member, member->cpu.time_ns, account->debt_ns);
 }
 
-static void feed(struct session *session, const struct member *member,
-		 const struct held_sample *held, bool is_host)
+/* NULL for a sample that is known to be the host's. */
+static const char *why_unknown(const struct held_sample *held, bool is_host)
+{
+	if (held->flags & VMTOP_IN_INTERRUPT)
+		return INCOMPLETE("in an interrupt");
+	if (is_host || held->flags & VMTOP_EXITING)
+		return NULL;
+	if (held->flags & VMTOP_UNREADABLE)
+		return INCOMPLETE("memory not readable");
+	return INCOMPLETE("VM not found yet");
+}
+
+static void feed(struct session *session, pid_t pid, const struct held_sample *held, bool is_host)
 {
 	/* A record is too large for the stack. */
 	static struct vmtop_record record = { .state = VMTOP_HOST };
+	const char *marker = why_unknown(held, is_host);
 	struct sample *sample = &session->sample;
 
-	record.pid = member->process->pid;
+	record.pid = pid;
 	record.tid = held->tid;
 	record.value = held->value;
 	record.flags = held->flags;
 	runtime_name(NULL, &record, sample);
-	if (!is_host && !(held->flags & VMTOP_EXITING)) {
+	sample->objects = session->request.unit == UNIT_EVENTS && held->is_taken;
+	if (marker) {
 		sample->labels.state = STATE_UNKNOWN;
-		sample_add_marker(sample, INCOMPLETE("VM not found yet"));
+		sample_add_marker(sample, marker);
 	}
 	session_emit(session, held->time_ns);
+}
+
+void session_feed_uncaptured(struct session *session, const struct vmtop_record *record)
+{
+	struct held_sample held = sample_of(record);
+
+	feed(session, (pid_t)record->pid, &held, false);
 }
 
 void session_search_last(struct session *session, struct member *member)
@@ -96,16 +129,18 @@ void session_release(struct session *session, struct member *member, bool is_las
 	bool has_vm = member->process->runtime || member->is_unreadable;
 	guint done = 0;
 
-	if (!member->held || !member_is_counted(member))
+	if (!member_is_counted(member))
+		return;
+	if (member->unheld)
+		feeds_advance(session->feeds, session_now_ns(session), member->unheld);
+	member->unheld = 0;
+	if (!member->held)
 		return;
 	for_each_item(const struct held_sample, held, member->held) {
 		if (held->time_ns > searched_ns && !has_vm && !is_last)
 			break;
-		feed(session, member, held, held->time_ns <= searched_ns);
+		feed(session, member->process->pid, held, held->time_ns <= searched_ns);
 		done++;
 	}
 	g_array_remove_range(member->held, 0, done);
-	if (member->unheld)
-		feeds_advance(session->feeds, session_now_ns(session), member->unheld);
-	member->unheld = 0;
 }

@@ -8,6 +8,9 @@
 #include "runtime/inspector.h"
 #include "session/watch/watch.h"
 
+/* With these, the record of a perf event names its process's runtime, and yet has no stack. */
+#define NO_CAPTURE (VMTOP_EXITING | VMTOP_IN_INTERRUPT | VMTOP_UNREADABLE)
+
 /* The member that a sample belongs to. A fork's first sample can arrive before it is a member. */
 static struct member *find_sampled(struct session *session, const struct vmtop_record *record)
 {
@@ -32,12 +35,13 @@ static bool knew_a_vm(const struct member *member, const struct vmtop_record *re
 
 void session_emit(struct session *session, uint64_t time_ns)
 {
-	feeds_add_sample(session->feeds, &session->sample, time_ns);
 	if (session->options.on_sample)
 		session->options.on_sample(session->options.client, &session->sample, time_ns);
+	else
+		feeds_add_sample(session->feeds, &session->sample, time_ns);
 }
 
-static void take_sample(struct session *session, const struct vmtop_record *record)
+bool session_take_sample(struct session *session, const struct vmtop_record *record)
 {
 	struct member *member = find_sampled(session, record);
 	bool has_capture = knew_a_vm(member, record);
@@ -47,20 +51,27 @@ static void take_sample(struct session *session, const struct vmtop_record *reco
 	if (member)
 		session_release(session, member, false);
 	if (!has_capture)
-		return;
+		return false;
+	if (session->events && record->flags & NO_CAPTURE) {
+		session_feed_uncaptured(session, record);
+		return true;
+	}
 	runtime_name(member ? member->process : NULL, record, &session->sample);
+	session->sample.objects = session->request.unit == UNIT_EVENTS;
 	if (member)
 		jit_watch_note_sample(session->watch, member, record, &session->sample.labels);
 	session_emit(session, record->time_ns);
 	if (!member) {
 		/* The process has gone, and its CPU clock with it. */
-		session_gauge_cpu(session, (pid_t)record->pid,
-				  session->sample.value * session->request.period_ns);
-		return;
+		if (!session->events)
+			session_gauge_cpu(session, (pid_t)record->pid,
+					  session->sample.value * session->request.period_ns);
+		return true;
 	}
 	session_pay(session, member, record);
 	if (member->process->changed)
 		session_hurry(session);
+	return true;
 }
 
 /* A fork stops being counted at an exec, but the time of the samples that it has had must be. */
@@ -96,15 +107,18 @@ void session_take_record(void *client, const struct vmtop_record *record)
 	}
 	if (!session->end && record->time_ns >= session->began_ns &&
 	    record->time_ns <= session->deadline_ns)
-		take_sample(session, record);
+		session_take_sample(session, record);
 }
 
 void session_take_count(void *client, const struct count_reading *reading,
 			const struct vmtop_record *record)
 {
 	struct session *session = client;
-	struct member *member = record ? find_sampled(session, record) : NULL;
+	struct member *member;
 
+	if (session->request.unit == UNIT_EVENTS)
+		return session_take_run(session, reading, record);
+	member = record ? find_sampled(session, record) : NULL;
 	if (record)
 		runtime_name(member ? member->process : NULL, record, &session->sample);
 	counters_update(session->events->counters, reading, record ? &session->sample : NULL,
@@ -133,6 +147,7 @@ void session_drain(struct session *session)
 	feeds_advance(session->feeds, session_now_ns(session), lost);
 	if (session->events) {
 		session->events->has_skipped = session->sampler->skipped;
+		session->events->was_throttled = session->sampler->was_throttled;
 		events_note(session->events);
 	}
 }
@@ -189,6 +204,9 @@ void session_on_detach(void *client, struct member *member, bool ended)
 	note_left_out_vms(session, member->process);
 	if (!ended)
 		return close_fork_account(session, member);
+	/* This comes first, as it may give the process's last counts. */
+	if (member->followed || session->events)
+		session->sampler->backend->forget(session->sampler, member->process);
 	if (member_is_counted(member)) {
 		session_release(session, member, true);
 		session_close_account(session, member);
@@ -196,8 +214,6 @@ void session_on_detach(void *client, struct member *member, bool ended)
 	feeds_set_process(session->feeds, member, true);
 	if (session->events)
 		counters_forget(session->events->counters, member->process->pid);
-	if (member->followed || session->events)
-		session->sampler->backend->forget(session->sampler, member->process);
 	if (session->waiting)
 		session->waiting->backend->forget(session->waiting, member->process);
 }

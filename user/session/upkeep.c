@@ -112,7 +112,7 @@ gboolean session_upkeep(void *data)
 	if (!session->end)
 		jit_watch_begin_round(session->watch);
 	/* Drain first: this round renews cached memory, which may be all that can name a sample. */
-	if (!session->end && !session->events)
+	if (!session->end && !unit_is_probed(session->request.unit))
 		session_drain(session);
 	g_source_set_ready_time(session->upkeep, -1);
 	if (session->end)

@@ -287,6 +287,9 @@ bool luajit_find_sites(struct process *process, enum unit unit, GArray *sites, G
 		return false;
 	site_add_exported(sites, process, maps_find(process->maps, vm->interpreter), "lua_close",
 			  (union vmtop_site){ .kind = VMTOP_SITE_SHUTDOWN });
+	/* perf's events need no probes, only that place to pause at. */
+	if (unit == UNIT_EVENTS)
+		return true;
 	return unit == UNIT_BYTES ? add_allocators(lua, sites, error) :
 				    add_calls(lua, vm, sites, error);
 }

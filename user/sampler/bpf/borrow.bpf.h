@@ -21,6 +21,9 @@ static __always_inline int capture_beside_perf(void)
 		return 1;
 	begin_sample(&scratch->probe.record, task, config);
 	scratch->probe.record.value = 1;
+	/* Timers and counters sample from an interrupt, and only they have skid. */
+	if (interrupt_bits && !is_in_interrupt(task))
+		scratch->probe.record.flags |= VMTOP_EXACT_IP;
 	capture_and_send(&scratch->probe, task, config, NULL);
 	scratch->claimed = 0;
 	return 1;

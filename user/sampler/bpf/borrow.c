@@ -21,11 +21,8 @@ void borrow_prepare(struct sample_bpf *programs, const struct sampler_request *r
 
 	for (size_t i = 0; i < G_N_ELEMENTS(borrowers); i++)
 		bpf_program__set_autoload(borrowers[i], request->borrows_events);
-	if (!request->borrows_events)
-		return;
-	bpf_program__set_autoload(programs->progs.on_tick, false);
-	bpf_map__set_max_entries(programs->maps.scratches,
-				 programs->rodata->cpu_count + COUNT_SPARE_SCRATCHES);
+	if (request->borrows_events)
+		context_prepare(programs);
 }
 
 /*

@@ -30,7 +30,8 @@ struct bpf_sampler {
 	struct sample_bpf *programs;
 	struct ring_buffer *ring;
 	struct cpu_clocks *clocks;
-	struct counting *counting; /* NULL for CPU time */
+	struct counting *counting;  /* NULL but for --event alloc and calls */
+	struct event_source *event; /* NULL but for one of perf's events */
 	uint64_t counters_due_ns, sweep_due_ns, drain_until_ns;
 	guint wakeup, timer;
 };
@@ -87,11 +88,24 @@ static void consume_until_now(struct bpf_sampler *bpf)
 	ring_buffer__consume(bpf->ring);
 }
 
+static void give_counts(const struct sampler *sampler, const GArray *readings)
+{
+	for_each_item(const struct count_reading, reading, readings)
+		sampler->request.count(sampler->request.client, reading, NULL);
+}
+
+static GArray *read_counts(const struct bpf_sampler *bpf)
+{
+	if (bpf->event)
+		return event_source_read(bpf->event, 0);
+	return bpf->counting ? counting_read(bpf->counting) : NULL;
+}
+
 static void bpf_drain(struct sampler *sampler)
 {
 	struct bpf_sampler *bpf = (struct bpf_sampler *)sampler;
 	/* Read the counters first, so that the ring has every sample that is older than they are. */
-	g_autoptr(GArray) readings = bpf->counting ? counting_read(bpf->counting) : NULL;
+	g_autoptr(GArray) readings = read_counts(bpf);
 
 	consume_until_now(bpf);
 	sampler->lost = bpf->programs->bss->lost;
@@ -109,9 +123,11 @@ static void bpf_drain(struct sampler *sampler)
 	}
 	if (!readings)
 		return;
-	for_each_item(const struct count_reading, reading, readings)
-		sampler->request.count(sampler->request.client, reading, NULL);
-	sampler->lost += counting_unnamed(bpf->counting);
+	give_counts(sampler, readings);
+	if (bpf->counting)
+		sampler->lost += counting_unnamed(bpf->counting);
+	else
+		sampler->was_throttled = event_source_was_throttled(bpf->event);
 	sampler->skipped = bpf->programs->bss->skipped_samples;
 	bpf->counters_due_ns = monotonic_ns() + READ_COUNTERS_NS;
 }
@@ -140,6 +156,7 @@ static void bpf_close(struct sampler *sampler)
 	g_clear_handle_id(&bpf->timer, g_source_remove);
 	g_clear_pointer(&bpf->clocks, cpu_clocks_free);
 	g_clear_pointer(&bpf->counting, counting_free);
+	g_clear_pointer(&bpf->event, event_source_free);
 	ring_buffer__free(bpf->ring);
 	sample_bpf__destroy(bpf->programs);
 	g_free(bpf);
@@ -197,6 +214,10 @@ static bool load(struct bpf_sampler *bpf, GError **error)
 	bpf_map__set_max_entries(programs->maps.ring, ring_size(request));
 	counting_prepare(programs, request);
 	borrow_prepare(programs, request);
+	event_source_leave_out(programs);
+	if (request->unit == UNIT_EVENTS &&
+	    !(bpf->event = event_source_new(programs, request, error)))
+		return false;
 	bpf_program__set_autoattach(programs->progs.learn_level, false);
 	if (sample_bpf__load(programs))
 		return unavailable("load the program", errno, error);
@@ -209,6 +230,8 @@ static bool load(struct bpf_sampler *bpf, GError **error)
 	bpf->clocks = cpu_clocks_new(request, bpf_program__fd(programs->progs.on_tick));
 	if (request->borrows_events)
 		return true;
+	if (bpf->event)
+		return event_source_open(bpf->event, error);
 	if (request->unit == UNIT_SAMPLES)
 		return open_clocks(bpf, EVERY_CPU, error);
 	bpf->counting = counting_new(programs, &bpf->sampler, error);
@@ -264,6 +287,11 @@ static void bpf_forget(struct sampler *sampler, struct process *process)
 
 	if (bpf->counting)
 		counting_forget(bpf->counting, process->pid);
+	if (bpf->event) {
+		g_autoptr(GArray) readings = event_source_read(bpf->event, process->pid);
+
+		give_counts(sampler, readings);
+	}
 }
 
 static bool bpf_borrow(struct sampler *sampler, int fd, GError **error)
@@ -278,7 +306,12 @@ static void bpf_restart(struct sampler *sampler)
 
 static void bpf_stop(struct sampler *sampler)
 {
-	counting_stop(((struct bpf_sampler *)sampler)->counting);
+	struct bpf_sampler *bpf = (struct bpf_sampler *)sampler;
+
+	if (bpf->event)
+		event_source_stop(bpf->event);
+	else
+		counting_stop(bpf->counting);
 }
 
 static void bpf_resume(struct sampler *sampler, pid_t pid, uint64_t ticket)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The parts of the bpf back end: clocks for CPU time, and uprobes for --event alloc and calls. */
+/* The parts of the bpf back end: clocks for CPU time, perf's events, and uprobes. */
 #ifndef SAMPLER_BPF_BPF_H
 #define SAMPLER_BPF_BPF_H
 
@@ -45,6 +45,28 @@ void cpu_clocks_sweep(struct cpu_clocks *clocks);
 /* Call before the programs are loaded, and after counting_prepare(). */
 void borrow_prepare(struct sample_bpf *programs, const struct sampler_request *request);
 bool borrow_event(struct sample_bpf *programs, int fd, GError **error);
+
+/* event/source.c: one of perf's events, for --event. */
+
+/* Call this before the programs are loaded, whatever the unit, and then event_source_new(). */
+void event_source_leave_out(struct sample_bpf *programs);
+struct event_source *event_source_new(struct sample_bpf *programs,
+				      const struct sampler_request *request, GError **error);
+void event_source_free(struct event_source *source);
+
+/* Call once they are loaded. It fails if this machine does not have the event. */
+bool event_source_open(struct event_source *source, GError **error);
+void event_source_stop(struct event_source *source);
+
+/*
+ * The counts of the threads that are thinned, as an array of struct count_reading. They are the
+ * last for a thread that has ended, and after a stop. With @ended, only that process's last are read.
+ */
+GArray *event_source_read(struct event_source *source, pid_t ended);
+bool event_source_was_throttled(const struct event_source *source);
+
+/* event/context.c: lets the programs tell if they run in an interrupt. False if they cannot. */
+bool context_prepare(struct sample_bpf *programs);
 
 /* counting.c: where uprobes are needed, and the counters that they fill. */
 

@@ -33,9 +33,9 @@ struct counting {
 
 void counting_prepare(struct sample_bpf *programs, const struct sampler_request *request)
 {
-	bool counts = request->unit != UNIT_SAMPLES, pauses = counts && request->launches;
+	bool counts = unit_is_probed(request->unit), pauses = counts && request->launches;
 
-	bpf_program__set_autoload(programs->progs.on_tick, !counts);
+	bpf_program__set_autoload(programs->progs.on_tick, has_clock(request));
 	bpf_program__set_autoload(programs->progs.on_hit, counts);
 	bpf_program__set_autoload(programs->progs.on_system_call, pauses);
 	bpf_map__set_autocreate(programs->maps.counters, counts);
@@ -43,7 +43,8 @@ void counting_prepare(struct sample_bpf *programs, const struct sampler_request 
 	bpf_map__set_autocreate(programs->maps.pauses, counts);
 	programs->rodata->cpu_count = libbpf_num_possible_cpus();
 	bpf_map__set_max_entries(programs->maps.scratches,
-				 programs->rodata->cpu_count + counts * COUNT_SPARE_SCRATCHES);
+				 programs->rodata->cpu_count +
+					 (has_clock(request) ? 0 : COUNT_SPARE_SCRATCHES));
 	programs->bss->counting = counts;
 	uprobes_prepare(programs->progs.on_hit);
 }
@@ -69,7 +70,6 @@ struct counting *counting_new(struct sample_bpf *programs, struct sampler *sampl
 		if (!resumer)
 			return NULL;
 	}
-	/* Only now is vmtop's next child the command. */
 	if (sampler->request.launches)
 		programs->bss->may_pause = programs->bss->awaits_launch = true;
 	counting = g_new0(struct counting, 1);
@@ -107,17 +107,6 @@ static bool watch_entrances(struct counting *counting, struct counted *counted,
 	return uprobes_add(counted->entrances, process, sites, error);
 }
 
-/* Names are read from the process's memory, so a launched one is paused in _exit(). */
-static void add_exit(struct process *process, GArray *sites)
-{
-	for_each_item(const struct mapping, mapping, process->maps) {
-		if (mapping->executable &&
-		    g_regex_match_simple("/(libc[.-]|ld-musl-)[^/]*$", mapping->path, 0, 0))
-			site_add_exported(sites, process, mapping, "_exit",
-					  (union vmtop_site){ .kind = VMTOP_SITE_SHUTDOWN });
-	}
-}
-
 static bool watch_sites(struct counting *counting, struct counted *counted, struct process *process,
 			GError **error)
 {
@@ -140,7 +129,7 @@ static bool watch_sites(struct counting *counting, struct counted *counted, stru
 	if (!process->runtime->find_sites(process, request->unit, sites, error))
 		return false;
 	if (request->launches)
-		add_exit(process, sites);
+		site_add_exit(sites, process);
 	for (guint i = sites->len; !request->launches && i--;)
 		if (g_array_index(sites, struct site, i).how.kind == VMTOP_SITE_SHUTDOWN)
 			g_array_remove_index(sites, i);

@@ -29,8 +29,13 @@ struct pid {
 	struct upid numbers[1];
 };
 
+struct cfs_rq {
+	struct rq *rq;
+};
+
 struct sched_entity {
 	__u64 sum_exec_runtime;
+	struct cfs_rq *cfs_rq;
 };
 
 struct sched_info {
@@ -38,7 +43,8 @@ struct sched_info {
 };
 
 struct task_struct {
-	int pid, tgid;
+	int pid, tgid, exit_state;
+	unsigned int flags;
 	unsigned long nvcsw, nivcsw;
 	struct sched_entity se;
 	struct sched_info sched_info;

@@ -2,8 +2,8 @@
 /*
  * The kernel half of the bpf back end. on_tick() captures a sample at each tick of a perf clock and
  * sends it through the ring buffer. on_fork() and on_exec() keep the set of sampled processes
- * current. count.bpf.h and pause.bpf.h add the programs for exact counts, and borrow.bpf.h those
- * for the events of stock perf.
+ * current. count.bpf.h and pause.bpf.h add the programs for exact counts, event/ those for perf's
+ * events under --event, and borrow.bpf.h those for the events that stock perf has opened.
  *
  * <vmtop/probe.h> explains the rules that the verifier sets for this code.
  */
@@ -27,7 +27,10 @@ const volatile __u64 ring_size;
 __u32 pid_level;
 __u64 lost; /* samples and hits that there was no room for */
 
-/* While awaits_launch is set, vmtop's next child is sampled from its first instruction. */
+/*
+ * While awaits_launch is set, each child of vmtop is sampled from its first instruction. The first
+ * to call exec is the command, and any before it only start a resumer.
+ */
 bool awaits_launch;
 int own_pid, launched_pid;
 
@@ -139,28 +142,40 @@ static __always_inline void begin_sample(struct vmtop_record *record, struct tas
 	record->registers.main_stack = task->mm->start_stack;
 }
 
-/* Completes a begun sample. With a @context, one that fell in the kernel has the kernel's frames. */
-static __always_inline void capture_and_send(struct vmtop_probe *probe, struct task_struct *task,
-					     const struct vmtop_config *config, void *context)
+/*
+ * Completes a begun sample, and returns whether it has a capture. With a @context, one that fell in
+ * the kernel has the kernel's frames.
+ */
+static __always_inline bool complete_sample(struct vmtop_probe *probe, struct task_struct *task,
+					    const struct vmtop_config *config, void *context)
 {
 	struct vmtop_record *record = &probe->record;
 
 	record->time_ns = bpf_ktime_get_ns();
 	record->flags |= task->mm ? 0 : VMTOP_EXITING;
 
-	/* Such a sample is not counted as lost here, as its process may never have a VM. */
-	if (record->flags & VMTOP_EXITING || !capture(probe, config)) {
+	if (record->flags & (VMTOP_EXITING | VMTOP_IN_INTERRUPT) || !capture(probe, config)) {
 		record->runtime = VMTOP_NO_RUNTIME;
 		record->data_size = 0;
-		send(record, 0, false);
-		return;
+		return false;
 	}
 	if (config->flags & VMTOP_WANT_NATIVE) {
 		if (context && record->flags & VMTOP_IN_KERNEL)
 			add_kernel_stack(context, record);
 		vmtop_copy_native_stack(probe);
 	}
-	if (!send(record, record->data_size, config->flags & VMTOP_URGENT))
+	return true;
+}
+
+static __always_inline void capture_and_send(struct vmtop_probe *probe, struct task_struct *task,
+					     const struct vmtop_config *config, void *context)
+{
+	struct vmtop_record *record = &probe->record;
+
+	/* A sample with no capture is not counted as lost here, as there may never be a VM. */
+	if (!complete_sample(probe, task, config, context))
+		send(record, 0, false);
+	else if (!send(record, record->data_size, config->flags & VMTOP_URGENT))
 		__sync_fetch_and_add(&lost, record->value);
 }
 
@@ -222,12 +237,12 @@ int on_fork(__u64 *arguments)
 	if (child->pid != child->tgid)
 		return 0;
 	if (awaits_launch && parent->pid == own_pid) {
-		awaits_launch = false;
 		launched_pid = child->pid;
 		bpf_task_storage_get(&configs, child, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
 		return 0;
 	}
-	config = follow_children ? bpf_task_storage_get(&configs, parent, 0, 0) : NULL;
+	config = follow_children && !awaits_launch ? bpf_task_storage_get(&configs, parent, 0, 0) :
+						     NULL;
 	if (!config)
 		return 0;
 	bpf_task_storage_get(&configs, child, config, BPF_LOCAL_STORAGE_GET_F_CREATE);
@@ -243,6 +258,7 @@ int on_exec(__u64 *arguments)
 
 	if (!config)
 		return 0;
+	awaits_launch = false;
 	vmtop_config_after_exec(config);
 	announce(VMTOP_EXEC, task, 0);
 	return 0;
@@ -260,5 +276,7 @@ int learn_level(void *unused)
 }
 
 #include "sampler/bpf/count.bpf.h"
+
+#include "sampler/bpf/event/event.bpf.h"
 
 #include "sampler/bpf/borrow.bpf.h"

@@ -22,10 +22,11 @@ struct watched {
 struct jit_watch {
 	struct session *session;
 	struct compiler_probe *probe; /* NULL until it is needed, or if it cannot be had */
-	const char *why_not;	      /* it cannot be had */
+	const char *why_not;	      /* it cannot watch */
 	struct gate *gate;
 	GHashTable *processes; /* of struct watched, by pid */
 	bool has_had_round;
+	bool only_gates; /* a watchpoint's hits would add to the events that are counted */
 };
 
 static void watched_free(void *data)
@@ -61,31 +62,35 @@ static void take_record(void *client, const struct vmtop_record *record)
 static bool has_probe(struct jit_watch *watch)
 {
 	if (watch->probe || watch->why_not)
-		return watch->probe;
+		return !watch->why_not;
 	if (watch->session->sampler->backend->polls) {
 		watch->why_not = JIT_GAP_POLL;
 		return false;
 	}
 	watch->probe = compiler_probe_open(take_record, watch);
-	watch->why_not = watch->probe ? NULL : JIT_GAP_UNAVAILABLE;
-	return watch->probe;
+	if (!watch->probe || !compiler_probe_can_watch(watch->probe))
+		watch->why_not = JIT_GAP_UNAVAILABLE;
+	return !watch->why_not;
 }
 
 struct jit_watch *jit_watch_new(struct session *session)
 {
 	g_autoptr(GPtrArray) attached = process_set_attached(session->processes);
+	/* A brief command has few ticks, but may have any number of perf's events. */
+	bool needs_gate = !has_clock(&session->request);
 	struct jit_watch *watch;
 
-	if (session->options.no_watchpoints || session->options.unit != UNIT_SAMPLES)
+	if (unit_is_probed(session->options.unit) || session->options.no_watchpoints)
 		return NULL;
 	watch = g_new0(struct jit_watch, 1);
 	watch->session = session;
 	watch->processes = g_hash_table_new_full(NULL, NULL, NULL, watched_free);
-	if (session->options.target.command && has_probe(watch))
-		watch->gate = gate_new(watch->probe, session->processes);
+	watch->only_gates = needs_gate;
+	if (session->options.target.command && (has_probe(watch) || (needs_gate && watch->probe)))
+		watch->gate = gate_new(watch->probe, session->processes, needs_gate);
 	/* Loading the probe takes some milliseconds, which should be no part of the run. */
 	for_each_pointer(const struct member, member, attached)
-		if (watcher_of(member->process))
+		if (!watch->only_gates && watcher_of(member->process))
 			has_probe(watch);
 	return watch;
 }
@@ -122,6 +127,8 @@ static struct watched *watched_for(struct jit_watch *watch, struct member *membe
 	struct process *process = member->process;
 	struct watched *watched = find_watched(watch, process->pid);
 
+	if (watch->only_gates)
+		return NULL;
 	if (watched || !member->is_wanted || !watcher_of(process) || watch->session->ended_ns)
 		return watched;
 	watched = g_new0(struct watched, 1);

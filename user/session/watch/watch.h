@@ -64,8 +64,12 @@ struct coverage compilers_coverage(struct compilers *compilers);
 
 /* gate.c */
 
-/* Call just before the command is launched. NULL if it cannot be paused. */
-struct gate *gate_new(struct compiler_probe *probe, struct process_set *processes);
+/*
+ * Call just before the command is launched. NULL if it cannot be paused. With @guards_exits, it is
+ * also paused before it frees a VM or ends, for a round in which its samples are named.
+ */
+struct gate *gate_new(struct compiler_probe *probe, struct process_set *processes,
+		      bool guards_exits);
 void gate_free(struct gate *gate);
 void gate_note_pause(struct gate *gate, const struct vmtop_record *record);
 

@@ -69,7 +69,7 @@ static bool load(struct compiler_probe *probe)
  * A hypervisor may accept a watchpoint that never fires, which would read as no aborts. QEMU's
  * emulator also fires it at any unaligned write further on in the page, which would read as flushes.
  */
-static bool watchpoints_work(struct compiler_probe *probe)
+bool compiler_probe_can_watch(struct compiler_probe *probe)
 {
 	static volatile struct __attribute__((packed, aligned(64))) {
 		uint32_t watched;
@@ -100,7 +100,7 @@ struct compiler_probe *compiler_probe_open(void (*deliver)(void *client,
 
 	probe->deliver = deliver;
 	probe->client = client;
-	if (!kernel_check_deadlock("bpf", NULL) || !load(probe) || !watchpoints_work(probe)) {
+	if (!kernel_check_deadlock("bpf", NULL) || !load(probe)) {
 		compiler_probe_close(probe);
 		return NULL;
 	}

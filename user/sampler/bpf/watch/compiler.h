@@ -11,13 +11,16 @@
 
 /*
  * @deliver takes VMTOP_ABORT, VMTOP_FLUSH and VMTOP_PAUSED records, from a source on the default
- * main context, but some wait for a drain. NULL if the kernel has no BPF or no watchpoints to give.
+ * main context, but some wait for a drain. NULL if the kernel has no BPF.
  */
 struct compiler_probe *compiler_probe_open(void (*deliver)(void *client,
 							   const struct vmtop_record *record),
 					   void *client);
 void compiler_probe_close(struct compiler_probe *probe);
 void compiler_probe_drain(struct compiler_probe *probe);
+
+/* Tries a watchpoint out. Pausing needs none. */
+bool compiler_probe_can_watch(struct compiler_probe *probe);
 
 /* Gives the program a copy of @vm, which it then keeps up to date. NULL if there is no room. */
 struct vmtop_watched *compiler_probe_add(struct compiler_probe *probe,

@@ -59,10 +59,10 @@ void counters_free(struct counters *counters)
 	g_free(counters);
 }
 
-static void keep_text(struct counters *counters, const char **text)
+static void keep_text(GStringChunk *texts, const char **text)
 {
 	if (*text)
-		*text = g_string_chunk_insert_const(counters->texts, *text);
+		*text = g_string_chunk_insert_const(texts, *text);
 }
 
 static void keep_landmarks(struct counters *counters, const struct landmarks **landmarks)
@@ -77,24 +77,24 @@ static void keep_landmarks(struct counters *counters, const struct landmarks **l
 	*landmarks = g_bytes_get_data(g_hash_table_lookup(counters->landmarks, copy), NULL);
 }
 
-static void keep_sample(struct counters *counters, struct counter_state *state,
-			const struct sample *named)
+struct sample *counters_copy_sample(struct counters *counters, GStringChunk *texts,
+				    const struct sample *named)
 {
 	size_t size = offsetof(struct sample, frames) + named->frame_count * sizeof(*named->frames);
-	struct sample *sample = state->sample = memcpy(g_realloc(state->sample, size), named, size);
+	struct sample *sample = g_memdup2(named, size);
 
-	keep_text(counters, &sample->route);
+	keep_text(texts, &sample->route);
 	for (unsigned int i = 0; i < sample->zone_count; i++)
-		keep_text(counters, &sample->zones[i]);
+		keep_text(texts, &sample->zones[i]);
 	for (unsigned int i = 0; i < sample->frame_count; i++) {
-		keep_text(counters, &sample->frames[i].function.name);
-		keep_text(counters, &sample->frames[i].function.file);
+		keep_text(texts, &sample->frames[i].function.name);
+		keep_text(texts, &sample->frames[i].function.file);
 		keep_landmarks(counters, &sample->frames[i].function.landmarks);
 	}
+	return sample;
 }
 
-/* Readings come both from the map and with samples, so one may be older than the last. */
-static uint32_t take_gain(uint64_t *fed, uint64_t reading)
+uint32_t counter_take_gain(uint64_t *fed, uint64_t reading)
 {
 	uint32_t gain = reading > *fed ? MIN(reading - *fed, UINT32_MAX) : 0;
 
@@ -108,8 +108,8 @@ static void feed_gain(struct counters *counters, struct counter_state *state,
 	struct sample *sample = state->sample;
 
 	while (counter->value > state->value || counter->objects > state->objects) {
-		sample->value = take_gain(&state->value, counter->value);
-		sample->objects = take_gain(&state->objects, counter->objects);
+		sample->value = counter_take_gain(&state->value, counter->value);
+		sample->objects = counter_take_gain(&state->objects, counter->objects);
 		feeds_add_sample(counters->events->feeds, sample, time_ns);
 	}
 }
@@ -139,8 +139,10 @@ void counters_update(struct counters *counters, const struct count_reading *read
 	}
 	if (state->sample)
 		feed_gain(counters, state, &reading->counter, time_ns);
-	if (sample && !jit_off_claims(sample))
-		keep_sample(counters, state, sample);
+	if (sample && !jit_off_claims(sample)) {
+		g_free(state->sample);
+		state->sample = counters_copy_sample(counters, counters->texts, sample);
+	}
 }
 
 static gboolean is_of_process(void *key, void *state, void *pid)
