@@ -171,7 +171,7 @@ struct profile {
 	int64_t start_ns;    /* since the epoch; 0 if unknown */
 	uint32_t duration_ms;
 	uint64_t lost; /* samples, but events under UNIT_EVENTS */
-	bool wall; /* waiting time is counted too */
+	bool wall;     /* waiting time is counted too */
 
 	GArray *functions, *frames, *stacks, *zones, *buckets;
 	GArray *ticks;	/* empty if the source had no times; the owner may drop old ones */

@@ -165,6 +165,8 @@ static void draw_foot(const struct screen *screen, struct area area)
 	pen_tally(&mix, total, whole);
 	pen_repeat(&mix, ROLE_RULE, theme.glyphs->track, pen_room(&mix));
 	pen_right(&pen, ROLE_TEXT, shares);
+	if (screen->profile->unit == UNIT_EVENTS)
+		pen_right(&pen, ROLE_TEXT, AMOUNT_TEXT(UNIT_EVENTS, total->value));
 	pen_skip(&pen, 1);
 	pen_name(&pen, ROLE_STRONG, node_label(screen, node));
 	states_draw_legend(screen, area_line(&area));

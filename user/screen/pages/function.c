@@ -120,6 +120,8 @@ static void draw_summary(const struct screen *screen, struct pen pen)
 	}
 	draw_figure(&pen, "total_share");
 	draw_figure(&pen, "self_share");
+	if (totals->unit == UNIT_EVENTS)
+		draw_figure(&pen, "self");
 	pen_name(&pen, ROLE_STRONG, function_label(screen->selection->labels, own->subject));
 }
 

@@ -27,7 +27,7 @@ enum {
 
 static const struct column columns[] = { [SELF] = { "self_share", "Self", COLUMN_PERCENT },
 					 [TOTAL] = { "total_share", "Total", COLUMN_PERCENT },
-					 [COUNT] = { "self", NULL, COLUMN_VALUE, IF_EVENTS },
+					 [COUNT] = { "self", "Events", COLUMN_VALUE, IF_EVENTS },
 					 [HEAT] = { "heat", "Heat", COLUMN_BAR },
 					 [CALLEES] = { "callees", "Callee", COLUMN_TEXT },
 					 [LINE] = { "line", "Line", COLUMN_ID },
