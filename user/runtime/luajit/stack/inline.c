@@ -176,6 +176,9 @@ void lj_stack_inline(struct lj_stack *stack, const struct lj_stack_copy *copy,
 		labels->trace = trace.number;
 		labels->detail = calls_out ? VMTOP_HELPER : VMTOP_NO_DETAIL;
 	}
+	/* At a fault, the instruction at the address is the cause, and not the one before it. */
+	if (!calls_out && record->flags & VMTOP_EXACT_IP)
+		address++;
 	if (!lj_trace_place_before(stack->lua, stack->vm->maps, &trace, address, record->time_ns,
 				   &place))
 		return;
