@@ -14,7 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define READ_ANYTHING (1U << CAP_DAC_OVERRIDE | 1U << CAP_DAC_READ_SEARCH)
+#define OVERRIDES (1U << CAP_DAC_OVERRIDE | 1U << CAP_DAC_READ_SEARCH)
 
 /* A root directory. Processes share it, so that many workers cost one descriptor. */
 struct root {
@@ -30,7 +30,7 @@ struct fs_context {
 	uid_t uid;
 	gid_t gid;
 	GArray *groups;
-	bool reads_anything;
+	uint32_t overrides; /* those of OVERRIDES that it has */
 };
 
 static void close_root(void *data)
@@ -85,7 +85,7 @@ static char *read_folder(const char *proc)
 
 /*
  * Returns the numbers after @key in the text of /proc/PID/status, as an array of guint32. That is
- * the size of an id, and of the word of capabilities that holds READ_ANYTHING.
+ * the size of an id, and of the word of capabilities that holds OVERRIDES.
  */
 static GArray *status_numbers(const char *status, const char *key, unsigned int base)
 {
@@ -128,9 +128,8 @@ static bool read_rights(struct fs_context *fs_context, const char *proc)
 	fs_context->groups = status_numbers(status, "\nGroups:", 10);
 	capabilities = status_numbers(status, "\nCapEff:", 16);
 	/* Capabilities that were granted in another user namespace count for nothing in ours. */
-	fs_context->reads_anything = !fs_context->uid && capabilities->len &&
-				     g_array_index(capabilities, guint32, 0) & READ_ANYTHING &&
-				     !g_strcmp0(its_users, our_users);
+	if (!fs_context->uid && capabilities->len && !g_strcmp0(its_users, our_users))
+		fs_context->overrides = g_array_index(capabilities, guint32, 0) & OVERRIDES;
 	return true;
 }
 
@@ -203,23 +202,24 @@ static bool assume_rights(const struct fs_context *fs_context)
 	setfsuid(fs_context->uid);
 	if ((uid_t)setfsuid(-1) != fs_context->uid || syscall(SYS_capget, &header, capabilities))
 		return false;
-	capabilities[0].effective &= fs_context->reads_anything ? READ_ANYTHING : 0;
+	capabilities[0].effective &= fs_context->overrides;
 	capabilities[1].effective = 0;
 	return !syscall(SYS_capset, &header, capabilities);
 }
 
-struct open_request {
+struct errand {
 	const struct fs_context *fs_context;
-	const char *path;
-	int fd;
+	fs_work *work;
+	void *data;
+	int result;
 };
 
-static void *open_with_rights(void *data)
+static void *run_with_rights(void *data)
 {
-	struct open_request *request = data;
+	struct errand *errand = data;
 
-	if (assume_rights(request->fs_context))
-		request->fd = open_regular(request->fs_context->root->fd, request->path);
+	if (assume_rights(errand->fs_context))
+		errand->result = errand->work(errand->fs_context->root->fd, errand->data);
 	return NULL;
 }
 
@@ -245,14 +245,24 @@ static int run_on_this_cpu(void *(*work)(void *), void *data)
 	return cause ?: pthread_join(thread, NULL);
 }
 
+int fs_context_run(const struct fs_context *fs_context, fs_work *work, void *data)
+{
+	struct errand errand = { fs_context, work, data, -EPERM };
+	/* Linux keeps rights for each thread, so a short-lived one can give up vmtop's for good. */
+	int cause = run_on_this_cpu(run_with_rights, &errand);
+
+	return cause ? -cause : errand.result;
+}
+
+static int open_path(int root, void *path)
+{
+	return open_regular(root, path);
+}
+
 int fs_context_open(const struct fs_context *fs_context, const char *path)
 {
 	g_autofree char *whole =
 		g_build_filename(g_path_is_absolute(path) ? "/" : fs_context->folder, path, NULL);
-	struct open_request request = { fs_context, whole, -EPERM };
-	int cause;
 
-	/* Linux keeps rights for each thread, so a short-lived one can give up vmtop's for good. */
-	cause = run_on_this_cpu(open_with_rights, &request);
-	return cause ? -cause : request.fd;
+	return fs_context_run(fs_context, open_path, whole);
 }

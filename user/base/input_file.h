@@ -42,6 +42,13 @@ void fs_context_free(struct fs_context *fs_context);
  */
 bool fs_context_is_privileged(const struct fs_context *fs_context);
 
+/*
+ * Calls @work with the process's rights and its root folder, and waits for it. Returns its result,
+ * or a negative errno if it could not be called.
+ */
+typedef int fs_work(int root, void *data);
+int fs_context_run(const struct fs_context *fs_context, fs_work *work, void *data);
+
 /* As open_regular(), but as the process would. */
 int fs_context_open(const struct fs_context *fs_context, const char *path);
 
