@@ -11,6 +11,7 @@
 #include "profile/runtime_info.h"
 #include "profile/sample.h"
 
+struct code_request;
 struct heap;
 struct heap_vm;
 struct vmtop_module_build;
@@ -71,6 +72,12 @@ struct runtime {
 	/* Optional, for --native: names machine code that the runtime's compiler made. */
 	bool (*name_code)(const struct memory_view *view, uint64_t address,
 			  struct function *function);
+
+	/*
+	 * Optional, for vmtop perf map. Lists the machine code that the runtime's compiler has made
+	 * since the last call: see code.h. False if the deadline has left some for the next.
+	 */
+	bool (*list_code)(struct process *process, const struct code_request *request);
 
 	/* Optional. Reads a gauge, or returns false if the runtime does not have it. */
 	bool (*gauge)(struct process *process, enum gauge_kind kind, uint64_t *value);

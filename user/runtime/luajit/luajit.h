@@ -16,6 +16,9 @@
 /* The most VMs of one build that vmtop keeps track of in a process. */
 #define LJ_TRACKED_VMS_MAX 4096
 
+/* Scans for new VMs take at most one part in this many of the time. */
+#define LJ_SCAN_SHARE 2000
+
 #define LJ_VERSION_MAX 64
 #define LJ_CODE_COMPARED 64 /* bytes of the interpreter that show that it is still there */
 
@@ -62,6 +65,10 @@ struct lj_process {
 	uint64_t scanned_libraries_kb; /* and the size of its libraries */
 	bool host_seen;	   /* since the last scan, a sample fell outside every known VM */
 	bool vm_suspected; /* since the last scan, a VM was closed or unknown code ran */
+	struct lj_code_check {
+		uint64_t time_ns, libraries_kb;
+		uint64_t unexplained; /* the sum of the addresses of code that no known VM made */
+	} code_check;		      /* see trace/listing.c */
 };
 
 /* What vmtop knows of one build of LuaJIT in a process. It is process->instance: see builds.c. */
@@ -166,6 +173,9 @@ static inline unsigned int lj_open_vms(const struct luajit *state)
 
 	return state->vms->len - first->is_closed;
 }
+
+/* runtime.c: scans for VMs if there is a reason to, and if the scans have time left. */
+void lj_look_for_new_vms(struct process *process);
 
 /* runtime.c: updates the config that the probe reads, and flags the process if that has changed. */
 void luajit_publish(struct process *process);

@@ -15,10 +15,10 @@
 #include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/luajit.h"
 #include "runtime/luajit/stack/stack.h"
+#include "runtime/luajit/trace/listing.h"
 
-/* Scans for new VMs take at most one part in this many of the time. */
-#define SCAN_SHARE 2000
-#define SUSPICIOUS_SCAN_SHARE 20 /* when there is a sign of a new VM */
+/* In place of LJ_SCAN_SHARE, when there is a sign of a new VM. */
+#define SUSPICIOUS_SCAN_SHARE 20
 
 /* How often and how long one attach tries to catch a VM: see scan_for_first_vms(). */
 #define ATTACH_SCANS_MAX 256
@@ -303,7 +303,7 @@ static enum attach_result luajit_attach(struct process *process, const struct at
  * new thread is such a sign, as hosts often give each thread a VM. So is a new library, which may be
  * a build whose C frames the probe cannot recognise.
  */
-static void look_for_new_vms(struct process *process)
+void lj_look_for_new_vms(struct process *process)
 {
 	struct lj_process *shared = lj_process_of(process);
 	bool suspected = shared->vm_suspected || process->stat.threads != shared->scanned_threads ||
@@ -314,7 +314,7 @@ static void look_for_new_vms(struct process *process)
 		return;
 	suspected = suspected || libraries_kb(process) != shared->scanned_libraries_kb;
 	if (!throttle_allows(&shared->scan_throttle,
-			     suspected ? SUSPICIOUS_SCAN_SHARE : SCAN_SHARE))
+			     suspected ? SUSPICIOUS_SCAN_SHARE : LJ_SCAN_SHARE))
 		return;
 	throttle_begin(&shared->scan_throttle);
 	if (!process_read_maps(process, NULL))
@@ -342,7 +342,7 @@ static bool luajit_refresh(struct process *process)
 	/* The cache is left alone: if a VM is closing, it has what the last samples need. */
 	for_each_build(process)
 		luajit_check_vms(LJ_VIEW(MEMORY_LIVE(process, NULL)));
-	look_for_new_vms(process);
+	lj_look_for_new_vms(process);
 	for_each_build(process) {
 		const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
 
@@ -379,6 +379,7 @@ static const struct runtime luajit_runtime = {
 	.poll = lj_builds_poll,
 	.name_record = lj_builds_name,
 	.unwind = luajit_unwind,
+	.list_code = luajit_list_code,
 	.gauge = lj_builds_gauge,
 	.find_sites = lj_builds_find_sites,
 	.find_entrances = luajit_find_entrances,

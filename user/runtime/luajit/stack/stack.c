@@ -35,7 +35,7 @@
 
 /*
  * A sample outside every known VM may be inside an unknown one, so it prompts a scan: see
- * look_for_new_vms() in ../runtime.c. An address in no known mapping is a stronger sign, as it is
+ * lj_look_for_new_vms() in ../runtime.c. An address in no known mapping is a stronger sign, as it is
  * probably in a new VM's traces.
  */
 static void note_host(const struct lj_view *lua, const struct vmtop_record *record)

@@ -177,10 +177,14 @@ struct machine_instruction {
 	uint32_t offset;
 	uint16_t owner;	  /* an IR instruction, MACHINE_HEAD or MACHINE_TAIL */
 	bool closes_loop; /* it jumps back to the loop's start */
+	uint64_t stubs; /* for the first jump to an exit's stub, where that stub's group is; or 0 */
 };
 
 /* An array of struct machine_instruction, in order; or NULL if the code cannot be read. */
 GArray *machine_instructions(const struct ir *ir);
+
+/* The size of a group of the stubs through which all of a VM's traces leave for the interpreter. */
+uint32_t machine_stubs_size(const struct lj_layout *layout);
 
 /* align.c: the heaviest matching of two sequences that keeps the order of both. */
 

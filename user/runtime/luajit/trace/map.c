@@ -188,12 +188,27 @@ static bool is_same_trace(const struct lj_trace *a, const struct lj_trace *b)
 	       a->snapshot_count == b->snapshot_count && a->map_size == b->map_size;
 }
 
-/* A trace that cannot be mapped gets a map with no runs, so that it is tried only once. */
-static struct trace_map *make_map(const struct lj_view *lua, struct lj_trace_maps *maps,
-				  const struct lj_trace *trace)
+static void add_stubs(GArray *stubs, const GArray *code)
+{
+	uint64_t last = 0;
+
+	for_each_item(const struct machine_instruction, instruction, code) {
+		if (!instruction->stubs || instruction->stubs == last)
+			continue;
+		last = instruction->stubs;
+		g_array_append_val(stubs, last);
+	}
+}
+
+/*
+ * A trace that cannot be mapped gets a map with no runs, so that it is tried only once. @stubs is
+ * NULL, or as for lj_trace_each_place().
+ */
+static struct trace_map *make_map(const struct lj_view *lua, const struct lj_vm *vm,
+				  const struct lj_trace *trace, GArray *stubs)
 {
 	struct trace_map *map = g_new0(struct trace_map, 1);
-	g_autoptr(ir_t) ir = ir_read(lua, maps->vm, trace);
+	g_autoptr(ir_t) ir = ir_read(lua, vm, trace);
 	g_autoptr(GArray) code = ir && lua->build->ir.count ? machine_instructions(ir) : NULL;
 
 	map->trace = *trace;
@@ -201,6 +216,8 @@ static struct trace_map *make_map(const struct lj_view *lua, struct lj_trace_map
 	map->nodes = g_array_new(FALSE, FALSE, sizeof(struct node));
 	if (code)
 		add_runs(map, ir, code);
+	if (code && stubs)
+		add_stubs(stubs, code);
 	return map;
 }
 
@@ -287,7 +304,7 @@ static const struct trace_map *find_map(const struct lj_view *lua, struct lj_tra
 	burst = is_late ? 0 : BURST_NS * TIME_SHARE;
 	if (throttle_due_ns(&mapping_throttle, TIME_SHARE) > began + burst)
 		return NULL;
-	map = make_map(lua, maps, trace);
+	map = make_map(lua, maps->vm, trace, NULL);
 	throttle_charge(&mapping_throttle, TIME_SHARE, began,
 			(monotonic_ns() - began) * (is_late ? LATE_WEIGHT : 1));
 	if (!is_still_there(lua, trace))
@@ -313,24 +330,20 @@ static const struct run *run_at(const struct trace_map *map, uint32_t offset)
 	return &runs[low];
 }
 
-bool lj_trace_place_before(const struct lj_view *lua, struct lj_trace_maps *maps,
-			   const struct lj_trace *trace, uint64_t address, uint64_t time_ns,
-			   struct lj_trace_place *place)
+/*
+ * What ran before a loop's first instruction is nearly always the jump at its end. What ran before a
+ * trace's first instruction is not known, so that one stands for itself.
+ */
+static const struct run *run_before(const struct trace_map *map, uint32_t offset)
 {
-	const struct trace_map *map = find_map(lua, maps, trace, time_ns);
-	uint32_t offset = address - trace->code;
-	const struct run *run;
+	if (map->loop_end && offset == map->trace.loop_offset)
+		return run_at(map, map->loop_end);
+	return run_at(map, offset ? offset - 1 : 0);
+}
 
-	if (!map || !map->runs->len || may_be_of_predecessor(maps, trace, address, time_ns))
-		return false;
-	/*
-	 * What ran before a loop's first instruction is nearly always the jump at its end. What ran
-	 * before a trace's first instruction is not known, so that one stands for itself.
-	 */
-	if (map->loop_end && offset == trace->loop_offset)
-		run = run_at(map, map->loop_end);
-	else
-		run = run_at(map, offset ? offset - 1 : 0);
+static bool fill_place(const struct trace_map *map, const struct run *run,
+		       struct lj_trace_place *place)
+{
 	place->count = 0;
 	place->replaces_frame = run->replaces_frame;
 	place->is_in_builtin = run->is_in_builtin;
@@ -347,6 +360,46 @@ bool lj_trace_place_before(const struct lj_view *lua, struct lj_trace_maps *maps
 		index = node->outer;
 	}
 	return true;
+}
+
+bool lj_trace_place_before(const struct lj_view *lua, struct lj_trace_maps *maps,
+			   const struct lj_trace *trace, uint64_t address, uint64_t time_ns,
+			   struct lj_trace_place *place)
+{
+	const struct trace_map *map = find_map(lua, maps, trace, time_ns);
+
+	if (!map || !map->runs->len || may_be_of_predecessor(maps, trace, address, time_ns))
+		return false;
+	return fill_place(map, run_before(map, address - trace->code), place);
+}
+
+static void visit_runs(const struct trace_map *map, const struct lj_place_visitor *visitor)
+{
+	const struct run *last = NULL;
+
+	for (uint32_t offset = 0; offset < map->trace.code_size; offset++) {
+		const struct run *run =
+			visitor->is_precise ? run_at(map, offset) : run_before(map, offset);
+		struct lj_trace_place place;
+
+		if (run != last)
+			visitor->visit(visitor->client, map->trace.code + offset,
+				       fill_place(map, run, &place) ? &place : NULL);
+		last = run;
+	}
+}
+
+void lj_trace_each_place(const struct lj_view *lua, const struct lj_vm *vm,
+			 const struct lj_trace *trace, const struct lj_place_visitor *visitor,
+			 GArray *stubs)
+{
+	struct trace_map *map = make_map(lua, vm, trace, stubs);
+
+	if (map->runs->len && is_still_there(lua, trace))
+		visit_runs(map, visitor);
+	else
+		visitor->visit(visitor->client, trace->code, NULL);
+	map_free(map);
 }
 
 bool lj_trace_has_inlined(const struct lj_view *lua, struct lj_trace_maps *maps,

@@ -39,6 +39,21 @@ bool lj_trace_place_before(const struct lj_view *lua, struct lj_trace_maps *maps
 			   const struct lj_trace *trace, uint64_t address, uint64_t time_ns,
 			   struct lj_trace_place *place);
 
+struct lj_place_visitor {
+	bool is_precise; /* an address has its own instruction's place, not that of the one before */
+	/* @place lasts from @address up to the next call's. It is NULL if it is not known. */
+	void (*visit)(void *client, uint64_t address, const struct lj_trace_place *place);
+	void *client;
+};
+
+/*
+ * Goes through all of a trace's code in order, with a map that is made at once and not kept. Adds
+ * the address of each group of exit stubs that the code jumps to, to the uint64_t of @stubs.
+ */
+void lj_trace_each_place(const struct lj_view *lua, const struct lj_vm *vm,
+			 const struct lj_trace *trace, const struct lj_place_visitor *visitor,
+			 GArray *stubs);
+
 /* The trace that was last mapped under this number, though it may have been freed since. */
 bool lj_trace_recall(const struct lj_trace_maps *maps, uint32_t number, struct lj_trace *trace);
 

@@ -28,6 +28,7 @@ struct lj_traces {
 	GArray *index;	 /* of struct code_range, by address */
 	GArray *indexed; /* by number, the address of the trace that the index has */
 	struct throttle extension, rebuild;
+	struct lj_listed listed;
 };
 
 struct lj_traces *lj_traces_new(uint64_t global)
@@ -37,13 +38,20 @@ struct lj_traces *lj_traces_new(uint64_t global)
 	traces->global = global;
 	traces->index = g_array_new(FALSE, FALSE, sizeof(struct code_range));
 	traces->indexed = g_array_new(FALSE, TRUE, sizeof(uint64_t));
+	traces->listed.by_number = g_array_new(FALSE, TRUE, sizeof(struct lj_listed_trace));
 	return traces;
+}
+
+struct lj_listed *lj_traces_listed(struct lj_traces *traces)
+{
+	return &traces->listed;
 }
 
 void lj_traces_free(struct lj_traces *traces)
 {
 	g_array_unref(traces->index);
 	g_array_unref(traces->indexed);
+	g_array_unref(traces->listed.by_number);
 	g_free(traces);
 }
 

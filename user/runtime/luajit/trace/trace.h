@@ -30,8 +30,20 @@ struct lj_trace {
 	uint16_t link, children, next_side;
 };
 
+/* What listing.c remembers of the traces that it has listed. */
+struct lj_listed {
+	GArray *by_number; /* of struct lj_listed_trace, whose address is 0 where there is none */
+	uint32_t last, next_checked;
+};
+
+struct lj_listed_trace {
+	uint64_t address, code;
+	uint64_t hash; /* tells it from a later trace at the same addresses */
+};
+
 struct lj_traces *lj_traces_new(uint64_t global);
 void lj_traces_free(struct lj_traces *traces);
+struct lj_listed *lj_traces_listed(struct lj_traces *traces);
 
 /* How many finished traces there are, and how many the VM's array has room for. */
 unsigned int lj_traces_count(const struct lj_view *lua, struct lj_traces *traces);

@@ -26,6 +26,7 @@ struct x86_instruction {
 	int32_t spill;	    /* the spill slot that it writes, or X86_NONE */
 	int32_t exit;	    /* the snapshot through which it leaves, or X86_NONE */
 	int32_t target;	    /* of a jump within the trace, as an offset, or X86_NONE */
+	uint64_t stubs;	    /* as in struct machine_instruction */
 	bool has_immediate, is_wide_immediate;
 	uint32_t immediate;
 };

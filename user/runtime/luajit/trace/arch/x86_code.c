@@ -29,6 +29,14 @@ static int32_t exit_of_stub(const struct ir *ir, uint64_t address)
 	return (int32_t)(low | memory_number(memory, group_end + 3, 1) << 8);
 }
 
+/* A group ends with a jump to lj_vm_exit_handler. Without GC64, a store of DISPATCH precedes that. */
+uint32_t machine_stubs_size(const struct lj_layout *layout)
+{
+	const uint32_t store_size = 8, jump_size = 5;
+
+	return STUB_SIZE * STUBS_IN_GROUP + (layout->gc64 ? 0 : store_size) + jump_size;
+}
+
 /*
  * Once an exit has a side trace, lj_asm_patchexit() makes its jumps go there instead of to the
  * stub. All side traces of a root are chained from it through GCtrace.nextside. @exits is keyed by
@@ -106,7 +114,13 @@ static void note_jump(const struct ir *ir, struct x86_instruction *instruction, 
 		return;
 	}
 	if (!g_hash_table_lookup_extended(exits, key, NULL, &exit)) {
-		exit = GINT_TO_POINTER(exit_of_stub(ir, ir->trace.code + target));
+		uint64_t address = ir->trace.code + target;
+		int32_t number = exit_of_stub(ir, address);
+
+		if (number != X86_NONE)
+			instruction->stubs =
+				address - (uint64_t)STUB_SIZE * (number % STUBS_IN_GROUP);
+		exit = GINT_TO_POINTER(number);
 		g_hash_table_insert(exits, key, exit);
 	}
 	instruction->exit = GPOINTER_TO_INT(exit);

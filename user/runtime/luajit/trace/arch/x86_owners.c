@@ -235,6 +235,7 @@ GArray *machine_instructions(const struct ir *ir)
 	result = (struct machine_instruction *)g_array_set_size(instructions, count)->data;
 	for (int i = 0; i < count; i++) {
 		result[i].offset = code[i].offset;
+		result[i].stubs = code[i].stubs;
 		result[i].closes_loop =
 			ir->loop < ir->end && code[i].target == (int32_t)ir->trace.loop_offset;
 	}
