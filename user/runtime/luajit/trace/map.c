@@ -283,6 +283,12 @@ bool lj_trace_recall(const struct lj_trace_maps *maps, uint32_t number, struct l
 	return map;
 }
 
+/* Thousands of page faults or system calls may come at once, so it says little if those wait. */
+static bool comes_in_bursts(const struct vmtop_record *record)
+{
+	return record && record->flags & VMTOP_EXACT_IP;
+}
+
 static const struct trace_map *find_map(const struct lj_view *lua, struct lj_trace_maps *maps,
 					const struct lj_trace *trace, uint64_t time_ns)
 {
@@ -300,7 +306,7 @@ static const struct trace_map *find_map(const struct lj_view *lua, struct lj_tra
 		maps->replaced_ns = began;
 		luajit_note_churn(lua);
 	}
-	is_late = began > time_ns + LATE_NS;
+	is_late = began > time_ns + LATE_NS && !comes_in_bursts(lua->memory->copies);
 	burst = is_late ? 0 : BURST_NS * TIME_SHARE;
 	if (throttle_due_ns(&mapping_throttle, TIME_SHARE) > began + burst)
 		return NULL;
