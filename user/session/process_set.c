@@ -57,7 +57,7 @@ struct member *process_set_member(struct process_set *set, pid_t pid)
 struct member *process_set_add(struct process_set *set, pid_t pid, GError **error)
 {
 	struct process *process = process_open(pid, error);
-	struct member *member;
+	struct member *member, *parent;
 
 	if (!process)
 		return NULL;
@@ -72,6 +72,8 @@ struct member *process_set_add(struct process_set *set, pid_t pid, GError **erro
 	member = g_new0(struct member, 1);
 	member->process = process;
 	member->is_wanted = true;
+	parent = process_set_member(set, process->stat.parent);
+	member->is_launched = parent && parent->is_launched;
 	process->config.flags = set->wants_native ? VMTOP_WANT_NATIVE : 0;
 	g_hash_table_replace(set->members, GINT_TO_POINTER(process->pid), member);
 	return member;
@@ -154,7 +156,8 @@ static uint64_t age_of(const struct member *member)
 
 static void schedule(struct process_set *set, struct member *member)
 {
-	bool is_bystander = (set->target->all || !member->is_wanted) && !member->has_code;
+	bool is_chosen = member->is_launched || (member->is_wanted && !set->target->all);
+	bool is_bystander = !is_chosen && !member->has_code;
 	uint64_t now = monotonic_ns(), age = age_of(member);
 	uint64_t delay = CLAMP(age / AGE_SHARE, REFRESH_MIN_NS,
 			       is_bystander ? BYSTANDER_REFRESH_NS : REFRESH_NS);
@@ -210,7 +213,7 @@ void process_set_attach(struct process_set *set, struct member *member)
 	const struct member *parent = process_set_member(set, member->process->stat.parent);
 	struct attach_hints hints = { .parent = parent ? parent->process : NULL,
 				      .thorough = member->is_root,
-				      .is_chosen = !set->target->all };
+				      .is_chosen = !set->target->all || member->is_launched };
 	enum attach_result result;
 	bool had_code = member->has_code, is_worth_telling;
 
@@ -449,7 +452,7 @@ bool process_set_launch(struct process_set *set, enum command_output output, GEr
 		set->launch = launch_start(set->target->command, output, error);
 	member = set->launch ? process_set_add(set, set->launch->pid, NULL) : NULL;
 	if (member) {
-		member->is_root = true;
+		member->is_root = member->is_launched = true;
 		member->process->born_ns = monotonic_ns();
 	}
 	return set->launch;

@@ -60,8 +60,9 @@ struct member {
 	struct process *process;
 	bool is_root;	/* the user named it, or vmtop launched it */
 	bool is_wanted; /* else it is only watched, in case it takes the name that --name asks for */
-	bool has_code;	/* a runtime is loaded, though it may have no VM that can be read */
-	GError *error;	/* why it has no runtime */
+	bool is_launched;	/* it is the target's command, or descends from that */
+	bool has_code;		/* a runtime is loaded, though it may have no VM that can be read */
+	GError *error;		/* why it has no runtime */
 	uint64_t due_ns;	/* when to refresh it next */
 	struct throttle search; /* of the last search for a VM */
 	uint64_t refreshed_cpu_ns;

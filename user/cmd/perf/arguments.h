@@ -15,7 +15,7 @@ struct perf_arguments {
 	int option_count;
 	char **command; /* or NULL */
 
-	const char *ids; /* the value of -p or -t, or NULL */
+	const char *ids;  /* the value of -p or -t, or NULL */
 	bool has_threads; /* they came from -t */
 	bool is_wide;	  /* -a, -C or -u, or no target at all */
 	const char *output;

@@ -41,7 +41,8 @@ static void prepare_perf(void *unused)
 /* These are EVLIST_DISABLED_MSG and EVLIST_ENABLED_MSG, in tools/perf/util/evlist.h. */
 static void pass_on_line(GString *line)
 {
-	if (strcmp(line->str, "Events disabled\n") != 0 && strcmp(line->str, "Events enabled\n") != 0)
+	if (strcmp(line->str, "Events disabled\n") != 0 &&
+	    strcmp(line->str, "Events enabled\n") != 0)
 		fputs(line->str, stderr);
 	g_string_truncate(line, 0);
 }
@@ -70,7 +71,11 @@ static gboolean on_message(int fd, GIOCondition condition, void *child)
 	return G_SOURCE_CONTINUE;
 }
 
-static bool spawn(char **line, int control_fd, GPid *pid, int *message_fd, GError **error)
+/*
+ * perf is given vmtop's end of the socket too, so that it never sees a hang-up. After one, it fails
+ * with "Thread and evlist pollfd index mismatch", and leaves its file unreadable.
+ */
+static bool spawn(char **line, const int ends[2], GPid *pid, int *message_fd, GError **error)
 {
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 	g_auto(GStrv) words = NULL;
@@ -78,11 +83,10 @@ static bool spawn(char **line, int control_fd, GPid *pid, int *message_fd, GErro
 	g_strv_builder_addv(builder, (const char **)line);
 	g_strv_builder_add(builder, CONTROL_OPTION);
 	words = g_strv_builder_end(builder);
-	return g_spawn_async_with_pipes_and_fds(NULL, (const char *const *)words, NULL,
-						G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD,
-						prepare_perf, NULL, -1, -1, -1, &control_fd,
-						&(int){ CONTROL_FD }, 1, pid, NULL, NULL,
-						message_fd, error);
+	return g_spawn_async_with_pipes_and_fds(
+		NULL, (const char *const *)words, NULL,
+		G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, prepare_perf, NULL, -1, -1, -1,
+		ends, (int[]){ CONTROL_FD + 1, CONTROL_FD }, 2, pid, NULL, NULL, message_fd, error);
 }
 
 struct perf_child *perf_child_start(char **line, GError **error)
@@ -96,7 +100,7 @@ struct perf_child *perf_child_start(char **line, GError **error)
 		(void)fail(error, "cannot make a socket for perf: %s", g_strerror(errno));
 		return NULL;
 	}
-	spawned = spawn(line, ends[1], &pid, &message_fd, error);
+	spawned = spawn(line, ends, &pid, &message_fd, error);
 	close(ends[1]);
 	if (!spawned) {
 		close(ends[0]);

@@ -19,6 +19,9 @@
 #include <string.h>
 #include <unistd.h>
 
+/* perf's status after it has refused an option. After other failures it may have said nothing. */
+#define PERF_USAGE_STATUS 129
+
 struct recorder {
 	struct perf_arguments arguments;
 	struct captures *captures;
@@ -63,8 +66,9 @@ static bool start_perf(struct recorder *recorder, GError **error)
 {
 	const struct launch *held = session_launch(recorder->session);
 	bool has_module = !strcmp(captures_profile(recorder->captures)->backend, "kmod");
-	g_auto(GStrv) line = perf_arguments_line(
-		&recorder->arguments, has_module ? MODULE_EVENT : "cpu-clock", held ? held->pid : 0);
+	g_auto(GStrv) line =
+		perf_arguments_line(&recorder->arguments, has_module ? MODULE_EVENT : "cpu-clock",
+				    held ? held->pid : 0);
 
 	recorder->perf = perf_child_start(line, error);
 	return recorder->perf;
@@ -79,7 +83,7 @@ static gboolean on_delay_over(void *data)
 	return G_SOURCE_REMOVE;
 }
 
-/* A perf that ends here has said why, so that is no error of ours. */
+/* If perf ends here, its own message and status are the result. */
 static bool begin(struct recorder *recorder, GError **error)
 {
 	const struct perf_arguments *arguments = &recorder->arguments;
@@ -89,7 +93,8 @@ static bool begin(struct recorder *recorder, GError **error)
 	if (!session_borrow_events(recorder->session, recorder->perf->launch->pid, error))
 		return false;
 	if (arguments->delay_ms)
-		recorder->delay_source = g_timeout_add(arguments->delay_ms, on_delay_over, recorder);
+		recorder->delay_source =
+			g_timeout_add(arguments->delay_ms, on_delay_over, recorder);
 	else if (!arguments->has_ranges && !perf_child_order(recorder->perf, "enable"))
 		return true;
 	if (arguments->ids && arguments->command) {
@@ -175,12 +180,18 @@ static void print_result(const struct recorder *recorder, const struct inject_re
 	if (strcmp(output, "perf.data") != 0)
 		append_shell_words(next, (char *[]){ "-i", output, NULL });
 	print_notes(recorder);
-	if (recorder->no_vm)
+	if (recorder->no_vm) {
 		command_failed(recorder->no_vm);
+		fprintf(stderr, "vmtop: %s has only perf's own frames. Next: %s\n", output,
+			next->str);
+		return;
+	}
 	if (result->has_side_file)
-		fprintf(stderr, "vmtop: the names are in %s" SYMBOLS_SUFFIX ": leave that in place\n",
+		fprintf(stderr,
+			"vmtop: the names are in %s" SYMBOLS_SUFFIX ": leave that in place\n",
 			output);
-	fprintf(stderr, "vmtop: gave %zu sample%s their Lua frames", framed, framed == 1 ? "" : "s");
+	fprintf(stderr, "vmtop: gave %zu sample%s their Lua frames", framed,
+		framed == 1 ? "" : "s");
 	if (counts->unknown)
 		fprintf(stderr, ", and marked %zu as incomplete", counts->unknown);
 	fprintf(stderr, ". Next: %s\n", next->str);
@@ -226,11 +237,11 @@ static bool become_perf(char **arguments, GError **error)
 }
 
 static const struct argp argp = {
-	.args_doc = "[PERF OPTION...] [[--] COMMAND...]",
+	.args_doc = "[[--] COMMAND...]",
 	.doc = "Run perf record, and put the Lua frames into its perf.data.\v"
-	       "The arguments are perf record's own, and -h lists them. With no -e, the event is "
-	       MODULE_EVENT " if the module is loaded, and otherwise cpu-clock, at "
-	       DEFAULT_PERF_FREQUENCY " Hz. With -g, the native frames are kept too.\n\n"
+	       "The arguments are perf record's own, and -h lists them. With no -e, the event is " MODULE_EVENT
+	       " if the module is loaded, and otherwise cpu-clock, at " DEFAULT_PERF_FREQUENCY
+	       " Hz. With -g, the native frames are kept too.\n\n"
 	       "Examples:\n"
 	       "  vmtop perf record -- luajit app.lua\n"
 	       "  vmtop perf record -g -p PID -- sleep 10\n"
@@ -262,6 +273,9 @@ static bool run(struct invocation *call, GError **error)
 	done = record(&recorder, &call->session, error);
 	if (done && recorder.has_begun && !recorder.perf_status)
 		done = add_frames(&recorder, error);
+	else if (done && recorder.perf_status != PERF_USAGE_STATUS)
+		fprintf(stderr, "vmtop: perf ended with status %d, so no Lua frames were added\n",
+			recorder.perf_status);
 	call->status = recorder.perf_status ?: recorder.command_status;
 	captures_free(recorder.captures);
 	g_clear_error(&recorder.no_vm);

@@ -66,7 +66,8 @@ static bool borrow_all(struct sampler *sampler, pid_t perf, int lender_fd, GErro
 		count++;
 	}
 	return count ||
-	       fail(error, "the perf in PATH has opened no events: if it is a script, have it exec perf");
+	       fail(error,
+		    "the perf in PATH has opened no events: if it is a script, have it exec perf");
 }
 
 bool session_borrow_events(struct session *session, pid_t perf, GError **error)
