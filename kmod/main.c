@@ -2,6 +2,7 @@
 /* Loading and unloading. The kernel itself registers and removes the trace events of event.c. */
 #include <linux/module.h>
 
+#include "names.h"
 #include "vmtop.h"
 
 static int __init vmtop_init(void)
@@ -13,6 +14,7 @@ static void __exit vmtop_exit(void)
 {
 	misc_deregister(&vmtop_device);
 	vmtop_clear_probed();
+	vmtop_clear_names();
 }
 
 module_init(vmtop_init);
