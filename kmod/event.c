@@ -50,26 +50,52 @@ static_assert(offsetof(struct trace_event_raw_sample, __data) == sizeof(struct l
 
 /*
  * However many events are open, ticks get one part in BUDGET_SHARE of a CPU, which is also the
- * default of perf's own kernel.perf_cpu_time_max_percent. Each tick moves budget_spent_until on by
- * BUDGET_SHARE times its duration, and ticks are skipped while that time is more than
- * BUDGET_WINDOW ahead. The window lets a few slow ticks pass with no skip.
+ * default of perf's own kernel.perf_cpu_time_max_percent. Each tick moves spent_until on by
+ * BUDGET_SHARE times its duration, and ticks are skipped while that time is too far ahead: by one
+ * BUDGET_WINDOW for the thread whose ticks are costly, and by two for the rest. So a few slow ticks
+ * pass with no skip, and a thread with a deep stack does not use up the ticks of brief neighbours.
  */
 #define BUDGET_SHARE 4
 #define BUDGET_WINDOW (10 * NSEC_PER_MSEC)
+
+struct budget {
+	u64 spent_until;
+	pid_t costly; /* the last thread to have a tick that took over its share of a period */
+};
+
+/* Bounds the length of a tick: only this many of the newest borrowers get a record from it. */
+#define BORROWERS_MAX 8
+
+/* How many threads' debts an event holds. A further debt displaces one, which is then lost. */
+#define DEBTS 16
+
+/* For each of some threads, the time of its skipped ticks, which its own next sample will carry. */
+struct debts {
+	raw_spinlock_t lock;
+	unsigned int next_displaced;
+	pid_t tids[DEBTS];
+	u64 ns[DEBTS];
+};
 
 /* The module's state for one perf event. */
 struct ticker {
 	struct hrtimer timer;
 	struct perf_event *event;
-	ktime_t time_left;   /* until the next tick, while scheduled out; negative if it is late */
-	u64 skipped;	     /* vmtop:sample only: ticks whose weight the next sample will carry */
-	struct file *device; /* vmtop:record only: the open /dev/vmtop */
+	u64 period;	   /* that the next tick stands for */
+	ktime_t time_left; /* until the next tick, while scheduled out; negative if it is late */
 	struct rnd_state random;
+
+	/* For vmtop:sample. */
+	struct debts debts;
+	bool has_sampled;
+
+	/* For vmtop:record. */
+	struct file *device;	     /* the open /dev/vmtop */
 	struct hlist_node borrowing; /* in its CPU's borrowers, while it is scheduled in */
 };
 
 static DEFINE_PER_CPU(struct vmtop_cpu *, working_memory);
-static DEFINE_PER_CPU(u64, budget_spent_until);
+static DEFINE_PER_CPU(struct budget, budgets);
 /* The VMTOP_RECORD_BORROWS events. Only its own CPU uses a list, and with interrupts off. */
 static DEFINE_PER_CPU(struct hlist_head, borrowers);
 static unsigned int events_in_use; /* of the two trace events; guarded by tracing's event_mutex */
@@ -128,78 +154,163 @@ static bool send_record(struct ticker *ticker, struct pt_regs *regs)
 	return true;
 }
 
-static void send_sample(struct ticker *ticker, struct pt_regs *regs, u64 period)
+/*
+ * Whether the current task is to give a sample even if it shows no sign of LuaJIT. A CPU's event
+ * leaves out the machine's other tasks, except that with nothing probed it must not stay silent.
+ */
+static bool wants_any_task(const struct ticker *ticker)
+{
+	if (ticker->event->attach_state & PERF_ATTACH_TASK)
+		return true;
+	return !ticker->has_sampled && !vmtop_build(0) && current->mm &&
+	       hlist_empty(this_cpu_ptr(&borrowers));
+}
+
+static void send_sample(struct ticker *ticker, struct pt_regs *regs, u64 ns)
 {
 	struct vmtop_cpu *cpu = this_cpu_read(working_memory);
 	struct hlist_head only_this = { &ticker->event->hlist_entry };
+	const struct perf_event_attr *attr = &ticker->event->attr;
+	bool is_wanted = wants_any_task(ticker);
 	struct ticker *borrower;
-	int context;
+	int context, served = 0;
 	u32 size;
 
-	hlist_for_each_entry(borrower, this_cpu_ptr(&borrowers), borrowing)
-		send_record(borrower, regs);
-	size = vmtop_tick_sample(cpu, regs);
+	/* perf heeds :u for a tracepoint, but not :k. */
+	if (user_mode(regs) ? attr->exclude_user : attr->exclude_kernel)
+		return;
+	hlist_for_each_entry(borrower, this_cpu_ptr(&borrowers), borrowing) {
+		is_wanted |= send_record(borrower, regs);
+		if (++served == BORROWERS_MAX)
+			break;
+	}
+	size = vmtop_tick_sample(cpu, regs, is_wanted);
 	context = size ? perf_swevent_get_recursion_context() : -1;
 	if (context < 0)
 		return;
 	/* Runs any BPF program that is attached to the event, and gives the context back. */
-	perf_trace_run_bpf_submit(cpu->output, size, context, &event_sample,
-				  period * (1 + ticker->skipped), regs, &only_this, NULL);
-	ticker->skipped = 0;
+	perf_trace_run_bpf_submit(cpu->output, size, context, &event_sample, ns, regs, &only_this,
+				  NULL);
+	ticker->has_sampled = true;
 }
 
-/* Counts a skipped tick, unless it fell in a task that would have given no sample anyway. */
-static void count_skipped(struct ticker *ticker, u64 period)
+/* Counts a skipped tick of vmtop:record, unless its task would have given no sample anyway. */
+static void count_skipped(struct ticker *ticker)
 {
-	const struct vmtop_module_process *config;
-	struct vmtop_client *client;
+	struct vmtop_client *client = vmtop_file_client(ticker->device);
+	const struct vmtop_module_process *config = vmtop_table_find(&client->followed);
 
-	if (!ticker->device) {
-		if (vmtop_load_thread(&this_cpu_read(working_memory)->thread))
-			ticker->skipped++;
-		return;
-	}
-	client = vmtop_file_client(ticker->device);
-	config = vmtop_table_find(&client->followed);
 	if (config && config->lua.vm_count)
-		atomic64_add(vmtop_tick_weigh(client, period).samples, &client->skipped);
+		atomic64_add(vmtop_tick_weigh(client, ticker->period).samples, &client->skipped);
+}
+
+/*
+ * An inherited event does not stay with its thread: perf_event_context_sched_out() swaps those of
+ * two tasks rather than rescheduling them. So the debts are kept by the parent, which outlives it.
+ */
+static struct debts *debts_of(const struct perf_event *event)
+{
+	struct ticker *ticker = (event->parent ?: event)->pmu_private;
+
+	return &ticker->debts;
+}
+
+/* Returns the current thread's debt, and cancels it. */
+static u64 take_debt(struct debts *debts)
+{
+	u64 ns = 0;
+
+	raw_spin_lock(&debts->lock);
+	for (int i = 0; i < DEBTS && !ns; i++)
+		if (debts->tids[i] == current->pid)
+			swap(ns, debts->ns[i]);
+	raw_spin_unlock(&debts->lock);
+	return ns;
+}
+
+/* Gives the current thread, which has no debt, one of @ns. */
+static void leave_debt(struct debts *debts, u64 ns)
+{
+	unsigned int i = 0;
+
+	raw_spin_lock(&debts->lock);
+	while (i < DEBTS && debts->ns[i])
+		i++;
+	if (i == DEBTS)
+		i = debts->next_displaced++ % DEBTS;
+	debts->tids[i] = current->pid;
+	debts->ns[i] = ns;
+	raw_spin_unlock(&debts->lock);
 }
 
 /*
  * A loop whose round takes about one period would be met at the same place tick after tick. So each
  * interval is drawn from within an eighth of the period either way, which keeps the mean.
  */
-static ktime_t next_interval(struct ticker *ticker, u64 period)
+static ktime_t next_interval(struct ticker *ticker)
 {
+	u64 period = ticker->period;
 	u64 lot = mul_u64_u32_shr(period / 4, prandom_u32_state(&ticker->random), 32);
 
 	return ns_to_ktime(period - period / 8 + lot);
 }
 
+/* Moves the timer past the ticks that are overdue, and returns the time that they stand for. */
+static u64 pass_overdue(struct ticker *ticker)
+{
+	return ticker->period * hrtimer_forward_now(&ticker->timer, ns_to_ktime(ticker->period));
+}
+
+/* Takes the tick, which stands for @ns under vmtop:sample, unless the budget forbids. */
+static bool take_tick(struct ticker *ticker, u64 ns)
+{
+	struct budget *budget = this_cpu_ptr(&budgets);
+	u64 ahead = budget->costly == current->pid ? BUDGET_WINDOW : 2 * BUDGET_WINDOW;
+	u64 start = ktime_get_ns(), end, cost;
+	struct pt_regs *regs = get_irq_regs();
+
+	if (!regs || budget->spent_until > start + ahead)
+		return false;
+	if (ticker->device)
+		send_record(ticker, regs);
+	else
+		send_sample(ticker, regs, ns);
+	end = ktime_get_ns();
+	cost = BUDGET_SHARE * (end - start);
+	if (cost > ticker->period)
+		budget->costly = current->pid;
+	/* The excess is capped, as a hypervisor may pause a CPU in mid-tick for any time. */
+	budget->spent_until = min(max(budget->spent_until, start) + cost, end + 3 * BUDGET_WINDOW);
+	return true;
+}
+
+/*
+ * The timer runs just when task-clock would, and each period that it is moved on by is charged to
+ * the thread that has the CPU. So vmtop:sample adds up to the same time, however late the ticks
+ * come or long they take. vmtop:record weighs its ticks by <vmtop/weight.h> instead.
+ */
 static enum hrtimer_restart tick(struct hrtimer *timer)
 {
 	struct ticker *ticker = container_of(timer, struct ticker, timer);
-	u64 period = enforce_period(ticker->event), start = ktime_get_ns(), end;
-	u64 spent = this_cpu_read(budget_spent_until);
-	struct pt_regs *regs = get_irq_regs();
+	struct debts *debts = debts_of(ticker->event);
+	u64 ns = ticker->period;
 
 	if (ticker->event->state != PERF_EVENT_STATE_ACTIVE)
 		return HRTIMER_NORESTART;
+	ticker->period = enforce_period(ticker->event);
+	hrtimer_add_expires(timer, next_interval(ticker));
+	ns += pass_overdue(ticker) + take_debt(debts);
+
 	rcu_read_lock();
-	if (!regs || spent > start + BUDGET_WINDOW) {
-		count_skipped(ticker, period);
-	} else {
-		if (ticker->device)
-			send_record(ticker, regs);
-		else
-			send_sample(ticker, regs, period);
-		end = ktime_get_ns();
-		spent = max(spent, start) + BUDGET_SHARE * (end - start);
-		/* The debt is capped, as a hypervisor may pause a CPU in mid-tick for any time. */
-		this_cpu_write(budget_spent_until, min(spent, end + 2 * BUDGET_WINDOW));
-	}
+	if (take_tick(ticker, ns))
+		ns = 0;
+	else if (ticker->device)
+		count_skipped(ticker);
 	rcu_read_unlock();
-	hrtimer_forward_now(timer, next_interval(ticker, period));
+
+	ns += pass_overdue(ticker);
+	if (ns && !ticker->device && !is_idle_task(current))
+		leave_debt(debts, ns);
 	return HRTIMER_RESTART;
 }
 
@@ -266,8 +377,10 @@ static int open_event(struct perf_event *event)
 	}
 	ticker->device = device;
 	ticker->event = event;
+	ticker->period = choose_period(event);
 	/* If the first tick were a whole period away, a short-lived child would never get one. */
-	ticker->time_left = mul_u64_u32_shr(choose_period(event), get_random_u32(), 32);
+	ticker->time_left = mul_u64_u32_shr(ticker->period, get_random_u32(), 32);
+	raw_spin_lock_init(&ticker->debts.lock);
 	prandom_seed_state(&ticker->random, get_random_u64());
 	hrtimer_setup(&ticker->timer, tick, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_HARD);
 	event->pmu_private = ticker;
@@ -321,7 +434,8 @@ static int claim_memory(void)
 	if (events_in_use++)
 		return 0;
 	for_each_possible_cpu(cpu) {
-		per_cpu(working_memory, cpu) = vzalloc(sizeof(struct vmtop_cpu));
+		per_cpu(working_memory, cpu) =
+			vzalloc_node(sizeof(struct vmtop_cpu), cpu_to_node(cpu));
 		if (!per_cpu(working_memory, cpu)) {
 			release_memory();
 			return -ENOMEM;

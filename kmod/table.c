@@ -31,6 +31,7 @@ struct process {
 static DEFINE_MUTEX(writers);
 static struct vmtop_module_build __rcu *builds[VMTOP_BUILDS_MAX];
 struct vmtop_table vmtop_probed;
+unsigned int vmtop_clears;
 
 /* Builds have no gaps between them, so the first NULL ends the list. */
 const struct vmtop_module_build *vmtop_build(u32 index)
@@ -59,18 +60,23 @@ const struct vmtop_module_process *vmtop_table_find(const struct vmtop_table *ta
 {
 	static const struct vmtop_module_process no_vm;
 	struct task_struct *task = current;
+	bool is_fork = true;
 
-	/* Once a task has been released, which pid_alive() tells, its real_parent may be stale. */
+	/* Once a task has been released, which pid_alive() tells, its relatives may be stale. */
 	for (int i = 0; i <= ANCESTORS_MAX && pid_alive(task); i++) {
 		const struct process *process = find_process(table, task_tgid(task));
 
 		if (!process) {
+			/* self_exec_id only counts: a child from before an exec can catch up. */
+			is_fork = is_fork && task->group_leader->flags & PF_FORKNOEXEC;
 			task = rcu_dereference(task->real_parent);
 			continue;
 		}
 		if (i > 0 && !process->config.descendants)
 			return NULL;
-		return process->exec_id == current->self_exec_id ? &process->config : &no_vm;
+		if (!is_fork || process->exec_id != current->self_exec_id)
+			return &no_vm;
+		return &process->config;
 	}
 	return NULL;
 }
@@ -185,6 +191,7 @@ void vmtop_clear_probed(void)
 	remove_processes(&vmtop_probed, false);
 	for (u32 index = 0; index < VMTOP_BUILDS_MAX; index++)
 		replace_build(index, NULL);
+	WRITE_ONCE(vmtop_clears, vmtop_clears + 1);
 	mutex_unlock(&writers);
 }
 

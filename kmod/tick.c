@@ -41,8 +41,13 @@ static bool begin(struct vmtop_record *record, struct pt_regs *regs)
 {
 	struct mm_struct *mm = current->mm;
 
-	if (!mm || current->flags & PF_KTHREAD)
+	/* This memory still holds the last tick's header, which may be of another process. */
+	memset(record, 0, VMTOP_RECORD_HEADER_SIZE);
+	if (!mm || current->flags & PF_KTHREAD) {
+		vmtop_begin(record, VMTOP_NO_RUNTIME);
+		record->flags = VMTOP_IN_KERNEL | VMTOP_EXITING;
 		return false;
+	}
 	vmtop_begin(record, VMTOP_LUAJIT);
 	/* The capture compares the two, to charge a host's lua_gc() to the first thread alone. */
 	record->pid = task_tgid_nr(current);
@@ -56,14 +61,19 @@ static bool begin(struct vmtop_record *record, struct pt_regs *regs)
 	return true;
 }
 
-u32 vmtop_tick_sample(struct vmtop_cpu *cpu, struct pt_regs *regs)
+/* A task that shows no sign of LuaJIT gives a sample only if it @is_wanted all the same. */
+u32 vmtop_tick_sample(struct vmtop_cpu *cpu, struct pt_regs *regs, bool is_wanted)
 {
 	BUILD_BUG_ON(LJ_TEXT_MAX + RAW_SIZE_FIELD > PERF_MAX_TRACE_SIZE);
 
-	cpu->text.build = begin(&cpu->probe.record, regs) ? vmtop_capture_thread(cpu) : NULL;
-	if (!cpu->text.build)
+	begin(&cpu->probe.record, regs);
+	cpu->text.build = vmtop_capture_thread(cpu);
+	if (cpu->text.build)
+		lj_write_text(&cpu->text, &cpu->probe.record);
+	else if (is_wanted || cpu->known.has_luajit)
+		lj_write_unprobed(&cpu->text);
+	else
 		return 0;
-	lj_write_text(&cpu->text, &cpu->probe.record);
 	return cpu->text.size;
 }
 
@@ -102,13 +112,9 @@ u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs,
 			     VMTOP_RECORD_HEADER_SIZE + VMTOP_DATA_MAX >
 		     U16_MAX);
 
-	if (!begin(record, regs)) {
-		/* This memory still holds the last tick's registers, which may be another client's. */
-		memset(record, 0, VMTOP_RECORD_HEADER_SIZE);
-		vmtop_begin(record, VMTOP_NO_RUNTIME);
-		record->flags = VMTOP_IN_KERNEL | VMTOP_EXITING;
-	} else if (!config->lua.layout.dispatch ||
-		   (!lj_capture(&cpu->probe, &config->lua) && !config->lua.vm_count)) {
+	if (begin(record, regs) &&
+	    (!config->lua.layout.dispatch ||
+	     (!lj_capture(&cpu->probe, &config->lua) && !config->lua.vm_count))) {
 		/* Time outside the VM is the host's only in a process that is known to have a VM. */
 		record->runtime = VMTOP_NO_RUNTIME;
 		record->data_size = 0;

@@ -6,7 +6,8 @@
  * Each open event has a timer (event.c). On each expiry, called a tick, the capture code that is
  * shared with BPF and polling copies from the interrupted task (tick.c). It goes by the tables
  * (table.c) that user space has filled through /dev/vmtop (device.c), and for vmtop:sample also by
- * what earlier ticks have found out about the thread (thread.c).
+ * what earlier ticks have found out about the thread (thread.c) and by the names of functions that
+ * it has been taught (names.c).
  */
 #ifndef VMTOP_VMTOP_H
 #define VMTOP_VMTOP_H
@@ -32,11 +33,10 @@ static inline bool vmtop_read(void *reader, void *to, __u64 address, __u32 size)
 /* A tick outside Lua code checks each VM that is remembered for the thread, so they are few. */
 #define VMTOP_THREAD_VMS 4
 
-/* What ticks have found out about a thread. All of it is checked again before use. */
-struct vmtop_thread {
-	pid_t tid;
-	u32 build;	/* the index of the build that all of the VMs have */
-	u64 generation; /* differs after an exec, and for a later thread with the same id */
+/* What ticks have found out about a thread or its process. The VMs are checked again before use. */
+struct vmtop_known {
+	bool has_luajit; /* of any build, known or not */
+	u32 build;	 /* the index of the build that all of the VMs have, or VMTOP_BUILDS_MAX */
 	u64 vms[VMTOP_THREAD_VMS]; /* the global_State of each VM that it has run, latest first */
 };
 
@@ -44,7 +44,8 @@ struct vmtop_thread {
 struct vmtop_cpu {
 	struct vmtop_probe probe;
 	struct lj_config candidates;
-	struct vmtop_thread thread;
+	struct vmtop_known known;
+	u64 generation; /* of the current task's slots in thread.c */
 	union {
 		u8 output[U16_MAX] __aligned(8); /* perf_trace_buf_alloc() gives only 8 KB */
 		struct lj_text text;
@@ -82,6 +83,7 @@ u32 vmtop_record_event_id(void);
 
 /* table.c. The first two functions are for ticks: call them, and use their results, under RCU. */
 extern struct vmtop_table vmtop_probed; /* the processes that `vmtop probe` has added */
+extern unsigned int vmtop_clears;	/* each of which gives the builds new indexes */
 const struct vmtop_module_build *vmtop_build(u32 index);
 const struct vmtop_module_process *vmtop_table_find(const struct vmtop_table *table);
 int vmtop_table_add(struct vmtop_table *table, pid_t pid,
@@ -92,7 +94,7 @@ void vmtop_clear_probed(void);
 int vmtop_show_probed(struct seq_file *list, void *unused);
 
 /* tick.c. Each returns the size of the sample that it has put in cpu->output, or 0 for none. */
-u32 vmtop_tick_sample(struct vmtop_cpu *cpu, struct pt_regs *regs);
+u32 vmtop_tick_sample(struct vmtop_cpu *cpu, struct pt_regs *regs, bool is_wanted);
 u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs,
 		      const struct vmtop_module_process *config, struct pid_namespace *ns,
 		      struct vmtop_weight weight);
@@ -102,6 +104,5 @@ struct vmtop_weight vmtop_tick_weigh(struct vmtop_client *client, u64 period);
 
 /* thread.c */
 const struct vmtop_module_build *vmtop_capture_thread(struct vmtop_cpu *cpu);
-bool vmtop_load_thread(struct vmtop_thread *thread);
 
 #endif

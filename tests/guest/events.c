@@ -4,6 +4,7 @@
  *
  *   events open SAMPLE RECORD  prints what comes of opening each thing, given the events' ids
  *   events period PID          asks for a period of 1 ns on an open event, and prints the real one
+ *   events borrow PID          prints the kind, thread, time and value of samples and borrowed records
  *   events race                opens and closes without pause; prints "opened" for each success
  */
 #include <errno.h>
@@ -15,6 +16,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 #include <vmtop/module.h>
 
@@ -66,14 +68,18 @@ static int try_opening(int sample_id, int record_id)
 	return 0;
 }
 
+static struct perf_event_mmap_page *map_ring(int fd)
+{
+	return mmap(NULL, 257 * 4096UL, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+}
+
 static int shorten_period(pid_t pid)
 {
 	struct perf_event_attr attr = { .config = event_id("sample"),
 					.sample_period = 5000000,
 					.sample_type = PERF_SAMPLE_IP };
 	int fd = open_event(attr, pid, -1);
-	struct perf_event_mmap_page *ring =
-		mmap(NULL, 65 * 4096UL, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	struct perf_event_mmap_page *ring = map_ring(fd);
 	__u64 period = 1, nanoseconds;
 
 	if (ring == MAP_FAILED || ioctl(fd, PERF_EVENT_IOC_PERIOD, &period))
@@ -84,6 +90,60 @@ static int shorten_period(pid_t pid)
 	if (read(fd, &nanoseconds, sizeof(nanoseconds)) < 0)
 		return 1;
 	printf("%llu\n", nanoseconds / (ring->data_head / 16));
+	return 0;
+}
+
+static void print_ring(const struct perf_event_mmap_page *ring, int has_records)
+{
+	const char *at = (const char *)ring + ring->data_offset, *end = at + ring->data_head;
+
+	for (; at < end; at += ((const struct perf_event_header *)at)->size) {
+		const void *body = at + sizeof(struct perf_event_header);
+		const struct vmtop_record *record =
+			&((const struct vmtop_module_sample *)body)->record;
+		const struct {
+			__u32 pid, tid;
+			__u64 time;
+		} *sample = body;
+
+		if (has_records)
+			printf("record %u %llu %llu\n", record->tid, record->time_ns,
+			       record->value);
+		else
+			printf("sample %u %llu 1\n", sample->tid, sample->time);
+	}
+}
+
+/* Both events are on the first CPU. The module is told nothing about the process's build. */
+static int borrow(pid_t pid)
+{
+	struct perf_event_attr sample = { .config = event_id("sample"),
+					  .sample_period = 2000000,
+					  .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+							 PERF_SAMPLE_PERIOD,
+					  .use_clockid = 1,
+					  .clockid = CLOCK_MONOTONIC,
+					  .disabled = 1 };
+	struct perf_event_attr record = { .config = event_id("record"),
+					  .sample_period = 1,
+					  .sample_type = PERF_SAMPLE_RAW,
+					  .config1 = open(VMTOP_DEVICE, O_RDONLY),
+					  .config2 = VMTOP_RECORD_BORROWS };
+	int fd = open_event(sample, -1, 0);
+	struct perf_event_mmap_page *samples = map_ring(fd);
+	struct perf_event_mmap_page *records = map_ring(open_event(record, -1, 0));
+
+	if (samples == MAP_FAILED || records == MAP_FAILED ||
+	    ioctl((int)record.config1, VMTOP_IOC_FOLLOW_BARE, &pid))
+		return 1;
+	/* A timer of the record event's own would show in this time. */
+	usleep(20000);
+	ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
+	while (__atomic_load_n(&samples->data_head, __ATOMIC_ACQUIRE) < 100 * 32UL)
+		usleep(10000);
+	ioctl(fd, PERF_EVENT_IOC_DISABLE, 0);
+	print_ring(records, 1);
+	print_ring(samples, 0);
 	return 0;
 }
 
@@ -118,6 +178,8 @@ int main(int argc, char **argv)
 		return try_opening((int)strtol(argv[2], NULL, 10), (int)strtol(argv[3], NULL, 10));
 	if (argc == 3 && !strcmp(argv[1], "period"))
 		return shorten_period((pid_t)strtol(argv[2], NULL, 10));
+	if (argc == 3 && !strcmp(argv[1], "borrow"))
+		return borrow((pid_t)strtol(argv[2], NULL, 10));
 	if (argc == 2 && !strcmp(argv[1], "race"))
 		race();
 	return 2;

@@ -3,7 +3,7 @@
  * A host whose first thread collects garbage through lua_gc(), while a second spins in C.
  *
  * The VM's state is then "GC" all the time, with no Lua call active to say which thread it belongs
- * to. Each thread first runs some Lua, in turn, as vmtop:sample ignores threads that never have.
+ * to. Each thread first runs some Lua, in turn, so that the module links both to the VM.
  * The work starts when SIGUSR1 arrives.
  */
 #include <lauxlib.h>

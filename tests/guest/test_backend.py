@@ -118,6 +118,17 @@ def test_every_thread_counts_and_bystanders_do_not(guest, compiled):
                percentages(report, "states")["host"]) > 12
 
 
+def test_each_of_perfs_samples_comes_after_one_borrowed_record(guest, compiled):
+    pid = guest.spawn_until_ready("taskset", 1, compiled(guest, "threads.c", luajit="luajit2"))
+    lines = guest.run(compiled(guest, "events.c"), "borrow", pid).stdout.splitlines()
+    in_order = sorted(map(str.split, lines), key=lambda words: int(words[2]))
+    records, samples = in_order[::2], in_order[1::2]
+    assert [(kind, value) for kind, _, _, value in in_order] == \
+        [("record", "1"), ("sample", "1")] * len(samples)
+    assert [words[1] for words in records] == [words[1] for words in samples]
+    assert len({words[1] for words in samples}) >= 3
+
+
 def test_a_hosts_collection_is_charged_to_its_own_thread(guest, compiled):
     """The threads share a CPU, so each often follows the other in that CPU's working memory."""
     pid = guest.spawn_until_ready("taskset", 1, compiled(guest, "host_gc.c", luajit="luajit2"))

@@ -11,12 +11,17 @@ from guest.perf import of_process, outside_compiler, shares
 from harness import lua_command
 
 FOREVER = 1000
+UNPROBED = ("unknown", "(unknown)", "[incomplete:run_vmtop_probe]")
 
 
 def probed(guest, script, *arguments, **options):
     pid = guest.pause(guest.workload(script, *arguments, **options))
     guest.vmtop("probe", "-p", pid)
     return pid
+
+
+def kinds(found):
+    return {(sample.state, sample.zone, sample.func) for sample in found}
 
 
 def test_fields_of_a_running_process(guest, tmp_path):
@@ -74,8 +79,8 @@ def test_filter_and_stat(guest, tmp_path):
     counts = guest.run("perf", "stat", "-x,", "-e", "task-clock", "-e", "vmtop:sample", *only_gc,
                        "-p", pid, "--", *run_for(0.4, pid)).stderr
     clock_ms, all_ns, gc_ns = (float(line.split(",")[0]) for line in counts.splitlines())
-    # Ticks are lost while the host runs something else, and never gained.
-    assert 0.2 * clock_ms < all_ns / 1e6 < 1.05 * clock_ms
+    # A pause by the host makes a tick late, or skipped when the process is about to stop.
+    assert all_ns / 1e6 == pytest.approx(clock_ms, abs=100)
     assert 0 < gc_ns < 0.9 * all_ns
 
 
@@ -84,6 +89,9 @@ def test_launched_commands_of_a_build_probed_before(guest, tmp_path):
     script = " & ".join(guest.quote(*fixed_work(*words))
                         for words in (("coroutines.lua", 50), ("zones.lua", 35)))
     found = perf.samples(perf.record(guest, tmp_path, "--", "sh", "-c", script + "; wait"))
+    # The shell has no VM, and a LuaJIT has none at first.
+    assert kinds(sample for sample in found if sample.state == "unknown") == {UNPROBED}
+    found = [sample for sample in found if sample.state != "unknown"]
     stacks = shares(found, "stack")
     assert any(share > 15 and stack[:2] == ("coroutines.lua:0", "coroutines.lua:16") and
                stack[-1] == "coroutines.lua:6" for stack, share in stacks.items()), stacks
@@ -106,10 +114,33 @@ def test_tarantool_beside_a_gc64_build(guest, tmp_path):
 
     guest.vmtop("probe", "--clear")
     assert guest.vmtop("probe", "--list").stdout == ""
-    assert not perf.samples(perf.record(guest, tmp_path, "-a", "--", *run_for(0.1, *pids)))
+    found = perf.samples(perf.record(guest, tmp_path, "-a", "--", *run_for(0.1, *pids)))
+    assert kinds(found) == {UNPROBED}
+    # With nothing probed, the first tick of each of the two CPUs is kept, whatever it has met.
+    assert set(pids) <= {sample.pid for sample in found}
+    assert sum(sample.pid not in pids for sample in found) <= 2
 
 
-def test_only_threads_that_run_lua(guest, tmp_path, compiled):
+@ANY_KERNEL
+def test_unprobed_builds_beside_a_probed_one(guest, tmp_path):
+    """Tarantool has no GC64, so in its traces no register points at the VM."""
+    guest.write("/scratch/spins.lua", "while true do end")
+    known = probed(guest, "/scratch/spins.lua")
+    others = [guest.pause(guest.workload("/scratch/spins.lua", build=build))
+              for build in ("tarantool", "luajit2")]
+    shell = guest.pause(guest.spawn("sh", "-c", "while :; do :; done"))
+    of_shell = perf.record_command(guest, "-o", "shell", "-p", shell, "--",
+                                   *run_for(0.1, known, *others, shell))
+    found = perf.samples(perf.record(guest, tmp_path, "-a", "--", *of_shell))
+
+    assert {sample.pid for sample in found} == {known, *others}
+    assert "unknown" not in {sample.state for sample in of_process(found, known)}
+    assert kinds(sample for sample in found if sample.pid != known) == {UNPROBED}
+    (tmp_path / "shell").write_bytes(guest.read("shell"))
+    assert kinds(perf.samples(tmp_path / "shell")) == {UNPROBED}
+
+
+def test_each_thread_has_its_own_vm_or_none(guest, tmp_path, compiled):
     pid = guest.spawn_until_ready(compiled(guest, "threads.c", luajit="luajit2"), "later")
     guest.vmtop("probe", "-p", guest.pause(pid))
     guest.shell(f"kill -USR1 {pid}; kill -CONT {pid}")
@@ -122,7 +153,7 @@ def test_only_threads_that_run_lua(guest, tmp_path, compiled):
         if sample.state == "N":
             files.setdefault(sample.tid, set()).add(sample.func.partition(":")[0])
     assert sorted(map(sorted, files.values())) == [["first.lua"], ["second.lua"]]
-    assert {sample.tid for sample in found} == set(files)
+    assert shares([sample for sample in found if sample.tid not in files], "state") == {"host": 100}
 
 
 @ANY_KERNEL
@@ -194,7 +225,8 @@ def test_inject(guest, tmp_path, call_graph):
     stack = ("callers.lua:0", "callers.lua:16", "callers.lua:13", "callers.lua:7")
     share = sum(share for chain, share in callers_of(injected, stack[-1]).items()
                 if chain[-4:] == stack[::-1])
-    assert share == pytest.approx(shares(found, "stack")[stack]) and share > 40
+    assert share == pytest.approx(shares(found, "stack")[stack])
+    assert shares([sample for sample in found if sample.state != "unknown"], "stack")[stack] > 40
     graph = harness.run("perf", "report", "--stdio", "--no-inline", "-g", "caller",
                         "-i", injected).stdout
     assert re.search(r"--[\d.]+%--callers.lua:13\n[ |]+callers.lua:7", graph), graph
