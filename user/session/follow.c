@@ -99,7 +99,7 @@ static bool follow(struct session *session, struct member *member, GError **erro
 
 	session_account(session, member);
 	/* Under -a, follow only processes with a VM, or every fork on the machine is reported. */
-	if (!member->followed && !runtimes && session->options.target.all)
+	if (!member->followed && !runtimes && session->options.target.all && !member->is_launched)
 		return true;
 	if (!member->is_wanted || (member->followed && !process->changed))
 		return true;

@@ -36,7 +36,7 @@ static uint64_t discover(struct session *session, uint64_t now)
 	const struct target_options *target = &session->options.target;
 	bool is_reported =
 		session->sampler->backend->reports_forks && !target->all && !target->name;
-	uint64_t interval = target->command ? DISCOVER_LAUNCHED_NS : DISCOVER_NS;
+	uint64_t interval = target->command && !target->all ? DISCOVER_LAUNCHED_NS : DISCOVER_NS;
 
 	if (is_reported)
 		interval = REDISCOVER_NS;
