@@ -15,6 +15,7 @@
 #include <linux/hashtable.h>
 #include <linux/irq_work.h>
 #include <linux/miscdevice.h>
+#include <linux/nospec.h>
 #include <linux/perf_event.h>
 #include <linux/seq_file.h>
 #include <linux/trace_events.h>
@@ -27,6 +28,8 @@
 /* The module's only access to a target: the current task's user memory, with no page fault. */
 static inline bool vmtop_read(void *reader, void *to, __u64 address, __u32 size)
 {
+	/* The address may come from a copy, by an index that the target chose: allow no guess. */
+	barrier_nospec();
 	return !copy_from_user_nofault(to, u64_to_user_ptr(address), size);
 }
 
