@@ -77,8 +77,11 @@ def test_filter_and_stat(guest, tmp_path):
     assert shares(perf.samples(data), "state", least=5) == {"G": 100}
 
     counts = guest.run("perf", "stat", "-x,", "-e", "task-clock", "-e", "vmtop:sample", *only_gc,
+                       "-e", "vmtop:sample:u,vmtop:sample:k",
                        "-p", pid, "--", *run_for(0.4, pid)).stderr
-    clock_ms, all_ns, gc_ns = (float(line.split(",")[0]) for line in counts.splitlines())
+    clock_ms, all_ns, gc_ns, user_ns, kernel_ns = (float(line.split(",")[0])
+                                                   for line in counts.splitlines())
+    assert kernel_ns < user_ns and user_ns + kernel_ns < 1.5 * all_ns
     # A pause by the host makes a tick late, or skipped when the process is about to stop.
     assert all_ns / 1e6 == pytest.approx(clock_ms, abs=100)
     assert 0 < gc_ns < 0.9 * all_ns
@@ -125,10 +128,12 @@ def test_tarantool_beside_a_gc64_build(guest, tmp_path):
 def test_unprobed_builds_beside_a_probed_one(guest, tmp_path):
     """Tarantool has no GC64, so in its traces no register points at the VM."""
     guest.write("/scratch/spins.lua", "while true do end")
-    known = probed(guest, "/scratch/spins.lua")
+    # The shell is the probed process's child, and has called exec just as often as that has.
+    with_child = ("sh", "-c", '/usr/bin/env /bin/sh -c "while :; do :; done" & exec "$@"', "sh")
+    known = probed(guest, "/scratch/spins.lua", prefix=with_child)
+    shell = guest.pause(int(guest.read(f"/proc/{known}/task/{known}/children")))
     others = [guest.pause(guest.workload("/scratch/spins.lua", build=build))
               for build in ("tarantool", "luajit2")]
-    shell = guest.pause(guest.spawn("sh", "-c", "while :; do :; done"))
     of_shell = perf.record_command(guest, "-o", "shell", "-p", shell, "--",
                                    *run_for(0.1, known, *others, shell))
     found = perf.samples(perf.record(guest, tmp_path, "-a", "--", *of_shell))
