@@ -116,8 +116,10 @@ class Guest:
                         cwd=root, stdout=initrd)
         with open(self.folder / "disk", "wb") as disk:
             disk.truncate(DISK_SIZE)
+        # The default machine's ACPI tables route interrupts by a loop, too slow for a debug kernel.
         return subprocess.Popen(
             ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-accel", ACCELERATOR,
+             "-machine", "q35,sata=off,smbus=off",
              "-cpu", "host" if ACCELERATOR == "kvm" else "qemu64,+smap,+smep,+rdrand,+sse4.1",
              *self.processors, "-m", "1536M", "-nodefaults", "-display", "none", "-nic", "none",
              "-no-reboot", "-serial", "file:console", "-serial", "stdio", "-initrd", "initrd",
