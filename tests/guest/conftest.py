@@ -19,8 +19,10 @@ def booted():
     """Guests outlive a test, as booting is most of the cost. An idle one uses no CPU."""
     guests = {}
     yield guests
+    leaks = guests["debug"].leaks() if "debug" in guests else ""
     for guest in guests.values():
         guest.close()
+    assert not leaks, leaks
 
 
 @pytest.fixture(params=KERNELS)

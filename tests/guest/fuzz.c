@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * A fuzzer of /dev/vmtop and of the module's events. Preload it into vmtop probe, with FUZZ_SEED
- * and FUZZ_STEPS set.
+ * and FUZZ_STEPS set. With FUZZ_FLOOD it also overfills the table of names, which is slow.
  *
  * Random bytes would all be refused by the module's range checks. So the fuzzer keeps the requests
  * that vmtop makes, and as vmtop exits it sends damaged copies of them, from several threads. Those
@@ -29,6 +29,7 @@
 #define DEVICES 3
 #define EVENTS 6
 #define KEPT_MAX 64
+#define ALIKE_MAX 3
 #define REQUEST_MAX (_IOC_SIZEMASK + 1UL)
 #define NUMBERS (_IOC_NRMASK + 1)
 
@@ -57,9 +58,14 @@ static unsigned int below(size_t limit)
 	return rand_r(&seed) % limit;
 }
 
+/* A few of each kind are enough, and more would crowd out the other kinds. */
 static void keep(unsigned long code, const void *argument)
 {
-	if (kept_count == KEPT_MAX)
+	unsigned int alike = 0;
+
+	for (unsigned int i = 0; i < kept_count; i++)
+		alike += kept[i].code == code;
+	if (alike == ALIKE_MAX || kept_count == KEPT_MAX)
 		return;
 	kept[kept_count].code = code;
 	if (_IOC_DIR(code) & _IOC_WRITE)
@@ -258,6 +264,15 @@ static void *run(void *own_seed)
 	return NULL;
 }
 
+static void flood_names(void)
+{
+	struct vmtop_module_name name = { .text = "flood" };
+
+	for (name.key = 0; name.key < VMTOP_NAMES_MAX + 1000; name.key++)
+		if (syscall(SYS_ioctl, devices[0], VMTOP_IOC_ADD_NAME, &name))
+			printf("a name was wrongly refused\n");
+}
+
 static int event_id(const char *path)
 {
 	char text[16] = "";
@@ -287,6 +302,8 @@ __attribute__((destructor)) static void fuzz(void)
 		pthread_create(&threads[i], NULL, run, (void *)(first_seed + i));
 	for (int i = 0; i < THREADS; i++)
 		pthread_join(threads[i], NULL);
+	if (getenv("FUZZ_FLOOD"))
+		flood_names();
 	for (int number = 0; number < NUMBERS; number++)
 		if (accepted[number] || refused[number])
 			printf("request %d accepted %u refused %u\n", number, accepted[number],

@@ -28,6 +28,7 @@ import harness
 KERNELS = tuple(os.environ.get("GUEST_KERNELS", "6.1 6.12").split())
 # Marks a test of what the probe reads, or of vmtop's own choices, for which one kernel is enough.
 ANY_KERNEL = pytest.mark.parametrize("guest", KERNELS[:1], indirect=True)
+PATIENCE = harness.TIMEOUT * (4 if "debug" in KERNELS else 1)
 DISK_SIZE = 1 << 30
 BLOCK_SIZE = 1 << 16
 # Any warning, oops or stall is a panic, and a panic ends QEMU.
@@ -95,7 +96,7 @@ class Guest:
         self.started = []
         self.qemu = self.boot()
         try:
-            assert self.answer(harness.TIMEOUT) == "ready"
+            assert self.answer(PATIENCE) == "ready"
         except BaseException:
             self.close()
             raise
@@ -192,7 +193,7 @@ class Guest:
         self.unsent.clear()
         self.qemu.stdin.write(b"%d %d\n" % (blocks, BLOCK_SIZE))
 
-    def shell(self, script, status=0, text=True, timeout=harness.TIMEOUT):
+    def shell(self, script, status=0, text=True, timeout=PATIENCE):
         """Runs a script, with `set -e`, in /scratch. As harness.run() otherwise."""
         self.write("/job", f"set -e\n{script}\n")
         self.send()
@@ -231,6 +232,12 @@ class Guest:
 
     def load_module(self):
         self.run("insmod", self.module)
+
+    def leaks(self):
+        """For the debug kernel. mm/kmemleak.c reports what is 5 s old and the same in two scans."""
+        return self.shell("""mount -t debugfs none /sys/kernel/debug; cd /sys/kernel/debug
+                             sleep 5; echo scan > kmemleak; echo scan > kmemleak
+                             cat kmemleak""").stdout
 
     def spawn(self, *command, output="/dev/null"):
         """Starts a process that lasts until end_processes(), and returns its id."""

@@ -10,7 +10,6 @@ from guest.machine import run_for
 FOREVER = 100_000
 SEEDS = int(os.environ.get("GUEST_FUZZ_SEEDS", "1"))
 STEPS = 1500
-LEAKS = "/sys/kernel/debug/kmemleak"
 
 
 def requests():
@@ -20,19 +19,13 @@ def requests():
             for kind, number in re.findall(r"_IO(W?)R?\(VMTOP_IOC_TYPE, (\w+)", header)}
 
 
-def leaks(guest):
-    """mm/kmemleak.c reports only what is five seconds old, and was the same in two scans."""
-    guest.shell("mount -t debugfs none /sys/kernel/debug || :")
-    guest.shell(f"sleep 5; echo scan > {LEAKS}; echo scan > {LEAKS}", timeout=600)
-    return guest.read(LEAKS).decode()
-
-
 def test_damaged_requests_and_racing_events_do_no_harm(guest, tmp_path, compiled):
     pid = guest.workload("coroutines.lua", FOREVER)
     fuzzer = compiled(guest, "fuzz.c", "-shared", "-fPIC", "-pthread")
     for seed in range(SEEDS):
         probe = guest.quote("env", f"LD_PRELOAD={fuzzer}", f"FUZZ_SEED={seed}",
-                            f"FUZZ_STEPS={STEPS}", harness.VMTOP, "probe", "-p", pid)
+                            f"FUZZ_STEPS={STEPS}", *["FUZZ_FLOOD=1"] * (seed == 1),
+                            harness.VMTOP, "probe", "-p", pid)
         data = perf.record(guest, tmp_path, "-p", pid, "--", "sh", "-c", f"{probe} > verdicts")
         verdicts = guest.read("verdicts").decode()
         assert "wrongly" not in verdicts
@@ -48,6 +41,3 @@ def test_damaged_requests_and_racing_events_do_no_harm(guest, tmp_path, compiled
     guest.vmtop("probe", "-p", guest.pause(pid))
     found = perf.samples(perf.record(guest, tmp_path, "-p", pid, "--", *run_for(0.1, pid)))
     assert any(sample.func.startswith("coroutines.lua:") for sample in found)
-    if guest.kernel == "debug":
-        guest.run("rmmod", "vmtop")
-        assert leaks(guest) == ""
