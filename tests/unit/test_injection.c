@@ -418,7 +418,7 @@ START_TEST(self_is_the_frame_that_vmtop_charges)
 
 	check_ips("app.lua:step | app.lua:step | write | k0");
 	ck_assert_str_eq(result.chains->str,
-			 CALLERS ";[zone ai] | 1000;[garbage collector];" CALLERS
+			 CALLERS ";[zone ai] | [garbage collector];" CALLERS
 				 " | k0;write;" CALLERS " | k0");
 }
 

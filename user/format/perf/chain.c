@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A chain has, from the inside out: perf's kernel frames, the machine code that was running unless
- * that was the VM running Lua code, the collector or the compiler, vmtop's frames with each one's
- * line before it, and the zones.
+ * A chain has, from the inside out: perf's kernel frames, vmtop's frames with each one's line before
+ * it, and the zones. The collector or the compiler is a frame just inside the runtime's innermost.
  *
  * perf gives Self to the sample's IP, which need not be the chain's first entry. So the IP is put in
  * the frame that vmtop's own report charges. That is the innermost Lua function, builtin or C
@@ -62,16 +61,22 @@ static void begin(struct chain *chain, const struct perf_sample *sample)
 	}
 }
 
-/* Whether the sample's user IP is in code that is worth a frame of its own. */
-static bool is_in_native_code(const struct chain *chain, const struct perf_sample *sample,
-			      const struct labels *labels)
+static bool has_chains(const struct perf_sample *sample)
 {
-	if (labels->state != VMTOP_COMPILED && labels->state != VMTOP_INTERPRETED)
-		return true;
-	/* vmtop:sample has no details, but only a call into C can have entered the kernel. */
+	return sample->attr->sample_type & PERF_SAMPLE_CALLCHAIN;
+}
+
+/* Whether the sample's user IP, which vmtop has not unwound from, gets a frame of its own. */
+static bool shows_user_ip(const struct chain *chain, const struct perf_sample *sample,
+			  const struct labels *labels)
+{
+	bool in_lua_code = labels->state == VMTOP_COMPILED || labels->state == VMTOP_INTERPRETED;
+
+	/* Only a call into C can have entered the kernel. */
 	if (!chain->captures)
-		return sample->cpumode != PERF_RECORD_MISC_USER;
-	return labels->detail == VMTOP_FFI;
+		return !in_lua_code || sample->cpumode != PERF_RECORD_MISC_USER;
+	/* Without -g, the addresses in a stripped LuaJIT would split each Lua stack many ways. */
+	return labels->state == STATE_UNKNOWN || (has_chains(sample) && !in_lua_code);
 }
 
 static const struct frame_address *address_at(const struct chain *chain, uint32_t id)
@@ -138,11 +143,11 @@ static bool keeps_ip(const struct chain *chain, const struct perf_sample *sample
 		     const struct labels *labels, bool is_unwound)
 {
 	if (!chain->captures)
-		return is_in_native_code(chain, sample, labels);
+		return shows_user_ip(chain, sample, labels);
 	if (sample->cpumode == PERF_RECORD_MISC_USER)
 		return is_unwound;
 	/* An event such as cycles:k asks about the kernel as much as -g does. */
-	return sample->attr->sample_type & PERF_SAMPLE_CALLCHAIN || sample->attr->exclude_user;
+	return has_chains(sample) || sample->attr->exclude_user;
 }
 
 void chain_build(struct chain *chain, const struct perf_sample *sample, const struct labels *labels,
@@ -162,7 +167,7 @@ void chain_build(struct chain *chain, const struct perf_sample *sample, const st
 
 	frames.count = 0;
 	/* In a file that is injected for the second time, the user IP may be one of ours. */
-	if (!is_unwound && is_in_native_code(chain, sample, labels) &&
+	if (!is_unwound && shows_user_ip(chain, sample, labels) &&
 	    user_ip - SYMBOLS_MAP_START >= SYMBOLS_MAP_SIZE)
 		add(&frames, user_ip, ESSENTIAL);
 	add_stack(chain, &frames, stack, addresses, chain->captures ? labels->state : VMTOP_HOST);
@@ -198,7 +203,7 @@ void chain_keep(struct chain *chain, const struct perf_sample *sample)
 	begin(chain, sample);
 	if (attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK && sample->branches.size) {
 		append_branches(chain, sample->branches);
-	} else if (attr->sample_type & PERF_SAMPLE_CALLCHAIN) {
+	} else if (has_chains(sample)) {
 		append_words(chain, sample->callchain.start + user, sample->callchain.size - user);
 	} else if (sample->cpumode == PERF_RECORD_MISC_USER) {
 		append(chain, PERF_CONTEXT_USER);

@@ -16,6 +16,7 @@
 
 struct report_copy {
 	struct profile *profile;
+	json_t *facts; /* the profile's own, without the notes that are only for the recording */
 	uint64_t first_time;
 	struct recording *recording;
 	FILE *out;
@@ -71,6 +72,8 @@ struct report_copy *report_copy_new(struct profile *profile, const struct perf_d
 {
 	struct report_copy *copy = g_new0(struct report_copy, 1);
 
+	copy->facts = profile->facts;
+	profile->facts = json_deep_copy(profile->facts);
 	describe_event(profile, data, counts);
 	forget_counts(profile);
 	g_array_set_size(profile->ticks, 0);
@@ -133,6 +136,8 @@ GBytes *report_copy_finish(struct report_copy *copy)
 
 	recording_append(copy->recording, copy->profile, RECORDING_ENDS, NULL);
 	g_array_set_size(copy->profile->ticks, 0);
+	json_decref(copy->profile->facts);
+	copy->profile->facts = copy->facts;
 	recording_free(copy->recording);
 	fclose(copy->out);
 	bytes = g_bytes_new_with_free_func(copy->bytes, copy->size, free, copy->bytes);
