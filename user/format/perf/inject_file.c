@@ -45,7 +45,10 @@ static bool write_symbols(GBytes *elf, const char *path, GError **error)
 	if (!out)
 		return false;
 	fwrite(g_bytes_get_data(elf, NULL), 1, g_bytes_get_size(elf), out);
-	return output_close(out, path, error);
+	if (output_close(out, path, error))
+		return true;
+	unlink(path);
+	return false;
 }
 
 /* When it cannot add a file, perf buildid-cache says so and still exits with 0. */
@@ -123,6 +126,8 @@ static bool replace(struct injection *injection, const char *path, const char *s
 		(void)fail(error, "cannot replace %s: %s", path, g_strerror(errno));
 	}
 	unlink(temporary);
+	if (symbols)
+		unlink(symbols);
 	return false;
 }
 
