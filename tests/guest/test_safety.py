@@ -122,8 +122,11 @@ def test_exit_and_exec_under_sampling(guest, tmp_path):
                        "--backend", "kmod", "-F", 997, "--", "sh", "-c", loop)
 
     assert len({sample.pid for sample in perf.samples(data) if "brief.lua:0" in sample.stack}) >= 8
-    commands = harness.run("perf", "script", "-G", "-F", "comm", "-i", data).stdout.split()
-    assert set(commands) == {"luajit"}
+    lines = harness.run("perf", "script", "-G", "-F", "comm,trace", "-i", data).stdout.splitlines()
+    known = [tuple(line.split()[:2]) for line in lines if "state=unknown" not in line]
+    # The kernel renames a process just before it counts the exec, and a tick can fall in between.
+    others = [words for words in known if words[0] != "luajit"]
+    assert set(others) <= {("awk", "state=host")} and len(others) <= 5
     report = guest.report("-i", "vmtop.pb.gz")
     assert {process["command"] for process in report["processes"]} == {"luajit"}
 
