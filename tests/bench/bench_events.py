@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""How much --event alloc and --event calls slow a target."""
+"""How much --event alloc, calls and a busy tracepoint slow a target."""
 import re
 
 from harness import program, run, vmtop
@@ -18,8 +18,17 @@ CASES = [
     ("calls", "calls once in 1,000 steps", ["-joff"], 5000, f"f() {WORK}"),
 ]
 
+GETPPID = "syscalls:sys_enter_getppid"
+TRACEPOINT_CASES = [
+    (GETPPID, "only makes that call", [], 200000, "C.getppid()"),
+    (GETPPID, "only makes another call", [], 200000, "C.getuid()"),
+    (GETPPID, "makes it once in 1,000 steps", [], 10000, f"C.getppid() {WORK}"),
+]
+
 # The loop times itself by its own CPU clock, which takes in the traps but not the start-up.
 SCRIPT = """
+local C = require "ffi".C
+require "ffi".cdef "int getppid(void), getuid(void);"
 local function f() end
 local function nest(depth)
   if depth > 0 then return (nest(depth - 1)) end
@@ -50,3 +59,6 @@ if __name__ == "__main__":
     table("Slowdown under --event alloc and --event calls",
           ["Event", "A loop that", "Times slower", "Microseconds added to each (and its free)"],
           [row(*case) for case in CASES])
+    table("Slowdown under a tracepoint",
+          ["Event", "A loop that", "Times slower", "Microseconds added to each"],
+          [row(*case) for case in TRACEPOINT_CASES])

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Counting on Linux 6.1, which has a stricter verifier, and only one uprobe to a link."""
+"""Counting in the guests. Linux 6.1 has a stricter verifier, and only one uprobe to a link."""
 import pytest
 
-from counted import calls_made, counts
-from harness import lua_command
+from counted import calls_made, counts, on_lines
+from harness import lua_command, program
 
 
 @pytest.mark.parametrize("guest", ["6.1"], indirect=True)
@@ -12,3 +12,19 @@ def test_bpf_counts_on_the_oldest_kernel(guest):
                           *lua_command("events/calls.lua", 20))
     assert counts(result, calls_made(20)) == calls_made(20)
     assert not result["at_least"]
+
+
+def test_bpf_samples_tracepoints(guest):
+    """The two kernels keep the count that shows an interrupt in different places."""
+    writes = guest.report("-e", "syscalls:sys_enter_write", "--",
+                          *lua_command("events/writes.lua", "ffi"))
+    assert on_lines(writes, "events/writes.lua") == {"ffi 3000": 3000, "ffi 1000": 1000}
+    spin = (program("luajit"), "-e", "for _ = 1, 1e7 do end")
+    timers = guest.report("-e", "timer:hrtimer_expire_entry", "--", *spin)
+    assert timers["states"]["unknown"] == timers["samples"] > 0
+
+
+@pytest.mark.parametrize("guest", ["6.1"], indirect=True)
+def test_bpf_samples_software_events_on_the_oldest_kernel(guest):
+    faults = guest.report("-e", "page-faults", "--", *lua_command("events/writes.lua", "ffi"))
+    assert faults["samples"] > faults["states"]["host"] > 0

@@ -277,7 +277,7 @@ static const struct argp_option sampling_table[] = {
 	{ "duration", OPTION_DURATION, "SECONDS", .doc = "Stop after this long" },
 	{ "backend", OPTION_BACKEND, "NAME", .doc = "auto (default), kmod, bpf or poll" },
 	{ "event", 'e', "EVENT",
-	  .doc = "cpu (default), alloc, calls, or one of perf's events, such as page-faults" },
+	  .doc = "cpu (default), alloc, calls or page-faults; or any other of perf's events" },
 	{ "count", 'c', "COUNT", .doc = "Sample one in this many of perf's events" },
 	{ "native", OPTION_NATIVE, .doc = "Add C and kernel frames" },
 	{ "wall", OPTION_WALL, .doc = "Count time off the CPU too" },

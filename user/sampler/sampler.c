@@ -49,6 +49,11 @@ struct sampler *sampler_open(const char *name, unsigned int runtimes,
 	g_autoptr(GString) reasons = g_string_new(NULL);
 	bool any = !name || !strcmp(name, "auto");
 
+	/* No other can serve, and their reasons would only hide why it does not. */
+	if (any && request->unit == UNIT_EVENTS) {
+		name = "bpf";
+		any = false;
+	}
 	for_each_registered(backend, backends)
 		if (any || !strcmp(name, backend->name))
 			g_ptr_array_add(candidates, (void *)backend);

@@ -48,7 +48,7 @@ struct sampler {
 	uint64_t lost;	    /* samples that were due and were not delivered, in all */
 	uint64_t lost_seen; /* the client's own: @lost as of its last drain */
 	uint64_t skipped;   /* stacks that were not taken, of hits that were counted all the same */
-	bool was_throttled; /* the kernel has stopped a counter for a while, and events are missing */
+	const char *gap;    /* a note on events that are missing and cannot be counted; or NULL */
 };
 
 struct backend {

@@ -136,6 +136,9 @@ void session_settle(struct session *session)
 {
 	uint64_t doubt = doubt_ns(session, session_read_accounts(session));
 
+	/* Events have no books that would show a loss. */
+	if (session->request.unit == UNIT_EVENTS && may_have_new_cpu(session))
+		session->sampler->backend->restart(session->sampler);
 	if (!has_clock(&session->request))
 		return;
 	if (books_are_short(&session->books, doubt))

@@ -17,8 +17,6 @@
 	"Processes that started during the run were counted only from when vmtop had found them, some milliseconds later."
 #define SKIPPED_NOTE                                                                               \
 	"vmtop fell behind and took fewer stacks for a while. Totals are still exact, but shares by stack are rougher."
-#define THROTTLED_NOTE                                                                             \
-	"The kernel stopped the counter at times, as it interrupted too often, so these totals are too low. Raise -c, or use -F."
 
 struct pause {
 	pid_t pid;
@@ -133,8 +131,8 @@ void events_note(struct events *events)
 		feeds_note(events->feeds, COMPILED_NOTE);
 	if (unit_is_probed(events->unit))
 		feeds_note(events->feeds, slowed);
-	if (events->was_throttled)
-		feeds_note(events->feeds, THROTTLED_NOTE);
+	if (events->sampler->gap)
+		feeds_note(events->feeds, events->sampler->gap);
 	if (events->has_hidden_caller)
 		feeds_note(events->feeds, HIDDEN_CALLER_NOTE);
 	if (events->has_late_process)

@@ -19,7 +19,7 @@ struct events {
 	GHashTable *runs; /* for one of perf's events: what runs.c keeps, by thread id */
 	GArray *paused;	  /* of struct pause: launched processes that wait for vmtop */
 	/* Each of these adds a note to the profiles. */
-	bool has_compiled, has_hidden_caller, has_late_process, has_skipped, was_throttled;
+	bool has_compiled, has_hidden_caller, has_late_process, has_skipped;
 };
 
 /* Checks the options, and settles the duration and the command. True at once for --event cpu. */
@@ -71,7 +71,7 @@ uint32_t counter_take_gain(uint64_t *fed, uint64_t reading);
 /* Feeds what a thread's counts have gained, and then its next sample, unless that is NULL. */
 void session_take_run(struct session *session, const struct count_reading *reading,
 		      const struct vmtop_record *record);
-void run_state_free(void *state);
+void run_state_free(void *data);
 
 /* intake.c. Returns whether the sample was named, into session->sample, rather than held. */
 bool session_take_sample(struct session *session, const struct vmtop_record *record);

@@ -147,7 +147,6 @@ void session_drain(struct session *session)
 	feeds_advance(session->feeds, session_now_ns(session), lost);
 	if (session->events) {
 		session->events->has_skipped = session->sampler->skipped;
-		session->events->was_throttled = session->sampler->was_throttled;
 		events_note(session->events);
 	}
 }

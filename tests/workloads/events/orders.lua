@@ -33,7 +33,7 @@ end
 
 function orders.trickle(count)
 	for _ = 1, count do
-		C.usleep(25000) -- sleep
+		C.usleep(40000) -- sleep
 		C.getppid() -- trickle
 	end
 end

@@ -25,6 +25,11 @@
 /* Different CPUs' records are not quite in order of time, so a drain reads this far ahead. */
 #define DISORDER_NS (20 * NSEC_PER_MSEC)
 
+#define THROTTLED_GAP                                                                              \
+	"The kernel stopped the counter at times, as it interrupted too often, so these totals are too low. Raise -c, or use -F."
+#define NEW_CPU_GAP                                                                                \
+	"A CPU came online during the run, and up to a quarter of a second of its events is missing."
+
 struct bpf_sampler {
 	struct sampler sampler;
 	struct sample_bpf *programs;
@@ -126,8 +131,8 @@ static void bpf_drain(struct sampler *sampler)
 	give_counts(sampler, readings);
 	if (bpf->counting)
 		sampler->lost += counting_unnamed(bpf->counting);
-	else
-		sampler->was_throttled = event_source_was_throttled(bpf->event);
+	else if (event_source_was_throttled(bpf->event))
+		sampler->gap = THROTTLED_GAP;
 	sampler->skipped = bpf->programs->bss->skipped_samples;
 	bpf->counters_due_ns = monotonic_ns() + READ_COUNTERS_NS;
 }
@@ -301,7 +306,12 @@ static bool bpf_borrow(struct sampler *sampler, int fd, GError **error)
 
 static void bpf_restart(struct sampler *sampler)
 {
-	open_clocks((struct bpf_sampler *)sampler, EVERY_CPU, NULL);
+	struct bpf_sampler *bpf = (struct bpf_sampler *)sampler;
+
+	if (!bpf->event)
+		open_clocks(bpf, EVERY_CPU, NULL);
+	else if (event_source_reopen(bpf->event))
+		sampler->gap = NEW_CPU_GAP;
 }
 
 static void bpf_stop(struct sampler *sampler)

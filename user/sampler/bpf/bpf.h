@@ -58,6 +58,9 @@ void event_source_free(struct event_source *source);
 bool event_source_open(struct event_source *source, GError **error);
 void event_source_stop(struct event_source *source);
 
+/* Opens the event on each CPU that has come online. Returns whether there was one. */
+bool event_source_reopen(struct event_source *source);
+
 /*
  * The counts of the threads that are thinned, as an array of struct count_reading. They are the
  * last for a thread that has ended, and after a stop. With @ended, only that process's last are read.

@@ -43,7 +43,8 @@ struct gate {
 	bool has_every_entrance; /* has had a breakpoint since the last pause */
 	bool guards_exits;
 	uint64_t exits_for_ns; /* the birth of the program whose exits have breakpoints */
-	bool guards_closing;   /* those include the function that closes a VM */
+	bool awaits_libc;
+	bool guards_closing; /* those include the function that closes a VM */
 };
 
 struct gate *gate_new(struct compiler_probe *probe, struct process_set *processes,
@@ -173,7 +174,8 @@ static void guard_exits(struct gate *gate, struct process *process)
 	g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct site));
 	bool is_too_often = gate->pauses > PAUSES_MAX + CLOSING_PAUSES_MAX;
 
-	if (gate->exits_for_ns == process->born_ns && gate->guards_closing != is_too_often)
+	if (gate->exits_for_ns == process->born_ns && gate->guards_closing != is_too_often &&
+	    !(gate->awaits_libc && gate->handled))
 		return;
 	gate->exits_for_ns = process->born_ns;
 	gate->guards_closing = !is_too_often;
@@ -182,6 +184,10 @@ static void guard_exits(struct gate *gate, struct process *process)
 	if (!process_read_maps(process, NULL))
 		return;
 	site_add_exit(sites, process);
+	/* A Nim program is attached to at its exec, before it has loaded the C library. */
+	gate->awaits_libc = !sites->len;
+	if (gate->awaits_libc)
+		find_loader(process, sites);
 	if (gate->guards_closing && process->runtime->find_sites)
 		process->runtime->find_sites(process, UNIT_EVENTS, sites, NULL);
 	add_breakpoints(gate, process, sites);

@@ -27,7 +27,11 @@
 const volatile __u32 fixed_length; /* from -c, or 0 */
 const volatile __u64 fixed_run_ns; /* from -F, or 0 */
 
-__u64 allowance_full_ns; /* when it will be, if no more samples are taken */
+/*
+ * When the allowance will be full again, if no more samples are taken. Processes with no VM have
+ * one of their own, so that a busy helper does not thin the target.
+ */
+__u64 allowance_full_ns[2];
 
 /* By the kernel's own thread id. Task storage cannot be made safely from inside the scheduler. */
 struct {
@@ -39,14 +43,15 @@ struct {
 } runs SEC(".maps");
 
 /* How long a run that begins now is to take. Its sample is charged to the allowance. */
-static __always_inline __u64 plan_run_ns(__u64 now)
+static __always_inline __u64 plan_run_ns(__u64 now, bool has_vm)
 {
-	__u64 owed_ns = allowance_full_ns, run_ns;
+	__u64 *full_ns = has_vm ? &allowance_full_ns[1] : &allowance_full_ns[0];
+	__u64 owed_ns = *full_ns, run_ns;
 
 	if (fixed_run_ns)
 		return fixed_run_ns;
 	owed_ns = (owed_ns > now ? owed_ns - now : 0) + SAMPLE_COST_NS;
-	allowance_full_ns = now + owed_ns;
+	*full_ns = now + owed_ns;
 	run_ns = owed_ns > ALLOWANCE_NS ? (owed_ns - ALLOWANCE_NS) / OVERDRAFT_SHARE : 0;
 	if (run_ns < CROWDED_RUN_NS &&
 	    bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > ring_size / 4 * 3)
@@ -66,16 +71,18 @@ static __always_inline __u64 next_length(const struct event_run *run, __u64 now,
 {
 	__u64 length = run->seen * run_ns / (now - run->began_ns + 1);
 
+	if (is_stale(run, now))
+		return 1;
 	if (length > 2ULL * run->length)
 		length = 2ULL * run->length;
-	if (length < run->length / 2 && !is_stale(run, now))
+	if (length < run->length / 2)
 		length = run->length / 2;
 	return length > RUN_LENGTH_MAX ? RUN_LENGTH_MAX : length ?: 1;
 }
 
 static __always_inline void begin_run(struct event_run *run, __u64 now)
 {
-	__u64 run_ns = fixed_length ? 0 : plan_run_ns(now);
+	__u64 run_ns = fixed_length ? 0 : plan_run_ns(now, run->has_vm);
 
 	if (run->seen < run->drawn)
 		run->unsampled += run->seen;
@@ -111,7 +118,7 @@ VMTOP_STEP __u32 weigh_event(__u64 now, int has_vm)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct event_run *run = find_run(task);
 
-	if (!run && !fixed_length && !plan_run_ns(now))
+	if (!run && !fixed_length && !plan_run_ns(now, has_vm))
 		return 1;
 	run = run ?: add_run(task);
 	if (!run) {

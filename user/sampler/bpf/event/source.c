@@ -24,8 +24,13 @@
 /* The least that an event can be mapped with: a header and a page of records. */
 #define LOG_SIZE (2UL * getpagesize())
 
+/* What read() gives, with PERF_FORMAT_TOTAL_TIME_RUNNING. */
+struct reading {
+	uint64_t count, running_ns;
+};
+
 struct opened {
-	int fd;
+	int fd, cpu;
 	struct perf_event_mmap_page *log; /* for a counter that can be throttled, or NULL */
 };
 
@@ -96,6 +101,7 @@ struct event_source *event_source_new(struct sample_bpf *programs,
 	}
 	set_pace(&source, request);
 	source.spec.attr.disabled = 1;
+	source.spec.attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
 	/* Otherwise it would take turns with other counters, and miss events meanwhile. */
 	source.spec.attr.pinned = 1;
 	programs->rodata->events_wake = !event_is_of_scheduler(&source.spec);
@@ -140,14 +146,25 @@ static bool refuse(const struct event_source *source, int cause, GError **error)
 		    g_strerror(cause));
 }
 
+/* The kernel turns an event off for good when its CPU goes offline, and its time stands still. */
+static bool is_counting(const struct opened *opened)
+{
+	struct reading before, after;
+
+	return read(opened->fd, &before, sizeof(before)) == sizeof(before) &&
+	       read(opened->fd, &after, sizeof(after)) == sizeof(after) &&
+	       after.running_ns != before.running_ns;
+}
+
 /* Returns 0, or an errno. */
 static int open_on(struct event_source *source, int cpu)
 {
 	const struct perf_event_attr *attr = &source->spec.attr;
 	struct opened opened = {
 		(int)syscall(SYS_perf_event_open, attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC),
+		cpu,
 	};
-	uint64_t count;
+	struct reading reading;
 
 	if (opened.fd < 0)
 		return errno;
@@ -164,7 +181,7 @@ static int open_on(struct event_source *source, int cpu)
 	if (ioctl(opened.fd, PERF_EVENT_IOC_ENABLE, 0))
 		return errno;
 	/* A pinned event that has got no counter reads as empty. */
-	return read(opened.fd, &count, sizeof(count)) ? 0 : EBUSY;
+	return read(opened.fd, &reading, sizeof(reading)) ? 0 : EBUSY;
 }
 
 bool event_source_open(struct event_source *source, GError **error)
@@ -179,6 +196,29 @@ bool event_source_open(struct event_source *source, GError **error)
 			break;
 	}
 	return source->opened->len || refuse(source, ENODEV, error);
+}
+
+static bool is_open_on(const struct event_source *source, int cpu)
+{
+	for_each_item(const struct opened, opened, source->opened)
+		if (opened->cpu == cpu)
+			return true;
+	return false;
+}
+
+bool event_source_reopen(struct event_source *source)
+{
+	bool has_new = false;
+
+	if (source->spec.attr.type == PERF_TYPE_TRACEPOINT)
+		return false;
+	for (guint i = source->opened->len; i--;)
+		if (!is_counting(&g_array_index(source->opened, struct opened, i)))
+			g_array_remove_index(source->opened, i);
+	for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++)
+		if (!is_open_on(source, cpu) && open_on(source, cpu) != ENODEV)
+			has_new = true;
+	return has_new;
 }
 
 void event_source_stop(struct event_source *source)
