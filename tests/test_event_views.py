@@ -73,6 +73,17 @@ def test_annotation_counts_events(tmp_path):
     assert re.findall(r"(\d+) \|.*, (\d+) do", listing.stdout) == [("3000",) * 2, ("1000",) * 2]
 
 
+def test_the_screen_reads_the_routes_of_events_but_no_stalls(terminal, nginx, tmp_path):
+    web = nginx(f"""location / {{ content_by_lua_block {{
+        os.remove("{tmp_path}/absent") ngx.sleep(0.01) }} }}""")
+    web.load("/slow", connections=1)
+    terminal.start("-p", web.pid, "-e", "syscalls:sys_enter_unlink", "-d", 0.2)
+    terminal.expect(r"Events [1-9]")
+    terminal.press("7").expect(r"[1-9]\d* .*/slow$")
+    terminal.press("8").expect("Stalls cannot be measured: this run counts events")
+    terminal.quit()
+
+
 def test_the_screen_counts_events(terminal, tmp_path):
     terminal.start("-i", writes(tmp_path), "--source-dir", tmp_path)
     terminal.expect(f"bpf {WRITE}", r"Events 4,000 +Rate 2,000/s", r"sys_enter_write +Per second",

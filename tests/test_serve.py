@@ -108,6 +108,27 @@ def test_counters_by_group_survive_a_reload(serve, nginx, tmp_path):
     assert report("-i", tmp_path / "scraped")["zones"]["auth"] > 0
 
 
+def test_events_are_counted_exactly_by_route(serve, nginx, tmp_path):
+    event = "syscalls:sys_enter_unlink"
+    web = nginx(f"""location / {{ content_by_lua_block {{
+        for _ = 1, #ngx.var.uri do os.remove("{tmp_path}/absent") end }} }}""")
+    server = serve("-p", web.pid, "--uri", "-e", event)
+
+    def counted(route):
+        return metric(server, rf'vmtop_route_events_total.*event="{event}",route="{route}"')
+
+    wait_for(lambda: get(web.port, "/") and counted("/"), "vmtop to attach")
+    for route in ["/ab", "/abcd"] * 20:
+        get(web.port, route)
+    (tmp_path / "scraped").write_bytes(get(server.port, "/debug/pprof/profile?seconds=0.1")[1])
+    assert report("-i", tmp_path / "scraped")["event"] == event
+    wait_for(lambda: counted("/abcd") >= 100, "the last request's events")
+    assert (counted("/ab"), counted("/abcd")) == (60, 100)
+    text = get(server.port, "/metrics")[1].decode()
+    assert not re.search("seconds_total|samples_total", text)
+    run(program("promtool"), "check", "metrics", input=text)
+
+
 def test_a_scraped_profile_covers_its_own_seconds_of_the_servers_target(serve, workload, tmp_path):
     target, other = workload("zones.lua", 100), workload("states.lua", "I", 0.3)
     server = serve("-p", target.pid)

@@ -133,12 +133,15 @@ START_TEST(a_route_that_was_read_late_has_no_rate)
 	g_autoptr(profile_t) profile = writes(30, 0, 1);
 	g_autoptr(selection_t) all = NULL;
 	g_autoptr(selection_t) one = NULL;
+	g_autoptr(selection_t) later = NULL;
 
 	sketch_add(profile, &(struct sketch){ 10, 'C', HEAVY, .route = "(not read)" });
 	all = selection_new(profile, &(struct filter){});
 	one = selection_new(profile, &(struct filter){ .route = "/a" });
 	assert_rows(routes_table(all), "value rate", "30 |10 ");
 	assert_rows(zones_table(one), "total rate", "30 ");
+	later = selection_new(profile, &(struct filter){ .route = "/a", .from_ms = 500 });
+	assert_rows(routes_table(later), "value rate", "30 20");
 }
 
 START_TEST(counts_pass_32_bits)

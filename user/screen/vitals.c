@@ -107,21 +107,6 @@ static char *describe_span(const struct selection *selection)
 		       g_strdup("totals");
 }
 
-/* Adds the rate, and the samples if there are fewer of them than events. Returns the next figure. */
-static struct vital *add_event_figures(struct vital *figure, const struct selection *selection)
-{
-	double seconds = selection_rate_seconds(selection), draws = selection_draws(selection);
-
-	if (seconds > 0)
-		*figure++ = (struct vital){
-			"Rate", g_strconcat(RATE_TEXT(selection->total.value, seconds), "/s", NULL)
-		};
-	if (isfinite(draws))
-		*figure++ = (struct vital){ "Samples",
-					    g_strdup(COUNT_TEXT(selection_samples(selection))) };
-	return figure;
-}
-
 void vitals_read(struct vitals *vitals, const struct watch *watch,
 		 const struct selection *selection)
 {
@@ -129,6 +114,8 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 	uint64_t heap = heap_size_before(selection, selection->to_ms + UINT64_C(1));
 	uint64_t total = selection->total.value;
 	double cpu = cpu_use(selection), incomplete = percent(selection->incomplete, total);
+	double seconds = selection_rate_seconds(selection);
+	bool of_events = profile->unit == UNIT_EVENTS;
 	struct vital *figure = vitals->figures;
 	uint64_t freed;
 
@@ -136,21 +123,26 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 	describe_target(vitals, watch, selection);
 	vitals->backend = describe_backend(profile);
 	vitals->span = describe_span(selection);
-	if (cpu >= 0 && profile->unit != UNIT_EVENTS)
+	/* Counts of events are long, and must leave room for what was lost. */
+	if (cpu >= 0 && !of_events)
 		*figure++ = (struct vital){ "CPU", g_strdup_printf("%.0f%%", cpu) };
-	if (heap && heap != NO_CELL)
+	if (heap && heap != NO_CELL && !of_events)
 		*figure++ = (struct vital){ "Heap", g_strdup(BYTES_TEXT(heap)) };
 	*figure++ = (struct vital){ unit_words(profile->unit)->figure,
 				    g_strconcat(profile_count_prefix(profile),
 						VALUE_TEXT(profile->unit, total), NULL) };
-	if (profile->unit == UNIT_EVENTS)
-		figure = add_event_figures(figure, selection);
+	if (seconds > 0)
+		*figure++ = (struct vital){ "Rate",
+					    g_strconcat(RATE_TEXT(total, seconds), "/s", NULL) };
 	if (selection_freed(selection, &freed))
 		*figure++ = (struct vital){ "Freed", g_strdup(BYTES_TEXT(freed)) };
 	*figure++ = (struct vital){ "Lost", g_strdup(COUNT_TEXT(profile->lost)),
 				    profile_lost_too_much(profile) };
-	*figure = (struct vital){ "Incomplete", g_strdup_printf("%.1f%%", incomplete),
-				  incomplete >= 1 };
+	*figure++ = (struct vital){ "Incomplete", g_strdup_printf("%.1f%%", incomplete),
+				    incomplete >= 1 };
+	if (of_events && isfinite(selection_draws(selection)))
+		*figure = (struct vital){ "Samples",
+					  g_strdup(COUNT_TEXT(selection_samples(selection))) };
 }
 
 void vitals_clear(struct vitals *vitals)

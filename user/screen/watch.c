@@ -222,8 +222,6 @@ static bool supply_waiting(struct watch *watch, const struct view *view, GError 
 	g_autoptr(GArray) pids = NULL;
 	struct session *session;
 
-	if (watch->profile->unit == UNIT_EVENTS)
-		return fail(error, "this run counts %s, and not time", watch->profile->event);
 	if (watch->beside || (options->wall && watch->profile->frequency == frequency))
 		return true;
 	pids = g_array_new(FALSE, FALSE, sizeof(pid_t));

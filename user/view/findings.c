@@ -202,17 +202,17 @@ static void find_host(struct findings *findings)
 static void find_lines(struct findings *findings)
 {
 	g_autoptr(table_t) lines = lines_table(findings->selection);
-	int label = table_column(lines, "label"), function = table_column(lines, "function");
+	int label = table_column(lines, "label"), line = table_column(lines, "line");
 
 	for_each_row(row, lines) {
 		const union cell *cells = row->cells;
-		bool is_line = cells[table_column(lines, "line")].integer && cells[function].text;
+		const char *name = function_of(findings->selection->profile, row->subject)->name;
 
 		if (!reaches(findings, row->tally.value, LINE_MIN))
 			break;
-		if (is_line)
-			add(findings, row->tally.value, "at %s, in %s.", cells[label].text,
-			    cells[function].text);
+		if (cells[line].integer)
+			add(findings, row->tally.value, "at %s%s%s.", cells[label].text,
+			    *name ? ", in " : "", name);
 	}
 }
 

@@ -55,9 +55,11 @@ struct table *routes_table(const struct selection *selection)
 		if (route_is_unread(profile, route)) {
 			unread = route;
 			table->whole -= tallies[route].value;
-			table->seconds = 0;
 		}
 	}
+	/* A rate over all the time would leave out those of a route's events that were not read. */
+	if (unread && tallies[unread].value)
+		table->seconds = 0;
 	for (guint route = 0; route < profile->routes->len; route++) {
 		struct row *row;
 

@@ -69,12 +69,17 @@ double selection_event_draws(const struct selection *selection)
 	return weight > 1 ? (double)selection->total.value / (weight - 1) : INFINITY;
 }
 
-bool profile_has_unread_routes(const struct profile *profile)
+/* Whether some events in that time came before vmtop read routes, and may have had any. */
+static bool has_unread_routes(const struct selection *selection)
 {
-	for (guint route = 0; route < profile->routes->len; route++)
-		if (route_is_unread(profile, route))
-			return true;
-	return false;
+	const struct filter *filter = &selection->filter;
+	struct filter unread = { .route = UNREAD_ROUTE,
+				 .from_ms = filter->from_ms,
+				 .to_ms = filter->to_ms,
+				 .last_ms = filter->last_ms };
+	g_autoptr(selection_t) found = selection_new(selection->profile, &unread);
+
+	return found->total.value;
 }
 
 double selection_rate_seconds(const struct selection *selection)
@@ -83,7 +88,7 @@ double selection_rate_seconds(const struct selection *selection)
 
 	if (selection->profile->unit != UNIT_EVENTS)
 		return 0;
-	if ((filter->route || filter->routes) && profile_has_unread_routes(selection->profile))
+	if ((filter->route || filter->routes) && has_unread_routes(selection))
 		return 0;
 	return (selection->to_ms - selection->from_ms) / 1000.0;
 }

@@ -23,7 +23,4 @@ double selection_event_draws(const struct selection *selection);
 /* The seconds to divide its events by, for a rate. 0 if unknown, and under any other unit. */
 double selection_rate_seconds(const struct selection *selection);
 
-/* Whether some events came before vmtop began to read routes, so that a route has no rate. */
-bool profile_has_unread_routes(const struct profile *profile);
-
 #endif

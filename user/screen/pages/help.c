@@ -29,7 +29,7 @@ static void explain_event_figures(const struct profile *profile)
 
 	explain(ROLE_STRONG, "Events", events);
 	explain(ROLE_STRONG, "Samples",
-		"The stacks that counts are estimated from. It is absent if every event was taken");
+		"The stacks that counts are estimated from, where not every event was taken");
 	explain(ROLE_STRONG, "Self", "Events in the function itself");
 	explain(ROLE_STRONG, "Total", "Events in it and in all that it calls");
 	explain(ROLE_STRONG, "Bars", "As long as the share, and coloured by state");

@@ -18,7 +18,7 @@ bool session_has_vm(const struct session *session)
 	return attached->len;
 }
 
-/* A uprobe on each event slows the target so much that its times mean little. */
+/* Catching each event slows the target so much that its times mean little. */
 static bool samples_time(const struct session *session, GError **error)
 {
 	return !session->events ||
@@ -47,7 +47,10 @@ bool session_read_routes(struct session *session, GError **error)
 {
 	if (session->options.uri)
 		return true;
-	if (!samples_time(session, error) || !find_any_routes(session, error))
+	/* Bytes and calls are counted by stack, but each sample of an event has its own route. */
+	if (unit_is_probed(session->options.unit) && !samples_time(session, error))
+		return false;
+	if (!find_any_routes(session, error))
 		return false;
 	session->options.uri = true;
 	/* The back end is told first, so that no sample without a route is still on its way. */
