@@ -3,8 +3,11 @@
 import pytest
 
 import accuracy
+import harness
+import perf_report
 from guest import perf
 from guest.machine import KERNELS, Guest, run_for
+from guest.perf_record import perf_record
 
 pytestmark = pytest.mark.once
 
@@ -30,13 +33,24 @@ def test_kmod(counted_guest, name, jit, tmp_path):
 
 
 def test_kmod_tells_apart_inlined_functions_with_no_branch(counted_guest, tmp_path):
-    """This guest's clock counts instructions, so the loop's own have a share beside the two."""
+    """This guest's clock counts instructions, so the loop's own have a share beside the two.
+
+    Stock perf must show the same. Its 2,800 samples leave one point of standard deviation.
+    """
     score, truth = accuracy.measure_in_guest(counted_guest, accuracy.CASES["branchless"], True,
                                              tmp_path)
     inlined = sum(score.shares.values())
     assert score.right >= 99.5 and inlined > 80, score
     assert {name: 100 * share / inlined for name, share in score.shares.items()} == \
         pytest.approx(truth, abs=2)
+
+    perf_here = perf_record(counted_guest, tmp_path, "-F", 4999, "--",
+                            *harness.lua_command("accuracy/branchless.lua", 0.6))
+    counted_guest.vmtop("probe", "--clear")
+    expected = {f"branchless.lua:{name}": share for name, share in score.shares.items()}
+    assert "vmtop:sample" in perf_here("evlist")
+    assert perf_report.shares(perf_report.self_counts(perf_here(*perf_report.REPORT)), expected) \
+        == pytest.approx(expected, abs=5)
 
 
 @pytest.mark.parametrize("name", ["leaves", "boundaries"])
