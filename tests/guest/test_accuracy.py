@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The programs of known truth, through the module."""
+from collections import Counter
+
 import pytest
 
 import accuracy
@@ -71,3 +73,45 @@ def test_ticks_do_not_lock_step_with_periodic_work(counted_guest, tmp_path):
     in_tick = [sample._replace(func="periodic.lua:11" in sample.stack)
                for sample in perf.samples(data)]
     assert perf.shares(in_tick, "func", least=1400)[True] == pytest.approx(10, abs=4)
+
+
+def test_perfs_periods_add_up_to_each_threads_time(counted_guest, compiled, tmp_path):
+    """A walk of the deep stack outlasts the period, so many ticks are late or skipped."""
+    guest, period_ns = counted_guest, 500_000
+    output = f"output-{len(guest.started)}"
+    guest.shell("echo 2 > /proc/sys/kernel/kptr_restrict; rm -f " + output)
+    pid = guest.spawn_until_ready(compiled(guest, "spenders.c", luajit="luajit2"))
+    guest.vmtop("probe", "-p", pid)
+    command = ("perf", "stat", "-x,", "-o", "counts", "-e", "task-clock,vmtop:sample", "-p", pid,
+               "sh", "-c", f"kill -USR1 {pid}; until grep -q total {output}; do sleep 0.2; done")
+    for name, target in (("process", ("-p", pid)), ("machine", ("-a",))):
+        command = perf.record_command(guest, "-c", period_ns, "-o", name, *target, "--", *command)
+    guest.run(*command)
+    guest.end_processes()
+    guest.vmtop("probe", "--clear")
+
+    roles, truth = {}, Counter()
+    for role, tid, ns in map(str.split, guest.read(output).decode().splitlines()[1:]):
+        roles[int(tid)] = role
+        truth[role] += int(ns)
+    total = truth.pop("total")
+    clock_ms, counted_ns = (float(line.split(",")[0])
+                            for line in guest.read("counts").decode().splitlines()[-2:])
+    assert counted_ns == pytest.approx(total, rel=0.04)
+    assert counted_ns == pytest.approx(clock_ms * 1e6, rel=0.04)
+
+    for name in ("process", "machine"):
+        (tmp_path / name).write_bytes(guest.read(name))
+        found = perf.samples(tmp_path / name)
+        spent, states = Counter(), Counter()
+        for sample in found:
+            spent[roles[sample.tid]] += sample.period
+            states[roles[sample.tid], sample.state] += sample.period
+        assert spent.total() == pytest.approx(total, rel=0.04), name
+        # The threads take turns at random moments, which is worth 2 or 3% of each one's time.
+        assert {role: spent[role] for role in truth} == pytest.approx(truth, rel=0.16), name
+        assert states["late", "host"] == pytest.approx(truth["late"] / 2, rel=0.2), name
+        assert {state for role, state in states if role in ("native", "brief")} == {"host"}
+        assert "unknown" not in {sample.state for sample in found}
+        assert {sample.period % period_ns for sample in found} == {0}
+        assert max(sample.period for sample in found) > 5 * period_ns
