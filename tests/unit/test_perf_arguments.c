@@ -101,7 +101,8 @@ START_TEST(perf_gets_every_option_as_it_was_given)
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
 		struct reading reading = read_line(cases[i][0]);
-		g_auto(GStrv) words = perf_arguments_line(&reading.arguments, "cpu-clock", LAUNCHED);
+		g_auto(GStrv) words =
+			perf_arguments_line(&reading.arguments, "cpu-clock", LAUNCHED);
 		g_autofree char *line = g_strjoinv(" ", &words[2]);
 
 		ck_assert_str_eq(line, cases[i][1]);
@@ -156,7 +157,8 @@ START_TEST(what_cannot_work_is_refused_by_name)
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
 		struct reading reading = read_line(cases[i][0]);
 
-		ck_assert_msg(reading.error && g_str_has_prefix(reading.error->message, cases[i][1]),
+		ck_assert_msg(reading.error &&
+				      g_str_has_prefix(reading.error->message, cases[i][1]),
 			      "%s", cases[i][0]);
 		reading_clear(&reading);
 	}
