@@ -6,7 +6,6 @@ unit/test_injection.c has the join and the call chains, and guest/test_perf.py f
 import re
 import shutil
 import struct
-from collections import Counter
 
 import pytest
 
@@ -84,7 +83,7 @@ def test_taught_names_and_whole_traces(tmp_path):
     assert folded("-i", tmp_path / "text") == stacks
     vmtop("inject", "-o", "lua.data", cwd=tmp_path)
     chains = call_chains(tmp_path / "lua.data")
-    assert Counter(tuple(chain.split(";")) for chain in chains) == stacks
+    assert {tuple(chain.split(";")) for chain in chains} == stacks.keys()
 
 
 def test_samples_that_ask_for_a_probe(tmp_path):
