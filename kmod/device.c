@@ -136,8 +136,10 @@ static __poll_t device_poll(struct file *file, poll_table *wait)
 
 static int show_tables(struct seq_file *list, void *unused)
 {
+	int error = vmtop_show_probed(list, unused);
+
 	vmtop_show_names(list);
-	return vmtop_show_probed(list, unused);
+	return error;
 }
 
 static int device_open(struct inode *inode, struct file *file)

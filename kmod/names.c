@@ -51,6 +51,11 @@ const char *vmtop_find_name(u64 key)
 	return name ? name->taught.text : NULL;
 }
 
+static struct name *oldest_name(void)
+{
+	return list_first_entry(&oldest_first, struct name, by_age);
+}
+
 static void remove_name(struct name *name)
 {
 	hash_del_rcu(&name->node);
@@ -69,7 +74,7 @@ int vmtop_add_name(const struct vmtop_module_name *request)
 	mutex_lock(&writers);
 	old = find_name(request->key);
 	if (!old && count == VMTOP_NAMES_MAX)
-		old = list_first_entry(&oldest_first, struct name, by_age);
+		old = oldest_name();
 	/* A tick that is already in the chain may miss both entries, and then gives no name. */
 	hash_add_rcu(names, &name->node, request->key);
 	list_add_tail(&name->by_age, &oldest_first);
@@ -82,12 +87,9 @@ int vmtop_add_name(const struct vmtop_module_name *request)
 
 void vmtop_clear_names(void)
 {
-	struct name *name, *next;
-
 	mutex_lock(&writers);
-	list_for_each_entry_safe(name, next, &oldest_first, by_age)
-	{
-		remove_name(name);
+	while (count) {
+		remove_name(oldest_name());
 		cond_resched();
 	}
 	mutex_unlock(&writers);

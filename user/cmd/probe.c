@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* perf top sizes a field's column before it has any samples, so the widths must be given. */
-#define PERF_TOP "perf top -e vmtop:sample --sort state,zone,name -w 8,7,14,44"
+#define PERF_TOP "perf top -e vmtop:sample -F 997 --sort state,zone,name -w 8,7,11,36"
 
 enum {
 	OPTION_LIST = 0x100,

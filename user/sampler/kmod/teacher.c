@@ -116,7 +116,7 @@ static bool teach_function(const struct kmod_teacher *teacher, const struct lj_f
 	const char *sent = g_hash_table_lookup(by_code, GSIZE_TO_POINTER(function->key));
 
 	/* This may be a freed copy of a function whose name is known. */
-	if (!function->rank && function->has_no_twin)
+	if (function->rank == LJ_UNNAMED && function->has_no_twin)
 		return true;
 	if (!send_name(teacher, lj_key_at(function->key, function->address), name, error))
 		return false;

@@ -97,7 +97,7 @@ static void name_function(const struct lj_stack *stack, struct lj_function *func
 	const struct lj_view *lua = stack->lua;
 	struct lj_proto *proto = lj_proto_at(lua, function->address);
 
-	if (!proto)
+	if (!proto || proto->function.kind != FUNCTION_SOURCE)
 		return;
 	lj_find_name_now(stack, proto);
 	/* The process runs on, so other code may have taken the address since the search. */
@@ -106,7 +106,11 @@ static void name_function(const struct lj_stack *stack, struct lj_function *func
 	g_free(function->name);
 	function->name = g_strdup(proto->function.name);
 	function->rank = proto->function.name_rank;
-	/* A source names a function only if no other with a different name fits its code. */
+	function->likeness = lj_key_mix(proto->is.chunk_name, proto->function.fingerprint);
+	/*
+	 * A twin with the same lines may have been freed, and so be missed. There can be none if the
+	 * function spans lines, and a source names a function only if no twin fits its code.
+	 */
 	function->has_no_twin = (proto->is.lines && proto->is.line_count) ||
 				(!stack->vm && function->rank == LJ_NAME_DEFINED);
 }
@@ -135,6 +139,28 @@ static void name_functions(const struct lj_view *lua, struct lj_vm *vm, GArray *
 	}
 }
 
+/* Twins on other lines have other keys, until an edit moves one of them to the lines of another. */
+static void find_twins(GArray *functions)
+{
+	g_autoptr(GHashTable) firsts = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) twins = g_hash_table_new(NULL, NULL);
+
+	for_each_item(struct lj_function, function, functions) {
+		void *likeness = GSIZE_TO_POINTER(function->likeness);
+		const struct lj_function *first = g_hash_table_lookup(firsts, likeness);
+
+		if (function->rank == LJ_UNNAMED)
+			continue;
+		if (!first)
+			g_hash_table_insert(firsts, likeness, function);
+		else if (g_strcmp0(first->name, function->name))
+			g_hash_table_add(twins, likeness);
+	}
+	for_each_item(struct lj_function, function, functions)
+		if (g_hash_table_contains(twins, GSIZE_TO_POINTER(function->likeness)))
+			function->has_no_twin = false;
+}
+
 static void clear_function(void *function)
 {
 	g_free(((struct lj_function *)function)->name);
@@ -154,6 +180,7 @@ GArray *lj_name_all(struct process *process, struct lj_naming *naming)
 	name_functions(lua, NULL, functions, naming);
 	for (unsigned int i = 0; i < MIN(lj_open_vms(lua->state), VMS_MAX); i++)
 		name_functions(lua, lj_vm_at(lua, i), functions, naming);
+	find_twins(functions);
 	lj_protos_trim(lua->state->protos);
 	return functions;
 }

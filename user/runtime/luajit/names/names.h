@@ -17,9 +17,10 @@ void lj_find_name_now(const struct lj_stack *stack, struct lj_proto *proto);
 
 struct lj_function {
 	uint64_t address, key; /* the key is that of <vmtop/luajit/key.h> */
+	uint64_t likeness;     /* a hash of its chunk and its code, but not of its lines */
 	char *name;	       /* or NULL */
 	uint8_t rank;	       /* enum lj_name_rank */
-	bool has_no_twin;      /* no other function of its chunk has its key and another name */
+	bool has_no_twin;      /* nothing in its chunk has the same code and another name */
 };
 
 /* The bounds of a naming of all functions, which several processes may share. */
