@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 from counted import on_lines
-from harness import UNPRIVILEGED, VMTOP, lua_command, program, report, run, vmtop, wait_for
-from shapes import nim_shape
+from harness import UNPRIVILEGED, VMTOP, lua_command, report, run, vmtop, wait_for
+from shapes import nim_shape, python
 
 WRITES, ORDERS = "events/writes.lua", "events/orders.lua"
 WRITE, GETPPID = "syscalls:sys_enter_write", "syscalls:sys_enter_getppid"
@@ -66,11 +66,11 @@ class PerfStat:
 
 
 class Worker:
-    """orders.lua, which does nothing between its orders."""
+    """A program such as orders.lua, which does nothing between its orders."""
 
-    def __init__(self, spawn, build="luajit"):
+    def __init__(self, spawn, *command):
         self.spawn = spawn
-        self.process = spawn(*lua_command(ORDERS, build=build), stdin=subprocess.PIPE)
+        self.process = spawn(*command, stdin=subprocess.PIPE)
         self.pid = self.process.pid
         self.wait()
 
@@ -90,7 +90,7 @@ class Worker:
 
 @pytest.fixture
 def worker(spawn):
-    return Worker(spawn)
+    return Worker(spawn, *lua_command(ORDERS))
 
 
 def total(result):
@@ -192,14 +192,15 @@ def test_the_clocks_are_cpu_time(worker):
     assert (result["unit"], result["frequency"]) == ("samples", 1000)
 
 
-def test_python(tmp_path):
+def test_python(spawn, tmp_path):
     script = tmp_path / "calls.py"
     script.write_text("import os\n"
-                      "for _ in range(300): os.getppid()\n"
-                      "for _ in range(100): os.getppid()\n")
-    result = report("-e", GETPPID, "--", program("python3.12"), script, prefix=TRACEFS)
+                      "while input('done\\n'):\n"
+                      "    for _ in range(300): os.getppid()\n"
+                      "    for _ in range(100): os.getppid()\n")
+    result = Worker(spawn, *python("3.12"), script).profile("go", "-e", GETPPID)
     lines = {row["label"]: row["self"] for row in result["lines"]}
-    assert (lines["calls.py:2"], lines["calls.py:3"]) == (300, 100)
+    assert lines == {"calls.py:3": 300, "calls.py:4": 100}
 
 
 def test_nim():

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "process/symbols.h"
 #include "runtime/cpython/cpython.h"
+#include "runtime/site.h"
 
 #define SUPPORTED "CPython 3.11, 3.12 and 3.13"
 #define SIGNATURE "Py_GetVersion"
@@ -224,6 +225,22 @@ static enum attach_result cpython_attach(struct process *process, const struct a
 	return ATTACH_FAILED;
 }
 
+/* There is nothing to count, only a place to pause at before the code objects are freed. */
+static bool cpython_find_sites(struct process *process, enum unit unit, GArray *sites,
+			       GError **error)
+{
+	const struct cpython *python = process->instance;
+
+	if (unit != UNIT_EVENTS)
+		return fail(
+			error,
+			"process %d runs cpython, where vmtop can count only --event cpu or one of perf's events",
+			process->pid);
+	site_add_exported(sites, process, maps_find(process->maps, python->text.start),
+			  "Py_FinalizeEx", (union vmtop_site){ .kind = VMTOP_SITE_SHUTDOWN });
+	return true;
+}
+
 static const struct runtime_info cpython_info = {
 	.name = "cpython",
 	.title = "CPython",
@@ -244,6 +261,7 @@ static const struct runtime cpython_runtime = {
 	.refresh = cpython_refresh,
 	.poll = cpython_poll,
 	.name_record = cpython_name,
+	.find_sites = cpython_find_sites,
 };
 
 REGISTER(runtime_infos, cpython_info);
