@@ -44,13 +44,17 @@ def test_fields_of_a_running_process(guest, tmp_path):
                       "--sort", "state,zone,func").stdout
     assert table.split()[1:4] == ["N", "physics", "zones.lua:8"]
 
-    # vmtop reads both the file and what perf script makes of it.
+    # vmtop reads both the file and what perf script makes of it, which by default has no periods.
     guest.shell("perf script > script.txt")
-    for path in ("perf.data", "script.txt"):
+    in_physics = sum(sample.period for sample in found if sample.zone == "physics")
+    by_period = 100 * in_physics / sum(sample.period for sample in found)
+    for path, expected in (("perf.data", by_period), ("script.txt", zones["physics"])):
         report = guest.report("-i", path)
         share = 100 * report["zones"]["physics"] / report["samples"]
-        assert share == pytest.approx(zones["physics"], abs=2)
-        assert (report["functions"][0]["file"], report["functions"][0]["line"]) == ("zones.lua", 8)
+        assert share == pytest.approx(expected, abs=0.01)
+        totals = {(entry["file"], entry["line"]): entry["total"] for entry in report["functions"]}
+        assert report["functions"][0]["name"] == "[burn and what it inlined]"
+        assert totals["zones.lua", 8] >= report["functions"][0]["self"]
 
 
 def test_states_and_builds_of_the_whole_machine(guest, tmp_path):
