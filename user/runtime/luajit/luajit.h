@@ -68,6 +68,7 @@ struct lj_process {
 	struct lj_code_check {
 		uint64_t time_ns, libraries_kb;
 		uint64_t unexplained; /* the sum of the addresses of code that no known VM made */
+		uint64_t settled;     /* the same, when it last caused a search or was 0 */
 	} code_check;		      /* see trace/listing.c */
 };
 

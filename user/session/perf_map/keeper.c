@@ -22,11 +22,11 @@
  */
 #define PAUSE_MIN_NS (2 * NSEC_PER_MSEC)
 #define QUIET_SHARE 8
-#define LOOK_SHARE 50
+#define LOOK_SHARE 20
 #define WRITE_SHARE 10
 
-/* A process that uses no CPU compiles nothing. This much later, any new VM has been noticed too. */
-#define IDLE_NS (500 * NSEC_PER_MSEC)
+/* A process that uses no CPU compiles nothing. This much later, the runtime has noticed it all. */
+#define IDLE_NS (1500 * NSEC_PER_MSEC)
 
 /* How often the files are looked at while there is nothing to write, or after a failure. */
 #define CHECK_NS (500 * NSEC_PER_MSEC)
@@ -59,7 +59,8 @@ struct keeper {
 	bool is_complete, is_aged;
 	bool has_told_reuse, has_told_full;
 
-	uint64_t cpu_ns; /* the process's, before the last look */
+	uint64_t cpu_ns;  /* the process's, before the last look */
+	uint64_t cost_ns; /* of the last look, if it found nothing */
 	uint64_t ran_ns, changed_ns, looked_ns, look_due_ns;
 	uint64_t synced; /* the ranges' number at the last sync */
 	struct throttle sync;
@@ -295,7 +296,7 @@ static void write_files(struct keeper *keeper)
 static void look_if_changed(struct keeper *keeper, uint64_t pause_ns)
 {
 	uint64_t began_ns = monotonic_ns(), own_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	uint64_t cpu_ns = process_cpu_ns(keeper->process), wait_ns;
+	uint64_t cpu_ns = process_cpu_ns(keeper->process), wait_ns, cost_ns;
 
 	if (cpu_ns != keeper->cpu_ns)
 		keeper->ran_ns = began_ns;
@@ -305,11 +306,11 @@ static void look_if_changed(struct keeper *keeper, uint64_t pause_ns)
 	keeper->looked_ns = monotonic_ns();
 	wait_ns = (keeper->looked_ns - keeper->changed_ns) / QUIET_SHARE;
 	wait_ns = CLAMP(wait_ns, PAUSE_MIN_NS, pause_ns);
-	if (keeper->changed_ns < began_ns) {
-		uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - own_cpu_ns;
-
-		wait_ns = MAX(wait_ns, MIN(cost_ns * LOOK_SHARE, NSEC_PER_SEC));
-	}
+	/* One costly look, such as a search for VMs, says nothing of the next. */
+	cost_ns =
+		keeper->changed_ns < began_ns ? clock_ns(CLOCK_THREAD_CPUTIME_ID) - own_cpu_ns : 0;
+	wait_ns = MAX(wait_ns, MIN(MIN(cost_ns, keeper->cost_ns) * LOOK_SHARE, NSEC_PER_SEC));
+	keeper->cost_ns = cost_ns;
 	keeper->look_due_ns = keeper->looked_ns + (keeper->is_complete ? wait_ns : 0);
 }
 

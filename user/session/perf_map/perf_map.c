@@ -23,7 +23,7 @@
 #define FORK_GRACE_NS (50 * NSEC_PER_MSEC)
 
 /* A process may compile without end. After a burst, vmtop takes one part in this many of a CPU. */
-#define WORK_SHARE 4
+#define WORK_SHARE 2
 #define WORK_BURST_NS (5 * NSEC_PER_SEC)
 
 /* How long the last new code is taken in, once vmtop has been told to stop. */

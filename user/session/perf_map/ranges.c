@@ -151,6 +151,20 @@ static guint first_reaching(const GArray *all, uint64_t address)
 	return low;
 }
 
+/* Puts @with in the place of the ranges from @low up to @high. Those after are moved only once. */
+static void splice(GArray *all, guint low, guint high, const GArray *with)
+{
+	guint overwritten = MIN(high - low, with->len);
+
+	for (guint i = 0; i < overwritten; i++)
+		g_array_index(all, struct range, low + i) = g_array_index(with, struct range, i);
+	if (overwritten < with->len)
+		g_array_insert_vals(all, high, &g_array_index(with, struct range, overwritten),
+				    with->len - overwritten);
+	else if (low + overwritten < high)
+		g_array_remove_range(all, low + overwritten, high - low - overwritten);
+}
+
 static void add(struct ranges *ranges, const GArray *array)
 {
 	const struct range *added = (const struct range *)array->data;
@@ -168,9 +182,7 @@ static void add(struct ranges *ranges, const GArray *array)
 		known = (struct cursor){ &g_array_index(all, struct range, low),
 					 &g_array_index(all, struct range, high) };
 	result = overlay(ranges, known, (struct cursor){ added, added + count });
-	if (low < high)
-		g_array_remove_range(all, low, high - low);
-	g_array_insert_vals(all, low, result->data, result->len);
+	splice(all, low, high, result);
 }
 
 void ranges_add(struct ranges *ranges, const struct code_piece *pieces, unsigned int count)

@@ -6,13 +6,19 @@
  * misses only a flush after which each number has gone to a new GCtrace at the old one's address.
  * So two listed traces are also read again each time: the latest, and the next in turn. If either
  * has changed, or any trace has left the array, all are.
+ *
+ * The array may be large, so it is read seldom while there is no sign of a change.
  */
 #include "runtime/luajit/trace/listing.h"
 
 #include "runtime/luajit/proto.h"
+#include "runtime/luajit/trace/shape.h"
+
+/* How often an array of traces is read in any case. */
+#define ARRAY_CHECK_NS NSEC_PER_SEC
 
 /* How often a process is checked for code that no known VM has made. */
-#define CODE_CHECK_NS (200 * NSEC_PER_MSEC)
+#define CODE_CHECK_NS (100 * NSEC_PER_MSEC)
 
 /* FNV-1a's, which is applied here to whole words. */
 #define HASH_PRIME 0x100000001b3ULL
@@ -86,8 +92,8 @@ static void forget_flushed(const struct lj_view *lua, const struct lj_vm *vm,
 		forget_if_replaced(lua, vm, number);
 }
 
-static bool list_vm(struct process *process, struct lj_vm *vm, const struct code_request *request,
-		    bool *has_begun)
+static bool list_array(struct process *process, struct lj_vm *vm,
+		       const struct code_request *request, bool *has_begun)
 {
 	/* The array is read first, so the view is no older than any trace that is in it. */
 	g_autoptr(GArray) addresses =
@@ -104,6 +110,9 @@ static bool list_vm(struct process *process, struct lj_vm *vm, const struct code
 		struct lj_listed_trace *entry;
 		struct lj_trace trace;
 
+		/* Nothing but its slot changes when an attempt becomes a trace. */
+		if (address == attempt)
+			listed->whole_ns = 0;
 		if (!address || address == attempt ||
 		    (number < listed->by_number->len && entry_at(listed, number)->address))
 			continue;
@@ -120,6 +129,41 @@ static bool list_vm(struct process *process, struct lj_vm *vm, const struct code
 			lj_list_trace(lua, vm, &trace, request);
 	}
 	return true;
+}
+
+static bool is_latest_still_there(const struct lj_view *lua, const struct lj_vm *vm)
+{
+	const struct lj_listed *listed = lj_traces_listed(vm->traces);
+	struct lj_trace trace;
+
+	if (listed->last >= listed->by_number->len)
+		return !listed->last;
+	return read_entry(lua, vm, listed->last, &trace).hash ==
+	       entry_at(listed, listed->last)->hash;
+}
+
+/*
+ * Each attempt at a trace moves jit_State.freetrace on: see trace_findfree() in lj_trace.c. It can
+ * come back to the same number after a flush, which the latest trace then shows.
+ */
+static bool list_vm(struct process *process, struct lj_vm *vm, const struct code_request *request,
+		    bool *has_begun)
+{
+	const struct lj_view *lua = LJ_VIEW(MEMORY_LIVE(process, NULL));
+	struct lj_listed *listed = lj_traces_listed(vm->traces);
+	uint64_t field = vm->config.global + lua->build->traces + TRACES_NEXT_FREE;
+	uint32_t next_free = memory_number(lua->memory, field, sizeof(next_free));
+	uint64_t now = monotonic_ns();
+
+	if (!request->from_start && listed->whole_ns && now - listed->whole_ns < ARRAY_CHECK_NS &&
+	    next_free == listed->next_free && is_latest_still_there(lua, vm))
+		return true;
+	listed->next_free = next_free;
+	listed->whole_ns = now;
+	if (list_array(process, vm, request, has_begun))
+		return true;
+	listed->whole_ns = 0;
+	return false;
 }
 
 static void note_mappings(GHashTable *explained, const struct lj_view *lua)
@@ -160,17 +204,23 @@ static uint64_t sum_unexplained(struct process *process)
 /*
  * No sample shows that a new VM runs, but its first trace needs executable memory of its own. The
  * kernel counts that among the libraries, whose size is far cheaper to read than the maps are.
+ * A known VM also has such memory just before its first trace, so the next check must agree.
  */
-static bool has_new_unexplained_code(struct process *process, struct lj_code_check *check)
+static bool has_new_unexplained_code(struct process *process, struct lj_code_check *check,
+				     bool is_first)
 {
 	uint64_t libraries_kb = process->source->read_status(process).libraries_kb;
 	uint64_t before = check->unexplained;
 
-	if (libraries_kb == check->libraries_kb || !process_read_maps(process, NULL))
+	if ((libraries_kb == check->libraries_kb && before == check->settled) ||
+	    !process_read_maps(process, NULL))
 		return false;
 	check->libraries_kb = libraries_kb;
 	check->unexplained = sum_unexplained(process);
-	return check->unexplained && check->unexplained != before;
+	if (check->unexplained == check->settled || (check->unexplained != before && !is_first))
+		return false;
+	check->settled = check->unexplained;
+	return check->settled;
 }
 
 /* Returns whether it has found one. */
@@ -184,7 +234,7 @@ static bool look_for_other_vms(struct process *process)
 	if (monotonic_ns() - check->time_ns < CODE_CHECK_NS)
 		return false;
 	check->time_ns = monotonic_ns();
-	if (has_new_unexplained_code(process, check)) {
+	if (has_new_unexplained_code(process, check, is_first)) {
 		shared->vm_suspected = true;
 		/* A fork has not been searched, and there may be no later call. */
 		if (is_first)

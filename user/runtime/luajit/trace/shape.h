@@ -40,7 +40,8 @@
 #define JIT_FUNCTION(layout) LJ_BY_MODE(layout, 144, 120) /* fn */
 #define JIT_STATE(layout) LJ_BY_MODE(layout, 236, 212)	  /* state; 0 is LJ_TRACE_IDLE */
 
-/* How far jit_State.sizetrace (lj_jit.h) is after jit_State.trace, the array of traces. */
+/* How far freetrace and sizetrace are after jit_State.trace (lj_jit.h), the array of traces. */
+#define TRACES_NEXT_FREE 8
 #define TRACES_CAPACITY 12
 
 /* IRIns in lj_ir.h. Every build has the same numbers for NOP and BASE. */

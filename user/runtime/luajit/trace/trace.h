@@ -34,6 +34,8 @@ struct lj_trace {
 struct lj_listed {
 	GArray *by_number; /* of struct lj_listed_trace, whose address is 0 where there is none */
 	uint32_t last, next_checked;
+	uint32_t next_free; /* jit_State.freetrace, just before the array was last read */
+	uint64_t whole_ns;  /* when that was, if all that it held has been listed; or 0 */
 };
 
 struct lj_listed_trace {
