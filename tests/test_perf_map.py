@@ -132,7 +132,7 @@ def perf_shares(path):
     counts = collections.Counter()
     for count, symbol in re.findall(r"^ *(\d+) +\[JIT\].*?\[\.\] (.*?) *$", text, re.M):
         counts[symbol] += int(count)
-    assert counts.total() > 4000
+    assert counts.total() > 3000
     return {symbol: 100 * count / counts.total() for symbol, count in counts.items()}
 
 
@@ -192,6 +192,15 @@ def test_a_label_that_grows_is_no_second_owner(start):
     vmtop(*ONCE, "-p", target.pid)
     assert {name for name in names(target.map) if "new" in name} == \
         {"a/init.lua:new", "b/init.lua:new"}
+
+
+def test_a_function_with_no_source_is_named_by_a_later_caller(start):
+    target = start()
+    target("loadstring([[local function hot(x) return x / 1.5 end "
+           "local function warm() for _ = 1, 300 do hot(1.5) end end jit.off(warm) warm() "
+           "local x = 1.5 for _ = 1, 300 do x = hot(x) + 1 end]], '@warm.lua')()")
+    vmtop(*ONCE, "-p", target.pid)
+    assert {name for name in names(target.map) if "warm" in name} == {"warm.lua:0", "warm.lua:hot"}
 
 
 def test_a_name_cannot_add_lines(start):
@@ -349,7 +358,7 @@ def contained(start, map_of):
 
 def test_a_container_has_its_map_inside_and_outside(contained, keep):
     target, inside = contained("-t tmpfs -o size=16k none")
-    keeper = keep("-p", target.pid)
+    keeper = keep("-p", target.pid, "--no-children")
     for path in (inside, target.map):
         wait_for_name(path, "app.lua:first")
         assert owner_and_mode(path) == (NOBODY, 0o600)

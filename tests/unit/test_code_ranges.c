@@ -133,10 +133,10 @@ START_TEST(flushed_code_makes_room_and_still_counts_as_an_owner)
 	add(&ranges, 0x1000, 0x1010, 0);
 	ranges_age(&ranges);
 	add(&ranges, 0x1000, 0x1010, 0);
-	ranges_blur_old(&ranges, 2);
+	ranges_blur_old(&ranges, 1);
 	assert_lines(&ranges, "100 c7 [incomplete: flushed long ago]\n1000 10 a.lua:f\n");
 	add(&ranges, 0x100, 0x110, 1);
-	ranges_blur_old(&ranges, 2);
+	ranges_blur_old(&ranges, 0);
 	assert_lines(&ranges, "100 10 [incomplete: address reused]\n1000 10 a.lua:f\n");
 	ranges_clear(&ranges);
 }

@@ -6,9 +6,10 @@ ffi.cdef("int prctl(int, long);")
 C = ffi.C
 jit.off(true, true)
 
+-- No trace starts at the entry of a function that takes `...`, so this always makes just one.
 local SOURCE = [[
-local function %s(x) return x / 1.5 end
-local function loop(x) for _ = 1, 200 do x = %s(x) + 1 end return x end
+local function %s(...) return (...) / 1.5 end
+local function loop(...) local x = ... for _ = 1, 200 do x = %s(x) + 1 end return x end
 return loop]]
 
 -- Compiles a loop of the file PATH.lua that inlines a function NAME. The file need not exist.

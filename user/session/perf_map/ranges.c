@@ -222,8 +222,12 @@ static void replace_old(struct ranges *ranges, bool drops)
 
 void ranges_blur_old(struct ranges *ranges, unsigned int most)
 {
+	unsigned int count = 0;
+
 	replace_old(ranges, false);
-	if (ranges->all->len > most)
+	for_each_item(const struct range, range, ranges->all)
+		count += range->is_old;
+	if (count > most)
 		replace_old(ranges, true);
 }
 

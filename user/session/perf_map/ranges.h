@@ -25,7 +25,7 @@ void ranges_add(struct ranges *ranges, const struct code_piece *pieces, unsigned
 /* Marks every range as old. Adding it again, as live code is, takes the mark away. */
 void ranges_age(struct ranges *ranges);
 
-/* Makes room by joining old ranges under one name. If over @most are left, those go too. */
+/* Makes room by joining old ranges under one name. If that leaves over @most, they go. */
 void ranges_blur_old(struct ranges *ranges, unsigned int most);
 
 /* Makes room by keeping only the owners' names, and only those in use. No range stays old. */
