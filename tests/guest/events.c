@@ -73,6 +73,17 @@ static struct perf_event_mmap_page *map_ring(int fd)
 	return mmap(NULL, 257 * 4096UL, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 }
 
+/* perf also puts a record in the ring when it throttles the many samples of one late tick. */
+static __u64 count_samples(const struct perf_event_mmap_page *ring)
+{
+	const char *at = (const char *)ring + ring->data_offset, *end = at + ring->data_head;
+	__u64 count = 0;
+
+	for (; at < end; at += ((const struct perf_event_header *)at)->size)
+		count += ((const struct perf_event_header *)at)->type == PERF_RECORD_SAMPLE;
+	return count;
+}
+
 static int shorten_period(pid_t pid)
 {
 	struct perf_event_attr attr = { .config = event_id("sample"),
@@ -89,7 +100,7 @@ static int shorten_period(pid_t pid)
 	ioctl(fd, PERF_EVENT_IOC_DISABLE, 0);
 	if (read(fd, &nanoseconds, sizeof(nanoseconds)) < 0)
 		return 1;
-	printf("%llu\n", nanoseconds / (ring->data_head / 16));
+	printf("%llu\n", nanoseconds / count_samples(ring));
 	return 0;
 }
 
