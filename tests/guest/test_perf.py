@@ -227,15 +227,16 @@ def test_inject(guest, tmp_path, call_graph):
                        "sh", "-c", command,
                        options=("-e", "cs/period=1000000/", "-e", "vmtop:sample"))
     injected = tmp_path / "lua.data"
-    harness.vmtop("inject", "-i", data, "-o", injected)
+    harness.vmtop("inject", "-i", data, "-o", injected, env={"HOME": str(tmp_path)})
 
     found = perf.samples(data)
     assert perf.samples(injected) == found
     stack = ("callers.lua:0", "callers.lua:16", "callers.lua:13", "callers.lua:7")
-    share = sum(share for chain, share in callers_of(injected, stack[-1]).items()
-                if chain[-4:] == stack[::-1])
+    named = ("callers.lua:0", "callers.lua:handle", "callers.lua:encode", "callers.lua:checksum")
+    share = sum(share for chain, share in callers_of(injected, named[-1]).items()
+                if chain[-4:] == named[::-1])
     assert share == pytest.approx(shares(found, "stack")[stack])
     assert shares([sample for sample in found if sample.state != "unknown"], "stack")[stack] > 40
     graph = harness.run("perf", "report", "--stdio", "--no-inline", "-g", "caller",
                         "-i", injected).stdout
-    assert re.search(r"--[\d.]+%--callers.lua:13\n[ |]+callers.lua:7", graph), graph
+    assert re.search(r"--[\d.]+%--callers.lua:encode\n[ |]+callers.lua:checksum", graph), graph
