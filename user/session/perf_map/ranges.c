@@ -280,7 +280,8 @@ static void parse_owners(struct owners *owners, char *name, struct range *range)
 	char *joint = is_pair ? strstr(name + strlen(REUSED_PREFIX), REUSED_JOINT) : NULL;
 
 	if (joint) {
-		name[strlen(name) - 1] = *joint = '\0';
+		name[strlen(name) - 1] = '\0';
+		*joint = '\0';
 		name += strlen(REUSED_PREFIX);
 		range->other = owner_of_name(owners, joint + strlen(REUSED_JOINT));
 	}
