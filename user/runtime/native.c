@@ -20,6 +20,7 @@ struct merge {
 	unsigned int count;
 	struct sample_frame frames[KERNEL_FRAMES_MAX + UNWIND_MAX_FRAMES + PROFILE_MAX_FRAMES + 1];
 	uint64_t last_start; /* of the C function that was added last, if it is the last frame */
+	bool is_last_named;  /* that function has a symbol */
 };
 
 static void add(struct merge *merge, const char *name, const char *file, enum function_kind kind)
@@ -66,6 +67,7 @@ static void add_c_frame(struct merge *merge, const struct native_frame *frame)
 		add(merge, symbol.name, symbol.file, FUNCTION_NATIVE);
 		merge->frames[merge->count - 1].address = frame->ip;
 		merge->last_start = symbol.start;
+		merge->is_last_named = symbol.is_named;
 	}
 }
 
@@ -78,8 +80,12 @@ static unsigned int add_own_frames(struct merge *merge, const struct sample *sam
 		uint64_t address = 0;
 
 		/* If the runtime has a frame for the C function just added, keep only that one. */
-		if (frame->c_function && frame->c_function == merge->last_start)
-			address = merge->frames[--merge->count].address;
+		if (frame->c_function && frame->c_function == merge->last_start) {
+			merge->count--;
+			/* Without a symbol, perf would show the address in place of our name. */
+			if (merge->is_last_named)
+				address = merge->frames[merge->count].address;
+		}
 		merge->frames[merge->count] = *frame;
 		merge->frames[merge->count++].address = address;
 		merge->last_start = 0;

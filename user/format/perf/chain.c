@@ -75,8 +75,8 @@ static bool shows_user_ip(const struct chain *chain, const struct perf_sample *s
 	/* Only a call into C can have entered the kernel. */
 	if (!chain->captures)
 		return !in_lua_code || sample->cpumode != PERF_RECORD_MISC_USER;
-	/* Without -g, the addresses in a stripped LuaJIT would split each Lua stack many ways. */
-	return labels->state == STATE_UNKNOWN || (has_chains(sample) && !in_lua_code);
+	/* The addresses in a stripped LuaJIT would split each Lua stack many ways. */
+	return labels->state == STATE_UNKNOWN;
 }
 
 static const struct frame_address *address_at(const struct chain *chain, uint32_t id)
