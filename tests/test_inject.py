@@ -148,6 +148,8 @@ def test_perf_and_vmtop_read_one_recording_alike(spawn, tmp_path, tmp_path_facto
     for line in (2, 5):
         own = sum(row["self"] for row in lines if row["line"] == line)
         assert re.search(rf" {own} +mixed.lua:{line}\b", by_line), by_line
+    listing = run("perf", "annotate", "--stdio", "mixed.lua:churn", cwd=tmp_path).stdout
+    assert re.search(r"kept = {} end\n +\d\d+\.\d+ :", listing), listing
 
     away = tmp_path_factory.mktemp("away")
     (away / ".debug").mkdir()

@@ -29,7 +29,7 @@ static bool make_up_capture(void *captures, const struct perf_record *record,
 		made_up.frames[i] = (struct sample_frame){
 			{ lot % 2 ? "name" : "", "/srv/callers.lua", lot % 17, kind },
 			lot % 13,
-			.c_function = lot % 3,
+			.has_alias = lot % 3,
 			.address = kind == FUNCTION_NATIVE ? lot : 0,
 		};
 	}

@@ -417,16 +417,15 @@ START_TEST(self_is_the_frame_that_vmtop_charges)
 	SAMPLE(4010, .in_kernel = true);
 
 	check_ips("app.lua:step | app.lua:step | write | k0");
-	ck_assert_str_eq(result.chains->str,
-			 CALLERS ";[zone ai] | [garbage collector];" CALLERS
-				 " | k0;write;" CALLERS " | k0");
+	ck_assert_str_eq(result.chains->str, CALLERS ";[zone ai] | [garbage collector];" CALLERS
+						     " | k0;write;" CALLERS " | k0");
 }
 
 static void add_unwound_capture(uint64_t us)
 {
 	NATIVE("memcpy", 0x1000);
 	add_frame((struct sample_frame){
-		{ "encode", .kind = FUNCTION_BUILTIN }, .c_function = 0x2000, .address = 0x2004 });
+		{ "encode", .kind = FUNCTION_BUILTIN }, .has_alias = true, .address = 0x2004 });
 	add_callers();
 	NATIVE("main", 0x3004);
 	next.labels.state = VMTOP_C;

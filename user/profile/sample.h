@@ -11,6 +11,7 @@ struct sample_frame {
 	struct function function;
 	uint32_t line;
 	bool inlined;
+	bool has_alias; /* its name is the runtime's own, and not the symbol at @address */
 	/*
 	 * For --native: an address in the C frame that runs this one; 0 for that of the previous
 	 * frame.

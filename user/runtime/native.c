@@ -71,23 +71,30 @@ static void add_c_frame(struct merge *merge, const struct native_frame *frame)
 	}
 }
 
+/* The runtime has a frame for the C function that was just added, so only that one is kept. */
+static void rename_c_frame(struct merge *merge, const struct sample_frame *own)
+{
+	struct sample_frame *last = &merge->frames[merge->count - 1];
+	/* Without a symbol, perf would show the address in place of the runtime's name. */
+	uint64_t address = merge->is_last_named ? last->address : 0;
+	bool has_alias = g_strcmp0(last->function.name, own->function.name) != 0;
+
+	*last = *own;
+	last->address = address;
+	last->has_alias = address && has_alias;
+}
+
 /* Adds the runtime's frames from @next on that lie below @end, and returns the first left. */
 static unsigned int add_own_frames(struct merge *merge, const struct sample *sample,
 				   unsigned int next, uint64_t end)
 {
 	for (; next < sample->frame_count && sample->frames[next].stack_address < end; next++) {
 		const struct sample_frame *frame = &sample->frames[next];
-		uint64_t address = 0;
 
-		/* If the runtime has a frame for the C function just added, keep only that one. */
-		if (frame->c_function && frame->c_function == merge->last_start) {
-			merge->count--;
-			/* Without a symbol, perf would show the address in place of our name. */
-			if (merge->is_last_named)
-				address = merge->frames[merge->count].address;
-		}
-		merge->frames[merge->count] = *frame;
-		merge->frames[merge->count++].address = address;
+		if (frame->c_function && frame->c_function == merge->last_start)
+			rename_c_frame(merge, frame);
+		else
+			merge->frames[merge->count++] = *frame;
 		merge->last_start = 0;
 	}
 	return next;

@@ -81,8 +81,7 @@ struct profile *captures_profile(struct captures *captures)
 static uint32_t intern_address(struct captures *captures, uint32_t parent,
 			       const struct sample_frame *frame)
 {
-	struct frame_address entry = { frame->address, parent,
-				       frame->address && frame->c_function };
+	struct frame_address entry = { frame->address, parent, frame->has_alias };
 	uint32_t id;
 
 	if (!entry.address && !parent)

@@ -39,9 +39,9 @@ struct capture {
 
 /* The machine code of one frame, in a list that goes outwards in step with the bucket's stack. */
 struct frame_address {
-	uint64_t address;	/* or 0 */
-	uint32_t parent;	/* entry 0 has no address, and is its own parent */
-	uint32_t is_c_function; /* the runtime has a name of its own for that code */
+	uint64_t address;   /* or 0 */
+	uint32_t parent;    /* entry 0 has no address, and is its own parent */
+	uint32_t has_alias; /* as in struct sample_frame */
 };
 
 const struct frame_address *captures_address_at(const struct captures *captures, uint32_t id);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A chain has, from the inside out: perf's kernel frames, vmtop's frames with each one's line before
- * it, and the zones. The collector or the compiler is a frame just inside the runtime's innermost.
+ * A chain has, from the inside out: perf's kernel frames, a frame for the collector or the compiler,
+ * vmtop's frames with each one's line before it, and the zones.
  *
  * perf gives Self to the sample's IP, which need not be the chain's first entry. So the IP is put in
  * the frame that vmtop's own report charges. That is the innermost Lua function, builtin or C
@@ -87,19 +87,15 @@ static const struct frame_address *address_at(const struct chain *chain, uint32_
 }
 
 static void add_stack(const struct chain *chain, struct user_frames *frames, uint32_t stack,
-		      uint32_t addresses, unsigned int state)
+		      uint32_t addresses)
 {
-	uint64_t state_frame = symbols_state(chain->symbols, state);
-
 	for_each_caller(at, chain->profile, stack) {
 		const struct frame_address *code = address_at(chain, addresses);
 
 		addresses = code->parent;
 		add(frames, code->address, ESSENTIAL);
-		if (code->address && !code->is_c_function)
+		if (code->address && !code->has_alias)
 			continue;
-		add(frames, state_frame, STATE_OR_ZONE);
-		state_frame = 0;
 		add(frames, symbols_line(chain->symbols, at), LINE);
 		add(frames, symbols_function(chain->symbols, at), ESSENTIAL);
 	}
@@ -170,7 +166,9 @@ void chain_build(struct chain *chain, const struct perf_sample *sample, const st
 	if (!is_unwound && shows_user_ip(chain, sample, labels) &&
 	    user_ip - SYMBOLS_MAP_START >= SYMBOLS_MAP_SIZE)
 		add(&frames, user_ip, ESSENTIAL);
-	add_stack(chain, &frames, stack, addresses, chain->captures ? labels->state : VMTOP_HOST);
+	if (chain->captures)
+		add(&frames, symbols_state(chain->symbols, labels->state), STATE_OR_ZONE);
+	add_stack(chain, &frames, stack, addresses);
 	for (uint32_t zone = labels->zone; zone && chain->captures;
 	     zone = profile_zone_at(chain->profile, zone)->parent)
 		add(&frames, symbols_zone(chain->symbols, zone), STATE_OR_ZONE);

@@ -101,7 +101,7 @@ static void count_time(struct profile *profile)
 		if (tick->value >= MIN_PERIOD_NS)
 			period = MIN(period ?: G_MAXUINT32, tick->value);
 	for_each_item(struct tick, tick, profile->ticks) {
-		tick->value = period ? MAX((tick->value + period / 2) / period, 1) : 1;
+		tick->value = period ? MAX(((uint64_t)tick->value + period / 2) / period, 1) : 1;
 		profile_count(profile, tick->bucket, tick->value, 0);
 	}
 	profile->period_ns = period;
@@ -376,7 +376,8 @@ static bool read_data(struct input *input, struct profile *profile, GError **err
 	}
 	if (!finish(&samples, input->name, error))
 		return false;
-	list_missing_processes(profile, commands);
+	if (data.recording.size)
+		list_missing_processes(profile, commands);
 	return true;
 }
 

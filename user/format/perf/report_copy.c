@@ -171,6 +171,9 @@ bool report_copy_read(const struct perf_data *data, const char *name, struct pro
 			return false;
 	if (input->error)
 		return fail(error, "%s", input->error->message);
+	/* The reader drops the ticks of a recording that has too many, and they are the counts. */
+	if (!profile->ticks->len)
+		return fail(error, "%s has too many samples, or none: use perf report", name);
 	forget_counts(profile);
 	g_array_sort(profile->ticks, earliest_first);
 	return true;

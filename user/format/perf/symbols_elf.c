@@ -2,6 +2,8 @@
 /* Makes an ELF file with symbols and no code, from which perf takes the names of Lua frames. */
 #include "format/perf/symbols.h"
 
+#include "format/perf/arch/x86_64.h"
+
 #include <elf.h>
 #include <string.h>
 
@@ -79,6 +81,7 @@ static void describe_file(struct image *image, size_t text_size)
 		.e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
 			     EV_CURRENT },
 		.e_type = ET_DYN,
+		.e_machine = SYMBOLS_MACHINE,
 		.e_version = EV_CURRENT,
 		.e_phoff = offsetof(struct headers, segment),
 		.e_shoff = offsetof(struct headers, sections),
@@ -114,6 +117,7 @@ static void add_text(struct image *image, size_t size)
 
 	pad_to(image->bytes, SYMBOLS_FIRST_OFFSET);
 	section = add_section(image, TEXT, ".text", SHT_PROGBITS, NULL, size);
+	memset(image->bytes->data + section->sh_offset, SYMBOLS_NOP, size);
 	section->sh_flags = SHF_ALLOC | SHF_EXECINSTR;
 	section->sh_addr = SYMBOLS_FIRST_OFFSET;
 }
