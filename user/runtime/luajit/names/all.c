@@ -45,6 +45,8 @@ static void consider(struct search *search, uint64_t address)
 
 	if (!function.key)
 		return;
+	function.chunk_name =
+		lj_read_ref(search->lua, address + LJ_PROTO_CHUNK_NAME(search->lua->layout));
 	if (g_hash_table_size(seen) == search->naming->functions_max)
 		search->naming->is_full = true;
 	else if (g_hash_table_add(seen, GSIZE_TO_POINTER(lj_key_at(function.key, address))))
@@ -92,21 +94,18 @@ static void list_closures(struct lj_stack *stack)
 	}
 }
 
-static void name_function(const struct lj_stack *stack, struct lj_function *function)
+static void name_function(const struct lj_stack *stack, struct lj_function *function,
+			  struct lj_family **family)
 {
-	const struct lj_view *lua = stack->lua;
-	struct lj_proto *proto = lj_proto_at(lua, function->address);
+	struct lj_proto *proto = lj_proto_at(stack->lua, function->address);
 
 	if (!proto || proto->function.kind != FUNCTION_SOURCE)
 		return;
-	lj_find_name_now(stack, proto);
-	/* The process runs on, so other code may have taken the address since the search. */
-	if (key_of(LJ_VIEW(MEMORY_LIVE(lua->process, NULL)), function->address) != function->key)
-		return;
+	lj_find_name_now(stack, proto, family);
 	g_free(function->name);
 	function->name = g_strdup(proto->function.name);
 	function->rank = proto->function.name_rank;
-	function->likeness = lj_key_mix(proto->is.chunk_name, proto->function.fingerprint);
+	function->fingerprint = proto->function.fingerprint;
 	/*
 	 * A twin with the same lines may have been freed, and so be missed. There can be none if the
 	 * function spans lines, and a source names a function only if no twin fits its code.
@@ -120,6 +119,7 @@ static void name_functions(const struct lj_view *lua, struct lj_vm *vm, GArray *
 {
 	g_autofree struct lj_named_frame *frames = g_new(struct lj_named_frame, STACK_SLOTS);
 	struct lj_stack stack = { lua, vm, .frames = frames };
+	struct lj_family *family = NULL;
 	unsigned int done = 0;
 
 	for_each_item(struct lj_function, function, functions) {
@@ -127,16 +127,41 @@ static void name_functions(const struct lj_view *lua, struct lj_vm *vm, GArray *
 			continue;
 		if (monotonic_ns() > naming->deadline_ns) {
 			naming->is_late = true;
-			return;
+			break;
 		}
 		if (done++ % BATCH == 0) {
+			g_clear_pointer(&family, lj_family_free);
 			lj_protos_trim(lua->state->protos);
 			stack.count = 0;
 			if (vm)
 				list_closures(&stack);
 		}
-		name_function(&stack, function);
+		name_function(&stack, function, &family);
 	}
+	g_clear_pointer(&family, lj_family_free);
+}
+
+static int compare_chunks(const void *a, const void *b)
+{
+	const struct lj_function *first = a, *second = b;
+
+	return (first->chunk_name > second->chunk_name) - (first->chunk_name < second->chunk_name);
+}
+
+/* The process runs on, so other code may have taken an address between the search and the naming. */
+static void forget_replaced(const struct lj_view *now, GArray *functions)
+{
+	for_each_item(struct lj_function, function, functions) {
+		if (key_of(now, function->address) == function->key)
+			continue;
+		g_clear_pointer(&function->name, g_free);
+		function->rank = LJ_UNNAMED;
+	}
+}
+
+static void *likeness_of(const struct lj_function *function)
+{
+	return GSIZE_TO_POINTER(lj_key_mix(function->chunk_name, function->fingerprint));
 }
 
 /* Twins on other lines have other keys, until an edit moves one of them to the lines of another. */
@@ -146,7 +171,7 @@ static void find_twins(GArray *functions)
 	g_autoptr(GHashTable) twins = g_hash_table_new(NULL, NULL);
 
 	for_each_item(struct lj_function, function, functions) {
-		void *likeness = GSIZE_TO_POINTER(function->likeness);
+		void *likeness = likeness_of(function);
 		const struct lj_function *first = g_hash_table_lookup(firsts, likeness);
 
 		if (function->rank == LJ_UNNAMED)
@@ -157,7 +182,7 @@ static void find_twins(GArray *functions)
 			g_hash_table_add(twins, likeness);
 	}
 	for_each_item(struct lj_function, function, functions)
-		if (g_hash_table_contains(twins, GSIZE_TO_POINTER(function->likeness)))
+		if (g_hash_table_contains(twins, likeness_of(function)))
 			function->has_no_twin = false;
 }
 
@@ -177,9 +202,11 @@ GArray *lj_name_all(struct process *process, struct lj_naming *naming)
 	g_array_set_clear_func(functions, clear_function);
 	if (process_read_maps(process, NULL))
 		lj_scan_heap(process, search_bytes, &search);
+	g_array_sort(functions, compare_chunks);
 	name_functions(lua, NULL, functions, naming);
 	for (unsigned int i = 0; i < MIN(lj_open_vms(lua->state), VMS_MAX); i++)
 		name_functions(lua, lj_vm_at(lua, i), functions, naming);
+	forget_replaced(LJ_VIEW(MEMORY_NOW(process)), functions);
 	find_twins(functions);
 	lj_protos_trim(lua->state->protos);
 	return functions;

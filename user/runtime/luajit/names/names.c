@@ -86,22 +86,22 @@ static void name_from_frames(const struct lj_stack *stack, struct lj_proto *prot
 }
 
 static void try_each_way(const struct lj_stack *stack, struct lj_proto *proto,
-			 const struct lj_callsite *site)
+			 const struct lj_callsite *site, struct lj_family **family)
 {
 	lj_name_from_source(stack->lua, stack->lua->state->names->sources, proto);
 	name_from_frames(stack, proto);
 	if (!is_defined(proto))
-		lj_name_from_siblings(stack, proto);
+		lj_name_from_siblings(stack, proto, family);
 	if (site && proto->function.name_rank < LJ_NAME_CALLED)
 		lj_callsite_name(stack->lua, site, proto);
 }
 
-void lj_find_name_now(const struct lj_stack *stack, struct lj_proto *proto)
+void lj_find_name_now(const struct lj_stack *stack, struct lj_proto *proto, struct lj_family **kept)
 {
 	if (!needs_name(proto))
 		return;
 	if (stack->vm)
-		try_each_way(stack, proto, NULL);
+		try_each_way(stack, proto, NULL, kept);
 	else
 		lj_name_from_source(stack->lua, stack->lua->state->names->sources, proto);
 }
@@ -110,6 +110,7 @@ void lj_find_name(const struct lj_stack *stack, struct lj_proto *proto,
 		  const struct lj_callsite *site)
 {
 	struct throttle *throttle = &stack->lua->state->names->throttle;
+	struct lj_family *family = NULL;
 	uint64_t began_ns;
 
 	if (!needs_name(proto))
@@ -118,6 +119,7 @@ void lj_find_name(const struct lj_stack *stack, struct lj_proto *proto,
 	if (throttle_due_ns(throttle, NAMING_SHARE) > began_ns + NAMING_BURST_NS * NAMING_SHARE ||
 	    !takes_turn(proto))
 		return;
-	try_each_way(stack, proto, site);
+	try_each_way(stack, proto, site, &family);
+	g_clear_pointer(&family, lj_family_free);
 	throttle_charge(throttle, NAMING_SHARE, began_ns, monotonic_ns() - began_ns);
 }

@@ -5,6 +5,8 @@
 
 #include "runtime/luajit/stack/stack.h"
 
+struct lj_family;
+
 /*
  * names.c: gives a prototype a name, or a better one, unless it has the best or was tried lately.
  * @stack has the frames that it was seen among, if any. @site, which called it, may be NULL.
@@ -13,14 +15,15 @@ void lj_find_name(const struct lj_stack *stack, struct lj_proto *proto,
 		  const struct lj_callsite *site);
 
 /* names.c: the same, whatever it costs. If the stack has no VM, only the source is tried. */
-void lj_find_name_now(const struct lj_stack *stack, struct lj_proto *proto);
+void lj_find_name_now(const struct lj_stack *stack, struct lj_proto *proto,
+		      struct lj_family **kept);
 
 struct lj_function {
 	uint64_t address, key; /* the key is that of <vmtop/luajit/key.h> */
-	uint64_t likeness;     /* a hash of its chunk and its code, but not of its lines */
-	char *name;	       /* or NULL */
-	uint8_t rank;	       /* enum lj_name_rank */
-	bool has_no_twin;      /* nothing in its chunk has the same code and another name */
+	uint64_t chunk_name, fingerprint;
+	char *name;	  /* or NULL */
+	uint8_t rank;	  /* enum lj_name_rank */
+	bool has_no_twin; /* nothing in its chunk has the same code and another name */
 };
 
 /* The bounds of a naming of all functions, which several processes may share. */
@@ -51,7 +54,12 @@ void lj_name_from_parent(const struct lj_view *lua, struct lj_proto *proto,
 uint64_t lj_proto_created_at(const struct lj_view *lua, const struct lj_proto *parent,
 			     uint32_t position);
 
-/* siblings.c */
-void lj_name_from_siblings(const struct lj_stack *stack, struct lj_proto *proto);
+/*
+ * siblings.c: leaves in @kept, which starts as NULL, what it has found of the chunk, for the next
+ * function on the same stack. Free that before the prototypes are trimmed.
+ */
+void lj_name_from_siblings(const struct lj_stack *stack, struct lj_proto *proto,
+			   struct lj_family **kept);
+void lj_family_free(struct lj_family *family);
 
 #endif
