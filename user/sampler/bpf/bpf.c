@@ -172,7 +172,7 @@ static bool unavailable(const char *step, int cause, GError **error)
 	if (cause == EPERM || (cause == EACCES && geteuid()))
 		return fail(
 			error,
-			"BPF is unavailable: no permission to %s. Run vmtop with sudo, or give it CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE, or use --backend poll",
+			"BPF is unavailable: no permission to %s. Run vmtop with sudo, or give it CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE, or profile CPU time with vmtop --backend poll",
 			step);
 	if (cause == EMFILE)
 		return fail(
@@ -180,7 +180,7 @@ static bool unavailable(const char *step, int cause, GError **error)
 			"BPF is unavailable: too many open files. Raise the limit with ulimit -n");
 	return fail(
 		error,
-		"BPF is unavailable: cannot %s (%s). It needs Linux 6.1 or later with BTF; or use --backend poll",
+		"BPF is unavailable: cannot %s (%s). It needs Linux 6.1 or later with BTF; or profile CPU time with vmtop --backend poll",
 		step, g_strerror(cause));
 }
 
