@@ -15,10 +15,13 @@ def test_bpf_counts_on_the_oldest_kernel(guest):
 
 
 def test_bpf_samples_tracepoints(guest):
-    """The two kernels keep the count that shows an interrupt in different places."""
     writes = guest.report("-e", "syscalls:sys_enter_write", "--",
                           *lua_command("events/writes.lua", "ffi"))
     assert on_lines(writes, "events/writes.lua") == {"ffi 3000": 3000, "ffi 1000": 1000}
+
+
+@pytest.mark.parametrize("guest", ["6.12"], indirect=True)
+def test_an_interrupt_is_known_where_the_preemption_count_is_in_pcpu_hot(guest):
     spin = (program("luajit"), "-e", "for _ = 1, 1e7 do end")
     timers = guest.report("-e", "timer:hrtimer_expire_entry", "--", *spin)
     assert timers["states"]["unknown"] == timers["samples"] > 0
