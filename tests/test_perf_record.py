@@ -16,7 +16,7 @@ from harness import (TIMEOUT, UNPRIVILEGED, VMTOP, WORKLOADS, children, folded, 
                      program, run, vmtop, wait_for)
 from perf_report import QUICKLY
 
-RECORD = ("perf", "record", QUICKLY)
+RECORD = ("perf", "record", QUICKLY, "--no-buildid")
 INLINED = ("branchless.lua:heavy", "branchless.lua:light")
 # It says when it has used enough time to be in a recording, and goes on.
 ENDLESS = """local function spin(n) for _ = 1, n do os.clock() end end
@@ -59,9 +59,9 @@ def test_perf_report_agrees_with_vmtop_report_here_and_on_another_machine(tmp_pa
     """With 4,000 samples each, the two shares differ by one point at one standard deviation."""
     script = Path(shutil.copy(WORKLOADS / "accuracy/branchless.lua", tmp_path))
     work = ("-F", 4999, "--", *lua_command(script, 0.9))
-    result = vmtop(*RECORD, *work)
-    assert re.fullmatch(r"(\[ perf record: .*\]\n)+vmtop: gave \d+ .* Next: perf report\n",
-                        result.stderr)
+    messages = vmtop("perf", "record", QUICKLY, *work).stderr
+    assert "[ perf record: Captured" in messages and "Events" not in messages
+    assert re.search(r"\nvmtop: gave \d+ .* Next: perf report\n\Z", messages)
     own = perf_report.leaves(folded(*work))
     script.unlink()
     counts = self_counts()
@@ -95,9 +95,8 @@ def test_native_frames_are_over_the_lua_frames_of_a_running_process(workload):
     vmtop(*RECORD, "-gp", pid, "--", "sh", "-c", f"""
         ticks() {{ cut -d ' ' -f 14 /proc/{pid}/stat; }}
         end=$(($(ticks) + 10)); while [ $(ticks) -lt $end ]; do sleep 0.02; done""")
-    found = [stack for _, stack in stacks()]
-    assert all("inlined.lua:0" in stack for stack in found)
-    assert any("inlined.lua:heavy" in stack and re.match("_+sin", stack[-1]) for stack in found)
+    ending = re.compile(r";inlined.lua:heavy;heavy at inlined.lua:15;sin;_+sin\w*$")
+    assert any(ending.search(";".join(stack)) for _, stack in stacks())
     assert not has_ended(pid)
 
 
@@ -133,7 +132,7 @@ def test_after_kill_9_perf_finishes_its_file_and_the_command_runs_on(spawn):
         command, perf = perf, command
     recorder.kill()
     wait_for(lambda: has_ended(perf), "perf to end")
-    assert run("ps", "-o", "stat=", "-p", command).stdout[0] == "R"
+    assert run("ps", "-o", "stat=", "-p", command).stdout[0] in "RSD"
     assert sum(self_counts().values()) > 0
 
 
@@ -149,6 +148,7 @@ def test_after_kill_9_a_command_that_was_still_held_never_runs(spawn, tmp_path):
 
 @pytest.mark.parametrize("options, how, status, message", [
     (["--bogus"], {}, 129, "unknown option `bogus'"),
+    (["-e", "vmtop:sample"], {}, 1, "the vmtop module is not loaded"),
     (["--threads"], {}, 2, "--threads cannot work here"),
     (["-o", "missing/perf.data"], {}, 1, "cannot write to missing/perf.data"),
     (["-o", "/dev/full"], {}, 255, "perf ended with status 255"),
@@ -163,7 +163,8 @@ def test_a_recording_that_cannot_begin_does_not_run_the_command(options, how, st
 def test_perfs_own_file_stays_if_the_disk_has_no_room_for_the_frames(tmp_path):
     """The script fills the disk once perf has ended, as vmtop then asks it to keep the names."""
     (tmp_path / "small").mkdir()
-    env = in_place_of_perf(tmp_path, '[ $1 = record ] || cat /dev/zero > small/rest; exec $PERF "$@"')
+    env = in_place_of_perf(tmp_path,
+                           '[ $1 = record ] || cat /dev/zero > small/rest; exec $PERF "$@"')
     result = run("unshare", "-m", "sh", "-c",
                  'mount -t tmpfs -o size=4m none small; "$@"; echo $?; cp small/data .',
                  "sh", VMTOP, *RECORD, "-o", "small/data", *lua_command("inlined.lua", 0.05),

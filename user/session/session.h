@@ -66,6 +66,7 @@ struct session_options {
 	void (*on_sample)(void *client, const struct sample *sample, uint64_t time_ns);
 	void *client;
 	enum module_use module_use;
+	bool needs_module; /* its event was asked for by name */
 };
 
 enum session_end {

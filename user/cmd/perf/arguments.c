@@ -137,7 +137,7 @@ static void take_event(struct perf_arguments *arguments, const char *text)
 	/* Terms or modifiers may follow the name. */
 	if (g_regex_match_simple("^" MODULE_EVENT "(/[^/]*/)?:?\\w*$", text, 0, 0))
 		arguments->module_events++;
-	arguments->names_module |= !!strstr(text, "vmtop:");
+	arguments->names_module |= !!strstr(text, MODULE_EVENT);
 }
 
 static bool take_option(struct perf_arguments *arguments, int key, char *value, GError **error)
@@ -259,6 +259,7 @@ bool perf_arguments_session(const struct perf_arguments *arguments, struct sessi
 		session->module_use = MODULE_ONLY_EVENT;
 	else if (arguments->names_module)
 		session->module_use = MODULE_AMONG_EVENTS;
+	session->needs_module = arguments->names_module;
 	target->is_perfs = true;
 	target->all = arguments->is_wide;
 	if (!arguments->ids) {

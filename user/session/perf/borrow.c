@@ -15,7 +15,9 @@ bool session_open_borrower(struct session *session, GError **error)
 	struct session_options *options = &session->options;
 
 	if (options->module_use != MODULE_UNUSED)
-		session->teacher = kmod_teacher_new(NULL);
+		session->teacher = kmod_teacher_new(options->needs_module ? error : NULL);
+	if (options->needs_module && !session->teacher)
+		return false;
 	options->backend = "kmod";
 	if (session->teacher && options->module_use == MODULE_ONLY_EVENT)
 		session_open_sampler(session, 0, NULL);
