@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The module under bad input and bad timing. Any kernel warning or stall also fails these."""
+import math
+
 import harness
 from guest import perf
 from guest.machine import ANY_KERNEL, run_for
@@ -78,7 +80,8 @@ def test_the_period_has_a_floor(guest, tmp_path, compiled):
     guest.shell(f"echo 250 > {MAX_RATE}")
     data = perf.record(guest, tmp_path, "-c", 10, "-P", "-p", pid, "--", *run_for(0.3, pid))
     guest.shell(f"echo {usual} > {MAX_RATE}")
-    assert min(sample.period for sample in perf.samples(data)) == 100_000
+    # An emulated tick outlasts this period, so each sample may stand for several.
+    assert math.gcd(*(sample.period for sample in perf.samples(data))) == 100_000
     times = harness.run("perf", "script", "-F", "time", "-i", data).stdout.replace(":", "").split()
     assert len(times) - 2 <= 10_000 * (float(times[-1]) - float(times[0]))
 
