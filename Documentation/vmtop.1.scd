@@ -91,12 +91,25 @@ Each sample has one state.
 	paused. A launched command runs until it has been idle for a second, for at most 10 seconds,
 	or for *--duration*, and is then ended. If it ends sooner, the census is the one that found the most memory held.
 
-*vmtop probe* _TARGET_
-	Teach the loaded kernel module this target, for *perf record -e vmtop:sample*. A launched
-	program runs only until its build is known.
+*vmtop perf record* [_ARGUMENT_...]
+	Run *perf record* with these arguments, and leave a _perf.data_ whose call graphs have Lua
+	functions, lines and inlined frames. With no *-e*, the event is *vmtop:sample* if the module
+	is loaded, and otherwise *cpu-clock*. See _perf.md_, in the manual.
 
-*vmtop inject* *-i* _FILE_ *-o* _FILE_
-	Copy a _perf.data_ file, putting the Lua frames into its call graphs.
+*vmtop perf map* _TARGET_
+	Write _/tmp/perf-PID.map_ for each process, with a range for each inlined function of each
+	trace, and keep it current until stopped. Plain *perf*(1) and bpftrace then name compiled Lua.
+	The files are left in place.
+
+*vmtop probe* _TARGET_
+	Teach the loaded kernel module this target, and the names of the Lua functions that it has
+	loaded, for *perf record -e vmtop:sample*. A launched program runs only until its build is
+	known.
+
+*vmtop inject* [*-i* _FILE_] [*-o* _FILE_]
+	Copy a _perf.data_ file with *vmtop:sample* events, putting the Lua frames into its call
+	graphs. With no *-o*, take a file that this command or *vmtop perf record* made, as on another
+	machine, and put its names into perf's build-id cache.
 
 *vmtop serve* [_TARGET_]
 	Serve _/metrics_ and _/debug/pprof/profile_ over HTTP.
@@ -139,14 +152,22 @@ Each sample has one state.
 	Samples for each second of a thread's CPU time: 199 by default, at most 10000.
 
 *--duration* _SECONDS_
-	Stop after this long. Fractions are allowed.
+	Stop after this long. Fractions are allowed. For *vmtop perf map*, 0 writes each map once.
 
 *--backend* auto|bpf|kmod|poll
 	By default, the first of bpf, kmod and poll that works and can serve the request.
 
-*-e*, *--event* cpu|alloc|calls
-	Measure CPU time (the default), bytes allocated, or calls of interpreted functions. The last
-	two put a uprobe in the target and slow it; see *OVERHEAD*.
+*-e*, *--event* cpu|alloc|calls|_EVENT_
+	Measure CPU time (the default), bytes allocated, calls of interpreted functions, or one of
+	perf's events. *alloc* and *calls* put a uprobe in the target and slow it; see *OVERHEAD*.
+	_EVENT_ is a software, hardware or cache event, a tracepoint, a raw code or a PMU's event, as
+	*perf list* spells it. All but tracepoints take *:u* or *:k*. *cpu-clock* and *task-clock*
+	are CPU time.
+
+*-c*, *--count* _COUNT_
+	Sample one in this many of perf's events, or CPU time once in this many nanoseconds. Not with
+	*-F*, which for an event is about the most samples a second in each thread. With neither, every
+	software event or tracepoint is sampled while that is cheap, and a counter 199 times a second.
 
 *--native*
 	Add C and kernel frames, in call order among the Lua frames. Needs bpf or kmod.
@@ -157,12 +178,12 @@ Each sample has one state.
 
 *--uri*
 	Label each sample with the path of the nginx request that it serves, as in *$uri*: never
-	the query. Only with *--event cpu*.
+	the query. Not with *--event alloc* or *calls*.
 
 ## Files
 
 *-i*, *--input* _FILE_
-	Read a recording, another tool's pprof file, folded stacks, a _perf.data_ file with
+	Read a recording, another tool's pprof file, folded stacks, a _perf.data_ file from *vmtop perf record* or with
 	*vmtop:sample* events, or a DTrace function trace. *-* is standard input. Repeat it to
 	merge files. They are laid end to end in the order in which they started, so the files of
 	*--rotate* become one run again, and samples taken at a higher rate are thinned to the
@@ -293,6 +314,11 @@ value.
 *--since* _FILE_
 	Compare with the JSON of an earlier census, to find a leak. *heap* also takes *--format*
 	text|json, and *--limit* for the number of holders in text.
+
+## perf map
+
+*--precise*
+	Fit the ranges to events that have no skid, such as page faults and *cycles:P*.
 
 ## probe
 
@@ -513,6 +539,9 @@ for threads that are waiting.
 nothing else many times over. vmtop warns of it, and on a running process stops after 10 seconds unless *--duration* is
 given. The kernel removes the uprobe when vmtop ends, even if it is killed. A command that vmtop
 launches is also stopped for moments, so that nothing it does goes uncounted.
+
+One of perf's events costs a short BPF program each time that it happens, and a stack for about 5,000
+of them a second. A system call's tracepoint slows every call on the machine a little.
 
 When vmtop falls behind, samples are dropped and counted as lost. The target never waits for it.
 
