@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 obj-m := vmtop.o
-vmtop-y := $(addprefix kmod/,device.o event.o main.o names.o table.o thread.o tick.o)
+vmtop-y := $(addprefix kmod/,debts.o device.o event.o main.o names.o table.o thread.o tick.o)
 
 # DKMS's copy of the source has no Makefile, so dkms.conf passes the version.
 VMTOP_VERSION ?= $(shell sed -n 's/^VERSION := //p' $(src)/Makefile)

@@ -11,7 +11,6 @@
 #include <linux/poll.h>
 #include <linux/slab.h>
 
-#include "names.h"
 #include "vmtop.h"
 
 static struct vmtop_client *client_of(const struct file *file)

@@ -66,17 +66,6 @@ struct budget {
 /* Bounds the length of a tick: only this many of the newest borrowers get a record from it. */
 #define BORROWERS_MAX 8
 
-/* How many threads' debts an event holds. A further debt displaces one, which is then lost. */
-#define DEBTS 16
-
-/* For each of some threads, the time of its skipped ticks, which its own next sample will carry. */
-struct debts {
-	raw_spinlock_t lock;
-	unsigned int next_displaced;
-	pid_t tids[DEBTS];
-	u64 ns[DEBTS];
-};
-
 /* The module's state for one perf event. */
 struct ticker {
 	struct hrtimer timer;
@@ -86,7 +75,7 @@ struct ticker {
 	struct rnd_state random;
 
 	/* For vmtop:sample. */
-	struct debts debts;
+	struct vmtop_debts debts;
 	bool has_sampled;
 
 	/* For vmtop:record. */
@@ -208,39 +197,11 @@ static void count_skipped(struct ticker *ticker)
  * An inherited event does not stay with its thread: perf_event_context_sched_out() swaps those of
  * two tasks rather than rescheduling them. So the debts are kept by the parent, which outlives it.
  */
-static struct debts *debts_of(const struct perf_event *event)
+static struct vmtop_debts *debts_of(const struct perf_event *event)
 {
 	struct ticker *ticker = (event->parent ?: event)->pmu_private;
 
 	return &ticker->debts;
-}
-
-/* Returns the current thread's debt, and cancels it. */
-static u64 take_debt(struct debts *debts)
-{
-	u64 ns = 0;
-
-	raw_spin_lock(&debts->lock);
-	for (int i = 0; i < DEBTS && !ns; i++)
-		if (debts->tids[i] == current->pid)
-			swap(ns, debts->ns[i]);
-	raw_spin_unlock(&debts->lock);
-	return ns;
-}
-
-/* Gives the current thread, which has no debt, one of @ns. */
-static void leave_debt(struct debts *debts, u64 ns)
-{
-	unsigned int i = 0;
-
-	raw_spin_lock(&debts->lock);
-	while (i < DEBTS && debts->ns[i])
-		i++;
-	if (i == DEBTS)
-		i = debts->next_displaced++ % DEBTS;
-	debts->tids[i] = current->pid;
-	debts->ns[i] = ns;
-	raw_spin_unlock(&debts->lock);
 }
 
 /*
@@ -292,14 +253,14 @@ static bool take_tick(struct ticker *ticker, u64 ns)
 static enum hrtimer_restart tick(struct hrtimer *timer)
 {
 	struct ticker *ticker = container_of(timer, struct ticker, timer);
-	struct debts *debts = debts_of(ticker->event);
+	struct vmtop_debts *debts = debts_of(ticker->event);
 	u64 ns = ticker->period;
 
 	if (ticker->event->state != PERF_EVENT_STATE_ACTIVE)
 		return HRTIMER_NORESTART;
 	ticker->period = enforce_period(ticker->event);
 	hrtimer_add_expires(timer, next_interval(ticker));
-	ns += pass_overdue(ticker) + take_debt(debts);
+	ns += pass_overdue(ticker) + vmtop_take_debt(debts);
 
 	rcu_read_lock();
 	if (take_tick(ticker, ns))
@@ -310,7 +271,7 @@ static enum hrtimer_restart tick(struct hrtimer *timer)
 
 	ns += pass_overdue(ticker);
 	if (ns && !ticker->device && !is_idle_task(current))
-		leave_debt(debts, ns);
+		vmtop_leave_debt(debts, ns);
 	return HRTIMER_RESTART;
 }
 

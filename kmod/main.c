@@ -2,7 +2,6 @@
 /* Loading and unloading. The kernel itself registers and removes the trace events of event.c. */
 #include <linux/module.h>
 
-#include "names.h"
 #include "vmtop.h"
 
 static int __init vmtop_init(void)

@@ -7,7 +7,6 @@
  */
 #include <linux/slab.h>
 
-#include "names.h"
 #include "vmtop.h"
 
 /* Bounds a lookup in a tick, as the keys are the caller's to choose. A chain averages 8 at most. */

@@ -72,10 +72,24 @@ struct vmtop_client {
 	struct vmtop_earnings earnings[VMTOP_EARNINGS_SLOTS];
 };
 
+/* How many threads' debts an event holds. A further debt displaces one, which is then lost. */
+#define VMTOP_DEBTS 16
+
+struct vmtop_debts {
+	raw_spinlock_t lock;
+	unsigned int next_displaced;
+	pid_t tids[VMTOP_DEBTS];
+	u64 ns[VMTOP_DEBTS];
+};
+
 struct vmtop_weight {
 	u32 samples;
 	bool by_chance;
 };
+
+/* debts.c */
+u64 vmtop_take_debt(struct vmtop_debts *debts);
+void vmtop_leave_debt(struct vmtop_debts *debts, u64 ns);
 
 /* device.c */
 extern struct miscdevice vmtop_device;
@@ -83,6 +97,11 @@ struct vmtop_client *vmtop_file_client(const struct file *file);
 
 /* event.c */
 u32 vmtop_record_event_id(void);
+
+/* names.c. <vmtop/luajit/text.h> declares what ticks call. */
+int vmtop_add_name(const struct vmtop_module_name *request);
+void vmtop_clear_names(void);
+void vmtop_show_names(struct seq_file *list);
 
 /* table.c. The first two functions are for ticks: call them, and use their results, under RCU. */
 extern struct vmtop_table vmtop_probed; /* the processes that `vmtop probe` has added */
