@@ -193,9 +193,14 @@ def test_deep_stacks_and_awkward_names(guest, tmp_path):
           zone(("z"):rep(1000)); dive("@" .. ("n"):rep(5000), 100); zone()
           zone("deep"); dive("=d", 5000); zone()
           zone({}); dive(nil, 0); zone()
+          local rounds = io.open("rounds", "a"); rounds:write("\n"); rounds:close()
         end""")
     pid = probed(guest, "/scratch/awkward.lua")
-    found = perf.samples(perf.record(guest, tmp_path, "-F", 299, "-p", pid, "--", *run_for(1, pid)))
+    # Ticks in a deep stack are slow, and on a busy host a second may not reach every zone.
+    three_rounds = (f": > rounds; kill -CONT {pid}; "
+                    "until [ $(wc -l < rounds) -ge 3 ]; do sleep 0.1; done")
+    found = perf.samples(perf.record(guest, tmp_path, "-F", 299, "-p", pid, "--",
+                                     "sh", "-c", three_rounds))
 
     def usual_stack(zone):
         in_zone = [sample for sample in found if sample.zone == zone]
