@@ -30,7 +30,7 @@ def data(request, tmp_path):
 def call_chains(path, **how):
     """The Lua frames of each sample's call chain, root first."""
     output = run("perf", "script", "--no-inline", "-F", "ip,sym,dso", "-i", path, **how).stdout
-    return [";".join(reversed(re.findall(r"\w (.*) \(.*(?:lua-symbols|\[lua])\)", sample)))
+    return [";".join(reversed(re.findall(r"\w (.*) \(.*(?:lua-symbols|/lua)\)", sample)))
             for sample in output.strip().split("\n\n")]
 
 
@@ -150,6 +150,8 @@ def test_perf_and_vmtop_read_one_recording_alike(spawn, tmp_path, tmp_path_facto
         assert re.search(rf" {own} +mixed.lua:{line}\b", by_line), by_line
     listing = run("perf", "annotate", "--stdio", "mixed.lua:churn", cwd=tmp_path).stdout
     assert re.search(r"kept = {} end\n +\d\d+\.\d+ :", listing), listing
+    run("perf", "inject", "-b", "-i", "perf.data", "-o", "again.data", cwd=tmp_path)
+    assert "mixed.lua:churn" in run("perf", "script", "-i", tmp_path / "again.data").stdout
 
     away = tmp_path_factory.mktemp("away")
     (away / ".debug").mkdir()

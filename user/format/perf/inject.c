@@ -418,21 +418,24 @@ static void write_records(struct injection *injection)
 	perf_data_walk(&injection->data, copy_record, injection, NULL);
 }
 
-/* What perf shows as the frames' shared object, when they are in no file but the cache's. */
+/*
+ * The path of the frames' shared object, when they are in no file but the cache's. perf inject would
+ * take a name in brackets for a kernel module (is_kernel_module(), tools/perf/util/dso.c).
+ */
 static const char *object_name(const struct profile *profile)
 {
 	const char *name = NULL;
 
 	for_each_process(process, profile) {
-		const char *own = "[lua]";
+		const char *own = "/vmtop/lua";
 
 		if (!strcmp(process->runtime, "cpython"))
-			own = "[python]";
+			own = "/vmtop/python";
 		else if (!strcmp(process->runtime, "nim"))
-			own = "[nim]";
-		name = !name || !strcmp(name, own) ? own : "[vm]";
+			own = "/vmtop/nim";
+		name = !name || !strcmp(name, own) ? own : "/vmtop/vm";
 	}
-	return name ?: "[lua]";
+	return name ?: "/vmtop/lua";
 }
 
 void injection_write(struct injection *injection, const char *symbols_path, FILE *out)
