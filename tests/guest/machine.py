@@ -87,6 +87,7 @@ class Guest:
     def __init__(self, kernel, counted=False):
         """A `counted` guest's clock goes by instructions, so the host's load cannot skew it."""
         self.processors = ("-smp 1 -icount shift=2,sleep=off" if counted else "-smp 2").split()
+        self.accelerator = "tcg" if counted else ACCELERATOR
         self.kernel = kernel
         self.module = harness.OUT / "guest" / kernel / "vmtop.ko"
         assert self.module.exists(), f"there is no {self.module}: run make guest"
@@ -119,9 +120,9 @@ class Guest:
             disk.truncate(DISK_SIZE)
         # The default machine's ACPI tables route interrupts by a loop, too slow for a debug kernel.
         return subprocess.Popen(
-            ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-accel", ACCELERATOR,
+            ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-accel", self.accelerator,
              "-machine", "q35,sata=off,smbus=off",
-             "-cpu", "host" if ACCELERATOR == "kvm" else "qemu64,+smap,+smep,+rdrand,+sse4.1",
+             "-cpu", "host" if self.accelerator == "kvm" else "qemu64,+smap,+smep,+rdrand,+sse4.1",
              *self.processors, "-m", "1536M", "-nodefaults", "-display", "none", "-nic", "none",
              "-no-reboot", "-serial", "file:console", "-serial", "stdio", "-initrd", "initrd",
              "-kernel", self.module.with_name("vmlinuz"), "-append", KERNEL_OPTIONS,

@@ -225,7 +225,7 @@ def callers_of(data, symbol):
 
 @pytest.mark.parametrize("call_graph", ["fp", "dwarf,1024"])
 def test_inject(guest, tmp_path, call_graph):
-    guest.vmtop("probe", "--", *lua_command("callers.lua", FOREVER))
+    probed(guest, "callers.lua", FOREVER)
     # A child of a child, and a second event, make perf's bookkeeping harder.
     command = guest.quote(*fixed_work("callers.lua", 60)) + "; true"
     data = perf.record(guest, tmp_path, "--call-graph", call_graph, "-F", 499, "--",
