@@ -15,7 +15,7 @@ WARNINGS := -Wall -Wextra -Wformat-security -Wno-unused-parameter -Wno-missing-f
 HARDENING := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong \
 	-fstack-clash-protection -fcf-protection -fPIE
 SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined,fuzzer-no-link \
-	-fno-sanitize-recover=all
+	-fno-sanitize-recover=all -fsanitize-address-use-after-return=always
 INCLUDES := -std=gnu11 -D_GNU_SOURCE -DVMTOP_VERSION='"$(VERSION)"' -Iinclude -Iuser \
 	-isystem $(GENERATED) -isystem $(LINUX_SRC)/tools/lib/perf/include \
 	$(call pkg_config,--cflags $(LIBRARIES))

@@ -152,8 +152,6 @@ static uint64_t read_thread(struct process *process, struct vmtop_probe *probe)
 	bool is_settled = false;
 	uint64_t began_ns = 0;
 
-	/* Reads come from the snapshot where it has the bytes. Each try starts it empty. */
-	probe->reader = MEMORY_LIVE(process, &snapshot.copies);
 	for (int i = 0; i < TRIES && !is_settled; i++) {
 		began_ns = monotonic_ns();
 		snapshot_begin(&snapshot);
@@ -197,6 +195,8 @@ void cpython_poll(struct process *process, const GArray *threads, struct vmtop_p
 	struct cpython *python = process->instance;
 	struct vmtop_record *record = &probe->record;
 
+	/* Reads come from the snapshot where it has the bytes. Each try starts it empty. */
+	probe->reader = MEMORY_LIVE(process, &snapshot.copies);
 	record->registers.thread_pointer = thread_pointer(process, (pid_t)record->tid);
 	if (!record->registers.thread_pointer)
 		record->chain.python.thread_id =
