@@ -28,7 +28,9 @@ import harness
 KERNELS = tuple(os.environ.get("GUEST_KERNELS", "6.1 6.12").split())
 # Marks a test of what the probe reads, or of vmtop's own choices, for which one kernel is enough.
 ANY_KERNEL = pytest.mark.parametrize("guest", KERNELS[:1], indirect=True)
-PATIENCE = harness.TIMEOUT * (4 if "debug" in KERNELS else 1)
+# The debug kernel's own code is this much slower, so a brief program needs that much more work.
+SLOWNESS = 10 if "debug" in KERNELS else 1
+PATIENCE = harness.TIMEOUT * SLOWNESS
 DISK_SIZE = 1 << 30
 BLOCK_SIZE = 1 << 16
 # Any warning, oops or stall is a panic, and a panic ends QEMU.

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 import harness
-from guest.machine import ANY_KERNEL, KERNELS, WITHOUT_BPF, Guest, fixed_work, run_for
+from guest.machine import ANY_KERNEL, KERNELS, SLOWNESS, WITHOUT_BPF, Guest, fixed_work, run_for
 from harness import lua_command
 
 FOREVER = 1000
@@ -149,7 +149,7 @@ def test_a_hosts_collection_is_charged_to_its_own_thread(guest, compiled):
 
 def test_children_in_a_pid_namespace(guest):
     """vmtop is process 1 there, and must report the ids that it sees."""
-    child = guest.quote(*fixed_work("states.lua", "N", 3))
+    child = guest.quote(*fixed_work("states.lua", "N", 3 * SLOWNESS))
     script = f"{child} & echo $! >a; {child} & echo $! >b; wait"
     report = guest.report(*KMOD, "--", "sh", "-c", script,
                           prefix=("unshare", "-pf", "--mount-proc"))
@@ -160,12 +160,12 @@ def test_children_in_a_pid_namespace(guest):
 
 @ANY_KERNEL
 def test_no_children(guest):
-    guest.write("/scratch/forks.lua", """
+    guest.write("/scratch/forks.lua", f"""
         local ffi = require("ffi")
         ffi.cdef("int fork(void);")
-        while os.clock() < 0.5 do end
+        while os.clock() < {0.5 * SLOWNESS} do end
         ffi.C.fork()
-        while os.clock() < 1 do end""")
+        while os.clock() < {SLOWNESS} do end""")
     for options, count in (((), 2), (("--no-children",), 1)):
         report = guest.report(*KMOD, *options, "--", *lua_command("/scratch/forks.lua"))
         assert len(report["processes"]) == count
@@ -224,7 +224,7 @@ def test_a_missing_or_foreign_module_is_explained(guest, compiled):
 
 
 def test_native_frames(guest):
-    stacks = guest.folded("--backend", "kmod", "--native", "--", *lua_command("foreign.lua", 1))
+    stacks = guest.folded(*KMOD, "--native", "--", *lua_command("foreign.lua", SLOWNESS))
     hottest = max(stacks.keys() - {(harness.NOT_FOUND,)}, key=stacks.get)
     assert hottest[0] == "_start"
     assert hottest[-4:] == ("lua_pcall", "foreign.lua:0", "foreign.lua:scan", "memchr")

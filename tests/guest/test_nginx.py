@@ -2,7 +2,7 @@
 """nginx across a reload, with stock perf and vmtop watching at once."""
 import harness
 from guest import perf
-from guest.machine import ANY_KERNEL
+from guest.machine import ANY_KERNEL, SLOWNESS
 
 CONFIGURATION = """
     load_module {modules}/ndk_http_module.so;
@@ -19,7 +19,7 @@ HANDLER = """
     local zone = require("jit.zone")
     zone("{name}")
     local x = 0
-    for i = 1, 1e5 do x = (x + i * 0.5) % 1000003 end
+    for i = 1, {rounds} do x = (x + i * 0.5) % 1000003 end
     zone()
     ngx.say(ngx.worker.pid(), " {name}")"""
 
@@ -27,7 +27,7 @@ HANDLER = """
 def configure(guest, name):
     temporary = "".join(f"{kind}_temp_path /scratch/{kind};"
                         for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    guest.write(f"/scratch/{name}.lua", HANDLER.format(name=name))
+    guest.write(f"/scratch/{name}.lua", HANDLER.format(name=name, rounds=100_000 * SLOWNESS))
     guest.write("/scratch/nginx.conf", CONFIGURATION.format(
         modules=harness.fetch("nginx") / "usr/lib/nginx/modules", temporary=temporary, name=name))
 

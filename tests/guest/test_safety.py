@@ -4,7 +4,7 @@ import math
 
 import harness
 from guest import perf
-from guest.machine import ANY_KERNEL, run_for
+from guest.machine import ANY_KERNEL, SLOWNESS, run_for
 from harness import lua_command
 
 FOREVER = 1000
@@ -120,7 +120,11 @@ def test_exit_and_exec_under_sampling(guest, tmp_path):
         if arg[1] then ffi.C.execlp("awk", "awk", "BEGIN { for (; i < 3000; i++); }", nil) end""")
     guest.vmtop("probe", "--", *lua_command("states.lua", "N", FOREVER))
     brief = guest.quote(*lua_command("/scratch/brief.lua"))
-    loop = f"for i in 1 2 3 4 5; do {brief} & {brief} exec; done; wait"
+    # Beside ten busy processes, vmtop could take longer than they live to calibrate their build.
+    nap = guest.quote(harness.program("luajit"), "-e", f"""
+        require("ffi").cdef("int usleep(int);")
+        require("ffi").C.usleep({500_000 * SLOWNESS})""")
+    loop = f"{nap}; for i in 1 2 3 4 5; do {brief} & {brief} exec; done; wait"
     data = perf.record(guest, tmp_path, "-F", 2000, "-g", "--", harness.VMTOP, "record",
                        "--backend", "kmod", "-F", 997, "--", "sh", "-c", loop)
 
