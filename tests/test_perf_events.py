@@ -15,14 +15,9 @@ WRITES, ORDERS = "events/writes.lua", "events/orders.lua"
 WRITE, GETPPID = "syscalls:sys_enter_write", "syscalls:sys_enter_getppid"
 # The timer behind cpu-clock. As an event it takes the path of a hardware counter.
 COUNTER = "software/config=0/"
-
-
-def mounted(script):
-    """The words that run a command in a mount namespace of its own, after `script`."""
-    return ("unshare", "--mount", "sh", "-c", f'{script}; exec "$@"', "sh")
-
-
-TRACEFS = mounted("mount -t tracefs none /sys/kernel/tracing 2>/dev/null")
+# The words that run a command where tracefs is not mounted, whether or not it is here.
+NO_TRACEFS = ("unshare", "--mount", "sh", "-c",
+              'mount -t tmpfs none /sys/kernel/tracing; exec "$@"', "sh")
 
 
 def wait_until_reading(pid):
@@ -33,7 +28,7 @@ class Profiler:
     """vmtop report, which is sampling by the time that this has been made."""
 
     def __init__(self, spawn, pid, *options):
-        self.process = spawn(*TRACEFS, VMTOP, "report", "--format", "json", "--duration", 100,
+        self.process = spawn(VMTOP, "report", "--format", "json", "--duration", 100,
                              "-p", pid, *options)
         status = Path(f"/proc/{self.process.pid}/status")
         # It catches this signal from when it enters its main loop.
@@ -54,7 +49,7 @@ class PerfStat:
     """perf stat, which is counting by the time that this has been made."""
 
     def __init__(self, spawn, pid, event):
-        self.process = spawn(*TRACEFS, "perf", "stat", "-x,", "-e", event, "-p", pid, "-D", -1,
+        self.process = spawn("perf", "stat", "-x,", "-e", event, "-p", pid, "-D", -1,
                              "--control", "fd:0,1", stdin=subprocess.PIPE, stderr=subprocess.PIPE)
         print("enable", file=self.process.stdin, flush=True)
         assert self.process.stdout.readline().startswith("ack")
@@ -106,7 +101,7 @@ def self_of(result, label):
 ])
 def test_a_brief_command_reads_exactly(build, way, flags):
     program_, *arguments = lua_command(WRITES, way, build=build)
-    result = report("-e", WRITE, "--", program_, *flags, *arguments, prefix=TRACEFS)
+    result = report("-e", WRITE, "--", program_, *flags, *arguments, prefix=NO_TRACEFS)
     assert on_lines(result, WRITES) == {f"{way} 3000": 3000, f"{way} 1000": 1000}
     assert (result["unit"], result["lost"], result["approximate"]) == ("events", 0, 0)
 
@@ -210,8 +205,8 @@ def test_nim():
 
 
 @pytest.mark.parametrize("arguments, prefix, status, message", [
-    (["-e", "syscalls:sys_enter_nothing"], TRACEFS, 2, "no tracepoint syscalls:sys_enter_nothing"),
-    (["-e", WRITE], mounted("mount -t tmpfs none /sys/kernel"), 1, "tracefs is not mounted"),
+    (["-e", "syscalls:sys_enter_nothing"], (), 2, "no tracepoint syscalls:sys_enter_nothing"),
+    (["-e", WRITE], (*NO_TRACEFS, *UNPRIVILEGED), 1, "tracefs is not mounted"),
     (["-e", "software/config=99/"], (), 1, "cannot count software/config=99/"),
     (["-e", "faults", "--wall"], (), 1, "--wall measures time"),
     (["-e", "faults", "--backend", "poll"], (), 1, "poll back end cannot sample page-faults"),

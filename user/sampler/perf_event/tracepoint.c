@@ -3,41 +3,35 @@
 #include "sampler/perf_event/spec.h"
 
 #include <errno.h>
-#include <mntent.h>
-#include <stdio.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
-/* Where tracefs is, or NULL. debugfs has it too, in a folder that mounts it when it is entered. */
-static char *find_tracefs(void)
+#define TRACEFS "/sys/kernel/tracing"
+
+/*
+ * Returns the root of tracefs, or -1. perf mounts it where that has not been done, and leaves it
+ * there. A mount that is attached nowhere goes away with its descriptor.
+ */
+static int open_tracefs(void)
 {
-	FILE *mounts = setmntent("/proc/self/mounts", "re");
-	char *path = NULL;
+	int context, root = -1;
 
-	for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
-		g_autofree char *folder = NULL, *events = NULL;
-
-		if (!strcmp(mount->mnt_type, "tracefs"))
-			folder = g_strdup(mount->mnt_dir);
-		else if (!strcmp(mount->mnt_type, "debugfs"))
-			folder = g_build_filename(mount->mnt_dir, "tracing", NULL);
-		else
-			continue;
-		/* A mount is still listed when another one hides it. */
-		events = g_build_filename(folder, "events", NULL);
-		if (!access(events, F_OK) || errno == EACCES) {
-			path = g_steal_pointer(&folder);
-			break;
-		}
-	}
-	if (mounts)
-		endmntent(mounts);
-	return path;
+	if (!access(TRACEFS "/events", F_OK) || errno == EACCES)
+		return open(TRACEFS, O_PATH | O_CLOEXEC);
+	context = fsopen("tracefs", FSOPEN_CLOEXEC);
+	if (context < 0)
+		return -1;
+	if (!fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
+		root = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+	close(context);
+	return root;
 }
 
-static char *read_file(const char *tracefs, const char *file, GError **error)
+static char *read_file(int tracefs, const char *file, GError **error)
 {
-	g_autofree char *path = g_build_filename(tracefs, file, NULL);
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/%s", tracefs, file);
 	char *text = NULL;
 
 	g_file_get_contents(path, &text, NULL, error);
@@ -45,7 +39,7 @@ static char *read_file(const char *tracefs, const char *file, GError **error)
 }
 
 /* A line of dynamic_events starts with "p:SYSTEM/NAME " for a kprobe or uprobe, or with r or f. */
-static bool is_probe(const char *tracefs, const char *system, const char *name)
+static bool is_probe(int tracefs, const char *system, const char *name)
 {
 	g_autofree char *probes = read_file(tracefs, "dynamic_events", NULL);
 	g_autofree char *entry = g_strdup_printf(":%s/%s ", system, name);
@@ -58,17 +52,22 @@ bool event_find_tracepoint(const char *system, const char *name, struct event_sp
 {
 	g_autofree char *whole = g_strdup_printf("%s:%s", system, name);
 	g_autofree char *file = g_strdup_printf("events/%s/%s/id", system, name);
-	g_autofree char *tracefs = find_tracefs(), *id = NULL;
 	g_autoptr(GError) reason = NULL;
+	g_autofree char *id = NULL;
+	bool is_dynamic;
+	int tracefs;
 
 	if (!strcmp(system, "vmtop"))
 		return misuse(error, "%s is for perf: here, --event cpu samples the same", whole);
-	if (!tracefs)
+	tracefs = open_tracefs();
+	if (tracefs < 0)
 		return fail(
 			error,
 			"cannot look up the tracepoint %s, as tracefs is not mounted: run sudo mount -t tracefs none /sys/kernel/tracing",
 			whole);
 	id = read_file(tracefs, file, &reason);
+	is_dynamic = is_probe(tracefs, system, name);
+	close(tracefs);
 	if (g_error_matches(reason, G_FILE_ERROR, G_FILE_ERROR_ACCES))
 		return fail(error,
 			    "no permission to look up the tracepoint %s: run vmtop with sudo",
@@ -78,7 +77,7 @@ bool event_find_tracepoint(const char *system, const char *name, struct event_sp
 			error,
 			"this kernel has no tracepoint %s: perf list tracepoint shows those it has",
 			whole);
-	if (is_probe(tracefs, system, name))
+	if (is_dynamic)
 		return misuse(error, "%s is a probe, not a tracepoint: use vmtop perf record -e %s",
 			      whole, whole);
 	spec->name = g_intern_string(whole);
