@@ -6,15 +6,18 @@ import time
 
 import pytest
 
-from harness import ONE_CPU, lua_command, once_attached, report, report_with_truth
+import harness
+from harness import ONE_CPU, lua_command, once_attached, report, vmtop
 from hypervisor import undisturbed
 from servers import SERVERS, await_system_call, start_sampling, start_stuck
 
 
-def test_each_way_of_waiting_has_its_share_of_the_wall_time(backend):
-    result, truth = report_with_truth("--wall", "--backend", backend, "-F", 499, "--",
-                                      *lua_command(SERVERS / "waits.lua"))
-    result = once_attached(result)
+def test_each_way_of_waiting_has_its_share_of_the_wall_time(backend, tmp_path):
+    recording = tmp_path / "waits.pb.gz"
+    output = undisturbed(lambda: vmtop("record", "-o", recording, "--wall", "--backend", backend,
+                                       "-F", 499, "--", *lua_command(SERVERS / "waits.lua")))
+    truth = harness.truth(output.stdout + output.stderr)
+    result = once_attached(report("-i", recording))
     rows = {function["name"]: function for function in result["functions"]}
     total = sum(rows[name]["total"] for name in truth)
     shares = {name: 100 * rows[name]["total"] / total for name in truth}
@@ -22,7 +25,9 @@ def test_each_way_of_waiting_has_its_share_of_the_wall_time(backend):
     for blocking, caller in (("file:read", "read_pipe"), ("execute", "run_shell")):
         assert rows[blocking]["self"] > 0.8 * rows[caller]["total"]
     assert result["waiting"] > 0.6 * result["samples"]
-    assert result["states"]["host"] + result["incomplete"] < 0.03 * result["samples"]
+    # At its start the command really is in the host, for as long as vmtop holds it there.
+    later = report("-i", recording, "--from", 0.5)
+    assert later["states"]["host"] + later["incomplete"] < 0.03 * later["samples"]
 
 
 def test_a_blocked_foreign_call_is_all_waiting(backend, spawn):

@@ -37,7 +37,7 @@ def test_kmod(counted_guest, name, jit, tmp_path):
 def test_kmod_tells_apart_inlined_functions_with_no_branch(counted_guest, tmp_path):
     """This guest's clock counts instructions, so the loop's own have a share beside the two.
 
-    Stock perf must show the same. Its 2,800 samples leave one point of standard deviation.
+    Stock perf must show the same, in a run that is long enough to make its start-up small.
     """
     score, truth = accuracy.measure_in_guest(counted_guest, accuracy.CASES["branchless"], True,
                                              tmp_path)
@@ -46,8 +46,8 @@ def test_kmod_tells_apart_inlined_functions_with_no_branch(counted_guest, tmp_pa
     assert {name: 100 * share / inlined for name, share in score.shares.items()} == \
         pytest.approx(truth, abs=2)
 
-    perf_here = perf_record(counted_guest, tmp_path, "-F", 4999, "--",
-                            *harness.lua_command("accuracy/branchless.lua", 0.6))
+    perf_here = perf_record(counted_guest, tmp_path, "-F", 2999, "--",
+                            *harness.lua_command("accuracy/branchless.lua", 2))
     counted_guest.vmtop("probe", "--clear")
     expected = {f"branchless.lua:{name}": share for name, share in score.shares.items()}
     assert "vmtop:sample" in perf_here("evlist")
