@@ -131,6 +131,10 @@ def test_totals_are_those_of_perf_stat(worker, spawn, event, options):
     assert counted <= total(result) <= counted + late
 
 
+def test_a_fork_that_ends_before_it_is_attached_to_loses_no_event(worker):
+    assert total(worker.profile("forks 1000", "-e", GETPPID, "-c", 100)) == 1000 * 77
+
+
 def test_a_fault_is_charged_to_its_own_instruction(worker):
     lines = on_lines(worker.profile("touch 3000", "-e", "faults:u"), ORDERS)
     # The compiler touches a few pages of its own as it records these lines.

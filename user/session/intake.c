@@ -194,8 +194,11 @@ void session_on_detach(void *client, struct member *member, bool ended)
 {
 	struct session *session = client;
 
-	/* Drain now, while its cached memory can still name its last samples. */
-	if (member_is_counted(member))
+	/*
+	 * Drain now, while its cached memory can still name its last samples. A fork that was too
+	 * brief to be attached to can have events too, whose samples must come before their tails.
+	 */
+	if (member_is_counted(member) || session->request.unit == UNIT_EVENTS)
 		session_drain(session);
 	/* Keep the facts that are known. Its VM has gone, so a last inspection would find nothing. */
 	feeds_set_jit_facts(session->feeds, member->process, false);
