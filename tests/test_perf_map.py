@@ -13,6 +13,7 @@ import pytest
 
 from harness import (NOBODY, UNPRIVILEGED, VMTOP, children, compile_c, lua_command,
                      report, run, vmtop, wait_for)
+from hypervisor import undisturbed
 
 OBEY = "perf_map/obey.lua"
 DIVSD = rb"\xf2.?\x0f\x5e."
@@ -137,13 +138,13 @@ def perf_shares(path):
 
 
 def test_plain_perf_names_inlined_functions_as_vmtop_does(map_of, tmp_path):
-    """With 5,000 samples on each side, 5 points are five standard deviations."""
-    command = lua_command("compiled/chain.lua", 1, "calls")
+    """With 10,000 samples on each side, 5 points are seven standard deviations."""
+    command = lua_command("compiled/chain.lua", 2, "calls")
     result = vmtop("perf", "map", "--", "perf", "record", "-e", "cpu-clock", "-F", 4999, "-BN",
                    "--no-bpf-event", "-o", tmp_path / "perf.data", *command)
     map_of(re.search(r"keeping /tmp/perf-(\d+).map current for luajit", result.stderr)[1])
     shares = perf_shares(tmp_path / "perf.data")
-    own = report("-F", 4999, "--state", "N", "--", *command)
+    own = undisturbed(lambda: report("-F", 4999, "--state", "N", "--", *command))
     for name, truth in {"one": 12.5, "two": 25, "five": 62.5}.items():
         [count] = [row["self"] for row in own["functions"] if row["name"] == name]
         assert shares[f"chain.lua:{name}"] == pytest.approx(100 * count / own["samples"], abs=5)

@@ -14,6 +14,7 @@ import pytest
 import perf_report
 from harness import (TIMEOUT, UNPRIVILEGED, VMTOP, WORKLOADS, children, folded, lua_command,
                      program, run, vmtop, wait_for)
+from hypervisor import undisturbed
 from perf_report import QUICKLY
 
 RECORD = ("perf", "record", QUICKLY, "--no-buildid")
@@ -56,13 +57,17 @@ def in_place_of_perf(folder, script):
 
 @pytest.mark.once
 def test_perf_report_agrees_with_vmtop_report_here_and_on_another_machine(tmp_path):
-    """With 4,000 samples each, the two shares differ by one point at one standard deviation."""
+    """With 10,000 samples each, the two shares differ by 0.6 points at one standard deviation."""
     script = Path(shutil.copy(WORKLOADS / "accuracy/branchless.lua", tmp_path))
-    work = ("-F", 4999, "--", *lua_command(script, 0.9))
-    messages = vmtop("perf", "record", QUICKLY, *work).stderr
+    work = ("-F", 4999, "--", *lua_command(script, 2))
+
+    def record():
+        (tmp_path / "perf.data").unlink(missing_ok=True)
+        return vmtop("perf", "record", QUICKLY, *work).stderr
+    messages = undisturbed(record)
     assert "[ perf record: Captured" in messages and "Events" not in messages
     assert re.search(r"\nvmtop: gave \d+ .* Next: perf report\n\Z", messages)
-    own = perf_report.leaves(folded(*work))
+    own = perf_report.leaves(undisturbed(lambda: folded(*work)))
     script.unlink()
     counts = self_counts()
     assert counts[INLINED[0]] > 2 * counts[INLINED[1]] > 0
