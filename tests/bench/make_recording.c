@@ -75,7 +75,7 @@ static void add_sample(struct profile *profile, uint32_t pid, uint32_t ms)
 		sample.frames[i] = (struct sample_frame){ *function, function->line + 1 };
 	}
 	sample.frames[0].line += popular(6);
-	profile_add_sample(profile, &sample, ms);
+	profile_add_sample(profile, &sample, ms * UINT64_C(1000));
 }
 
 int main(int argc, char **argv)

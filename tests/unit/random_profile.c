@@ -32,6 +32,7 @@ struct profile *random_profile_new(GRand *random)
 	profile->period_ns = below(1000000);
 	profile->start_ns = (int64_t)below(G_MAXINT32) << 30;
 	profile->wall = below(2);
+	profile->latency = profile->wall && profile->unit == UNIT_SAMPLES && below(2);
 	return profile;
 }
 
@@ -48,6 +49,8 @@ static void random_sample(GRand *random, struct sample *sample)
 	sample->value = below(20) ? 1 : g_rand_int(random);
 	sample->objects = below(20) ? 0 : g_rand_int(random);
 	sample->route = below(2) ? any_text(random) : NULL;
+	sample->fiber = below(4) ? NULL : any_text(random);
+	sample->request = below(2) ? g_rand_int(random) : 0;
 	sample->zone_count = below(100) ? below(3) : SAMPLE_MAX_ZONES;
 	for (unsigned int i = 0; i < sample->zone_count; i++)
 		sample->zones[i] = texts[below(2)];
@@ -79,7 +82,8 @@ void random_profile_grow(struct profile *profile, guint32 seed, int samples)
 	for (int i = 0; i < samples; i++) {
 		random_sample(random, sample);
 		if (below(10))
-			profile_add_sample(profile, sample, profile->duration_ms + below(1000));
+			profile_add_sample(profile, sample,
+					   profile->duration_ms * UINT64_C(1000) + below(1000000));
 		else
 			profile_count(profile, profile_sample_bucket(profile, sample),
 				      (uint64_t)sample->value << 8, sample->objects);
@@ -103,9 +107,10 @@ static char *describe_labels(const struct profile *profile, const struct labels 
 {
 	GString *text = g_string_new(NULL);
 
-	g_string_printf(text, "%u %u %u %u %u %u %s", labels->pid, labels->tid, labels->trace,
+	g_string_printf(text, "%u %u %u %u %u %u %s|%s", labels->pid, labels->tid, labels->trace,
 			labels->state, labels->detail, labels->flags,
-			profile_route_at(profile, labels->route));
+			profile_route_at(profile, labels->route),
+			profile_fiber_at(profile, labels->fiber));
 	for (uint32_t at = labels->zone; at; at = profile_zone_at(profile, at)->parent)
 		g_string_append_printf(text, " <%s>", profile_zone_at(profile, at)->name);
 	for_each_caller(at, profile, labels->stack) {
@@ -134,9 +139,9 @@ char *profile_description(const struct profile *profile)
 	g_autoptr(GPtrArray) labels = g_ptr_array_new_with_free_func(g_free);
 	g_autofree char *facts = json_dumps(profile->facts, JSON_SORT_KEYS);
 
-	add_line(lines, "%d %s %u %lu %ld %u %lu %d %s", profile->unit, profile->backend,
+	add_line(lines, "%d %s %u %lu %ld %u %lu %d %d %s", profile->unit, profile->backend,
 		 profile->frequency, profile->period_ns, profile->start_ns, profile->duration_ms,
-		 profile->lost, profile->wall, facts);
+		 profile->lost, profile->wall, profile->latency, facts);
 	for (guint id = 0; id < profile->buckets->len; id++) {
 		const struct bucket *bucket = profile_bucket_at(profile, id);
 
@@ -147,7 +152,7 @@ char *profile_description(const struct profile *profile)
 	for (guint i = 0; i < profile->ticks->len; i++) {
 		const struct tick *tick = &g_array_index(profile->ticks, struct tick, i);
 
-		add_line(lines, "tick %u %u %s %u %u", i, tick->ms,
+		add_line(lines, "tick %u %u %u %u %s %u %u", i, tick->ms, tick->us, tick->request,
 			 (char *)labels->pdata[tick->bucket], tick->value, tick->objects);
 	}
 	for (guint i = 0; i < profile->gauges->len; i++) {

@@ -38,12 +38,13 @@ START_TEST(equal_samples_share_a_bucket_and_keep_their_times)
 {
 	g_autoptr(profile_t) profile = profile_new();
 
-	profile_add_sample(profile, &pathfinding, 5);
-	profile_add_sample(profile, &pathfinding, 10);
+	profile_add_sample(profile, &pathfinding, 5000);
+	profile_add_sample(profile, &pathfinding, 10250);
 	ck_assert_uint_eq(profile->buckets->len, 1);
 	ck_assert_uint_eq(profile_bucket_at(profile, 0)->value, 2);
 	ck_assert_uint_eq(g_array_index(profile->ticks, struct tick, 0).ms, 5);
 	ck_assert_uint_eq(g_array_index(profile->ticks, struct tick, 1).ms, 10);
+	ck_assert_uint_eq(g_array_index(profile->ticks, struct tick, 1).us, 250);
 }
 END_TEST
 

@@ -75,6 +75,8 @@ struct profile *profile_copy(const struct profile *profile)
 		copy_zone(&copier, id);
 	for (guint id = 1; id < profile->routes->len; id++)
 		profile_route(to, profile_route_at(profile, id));
+	for (guint id = 1; id < profile->fibers->len; id++)
+		profile_fiber(to, profile_fiber_at(profile, id));
 	for_each_item(const struct bucket, bucket, profile->buckets)
 		copy_bucket(&copier, bucket);
 	g_array_append_vals(to->ticks, profile->ticks->data, profile->ticks->len);
@@ -182,6 +184,7 @@ static void copy_old(struct copier *copier)
 	struct profile *to = copier->to;
 	guint max_items = item_count(to) + OLD_ITEMS;
 	guint max_zones = to->zones->len + OLD_ZONES, max_routes = to->routes->len + OLD_ZONES;
+	guint max_fibers = to->fibers->len + OLD_ZONES;
 
 	for (uint32_t id = 0; id < from->buckets->len; id++)
 		if (copier->buckets[id] == NOT_COPIED)
@@ -194,6 +197,7 @@ static void copy_old(struct copier *copier)
 		bool known_zone = copier->zones[labels.zone] != NOT_COPIED;
 		bool room_for_route = !labels.route || route_is_unread(from, labels.route) ||
 				      to->routes->len < max_routes;
+		bool room_for_fiber = !labels.fiber || to->fibers->len < max_fibers;
 
 		if (item_count(to) < max_items) {
 			labels.stack = copy_stack(copier, labels.stack);
@@ -208,6 +212,9 @@ static void copy_old(struct copier *copier)
 				      profile_zone(to, 0, OTHER_ZONE_NAME);
 		labels.route =
 			profile_route(to, room_for_route ? profile_route_at(from, labels.route) :
+							   OTHER_ZONE_NAME);
+		labels.fiber =
+			profile_fiber(to, room_for_fiber ? profile_fiber_at(from, labels.fiber) :
 							   OTHER_ZONE_NAME);
 		profile_count(to, profile_bucket(to, &labels), bucket->value, bucket->objects);
 	}

@@ -82,6 +82,7 @@ uint32_t copy_bucket(struct copier *copier, const struct bucket *bucket)
 	labels.stack = copy_stack(copier, labels.stack);
 	labels.zone = copy_zone(copier, labels.zone);
 	labels.route = profile_route(copier->to, profile_route_at(copier->from, labels.route));
+	labels.fiber = profile_fiber(copier->to, profile_fiber_at(copier->from, labels.fiber));
 	id = profile_bucket(copier->to, &labels);
 	profile_count(copier->to, id, bucket->value, bucket->objects);
 	return id;

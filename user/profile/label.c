@@ -377,12 +377,14 @@ const struct unit_words *unit_words(enum unit unit)
 
 const char *profile_counts(const struct profile *profile)
 {
+	if (profile->latency)
+		return "latency";
 	return *profile->event ? profile->event : unit_name(profile->unit);
 }
 
 bool profiles_count_alike(const struct profile *a, const struct profile *b)
 {
-	return a->unit == b->unit && !strcmp(a->event, b->event);
+	return a->unit == b->unit && a->latency == b->latency && !strcmp(a->event, b->event);
 }
 
 /* A longer title would crowd out the names on a terminal of 80 columns. */

@@ -148,10 +148,11 @@ static void merge_samples(struct merger *merger)
 	}
 	for_each_item(const struct tick, original, from->ticks) {
 		uint32_t id = original->bucket;
-		struct tick tick = { merger->start_ms + original->ms, copier->buckets[id],
-				     thin(&ticks[id], original->value, scales[id]),
-				     original->objects };
+		struct tick tick = *original;
 
+		tick.ms += merger->start_ms;
+		tick.bucket = copier->buckets[id];
+		tick.value = thin(&ticks[id], original->value, scales[id]);
 		if (tick.value || tick.objects)
 			g_array_append_val(copier->to->ticks, tick);
 	}

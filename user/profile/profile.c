@@ -10,7 +10,7 @@
 struct profile_index {
 	GStringChunk *storage;	   /* text and keys, freed all at once */
 	GHashTable *paths, *names; /* raw bytes to clean text */
-	GHashTable *functions, *frames, *stacks, *zones, *routes, *buckets;
+	GHashTable *functions, *frames, *stacks, *zones, *routes, *fibers, *buckets;
 	GHashTable *places; /* a function_key without its variant, to a struct place */
 };
 
@@ -119,6 +119,7 @@ struct profile *profile_new(void)
 	index->stacks = g_hash_table_new(stack_hash, stack_equal);
 	index->zones = g_hash_table_new(zone_key_hash, zone_key_equal);
 	index->routes = g_hash_table_new(NULL, NULL);
+	index->fibers = g_hash_table_new(NULL, NULL);
 	index->buckets = g_hash_table_new(labels_hash, labels_equal);
 	profile->index = index;
 
@@ -131,12 +132,14 @@ struct profile *profile_new(void)
 	profile->gauges = g_array_new(FALSE, FALSE, sizeof(struct gauge));
 	profile->processes = g_array_new(FALSE, TRUE, sizeof(struct profile_process));
 	profile->routes = g_ptr_array_new();
+	profile->fibers = g_ptr_array_new();
 	profile->facts = json_object();
 	profile->event = profile->backend = "";
 
 	g_array_set_size(profile->stacks, 1);
 	g_array_append_vals(profile->zones, &(struct zone){ .name = NO_ZONE_NAME }, 1);
 	profile_route(profile, "");
+	profile_fiber(profile, "");
 	return profile;
 }
 
@@ -154,6 +157,7 @@ struct profile *profile_new_like(const struct profile *model)
 	to->duration_ms = model->duration_ms;
 	to->lost = model->lost;
 	to->wall = model->wall;
+	to->latency = model->latency;
 	return to;
 }
 
@@ -163,9 +167,9 @@ void profile_free(struct profile *profile)
 		return;
 
 	struct profile_index *index = profile->index;
-	GHashTable *tables[] = { index->paths,	index->names,	index->functions,
-				 index->frames, index->stacks,	index->zones,
-				 index->routes, index->buckets, index->places };
+	GHashTable *tables[] = { index->paths,	index->names, index->functions, index->frames,
+				 index->stacks, index->zones, index->routes,	index->buckets,
+				 index->places, index->fibers };
 	GArray *arrays[] = { profile->functions, profile->frames,   profile->stacks,
 			     profile->zones,	 profile->buckets,  profile->ticks,
 			     profile->gauges,	 profile->processes };
@@ -175,6 +179,7 @@ void profile_free(struct profile *profile)
 	for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
 		g_array_unref(arrays[i]);
 	g_ptr_array_unref(profile->routes);
+	g_ptr_array_unref(profile->fibers);
 	json_decref(profile->facts);
 	g_string_chunk_free(index->storage);
 	g_free(index);
@@ -309,22 +314,32 @@ char *zone_path(const GArray *zones, uint32_t zone)
 	return g_string_free(path, FALSE);
 }
 
-uint32_t profile_route(struct profile *profile, const char *route)
+/* A target's clients may choose paths and the names of fibers, so both have the limit of zones. */
+static uint32_t intern_label(struct profile *profile, GHashTable *ids, GPtrArray *texts,
+			     const char *raw)
 {
-	GHashTable *routes = profile->index->routes;
 	char *text;
 	void *id;
 
-	/* Clients choose paths, so routes have the limit that zones have. */
-	if (profile->routes->len > PROFILE_MAX_ZONES &&
-	    !g_hash_table_contains(routes, g_hash_table_lookup(profile->index->names, route)))
-		route = OTHER_ZONE_NAME;
-	text = (char *)profile_text(profile, route);
-	if (g_hash_table_lookup_extended(routes, text, NULL, &id))
+	if (texts->len > PROFILE_MAX_ZONES &&
+	    !g_hash_table_contains(ids, g_hash_table_lookup(profile->index->names, raw)))
+		raw = OTHER_ZONE_NAME;
+	text = (char *)profile_text(profile, raw);
+	if (g_hash_table_lookup_extended(ids, text, NULL, &id))
 		return GPOINTER_TO_UINT(id);
-	g_hash_table_insert(routes, text, GUINT_TO_POINTER(profile->routes->len));
-	g_ptr_array_add(profile->routes, text);
-	return profile->routes->len - 1;
+	g_hash_table_insert(ids, text, GUINT_TO_POINTER(texts->len));
+	g_ptr_array_add(texts, text);
+	return texts->len - 1;
+}
+
+uint32_t profile_route(struct profile *profile, const char *route)
+{
+	return intern_label(profile, profile->index->routes, profile->routes, route);
+}
+
+uint32_t profile_fiber(struct profile *profile, const char *name)
+{
+	return intern_label(profile, profile->index->fibers, profile->fibers, name);
 }
 
 uint32_t profile_bucket(struct profile *profile, const struct labels *labels)

@@ -18,7 +18,7 @@
 #include <stdbool.h>
 
 #define PROFILE_MAX_FRAMES 256	/* a deeper stack has ELISION_NAME in place of some frames */
-#define PROFILE_MAX_ZONES 10000 /* later zones, and likewise routes, are OTHER_ZONE_NAME */
+#define PROFILE_MAX_ZONES 10000 /* later zones, routes and fibers are OTHER_ZONE_NAME */
 #define PROFILE_PATH_MAX 4096
 
 #define NO_ZONE_NAME "(none)"
@@ -117,6 +117,7 @@ struct labels {
 	uint8_t state;	/* enum vmtop_state, or STATE_UNKNOWN */
 	uint8_t detail; /* enum vmtop_detail */
 	uint16_t flags; /* enum label_flag */
+	uint32_t fiber; /* its name, for profile_fiber_at(); 0 is "" */
 };
 
 /* Everything counted under one set of labels. */
@@ -132,7 +133,15 @@ struct tick {
 	uint32_t bucket;
 	uint32_t value;
 	uint32_t objects;
+	uint32_t us; /* past @ms, so under 1,000; 0 in files that have only milliseconds */
+	/* Tells a request from the others of its process, and means nothing else. 0 if unknown. */
+	uint32_t request;
 };
+
+static inline uint64_t tick_time_us(const struct tick *tick)
+{
+	return tick->ms * UINT64_C(1000) + tick->us;
+}
 
 enum gauge_kind {
 	GAUGE_HEAP_BYTES,
@@ -174,12 +183,17 @@ struct profile {
 	uint32_t duration_ms;
 	uint64_t lost; /* samples, but events under UNIT_EVENTS */
 	bool wall;     /* waiting time is counted too */
+	/*
+	 * A sample is a period of one request's life, and not of a thread's. LABEL_WAITING then marks
+	 * a request that is suspended or blocked. Such a profile has @wall set too.
+	 */
+	bool latency;
 
 	GArray *functions, *frames, *stacks, *zones, *buckets;
 	GArray *ticks;	/* empty if the source had no times; the owner may drop old ones */
 	GArray *gauges; /* likewise */
 	GArray *processes;
-	GPtrArray *routes;
+	GPtrArray *routes, *fibers;
 	/*
 	 * What a runtime or event knows beyond samples, as { topic: { pid: document } }. Pid 0 is
 	 * the whole profile. "notes" holds sentences that every report should repeat.
@@ -191,7 +205,7 @@ struct profile {
 };
 
 struct profile *profile_new(void);
-/* An empty profile with the fields of @model from unit to wall. */
+/* An empty profile with the fields of @model from unit to latency. */
 struct profile *profile_new_like(const struct profile *model);
 void profile_free(struct profile *profile);
 
@@ -205,6 +219,7 @@ uint32_t profile_frame(struct profile *profile, const struct frame *frame);
 uint32_t profile_stack(struct profile *profile, uint32_t parent, uint32_t frame);
 uint32_t profile_zone(struct profile *profile, uint32_t parent, const char *name);
 uint32_t profile_route(struct profile *profile, const char *route);
+uint32_t profile_fiber(struct profile *profile, const char *name);
 uint32_t profile_bucket(struct profile *profile, const struct labels *labels);
 
 /* Gives a function that has no fingerprint that of @read, unless another has it already. */
@@ -233,6 +248,7 @@ void profile_note(struct profile *profile, const char *sentence);
 #define profile_bucket_at(profile, id) (&g_array_index((profile)->buckets, struct bucket, id))
 #define profile_gauge_at(profile, id) (&g_array_index((profile)->gauges, struct gauge, id))
 #define profile_route_at(profile, id) ((const char *)g_ptr_array_index((profile)->routes, id))
+#define profile_fiber_at(profile, id) ((const char *)g_ptr_array_index((profile)->fibers, id))
 
 #define for_each_process(item, profile)                                                            \
 	for_each_item(const struct profile_process, item, (profile)->processes)

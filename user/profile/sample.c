@@ -56,13 +56,21 @@ uint32_t profile_sample_bucket(struct profile *profile, const struct sample *sam
 		labels.zone = profile_zone(profile, labels.zone, sample->zones[i]);
 	if (sample->route)
 		labels.route = profile_route(profile, sample->route);
+	if (sample->fiber)
+		labels.fiber = profile_fiber(profile, sample->fiber);
 	return profile_bucket(profile, &labels);
 }
 
-void profile_add_sample(struct profile *profile, const struct sample *sample, uint32_t ms)
+void profile_add_sample(struct profile *profile, const struct sample *sample, uint64_t time_us)
 {
-	struct tick tick = { ms, profile_sample_bucket(profile, sample), sample->value,
-			     sample->objects };
+	struct tick tick = {
+		.ms = time_us / 1000,
+		.us = time_us % 1000,
+		.bucket = profile_sample_bucket(profile, sample),
+		.value = sample->value,
+		.objects = sample->objects,
+		.request = sample->request,
+	};
 
 	profile_tick(profile, &tick);
 }

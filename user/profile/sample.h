@@ -23,12 +23,13 @@ struct sample_frame {
 
 /* The text is borrowed. */
 struct sample {
-	struct labels labels; /* stack, zone and route are left 0 */
+	struct labels labels; /* stack, zone, route and fiber are left 0 */
 	uint32_t value, objects;
 	uint64_t ip; /* in user space, or 0 if it is not known */
 	/* Since the epoch: its process loaded no code before then. 0 unless the process is live. */
 	int64_t began_ns;
-	const char *route; /* or NULL */
+	const char *route, *fiber; /* or NULL */
+	uint32_t request;	   /* as in struct tick */
 	unsigned int zone_count, frame_count;
 	const char *zones[SAMPLE_MAX_ZONES];		/* outermost first */
 	struct sample_frame frames[PROFILE_MAX_FRAMES]; /* innermost first */
@@ -36,6 +37,6 @@ struct sample {
 
 /* Returns the bucket of the sample's labels, without counting anything. */
 uint32_t profile_sample_bucket(struct profile *profile, const struct sample *sample);
-void profile_add_sample(struct profile *profile, const struct sample *sample, uint32_t ms);
+void profile_add_sample(struct profile *profile, const struct sample *sample, uint64_t time_us);
 
 #endif

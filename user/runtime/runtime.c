@@ -226,7 +226,8 @@ void runtime_name(struct process *process, const struct vmtop_record *record, st
 	sample->objects = 0;
 	sample->ip = record->registers.value[VMTOP_IP];
 	sample->began_ns = process ? runtime_began_ns(process) : 0;
-	sample->route = NULL;
+	sample->route = sample->fiber = NULL;
+	sample->request = 0;
 	sample->zone_count = 0;
 	sample->frame_count = 0;
 

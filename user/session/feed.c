@@ -9,16 +9,21 @@ void feed_clear(void *feed)
 	g_clear_pointer(&((struct feed *)feed)->pids, g_hash_table_unref);
 }
 
+static uint64_t microseconds(const struct feed *feed, uint64_t time_ns)
+{
+	return time_ns > feed->origin_ns ? (time_ns - feed->origin_ns) / 1000 : 0;
+}
+
 static uint32_t milliseconds(const struct feed *feed, uint64_t time_ns)
 {
-	return time_ns > feed->origin_ns ? (time_ns - feed->origin_ns) / NSEC_PER_MSEC : 0;
+	return microseconds(feed, time_ns) / 1000;
 }
 
 void feeds_add_sample(GArray *feeds, const struct sample *sample, uint64_t time_ns)
 {
 	for_each_item(const struct feed, feed, feeds)
 		if (feed_takes(feed, (pid_t)sample->labels.pid))
-			profile_add_sample(feed->profile, sample, milliseconds(feed, time_ns));
+			profile_add_sample(feed->profile, sample, microseconds(feed, time_ns));
 }
 
 void feeds_add_gauge(GArray *feeds, pid_t pid, enum gauge_kind kind, uint64_t value)

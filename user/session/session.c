@@ -184,7 +184,8 @@ void session_feed_some(struct session *session, struct profile *profile, process
 	profile->backend = profile_text(profile, session->sampler->backend->name);
 	profile->frequency = session->request.frequency;
 	profile->period_ns = session->request.period_ns;
-	profile->wall = session->options.wall;
+	profile->wall = session->options.wall || session->options.latency;
+	profile->latency = session->options.latency;
 	if (profile->unit == UNIT_EVENTS) {
 		profile->event = profile_text(profile, session->request.event);
 		profile->event_period = session->request.event_period;

@@ -55,6 +55,7 @@ struct session_options {
 	uint32_t event_period;	/* -c: one of this many is sampled; 0 if that was not given */
 	bool native;
 	bool wall;
+	bool latency; /* --event latency, whose unit is UNIT_SAMPLES */
 	bool uri;
 	bool audiences;	     /* find out who may see each process; otherwise it is ROOT_ALONE */
 	bool no_watchpoints; /* leave the debug registers to another session */

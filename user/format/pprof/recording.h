@@ -15,12 +15,15 @@
 
 /*
  * Raised only by a change that an older reader would misread, and a file has the lowest that can
- * hold it. Version 2 adds UNIT_EVENTS, which a reader of version 1 would call damage.
+ * hold it. Version 2 adds UNIT_EVENTS, which a reader of version 1 would call damage. Version 3 adds
+ * latency, which an older reader would take for the time of threads.
  */
-#define RECORDING_VERSION 2
+#define RECORDING_VERSION 3
 
 static inline uint32_t recording_version_for(const struct profile *profile)
 {
+	if (profile->latency)
+		return 3;
 	return profile->unit == UNIT_EVENTS ? 2 : 1;
 }
 

@@ -18,7 +18,7 @@
 
 #define MAX_HEAD_SIZE 20 /* a field's tag and length: two varints of up to 10 bytes */
 
-/* These bound the reader's memory. Past MAX_TICKS, which is 2 GiB, samples lose their times. */
+/* These bound the reader's memory. Past MAX_TICKS, which is 3 GiB, samples lose their times. */
 #define MAX_TICKS (1 << 27)
 #define MAX_GAUGES (1 << 25)
 #define MAX_DEFINITIONS (1 << 27)
@@ -29,6 +29,7 @@ enum table {
 	STACKS,
 	ZONES,
 	ROUTES,
+	FIBERS,
 	BUCKETS,
 	TABLES
 };
@@ -47,7 +48,8 @@ struct replay {
 static void restart(struct replay *replay)
 {
 	for (enum table table = 0; table < TABLES; table++) {
-		bool has_empty = table == STACKS || table == ZONES || table == ROUTES;
+		bool has_empty =
+			table == STACKS || table == ZONES || table == ROUTES || table == FIBERS;
 
 		g_array_set_size(replay->ids[table], has_empty);
 	}
@@ -86,6 +88,8 @@ static bool read_totals(struct replay *replay, const Pb__Record *record)
 		return false;
 	if (!event_is_valid(totals))
 		return false;
+	if (totals->latency && (totals->unit != UNIT_SAMPLES || !totals->wall))
+		return false;
 	profile->unit = totals->unit;
 	profile->event = profile_text(profile, totals->event);
 	profile->event_period = totals->event_period;
@@ -96,6 +100,7 @@ static bool read_totals(struct replay *replay, const Pb__Record *record)
 	profile->duration_ms = totals->duration_ms;
 	profile->lost = totals->lost;
 	profile->wall = totals->wall;
+	profile->latency = totals->latency;
 	return true;
 }
 
@@ -153,7 +158,7 @@ static bool read_stacks(struct replay *replay, const Pb__Record *record)
 	return record->n_stacks % STACK_NUMBERS == 0;
 }
 
-static bool read_zones_and_routes(struct replay *replay, const Pb__Record *record)
+static bool read_label_names(struct replay *replay, const Pb__Record *record)
 {
 	struct profile *profile = replay->profile;
 
@@ -171,13 +176,21 @@ static bool read_zones_and_routes(struct replay *replay, const Pb__Record *recor
 	for (size_t i = 0; i < record->n_routes; i++)
 		if (!define(replay, ROUTES, profile_route(profile, record->routes[i])))
 			return false;
+	for (size_t i = 0; i < record->n_fibers; i++)
+		if (!define(replay, FIBERS, profile_fiber(profile, record->fibers[i])))
+			return false;
 	return true;
 }
 
 static bool read_buckets(struct replay *replay, const Pb__Record *record)
 {
-	for (size_t i = 0; i + BUCKET_NUMBERS <= record->n_buckets; i += BUCKET_NUMBERS) {
-		const uint32_t *numbers = &record->buckets[i];
+	size_t size = record->n_buckets / BUCKET_NUMBERS;
+
+	if ((record->n_bucket_fibers ?: size) != size)
+		return false;
+	for (size_t i = 0; i < size; i++) {
+		const uint32_t *numbers = &record->buckets[i * BUCKET_NUMBERS];
+		uint32_t fiber = record->n_bucket_fibers ? record->bucket_fibers[i] : 0;
 		struct labels labels = {
 			.pid = numbers[3],
 			.tid = numbers[4],
@@ -191,6 +204,7 @@ static bool read_buckets(struct replay *replay, const Pb__Record *record)
 		if (!resolve(replay, STACKS, numbers[0], &labels.stack) ||
 		    !resolve(replay, ZONES, numbers[1], &labels.zone) ||
 		    !resolve(replay, ROUTES, numbers[2], &labels.route) ||
+		    !resolve(replay, FIBERS, fiber, &labels.fiber) ||
 		    !define(replay, BUCKETS, profile_bucket(replay->profile, &labels)))
 			return false;
 	}
@@ -214,9 +228,12 @@ static bool read_ticks(struct replay *replay, const Pb__Record *record)
 	size_t size = record->n_tick_ms;
 	struct tick *ticks;
 	uint64_t ms = 0;
+	uint32_t request = 0;
 
 	if (record->n_tick_buckets != size || (record->n_tick_values ?: size) != size ||
 	    (record->n_tick_objects ?: size) != size)
+		return false;
+	if ((record->n_tick_us ?: size) != size || (record->n_tick_requests ?: size) != size)
 		return false;
 	if (!size)
 		return true;
@@ -227,7 +244,10 @@ static bool read_ticks(struct replay *replay, const Pb__Record *record)
 		ticks[i].ms = ms;
 		ticks[i].value = record->n_tick_values ? record->tick_values[i] : 1;
 		ticks[i].objects = record->n_tick_objects ? record->tick_objects[i] : 0;
-		if (ms > G_MAXUINT32 ||
+		ticks[i].us = record->n_tick_us ? record->tick_us[i] : 0;
+		request += record->n_tick_requests ? (uint32_t)record->tick_requests[i] : 0;
+		ticks[i].request = request;
+		if (ms > G_MAXUINT32 || ticks[i].us >= 1000 ||
 		    !resolve(replay, BUCKETS, record->tick_buckets[i], &ticks[i].bucket))
 			return false;
 		replay->last_ms = MAX(replay->last_ms, ticks[i].ms);
@@ -333,7 +353,7 @@ static bool read_processes_and_facts(struct replay *replay, const Pb__Record *re
 static bool apply(struct replay *replay, const Pb__Record *record)
 {
 	static bool (*const parts[])(struct replay *, const Pb__Record *) = {
-		read_totals,  read_functions, read_frames, read_stacks, read_zones_and_routes,
+		read_totals,  read_functions, read_frames, read_stacks, read_label_names,
 		read_buckets, read_ticks,     read_counts, read_gauges, read_processes_and_facts,
 	};
 

@@ -38,7 +38,7 @@ struct recording {
 	bool has_version;
 	/* How much of the profile the file has. */
 	GArray *functions, *processes, *counts;
-	guint frames, stacks, zones, routes;
+	guint frames, stacks, zones, routes, fibers;
 	GHashTable *facts; /* by "pid topic" */
 };
 
@@ -53,7 +53,7 @@ static void forget_profile(struct recording *recording)
 	g_array_set_size(recording->counts, 0);
 	g_hash_table_remove_all(recording->facts);
 	recording->frames = 0;
-	recording->stacks = recording->zones = recording->routes = 1;
+	recording->stacks = recording->zones = recording->routes = recording->fibers = 1;
 }
 
 static struct recording *start(FILE *out, bool for_store)
@@ -97,7 +97,7 @@ static void write_totals(struct recording *recording, const struct profile *prof
 		MESSAGE(Totals, totals, .unit = profile->unit, .backend = (char *)profile->backend,
 			.frequency = profile->frequency, .period_ns = profile->period_ns,
 			.start_ns = profile->start_ns, .duration_ms = profile->duration_ms,
-			.lost = profile->lost, .wall = profile->wall,
+			.lost = profile->lost, .wall = profile->wall, .latency = profile->latency,
 			.event = (char *)profile->event, .event_period = profile->event_period);
 
 	WRITE_RECORD(recording, .totals = totals);
@@ -160,7 +160,7 @@ static void write_stacks(struct recording *recording, const struct profile *prof
 	}
 }
 
-static void write_zones_and_routes(struct recording *recording, const struct profile *profile)
+static void write_label_names(struct recording *recording, const struct profile *profile)
 {
 	for (; recording->zones < profile->zones->len; recording->zones++) {
 		const struct zone *zone = profile_zone_at(profile, recording->zones);
@@ -172,15 +172,19 @@ static void write_zones_and_routes(struct recording *recording, const struct pro
 	for (; recording->routes < profile->routes->len; recording->routes++)
 		WRITE_RECORD(recording, .n_routes = 1,
 			     .routes = (char **)&profile->routes->pdata[recording->routes]);
+	for (; recording->fibers < profile->fibers->len; recording->fibers++)
+		WRITE_RECORD(recording, .n_fibers = 1,
+			     .fibers = (char **)&profile->fibers->pdata[recording->fibers]);
 }
 
 static void write_buckets(struct recording *recording, const struct profile *profile)
 {
-	uint32_t list[BATCH * BUCKET_NUMBERS];
+	uint32_t list[BATCH * BUCKET_NUMBERS], fibers[BATCH];
 
 	for (guint id = recording->counts->len; id < profile->buckets->len;) {
 		guint end = MIN(id + BATCH, profile->buckets->len);
-		size_t count = 0;
+		size_t count = 0, fiber_count = 0;
+		bool has_fibers = false;
 
 		for (; id < end; id++) {
 			const struct labels *labels = &profile_bucket_at(profile, id)->labels;
@@ -188,8 +192,12 @@ static void write_buckets(struct recording *recording, const struct profile *pro
 			PUT(list, count, labels->stack, labels->zone, labels->route, labels->pid,
 			    labels->tid, labels->trace, labels->state, labels->detail,
 			    labels->flags);
+			fibers[fiber_count++] = labels->fiber;
+			has_fibers |= labels->fiber != 0;
 		}
-		WRITE_RECORD(recording, .n_buckets = count, .buckets = list);
+		WRITE_RECORD(recording, .n_buckets = count, .buckets = list,
+			     .n_bucket_fibers = has_fibers ? fiber_count : 0,
+			     .bucket_fibers = fibers);
 	}
 	g_array_set_size(recording->counts, profile->buckets->len);
 }
@@ -198,16 +206,22 @@ static void write_buckets(struct recording *recording, const struct profile *pro
 
 static void write_ticks(struct recording *recording, const struct tick *ticks, size_t count)
 {
-	uint32_t buckets[BATCH], values[BATCH], objects[BATCH];
-	/* A list is left out if all its values are 1, or all its objects 0. */
-	size_t value_count = 0, object_count = 0;
-	int64_t ms[BATCH];
+	uint32_t buckets[BATCH], values[BATCH], objects[BATCH], us[BATCH];
+	/* The list of values is left out if all are 1, and each of the others if all are 0. */
+	size_t value_count = 0, object_count = 0, us_count = 0, request_count = 0;
+	int64_t ms[BATCH], requests[BATCH];
 
 	for (size_t i = 0; i < count; i++) {
 		ms[i] = (int64_t)ticks[i].ms - (i ? ticks[i - 1].ms : 0);
 		buckets[i] = ticks[i].bucket;
 		values[i] = ticks[i].value;
 		objects[i] = ticks[i].objects;
+		us[i] = ticks[i].us;
+		requests[i] = (int64_t)ticks[i].request - (i ? ticks[i - 1].request : 0);
+		if (us[i])
+			us_count = count;
+		if (requests[i])
+			request_count = count;
 		if (values[i] != 1)
 			value_count = count;
 		if (objects[i])
@@ -217,7 +231,8 @@ static void write_ticks(struct recording *recording, const struct tick *ticks, s
 	}
 	WRITE_RECORD(recording, .n_tick_ms = count, .tick_ms = ms, .n_tick_buckets = count,
 		     .tick_buckets = buckets, .n_tick_values = value_count, .tick_values = values,
-		     .n_tick_objects = object_count, .tick_objects = objects);
+		     .n_tick_objects = object_count, .tick_objects = objects, .n_tick_us = us_count,
+		     .tick_us = us, .n_tick_requests = request_count, .tick_requests = requests);
 }
 
 /* Writes what the buckets have counted beyond their ticks, which is samples with no time. */
@@ -333,7 +348,7 @@ bool recording_append(struct recording *recording, const struct profile *profile
 	write_processes(recording, profile);
 	write_functions(recording, profile);
 	write_stacks(recording, profile);
-	write_zones_and_routes(recording, profile);
+	write_label_names(recording, profile);
 	write_buckets(recording, profile);
 	for (guint at = 0; at < profile->ticks->len; at += BATCH)
 		write_ticks(recording, &g_array_index(profile->ticks, struct tick, at),

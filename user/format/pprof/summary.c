@@ -140,7 +140,7 @@ struct profile *summary_by_service(const struct profile *profile, guint names)
 						   profile_zone(to, 0, OTHER_ZONE_NAME);
 		labels.route = profile_route(to, routes[labels.route] ? route : OTHER_ZONE_NAME);
 		labels.pid = service_of(services, labels.pid);
-		labels.tid = labels.trace = 0;
+		labels.tid = labels.trace = labels.fiber = 0;
 		profile_count(to, profile_bucket(to, &labels), bucket->value, bucket->objects);
 	}
 	sum_gauges(to, profile, services, GAUGE_CPU_MS);

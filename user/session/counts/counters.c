@@ -84,6 +84,7 @@ struct sample *counters_copy_sample(struct counters *counters, GStringChunk *tex
 	struct sample *sample = g_memdup2(named, size);
 
 	keep_text(texts, &sample->route);
+	keep_text(texts, &sample->fiber);
 	for (unsigned int i = 0; i < sample->zone_count; i++)
 		keep_text(texts, &sample->zones[i]);
 	for (unsigned int i = 0; i < sample->frame_count; i++) {
