@@ -124,6 +124,8 @@ u32 vmtop_tick_record(struct vmtop_cpu *cpu, struct pt_regs *regs,
 	record->time_ns = ktime_get_ns();
 	record->pid = task_tgid_nr_ns(current, ns);
 	record->tid = task_pid_nr_ns(current, ns);
+	/* On older kernels get_task_comm() takes a lock, which an interrupt may not. */
+	memcpy(record->thread_name, current->comm, sizeof(record->thread_name));
 	if (record->runtime && config->flags & VMTOP_WANT_NATIVE) {
 		if (!user_mode(regs))
 			copy_kernel_stack(record, regs);

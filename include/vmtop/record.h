@@ -19,6 +19,9 @@
 #define VMTOP_DATA_MAX (60 << 10)
 #define VMTOP_RANGE_MAX (32 << 10)
 
+/* TASK_COMM_LEN, in linux/sched.h. */
+#define VMTOP_THREAD_NAME_SIZE 16
+
 enum vmtop_record_kind {
 	VMTOP_SAMPLE,
 	VMTOP_FORK, /* pid is the child, and value its parent */
@@ -84,6 +87,8 @@ struct vmtop_record {
 	__u8 kind, state, detail; /* enum vmtop_record_kind, vmtop_state and vmtop_detail */
 	__u8 runtime;		  /* enum vmtop_runtime: whose capture it is, if any */
 	__u32 flags;
+	/* A brief thread is gone before user space could ask for this. It may lack its final zero. */
+	char thread_name[VMTOP_THREAD_NAME_SIZE];
 	struct vmtop_registers registers;
 	union {
 		struct lj_capture lua;

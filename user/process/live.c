@@ -188,6 +188,16 @@ static bool has_just_started(const struct thread *before, const struct thread *n
 	       now->runs == before->runs + 1 && now->cpu_ns == before->cpu_ns;
 }
 
+/* The file's first line has the name, with newlines and backslashes escaped (proc_task_name()). */
+static void read_name(struct thread *thread, const char *status)
+{
+	const char *start = status + strcspn(status, "\t");
+	g_autofree char *escaped = g_strndup(start, strcspn(start, "\n"));
+	g_autofree char *name = g_strcompress(escaped + (*escaped == '\t'));
+
+	g_strlcpy(thread->name, name, sizeof(thread->name));
+}
+
 /*
  * The status file is the dearer one, and is not read for a thread that has not run since last time.
  * Its count of runs cannot show that alone: a thread that gets ready to sleep, as in wait4(), has
@@ -211,6 +221,7 @@ static bool observe_thread(const struct process *process, struct thread *thread)
 
 	if (!proc_read_thread(process->pid, thread->tid, "status", text, sizeof(text)))
 		return false;
+	read_name(thread, text);
 	thread->sleeps = proc_status_number(text, "voluntary_ctxt_switches");
 	thread->preemptions = proc_status_number(text, "nonvoluntary_ctxt_switches");
 	has_cpu = is_on_cpu(process, &before, thread);

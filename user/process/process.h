@@ -30,6 +30,7 @@ struct thread {
 	uint64_t stack_top; /* near the C library's thread pointer; 0 for the first thread */
 
 	/* As of the last observe_thread(). The times move in scheduler ticks. */
+	char name[COMMAND_SIZE];
 	enum thread_activity activity;
 	uint64_t cpu_ns, queued_ns;
 	uint64_t runs, sleeps, preemptions;

@@ -12,6 +12,7 @@
 #include "profile/jit_facts.h"
 #include "profile/lost.h"
 #include "profile/route/unread.h"
+#include "profile/threads/names.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -24,7 +25,7 @@
 /* The fact in which a compacted profile remembers its size. */
 #define SIZE_TOPIC "compacted"
 
-/* Leaves out the facts of processes that the copy has forgotten. */
+/* Leaves out the facts of processes and threads that the copy has forgotten. */
 static void copy_facts(struct profile *to, const struct profile *from)
 {
 	json_t *documents, *document;
@@ -38,6 +39,7 @@ static void copy_facts(struct profile *to, const struct profile *from)
 				profile_set_fact(to, topic, pid, json_deep_copy(document));
 		}
 	}
+	profile_prune_thread_names(to);
 }
 
 struct profile *profile_successor(const struct profile *profile)
@@ -352,6 +354,7 @@ struct profile *selection_extract(const struct selection *selection)
 	copy->lost = lost_from(selection);
 	extract_facts(selection, copy);
 	extract_samples(selection, &copier);
+	profile_prune_thread_names(copy);
 	for_each_process(process, profile)
 		if (selection_has_pid(selection, process->pid))
 			profile_set_process(copy, process);

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 
+#include <math.h>
 #include <string.h>
 
 /* Ticks of different threads are not in order. A sliding window looks this much further back. */
@@ -27,6 +28,7 @@ struct selection_index {
 	guint place_count;
 	struct function_memo *memos; /* by function slot */
 	struct profile *groups;	     /* a profile used only to intern the groups, as zones */
+	GHashTable *thread_owners;   /* the pids of the filter's threads; NULL if it has none */
 };
 
 static bool has_window(const struct filter *filter)
@@ -63,6 +65,21 @@ static bool profile_has_pid(const struct profile *profile, uint32_t pid)
 	return profile_find_process(profile, pid);
 }
 
+static bool check_threads(const GArray *tids, const struct profile *profile, GError **error)
+{
+	g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
+
+	for_each_item(const struct bucket, bucket, profile->buckets)
+		g_hash_table_add(known, GUINT_TO_POINTER(bucket->labels.tid));
+	for_each_item(const pid_t, tid, tids)
+		if (!g_hash_table_contains(known, GINT_TO_POINTER(*tid)))
+			return fail(
+				error,
+				"this profile has no sample of thread %d: --view threads lists those it has",
+				*tid);
+	return true;
+}
+
 bool filter_check(const struct filter *filter, const struct profile *profile, GError **error)
 {
 	if (has_window(filter) && profile->buckets->len && !profile->ticks->len)
@@ -75,7 +92,7 @@ bool filter_check(const struct filter *filter, const struct profile *profile, GE
 		return fail(error,
 			    "this profile has no process %u: --view processes lists those it has",
 			    filter->pid);
-	return true;
+	return !filter->tids || check_threads(filter->tids, profile, error);
 }
 
 static void describe_names(GString *text, const char *what, const char *one, GPtrArray *any)
@@ -87,6 +104,20 @@ static void describe_names(GString *text, const char *what, const char *one, GPt
 		for (guint i = 0; i < any->len; i++)
 			g_string_append_printf(text, "%s%s", i ? " or " : "",
 					       (char *)any->pdata[i]);
+	}
+}
+
+static void describe_threads(GString *text, const struct filter *filter)
+{
+	const char *before = ", thread ";
+
+	if (filter->tid) {
+		g_string_append_printf(text, "%s%u", before, filter->tid);
+	} else if (filter->tids) {
+		for_each_item(const pid_t, tid, filter->tids) {
+			g_string_append_printf(text, "%s%d", before, *tid);
+			before = " or ";
+		}
 	}
 }
 
@@ -107,6 +138,7 @@ char *filter_describe(const struct filter *filter)
 		g_string_append_printf(text, ", focus %s", g_regex_get_pattern(filter->focus));
 	if (filter->pid)
 		g_string_append_printf(text, ", pid %u", filter->pid);
+	describe_threads(text, filter);
 	if (filter->from_ms)
 		g_string_append_printf(text, ", from %.10g s", filter->from_ms / 1000.0);
 	if (filter->to_ms)
@@ -207,6 +239,40 @@ static bool route_wanted(const struct filter *filter, const char *route)
 	       (!filter->route || !strcmp(route, filter->route));
 }
 
+bool thread_is_listed(const GArray *tids, uint32_t tid)
+{
+	if (!tids)
+		return true;
+	for_each_item(const pid_t, listed, tids)
+		if ((uint32_t)*listed == tid)
+			return true;
+	return false;
+}
+
+static bool thread_wanted(const struct filter *filter, uint32_t tid)
+{
+	return thread_is_listed(filter->tids, tid) && (!filter->tid || filter->tid == tid);
+}
+
+static GHashTable *find_thread_owners(const struct profile *profile, const struct filter *filter)
+{
+	GHashTable *owners = g_hash_table_new(NULL, NULL);
+
+	for_each_item(const struct bucket, bucket, profile->buckets)
+		if (thread_wanted(filter, bucket->labels.tid))
+			g_hash_table_add(owners, GUINT_TO_POINTER(bucket->labels.pid));
+	return owners;
+}
+
+bool selection_has_pid(const struct selection *selection, uint32_t pid)
+{
+	GHashTable *owners = selection->index->thread_owners;
+
+	if (owners && !g_hash_table_contains(owners, GUINT_TO_POINTER(pid)))
+		return false;
+	return !selection->filter.pid || selection->filter.pid == pid;
+}
+
 bool bucket_lacks_top(const struct profile *profile, const struct bucket *bucket)
 {
 	const struct function *top = function_of(profile, bucket_function(profile, bucket));
@@ -245,7 +311,7 @@ static bool bucket_wanted(struct selection *selection, struct bucket *bucket)
 	if (filter->states &&
 	    !passes(filter, filter->states & 1U << labels->state, labels->state == STATE_UNKNOWN))
 		return false;
-	if (!selection_has_pid(selection, labels->pid))
+	if (!selection_has_pid(selection, labels->pid) || !thread_wanted(filter, labels->tid))
 		return false;
 	if ((filter->routes || filter->route) &&
 	    !passes(filter, route_wanted(filter, profile_route_at(profile, labels->route)),
@@ -332,6 +398,8 @@ struct selection *selection_new(const struct profile *profile, const struct filt
 	index->places = g_new0(uint32_t, index->place_count + 1);
 	index->memos = g_new0(struct function_memo, function_slots(profile));
 	index->groups = filter->group ? profile_new() : NULL;
+	if (filter_has_threads(filter))
+		index->thread_owners = find_thread_owners(profile, filter);
 	selection->index = index;
 	selection->profile = profile;
 	selection->filter = *filter;
@@ -365,6 +433,7 @@ void selection_free(struct selection *selection)
 	function_labels_free(selection->labels);
 	g_array_unref(selection->buckets);
 	profile_free(selection->index->groups);
+	g_clear_pointer(&selection->index->thread_owners, g_hash_table_unref);
 	g_free(selection->index->memos);
 	g_free(selection->index->places);
 	g_free(selection->index);
@@ -397,8 +466,15 @@ uint32_t *selection_mark_stacks(const struct selection *selection)
 	return marks;
 }
 
+static bool applies(const struct selection *selection, enum gauge_kind kind)
+{
+	return kind != GAUGE_CPU_MS || !filter_has_threads(&selection->filter);
+}
+
 bool selection_has_gauge(const struct selection *selection, const struct gauge *gauge)
 {
+	if (!applies(selection, gauge->kind))
+		return false;
 	return selection_has_time(selection, gauge->ms) && selection_has_pid(selection, gauge->pid);
 }
 
@@ -414,7 +490,7 @@ bool selection_sum_gauge(const struct selection *selection, enum gauge_kind kind
 		if (selection_has_gauge(selection, gauge))
 			*sum += gauge->value;
 	}
-	return is_known;
+	return is_known && applies(selection, kind);
 }
 
 bool selection_freed(const struct selection *selection, uint64_t *bytes)
@@ -442,6 +518,15 @@ double selection_period_ms(const struct selection *selection)
 double selection_seconds(const struct selection *selection)
 {
 	return (double)selection->total.value * selection_period_ms(selection) / 1000;
+}
+
+double selection_in_flight(const struct selection *selection, uint64_t value)
+{
+	double period_ms = selection_period_ms(selection);
+
+	if (!selection->profile->latency || period_ms <= 0 || selection->to_ms <= selection->from_ms)
+		return NAN;
+	return (double)value * period_ms / (selection->to_ms - selection->from_ms);
 }
 
 uint32_t source_stack(const struct profile *profile, uint32_t stack)

@@ -23,6 +23,8 @@ struct filter {
 	uint64_t zone_row; /* one zone and those inside it, by selection_zone_id() */
 	GRegex *focus;	   /* some frame's name, label or file matches */
 	uint32_t pid;
+	GArray *tids;		 /* of pid_t: any of these threads */
+	uint32_t tid;		 /* one thread, which narrows that list further */
 	uint32_t from_ms, to_ms; /* to_ms is not included; 0 is the end */
 	uint32_t last_ms;	 /* a sliding window, which reads no more ticks than it holds */
 	GRegex *group;		 /* its capture takes the zone's place */
@@ -53,7 +55,7 @@ struct selection {
 	struct selection_index *index;
 };
 
-/* Fails if the filter asks for times, states or a process that the profile does not have. */
+/* Fails if the filter asks for times, states, a process or a thread that the profile does not have. */
 bool filter_check(const struct filter *filter, const struct profile *profile, GError **error);
 
 /* Such as "state N,I, zone physics"; "" if it leaves nothing out. The caller frees it. */
@@ -77,10 +79,15 @@ static inline bool selection_has_time(const struct selection *selection, uint32_
 	       (!selection->filter.to_ms || ms < selection->filter.to_ms);
 }
 
-static inline bool selection_has_pid(const struct selection *selection, uint32_t pid)
+bool selection_has_pid(const struct selection *selection, uint32_t pid);
+
+static inline bool filter_has_threads(const struct filter *filter)
 {
-	return !selection->filter.pid || selection->filter.pid == pid;
+	return filter->tids || filter->tid;
 }
+
+/* Whether @tids, an array of pid_t, has @tid. NULL stands for every thread. */
+bool thread_is_listed(const GArray *tids, uint32_t tid);
 
 /* Whether the filter keeps every sample of the time that it covers. */
 static inline bool selection_is_whole(const struct selection *selection)
@@ -88,7 +95,10 @@ static inline bool selection_is_whole(const struct selection *selection)
 	return selection->total.value == selection->unfiltered;
 }
 
-/* Whether a gauge is of the selection's time and process. Other filters do not apply to gauges. */
+/*
+ * Whether a gauge is of the selection's time and process. Other filters do not apply to gauges, but
+ * a process's CPU time is not that of some of its threads, which therefore have none.
+ */
 bool selection_has_gauge(const struct selection *selection, const struct gauge *gauge);
 
 /* Adds up those gauges. False if the whole profile has none of this kind. */
@@ -103,6 +113,12 @@ bool selection_freed(const struct selection *selection, uint64_t *bytes);
 /* The time that one sample stands for, and that all those selected do; 0 if unknown. */
 double selection_period_ms(const struct selection *selection);
 double selection_seconds(const struct selection *selection);
+
+/*
+ * In a profile of latency, the mean number of requests in flight that @value stands for, over the
+ * selection's time. NAN for other profiles, and where that time is not known.
+ */
+double selection_in_flight(const struct selection *selection, uint64_t value);
 
 /* Identifies a zone by its whole path, alike in every selection. It is the id of the zone's row. */
 uint64_t selection_zone_id(const struct selection *selection, uint32_t zone);

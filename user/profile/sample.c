@@ -6,6 +6,7 @@
 #include "profile/sample.h"
 
 #include "profile/source/stamp.h"
+#include "profile/threads/names.h"
 
 #include <string.h>
 
@@ -58,6 +59,7 @@ uint32_t profile_sample_bucket(struct profile *profile, const struct sample *sam
 		labels.route = profile_route(profile, sample->route);
 	if (sample->fiber)
 		labels.fiber = profile_fiber(profile, sample->fiber);
+	profile_name_thread(profile, labels.pid, labels.tid, sample->thread_name);
 	return profile_bucket(profile, &labels);
 }
 

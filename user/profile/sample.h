@@ -30,6 +30,7 @@ struct sample {
 	int64_t began_ns;
 	const char *route, *fiber; /* or NULL */
 	uint32_t request;	   /* as in struct tick */
+	char thread_name[16];	   /* as the kernel has it, or "" if it is not known */
 	unsigned int zone_count, frame_count;
 	const char *zones[SAMPLE_MAX_ZONES];		/* outermost first */
 	struct sample_frame frames[PROFILE_MAX_FRAMES]; /* innermost first */

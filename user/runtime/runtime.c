@@ -186,6 +186,7 @@ void runtime_poll(struct process *process, const GArray *threads, const struct t
 	record->time_ns = monotonic_ns();
 	record->pid = process->pid;
 	record->tid = thread->tid;
+	g_strlcpy(record->thread_name, thread->name, sizeof(record->thread_name));
 	record->flags = VMTOP_NO_REGISTERS;
 	record->registers = (struct vmtop_registers){ .thread_pointer = thread->stack_top,
 						      .main_stack = process->stat.stack_top };
@@ -228,6 +229,8 @@ void runtime_name(struct process *process, const struct vmtop_record *record, st
 	sample->began_ns = process ? runtime_began_ns(process) : 0;
 	sample->route = sample->fiber = NULL;
 	sample->request = 0;
+	memcpy(sample->thread_name, record->thread_name, sizeof(record->thread_name));
+	sample->thread_name[sizeof(sample->thread_name) - 1] = '\0';
 	sample->zone_count = 0;
 	sample->frame_count = 0;
 

@@ -95,6 +95,7 @@ static void capture(struct poller *poller, struct polled *polled, const struct t
 	record->time_ns = monotonic_ns();
 	record->pid = polled->process->pid;
 	record->tid = thread->tid;
+	g_strlcpy(record->thread_name, thread->name, sizeof(record->thread_name));
 	record->flags = VMTOP_NO_REGISTERS;
 }
 

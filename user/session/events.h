@@ -82,6 +82,7 @@ struct held_sample {
 	uint64_t time_ns;
 	uint32_t tid, value, flags;
 	bool is_taken; /* it is a record's, and not counted beside one */
+	char thread_name[VMTOP_THREAD_NAME_SIZE];
 };
 
 /* Feeds a record that has no capture, and that needs no waiting as its process has a VM. */

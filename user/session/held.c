@@ -10,6 +10,8 @@
  */
 #include "session/state.h"
 
+#include <string.h>
+
 /* Five minutes of one CPU at the default rate. Later ones are lost. */
 #define HELD_MAX 65536
 
@@ -22,8 +24,11 @@ static void hold(struct member *member, struct held_sample sample)
 
 static struct held_sample sample_of(const struct vmtop_record *record)
 {
-	return (struct held_sample){ record->time_ns, record->tid, record->value ?: 1,
-				     record->flags, .is_taken = true };
+	struct held_sample held = { record->time_ns, record->tid, record->value ?: 1, record->flags,
+				    .is_taken = true };
+
+	memcpy(held.thread_name, record->thread_name, sizeof(held.thread_name));
+	return held;
 }
 
 static bool is_full(const struct member *member)
@@ -97,6 +102,7 @@ static void feed(struct session *session, pid_t pid, const struct held_sample *h
 
 	record.pid = pid;
 	record.tid = held->tid;
+	memcpy(record.thread_name, held->thread_name, sizeof(record.thread_name));
 	record.value = held->value;
 	record.flags = held->flags;
 	runtime_name(NULL, &record, sample);

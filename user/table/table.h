@@ -43,6 +43,7 @@ enum column_flag {
 	IF_UNKNOWN = 1 << 7,   /* only where some samples have a state and some have none */
 	IF_EVENTS = 1 << 8,    /* only where perf's events are counted */
 	IF_COUNTED = 1 << 9,   /* likewise for people, but programs always get it */
+	IF_LATENCY = 1 << 10,  /* only where the lives of requests are counted */
 };
 
 struct column {
@@ -86,6 +87,7 @@ struct table {
 	enum unit unit;
 	const char *value_title;
 	double seconds;	     /* what a rate of events is over; 0 leaves rates blank */
+	double in_flight;    /* the mean number of requests that a value of 1 stands for, or NAN */
 	double per;	     /* people see values divided by this, unless it is 0 */
 	unsigned int limit;  /* people see this many outermost rows, unless it is 0 */
 	int ms_decimals;     /* how finely people see COLUMN_MS */

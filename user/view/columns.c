@@ -16,6 +16,9 @@ struct table *view_table(const struct selection *selection, const char *key, con
 	table->unit = profile->unit;
 	table->value_title = profile_value_title(profile);
 	table->seconds = selection_rate_seconds(selection);
+	table->in_flight = selection_in_flight(selection, 1);
+	if (!profile->latency)
+		table->unmet |= IF_LATENCY;
 	if (!profile->wall)
 		table->unmet |= IF_WALL;
 	if (!selection->has_states)
@@ -39,6 +42,7 @@ void fill_tally_cells(const struct table *table, struct row *row, unsigned int f
 	row->cells[first + 1].integer = row->tally.objects;
 	row->cells[first + 2].integer = row->tally.waiting;
 	row->cells[first + 3].number = percent(row->tally.waiting, table->whole);
+	row->cells[first + 4].number = (double)row->tally.value * table->in_flight;
 }
 
 void fill_share_cells(const struct table *table, struct row *row, unsigned int first)

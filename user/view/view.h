@@ -73,7 +73,7 @@ struct view {
 	const char *summary; /* a few words for --help */
 	bool reads_ticks;    /* it needs each sample's time, and not only the sums */
 	/* What the view asks of the sampling of a live target. -F overrides the frequency. */
-	bool needs_wall, needs_uri;
+	bool needs_wall, needs_uri, needs_latency;
 	unsigned int frequency;
 
 	/* A view that is one table gives the function that makes it, in place of build(). */
@@ -164,7 +164,8 @@ const char *format_amount(char text[FIGURE_SIZE], enum unit unit, uint64_t value
 	{ "rate", "Per second", COLUMN_COST, IF_EVENTS }, \
 	{ "objects", "Objects", COLUMN_COUNT, IF_BYTES }, \
 	{ "waiting", "Waiting", COLUMN_VALUE, IF_WALL | FOR_PROGRAMS }, \
-	{ "waiting_share", "Waiting", COLUMN_PERCENT, IF_WALL }
+	{ "waiting_share", "Waiting", COLUMN_PERCENT, IF_WALL }, \
+	{ "in_flight", "In flight", COLUMN_COST, IF_LATENCY }
 
 /* SHARE_CELLS columns: the share, then the value, which views call VALUE, then the tally's. */
 #define SHARE_COLUMNS(value_key) \
@@ -188,7 +189,7 @@ const char *format_amount(char text[FIGURE_SIZE], enum unit unit, uint64_t value
 #define MIX_COLUMN { "states", "States", COLUMN_MIX, IF_STATES }
 /* clang-format on */
 
-#define TALLY_CELLS 4
+#define TALLY_CELLS 5
 #define SHARE_CELLS (2 + TALLY_CELLS)
 enum {
 	FUNCTION_LABEL,

@@ -14,6 +14,7 @@
 #include "format/input.h"
 #include "format/perf/fields.h"
 #include "format/perf/report_copy.h"
+#include "profile/threads/names.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -78,6 +79,7 @@ static void add_tick(struct samples *samples, const struct labels *labels, const
 	if (g_hash_table_add(samples->pids, GUINT_TO_POINTER(labels->pid)))
 		profile_set_process(profile, &(struct profile_process){ labels->pid, command,
 									"luajit", .vms = 1 });
+	profile_name_thread(profile, labels->pid, labels->tid, command);
 	if (!profile->ticks->len)
 		samples->start = seconds;
 	/* The added nanosecond keeps a whole millisecond from being rounded down. */
@@ -330,16 +332,22 @@ static void apply_events(struct samples *samples, GArray *events, GHashTable *co
 	}
 }
 
-/* Only a process that the session never knew lacks an entry, as when the module alone saw its VM. */
-static void list_missing_processes(struct profile *profile, GHashTable *commands)
+/*
+ * Only a process or thread that the session never knew lacks a name, as when the module alone saw
+ * its VM.
+ */
+static void add_missing_names(struct profile *profile, GHashTable *commands)
 {
 	for_each_item(const struct bucket, bucket, profile->buckets) {
-		uint32_t pid = bucket->labels.pid;
+		uint32_t pid = bucket->labels.pid, tid = bucket->labels.tid;
 		const char *command = g_hash_table_lookup(commands, GUINT_TO_POINTER(pid));
+		const char *name = g_hash_table_lookup(commands, GUINT_TO_POINTER(tid));
 
 		if (pid && bucket->value && !profile_find_process(profile, pid))
 			profile_set_process(profile, &(struct profile_process){
 							     pid, command, "luajit", .vms = 1 });
+		if (name && !*profile_thread_name(profile, pid, tid))
+			profile_name_thread(profile, pid, tid, name);
 	}
 }
 
@@ -377,7 +385,7 @@ static bool read_data(struct input *input, struct profile *profile, GError **err
 	if (!finish(&samples, input->name, error))
 		return false;
 	if (data.recording.size)
-		list_missing_processes(profile, commands);
+		add_missing_names(profile, commands);
 	return true;
 }
 

@@ -10,6 +10,7 @@
 #include "format/pprof/recording.h"
 #include "format/pprof/wire.h"
 #include "profile/sample.h"
+#include "profile/threads/names.h"
 
 #include <string.h>
 
@@ -341,11 +342,18 @@ static bool read_processes_and_facts(struct replay *replay, const Pb__Record *re
 	for (size_t i = 0; i < record->n_facts; i++) {
 		const Pb__Fact *fact = record->facts[i];
 		json_auto_t *document = json_loads(fact->json, JSON_DECODE_ANY, NULL);
+		json_t *clean;
 
 		if (!document || (!strcmp(fact->topic, "notes") && !json_is_array(document)))
 			return false;
-		profile_set_fact(profile, profile_text(profile, fact->topic), fact->pid,
-				 clean_document(document));
+		clean = clean_document(document);
+		/* After a restart, the writer knows only the threads that it has seen since. */
+		if (!strcmp(fact->topic, THREADS_TOPIC) &&
+		    !json_object_update(profile_fact(profile, THREADS_TOPIC, fact->pid), clean))
+			json_decref(clean);
+		else
+			profile_set_fact(profile, profile_text(profile, fact->topic), fact->pid,
+					 clean);
 	}
 	return true;
 }

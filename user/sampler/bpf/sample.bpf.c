@@ -137,6 +137,7 @@ static __always_inline void begin_sample(struct vmtop_record *record, struct tas
 	vmtop_begin(record, config->runtime);
 	record->pid = visible_id(task->group_leader);
 	record->tid = visible_id(task);
+	bpf_get_current_comm(record->thread_name, sizeof(record->thread_name));
 	VMTOP_COPY_REGISTERS(&record->registers, (struct pt_regs *)bpf_task_pt_regs(task));
 	record->registers.thread_pointer = THREAD_POINTER(task);
 	record->registers.main_stack = task->mm->start_stack;
