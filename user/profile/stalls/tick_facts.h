@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What stalls are found from: a tick, without the ids that tie it to one profile. */
+#ifndef PROFILE_STALLS_TICK_FACTS_H
+#define PROFILE_STALLS_TICK_FACTS_H
+
+#include "profile/profile.h"
+
+/* The request that a sample worked for. Either part is 0 if it is not known. */
+struct request_key {
+	uint32_t id;
+	uint32_t route; /* a hash */
+};
+
+/* A place in the program, down to the line of each caller. */
+struct wait_place {
+	uint64_t path;	 /* a hash of it all; 0 if the innermost frames are not known */
+	uint32_t callee; /* a hash of the name of the C function that Lua has called */
+	uint32_t depth;	 /* how many frames have source */
+};
+
+struct tick_facts {
+	int64_t start_us, end_us;
+	uint64_t number;
+	struct request_key request;
+	struct wait_place place; /* only if it is off the CPU or in the kernel */
+	uint16_t flags;		 /* enum label_flag */
+	bool in_host;
+};
+
+static inline bool is_blocked(uint16_t flags)
+{
+	return flags & LABEL_WAITING && !(flags & LABEL_RUNNABLE);
+}
+
+/* A tick stands for as many periods as its value, ending at its time. */
+static inline int64_t tick_start_us(const struct tick *tick, uint64_t period_ns)
+{
+	return (int64_t)tick_time_us(tick) -
+	       (int64_t)((double)tick->value * (double)period_ns / 1000);
+}
+
+struct request_key request_key_of(const struct profile *profile, const struct tick *tick);
+
+/* Whether the two are known to be different requests. */
+bool requests_differ(struct request_key a, struct request_key b);
+
+/* Takes the parts of @seen that are known into @known. */
+void request_key_update(struct request_key *known, struct request_key seen);
+
+struct wait_place wait_place_of(const struct profile *profile, const struct labels *labels);
+
+#endif
