@@ -178,8 +178,18 @@ Each sample has one state.
 	run and had no CPU.
 
 *--uri*
-	Label each sample with the path of the nginx request that it serves, as in *$uri*: never
-	the query. Not with *--event alloc* or *calls*.
+	Label each sample with the route of the nginx request that it serves. That is its path, as in
+	*$uri* and never with the query, with numbers, UUIDs, long tokens and e-mail addresses folded:
+	_/item/8471_ is _/item/{id}_. Not with *--event alloc* or *calls*.
+
+*--route-map* _REGEX_=_LABEL_
+	Make _LABEL_ the route of every path in which _REGEX_ matches, as in
+	*--route-map '^/users/[^/]+(.\*)=/users/{name}$1'*. _LABEL_ follows the last *=*, and *$1* to
+	*$9* in it are captures. One that starts with a slash has its ids folded. May be repeated, and
+	the first rule that matches wins. Also for *dump*, and for the routes of a file.
+
+*--raw-routes*
+	Keep paths as they are, except those that a *--route-map* matches. Also for *dump*.
 
 ## Files
 
@@ -225,7 +235,12 @@ value.
 	Only samples in this zone, at any depth. *(none)* is the time outside any zone.
 
 *--route* _PATH_
-	Only samples of this nginx request path.
+	Only samples of this route. _PATH_ is folded as the profile's routes are, so _/item/8471_
+	stands for all of _/item/{id}_, unless the profile has raw paths.
+
+*--fold-routes*
+	Fold the paths of a file that has them raw. This happens by itself if the file is merged or
+	compared with a folded one, or if *--route* has *{id}* in it.
 
 *--focus* _REGEX_
 	Only stacks with a matching function or file. Regular expressions are Perl-compatible.

@@ -103,6 +103,12 @@ extern const struct argp filter_argp, grouping_argp;
 /* Frees what those parsers put in a filter. */
 void filter_options_clear(struct filter *filter);
 
+/*
+ * Children with no input. route_argp parses --route-map and --raw-routes, and is in grouping_argp.
+ * file_route_argp parses --fold-routes, and is in filter_argp.
+ */
+extern const struct argp route_argp, file_route_argp;
+
 /* Whether @path names the file that @other describes. */
 bool is_same_file(const char *path, const struct stat *other);
 

@@ -6,6 +6,7 @@
 #include "format/text.h"
 #include "format/format.h"
 #include "format/json.h"
+#include "profile/route/fold.h"
 #include "view/diff/diff.h"
 
 static const char *const formats[] = { "text", "json", "csv", "svg", NULL };
@@ -224,7 +225,10 @@ static bool run_diff(struct invocation *call, GError **error)
 	command_parse(&diff_argp, call, &request, NULL);
 	before = read_side(&request, BEFORE, error);
 	after = before ? read_side(&request, AFTER, error) : NULL;
-	return after && write_diff(&request, before, after, &call->status, error);
+	if (!after)
+		return false;
+	routes_align((struct profile *[]){ before, after }, SIDES, call->filter.routes);
+	return write_diff(&request, before, after, &call->status, error);
 }
 
 static const struct command diff_command = {

@@ -50,10 +50,11 @@ static const struct argp_option option_table[] = {
 
 static bool run_dump(struct invocation *call, GError **error)
 {
-	static const struct argp argp = {
+	const struct argp_child children[] = { query_children[0], { &route_argp }, {} };
+	const struct argp argp = {
 		option_table, parse_option, "TARGET",
 		"Print the state, zone and stack of every thread and VM, without stopping any.",
-		query_children
+		children
 	};
 	struct dump_options options = { call };
 	g_auto(oneshot_t) oneshot = {};

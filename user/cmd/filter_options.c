@@ -81,7 +81,11 @@ static const struct argp_option grouping_table[] = {
 	{}
 };
 
-const struct argp grouping_argp = { .options = grouping_table, .parser = parse_grouping };
+const struct argp grouping_argp = {
+	.options = grouping_table,
+	.parser = parse_grouping,
+	.children = (const struct argp_child[]){ { &route_argp }, {} },
+};
 
 static unsigned int parse_states(const struct argp_state *state, const char *list)
 {
@@ -148,7 +152,8 @@ static error_t parse_filter(int key, char *arg, struct argp_state *state)
 static const struct argp_option filter_table[] = {
 	{ "state", OPTION_STATE, "N,I,...", .doc = "Only these states: N, I, C, G, J, host" },
 	{ "zone", OPTION_ZONE, "NAME", .doc = "Only this zone, at any depth; repeatable" },
-	{ "route", OPTION_ROUTE, "PATH", .doc = "Only this nginx request path; repeatable" },
+	{ "route", OPTION_ROUTE, "PATH",
+	  .doc = "Only the route of this nginx request path; repeatable" },
 	{ "focus", OPTION_FOCUS, "REGEX",
 	  .doc = "Only stacks with a matching function or file; repeatable" },
 	{ "only-pid", OPTION_ONLY_PID, "PID", .doc = "Only this process" },
@@ -160,7 +165,7 @@ static const struct argp_option filter_table[] = {
 const struct argp filter_argp = {
 	.options = filter_table,
 	.parser = parse_filter,
-	.children = (const struct argp_child[]){ { &grouping_argp }, {} },
+	.children = (const struct argp_child[]){ { &grouping_argp }, { &file_route_argp }, {} },
 };
 
 void filter_options_clear(struct filter *filter)

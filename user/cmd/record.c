@@ -369,6 +369,7 @@ static bool run_record(struct invocation *call, GError **error)
 {
 	static const struct argp_child children[] = { { &target_argp, .group = 1 },
 						      { &sampling_argp, .group = 2 },
+						      { &route_argp, .group = 3 },
 						      {} };
 	static const struct argp argp = {
 		option_table, parse_option, "TARGET",

@@ -6,6 +6,7 @@
 #include "format/format.h"
 #include "format/text.h"
 #include "profile/lost.h"
+#include "profile/route/fold.h"
 #include "profile/run.h"
 #include "profile/source/line_names.h"
 #include "profile/source/source.h"
@@ -282,6 +283,7 @@ static void finish_source(struct argp_state *state)
 	session->frequency = session->frequency ?: request->view->frequency;
 	session->wall |= request->view->needs_wall;
 	session->uri |= request->view->needs_uri;
+	routes_fold_wanted(request->filter->routes);
 	if (!strcmp(request->output, "-") && !isatty(STDOUT_FILENO))
 		session->target.command_output = COMMAND_TO_STDERR;
 }
@@ -416,7 +418,7 @@ static bool run_report(struct invocation *call, GError **error)
 			return false;
 	if (!output_check(request.output, error))
 		return false;
-	profile = inputs->len ? profile_read_all(inputs, error) :
+	profile = inputs->len ? profile_read_all(inputs, call->filter.routes, error) :
 				sample(&request, &call->status, error);
 	if (profile && inputs->len)
 		source_name_lines(profile, request.options.source_dir);

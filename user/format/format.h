@@ -18,8 +18,11 @@
 /* Reads a file in any known format, which its content decides. "-" is standard input. */
 struct profile *profile_read(const char *path, GError **error);
 
-/* Reads each of the @paths, of which there is at least one, and merges them. */
-struct profile *profile_read_all(const GPtrArray *paths, GError **error);
+/*
+ * Reads each of the @paths, of which there is at least one, and merges them. Their routes and
+ * the @wanted_routes of a filter, which may be NULL, are made alike by routes_align().
+ */
+struct profile *profile_read_all(const GPtrArray *paths, GPtrArray *wanted_routes, GError **error);
 
 /* Writes the whole profile as a recording. */
 bool pprof_write(const struct profile *profile, FILE *out, GError **error);

@@ -4,6 +4,7 @@
 #include "format/input.h"
 #include "profile/lost.h"
 #include "profile/merge.h"
+#include "profile/route/fold.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -102,32 +103,29 @@ struct profile *profile_read(const char *path, GError **error)
 	return input_read_profile(input, error);
 }
 
-static void clear_part(void *part)
+struct profile *profile_read_all(const GPtrArray *paths, GPtrArray *wanted_routes, GError **error)
 {
-	profile_free(((struct merge_part *)part)->profile);
-}
-
-struct profile *profile_read_all(const GPtrArray *paths, GError **error)
-{
-	g_autoptr(GArray) parts = NULL;
+	g_autoptr(GPtrArray) profiles =
+		g_ptr_array_new_with_free_func((GDestroyNotify)profile_free);
+	g_autoptr(GArray) parts = g_array_new(FALSE, FALSE, sizeof(struct merge_part));
 	uint64_t total = 0;
 
-	if (paths->len == 1)
-		return profile_read(paths->pdata[0], error);
-	parts = g_array_new(FALSE, FALSE, sizeof(struct merge_part));
-	g_array_set_clear_func(parts, clear_part);
 	for_each_pointer(const char, path, paths) {
 		struct merge_part part = { strcmp(path, "-") != 0 ? path : "standard input",
 					   profile_read(path, error) };
 
 		if (!part.profile)
 			return NULL;
+		g_ptr_array_add(profiles, part.profile);
 		g_array_append_val(parts, part);
 		total += profile_total(part.profile) + part.profile->lost;
-		if (total > PROFILE_MAX_TOTAL) {
+		if (paths->len > 1 && total > PROFILE_MAX_TOTAL) {
 			(void)fail(error, "cannot merge %s: " TOTAL_TOO_LARGE, part.name);
 			return NULL;
 		}
 	}
+	routes_align((struct profile **)profiles->pdata, profiles->len, wanted_routes);
+	if (paths->len == 1)
+		return g_ptr_array_steal_index(profiles, 0);
 	return profile_merge(parts, error);
 }

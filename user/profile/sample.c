@@ -5,6 +5,7 @@
  */
 #include "profile/sample.h"
 
+#include "profile/route/fold.h"
 #include "profile/source/stamp.h"
 #include "profile/threads/names.h"
 
@@ -55,8 +56,11 @@ uint32_t profile_sample_bucket(struct profile *profile, const struct sample *sam
 	}
 	for (unsigned int i = 0; i < sample->zone_count; i++)
 		labels.zone = profile_zone(profile, labels.zone, sample->zones[i]);
-	if (sample->route)
-		labels.route = profile_route(profile, sample->route);
+	if (sample->route) {
+		g_autofree char *route = route_of_path(sample->route);
+
+		labels.route = profile_route(profile, route);
+	}
 	if (sample->fiber)
 		labels.fiber = profile_fiber(profile, sample->fiber);
 	profile_name_thread(profile, labels.pid, labels.tid, sample->thread_name);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "format/format.h"
 #include "profile/compact.h"
+#include "profile/route/fold.h"
 #include "profile/source/source.h"
 #include "session/demand/demand.h"
 
@@ -40,7 +41,7 @@ static char *files_name(const GPtrArray *paths)
 bool watch_open(struct watch *watch, const GPtrArray *paths, GError **error)
 {
 	watch->name = files_name(paths);
-	watch->profile = profile_read_all(paths, error);
+	watch->profile = profile_read_all(paths, watch->filter.routes, error);
 	if (!watch->profile)
 		return false;
 	watch->timed_from_ms = first_timed_ms(watch->profile);
@@ -83,6 +84,7 @@ bool watch_start(struct watch *watch, struct session_options *options, GError **
 	 */
 	if (to && (!options->duration || to < options->duration))
 		options->duration = to;
+	routes_fold_wanted(filter->routes);
 	watch->name = target_name(&options->target);
 	watch->launched = options->target.command;
 	watch->profile = profile_new();

@@ -1,20 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "profile/route/unread.h"
 
-/* A bucket's labels are its identity, so its counts and ticks move to another, and it is left empty. */
+#include "profile/route/move.h"
+
 void profile_mark_routes_unread(struct profile *profile)
 {
-	guint count = profile->buckets->len;
-	g_autofree uint32_t *moved = g_new(uint32_t, count);
+	uint32_t unread = profile_route(profile, UNREAD_ROUTE);
+	g_autofree uint32_t *ids = g_new(uint32_t, profile->routes->len);
 
-	for (uint32_t id = 0; id < count; id++) {
-		struct bucket old = *profile_bucket_at(profile, id);
-
-		*profile_bucket_at(profile, id) = (struct bucket){ old.labels };
-		old.labels.route = profile_route(profile, UNREAD_ROUTE);
-		moved[id] = profile_bucket(profile, &old.labels);
-		profile_count(profile, moved[id], old.value, old.objects);
-	}
-	for_each_item(struct tick, tick, profile->ticks)
-		tick->bucket = moved[tick->bucket];
+	for (guint id = 0; id < profile->routes->len; id++)
+		ids[id] = unread;
+	profile_move_routes(profile, ids);
 }
