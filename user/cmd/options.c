@@ -97,7 +97,7 @@ bool target_given(const struct target_options *target)
 bool sampling_given(const struct session_options *session)
 {
 	return session->frequency || session->duration || session->backend || session->unit ||
-	       session->native || session->wall || session->uri;
+	       session->latency || session->native || session->wall || session->uri;
 }
 
 static void add_pids(const struct argp_state *state, struct target_options *target,
@@ -218,6 +218,8 @@ static void settle_count(const struct argp_state *state, struct session_options 
 		argp_error(state, "give either -c or -F, not both");
 	if (unit_is_probed(options->unit))
 		argp_error(state, "--event alloc and calls count every event: leave out -c");
+	if (options->latency)
+		argp_error(state, "--event latency is sampled by the clock: use -F in place of -c");
 	if (options->unit == UNIT_EVENTS)
 		return;
 	if (count < NSEC_PER_SEC / MAX_FREQUENCY || count > NSEC_PER_SEC)
@@ -247,7 +249,9 @@ static error_t parse_sampling(int key, char *arg, struct argp_state *state)
 		break;
 	case 'e':
 		option_once(state, "--event", arg);
-		options->unit = parse_event(state, arg, &options->event);
+		options->latency = !strcmp(arg, "latency");
+		if (!options->latency)
+			options->unit = parse_event(state, arg, &options->event);
 		break;
 	case 'c':
 		options->event_period = option_integer(state, "-c", arg, 1, G_MAXUINT32);
@@ -264,6 +268,9 @@ static error_t parse_sampling(int key, char *arg, struct argp_state *state)
 	case ARGP_KEY_END:
 		if (options->event_period)
 			settle_count(state, options);
+		if (options->latency && options->wall)
+			argp_error(state,
+				   "--event latency counts waiting already: leave out --wall");
 		break;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -277,7 +284,7 @@ static const struct argp_option sampling_table[] = {
 	{ "duration", OPTION_DURATION, "SECONDS", .doc = "Stop after this long" },
 	{ "backend", OPTION_BACKEND, "NAME", .doc = "auto (default), kmod, bpf or poll" },
 	{ "event", 'e', "EVENT",
-	  .doc = "cpu (default), alloc, calls or page-faults; or any other of perf's events" },
+	  .doc = "cpu (default), latency, alloc, calls or page-faults; or any other of perf's events" },
 	{ "count", 'c', "COUNT", .doc = "Sample one in this many of perf's events" },
 	{ "native", OPTION_NATIVE, .doc = "Add C and kernel frames" },
 	{ "wall", OPTION_WALL, .doc = "Count time off the CPU too" },

@@ -147,7 +147,10 @@ enum gauge_kind {
 	GAUGE_HEAP_BYTES,
 	GAUGE_CPU_MS, /* used since the previous reading */
 	GAUGE_TRACES,
-	GAUGE_FREED_BYTES, /* under UNIT_BYTES, since the previous reading */
+	GAUGE_FREED_BYTES,   /* under UNIT_BYTES, since the previous reading */
+	GAUGE_IN_FLIGHT,     /* requests, if the session was asked to count them */
+	GAUGE_FLUSHES_SEEN,  /* of all traces, by a watchpoint, at this very moment */
+	GAUGE_FLUSHES_FOUND, /* since the previous inspection, whether seen or not; never 0 */
 	GAUGE_KINDS
 };
 

@@ -12,6 +12,7 @@
 #include "profile/sample.h"
 
 struct code_request;
+struct flight_reader;
 struct heap;
 struct heap_vm;
 struct vmtop_module_build;
@@ -122,6 +123,9 @@ struct runtime {
 	 * Returns whether the VM has opened its libraries, without which builtins have no names.
 	 */
 	bool (*describe_build)(struct process *process, struct vmtop_module_build *build);
+
+	/* Optional, for --event latency: see flight.h. */
+	const struct flight_reader *flight;
 
 	/* Optional: see inspector.h. */
 	const struct inspector *inspector;

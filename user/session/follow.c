@@ -3,6 +3,7 @@
 #include "session/state.h"
 
 #include "base/error.h"
+#include "session/latency/latency.h"
 
 /* Under --backend auto, a back end is replaced if a runtime appears that it cannot sample. */
 bool session_open_sampler(struct session *session, unsigned int runtimes, GError **error)
@@ -47,6 +48,8 @@ static bool can_sample(struct session *session, struct process *process, GError 
 	const struct runtime *runtime = process->runtime;
 	const char *note = NULL;
 
+	if (session->options.latency && !latency_can_follow(process, error))
+		return false;
 	if (!runtime || !runtime->can_poll || !session->sampler->backend->polls)
 		return true;
 	if (!runtime->can_poll(process, &note, error))

@@ -6,6 +6,7 @@
 #include "session/state.h"
 
 #include "runtime/inspector.h"
+#include "session/latency/latency.h"
 #include "session/watch/watch.h"
 
 /* With these, the record of a perf event names its process's runtime, and yet has no stack. */
@@ -44,10 +45,21 @@ void session_emit(struct session *session, uint64_t time_ns)
 		feeds_add_sample(session->feeds, &session->sample, time_ns);
 }
 
+/* Returns whether the sample belongs in the profiles. */
+static bool name_sample(struct session *session, struct process *process,
+			const struct vmtop_record *record)
+{
+	if (session->latency)
+		return latency_name_running(session->latency, process, record);
+	runtime_name(process, record, &session->sample);
+	session->sample.objects = session->request.unit == UNIT_EVENTS;
+	return true;
+}
+
 bool session_take_sample(struct session *session, const struct vmtop_record *record)
 {
 	struct member *member = find_sampled(session, record);
-	bool has_capture = knew_a_vm(member, record);
+	bool has_capture = knew_a_vm(member, record), is_counted;
 
 	if (member && !has_capture)
 		session_hold(session, member, record);
@@ -59,16 +71,16 @@ bool session_take_sample(struct session *session, const struct vmtop_record *rec
 		session_feed_uncaptured(session, record);
 		return true;
 	}
-	runtime_name(member ? member->process : NULL, record, &session->sample);
-	session->sample.objects = session->request.unit == UNIT_EVENTS;
+	is_counted = name_sample(session, member ? member->process : NULL, record);
 	if (member)
 		jit_watch_note_sample(session->watch, member, record, &session->sample.labels);
-	session_emit(session, record->time_ns);
+	if (is_counted)
+		session_emit(session, record->time_ns);
 	if (!member) {
 		/* The process has gone, and its CPU clock with it. */
 		if (!session->events)
 			session_gauge_cpu(session, (pid_t)record->pid,
-					  session->sample.value * session->request.period_ns);
+					  (record->value ?: 1) * session->request.period_ns);
 		return true;
 	}
 	session_pay(session, member, record);
@@ -177,9 +189,12 @@ static void read_gauges(struct session *session, struct member *member)
 	if (session->events)
 		events_inspect(session->events, process, is_last);
 	feeds_set_jit_facts(session->feeds, process, is_last);
-	for (int kind = 0; process->runtime->gauge && kind < GAUGE_KINDS; kind++)
+	for (int kind = 0; process->runtime->gauge && kind < GAUGE_KINDS; kind++) {
+		if (kind == GAUGE_IN_FLIGHT && !session->options.counts_in_flight)
+			continue;
 		if (process->runtime->gauge(process, kind, &value))
 			feeds_add_gauge(session->feeds, process->pid, kind, value);
+	}
 }
 
 void session_read_gauges(struct session *session)

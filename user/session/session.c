@@ -5,6 +5,7 @@
 #include "base/pidfd.h"
 #include "process/symbols.h"
 #include "sampler/kmod/teacher.h"
+#include "session/latency/latency.h"
 #include "session/watch/watch.h"
 
 #include <glib-unix.h>
@@ -54,7 +55,7 @@ static bool begin(struct session *session, GError **error)
 		return false;
 	if (options->unit != UNIT_SAMPLES)
 		session->events = events_new(options, session->sampler, session->feeds);
-	if (options->wall) {
+	if (options->wall || options->latency) {
 		session->waiting = waiting_backend.open(&session->request, error);
 		if (!session->waiting)
 			return false;
@@ -121,13 +122,16 @@ struct session *session_start(const struct session_options *options, GError **er
 	session->upkeep = g_source_new(&when_ready, sizeof(GSource));
 	g_source_set_callback(session->upkeep, session_upkeep, session, NULL);
 	g_source_attach(session->upkeep, NULL);
-	if (!events_check(&session->options, error) || !begin(session, error)) {
+	if (!latency_check(options, error) || !events_check(&session->options, error) ||
+	    !begin(session, error)) {
 		session_free(session);
 		return NULL;
 	}
 	if (session->options.duration)
 		session->deadline_ns =
 			session->began_ns + (uint64_t)(session->options.duration * NSEC_PER_SEC);
+	if (options->latency)
+		session->latency = latency_new(session);
 	session_hurry(session);
 	return session;
 }
@@ -143,6 +147,7 @@ void session_free(struct session *session)
 		session_drain(session);
 		events_free(session->events);
 	}
+	g_clear_pointer(&session->latency, latency_free);
 	jit_watch_free(session->watch);
 	if (session->sampler)
 		session->sampler->backend->close(session->sampler);

@@ -57,8 +57,9 @@ struct session_options {
 	bool wall;
 	bool latency; /* --event latency, whose unit is UNIT_SAMPLES */
 	bool uri;
-	bool audiences;	     /* find out who may see each process; otherwise it is ROOT_ALONE */
-	bool no_watchpoints; /* leave the debug registers to another session */
+	bool counts_in_flight; /* read GAUGE_IN_FLIGHT */
+	bool audiences;	       /* find out who may see each process; otherwise it is ROOT_ALONE */
+	bool no_watchpoints;   /* leave the debug registers to another session */
 
 	/*
 	 * If this is set, the session has no clock, and samples only on the events that it has

@@ -27,11 +27,12 @@ struct session {
 	struct sampler_request request;
 	struct process_set *processes;
 	struct sampler *sampler;
-	struct sampler *waiting; /* for --wall, or NULL */
+	struct sampler *waiting; /* for --wall and --event latency, or NULL */
 	unsigned int runtimes;	 /* a bit for each enum vmtop_runtime that the sampler must serve */
 	GArray *feeds;		 /* of struct feed */
 	GArray *forks;		 /* of pid_t: reported forks that are not yet members */
 	struct events *events;	 /* NULL for CPU time */
+	struct latency *latency; /* NULL but for --event latency */
 	struct jit_watch *watch; /* NULL if no compiler is to be watched */
 	struct sample sample;
 	struct books books;
@@ -130,6 +131,7 @@ void feed_clear(void *feed);
 /* Each of these applies to every profile in an array of struct feed. */
 void feeds_add_sample(GArray *feeds, const struct sample *sample, uint64_t time_ns);
 void feeds_add_gauge(GArray *feeds, pid_t pid, enum gauge_kind kind, uint64_t value);
+void feeds_add_flush(GArray *feeds, pid_t pid, uint64_t time_ns);
 void feeds_set_process(GArray *feeds, struct member *member, bool ended);
 void feeds_set_jit_facts(GArray *feeds, struct process *process, bool is_last);
 void feeds_note(GArray *feeds, const char *sentence);

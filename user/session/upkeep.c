@@ -7,6 +7,7 @@
  */
 #include "session/state.h"
 
+#include "session/latency/latency.h"
 #include "session/watch/watch.h"
 
 /* How often heap size, CPU time and JIT facts are read. */
@@ -63,6 +64,8 @@ static void finish(struct session *session, enum session_end end)
 	if (session->waiting)
 		session->waiting->backend->stop(session->waiting);
 	session_sync(session);
+	if (session->latency)
+		latency_stop(session->latency);
 	if (session->events) {
 		events_note(session->events);
 		events_resume(session->events, G_MAXUINT);

@@ -9,6 +9,7 @@
  */
 #include "base/error.h"
 #include "runtime/luajit/builtins/builtins.h"
+#include "runtime/luajit/flight/flight.h"
 #include "runtime/luajit/heap/heap.h"
 #include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/luajit.h"
@@ -139,6 +140,8 @@ bool lj_builds_gauge(struct process *process, enum gauge_kind kind, uint64_t *va
 {
 	unsigned int open = 0;
 
+	if (kind == GAUGE_IN_FLIGHT)
+		return lj_count_in_flight(process, value);
 	if (kind != GAUGE_HEAP_BYTES && kind != GAUGE_TRACES)
 		return false;
 	*value = 0;

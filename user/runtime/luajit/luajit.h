@@ -37,6 +37,7 @@ struct lj_vm {
 	struct lj_traces *traces;
 	struct lj_trace_maps *maps;
 	struct lj_compiler *compiler;
+	struct lj_flight *flight; /* NULL until its requests are first looked for */
 };
 
 /* GCState.total and GCState.currentwhite (lj_obj.h), at one moment. */

@@ -12,6 +12,7 @@
  * for less time than attaching takes.
  */
 #include "base/error.h"
+#include "runtime/luajit/flight/flight.h"
 #include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/luajit.h"
 #include "runtime/luajit/stack/stack.h"
@@ -390,6 +391,7 @@ static const struct runtime luajit_runtime = {
 	.jit_facts = luajit_jit_facts,
 	.find_routes = luajit_find_routes,
 	.describe_build = luajit_describe_build,
+	.flight = &luajit_flight,
 	.inspector = &luajit_inspector,
 };
 

@@ -5,6 +5,7 @@
  * A process may have thousands, and looking at one takes several system calls. So the periodic
  * work goes round them in turns, and costs no more for many than for VMS_PER_TURN.
  */
+#include "runtime/luajit/flight/flight.h"
 #include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/luajit.h"
 #include "runtime/luajit/trace/map.h"
@@ -27,6 +28,7 @@ void lj_vm_free(void *data)
 	lj_traces_free(vm->traces);
 	lj_trace_maps_free(vm->maps);
 	lj_compiler_free(vm->compiler);
+	lj_flight_free(vm->flight);
 	g_free(vm);
 }
 
