@@ -4,6 +4,7 @@
 
 #include "profile/at_least.h"
 #include "profile/events/events.h"
+#include "profile/latency/timers.h"
 #include "view/tables.h"
 
 #include <math.h>
@@ -104,6 +105,22 @@ static void add_event(json_t *object, const struct selection *selection)
 					  json_null());
 }
 
+static json_t *json_in_flight(const struct selection *selection, uint64_t value)
+{
+	double in_flight = selection_in_flight(selection, value);
+
+	return isnan(in_flight) ? json_null() : json_real(in_flight);
+}
+
+static void add_latency(json_t *object, const struct selection *selection)
+{
+	json_object_set_new(object, "event", json_string(profile_counts(selection->profile)));
+	add_count(object, "taken", selection_samples(selection));
+	json_object_set_new(object, "in_flight", json_in_flight(selection, selection->total.value));
+	json_object_set_new(object, "timers_in_flight",
+			    json_in_flight(selection, selection_timers(selection)));
+}
+
 json_t *json_from_totals(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
@@ -129,6 +146,8 @@ json_t *json_from_totals(const struct selection *selection)
 		json_object_set_new(object, "at_least", json_boolean(profile_is_at_least(profile)));
 	if (profile->unit == UNIT_EVENTS)
 		add_event(object, selection);
+	if (profile->latency)
+		add_latency(object, selection);
 	if (selection_freed(selection, &freed))
 		add_count(object, "freed", freed);
 	return object;

@@ -51,8 +51,8 @@ static char *labels_text(const struct profile *profile, const struct labels *lab
 		profile_route_at(profile, labels->route), "stack",
 		stack_json(profile, labels->stack));
 
-	if (profile->unit == UNIT_EVENTS)
-		json_object_set_new(object, "event", json_string(profile->event));
+	if (profile->unit == UNIT_EVENTS || profile->latency)
+		json_object_set_new(object, "event", json_string(profile_counts(profile)));
 	return json_dumps(object, JSON_COMPACT | JSON_EMBED);
 }
 
@@ -71,7 +71,7 @@ bool jsonl_write(const struct profile *profile, FILE *out, GError **error)
 		}
 		fprintf(out, "{\"time\":%u.%03u,\"unit\":\"%s\",\"value\":%u,", tick->ms / 1000,
 			tick->ms % 1000, unit_name(profile->unit), tick->value);
-		if (profile->unit == UNIT_EVENTS)
+		if (profile->unit == UNIT_EVENTS || profile->latency)
 			fprintf(out, "\"taken\":%u,", tick->objects);
 		fprintf(out, "%s}\n", text);
 	}

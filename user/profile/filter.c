@@ -6,6 +6,7 @@
 #include "profile/filter.h"
 
 #include "base/error.h"
+#include "profile/route/unread.h"
 
 #include <math.h>
 #include <string.h>
@@ -520,13 +521,28 @@ double selection_seconds(const struct selection *selection)
 	return (double)selection->total.value * selection_period_ms(selection) / 1000;
 }
 
+/* Whether the filter asks for a route, over a time in some of which routes were not read. */
+static bool misses_unread(const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+
+	if (!selection->filter.route && !selection->filter.routes)
+		return false;
+	for (guint id = 0; id < selection->index->place_count; id++)
+		if (selection->index->places[id] == LEFT_OUT &&
+		    route_is_unread(profile, profile_bucket_at(profile, id)->labels.route))
+			return true;
+	return false;
+}
+
 double selection_in_flight(const struct selection *selection, uint64_t value)
 {
 	double period_ms = selection_period_ms(selection);
+	uint32_t length_ms = selection->to_ms - selection->from_ms;
 
-	if (!selection->profile->latency || period_ms <= 0 || selection->to_ms <= selection->from_ms)
+	if (!selection->profile->latency || period_ms <= 0 || !length_ms || misses_unread(selection))
 		return NAN;
-	return (double)value * period_ms / (selection->to_ms - selection->from_ms);
+	return (double)value * period_ms / length_ms;
 }
 
 uint32_t source_stack(const struct profile *profile, uint32_t stack)

@@ -5,6 +5,7 @@
  */
 #include "profile/runtime_info.h"
 #include "view/jit/jit.h"
+#include "view/latency/latency.h"
 #include "view/tables.h"
 
 #include <string.h>
@@ -20,6 +21,9 @@
 #define WAITING_MIN 20
 #define HOST_MIN 50
 #define LINE_MIN 20
+
+/* A server that is in its VM for less of the time than this, in percent, is slow for other reasons. */
+#define SERVER_BUSY_MIN 10
 
 struct finding {
 	double share;
@@ -223,9 +227,30 @@ static int compare_findings(const void *left, const void *right)
 	return COMPARE(b->share, a->share);
 }
 
+/* Whether a server's samples are nearly all the host's, or it has left even one CPU nearly idle. */
+static bool is_server_waiting(const struct selection *selection)
+{
+	const struct tally *total = &selection->total;
+	uint64_t in_vm = total->value - total->states[VMTOP_HOST];
+	double length_ms = selection->to_ms - selection->from_ms;
+	double in_vm_ms = (double)in_vm * selection_period_ms(selection);
+
+	if (selection->profile->latency || selection_period_ms(selection) <= 0)
+		return false;
+	if (!selection_has_server(selection) || !selection_is_whole(selection))
+		return false;
+	if (total->value >= SAMPLES_MIN && !selection->profile->wall &&
+	    percent(in_vm, total->value) < SERVER_BUSY_MIN)
+		return true;
+	return 100 * in_vm_ms < SERVER_BUSY_MIN * length_ms;
+}
+
+/* What is worth mending in a profile of latency is its waits, which the summary opens with. */
 static bool can_find(const struct selection *selection)
 {
-	if (unit_is_probed(selection->profile->unit) || !selection->has_states)
+	const struct profile *profile = selection->profile;
+
+	if (unit_is_probed(profile->unit) || profile->latency || !selection->has_states)
 		return false;
 	return selection->total.value >= SAMPLES_MIN && selection_draws(selection) >= SAMPLES_MIN;
 }
@@ -261,6 +286,10 @@ static void summarise_findings(struct report *report)
 	g_array_sort(list, compare_findings);
 	for_each_item(const struct finding, finding, list)
 		report_add_sentence(report, finding->sentence);
+	if (is_server_waiting(selection))
+		report_say(
+			report,
+			"This server is seldom in Lua. If it is slow, its requests are waiting: -e latency shows where.");
 	g_array_set_size(report->parts, MIN(report->parts->len, first + FINDINGS_MAX));
 	for (guint i = first; i < report->parts->len; i++)
 		json_array_append_new(

@@ -60,8 +60,8 @@ static char *sampling_line(const struct selection *selection)
 	bool of_events = profile->unit == UNIT_EVENTS;
 
 	g_string_append(line, AMOUNT_TEXT(profile->unit, selection->total.value));
-	if (of_events)
-		g_string_append_printf(line, " of %s", profile->event);
+	if (of_events || profile->latency)
+		g_string_append_printf(line, " of %s", profile_counts(profile));
 	if (profile->unit == UNIT_BYTES && selection->total.objects)
 		g_string_append_printf(line, " (%s objects)", COUNT_TEXT(selection->total.objects));
 	if (selection->to_ms > selection->from_ms)
@@ -94,18 +94,22 @@ static char *sampling_line(const struct selection *selection)
 	return g_string_free(line, FALSE);
 }
 
-/* NULL unless some of the selected events were not taken, but estimated. */
+/* NULL unless some of the selected events, or requests, were not taken but estimated. */
 static char *thinning_line(const struct selection *selection)
 {
+	const struct profile *profile = selection->profile;
+	bool reads_a_part = profile->latency && selection_samples(selection) < selection->total.value;
 	double draws;
 
-	if (selection->profile->unit != UNIT_EVENTS || !selection->total.value)
+	if ((profile->unit != UNIT_EVENTS && !reads_a_part) || !selection->total.value)
 		return NULL;
 	draws = selection_draws(selection);
 	if (isinf(draws))
 		return NULL;
-	return g_strdup_printf("Estimated from %s: a share may be out by %.1f points",
-			       AMOUNT_TEXT(UNIT_SAMPLES, selection_samples(selection)),
+	return g_strdup_printf("Estimated from %s %s%s: a share may be out by %.1f points",
+			       COUNT_TEXT(selection_samples(selection)),
+			       reads_a_part ? "stack" : "sample",
+			       selection_samples(selection) == 1 ? "" : "s",
 			       CLAMP(SHARE_MARGIN(draws), 0.1, 100));
 }
 

@@ -124,8 +124,6 @@ static double seconds_of_step(const struct selection *selection, uint64_t start_
 {
 	uint64_t end_ms = MIN(start_ms + step_ms, selection->to_ms);
 
-	if (selection_rate_seconds(selection) <= 0)
-		return 0;
 	return (double)(end_ms - MAX(start_ms, selection->from_ms)) / 1000;
 }
 
@@ -147,6 +145,9 @@ struct table *timeline_table(const struct selection *selection, uint32_t step_ms
 {
 	const GArray *ticks = selection->profile->ticks;
 	struct table *table = view_table(selection, "timeline", "Timeline", columns);
+	double seconds = (selection->to_ms - selection->from_ms) / 1000.0;
+	double in_flight = table->in_flight;
+	bool has_rates = table->seconds > 0;
 	uint64_t busiest = 0;
 
 	table->empty = "This profile does not say when its samples were taken.";
@@ -167,8 +168,10 @@ struct table *timeline_table(const struct selection *selection, uint32_t step_ms
 		struct row *row = table_row(table, i);
 		uint64_t end_ms = i + 1 < table->rows->len ? row->subject + step_ms :
 							     selection->to_ms + UINT64_C(1);
+		double own_seconds = seconds_of_step(selection, row->subject, step_ms);
 
-		table->seconds = seconds_of_step(selection, row->subject, step_ms);
+		table->seconds = has_rates ? own_seconds : 0;
+		table->in_flight = own_seconds > 0 ? in_flight * seconds / own_seconds : NAN;
 		fill_step(table, row);
 		row->cells[HEAP].integer = heap_size_before(selection, end_ms);
 		busiest = MAX(busiest, row->tally.value);

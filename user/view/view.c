@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "profile/events/events.h"
+#include "profile/latency/looks.h"
 #include "profile/lost.h"
 
 #include <math.h>
@@ -76,6 +77,8 @@ char *selection_why_empty(const struct selection *selection, const char *filter)
 		return g_strdup_printf("No %s events happened.", profile->event);
 	if (profile->unit == UNIT_EVENTS)
 		return g_strdup_printf("No %s events were sampled.", profile->event);
+	if (profile->latency)
+		return g_strdup("No request, fiber or coroutine was in flight.");
 	if (profile->unit != UNIT_SAMPLES || profile->wall || !profile->frequency)
 		return g_strdup("No samples were collected.");
 	return g_strdup(
@@ -112,6 +115,8 @@ double selection_draws(const struct selection *selection)
 {
 	if (selection->profile->unit == UNIT_EVENTS)
 		return selection_event_draws(selection);
+	if (selection->profile->latency)
+		return selection_latency_draws(selection);
 	return selection->profile->unit == UNIT_SAMPLES ? (double)selection->total.value : INFINITY;
 }
 
@@ -119,6 +124,9 @@ uint64_t selection_samples(const struct selection *selection)
 {
 	const struct tally *total = &selection->total;
 
+	/* Merging thins the values of a file that was sampled faster, and not its stacks. */
+	if (selection->profile->latency)
+		return MIN(total->objects, total->value);
 	return selection->profile->unit == UNIT_EVENTS ? total->objects : total->value;
 }
 

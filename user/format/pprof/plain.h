@@ -30,6 +30,9 @@
  */
 #define PPROF_TAKEN_SUFFIX "_taken"
 
+/* The type of the time in a file of latency, which has the stacks that were taken likewise. */
+#define PPROF_LATENCY "latency"
+
 /* pprof's ValueType. A sample has one value of each type; our profile keeps only one of them. */
 struct pprof_type {
 	const char *type, *unit; /* such as "cpu" and "nanoseconds" */
@@ -39,7 +42,7 @@ struct pprof_type {
 struct pprof_choice {
 	int value;
 	int objects; /* or -1 */
-	bool is_event;
+	bool is_event, is_latency;
 };
 
 /* Chooses among @types, which is not empty, as pprof would. @preferred may be "". */

@@ -345,6 +345,8 @@ static bool read_parts(struct pprof *pprof)
 		pprof_set_event(profile, type, pprof->scalars[PPROF_PERIOD]);
 	else
 		pprof_set_unit(profile, type, &pprof->period_type, pprof->scalars[PPROF_PERIOD]);
+	if (pprof->choice.is_latency)
+		profile->latency = profile->wall = true;
 	return true;
 }
 

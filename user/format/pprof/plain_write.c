@@ -144,7 +144,10 @@ static void write_sample(struct plain_writer *writer, const struct profile *prof
 	sample.value = values;
 	if (profile->unit == UNIT_BYTES || profile->unit == UNIT_EVENTS)
 		values[sample.n_value++] = (int64_t)bucket->objects;
-	values[sample.n_value++] = (int64_t)bucket->value;
+	if (profile->latency && writer->timed)
+		values[sample.n_value++] = (int64_t)bucket->objects;
+	else
+		values[sample.n_value++] = (int64_t)bucket->value;
 	if (writer->timed)
 		values[sample.n_value++] = (int64_t)(bucket->value * period_of(profile));
 
@@ -259,6 +262,13 @@ static char *event_type(const struct plain_writer *writer, const struct profile 
 	return type;
 }
 
+static const char *time_type(const struct profile *profile)
+{
+	if (profile->latency)
+		return PPROF_LATENCY;
+	return profile->wall ? "wall" : "cpu";
+}
+
 void plain_write_totals(struct plain_writer *writer, const struct profile *profile)
 {
 	Pb__Profile part = PB__PROFILE__INIT;
@@ -275,12 +285,15 @@ void plain_write_totals(struct plain_writer *writer, const struct profile *profi
 		types[part.n_sample_type++] = value_type(writer, taken, "count");
 		types[part.n_sample_type++] = value_type(writer, event, "count");
 		part.period = (int64_t)profile->event_period;
+	} else if (profile->latency && writer->timed) {
+		types[part.n_sample_type++] =
+			value_type(writer, PPROF_LATENCY PPROF_TAKEN_SUFFIX, "count");
 	} else {
 		types[part.n_sample_type++] = value_type(writer, unit_name(profile->unit), "count");
 	}
 	if (writer->timed) {
 		types[part.n_sample_type++] =
-			value_type(writer, profile->wall ? "wall" : "cpu", "nanoseconds");
+			value_type(writer, time_type(profile), "nanoseconds");
 		part.period = (int64_t)period_of(profile);
 	}
 	part.sample_type = (Pb__ValueType *[]){ &types[0], &types[1] };

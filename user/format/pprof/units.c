@@ -42,6 +42,10 @@ struct pprof_choice pprof_choose(const GArray *types, const char *preferred)
 	if (*type->type && !strcmp(type->unit, "count"))
 		choice.objects = find_type(types, taken);
 	choice.is_event = choice.objects >= 0;
+	if (!strcmp(type->type, PPROF_LATENCY) && nanoseconds_in(type->unit)) {
+		choice.objects = find_type(types, taken);
+		choice.is_latency = choice.objects >= 0;
+	}
 	/* Go's heap profiles pair alloc_space with alloc_objects, and inuse_ likewise. */
 	if (!choice.is_event && g_str_has_suffix(type->type, "space")) {
 		g_autofree char *name = g_strdup_printf(

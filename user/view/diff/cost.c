@@ -86,7 +86,9 @@ static double whole_of(const struct selection *selection)
 /* The cost that one draw leaves to chance: a whole sample of time, and nothing of an exact event. */
 static double doubt_of_draw(const struct diff *diff, enum side side)
 {
-	return diff->prices[side] * (is_sampled_time(diff) ? 1 : diff->sampling[side].weight);
+	bool is_one_sample = is_sampled_time(diff) && !diff->sides[side]->profile->latency;
+
+	return diff->prices[side] * (is_one_sample ? 1 : diff->sampling[side].weight);
 }
 
 /* How long the machine was watched at work on one side; INFINITY if a file does not say. */
@@ -118,6 +120,7 @@ static struct estimate estimate(const struct diff *diff, enum side side,
 	double share = amount->value / whole;
 	double variance = drawn * fmax(1 - drawn / whole, 0) * sampling->weight;
 
+	variance = fmax(variance, amount->stays);
 	if (diff->basis == BASIS_SECOND) {
 		variance = fmax(variance, amount->swings);
 	} else if (sampling->steps) {

@@ -18,7 +18,7 @@
  * How many independent samples a selection is worth. Samples of unequal weight are worth fewer than
  * their number: this is Kish's effective sample size, sum(w)^2 / sum(w^2).
  */
-static double effective_draws(const struct selection *selection)
+static double effective_draws(const struct selection *selection, const struct sampling *sampling)
 {
 	const struct profile *profile = selection->profile;
 	double sum = 0, squares = 0;
@@ -27,6 +27,11 @@ static double effective_draws(const struct selection *selection)
 		return INFINITY;
 	if (profile->unit == UNIT_EVENTS)
 		return selection_event_draws(selection);
+	if (sampling->stays) {
+		for (guint i = 0; i < selection->buckets->len; i++)
+			squares += sampling->stays[i];
+		return pow((double)selection->total.value, 2) / squares;
+	}
 	for_each_item(const struct tick, tick, profile->ticks) {
 		if (selection_tick_bucket(selection, tick)) {
 			sum += tick->value;
@@ -139,7 +144,6 @@ struct diff *diff_new(const struct selection *before, const struct selection *af
 	diff = g_new(struct diff, 1);
 	*diff = (struct diff){
 		.sides = { before, after },
-		.draws = { effective_draws(before), effective_draws(after) },
 		.basis = operations ? BASIS_OPERATION : choose_basis(before, after),
 		.is_time = selection_period_ms(before) > 0 && selection_period_ms(after) > 0,
 	};
@@ -147,6 +151,7 @@ struct diff *diff_new(const struct selection *before, const struct selection *af
 		diff->operations[side] = operations ? operations[side] : 0;
 		diff->prices[side] = price_of(diff, side);
 		diff->sampling[side] = sampling_of(diff->sides[side], diff->basis);
+		diff->draws[side] = effective_draws(diff->sides[side], &diff->sampling[side]);
 	}
 	diff_pair_functions(diff);
 	diff->labels = function_labels_new(diff->common, NULL);
@@ -161,6 +166,7 @@ void diff_free(struct diff *diff)
 	profile_free(diff->common);
 	for (int side = 0; side < SIDES; side++) {
 		g_clear_pointer(&diff->sampling[side].steps, g_array_unref);
+		g_free(diff->sampling[side].stays);
 		g_free(diff->functions[side]);
 		g_free(diff->moved[side]);
 	}

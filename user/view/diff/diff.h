@@ -29,6 +29,7 @@ struct sampling {
 	double weight;	 /* the value of one independent draw; 0 if all values are exact */
 	double variance; /* of the value of all samples, whatever the filter keeps */
 	GArray *steps;	 /* of struct step, between unlike buckets; NULL if the order is unknown */
+	double *stays;	 /* for latency, the variance of each selected bucket; otherwise NULL */
 };
 
 struct diff {
@@ -88,6 +89,7 @@ struct amount {
 	double estimated; /* the part of a count of bytes or calls that rests on sampled stacks */
 	double steps;  /* how often a sample is in the part and the next is not, or the reverse */
 	double swings; /* under BASIS_SECOND, the variance that shows from one moment to the next */
+	double stays;  /* for latency, the variance that the number of requests seen there gives */
 	double unsure; /* the value of incomplete samples, which may belong to the part as well */
 	bool is_all;   /* nothing lies outside the part, so it has all lost samples too */
 };

@@ -22,6 +22,8 @@ static uint64_t samples_drawn(const struct selection *selection)
 {
 	struct event_thinning thinning;
 
+	if (selection->profile->latency)
+		return selection_samples(selection);
 	if (selection->profile->unit != UNIT_EVENTS)
 		return selection->profile->unit == UNIT_SAMPLES ? selection->unfiltered :
 								  UINT64_MAX;
@@ -180,7 +182,9 @@ static char *remark_on_length(const struct diff *diff, const struct rule *rule,
 {
 	double wanted = rule->percent + HEADROOM, error = ERRORS_FOR_19_IN_20 * change->error;
 	double seen = 100 * (change->margin + error) / change->before;
-	const char *remedy = diff->is_time ? ", or raise -F as much" : "";
+	/* Looking more often at the same waits would tell no more. */
+	bool is_rate_a_remedy = diff->is_time && !diff->sides[AFTER]->profile->latency;
+	const char *remedy = is_rate_a_remedy ? ", or raise -F as much" : "";
 
 	if (seen <= wanted)
 		return NULL;

@@ -11,6 +11,7 @@
 #include "view/diff/diff.h"
 
 #include "profile/events/events.h"
+#include "profile/latency/looks.h"
 #include "profile/lost.h"
 
 #include <math.h>
@@ -137,6 +138,21 @@ static struct sampling sampling_of_counts(const struct selection *selection)
 	return (struct sampling){ .weight = total / stacks * (1 - stacks / hits) };
 }
 
+/*
+ * A whole run does fixed work, so its waits are measured, and only which requests were read is left
+ * to chance. On a server it is chance too how many long waits fall into the time.
+ */
+static struct sampling sampling_of_latency(const struct selection *selection, enum basis basis)
+{
+	double draws = selection_latency_draws(selection);
+
+	return (struct sampling){
+		.weight = draws > 0 ? (double)selection->total.value / draws : 1,
+		.variance = basis == BASIS_SECOND ? load_variance(selection) : 0,
+		.stays = selection_latency_variances(selection, basis != BASIS_RUN),
+	};
+}
+
 struct sampling sampling_of(const struct selection *selection, enum basis basis)
 {
 	struct sampling sampling = {};
@@ -145,6 +161,8 @@ struct sampling sampling_of(const struct selection *selection, enum basis basis)
 		return (struct sampling){ .weight = selection_thinning(selection).weight - 1 };
 	if (unit_is_probed(selection->profile->unit))
 		return sampling_of_counts(selection);
+	if (selection->profile->latency)
+		return sampling_of_latency(selection, basis);
 	sampling.variance = follow_threads(&sampling, selection);
 	if (basis == BASIS_SECOND)
 		sampling.variance = fmax(sampling.variance, load_variance(selection));
@@ -172,7 +190,7 @@ struct meter {
 	uint64_t serial;
 	int exact_frames;
 	enum meter_task task;
-	double value;
+	double value, variance;
 };
 
 void meter_add(struct meter *meter, uint32_t part, int depth)
@@ -185,6 +203,7 @@ void meter_add(struct meter *meter, uint32_t part, int depth)
 	meter->marks[part] = meter->serial;
 	if (meter->task == ADD_VALUE) {
 		amount->value += meter->value;
+		amount->stays += meter->variance;
 		if (depth >= meter->exact_frames)
 			amount->estimated += meter->value;
 	} else if (meter->task == ADD_TO_SLICE) {
@@ -239,14 +258,18 @@ struct amount *diff_measure(const struct diff *diff, enum side side, uint32_t co
 {
 	const struct selection *selection = diff->sides[side];
 	const GArray *steps = diff->sampling[side].steps;
+	const double *stays = diff->sampling[side].stays;
+	const struct bucket *first = (void *)selection->buckets->data;
 	g_autofree uint64_t *marks = g_new0(uint64_t, count);
 	struct meter meter = { list, data, count, g_new0(struct amount, count), marks };
 
 	if (selection->profile->unit == UNIT_CALLS)
 		meter.exact_frames = EXACT_CALL_FRAMES;
-	for_each_bucket(bucket, selection)
+	for_each_bucket(bucket, selection) {
+		meter.variance = stays ? stays[bucket - first] : 0;
 		visit(&meter, ADD_VALUE, bucket, bucket->value);
-	if (steps && diff->basis == BASIS_SECOND) {
+	}
+	if ((steps || stays) && diff->basis == BASIS_SECOND) {
 		measure_swings(&meter, selection);
 	} else if (steps) {
 		for_each_item(const struct step, step, steps) {

@@ -47,7 +47,9 @@ static char *basis_line(const struct diff *diff)
 	const struct profile *after = diff->sides[AFTER]->profile;
 	const char *what = profile_counts(after);
 
-	if (diff->is_time)
+	if (diff->is_time && after->latency)
+		what = "time of requests in flight";
+	else if (diff->is_time)
 		what = before->wall || after->wall ? "time on and off the CPU" : "CPU time";
 	if (diff->basis == BASIS_OPERATION)
 		return g_strdup_printf("Cost:   %s for each operation, of %s before and %s after",
@@ -139,7 +141,11 @@ static void note_basis(struct report *report, const struct diff *diff)
 		report_note(
 			report,
 			"Only one profile says how long a sample is, so costs are in samples, and compare only if the rates were the same.");
-	if (diff->basis == BASIS_SECOND && is_flat_out(before) && is_flat_out(after))
+	if (diff->basis == BASIS_SECOND && after->profile->latency)
+		report_note(
+			report,
+			"A cost of 1 s is one request in flight. That grows with the load as with latency, and a fixed number of clients holds the total still. To compare the time of each request, give how many each run served with --per N,M.");
+	else if (diff->basis == BASIS_SECOND && is_flat_out(before) && is_flat_out(after))
 		report_note(
 			report,
 			"Both profiles fill all of their time, so what one function saves in a second, the others get. To see what got slower, give the work that each did with --per N,M.");

@@ -256,8 +256,8 @@ static const struct flush_cause *find_flush_cause(const struct compiler *compile
 /* Flushes can cost no more than all the time in the interpreter and the compiler. */
 static bool can_tell_cost(const struct selection *selection)
 {
-	return selection->profile->unit == UNIT_SAMPLES && selection_is_whole(selection) &&
-	       selection->total.value >= FEW_SAMPLES;
+	return selection->profile->unit == UNIT_SAMPLES && !selection->profile->latency &&
+	       selection_is_whole(selection) && selection->total.value >= FEW_SAMPLES;
 }
 
 static void say_flushing(struct report *report, const struct compiler *compiler, const char *who)

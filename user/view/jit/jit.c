@@ -19,6 +19,12 @@ static bool has_facts(const struct selection *selection, const char *topic)
 	return json_object_size(json_object_get(profile->facts, topic));
 }
 
+/* Latency is mostly waiting, and says too little of what the CPU does to give advice on. */
+static bool lacks_cpu_samples(const struct profile *profile)
+{
+	return unit_is_probed(profile->unit) || profile->latency;
+}
+
 static void say_why_not(struct report *report)
 {
 	const struct selection *selection = report->selection;
@@ -26,7 +32,7 @@ static void say_why_not(struct report *report)
 
 	if (runtime)
 		report_say(report, "%s has no JIT compiler: this view is for LuaJIT.", runtime);
-	else if (unit_is_probed(selection->profile->unit))
+	else if (lacks_cpu_samples(selection->profile))
 		report_say(report, "The JIT view needs CPU samples: profile without --event.");
 	else
 		report_say(
@@ -53,7 +59,7 @@ static bool build_jit(struct report *report, GError **error)
 	g_autoptr(jit_charges_t) charges = NULL;
 	struct table *uncompiled;
 
-	if (unit_is_probed(selection->profile->unit) ||
+	if (lacks_cpu_samples(selection->profile) ||
 	    (!has_facts(selection, JIT_TOPIC) && !has_facts(selection, ABORTS_TOPIC))) {
 		say_why_not(report);
 		return true;

@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The view latency, and the same in the summary: how many requests are in flight, and where. */
+#include "view/latency/latency.h"
+
+#include "profile/latency/timers.h"
+#include "view/tables.h"
+
+#include <math.h>
+
+#define SUMMARY_ROUTES 3
+#define SUMMARY_WAITS 8
+#define VIEW_ROUTES 10
+#define VIEW_WAITS 30
+
+/* A sentence names this many waits. Those after the first need this share of the time. */
+#define WAITS_NAMED 2
+#define NAMED_PERCENT 5
+/* A share of fewer stacks than this is mostly chance, so their route gets no sentence. */
+#define ROUTE_STACKS_MIN 20
+
+#define FIGURE(number) COST_TEXT(UNIT_SAMPLES, false, number)
+
+static const char *cell_text(const struct table *table, const struct row *row, const char *key)
+{
+	return row->cells[table_column(table, key)].text ?: "";
+}
+
+/* Such as "71% is waiting in receive, called from cart.lua:88". The caller frees it. */
+static char *wait_clause(const struct table *waits, const struct row *row)
+{
+	const char *caller = cell_text(waits, row, "label");
+	const char *through = cell_text(waits, row, "through");
+
+	return g_strdup_printf("%.0f%% is waiting in %s%s%s%s%s",
+			       percent(row->tally.value, waits->whole),
+			       cell_text(waits, row, "call"), *caller ? ", called from " : "",
+			       caller, *through ? " through " : "", through);
+}
+
+/* The shares in the sentence add up to all of the time. */
+static void say_where(struct report *report, uint32_t whose, const char *owner)
+{
+	g_autoptr(table_t) waits = waits_table(report->selection, whose);
+	g_autoptr(GPtrArray) clauses = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GString) text = g_string_new(NULL);
+	uint64_t running = waits->whole, elsewhere = 0;
+
+	for_each_row(row, waits) {
+		bool is_large = percent(row->tally.value, waits->whole) >= NAMED_PERCENT;
+
+		running -= row->tally.value;
+		if (!clauses->len || (is_large && clauses->len < WAITS_NAMED))
+			g_ptr_array_add(clauses, wait_clause(waits, row));
+		else
+			elsewhere += row->tally.value;
+	}
+	if (percent(elsewhere, waits->whole) >= 1)
+		g_ptr_array_add(clauses, g_strdup_printf("%.0f%% is waiting elsewhere",
+							 percent(elsewhere, waits->whole)));
+	if (percent(running, waits->whole) >= 1)
+		g_ptr_array_add(clauses, g_strdup_printf("%.0f%% is running",
+							 percent(running, waits->whole)));
+	for (guint i = 0; i < clauses->len; i++) {
+		if (i)
+			g_string_append(text, i + 1 < clauses->len ? "; " : "; and ");
+		g_string_append(text, clauses->pdata[i]);
+	}
+	report_say(report, "Of %s time, %s.", owner, text->str);
+}
+
+static void say_in_flight(struct report *report, uint64_t requests, uint64_t timers)
+{
+	double in_flight = selection_in_flight(report->selection, requests);
+
+	if (isnan(in_flight))
+		return;
+	if (timers)
+		report_say(report, "In flight on average: %s requests, and %s timers.",
+			   FIGURE(in_flight),
+			   FIGURE(selection_in_flight(report->selection, timers)));
+	else
+		report_say(report, "In flight on average: %s requests.", FIGURE(in_flight));
+}
+
+/* A route that has all of the requests' time speaks for them, so this returns whether one has. */
+static bool is_one_route(const struct table *routes, uint64_t requests)
+{
+	for_each_row(row, routes)
+		if (row->subject && row->tally.value == requests)
+			return true;
+	return false;
+}
+
+void latency_say(struct report *report, unsigned int most_routes)
+{
+	const struct selection *selection = report->selection;
+	g_autoptr(table_t) routes = routes_table(selection);
+	uint64_t timers = selection_timers(selection), requests = selection->total.value - timers;
+	unsigned int said = 0;
+
+	if (!selection->total.value)
+		return;
+	say_in_flight(report, requests, timers);
+	if (!requests)
+		return say_where(report, TIMER_WAITS, "the timers'");
+	if (!most_routes || !is_one_route(routes, requests))
+		say_where(report, REQUEST_WAITS, "the requests'");
+	for_each_row(row, routes) {
+		const char *route = profile_route_at(selection->profile, row->subject);
+		g_autofree char *owner = NULL;
+
+		if (said == most_routes || !row->subject || !row->tally.value)
+			continue;
+		if (row->tally.objects < ROUTE_STACKS_MIN && row->tally.value < requests)
+			continue;
+		owner = g_strconcat(route, "'s", NULL);
+		say_where(report, row->subject, owner);
+		said++;
+	}
+}
+
+bool selection_has_server(const struct selection *selection)
+{
+	static const char *const servers[] = { "nginx", "openresty", "tarantool", NULL };
+
+	for_each_process(process, selection->profile)
+		if (g_strv_contains(servers, process->command) &&
+		    selection_has_pid(selection, process->pid))
+			return true;
+	return false;
+}
+
+static bool build_latency(struct report *report, GError **error)
+{
+	const struct selection *selection = report->selection;
+
+	if (!selection->profile->latency)
+		return fail(
+			error,
+			"--view latency needs the lives of requests, which this profile lacks: record with vmtop record -e latency");
+	latency_say(report, VIEW_ROUTES);
+	report_add(report, waits_table(selection, ALL_WAITS), VIEW_WAITS);
+	if (selection->profile->routes->len > 1)
+		report_add(report, routes_table(selection), VIEW_ROUTES);
+	return true;
+}
+
+static const struct view latency_view = {
+	.name = "latency",
+	.summary = "requests in flight, and where they wait; implies -e latency",
+	.needs_latency = true,
+	.build = build_latency,
+};
+REGISTER(views, latency_view);
+
+static void summarise_latency(struct report *report)
+{
+	if (report->selection->profile->latency)
+		latency_say(report, SUMMARY_ROUTES);
+}
+
+static const struct summary_section latency_section = { LATENCY_SECTION, summarise_latency };
+REGISTER(summary_sections, latency_section);
+
+static void summarise_waits(struct report *report)
+{
+	if (report->selection->profile->latency)
+		report_add(report, waits_table(report->selection, ALL_WAITS), SUMMARY_WAITS);
+}
+
+static const struct summary_section waits_section = { LATENCY_SECTION + 1, summarise_waits };
+REGISTER(summary_sections, waits_section);
