@@ -19,9 +19,6 @@
 /* The stack is copied this far past its base, which may have risen since it was read. */
 #define SLACK 256
 
-/* Half of what the capture takes, so that a record has room for a few resumers. */
-#define COPIED_MAX (VMTOP_RANGE_MAX / 2)
-
 /* The word at running_at and the lua_State, twice each, and the two ends of the stack. */
 #define RANGES_PER_THREAD 6
 
@@ -98,7 +95,7 @@ static void ask_stack(const struct lj_layout *layout, struct ranges *ranges,
 	size_t size;
 
 	copy->high = MAX(base, MIN(base + SLACK, end));
-	copy->low = copy->high - MIN(copy->high - stack, COPIED_MAX);
+	copy->low = copy->high - MIN(copy->high - stack, VMTOP_RANGE_MAX);
 	size = copy->high - copy->low;
 	copy->bytes = g_realloc(copy->bytes, size + (copy->low == stack ? 0 : LJ_STACK_BOTTOM));
 	ask(ranges, copy->bytes, copy->low, size);
