@@ -34,7 +34,6 @@ struct lj_look;
 struct lj_host {
 	int preference;	 /* the lowest is tried first */
 	bool has_fibers; /* a thread that is LJ_IN_CALL may be waiting */
-	bool spans_vms;	 /* it lists the requests of all of the build's VMs, so only one is asked */
 	bool is_guess;	 /* it knows coroutines and not requests, so it gives no gauge */
 
 	/*
@@ -60,17 +59,22 @@ struct lj_host {
 			 struct lj_waiter *waiters, size_t count);
 
 	/*
-	 * In place of describe, for a host whose candidates are not threads. It finds and reads the
-	 * threads of each itself, and reports with the lj_look functions.
+	 * In place of both, for a host whose requests are not threads and belong to no one VM. Only
+	 * the build's first VM is asked. The host chooses about @limit requests itself, and reports
+	 * each with the lj_look functions, with its weight as its share. Returns as list does.
 	 */
-	void (*follow)(const struct lj_view *lua, void *host, struct lj_look *look,
-		       const struct lj_candidate *candidates, size_t count);
+	const char *(*scan)(const struct lj_view *lua, void *host, struct lj_look *look,
+			    unsigned int limit);
 
 	/*
 	 * Optional. How many requests a thread that is in a Lua call stands for, which is otherwise
 	 * 1. The record is up to 20 ms old. It is a copy that is named next, and may be changed.
 	 */
 	double (*weigh_running)(const struct lj_view *lua, void *host, struct vmtop_record *record);
+
+	/* Optional. Adds to the sample of such a record, once it has been named. */
+	void (*label_running)(const struct lj_view *lua, const struct vmtop_record *record,
+			      struct sample *sample);
 
 	/* Optional. Has the last word on a waiter, whose stack is in @record: false leaves it out. */
 	bool (*is_request)(const struct lj_view *lua, void *host,

@@ -199,8 +199,6 @@ static void read_batch(struct lj_look *look, const struct lj_candidate *candidat
 	const struct lj_flight *flight = look->vm->flight;
 	struct lj_thread_copy copies[LJ_BATCH_MAX];
 
-	if (flight->host->follow)
-		return flight->host->follow(look->lua, flight->state, look, candidates, count);
 	for (size_t i = 0; i < count; i++)
 		copies[i] = (struct lj_thread_copy){ candidates[i] };
 	memset(waiters, 0, count * sizeof(*waiters));
@@ -274,6 +272,25 @@ static void look_at_vm(struct lj_look *look, unsigned int limit, double vms)
 	flight->density += (MIN((double)look->found / count, 1) - flight->density) / DENSITY_ROUNDS;
 }
 
+/* False if the selected build's host has no scan. */
+static bool scan(struct process *process, struct flight_round *round, unsigned int limit,
+		 double *total)
+{
+	const struct lj_view *lua = LJ_VIEW(MEMORY_LIVE(process, NULL));
+	struct lj_vm *vm = lj_vm_at(lua, 0);
+	const struct lj_flight *flight = vm->is_closed ? NULL : flight_of(lua, vm);
+	struct lj_look look = { lua, vm, round, .weight = 1 };
+	const char *gap;
+
+	if (!flight || !flight->host || !flight->host->scan)
+		return false;
+	gap = flight->host->scan(lua, flight->state, &look, limit);
+	if (round && gap)
+		round->gap = gap;
+	*total += look.requests;
+	return true;
+}
+
 /*
  * Of many VMs, a run that starts at a random one is read. Returns how many requests are in flight,
  * or -1 if no VM has a host that could say.
@@ -288,22 +305,21 @@ static double look_at_vms(struct process *process, struct flight_round *round, u
 		guint count = MIN(vms->len, VMS_PER_ROUND);
 		guint first = count < vms->len ? g_random_int_range(0, (gint32)vms->len) : 0;
 
+		if (scan(process, round, limit, &total)) {
+			has_host = true;
+			continue;
+		}
 		for (guint i = 0; i < count; i++) {
 			struct lj_vm *vm = vms->pdata[(first + i) % vms->len];
 			struct lj_look look = { LJ_VIEW(MEMORY_LIVE(process, NULL)), vm, round };
 			const struct lj_host *host =
 				vm->is_closed ? NULL : flight_of(look.lua, vm)->host;
 
-			if (!host || (!round && host->is_guess))
+			if (!host || !host->list || (!round && host->is_guess))
 				continue;
-			if (host->spans_vms)
-				look_at_vm(&look, limit, 1);
-			else
-				look_at_vm(&look, MAX(limit / count, 1), (double)vms->len / count);
+			look_at_vm(&look, MAX(limit / count, 1), (double)vms->len / count);
 			total += look.requests + look.is_running;
 			has_host = true;
-			if (host->spans_vms)
-				break;
 		}
 	}
 	return has_host ? total : -1;
@@ -336,6 +352,15 @@ static double weigh_running(const struct lj_view *lua, const struct vmtop_record
 	return flight->host->weigh_running(lua, flight->state, &scratch);
 }
 
+static void label_running(const struct lj_view *lua, struct sample *sample)
+{
+	const struct lj_vm *vm = luajit_vm(lua, scratch.lua.vm.global);
+	const struct lj_host *host = vm && vm->flight ? vm->flight->host : NULL;
+
+	if (host && host->label_running)
+		host->label_running(lua, &scratch, sample);
+}
+
 static double name_running(struct process *process, const struct vmtop_record *record,
 			   struct sample *sample)
 {
@@ -349,6 +374,9 @@ static double name_running(struct process *process, const struct vmtop_record *r
 	luajit_select(process, 0);
 	/* The host's samples are named too, as that is what prompts a search for new VMs. */
 	runtime_name(process, &scratch, sample);
+	if (requests && luajit_select(process, record->lua.build))
+		label_running(LJ_VIEW(MEMORY_LIVE(process, NULL)), sample);
+	luajit_select(process, 0);
 	return sample->labels.state == VMTOP_HOST ? 0 : requests;
 }
 
