@@ -46,6 +46,9 @@ DECLARE_REGISTRY(commands, struct command);
  */
 extern const struct argp target_argp, sampling_argp;
 
+/* A child that parses -t. Its input is the address of a target's tids, or of a filter's. */
+extern const struct argp thread_argp;
+
 /*
  * All the children of a command that reads a target once and prints text or one JSON object: one,
  * which parses TARGET and --format into the struct invocation. An argp that has no parser of its

@@ -7,6 +7,7 @@
 #include "format/format.h"
 #include "format/json.h"
 #include "profile/route/fold.h"
+#include "profile/threads/names.h"
 #include "view/diff/diff.h"
 
 static const char *const formats[] = { "text", "json", "csv", "svg", NULL };
@@ -106,6 +107,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = request->filter;
+		state->child_inputs[1] = &request->filter->tids;
 		break;
 	case 'o':
 		option_once(state, "-o", arg);
@@ -158,8 +160,9 @@ static const struct argp diff_argp = {
 	.parser = parse,
 	.args_doc = "BEFORE AFTER",
 	.doc = "Show which states, zones and functions cost more or less in the second profile: for the whole run if both are whole runs of a launched command, and otherwise for each second.",
-	.children =
-		(const struct argp_child[]){ { &filter_argp, .header = "Filters, for both:" }, {} },
+	.children = (const struct argp_child[]){ { &filter_argp, .header = "Filters, for both:" },
+						 { &thread_argp },
+						 {} },
 };
 
 /* Sets @status if a rule holds. Fails with the first that cannot be judged, but tries them all. */
@@ -203,14 +206,29 @@ static bool write_diff(const struct diff_request *request, const struct profile 
 static struct profile *read_side(const struct diff_request *request, enum side side, GError **error)
 {
 	g_autoptr(profile_t) profile = NULL;
+	struct filter filter = *request->filter;
 
+	/* Each run has its own threads, so a list may name those of both. */
+	filter.tids = NULL;
 	if (!output_spares(request->output, request->inputs[side], error))
 		return NULL;
 	profile = profile_read(request->inputs[side], error);
-	if (!profile || filter_check(request->filter, profile, error))
+	if (!profile || filter_check(&filter, profile, error))
 		return g_steal_pointer(&profile);
 	g_prefix_error(error, "%s: ", request->inputs[side]);
 	return NULL;
+}
+
+static bool check_threads(const GArray *tids, const struct profile *before,
+			  const struct profile *after, GError **error)
+{
+	for_each_item(const pid_t, tid, tids)
+		if (!profile_has_thread(before, *tid) && !profile_has_thread(after, *tid))
+			return fail(
+				error,
+				"neither profile has a sample of thread %d: vmtop report --view threads lists those of each",
+				*tid);
+	return true;
 }
 
 static bool run_diff(struct invocation *call, GError **error)
@@ -226,6 +244,8 @@ static bool run_diff(struct invocation *call, GError **error)
 	before = read_side(&request, BEFORE, error);
 	after = before ? read_side(&request, AFTER, error) : NULL;
 	if (!after)
+		return false;
+	if (call->filter.tids && !check_threads(call->filter.tids, before, after, error))
 		return false;
 	routes_align((struct profile *[]){ before, after }, SIDES, call->filter.routes);
 	return write_diff(&request, before, after, &call->status, error);

@@ -23,6 +23,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = options->call;
+		state->child_inputs[1] = &options->call->session.target.tids;
 		break;
 	case OPTION_COROUTINES:
 		options->coroutines = true;
@@ -48,9 +49,23 @@ static const struct argp_option option_table[] = {
 	{}
 };
 
+/* The other threads were read too, as a VM is told to be idle by their stacks. */
+static void keep_threads(struct dump *dump, const GArray *tids)
+{
+	for_each_pointer(struct dump_process, process, dump->processes) {
+		GArray *stacks = process->stacks;
+
+		for (guint i = stacks->len; i--;)
+			if (!thread_is_listed(tids, g_array_index(stacks, struct dump_stack, i).tid))
+				g_array_remove_index(stacks, i);
+	}
+}
+
 static bool run_dump(struct invocation *call, GError **error)
 {
-	const struct argp_child children[] = { query_children[0], { &route_argp }, {} };
+	const struct argp_child children[] = {
+		query_children[0], { &thread_argp }, { &route_argp }, {}
+	};
 	const struct argp argp = {
 		option_table, parse_option, "TARGET",
 		"Print the state, zone and stack of every thread and VM, without stopping any.",
@@ -69,6 +84,7 @@ static bool run_dump(struct invocation *call, GError **error)
 		return false;
 	if (options.coroutines)
 		dump_add_coroutines(dump);
+	keep_threads(dump, call->session.target.tids);
 	if (call->as_json)
 		print_json(dump_to_json(dump));
 	else

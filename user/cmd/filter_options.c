@@ -174,5 +174,6 @@ void filter_options_clear(struct filter *filter)
 	g_clear_pointer(&filter->group, g_regex_unref);
 	g_clear_pointer(&filter->zones, g_ptr_array_unref);
 	g_clear_pointer(&filter->routes, g_ptr_array_unref);
+	g_clear_pointer(&filter->tids, g_array_unref);
 	g_clear_pointer(&filter->path_map, g_ptr_array_unref);
 }

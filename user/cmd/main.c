@@ -116,6 +116,7 @@ int main(int argc, char **argv)
 	call.argv[0] = title;
 	status = command->run(&call, &error) ? call.status : command_failed(error);
 	g_clear_pointer(&call.session.target.pids, g_array_unref);
+	g_clear_pointer(&call.session.target.tids, g_array_unref);
 	filter_options_clear(&call.filter);
 	g_clear_error(&error);
 	if ((fflush(stdout) || ferror(stdout)) && status != STATUS_FAILURE) {

@@ -86,7 +86,7 @@ void option_once(const struct argp_state *state, const char *option, const char 
 
 static int target_kinds(const struct target_options *target)
 {
-	return !!target->pids + !!target->name + target->all + !!target->command;
+	return (target->pids || target->tids) + !!target->name + target->all + !!target->command;
 }
 
 bool target_given(const struct target_options *target)
@@ -100,23 +100,23 @@ bool sampling_given(const struct session_options *session)
 	       session->latency || session->native || session->wall || session->uri;
 }
 
-static void add_pids(const struct argp_state *state, struct target_options *target,
-		     const char *list)
+/* Adds the ids in @list to @ids, each only once. */
+static void add_ids(const struct argp_state *state, const char *option, GArray **ids,
+		    const char *list)
 {
 	/* Split at blanks too, so that -p "$(pgrep nginx)" works. */
 	g_auto(GStrv) words = g_strsplit_set(list, ", \t\r\n", 0);
 
-	if (!target->pids)
-		target->pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+	if (!*ids)
+		*ids = g_array_new(FALSE, FALSE, sizeof(pid_t));
 	for (char **word = words; *word; word++) {
 		if (**word) {
-			pid_t pid = option_integer(state, "-p", *word, 1, G_MAXINT32);
+			pid_t id = option_integer(state, option, *word, 1, G_MAXINT32);
 
-			g_array_append_val(target->pids, pid);
+			if (!thread_is_listed(*ids, id))
+				g_array_append_val(*ids, id);
 		}
 	}
-	if (!target->pids->len)
-		argp_error(state, "-p takes a process id: vmtop list shows them");
 }
 
 static error_t parse_target(int key, char *arg, struct argp_state *state)
@@ -125,7 +125,9 @@ static error_t parse_target(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case 'p':
-		add_pids(state, target, arg);
+		add_ids(state, "-p", &target->pids, arg);
+		if (!target->pids->len)
+			argp_error(state, "-p takes a process id: vmtop list shows them");
 		break;
 	case OPTION_NAME:
 		option_once(state, "--name", arg);
@@ -138,6 +140,8 @@ static error_t parse_target(int key, char *arg, struct argp_state *state)
 		target->no_children = true;
 		break;
 	case ARGP_KEY_END:
+		if (target->tids && target_kinds(target) > 1)
+			argp_error(state, "-t names the target: leave out --name, -a and -- COMMAND");
 		if (target_kinds(target) > 1)
 			argp_error(state, "give only one of -p, --name, -a and -- COMMAND");
 		break;
@@ -157,6 +161,24 @@ static const struct argp_option target_table[] = {
 };
 
 const struct argp target_argp = { .options = target_table, .parser = parse_target };
+
+static error_t parse_threads(int key, char *arg, struct argp_state *state)
+{
+	GArray **tids = state->input;
+
+	if (key != 't')
+		return ARGP_ERR_UNKNOWN;
+	add_ids(state, "-t", tids, arg);
+	if (!(*tids)->len)
+		argp_error(state, "-t takes a thread's id: vmtop dump and --view threads show them");
+	return 0;
+}
+
+static const struct argp_option thread_table[] = {
+	{ "tid", 't', "TID[,TID]", .doc = "Only these threads: as the target, or of a file" }, {}
+};
+
+const struct argp thread_argp = { .options = thread_table, .parser = parse_threads };
 
 static error_t parse_query(int key, char *arg, struct argp_state *state)
 {

@@ -321,6 +321,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = state->child_inputs[1] = options->session;
+		state->child_inputs[2] = &options->session->target.tids;
 		break;
 	case 'o':
 		option_once(state, "-o", arg);
@@ -369,6 +370,7 @@ static bool run_record(struct invocation *call, GError **error)
 {
 	static const struct argp_child children[] = { { &target_argp, .group = 1 },
 						      { &sampling_argp, .group = 2 },
+						      { &thread_argp, .group = 1 },
 						      { &route_argp, .group = 3 },
 						      {} };
 	static const struct argp argp = {

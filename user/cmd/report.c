@@ -71,6 +71,7 @@ static bool check_usage(const struct report_request *request, GError **error)
 	g_autoptr(GError) found = NULL;
 
 	profile->unit = request->session->unit;
+	profile->latency = request->session->latency;
 	selection = selection_new(profile, request->filter);
 	report = report_new(selection, request->view, &request->options, &found);
 	return !g_error_matches(found, VMTOP_ERROR, STATUS_USAGE) ||
@@ -265,6 +266,8 @@ static void finish_source(struct argp_state *state)
 	struct session_options *session = request->session;
 	unsigned int interval_ms = request->mode.interval_ms;
 
+	if (request->inputs->len)
+		request->filter->tids = g_steal_pointer(&session->target.tids);
 	if (!target_given(&session->target)) {
 		if (sampling_given(session) || session->target.no_children)
 			argp_error(
@@ -281,7 +284,11 @@ static void finish_source(struct argp_state *state)
 	if (interval_ms && !session->frequency)
 		session->frequency = (1000 + interval_ms / 2) / interval_ms;
 	session->frequency = session->frequency ?: request->view->frequency;
-	session->wall |= request->view->needs_wall;
+	if (request->view->needs_latency && (session->unit != UNIT_SAMPLES || session->wall))
+		argp_error(state, "--view %s implies -e latency: leave out --wall and other events",
+			   request->view->name);
+	session->latency |= request->view->needs_latency;
+	session->wall |= request->view->needs_wall && !session->latency;
 	session->uri |= request->view->needs_uri;
 	routes_fold_wanted(request->filter->routes);
 	if (!strcmp(request->output, "-") && !isatty(STDOUT_FILENO))
@@ -321,6 +328,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = state->child_inputs[1] = request->session;
 		state->child_inputs[2] = request->filter;
+		state->child_inputs[3] = &request->session->target.tids;
 		break;
 	case 'i':
 		option_input(state, request->inputs, arg);
@@ -395,6 +403,7 @@ static bool run_report(struct invocation *call, GError **error)
 		{ &target_argp, .group = 1 },
 		{ &sampling_argp, .group = 2 },
 		{ &filter_argp, .header = "Filters:", .group = 3 },
+		{ &thread_argp, .group = 1 },
 		{},
 	};
 	static const struct argp argp = {

@@ -22,6 +22,8 @@ static void finish_options(const struct argp_state *state, struct top_options *o
 {
 	struct watch *watch = &options->watch;
 
+	if (options->inputs->len)
+		watch->filter.tids = g_steal_pointer(&options->session->target.tids);
 	if (options->inputs->len && target_given(&options->session->target))
 		argp_error(state, "give either a target or -i FILE, not both");
 	if (options->inputs->len && sampling_given(options->session))
@@ -45,6 +47,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = state->child_inputs[1] = options->session;
 		state->child_inputs[2] = &watch->filter;
+		state->child_inputs[3] = &options->session->target.tids;
 		break;
 	case 'i':
 		option_input(state, options->inputs, arg);
@@ -107,6 +110,7 @@ static const struct argp_option option_table[] = {
 static const struct argp_child children[] = { { &target_argp, .group = 2 },
 					      { &sampling_argp, .group = 3 },
 					      { &filter_argp, .header = "Filters:", .group = 4 },
+					      { &thread_argp, .group = 2 },
 					      {} };
 
 static const struct argp top_argp = {

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "profile/route/unread.h"
+#include "profile/threads/names.h"
 
 #include <math.h>
 #include <string.h>
@@ -68,12 +69,8 @@ static bool profile_has_pid(const struct profile *profile, uint32_t pid)
 
 static bool check_threads(const GArray *tids, const struct profile *profile, GError **error)
 {
-	g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
-
-	for_each_item(const struct bucket, bucket, profile->buckets)
-		g_hash_table_add(known, GUINT_TO_POINTER(bucket->labels.tid));
 	for_each_item(const pid_t, tid, tids)
-		if (!g_hash_table_contains(known, GINT_TO_POINTER(*tid)))
+		if (!profile_has_thread(profile, *tid))
 			return fail(
 				error,
 				"this profile has no sample of thread %d: --view threads lists those it has",

@@ -56,6 +56,8 @@ static char *target_name(const struct target_options *target)
 
 	if (target->command)
 		name = g_path_get_basename(target->command[0]);
+	else if (target->tids)
+		name = g_strdup_printf("thread %d", g_array_index(target->tids, pid_t, 0));
 	else if (target->pids)
 		name = g_strdup_printf("process %d", g_array_index(target->pids, pid_t, 0));
 	else
@@ -227,7 +229,7 @@ static bool supply_waiting(struct watch *watch, const struct view *view, GError 
 	if (watch->beside || (options->wall && watch->profile->frequency == frequency))
 		return true;
 	pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
-	session = session_start_beside(watch->session, frequency, pids, error);
+	session = session_start_beside(watch->session, false, frequency, pids, error);
 	if (!session)
 		return false;
 	watch->beside_pids = g_steal_pointer(&pids);

@@ -5,6 +5,8 @@
  */
 #include "session/state.h"
 
+#include "session/threads/chosen.h"
+
 /* A process's birth is known only to a hundredth of a second, and rounded down. */
 #define BIRTH_DOUBT_NS (20 * NSEC_PER_MSEC)
 
@@ -46,9 +48,14 @@ void session_open_accounts(struct session *session)
 
 void session_pay(struct session *session, struct member *member, const struct vmtop_record *record)
 {
-	if (!(record->flags & VMTOP_WAITING) && !session->events)
-		account_pay(session_account(session, member), record->time_ns, record->value ?: 1,
-			    session->request.period_ns, record->flags & VMTOP_BY_CHANCE);
+	uint64_t samples = record->value ?: 1, period_ns = session->request.period_ns;
+
+	if (record->flags & VMTOP_WAITING || session->events)
+		return;
+	account_pay(session_account(session, member), record->time_ns, samples, period_ns,
+		    record->flags & VMTOP_BY_CHANCE);
+	if (member->threads)
+		chosen_note_sample(member, (pid_t)record->tid, record->time_ns, samples * period_ns);
 }
 
 void session_gauge_cpu(struct session *session, pid_t pid, uint64_t used_ns)

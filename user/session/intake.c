@@ -5,6 +5,7 @@
  */
 #include "session/state.h"
 
+#include "profile/filter.h"
 #include "runtime/inspector.h"
 #include "session/latency/latency.h"
 #include "session/watch/watch.h"
@@ -120,6 +121,8 @@ void session_take_record(void *client, const struct vmtop_record *record)
 		}
 		return session_hurry(session);
 	}
+	if (!thread_is_listed(session->options.target.tids, record->tid))
+		return;
 	if (!session->end && record->time_ns >= session->began_ns &&
 	    record->time_ns <= session->deadline_ns)
 		session_take_sample(session, record);
@@ -156,6 +159,9 @@ void session_drain(struct session *session)
 {
 	uint64_t lost = drain(session->sampler);
 
+	/* The back end cannot say whose samples it lost. The chosen threads' books will show theirs. */
+	if (session->options.target.tids && has_clock(&session->request))
+		lost = 0;
 	books_excuse(&session->books, lost);
 	if (session->waiting)
 		lost += drain(session->waiting);

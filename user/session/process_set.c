@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "process/rights/audience.h"
+#include "session/threads/chosen.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -28,6 +29,7 @@ static void member_free(void *data)
 	process_close(member->process);
 	g_clear_error(&member->error);
 	g_clear_pointer(&member->held, g_array_unref);
+	g_clear_pointer(&member->threads, g_array_unref);
 	g_free(member);
 }
 
@@ -92,7 +94,7 @@ static bool is_descendant(struct process_set *set, const struct proc_stat *stat)
 {
 	const struct member *parent = process_set_member(set, stat->parent);
 
-	if (set->target->no_children)
+	if (!target_has_children(set->target))
 		return false;
 	/* vmtop is a subreaper, so a launched command's orphans become its own children. */
 	return (parent && parent->is_wanted) || (set->launch && stat->parent == getpid());
@@ -181,6 +183,8 @@ bool process_set_read_cpu(struct member *member)
 {
 	uint64_t time_ns = monotonic_ns(), cpu_ns = process_cpu_ns(member->process);
 
+	if (cpu_ns && member->threads)
+		cpu_ns = chosen_cpu_ns(member);
 	/* A clock that has gone back is that of another process, or of none. */
 	if (cpu_ns < member->cpu.cpu_ns)
 		return false;
@@ -336,7 +340,7 @@ GPtrArray *process_set_members(const struct process_set *set)
 
 bool process_set_has_refused(const struct process_set *set, const struct member *member)
 {
-	const GArray *pids = set->target->pids;
+	const GArray *pids = set->target->tids ?: set->target->pids;
 	/* The error of the only pid that the user gave is reported by process_set_check(). */
 	bool is_one_of_several = member->is_root && pids && pids->len > 1;
 
@@ -399,6 +403,8 @@ static bool is_starting(const struct member *member)
 
 static bool keeps_target_alive(const struct member *member)
 {
+	if (member->threads)
+		return chosen_are_alive(member);
 	return member->is_root || member_is_counted(member) || is_starting(member);
 }
 
@@ -477,7 +483,9 @@ bool process_set_attach_all(struct process_set *set, GError **error)
 	const struct target_options *target = set->target;
 	uint64_t began = monotonic_ns();
 
-	for (guint i = 0; target->pids && i < target->pids->len; i++) {
+	if (target->tids && !chosen_add_all(set, error))
+		return false;
+	for (guint i = 0; !target->tids && target->pids && i < target->pids->len; i++) {
 		struct member *member =
 			process_set_add(set, g_array_index(target->pids, pid_t, i), error);
 

@@ -71,6 +71,7 @@ struct member {
 	const struct runtime_info *last_runtime; /* set unless the history is VM_NEVER */
 	bool has_called_exec;
 	bool is_unreadable;	       /* the last search found a VM, and could not read it */
+	GArray *threads;	       /* see threads/chosen.h; NULL unless the target is threads */
 	struct cpu_reading cpu;	       /* the latest */
 	struct cpu_reading without_vm; /* just before the last search that found no VM */
 

@@ -6,6 +6,7 @@
 #include "process/symbols.h"
 #include "sampler/kmod/teacher.h"
 #include "session/latency/latency.h"
+#include "session/threads/chosen.h"
 #include "session/watch/watch.h"
 
 #include <glib-unix.h>
@@ -100,7 +101,7 @@ struct session *session_start(const struct session_options *options, GError **er
 		.event_period = options->event_period,
 		.event_frequency = options->frequency,
 		.native = options->native,
-		.children = !options->target.no_children,
+		.children = target_has_children(&options->target),
 		.launches = options->target.command,
 		.borrows_events = options->on_sample,
 		.deadline_ns = &session->deadline_ns,
@@ -174,7 +175,8 @@ void session_feed_some(struct session *session, struct profile *profile, process
 		       void *data)
 {
 	g_autoptr(GPtrArray) members = NULL;
-	struct feed feed = { profile, session->began_ns, wants, data };
+	struct feed feed = { profile, session->began_ns, wants, data,
+			     .tids = session->options.target.tids };
 
 	if (wants)
 		feed.pids = g_hash_table_new(NULL, NULL);
@@ -202,6 +204,8 @@ void session_feed_some(struct session *session, struct profile *profile, process
 	for_each_pointer(struct member, member, members)
 		feeds_set_process(session->feeds, member, false);
 	session_note_limits(session, members, profile);
+	if (feed.tids)
+		chosen_note(profile, feed.tids);
 }
 
 void session_unfeed(struct session *session, struct profile *profile)

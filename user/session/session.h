@@ -20,11 +20,13 @@ enum command_output {
 };
 
 /*
- * The target is what the user asked to profile: one of pids, a name, -a and a command. perf's may
- * have both -a and a command.
+ * The target is what the user asked to profile: one of pids, threads, a name, -a and a command.
+ * perf's may have both -a and a command.
  */
 struct target_options {
 	GArray *pids; /* of pid_t, or NULL */
+	/* Of pid_t, or NULL: only these threads. Any @pids just say whose they must be. */
+	GArray *tids;
 	const char *name;
 	bool all;
 	char **command;
@@ -37,6 +39,11 @@ struct target_options {
 	 */
 	bool is_perfs;
 };
+
+static inline bool target_has_children(const struct target_options *target)
+{
+	return !target->no_children && !target->tids;
+}
 
 /* How much of what stock perf records is the module's event, vmtop:sample. */
 enum module_use {

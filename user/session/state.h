@@ -15,6 +15,7 @@ struct feed {
 	process_test *wants;
 	void *data;
 	GHashTable *pids;
+	const GArray *tids; /* the only threads whose samples it takes, or NULL */
 };
 
 static inline bool feed_takes(const struct feed *feed, pid_t pid)

@@ -51,6 +51,14 @@ const char *profile_thread_name(const struct profile *profile, uint32_t pid, uin
 	return process ? process->command : "";
 }
 
+bool profile_has_thread(const struct profile *profile, uint32_t tid)
+{
+	for_each_item(const struct bucket, bucket, profile->buckets)
+		if (bucket->labels.tid == tid)
+			return true;
+	return false;
+}
+
 void profile_prune_thread_names(struct profile *profile)
 {
 	json_auto_t *all = json_incref(json_object_get(profile->facts, THREADS_TOPIC));

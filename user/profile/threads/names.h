@@ -14,6 +14,8 @@ void profile_name_thread(struct profile *profile, uint32_t pid, uint32_t tid, co
 /* Clean text that lasts until the thread is renamed, or "" if its name is not known. */
 const char *profile_thread_name(const struct profile *profile, uint32_t pid, uint32_t tid);
 
+bool profile_has_thread(const struct profile *profile, uint32_t tid);
+
 /* Drops the names of threads that no bucket has, so that a copy keeps no more than it needs. */
 void profile_prune_thread_names(struct profile *profile);
 

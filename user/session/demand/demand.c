@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "profile/label.h"
 #include "profile/route/unread.h"
+#include "session/threads/chosen.h"
 
 const struct session_options *session_options_of(const struct session *session)
 {
@@ -61,7 +62,10 @@ bool session_read_routes(struct session *session, GError **error)
 	return true;
 }
 
-/* The roots that still run, and the orphans that the others have left, as a daemon's does. */
+/*
+ * The roots that still run, and the orphans that the others have left, as a daemon's does. If the
+ * target is threads, it lists those that still run.
+ */
 static void list_roots(struct session *session, GArray *pids)
 {
 	g_autoptr(GPtrArray) members = process_set_members(session->processes);
@@ -71,19 +75,25 @@ static void list_roots(struct session *session, GArray *pids)
 		const struct process *process = member->process;
 		bool is_orphan = !process_set_member(session->processes, process->stat.parent);
 
-		if (member->is_root || (is_orphan && member_is_counted(member)))
+		if (member->threads)
+			chosen_list_alive(member, pids);
+		else if (member->is_root || (is_orphan && member_is_counted(member)))
 			g_array_append_val(pids, process->pid);
 	}
 }
 
-struct session *session_start_beside(struct session *session, unsigned int frequency, GArray *pids,
-				     GError **error)
+struct session *session_start_beside(struct session *session, bool latency, unsigned int frequency,
+				     GArray *pids, GError **error)
 {
 	struct session_options options = session->options;
 
 	if (!samples_time(session, error))
 		return NULL;
-	if (options.target.command || options.target.pids) {
+	if (options.target.tids) {
+		list_roots(session, pids);
+		options.target.pids = NULL;
+		options.target.tids = pids;
+	} else if (options.target.command || options.target.pids) {
 		list_roots(session, pids);
 		options.target.command = NULL;
 		options.target.pids = pids;
@@ -94,7 +104,9 @@ struct session *session_start_beside(struct session *session, unsigned int frequ
 		options.duration = (double)MAX(left_ns, NSEC_PER_MSEC) / NSEC_PER_SEC;
 	}
 	options.frequency = frequency;
-	options.wall = true;
+	options.wall = !latency;
+	options.latency = latency;
+	options.native &= !latency;
 	options.no_watchpoints = true;
 	return session_start(&options, error);
 }

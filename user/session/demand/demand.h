@@ -18,11 +18,11 @@ bool session_has_vm(const struct session *session);
 bool session_read_routes(struct session *session, GError **error);
 
 /*
- * Starts a second session on the same processes, which counts waiting time too, at @frequency.
- * The first one's samples keep their rate and meaning. @pids is filled for the new session's
- * target, and must outlast it.
+ * Starts a second session on the same processes, at @frequency. It samples @latency, or else
+ * threads with their waiting time. The first one's samples keep their rate and meaning. @pids is
+ * filled for the new session's target, and must outlast it.
  */
-struct session *session_start_beside(struct session *session, unsigned int frequency, GArray *pids,
-				     GError **error);
+struct session *session_start_beside(struct session *session, bool latency, unsigned int frequency,
+				     GArray *pids, GError **error);
 
 #endif
