@@ -5,7 +5,7 @@
  * Ticks use the tables in a hard interrupt and trust what they find there, so every field of a
  * request is checked here, whatever the other fields say. The exceptions need no check: the
  * strings of a build are only printed with their size as the precision, and the offsets of
- * struct lj_nginx only form user addresses, which vmtop_read() checks.
+ * struct lj_nginx only form user addresses and sizes, which vmtop_read() and vmtop_copy() check.
  */
 #include <linux/module.h>
 #include <linux/poll.h>
@@ -33,7 +33,8 @@ static bool process_in_range(const struct vmtop_module_process *request)
 	if (!lj_layout_in_range(&lua->layout) || lua->pins > LJ_PINS_MAX ||
 	    lua->vm_count > LJ_VMS_MAX)
 		return false;
-	if (lua->has_unlisted_vms > 1 || lua->searches_far > 1 || lua->other_count >= LJ_BUILDS_MAX)
+	if (lua->has_unlisted_vms > 1 || lua->copies_locals > 1 || lua->searches_far > 1 ||
+	    lua->other_count >= LJ_BUILDS_MAX)
 		return false;
 	for (u32 i = 0; i < lua->other_count; i++)
 		if (!lj_layout_in_range(&lua->others[i]))

@@ -12,6 +12,8 @@
  *   4. Find the thread that resumed this one and copy its Lua stack, and so on outwards.
  *   5. Copy the stack of zones.
  *
+ * Under nginx it goes on to the request, and to the resumers that only nginx knows of (nginx.h).
+ *
  * vmstate alone cannot say whether Lua is running: vm_return leaves it at LJ_VMST_C when the VM
  * returns to its host, and any thread of the process may be the one sampled. So a sample belongs to
  * a VM only if the sampled thread is inside one of the VM's C frames. Otherwise its state is host.
@@ -33,33 +35,33 @@
 #define LJ_STACK_BOTTOM 2048 /* bytes kept of the bottom of a stack that is too deep to copy */
 #define LJ_PINNED_STRING 128 /* bytes copied of a pinned GCstr, with its header */
 #define LJ_PINNED_ZONES 4    /* innermost zones whose names are pinned */
+#define LJ_LOCALS_SIZE 256   /* bytes copied of the top frame's locals */
 #define LJ_DOUBT_PAGES 4     /* pages of C stack copied for user space to settle a doubt */
 
 /* The bytes of C stack that are searched for the C frame of a resumer. */
 #define LJ_ABOVE_CFRAME (8 * LJ_CFRAME_MAX)
 
-/*
- * Appends a lua_State to the record's threads, if the sampled thread is inside a call on it.
- * @known is a C frame that counts as being on the sampled stack however far up it is, or 0.
- */
-VMTOP_STEP int lj_add_thread(struct vmtop_probe *probe, const struct lj_layout *layout,
-			     __u64 address, __u64 known)
-{
-	struct lj_thread *thread;
-	__u64 index, cframe, stack, end;
-	__u32 at;
+#define LJ_STATUS_YIELDED 1 /* LUA_YIELD in lua.h; higher values of lua_State.status are errors */
 
-	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout) || !address)
-		return false;
-	at = lj_copy_object(probe, layout, address, LJ_THREAD_SIZE(layout), LJ_THREAD);
+/* Copies a lua_State if it is of the record's VM, and returns the copy's offset or 0. */
+VMTOP_INLINE __u32 lj_copy_thread(struct vmtop_probe *probe, const struct lj_layout *layout,
+				  __u64 address)
+{
+	__u32 at = lj_copy_object(probe, layout, address, LJ_THREAD_SIZE(layout), LJ_THREAD);
+
 	if (!at || lj_peek_ref(probe, layout, at + LJ_THREAD_GLOBAL(layout)) !=
 			   probe->record.lua.vm.global)
-		return false;
-	cframe = vmtop_peek(probe, at + LJ_THREAD_CFRAME(layout)) & ~LJ_CFRAME_FLAGS;
-	if (!(known && cframe - known < LJ_FIBER_STACK_REACH) && !lj_inside(probe, cframe))
-		return false;
+		return 0;
+	return at;
+}
 
-	index = probe->record.lua.thread_count;
+/* Appends the lua_State whose copy is at @at to the record's threads. */
+VMTOP_INLINE bool lj_append_thread(struct vmtop_probe *probe, const struct lj_layout *layout,
+				   __u64 address, __u32 at, __u64 cframe)
+{
+	__u64 index = probe->record.lua.thread_count, stack, end;
+	struct lj_thread *thread;
+
 	VMTOP_OPAQUE(index);
 	if (index >= LJ_THREADS_MAX) {
 		probe->record.flags |= VMTOP_MORE_THREADS;
@@ -81,6 +83,27 @@ VMTOP_STEP int lj_add_thread(struct vmtop_probe *probe, const struct lj_layout *
 	thread->high = end - stack <= LJ_STACK_MAX ? end : stack;
 	probe->record.lua.thread_count = index + 1;
 	return true;
+}
+
+/*
+ * Appends a lua_State to the record's threads, if the sampled thread is inside a call on it.
+ * @known is a C frame that counts as being on the sampled stack however far up it is, or 0.
+ */
+VMTOP_STEP int lj_add_thread(struct vmtop_probe *probe, const struct lj_layout *layout,
+			     __u64 address, __u64 known)
+{
+	__u64 cframe;
+	__u32 at;
+
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout) || !address)
+		return false;
+	at = lj_copy_thread(probe, layout, address);
+	if (!at)
+		return false;
+	cframe = vmtop_peek(probe, at + LJ_THREAD_CFRAME(layout)) & ~LJ_CFRAME_FLAGS;
+	if (!(known && cframe - known < LJ_FIBER_STACK_REACH) && !lj_inside(probe, cframe))
+		return false;
+	return lj_append_thread(probe, layout, address, at, cframe);
 }
 
 /*
@@ -409,6 +432,65 @@ VMTOP_STEP int lj_add_resumer(struct vmtop_probe *probe, const struct lj_layout 
 	return true;
 }
 
+/* Adds a resumer that has yielded to nginx, and copies its stack. */
+VMTOP_STEP int lj_add_yielded_resumer(struct vmtop_probe *probe, const struct lj_layout *layout,
+				      __u32 pins, __u64 address)
+{
+	struct lj_thread *thread;
+	__u64 index;
+	__u32 at;
+
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(layout))
+		return false;
+	index = probe->record.lua.thread_count;
+	at = lj_copy_thread(probe, layout, address);
+	if (!at || (__u8)vmtop_peek(probe, at + LJ_THREAD_STATUS(layout)) != LJ_STATUS_YIELDED ||
+	    !lj_append_thread(probe, layout, address, at, 0))
+		return false;
+	VMTOP_OPAQUE(index);
+	if (index >= LJ_THREADS_MAX)
+		return false;
+	thread = &probe->record.lua.threads[index];
+	at = lj_copy_stack(probe, thread, thread->base, VMTOP_RANGE_MAX / 2);
+	if (at)
+		lj_pin_frames(probe, layout, thread, at, thread->base, pins);
+	return true;
+}
+
+/*
+ * Adds what nginx knows of the record's last thread, which is the one that nginx itself resumed. A
+ * coroutine that LuaJIT has resumed has only inherited its links, perhaps from an earlier request.
+ */
+VMTOP_STEP int lj_capture_nginx(struct vmtop_probe *probe, const struct lj_config *config,
+				__u32 pins)
+{
+	__u64 last, thread, context;
+	__u32 at;
+
+	if (VMTOP_NULL_ARG(probe) || VMTOP_NULL_ARG(config))
+		return 0;
+	at = lj_nginx_copy_links(probe, &config->nginx);
+	last = probe->record.lua.thread_count - 1ULL;
+	VMTOP_OPAQUE(last);
+	if (!at || last >= LJ_THREADS_MAX)
+		return 0;
+	lj_nginx_copy_connection(probe, &config->nginx, vmtop_peek(probe, at));
+	lj_nginx_copy_path(probe, &config->nginx);
+	thread = probe->record.lua.threads[last].address;
+	context = vmtop_peek(probe, at + 8);
+	for (int i = 0; i < LJ_THREADS_MAX; i++) {
+		context = lj_nginx_parent(probe, &config->nginx, thread, context);
+		if (!context)
+			break;
+		thread = lj_nginx_thread_of(probe->reader, context);
+		if (!lj_add_yielded_resumer(probe, &config->layout, pins, thread)) {
+			probe->record.lua.lacks_resumer = true;
+			break;
+		}
+	}
+	return 0;
+}
+
 /*
  * A binary search for the last zone in an array too long to copy. Slots past it are nil (type 0).
  * An array has at most LJ_MAX_ASIZE slots, which is 2^27 + 1 (lj_def.h).
@@ -508,7 +590,10 @@ VMTOP_INLINE void lj_clear_capture(struct vmtop_record *record)
 {
 	record->lua.thread_count = 0;
 	record->lua.zone_count = 0;
+	record->lua.request = 0;
+	record->lua.connection = 0;
 	record->lua.path_length = 0;
+	record->lua.lacks_resumer = false;
 	record->lua.build = 0;
 	record->lua.doubt = LJ_NO_DOUBT;
 	record->data_size = 0;
@@ -636,7 +721,9 @@ VMTOP_STEP int lj_capture(struct vmtop_probe *probe, const struct lj_config *con
 		is_inside =
 			lj_capture_call(probe, layout, config->pins, call->thread, call->cframe);
 		if (is_inside && !call->build)
-			lj_nginx_copy_path(probe, &config->nginx);
+			lj_capture_nginx(probe, config, config->pins);
+		if (config->copies_locals && capture->zone_count)
+			vmtop_copy(probe, capture->threads[0].high, LJ_LOCALS_SIZE);
 		if (!is_inside)
 			lj_capture_host(probe, layout);
 	}

@@ -87,10 +87,14 @@ struct lj_vm_config {
 	__u64 zones;	   /* the address of the jit.zone table, or 0 */
 };
 
-/* Where nginx.h finds the path of a request, for --uri. */
+/* The offsets with which nginx.h reads nginx's structures. Each is 0 if it is not known. */
 struct lj_nginx {
-	__u32 request; /* the offset of OpenResty's lua_State.exdata; 0 to copy no paths */
-	__u32 path;    /* the offset of ngx_http_request_t.uri */
+	__u16 request;			  /* OpenResty's lua_State.exdata; 0 outside nginx */
+	__u16 path;			  /* ngx_http_request_t.uri */
+	__u16 number, requests;		  /* in ngx_connection_t */
+	__u16 http_anchor, stream_anchor; /* co_ref, in each Lua module's context of a thread */
+	__u16 has_contexts;		  /* lua_State.exdata2 follows exdata */
+	__u16 copies_paths;		  /* for --uri */
 };
 
 struct lj_config {
@@ -103,8 +107,9 @@ struct lj_config {
 	__u32 pins;
 	__u32 vm_count;
 	struct lj_vm_config vms[LJ_VMS_MAX]; /* of the first build */
-	__u32 has_unlisted_vms;		     /* 1 if the process is known to have more */
-	__u16 searches_far; /* 1 if a C frame has lately been beyond the search of the C stack */
+	__u16 has_unlisted_vms;		     /* 1 if the process is known to have more */
+	__u16 copies_locals; /* 1 if the top frame's locals are wanted, as one may name a zone */
+	__u16 searches_far;  /* 1 if a C frame has lately been beyond the search of the C stack */
 	/* The builds that a process has besides its first. */
 	__u16 other_count;
 	struct lj_layout others[LJ_BUILDS_MAX - 1];

@@ -15,7 +15,7 @@ struct lj_thread {
 	__u64 address;	 /* of the lua_State */
 	__u64 base;	 /* lua_State.base, which is often stale: see top.h */
 	__u64 bottom;	 /* the base of the dummy frame that every stack starts with */
-	__u64 cframe;	 /* lua_State.cframe, without its flag bits */
+	__u64 cframe;	 /* lua_State.cframe, without its flag bits; 0 for a resumer under nginx */
 	__u64 low, high; /* the part of the Lua stack that was copied */
 };
 
@@ -31,12 +31,14 @@ struct lj_capture {
 	struct lj_vm_config vm;
 	__u64 jit_base; /* global_State.jit_base: the base of the running trace, or 0 */
 	__u64 zones;	/* the address of the copied slots of the jit.zone table, outermost first */
-	__u64 path, path_length; /* of the nginx request, if the length is not 0 */
-	__u64 searched;		 /* with LJ_DOUBT_STACK: the C stack has no C frame below this */
+	__u64 request, connection; /* nginx's HTTP request and ngx_connection_t, or 0 */
+	__u64 path, path_length;   /* of that request, if the length is not 0 */
+	__u64 searched;		   /* with LJ_DOUBT_STACK: the C stack has no C frame below this */
 	__u32 zone_count;
 	__u32 thread_count;
-	__u32 build;				  /* for lj_layout_of() */
-	__u32 doubt;				  /* enum lj_doubt */
+	__u32 build;	     /* for lj_layout_of() */
+	__u16 doubt;	     /* enum lj_doubt */
+	__u16 lacks_resumer; /* the last thread may have one, which could not be read */
 	struct lj_thread threads[LJ_THREADS_MAX]; /* the running one, then its resumers */
 };
 

@@ -277,6 +277,8 @@ static inline const char *lj_prepend_frames(struct lj_text *text, const struct v
 	}
 	if (status == LJ_WALK_DEEP)
 		return LJ_TEXT_CUT;
+	if (status == LJ_WALK_NO_RESUMER)
+		return "[incomplete:no_resumer]";
 	if (status != LJ_WALK_DONE)
 		return status == LJ_WALK_NO_TOP ? "[incomplete:no_top]" : LJ_TEXT_TORN;
 	/* An outermost C function is the host's way into the VM, and no part of the program. */

@@ -20,11 +20,12 @@
 #define LJ_STEPS_MAX 1024
 
 enum lj_walk_status {
-	LJ_WALK_FRAME,	/* a frame was found, and the walk goes on */
-	LJ_WALK_DONE,	/* the stack is complete */
-	LJ_WALK_DEEP,	/* the rest was not copied */
-	LJ_WALK_NO_TOP, /* the top frame was not found */
-	LJ_WALK_TORN,	/* a link or a function makes no sense */
+	LJ_WALK_FRAME,	    /* a frame was found, and the walk goes on */
+	LJ_WALK_DONE,	    /* the stack is complete */
+	LJ_WALK_DEEP,	    /* the rest was not copied */
+	LJ_WALK_NO_TOP,	    /* the top frame was not found */
+	LJ_WALK_TORN,	    /* a link or a function makes no sense */
+	LJ_WALK_NO_RESUMER, /* the last thread is complete, but its resumer could not be read */
 };
 
 struct lj_walk {
@@ -51,8 +52,11 @@ static inline enum lj_walk_status lj_walk_to_resumer(struct lj_walk *walk)
 {
 	const struct vmtop_record *record = walk->stack.record;
 
-	if (++walk->thread >= record->lua.thread_count || walk->thread >= LJ_THREADS_MAX)
-		return record->flags & VMTOP_MORE_THREADS ? LJ_WALK_DEEP : LJ_WALK_DONE;
+	if (++walk->thread >= record->lua.thread_count || walk->thread >= LJ_THREADS_MAX) {
+		if (record->flags & VMTOP_MORE_THREADS)
+			return LJ_WALK_DEEP;
+		return record->lua.lacks_resumer ? LJ_WALK_NO_RESUMER : LJ_WALK_DONE;
+	}
 	if (!lj_stack_open(&walk->stack, &record->lua.threads[walk->thread]))
 		return LJ_WALK_DEEP;
 	walk->place = (struct lj_place){ walk->stack.thread->base };

@@ -26,6 +26,7 @@ static void build_free(void *data)
 	lj_names_free(state->names);
 	lj_builtins_free(state->builtins);
 	g_free(state->poll);
+	g_hash_table_unref(state->last_requests);
 	g_free(state);
 }
 
@@ -66,6 +67,7 @@ bool luajit_add_build(struct process *process, struct lj_process *shared,
 	state->names = lj_names_new(process);
 	state->builtins = lj_builtins_new();
 	state->jit = shared->jit;
+	state->last_requests = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	g_ptr_array_add(shared->builds, state);
 	process->instance = state;
 	if (luajit_vm(LJ_VIEW(MEMORY_NOW(process)), global)) {

@@ -113,6 +113,7 @@ static json_t *layout(struct process *process)
 	const struct mapping *code = maps_find(process->maps, vm->config.interpreter);
 	g_autofree char *binary = g_utf8_make_valid(code ? code->path : "", -1);
 	g_autoptr(GString) states = g_string_new(NULL);
+	const struct lj_nginx *nginx = &lua->state->nginx;
 	const struct lj_layout *at = lua->layout;
 	const struct {
 		const char *key;
@@ -146,11 +147,13 @@ static json_t *layout(struct process *process)
 	for (int i = 0; i < LJ_VMSTATES && (!i || at->details[i - 1] != VMTOP_ASM); i++)
 		g_string_append(states, vmtop_state_key(at->states[i]));
 	json_object_set_new(object, "vmstates", json_string(states->str));
-	if (lua->state->nginx.path) {
-		json_object_set_new(object, "nginx_request",
-				    json_integer(lua->state->nginx.request));
-		json_object_set_new(object, "nginx_path", json_integer(lua->state->nginx.path));
-	}
+	if (nginx->path)
+		json_object_update_new(
+			object, json_pack("{si si si si si si}", "nginx_request", nginx->request,
+					  "nginx_path", nginx->path, "nginx_connection_number",
+					  nginx->number, "nginx_connection_requests",
+					  nginx->requests, "nginx_http_co_ref", nginx->http_anchor,
+					  "nginx_stream_co_ref", nginx->stream_anchor));
 	return object;
 }
 

@@ -98,6 +98,8 @@ struct luajit {
 
 	struct lj_nginx nginx;
 	bool sought_nginx;
+	GHashTable *last_requests; /* by the address of their connection: see nginx.c */
+	uint32_t request_count;
 };
 
 /*
@@ -207,12 +209,6 @@ struct lj_collector_reading lj_collector_read(const struct lj_view *lua, uint64_
  */
 GArray *lj_objects(const struct lj_view *lua, const struct lj_vm *vm, enum lj_type type,
 		   bool *is_whole);
-
-/* nginx.c: adds the path to a poll, if a second reading finds the same request still running. */
-void nginx_poll_route(const struct lj_view *lua, struct vmtop_probe *probe);
-
-/* nginx.c: the path that a record holds, or NULL. It lasts until the next call. */
-const char *nginx_route(const struct lj_view *lua, const struct vmtop_record *record);
 
 /* builds.c: entries of struct runtime, each of which calls its namesake for the right builds. */
 void lj_builds_poll(struct process *process, const GArray *threads, struct vmtop_probe *probe);

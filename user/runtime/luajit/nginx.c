@@ -1,120 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Finds the path of the request that a Lua thread serves in nginx, for --uri.
+ * Says which request of nginx a sample belongs to: its number, and for --uri its path.
  *
- * nginx's Lua module keeps a thread's request in lua_State.exdata, a field that only OpenResty's
- * LuaJIT has. The path is ngx_http_request_t.uri. Both offsets differ between builds. The first is
- * read from the machine code of lua_getexdata(). The second is read from nginx's own table of
- * variables, in which the entry for $uri holds it.
+ * The next request usually gets the same lua_State and the same memory, so no address tells two
+ * apart. But nginx numbers its connections, and counts the requests of each. A stream of HTTP/2 has
+ * a copy of its connection, with the count as it was when the stream began, and a timer has a fake
+ * connection with a number of its own.
  */
-#include "runtime/luajit/luajit.h"
+#include "runtime/luajit/nginx.h"
 
 #include "base/error.h"
-#include "process/symbols.h"
-#include "runtime/luajit/layout/interpreter.h"
 
 #include <string.h>
 
-#define DATA_MAX (8 << 20)    /* bytes searched of each file's data */
-#define REQUEST_SIZE_MAX 4096 /* bounds sizeof(ngx_http_request_t) */
-#define GETTER_SIZE_MAX 32
+/* Far more connections than a worker has open. Those of HTTP/2's streams may lie anywhere. */
+#define CONNECTIONS_MAX (1 << 18)
 
-/*
- * ngx_http_variable_t, as in ngx_http_core_variables[] (ngx_http_variables.c). For a variable that
- * is a field of the request, data is the field's offset.
- */
-struct nginx_variable {
-	struct nginx_string name;
-	uint64_t set, get, data, flags, index;
+/* The request that was last seen on the connection at some address. */
+struct last_request {
+	uint64_t connection_number, count;
+	uint32_t number;
 };
-
-/* The offset that the table in these words gives for a variable, or 0. */
-static uint64_t field_offset(const struct memory_view *memory, const uint64_t *words, size_t count,
-			     const char *name)
-{
-	size_t length = strlen(name);
-	char text[16];
-
-	for (size_t i = 0; i + sizeof(struct nginx_variable) / sizeof(*words) <= count; i++) {
-		const struct nginx_variable *variable = (const void *)&words[i];
-
-		if (variable->name.length != length || !variable->get)
-			continue;
-		if (!variable->data || variable->data >= REQUEST_SIZE_MAX)
-			continue;
-		if (memory_read(memory, text, variable->name.data, length + 1) &&
-		    !memcmp(text, name, length + 1))
-			return variable->data;
-	}
-	return 0;
-}
-
-/*
- * The offset of uri, or 0. In ngx_http_request_t the strings uri, args, exten and unparsed_uri
- * follow each other, so the entries for $args and $request_uri confirm the one for $uri.
- */
-static uint16_t path_offset_in(struct process *process, const struct mapping *mapping)
-{
-	const struct memory_view *memory = MEMORY_NOW(process);
-	size_t size = MIN(mapping->end - mapping->start, DATA_MAX);
-	size_t count = size / sizeof(uint64_t), string = sizeof(struct nginx_string);
-	g_autofree uint64_t *words = g_malloc(size);
-	uint64_t path;
-
-	if (!process_read(process, words, mapping->start, size))
-		return 0;
-	path = field_offset(memory, words, count, "uri");
-	if (path && field_offset(memory, words, count, "args") == path + string &&
-	    field_offset(memory, words, count, "request_uri") == path + 3 * string)
-		return path;
-	return 0;
-}
-
-/* Searches every file's data: nginx is not the executable if it was started through ld.so. */
-static uint16_t find_path(struct process *process)
-{
-	uint16_t path = 0;
-
-	for (guint i = 0; i < process->maps->len && !path; i++) {
-		const struct mapping *mapping = &g_array_index(process->maps, struct mapping, i);
-
-		if (mapping->inode && mapping->writable && !mapping->shared)
-			path = path_offset_in(process, mapping);
-	}
-	return path;
-}
-
-/*
- * The offset of lua_State.exdata, or 0. lua_getexdata() in lj_api.c only returns that field, which
- * comes after all of upstream's.
- */
-static uint16_t find_request(const struct lj_view *lua)
-{
-	const struct lj_vm *vm = lj_vm_at(lua, 0);
-	const struct mapping *mapping = maps_find(lua->process->maps, vm->config.interpreter);
-	uint64_t bias = 0;
-	const struct elf_file *file = mapping ? symbols_file(lua->process, mapping, &bias) : NULL;
-	const struct elf_symbol *getter =
-		file ? elf_file_find(file, "lua_getexdata", false, NULL) : NULL;
-	uint8_t code[GETTER_SIZE_MAX];
-
-	if (!getter || !process_read(lua->process, code, bias + getter->address, sizeof(code)))
-		return 0;
-	return lj_getter_offset(code, MIN(getter->size, sizeof(code)), LJ_THREAD_SIZE(lua->layout),
-				lua->layout->main_to_global);
-}
 
 bool luajit_find_routes(struct process *process, GError **error)
 {
 	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
 	struct lj_nginx *nginx = &lua->state->nginx;
 
-	if (!lua->state->sought_nginx) {
-		nginx->path = find_path(process);
-		nginx->request = nginx->path ? find_request(lua) : 0;
-		lua->state->sought_nginx = true;
-		process->config.lua.nginx = *nginx;
-	}
+	nginx_calibrate(lua);
 	if (!nginx->path)
 		return fail(error, "process %d (%s) is not nginx", process->pid,
 			    process->stat.command);
@@ -123,7 +36,33 @@ bool luajit_find_routes(struct process *process, GError **error)
 			error,
 			"the nginx in process %d does not keep requests in its Lua threads: build it with OpenResty's LuaJIT (luajit2)",
 			process->pid);
+	nginx->copies_paths = true;
+	process->config.lua.nginx = *nginx;
 	return true;
+}
+
+/* Requests are numbered as they are first seen, since near numbers keep a recording small. */
+uint32_t nginx_request_number(const struct lj_view *lua, uint64_t address, const uint8_t *copy)
+{
+	struct luajit *state = lua->state;
+	uint64_t connection_number = lj_load(copy + state->nginx.number);
+	uint64_t count = lj_load(copy + state->nginx.requests);
+	struct last_request *last;
+
+	if (!state->nginx.requests)
+		return 0;
+	last = g_hash_table_lookup(state->last_requests, GSIZE_TO_POINTER(address));
+	if (last && last->connection_number == connection_number && last->count == count)
+		return last->number;
+	if (!last) {
+		if (g_hash_table_size(state->last_requests) == CONNECTIONS_MAX)
+			g_hash_table_remove_all(state->last_requests);
+		last = g_new(struct last_request, 1);
+		g_hash_table_insert(state->last_requests, GSIZE_TO_POINTER(address), last);
+	}
+	state->request_count = state->request_count % UINT32_MAX + 1;
+	*last = (struct last_request){ connection_number, count, state->request_count };
+	return last->number;
 }
 
 /* The way from a Lua thread to the path of its request, at about one moment. */
@@ -135,7 +74,7 @@ struct request_chain {
 static bool leads_to_path(const struct request_chain *chain, uint64_t request,
 			  const struct lj_capture *capture)
 {
-	return chain->cframe && chain->request == request && chain->path.data == capture->path &&
+	return chain->request == request && chain->path.data == capture->path &&
 	       MIN(chain->path.length, NGINX_PATH_MAX) == capture->path_length;
 }
 
@@ -144,12 +83,12 @@ static bool leads_to_path(const struct request_chain *chain, uint64_t request,
  * same memory. So the text is read again in one call, between two readings of the chain that leads
  * to it. One is not enough: the buffer takes the next request while the last one's length is there.
  */
-static bool is_same_request(const struct lj_view *lua, const struct vmtop_record *record)
+static bool is_same_request(const struct lj_view *lua, const struct vmtop_record *record,
+			    uint64_t request, bool is_running)
 {
 	const struct lj_nginx *nginx = &lua->state->nginx;
 	const struct lj_capture *capture = &record->lua;
 	uint64_t thread = capture->threads[capture->thread_count - 1].address;
-	uint64_t request = lj_load(vmtop_copied(record, thread + nginx->request, sizeof(request)));
 	size_t length = capture->path_length;
 	struct request_chain before, after;
 	char text[NGINX_PATH_MAX];
@@ -157,7 +96,7 @@ static bool is_same_request(const struct lj_view *lua, const struct vmtop_record
 					 sizeof(before.cframe) };
 	const struct iovec request_at = { GSIZE_TO_POINTER(thread + nginx->request),
 					  sizeof(before.request) };
-	const struct iovec path_at = { GSIZE_TO_POINTER(request + nginx->path),
+	const struct iovec path_at = { GSIZE_TO_POINTER(capture->request + nginx->path),
 				       sizeof(before.path) };
 	const struct iovec text_at = { GSIZE_TO_POINTER(capture->path), length };
 	const struct iovec from[] = { cframe_at, request_at, path_at, text_at,
@@ -169,24 +108,33 @@ static bool is_same_request(const struct lj_view *lua, const struct vmtop_record
 
 	if (process_gather(lua->process, to, G_N_ELEMENTS(to), from, G_N_ELEMENTS(from)) != total)
 		return false;
+	if (is_running && !(before.cframe && after.cframe))
+		return false;
 	return leads_to_path(&before, request, capture) &&
 	       leads_to_path(&after, request, capture) &&
 	       !memcmp(text, vmtop_copied(record, capture->path, length), length);
 }
 
-void nginx_poll_route(const struct lj_view *lua, struct vmtop_probe *probe)
+void nginx_poll_request(const struct lj_view *lua, struct vmtop_probe *probe, bool is_running)
 {
-	if (lj_nginx_copy_path(probe, &lua->state->nginx) && !is_same_request(lua, &probe->record))
+	const struct lj_nginx *nginx = &lua->state->nginx;
+	uint32_t at = lj_nginx_copy_links(probe, nginx);
+	uint64_t request = at ? vmtop_peek(probe, at) : 0;
+
+	lj_nginx_copy_connection(probe, nginx, request);
+	if (lj_nginx_copy_path(probe, nginx) &&
+	    !is_same_request(lua, &probe->record, request, is_running))
 		probe->record.lua.path_length = 0;
 }
 
-const char *nginx_route(const struct lj_view *lua, const struct vmtop_record *record)
+/* It lasts until the next call. */
+static const char *route_of(const struct lj_view *lua, const struct vmtop_record *record)
 {
 	char *path = lua->state->text.route;
 	size_t length = MIN(record->lua.path_length, NGINX_PATH_MAX);
 	const char *copy = length ? vmtop_copied(record, record->lua.path, length) : NULL;
 
-	if (!copy || record->flags & VMTOP_SWITCHED)
+	if (!copy)
 		return NULL;
 	/* During a poll the request can end, and its buffer be used for something else. */
 	if (*copy != '/' || memchr(copy, '\0', length))
@@ -196,4 +144,19 @@ const char *nginx_route(const struct lj_view *lua, const struct vmtop_record *re
 	/* A rewrite can put a query into the path, and queries hold secrets. */
 	path[strcspn(path, "?")] = '\0';
 	return path;
+}
+
+void nginx_label(const struct lj_view *lua, const struct vmtop_record *record,
+		 struct sample *sample)
+{
+	uint64_t connection = record->lua.connection;
+	const uint8_t *copy = NULL;
+
+	if (record->flags & VMTOP_SWITCHED)
+		return;
+	if (connection)
+		copy = vmtop_copied(record, connection, lua->state->nginx.requests + 8);
+	if (copy)
+		sample->request = nginx_request_number(lua, connection, copy);
+	sample->route = route_of(lua, record);
 }

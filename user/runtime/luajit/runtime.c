@@ -15,6 +15,7 @@
 #include "runtime/luajit/flight/flight.h"
 #include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/luajit.h"
+#include "runtime/luajit/nginx.h"
 #include "runtime/luajit/stack/stack.h"
 #include "runtime/luajit/trace/listing.h"
 
@@ -199,6 +200,8 @@ static bool keep_if_any_vm(struct process *process, struct lj_process *shared)
 		lj_process_free(shared);
 		return false;
 	}
+	luajit_select(process, 0);
+	nginx_calibrate_if_likely(LJ_VIEW(MEMORY_NOW(process)));
 	describe_builds(process);
 	luajit_publish(process);
 	return true;
@@ -213,6 +216,13 @@ static bool inherit(struct process *process, const struct lj_process *parent)
 		for_each_pointer(const struct lj_vm, vm, state->vms)
 			if (!add_to_known_build(process, shared, vm->config.global))
 				luajit_add_build(process, shared, &state->build, vm->config.global);
+	}
+	if (shared->builds->len) {
+		const struct luajit *parents = parent->builds->pdata[0];
+		struct luajit *first = shared->builds->pdata[0];
+
+		first->nginx = parents->nginx;
+		first->sought_nginx = parents->sought_nginx;
 	}
 	/* The next scan waits as if one had just run, and had cost what the parent's did. */
 	shared->scan_throttle = parent->scan_throttle;

@@ -147,8 +147,11 @@ VMTOP_STEP int sample_hit(struct vmtop_probe *probe, const struct vmtop_config *
 	record->time_ns = bpf_ktime_get_ns();
 	record->data_size = 0;
 	if (hit->has_lua_vm) {
-		lj_capture_vm(probe, lj_layout_of(&config->lua, hit->site.build),
-			      is_first ? LJ_PINS_MAX : config->lua.pins);
+		__u32 pins = is_first ? LJ_PINS_MAX : config->lua.pins;
+
+		lj_capture_vm(probe, lj_layout_of(&config->lua, hit->site.build), pins);
+		if (!hit->site.build)
+			lj_capture_nginx(probe, &config->lua, pins);
 		record->lua.build = hit->site.build;
 	} else {
 		capture(probe, config);

@@ -34,8 +34,11 @@ size_t lj_interpreter_size(const uint8_t *code, size_t size, size_t last);
  */
 bool lj_read_offsets(const uint8_t *code, size_t size, struct lj_build *build, GError **error);
 
-/* The offset of the pointer field, within [@from, @to), that a C function returns; or 0. */
+/* The offset of the first field of 8 bytes within [@from, @to) that a C function loads; or 0. */
 uint16_t lj_getter_offset(const uint8_t *code, size_t size, uint16_t from, uint16_t to);
+
+/* The offset of the first int field that a C function sets to this small negative value; or 0. */
+uint16_t lj_setter_offset(const uint8_t *code, size_t size, int16_t value);
 
 /* interpreter.c: these two free an array of int32_t, and give 0 if it is empty. */
 int32_t lj_commonest(GArray *values);

@@ -110,8 +110,9 @@ static void accept_call(struct lj_polling *polling)
 	/* A stack pointer shows that the thread sleeps, and then nothing switches. */
 	if (!lj_polled_sp(polling))
 		lj_follow_switches(polling, *root);
-	lj_poll_check_zones(polling);
 	outermost = capture->threads[capture->thread_count - 1].address;
+	lj_follow_nginx(polling);
+	lj_poll_check_zones(polling);
 	if (outermost != *root && !lj_is_in_call(polling, *root))
 		*root = outermost;
 }

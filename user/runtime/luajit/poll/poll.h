@@ -86,6 +86,7 @@ struct lj_poll {
 	unsigned int wary_polls; /* this many more polls expect coroutines to switch under them */
 	uint64_t resumers[LJ_USUAL_RESUMERS]; /* coroutines that have lately resumed others */
 	unsigned int resumer_count;
+	uint64_t nginx_resume; /* the closure that is coroutine.resume under nginx, once found */
 };
 
 /* One poll of one OS thread. */
@@ -171,6 +172,9 @@ void lj_poll_check_zones(struct lj_polling *polling);
 
 /* switching.c: mends a capture during which coroutines may have switched. */
 void lj_follow_switches(struct lj_polling *polling, uint64_t root);
+
+/* switching.c: adds the request, and the resumers that only nginx knows of. */
+void lj_follow_nginx(struct lj_polling *polling);
 
 /*
  * fibers.c: the VM, other than @except, that is in a call on a fiber or too deep in polling->stack

@@ -16,6 +16,8 @@
  */
 #include "runtime/luajit/poll/poll.h"
 
+#include "runtime/luajit/nginx.h"
+
 #include <string.h>
 
 /* PROTO_CLC_POLY in lj_obj.h: the top three bits of GCproto.flags count the closures made. */
@@ -208,7 +210,9 @@ static bool capture(const struct lj_view *lua, struct vmtop_probe *probe, uint64
 		return false;
 	if (lua->state->poll->base_to_pin)
 		pin_closure(lua, probe);
-	nginx_poll_route(lua, probe);
+	/* A path must be read before the state is compared. The request alone can wait. */
+	if (lua->state->nginx.copies_paths)
+		nginx_poll_request(lua, probe, true);
 	compare_state(lua, &probe->record, prefetched);
 	plan_from_record(lua, &probe->record);
 	return true;

@@ -14,8 +14,11 @@
  * - A resumer's top frame holds the thread that it has resumed: see coroutine_resume_wrap in
  *   vm_*.dasc. A thread of a large pool may not be resumed again soon, so failing that, one with
  *   the same main function stands in for it.
+ * - Under nginx the resumer is known, and what remains is to catch it inside its call to resume.
  */
 #include "runtime/luajit/poll/poll.h"
+
+#include "runtime/luajit/nginx.h"
 
 #include <string.h>
 
@@ -110,21 +113,26 @@ static void take_readings(const struct mending *mending, struct readings *readin
 				     readings->size, MIN(count, READINGS_BYTES / readings->size));
 }
 
+/* The thread that is the first upvalue of a C function or a builtin, or 0. */
+static uint64_t wrapped_thread(const struct memory_view *memory, const struct lj_layout *layout,
+			       uint64_t function)
+{
+	uint64_t upvalues = function + LJ_FUNCTION_C_UPVALUES(layout);
+
+	if (!memory_number(memory, function + LJ_FUNCTION_UPVALUE_COUNT(layout), 1))
+		return 0;
+	return lj_value_as(layout, memory_number(memory, upvalues, LJ_SLOT_SIZE), LJ_THREAD);
+}
+
 /* coroutine.resume has the thread as its first argument, and coroutine.wrap as its upvalue. */
 static uint64_t resumed_by(const struct lj_stack_copy *stack, const struct lj_frame *frame)
 {
 	const struct lj_layout *layout = stack->layout;
-	uint64_t function = frame->function, thread = 0;
 
 	if (frame->id <= LJ_ID_C)
 		return 0;
-	if (vmtop_read_number(stack->reader, function + LJ_FUNCTION_UPVALUE_COUNT(layout), 1))
-		thread = lj_value_as(layout,
-				     vmtop_read_number(stack->reader,
-						       function + LJ_FUNCTION_C_UPVALUES(layout),
-						       LJ_SLOT_SIZE),
-				     LJ_THREAD);
-	return thread ?: lj_value_as(layout, lj_slot(stack, frame->base), LJ_THREAD);
+	return wrapped_thread(stack->reader, layout, frame->function) ?:
+		       lj_value_as(layout, lj_slot(stack, frame->base), LJ_THREAD);
 }
 
 static struct top find_top(const struct mending *mending, const struct lj_thread *thread,
@@ -492,7 +500,7 @@ static void mend(struct mending *mending)
 	if (has_switched || !was_running || !keeps_copy)
 		record->flags |= VMTOP_MOVED;
 	if (has_switched || !was_captured)
-		record->lua.path_length = 0;
+		record->lua.request = record->lua.connection = record->lua.path_length = 0;
 	if (!was_running && !turns.running_count)
 		record->flags |= LJ_POLL_AT_REST;
 }
@@ -511,4 +519,115 @@ void lj_follow_switches(struct lj_polling *polling, uint64_t root)
 	mend(&(struct mending){ polling, lua, lua->layout, record,
 				luajit_vm(lua, record->lua.vm.global), root, record->lua,
 				record->data_size });
+}
+
+/* ngx_http_lua_inject_coroutine_api() keeps its own resume in the library, under this name. */
+static uint64_t nginx_resume(const struct mending *mending)
+{
+	const struct lj_view *lua = mending->lua;
+	struct lj_poll *poll = mending->polling->poll;
+
+	if (!poll->nginx_resume && mending->vm) {
+		uint64_t library =
+			lj_table_object(lua, mending->vm->modules, "coroutine", LJ_TABLE);
+
+		poll->nginx_resume = lj_table_object(lua, library, "__resume", LJ_FUNCTION);
+	}
+	return poll->nginx_resume;
+}
+
+/* nginx's resume moves its arguments over the thread, so any call of it counts. */
+static bool is_nginx_resuming(const struct mending *mending, uint64_t function, uint64_t thread)
+{
+	return function == nginx_resume(mending) ||
+	       wrapped_thread(mending->lua->memory, mending->layout, function) == thread;
+}
+
+/* The parent of a light thread may be in any C function, but cannot move while that one runs. */
+static bool put_nginx_parent(struct mending *mending, uint64_t address, bool of_light_thread)
+{
+	const struct lj_capture *capture = &mending->record->lua;
+	uint64_t child = capture->threads[capture->thread_count - 1].address;
+	struct readings readings;
+
+	if (!read_thread(mending, address, &readings.thread))
+		return false;
+	take_readings(mending, &readings, of_light_thread ? 1 : RESUMER_READINGS);
+	if (of_light_thread && lj_read_current(mending->polling) != capture->threads[0].address)
+		return false;
+	for (size_t i = 0; i < readings.count; i++) {
+		const uint8_t *copy = readings.bytes + i * readings.size;
+		struct lj_frame top = find_top(mending, &readings.thread, copy).frame;
+
+		if (!top.function || top.id != LJ_ID_C)
+			continue;
+		if (!of_light_thread && !is_nginx_resuming(mending, top.function, child))
+			continue;
+		readings.thread.base = top.base;
+		readings.thread.cframe = 0;
+		return put_thread(mending, capture->thread_count, &readings.thread, copy);
+	}
+	return false;
+}
+
+/* Returns whether the stack is complete, or else too deep. */
+static bool add_nginx_resumers(struct mending *mending)
+{
+	const struct lj_nginx *nginx = &mending->lua->state->nginx;
+	struct vmtop_probe *probe = mending->polling->probe;
+	struct lj_capture *capture = &mending->record->lua;
+	uint64_t thread = capture->threads[capture->thread_count - 1].address, parent;
+	uint64_t context = vmtop_read_number(probe->reader, thread + nginx->request + 8, 8);
+	uint64_t anchor = lj_nginx_anchor(mending->record, nginx);
+
+	for (; (parent = lj_nginx_parent(probe, nginx, thread, context)); context = parent) {
+		int32_t reference = (int32_t)vmtop_read_number(probe->reader, context + anchor, 4);
+		int rounds = RESUMER_ROUNDS;
+
+		if (capture->thread_count == LJ_THREADS_MAX) {
+			mending->record->flags |= VMTOP_MORE_THREADS;
+			return true;
+		}
+		thread = lj_nginx_thread_of(probe->reader, parent);
+		while (!put_nginx_parent(mending, thread, reference != NGINX_NOT_ANCHORED))
+			if (!--rounds)
+				return false;
+	}
+	/* A light thread that has stopped since no longer shows whether it stood on its parent. */
+	if (capture->thread_count > 1 || !nginx->has_contexts || !context)
+		return true;
+	return !vmtop_read_number(probe->reader, context + offsetof(struct nginx_context, parent),
+				  8) ||
+	       lj_read_current(mending->polling) == thread;
+}
+
+void lj_follow_nginx(struct lj_polling *polling)
+{
+	struct vmtop_record *record = &polling->probe->record;
+	const struct lj_view *live = polling->lua;
+	const struct lj_view *lua =
+		LJ_VIEW((&(struct memory_view){ live->process, MEMORY_CACHED, record->time_ns }));
+	unsigned int count = record->lua.thread_count;
+	bool has_path = record->lua.path_length;
+
+	if (!live->state->nginx.request || record->state == VMTOP_HOST ||
+	    record->flags & VMTOP_SWITCHED)
+		return;
+	/* This late, the thread may be serving its next request, so a path could be the wrong one. */
+	if (!record->lua.connection) {
+		uint32_t at = lj_nginx_copy_links(polling->probe, &live->state->nginx);
+
+		lj_nginx_copy_connection(polling->probe, &live->state->nginx,
+					 at ? vmtop_peek(polling->probe, at) : 0);
+	}
+	if (!add_nginx_resumers(&(struct mending){ polling, lua, lua->layout, record,
+						   luajit_vm(lua, record->lua.vm.global),
+						   .captured = record->lua }))
+		record->lua.lacks_resumer = true;
+	if (record->lua.thread_count == count)
+		return;
+	drop_older_copies(record);
+	/* But a request that has just been seen to resume it has not ended. */
+	if (!has_path && live->state->nginx.copies_paths)
+		nginx_poll_request(live, polling->probe, false);
 }

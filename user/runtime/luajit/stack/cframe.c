@@ -99,6 +99,12 @@ static unsigned int place_thread(const struct lj_stack *stack, const struct lj_t
 		lj_stack_open_part(&copy, thread, start, start + LJ_STACK_BOTTOM);
 	if (!copy.copy)
 		return first;
+	/* A resumer under nginx has no C frame, so its frames stay next to those that it resumed. */
+	if (!thread->cframe && first) {
+		while (index < stack->count && has_base(thread, base_of(stack, index)))
+			index++;
+		return index;
+	}
 	read_chain(stack, thread, &chain);
 	/*
 	 * While the VM is being entered or left, the newest C frame has no Lua frame. So the two

@@ -20,6 +20,7 @@
 #define INNERMOST_KEPT (PROFILE_MAX_FRAMES - 1 - LJ_OUTERMOST_KEPT)
 
 #define UNLOADED INCOMPLETE("code was unloaded")
+#define NO_RESUMER INCOMPLETE("resumer not found")
 
 /* Stands in a frame that has yielded or resumed, for what its thread did in the moments before. */
 #define BEFORE_SWITCH "[just before a switch]"
@@ -84,6 +85,8 @@ static const char *add_frames(struct lj_stack *stack, struct lj_walk *walk, unsi
 			return INCOMPLETE("top frame not found");
 		case LJ_WALK_TORN:
 			return TORN_FRAME;
+		case LJ_WALK_NO_RESUMER:
+			return NO_RESUMER;
 		}
 	}
 	return ELISION_NAME;
@@ -107,10 +110,12 @@ static void add_outermost(struct lj_stack *stack, uint64_t ceiling)
 				.thread = last };
 
 	/*
-	 * The last thread of the record must be the outermost. The capture stops at a resumer that is
-	 * too deep to copy whole, so unless that is the main thread, others may have resumed it.
+	 * The last thread of the record must be the outermost. The search of the C stack stops at a
+	 * resumer that is too deep to copy whole, so unless that is the main thread, others may have
+	 * resumed it.
 	 */
-	if (record->flags & VMTOP_MORE_THREADS || (last && !is_main && !is_whole))
+	if (record->flags & VMTOP_MORE_THREADS || record->lua.lacks_resumer ||
+	    (last && thread->cframe && !is_main && !is_whole))
 		return;
 	if (!lj_stack_open_part(&walk.stack, thread, low,
 				is_whole ? thread->high : low + LJ_STACK_BOTTOM))
@@ -216,6 +221,9 @@ void lj_stack_walk(struct lj_stack *stack, struct sample *sample)
 		name_frames(stack, sample);
 	} else if (!strcmp(marker, ELISION_NAME)) {
 		name_both_ends(stack, sample);
+	} else if (!strcmp(marker, NO_RESUMER)) {
+		name_frames(stack, sample);
+		sample_add_marker(sample, marker);
 	} else {
 		/*
 		 * A polled stack changed while it was read, so its frames may never have been there

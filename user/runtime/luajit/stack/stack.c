@@ -29,6 +29,7 @@
 
 #include "runtime/chain.h"
 #include "runtime/luajit/jit/jit.h"
+#include "runtime/luajit/nginx.h"
 
 /* How often samples cause a search for jit.zone in a VM that has not loaded it. */
 #define ZONE_SEARCH_NS (20 * NSEC_PER_MSEC)
@@ -101,5 +102,5 @@ void luajit_name(struct memory_view *at_sample, struct sample *sample)
 	lj_stack_walk(&stack, sample);
 	lj_stack_name_zones(&stack, sample);
 	lj_jit_note_sample(lua->state->jit, &stack, &sample->labels);
-	sample->route = nginx_route(lua, record);
+	nginx_label(lua, record, sample);
 }

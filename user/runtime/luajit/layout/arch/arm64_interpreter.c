@@ -19,7 +19,8 @@
 #include <string.h>
 
 #define INSTRUCTION_SIZE 4
-#define ANY_TARGET 0x1f /* the bits that name the register which is loaded or stored */
+#define ANY_TARGET 0x1f	     /* the bits that name the register which is loaded or stored */
+#define ANY_BASE (0x1f << 5) /* and the one that holds the address */
 
 /* An instruction with a field of @bits at bit @shift, which counts units of @scale bytes. */
 struct pattern {
@@ -197,13 +198,29 @@ bool lj_read_offsets(const uint8_t *bytes, size_t size, struct lj_build *build, 
 
 uint16_t lj_getter_offset(const uint8_t *code, size_t size, uint16_t from, uint16_t to)
 {
-	const uint32_t any_source = 0x1f << 5;
-	/* ldr x0, [Xn, #offset] */
-	g_autoptr(GArray) offsets =
-		match_all(&(struct code){ code, size }, ACCESS(0xf9400000, 8, any_source));
+	/* ldr Xt, [Xn, #offset] */
+	g_autoptr(GArray) offsets = match_all(&(struct code){ code, size },
+					      ACCESS(0xf9400000, 8, ANY_BASE | ANY_TARGET));
 
 	for_each_item(int32_t, offset, offsets)
 		if (*offset >= from && *offset + sizeof(uint64_t) <= to)
 			return *offset;
+	return 0;
+}
+
+uint16_t lj_setter_offset(const uint8_t *code, size_t size, int16_t value)
+{
+	for (size_t at = 0; at < size; at += INSTRUCTION_SIZE) {
+		const struct code rest = { code + at, size - at };
+		uint32_t instruction = instruction_at(&rest, 0);
+		g_autoptr(GArray) offsets = NULL;
+
+		/* movn Wt, #~value, and later str Wt, [Xn, #offset] */
+		if ((instruction & ~ANY_TARGET) != (0x12800000 | (uint32_t)~value << 5))
+			continue;
+		offsets = match_all(&rest,
+				    ACCESS(0xb9000000 | (instruction & ANY_TARGET), 4, ANY_BASE));
+		return offsets->len ? g_array_index(offsets, int32_t, 0) : 0;
+	}
 	return 0;
 }

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The request that a sample of nginx belongs to. */
+#ifndef RUNTIME_LUAJIT_NGINX_H
+#define RUNTIME_LUAJIT_NGINX_H
+
+#include "runtime/luajit/luajit.h"
+
+/* layout/nginx.c: fills in luajit.nginx, as far as the process is nginx. Only the first call counts. */
+void nginx_calibrate(const struct lj_view *lua);
+
+/* The same if the LuaJIT is OpenResty's, which spares other programs a search of their data. */
+void nginx_calibrate_if_likely(const struct lj_view *lua);
+
+/*
+ * The number for sample.request of the request that is being served on a connection. @copy has the
+ * first lj_nginx.requests + 8 bytes of the ngx_connection_t at @address. A subrequest has its main
+ * request's number, and a timer one of its own.
+ */
+uint32_t nginx_request_number(const struct lj_view *lua, uint64_t address, const uint8_t *copy);
+
+/* Gives a sample the request and the route that its record holds. */
+void nginx_label(const struct lj_view *lua, const struct vmtop_record *record,
+		 struct sample *sample);
+
+/*
+ * Adds the request of its last thread to a poll, with the path if a second reading finds the same
+ * request still there. With @is_running, it must also find that thread still in a call.
+ */
+void nginx_poll_request(const struct lj_view *lua, struct vmtop_probe *probe, bool is_running);
+
+#endif
