@@ -71,7 +71,8 @@ static const char *back_label(const struct screen *screen)
 		return "Clear";
 	if (screen->page != screen->tab || screen->page->zoomed)
 		return "Back";
-	return picks->states || picks->zone || picks->route || picks->pid ? "All" : NULL;
+	return picks->states || picks->zone || picks->route || picks->pid || picks->tid ? "All" :
+											 NULL;
 }
 
 static void go_back(struct screen *screen, int key)
@@ -215,10 +216,10 @@ static const char *save_label(const struct screen *screen)
 	return screen->watch->session ? "Save" : NULL;
 }
 
-/* What is saved is what the page shows, which on the Stalls tab has waiting time too. */
+/* What is saved is what the page shows, which on Stalls and Latency is a second session's. */
 static void save_in(struct screen *screen, const char *folder)
 {
-	const struct view *view = screen->page->view ? view_find(screen->page->view) : NULL;
+	const struct view *view = screen_view(screen);
 	g_autoptr(GDateTime) now = g_date_time_new_now_local();
 	g_autofree char *name = g_date_time_format(now, "vmtop-%Y%m%d-%H%M%S.pb.gz");
 	g_autofree char *path = g_build_filename(folder, name, NULL);
@@ -285,6 +286,11 @@ static void show_output(struct screen *screen, int key)
 		screen_show(screen, screen->page == &output_page ? screen->tab : &output_page);
 }
 
+static void show_threads(struct screen *screen, int key)
+{
+	screen_show(screen, screen->page == &threads_page ? screen->tab : &threads_page);
+}
+
 static void redraw(struct screen *screen, int key)
 {
 	clearok(curscr, TRUE);
@@ -304,9 +310,11 @@ static void quit(struct screen *screen, int key)
 const struct binding bindings[] = {
 	{ { '?', 'h', KEY_F(1) }, "?", "? h F1", "This help", show_help, help_label },
 	{ { '1', '2', '3', '4', '5', '6', '7', '8', '9', '0' }, NULL, "0 to 9", "Go to a tab; 0 is the timeline", show_tab },
+	{ { 'l' }, NULL, "l", "Latency: the requests in flight, and where they wait", show_tab },
+	{ { 'H' }, NULL, "H", "Threads, to narrow to one", show_threads },
 	{ {}, NULL, "Arrows j k", "Move, as do PgUp, PgDn, Home (g) and End (G); Left and Right fold a tree" },
 	{ { '\t', KEY_BTAB }, "Tab", "Tab", "Next pane; with Shift, the one before", next_pane, pane_label, 3 },
-	{ { KEY_RETURN }, "Enter", "Enter Space", "Open a function; narrow to a state, zone or process; zoom", enter, enter_label, 2 },
+	{ { KEY_RETURN }, "Enter", "Enter Space", "Open a function; narrow to a state, zone, route, process or thread; zoom", enter, enter_label, 2 },
 	{ { KEY_ESCAPE }, "Esc", "Esc Bksp", "Clear the filter; go back; zoom out; stop narrowing", go_back, back_label, 1 },
 	{ { 'f' }, "f", "f", "In the flame graph, open the function", flame_open_function, flame_function_label, 4 },
 	{ { '/', '\\', KEY_F(3), KEY_F(4) }, "/", "/ F3 F4", "Filter rows by name", search, search_label, 5 },

@@ -69,31 +69,44 @@ static void draw_figures(struct screen *screen, struct pen pen)
 	}
 }
 
-static int tabs_width(const struct screen *screen)
+static int tabs_width(const struct screen *screen, const char *gap)
 {
 	int width = 0;
 
 	for (int i = 0; i < TAB_COUNT; i++)
 		if (page_offered(screen, tabs[i]))
-			width += pen_measure(tabs[i]->tab) + (int)strlen(" 1  ");
+			width += pen_measure(tabs[i]->tab) + (int)(strlen(" 1 ") + strlen(gap));
 	return width;
+}
+
+/* The first of the tabs that show only their keys, for want of room. The lit one keeps its name. */
+static int first_nameless(const struct screen *screen, int room)
+{
+	int excess = tabs_width(screen, "") - room, first = TAB_COUNT;
+
+	while (excess > 0 && first--)
+		if (page_offered(screen, tabs[first]) && tabs[first] != screen->tab)
+			excess -= pen_measure(tabs[first]->tab) + 1;
+	return first;
 }
 
 static void draw_tabs(struct screen *screen, struct pen pen)
 {
 	/* Where they would not all fit, neighbours share the space between them. */
-	const char *gap = tabs_width(screen) <= pen_room(&pen) ? " " : "";
+	const char *gap = tabs_width(screen, " ") <= pen_room(&pen) ? " " : "";
+	int nameless = first_nameless(screen, pen_room(&pen));
 
 	for (int i = 0; i < TAB_COUNT; i++) {
-		bool lit = tabs[i] == screen->tab;
+		bool lit = tabs[i] == screen->tab, is_named = lit || i < nameless;
 		struct pen label;
 
 		if (!page_offered(screen, tabs[i]))
 			continue;
-		label = pen_cut(&pen, pen_measure(tabs[i]->tab) + (int)strlen(gap) + 3);
+		label = pen_cut(&pen, is_named ? pen_measure(tabs[i]->tab) + (int)strlen(gap) + 3 : 2);
 		keys_add_button(screen, pen_area(&label), TAB_KEYS[i]);
-		pen_format(&label, lit ? ROLE_BADGE : ROLE_DIM, " %c ", TAB_KEYS[i]);
-		pen_format(&label, lit ? ROLE_BADGE : ROLE_TEXT, "%s%s", tabs[i]->tab, gap);
+		pen_format(&label, lit ? ROLE_BADGE : ROLE_DIM, " %c", TAB_KEYS[i]);
+		if (is_named)
+			pen_format(&label, lit ? ROLE_BADGE : ROLE_TEXT, " %s%s", tabs[i]->tab, gap);
 	}
 }
 

@@ -17,7 +17,7 @@
 
 struct page *const tabs[TAB_COUNT] = { &overview_page,	&tree_page,    &flame_page,  &heap_page,
 				       &processes_page, &jit_page,     &routes_page, &stalls_page,
-				       &menu_page,	&timeline_page };
+				       &latency_page,	&menu_page,    &timeline_page };
 
 void screen_release(struct screen *screen)
 {
@@ -56,6 +56,7 @@ static struct filter narrowed(struct filter filter, const struct picks *picks)
 	filter.zone_row = picks->zone;
 	filter.route = picks->route ?: filter.route;
 	filter.pid = picks->pid ?: filter.pid;
+	filter.tid = picks->tid;
 	return filter;
 }
 
@@ -105,14 +106,21 @@ static uint64_t comparable_value(struct screen *screen)
 	return selection->unfiltered - screen_select(screen, &unread)->total.value;
 }
 
+const struct view *screen_view(const struct screen *screen)
+{
+	const char *name = screen->page->view ?: screen->tab->view;
+
+	return name ? view_find(name) : NULL;
+}
+
 static void update(struct screen *screen)
 {
-	const struct view *view = screen->page->view ? view_find(screen->page->view) : NULL;
+	const struct view *view = screen_view(screen);
 	const struct watch *watch = screen->watch, *serving;
 	struct filter filter;
 
 	screen_release(screen);
-	if (view && !screen->refusal)
+	if (screen->page->view && !screen->refusal)
 		watch_supply(screen->watch, view, &screen->refusal);
 	serving = watch_serving(watch, view);
 	screen->profile = watch_shown(serving);

@@ -6,7 +6,7 @@
  * A new view needs no page: it appears under More. To add a page of its own, write one file in
  * pages/; tree.c is a short example. Define a struct list and a struct page, whose update() gives
  * the list a table with screen_fill(). Declare the page below. Then put it in tabs[] in screen.c,
- * whose places are the ten digit keys, or open it with screen_show() from a key in bindings.c.
+ * whose places are those of TAB_KEYS, or open it with screen_show() from a key in bindings.c.
  */
 #ifndef SCREEN_SCREEN_H
 #define SCREEN_SCREEN_H
@@ -43,11 +43,12 @@ struct page {
 };
 
 extern struct page overview_page, tree_page, flame_page, heap_page, processes_page, jit_page,
-	routes_page, stalls_page, menu_page, timeline_page, function_page, output_page, help_page;
+	routes_page, stalls_page, latency_page, menu_page, timeline_page, function_page,
+	threads_page, output_page, help_page;
 
-/* The pages that the keys 1 to 9, and 0, lead to. */
-#define TAB_COUNT 10
-#define TAB_KEYS "1234567890"
+/* The pages that these keys lead to. */
+#define TAB_COUNT 11
+#define TAB_KEYS "12345678l90"
 extern struct page *const tabs[TAB_COUNT];
 
 /* What the user has narrowed the figures to. */
@@ -56,7 +57,7 @@ struct picks {
 	uint64_t zone; /* the id of its row, or 0 */
 	char *zone_name;
 	char *route;
-	uint32_t pid;
+	uint32_t pid, tid;
 };
 
 void picks_clear(struct picks *picks);
@@ -98,6 +99,9 @@ bool screen_run(struct watch *watch, GError **error);
 void screen_show_tab(struct screen *screen, struct page *tab);
 /* Opens @page over the tab, to which Esc returns. */
 void screen_show(struct screen *screen, struct page *page);
+
+/* The view whose profile the page shows, or NULL. A page that is opened over a tab has the tab's. */
+const struct view *screen_view(const struct screen *screen);
 
 /* Shows a message until the next key. The function takes over @message. */
 void screen_set_message(struct screen *screen, char *message);
@@ -144,6 +148,11 @@ void function_reload(void);
 /* The key that opens the function under the flame graph's cursor, and its label. */
 void flame_open_function(struct screen *screen, int key);
 const char *flame_function_label(const struct screen *screen);
+
+/* pages/routes.c: for lists of routes_table(). Picking the route that is picked lets go of it. */
+bool route_is_picked(const struct screen *screen, const struct row *row);
+void route_pick(struct screen *screen, const struct row *row);
+struct table *routes_to_pick(struct screen *screen);
 
 /* pages/views.c: says from when a page has data, if it was started late. Takes lines off @area. */
 void draw_since(const struct screen *screen, struct area *area, const char *what, uint32_t from_ms);

@@ -5,6 +5,8 @@
 
 #include "profile/at_least.h"
 #include "profile/events/events.h"
+#include "profile/latency/timers.h"
+#include "view/latency/latency.h"
 #include "view/tables.h"
 
 #include <math.h>
@@ -42,7 +44,7 @@ static double cpu_use(const struct selection *selection)
 	uint64_t used = 0;
 	uint32_t from, to = 0;
 
-	if (first >= end)
+	if (first >= end || filter_has_threads(&selection->filter))
 		return -1;
 	from = profile_gauge_at(profile, first ? first - 1 : 0)->ms;
 	for (guint i = first; i < end; i++) {
@@ -88,6 +90,8 @@ static char *describe_backend(const struct profile *profile)
 {
 	if (profile->unit == UNIT_EVENTS)
 		return g_strdup_printf("%s %s", profile->backend, profile->event);
+	if (profile->latency)
+		return g_strdup_printf("%s %u Hz latency", profile->backend, profile->frequency);
 	if (!profile->frequency || profile->unit != UNIT_SAMPLES)
 		return g_strdup(profile->backend);
 	return g_strdup_printf("%s %u Hz%s", profile->backend, profile->frequency,
@@ -115,6 +119,7 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 	uint64_t total = selection->total.value;
 	double cpu = cpu_use(selection), incomplete = percent(selection->incomplete, total);
 	double seconds = selection_rate_seconds(selection);
+	double in_flight = selection_in_flight(selection, total - selection_timers(selection));
 	bool of_events = profile->unit == UNIT_EVENTS;
 	struct vital *figure = vitals->figures;
 	uint64_t freed;
@@ -123,10 +128,13 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 	describe_target(vitals, watch, selection);
 	vitals->backend = describe_backend(profile);
 	vitals->span = describe_span(selection);
+	if (!isnan(in_flight))
+		*figure++ = (struct vital){ "In flight",
+					    g_strdup(COST_TEXT(UNIT_SAMPLES, false, in_flight)) };
 	/* Counts of events are long, and must leave room for what was lost. */
 	if (cpu >= 0 && !of_events)
 		*figure++ = (struct vital){ "CPU", g_strdup_printf("%.0f%%", cpu) };
-	if (heap && heap != NO_CELL && !of_events)
+	if (heap && heap != NO_CELL && !of_events && !profile->latency)
 		*figure++ = (struct vital){ "Heap", g_strdup(BYTES_TEXT(heap)) };
 	*figure++ = (struct vital){ unit_words(profile->unit)->figure,
 				    g_strconcat(profile_count_prefix(profile),
@@ -169,6 +177,10 @@ char *why_empty(const struct watch *watch, const struct selection *selection, co
 			watch->name);
 	if (watch_running(watch) && profile->duration_ms < 500)
 		return g_strdup_printf("Waiting for the first %s.", profile_items(profile));
+	if (watch_running(watch) && !selection->unfiltered && counts_cpu &&
+	    selection_has_server(selection))
+		return g_strdup(
+			"Idle: no samples. Only time on the CPU counts. If requests are slow, they are waiting: -e latency shows where.");
 	if (watch_running(watch) && !selection->unfiltered && counts_cpu)
 		return g_strdup(
 			"Idle: no samples. Only time on the CPU counts; --wall counts waiting too, and vmtop dump shows where each VM is.");

@@ -17,6 +17,10 @@
 #define HEAVY_PROFILE 100000
 #define MAX_TICKS_IF_HEAVY 20000
 
+#define for_each_beside(item, owner)                                                               \
+	for (struct watch **item = (owner)->beside; item < (owner)->beside + BESIDES; item++)      \
+		if (*item)
+
 /* A recording that was saved from the screen may have times for only its last part. */
 static uint32_t first_timed_ms(const struct profile *profile)
 {
@@ -93,6 +97,9 @@ bool watch_start(struct watch *watch, struct session_options *options, GError **
 	watch->session = session_start(options, error);
 	if (!watch->session)
 		return false;
+	/* Routes that were read only from later on would have no mean in flight. */
+	if (options->latency)
+		session_read_routes(watch->session, NULL);
 	if (filter->from_ms)
 		watch->start_timer = g_timeout_add(filter->from_ms, start_feeding, watch);
 	else
@@ -103,15 +110,16 @@ bool watch_start(struct watch *watch, struct session_options *options, GError **
 
 void watch_close(struct watch *watch)
 {
-	if (watch->beside)
-		watch_close(watch->beside);
-	g_clear_pointer(&watch->beside, g_free);
-	g_clear_pointer(&watch->beside_pids, g_array_unref);
+	for_each_beside(beside, watch) {
+		watch_close(*beside);
+		g_clear_pointer(beside, g_free);
+	}
 	watch_pause(watch, false);
 	g_clear_handle_id(&watch->start_timer, g_source_remove);
 	if (watch->session)
 		source_forget(watch->profile);
 	g_clear_pointer(&watch->session, session_free);
+	g_clear_pointer(&watch->pids, g_array_unref);
 	g_clear_pointer(&watch->profile, profile_free);
 	g_clear_pointer(&watch->name, g_free);
 }
@@ -162,9 +170,9 @@ void watch_refresh(struct watch *watch)
 
 	if (watch->start_timer || !watch->session)
 		return;
-	if (watch->beside) {
-		watch->beside->window_ms = watch->window_ms;
-		watch_refresh(watch->beside);
+	for_each_beside(beside, watch) {
+		(*beside)->window_ms = watch->window_ms;
+		watch_refresh(*beside);
 	}
 	if (watch_running(watch)) {
 		session_sync(watch->session);
@@ -182,16 +190,16 @@ void watch_reset(struct watch *watch)
 	if (!watch_running(watch) || watch->start_timer)
 		return;
 	replace_profile(watch, profile_new());
-	watch->timed_from_ms = watch->beside_from_ms = watch->routes_from_ms = 0;
-	if (watch->beside)
-		watch_reset(watch->beside);
+	watch->timed_from_ms = watch->from_ms = watch->routes_from_ms = 0;
+	for_each_beside(beside, watch)
+		watch_reset(*beside);
 	watch_refresh(watch);
 }
 
 void watch_pause(struct watch *watch, bool paused)
 {
-	if (watch->beside)
-		watch_pause(watch->beside, paused);
+	for_each_beside(beside, watch)
+		watch_pause(*beside, paused);
 	if (watch->paused)
 		source_forget(watch->paused);
 	g_clear_pointer(&watch->paused, profile_free);
@@ -209,9 +217,10 @@ static bool supply_routes(struct watch *watch, GError **error)
 	if (!session_read_routes(watch->session, error))
 		return false;
 	watch->routes_from_ms = watch->profile->duration_ms;
-	/* So that its stalls can be narrowed to a route too. */
-	if (watch->beside && watch_running(watch->beside))
-		supply_routes(watch->beside, NULL);
+	/* So that their pages can be narrowed to a route too. */
+	for_each_beside(beside, watch)
+		if (watch_running(*beside))
+			supply_routes(*beside, NULL);
 	return true;
 }
 
@@ -219,28 +228,48 @@ static bool supply_routes(struct watch *watch, GError **error)
  * Waiting time and a higher rate would change what a share means on every other page, and halfway
  * through the run. So they come from a second session, with a profile of its own.
  */
+static bool start_beside(struct watch *watch, enum beside kind, unsigned int frequency,
+			 GError **error)
+{
+	g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+	struct session *session =
+		session_start_beside(watch->session, kind == BESIDE_LATENCY, frequency, pids, error);
+	struct watch *beside;
+
+	if (!session)
+		return false;
+	beside = watch->beside[kind] = g_new0(struct watch, 1);
+	beside->pids = g_steal_pointer(&pids);
+	beside->session = session;
+	beside->profile = profile_new();
+	start_feeding(beside);
+	watch_pause(beside, watch->paused);
+	session_sync(watch->session);
+	beside->from_ms = watch->profile->duration_ms;
+	return true;
+}
+
 static bool supply_waiting(struct watch *watch, const struct view *view, GError **error)
 {
 	const struct session_options *options = session_options_of(watch->session);
 	unsigned int frequency = options->frequency ?: view->frequency;
-	g_autoptr(GArray) pids = NULL;
-	struct session *session;
 
-	if (watch->beside || (options->wall && watch->profile->frequency == frequency))
+	if (watch->beside[BESIDE_WALL] || (options->wall && watch->profile->frequency == frequency))
 		return true;
-	pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
-	session = session_start_beside(watch->session, false, frequency, pids, error);
-	if (!session)
-		return false;
-	watch->beside_pids = g_steal_pointer(&pids);
-	watch->beside = g_new0(struct watch, 1);
-	watch->beside->session = session;
-	watch->beside->profile = profile_new();
-	start_feeding(watch->beside);
-	watch_pause(watch->beside, watch->paused);
-	session_sync(watch->session);
-	watch->beside_from_ms = watch->profile->duration_ms;
-	return true;
+	return start_beside(watch, BESIDE_WALL, frequency, error);
+}
+
+static bool supply_latency(struct watch *watch, GError **error)
+{
+	const struct session_options *options = session_options_of(watch->session);
+
+	if (watch->beside[BESIDE_LATENCY])
+		return true;
+	/* Only nginx has routes, and the rest is worth showing without them. */
+	if (!watch->has_tried_routes)
+		supply_routes(watch, NULL);
+	watch->has_tried_routes = true;
+	return options->latency || start_beside(watch, BESIDE_LATENCY, options->frequency, error);
 }
 
 bool watch_supply(struct watch *watch, const struct view *view, GError **error)
@@ -249,12 +278,18 @@ bool watch_supply(struct watch *watch, const struct view *view, GError **error)
 		return true;
 	if (view->needs_uri && !supply_routes(watch, error))
 		return false;
+	if (view->needs_latency)
+		return supply_latency(watch, error);
 	return !view->needs_wall || supply_waiting(watch, view, error);
 }
 
 const struct watch *watch_serving(const struct watch *watch, const struct view *view)
 {
-	return view && view->needs_wall && watch->beside ? watch->beside : watch;
+	if (view && view->needs_latency)
+		return watch->beside[BESIDE_LATENCY] ?: watch;
+	if (view && view->needs_wall)
+		return watch->beside[BESIDE_WALL] ?: watch;
+	return watch;
 }
 
 struct filter watch_window(const struct watch *watch, const struct profile *profile,

@@ -11,6 +11,13 @@
 #define DEFAULT_WINDOW_MS 10000
 #define MAX_WINDOW_MS 600000
 
+/* The second sessions that a live screen can start. */
+enum beside {
+	BESIDE_WALL, /* it counts threads' waiting time too */
+	BESIDE_LATENCY,
+	BESIDES
+};
+
 struct watch {
 	/* Set by the owner. */
 	struct filter filter;
@@ -29,9 +36,13 @@ struct watch {
 	uint32_t paused_timed_from_ms;
 
 	/* What watch_supply() has started, and when, in the time of @profile. */
-	struct watch *beside; /* counts waiting time too; its own time starts at 0 */
-	GArray *beside_pids;
-	uint32_t beside_from_ms, routes_from_ms;
+	struct watch *beside[BESIDES];
+	uint32_t routes_from_ms;
+	bool has_tried_routes;
+
+	/* Only for a watch beside another. Its own time starts at 0. */
+	GArray *pids;	  /* its target */
+	uint32_t from_ms; /* its start, in the other's time */
 };
 
 bool watch_open(struct watch *watch, const GPtrArray *paths, GError **error);
@@ -66,7 +77,7 @@ static inline uint32_t watch_shown_from_ms(const struct watch *watch)
  */
 bool watch_supply(struct watch *watch, const struct view *view, GError **error);
 
-/* The watch whose profile serves @view: @watch itself, or the one beside it. */
+/* The watch whose profile serves @view: @watch itself, or one beside it. */
 const struct watch *watch_serving(const struct watch *watch, const struct view *view);
 
 /* The owner's filter, cut to the @length_ms that end @back_ms before @profile does. */

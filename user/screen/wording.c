@@ -16,6 +16,7 @@ static const struct {
 	{ "cannot open --source-dir (.*)", "cannot open the folder \\1; press d to name another" },
 	{ "choose another place with -o", "press W to name another folder" },
 	{ "--wall counts waiting too", "key 8 shows a VM that is blocked" },
+	{ "-e latency shows", "key l shows" },
 	{ "--min 0 shows them", "key 2 shows smaller ones" },
 	{ "--view (\\w+) needs", "The view \\1 needs" },
 	{ "use --view (\\w+)", "press 9 and open \\1" },

@@ -71,8 +71,13 @@ static void draw(struct screen *screen, struct area area)
 		explain(ROLE_SHADE + STATE_UNKNOWN, "# Unknown",
 			"vmtop could not tell; the stack says why");
 	if (screen->profile->unit != UNIT_EVENTS)
-		explain(ROLE_SHADE + PART_WAITING, "w waiting", "Off the CPU, in any state");
+		explain(ROLE_SHADE + PART_WAITING, "w waiting",
+			screen->profile->latency ? "Suspended or blocked, in any state" :
+						   "Off the CPU, in any state");
 	pager_title(&pager, "Figures");
+	if (screen->profile->latency)
+		explain(ROLE_STRONG, "In flight",
+			"The mean number of requests. Every share is of their time, running or waiting");
 	if (screen->profile->unit == UNIT_EVENTS)
 		explain_event_figures(screen->profile);
 	else

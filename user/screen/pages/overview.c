@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The first page: states, zones or modules, the hottest functions, and the rest of the summary. */
 #include "screen/screen.h"
+#include "view/latency/latency.h"
 #include "view/tables.h"
 
 #include <curses.h>
@@ -83,6 +84,8 @@ static void update(struct screen *screen)
 	screen_fill(screen, &functions, functions_table(screen->selection));
 	if (screen->selection->total.value) {
 		footer = report_new(screen->selection, NULL, &VIEW_DEFAULTS, NULL);
+		if (screen->profile->latency)
+			latency_say(footer, 0);
 		report_add_sections(footer, LAST_DRAWN_SECTION + 1, G_MAXINT);
 	}
 }

@@ -8,24 +8,30 @@ static const char *route_of(const struct screen *screen, const struct row *row)
 	return profile_route_at(screen->profile, row->subject);
 }
 
-static bool is_picked(const struct screen *screen, const struct row *row)
+bool route_is_picked(const struct screen *screen, const struct row *row)
 {
 	return !g_strcmp0(screen->picks.route, route_of(screen, row));
 }
 
-static void pick(struct screen *screen, const struct row *row)
+void route_pick(struct screen *screen, const struct row *row)
 {
-	char *route = is_picked(screen, row) ? NULL : g_strdup(route_of(screen, row));
+	char *route = route_is_picked(screen, row) ? NULL : g_strdup(route_of(screen, row));
 
-	screen_show_tab(screen, route ? &overview_page : &routes_page);
+	screen_release(screen);
 	g_free(screen->picks.route);
 	screen->picks.route = route;
+}
+
+static void pick(struct screen *screen, const struct row *row)
+{
+	route_pick(screen, row);
+	screen_show_tab(screen, screen->picks.route ? &overview_page : &routes_page);
 }
 
 static struct list routes = {
 	.verb = "Narrow",
 	.activate = pick,
-	.picked = is_picked,
+	.picked = route_is_picked,
 	.sort = "share",
 	.searched = true,
 };
@@ -37,12 +43,17 @@ static bool offered(const struct screen *screen)
 	return watch_running(watch) || watch->profile->routes->len > 1;
 }
 
-static void update(struct screen *screen)
+struct table *routes_to_pick(struct screen *screen)
 {
 	struct filter filter = screen->selection->filter;
 
 	filter.route = screen->watch->filter.route;
-	screen_fill(screen, &routes, routes_table(screen_select(screen, &filter)));
+	return routes_table(screen_select(screen, &filter));
+}
+
+static void update(struct screen *screen)
+{
+	screen_fill(screen, &routes, routes_to_pick(screen));
 }
 
 static void draw(struct screen *screen, struct area area)

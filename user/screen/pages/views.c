@@ -63,14 +63,18 @@ void draw_since(const struct screen *screen, struct area *area, const char *what
 
 static bool stalls_offered(const struct screen *screen)
 {
-	return watch_running(screen->watch) || screen->watch->beside || screen->profile->wall;
+	const struct watch *watch = screen->watch;
+
+	return watch_running(watch) || watch->beside[BESIDE_WALL] || watch->profile->wall;
 }
 
 static void draw_stalls(struct screen *screen, struct area area)
 {
-	if (screen->watch->beside)
+	const struct watch *beside = screen->watch->beside[BESIDE_WALL];
+
+	if (beside)
 		draw_since(screen, &area, "Stalls are measured, on a clock of their own,",
-			   screen->watch->beside_from_ms);
+			   beside->from_ms);
 	if (screen->selection->total.value) {
 		draw_report(screen, area);
 	} else {
@@ -98,6 +102,10 @@ static void choose(struct screen *screen, const struct row *row)
 {
 	const struct view *view = view_find(row->cells[0].text);
 
+	if (g_str_equal(view->name, "threads"))
+		return screen_show(screen, &threads_page);
+	if (view->needs_latency && page_offered(screen, &latency_page))
+		return screen_show_tab(screen, &latency_page);
 	/* These tabs know what to say while their data is being started. */
 	if (screen->watch->session && (view->needs_wall || view->needs_uri))
 		return screen_show(screen, view->needs_wall ? &stalls_page : &routes_page);
