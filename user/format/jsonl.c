@@ -69,8 +69,8 @@ bool jsonl_write(const struct profile *profile, FILE *out, GError **error)
 					   &profile_bucket_at(profile, tick->bucket)->labels);
 			g_hash_table_insert(texts, GUINT_TO_POINTER(tick->bucket), text);
 		}
-		fprintf(out, "{\"time\":%u.%03u,\"unit\":\"%s\",\"value\":%u,", tick->ms / 1000,
-			tick->ms % 1000, unit_name(profile->unit), tick->value);
+		fprintf(out, "{\"time\":%u.%03u%03u,\"unit\":\"%s\",\"value\":%u,",
+			tick->ms / 1000, tick->ms % 1000, tick->us, unit_name(profile->unit), tick->value);
 		if (profile->unit == UNIT_EVENTS || profile->latency)
 			fprintf(out, "\"taken\":%u,", tick->objects);
 		fprintf(out, "%s}\n", text);

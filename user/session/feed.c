@@ -36,6 +36,21 @@ void feeds_add_gauge(GArray *feeds, pid_t pid, enum gauge_kind kind, uint64_t va
 	}
 }
 
+/* Gauges are kept in the order of time, and a flush is heard of a little after it. */
+void feeds_add_flush(GArray *feeds, pid_t pid, uint64_t time_ns)
+{
+	for_each_item(const struct feed, feed, feeds) {
+		struct gauge gauge = { milliseconds(feed, time_ns), pid, GAUGE_FLUSHES_SEEN, 1 };
+		guint at = feed->profile->gauges->len;
+
+		if (!feed_takes(feed, pid) || time_ns < feed->origin_ns)
+			continue;
+		while (at && profile_gauge_at(feed->profile, at - 1)->ms > gauge.ms)
+			at--;
+		g_array_insert_val(feed->profile->gauges, at, gauge);
+	}
+}
+
 /* Whether the feed is to be told of the process. A pid is let go at its end, as it may be reused. */
 static bool choose(const struct feed *feed, const struct profile_process *process)
 {
@@ -85,6 +100,34 @@ void feeds_set_process(GArray *feeds, struct member *member, bool ended)
 	}
 }
 
+/* The flushes that inspections have found since the facts @before, in the VMs that both have. */
+static uint64_t new_flushes(const json_t *before, json_t *now)
+{
+	uint64_t sum = 0;
+	const char *vm;
+	json_t *compiler;
+
+	json_object_foreach(json_object_get(now, "compilers"), vm, compiler) {
+		json_t *known = json_object_get(json_object_get(before, "compilers"), vm);
+		json_int_t more = json_integer_value(json_object_get(compiler, "flushes")) -
+				  json_integer_value(json_object_get(known, "flushes"));
+
+		if (known && more > 0)
+			sum += more;
+	}
+	return sum;
+}
+
+static void set_jit_facts(const struct feed *feed, uint32_t pid, json_t *facts)
+{
+	struct gauge gauge = { milliseconds(feed, monotonic_ns()), pid, GAUGE_FLUSHES_FOUND,
+			       new_flushes(profile_fact(feed->profile, JIT_TOPIC, pid), facts) };
+
+	if (gauge.value)
+		g_array_append_val(feed->profile->gauges, gauge);
+	profile_set_fact(feed->profile, JIT_TOPIC, pid, json_incref(facts));
+}
+
 void feeds_set_jit_facts(GArray *feeds, struct process *process, bool is_last)
 {
 	json_auto_t *facts = NULL;
@@ -93,8 +136,7 @@ void feeds_set_jit_facts(GArray *feeds, struct process *process, bool is_last)
 		facts = process->runtime->jit_facts(process, is_last);
 	for_each_item(const struct feed, feed, feeds)
 		if (facts && !unit_is_probed(feed->profile->unit) && feed_takes(feed, process->pid))
-			profile_set_fact(feed->profile, JIT_TOPIC, process->pid,
-					 json_incref(facts));
+			set_jit_facts(feed, process->pid, facts);
 }
 
 void feeds_note(GArray *feeds, const char *sentence)

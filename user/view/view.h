@@ -48,6 +48,7 @@ struct view_options {
 	bool no_collapse;   /* keep consecutive repeats in a call trace */
 	const char *source_dir;
 	const struct mode *mode;
+	const GRegex *within; /* for stalls: the functions whose calls to list, or NULL */
 };
 
 #define VIEW_DEFAULTS ((struct view_options){ .limit = -1, .min_percent = -1 })
@@ -96,6 +97,8 @@ struct report_format {
 	bool binary;
 	bool stacks_only; /* it writes the stacks, and ignores the view */
 	bool shows_notes; /* if false, the notes go to standard error */
+	/* Optional: fails for a profile that the format cannot hold. It may still be empty. */
+	bool (*check)(const struct profile *profile, GError **error);
 	bool (*write)(const struct report *report, FILE *out, GError **error);
 };
 

@@ -18,6 +18,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -41,6 +42,7 @@ struct samples {
 	bool has_unprobed;
 	GHashTable *pids; /* those that the profile lists */
 	double start;	  /* the first tick's time, in seconds */
+	uint64_t latest_us; /* since then */
 };
 
 static struct samples samples_new(struct profile *profile)
@@ -74,7 +76,7 @@ static void add_tick(struct samples *samples, const struct labels *labels, const
 {
 	struct profile *profile = samples->profile;
 	struct tick tick = { .bucket = profile_bucket(profile, labels), .value = period_ns };
-	double ms;
+	double us;
 
 	if (g_hash_table_add(samples->pids, GUINT_TO_POINTER(labels->pid)))
 		profile_set_process(profile, &(struct profile_process){ labels->pid, command,
@@ -82,12 +84,12 @@ static void add_tick(struct samples *samples, const struct labels *labels, const
 	profile_name_thread(profile, labels->pid, labels->tid, command);
 	if (!profile->ticks->len)
 		samples->start = seconds;
-	/* The added nanosecond keeps a whole millisecond from being rounded down. */
-	ms = (seconds - samples->start) * 1000 + 1e-6;
+	us = round((seconds - samples->start) * 1e6);
 	/* perf script prints a late event out of order. It gets the latest time so far. */
-	if (ms > profile->duration_ms && ms < G_MAXUINT32)
-		profile->duration_ms = (uint32_t)ms;
-	tick.ms = profile->duration_ms;
+	if (us > (double)samples->latest_us && us < G_MAXUINT32 * 1000.0)
+		samples->latest_us = (uint64_t)us;
+	tick.ms = profile->duration_ms = samples->latest_us / 1000;
+	tick.us = samples->latest_us % 1000;
 	g_array_append_val(profile->ticks, tick);
 }
 

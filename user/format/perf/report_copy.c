@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "format/perf/report_copy.h"
 
-#include "base/clock.h"
 #include "format/input.h"
 #include "format/pprof/recording.h"
 #include "profile/filter.h"
@@ -114,8 +113,10 @@ void report_copy_add(struct report_copy *copy, const struct perf_sample *sample,
 {
 	struct profile *profile = copy->profile;
 	struct labels own = *labels;
+	uint64_t time_us = (sample->time - copy->first_time) / 1000;
 	struct tick tick = {
-		.ms = MIN((sample->time - copy->first_time) / NSEC_PER_MSEC, G_MAXINT32),
+		.ms = MIN(time_us / 1000, G_MAXINT32),
+		.us = time_us % 1000,
 		.value = MIN(sample->period, G_MAXUINT32),
 		.objects = profile->unit == UNIT_EVENTS,
 	};
@@ -149,7 +150,7 @@ static int earliest_first(const void *left, const void *right)
 {
 	const struct tick *a = left, *b = right;
 
-	return COMPARE(a->ms, b->ms);
+	return COMPARE(tick_time_us(a), tick_time_us(b));
 }
 
 bool report_copy_read(const struct perf_data *data, const char *name, struct profile *profile,

@@ -55,6 +55,9 @@ static void take_record(void *client, const struct vmtop_record *record)
 		   record->time_ns <= watch->session->deadline_ns) {
 		watcher_of(watched->process)->count(watched->process, record, watched->news);
 		watched->matters = true;
+		if (record->kind == VMTOP_FLUSH)
+			feeds_add_flush(watch->session->feeds, watched->process->pid,
+					record->time_ns);
 	}
 }
 
