@@ -239,10 +239,10 @@ def compile_c(source, output, *flags, luajit=None):
 class Nginx:
     """Debian's nginx with its Lua module, on a loopback port.
 
-    `server`, `http` and `main` are lines for those blocks of its configuration.
+    `server`, `http`, `main` and `events` are lines for those blocks of its configuration.
     """
 
-    def __init__(self, spawn, folder, server, http="", workers=1, main=""):
+    def __init__(self, spawn, folder, server, http="", workers=1, main="", events=""):
         modules = fetch("nginx") / "usr/lib/nginx/modules"
         temporary = "".join(f"{kind}_temp_path {folder}/{kind};"
                             for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
@@ -255,7 +255,7 @@ class Nginx:
             load_module {modules}/ngx_http_lua_module.so;
             daemon off; user root; worker_processes {workers}; {main}
             pid {folder}/nginx.pid; error_log {self.log};
-            events {{}}
+            events {{ {events} }}
             http {{
                 access_log off; keepalive_requests 1000000000; {temporary}
                 {http}

@@ -127,15 +127,10 @@ void nginx_poll_request(const struct lj_view *lua, struct vmtop_probe *probe, bo
 		probe->record.lua.path_length = 0;
 }
 
-/* It lasts until the next call. */
-static const char *route_of(const struct lj_view *lua, const struct vmtop_record *record)
+const char *nginx_route(const struct lj_view *lua, const char *copy, size_t length)
 {
 	char *path = lua->state->text.route;
-	size_t length = MIN(record->lua.path_length, NGINX_PATH_MAX);
-	const char *copy = length ? vmtop_copied(record, record->lua.path, length) : NULL;
 
-	if (!copy)
-		return NULL;
 	/* During a poll the request can end, and its buffer be used for something else. */
 	if (*copy != '/' || memchr(copy, '\0', length))
 		return NULL;
@@ -150,6 +145,8 @@ void nginx_label(const struct lj_view *lua, const struct vmtop_record *record,
 		 struct sample *sample)
 {
 	uint64_t connection = record->lua.connection;
+	size_t length = MIN(record->lua.path_length, NGINX_PATH_MAX);
+	const char *path = length ? vmtop_copied(record, record->lua.path, length) : NULL;
 	const uint8_t *copy = NULL;
 
 	if (record->flags & VMTOP_SWITCHED)
@@ -158,5 +155,6 @@ void nginx_label(const struct lj_view *lua, const struct vmtop_record *record,
 		copy = vmtop_copied(record, connection, lua->state->nginx.requests + 8);
 	if (copy)
 		sample->request = nginx_request_number(lua, connection, copy);
-	sample->route = route_of(lua, record);
+	if (path)
+		sample->route = nginx_route(lua, path, length);
 }

@@ -18,6 +18,9 @@ void nginx_calibrate_if_likely(const struct lj_view *lua);
  */
 uint32_t nginx_request_number(const struct lj_view *lua, uint64_t address, const uint8_t *copy);
 
+/* The route for a copy of 1 to NGINX_PATH_MAX bytes of a path, or NULL. It lasts until the next. */
+const char *nginx_route(const struct lj_view *lua, const char *copy, size_t length);
+
 /* Gives a sample the request and the route that its record holds. */
 void nginx_label(const struct lj_view *lua, const struct vmtop_record *record,
 		 struct sample *sample);
