@@ -101,6 +101,8 @@ START_TEST(every_view_counts_events_in_every_format)
 	g_autoptr(profile_t) profile = writes(3000, 1000, 1);
 
 	for_each_registered(format, report_formats) {
+		if (format->check && !format->check(profile, NULL))
+			continue;
 		for_each_registered(view, views) {
 			uint64_t count = count_shown_by(view);
 			g_autofree char *text = NULL;

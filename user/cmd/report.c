@@ -62,6 +62,12 @@ static bool run_session(const struct report_request *request, struct session *se
 	return sampled;
 }
 
+static bool suits_format(const struct report_request *request, const struct profile *profile,
+			 GError **error)
+{
+	return !request->format->check || request->format->check(profile, error);
+}
+
 /* Tries the view on an empty profile, so that a wrong --sort does not cost a whole run. */
 static bool check_usage(const struct report_request *request, GError **error)
 {
@@ -72,6 +78,8 @@ static bool check_usage(const struct report_request *request, GError **error)
 
 	profile->unit = request->session->unit;
 	profile->latency = request->session->latency;
+	if (!suits_format(request, profile, error))
+		return false;
 	selection = selection_new(profile, request->filter);
 	report = report_new(selection, request->view, &request->options, &found);
 	return !g_error_matches(found, VMTOP_ERROR, STATUS_USAGE) ||
@@ -165,7 +173,8 @@ static bool report_on(const struct report_request *request, const struct profile
 	g_autoptr(selection_t) selection = NULL;
 	g_autoptr(report_t) report = NULL;
 
-	if (!filter_check(request->filter, profile, error) ||
+	if (!suits_format(request, profile, error) ||
+	    !filter_check(request->filter, profile, error) ||
 	    (request->options.per && !check_whole_run(profile, error)))
 		return false;
 	selection = selection_new(profile, request->filter);
@@ -203,7 +212,7 @@ static const struct argp_option table[] = {
 	{ "view", OPTION_VIEW, "VIEW", .doc = "What to show: see below (default summary)" },
 	{ "mode", OPTION_MODE, "MODE", .doc = "Print what luajit -jp=MODE does" },
 	{ "format", OPTION_FORMAT, "FORMAT",
-	  .doc = "text (default), json, csv, folded, pprof, pyroscope, svg or html" },
+	  .doc = "text (default), json, csv, folded, pprof, pyroscope, svg, html or trace" },
 	{ "sort", OPTION_SORT, "COLUMN", .doc = "Such as self, total, children or name" },
 	{ "limit", OPTION_LIMIT, "ROWS", .doc = "Rows of each table in text and HTML; 0 for all" },
 	{ "min", OPTION_MIN, "PERCENT",
@@ -351,7 +360,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 		if (!request->format)
 			argp_error(
 				state,
-				"--format takes text, json, csv, folded, pprof, pyroscope, svg or html, not '%s'",
+				"--format takes text, json, csv, folded, pprof, pyroscope, svg, html or trace, not '%s'",
 				arg);
 		break;
 	case OPTION_SORT:
