@@ -2,6 +2,7 @@
 /* What must hold for any profile, under any filter. */
 #include "sketch.h"
 #include "unit.h"
+#include "view/latency/latency.h"
 #include "view/tables.h"
 
 #define ROUNDS 60
@@ -29,6 +30,7 @@ static struct profile *tangled_profile(GRand *random)
 	profile->unit = g_rand_int_range(random, 0, UNITS);
 	profile->event = profile->unit == UNIT_EVENTS ? "page-faults" : "";
 	profile->wall = g_rand_boolean(random) && profile->unit != UNIT_EVENTS;
+	profile->latency = profile->wall && profile->unit == UNIT_SAMPLES;
 	for (int i = 0, count = g_rand_int_range(random, 0, 80); i < count; i++) {
 		g_autofree char *stack = random_path(random, frames, G_N_ELEMENTS(frames), ";");
 		g_autofree char *zone = random_path(random, zones, G_N_ELEMENTS(zones), "/");
@@ -37,6 +39,7 @@ static struct profile *tangled_profile(GRand *random)
 			   &(struct sketch){ g_rand_int_range(random, 1, 9),
 					     stateless ? '?' : "NICGJh"[i % 6], stack, zone,
 					     .ms = 37 * i, .pid = g_rand_int_range(random, 1, 4),
+					     .tid = 1 + i % 5, .objects = 1,
 					     .route = i % 3 ? "/" : "/a",
 					     .flags = profile->wall && g_rand_boolean(random) ?
 							      LABEL_WAITING :
@@ -83,6 +86,9 @@ static void check_sums(const struct selection *selection)
 	ck_assert_uint_eq(sum_of(lines_table(selection), "self"), all);
 	ck_assert_uint_eq(sum_of(tree_table(selection, 0), "self"), all);
 	ck_assert_uint_eq(sum_of(processes_table(selection), "samples"), all);
+	ck_assert_uint_eq(sum_of(threads_table(selection), "samples"), all);
+	ck_assert_uint_eq(sum_of(waits_table(selection, ALL_WAITS), "value"),
+			  selection->total.waiting);
 	ck_assert_uint_eq(sum_of(routes_table(selection), "value"), all);
 	ck_assert_uint_eq(sum_of(timeline_table(selection, timeline_step(selection, 7)), "value"),
 			  all);
@@ -103,6 +109,7 @@ START_TEST(every_table_adds_up)
 		{},
 		{ .states = 5 },
 		{ .zone = "q" },
+		{ .tid = 2 },
 		{ .focus = focus },
 		{ .group = group, .pid = 2 },
 		{ .from_ms = 333, .to_ms = 1500 },
@@ -139,7 +146,7 @@ START_TEST(every_view_is_written_in_every_format)
 {
 	static const char *const names[] = { "summary", "states",  "zones", "functions", "lines",
 					     "callers", "callees", "tree",  "processes", "timeline",
-					     "routes",	"stacks",  "=Fl",   "=z-3f" };
+					     "routes",	"stacks", "threads", "=Fl",   "=z-3f" };
 	static const char *const formats[] = { "text", "json", "csv", "html" };
 
 	for (int seed = 0; seed < ROUNDS * 4; seed++) {

@@ -2,6 +2,7 @@
 #include "session/state.h"
 
 #include "process/rights/audience.h"
+#include "profile/filter.h"
 #include "profile/jit_facts.h"
 
 void feed_clear(void *feed)
@@ -22,7 +23,8 @@ static uint32_t milliseconds(const struct feed *feed, uint64_t time_ns)
 void feeds_add_sample(GArray *feeds, const struct sample *sample, uint64_t time_ns)
 {
 	for_each_item(const struct feed, feed, feeds)
-		if (feed_takes(feed, (pid_t)sample->labels.pid))
+		if (feed_takes(feed, (pid_t)sample->labels.pid) &&
+		    thread_is_listed(feed->tids, sample->labels.tid))
 			profile_add_sample(feed->profile, sample, microseconds(feed, time_ns));
 }
 
