@@ -43,7 +43,7 @@ static void add_nodes(struct builder *builder)
 					     stack_frame(profile, id)->function);
 }
 
-static void add_values(struct builder *builder)
+static void add_values(struct builder *builder, uint32_t *places)
 {
 	const struct profile *profile = builder->selection->profile;
 	GArray *tree = builder->tree;
@@ -52,6 +52,8 @@ static void add_values(struct builder *builder)
 		uint32_t index = builder->nodes[bucket->labels.stack] ?:
 					 child_of(builder, 0, bucket_function(profile, bucket));
 
+		if (places)
+			*places++ = index;
 		calltree_at(tree, index)->self += bucket->value;
 		tally_add(&calltree_at(tree, index)->total, bucket);
 	}
@@ -94,7 +96,7 @@ static void link_children(struct builder *builder)
 	}
 }
 
-GArray *calltree_new(const struct selection *selection)
+GArray *calltree_new_placing(const struct selection *selection, uint32_t *places)
 {
 	g_autofree uint32_t *nodes = selection_mark_stacks(selection);
 	g_autoptr(GHashTable) children = g_hash_table_new(hash_packed_pair, NULL);
@@ -103,9 +105,14 @@ GArray *calltree_new(const struct selection *selection)
 
 	g_array_append_vals(tree, &(struct call_node){ .function = NO_FUNCTION }, 1);
 	add_nodes(&builder);
-	add_values(&builder);
+	add_values(&builder, places);
 	link_children(&builder);
 	return tree;
+}
+
+GArray *calltree_new(const struct selection *selection)
+{
+	return calltree_new_placing(selection, NULL);
 }
 
 uint32_t calltree_next(const GArray *tree, uint32_t at, bool descend, uint32_t *depth)

@@ -18,6 +18,8 @@ struct call_node {
 
 /* Returns an array of struct call_node. */
 GArray *calltree_new(const struct selection *selection);
+/* The same, and gives @places the node of each of the selection's buckets in turn. */
+GArray *calltree_new_placing(const struct selection *selection, uint32_t *places);
 
 /*
  * The node after @at in depth-first order, or 0 after the last. Skips the children of @at unless

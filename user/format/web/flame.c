@@ -11,7 +11,6 @@
 
 #include <inttypes.h>
 
-#define DEFAULT_MIN_PERCENT 0.05
 #define LABEL_MIN_PERCENT 1.5
 
 /* In pixels. */
@@ -35,7 +34,7 @@ EMBED_TEXT(flame_script, "user/format/web/flame.js");
 static bool is_drawn(const struct flame_page *page, const GArray *tree, uint32_t node)
 {
 	return percent(calltree_at(tree, node)->total.value, calltree_at(tree, 0)->total.value) >=
-	       (page->min_percent < 0 ? DEFAULT_MIN_PERCENT : page->min_percent);
+	       (page->min_percent < 0 ? FLAME_MIN_PERCENT : page->min_percent);
 }
 
 static uint32_t rows_of(const struct flame_page *page, const GArray *tree)

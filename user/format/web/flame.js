@@ -8,20 +8,36 @@
   const [tools, search, reset, matched, status] =
     [".tools", ".search", ".reset", ".matched", ".status"].map(name => page.querySelector(name));
 
-  const graphs = [...page.querySelectorAll(".graph")].map(element => {
+  function readGraph(element) {
     const frames = [...element.querySelectorAll(".frame")].map(node => {
       const start = Number(node.dataset.start), value = Number(node.dataset.value);
       const text = node.querySelector("text"), forms = text.dataset.forms.split("\n");
       return { node, start, value, end: start + value, y: Number(node.getAttribute("y")),
                text, forms, name: forms[0] };
     });
-    return { element, frames, focus: frames[0] };
-  }).filter(graph => graph.focus);
+    const graph = { element, frames, focus: frames[0] };
+    for (const frame of frames) {
+      frame.node.onclick = () => zoom(graph, frame);
+      frame.node.onmouseenter = () => {
+        status.textContent = frame.node.querySelector("title").textContent.replaceAll("\n", " \u00b7 ");
+      };
+      frame.node.onmouseleave = () => { status.textContent = HINT; };
+    }
+    return graph;
+  }
+
+  let graphs;
+
+  function read() {
+    graphs = [...page.querySelectorAll(".graph")].map(readGraph).filter(graph => graph.focus);
+    tools.hidden = !graphs.length;
+    status.textContent = graphs.length ? HINT : "No samples.";
+  }
 
   const ruler = document.createElementNS("http://www.w3.org/1999/xhtml", "canvas").getContext("2d");
 
   // As short_form() in base/short_forms.c: the longest form that fits, or else the shortest, cut.
-  function shorten(forms, pixels) {
+  function shorten(forms, pixels, ruler) {
     const fits = text => ruler.measureText(text).width <= pixels;
     const whole = forms.find(fits);
     if (whole !== undefined) return whole;
@@ -44,7 +60,7 @@
       classes.toggle("below", frame.y > focus.y);
       if (!classes.toggle("narrow", part * pixels < LABEL_MIN_PIXELS)) {
         ruler.font = `${classes.contains("match") ? 700 : 400} ${fontSize} ${fontFamily}`;
-        frame.text.textContent = shorten(frame.forms, part * pixels - LABEL_MARGINS);
+        frame.text.textContent = shorten(frame.forms, part * pixels - LABEL_MARGINS, ruler);
       }
       frame.node.setAttribute("x", 100 * (start - focus.start) / focus.value + "%");
       frame.node.setAttribute("width", 100 * part + "%");
@@ -92,15 +108,6 @@
     for (const graph of graphs) zoom(graph, graph.frames[0]);
   }
 
-  for (const graph of graphs) {
-    for (const frame of graph.frames) {
-      frame.node.onclick = () => zoom(graph, frame);
-      frame.node.onmouseenter = () => {
-        status.textContent = frame.node.querySelector("title").textContent.replaceAll("\n", " \u00b7 ");
-      };
-      frame.node.onmouseleave = () => { status.textContent = HINT; };
-    }
-  }
   addEventListener("keydown", event => {
     if (event.key === "/" && event.target !== search) {
       event.preventDefault();
@@ -115,6 +122,13 @@
   addEventListener("load", () => graphs.forEach(draw));
   search.oninput = find;
   reset.onclick = zoomOut;
-  tools.hidden = !graphs.length;
-  status.textContent = graphs.length ? HINT : "No samples.";
+  read();
+
+  // For the scripts of an HTML page, which replace the frames and draw labels of their own.
+  page.shorten = shorten;
+  page.reread = () => {
+    read();
+    find();
+    reset.hidden = true;
+  };
 })();

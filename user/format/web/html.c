@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The format html: one self-contained page with the timeline, the flame graph and the view's
- * tables.
+ * The format html: one self-contained page with the timeline, the flame graph, the flame chart and
+ * the view's tables.
  */
-#include "format/web/web.h"
+#include "format/web/order/order.h"
 #include "view/tables.h"
 
 #include <inttypes.h>
@@ -61,29 +61,34 @@ static uint64_t write_heap(const struct table *timeline, FILE *out)
 	return peak;
 }
 
-static void write_timeline(const struct selection *selection, FILE *out)
+/* Returns whether there is one. */
+static bool write_timeline(const struct selection *selection, uint32_t step_ms, FILE *out)
 {
-	uint32_t step_ms = timeline_steady_step(selection, CHART_STEPS);
 	g_autoptr(table_t) timeline = timeline_table(selection, step_ms);
 	guint steps = timeline->rows->len;
 	uint64_t peak;
 
 	if (!timeline->whole || !steps)
-		return;
+		return false;
 	fprintf(out,
-		"<section><h2>Timeline</h2><svg class=\"chart\" viewBox=\"0 0 %u %d\" preserveAspectRatio=\"none\">\n",
+		"<section><h2>Timeline</h2><div class=\"timeline\" data-start=\"%u\" data-step=\"%u\" data-steps=\"%u\">",
+		table_row(timeline, 0)->subject, step_ms, steps);
+	fprintf(out, "<svg class=\"chart\" viewBox=\"0 0 %u %d\" preserveAspectRatio=\"none\">\n",
 		steps, CHART_HEIGHT);
 	for (guint i = 0; i < steps; i++)
 		write_step(timeline, i, out);
 	peak = write_heap(timeline, out);
 	fprintf(out,
-		"</svg><div class=\"axis\"><span>%.10g s</span><span>Each bar holds the %s of %.10g s.",
+		"</svg></div><div class=\"axis\"><span>%.10g s</span><span>Each bar holds the %s of %.10g s.",
 		table_row(timeline, 0)->subject / 1000.0, unit_name(timeline->unit),
 		step_ms / 1000.0);
 	if (peak)
 		fprintf(out, " The line is the heap, at most %s.", BYTES_TEXT(peak));
-	fprintf(out, "</span><span>%.10g s</span></div></section>\n",
+	fprintf(out, "</span><span>%.10g s</span></div>\n",
 		(table_row(timeline, steps - 1)->subject + (double)step_ms) / 1000);
+	stretch_write_controls(out);
+	fputs("</section>\n", out);
+	return true;
 }
 
 static void write_picture(const struct table *table, const struct row *row, bool is_bar, FILE *out)
@@ -193,11 +198,18 @@ static void write_head(const struct report *report, FILE *out)
 
 static bool write_html(const struct report *report, FILE *out, GError **error)
 {
+	uint32_t step_ms = timeline_steady_step(report->selection, CHART_STEPS);
+	bool has_timeline;
+
 	write_head(report, out);
-	write_timeline(report->selection, out);
+	has_timeline = write_timeline(report->selection, step_ms, out);
 	fputs("<section><h2>Flame graph</h2>\n", out);
 	flame_write_report(report, false, out);
 	fputs("</section>\n", out);
+	if (has_timeline) {
+		stretch_write(report, step_ms, out);
+		chart_write(report->selection, out);
+	}
 	for_each_part(part, report) {
 		if (part->table)
 			write_table(report, part->table, out);

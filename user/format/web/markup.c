@@ -36,6 +36,24 @@ const char *part_colour(unsigned int part)
 	return colours[part];
 }
 
+unsigned int main_part(const struct tally *tally)
+{
+	unsigned int most = 0;
+
+	for (unsigned int part = 1; part < PARTS; part++)
+		if (part_value(tally, part) > part_value(tally, most))
+			most = part;
+	return most;
+}
+
+void file_colour(const struct function *function, char colour[COLOUR_SIZE])
+{
+	uint64_t shade = row_id_of_text(0, *function->file ? function->file : function->name);
+
+	g_snprintf(colour, COLOUR_SIZE, "#f7%02x%02x", 0xa0 + (int)(shade % 0x40),
+		   0x60 + (int)(shade / 0x40 % 0x30));
+}
+
 void markup_write_parts(FILE *out, const struct tally *tally, double percent_wide, int y,
 			int height)
 {

@@ -2,32 +2,24 @@
 /* The flame graph of a report. A frame has the colour of the state that most of it is in. */
 #include "format/web/web.h"
 
-#define MIXED_COLOUR "#e9e2d3"
-
-/* With no states to show, warm shades tell one file from the next. */
 static void paint_by_file(const struct flame_graph *graph, uint32_t at, char colour[COLOUR_SIZE],
 			  GString *tip)
 {
-	const struct function *function =
-		function_of(graph->selection->profile, calltree_at(graph->tree, at)->function);
-	uint64_t shade = row_id_of_text(0, *function->file ? function->file : function->name);
-
-	g_snprintf(colour, COLOUR_SIZE, "#f7%02x%02x", 0xa0 + (int)(shade % 0x40),
-		   0x60 + (int)(shade / 0x40 % 0x30));
+	file_colour(function_of(graph->selection->profile, calltree_at(graph->tree, at)->function),
+		    colour);
 }
 
+/* stretch.js does the same for a stretch of time. */
 static void paint_by_state(const struct flame_graph *graph, uint32_t at, char colour[COLOUR_SIZE],
 			   GString *tip)
 {
 	const struct tally *tally = &calltree_at(graph->tree, at)->total;
 	const char *separator = "\n";
-	unsigned int most = 0;
+	unsigned int most = main_part(tally);
 
 	for (unsigned int part = 0; part < PARTS; part++) {
 		double share = percent(part_value(tally, part), tally->value);
 
-		if (part_value(tally, part) > part_value(tally, most))
-			most = part;
 		if (share >= 0.5) {
 			g_string_append_printf(tip, "%s%s %.0f%%", separator, part_name(part),
 					       share);

@@ -26,6 +26,15 @@ void markup_write_parts(FILE *out, const struct tally *tally, double percent_wid
 			int height);
 
 #define COLOUR_SIZE sizeof("#rrggbb")
+#define MIXED_COLOUR "#e9e2d3"
+
+/* The part that has the most of @tally. */
+unsigned int main_part(const struct tally *tally);
+
+/* With no states to show, warm shades tell one file from the next. */
+void file_colour(const struct function *function, char colour[COLOUR_SIZE]);
+
+#define FLAME_MIN_PERCENT 0.05
 
 struct flame_graph {
 	const char *caption; /* or NULL */

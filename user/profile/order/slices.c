@@ -6,9 +6,11 @@
  *
  * So each sample keeps its width, and is laid directly after the one before. If that would put it
  * too far ahead of its moment, the thread was not sampled in between. It then goes to its own time,
- * and every slice ends at the gap. If it would end too long after its moment, the samples have
- * added up to more time than has passed, and it is narrowed. That keeps an hour of chance errors
- * from moving a slow frame to another second.
+ * and every slice ends at the gap. With --wall all of a thread's time is sampled, so there only a
+ * silence between two samples is a gap.
+ *
+ * Widths are estimates, and an hour of their errors would move a slow frame to another second. So a
+ * sample that would end more than DRIFT_PERIODS from its moment is narrowed or widened to end there.
  *
  * Samples that the filter leaves out take their places too, so a filter moves nothing.
  */
@@ -18,16 +20,15 @@
 #include <string.h>
 
 /*
- * How early a sample may be laid, in its own widths. A timer misses no tick of a running thread. A
- * poll comes anywhere in its period. With --wall all time is sampled, so a gap is only a loss, and
- * each change between running and waiting may be out by a period.
+ * What makes a gap, in a sample's own widths. A timer misses no tick of a running thread, while a
+ * poll comes anywhere in its period. Under --wall, a poll that finds the thread running and a tick
+ * that finds it waiting leave no sample, which can happen a few times in a row.
  */
-#define TIMER_EARLY_WIDTHS 0.5
-#define POLL_EARLY_WIDTHS 1.5
-#define WALL_EARLY_WIDTHS 4
+#define TIMER_GAP_WIDTHS 0.5
+#define POLL_GAP_WIDTHS 1.5
+#define WALL_GAP_WIDTHS 6
 
-/* How long after its moment it may end, in periods beyond its own width. */
-#define LATE_PERIODS 10
+#define DRIFT_PERIODS 10
 
 struct level {
 	enum slice_kind kind;
@@ -37,11 +38,15 @@ struct level {
 struct slicer {
 	const struct tracks *tracks;
 	const struct slice_reader *reader;
-	double period_us, early_widths;
+	double period_us, gap_widths;
 	double rounding_us; /* what the file's times may have been rounded down by */
-	double cursor_us;   /* where the last sample ended */
-	uint32_t request;   /* of that sample */
-	double widest_us;
+	bool is_gapless;    /* all of the track's time was sampled */
+
+	/* Of the last sample. */
+	double moment_us, widest_us;
+	double cursor_us; /* where it was made to end */
+	uint32_t request;
+
 	unsigned int depth;
 	struct slice open[SLICE_MAX_DEPTH];
 };
@@ -149,41 +154,55 @@ static void add_sample(struct slicer *slicer, const struct bucket *bucket, const
 	innermost->route = if_same(innermost->route, bucket->labels.route);
 }
 
+static bool follows_gap(const struct slicer *slicer, double start_us)
+{
+	double since_us = slicer->is_gapless ? slicer->moment_us : slicer->cursor_us;
+
+	return start_us - since_us > slicer->gap_widths * slicer->widest_us + slicer->rounding_us;
+}
+
+static double end_of(const struct slicer *slicer, double width_us)
+{
+	double drift_us = DRIFT_PERIODS * slicer->period_us + slicer->rounding_us;
+	double end_us = fmin(slicer->cursor_us + width_us,
+			     slicer->moment_us + slicer->widest_us + drift_us);
+
+	if (slicer->is_gapless)
+		end_us = fmax(end_us, slicer->moment_us - slicer->widest_us - drift_us);
+	return fmax(end_us, slicer->cursor_us + 1);
+}
+
 static void lay_tick(struct slicer *slicer, const struct track *track, guint index)
 {
 	const struct tick *tick = tracks_tick(slicer->tracks, index);
 	const struct bucket *bucket = selection_tick_bucket(slicer->tracks->selection, tick);
 	double width_us = tracks_periods(slicer->tracks, index) * slicer->period_us;
-	double moment_us = (double)tick_time_us(tick), start_us = fmax(moment_us - width_us, 0);
+	double start_us = (double)tick_time_us(tick) - width_us;
 	/* Nothing says that two samples of a lane are of one request, if neither names it. */
 	bool is_same_request = tick->request == slicer->request && (tick->request || !track->lane);
-	double early_us, latest_us;
-	bool is_after_gap;
+	bool starts_anew = !slicer->cursor_us || (track->lane && !is_same_request);
 
 	/* A request's narrow samples on the CPU lie among wide ones, and share their error. */
-	slicer->widest_us =
-		track->lane && is_same_request ? fmax(slicer->widest_us, width_us) : width_us;
-	early_us = slicer->early_widths * slicer->widest_us + slicer->rounding_us;
-	latest_us = moment_us + slicer->rounding_us + slicer->widest_us +
-		    LATE_PERIODS * slicer->period_us;
-	is_after_gap = start_us - slicer->cursor_us > early_us;
-
-	if (is_after_gap || !is_same_request || !bucket)
+	slicer->widest_us = track->lane && !starts_anew ? fmax(slicer->widest_us, width_us) : width_us;
+	starts_anew |= follows_gap(slicer, start_us);
+	if (starts_anew || !is_same_request || !bucket)
 		end_slices(slicer, 0);
-	/* A track's first sample and a lane's next request start at their own time, however near. */
-	if (is_after_gap || !slicer->cursor_us || (track->lane && !is_same_request))
+	if (starts_anew)
 		slicer->cursor_us = fmax(slicer->cursor_us, start_us);
 	if (bucket)
 		add_sample(slicer, bucket, tick);
-	slicer->cursor_us += fmax(fmin(width_us, latest_us - slicer->cursor_us), 1);
 	slicer->request = tick->request;
+	slicer->moment_us = (double)tick_time_us(tick);
+	slicer->cursor_us = end_of(slicer, width_us);
 }
 
-static double early_widths(const struct profile *profile)
+static double gap_widths(const struct profile *profile)
 {
-	if (profile->latency || (!profile->wall && strstr(profile->backend, "poll")))
-		return POLL_EARLY_WIDTHS;
-	return profile->wall ? WALL_EARLY_WIDTHS : TIMER_EARLY_WIDTHS;
+	if (profile->latency)
+		return POLL_GAP_WIDTHS;
+	if (profile->wall)
+		return WALL_GAP_WIDTHS;
+	return strstr(profile->backend, "poll") ? POLL_GAP_WIDTHS : TIMER_GAP_WIDTHS;
 }
 
 /* Older recordings have whole milliseconds. */
@@ -203,7 +222,8 @@ void track_slice(const struct tracks *tracks, const struct track *track,
 	slicer->tracks = tracks;
 	slicer->reader = reader;
 	slicer->period_us = 1000 * selection_period_ms(tracks->selection);
-	slicer->early_widths = early_widths(tracks->selection->profile);
+	slicer->gap_widths = gap_widths(tracks->selection->profile);
+	slicer->is_gapless = tracks->selection->profile->wall && !track->lane;
 	slicer->rounding_us = rounding_us(tracks, track);
 	for (guint i = 0; i < track->count; i++)
 		if (tracks_tick(tracks, track->ticks[i])->value)
