@@ -280,6 +280,10 @@ value.
 *--view* _VIEW_
 	What to show; see *VIEWS*.
 
+*--within* _REGEX_
+	List the longest single calls of the functions whose names match, or if none does, whose
+	labels or paths do. Implies *--view stalls*.
+
 *--mode* _MODE_
 	Print what *luajit -jp=*_MODE_ prints; see *MODES*.
 
@@ -392,9 +396,13 @@ value.
 	State shares and heap size over time, in up to 30 steps.
 
 *stalls*
-	The longest stretches that a thread spent in Lua without returning to its host. Implies
-	*--wall -F 997*. A filter picks the stretches that hold a matching sample, and leaves their
-	length alone.
+	The longest stretches that a thread spent in Lua on one request, without returning to its
+	host. A loop that never returns is cut where it waits between rounds. Each row says how it
+	differs from a usual one, and the median, p90 and p99 follow where the samples support them.
+	With *--within* the rows are calls: one ends where it yields, and includes its recursive
+	calls. With *--event latency* they are requests or calls, with all their waits. Implies
+	*--wall -F 997*. A filter picks the rows that hold a matching sample, and leaves their length
+	alone.
 
 *jit*
 	Hot code that is not compiled and why, aborts by place and reason, traces by time, and the
@@ -505,6 +513,10 @@ says so.
 
 *f*
 	In the flame graph, open the function.
+
+*c*
+	On the Stalls tab, ask for a regex and list the longest calls of the functions that match,
+	as *--within* does. *Esc* goes back to the stalls.
 
 */*, *\\*, *F3*, *F4*
 	Filter rows by name.

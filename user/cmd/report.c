@@ -27,6 +27,7 @@ struct report_request {
 	struct filter *filter;
 	struct view_options options;
 	struct mode mode; /* if options.mode points at it */
+	GRegex *within;
 	const struct view *view;
 	const struct report_format *format;
 	GPtrArray *inputs; /* of paths; none for a live target */
@@ -192,6 +193,7 @@ static bool report_on(const struct report_request *request, const struct profile
 
 enum {
 	OPTION_VIEW = 0x3000,
+	OPTION_WITHIN,
 	OPTION_MODE,
 	OPTION_FORMAT,
 	OPTION_SORT,
@@ -210,6 +212,8 @@ static const struct argp_option table[] = {
 	{ "output", 'o', "FILE",
 	  .doc = "Write here, in the format that the name's ending implies" },
 	{ "view", OPTION_VIEW, "VIEW", .doc = "What to show: see below (default summary)" },
+	{ "within", OPTION_WITHIN, "REGEX",
+	  .doc = "List the longest single calls of the functions that match; implies --view stalls" },
 	{ "mode", OPTION_MODE, "MODE", .doc = "Print what luajit -jp=MODE does" },
 	{ "format", OPTION_FORMAT, "FORMAT",
 	  .doc = "text (default), json, csv, folded, pprof, pyroscope, svg, html or trace" },
@@ -257,6 +261,36 @@ static void set_view(struct argp_state *state, const char *name)
 	request->view = view_find(name);
 	if (!request->view)
 		argp_error(state, "--view takes %s; not '%s'", list, name);
+}
+
+static void set_within(struct argp_state *state, const char *pattern)
+{
+	struct report_request *request = state->input;
+	g_autoptr(GError) error = NULL;
+
+	option_once(state, "--within", pattern);
+	if (!request->within)
+		request->within = g_regex_new(pattern, 0, 0, &error);
+	if (error)
+		argp_error(state, "--within takes a regular expression: %s", error->message);
+	request->options.within = request->within;
+}
+
+static void finish_within(struct argp_state *state)
+{
+	struct report_request *request = state->input;
+	const struct view *stalls = view_find("stalls");
+
+	if (request->options.mode || (request->view && request->view != stalls))
+		argp_error(
+			state,
+			"--within works with --view stalls: to narrow another view to a function, use --focus");
+	if (request->format->stacks_only)
+		argp_error(
+			state,
+			"--format %s holds whole stacks, so it takes no --within: use --focus, or text, json, csv or html",
+			request->format->name);
+	request->view = stalls;
 }
 
 static double parse_percent(struct argp_state *state, const char *text)
@@ -313,6 +347,8 @@ static void finish_output(struct argp_state *state)
 	if (!request->format)
 		request->format =
 			report_format_of_path(request->output) ?: report_format_find("text");
+	if (request->within)
+		finish_within(state);
 	if (request->options.mode && request->format->stacks_only && !request->mode.graph)
 		argp_error(state, "--format %s holds whole stacks, so it takes no --mode",
 			   request->format->name);
@@ -349,6 +385,9 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 	case OPTION_VIEW:
 		option_once(state, "--view", arg);
 		set_view(state, arg);
+		break;
+	case OPTION_WITHIN:
+		set_within(state, arg);
 		break;
 	case OPTION_MODE:
 		option_once(state, "--mode", arg);
@@ -427,10 +466,12 @@ static bool run_report(struct invocation *call, GError **error)
 	g_autoptr(GPtrArray) inputs = g_ptr_array_new();
 	struct report_request request = { &call->session,   &call->filter, VIEW_DEFAULTS,
 					  .inputs = inputs, .output = "-", .rules = rules };
+	G_GNUC_UNUSED g_autoptr(GRegex) within = NULL;
 	g_autoptr(profile_t) profile = NULL;
 	bool reported;
 
 	command_parse(&argp, call, &request, &call->session.target);
+	within = request.within;
 	for_each_pointer(const char, input, inputs)
 		if (!output_spares(request.output, input, error))
 			return false;

@@ -63,16 +63,21 @@ static void enter(struct screen *screen, int key)
 		list->activate(screen, list_current(list));
 }
 
+static bool shows_stalls(const struct screen *screen)
+{
+	return !g_strcmp0(screen->page->view, "stalls");
+}
+
 static const char *back_label(const struct screen *screen)
 {
 	const struct picks *picks = &screen->picks;
 
-	if (screen->search->len)
+	if (screen->search->len || (screen->within && shows_stalls(screen)))
 		return "Clear";
 	if (screen->page != screen->tab || screen->page->zoomed)
 		return "Back";
 	return picks->states || picks->zone || picks->route || picks->pid || picks->tid ? "All" :
-											 NULL;
+											  NULL;
 }
 
 static void go_back(struct screen *screen, int key)
@@ -80,6 +85,9 @@ static void go_back(struct screen *screen, int key)
 	if (screen->search->len || screen->typing) {
 		g_string_truncate(screen->search, 0);
 		screen->typing = NULL;
+	} else if (screen->within && shows_stalls(screen)) {
+		screen_release(screen);
+		g_clear_pointer(&screen->within, g_regex_unref);
 	} else if (screen->page != screen->tab) {
 		screen_show(screen, screen->tab);
 	} else {
@@ -275,6 +283,32 @@ static void ask_source_dir(struct screen *screen, int key)
 	ask(screen, &where);
 }
 
+static void use_within(struct screen *screen, const char *pattern)
+{
+	g_autoptr(GError) error = NULL;
+	GRegex *within = g_regex_new(pattern, 0, 0, &error);
+
+	if (!within)
+		return screen_say(screen, "That is no regular expression: %s", error->message);
+	screen_release(screen);
+	g_clear_pointer(&screen->within, g_regex_unref);
+	screen->within = within;
+}
+
+static const char *within_label(const struct screen *screen)
+{
+	return shows_stalls(screen) ? "Calls" : NULL;
+}
+
+static void ask_within(struct screen *screen, int key)
+{
+	static const struct question which = { "Longest calls of the functions that match",
+					       use_within };
+
+	if (within_label(screen))
+		ask(screen, &which);
+}
+
 static const char *output_label(const struct screen *screen)
 {
 	return screen->watch->launched ? "Output" : NULL;
@@ -317,6 +351,7 @@ const struct binding bindings[] = {
 	{ { KEY_RETURN }, "Enter", "Enter Space", "Open a function; narrow to a state, zone, route, process or thread; zoom", enter, enter_label, 2 },
 	{ { KEY_ESCAPE }, "Esc", "Esc Bksp", "Clear the filter; go back; zoom out; stop narrowing", go_back, back_label, 1 },
 	{ { 'f' }, "f", "f", "In the flame graph, open the function", flame_open_function, flame_function_label, 4 },
+	{ { 'c' }, "c", "c", "On Stalls, list the longest calls of the functions that match a regex", ask_within, within_label, 4 },
 	{ { '/', '\\', KEY_F(3), KEY_F(4) }, "/", "/ F3 F4", "Filter rows by name", search, search_label, 5 },
 	{ { 's', '>', '<', KEY_F(6) }, "s", "s > < F6", "Sort by the next column, or the one before", sort, sort_label, 8 },
 	{ { 'I' }, NULL, "I", "Invert the order", invert },

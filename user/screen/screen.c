@@ -15,9 +15,9 @@
 /* The first refresh comes this soon, so that the screen does not stay empty for a whole delay. */
 #define FIRST_DELAY_MS 300
 
-struct page *const tabs[TAB_COUNT] = { &overview_page,	&tree_page,    &flame_page,  &heap_page,
-				       &processes_page, &jit_page,     &routes_page, &stalls_page,
-				       &latency_page,	&menu_page,    &timeline_page };
+struct page *const tabs[TAB_COUNT] = { &overview_page,	&tree_page, &flame_page,   &heap_page,
+				       &processes_page, &jit_page,  &routes_page,  &stalls_page,
+				       &latency_page,	&menu_page, &timeline_page };
 
 void screen_release(struct screen *screen)
 {
@@ -280,6 +280,7 @@ static void screen_clear(struct screen *screen)
 	g_string_free(screen->search, TRUE);
 	g_string_free(screen->answer, TRUE);
 	g_free(screen->source_dir);
+	g_clear_pointer(&screen->within, g_regex_unref);
 	picks_clear(&screen->picks);
 	g_free(screen->message);
 }

@@ -87,6 +87,7 @@ struct screen {
 	GString *typing; /* search or answer, while keys go there; or NULL */
 	const struct question *question;
 	char *source_dir; /* the last that was typed */
+	GRegex *within;	  /* the functions whose calls the stalls are, or NULL */
 	char *message;	  /* shown until the next key */
 	GArray *buttons;
 	guint timer;

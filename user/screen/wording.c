@@ -22,6 +22,7 @@ static const struct {
 	{ "use --view (\\w+)", "press 9 and open \\1" },
 	{ "matches --group", "matches the groups' pattern" },
 	{ ", or each that --focus names,", "" },
+	{ "--within REGEX lists", "key c lists" },
 	{ "--uri found no requests", "No requests were found" },
 };
 

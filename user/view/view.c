@@ -200,6 +200,7 @@ static int sort_column(const struct table *table, const char *key)
 static bool sort_tables(struct report *report, GError **error)
 {
 	g_autoptr(GString) keys = g_string_new(NULL);
+	unsigned int most_columns = 0;
 	bool sorted = false;
 
 	for_each_part(part, report) {
@@ -209,7 +210,8 @@ static bool sort_tables(struct report *report, GError **error)
 		if (column >= 0) {
 			table_sort(table, column, false);
 			sorted = true;
-		} else if (table) {
+		} else if (table && table->column_count >= most_columns) {
+			most_columns = table->column_count;
 			g_string_truncate(keys, 0);
 			for (unsigned int i = 0; i < table->column_count; i++)
 				if (table_shows(table, i, FOR_PROGRAMS))

@@ -7,6 +7,8 @@
 #ifndef PROFILE_LANDMARKS_H
 #define PROFILE_LANDMARKS_H
 
+#include "profile/source/loops.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -16,6 +18,7 @@
 struct landmarks {
 	uint64_t count;
 	uint64_t marks[LANDMARKS_MAX];
+	struct loops loops;
 };
 
 /* The line has this name or keyword. Anything that is not spelt as one is ignored. */

@@ -72,8 +72,12 @@ void source_stamp(struct profile *profile, uint32_t id, const struct function *n
 	if (is_turned_off || !profile->start_ns)
 		return;
 	/* A profile that continues another starts with its facts, and code may have been reloaded. */
-	if (!id)
+	if (!id) {
 		json_object_del(profile->facts, TOPIC);
+		json_object_del(profile->facts, LOOPS_TOPIC);
+	}
+	if (named->landmarks)
+		profile_note_loops(profile, id, sample->labels.pid, &named->landmarks->loops);
 	if (function->kind != FUNCTION_SOURCE || strchr("[<", *function->file))
 		return;
 	stamps = profile_fact(profile, TOPIC, sample->labels.pid);

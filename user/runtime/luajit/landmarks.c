@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The words that a prototype's bytecode shows to be on certain lines of its source. */
+/* What a prototype's bytecode shows of its source: the words on certain lines, and its loops. */
+#include "runtime/luajit/bytecode.h"
 #include "runtime/luajit/proto.h"
 
 #include <string.h>
@@ -22,6 +23,44 @@ static void add_instruction(const struct lj_view *lua, struct lj_proto *proto, u
 	word = lj_string(lua, lj_proto_object(lua->layout, proto, constant), WORD_MAX);
 	if (word && strlen(word) < WORD_MAX)
 		landmarks_add_word(&proto->landmarks, line, word);
+}
+
+/*
+ * A for loop ends in instructions that have the line of its keyword (parse_for_num() and
+ * parse_for_iter() in lj_parse.c). Their jumps are not read, as the JIT puts trace numbers there.
+ */
+static bool ends_for_loop(uint32_t opcode)
+{
+	return (opcode >= LJ_OP_FORL && opcode <= LJ_OP_JFORL) || opcode == LJ_OP_ITERC ||
+	       opcode == LJ_OP_ITERN;
+}
+
+/* The loop of a while, a repeat or a goto has every line between its jump and the target. */
+static struct line_range lines_between(const struct lj_proto *proto, uint32_t from, uint32_t to)
+{
+	struct line_range range = { UINT32_MAX, 0, true };
+
+	for (uint32_t at = from; at <= to; at++) {
+		range.first = MIN(range.first, lj_proto_line(proto, at));
+		range.last = MAX(range.last, lj_proto_line(proto, at));
+	}
+	return range;
+}
+
+static void find_loops(const struct lj_proto *proto, struct loops *loops)
+{
+	loops->is_known = proto->is.instructions <= INSTRUCTIONS_SEARCHED;
+	for (uint32_t at = 2; loops->is_known && at < proto->is.instructions; at++) {
+		uint32_t instruction = lj_proto_instruction(proto, at);
+		uint32_t opcode = LJ_OPCODE(instruction), target = LJ_JUMP_TARGET(at, instruction);
+		uint32_t line = lj_proto_line(proto, at), before = lj_proto_line(proto, at - 1);
+
+		if (line < before || ends_for_loop(opcode))
+			loops_add(loops, (struct line_range){ line, MAX(line, before),
+							      ends_for_loop(opcode) });
+		if ((opcode == LJ_OP_JMP || opcode == LJ_OP_UCLO) && target <= at)
+			loops_add(loops, lines_between(proto, MAX(target, 1), at));
+	}
 }
 
 void lj_proto_find_landmarks(const struct lj_view *lua, struct lj_proto *proto)
@@ -50,5 +89,6 @@ void lj_proto_find_landmarks(const struct lj_view *lua, struct lj_proto *proto)
 		if (proto->landmarks.count > before)
 			next_line = line + step;
 	}
+	find_loops(proto, &proto->landmarks.loops);
 	proto->function.landmarks = &proto->landmarks;
 }

@@ -13,6 +13,7 @@ static void update_report(struct screen *screen)
 	struct view_options options = VIEW_DEFAULTS;
 
 	options.source_dir = screen->watch->source_dir;
+	options.within = screen->within;
 	report = report_new(screen->selection, view_find(screen->page->view), &options, &failure);
 }
 
