@@ -13,6 +13,7 @@
 
 #define WORKERS 32
 #define FREQUENCY 199
+#define JITTER_US 8 /* how late a timer's interrupt may come */
 #define FUNCTIONS 5000
 #define FILES 300
 #define PATHS 20000
@@ -58,7 +59,7 @@ static void make_program(void)
 	}
 }
 
-static void add_sample(struct profile *profile, uint32_t pid, uint32_t ms)
+static void add_sample(struct profile *profile, uint32_t pid, uint64_t time_us)
 {
 	static struct sample sample = { .value = 1, .zone_count = 1 };
 	int index = popular(PATHS);
@@ -75,7 +76,7 @@ static void add_sample(struct profile *profile, uint32_t pid, uint32_t ms)
 		sample.frames[i] = (struct sample_frame){ *function, function->line + 1 };
 	}
 	sample.frames[0].line += popular(6);
-	profile_add_sample(profile, &sample, ms * UINT64_C(1000));
+	profile_add_sample(profile, &sample, time_us + g_rand_int_range(dice, 0, JITTER_US));
 }
 
 int main(int argc, char **argv)
@@ -94,7 +95,8 @@ int main(int argc, char **argv)
 
 		for (int i = 0; i < FREQUENCY * WORKERS && left; i++, left--)
 			add_sample(profile, 1 + i % WORKERS,
-				   profile->duration_ms + i * 1000 / (FREQUENCY * WORKERS));
+				   profile->duration_ms * UINT64_C(1000) +
+					   i * UINT64_C(1000000) / FREQUENCY / WORKERS);
 		profile->duration_ms += 1000;
 		step = recording_wants_restart(profile) ? RECORDING_RESTARTS : RECORDING_GOES_ON;
 		if (!recording_append(recording, profile, left ? step : RECORDING_ENDS, NULL))

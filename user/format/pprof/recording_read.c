@@ -229,7 +229,7 @@ static bool read_ticks(struct replay *replay, const Pb__Record *record)
 	size_t size = record->n_tick_ms;
 	struct tick *ticks;
 	uint64_t ms = 0;
-	uint32_t request = 0;
+	uint32_t us = 0, request = 0;
 
 	if (record->n_tick_buckets != size || (record->n_tick_values ?: size) != size ||
 	    (record->n_tick_objects ?: size) != size)
@@ -245,10 +245,12 @@ static bool read_ticks(struct replay *replay, const Pb__Record *record)
 		ticks[i].ms = ms;
 		ticks[i].value = record->n_tick_values ? record->tick_values[i] : 1;
 		ticks[i].objects = record->n_tick_objects ? record->tick_objects[i] : 0;
-		ticks[i].us = record->n_tick_us ? record->tick_us[i] : 0;
+		if (record->n_tick_us)
+			us = (us + 1000 + record->tick_us[i] % 1000) % 1000;
+		ticks[i].us = us;
 		request += record->n_tick_requests ? (uint32_t)record->tick_requests[i] : 0;
 		ticks[i].request = request;
-		if (ms > G_MAXUINT32 || ticks[i].us >= 1000 ||
+		if (ms > G_MAXUINT32 ||
 		    !resolve(replay, BUCKETS, record->tick_buckets[i], &ticks[i].bucket))
 			return false;
 		replay->last_ms = MAX(replay->last_ms, ticks[i].ms);

@@ -206,17 +206,18 @@ static void write_buckets(struct recording *recording, const struct profile *pro
 
 static void write_ticks(struct recording *recording, const struct tick *ticks, size_t count)
 {
-	uint32_t buckets[BATCH], values[BATCH], objects[BATCH], us[BATCH];
+	uint32_t buckets[BATCH], values[BATCH], objects[BATCH];
 	/* The list of values is left out if all are 1, and each of the others if all are 0. */
 	size_t value_count = 0, object_count = 0, us_count = 0, request_count = 0;
 	int64_t ms[BATCH], requests[BATCH];
+	int32_t us[BATCH];
 
 	for (size_t i = 0; i < count; i++) {
 		ms[i] = (int64_t)ticks[i].ms - (i ? ticks[i - 1].ms : 0);
 		buckets[i] = ticks[i].bucket;
 		values[i] = ticks[i].value;
 		objects[i] = ticks[i].objects;
-		us[i] = ticks[i].us;
+		us[i] = (int32_t)((ticks[i].us + 1500 - (i ? ticks[i - 1].us : 0)) % 1000) - 500;
 		requests[i] = (int64_t)ticks[i].request - (i ? ticks[i - 1].request : 0);
 		if (us[i])
 			us_count = count;

@@ -22,11 +22,13 @@
 /*
  * What makes a gap, in a sample's own widths. A timer misses no tick of a running thread, while a
  * poll comes anywhere in its period. Under --wall, a poll that finds the thread running and a tick
- * that finds it waiting leave no sample, which can happen a few times in a row.
+ * that finds it waiting leave no sample, which can happen a few times in a row, and for longer while
+ * the poller's bank (sampler/bank.h) is overdrawn.
  */
 #define TIMER_GAP_WIDTHS 0.5
 #define POLL_GAP_WIDTHS 1.5
 #define WALL_GAP_WIDTHS 6
+#define WALL_GAP_MIN_US 20000
 
 #define DRIFT_PERIODS 10
 
@@ -156,9 +158,11 @@ static void add_sample(struct slicer *slicer, const struct bucket *bucket, const
 
 static bool follows_gap(const struct slicer *slicer, double start_us)
 {
-	double since_us = slicer->is_gapless ? slicer->moment_us : slicer->cursor_us;
+	double gap_us = slicer->gap_widths * slicer->widest_us + slicer->rounding_us;
 
-	return start_us - since_us > slicer->gap_widths * slicer->widest_us + slicer->rounding_us;
+	if (slicer->is_gapless)
+		return start_us - slicer->moment_us > fmax(gap_us, WALL_GAP_MIN_US);
+	return start_us - slicer->cursor_us > gap_us;
 }
 
 static double end_of(const struct slicer *slicer, double width_us)
