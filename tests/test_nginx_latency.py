@@ -64,7 +64,9 @@ class Parking:
                 auth_request /lua/sleeps; proxy_pass http://127.0.0.1:{port};
             }}"""
         http2 = f"server {{ listen 127.0.0.1:{self.http2_port} http2; {locations} }}"
-        self.server = nginx(locations, http=LUA_PATH + http2, **options)
+        # This leaves a connection behind, which is no request.
+        start = "init_worker_by_lua_block { collectgarbage() }"
+        self.server = nginx(locations, http=LUA_PATH + start + http2, **options)
 
     def send(self, data, port=None):
         client = socket.create_connection(("127.0.0.1", port or self.server.port))
@@ -95,9 +97,9 @@ class Parking:
 
     def profile(self, *arguments):
         """{route: {names, outermost first: mean number in flight}}. The samples are kept."""
-        lines = vmtop("record", "-e", "latency", "--uri", "--format", "jsonl", "-o", "-", "-F", 200,
-                      "--duration", 0.5, "-p", self.server.pid, *arguments).stdout.splitlines()
-        self.samples = [json.loads(line) for line in lines]
+        result = vmtop("record", "-e", "latency", "--uri", "--format", "jsonl", "-o", "-",
+                       "-F", 200, "--duration", 0.5, "-p", self.server.pid, *arguments)
+        self.samples = [json.loads(line) for line in result.stdout.splitlines()]
         routes = defaultdict(Counter)
         for sample in self.samples:
             names = tuple(frame["name"] for frame in sample["stack"] if frame["name"] != "serve")

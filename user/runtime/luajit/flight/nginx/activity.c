@@ -71,8 +71,6 @@ const char *request_activity(const struct search *search, const struct connectio
 	const char *name;
 	uint64_t body;
 
-	if (connection_is_timer(connection))
-		return ELSEWHERE_NAME;
 	if (main->is_stream)
 		return name_by_action(search, connection, true) ?: SESSION_NAME;
 	has_upstream = request_has_upstream(search, main, active);

@@ -38,8 +38,7 @@
 #define CONNECTION_SSL_FROM 136
 #define CONNECTION_SSL_WORDS 3
 
-/* The Lua modules make up a connection with no socket for a timer, and for a phase of SSL. */
-static bool has_socket(const struct connection *connection)
+bool connection_has_socket(const struct connection *connection)
 {
 	return (int32_t)lj_load(connection->bytes + CONNECTION_FD) != -1;
 }
@@ -48,7 +47,7 @@ bool connection_is_timer(const struct connection *connection)
 {
 	static const uint64_t none[CONNECTION_SSL_WORDS];
 
-	return !has_socket(connection) &&
+	return !connection_has_socket(connection) &&
 	       !memcmp(connection->bytes + CONNECTION_SSL_FROM, none, sizeof(none));
 }
 
@@ -64,7 +63,7 @@ bool connection_may_serve(const struct search *search, const struct connection *
 	if (!data ||
 	    data - worker->connections < worker->connection_count * worker->connection_size)
 		return false;
-	if (has_socket(connection) && !lj_load(connection->bytes + CONNECTION_LISTENING))
+	if (connection_has_socket(connection) && !lj_load(connection->bytes + CONNECTION_LISTENING))
 		return false;
 	return !(lj_load(connection->bytes + search->nginx->requests + WORD) & DESTROYED);
 }

@@ -267,6 +267,8 @@ static enum outcome follow(struct way *way, const struct connection *connection,
 	outcome = follow_lua(way, way->main);
 	if (outcome == HAS_NO_THREAD && active != way->main)
 		outcome = follow_lua(way, active);
+	if (outcome == HAS_NO_THREAD && !connection_has_socket(connection))
+		return IS_LEFT_OUT;
 	if (outcome == HAS_NO_THREAD) {
 		way->leaf = request_activity(way->search, connection, way->main, active);
 		outcome = WAITS;
@@ -382,7 +384,8 @@ bool request_visit(const struct search *search, const struct connection *connect
 			return false;
 		outcome = attempt(search, &later, weight);
 	}
-	if (outcome == HAS_CHANGED)
+	/* ngx_http_lua_init_worker() frees its made-up request, and leaves the connection in use. */
+	if (outcome == HAS_CHANGED && connection_has_socket(connection))
 		lj_look_miss(search->look, weight);
 	return outcome == IS_HTTP2;
 }

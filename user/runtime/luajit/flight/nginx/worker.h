@@ -134,6 +134,9 @@ bool cycle_read(const struct search *search, const char **gap);
 
 /* connections.c: whether it is a client's or a timer's, and is not known to be idle. */
 bool connection_may_serve(const struct search *search, const struct connection *connection);
+
+/* connections.c: the Lua modules make up one with no socket for a timer, or for a phase of SSL. */
+bool connection_has_socket(const struct connection *connection);
 bool connection_is_timer(const struct connection *connection);
 
 /* http2.c: counts the streams of a connection whose data is an ngx_http_v2_connection_t. */
