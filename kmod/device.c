@@ -5,7 +5,8 @@
  * Ticks use the tables in a hard interrupt and trust what they find there, so every field of a
  * request is checked here, whatever the other fields say. The exceptions need no check: the
  * strings of a build are only printed with their size as the precision, and the offsets of
- * struct lj_nginx only form user addresses and sizes, which vmtop_read() and vmtop_copy() check.
+ * struct lj_nginx and struct lj_fibers only form user addresses and sizes, which vmtop_read() and
+ * vmtop_copy() check.
  */
 #include <linux/module.h>
 #include <linux/poll.h>

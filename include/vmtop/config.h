@@ -43,6 +43,7 @@ static inline void vmtop_config_after_exec(struct vmtop_config *config)
 {
 	if (config->runtime == VMTOP_LUAJIT) {
 		config->lua.vm_count = 0;
+		config->lua.fibers.cord = 0;
 		config->lua.has_unlisted_vms = 0;
 		config->lua.pins = LJ_PINS_MAX;
 	} else {

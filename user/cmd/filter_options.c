@@ -8,6 +8,7 @@ enum {
 	OPTION_STATE = 0x2000,
 	OPTION_ZONE,
 	OPTION_ROUTE,
+	OPTION_FIBER,
 	OPTION_FOCUS,
 	OPTION_ONLY_PID,
 	OPTION_FROM,
@@ -122,6 +123,9 @@ static error_t parse_filter(int key, char *arg, struct argp_state *state)
 	case OPTION_ROUTE:
 		option_append(&filter->routes, arg);
 		break;
+	case OPTION_FIBER:
+		option_append(&filter->fibers, arg);
+		break;
 	case OPTION_FOCUS:
 		add_pattern(state, "--focus", arg, &filter->focus);
 		break;
@@ -154,6 +158,8 @@ static const struct argp_option filter_table[] = {
 	{ "zone", OPTION_ZONE, "NAME", .doc = "Only this zone, at any depth; repeatable" },
 	{ "route", OPTION_ROUTE, "PATH",
 	  .doc = "Only the route of this nginx request path; repeatable" },
+	{ "fiber", OPTION_FIBER, "NAME",
+	  .doc = "Only Tarantool's fibers of this name, which may have * and ?; repeatable" },
 	{ "focus", OPTION_FOCUS, "REGEX",
 	  .doc = "Only stacks with a matching function or file; repeatable" },
 	{ "only-pid", OPTION_ONLY_PID, "PID", .doc = "Only this process" },
@@ -174,6 +180,7 @@ void filter_options_clear(struct filter *filter)
 	g_clear_pointer(&filter->group, g_regex_unref);
 	g_clear_pointer(&filter->zones, g_ptr_array_unref);
 	g_clear_pointer(&filter->routes, g_ptr_array_unref);
+	g_clear_pointer(&filter->fibers, g_ptr_array_unref);
 	g_clear_pointer(&filter->tids, g_array_unref);
 	g_clear_pointer(&filter->path_map, g_ptr_array_unref);
 }

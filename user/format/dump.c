@@ -15,6 +15,8 @@
 /* One long name should not push the place of every frame to the right. */
 #define NAME_WIDTH_MAX 40
 
+#define FIBER_NAMES_SHOWN 5 /* of a group, in text */
+
 struct writing {
 	const struct profile *profile;
 	struct function_labels *labels;
@@ -94,16 +96,27 @@ static json_t *json_stack(struct writing *writing, const struct dump_stack *stac
 			json_frame(writing, profile_frame_at(profile, stack->trace_frame - 1)) :
 			json_null();
 
-	return json_pack("{so ss? ss ss? so ss ss? so so ss? sb so so}", "tid",
+	return json_pack("{so ss? ss ss? so ss ss? so so ss? ss? sb so so}", "tid",
 			 json_unless_zero(stack->tid), "thread_name", stack->thread_name,
 			 "activity", activities[stack->activity], "system_call", call, "vm",
 			 json_address(stack->vm), "state", state_key(labels->state), "detail",
 			 labels->detail ? detail_key(labels->detail) : NULL, "trace",
 			 json_unless_zero(trace_number(labels->trace)), "zones",
 			 json_from_zones(profile, labels->zone), "route",
-			 labels->route ? profile_route_at(profile, labels->route) : NULL,
+			 labels->route ? profile_route_at(profile, labels->route) : NULL, "fiber",
+			 labels->fiber ? profile_fiber_at(profile, labels->fiber) : NULL,
 			 "registers", stack->has_registers, "trace_start", start, "frames",
 			 json_frames(writing, labels->stack));
+}
+
+static json_t *json_names(const GArray *names)
+{
+	json_t *array = json_array();
+
+	for_each_item(const struct dump_name, name, names)
+		json_array_append_new(array, json_pack("{ss sI}", "name", name->name, "count",
+						       (json_int_t)name->count));
+	return array;
 }
 
 static json_t *json_groups(const struct writing *writing, const GArray *groups)
@@ -111,10 +124,12 @@ static json_t *json_groups(const struct writing *writing, const GArray *groups)
 	json_t *array = json_array();
 
 	for_each_item(const struct dump_group, group, groups)
-		json_array_append_new(
-			array, json_pack("{sI ss so so}", "count", (json_int_t)group->count, "kind",
-					 group->kind, "example", json_address(group->example),
-					 "frames", json_frames(writing, group->stack)));
+		json_array_append_new(array,
+				      json_pack("{sI ss so so so}", "count",
+						(json_int_t)group->count, "kind", group->kind,
+						"example", json_address(group->example), "fibers",
+						json_names(group->names), "frames",
+						json_frames(writing, group->stack)));
 	return array;
 }
 
@@ -233,6 +248,8 @@ static void write_stack(const struct writing *writing, const struct dump_stack *
 	FILE *out = writing->out;
 
 	write_activity(stack, shows_vm, out);
+	if (stack->labels.fiber)
+		fprintf(out, "\n    Fiber: %s", profile_fiber_at(profile, stack->labels.fiber));
 	if (stack->labels.zone)
 		fprintf(out, "\n    Zone: %s", zones);
 	if (stack->labels.route)
@@ -247,6 +264,25 @@ static void write_stack(const struct writing *writing, const struct dump_stack *
 	write_frames(writing, stack->labels.stack);
 }
 
+static void write_names(const GArray *names, FILE *out)
+{
+	guint shown = MIN(names->len, FIBER_NAMES_SHOWN);
+
+	if (!shown)
+		return;
+	fprintf(out, "    %s: ", shown == 1 ? "Name" : "Names");
+	for (guint i = 0; i < shown; i++) {
+		const struct dump_name *name = &g_array_index(names, struct dump_name, i);
+
+		fprintf(out, "%s%s", i ? ", " : "", name->name);
+		if (name->count > 1 && shown > 1)
+			fprintf(out, " (%s)", COUNT_TEXT(name->count));
+	}
+	if (shown < names->len)
+		fprintf(out, " and %s more", COUNT_TEXT(names->len - shown));
+	fputc('\n', out);
+}
+
 static void write_group(const struct writing *writing, const struct dump_group *group)
 {
 	bool one = group->count == 1;
@@ -255,6 +291,7 @@ static void write_group(const struct writing *writing, const struct dump_group *
 		g_str_equal(group->kind, "fiber") ? "fiber" : "coroutine", one ? "" : "s",
 		g_str_equal(group->kind, "new") ? "not yet started" : "suspended",
 		one ? "" : "such as ", group->example);
+	write_names(group->names, writing->out);
 	write_frames(writing, group->stack);
 }
 

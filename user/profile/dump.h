@@ -26,11 +26,18 @@ struct dump_stack {
 	uint32_t trace_frame;
 };
 
+/* How many of a group's fibers have one name. */
+struct dump_name {
+	const char *name;
+	uint32_t count;
+};
+
 /* The coroutines of one kind that have the same stack. */
 struct dump_group {
 	const char *kind; /* "suspended", "fiber" or "new" */
 	uint32_t stack, count;
 	uint64_t example; /* the address of one of them */
+	GArray *names;	  /* of struct dump_name, the commonest first */
 };
 
 struct dump_process {

@@ -6,6 +6,7 @@
 #include "profile/filter.h"
 
 #include "base/error.h"
+#include "profile/threads/families.h"
 #include "profile/route/unread.h"
 #include "profile/threads/names.h"
 
@@ -132,6 +133,7 @@ char *filter_describe(const struct filter *filter)
 	}
 	describe_names(text, "zone", filter->zone, filter->zones);
 	describe_names(text, "route", filter->route, filter->routes);
+	describe_names(text, "fiber", filter->fiber, filter->fibers);
 	if (filter->focus)
 		g_string_append_printf(text, ", focus %s", g_regex_get_pattern(filter->focus));
 	if (filter->pid)
@@ -237,6 +239,24 @@ static bool route_wanted(const struct filter *filter, const char *route)
 	       (!filter->route || !strcmp(route, filter->route));
 }
 
+static bool fiber_is_listed(const GPtrArray *patterns, const char *name)
+{
+	for_each_pointer(const char, pattern, patterns)
+		if (g_pattern_match_simple(pattern, name))
+			return true;
+	return false;
+}
+
+static bool fiber_wanted(const struct filter *filter, const char *name)
+{
+	g_autofree char *family = fiber_family(name);
+
+	if (filter->fiber && strcmp(filter->fiber, name) != 0 && strcmp(filter->fiber, family) != 0)
+		return false;
+	return !filter->fibers || fiber_is_listed(filter->fibers, name) ||
+	       fiber_is_listed(filter->fibers, family);
+}
+
 bool thread_is_listed(const GArray *tids, uint32_t tid)
 {
 	if (!tids)
@@ -314,6 +334,10 @@ static bool bucket_wanted(struct selection *selection, struct bucket *bucket)
 	if ((filter->routes || filter->route) &&
 	    !passes(filter, route_wanted(filter, profile_route_at(profile, labels->route)),
 		    !labels->route && bucket_lacks_top(profile, bucket)))
+		return false;
+	if ((filter->fibers || filter->fiber) &&
+	    !fiber_wanted(filter,
+			  labels->fiber ? profile_fiber_at(profile, labels->fiber) : NO_ZONE_NAME))
 		return false;
 	if (filter->group)
 		labels->zone = stack_group(selection, labels->stack);
@@ -537,7 +561,8 @@ double selection_in_flight(const struct selection *selection, uint64_t value)
 	double period_ms = selection_period_ms(selection);
 	uint32_t length_ms = selection->to_ms - selection->from_ms;
 
-	if (!selection->profile->latency || period_ms <= 0 || !length_ms || misses_unread(selection))
+	if (!selection->profile->latency || period_ms <= 0 || !length_ms ||
+	    misses_unread(selection))
 		return NAN;
 	return (double)value * period_ms / length_ms;
 }

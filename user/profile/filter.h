@@ -18,8 +18,9 @@ struct filter {
 	unsigned int states; /* 1 << state, for each state wanted */
 	GPtrArray *zones;    /* any of these, at any depth; NO_ZONE_NAME is outside any zone */
 	GPtrArray *routes;   /* any of these */
-	/* One zone and one route, which narrow those lists further, as the screen does. */
-	const char *zone, *route;
+	GPtrArray *fibers;   /* patterns with * and ?, for a name or its family */
+	/* One zone, route and fiber, which narrow those lists further, as the screen does. */
+	const char *zone, *route, *fiber;
 	uint64_t zone_row; /* one zone and those inside it, by selection_zone_id() */
 	GRegex *focus;	   /* some frame's name, label or file matches */
 	uint32_t pid;

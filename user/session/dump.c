@@ -345,6 +345,11 @@ struct grouping {
 	GHashTable *places; /* by stack and kind: 1 + the index of the group */
 };
 
+static void group_clear(void *group)
+{
+	g_array_unref(((struct dump_group *)group)->names);
+}
+
 static void add_coroutine(void *client, uint64_t address, enum coroutine_kind kind,
 			  const struct sample *sample)
 {
@@ -356,12 +361,43 @@ static void add_coroutine(void *client, uint64_t address, enum coroutine_kind ki
 				    address };
 	void *key = GSIZE_TO_POINTER((size_t)group.stack * COROUTINE_KINDS + kind);
 	guint place = GPOINTER_TO_UINT(g_hash_table_lookup(grouping->places, key));
+	struct dump_group *kept;
 
 	if (!place) {
+		group.names = g_array_new(FALSE, FALSE, sizeof(struct dump_name));
 		place = g_array_append_val(grouping->groups, group)->len;
 		g_hash_table_insert(grouping->places, key, GUINT_TO_POINTER(place));
 	}
-	g_array_index(grouping->groups, struct dump_group, place - 1).count++;
+	kept = &g_array_index(grouping->groups, struct dump_group, place - 1);
+	kept->count++;
+	if (sample->fiber) {
+		struct dump_name name = { profile_text(grouping->profile, sample->fiber), 1 };
+
+		g_array_append_val(kept->names, name);
+	}
+}
+
+static int commonest_first(const void *a, const void *b)
+{
+	const struct dump_name *first = a, *second = b;
+
+	return COMPARE(second->count, first->count) ?: strcmp(first->name, second->name);
+}
+
+/* At first each fiber has an entry of its own. */
+static void count_names(GArray *names)
+{
+	struct dump_name *all = (void *)names->data;
+	guint count = 0;
+
+	g_array_sort(names, commonest_first);
+	for (guint i = 0; i < names->len; i++) {
+		if (count && !strcmp(all[count - 1].name, all[i].name))
+			all[count - 1].count++;
+		else
+			all[count++] = all[i];
+	}
+	g_array_sort(g_array_set_size(names, count), commonest_first);
 }
 
 static int largest_first(const void *a, const void *b)
@@ -383,11 +419,14 @@ static void add_groups(struct dump *dump, struct reading *reading)
 				 process->pid, process->runtime->info->name);
 	grouping.groups = reading->result.groups =
 		g_array_new(FALSE, FALSE, sizeof(struct dump_group));
+	g_array_set_clear_func(grouping.groups, group_clear);
 	if (!inspector->each_coroutine(process, reading->records, add_coroutine, &grouping))
 		dump_note(
 			dump,
 			"The heap of process %d kept changing while it was read, so coroutines may be missing. Try again.",
 			process->pid);
+	for_each_item(const struct dump_group, group, grouping.groups)
+		count_names(group->names);
 	g_array_sort(reading->result.groups, largest_first);
 }
 

@@ -59,6 +59,9 @@ struct table *processes_table(const struct selection *selection);
 /* Subject: the tid, or 0 for samples that have none. Keys: tid, name, share, samples, pid, states. */
 struct table *threads_table(const struct selection *selection);
 
+/* Subject: the fiber's name, for profile_fiber_at(). Keys: name, share, value, states. */
+struct table *fibers_table(const struct selection *selection);
+
 /* Subject: the route. Keys: name, share, value, states. */
 struct table *routes_table(const struct selection *selection);
 

@@ -26,6 +26,7 @@
 
 #include <vmtop/luajit/locate.h>
 #include <vmtop/luajit/nginx.h>
+#include <vmtop/luajit/tarantool.h>
 #include <vmtop/luajit/zones.h>
 
 /* vmtop's own limits, which bound the time and the room that one sample takes. */
@@ -727,6 +728,7 @@ VMTOP_STEP int lj_capture(struct vmtop_probe *probe, const struct lj_config *con
 		if (!is_inside)
 			lj_capture_host(probe, layout);
 	}
+	lj_copy_fiber(probe, &config->fibers);
 	capture->build = call->build;
 	capture->doubt = call->doubt;
 	capture->searched = call->searched;

@@ -97,9 +97,16 @@ struct lj_nginx {
 	__u16 copies_paths;		  /* for --uri */
 };
 
+/* Where tarantool.h finds the running fiber. */
+struct lj_fibers {
+	__u64 cord; /* the address of the first thread's struct cord; 0 outside Tarantool */
+	__u64 name; /* the offset of fiber.name */
+};
+
 struct lj_config {
 	struct lj_layout layout;
 	struct lj_nginx nginx;
+	struct lj_fibers fibers;
 	/*
 	 * How many of the innermost frames to "pin": to copy their functions into the sample,
 	 * because the collector may free them before user space names the sample.

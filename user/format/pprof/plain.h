@@ -17,6 +17,7 @@
 #define PPROF_ZONE "zone"
 #define PPROF_ZONES "zones" /* the whole stack, if more than one is open */
 #define PPROF_ROUTE "route"
+#define PPROF_FIBER "fiber"
 #define PPROF_KERNEL "kernel"
 #define PPROF_WAITING "waiting"
 #define PPROF_RUNNABLE "runnable"

@@ -249,6 +249,8 @@ static void take_label(struct pprof *pprof, const Pb__Label *label, struct label
 		labels->zone = profile_zone(pprof->profile, 0, text);
 	else if (!strcmp(key, PPROF_ROUTE))
 		labels->route = profile_route(pprof->profile, text);
+	else if (!strcmp(key, PPROF_FIBER))
+		labels->fiber = profile_fiber(pprof->profile, text);
 	else if (!strcmp(key, PPROF_KERNEL) && !strcmp(text, "true"))
 		labels->flags |= LABEL_KERNEL;
 	else if (!strcmp(key, PPROF_WAITING) && !strcmp(text, "true"))

@@ -104,6 +104,7 @@ static void write_labelled(struct plain_writer *writer, Pb__Sample sample,
 		{ PPROF_OWN_ZONE, labels->zone ? zone->name : "" },
 		{ PPROF_ZONES, path ?: "" },
 		{ PPROF_ROUTE, profile_route_at(profile, labels->route) },
+		{ PPROF_FIBER, profile_fiber_at(profile, labels->fiber) },
 		{ PPROF_KERNEL, labels->flags & LABEL_KERNEL ? "true" : "" },
 		{ PPROF_WAITING, labels->flags & LABEL_WAITING ? "true" : "" },
 		{ PPROF_RUNNABLE, labels->flags & LABEL_RUNNABLE ? "true" : "" },
@@ -292,8 +293,7 @@ void plain_write_totals(struct plain_writer *writer, const struct profile *profi
 		types[part.n_sample_type++] = value_type(writer, unit_name(profile->unit), "count");
 	}
 	if (writer->timed) {
-		types[part.n_sample_type++] =
-			value_type(writer, time_type(profile), "nanoseconds");
+		types[part.n_sample_type++] = value_type(writer, time_type(profile), "nanoseconds");
 		part.period = (int64_t)period_of(profile);
 	}
 	part.sample_type = (Pb__ValueType *[]){ &types[0], &types[1] };

@@ -15,6 +15,7 @@
 #include "runtime/luajit/luajit.h"
 #include "runtime/luajit/names/names.h"
 #include "runtime/luajit/stack/stack.h"
+#include "runtime/luajit/tarantool/tarantool.h"
 
 static void build_free(void *data)
 {
@@ -44,6 +45,7 @@ void lj_process_free(struct lj_process *shared)
 {
 	g_ptr_array_unref(shared->builds);
 	lj_jit_free(shared->jit);
+	tarantool_free(shared->tarantool);
 	g_free(shared);
 }
 

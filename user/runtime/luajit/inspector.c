@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* LuaJIT's part of vmtop dump and vmtop doctor. */
 #include "runtime/luajit/stack/stack.h"
+#include "runtime/luajit/tarantool/tarantool.h"
 #include "runtime/luajit/trace/trace.h"
 
 static uint64_t vm_at(struct process *process, unsigned int index)
@@ -114,6 +115,7 @@ static json_t *layout(struct process *process)
 	g_autofree char *binary = g_utf8_make_valid(code ? code->path : "", -1);
 	g_autoptr(GString) states = g_string_new(NULL);
 	const struct lj_nginx *nginx = &lua->state->nginx;
+	const struct tarantool *tarantool = tarantool_of(process);
 	const struct lj_layout *at = lua->layout;
 	const struct {
 		const char *key;
@@ -154,6 +156,13 @@ static json_t *layout(struct process *process)
 					  nginx->number, "nginx_connection_requests",
 					  nginx->requests, "nginx_http_co_ref", nginx->http_anchor,
 					  "nginx_stream_co_ref", nginx->stream_anchor));
+	if (tarantool)
+		json_object_update_new(object, json_pack("{si si si si si}", "fiber_id",
+							 tarantool->layout.id, "fiber_link",
+							 tarantool->layout.link, "fiber_function",
+							 tarantool->layout.function, "fiber_thread",
+							 tarantool->layout.thread, "fiber_name",
+							 (int)tarantool->fibers.name));
 	return object;
 }
 

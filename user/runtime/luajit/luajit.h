@@ -57,8 +57,9 @@ struct lj_sample_text {
 struct lj_process {
 	GPtrArray *builds; /* of struct luajit, in the order that the probe numbers them */
 	struct lj_jit *jit;
-	uint64_t stack_top;	  /* the first thread's, which an exec moves */
-	uint64_t missed_frame_ns; /* when the probe's search of a C stack last fell short */
+	struct tarantool *tarantool; /* NULL unless the first build is Tarantool's */
+	uint64_t stack_top;	     /* the first thread's, which an exec moves */
+	uint64_t missed_frame_ns;    /* when the probe's search of a C stack last fell short */
 
 	/* The search for new VMs. */
 	struct throttle scan_throttle;

@@ -17,6 +17,7 @@
 #include "runtime/luajit/luajit.h"
 #include "runtime/luajit/nginx.h"
 #include "runtime/luajit/stack/stack.h"
+#include "runtime/luajit/tarantool/tarantool.h"
 #include "runtime/luajit/trace/listing.h"
 
 /* In place of LJ_SCAN_SHARE, when there is a sign of a new VM. */
@@ -43,6 +44,8 @@ void luajit_publish(struct process *process)
 				    .searches_far = is_recent(shared->missed_frame_ns) };
 	unsigned int vms = 0;
 
+	if (shared->tarantool)
+		config.fibers = shared->tarantool->fibers;
 	for (; config.vm_count < MIN(first->vms->len, LJ_VMS_MAX); config.vm_count++)
 		config.vms[config.vm_count] =
 			((const struct lj_vm *)first->vms->pdata[config.vm_count])->config;
@@ -202,6 +205,8 @@ static bool keep_if_any_vm(struct process *process, struct lj_process *shared)
 	}
 	luajit_select(process, 0);
 	nginx_calibrate_if_likely(LJ_VIEW(MEMORY_NOW(process)));
+	shared->tarantool = tarantool_new(LJ_VIEW(MEMORY_NOW(process)));
+	tarantool_calibrate(LJ_VIEW(MEMORY_LIVE(process, NULL)));
 	describe_builds(process);
 	luajit_publish(process);
 	return true;
@@ -364,6 +369,7 @@ static bool luajit_refresh(struct process *process)
 	}
 	if (!has_code)
 		return false;
+	tarantool_calibrate(LJ_VIEW(MEMORY_LIVE(process, NULL)));
 	describe_builds(process);
 	luajit_publish(process);
 	return true;

@@ -152,6 +152,7 @@ VMTOP_STEP int sample_hit(struct vmtop_probe *probe, const struct vmtop_config *
 		lj_capture_vm(probe, lj_layout_of(&config->lua, hit->site.build), pins);
 		if (!hit->site.build)
 			lj_capture_nginx(probe, &config->lua, pins);
+		lj_copy_fiber(probe, &config->lua.fibers);
 		record->lua.build = hit->site.build;
 	} else {
 		capture(probe, config);

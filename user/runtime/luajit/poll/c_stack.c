@@ -7,7 +7,7 @@
  */
 #include "runtime/luajit/poll/poll.h"
 
-#include "process/symbols.h"
+#include "runtime/luajit/tarantool/tarantool.h"
 
 #define THREAD_SEARCH_PAGES (LJ_SEARCH_SIZE / VMTOP_PAGE_SIZE)
 
@@ -19,19 +19,6 @@
 
 /* How much of it has been touched is measured more often, in up to one part in this many. */
 #define MEASURING_SHARE 100
-
-/* The bounds of the size of a fiber's stack in Tarantool, which is 512 KB by default. */
-#define FIBER_STACK_MIN (16 << 10)
-#define FIBER_STACK_MAX (256 << 20)
-
-/*
- * The start of struct fiber, in Tarantool's src/lib/core/fiber.h. stack_watermark is there only in
- * builds that have madvise(); in others, stack_size is in its place.
- */
-struct fiber_head {
-	uint64_t saved_sp; /* ctx: where coro_transfer() last left this fiber */
-	uint64_t stack_slab, stack, stack_watermark, stack_size;
-};
 
 /* A stack that is too new for the maps reaches down to its guard page. */
 static uint64_t probe_low_end(const struct process *process, uint64_t top)
@@ -66,65 +53,25 @@ static struct lj_c_stack find_own_stack(struct process *process,
 	return (struct lj_c_stack){ low, top };
 }
 
-/* Each of Tarantool's threads has a struct cord, to which the thread-local cord_ptr points. */
-bool lj_begin_following_fibers(struct lj_polling *polling)
-{
-	struct process *process = polling->lua->process;
-	struct lj_poll *poll = polling->poll;
-	const struct mapping *program;
-	const struct elf_symbol *cord;
-	const struct elf_file *file;
-	uint64_t bias;
-
-	if (poll->has_sought_cords)
-		return false;
-	poll->has_sought_cords = true;
-	program = process_program(process);
-	file = program ? symbols_file(process, program, &bias) : NULL;
-	cord = file ? elf_file_find(file, "cord_ptr", false, NULL) : NULL;
-	if (!cord || cord->type != STT_TLS || !elf_file_find(file, "fiber_self", false, NULL))
-		return false;
-	poll->cord_offset = elf_tls_offset(file, cord);
-	cord = elf_file_find(file, "main_cord", false, NULL);
-	poll->main_cord = cord ? cord->address + bias : 0;
-	for (size_t i = 0; i < G_N_ELEMENTS(poll->threads); i++)
-		poll->threads[i].measured_ns = 0;
-	return true;
-}
-
-/* The C library may hide the thread pointer. A program with all its symbols has a second way. */
-static void find_cord(const struct lj_polling *polling, struct lj_polled_thread *thread)
+/*
+ * Returns whether the stack is certain to be the one that the thread is on. Tarantool's scheduler
+ * runs on the thread's own stack, which polling->stack is left at. Its other threads have fibers
+ * too, but only the first runs the first VM.
+ */
+static bool follow_fiber(struct lj_polling *polling)
 {
 	const struct process *process = polling->lua->process;
-	const struct lj_poll *poll = polling->poll;
-	uint64_t pointer = thread_pointer(process, thread->tid);
+	const struct vmtop_record *record = &polling->probe->record;
+	struct fiber fiber;
 
-	thread->cord = thread->tid == process->pid ? poll->main_cord : 0;
-	thread->is_cord_known =
-		thread->cord ||
-		(pointer && process_read(process, &thread->cord, pointer + poll->cord_offset, 8));
-}
-
-/*
- * The first field of struct cord is the running fiber. The scheduler's runs on the thread's own
- * stack, which @stack is left at. False if the fiber makes no sense.
- */
-static bool find_fiber_stack(const struct lj_view *lua, uint64_t cord, struct lj_c_stack *stack)
-{
-	uint64_t address = memory_number(lua->memory, cord, sizeof(address)), size;
-	struct fiber_head fiber;
-
-	if (!memory_read(lua->memory, &fiber, address, sizeof(fiber)))
+	if (record->tid != record->pid)
+		return tarantool_of(process) && process->vms == 1;
+	polling->fiber = tarantool_begin_poll(polling->lua, record);
+	if (!polling->fiber || !fiber_of_record(process, polling->fiber, &fiber))
 		return false;
-	if (!fiber.stack_slab)
-		return true;
-	size = fiber.stack_watermark;
-	if (size < FIBER_STACK_MIN || size - fiber.stack < fiber.stack_size)
-		size = fiber.stack_size;
-	if (size < FIBER_STACK_MIN || size > FIBER_STACK_MAX || fiber.saved_sp - fiber.stack > size)
-		return false;
-	*stack = (struct lj_c_stack){ fiber.stack, fiber.stack + size, true };
-	return true;
+	if (fiber.stack_end)
+		polling->stack = (struct lj_c_stack){ fiber.stack, fiber.stack_end, true };
+	return fiber.stack_end || fiber.id == FIBER_ID_SCHED;
 }
 
 static struct lj_polled_thread *find_thread(struct lj_polling *polling)
@@ -144,8 +91,6 @@ static struct lj_polled_thread *find_thread(struct lj_polling *polling)
 	thread->measured_ns = record->time_ns;
 	thread->own_stack = find_own_stack(process, thread);
 	thread->lowest_touched = 0;
-	if (polling->poll->cord_offset)
-		find_cord(polling, thread);
 	return thread;
 }
 
@@ -157,9 +102,7 @@ void lj_find_c_stack(struct lj_polling *polling)
 
 	polling->thread = thread;
 	*stack = thread->own_stack;
-	polling->follows_fibers =
-		thread->is_cord_known &&
-		(!thread->cord || find_fiber_stack(polling->lua, thread->cord, stack));
+	polling->follows_fibers = follow_fiber(polling);
 	if (lj_c_stack_holds(stack, sp))
 		stack->low = sp;
 	else if (sp)

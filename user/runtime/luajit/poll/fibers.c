@@ -14,12 +14,9 @@
 /* Asking every VM takes at most one part in this many of the time. */
 #define CENSUS_SHARE 200
 
-static bool is_on_fiber(struct lj_polling *polling, uint64_t cframe)
+static bool is_on_fiber(const struct lj_polling *polling, uint64_t cframe)
 {
-	if (threads_stack_owner(polling->lua->process, polling->threads, cframe))
-		return false;
-	polling->has_seen_fiber = true;
-	return true;
+	return !threads_stack_owner(polling->lua->process, polling->threads, cframe);
 }
 
 /* The C frame of cur_L or else of the main thread, on whichever stack; or 0. */

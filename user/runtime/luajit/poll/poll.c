@@ -15,6 +15,8 @@
  */
 #include "runtime/luajit/poll/poll.h"
 
+#include "runtime/luajit/tarantool/tarantool.h"
+
 /* A thread that has changed VMs is not taken to keep to one until this many polls agree. */
 #define MIXED_POLLS 64
 
@@ -336,10 +338,8 @@ void luajit_poll(struct process *process, const GArray *threads, struct vmtop_pr
 	polling.poll = lua->state->poll;
 	probe->record.lua = (struct lj_capture){};
 	poll_thread(&polling);
-	if (polling.has_seen_fiber && lj_begin_following_fibers(&polling)) {
-		set_host(&polling);
-		poll_thread(&polling);
-	}
+	if (polling.fiber)
+		tarantool_end_poll(lua, polling.fiber, probe);
 	/* If vmtop knows that build too, its own poll of this thread takes this one's place. */
 	if (polling.has_seen_other_build && probe->record.state == VMTOP_HOST)
 		probe->record.lua.doubt = LJ_DOUBT_BUILD;

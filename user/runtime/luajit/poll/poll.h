@@ -38,10 +38,8 @@ struct lj_polled_thread {
 	uint64_t stack_top;
 	struct lj_c_stack own_stack;
 	uint64_t lowest_touched, measured_ns; /* of that stack */
-	uint64_t cord;			      /* Tarantool's struct cord for it, or 0 */
-	bool is_cord_known;
-	bool has_other_build;		    /* it has been seen in a call into another LuaJIT */
-	uint64_t cframes[LJ_USUAL_CFRAMES]; /* where its calls into a VM have been */
+	bool has_other_build;		      /* it has been seen in a call into another LuaJIT */
+	uint64_t cframes[LJ_USUAL_CFRAMES];   /* where its calls into a VM have been */
 
 	uint64_t global;	  /* of the VM that it was last seen in, or 0 */
 	unsigned int mixed_polls; /* for this many more polls, it may well be in another */
@@ -71,9 +69,6 @@ struct lj_poll {
 
 	/* c_stack.c */
 	struct throttle measuring;
-	bool has_sought_cords;
-	int64_t cord_offset; /* of Tarantool's cord_ptr from the thread pointer, or 0 */
-	uint64_t main_cord;  /* its first thread's struct cord, or 0 */
 	struct lj_polled_thread threads[LJ_POLLED_THREADS];
 
 	/* fibers.c */
@@ -99,7 +94,7 @@ struct lj_polling {
 	struct lj_c_stack stack;
 	bool follows_fibers;	   /* if the thread were on a fiber, that would be the stack */
 	bool has_seen_other_build; /* a call on that stack into another LuaJIT */
-	bool has_seen_fiber;	   /* a call on no thread's own stack */
+	const struct vmtop_record *fiber; /* has the fiber that Tarantool was running; or NULL */
 
 	/* The VM's state at the moment that the sample stands for, and its cur_L. */
 	uint64_t state_address, state_size, current;
@@ -148,9 +143,6 @@ void lj_find_c_stack(struct lj_polling *polling);
 
 /* c_stack.c: where a search of polling->stack ends. It begins at the top. */
 uint64_t lj_c_stack_floor(struct lj_polling *polling);
-
-/* c_stack.c: for when a call is seen on a fiber. True the first time, if the host is Tarantool. */
-bool lj_begin_following_fibers(struct lj_polling *polling);
 
 /* search.c: finds the calls into the innermost VM on polling->stack. */
 struct lj_calls lj_search_calls(struct lj_polling *polling);

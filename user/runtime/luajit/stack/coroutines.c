@@ -6,11 +6,12 @@
 #include "runtime/chain.h"
 #include "runtime/luajit/flight/threads.h"
 #include "runtime/luajit/stack/stack.h"
+#include "runtime/luajit/tarantool/tarantool.h"
 
 struct search {
 	const struct lj_view *lua;
 	const struct lj_vm *vm;
-	GHashTable *seen;
+	GHashTable *seen, *fiber_names;
 	coroutine_visitor *visit;
 	void *client;
 	struct vmtop_record record;
@@ -30,6 +31,7 @@ static bool name_new(struct search *search, const struct lj_thread_copy *copy)
 	    copy->candidate.thread == search->vm->config.global - lua->layout->main_to_global)
 		return false;
 	search->sample.labels = (struct labels){};
+	search->sample.fiber = NULL;
 	search->sample.frame_count = 1;
 	search->sample.frames[0] = (struct sample_frame){ proto->function, proto->function.line };
 	return true;
@@ -41,6 +43,8 @@ static void name_stack(struct search *search, const struct lj_thread_copy *copy)
 	if (copy->has_stack)
 		lj_record_add(search->lua, &search->record, copy);
 	lj_record_name(search->lua, &search->record, &search->sample);
+	search->sample.fiber =
+		g_hash_table_lookup(search->fiber_names, GSIZE_TO_POINTER(copy->candidate.thread));
 	if (!copy->has_stack)
 		sample_add_marker(&search->sample, TORN_FRAME);
 }
@@ -89,10 +93,12 @@ bool luajit_each_coroutine(struct process *process, const GPtrArray *records,
 {
 	g_autofree struct search *search = g_new0(struct search, 1);
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) fiber_names = fiber_names_by_thread(process);
 	const struct lj_view *lua = LJ_VIEW(MEMORY_NOW(process));
 	bool all = true;
 
 	search->seen = seen;
+	search->fiber_names = fiber_names;
 	search->visit = visit;
 	search->client = client;
 	for_each_pointer(const struct vmtop_record, record, records) {

@@ -30,6 +30,7 @@
 #include "runtime/chain.h"
 #include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/nginx.h"
+#include "runtime/luajit/tarantool/tarantool.h"
 
 /* How often samples cause a search for jit.zone in a VM that has not loaded it. */
 #define ZONE_SEARCH_NS (20 * NSEC_PER_MSEC)
@@ -81,6 +82,7 @@ void luajit_name(struct memory_view *at_sample, struct sample *sample)
 	struct lj_named_frame frames[PROFILE_MAX_FRAMES + 1];
 	struct lj_stack stack = { .lua = lua, .record = record, .frames = frames };
 
+	tarantool_label_sample(lua, sample);
 	if (!lj_settle_doubt(lua, record, sample)) {
 		if (sample->labels.state == VMTOP_HOST)
 			note_host(lua, record);
