@@ -59,7 +59,14 @@ struct lj_host {
 			 struct lj_waiter *waiters, size_t count);
 
 	/*
-	 * In place of both, for a host whose requests are not threads and belong to no one VM. Only
+	 * In place of describe, for a host whose candidates are not threads. It finds and reads the
+	 * threads of each itself, and reports with the lj_look functions.
+	 */
+	void (*follow)(const struct lj_view *lua, void *host, struct lj_look *look,
+		       const struct lj_candidate *candidates, size_t count);
+
+	/*
+	 * In place of list and those, for a host whose requests are not threads and belong to no one VM. Only
 	 * the build's first VM is asked. The host chooses about @limit requests itself, and reports
 	 * each with the lj_look functions, with its weight as its share. Returns as list does.
 	 */
@@ -75,6 +82,13 @@ struct lj_host {
 	/* Optional. Adds to the sample of such a record, once it has been named. */
 	void (*label_running)(const struct lj_view *lua, const struct vmtop_record *record,
 			      struct sample *sample);
+
+	/*
+	 * In place of those two, for the host of the first VM: how many requests any thread's sample
+	 * stands for, once it has been named. It need not be in a Lua call, and may be changed.
+	 */
+	double (*weigh_sample)(const struct lj_view *lua, void *host,
+			       const struct vmtop_record *record, struct sample *sample);
 
 	/* Optional. Has the last word on a waiter, whose stack is in @record: false leaves it out. */
 	bool (*is_request)(const struct lj_view *lua, void *host,

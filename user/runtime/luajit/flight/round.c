@@ -97,9 +97,12 @@ static void make_record(struct lj_look *look, const struct lj_vm *vm,
 struct sample *lj_look_name(struct lj_look *look, const struct lj_vm *vm,
 			    const struct lj_thread_copy *const *chain, size_t count)
 {
+	static struct sample uncounted;
+	struct sample *sample = look->round ? look->round->sample : &uncounted;
+
 	make_record(look, vm, chain, count);
-	lj_record_name(look->lua, &scratch, look->round->sample);
-	return look->round->sample;
+	lj_record_name(look->lua, &scratch, sample);
+	return sample;
 }
 
 static double count_requests(struct lj_look *look, double share)
@@ -199,6 +202,8 @@ static void read_batch(struct lj_look *look, const struct lj_candidate *candidat
 	const struct lj_flight *flight = look->vm->flight;
 	struct lj_thread_copy copies[LJ_BATCH_MAX];
 
+	if (flight->host->follow)
+		return flight->host->follow(look->lua, flight->state, look, candidates, count);
 	for (size_t i = 0; i < count; i++)
 		copies[i] = (struct lj_thread_copy){ candidates[i] };
 	memset(waiters, 0, count * sizeof(*waiters));
@@ -361,6 +366,16 @@ static void label_running(const struct lj_view *lua, struct sample *sample)
 		host->label_running(lua, &scratch, sample);
 }
 
+static double weigh_sample(const struct lj_view *lua, struct sample *sample, double requests)
+{
+	struct lj_vm *vm = lj_vm_at(lua, 0);
+	const struct lj_flight *flight = vm->is_closed ? NULL : flight_of(lua, vm);
+
+	if (flight && flight->host && flight->host->weigh_sample && scratch.runtime == VMTOP_LUAJIT)
+		return flight->host->weigh_sample(lua, flight->state, &scratch, sample);
+	return sample->labels.state == VMTOP_HOST ? 0 : requests;
+}
+
 static double name_running(struct process *process, const struct vmtop_record *record,
 			   struct sample *sample)
 {
@@ -377,7 +392,7 @@ static double name_running(struct process *process, const struct vmtop_record *r
 	if (requests && luajit_select(process, record->lua.build))
 		label_running(LJ_VIEW(MEMORY_LIVE(process, NULL)), sample);
 	luajit_select(process, 0);
-	return sample->labels.state == VMTOP_HOST ? 0 : requests;
+	return weigh_sample(LJ_VIEW(MEMORY_LIVE(process, NULL)), sample, requests);
 }
 
 const struct flight_reader luajit_flight = { .look = look, .name_running = name_running };
