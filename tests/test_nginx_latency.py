@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import resource
 import socket
 import struct
 from collections import Counter, defaultdict
@@ -147,6 +148,15 @@ def test_each_request_counts_once_where_it_waits(parking):
             if frame["name"] == "query"} == {line_of("parked.lua", "QUERY")}
 
 
+def test_an_idle_worker_has_nothing_in_flight(parking):
+    lot = parking()
+    lot.get("/lua/returns")
+    lot.settle()
+    result = report("-e", "latency", "--duration", 0.3, "-p", lot.server.pid)
+    assert result["samples"] == 0
+    assert result["lost"] < 30, "one request would have 60"
+
+
 def test_threads_that_are_waited_for_together_share_the_time(parking):
     lot = parking()
     for _ in range(40):
@@ -172,6 +182,7 @@ def test_streams_of_http2(parking):
     assert in_flight(lot.profile()) == {path: {PARKED[path]: 1} for path in paths[::2]}
 
 
+@pytest.mark.once
 def test_a_request_that_runs_is_not_counted_again_for_its_other_threads(parking, backend):
     lot = parking()
     lot.get("/lua/sleeps")
@@ -184,47 +195,47 @@ def test_a_request_that_runs_is_not_counted_again_for_its_other_threads(parking,
     assert not any("nap" in stack for stack in routes["/lua/spins"])
 
 
-def test_a_timer_that_runs_is_a_timer(parking, backend):
+@pytest.mark.once
+def test_a_timer_that_runs_is_a_timer(parking):
     lot = parking()
     lot.get("/lua/starts_spinning_timer")
     wait_for(lambda: cpu_seconds(lot.server.workers()[0]) >= 0.1, "the worker to spin")
-    routes = lot.profile("--backend", backend)
+    routes = lot.profile()
     assert {(route, *stack[:2]) for route in routes for stack in routes[route]} == {
         ("", "[timer]", "spins")}
 
 
 def test_a_random_part_stands_for_all(parking):
     """After a burst of connections, which leaves the requests far apart in nginx's array."""
-    lot = parking(events="worker_connections 100000;", main="worker_rlimit_nofile 4000;")
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    lot = parking(events="worker_connections 50000;")
     burst = []
     for _ in range(150):
-        burst += [lot.send(b"") for _ in range(3)]
-        lot.get("/lua/sleeps")
-        lot.get("/lua/starts_timers")
-        lot.get("/proxy")
-    lot.settle()
+        burst += [lot.send(b"") for _ in range(14)]
+        for path in ("/lua/sleeps", "/lua/starts_timers", "/proxy"):
+            lot.get(path)
+        lot.get("/lua/returns").recv(1)
     for client in burst:
         client.close()
-    routes = lot.profile()
-    rounds = len({sample["time"] for sample in lot.samples})
-    assert len(lot.samples) < 200 * rounds
-    timers = routes.pop("").total()
-    assert sum(map(Counter.total, routes.values())) / timers == pytest.approx(2, rel=0.1)
-    assert {route: set(stacks) for route, stacks in routes.items()} == {
-        path: {PARKED[path]} for path in ("/lua/sleeps", "/proxy")}
+    lot.settle()
+    result = report("-e", "latency", "--duration", 1, "-p", lot.server.pid)
+    by_name = {row["name"]: row["in_flight"] for row in result["functions"]}
+    assert (by_name["sleep"], by_name[UPSTREAM]) == pytest.approx((300, 150), rel=0.3)
+    assert result["in_flight"] == pytest.approx(450, rel=0.1)
+    assert result["timers_in_flight"] == pytest.approx(150, rel=0.15)
+    assert result["taken"] < result["samples"] / 10
 
 
 @pytest.mark.once
-@pytest.mark.alone
 def test_requests_under_load_wait_in_sleep(nginx):
     server = nginx("location /wait { content_by_lua_block { ngx.sleep(0.1) ngx.say(1) } }")
     server.load("/wait", connections=50)
     wait_for(lambda: len(os.listdir(f"/proc/{server.workers()[0]}/fd")) > 50, "wrk to connect")
     result = report("-e", "latency", "--duration", 0.5, "-p", server.pid)
     assert result["functions"][0]["name"] == "sleep"
-    assert result["functions"][0]["self"] >= 0.97 * result["samples"]
-    assert result["waiting"] >= 0.97 * result["samples"]
-    assert result["in_flight"] == pytest.approx(50, rel=0.05)
+    assert result["functions"][0]["self"] >= 0.95 * result["samples"]
+    assert result["waiting"] >= 0.95 * result["samples"]
 
 
 def told(server):

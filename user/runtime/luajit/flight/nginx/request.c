@@ -7,7 +7,9 @@
  * code is running is left to the ordinary samples.
  *
  * All of this takes a dozen reads, while the worker runs on. If they do not fit together, or the
- * connection has another request by the end, it is begun again, for that slightly later moment.
+ * connection has another request by then, it is begun again, for that slightly later moment. Naming
+ * takes longer than reading, so that check comes before it: a request that ends during the naming
+ * still counts, or else short requests would read too few.
  */
 #include "runtime/luajit/flight/nginx/contexts.h"
 
@@ -28,10 +30,14 @@ enum outcome {
 
 struct way {
 	const struct search *search;
+	const struct connection *connection;
 	const struct request *main;
 	struct lua_module *module;
 	uint64_t main_thread; /* of the request's VM, or 0 */
 	unsigned int steps;
+	bool has_other_threads; /* which may run while the one that was found waits */
+	char path[NGINX_PATH_MAX];
+	size_t path_length;
 
 	struct lj_thread_copy threads[LJ_THREADS_MAX]; /* outermost first */
 	unsigned int count;
@@ -76,9 +82,15 @@ static uint64_t shared_main_thread(const struct way *way)
 {
 	size_t field = way->main->is_stream ? SESSION_MAIN_CONF : REQUEST_MAIN_CONF;
 	struct lua_module *module = way->module;
+	const struct lj_view *lua = way->search->lua;
+	uint64_t thread;
 
-	if (module->is_loaded && !module->main_thread)
-		module->main_thread = word_at(way->search, module_entry(way, way->main, field));
+	if (!module->is_loaded || module->main_thread)
+		return module->main_thread;
+	/* The request may have been freed, so the result is kept only if it is a VM's. */
+	thread = word_at(way->search, module_entry(way, way->main, field));
+	if (luajit_vm(lua, thread + lua->layout->main_to_global))
+		module->main_thread = thread;
 	return module->main_thread;
 }
 
@@ -114,6 +126,19 @@ static bool waits_in(struct way *way, const char *field)
 	return top && top->kind == FUNCTION_NATIVE && g_str_has_suffix(top->name, field);
 }
 
+static bool has_same_request(const struct way *way)
+{
+	const struct lj_nginx *nginx = way->search->nginx;
+	const uint8_t *before = way->connection->bytes;
+	uint8_t bytes[CONNECTION_SIZE_MAX];
+	const struct connection after = { way->connection->address, bytes };
+
+	return connection_read(way->search, after.address, bytes) &&
+	       lj_load(bytes + nginx->number) == lj_load(before + nginx->number) &&
+	       lj_load(bytes + nginx->requests) == lj_load(before + nginx->requests) &&
+	       connection_may_serve(way->search, &after);
+}
+
 static struct lj_thread_copy *next_copy(struct way *way)
 {
 	if (way->count == LJ_THREADS_MAX) {
@@ -146,7 +171,7 @@ static enum outcome add_thread(struct way *way, const struct contexts *contexts,
 	if (!vm || ++way->steps > STEPS_MAX)
 		return HAS_CHANGED;
 	lj_threads_read(way->search->lua, vm, &copy, 1, false);
-	if (!belongs(way->search->nginx, &copy, contexts, context))
+	if (!belongs(way->search->nginx, &copy, contexts, context) || !has_same_request(way))
 		outcome = HAS_CHANGED;
 	else if (copy.status == LJ_IDLE || copy.status == LJ_NEW)
 		way->leaf = ELSEWHERE_NAME; /* nginx is about to start it, or to put it away */
@@ -226,6 +251,7 @@ static enum outcome follow_lua(struct way *way, const struct request *request)
 		/* ngx_http_lua_vm_state_t starts with the main thread. */
 		if (contexts.own_vm)
 			way->main_thread = word_at(way->search, contexts.own_vm);
+		way->has_other_threads |= contexts.list || request != way->main;
 		outcome = follow_threads(way, request, &contexts);
 	}
 	contexts_clear(&contexts);
@@ -255,52 +281,38 @@ static bool is_running(const struct way *way)
 	return word_at(search, request + request_main_offset(search)) == way->main->address;
 }
 
+static void read_path(struct way *way)
+{
+	const struct search *search = way->search;
+	struct nginx_string path;
+
+	if (way->main->is_stream || !search->nginx->copies_paths)
+		return;
+	memcpy(&path, way->main->bytes + search->nginx->path, sizeof(path));
+	path.length = MIN(path.length, sizeof(way->path));
+	if (path.length && memory_read(search->lua->memory, way->path, path.data, path.length))
+		way->path_length = path.length;
+}
+
 /* @active is the request that may write to the connection: the main one, or a subrequest. */
-static enum outcome follow(struct way *way, const struct connection *connection,
-			   const struct request *active)
+static enum outcome follow(struct way *way, const struct request *active)
 {
 	struct worker *worker = way->search->worker;
 	enum outcome outcome;
 
 	way->module = way->main->is_stream ? &worker->stream : &worker->http;
 	way->main_thread = shared_main_thread(way);
+	read_path(way);
 	outcome = follow_lua(way, way->main);
 	if (outcome == HAS_NO_THREAD && active != way->main)
 		outcome = follow_lua(way, active);
-	if (outcome == HAS_NO_THREAD && !connection_has_socket(connection))
-		return IS_LEFT_OUT;
-	if (outcome == HAS_NO_THREAD) {
-		way->leaf = request_activity(way->search, connection, way->main, active);
-		outcome = WAITS;
+	if (outcome == HAS_NO_THREAD && connection_has_socket(way->connection)) {
+		way->leaf = request_activity(way->search, way->connection, way->main, active);
+		outcome = has_same_request(way) ? WAITS : HAS_CHANGED;
 	}
-	return outcome == WAITS && is_running(way) ? IS_LEFT_OUT : outcome;
-}
-
-static const char *read_route(const struct search *search, const struct request *request)
-{
-	const uint8_t *path = request->bytes + search->nginx->path;
-	char text[NGINX_PATH_MAX];
-	size_t length;
-
-	if (request->is_stream || !search->nginx->copies_paths)
-		return NULL;
-	length = MIN(lj_load(path + offsetof(struct nginx_string, length)), sizeof(text));
-	if (!length || !memory_read(search->lua->memory, text,
-				    lj_load(path + offsetof(struct nginx_string, data)), length))
-		return NULL;
-	return nginx_route(search->lua, text, length);
-}
-
-static bool has_same_request(const struct search *search, const struct connection *before)
-{
-	const struct lj_nginx *nginx = search->nginx;
-	uint8_t bytes[CONNECTION_SIZE_MAX];
-	const struct connection after = { before->address, bytes };
-
-	return connection_read(search, after.address, bytes) &&
-	       lj_load(bytes + nginx->number) == lj_load(before->bytes + nginx->number) &&
-	       lj_load(bytes + nginx->requests) == lj_load(before->bytes + nginx->requests) &&
-	       connection_may_serve(search, &after);
+	if (outcome == WAITS && (way->leaf || way->has_other_threads) && is_running(way))
+		return IS_LEFT_OUT;
+	return outcome;
 }
 
 /* Makes a suspended stack end in the name by which the program knows its wait. */
@@ -319,16 +331,16 @@ static void name_wait(struct sample *sample)
 		top->name = strrchr(top->name, '.') + 1;
 }
 
-static enum outcome report(struct way *way, const struct connection *connection, double weight)
+static enum outcome report(struct way *way, double weight)
 {
+	const struct connection *connection = way->connection;
 	const struct search *search = way->search;
 	struct sample *sample = name_threads(way);
 
 	if (!sample)
 		return HAS_CHANGED;
-	sample->route = read_route(search, way->main);
-	if (!has_same_request(search, connection))
-		return HAS_CHANGED;
+	if (way->path_length)
+		sample->route = nginx_route(search->lua, way->path, way->path_length);
 	name_wait(sample);
 	if (way->leaf)
 		lj_add_leaf(sample, way->leaf);
@@ -345,7 +357,7 @@ static enum outcome attempt(const struct search *search, const struct connection
 			    double weight)
 {
 	struct request active, main;
-	struct way way = { search, &active };
+	struct way way = { search, connection, &active };
 	enum outcome outcome;
 	uint64_t owner;
 
@@ -365,9 +377,9 @@ static enum outcome attempt(const struct search *search, const struct connection
 			return HAS_CHANGED;
 		way.main = &main;
 	}
-	outcome = follow(&way, connection, &active);
+	outcome = follow(&way, &active);
 	if (outcome == WAITS)
-		outcome = report(&way, connection, weight);
+		outcome = report(&way, weight);
 	lj_threads_clear(way.threads, way.count);
 	return outcome;
 }
