@@ -51,6 +51,9 @@ static char *labels_text(const struct profile *profile, const struct labels *lab
 		profile_route_at(profile, labels->route), "stack",
 		stack_json(profile, labels->stack));
 
+	if (labels->fiber)
+		json_object_set_new(object, "fiber",
+				    json_string(profile_fiber_at(profile, labels->fiber)));
 	if (profile->unit == UNIT_EVENTS || profile->latency)
 		json_object_set_new(object, "event", json_string(profile_counts(profile)));
 	return json_dumps(object, JSON_COMPACT | JSON_EMBED);
@@ -69,10 +72,12 @@ bool jsonl_write(const struct profile *profile, FILE *out, GError **error)
 					   &profile_bucket_at(profile, tick->bucket)->labels);
 			g_hash_table_insert(texts, GUINT_TO_POINTER(tick->bucket), text);
 		}
-		fprintf(out, "{\"time\":%u.%03u%03u,\"unit\":\"%s\",\"value\":%u,",
-			tick->ms / 1000, tick->ms % 1000, tick->us, unit_name(profile->unit), tick->value);
+		fprintf(out, "{\"time\":%u.%03u%03u,\"unit\":\"%s\",\"value\":%u,", tick->ms / 1000,
+			tick->ms % 1000, tick->us, unit_name(profile->unit), tick->value);
 		if (profile->unit == UNIT_EVENTS || profile->latency)
 			fprintf(out, "\"taken\":%u,", tick->objects);
+		if (tick->request)
+			fprintf(out, "\"request\":%u,", tick->request);
 		fprintf(out, "%s}\n", text);
 	}
 	return (!ferror(out) && !fflush(out)) ||

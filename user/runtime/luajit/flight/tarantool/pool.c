@@ -125,11 +125,12 @@ static bool is_in_file(const struct lj_view *lua, uint64_t address)
 	return mapping && mapping->inode;
 }
 
-/* A route is a constant of the program. A message is at its first hop while a fiber serves it. */
+/* While a fiber serves it, a message is at the first hop of its route, which starts with a function. */
 static const char *name_message(const struct lj_view *lua, const struct fiber *fiber,
 				const struct message *message)
 {
-	if (message->hop != message->route || !is_in_file(lua, message->route))
+	if (message->hop != message->route ||
+	    !is_in_file(lua, memory_number(lua->memory, message->hop, sizeof(uint64_t))))
 		return NULL;
 	for (int shift = 0; shift < 2; shift++) {
 		uint32_t type = (uint32_t)message->header[shift];
