@@ -11,7 +11,7 @@ vmtop - show where a running LuaJIT process spends its time
 *vmtop* [_OPTION_...] [_TARGET_ | *-i* _FILE_]++
 *vmtop* _COMMAND_ [_OPTION_...] [_TARGET_]
 
-_TARGET_ is *-p* _PID_[,_PID_], *--name* _COMM_, *-a*, or *--* _PROGRAM_ [_ARGUMENT_...].
+_TARGET_ is *-p* _PID_[,_PID_], *-t* _TID_[,_TID_], *--name* _COMM_, *-a*, or *--* _PROGRAM_ [_ARGUMENT_...].
 
 # DESCRIPTION
 
@@ -137,6 +137,11 @@ Each sample has one state.
 *-p*, *--pid* _PID_[,_PID_]
 	These processes, until they end. A later owner of a pid is not followed.
 
+*-t*, *--tid* _TID_[,_TID_]
+	These threads alone, until they end; for the screen, *report*, *record* and *dump*. CPU time and
+	lost samples are then theirs. A *-p* beside it only says whose they must be. With *-i*, and in
+	*diff*, it is a filter.
+
 *--name* _COMM_
 	Processes with this command name, including those that start or take the name later.
 
@@ -247,6 +252,9 @@ value.
 
 *--only-pid* _PID_
 	Only this process.
+
+*-t*, *--tid* _TID_[,_TID_]
+	Only these threads of a file. In *diff*, name those of both runs.
 
 *--from* _SECONDS_, *--to* _SECONDS_
 	Only this part of the profile, counted from its start. On the live screen, they say when to
@@ -374,7 +382,16 @@ value.
 	States, zones, the top functions and lines, and at most three findings. The default. Findings
 	need 50 CPU samples. The compiler's alarms come first, and then, by share: code that is not
 	compiled for one known reason (from 10%), other interpreted code (30%), the collector (20%),
-	waiting inside a call (20%) and the host (50%).
+	waiting inside a call (20%) and the host (50%). For nginx or Tarantool that is in Lua for under
+	10% of the time, a finding points to *--event latency*. A profile of latency opens with the
+	number in flight and the waits, and has no such findings.
+
+*latency*
+	The mean number of requests in flight, and where they wait: by call, and by the line that led
+	to it, outside libraries such as _resty.http_. Timers are listed apart. Implies *--event latency*.
+
+*threads*
+	The time of each thread, under the last name that it was seen with.
 
 *states*, *zones*, *routes*, *processes*
 	The time in each. *routes* implies *--uri*.
@@ -478,7 +495,7 @@ the share is more than three standard errors from the limit.
 	Samples in a matching function itself.
 
 *waiting>5*
-	Time off the CPU, under *--wall*.
+	Time off the CPU, under *--wall*; time suspended or blocked, under *--event latency*.
 
 In *diff*, a rule is about growth: *func:^encode$>10* holds if that cost grew by over 10% and the
 change is not noise. It takes *>* or *>=*, and the limit may be over 100. *total>10* is about all that
@@ -497,6 +514,13 @@ says so.
 	has every view of *report*; 0 is the timeline. On a running target, Routes and Stalls start
 	what they need when first opened, and go on until vmtop ends.
 
+*l*
+	The Latency tab: the requests in flight and where they wait, with their routes or fibers. On a
+	running target it starts a session of its own, as Stalls does.
+
+*H*
+	The threads, to narrow to one.
+
 *Arrows*, *j*, *k*, *PgUp*, *PgDn*, *Home* or *g*, *End* or *G*
 	Move. Left and Right fold a tree. In the flame graph, Home zooms right out. The mouse selects,
 	sorts and scrolls too, and most terminals still select text with Shift held.
@@ -505,8 +529,8 @@ says so.
 	The next pane, or the one before.
 
 *Enter*, *Space*
-	Open a function; narrow to a state, zone, process or route; filter by a module; zoom the flame
-	graph.
+	Open a function; narrow to a state, zone, process, thread, route or fiber; filter by a module;
+	zoom the flame graph.
 
 *Esc*, *Bksp*
 	Clear the filter; go back; zoom out; stop narrowing.
@@ -544,7 +568,7 @@ says so.
 
 *w*, *F2*, *W*
 	Save all samples so far, unfiltered, as _vmtop-DATE-TIME.pb.gz_ in the current folder. *W* asks
-	for another folder. On the Stalls tab, they save that tab's samples.
+	for another folder. On the Stalls and Latency tabs, they save that tab's samples.
 
 *d*
 	Name a folder with the source files, as *--source-dir* does.

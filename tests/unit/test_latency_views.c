@@ -57,7 +57,7 @@ START_TEST(the_summary_says_where_each_route_waits)
 	g_autofree char *text = summary_of(profile, "text");
 
 	assert_has(text, "Estimated from 1,550 stacks: a share may be out by 2.5 points");
-	assert_has(text, "In flight on average: 12.5 requests, and 3 timers.");
+	assert_has(text, "On average, 12.5 requests are in flight, besides 3.00 timers.");
 	assert_has(text, "Of the requests' time, 57% is waiting in receive");
 	assert_has(
 		text,
@@ -73,9 +73,9 @@ START_TEST(timers_are_kept_apart_from_requests)
 	json_auto_t *json = json_loads(text, 0, NULL);
 
 	assert_rows(waits_table(all, ALL_WAITS), "in_flight call label timer",
-		    "7.1 receive cart.lua:88 no|2.5 [nginx upstream]  no|"
-		    "2.4 sleep cart.lua:90 no|3 sleep sync.lua:5 yes");
-	assert_rows(routes_table(all), "in_flight name", "10 /checkout|2.5 /search|3 [timer]");
+		    "7.10 receive cart.lua:88 no|2.50 [nginx upstream]  no|"
+		    "2.40 sleep cart.lua:90 no|3.00 sleep sync.lua:5 yes");
+	assert_rows(routes_table(all), "in_flight name", "10.0 /checkout|2.50 /search|3.00 [timer]");
 	ck_assert_str_eq(json_string_value(json_object_get(json, "event")), "latency");
 	ck_assert_double_eq(json_real_value(json_object_get(json, "in_flight")), 15.5);
 	ck_assert_double_eq(json_real_value(json_object_get(json, "timers_in_flight")), 3);
@@ -102,6 +102,15 @@ START_TEST(a_wait_is_called_from_the_innermost_line_outside_the_libraries)
 
 		assert_rows(waits_table(all, ALL_WAITS), "call label through", cases[i][1]);
 	}
+}
+
+START_TEST(code_that_has_lost_its_cpu_is_not_blamed_for_the_wait)
+{
+	g_autoptr(profile_t) profile = as_latency(
+		SKETCH({ 4, 'N', "a.lua:f:1:2", .flags = LABEL_WAITING | LABEL_RUNNABLE }), 4);
+	g_autoptr(selection_t) all = selection_new(profile, &(struct filter){});
+
+	assert_rows(waits_table(all, ALL_WAITS), "value call label", "4 [queue for a CPU] ");
 }
 
 START_TEST(the_mean_in_flight_is_over_the_time_that_is_shown)
@@ -270,6 +279,7 @@ START_TEST(a_diff_catches_waits_that_got_longer)
 
 UNIT_TESTS(the_summary_says_where_each_route_waits, timers_are_kept_apart_from_requests,
 	   a_wait_is_called_from_the_innermost_line_outside_the_libraries,
+	   code_that_has_lost_its_cpu_is_not_blamed_for_the_wait,
 	   the_mean_in_flight_is_over_the_time_that_is_shown,
 	   a_route_that_was_read_only_later_has_no_mean,
 	   few_stacks_are_few_however_much_they_stand_for, only_a_profile_of_threads_gets_findings,

@@ -70,14 +70,11 @@ static bool shows_stalls(const struct screen *screen)
 
 static const char *back_label(const struct screen *screen)
 {
-	const struct picks *picks = &screen->picks;
-
 	if (screen->search->len || (screen->within && shows_stalls(screen)))
 		return "Clear";
 	if (screen->page != screen->tab || screen->page->zoomed)
 		return "Back";
-	return picks->states || picks->zone || picks->route || picks->pid || picks->tid ? "All" :
-											  NULL;
+	return picks_are_made(&screen->picks) ? "All" : NULL;
 }
 
 static void go_back(struct screen *screen, int key)
@@ -348,7 +345,7 @@ const struct binding bindings[] = {
 	{ { 'H' }, NULL, "H", "Threads, to narrow to one", show_threads },
 	{ {}, NULL, "Arrows j k", "Move, as do PgUp, PgDn, Home (g) and End (G); Left and Right fold a tree" },
 	{ { '\t', KEY_BTAB }, "Tab", "Tab", "Next pane; with Shift, the one before", next_pane, pane_label, 3 },
-	{ { KEY_RETURN }, "Enter", "Enter Space", "Open a function; narrow to a state, zone, route, process or thread; zoom", enter, enter_label, 2 },
+	{ { KEY_RETURN }, "Enter", "Enter Space", "Open a function; narrow to a state, zone, route, process, thread or fiber; zoom", enter, enter_label, 2 },
 	{ { KEY_ESCAPE }, "Esc", "Esc Bksp", "Clear the filter; go back; zoom out; stop narrowing", go_back, back_label, 1 },
 	{ { 'f' }, "f", "f", "In the flame graph, open the function", flame_open_function, flame_function_label, 4 },
 	{ { 'c' }, "c", "c", "On Stalls, list the longest calls of the functions that match a regex", ask_within, within_label, 4 },

@@ -43,10 +43,17 @@ void screen_fill(struct screen *screen, struct list *list, struct table *table)
 	list_set(list, table, screen->search->str);
 }
 
+bool picks_are_made(const struct picks *picks)
+{
+	return picks->states || picks->zone || picks->route || picks->fiber || picks->pid ||
+	       picks->tid;
+}
+
 void picks_clear(struct picks *picks)
 {
 	g_free(picks->zone_name);
 	g_free(picks->route);
+	g_free(picks->fiber);
 	*picks = (struct picks){};
 }
 
@@ -57,6 +64,7 @@ static struct filter narrowed(struct filter filter, const struct picks *picks)
 	filter.route = picks->route ?: filter.route;
 	filter.pid = picks->pid ?: filter.pid;
 	filter.tid = picks->tid;
+	filter.fiber = picks->fiber;
 	return filter;
 }
 

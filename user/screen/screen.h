@@ -44,7 +44,7 @@ struct page {
 
 extern struct page overview_page, tree_page, flame_page, heap_page, processes_page, jit_page,
 	routes_page, stalls_page, latency_page, menu_page, timeline_page, function_page,
-	threads_page, output_page, help_page;
+	threads_page, fibers_page, output_page, help_page;
 
 /* The pages that these keys lead to. */
 #define TAB_COUNT 11
@@ -56,10 +56,11 @@ struct picks {
 	unsigned int states;
 	uint64_t zone; /* the id of its row, or 0 */
 	char *zone_name;
-	char *route;
+	char *route, *fiber;
 	uint32_t pid, tid;
 };
 
+bool picks_are_made(const struct picks *picks);
 void picks_clear(struct picks *picks);
 
 /* Asks for a line of text in the status line. */
@@ -154,6 +155,11 @@ const char *flame_function_label(const struct screen *screen);
 bool route_is_picked(const struct screen *screen, const struct row *row);
 void route_pick(struct screen *screen, const struct row *row);
 struct table *routes_to_pick(struct screen *screen);
+
+/* pages/fibers.c: the same for fibers_table(). */
+bool fiber_is_picked(const struct screen *screen, const struct row *row);
+void fiber_pick(struct screen *screen, const struct row *row);
+struct table *fibers_to_pick(struct screen *screen);
 
 /* pages/views.c: says from when a page has data, if it was started late. Takes lines off @area. */
 void draw_since(const struct screen *screen, struct area *area, const char *what, uint32_t from_ms);

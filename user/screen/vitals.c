@@ -129,8 +129,7 @@ void vitals_read(struct vitals *vitals, const struct watch *watch,
 	vitals->backend = describe_backend(profile);
 	vitals->span = describe_span(selection);
 	if (!isnan(in_flight))
-		*figure++ = (struct vital){ "In flight",
-					    g_strdup(COST_TEXT(UNIT_SAMPLES, false, in_flight)) };
+		*figure++ = (struct vital){ "In flight", g_strdup(MEAN_TEXT(in_flight)) };
 	/* Counts of events are long, and must leave room for what was lost. */
 	if (cpu >= 0 && !of_events)
 		*figure++ = (struct vital){ "CPU", g_strdup_printf("%.0f%%", cpu) };

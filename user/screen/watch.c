@@ -254,6 +254,9 @@ static bool supply_waiting(struct watch *watch, const struct view *view, GError 
 	const struct session_options *options = session_options_of(watch->session);
 	unsigned int frequency = options->frequency ?: view->frequency;
 
+	/* The stalls of a run of latency are its longest requests. */
+	if (options->latency)
+		return true;
 	if (watch->beside[BESIDE_WALL] || (options->wall && watch->profile->frequency == frequency))
 		return true;
 	return start_beside(watch, BESIDE_WALL, frequency, error);

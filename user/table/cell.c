@@ -66,6 +66,17 @@ const char *format_cost(char text[FIGURE_SIZE], enum unit unit, bool is_time, do
 	return text;
 }
 
+const char *format_mean(char text[FIGURE_SIZE], double mean)
+{
+	if (mean >= 100)
+		return format_cost(text, UNIT_SAMPLES, false, mean);
+	if (mean > 0 && mean < 0.005)
+		g_strlcpy(text, "<0.01", FIGURE_SIZE);
+	else
+		g_snprintf(text, FIGURE_SIZE, "%.*f", mean < 9.995 ? 2 : 1, mean);
+	return text;
+}
+
 static char *shift_text(const struct table *table, double shift)
 {
 	const char *sign = shift > 0 ? "+" : "-";
@@ -143,6 +154,8 @@ char *table_cell_text(const struct table *table, const struct row *row, unsigned
 		return g_strdup_printf("%.3f s", cell.number);
 	case COLUMN_MS:
 		return g_strdup_printf("%.*f ms", table->ms_decimals, cell.number);
+	case COLUMN_MEAN:
+		return g_strdup(MEAN_TEXT(cell.number));
 	case COLUMN_MIX:
 		return mix_text(&row->tally);
 	default:

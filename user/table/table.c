@@ -152,6 +152,7 @@ static int compare_rows(const struct row *a, const struct row *b, const struct o
 		return COMPARE(fabs(right.number), fabs(left.number));
 	case COLUMN_PERCENT:
 	case COLUMN_COST:
+	case COLUMN_MEAN:
 	case COLUMN_MS:
 		return COMPARE(right.number, left.number);
 	case COLUMN_MIX:

@@ -26,6 +26,7 @@ enum column_kind {
 	COLUMN_GROWTH,	/* .number: a percentage, shown with its sign */
 	COLUMN_COST,	/* .number: in the profile's unit, or in seconds if costs_are_times */
 	COLUMN_SHIFT,	/* .number: a difference of such costs, shown with its sign */
+	COLUMN_MEAN,	/* .number: the mean of a count */
 	COLUMN_SECONDS, /* .number: a moment */
 	COLUMN_MS,	/* .number: a length of time */
 	COLUMN_MIX,	/* no cell: the row's tally, by state */
@@ -157,6 +158,10 @@ char *table_cell_text(const struct table *table, const struct row *row, unsigned
 #define FIGURE_SIZE sizeof("18,446,744,073,709,551,615 samples")
 const char *format_value(char text[FIGURE_SIZE], enum unit unit, uint64_t value);
 const char *format_ratio(char text[FIGURE_SIZE], uint64_t value, double per);
+
+/* The mean of a count: "1,234", "12.5" or "0.25". */
+#define MEAN_TEXT(mean) format_mean((char[FIGURE_SIZE]){}, mean)
+const char *format_mean(char text[FIGURE_SIZE], double mean);
 
 /* So many a second: "1,234" or "0.25". */
 #define RATE_TEXT(value, seconds) COST_TEXT(UNIT_EVENTS, false, (double)(value) / (seconds))

@@ -168,7 +168,7 @@ const char *format_amount(char text[FIGURE_SIZE], enum unit unit, uint64_t value
 	{ "objects", "Objects", COLUMN_COUNT, IF_BYTES }, \
 	{ "waiting", "Waiting", COLUMN_VALUE, IF_WALL | FOR_PROGRAMS }, \
 	{ "waiting_share", "Waiting", COLUMN_PERCENT, IF_WALL }, \
-	{ "in_flight", "In flight", COLUMN_COST, IF_LATENCY }
+	{ "in_flight", "In flight", COLUMN_MEAN, IF_LATENCY }
 
 /* SHARE_CELLS columns: the share, then the value, which views call VALUE, then the tally's. */
 #define SHARE_COLUMNS(value_key) \

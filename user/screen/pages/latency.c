@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Where requests wait, and the routes. Enter opens a wait's caller, or narrows to a route. */
+/* Where requests wait. Enter opens a wait's caller, or narrows to a route or a fiber. */
 #include "profile/runtime_info.h"
 #include "screen/screen.h"
 #include "view/latency/latency.h"
@@ -8,8 +8,9 @@
 
 /* The sentences take at most one part in this many of the page. */
 #define PANE_SHARE 3
-/* A page gets a sentence on one more route for each so many lines that it has. */
-#define LINES_FOR_A_ROUTE 12
+/* A small terminal leaves the routes to their pane. A taller one has sentences on them too. */
+#define SMALL_LINES 24
+#define LINES_FOR_A_ROUTE 6
 #define MOST_ROUTES 3
 
 static struct report *sentences;
@@ -24,10 +25,9 @@ static void open_caller(struct screen *screen, const struct row *row)
 
 static struct list waits = { .verb = "Open", .activate = open_caller, .searched = true };
 
-static struct list routes = {
+/* The routes or, where there are none, the fibers. */
+static struct list owners = {
 	.verb = "Narrow",
-	.activate = route_pick,
-	.picked = route_is_picked,
 	.columns = (const char *const[]){ "share", "in_flight", "waiting_share", "name", NULL },
 };
 
@@ -40,15 +40,27 @@ static bool offered(const struct screen *screen)
 	return watch_running(watch) && !profile_runtime_without(watch->profile, RUNTIME_JIT);
 }
 
+static void fill_owners(struct screen *screen)
+{
+	if (screen->profile->routes->len > 1) {
+		owners.activate = route_pick;
+		owners.picked = route_is_picked;
+		screen_fill(screen, &owners, routes_to_pick(screen));
+	} else if (screen->profile->fibers->len > 1) {
+		owners.activate = fiber_pick;
+		owners.picked = fiber_is_picked;
+		screen_fill(screen, &owners, fibers_to_pick(screen));
+	}
+}
+
 static void update(struct screen *screen)
 {
 	if (!screen->profile->latency)
 		return;
 	sentences = report_new(screen->selection, NULL, &VIEW_DEFAULTS, NULL);
-	latency_say(sentences, CLAMP(LINES / LINES_FOR_A_ROUTE - 1, 1, MOST_ROUTES));
+	latency_say(sentences, CLAMP((LINES - SMALL_LINES) / LINES_FOR_A_ROUTE, 0, MOST_ROUTES));
 	screen_fill(screen, &waits, waits_table(screen->selection, ALL_WAITS));
-	if (screen->profile->routes->len > 1)
-		screen_fill(screen, &routes, routes_to_pick(screen));
+	fill_owners(screen);
 }
 
 static void release(void)
@@ -67,13 +79,13 @@ static void draw_sentences(struct area *area)
 	pager_end(&pager);
 }
 
-static void draw_routes(struct screen *screen, struct area *area)
+static void draw_owners(struct screen *screen, struct area *area)
 {
-	int height = (int)routes.table->rows->len + 2; /* with its title and its heading */
+	int height = (int)owners.table->rows->len + 2; /* with its title and its heading */
 	struct area pane = area_cut_bottom(area, MIN(height, area->height * 2 / 5));
 
-	area_title(&pane, "Routes", focused_list(screen) == &routes);
-	screen_draw_list(screen, &routes, pane);
+	area_title(&pane, owners.table->title, focused_list(screen) == &owners);
+	screen_draw_list(screen, &owners, pane);
 }
 
 static void draw(struct screen *screen, struct area area)
@@ -89,8 +101,8 @@ static void draw(struct screen *screen, struct area area)
 		return area_paragraph(&area, ROLE_TEXT, why);
 	}
 	draw_sentences(&area);
-	if (routes.table)
-		draw_routes(screen, &area);
+	if (owners.table)
+		draw_owners(screen, &area);
 	area_title(&area, "Waits", focused_list(screen) == &waits);
 	screen_draw_list(screen, &waits, area);
 }
@@ -103,5 +115,5 @@ struct page latency_page = {
 	.update = update,
 	.release = release,
 	.draw = draw,
-	.lists = { &waits, &routes },
+	.lists = { &waits, &owners },
 };

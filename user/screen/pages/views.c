@@ -105,6 +105,8 @@ static void choose(struct screen *screen, const struct row *row)
 
 	if (g_str_equal(view->name, "threads"))
 		return screen_show(screen, &threads_page);
+	if (g_str_equal(view->name, "fibers"))
+		return screen_show(screen, &fibers_page);
 	if (view->needs_latency && page_offered(screen, &latency_page))
 		return screen_show_tab(screen, &latency_page);
 	/* These tabs know what to say while their data is being started. */

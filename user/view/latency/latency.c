@@ -13,12 +13,41 @@
 #define VIEW_WAITS 30
 
 /* A sentence names this many waits. Those after the first need this share of the time. */
-#define WAITS_NAMED 2
-#define NAMED_PERCENT 5
+#define WAITS_NAMED 3
+#define NAMED_PERCENT 10
 /* A share of fewer stacks than this is mostly chance, so their route gets no sentence. */
 #define ROUTE_STACKS_MIN 20
 
-#define FIGURE(number) COST_TEXT(UNIT_SAMPLES, false, number)
+static bool has_command(const struct selection *selection, const char *command)
+{
+	for_each_process(process, selection->profile)
+		if (g_str_equal(process->command, command) &&
+		    selection_has_pid(selection, process->pid))
+			return true;
+	return false;
+}
+
+static bool has_nginx(const struct selection *selection)
+{
+	return has_command(selection, "nginx") || has_command(selection, "openresty");
+}
+
+bool selection_has_server(const struct selection *selection)
+{
+	return has_nginx(selection) || has_command(selection, "tarantool");
+}
+
+/* What it is that is in flight. A file from another tool names no processes. */
+static const char *noun_of(const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+
+	if (profile->fibers->len > 1)
+		return "fibers";
+	if (profile->routes->len > 1 || !profile->processes->len || selection_has_server(selection))
+		return "requests";
+	return "coroutines";
+}
 
 static const char *cell_text(const struct table *table, const struct row *row, const char *key)
 {
@@ -70,64 +99,57 @@ static void say_where(struct report *report, uint32_t whose, const char *owner)
 
 static void say_in_flight(struct report *report, uint64_t requests, uint64_t timers)
 {
-	double in_flight = selection_in_flight(report->selection, requests);
+	const struct selection *selection = report->selection;
+	double in_flight = selection_in_flight(selection, requests);
+	g_autofree char *besides = g_strdup_printf(", besides %s timers",
+						   MEAN_TEXT(selection_in_flight(selection, timers)));
 
-	if (isnan(in_flight))
-		return;
-	if (timers)
-		report_say(report, "In flight on average: %s requests, and %s timers.",
-			   FIGURE(in_flight),
-			   FIGURE(selection_in_flight(report->selection, timers)));
-	else
-		report_say(report, "In flight on average: %s requests.", FIGURE(in_flight));
+	if (!isnan(in_flight))
+		report_say(report, "On average, %s %s are in flight%s.", MEAN_TEXT(in_flight),
+			   noun_of(selection), timers ? besides : "");
 }
 
-/* A route that has all of the requests' time speaks for them, so this returns whether one has. */
-static bool is_one_route(const struct table *routes, uint64_t requests)
+static void say_route(struct report *report, uint32_t route)
 {
-	for_each_row(row, routes)
-		if (row->subject && row->tally.value == requests)
-			return true;
-	return false;
+	g_autofree char *owner =
+		g_strconcat(profile_route_at(report->selection->profile, route), "'s", NULL);
+
+	say_where(report, route, owner);
 }
 
 void latency_say(struct report *report, unsigned int most_routes)
 {
 	const struct selection *selection = report->selection;
 	g_autoptr(table_t) routes = routes_table(selection);
+	g_autofree char *all = g_strdup_printf("the %s'", noun_of(selection));
 	uint64_t timers = selection_timers(selection), requests = selection->total.value - timers;
-	unsigned int said = 0;
 
 	if (!selection->total.value)
 		return;
 	say_in_flight(report, requests, timers);
 	if (!requests)
 		return say_where(report, TIMER_WAITS, "the timers'");
-	if (!most_routes || !is_one_route(routes, requests))
-		say_where(report, REQUEST_WAITS, "the requests'");
+	/* A route that has all of the requests' time speaks for them. */
+	for_each_row(row, routes)
+		if (row->subject && row->tally.value == requests)
+			return say_route(report, row->subject);
+	say_where(report, REQUEST_WAITS, all);
 	for_each_row(row, routes) {
-		const char *route = profile_route_at(selection->profile, row->subject);
-		g_autofree char *owner = NULL;
-
-		if (said == most_routes || !row->subject || !row->tally.value)
-			continue;
-		if (row->tally.objects < ROUTE_STACKS_MIN && row->tally.value < requests)
-			continue;
-		owner = g_strconcat(route, "'s", NULL);
-		say_where(report, row->subject, owner);
-		said++;
+		if (most_routes && row->subject && row->tally.objects >= ROUTE_STACKS_MIN) {
+			say_route(report, row->subject);
+			most_routes--;
+		}
 	}
 }
 
-bool selection_has_server(const struct selection *selection)
+static void say_all(struct report *report, unsigned int most_routes)
 {
-	static const char *const servers[] = { "nginx", "openresty", "tarantool", NULL };
+	const struct selection *selection = report->selection;
+	bool has_requests = selection->total.value > selection_timers(selection);
 
-	for_each_process(process, selection->profile)
-		if (g_strv_contains(servers, process->command) &&
-		    selection_has_pid(selection, process->pid))
-			return true;
-	return false;
+	latency_say(report, most_routes);
+	if (has_requests && has_nginx(selection) && selection->profile->routes->len == 1)
+		report_say(report, "Sampling with --uri shows this for each route.");
 }
 
 static bool build_latency(struct report *report, GError **error)
@@ -138,7 +160,7 @@ static bool build_latency(struct report *report, GError **error)
 		return fail(
 			error,
 			"--view latency needs the lives of requests, which this profile lacks: record with vmtop record -e latency");
-	latency_say(report, VIEW_ROUTES);
+	say_all(report, VIEW_ROUTES);
 	report_add(report, waits_table(selection, ALL_WAITS), VIEW_WAITS);
 	if (selection->profile->routes->len > 1)
 		report_add(report, routes_table(selection), VIEW_ROUTES);
@@ -156,7 +178,7 @@ REGISTER(views, latency_view);
 static void summarise_latency(struct report *report)
 {
 	if (report->selection->profile->latency)
-		latency_say(report, SUMMARY_ROUTES);
+		say_all(report, SUMMARY_ROUTES);
 }
 
 static const struct summary_section latency_section = { LATENCY_SECTION, summarise_latency };

@@ -20,6 +20,8 @@
 	"|(^|/)(lualib|lua|5\\.1)/(ngx/.*|socket/.*|socket\\.lua|copas\\.lua)$"                    \
 	"|^(builtin|vim)/|/runtime/lua/vim/"
 
+#define RUN_QUEUE_NAME "[queue for a CPU]"
+
 enum {
 	SHARE,
 	IN_FLIGHT,
@@ -33,7 +35,7 @@ enum {
 
 static const struct column columns[] = {
 	[SHARE] = { "share", "Share", COLUMN_PERCENT },
-	[IN_FLIGHT] = { "in_flight", "In flight", COLUMN_COST },
+	[IN_FLIGHT] = { "in_flight", "In flight", COLUMN_MEAN },
 	[VALUE] = { "value", NULL, COLUMN_VALUE, FOR_PROGRAMS },
 	[CALL] = { "call", "Waiting in", COLUMN_TEXT },
 	[CALLER] = FUNCTION_COLUMNS("Called from"),
@@ -47,6 +49,7 @@ struct wait {
 	uint32_t call;	     /* a function */
 	struct frame caller; /* its function is NO_FUNCTION if no frame has source */
 	uint32_t through;    /* the library's function that the caller called, or NO_FUNCTION */
+	bool is_for_cpu;
 };
 
 enum function_role {
@@ -76,6 +79,9 @@ static struct wait find_wait(const struct profile *profile, const struct bucket 
 	struct wait wait = { bucket_function(profile, bucket), { NO_FUNCTION }, NO_FUNCTION };
 	uint32_t inner = NO_FUNCTION;
 
+	/* Where a thread happened to lose its CPU is not what it waits for. */
+	if (bucket->labels.flags & LABEL_RUNNABLE)
+		return (struct wait){ NO_FUNCTION, { NO_FUNCTION }, NO_FUNCTION, .is_for_cpu = true };
 	for_each_caller(at, profile, bucket->labels.stack) {
 		const struct frame *frame = stack_frame(profile, at);
 		enum function_kind kind = function_of(profile, frame->function)->kind;
@@ -98,7 +104,7 @@ static struct wait find_wait(const struct profile *profile, const struct bucket 
 
 static uint64_t wait_id(struct function_labels *labels, const struct wait *wait, bool is_timer)
 {
-	uint64_t id = row_id(is_timer, function_id(labels, wait->call));
+	uint64_t id = row_id(2 * is_timer + wait->is_for_cpu, function_id(labels, wait->call));
 
 	id = row_id(id, function_id(labels, wait->through));
 	return row_id(row_id(id, function_id(labels, wait->caller.function)), wait->caller.line);
@@ -110,7 +116,7 @@ static void name_wait(struct table *table, struct row *row, struct function_labe
 	union cell *cells = row->cells;
 	uint32_t caller = wait->caller.function;
 
-	cells[CALL].text = function_label(labels, wait->call);
+	cells[CALL].text = wait->is_for_cpu ? RUN_QUEUE_NAME : function_label(labels, wait->call);
 	if (wait->through != NO_FUNCTION)
 		cells[THROUGH].text = function_label(labels, wait->through);
 	row->subject = caller;
