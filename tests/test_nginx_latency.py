@@ -251,7 +251,7 @@ def test_shares_and_number_in_flight_agree_with_the_handlers_clocks(nginx, close
     server = nginx(f"""
         location / {{ content_by_lua_block {{ require("checkout").serve({upstream.port}) }} }}
         location /tell {{ content_by_lua_block {{ require("checkout").tell() }} }}""", http=LUA_PATH)
-    server.load("/checkout", connections=16)
+    server.load("/checkout", connections=21)
     wait_for(lambda: told(server)["compute"] > 0.1, "the load to settle")
     before = told(server)
     result = report("-e", "latency", "--duration", 2, "-p", server.pid)

@@ -31,7 +31,10 @@
 #define TIMERS_PER_STACK 0.25
 #define LISTED_STREAMS_PER_STACK 4.0
 
-/* In the flags after ngx_connection_t.requests: buffered:8, log_error:3, timedout and error first. */
+/* The flags after ngx_connection_t.requests: buffered:8, log_error:3, timedout, error, destroyed. */
+#define LOG_ERROR(flags) ((flags) >> 8 & 7)
+#define ERROR_INFO 2	     /* NGX_ERROR_INFO, which a client's connection has from its start */
+#define ERROR_IGNORE_RESET 3 /* NGX_ERROR_IGNORE_ECONNRESET, which it has at times */
 #define DESTROYED (1 << 13)
 
 /* The fields proxy_protocol, quic and ssl of ngx_connection_t, or those that take their places. */
@@ -52,9 +55,21 @@ bool connection_is_timer(const struct connection *connection)
 }
 
 /*
- * The data of a free connection is the next free one. One to an upstream has no listening socket. A
- * client's is marked as destroyed between requests, by ngx_http_free_request().
+ * ngx_http_free_request() marks a client's connection as destroyed until its next request. That only
+ * spares a read of its data, so the mark is believed only if the rest looks like those flags.
  */
+static bool is_between_requests(const struct search *search, const struct connection *connection)
+{
+	uint64_t flags = lj_load(connection->bytes + search->nginx->requests + WORD);
+
+	if (flags > UINT32_MAX)
+		return false;
+	if (LOG_ERROR(flags) != ERROR_INFO && LOG_ERROR(flags) != ERROR_IGNORE_RESET)
+		return false;
+	return flags & DESTROYED;
+}
+
+/* The data of a free connection is the next free one. One to an upstream has no listening socket. */
 bool connection_may_serve(const struct search *search, const struct connection *connection)
 {
 	const struct worker *worker = search->worker;
@@ -65,7 +80,7 @@ bool connection_may_serve(const struct search *search, const struct connection *
 		return false;
 	if (connection_has_socket(connection) && !lj_load(connection->bytes + CONNECTION_LISTENING))
 		return false;
-	return !(lj_load(connection->bytes + search->nginx->requests + WORD) & DESTROYED);
+	return !is_between_requests(search, connection);
 }
 
 /* What a connection that may serve stands for if it is chosen, or else 0. */

@@ -20,19 +20,14 @@ struct block {
 };
 
 /*
- * The second field of ngx_http_post_subrequest_t is an ngx_http_lua_post_subrequest_data_t, whose
- * second field is the context of the thread that waits.
+ * The context of the thread that waits for a subrequest. It is the second field of an
+ * ngx_http_lua_post_subrequest_data_t, which is the second of ngx_http_post_subrequest_t.
  */
-static bool is_subrequest(const struct search *search, const uint8_t *bytes, uint64_t parent,
-			  uint64_t context)
+static uint64_t waiter_of(const struct search *search, const uint8_t *links)
 {
-	const uint8_t *links = bytes + request_main_offset(search);
 	uint64_t callback = lj_load(links + AFTER_MAIN_POST_SUBREQUEST);
 
-	if ((uint32_t)lj_load(bytes) != NGINX_REQUEST_SIGNATURE ||
-	    lj_load(links + AFTER_MAIN_PARENT) != parent)
-		return false;
-	return word_at(search, word_at(search, callback + WORD) + WORD) == context;
+	return word_at(search, word_at(search, callback + WORD) + WORD);
 }
 
 GArray *subrequests_find(const struct search *search, const struct request *main, uint64_t parent,
@@ -52,10 +47,16 @@ GArray *subrequests_find(const struct search *search, const struct request *main
 		if (!memory_read(search->lua->memory, block, pool, size))
 			break;
 		for (size_t at = 0; at + needed <= MIN(block->last - pool, size); at += WORD) {
+			const uint8_t *bytes = (uint8_t *)block + at;
+			const uint8_t *links = bytes + request_main_offset(search);
 			uint64_t address = pool + at;
 
-			if (is_subrequest(search, (uint8_t *)block + at, parent, context))
+			if ((uint32_t)lj_load(bytes) != NGINX_REQUEST_SIGNATURE ||
+			    lj_load(links + AFTER_MAIN_PARENT) != parent)
+				continue;
+			if (waiter_of(search, links) == context)
 				g_array_append_val(found, address);
+			at += needed - WORD;
 		}
 	}
 	return found;
