@@ -21,7 +21,7 @@ from harness import ROOT, vmtop
     (["--duration="], "not ''"),
     (["--duration", "0"], "at least 0.001 seconds"),
     (["--backend", "dtrace"], "auto, kmod, bpf or poll, not 'dtrace'"),
-    (["-e", "cycle"], "cpu, alloc, calls or one of perf's events, not 'cycle'"),
+    (["-e", "cycle"], "cpu, latency, alloc, calls or one of perf's events, not 'cycle'"),
     (["-e", "fault:u"], "one of perf's events, not 'fault:u'"),
     (["-e", "L1-dcache-loads-"], "one of perf's events, not"),
     (["-e", ""], "one of perf's events, not ''"),

@@ -141,7 +141,8 @@ static error_t parse_target(int key, char *arg, struct argp_state *state)
 		break;
 	case ARGP_KEY_END:
 		if (target->tids && target_kinds(target) > 1)
-			argp_error(state, "-t names the target: leave out --name, -a and -- COMMAND");
+			argp_error(state,
+				   "-t names the target: leave out --name, -a and -- COMMAND");
 		if (target_kinds(target) > 1)
 			argp_error(state, "give only one of -p, --name, -a and -- COMMAND");
 		break;
@@ -170,7 +171,8 @@ static error_t parse_threads(int key, char *arg, struct argp_state *state)
 		return ARGP_ERR_UNKNOWN;
 	add_ids(state, "-t", tids, arg);
 	if (!(*tids)->len)
-		argp_error(state, "-t takes a thread's id: vmtop dump and --view threads show them");
+		argp_error(state,
+			   "-t takes a thread's id: vmtop dump and --view threads show them");
 	return 0;
 }
 
@@ -293,6 +295,10 @@ static error_t parse_sampling(int key, char *arg, struct argp_state *state)
 		if (options->latency && options->wall)
 			argp_error(state,
 				   "--event latency counts waiting already: leave out --wall");
+		if (options->latency && options->native)
+			argp_error(
+				state,
+				"a suspended request has no C frames: leave out --native, or use --wall in place of --event latency");
 		break;
 	default:
 		return ARGP_ERR_UNKNOWN;

@@ -22,12 +22,16 @@ struct flight_round {
 	const char *gap; /* a note on requests that may be missing and cannot be counted */
 };
 
+#define FLIGHT_UNKNOWN (-1.0)
+
 struct flight_reader {
+	/* Does the slow work that the first round would otherwise begin with. */
+	void (*prepare)(struct process *process);
 	void (*look)(struct process *process, struct flight_round *round);
 
 	/*
 	 * In place of runtime_name(), for the record of a thread. Returns how many requests the
-	 * sample stands for, which is 0 if the thread was serving none.
+	 * sample stands for, which is 0 if the thread was serving none; or FLIGHT_UNKNOWN.
 	 */
 	double (*name_running)(struct process *process, const struct vmtop_record *record,
 			       struct sample *sample);

@@ -2,8 +2,10 @@
 #include "sampler/poll_pace.h"
 
 #include "base/clock.h"
+#include "base/error.h"
 
-#include <glib.h>
+#include <errno.h>
+#include <sys/timerfd.h>
 
 /* Later polls make up for this much lateness. The rest of a longer delay is a gap. */
 #define LATE_NS (20 * NSEC_PER_MSEC)
@@ -29,7 +31,7 @@ static void plan_slot(struct poll_pace *pace, uint64_t periods)
 
 void poll_pace_start(struct poll_pace *pace, uint64_t period_ns, uint64_t now_ns)
 {
-	*pace = (struct poll_pace){ .period_ns = period_ns, .slot_ns = now_ns };
+	*pace = (struct poll_pace){ .period_ns = period_ns, .share = 2, .slot_ns = now_ns };
 	plan_slot(pace, 1);
 }
 
@@ -56,8 +58,27 @@ uint64_t poll_pace_end(struct poll_pace *pace, uint64_t now_ns, uint64_t cost_ns
 	uint64_t counted_ns = MIN(cost_ns, COST_RATIO_MAX * MAX(pace->cost_ns, COST_MIN_NS));
 	uint64_t earliest_ns = now_ns - cost_ns + pace->cost_ns * 7 / 4;
 
-	plan_slot(pace, 1 + 2 * pace->cost_ns / pace->period_ns);
+	plan_slot(pace, 1 + pace->share * pace->cost_ns / pace->period_ns);
 	earliest_ns = MAX(earliest_ns, now_ns + pace->cost_ns / 8 + 1);
 	pace->cost_ns = (pace->cost_ns * (COST_ROUNDS - 1) + counted_ns) / COST_ROUNDS;
 	return MAX(pace->due_ns, earliest_ns) - now_ns;
+}
+
+int poll_timer_new(GError **error)
+{
+	int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+
+	if (timer < 0)
+		(void)fail(error, "cannot make a timer: %s. Raise the limit with ulimit -n",
+			   g_strerror(errno));
+	return timer;
+}
+
+/* The time is relative, as a time namespace moves the timer's clock. */
+void poll_timer_set(int timer, uint64_t ns)
+{
+	struct itimerspec once = { .it_value = { (time_t)(ns / NSEC_PER_SEC),
+						 (long)(ns % NSEC_PER_SEC) } };
+
+	timerfd_settime(timer, 0, &once, NULL);
 }

@@ -7,9 +7,7 @@
 
 #include "base/error.h"
 
-#include <errno.h>
 #include <string.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
 /*
@@ -257,15 +255,6 @@ uint64_t poller_run_round(struct poller *poller, pid_t last_pid, bool takes_samp
 	return poll_pace_end(&poller->pace, ended, ended - began);
 }
 
-/* The time is relative, as a time namespace moves the timer's clock. This also clears the timer. */
-static void set_timer(struct poller *poller, uint64_t ns)
-{
-	struct itimerspec once = { .it_value = { (time_t)(ns / NSEC_PER_SEC),
-						 (long)(ns % NSEC_PER_SEC) } };
-
-	timerfd_settime(poller->timer, 0, &once, NULL);
-}
-
 static gboolean before_sleep(GSource *source, int *timeout)
 {
 	struct poller *poller = ((struct timer_source *)source)->poller;
@@ -285,7 +274,7 @@ static gboolean on_timer(GSource *source, GSourceFunc unused, void *data)
 		waking_after_sleep(&poller->waking);
 	/* A drain may have run the round since the timer woke the main loop. */
 	if (read(poller->timer, &expirations, sizeof(expirations)) == sizeof(expirations))
-		set_timer(poller, poller_run_round(poller, proc_last_pid(), true));
+		poll_timer_set(poller->timer, poller_run_round(poller, proc_last_pid(), true));
 	return G_SOURCE_CONTINUE;
 }
 
@@ -295,28 +284,25 @@ static void poller_drain(struct sampler *sampler)
 	struct poller *poller = (struct poller *)sampler;
 
 	if (monotonic_ns() > poller->pace.due_ns + OVERDUE_NS + poller->pace.period_ns)
-		set_timer(poller, poller_run_round(poller, proc_last_pid(), false));
+		poll_timer_set(poller->timer, poller_run_round(poller, proc_last_pid(), false));
 }
 
 static struct sampler *poller_open(const struct sampler_request *request,
 				   const struct poll_rule *rule, GError **error)
 {
 	static GSourceFuncs functions = { .prepare = before_sleep, .dispatch = on_timer };
-	int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	int timer = poll_timer_new(error);
 	struct poller *poller;
 
-	if (timer < 0) {
-		(void)fail(error, "cannot make a timer: %s. Raise the limit with ulimit -n",
-			   g_strerror(errno));
+	if (timer < 0)
 		return NULL;
-	}
 	poller = g_new0(struct poller, 1);
 	poller->rule = rule;
 	poller->sampler.request = *request;
 	poller->timer = timer;
 	poller->opened_ns = poller->reviewed_ns = monotonic_ns();
 	poll_pace_start(&poller->pace, request->period_ns, poller->opened_ns);
-	set_timer(poller, poller->pace.due_ns - poller->opened_ns + 1);
+	poll_timer_set(poller->timer, poller->pace.due_ns - poller->opened_ns + 1);
 	waking_ask_to_preempt();
 	waking_init(&poller->waking);
 	poller->source = g_source_new(&functions, sizeof(struct timer_source));
@@ -435,6 +421,11 @@ static struct sampler *waiting_open(const struct sampler_request *request, GErro
 	if (sampler)
 		sampler->backend = &waiting_backend;
 	return sampler;
+}
+
+void waiting_limit_cost(struct sampler *sampler, unsigned int share)
+{
+	((struct poller *)sampler)->pace.share = share;
 }
 
 const struct backend waiting_backend = {

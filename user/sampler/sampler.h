@@ -100,6 +100,9 @@ DECLARE_REGISTRY(backends, struct backend);
 /* Samples threads that are off the CPU. It runs beside a back end, for --wall. */
 extern const struct backend waiting_backend;
 
+/* Has it look less often where that would take over one part in @share of the time. */
+void waiting_limit_cost(struct sampler *sampler, unsigned int share);
+
 /* The period for a rate, made a little longer where it would lock step with periodic work. */
 uint64_t sampler_period(unsigned int frequency);
 

@@ -5,6 +5,7 @@
  */
 #include "session/state.h"
 
+#include "session/latency/latency.h"
 #include "session/threads/chosen.h"
 
 /* A process's birth is known only to a hundredth of a second, and rounded down. */
@@ -55,7 +56,8 @@ void session_pay(struct session *session, struct member *member, const struct vm
 	account_pay(session_account(session, member), record->time_ns, samples, period_ns,
 		    record->flags & VMTOP_BY_CHANCE);
 	if (member->threads)
-		chosen_note_sample(member, (pid_t)record->tid, record->time_ns, samples * period_ns);
+		chosen_note_sample(member, (pid_t)record->tid, record->time_ns,
+				   samples * period_ns);
 }
 
 void session_gauge_cpu(struct session *session, pid_t pid, uint64_t used_ns)
@@ -141,7 +143,7 @@ static void look_into_loss(struct session *session)
 
 void session_settle(struct session *session)
 {
-	uint64_t doubt = doubt_ns(session, session_read_accounts(session));
+	uint64_t doubt = doubt_ns(session, session_read_accounts(session)), lost;
 
 	/* Events have no books that would show a loss. */
 	if (session->request.unit == UNIT_EVENTS && may_have_new_cpu(session))
@@ -150,6 +152,7 @@ void session_settle(struct session *session)
 		return;
 	if (books_are_short(&session->books, doubt))
 		look_into_loss(session);
+	lost = books_settle(&session->books, doubt, session->ended_ns);
 	feeds_advance(session->feeds, session_now_ns(session),
-		      books_settle(&session->books, doubt, session->ended_ns));
+		      latency_scale_loss(session->latency, false, lost));
 }

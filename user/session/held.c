@@ -137,6 +137,11 @@ void session_release(struct session *session, struct member *member, bool is_las
 
 	if (!member_is_counted(member))
 		return;
+	/* There are no requests before there is a VM. */
+	if (session->latency) {
+		g_clear_pointer(&member->held, g_array_unref);
+		return;
+	}
 	if (member->unheld)
 		feeds_advance(session->feeds, session_now_ns(session), member->unheld);
 	member->unheld = 0;

@@ -163,8 +163,9 @@ void session_drain(struct session *session)
 	if (session->options.target.tids && has_clock(&session->request))
 		lost = 0;
 	books_excuse(&session->books, lost);
+	lost = latency_scale_loss(session->latency, false, lost);
 	if (session->waiting)
-		lost += drain(session->waiting);
+		lost += latency_scale_loss(session->latency, true, drain(session->waiting));
 	feeds_advance(session->feeds, session_now_ns(session), lost);
 	if (session->events) {
 		session->events->has_skipped = session->sampler->skipped;

@@ -61,6 +61,11 @@ static bool begin(struct session *session, GError **error)
 		if (!session->waiting)
 			return false;
 	}
+	if (options->latency) {
+		session->latency = latency_new(session, error);
+		if (!session->latency)
+			return false;
+	}
 	session->watch = jit_watch_new(session);
 	session->processes->leaving = session_on_detach;
 	session->processes->client = session;
@@ -123,16 +128,15 @@ struct session *session_start(const struct session_options *options, GError **er
 	session->upkeep = g_source_new(&when_ready, sizeof(GSource));
 	g_source_set_callback(session->upkeep, session_upkeep, session, NULL);
 	g_source_attach(session->upkeep, NULL);
-	if (!latency_check(options, error) || !events_check(&session->options, error) ||
-	    !begin(session, error)) {
+	if (!events_check(&session->options, error) || !begin(session, error)) {
 		session_free(session);
 		return NULL;
 	}
 	if (session->options.duration)
 		session->deadline_ns =
 			session->began_ns + (uint64_t)(session->options.duration * NSEC_PER_SEC);
-	if (options->latency)
-		session->latency = latency_new(session);
+	if (session->latency)
+		latency_start(session->latency);
 	session_hurry(session);
 	return session;
 }

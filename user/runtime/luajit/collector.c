@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The collector's state and its list of objects, read while the VM runs on. */
-#include "runtime/luajit/luajit.h"
+#include "runtime/luajit/collector.h"
 
 #include "runtime/luajit/heap/shape.h"
 
@@ -26,38 +26,56 @@ struct lj_collector_reading lj_collector_read(const struct lj_view *lua, uint64_
 	return reading;
 }
 
+struct lj_object_walk lj_object_walk_begin(const struct lj_view *lua, uint64_t global)
+{
+	struct lj_object_walk walk = { .last = global - lua->layout->main_to_global };
+
+	process_read(lua->process, &walk.next,
+		     global + lua->build->heap_size + LJ_COLLECTOR_OBJECTS(lua->layout),
+		     LJ_REF_SIZE(lua->layout));
+	return walk;
+}
+
 /*
  * Follows nextgc from GCState.root to the main thread, which is the oldest object. An object that
  * is freed during the walk may lead anywhere, so each header is checked. It may also lead back to
  * one that was seen: Brent's method detects that, by remembering the object at each power of two.
  */
+const uint8_t *lj_object_walk_step(const struct lj_view *lua, struct window *window,
+				   struct lj_object_walk *walk)
+{
+	uint64_t object = walk->next;
+	const uint8_t *header = object % 4 ? NULL : window_peek(window, object, HEADER_SIZE);
+	uint8_t type = header ? header[LJ_OBJECT_TYPE(lua->layout)] : LJ_NIL;
+
+	walk->next = 0;
+	if (type < LJ_UPVALUE || type > LJ_USERDATA)
+		return NULL;
+	if (object == walk->remembered || ++walk->steps == OBJECTS_MAX)
+		return NULL;
+	if (!(walk->steps & (walk->steps - 1)))
+		walk->remembered = object;
+	walk->is_whole = object == walk->last;
+	if (!walk->is_whole)
+		walk->next = lj_ref(lua->layout, lj_load(header));
+	return header;
+}
+
 static bool walk_once(const struct lj_view *lua, struct window *window, uint64_t global,
 		      enum lj_type wanted, uint64_t deadline_ns, GArray *found)
 {
-	const struct lj_layout *layout = lua->layout;
-	uint64_t object = 0, remembered = 0, main_thread = global - layout->main_to_global;
+	struct lj_object_walk walk = lj_object_walk_begin(lua, global);
 
-	process_read(lua->process, &object,
-		     global + lua->build->heap_size + LJ_COLLECTOR_OBJECTS(layout),
-		     LJ_REF_SIZE(layout));
-	for (uint32_t steps = 1; steps < OBJECTS_MAX && object != remembered; steps++) {
-		const uint8_t *header =
-			object % 4 ? NULL : window_peek(window, object, HEADER_SIZE);
-		uint8_t type = header ? header[LJ_OBJECT_TYPE(layout)] : LJ_NIL;
+	while (walk.next) {
+		uint64_t object = walk.next;
+		const uint8_t *header = lj_object_walk_step(lua, window, &walk);
 
-		if (type < LJ_UPVALUE || type > LJ_USERDATA)
-			return false;
-		if (steps % STEPS_PER_CLOCK == 0 && monotonic_ns() > deadline_ns)
-			return false;
-		if (type == wanted)
+		if (header && header[LJ_OBJECT_TYPE(lua->layout)] == wanted)
 			g_array_append_val(found, object);
-		if (object == main_thread)
-			return true;
-		if (!(steps & (steps - 1)))
-			remembered = object;
-		object = lj_ref(layout, lj_load(header));
+		if (walk.steps % STEPS_PER_CLOCK == 0 && monotonic_ns() > deadline_ns)
+			break;
 	}
-	return false;
+	return walk.is_whole;
 }
 
 /* If no walk is whole, the one that found the most is kept. */

@@ -81,7 +81,7 @@ bool event_spec_parse(const char *text, struct event_spec *spec, GError **error)
 	if (!tracepoint || !tracepoint[2][1])
 		return misuse(
 			error,
-			"--event takes cpu, alloc, calls or one of perf's events, not '%s': perf list shows those",
+			"--event takes cpu, latency, alloc, calls or one of perf's events, not '%s': perf list shows those",
 			text);
 	if (tracepoint[3])
 		return misuse(error, "a tracepoint is always in the kernel: leave ':%s' out of %s",

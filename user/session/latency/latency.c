@@ -7,52 +7,70 @@
  *   on a thread that is off a CPU   the sampler of --wall
  *   suspended                       the rounds of this file
  *
- * The first two give samples of threads, and those that serve no request are dropped.
+ * The first two give samples of threads, and those that serve no request are dropped. They keep
+ * their books in threads' time too, so of what they lose, only the part that requests have had of
+ * their samples is lost here. Nothing counts suspended time but the rounds themselves. So the loss
+ * in a gap between rounds is its length, times the requests that the next round finds.
+ *
+ * Rounds have the pace of a poller (poll_pace.h), on a much smaller budget. Each costs about the
+ * same however many requests and processes there are, as it reads only a random part of both.
  */
 #include "session/latency/latency.h"
 
 #include "base/error.h"
 #include "runtime/flight.h"
-#include "session/latency/pace.h"
+#include "sampler/poll_pace.h"
 
+#include <glib-unix.h>
 #include <math.h>
+#include <unistd.h>
+
+/* The rounds, and the polls of threads that are off a CPU, take a part in this many of the time. */
+#define ROUND_SHARE 100
+#define WAITING_SHARE 200
+
+#define STACKS_PER_PROCESS 64
+#define STACKS_PER_ROUND 192
+#define PROCESSES_PER_ROUND 8
+
+/* The requests' part of the samples of threads is that of about this many of the latest. */
+#define PART_MEMORY 2048
 
 #define NOTHING_NOTE                                                                               \
 	"No request, fiber or coroutine was in flight. For the time of threads, on the CPU and off it, use --wall in place of --event latency."
 
+struct requests_part {
+	double requests, all;
+};
+
 struct latency {
 	struct session *session;
-	struct latency_pace pace;
-	GSource *timer;
+	struct poll_pace pace;
+	int timer;
+	guint source;
+	uint64_t covered_ns; /* rounds and gaps stand for the time up to this */
 	guint next_member;
+	struct requests_part parts[2]; /* on a CPU, and off it */
 	bool has_samples;
 
 	/* For the round that is under way. */
-	double periods; /* how many of them one request stands for */
 	uint64_t time_ns;
-	unsigned int stacks;
-	double requests;
-
-	double lost; /* periods, under one, that are not yet in the profiles */
+	double periods;	 /* how many of them one request stands for */
+	double requests; /* found so far */
 };
 
-bool latency_check(const struct session_options *options, GError **error)
+bool latency_follow(struct process *process, GError **error)
 {
-	if (options->latency && options->native)
+	const struct runtime *runtime = process->runtime;
+
+	if (runtime && !runtime->flight)
 		return fail(
 			error,
-			"a suspended request has no C frames: leave out --native, or use --wall in place of --event latency");
+			"process %d (%s) runs %s, and --event latency finds requests only in LuaJIT: use --wall for the time of its threads",
+			process->pid, process->stat.command, runtime->info->title);
+	if (runtime)
+		runtime->flight->prepare(process);
 	return true;
-}
-
-bool latency_can_follow(const struct process *process, GError **error)
-{
-	if (!process->runtime || process->runtime->flight)
-		return true;
-	return fail(
-		error,
-		"process %d (%s) runs %s, and --event latency finds requests only in LuaJIT: use --wall for the time of its threads",
-		process->pid, process->stat.command, process->runtime->info->title);
 }
 
 /* Rounds up with the chance of the fraction, so that the mean is exact. */
@@ -71,17 +89,39 @@ static bool weigh(struct latency *latency, double periods)
 	return sample->value;
 }
 
+static void lose(struct latency *latency, uint64_t periods)
+{
+	feeds_advance(latency->session->feeds, session_now_ns(latency->session), periods);
+}
+
+uint64_t latency_scale_loss(struct latency *latency, bool is_off_cpu, uint64_t lost)
+{
+	const struct requests_part *part = latency ? &latency->parts[is_off_cpu] : NULL;
+
+	return part && part->all ? round_at_random((double)lost * part->requests / part->all) :
+				   lost;
+}
+
 bool latency_name_running(struct latency *latency, struct process *process,
 			  const struct vmtop_record *record)
 {
 	struct sample *sample = &latency->session->sample;
-	double requests;
+	bool is_off_cpu = record->flags & VMTOP_WAITING;
+	struct requests_part *part = &latency->parts[is_off_cpu];
+	double requests = record->state == VMTOP_HOST ? 0 : FLIGHT_UNKNOWN;
 
-	if (!process || !process->runtime || !process->runtime->flight) {
+	if (process && process->runtime && process->runtime->flight)
+		requests = process->runtime->flight->name_running(process, record, sample);
+	else
 		runtime_name(process, record, sample);
+	if (requests == FLIGHT_UNKNOWN) {
+		lose(latency, latency_scale_loss(latency, is_off_cpu, sample->value));
 		return false;
 	}
-	requests = process->runtime->flight->name_running(process, record, sample);
+	if (part->all > PART_MEMORY)
+		*part = (struct requests_part){ part->requests / 2, part->all / 2 };
+	part->requests += requests * sample->value;
+	part->all += sample->value;
 	return weigh(latency, requests * sample->value);
 }
 
@@ -90,21 +130,11 @@ static void take_waiting(void *client, double requests)
 	struct latency *latency = client;
 	struct session *session = latency->session;
 
-	latency->stacks++;
 	latency->requests += requests;
 	if (!session->options.uri)
 		session->sample.route = NULL;
 	if (weigh(latency, requests * latency->periods))
 		session_emit(session, latency->time_ns);
-}
-
-static void add_lost(struct latency *latency, double periods)
-{
-	struct session *session = latency->session;
-	double whole;
-
-	latency->lost = modf(latency->lost + periods, &whole);
-	feeds_advance(session->feeds, session_now_ns(session), (uint64_t)whole);
 }
 
 static void look_at(struct latency *latency, struct member *member, unsigned int limit)
@@ -113,11 +143,12 @@ static void look_at(struct latency *latency, struct member *member, unsigned int
 	struct process *process = member->process;
 	struct flight_round round = { limit, &session->sample, take_waiting, latency };
 
+	/* Whose process it is decides which profiles may have its samples. */
 	if (!member->followed || !member->is_announced || !process->runtime->flight)
 		return;
 	latency->time_ns = session_now_ns(session);
 	process->runtime->flight->look(process, &round);
-	add_lost(latency, round.unread * latency->periods);
+	lose(latency, round_at_random(round.unread * latency->periods));
 	latency->requests += round.unread;
 	if (round.gap)
 		feeds_note(session->feeds, round.gap);
@@ -125,57 +156,94 @@ static void look_at(struct latency *latency, struct member *member, unsigned int
 		session_hurry(session);
 }
 
-static void run_round(struct latency *latency)
+/* Takes up to @ns more of the run, and returns that as a number of periods. */
+static double cover(struct latency *latency, uint64_t ns)
 {
-	struct session *session = latency->session;
-	g_autoptr(GPtrArray) members = process_set_attached(session->processes);
-	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	struct latency_slot slot =
-		latency_pace_begin(&latency->pace, monotonic_ns(), session->deadline_ns);
+	const struct session *session = latency->session;
 
-	latency->periods = (double)slot.length_ns / (double)session->request.period_ns;
-	latency->requests = latency->stacks = 0;
-	for_each_pointer(struct member, member, members)
-		look_at(latency, member, 64);
-	add_lost(latency,
-		 latency->requests * (double)slot.gap_ns / (double)session->request.period_ns);
-	latency_pace_end(&latency->pace, clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
+	ns = MIN(ns, session->deadline_ns - latency->covered_ns);
+	latency->covered_ns += ns;
+	return (double)ns / (double)session->request.period_ns;
 }
 
-static gboolean on_timer(GSource *source, GSourceFunc callback, void *data)
+/* Many processes take turns, and those of one round stand for the others too. */
+static void run_round(struct latency *latency, uint64_t length_ns, uint64_t gap_ns)
+{
+	g_autoptr(GPtrArray) members = process_set_attached(latency->session->processes);
+	guint count = MIN(members->len, PROCESSES_PER_ROUND);
+	double weight = (double)members->len / MAX(count, 1);
+	double missed = weight * cover(latency, gap_ns);
+
+	latency->periods = weight * cover(latency, length_ns);
+	latency->requests = 0;
+	for (guint i = 0; i < count; i++)
+		look_at(latency, members->pdata[latency->next_member++ % members->len],
+			MIN(STACKS_PER_ROUND / count, STACKS_PER_PROCESS));
+	lose(latency, round_at_random(latency->requests * missed));
+}
+
+/* A round's cost is its CPU time, so that a busy machine does not also make rounds rare. */
+static gboolean on_timer(int timer, GIOCondition condition, void *data)
 {
 	struct latency *latency = data;
+	struct poll_round round = poll_pace_begin(&latency->pace, monotonic_ns());
+	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
-	if (latency->session->has_run)
-		run_round(latency);
-	g_source_set_ready_time(source, main_loop_time(latency->pace.due_ns));
+	run_round(latency, round.periods * latency->pace.period_ns, round.gap_ns);
+	cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+	poll_timer_set(timer, poll_pace_end(&latency->pace, monotonic_ns(), cpu_ns));
 	return G_SOURCE_CONTINUE;
 }
 
-struct latency *latency_new(struct session *session)
+struct latency *latency_new(struct session *session, GError **error)
 {
-	static GSourceFuncs functions = { .dispatch = on_timer };
-	struct latency *latency = g_new0(struct latency, 1);
+	int timer = poll_timer_new(error);
+	struct latency *latency;
 
+	if (timer < 0)
+		return NULL;
+	latency = g_new0(struct latency, 1);
 	latency->session = session;
-	latency_pace_start(&latency->pace, session->request.period_ns, session->began_ns);
-	latency->timer = g_source_new(&functions, sizeof(GSource));
-	g_source_set_callback(latency->timer, NULL, latency, NULL);
-	g_source_set_ready_time(latency->timer, main_loop_time(latency->pace.due_ns));
-	g_source_attach(latency->timer, NULL);
+	latency->timer = timer;
+	latency->next_member = g_random_int() / 2;
+	waiting_limit_cost(session->waiting, WAITING_SHARE);
 	return latency;
 }
 
+void latency_start(struct latency *latency)
+{
+	const struct session *session = latency->session;
+	struct poll_pace *pace = &latency->pace;
+
+	latency->covered_ns = session->began_ns;
+	poll_pace_start(pace, session->request.period_ns, session->began_ns);
+	pace->share = ROUND_SHARE;
+	poll_timer_set(latency->timer, pace->due_ns - MIN(pace->due_ns, monotonic_ns()) + 1);
+	latency->source = g_unix_fd_add(latency->timer, G_IO_IN, on_timer, latency);
+}
+
+/*
+ * A run that is cut off at a random moment has had its last slot's round as often as it should.
+ * With a deadline, that round was kept from standing for more than was left, so it must be made.
+ */
 void latency_stop(struct latency *latency)
 {
-	g_source_destroy(latency->timer);
+	const struct session *session = latency->session;
+	const struct poll_pace *pace = &latency->pace;
+	uint64_t end_ns = session_now_ns(session), left_ns, length_ns;
+
+	g_clear_handle_id(&latency->source, g_source_remove);
+	left_ns = end_ns - MIN(end_ns, latency->covered_ns);
+	length_ns = MIN(left_ns, (pace->slot_periods + pace->backlog) * pace->period_ns);
+	if (left_ns && (end_ns == session->deadline_ns || end_ns > pace->due_ns))
+		run_round(latency, length_ns, left_ns - length_ns);
 	if (!latency->has_samples)
-		feeds_note(latency->session->feeds, NOTHING_NOTE);
+		feeds_note(session->feeds, NOTHING_NOTE);
 }
 
 void latency_free(struct latency *latency)
 {
-	g_source_destroy(latency->timer);
-	g_source_unref(latency->timer);
+	g_clear_handle_id(&latency->source, g_source_remove);
+	close(latency->timer);
 	g_free(latency);
 }

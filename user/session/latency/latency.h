@@ -5,21 +5,25 @@
 
 #include "session/state.h"
 
-/* Fails if the options do not go with --event latency. */
-bool latency_check(const struct session_options *options, GError **error);
-
-/* Fails if the process has a runtime whose requests vmtop cannot find. */
-bool latency_can_follow(const struct process *process, GError **error);
-
-/* Starts the rounds, which go on by themselves from a source on the default main context. */
-struct latency *latency_new(struct session *session);
+/* The session has its waiting sampler already. */
+struct latency *latency_new(struct session *session, GError **error);
 void latency_free(struct latency *latency);
 
-/* Ends the rounds, and notes in the profiles if there was nothing to find. */
+/* Fails if the process has a runtime whose requests vmtop cannot find. */
+bool latency_follow(struct process *process, GError **error);
+
+/* Between these, rounds go on by themselves from a source on the default main context. */
+void latency_start(struct latency *latency);
 void latency_stop(struct latency *latency);
 
 /* Names a thread's record in session->sample. False if it counts for no request. */
 bool latency_name_running(struct latency *latency, struct process *process,
 			  const struct vmtop_record *record);
+
+/*
+ * How many of @lost samples of threads, on a CPU or else @is_off_cpu, were those of requests. With
+ * no @latency, all count.
+ */
+uint64_t latency_scale_loss(struct latency *latency, bool is_off_cpu, uint64_t lost);
 
 #endif

@@ -11,30 +11,16 @@
 
 #define LJ_CANDIDATES_MAX (1 << 20)
 
-/* What the host says of a candidate. It is all zero at first. */
-struct lj_waiter {
-	/* How many requests it stands for: 1, or 0 if it is none or does not wait, or a part. */
-	double share;
-	uint32_t request;
-	char route[NGINX_PATH_MAX + 1], fiber[TEXT_NAME_MAX + 1]; /* or empty */
-	/*
-	 * Only if the stack is more than the candidate's own: its lua_States, from the one that
-	 * waits out to the first resumer. Those that are not the candidate's are then read too.
-	 */
-	uint64_t threads[LJ_THREADS_MAX];
-	unsigned int thread_count;
-	/* Optional: a builtin's frame to put on top. With no Lua stack, it is the only one. */
-	const char *leaf;
-};
-
 /* A round's work on one VM. */
 struct lj_look;
 
-/* Every entry gets a view that reads the process itself, with no cache. */
+/*
+ * A host has either list and follow, or scan. Every entry gets a view that reads the process itself,
+ * with no cache.
+ */
 struct lj_host {
-	int preference;	 /* the lowest is tried first */
-	bool has_fibers; /* a thread that is LJ_IN_CALL may be waiting */
-	bool is_guess;	 /* it knows coroutines and not requests, so it gives no gauge */
+	int preference; /* the lowest is tried first */
+	bool is_guess;	/* it knows coroutines and not requests, so it gives no gauge */
 
 	/*
 	 * The state for one VM, which the other entries get as @host; or NULL if the process is not
@@ -51,24 +37,17 @@ struct lj_host {
 	const char *(*list)(const struct lj_view *lua, void *host, GArray *candidates);
 
 	/*
-	 * Fills in a waiter for each of up to LJ_BATCH_MAX copies, which were made microseconds ago.
-	 * Whether one waits goes by its copy, as it was then, even if it has moved on since: leaving
-	 * those out would count against short waits.
-	 */
-	void (*describe)(const struct lj_view *lua, void *host, const struct lj_thread_copy *copies,
-			 struct lj_waiter *waiters, size_t count);
-
-	/*
-	 * In place of describe, for a host whose candidates are not threads. It finds and reads the
-	 * threads of each itself, and reports with the lj_look functions.
+	 * Reads up to LJ_BATCH_MAX candidates that have been chosen, and reports those that wait with
+	 * the lj_look functions. One that was seen waiting is reported even if it has moved on since:
+	 * leaving those out would count against short waits.
 	 */
 	void (*follow)(const struct lj_view *lua, void *host, struct lj_look *look,
 		       const struct lj_candidate *candidates, size_t count);
 
 	/*
-	 * In place of list and those, for a host whose requests are not threads and belong to no one VM. Only
-	 * the build's first VM is asked. The host chooses about @limit requests itself, and reports
-	 * each with the lj_look functions, with its weight as its share. Returns as list does.
+	 * For a host whose requests belong to no one VM. Only the build's first VM is asked. The host
+	 * chooses about @limit requests itself, and reports each with its weight as its share. Returns
+	 * as list does.
 	 */
 	const char *(*scan)(const struct lj_view *lua, void *host, struct lj_look *look,
 			    unsigned int limit);
@@ -79,20 +58,13 @@ struct lj_host {
 	 */
 	double (*weigh_running)(const struct lj_view *lua, void *host, struct vmtop_record *record);
 
-	/* Optional. Adds to the sample of such a record, once it has been named. */
-	void (*label_running)(const struct lj_view *lua, const struct vmtop_record *record,
-			      struct sample *sample);
-
 	/*
-	 * In place of those two, for the host of the first VM: how many requests any thread's sample
-	 * stands for, once it has been named. It need not be in a Lua call, and may be changed.
+	 * Optional. Adds to any thread's sample once it has been named, and has the last word on its
+	 * @requests. Outside a Lua call that is 0 so far, and it is the first VM's host that is asked.
 	 */
-	double (*weigh_sample)(const struct lj_view *lua, void *host,
-			       const struct vmtop_record *record, struct sample *sample);
-
-	/* Optional. Has the last word on a waiter, whose stack is in @record: false leaves it out. */
-	bool (*is_request)(const struct lj_view *lua, void *host,
-			   const struct vmtop_record *record);
+	double (*finish_running)(const struct lj_view *lua, void *host,
+				 const struct vmtop_record *record, struct sample *sample,
+				 double requests);
 };
 
 DECLARE_REGISTRY(lj_hosts, struct lj_host);
@@ -110,6 +82,9 @@ bool lj_look_names(const struct lj_look *look);
  */
 struct sample *lj_look_name(struct lj_look *look, const struct lj_vm *vm,
 			    const struct lj_thread_copy *const *chain, size_t count);
+
+/* The record of the sample that was named last. */
+const struct vmtop_record *lj_look_record(const struct lj_look *look);
 
 /* Counts @share requests for a candidate, with the sample that was named last. */
 void lj_look_add(struct lj_look *look, double share);

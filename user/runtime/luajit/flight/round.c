@@ -40,12 +40,10 @@ struct lj_look {
 	double weight;		    /* how many candidates each one that is read stands for */
 	double requests;	    /* those found so far, with their weights */
 	unsigned int found;	    /* and without */
-	bool is_running;
 };
 
-/* Both are too large for the stack, and are needed only until a sample has been handed on. */
+/* It is too large for the stack, and is needed only until its sample has been handed on. */
 static struct vmtop_record scratch;
-static struct lj_waiter waiters[LJ_BATCH_MAX];
 
 void lj_flight_free(struct lj_flight *flight)
 {
@@ -85,24 +83,23 @@ bool lj_look_names(const struct lj_look *look)
 	return look->round;
 }
 
-static void make_record(struct lj_look *look, const struct lj_vm *vm,
-			const struct lj_thread_copy *const *chain, size_t count)
-{
-	lj_record_begin(look->lua, vm, &scratch);
-	scratch.tid = look->vm->flight->tid ?: scratch.tid;
-	for (size_t i = 0; i < count; i++)
-		lj_record_add(look->lua, &scratch, chain[i]);
-}
-
 struct sample *lj_look_name(struct lj_look *look, const struct lj_vm *vm,
 			    const struct lj_thread_copy *const *chain, size_t count)
 {
 	static struct sample uncounted;
 	struct sample *sample = look->round ? look->round->sample : &uncounted;
 
-	make_record(look, vm, chain, count);
+	lj_record_begin(look->lua, vm, &scratch);
+	scratch.tid = look->vm->flight->tid ?: scratch.tid;
+	for (size_t i = 0; i < count; i++)
+		lj_record_add(look->lua, &scratch, chain[i]);
 	lj_record_name(look->lua, &scratch, sample);
 	return sample;
+}
+
+const struct vmtop_record *lj_look_record(const struct lj_look *look)
+{
+	return &scratch;
 }
 
 static double count_requests(struct lj_look *look, double share)
@@ -138,91 +135,15 @@ void lj_add_leaf(struct sample *sample, const char *name)
 	sample->frame_count = kept + 1;
 }
 
-/* Reads the other threads that the host has named. False if one of them no longer waits. */
-static bool record_chain(struct lj_look *look, const struct lj_thread_copy *copy,
-			 const struct lj_waiter *waiter)
-{
-	unsigned int count = MIN(waiter->thread_count, LJ_THREADS_MAX);
-	struct lj_thread_copy others[LJ_THREADS_MAX] = {};
-	const struct lj_thread_copy *chain[LJ_THREADS_MAX];
-	bool is_whole = true;
-
-	for (unsigned int i = 0; i < count; i++) {
-		chain[i] = copy;
-		if (waiter->threads[i] == copy->candidate.thread)
-			continue;
-		others[i].candidate = copy->candidate;
-		others[i].candidate.thread = waiter->threads[i];
-		chain[i] = &others[i];
-	}
-	lj_threads_read(look->lua, look->vm, others, count, look->vm->flight->host->has_fibers);
-	for (unsigned int i = 0; i < count; i++)
-		is_whole &= chain[i]->has_stack;
-	if (is_whole)
-		make_record(look, look->vm, chain, count);
-	lj_threads_clear(others, count);
-	return is_whole;
-}
-
-/* False if the request has moved on. One that waits outside Lua has a record with no threads. */
-static bool record_waiter(struct lj_look *look, const struct lj_thread_copy *copy,
-			  const struct lj_waiter *waiter)
-{
-	if (waiter->thread_count)
-		return record_chain(look, copy, waiter);
-	make_record(look, look->vm, &copy, copy->has_stack);
-	return copy->has_stack || (waiter->leaf && copy->status < LJ_YIELDED);
-}
-
-static void add_waiter(struct lj_look *look, const struct lj_thread_copy *copy,
-		       const struct lj_waiter *waiter)
-{
-	const struct lj_flight *flight = look->vm->flight;
-	struct sample *sample;
-
-	if (!look->round)
-		return lj_look_add(look, waiter->share);
-	if (!record_waiter(look, copy, waiter))
-		return lj_look_miss(look, waiter->share);
-	if (flight->host->is_request &&
-	    !flight->host->is_request(look->lua, flight->state, &scratch))
-		return;
-	sample = look->round->sample;
-	lj_record_name(look->lua, &scratch, sample);
-	if (waiter->leaf)
-		lj_add_leaf(sample, waiter->leaf);
-	sample->request = waiter->request;
-	sample->route = *waiter->route ? waiter->route : NULL;
-	sample->fiber = *waiter->fiber ? waiter->fiber : NULL;
-	lj_look_add(look, waiter->share);
-}
-
-static void read_batch(struct lj_look *look, const struct lj_candidate *candidates, size_t count)
-{
-	const struct lj_flight *flight = look->vm->flight;
-	struct lj_thread_copy copies[LJ_BATCH_MAX];
-
-	if (flight->host->follow)
-		return flight->host->follow(look->lua, flight->state, look, candidates, count);
-	for (size_t i = 0; i < count; i++)
-		copies[i] = (struct lj_thread_copy){ candidates[i] };
-	memset(waiters, 0, count * sizeof(*waiters));
-	lj_threads_read(look->lua, look->vm, copies, count, flight->host->has_fibers);
-	flight->host->describe(look->lua, flight->state, copies, waiters, count);
-	for (size_t i = 0; i < count; i++) {
-		look->is_running |= copies[i].status == LJ_RUNNING;
-		if (waiters[i].share > 0)
-			add_waiter(look, &copies[i], &waiters[i]);
-	}
-	lj_threads_clear(copies, count);
-}
-
 static void read_part(struct lj_look *look, const struct lj_candidate *candidates, guint count,
 		      double weight)
 {
+	const struct lj_flight *flight = look->vm->flight;
+
 	look->weight = weight;
 	for (guint i = 0; i < count; i += LJ_BATCH_MAX)
-		read_batch(look, candidates + i, MIN(count - i, LJ_BATCH_MAX));
+		flight->host->follow(look->lua, flight->state, look, candidates + i,
+				     MIN(count - i, LJ_BATCH_MAX));
 }
 
 static void swap(struct lj_candidate *a, struct lj_candidate *b)
@@ -323,7 +244,7 @@ static double look_at_vms(struct process *process, struct flight_round *round, u
 			if (!host || !host->list || (!round && host->is_guess))
 				continue;
 			look_at_vm(&look, MAX(limit / count, 1), (double)vms->len / count);
-			total += look.requests + look.is_running;
+			total += look.requests;
 			has_host = true;
 		}
 	}
@@ -343,56 +264,87 @@ bool lj_count_in_flight(struct process *process, uint64_t *count)
 	return total >= 0;
 }
 
-/* Leaves a copy of the record, as the host would have it named, in @scratch. */
-static double weigh_running(const struct lj_view *lua, const struct vmtop_record *record)
+static void discard(void *client, double requests)
 {
-	struct lj_vm *vm = luajit_vm(lua, record->lua.vm.global);
-	struct lj_flight *flight = vm ? flight_of(lua, vm) : NULL;
+}
+
+/* The first round opens the hosts, reads the code that requests wait in, and learns their density. */
+static void prepare(struct process *process)
+{
+	const struct lj_vm *first = lj_vm_at(LJ_VIEW(MEMORY_LIVE(process, NULL)), 0);
+	g_autofree struct sample *sample = first->flight ? NULL : g_new(struct sample, 1);
+
+	if (sample)
+		look(process, &(struct flight_round){ COUNTED_MAX, sample, discard });
+}
+
+static bool is_in_call(const struct vmtop_record *record)
+{
+	return record->state != VMTOP_HOST && record->lua.thread_count - 1 < LJ_THREADS_MAX;
+}
+
+/* The state of the VM that a record is in a call into, or else of the first; or NULL. */
+static struct lj_flight *flight_of_record(const struct lj_view *lua,
+					  const struct vmtop_record *record)
+{
+	struct lj_vm *vm = lj_vm_at(lua, 0);
+
+	/* A VM that has just closed still has samples to come. */
+	if (is_in_call(record) && vm->config.global != record->lua.vm.global)
+		vm = luajit_vm(lua, record->lua.vm.global);
+	if (!vm)
+		return NULL;
+	return vm->is_closed ? vm->flight : flight_of(lua, vm);
+}
+
+/* Leaves the record, as the host would have it named, in @scratch. */
+static double weigh_running(const struct lj_view *lua)
+{
+	struct lj_flight *flight = is_in_call(&scratch) ? flight_of_record(lua, &scratch) : NULL;
 
 	if (!flight)
-		return 0;
-	flight->tid = record->tid;
+		return is_in_call(&scratch) ? FLIGHT_UNKNOWN : 0;
+	flight->tid = scratch.tid;
 	if (!flight->host || !flight->host->weigh_running)
 		return 1;
 	return flight->host->weigh_running(lua, flight->state, &scratch);
 }
 
-static void label_running(const struct lj_view *lua, struct sample *sample)
+static double finish_running(const struct lj_view *lua, struct sample *sample, double requests)
 {
-	const struct lj_vm *vm = luajit_vm(lua, scratch.lua.vm.global);
-	const struct lj_host *host = vm && vm->flight ? vm->flight->host : NULL;
+	const struct lj_flight *flight = flight_of_record(lua, &scratch);
 
-	if (host && host->label_running)
-		host->label_running(lua, &scratch, sample);
+	if (sample->labels.state == STATE_UNKNOWN || requests == FLIGHT_UNKNOWN)
+		return FLIGHT_UNKNOWN;
+	if (sample->labels.state == VMTOP_HOST)
+		requests = 0;
+	if (!flight || !flight->host || !flight->host->finish_running)
+		return requests;
+	return flight->host->finish_running(lua, flight->state, &scratch, sample, requests);
 }
 
-static double weigh_sample(const struct lj_view *lua, struct sample *sample, double requests)
-{
-	struct lj_vm *vm = lj_vm_at(lua, 0);
-	const struct lj_flight *flight = vm->is_closed ? NULL : flight_of(lua, vm);
-
-	if (flight && flight->host && flight->host->weigh_sample && scratch.runtime == VMTOP_LUAJIT)
-		return flight->host->weigh_sample(lua, flight->state, &scratch, sample);
-	return sample->labels.state == VMTOP_HOST ? 0 : requests;
-}
-
+/* The host's samples are named too, as that is what prompts a search for new VMs. */
 static double name_running(struct process *process, const struct vmtop_record *record,
 			   struct sample *sample)
 {
-	bool is_in_call = record->runtime == VMTOP_LUAJIT && record->state != VMTOP_HOST &&
-			  record->lua.thread_count - 1 < LJ_THREADS_MAX;
-	double requests = 0;
+	const struct lj_view *lua;
+	double requests;
 
+	if (record->runtime != VMTOP_LUAJIT || !luajit_select(process, record->lua.build)) {
+		runtime_name(process, record, sample);
+		return record->state == VMTOP_HOST ? 0 : FLIGHT_UNKNOWN;
+	}
+	lua = LJ_VIEW(MEMORY_LIVE(process, NULL));
 	memcpy(&scratch, record, VMTOP_RECORD_HEADER_SIZE + record->data_size);
-	if (is_in_call && luajit_select(process, record->lua.build))
-		requests = weigh_running(LJ_VIEW(MEMORY_LIVE(process, NULL)), record);
+	requests = weigh_running(lua);
+	lj_record_name(lua, &scratch, sample);
+	requests = finish_running(lua, sample, requests);
 	luajit_select(process, 0);
-	/* The host's samples are named too, as that is what prompts a search for new VMs. */
-	runtime_name(process, &scratch, sample);
-	if (requests && luajit_select(process, record->lua.build))
-		label_running(LJ_VIEW(MEMORY_LIVE(process, NULL)), sample);
-	luajit_select(process, 0);
-	return weigh_sample(LJ_VIEW(MEMORY_LIVE(process, NULL)), sample, requests);
+	return requests;
 }
 
-const struct flight_reader luajit_flight = { .look = look, .name_running = name_running };
+const struct flight_reader luajit_flight = {
+	.prepare = prepare,
+	.look = look,
+	.name_running = name_running,
+};

@@ -13,7 +13,6 @@
 #include <string.h>
 #include <vmtop/luajit/capture.h>
 
-#define STATUS_YIELDED 1 /* LUA_YIELD in lua.h; higher values of lua_State.status are errors */
 #define ATTEMPTS 3
 
 /* The stack is copied this far past its base, which may have risen since it was read. */
@@ -77,7 +76,7 @@ static enum lj_thread_status status_of(const struct lj_layout *layout, const str
 	uint64_t base = base_of(layout, state);
 	uint8_t status = state[LJ_THREAD_STATUS(layout)];
 
-	if (!is_thread_of(layout, vm, state) || status > STATUS_YIELDED)
+	if (!is_thread_of(layout, vm, state) || status > LJ_STATUS_YIELDED)
 		return LJ_IDLE;
 	if (lj_load(state + LJ_THREAD_CFRAME(layout)))
 		return LJ_IN_CALL;

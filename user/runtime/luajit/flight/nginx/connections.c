@@ -178,16 +178,18 @@ static double weigh_running(const struct lj_view *lua, void *host, struct vmtop_
 	return !request || lj_load(request);
 }
 
-static void label_running(const struct lj_view *lua, const struct vmtop_record *record,
-			  struct sample *sample)
+static double finish_running(const struct lj_view *lua, void *host,
+			     const struct vmtop_record *record, struct sample *sample,
+			     double requests)
 {
 	struct connection connection = { record->lua.connection };
 
-	if (connection.address)
+	if (requests && connection.address)
 		connection.bytes = vmtop_copied(record, connection.address,
 						CONNECTION_SSL_FROM + CONNECTION_SSL_WORDS * WORD);
 	if (connection.bytes && connection_is_timer(&connection))
 		sample_add_marker(sample, TIMER_FRAME_NAME);
+	return requests;
 }
 
 static void *open_worker(const struct lj_view *lua, const struct lj_vm *vm)
@@ -214,7 +216,7 @@ static const struct lj_host nginx_host = {
 	.close = close_worker,
 	.scan = scan,
 	.weigh_running = weigh_running,
-	.label_running = label_running,
+	.finish_running = finish_running,
 };
 
 REGISTER(lj_hosts, nginx_host);

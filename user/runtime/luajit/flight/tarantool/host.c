@@ -251,15 +251,16 @@ static void follow_fibers(const struct lj_view *lua, void *data, struct lj_look 
 }
 
 /* A fiber of the pool that runs no Lua is at work on a request all the same. */
-static double weigh_sample(const struct lj_view *lua, void *data, const struct vmtop_record *record,
-			   struct sample *sample)
+static double finish_running(const struct lj_view *lua, void *data,
+			     const struct vmtop_record *record, struct sample *sample,
+			     double requests)
 {
 	bool is_in_call = sample->labels.state != VMTOP_HOST;
 	struct host *host = data;
 	struct fiber fiber;
 
 	if (!fiber_of_record(lua->process, record, &fiber))
-		return is_in_call;
+		return requests;
 	if (!may_be_request(lua, host, &fiber))
 		return 0;
 	sample->request = fiber_request(&fiber);
@@ -276,6 +277,6 @@ static const struct lj_host tarantool_host = {
 	.close = close_host,
 	.list = list_fibers,
 	.follow = follow_fibers,
-	.weigh_sample = weigh_sample,
+	.finish_running = finish_running,
 };
 REGISTER(lj_hosts, tarantool_host);
