@@ -17,9 +17,14 @@
 #define BUILTIN_PREFIX "builtin/" /* of the chunk names of Tarantool's own Lua modules */
 #define RUNNING_REQUEST "[iproto request]"
 
+#define PLACES_LIFE_NS (5 * NSEC_PER_SEC)
+
 struct host {
 	struct fiber_pool pool;
 	struct fiber_joins joins;
+	GArray *places;	    /* of struct lj_candidate: where fibers have been since @listed_ns */
+	GHashTable *listed; /* the same addresses */
+	uint64_t listed_ns;
 };
 
 /* Its record's data has the part of a waiting fiber's C stack that is in use. */
@@ -42,17 +47,45 @@ static void *open_host(const struct lj_view *lua, const struct lj_vm *vm)
 		return NULL;
 	host = g_new0(struct host, 1);
 	host->joins.verdicts = g_hash_table_new(NULL, NULL);
+	host->places = g_array_new(FALSE, FALSE, sizeof(struct lj_candidate));
+	host->listed = g_hash_table_new(NULL, NULL);
 	return host;
 }
 
-static void close_host(void *host)
+static void close_host(void *data)
 {
-	g_hash_table_unref(((struct host *)host)->joins.verdicts);
+	struct host *host = data;
+
+	g_hash_table_unref(host->joins.verdicts);
+	g_array_unref(host->places);
+	g_hash_table_unref(host->listed);
 	g_free(host);
 }
 
-static const char *list_fibers(const struct lj_view *lua, void *host, GArray *candidates)
+/*
+ * Fibers end while a round is under way, and others begin. To read only those that were listed would
+ * count against brief ones. But a new fiber takes the place of one that has ended, so the candidates
+ * are all the places that have lately been in use.
+ */
+static void add_places(const struct lj_view *lua, struct host *host, const GArray *list)
 {
+	if (lua->memory->moment_ns - host->listed_ns > PLACES_LIFE_NS) {
+		host->listed_ns = lua->memory->moment_ns;
+		g_hash_table_remove_all(host->listed);
+		g_array_set_size(host->places, 0);
+	}
+	for_each_item(const struct fiber_entry, entry, list) {
+		struct lj_candidate place = { .tag = entry->address };
+
+		if (host->places->len < LJ_CANDIDATES_MAX &&
+		    g_hash_table_add(host->listed, GSIZE_TO_POINTER(place.tag)))
+			g_array_append_val(host->places, place);
+	}
+}
+
+static const char *list_fibers(const struct lj_view *lua, void *data, GArray *candidates)
+{
+	struct host *host = data;
 	const struct tarantool *tarantool = tarantool_of(lua->process);
 	g_autoptr(GArray) list = NULL;
 
@@ -63,12 +96,9 @@ static const char *list_fibers(const struct lj_view *lua, void *host, GArray *ca
 	list = fibers_list(lua->process, tarantool->registry);
 	if (!list)
 		return NULL;
-	fiber_pool_learn(lua, &((struct host *)host)->pool);
-	g_array_set_size(candidates, MIN(list->len, LJ_CANDIDATES_MAX));
-	for (guint i = 0; i < candidates->len; i++)
-		g_array_index(candidates, struct lj_candidate, i) = (struct lj_candidate){
-			.tag = g_array_index(list, struct fiber_entry, i).address
-		};
+	fiber_pool_learn(lua, &host->pool);
+	add_places(lua, host, list);
+	g_array_append_vals(candidates, host->places->data, host->places->len);
 	return NULL;
 }
 
