@@ -23,16 +23,19 @@ NAP = ("nap", "sleep")
 PARKED = {
     "/lua/sleeps": ("sleeps", *NAP),
     "/lua/receives": ("receives", *QUERY),
+    "/lua/connects": ("connects", "connect"),
     "/lua/takes_turns": ("takes_turns", "wait"),
     "/lua/waits_for_thread": ("waits_for_thread", "wait", *QUERY),
     "/lua/waits_for_one": ("waits_for_one", "wait", *QUERY),
     "/lua/has_waited": ("has_waited", *NAP),
     "/lua/leaves_thread": QUERY,
     "/lua/iterates": ("iterates", "next_row", "rows", *QUERY),
+    "/lua/nests": ("...", *("nests", "inner") * 11, "nests", *NAP),
     "/lua/captures": ("captures", "capture", "waits_for_thread", "wait", *QUERY),
     "/lua/captures_proxy": ("captures_proxy", "capture_multi", UPSTREAM),
     "/lua/floods": ("[nginx: sending]",),
     "/proxy": (UPSTREAM,),
+    "/proxy/full": ("[nginx: connecting to upstream]",),
     "/proxy/after_exit": (UPSTREAM,),
     "/proxy/after_thread": (UPSTREAM,),
     "/proxy/authorised": ("sleeps", *NAP),
@@ -46,14 +49,20 @@ class Parking:
         self.closing = closing
         silent = closing.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1000))
         port = silent.getsockname()[1]
+        # Its queue is full, so connecting to it waits.
+        full = closing.enter_context(socket.create_server(("127.0.0.1", 0), backlog=0))
+        closing.enter_context(socket.create_connection(full.getsockname()))
+        full_port = full.getsockname()[1]
         self.http2_port = free_port()
         locations = f"""
-            set $silent {port}; lua_check_client_abort on; proxy_read_timeout 1000;
+            set $silent {port}; set $full {full_port};
+            lua_check_client_abort on; proxy_read_timeout 1000;
             location /lua/ {{ content_by_lua_block {{ return require("parked").serve() }} }}
             location /uncached/ {{
                 lua_code_cache off; content_by_lua_block {{ return require("parked").serve() }}
             }}
             location /proxy {{ proxy_pass http://127.0.0.1:{port}; }}
+            location /proxy/full {{ proxy_pass http://127.0.0.1:{full_port}; }}
             location /proxy/after_exit {{
                 access_by_lua_block {{ ngx.exit(ngx.OK) }} proxy_pass http://127.0.0.1:{port};
             }}
@@ -115,7 +124,7 @@ def parking(nginx):
 
 
 def in_flight(routes):
-    """The numbers beside that of /lua/sleeps, as a busy machine may cost all of them some rounds."""
+    """The numbers beside that of /lua/sleeps, as a busy machine may cost them all some rounds."""
     one = routes["/lua/sleeps"].total()
     return {route: {stack: pytest.approx(count / one, rel=0.1) for stack, count in stacks.items()}
             for route, stacks in routes.items()}
@@ -250,7 +259,8 @@ def test_shares_and_number_in_flight_agree_with_the_handlers_clocks(nginx, close
                      http=LUA_PATH)
     server = nginx(f"""
         location / {{ content_by_lua_block {{ require("checkout").serve({upstream.port}) }} }}
-        location /tell {{ content_by_lua_block {{ require("checkout").tell() }} }}""", http=LUA_PATH)
+        location /tell {{ content_by_lua_block {{ require("checkout").tell() }} }}
+        """, http=LUA_PATH)
     server.load("/checkout", connections=21)
     wait_for(lambda: told(server)["compute"] > 0.1, "the load to settle")
     before = told(server)

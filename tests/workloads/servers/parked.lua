@@ -1,6 +1,7 @@
 -- SPDX-License-Identifier: GPL-2.0-only
 -- Handlers for nginx that park a request for good, each in another way. The path names the handler.
--- The variable $silent is the port of a server that accepts connections and never answers.
+-- The variable $silent is the port of a server that accepts connections and never answers,
+-- and $full that of one that does not even accept them.
 local semaphore = require("ngx.semaphore")
 
 local FOR_GOOD = 1000
@@ -25,6 +26,10 @@ end
 function parked.sleeps() nap() end
 
 function parked.receives() query() end
+
+function parked.connects()
+  ngx.socket.tcp():connect("127.0.0.1", ngx.var.full)
+end
 
 function parked.takes_turns()
   semaphore.new():wait(FOR_GOOD)
@@ -73,6 +78,16 @@ function parked.iterates()
   local next_row = coroutine.wrap(rows)
   next_row()
   next_row()
+end
+
+-- It has more coroutines in a row than a stack can show.
+function parked.nests(depth)
+  if depth == 15 then
+    nap()
+  else
+    local inner = coroutine.wrap(parked.nests)
+    inner((depth or 0) + 1)
+  end
 end
 
 function parked.captures()
