@@ -12,6 +12,7 @@ LAUNCH = 'exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null'
 FLAGS = ("--headless", "--no-sandbox", "--disable-gpu", "--no-first-run", "--no-zygote",
          "--disable-background-networking", "--disable-component-update",
          "--host-resolver-rules=MAP * ~NOTFOUND", "--remote-debugging-pipe")
+CTRL, SHIFT = 2, 8
 
 
 class Browser:
@@ -61,19 +62,32 @@ class Browser:
         return self.evaluate(
             f"[...document.querySelectorAll({json.dumps(selector)})].map(e => e.textContent)")
 
-    def click(self, element):
-        """Clicks the middle of what the JavaScript expression `element` gives."""
-        x, y = self.evaluate(f"""(e => {{
+    def point(self, element, across=0.5, down=None):
+        """A place in what the JavaScript expression `element` gives, which is scrolled into view.
+
+        `across` is a part of its width, and `down` is in pixels, or else half its height."""
+        return self.evaluate(f"""(e => {{
             e.scrollIntoView({{ block: "center" }});
             const box = e.getBoundingClientRect();
-            return [box.x + box.width / 2, box.y + box.height / 2];
+            return {{ x: box.x + box.width * {across}, y: box.y + {down or "box.height / 2"} }};
         }})({element})""")
-        for kind in ("mouseMoved", "mousePressed", "mouseReleased"):
-            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
 
-    def press(self, *keys):
+    def mouse(self, kind, point, **details):
+        self.call("Input.dispatchMouseEvent", type=kind, **point, **details)
+
+    def drag(self, start, end):
+        self.mouse("mouseMoved", start)
+        self.mouse("mousePressed", start, button="left", clickCount=1)
+        self.mouse("mouseMoved", end, button="left", buttons=1)
+        self.mouse("mouseReleased", end, button="left", clickCount=1)
+
+    def click(self, element, *place):
+        point = self.point(element, *place)
+        self.drag(point, point)
+
+    def press(self, *keys, modifiers=0):
         for key in keys:
-            self.call("Input.dispatchKeyEvent", type="keyDown", key=key,
+            self.call("Input.dispatchKeyEvent", type="keyDown", key=key, modifiers=modifiers,
                       text=key if len(key) == 1 else "")
 
     def complaints(self):

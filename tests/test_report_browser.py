@@ -6,9 +6,9 @@ import re
 import pytest
 
 import made_up
-from browser import Browser
-from harness import Processes, vmtop
-from made_up import Samples
+from browser import CTRL, SHIFT, Browser
+from harness import Processes, report, vmtop, wait_for
+from made_up import WAITING, Samples
 from scripted import write_shop
 
 pytestmark = pytest.mark.once
@@ -139,6 +139,125 @@ def test_markup_in_a_name_is_shown_and_not_run(show, tmp_path, suffix):
     page.click(frame(name))
     assert page.texts(".status")[0].startswith(name)
     assert page.evaluate("window.ran") is None and page.texts("img, i") == []
+
+
+TIMELINE, CHART = "document.querySelector('.timeline')", "document.querySelector('canvas')"
+FRAMES = """[...document.querySelectorAll(".frame")].map(e => [e.firstChild.textContent,
+    e.dataset.start, e.getAttribute("y"), e.querySelector(".box").getAttribute("fill")])"""
+
+
+def show_in_time(show, path, *options):
+    page = show("html", "report", "-i", path, *options)
+    wait_for(lambda: not page.texts(".stretch[hidden], .order[hidden]"), "the page's data")
+    return page
+
+
+def stretch_of(page):
+    return page.evaluate("[...document.querySelectorAll('.stretch input')].map(e => e.value)")
+
+
+def calls(*names):
+    return [(name, "game.lua", ord(name[0]), 200) for name in names]
+
+
+def write_game(path, slow="rebuild", **options):
+    """Frames of 20 ms for two seconds, and a second thread. One frame has 300 ms more."""
+    usual = [ms for ms in range(1, 2000) if not 1000 < ms <= 1300]
+    return made_up.write(path, [
+        Samples([ms for ms in usual if ms % 20 < 7], "N", calls("main", "update")),
+        Samples([ms for ms in usual if ms % 20 >= 7], "C", calls("main", "nap"), flags=WAITING),
+        Samples(range(1001, 1301), "I", calls("main", "update", slow), ("world",)),
+        Samples(range(1, 500), "G", calls("loader"), tid=101)], 2, hz=1000, **options)
+
+
+@pytest.mark.parametrize("unit, options", (
+    ("samples", ()), ("bytes", ()), ("samples", ("--state", "N,I", "--min", 20))))
+def test_dragging_gives_the_graph_of_that_time(show, tmp_path, unit, options):
+    path = write_game(tmp_path / "game.pb.gz", unit=unit)
+    page = show_in_time(show, path, *options)
+    whole = page.evaluate(FRAMES)
+    page.drag(page.point(TIMELINE, 0.6145), page.point(TIMELINE, 0.2235))
+    narrowed, totals = page.evaluate(FRAMES), page.texts(".stretch output")[0]
+    assert stretch_of(page) == ["0.446", "1.23"] and narrowed != whole
+    assert "--from 0.446 --to 1.23" in page.texts(".stretch .hint")[0]
+    assert totals.startswith(narrowed[0][0].split("\n")[1].split(", ")[0])
+
+    page.click(frame("game.lua:update"))
+    assert share_drawn(page, "game.lua:update") == 100
+    page.click("document.querySelector('.whole')")
+    assert page.evaluate(FRAMES) == whole and stretch_of(page) == ["0", "2"]
+    assert show_in_time(show, path, *options, "--from", 0.446, "--to", 1.23).evaluate(
+        FRAMES) == narrowed
+
+
+def test_a_stretch_is_chosen_by_a_click_or_by_keys(show, tmp_path):
+    page = show_in_time(show, write_game(tmp_path / "game.pb.gz"))
+    page.click(TIMELINE, 0.555)
+    assert stretch_of(page) == ["1.1", "1.12"] and share_drawn(page, "game.lua:rebuild") == 100
+    page.press("ArrowLeft")
+    page.press("ArrowRight", "ArrowRight", modifiers=SHIFT)
+    assert stretch_of(page) == ["1.08", "1.14"]
+    assert page.texts(".stretch output") == [
+        "60 samples (60 ms) in 60 ms · 2.4% of all · Interpreted 100%"]
+    page.press("Escape", "ArrowRight")
+    assert stretch_of(page) == ["0", "0.02"]
+    page.evaluate("document.querySelector('.to').select()")
+    page.press(*"0.007")
+    page.click("document.querySelector('h1')")
+    assert page.texts(".stretch output")[0].startswith("12 samples")
+
+
+def chart_tip(page, across, row, track=1):
+    """What the tooltip says over a row of the chart, counted from 0 through all tracks."""
+    page.mouse("mouseMoved", page.point(CHART, across, 22 + 24 * track + 18 * row + 9))
+    return "".join(page.texts(".tip:not([hidden])")).split("\n")
+
+
+def test_the_flame_chart_tells_of_slices_and_zooms(show, tmp_path):
+    name = "</script><img src=x onerror='ran = 1'>"
+    page = show_in_time(show, write_game(tmp_path / "game.pb.gz", name))
+    assert chart_tip(page, 0.55, 2) == [f"game.lua:{name}", "300 ms from 1 s, 300 samples",
+                                        "Interpreted 100%, line 200, zone world"]
+    assert chart_tip(page, 0.1, 3, track=2)[:2] == ["game.lua:loader",
+                                                    "499 ms from 0 s, 499 samples"]
+    assert chart_tip(page, 0.3, 3, track=2) == [""]
+    red, green, blue, alpha = page.evaluate(
+        f"[...{CHART}.getContext('2d').getImageData(200, 22 + 48 + 4 * 18 + 1, 1, 1).data]")
+    assert (bytes((red, green, blue)).hex(), alpha) == ("f4877e", 255)
+
+    page.click(CHART, 0.55, 22 + 24 + 2 * 18 + 9)
+    assert page.texts(".order output") == ["0.97 s to 1.33 s"]
+    page.drag(page.point(CHART, 0.75), page.point(CHART, 0.25))
+    assert page.texts(".order output") == ["1.15 s to 1.51 s"]
+    page.mouse("mouseWheel", page.point(CHART), deltaX=0, deltaY=-100, modifiers=CTRL)
+    wait_for(lambda: page.texts(".order output") == ["1.24 s to 1.42 s"], "the wheel to zoom")
+    page.press("ArrowLeft", "-")
+    assert page.texts(".order output") == ["1.105 s to 1.465 s"]
+    page.click("document.querySelector('.back')")
+    assert page.texts(".order output") == ["0 s to 2 s"]
+    page.click(TIMELINE, 0.555)
+    assert page.texts(".order output") == ["1.1 s to 1.12 s"]
+    assert page.evaluate("window.ran") is None and page.texts("img") == []
+
+
+def test_a_long_recording_makes_a_small_page_with_exact_figures(show, tmp_path):
+    """It is over both budgets. Each sample is a slice of its own, but for one slow call."""
+    pids = range(100, 121)
+    samples = [Samples(range(1 + first, 10000, 2), "NI"[first], calls(name), pid=pid)
+               for pid in pids for first, name in enumerate(("accept", "parse"))]
+    samples += [Samples(range(4001, 4501), "C", calls("serve", "hang"), pid=99),
+                Samples((4600,), "G", calls("accept", "rare"), pid=99)]
+    path = made_up.write(tmp_path / "long.pb.gz", samples, 10, hz=1000)
+    page = show_in_time(show, path)
+    assert (tmp_path / "result.html").stat().st_size < 150_000
+    assert chart_tip(page, 0.42, 1)[:2] == ["game.lua:hang", "500 ms from 4 s, 500 samples"]
+    assert chart_tip(page, 0.42, 2, track=2) == ["[shorter slices]", "10 s from 0 s, 9,999 samples"]
+
+    page.drag(page.point(TIMELINE, 0.423), page.point(TIMELINE, 0.477))
+    narrowed, window = page.evaluate(FRAMES), ("--from", 4.2, "--to", 4.8)
+    assert stretch_of(page) == ["4.2", "4.8"]
+    assert f"{report('-i', path, *window)['samples']:,} samples" in page.texts(".stretch output")[0]
+    assert show_in_time(show, path, *window).evaluate(FRAMES) == narrowed
 
 
 def test_the_differential_graph_shows_both_sides(show, tmp_path):

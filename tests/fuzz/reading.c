@@ -44,6 +44,18 @@ static void build_views(const struct profile *profile)
 		report_free(report_new(selection, view, &VIEW_DEFAULTS, NULL));
 }
 
+/* These formats do sums with the times and the period that a file claims. */
+static void write_in_time_order(const struct profile *profile)
+{
+	g_autoptr(selection_t) selection = selection_new(profile, &(struct filter){});
+	g_autoptr(report_t) report = report_new(selection, NULL, &VIEW_DEFAULTS, NULL);
+	FILE *out = fopen("/dev/null", "w");
+
+	g_assert_true(report_format_find("trace")->write(report, out, NULL));
+	g_assert_true(report_format_find("html")->write(report, out, NULL));
+	fclose(out);
+}
+
 static void check_round_trip(const struct profile *profile)
 {
 	g_autoptr(profile_t) again = NULL;
@@ -76,6 +88,7 @@ int fuzz_reader(const char *name, const uint8_t *data, size_t size)
 		if (reader->read(input, profile, &error)) {
 			check_round_trip(profile);
 			build_views(profile);
+			write_in_time_order(profile);
 		} else {
 			g_assert_true(error);
 		}

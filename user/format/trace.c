@@ -228,6 +228,9 @@ static bool write_trace(const struct report *report, FILE *out, GError **error)
 	json_auto_t *totals = json_from_totals(selection);
 	struct trace trace = { selection, out, texts };
 
+	if (selection->profile->start_ns)
+		json_object_set_new(totals, "start_us",
+				    json_integer(selection->profile->start_ns / 1000));
 	g_ptr_array_set_size(zones, (int)selection->zones->len);
 	trace.zones = (char **)zones->pdata;
 	fputs("{\"traceEvents\":[", out);

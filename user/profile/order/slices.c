@@ -32,6 +32,9 @@
 
 #define DRIFT_PERIODS 10
 
+/* No profile is longer, but a damaged file may give a sample any width. */
+#define LONGEST_US (G_MAXUINT32 * 1000.0)
+
 struct level {
 	enum slice_kind kind;
 	uint32_t id, caller_line, line;
@@ -180,7 +183,7 @@ static void lay_tick(struct slicer *slicer, const struct track *track, guint ind
 {
 	const struct tick *tick = tracks_tick(slicer->tracks, index);
 	const struct bucket *bucket = selection_tick_bucket(slicer->tracks->selection, tick);
-	double width_us = tracks_periods(slicer->tracks, index) * slicer->period_us;
+	double width_us = fmin(tracks_periods(slicer->tracks, index) * slicer->period_us, LONGEST_US);
 	double start_us = (double)tick_time_us(tick) - width_us;
 	/* Nothing says that two samples of a lane are of one request, if neither names it. */
 	bool is_same_request = tick->request == slicer->request && (tick->request || !track->lane);
@@ -225,7 +228,7 @@ void track_slice(const struct tracks *tracks, const struct track *track,
 
 	slicer->tracks = tracks;
 	slicer->reader = reader;
-	slicer->period_us = 1000 * selection_period_ms(tracks->selection);
+	slicer->period_us = fmin(1000 * selection_period_ms(tracks->selection), LONGEST_US);
 	slicer->gap_widths = gap_widths(tracks->selection->profile);
 	slicer->is_gapless = tracks->selection->profile->wall && !track->lane;
 	slicer->rounding_us = rounding_us(tracks, track);

@@ -3,8 +3,8 @@
  * Sorts ticks into tracks. Only their indexes move, so this takes four bytes for each.
  *
  * Under latency a thread has many requests at one moment, so its ticks are dealt out to lanes. A
- * request keeps its lane for as long as it is seen, and a new one takes the lane that has been idle
- * for longest. So there are about as many lanes as requests that were read at once.
+ * request keeps its lane for as long as it is seen, and a new one takes the lowest that is free.
+ * So there are about as many lanes as requests that were read at once.
  */
 #include "profile/order/tracks.h"
 
@@ -23,13 +23,15 @@ struct rounds {
 };
 
 struct lane {
-	GList link; /* in the order of last use */
+	GList link; /* among the busy ones */
 	uint32_t number, request;
 	uint64_t last_us;
 };
 
 struct lanes {
-	GQueue by_use;
+	GPtrArray *all;
+	GQueue busy;	 /* in the order of last use */
+	GSequence *free; /* by number */
 	GHashTable *by_request;
 };
 
@@ -72,41 +74,70 @@ static void add_if_selected(struct tracks *tracks, const struct track *track)
 	}
 }
 
-static struct lane *take_lane(struct lanes *lanes, const struct tick *tick, double round_us)
+static int by_number(const void *left, const void *right, void *unused)
 {
-	void *request = GUINT_TO_POINTER(tick->request);
-	struct lane *lane = g_hash_table_lookup(lanes->by_request, request);
-	struct lane *idlest = g_queue_peek_head(&lanes->by_use);
-	uint64_t now_us = tick_time_us(tick);
+	return COMPARE(((const struct lane *)left)->number, ((const struct lane *)right)->number);
+}
 
-	if (lane && lane->last_us < now_us) {
-		g_queue_unlink(&lanes->by_use, &lane->link);
-	} else if (idlest && (double)(now_us - idlest->last_us) > IDLE_ROUNDS * round_us) {
-		lane = idlest;
-		g_queue_unlink(&lanes->by_use, &lane->link);
+/* Frees the lanes that were last used before @since_us. */
+static void release_lanes(struct lanes *lanes, double since_us)
+{
+	struct lane *lane;
+
+	while ((lane = g_queue_peek_head(&lanes->busy)) && (double)lane->last_us < since_us) {
+		g_queue_unlink(&lanes->busy, &lane->link);
 		if (g_hash_table_lookup(lanes->by_request, GUINT_TO_POINTER(lane->request)) == lane)
 			g_hash_table_remove(lanes->by_request, GUINT_TO_POINTER(lane->request));
-	} else {
-		lane = g_new0(struct lane, 1);
-		lane->link.data = lane;
-		lane->number = lanes->by_use.length + 1;
+		g_sequence_insert_sorted(lanes->free, lane, by_number, NULL);
 	}
-	lane->request = tick->request;
-	lane->last_us = now_us;
-	g_queue_push_tail_link(&lanes->by_use, &lane->link);
-	if (tick->request)
-		g_hash_table_insert(lanes->by_request, request, lane);
+}
+
+static struct lane *lowest_free_lane(struct lanes *lanes)
+{
+	GSequenceIter *lowest = g_sequence_get_begin_iter(lanes->free);
+	struct lane *lane;
+
+	if (!g_sequence_iter_is_end(lowest)) {
+		lane = g_sequence_get(lowest);
+		g_sequence_remove(lowest);
+		return lane;
+	}
+	lane = g_new0(struct lane, 1);
+	g_ptr_array_add(lanes->all, lane);
+	lane->link.data = lane;
+	lane->number = lanes->all->len;
 	return lane;
 }
 
-/* The mean time between the latest rounds, in periods. */
-static double note_round(struct rounds *rounds, uint64_t time_us, double period_us)
+/* Two light threads of one request may be read at once, and then the second needs another lane. */
+static uint32_t take_lane(struct lanes *lanes, const struct tick *tick)
+{
+	void *request = GUINT_TO_POINTER(tick->request);
+	struct lane *lane = g_hash_table_lookup(lanes->by_request, request);
+
+	if (lane && lane->last_us < tick_time_us(tick))
+		g_queue_unlink(&lanes->busy, &lane->link);
+	else
+		lane = lowest_free_lane(lanes);
+	lane->request = tick->request;
+	lane->last_us = tick_time_us(tick);
+	g_queue_push_tail_link(&lanes->busy, &lane->link);
+	if (tick->request)
+		g_hash_table_insert(lanes->by_request, request, lane);
+	return lane->number;
+}
+
+/* The mean time between the latest rounds, or else the last such time if that is longer. */
+static double note_round(struct rounds *rounds, uint64_t time_us)
 {
 	guint back = MIN(rounds->count, ROUNDS_KEPT);
 	uint64_t oldest_us = rounds->times_us[(rounds->count - back) % ROUNDS_KEPT];
+	uint64_t last_us = rounds->times_us[(rounds->count - 1) % ROUNDS_KEPT];
 
 	rounds->times_us[rounds->count++ % ROUNDS_KEPT] = time_us;
-	return back ? fmax((double)(time_us - oldest_us) / back / period_us, 1) : 1;
+	if (!back)
+		return 0;
+	return fmax((double)(time_us - oldest_us) / back, (double)(time_us - last_us));
 }
 
 /*
@@ -116,9 +147,11 @@ static double note_round(struct rounds *rounds, uint64_t time_us, double period_
  */
 static void deal_lanes(struct tracks *tracks, const struct track *thread, uint32_t *numbers)
 {
+	g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GSequence) free_lanes = g_sequence_new(NULL);
 	g_autoptr(GHashTable) by_request = g_hash_table_new(NULL, NULL);
 	double period_us = 1000 * selection_period_ms(tracks->selection), round_periods = 1;
-	struct lanes lanes = { G_QUEUE_INIT, by_request };
+	struct lanes lanes = { all, G_QUEUE_INIT, free_lanes, by_request };
 	struct rounds rounds = {};
 
 	for (guint i = 0; i < thread->count; i++) {
@@ -131,15 +164,14 @@ static void deal_lanes(struct tracks *tracks, const struct track *thread, uint32
 		uint32_t periods = tick->value;
 
 		if (is_like_next && !is_like_last)
-			round_periods = note_round(&rounds, time_us, period_us);
+			round_periods = fmax(note_round(&rounds, time_us) / period_us, 1);
 		if ((is_like_last || is_like_next) && periods > MULTIPLIED_ROUNDS * round_periods)
 			periods = (uint32_t)lround(round_periods);
 		tracks->periods[index] = periods;
-		numbers[index] =
-			take_lane(&lanes, tick, fmax(periods, round_periods) * period_us)->number;
+		release_lanes(&lanes, (double)time_us -
+					      IDLE_ROUNDS * fmax(periods, round_periods) * period_us);
+		numbers[index] = take_lane(&lanes, tick);
 	}
-	while (lanes.by_use.length)
-		g_free(g_queue_pop_head_link(&lanes.by_use)->data);
 }
 
 static int by_lane(const void *left, const void *right, void *data)
@@ -261,7 +293,7 @@ const char *track_command(const struct profile *profile, const struct track *tra
 {
 	const struct profile_process *process = profile_find_process(profile, track->pid);
 
-	return process && *process->command ? process->command : "process";
+	return process && *process->command ? process->command : "unnamed";
 }
 
 char *track_name(const struct profile *profile, const struct track *track)

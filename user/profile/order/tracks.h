@@ -43,7 +43,7 @@ static inline uint32_t tracks_periods(const struct tracks *tracks, guint index)
 	return tracks->periods ? tracks->periods[index] : tracks_tick(tracks, index)->value;
 }
 
-/* The command of the track's process, or "process" if that is not known. */
+/* The command of the track's process, or "unnamed" if that is not known. */
 const char *track_command(const struct profile *profile, const struct track *track);
 
 /* The name of its thread, with the number of its lane. The caller frees it. */

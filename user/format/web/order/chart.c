@@ -174,7 +174,7 @@ static void write_section(const struct chart *chart, FILE *out)
 	      out);
 	if (chart->shortest_us)
 		fprintf(out,
-			" To keep the page small, slices under %.4g ms are left out: --from and --to, or --format trace, show them.",
+			" To keep the page small, slices under %.1f ms are left out: --from and --to, or --format trace, show them.",
 			(double)chart->shortest_us / 1000);
 	fputs("</p></section>\n", out);
 }
