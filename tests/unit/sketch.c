@@ -12,6 +12,8 @@ static uint32_t sketch_frame(struct profile *profile, const char *text)
 	struct function function = { text, "", .kind = FUNCTION_BUILTIN };
 	struct frame frame = {};
 
+	if (g_str_has_prefix(text, INCOMPLETE_PREFIX) || g_str_has_suffix(text, WHOLE_TRACE_SUFFIX))
+		function.kind = FUNCTION_MARKER;
 	if (g_strv_length(parts) >= 3) {
 		function = (struct function){ parts[1], parts[0], strtoul(parts[2], NULL, 10) };
 		frame.line = parts[3] ? strtoul(parts[3], NULL, 10) : 0;
@@ -38,8 +40,9 @@ void sketch_add(struct profile *profile, const struct sketch *sketch)
 		labels.stack = profile_stack(profile, labels.stack, sketch_frame(profile, *frame));
 	for (char **zone = zones; *zone; zone++)
 		labels.zone = profile_zone(profile, labels.zone, *zone);
-	profile_tick(profile, &(struct tick){ sketch->ms, profile_bucket(profile, &labels),
-					      sketch->value, sketch->objects });
+	profile_tick(profile,
+		     &(struct tick){ sketch->ms, profile_bucket(profile, &labels), sketch->value,
+				     sketch->objects, .request = sketch->request });
 	profile->duration_ms = MAX(profile->duration_ms, sketch->ms + 1);
 }
 

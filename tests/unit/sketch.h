@@ -8,13 +8,14 @@
 struct sketch {
 	uint32_t value;
 	char state; /* N, I, C, G, J, h for host, or ? */
-	/* Root first, joined by ';'. A frame is FILE:NAME:FIRST_LINE[:LINE], or a builtin's name. */
+	/* Root first, joined by ';'. A frame is FILE:NAME:FIRST_LINE[:LINE], or a builtin's or marker's name. */
 	const char *stack;
 	const char *zones; /* outermost first, joined by '/' */
 	uint32_t ms, pid, tid, objects;
 	uint16_t flags;
 	uint8_t detail;
 	const char *route;
+	uint32_t request;
 };
 
 void sketch_add(struct profile *profile, const struct sketch *sketch);

@@ -333,6 +333,9 @@ static void finish_source(struct argp_state *state)
 	session->latency |= request->view->needs_latency;
 	session->wall |= request->view->needs_wall && !session->latency;
 	session->uri |= request->view->needs_uri;
+	/* A stall is shown with its route, where there is one. */
+	if (!session->uri && request->view == view_find("stalls") && !request->format->stacks_only)
+		session->uri = session->uri_is_optional = true;
 	routes_fold_wanted(request->filter->routes);
 	if (!strcmp(request->output, "-") && !isatty(STDOUT_FILENO))
 		session->target.command_output = COMMAND_TO_STDERR;

@@ -177,7 +177,7 @@ void session_note_gaps(struct session *session)
 {
 	if (session->processes->found_vm)
 		note_unread(session);
-	if (session->no_routes && !session->has_routes) {
+	if (session->no_routes && !session->has_routes && !session->options.uri_is_optional) {
 		g_autofree char *sentence = g_strdup_printf("--uri found no requests: %s.",
 							    session->no_routes->message);
 

@@ -64,6 +64,7 @@ struct session_options {
 	bool wall;
 	bool latency; /* --event latency, whose unit is UNIT_SAMPLES */
 	bool uri;
+	bool uri_is_optional;  /* it is no news if the target has no routes */
 	bool counts_in_flight; /* read GAUGE_IN_FLIGHT */
 	bool audiences;	       /* find out who may see each process; otherwise it is ROOT_ALONE */
 	bool no_watchpoints;   /* leave the debug registers to another session */

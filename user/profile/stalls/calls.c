@@ -52,9 +52,9 @@ static const struct loops *loops_of(struct call_finder *finder, uint32_t functio
 	return loops;
 }
 
-static bool is_marker(const struct profile *profile, uint32_t stack)
+static bool is_gap(const struct profile *profile, uint32_t stack)
 {
-	return function_of(profile, stack_frame(profile, stack)->function)->kind == FUNCTION_MARKER;
+	return function_hides_frames(profile, stack_frame(profile, stack)->function);
 }
 
 /*
@@ -64,7 +64,7 @@ static bool is_marker(const struct profile *profile, uint32_t stack)
 static uint32_t source_caller(const struct profile *profile, uint32_t stack)
 {
 	for_each_caller(at, profile, stack_parent(profile, stack)) {
-		if (is_marker(profile, at))
+		if (is_gap(profile, at))
 			return 0;
 		if (source_stack(profile, at) == at)
 			return at;
@@ -123,9 +123,9 @@ static bool may_hide(const struct profile *profile, const struct labels *labels,
 	if (!labels->stack)
 		return labels->state != VMTOP_HOST;
 	for_each_caller(at, profile, stack_parent(profile, labels->stack))
-		if (is_marker(profile, at))
+		if (is_gap(profile, at))
 			return true;
-	if (!is_marker(profile, labels->stack))
+	if (!is_gap(profile, labels->stack))
 		return false;
 	if (!known)
 		return true;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "profile/stalls/spans.h"
 
+#include "profile/latency/timers.h"
 #include "profile/stalls/finder.h"
 #include "profile/stalls/tick_facts.h"
 
@@ -142,16 +143,33 @@ static bool ends_track(const struct spans *spans, guint index)
 	       moment_at(spans, index + 1)->track != moment_at(spans, index)->track;
 }
 
+/* No client waits for a timer, and many never end, so they are left out unless asked for. */
 static void find_requests(struct spans *spans)
 {
+	const struct profile *profile = spans->selection->profile;
 	guint first = 0;
 
 	for (guint i = 0; i < spans->moments->len; i++) {
-		if (ends_track(spans, i)) {
+		uint32_t bucket = moment_at(spans, i)->tick->bucket;
+
+		if (!ends_track(spans, i))
+			continue;
+		if (spans->selection->filter.focus ||
+		    !bucket_is_timer(profile, profile_bucket_at(profile, bucket)))
 			add_span(spans, first, i);
-			first = i + 1;
-		}
+		first = i + 1;
 	}
+}
+
+bool function_hides_frames(const struct profile *profile, uint32_t id)
+{
+	const struct function *function = profile_function_at(profile, id);
+
+	if (function->kind != FUNCTION_MARKER)
+		return false;
+	return g_str_has_prefix(function->name, INCOMPLETE_PREFIX) ||
+	       g_str_has_suffix(function->name, WHOLE_TRACE_SUFFIX) ||
+	       g_str_equal(function->name, ELISION_NAME);
 }
 
 uint32_t stack_up_to(const struct profile *profile, uint32_t stack, uint32_t function)

@@ -57,6 +57,9 @@ static inline double span_ms(const struct span *span)
 	return (double)(span->end_us - span->start_us) / 1000;
 }
 
+/* Whether it stands for frames that are missing, unlike a marker such as "[timer]". */
+bool function_hides_frames(const struct profile *profile, uint32_t function);
+
 /* @stack up to its outermost frame of @function, or 0 if it has none. */
 uint32_t stack_up_to(const struct profile *profile, uint32_t stack, uint32_t function);
 

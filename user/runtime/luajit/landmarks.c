@@ -69,8 +69,12 @@ void lj_proto_find_landmarks(const struct lj_view *lua, struct lj_proto *proto)
 	uint32_t last_line = is->first_line + is->line_count, next_line = 0;
 	uint32_t step = is->line_count / (LANDMARKS_MAX - 2) + 1;
 
+	if (!proto->bytes || !is->lines)
+		return;
+	proto->function.landmarks = &proto->landmarks;
+	find_loops(proto, &proto->landmarks.loops);
 	/* A function of the first line alone is usually a string that only claims to be a file. */
-	if (!proto->bytes || !is->lines || last_line <= 1)
+	if (last_line <= 1)
 		return;
 	/*
 	 * parse_body() in lj_parse.c takes the last line from the keyword "end". A main chunk has
@@ -89,6 +93,4 @@ void lj_proto_find_landmarks(const struct lj_view *lua, struct lj_proto *proto)
 		if (proto->landmarks.count > before)
 			next_line = line + step;
 	}
-	find_loops(proto, &proto->landmarks.loops);
-	proto->function.landmarks = &proto->landmarks;
 }

@@ -96,7 +96,7 @@ static uint32_t node_of(struct time_tree *tree, uint32_t stack)
 	node = node_of(tree, caller);
 	if (node == NOT_INSIDE)
 		node = function == called ? ROOT : NOT_INSIDE;
-	else if (function_of(tree->profile, function)->kind != FUNCTION_MARKER)
+	else if (!function_hides_frames(tree->profile, function))
 		node = child_of(tree, node, function,
 				caller ? stack_frame(tree->profile, caller)->line : 0);
 	g_hash_table_insert(tree->by_stack, GUINT_TO_POINTER(stack), GUINT_TO_POINTER(node));

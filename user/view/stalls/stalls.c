@@ -25,20 +25,19 @@ enum {
 	PID,
 	TID,
 	OPEN,
-	DOUBTFUL,
-	REMARK,
 	ZONE,
+	STACK,
+	FUNCTION,
+	STATES = FUNCTION + FUNCTION_CELLS,
 	ROUTE,
 	CALLED,
-	SHOWN_CALLED,
-	DIFFERENCE,
-	PLACE,
+	DOUBTFUL,
 	TIME_IN,
+	DIFFERENCE,
 	EXCESS,
 	EXCESS_IN,
 	EXCESS_AT,
-	STACK,
-	FUNCTION
+	PLACE
 };
 
 static const struct column columns[] = {
@@ -49,24 +48,22 @@ static const struct column columns[] = {
 	[PID] = { "pid", "PID", COLUMN_ID, FOR_PROGRAMS },
 	[TID] = { "tid", "Thread", COLUMN_ID },
 	[OPEN] = { "unfinished", "Unfinished", COLUMN_FLAG, FOR_PROGRAMS },
-	[DOUBTFUL] = { "maybe_several", "Maybe several", COLUMN_FLAG, FOR_PROGRAMS },
-	[REMARK] = { "remark", "Remark", COLUMN_TEXT, FOR_PEOPLE },
 	[ZONE] = { "zone", "Zone", COLUMN_TEXT },
-	[ROUTE] = { "route", "Route", COLUMN_TEXT },
-	[CALLED] = { "called", "Call of", COLUMN_TEXT, FOR_PROGRAMS },
-	[SHOWN_CALLED] = { "call", "Call of", COLUMN_TEXT, FOR_PEOPLE },
-	[DIFFERENCE] = { "difference", "Against a usual one", COLUMN_TEXT },
-	[PLACE] = { "place", NULL, COLUMN_NAME, FOR_PEOPLE },
-	[TIME_IN] = { "time_in", "Time in", COLUMN_TEXT, FOR_PROGRAMS },
-	[EXCESS] = { "excess_ms", "Excess", COLUMN_MS, FOR_PROGRAMS },
-	[EXCESS_IN] = { "excess_in", "Excess in", COLUMN_TEXT, FOR_PROGRAMS },
-	[EXCESS_AT] = { "excess_at", "Excess at", COLUMN_TEXT, FOR_PROGRAMS },
 	[STACK] = { "stack", "Stack", COLUMN_TEXT, FOR_PROGRAMS },
 	[FUNCTION] = { "label", "Function", COLUMN_TEXT, FOR_PROGRAMS },
 	{ "name", "Name", COLUMN_TEXT, FOR_PROGRAMS },
 	{ "file", "File", COLUMN_TEXT, FOR_PROGRAMS },
 	{ "line", "Line", COLUMN_ID, FOR_PROGRAMS },
-	{ "states", "States", COLUMN_MIX, FOR_PROGRAMS },
+	[STATES] = { "states", "States", COLUMN_MIX, FOR_PROGRAMS },
+	[ROUTE] = { "route", "Route", COLUMN_TEXT },
+	[CALLED] = { "called", "Call of", COLUMN_TEXT, FOR_PROGRAMS },
+	[DOUBTFUL] = { "maybe_several", "Maybe several", COLUMN_FLAG, FOR_PROGRAMS },
+	[TIME_IN] = { "time_in", "Time in", COLUMN_TEXT, FOR_PROGRAMS },
+	[DIFFERENCE] = { "difference", "Difference", COLUMN_TEXT, FOR_PROGRAMS },
+	[EXCESS] = { "excess_ms", "Excess", COLUMN_MS, FOR_PROGRAMS },
+	[EXCESS_IN] = { "excess_in", "Excess in", COLUMN_TEXT, FOR_PROGRAMS },
+	[EXCESS_AT] = { "excess_at", "Excess at", COLUMN_TEXT, FOR_PROGRAMS },
+	[PLACE] = { "place", "Where the time went", COLUMN_NAME, FOR_PEOPLE },
 	{}
 };
 
@@ -122,20 +119,33 @@ static GPtrArray *stack_labels(const struct selection *selection, uint32_t stack
 	return labels;
 }
 
-static void name_stack(struct table *table, const struct selection *selection, struct row *row,
-		       uint32_t stack)
+static const char *folded_text(struct table *table, const GPtrArray *labels)
 {
-	g_autoptr(GPtrArray) labels = stack_labels(selection, stack);
-	g_autoptr(GString) place = g_string_new(row->cells[FUNCTION].text);
 	g_autoptr(GString) folded = g_string_new(NULL);
 
-	for (guint i = 1; i < labels->len && i <= SHOWN_CALLERS; i++)
-		g_string_append_printf(place, " < %s", (char *)labels->pdata[i]);
 	for (guint i = labels->len; i--;)
 		folded_append(folded, labels->pdata[i]);
-	/* For a call, the parts of its time say more, and there is no room for both. */
-	row->cells[PLACE].text = row->cells[TIME_IN].text ?: table_text(table, "%s", place->str);
-	row->cells[STACK].text = table_text(table, "%s", folded->str);
+	return table_text(table, "%s", folded->str);
+}
+
+/* People read all the words in one column, since a narrow screen would drop any other. */
+static const char *place_text(struct table *table, const struct row *row, const GPtrArray *labels,
+			      bool names_called, const char *remark)
+{
+	const char *difference = row->cells[DIFFERENCE].text, *time_in = row->cells[TIME_IN].text;
+	guint callers = time_in ? 0 : SHOWN_CALLERS;
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	if (names_called)
+		g_string_append_printf(text, "%s: ", row->cells[CALLED].text);
+	if (difference)
+		g_string_append_printf(text, "%s; ", difference);
+	g_string_append(text, time_in ?: row->cells[FUNCTION].text);
+	for (guint i = 1; i < labels->len && i <= callers; i++)
+		g_string_append_printf(text, " < %s", (char *)labels->pdata[i]);
+	if (remark)
+		g_string_append_printf(text, " (%s)", remark);
+	return table_text(table, "%s", text->str);
 }
 
 static const char *route_of(const struct spans *spans, const struct span *span)
@@ -151,6 +161,15 @@ static const char *route_of(const struct spans *spans, const struct span *span)
 										  moment->labels
 											  ->route);
 	return NULL;
+}
+
+static const char *remark_on(const struct span *span, bool is_doubtful)
+{
+	if (span->is_unfinished)
+		return "unfinished";
+	if (span->began_earlier)
+		return "began earlier";
+	return is_doubtful ? "maybe several" : NULL;
 }
 
 static void fill_blame(struct row *row, const struct blame *blame)
@@ -180,6 +199,7 @@ static void add_stall(struct table *table, const struct spans *spans, GPtrArray 
 	struct span_weight weight = span_weigh(spans, span);
 	struct blame blame = span_blame(table, spans, group, span);
 	const struct bucket *busiest = busiest_bucket(spans, span, &weight);
+	g_autoptr(GPtrArray) labels = stack_labels(selection, busiest->labels.stack);
 	const struct tally *tally = &weight.tally;
 	struct row *row = table_add(
 		table, row_id(row_id(first->track, first->end_us), span->function), tally);
@@ -192,21 +212,17 @@ static void add_stall(struct table *table, const struct spans *spans, GPtrArray 
 	row->cells[TID].integer = first->labels->tid;
 	row->cells[OPEN].integer = span->is_unfinished;
 	row->cells[DOUBTFUL].integer = span_is_doubtful(group, span) && !spans->is_thinned;
-	if (row->cells[OPEN].integer)
-		row->cells[REMARK].text = "unfinished";
-	else if (row->cells[DOUBTFUL].integer)
-		row->cells[REMARK].text = "maybe several";
 	row->cells[ROUTE].text = route_of(spans, span);
 	if (busiest->labels.zone)
 		row->cells[ZONE].text = selection_zone_at(selection, busiest->labels.zone)->name;
 	if (span->function != NO_FUNCTION)
 		row->cells[CALLED].text = function_label(selection->labels, span->function);
-	if (groups->len > 1)
-		row->cells[SHOWN_CALLED].text = row->cells[CALLED].text;
 	fill_blame(row, &blame);
 	fill_function_cells(selection->labels, row, FUNCTION,
 			    bucket_function(selection->profile, busiest));
-	name_stack(table, selection, row, busiest->labels.stack);
+	row->cells[STACK].text = folded_text(table, labels);
+	row->cells[PLACE].text = place_text(table, row, labels, groups->len > 1,
+					    remark_on(span, row->cells[DOUBTFUL].integer));
 }
 
 static int compare_longest_first(const void *left, const void *right)
@@ -227,6 +243,8 @@ static void add_longest(struct report *report, struct table *table, const struct
 	g_ptr_array_sort(longest, compare_longest_first);
 	for (guint i = 0; i < MIN(longest->len, kept); i++)
 		add_stall(table, spans, groups, longest->pdata[i]);
+	if (!isnan(table_row(table, 0)->cells[EXCESS].number))
+		report_say(report, "A time with + is how much more it was than in a usual one.");
 	report_lengths(report, spans, groups);
 }
 
@@ -359,7 +377,6 @@ static bool build_stalls(struct report *report, GError **error)
 		return false;
 	table = view_table(selection, "stalls", NULL, columns);
 	table->title = title_of(report, table);
-	table->value_title = within ? "Time in" : "Main stack";
 	table->empty = within ? "No such call was seen." : "No thread was seen inside the VM.";
 	report_add(report, table, SHOWN_STALLS);
 	if (within && !called)

@@ -9,7 +9,7 @@ static bool is_named(const struct selection *selection, uint32_t id, const GRege
 {
 	const struct function *function = profile_function_at(selection->profile, id);
 
-	if (function->kind == FUNCTION_MARKER)
+	if (function_hides_frames(selection->profile, id))
 		return false;
 	if (by_name_alone)
 		return *function->name && g_regex_match(within, function->name, 0, NULL);
