@@ -17,7 +17,8 @@ struct serve_options {
 
 struct server {
 	struct session *session;
-	struct profile *recent; /* the samples since the last update, so memory stays bounded */
+	struct profile *recent;	    /* the samples since the last update, so memory stays bounded */
+	struct stall_watch *stalls; /* or NULL */
 	struct endpoints endpoints;
 };
 
@@ -33,6 +34,9 @@ static gboolean update_metrics(void *data)
 	session_unfeed(server->session, ended);
 	selection = selection_new(ended, server->endpoints.grouping);
 	metrics_add(server->endpoints.metrics, selection);
+	if (server->stalls)
+		metrics_add_stalls(server->endpoints.metrics, ended,
+				   stall_watch_update(server->stalls, ended));
 	return G_SOURCE_CONTINUE;
 }
 
@@ -98,6 +102,7 @@ static bool run_server(struct serve_options *options, GError **error)
 		return false;
 	source_stamps_turn_off();
 	call->session.audiences = true;
+	call->session.counts_in_flight = true;
 	server.session = captures.session = session_start(&call->session, error);
 	if (!server.session) {
 		close(listener);
@@ -105,12 +110,14 @@ static bool run_server(struct serve_options *options, GError **error)
 	}
 	signal(SIGPIPE, SIG_IGN);
 	server.recent = profile_new();
+	server.stalls = stall_watch_new(server.session);
 	server.endpoints =
 		(struct endpoints){ metrics_new(), &captures, &call->filter, &options->access };
 	session_feed(server.session, server.recent);
 	served = serve(&server, listener, error);
 	call->status = session_command_status(server.session);
 	session_unfeed(server.session, server.recent);
+	stall_watch_free(server.stalls);
 	session_free(server.session);
 	metrics_free(server.endpoints.metrics);
 	profile_free(server.recent);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Running totals, written in Prometheus's text exposition format (version 0.0.4). Series are
- * labelled by command name and never by pid, so that they outlive a server's workers.
+ * Running totals for Prometheus. Series are labelled by command name and never by pid, so that they
+ * outlive a server's workers.
  *
  * Besides the totals of all processes, there are separate ones for each audience, with their own
  * limits on names. An ordinary user is sent the sum of those whose audience that user is in.
@@ -9,65 +9,11 @@
 #include "serve/serve.h"
 
 #include "base/clock.h"
+#include "profile/aborts/aborts.h"
 #include "profile/label.h"
+#include "serve/totals.h"
 
 #include <string.h>
-
-enum family {
-	INFO,
-	RESTRICTED,
-	CPU,
-	ZONE_CPU,
-	ROUTE_CPU,
-	WAITING,
-	ALLOCATED,
-	CALLS,
-	EVENTS,
-	ZONE_EVENTS,
-	ROUTE_EVENTS,
-	TAKEN_EVENTS,
-	INCOMPLETE_EVENTS,
-	LOST_EVENTS,
-	SAMPLES,
-	INCOMPLETE,
-	APPROXIMATE,
-	LOST,
-	PROCESSES,
-	HEAP,
-	TRACES,
-	FAMILIES
-};
-
-static const struct {
-	const char *name, *help;
-} families[FAMILIES] = {
-	[INFO] = { "vmtop_info", "The version of vmtop and the back end in use." },
-	[RESTRICTED] = { "vmtop_restricted", RESTRICTED_NOTE },
-	[CPU] = { "vmtop_cpu_seconds_total", "CPU time by VM state." },
-	[ZONE_CPU] = { "vmtop_zone_cpu_seconds_total",
-		       "CPU time by innermost zone, or group, and VM state." },
-	[ROUTE_CPU] = { "vmtop_route_cpu_seconds_total", "CPU time by request path." },
-	[WAITING] = { "vmtop_waiting_seconds_total", "Time that threads spent off the CPU." },
-	[ALLOCATED] = { "vmtop_allocated_bytes_total", "Bytes allocated." },
-	[CALLS] = { "vmtop_calls_total", "Function calls." },
-	[EVENTS] = { "vmtop_events_total", "Events of perf's, by VM state." },
-	[ZONE_EVENTS] = { "vmtop_zone_events_total",
-			  "Events by innermost zone, or group, and VM state." },
-	[ROUTE_EVENTS] = { "vmtop_route_events_total", "Events by request path." },
-	[TAKEN_EVENTS] = { "vmtop_taken_events_total", "Events at which a stack was taken." },
-	[INCOMPLETE_EVENTS] = { "vmtop_incomplete_events_total",
-				"Events whose stack could not be read whole." },
-	[LOST_EVENTS] = { "vmtop_lost_events_total", "Events that no stack stands for." },
-	[SAMPLES] = { "vmtop_samples_total", "Samples taken." },
-	[INCOMPLETE] = { "vmtop_incomplete_samples_total",
-			 "Samples whose stack could not be read whole." },
-	[APPROXIMATE] = { "vmtop_approximate_samples_total",
-			  "Samples in compiled code that could not be mapped to its line." },
-	[LOST] = { "vmtop_lost_samples_total", "Samples dropped before vmtop could read them." },
-	[PROCESSES] = { "vmtop_processes", "Living processes that have a VM." },
-	[HEAP] = { "vmtop_heap_bytes", "The size of the VM heaps." },
-	[TRACES] = { "vmtop_traces", "Compiled traces." },
-};
 
 /* CPU time and events are divided in the same ways, each under names of its own. */
 struct division {
@@ -82,16 +28,30 @@ static const struct division *division_of(const struct profile *profile)
 	return profile->unit == UNIT_EVENTS ? &events : &cpu;
 }
 
-struct readings {
-	uint64_t values[GAUGE_KINDS];
-	bool known[GAUGE_KINDS];
+static const struct {
+	enum gauge_kind kind;
+	enum family family;
+} gauges[] = {
+	{ GAUGE_HEAP_BYTES, HEAP },
+	{ GAUGE_TRACES, TRACES },
+	{ GAUGE_IN_FLIGHT, IN_FLIGHT },
 };
 
-struct totals {
-	struct audience audience;
-	unsigned int idle_updates;
-	GTree *series[FAMILIES];	       /* from the text between the braces to a double */
-	GHashTable *commands, *zones, *routes; /* the label text admitted so far */
+/* A stall is reported a moment after its end, when its process may be in no profile any more. */
+#define UPDATES_AFTER_END 3
+
+/* What is kept of a process from one update to the next. */
+struct readings {
+	struct profile_process process; /* only its command and audience */
+	char *command;
+	unsigned int updates_since_end;
+	uint64_t values[GAUGE_KINDS];
+	bool known[GAUGE_KINDS];
+
+	json_t *jit_facts;
+	uint64_t flushes; /* of this update */
+	/* Flushes that a watchpoint has counted, and that the next inspection may find again. */
+	uint64_t flushes_seen;
 };
 
 struct metrics {
@@ -99,36 +59,16 @@ struct metrics {
 	struct totals *all;
 	struct totals *shared; /* what is about no process, and so is sent to every user */
 	GPtrArray *by_audience;
-	GHashTable *readings; /* the latest of each living pid */
+	GHashTable *readings; /* by pid */
 };
 
-static int compare_text(const void *a, const void *b, void *unused)
+static void readings_free(void *data)
 {
-	return strcmp(a, b);
-}
+	struct readings *readings = data;
 
-static struct totals *totals_new(void)
-{
-	struct totals *totals = g_new0(struct totals, 1);
-
-	for (enum family family = 0; family < FAMILIES; family++)
-		totals->series[family] = g_tree_new_full(compare_text, NULL, g_free, g_free);
-	totals->commands = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	totals->zones = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	totals->routes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	return totals;
-}
-
-static void totals_free(void *data)
-{
-	struct totals *totals = data;
-
-	for (enum family family = 0; family < FAMILIES; family++)
-		g_tree_unref(totals->series[family]);
-	g_hash_table_unref(totals->commands);
-	g_hash_table_unref(totals->zones);
-	g_hash_table_unref(totals->routes);
-	g_free(totals);
+	json_decref(readings->jit_facts);
+	g_free(readings->command);
+	g_free(readings);
 }
 
 struct metrics *metrics_new(void)
@@ -139,7 +79,7 @@ struct metrics *metrics_new(void)
 	metrics->all = totals_new();
 	metrics->shared = totals_new();
 	metrics->by_audience = g_ptr_array_new_with_free_func(totals_free);
-	metrics->readings = g_hash_table_new(NULL, NULL);
+	metrics->readings = g_hash_table_new_full(NULL, NULL, NULL, readings_free);
 	return metrics;
 }
 
@@ -151,31 +91,6 @@ void metrics_free(struct metrics *metrics)
 	g_hash_table_unref(metrics->readings);
 	g_mutex_clear(&metrics->lock);
 	g_free(metrics);
-}
-
-static void add(struct totals *totals, enum family family, const char *labels, double amount)
-{
-	double *value = g_tree_lookup(totals->series[family], labels);
-
-	if (!value) {
-		value = g_new0(double, 1);
-		g_tree_insert(totals->series[family], g_strdup(labels), value);
-	}
-	*value += amount;
-}
-
-/* Returns @labels with key="value" added. A profile's text has no newline that needs escaping. */
-static char *with_label(const char *labels, const char *key, const char *value)
-{
-	GString *text = g_string_new(labels);
-
-	g_string_append_printf(text, "%s%s=\"", *labels ? "," : "", key);
-	for (; *value; value++) {
-		if (*value == '"' || *value == '\\')
-			g_string_append_c(text, '\\');
-		g_string_append_c(text, *value);
-	}
-	return g_string_free(g_string_append_c(text, '"'), FALSE);
 }
 
 /*
@@ -221,7 +136,7 @@ static void add_by_state(struct totals *totals, enum family family, const char *
 {
 	g_autofree char *all = with_label(labels, "state", state_key(state));
 
-	add(totals, family, all, amount);
+	totals_add(totals, family, all, amount);
 }
 
 /* The figures that say how far to trust the rest, but for the lost samples. */
@@ -233,13 +148,29 @@ static void add_samples(struct totals *totals, const struct profile *profile,
 	double incomplete = bucket->labels.flags & LABEL_INCOMPLETE ? value : 0;
 
 	if (profile->unit == UNIT_EVENTS) {
-		add(totals, TAKEN_EVENTS, event, (double)bucket->objects);
-		add(totals, INCOMPLETE_EVENTS, event, incomplete);
+		totals_add(totals, TAKEN_EVENTS, event, (double)bucket->objects);
+		totals_add(totals, INCOMPLETE_EVENTS, event, incomplete);
 	} else if (profile->unit == UNIT_SAMPLES) {
-		add(totals, SAMPLES, "", value);
-		add(totals, INCOMPLETE, "", incomplete);
-		add(totals, APPROXIMATE, "", bucket->labels.flags & LABEL_APPROXIMATE ? value : 0);
+		totals_add(totals, SAMPLES, "", value);
+		totals_add(totals, INCOMPLETE, "", incomplete);
+		totals_add(totals, APPROXIMATE, "",
+			   bucket->labels.flags & LABEL_APPROXIMATE ? value : 0);
 	}
+}
+
+/* The rate of these is the mean number of requests in flight. */
+static void add_request_time(struct totals *totals, enum family family, const char *labels,
+			     uint16_t flags, double seconds)
+{
+	g_autofree char *all =
+		with_label(labels, "activity", flags & LABEL_WAITING ? "waiting" : "running");
+
+	totals_add(totals, family, all, seconds);
+}
+
+static char *with_route(struct totals *totals, const char *labels, const char *route)
+{
+	return with_label(labels, "route", admit(totals->routes, METRICS_MAX_NAMES, labels, route));
 }
 
 static void add_bucket(struct totals *totals, const struct selection *selection,
@@ -257,86 +188,140 @@ static void add_bucket(struct totals *totals, const struct selection *selection,
 
 	add_samples(totals, profile, bucket);
 	if (unit_is_probed(profile->unit)) {
-		add(totals, profile->unit == UNIT_BYTES ? ALLOCATED : CALLS, zone, value);
+		totals_add(totals, profile->unit == UNIT_BYTES ? ALLOCATED : CALLS, zone, value);
 		return;
 	}
 	if (profile->unit == UNIT_SAMPLES)
 		value = value * (double)profile->period_ns / NSEC_PER_SEC;
+	if (profile->latency) {
+		add_request_time(totals, REQUEST_TIME, zone, labels->flags, value);
+		if (labels->route) {
+			route = with_route(totals, command,
+					   profile_route_at(profile, labels->route));
+			add_request_time(totals, ROUTE_REQUEST_TIME, route, labels->flags, value);
+		}
+		return;
+	}
 	if (profile->unit == UNIT_SAMPLES && labels->flags & LABEL_WAITING) {
-		add(totals, WAITING, zone, value);
+		totals_add(totals, WAITING, zone, value);
 		return;
 	}
 	add_by_state(totals, division->by_state, command, labels->state, value);
 	add_by_state(totals, division->by_zone, zone, labels->state, value);
 	if (labels->route) {
-		route = with_label(command, "route",
-				   admit(totals->routes, METRICS_MAX_NAMES, command,
-					 profile_route_at(profile, labels->route)));
-		add(totals, division->by_route, route, value);
+		route = with_route(totals, command, profile_route_at(profile, labels->route));
+		totals_add(totals, division->by_route, route, value);
 	}
 }
 
-/* Keeps each living process's latest gauges. A short profile may have no new reading of one. */
+static struct readings *readings_of(const struct metrics *metrics, uint32_t pid)
+{
+	return g_hash_table_lookup(metrics->readings, GUINT_TO_POINTER(pid));
+}
+
+static gboolean age_readings(void *pid, void *data, void *unused)
+{
+	struct readings *readings = data;
+
+	return ++readings->updates_since_end > UPDATES_AFTER_END;
+}
+
+/* Keeps each process's latest gauges. A short profile may have no new reading of one. */
 static void update_readings(struct metrics *metrics, const struct profile *profile)
 {
-	g_autoptr(GHashTable) previous = metrics->readings;
-
-	metrics->readings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	g_hash_table_foreach_remove(metrics->readings, age_readings, NULL);
 	for_each_process(process, profile) {
-		void *pid = GUINT_TO_POINTER(process->pid), *readings;
+		struct readings *readings = readings_of(metrics, process->pid);
 
-		if (process->ended)
-			continue;
-		if (!g_hash_table_steal_extended(previous, pid, NULL, &readings))
+		/* If it was not in the last profile, its pid is now another's. */
+		if (!readings || readings->updates_since_end > 1) {
 			readings = g_new0(struct readings, 1);
-		g_hash_table_insert(metrics->readings, pid, readings);
+			g_hash_table_insert(metrics->readings, GUINT_TO_POINTER(process->pid),
+					    readings);
+		}
+		g_free(readings->command);
+		readings->process.command = readings->command = g_strdup(process->command);
+		readings->process.audience = process->audience;
+		readings->updates_since_end = process->ended;
 	}
 	for_each_item(const struct gauge, gauge, profile->gauges) {
-		struct readings *readings =
-			g_hash_table_lookup(metrics->readings, GUINT_TO_POINTER(gauge->pid));
+		struct readings *readings = readings_of(metrics, gauge->pid);
 
-		if (readings) {
-			readings->values[gauge->kind] = gauge->value;
-			readings->known[gauge->kind] = true;
-		}
+		if (!readings)
+			continue;
+		readings->values[gauge->kind] = gauge->value;
+		readings->known[gauge->kind] = true;
 	}
 }
 
-static gboolean set_to_zero(void *labels, void *value, void *unused)
+/*
+ * A watchpoint counts flushes exactly. Where it may have missed some, the inspections make up for
+ * that, with those that they have found beyond the watchpoint's.
+ */
+static void count_flushes(struct readings *readings, const struct profile *profile, uint32_t pid)
 {
-	*(double *)value = 0;
-	return FALSE;
+	const json_t *watch = profile_fact(profile, ABORTS_TOPIC, pid);
+	json_t *facts = profile_fact(profile, JIT_TOPIC, pid);
+	uint64_t found = flushes_found_since(readings->jit_facts, facts);
+
+	if (facts) {
+		json_decref(readings->jit_facts);
+		readings->jit_facts = json_incref(facts);
+	}
+	readings->flushes = aborts_flushes(watch);
+	readings->flushes_seen += readings->flushes;
+	if (!found)
+		return;
+	if (!aborts_are_exact(watch) && found > readings->flushes_seen)
+		readings->flushes += found - readings->flushes_seen;
+	readings->flushes_seen = 0;
 }
 
-/* g_tree_destroy() empties a tree and drops one reference. GLib 2.68 has no other way. */
-static void remove_all(GTree *series)
+/* Only a watchpoint can count aborts, so without one their series is absent. */
+static void add_compiler(struct totals *totals, const char *command, const json_t *watch,
+			 const struct readings *readings)
 {
-	g_tree_destroy(g_tree_ref(series));
+	totals_add(totals, FLUSHES, command, (double)readings->flushes);
+	if (aborts_are_watched(watch))
+		totals_add(totals, ABORTS, command, (double)aborts_total(watch));
+	totals_add(totals, UNWATCHED, command,
+		   !readings->updates_since_end && !aborts_are_exact(watch));
 }
 
+/* A gauge that may be unknown is absent until a process has it. */
 static void reset_gauges(struct totals *totals)
 {
-	g_tree_foreach(totals->series[PROCESSES], set_to_zero, NULL);
-	remove_all(totals->series[HEAP]);
-	remove_all(totals->series[TRACES]);
+	totals_zero(totals, PROCESSES);
+	totals_zero(totals, UNWATCHED);
+	for (size_t i = 0; i < G_N_ELEMENTS(gauges); i++)
+		totals_remove(totals, gauges[i].family);
 }
 
-/* @readings is NULL if the process has ended. */
+static void add_gauges(struct totals *totals, const char *command, const struct readings *readings)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(gauges); i++)
+		if (readings->known[gauges[i].kind])
+			totals_add(totals, gauges[i].family, command,
+				   (double)readings->values[gauges[i].kind]);
+}
+
 static void add_process(struct totals *totals, const struct profile *profile,
 			const struct profile_process *process, const struct readings *readings)
 {
+	const json_t *watch = profile_fact(profile, ABORTS_TOPIC, process->pid);
+	bool has_states = !unit_is_probed(profile->unit) && !profile->latency;
 	g_autofree char *command = command_labels(totals, process);
 	g_autofree char *counted = with_event(command, profile);
 
 	totals->idle_updates = 0;
 	/* A state that never occurs has a share of 0, not a missing one. */
-	for (int state = 0; !unit_is_probed(profile->unit) && state < VMTOP_STATES; state++)
+	for (int state = 0; has_states && state < VMTOP_STATES; state++)
 		add_by_state(totals, division_of(profile)->by_state, counted, state, 0);
-	add(totals, PROCESSES, command, !!readings);
-	if (readings && readings->known[GAUGE_HEAP_BYTES])
-		add(totals, HEAP, command, (double)readings->values[GAUGE_HEAP_BYTES]);
-	if (readings && readings->known[GAUGE_TRACES])
-		add(totals, TRACES, command, (double)readings->values[GAUGE_TRACES]);
+	totals_add(totals, PROCESSES, command, !process->ended);
+	if (!process->ended)
+		add_gauges(totals, command, readings);
+	if (watch)
+		add_compiler(totals, command, watch, readings);
 }
 
 /* Lost samples belong to no process. The counters of samples exist before there is any. */
@@ -346,10 +331,10 @@ static void add_shared(struct totals *shared, const struct profile *profile)
 	g_autofree char *info =
 		with_label("version=\"" VMTOP_VERSION "\"", "backend", profile->backend);
 
-	remove_all(shared->series[INFO]);
-	add(shared, INFO, info, 1);
-	add(shared, profile->unit == UNIT_EVENTS ? LOST_EVENTS : LOST, event,
-	    (double)profile->lost);
+	totals_remove(shared, INFO);
+	totals_add(shared, INFO, info, 1);
+	totals_add(shared, profile->unit == UNIT_EVENTS ? LOST_EVENTS : LOST, event,
+		   (double)profile->lost);
 	add_samples(shared, profile, &(struct bucket){});
 }
 
@@ -391,10 +376,10 @@ void metrics_add(struct metrics *metrics, const struct selection *selection)
 	reset_gauges(metrics->all);
 	age_audiences(metrics->by_audience);
 	for_each_process(process, profile) {
-		const struct readings *readings =
-			g_hash_table_lookup(metrics->readings, GUINT_TO_POINTER(process->pid));
+		struct readings *readings = readings_of(metrics, process->pid);
 		struct totals *own = own_totals(metrics, process);
 
+		count_flushes(readings, profile, process->pid);
 		add_process(metrics->all, profile, process, readings);
 		if (own)
 			add_process(own, profile, process, readings);
@@ -410,12 +395,45 @@ void metrics_add(struct metrics *metrics, const struct selection *selection)
 	}
 }
 
-static void add_all_series(struct totals *sum, const struct totals *part)
+/* Either length may be 0, which only makes the series. */
+static void add_stall(struct metrics *metrics, uint32_t pid, const struct stall_news *news,
+		      double ended_seconds, double stuck_seconds)
 {
-	for (enum family family = 0; family < FAMILIES; family++)
-		for (GTreeNode *node = g_tree_node_first(part->series[family]); node;
-		     node = g_tree_node_next(node))
-			add(sum, family, g_tree_node_key(node), *(double *)g_tree_node_value(node));
+	const struct readings *readings = readings_of(metrics, pid);
+	const struct profile_process *process = readings ? &readings->process : NULL;
+	struct totals *both[] = { metrics->all, own_totals(metrics, process) };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(both) && both[i]; i++) {
+		g_autofree char *command = command_labels(both[i], process);
+
+		totals_add_stall(both[i], command, ended_seconds, news->shortest);
+		totals_add(both[i], STUCK, command, stuck_seconds > 0);
+		totals_add(both[i], STUCK_TIME, command, stuck_seconds);
+	}
+}
+
+static void reset_stuck(struct totals *totals)
+{
+	totals_zero(totals, STUCK);
+	totals_zero(totals, STUCK_TIME);
+}
+
+void metrics_add_stalls(struct metrics *metrics, const struct profile *profile,
+			const struct stall_news *news)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&metrics->lock);
+
+	reset_stuck(metrics->all);
+	for_each_pointer(struct totals, own, metrics->by_audience)
+		reset_stuck(own);
+	totals_remove(metrics->shared, STALL_RESOLUTION);
+	totals_add(metrics->shared, STALL_RESOLUTION, "", news->resolution);
+	for_each_process(process, profile)
+		add_stall(metrics, process->pid, news, 0, 0);
+	for_each_item(const struct stall_length, stall, news->ended)
+		add_stall(metrics, stall->pid, news, stall->seconds, 0);
+	for_each_item(const struct stall_length, stall, news->stuck)
+		add_stall(metrics, stall->pid, news, 0, stall->seconds);
 }
 
 static struct totals *sum_for(struct metrics *metrics, const struct viewer *viewer)
@@ -423,41 +441,23 @@ static struct totals *sum_for(struct metrics *metrics, const struct viewer *view
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&metrics->lock);
 	struct totals *sum = totals_new();
 
-	add_all_series(sum, metrics->shared);
+	totals_add_all(sum, metrics->shared);
 	if (viewer->sees_all) {
-		add_all_series(sum, metrics->all);
+		totals_add_all(sum, metrics->all);
 		return sum;
 	}
-	add(sum, RESTRICTED, "", 1);
+	totals_add(sum, RESTRICTED, "", 1);
 	for_each_pointer(const struct totals, own, metrics->by_audience)
 		if (viewer_is_in(viewer, own->audience))
-			add_all_series(sum, own);
+			totals_add_all(sum, own);
 	return sum;
 }
 
 char *metrics_text(struct metrics *metrics, const struct viewer *viewer)
 {
 	struct totals *sum = sum_for(metrics, viewer);
-	GString *text = g_string_new(NULL);
+	char *text = totals_text(sum);
 
-	for (enum family family = 0; family < FAMILIES; family++) {
-		GTreeNode *node = g_tree_node_first(sum->series[family]);
-		const char *name = families[family].name;
-
-		if (node)
-			g_string_append_printf(
-				text, "# HELP %s %s\n# TYPE %s %s\n", name, families[family].help,
-				name, g_str_has_suffix(name, "_total") ? "counter" : "gauge");
-		for (; node; node = g_tree_node_next(node)) {
-			const char *labels = g_tree_node_key(node);
-			double value = *(double *)g_tree_node_value(node);
-
-			g_string_append_printf(text, "%s%s%s%s ", name, *labels ? "{" : "", labels,
-					       *labels ? "}" : "");
-			/* A count of cycles has more than 12 digits within minutes. */
-			g_string_append_printf(text, value < 1e12 ? "%.12g\n" : "%.0f\n", value);
-		}
-	}
 	totals_free(sum);
-	return g_string_free(text, FALSE);
+	return text;
 }

@@ -7,7 +7,7 @@
 #define SERVE_SERVE_H
 
 #include "profile/filter.h"
-#include "session/session.h"
+#include "session/stalls/stalls.h"
 
 #include <sys/socket.h>
 
@@ -67,6 +67,10 @@ void metrics_free(struct metrics *metrics);
 
 /* Adds a profile that takes up where the previous one ended. */
 void metrics_add(struct metrics *metrics, const struct selection *selection);
+
+/* Adds what has been found of stalls, after the @profile that it came from has been added. */
+void metrics_add_stalls(struct metrics *metrics, const struct profile *profile,
+			const struct stall_news *news);
 
 /* What @viewer may see, in Prometheus's text format. The caller frees it. */
 char *metrics_text(struct metrics *metrics, const struct viewer *viewer);

@@ -3,7 +3,7 @@
 
 #include "process/rights/audience.h"
 #include "profile/filter.h"
-#include "profile/jit_facts.h"
+#include "profile/aborts/aborts.h"
 
 void feed_clear(void *feed)
 {
@@ -102,28 +102,11 @@ void feeds_set_process(GArray *feeds, struct member *member, bool ended)
 	}
 }
 
-/* The flushes that inspections have found since the facts @before, in the VMs that both have. */
-static uint64_t new_flushes(const json_t *before, json_t *now)
-{
-	uint64_t sum = 0;
-	const char *vm;
-	json_t *compiler;
-
-	json_object_foreach(json_object_get(now, "compilers"), vm, compiler) {
-		json_t *known = json_object_get(json_object_get(before, "compilers"), vm);
-		json_int_t more = json_integer_value(json_object_get(compiler, "flushes")) -
-				  json_integer_value(json_object_get(known, "flushes"));
-
-		if (known && more > 0)
-			sum += more;
-	}
-	return sum;
-}
-
 static void set_jit_facts(const struct feed *feed, uint32_t pid, json_t *facts)
 {
 	struct gauge gauge = { milliseconds(feed, monotonic_ns()), pid, GAUGE_FLUSHES_FOUND,
-			       new_flushes(profile_fact(feed->profile, JIT_TOPIC, pid), facts) };
+			       flushes_found_since(profile_fact(feed->profile, JIT_TOPIC, pid),
+						   facts) };
 
 	if (gauge.value)
 		g_array_append_val(feed->profile->gauges, gauge);

@@ -48,6 +48,48 @@ bool aborts_are_watched(const json_t *document)
 	return json_is_true(json_object_get(document, "watched"));
 }
 
+bool aborts_are_exact(const json_t *document)
+{
+	return aborts_are_watched(document) && !json_object_get(document, "at_least");
+}
+
+uint64_t aborts_total(const json_t *document)
+{
+	uint64_t sum = 0;
+	json_t *entry;
+	size_t i;
+
+	json_array_foreach(json_object_get(document, "aborts"), i, entry)
+		sum += number_in(entry, "count");
+	return sum;
+}
+
+uint64_t aborts_flushes(const json_t *document)
+{
+	uint64_t sum = 0;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(flush_causes); i++)
+		sum += number_in(json_object_get(document, "flushes"), flush_causes[i]);
+	return sum;
+}
+
+uint64_t flushes_found_since(const json_t *before, json_t *now)
+{
+	uint64_t sum = 0;
+	const char *vm;
+	json_t *compiler;
+
+	json_object_foreach(json_object_get(now, "compilers"), vm, compiler) {
+		json_t *known = json_object_get(json_object_get(before, "compilers"), vm);
+		json_int_t more = json_integer_value(json_object_get(compiler, "flushes")) -
+				  json_integer_value(json_object_get(known, "flushes"));
+
+		if (known && more > 0)
+			sum += more;
+	}
+	return sum;
+}
+
 static guint hash_entry(const void *entry)
 {
 	uint64_t hash = g_str_hash(json_string_value(json_object_get(entry, "file")) ?: "");

@@ -23,6 +23,16 @@ void aborts_note_gap(json_t *document, const char *gap);
 
 bool aborts_are_watched(const json_t *document);
 
+/* Whether they are watched, and none can have been missed. */
+bool aborts_are_exact(const json_t *document);
+
+/* How many aborts, and how many flushes, a document has counted. It may be NULL. */
+uint64_t aborts_total(const json_t *document);
+uint64_t aborts_flushes(const json_t *document);
+
+/* The flushes that inspections have found between two documents of JIT_TOPIC, in the VMs of both. */
+uint64_t flushes_found_since(const json_t *before, json_t *now);
+
 /* Adds to a document what happened later. Either may have come from a file, and be malformed. */
 void aborts_add(json_t *document, const json_t *later);
 

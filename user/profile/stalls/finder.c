@@ -32,6 +32,7 @@ struct thread_state {
 	struct idling idling;
 	int64_t seen_us;    /* the time of the last tick that has left the queue */
 	bool is_idle;	    /* that tick was at the loop's wait */
+	int64_t awake_us;   /* until then, a span has said that silence is no idling */
 	struct stall stall; /* open if it has samples */
 	struct request_key request;
 	uint64_t waited_path; /* where the open stall was last blocked, or 0 */
@@ -119,9 +120,36 @@ static void extend_stall(struct thread_state *thread, const struct tick_facts *t
 		thread->waited_path = tick->place.path;
 }
 
+static bool has_been_silent(const struct stall_finder *finder, const struct thread_state *thread,
+			    int64_t until_us)
+{
+	return until_us - finder->silence_us > MAX(thread->seen_us, thread->awake_us);
+}
+
+static void follow_span(struct stall_finder *finder, struct thread_state *thread,
+			const struct tick_facts *span)
+{
+	if (span->span == SPAN_IDLE || requests_differ(thread->request, span->request) ||
+	    has_been_silent(finder, thread, span->start_us))
+		end_stall(finder, thread);
+	if (span->span == SPAN_IDLE)
+		thread->seen_us = MAX(thread->seen_us, span->span_end_us);
+	else
+		thread->awake_us = span->span_end_us;
+	if (span->span == SPAN_HELD_UP) {
+		extend_stall(thread, span);
+		thread->stall.end_us = span->span_end_us;
+	}
+}
+
 static void follow(struct stall_finder *finder, struct thread_state *thread,
 		   const struct tick_facts *tick)
 {
+	if (tick->span)
+		return follow_span(finder, thread, tick);
+	/* It lies in a span of idling. */
+	if (tick->end_us < thread->seen_us)
+		return;
 	if (!finder->has_learnt)
 		idling_learn(&thread->idling, tick);
 	thread->is_idle = is_idle(thread, tick);
@@ -129,7 +157,7 @@ static void follow(struct stall_finder *finder, struct thread_state *thread,
 	if (thread->is_idle && thread->waited_path && thread->waited_path == tick->place.path)
 		drop_stall(thread);
 	if (tick->in_host || thread->is_idle || requests_differ(thread->request, tick->request) ||
-	    tick->start_us - finder->silence_us > thread->seen_us)
+	    has_been_silent(finder, thread, tick->start_us))
 		end_stall(finder, thread);
 	if (!tick->in_host && !thread->is_idle)
 		extend_stall(thread, tick);
@@ -147,17 +175,29 @@ static void follow_until(struct stall_finder *finder, struct thread_state *threa
 	g_array_remove_range(thread->queue, 0, count);
 }
 
-static struct thread_state *thread_of(struct stall_finder *finder, const struct labels *labels)
+static void enqueue(struct stall_finder *finder, struct thread_state *thread,
+		    const struct tick_facts *facts)
 {
-	void *key = pack_pair(labels->pid, labels->tid);
+	guint at = thread->queue->len;
+
+	while (at && queued(thread, at - 1)->end_us > facts->end_us)
+		at--;
+	g_array_insert_vals(thread->queue, at, facts, 1);
+	if (thread->queue->len >= QUEUE_MAX)
+		follow_until(finder, thread, queued(thread, QUEUE_MAX / 2)->end_us);
+}
+
+static struct thread_state *thread_of(struct stall_finder *finder, uint32_t pid, uint32_t tid)
+{
+	void *key = pack_pair(pid, tid);
 	struct thread_state *thread = g_hash_table_lookup(finder->threads, key);
 
 	if (thread)
 		return thread;
 	thread = g_new0(struct thread_state, 1);
 	thread->queue = g_array_new(FALSE, FALSE, sizeof(struct tick_facts));
-	thread->seen_us = INT64_MIN;
-	thread->stall = (struct stall){ labels->pid, labels->tid };
+	thread->seen_us = thread->awake_us = INT64_MIN;
+	thread->stall = (struct stall){ pid, tid };
 	g_hash_table_insert(finder->threads, key, thread);
 	return thread;
 }
@@ -175,29 +215,36 @@ void stall_finder_add(struct stall_finder *finder, const struct profile *profile
 		.in_host = labels->state == VMTOP_HOST,
 	};
 	struct thread_state *thread;
-	guint at;
 
 	/* Nothing shows that this time was in Lua, nor that it was not. */
 	if (labels->state == STATE_UNKNOWN)
 		return;
-	thread = thread_of(finder, labels);
+	thread = thread_of(finder, labels->pid, labels->tid);
 	/* Its moment has been judged without it. */
 	if (facts.end_us < thread->seen_us)
 		return;
 	if (!facts.in_host && labels->flags & (LABEL_WAITING | LABEL_KERNEL))
 		facts.place = wait_place_of(profile, labels);
-	at = thread->queue->len;
-	while (at && queued(thread, at - 1)->end_us > facts.end_us)
-		at--;
-	g_array_insert_val(thread->queue, at, facts);
-	if (thread->queue->len >= QUEUE_MAX)
-		follow_until(finder, thread, queued(thread, QUEUE_MAX / 2)->end_us);
+	enqueue(finder, thread, &facts);
+}
+
+void stall_finder_add_span(struct stall_finder *finder, const struct stall_span *span)
+{
+	bool is_held_up = span->kind == SPAN_HELD_UP;
+	struct tick_facts facts = { .start_us = span->start_us,
+				    .end_us = span->start_us,
+				    .request.id = is_held_up ? span->request : 0,
+				    .flags = is_held_up ? LABEL_WAITING : 0,
+				    .span = span->kind,
+				    .span_end_us = span->end_us };
+
+	enqueue(finder, thread_of(finder, span->pid, span->tid), &facts);
 }
 
 static void catch_up(struct stall_finder *finder, struct thread_state *thread, int64_t until_us)
 {
 	follow_until(finder, thread, until_us);
-	if (!thread->queue->len && until_us - finder->silence_us > thread->seen_us)
+	if (!thread->queue->len && has_been_silent(finder, thread, until_us))
 		end_stall(finder, thread);
 }
 
@@ -209,7 +256,7 @@ void stall_finder_advance(struct stall_finder *finder, int64_t now_us)
 	g_hash_table_iter_init(&each, finder->threads);
 	while (g_hash_table_iter_next(&each, NULL, (void **)&thread)) {
 		catch_up(finder, thread, now_us - STALL_DISORDER_US);
-		if (!thread->queue->len && now_us - FORGET_US > thread->seen_us)
+		if (!thread->queue->len && has_been_silent(finder, thread, now_us - FORGET_US))
 			g_hash_table_iter_remove(&each);
 	}
 }

@@ -6,7 +6,7 @@
 #ifndef PROFILE_STALLS_FINDER_H
 #define PROFILE_STALLS_FINDER_H
 
-#include "profile/profile.h"
+#include "profile/stalls/tick_facts.h"
 
 /* A thread's ticks may be fed out of order by this much, as they come from two samplers. */
 #define STALL_DISORDER_US 250000
@@ -34,6 +34,16 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(stall_finder_t, stall_finder_free)
 /* @origin_us is when @profile began, on the finder's clock. Nothing of the profile is kept. */
 void stall_finder_add(struct stall_finder *finder, const struct profile *profile,
 		      const struct tick *tick, int64_t origin_us);
+
+struct stall_span {
+	uint32_t pid, tid;
+	enum span_kind kind;
+	int64_t start_us, end_us;
+	uint32_t request; /* for SPAN_HELD_UP, as in struct tick */
+};
+
+/* For a finder without @wall. A thread's spans must not overlap. */
+void stall_finder_add_span(struct stall_finder *finder, const struct stall_span *span);
 
 /*
  * Says that the time is @now_us, and that all but the last STALL_DISORDER_US have been fed. Ends the

@@ -18,6 +18,14 @@ struct wait_place {
 	uint32_t depth;	 /* how many frames have source */
 };
 
+/* What is known of a thread for a span of time, from other evidence than samples. */
+enum span_kind {
+	NO_SPAN,
+	SPAN_AWAKE,   /* it did not idle, whatever gaps its samples have */
+	SPAN_HELD_UP, /* it was blocked in the VM, and not idle */
+	SPAN_IDLE,    /* it idled at some time, so no stall includes any of this */
+};
+
 struct tick_facts {
 	int64_t start_us, end_us;
 	uint64_t number;
@@ -25,6 +33,9 @@ struct tick_facts {
 	struct wait_place place; /* only if it is off the CPU or in the kernel */
 	uint16_t flags;		 /* enum label_flag */
 	bool in_host;
+	/* A span is queued as a tick of no length, at its start. */
+	enum span_kind span;
+	int64_t span_end_us;
 };
 
 static inline bool is_blocked(uint16_t flags)

@@ -2,6 +2,8 @@
 /* The aborts that were seen, by place and reason, and how far the counts can be trusted. */
 #include "view/jit/jit.h"
 
+#include "profile/aborts/aborts.h"
+
 #include <string.h>
 
 #define ABORT_ROWS 10
@@ -72,7 +74,7 @@ static struct coverage find_coverage(const struct selection *selection)
 		if (fact_holds(watch, "watched")) {
 			coverage.is_watched = true;
 			coverage.is_late |= !fact_holds(watch, "from_start");
-			coverage.flushes += jit_flushes_seen(watch);
+			coverage.flushes += aborts_flushes(watch);
 			if (*fact_text(watch, "at_least"))
 				coverage.gap = fact_text(watch, "at_least");
 		} else if (watch) {

@@ -5,6 +5,8 @@
  */
 #include "view/jit/jit.h"
 
+#include "profile/aborts/aborts.h"
+
 #include <string.h>
 
 /* A VM keeps flushing if it does so this many times in a minute. */
@@ -73,28 +75,19 @@ static uint64_t flushes_by(const json_t *watch, const struct flush_cause *cause)
 	return fact_number(json_object_get(watch, "flushes"), cause->key);
 }
 
-uint64_t jit_flushes_seen(const json_t *watch)
-{
-	uint64_t sum = 0;
-
-	for (size_t i = 0; i < G_N_ELEMENTS(flush_causes); i++)
-		sum += flushes_by(watch, &flush_causes[i]);
-	return sum;
-}
-
 /*
  * Inspections find only some of a VM's flushes. A watchpoint finds all, but they are counted by
  * process, so where that has several VMs, any number but 0 cannot be shared out.
  */
 static void count_flushes(struct compiler *compiler, const struct profile *profile, bool is_alone)
 {
-	uint64_t seen = jit_flushes_seen(compiler->watch);
+	uint64_t seen = aborts_flushes(compiler->watch);
 
 	compiler->flushes = fact_cell(compiler->facts, "flushes");
 	compiler->is_flushing = fact_holds(compiler->facts, "flushing");
 	if (!compiler->watch || (seen && !is_alone))
 		return;
-	compiler->is_exact = !*fact_text(compiler->watch, "at_least");
+	compiler->is_exact = aborts_are_exact(compiler->watch);
 	if (compiler->is_exact || compiler->flushes == NO_CELL || seen > compiler->flushes)
 		compiler->flushes = seen;
 	if (compiler->flushes < FLUSHING_TIMES)
@@ -276,7 +269,7 @@ static void say_flushing(struct report *report, const struct compiler *compiler,
 		g_string_append_printf(text, ", %s%s times", compiler->is_exact ? "" : "at least ",
 				       COUNT_TEXT(compiler->flushes));
 	g_string_append_printf(text, ": it %s%s",
-			       jit_flushes_seen(compiler->watch) ? "" : "probably ", cause->phrase);
+			       aborts_flushes(compiler->watch) ? "" : "probably ", cause->phrase);
 	if (!can_tell_cost(selection))
 		report_say(report, "%s, so %s.", text->str, cause->remedy);
 	else if (jit_is_worth_saving(stake, whole))

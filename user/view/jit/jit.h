@@ -23,9 +23,6 @@ struct table *compilers_table(const struct selection *selection);
 /* Whether a VM of the process flushes its traces again and again. */
 bool jit_is_flushing(const struct profile *profile, uint32_t pid);
 
-/* How many flushes a document of ABORTS_TOPIC has counted. */
-uint64_t jit_flushes_seen(const json_t *watch);
-
 /* Adds a sentence for each kind of trouble that a compiler is in. */
 void compiler_alarms(struct report *report);
 

@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Samples of the CPU leave three things open about a gap between them. The thread may have been idle,
+ * which ends a stall, or blocked in the middle of a handler, or preempted. And a thread that is busy
+ * enough can sleep briefly between two samples, with no gap at all. --wall settles all that, but
+ * takes a stack of every sleeping thread at every period.
+ *
+ * A check costs one read of the thread's schedstat, which shows whether it has run, and for how much
+ * of the time it had a CPU or was queued for one. Most threads need no more:
+ *
+ * - One that has not run since it was found asleep is where it was.
+ * - One that was busy for only a part of the time has slept, and is taken to have been idle.
+ *
+ * Of a busy thread, the count of voluntary switches tells whether it has slept at all. One that has
+ * just fallen silent is asked for its stack pointer, and only a new one calls for a capture, which
+ * shows whether it sleeps in the VM. A handler may also block in many short calls, so now and then a
+ * thread that sleeps briefly is asked too, and once it is found in the VM, at every check.
+ *
+ * A wait in the VM holds something up only under a host. In a program that has its own loop, any
+ * wait may be the idle one, and these few stacks are not enough to tell which.
+ */
+#include "session/stalls/checks.h"
+
+#define BUSY_PERCENT 75
+
+/* One check of one thread. */
+struct check {
+	struct checker *checker;
+	struct checked_process *checked;
+	struct process *process;
+	struct thread *thread;
+	struct checked_thread *state;
+	int64_t before_us, now_us;
+	bool has_run, is_busy;
+};
+
+static struct checked_thread *state_of(const struct checked_process *checked, pid_t tid)
+{
+	return g_hash_table_lookup(checked->by_tid, GINT_TO_POINTER(tid));
+}
+
+void checked_process_list_threads(struct checked_process *checked, struct process *process)
+{
+	g_autoptr(GArray) known = checked->threads;
+	g_autoptr(GHashTable) states = checked->by_tid;
+
+	checked->threads = threads_read(process, known);
+	checked->by_tid = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	for_each_item(const struct thread, thread, checked->threads) {
+		void *tid = GINT_TO_POINTER(thread->tid);
+		struct checked_thread *state;
+
+		if (!g_hash_table_steal_extended(states, tid, NULL, (void **)&state)) {
+			state = g_new0(struct checked_thread, 1);
+			state->covered_us = checked->checked_us;
+			schedstat_read_thread(process->pid, thread->tid, false, &state->totals);
+		}
+		g_hash_table_insert(checked->by_tid, tid, state);
+	}
+}
+
+struct checked_process *checked_process_new(struct process *process)
+{
+	struct checked_process *checked = g_new0(struct checked_process, 1);
+
+	checked->born_ns = process->born_ns;
+	checked->checked_us = (int64_t)(monotonic_ns() / 1000);
+	checked->by_tid = g_hash_table_new(NULL, NULL);
+	checked_process_list_threads(checked, process);
+	return checked;
+}
+
+void checked_process_free(void *data)
+{
+	struct checked_process *checked = data;
+
+	g_array_unref(checked->threads);
+	g_hash_table_unref(checked->by_tid);
+	g_free(checked);
+}
+
+/* Each span takes up where the thread's last one ended. */
+static void add_span(const struct check *check, enum span_kind kind, int64_t end_us)
+{
+	struct checked_thread *state = check->state;
+	struct stall_span span = { .pid = check->process->pid,
+				   .tid = check->thread->tid,
+				   .kind = kind,
+				   .start_us = state->covered_us,
+				   .end_us = MAX(end_us, state->covered_us),
+				   .request = state->request };
+
+	stall_finder_add_span(check->checker->finder, &span);
+	state->covered_us = span.end_us;
+}
+
+/*
+ * The thread was idle at some moment since the last check, and the middle is taken. If this check is
+ * late, nothing is believed of all but the two ends of that time.
+ */
+static void add_idle(const struct check *check)
+{
+	int64_t margin_us = MIN(check->now_us - check->before_us, CHECK_INTERVAL_US) / 2;
+
+	check->state->covered_us = check->before_us + margin_us;
+	add_span(check, SPAN_IDLE, check->now_us - margin_us);
+}
+
+static bool is_on_time(const struct check *check)
+{
+	return check->now_us - check->before_us <= 2 * CHECK_INTERVAL_US;
+}
+
+/* Finds out whether the thread's sleep holds something up. False if it has woken meanwhile. */
+static bool capture(const struct check *check, uint64_t sp)
+{
+	const struct vmtop_record *record = &check->checker->probe.record;
+	struct sample *sample = &check->checker->sample;
+	struct checked_thread *state = check->state;
+	struct thread sleeper = *check->thread;
+	struct schedstat after;
+	bool in_vm;
+
+	sleeper.activity = THREAD_SLEEPING;
+	runtime_poll(check->process, check->checked->threads, &sleeper, &check->checker->probe);
+	runtime_name(check->process, record, sample);
+	if (!schedstat_read_thread(check->process->pid, sleeper.tid, true, &after) ||
+	    after.runs != state->totals.runs)
+		return false;
+	in_vm = sample->labels.state != VMTOP_HOST && sample->labels.state != STATE_UNKNOWN;
+	state->was_in_vm |= in_vm;
+	state->is_hosted |= in_vm && sample->request;
+	state->is_held_up = in_vm && state->is_hosted;
+	state->request = sample->request;
+	if (!state->is_held_up) {
+		state->idle_sp = sp;
+		state->idles_in_host = sample->labels.state == VMTOP_HOST;
+	}
+	return true;
+}
+
+/* False if the thread is not asleep. */
+static bool locate_sleep(const struct check *check)
+{
+	struct checked_thread *state = check->state;
+	struct vmtop_registers registers;
+	long system_call;
+	uint64_t sp;
+
+	state->located_us = check->now_us;
+	if (!check->process->source->blocked_at(check->process, check->thread->tid, &registers,
+						&system_call))
+		return false;
+	sp = registers.value[VMTOP_SP];
+	if (sp == state->idle_sp && (state->idles_in_host || !state->is_hosted))
+		state->is_held_up = false;
+	else if (!capture(check, sp))
+		return false;
+	state->was_in_host |= !state->is_held_up && state->idles_in_host;
+	return true;
+}
+
+/* Whether a thread that is held up now has been at work ever since the last check. */
+static bool has_gone_on(const struct check *check, const struct checked_thread *before)
+{
+	if (!check->has_run)
+		return true;
+	if (before->is_held_up && before->request && before->request == check->state->request)
+		return true;
+	return is_on_time(check) && (before->is_held_up || before->was_awake || check->is_busy);
+}
+
+/* An older count that differs does not say when the thread slept, so its times must do. */
+static bool has_slept(const struct check *check)
+{
+	uint64_t sleeps = check->thread->sleeps;
+	bool is_recent = check->state->observed_us == check->before_us;
+
+	check->state->observed_us = check->now_us;
+	if (!check->process->source->observe_thread(check->process, check->thread))
+		return true;
+	if (check->thread->sleeps == sleeps)
+		return false;
+	return is_recent || (check->has_run && !check->is_busy);
+}
+
+static bool needs_a_closer_look(const struct check *check)
+{
+	const struct checked_thread *state = check->state;
+
+	if (!check->has_run || check->is_busy || state->was_awake || state->is_held_up)
+		return true;
+	return check->now_us - state->located_us >= check->checker->locate_us;
+}
+
+static void look_closer(const struct check *check)
+{
+	struct checked_thread *state = check->state;
+	const struct checked_thread before = *state;
+
+	state->is_asleep = locate_sleep(check);
+	state->was_awake = !state->is_asleep && !has_slept(check);
+	if (state->is_asleep) {
+		if (!state->is_held_up || !has_gone_on(check, &before))
+			add_idle(check);
+		if (state->is_held_up)
+			add_span(check, SPAN_HELD_UP, check->now_us);
+	} else if (state->was_awake || (state->is_held_up && is_on_time(check))) {
+		state->covered_us = MAX(state->covered_us, check->before_us - CHECK_INTERVAL_US);
+		add_span(check, SPAN_AWAKE, check->now_us);
+	} else {
+		add_idle(check);
+	}
+}
+
+static void check_thread(struct check *check, bool may_have_run)
+{
+	struct checked_thread *state = check->state;
+	const struct schedstat before = state->totals;
+	const struct schedstat *now = &state->totals;
+	int64_t busy_us;
+
+	if (may_have_run &&
+	    !schedstat_read_thread(check->process->pid, check->thread->tid, true, &state->totals))
+		return;
+	check->has_run = now->runs != before.runs || now->cpu_ns != before.cpu_ns;
+	if (state->is_asleep && !check->has_run)
+		return;
+	/* It woke at some moment since the last check. */
+	if (state->is_asleep && state->is_held_up)
+		add_span(check, SPAN_HELD_UP, check->before_us + CHECK_INTERVAL_US / 2);
+	state->is_asleep = false;
+	busy_us = (int64_t)(now->cpu_ns - before.cpu_ns + now->queued_ns - before.queued_ns) / 1000;
+	check->is_busy = 100 * busy_us >= BUSY_PERCENT * (check->now_us - check->before_us);
+	if (needs_a_closer_look(check))
+		look_closer(check);
+	else
+		add_idle(check);
+}
+
+void checker_check(struct checker *checker, struct checked_process *checked,
+		   struct process *process)
+{
+	struct check check = { checker, checked, process, .before_us = checked->checked_us,
+			       .now_us = (int64_t)(monotonic_ns() / 1000) };
+	bool may_have_run = true;
+
+	/* One clock answers for all the threads of an idle process. */
+	if (checked->threads->len > 1) {
+		uint64_t cpu_ns = process_cpu_ns(process);
+
+		may_have_run = cpu_ns != checked->cpu_ns;
+		checked->cpu_ns = cpu_ns;
+	}
+	for_each_item(struct thread, thread, checked->threads) {
+		check.thread = thread;
+		check.state = state_of(checked, thread->tid);
+		check_thread(&check, may_have_run);
+	}
+	checked->checked_us = check.now_us;
+}
+
+void checker_flush(struct checker *checker, struct checked_process *checked,
+		   struct process *process)
+{
+	for_each_item(struct thread, thread, checked->threads) {
+		struct checked_thread *state = state_of(checked, thread->tid);
+		struct check check = { checker, checked, process, thread, state };
+
+		if (state->is_asleep && state->is_held_up)
+			add_span(&check, SPAN_HELD_UP, checked->checked_us);
+		else if (state->is_asleep)
+			state->was_in_host |= state->idles_in_host;
+	}
+}
