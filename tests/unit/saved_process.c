@@ -196,11 +196,11 @@ static void become_tracee(void *unused)
 	ptrace(PTRACE_TRACEME, 0, 0, 0);
 }
 
-void save_first_stop(const char *build, const char *scene)
+void save_first_stop_of(const char *build, const char *script, const char *scene)
 {
 	g_autofree char *program =
 		g_build_filename(g_getenv("VMTOP_DEPS") ?: "build/deps", "bin", build, NULL);
-	char *command[] = { program, "tests/workloads/replay.lua", (char *)scene, NULL };
+	char *command[] = { program, (char *)script, (char *)scene, NULL };
 	g_autoptr(GError) error = NULL;
 
 	fake_clock_start(1000 * NSEC_PER_SEC);
@@ -215,6 +215,18 @@ void save_first_stop(const char *build, const char *scene)
 	saved.records = g_ptr_array_new_with_free_func(g_free);
 	contents = g_ptr_array_new_with_free_func(g_free);
 	save_memory();
+}
+
+void save_first_stop(const char *build, const char *scene)
+{
+	save_first_stop_of(build, "tests/workloads/replay.lua", scene);
+}
+
+void save_next_stop(void)
+{
+	run_to_next_stop();
+	save_memory();
+	fake_clock_advance(NSEC_PER_MSEC);
 }
 
 void save_one_record(const struct vmtop_config *config)
@@ -239,9 +251,7 @@ void save_records(const struct vmtop_config *config)
 		fake_clock_advance(1);
 		save_one_record(config);
 	} while (resume(PTRACE_SINGLESTEP) != SIGUSR1);
-	run_to_next_stop();
-	save_memory();
-	fake_clock_advance(NSEC_PER_MSEC);
+	save_next_stop();
 }
 
 struct process *saved_attach(void)

@@ -27,6 +27,11 @@ extern const struct process_source saved_source;
 
 /* Starts the fake clock, and saves @scene at its first stop. @build is a program in VMTOP_DEPS. */
 void save_first_stop(const char *build, const char *scene);
+/* The same for a scene of another script. */
+void save_first_stop_of(const char *build, const char *script, const char *scene);
+
+/* Saves the memory at the next stop, a millisecond later. */
+void save_next_stop(void);
 
 /* Saves the record that a back end in the kernel would take on a tick at this stop. */
 void save_one_record(const struct vmtop_config *config);

@@ -31,8 +31,8 @@ START_TEST(a_clause_with_any_other_flag_goes)
 		      "the kernel allows 10: raise its limit");
 	assert_worded("No samples: it was idle. --wall counts waiting time too.",
 		      "No samples: it was idle.");
-	assert_worded("No zones. Mark code, or use --group REGEX. Zones belong to the VM.",
-		      "No zones. Mark code. Zones belong to the VM.");
+	assert_worded("No zones. Mark code, or use --group REGEX. Zones nest.",
+		      "No zones. Mark code. Zones nest.");
 	assert_worded("Leave out --native; the rest holds.", "The rest holds.");
 	assert_worded("request paths; implies --uri", "request paths");
 	assert_worded("Record with --wall.", "");

@@ -79,8 +79,7 @@ static bool build_zones(struct report *report, GError **error)
 	else
 		report_say(
 			report,
-			"No zones. Mark code with require(\"jit.zone\"): zone(\"name\") ... zone(), or name zones after paths with --group REGEX. Zones belong to the VM, so one left open across a yield takes in other coroutines' %s.",
-			selection->profile->unit == UNIT_EVENTS ? "events" : "time");
+			"No zones. Mark code with require(\"jit.zone\"): zone(\"name\") ... zone(), or name zones after paths with --group REGEX.");
 	return true;
 }
 

@@ -7,7 +7,7 @@
 #define HEADER_SIZE 16	/* covers GCHeader (lj_obj.h): nextgc, marked and gct */
 #define READING_SIZE 24 /* covers GCState's total, threshold and currentwhite */
 #define OBJECTS_MAX (1U << 28)
-#define STEPS_PER_CLOCK 4096
+#define STEPS_PER_CLOCK 256
 
 /* A broken walk is repeated at least this often, and for at least this long. */
 #define ATTEMPTS_MIN 3
@@ -61,21 +61,20 @@ const uint8_t *lj_object_walk_step(const struct lj_view *lua, struct window *win
 	return header;
 }
 
-static bool walk_once(const struct lj_view *lua, struct window *window, uint64_t global,
-		      enum lj_type wanted, uint64_t deadline_ns, GArray *found)
+void lj_object_walk_until(const struct lj_view *lua, struct lj_object_walk *walk,
+			  enum lj_type wanted, uint64_t deadline_ns, GArray *found)
 {
-	struct lj_object_walk walk = lj_object_walk_begin(lua, global);
+	g_autofree struct window *window = window_new(lua->process);
 
-	while (walk.next) {
-		uint64_t object = walk.next;
-		const uint8_t *header = lj_object_walk_step(lua, window, &walk);
+	while (walk->next) {
+		uint64_t object = walk->next;
+		const uint8_t *header = lj_object_walk_step(lua, window, walk);
 
 		if (header && header[LJ_OBJECT_TYPE(lua->layout)] == wanted)
 			g_array_append_val(found, object);
-		if (walk.steps % STEPS_PER_CLOCK == 0 && monotonic_ns() > deadline_ns)
+		if (walk->steps % STEPS_PER_CLOCK == 0 && monotonic_ns() > deadline_ns)
 			break;
 	}
-	return walk.is_whole;
 }
 
 /* If no walk is whole, the one that found the most is kept. */
@@ -88,10 +87,10 @@ GArray *lj_objects(const struct lj_view *lua, const struct lj_vm *vm, enum lj_ty
 
 	do {
 		g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-		g_autofree struct window *window = window_new(lua->process);
+		struct lj_object_walk walk = lj_object_walk_begin(lua, vm->config.global);
 
-		*is_whole =
-			walk_once(lua, window, vm->config.global, type, began + TIMEOUT_NS, found);
+		lj_object_walk_until(lua, &walk, type, began + TIMEOUT_NS, found);
+		*is_whole = walk.is_whole;
 		if (!best || *is_whole || found->len > best->len) {
 			g_clear_pointer(&best, g_array_unref);
 			best = g_steal_pointer(&found);

@@ -18,4 +18,8 @@ struct lj_object_walk lj_object_walk_begin(const struct lj_view *lua, uint64_t g
 const uint8_t *lj_object_walk_step(const struct lj_view *lua, struct window *window,
 				   struct lj_object_walk *walk);
 
+/* Steps on to the end or the deadline, and appends the addresses of the objects of one type. */
+void lj_object_walk_until(const struct lj_view *lua, struct lj_object_walk *walk,
+			  enum lj_type wanted, uint64_t deadline_ns, GArray *found);
+
 #endif

@@ -37,7 +37,8 @@ struct lj_vm {
 	struct lj_traces *traces;
 	struct lj_trace_maps *maps;
 	struct lj_compiler *compiler;
-	struct lj_flight *flight; /* NULL until its requests are first looked for */
+	struct lj_zone_owners *zone_owners; /* NULL until a zone has been seen */
+	struct lj_flight *flight;	    /* NULL until its requests are first looked for */
 };
 
 /* GCState.total and GCState.currentwhite (lj_obj.h), at one moment. */
@@ -60,6 +61,7 @@ struct lj_process {
 	struct tarantool *tarantool; /* NULL unless the first build is Tarantool's */
 	uint64_t stack_top;	     /* the first thread's, which an exec moves */
 	uint64_t missed_frame_ns;    /* when the probe's search of a C stack last fell short */
+	bool wants_locals;	     /* see lj_config.copies_locals */
 
 	/* The search for new VMs. */
 	struct throttle scan_throttle;
@@ -253,6 +255,9 @@ guint lj_table_hash(const struct lj_view *lua, uint64_t table);
 /* The value under a key, given as a short text or as the VM's own string; or LJ_NIL_VALUE. */
 uint64_t lj_table_field(const struct lj_view *lua, uint64_t table, const char *key);
 uint64_t lj_table_get(const struct lj_view *lua, uint64_t table, uint64_t string);
+
+/* As lj_table_get(), but through __index where that is a table. */
+uint64_t lj_table_index(const struct lj_view *lua, uint64_t table, uint64_t key);
 
 /* The object under a key if it is of this type, or 0. */
 uint64_t lj_table_object(const struct lj_view *lua, uint64_t table, const char *key,

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#define INHERITANCE_MAX 8 /* __index tables followed */
+
 uint64_t lj_read_ref(const struct lj_view *lua, uint64_t address)
 {
 	return memory_number(lua->memory, address, LJ_REF_SIZE(lua->layout));
@@ -96,6 +98,19 @@ uint64_t lj_table_get(const struct lj_view *lua, uint64_t table, uint64_t string
 
 		if (lj_value_as(lua->layout, node->key, LJ_STRING) == string)
 			return node->value;
+	}
+	return LJ_NIL_VALUE;
+}
+
+uint64_t lj_table_index(const struct lj_view *lua, uint64_t table, uint64_t key)
+{
+	for (int depth = 0; table && depth < INHERITANCE_MAX; depth++) {
+		uint64_t value = lj_table_get(lua, table, key);
+		uint64_t metatable = lj_read_ref(lua, table + LJ_TABLE_METATABLE(lua->layout));
+
+		if (lj_value_type(lua->layout, value) != LJ_NIL)
+			return value;
+		table = lj_table_object(lua, metatable, "__index", LJ_TABLE);
 	}
 	return LJ_NIL_VALUE;
 }

@@ -16,6 +16,7 @@
 
 #include "profile/variant.h"
 #include "runtime/luajit/identity/identity.h"
+#include "runtime/luajit/zones/plan.h"
 
 #include <string.h>
 
@@ -47,6 +48,7 @@ static void proto_free(void *data)
 	g_free((char *)proto->function.name);
 	g_free((char *)proto->function.file);
 	g_free(proto->bytes);
+	lj_zone_plan_free(proto->zone_plan);
 	g_free(proto);
 }
 

@@ -42,6 +42,8 @@ struct lj_proto {
 
 	uint64_t links_seen[LJ_SITES_REMEMBERED]; /* see lj_leaf_may_be_replaced() */
 	unsigned int link_count;
+
+	struct lj_zone_plan *zone_plan; /* or NULL */
 };
 
 struct lj_protos *lj_protos_new(void);

@@ -10,6 +10,7 @@
 #include "runtime/luajit/luajit.h"
 #include "runtime/luajit/trace/map.h"
 #include "runtime/luajit/trace/trace.h"
+#include "runtime/luajit/zones/zones.h"
 
 #include <vmtop/luajit/locate.h>
 
@@ -28,6 +29,7 @@ void lj_vm_free(void *data)
 	lj_traces_free(vm->traces);
 	lj_trace_maps_free(vm->maps);
 	lj_compiler_free(vm->compiler);
+	lj_zone_owners_free(vm->zone_owners);
 	lj_flight_free(vm->flight);
 	g_free(vm);
 }

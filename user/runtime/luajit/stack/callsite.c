@@ -21,7 +21,6 @@
 #include <string.h>
 
 #define EXPRESSION_DEPTH_MAX 8 /* steps in an expression such as a.b.c */
-#define INHERITANCE_MAX 8      /* __index tables followed */
 
 /* Where the value in a slot came from, and what is there now, or LJ_NIL_VALUE. */
 struct origin {
@@ -93,20 +92,6 @@ static uint64_t value_at(const struct lj_view *lua, uint64_t address)
 	return memory_number(lua->memory, address, LJ_SLOT_SIZE) ?: LJ_NIL_VALUE;
 }
 
-/* table[key], through __index where that is a table. */
-static uint64_t inherited_field(const struct lj_view *lua, uint64_t table, uint64_t key)
-{
-	for (int depth = 0; table && depth < INHERITANCE_MAX; depth++) {
-		uint64_t value = lj_table_get(lua, table, key);
-		uint64_t metatable = lj_read_ref(lua, table + LJ_TABLE_METATABLE(lua->layout));
-
-		if (lj_value_type(lua->layout, value) != LJ_NIL)
-			return value;
-		table = lj_table_object(lua, metatable, "__index", LJ_TABLE);
-	}
-	return LJ_NIL_VALUE;
-}
-
 /* By the mode of operand A in BCDEF (lj_bc.h): "dst" is one slot, and "base" all from A up. */
 bool lj_writes_slot(uint32_t instruction, uint32_t slot)
 {
@@ -175,7 +160,7 @@ static struct origin trace_back(const struct lj_view *lua, const struct lj_calls
 		return origin;
 	}
 	origin.name = lj_string(lua, key, TEXT_NAME_MAX);
-	origin.value = inherited_field(lua, holder, key);
+	origin.value = lj_table_index(lua, holder, key);
 	return origin;
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Gives each listed frame its function and line, and each zone its text. */
+/* Gives each listed frame its function and line. */
 #include "runtime/luajit/stack/stack.h"
 
 #include "runtime/luajit/names/names.h"
@@ -87,33 +87,4 @@ void lj_stack_name(struct lj_stack *stack, struct sample *sample)
 		name_whole_trace(stack, sample);
 	else
 		name_frames(stack, sample);
-}
-
-/*
- * The table that jit/zone.lua returns is itself the stack of zones, and the capture has copied its
- * array part. A zone is a string, or a number, which is shown in LUA_NUMBER_FMT (luaconf.h).
- */
-void lj_stack_name_zones(const struct lj_stack *stack, struct sample *sample)
-{
-	const struct lj_capture *capture = &stack->record->lua;
-	const struct lj_view *lua = stack->lua;
-	struct lj_sample_text *text = &lua->state->text;
-
-	G_STATIC_ASSERT(LJ_ZONES_MAX <= SAMPLE_MAX_ZONES);
-	for (unsigned int i = 0; i < MIN(capture->zone_count, LJ_ZONES_MAX); i++) {
-		uint64_t value =
-			memory_number(lua->memory, capture->zones + LJ_SLOT_SIZE * i, LJ_SLOT_SIZE);
-		g_autofree char *name =
-			lj_string(lua, lj_value_as(lua->layout, value, LJ_STRING), TEXT_NAME_MAX);
-
-		/* A trace stores a constant in two halves, so a push may be only half done. */
-		if (!name && lj_value_type(lua->layout, value) < LJ_NUMBER)
-			break;
-		if (name)
-			g_strlcpy(text->zones[i], name, sizeof(text->zones[i]));
-		else
-			g_snprintf(text->zones[i], sizeof(text->zones[i]), "%.14g",
-				   lj_value_number(lua->layout, value));
-		sample->zones[sample->zone_count++] = text->zones[i];
-	}
 }

@@ -23,7 +23,7 @@
  * sample in the interpreter or in a trace.
  *
  * Names come from ../names/ for Lua functions, and from ../builtins/ for all others. With --native,
- * cframe.c says where each frame belongs among the C frames.
+ * cframe.c says where each frame belongs among the C frames. Zones come from ../zones/.
  */
 #include "runtime/luajit/stack/stack.h"
 
@@ -31,6 +31,7 @@
 #include "runtime/luajit/jit/jit.h"
 #include "runtime/luajit/nginx.h"
 #include "runtime/luajit/tarantool/tarantool.h"
+#include "runtime/luajit/zones/zones.h"
 
 /* How often samples cause a search for jit.zone in a VM that has not loaded it. */
 #define ZONE_SEARCH_NS (20 * NSEC_PER_MSEC)
@@ -102,7 +103,7 @@ void luajit_name(struct memory_view *at_sample, struct sample *sample)
 	if (!stack.vm && !lua->state->has_too_many)
 		luajit_note_churn(lua);
 	lj_stack_walk(&stack, sample);
-	lj_stack_name_zones(&stack, sample);
+	lj_name_zones(&stack, sample);
 	lj_jit_note_sample(lua->state->jit, &stack, &sample->labels);
 	nginx_label(lua, record, sample);
 }

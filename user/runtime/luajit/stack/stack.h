@@ -63,9 +63,8 @@ void lj_stack_walk(struct lj_stack *stack, struct sample *sample);
 void lj_stack_inline(struct lj_stack *stack, const struct lj_stack_copy *copy,
 		     struct labels *labels);
 
-/* names.c: appends the frames to the sample, each with its function and line; or the zones. */
+/* names.c: appends the frames to the sample, each with its function and line. */
 void lj_stack_name(struct lj_stack *stack, struct sample *sample);
-void lj_stack_name_zones(const struct lj_stack *stack, struct sample *sample);
 
 /* ../poll/: whether the innermost closure may have been freed, and another put at its address. */
 bool lj_leaf_may_be_replaced(const struct lj_stack *stack);
