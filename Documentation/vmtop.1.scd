@@ -214,10 +214,15 @@ Each sample has one state.
 	sudo it belongs to the user who ran sudo.
 
 *--format* _FORMAT_
-	For *report*: text (the default), json, csv, folded, pprof, pyroscope, svg (a flame graph) or
-	html. For *record*: pprof, pyroscope, or jsonl for one sample a line. Other commands take text
+	For *report*: text (the default), json, csv, folded, pprof, pyroscope, svg (a flame graph),
+	html or trace. For *record*: pprof, pyroscope, or jsonl for one sample a line. Other commands take text
 	or json, and *diff* also csv and svg. pyroscope is a recording that is summarised as far as
 	that store's limits require, as _fleets.md_ describes.
+
+	html has a timeline, over which you can drag to narrow the flame graph, and a flame chart in
+	time order. trace is Chrome's trace-event JSON, for Perfetto and speedscope: a track for each
+	thread, or under *-e latency* a lane for each request, with the heap, the collector and trace
+	flushes beside it. It needs samples of time, and shows waits under *--wall*.
 
 *--source-dir* _DIR_
 	Look for source files here, by their whole path and then by ever shorter ends of it, as long
@@ -661,6 +666,10 @@ Record for a minute, then draw a flame graph:
 
 	sudo vmtop record -p 4242 --duration 60++
 vmtop report -o flame.svg
+
+See a game's frames in time order, in Perfetto or speedscope:
+
+	sudo vmtop report -p 4242 --wall -F 997 --format trace -o game.json
 
 Fail a CI job if the collector takes over a fifth of a benchmark:
 

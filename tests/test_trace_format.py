@@ -161,6 +161,7 @@ def test_each_request_in_flight_has_a_lane(recording):
         ("server, lane 1", "g.lua:connect", 19, 25),
         ("server, lane 1", "g.lua:one_of_many", 28, 29), ("server, lane 2", "g.lua:sleep", 2, 30),
         ("server, lane 3", "g.lua:lock", 3, 30)]
+    assert [trace.of("g.lua:one_of_many")[0].args[key] for key in ("samples", "taken")] == [50, 1]
 
 
 def test_the_heap_and_each_flush_are_beside_the_threads(recording):

@@ -66,7 +66,8 @@ static void open_event(struct trace *trace, char phase, const char *name, uint64
 static void write_gc(struct trace *trace, const struct slice *slice)
 {
 	for (const char *phase = "be"; *phase; phase++) {
-		open_event(trace, *phase, "\"GC\"", *phase == 'b' ? slice->start_us : slice->end_us);
+		open_event(trace, *phase, "\"GC\"",
+			   *phase == 'b' ? slice->start_us : slice->end_us);
 		fprintf(trace->out, ",\"cat\":\"vm\",\"id2\":{\"local\":\"%#x\"}}", trace->tid);
 	}
 }
@@ -117,6 +118,8 @@ static void end_slice(void *data, const struct slice *slice)
 
 	open_event(trace, 'E', quoted(trace, slice_name(selection, slice)), slice->end_us);
 	fprintf(trace->out, ",\"args\":{\"samples\":%" PRIu64, slice->tally.value);
+	if (selection->profile->latency)
+		write_unless_zero("taken", slice->tally.objects, trace->out);
 	write_unless_zero("waiting", slice->tally.waiting, trace->out);
 	if (selection->has_states)
 		write_states(&slice->tally, trace->out);
@@ -174,25 +177,41 @@ static void write_reading(struct trace *trace, const struct gauge *gauge, const 
 	fprintf(trace->out, ",\"args\":{\"%s\":%" PRIu64 "}}", key, gauge->value);
 }
 
-static void write_flush(struct trace *trace, const struct gauge *gauge, const char *name)
+static void write_flushes(struct trace *trace, const struct gauge *gauge, const char *name,
+			  uint64_t count)
 {
 	trace->pid = trace->tid = gauge->pid;
 	open_event(trace, 'i', name, gauge->ms * UINT64_C(1000));
-	fprintf(trace->out, ",\"s\":\"p\",\"args\":{\"flushes\":%" PRIu64 "}}", gauge->value);
+	fprintf(trace->out, ",\"s\":\"p\",\"args\":{\"flushes\":%" PRIu64 "}}", count);
 }
 
-/* An inspection finds flushes later, and also those that a watchpoint has seen since the last. */
+/*
+ * Inspections find flushes late, and also those that a watchpoint has seen. @seen counts, by pid,
+ * those that have been seen and not yet found. Returns how many of a gauge's flushes are news.
+ */
+static uint64_t new_flushes(GHashTable *seen, const struct gauge *gauge)
+{
+	void *pid = GUINT_TO_POINTER(gauge->pid);
+	uint64_t count = GPOINTER_TO_SIZE(g_hash_table_lookup(seen, pid));
+	uint64_t known = MIN(count, gauge->value);
+
+	if (gauge->kind == GAUGE_FLUSHES_SEEN) {
+		g_hash_table_insert(seen, pid, GSIZE_TO_POINTER(count + gauge->value));
+		return gauge->value;
+	}
+	if (gauge->kind != GAUGE_FLUSHES_FOUND)
+		return 0;
+	g_hash_table_insert(seen, pid, GSIZE_TO_POINTER(count - known));
+	return gauge->value - known;
+}
+
 static void write_gauges(struct trace *trace)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
 	for_each_item(const struct gauge, gauge, trace->selection->profile->gauges) {
-		void *pid = GUINT_TO_POINTER(gauge->pid);
+		uint64_t flushes = new_flushes(seen, gauge);
 
-		if (gauge->kind == GAUGE_FLUSHES_SEEN)
-			g_hash_table_add(seen, pid);
-		else if (gauge->kind == GAUGE_FLUSHES_FOUND && g_hash_table_remove(seen, pid))
-			continue;
 		if (!selection_has_gauge(trace->selection, gauge))
 			continue;
 		if (gauge->kind == GAUGE_HEAP_BYTES)
@@ -200,9 +219,9 @@ static void write_gauges(struct trace *trace)
 		else if (gauge->kind == GAUGE_TRACES)
 			write_reading(trace, gauge, "\"Traces\"", "count");
 		else if (gauge->kind == GAUGE_FLUSHES_SEEN)
-			write_flush(trace, gauge, "\"Trace flush\"");
-		else if (gauge->kind == GAUGE_FLUSHES_FOUND)
-			write_flush(trace, gauge, "\"Trace flush, some time before\"");
+			write_flushes(trace, gauge, "\"Trace flush\"", flushes);
+		else if (flushes)
+			write_flushes(trace, gauge, "\"Trace flush, some time before\"", flushes);
 	}
 }
 

@@ -40,8 +40,8 @@ struct samples {
 	struct field_reader *fields;
 	bool has_stacks; /* some sample does more than ask for vmtop probe */
 	bool has_unprobed;
-	GHashTable *pids; /* those that the profile lists */
-	double start;	  /* the first tick's time, in seconds */
+	GHashTable *pids;   /* those that the profile lists */
+	double start;	    /* the first tick's time, in seconds */
 	uint64_t latest_us; /* since then */
 };
 

@@ -154,7 +154,8 @@ static void add_sample(struct slicer *slicer, const struct bucket *bucket, const
 	for (; level < end; level++)
 		begin_slice(slicer, level, &bucket->labels);
 	innermost = &slicer->open[slicer->depth - 1];
-	tally_add(&innermost->tally, &(struct bucket){ bucket->labels, tick->value, tick->objects });
+	tally_add(&innermost->tally,
+		  &(struct bucket){ bucket->labels, tick->value, tick->objects });
 	innermost->zone = if_same(innermost->zone, bucket->labels.zone);
 	innermost->route = if_same(innermost->route, bucket->labels.route);
 }
@@ -183,14 +184,16 @@ static void lay_tick(struct slicer *slicer, const struct track *track, guint ind
 {
 	const struct tick *tick = tracks_tick(slicer->tracks, index);
 	const struct bucket *bucket = selection_tick_bucket(slicer->tracks->selection, tick);
-	double width_us = fmin(tracks_periods(slicer->tracks, index) * slicer->period_us, LONGEST_US);
+	double width_us =
+		fmin(tracks_periods(slicer->tracks, index) * slicer->period_us, LONGEST_US);
 	double start_us = (double)tick_time_us(tick) - width_us;
 	/* Nothing says that two samples of a lane are of one request, if neither names it. */
 	bool is_same_request = tick->request == slicer->request && (tick->request || !track->lane);
 	bool starts_anew = !slicer->cursor_us || (track->lane && !is_same_request);
 
 	/* A request's narrow samples on the CPU lie among wide ones, and share their error. */
-	slicer->widest_us = track->lane && !starts_anew ? fmax(slicer->widest_us, width_us) : width_us;
+	slicer->widest_us =
+		track->lane && !starts_anew ? fmax(slicer->widest_us, width_us) : width_us;
 	starts_anew |= follows_gap(slicer, start_us);
 	if (starts_anew || !is_same_request || !bucket)
 		end_slices(slicer, 0);

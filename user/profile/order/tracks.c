@@ -168,8 +168,8 @@ static void deal_lanes(struct tracks *tracks, const struct track *thread, uint32
 		if ((is_like_last || is_like_next) && periods > MULTIPLIED_ROUNDS * round_periods)
 			periods = (uint32_t)lround(round_periods);
 		tracks->periods[index] = periods;
-		release_lanes(&lanes, (double)time_us -
-					      IDLE_ROUNDS * fmax(periods, round_periods) * period_us);
+		release_lanes(&lanes, (double)time_us - IDLE_ROUNDS * fmax(periods, round_periods) *
+								period_us);
 		numbers[index] = take_lane(&lanes, tick);
 	}
 }
@@ -213,7 +213,8 @@ static GArray *list_threads(const struct profile *profile, guint *places)
 		if (!g_hash_table_lookup_extended(known, thread, NULL, &place)) {
 			place = GUINT_TO_POINTER(threads->len);
 			g_hash_table_insert(known, thread, place);
-			g_array_append_vals(threads, &(struct track){ labels->pid, labels->tid }, 1);
+			g_array_append_vals(threads, &(struct track){ labels->pid, labels->tid },
+					    1);
 		}
 		places[id] = GPOINTER_TO_UINT(place);
 	}

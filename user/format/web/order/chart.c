@@ -20,10 +20,11 @@ EMBED_TEXT(chart_script, "user/format/web/order/chart.js");
 
 struct box {
 	const char *name; /* NULL for a filler */
-	uint64_t start_us, end_us, value;
+	uint64_t start_us, end_us;
+	uint64_t value; /* samples, or under latency the stacks that were read */
 	uint32_t track, line, zone;
 	uint16_t depth;
-	uint8_t kind; /* enum slice_kind */
+	uint8_t kind;		    /* enum slice_kind */
 	uint8_t part, part_percent; /* the part that has the most of it */
 };
 
@@ -79,7 +80,8 @@ static void add_slice(void *data, const struct slice *slice)
 		.name = slice_name(chart->selection, slice),
 		.start_us = slice->start_us,
 		.end_us = slice->end_us,
-		.value = slice->tally.value,
+		.value = chart->selection->profile->latency ? slice->tally.objects :
+							      slice->tally.value,
 		.track = chart->track,
 		.line = slice->line,
 		.zone = slice->zone,
@@ -88,7 +90,8 @@ static void add_slice(void *data, const struct slice *slice)
 		.part = main_part(&slice->tally),
 	};
 
-	box.part_percent = (uint8_t)(percent(part_value(&slice->tally, box.part), box.value) + 0.5);
+	box.part_percent =
+		(uint8_t)(percent(part_value(&slice->tally, box.part), slice->tally.value) + 0.5);
 	keep(chart, chart->boxes, &box);
 	thin(chart);
 }
@@ -97,8 +100,9 @@ static int by_row(const void *left, const void *right)
 {
 	const struct box *a = left, *b = right;
 
-	return COMPARE(a->track, b->track) ?: COMPARE(a->depth, b->depth) ?:
-						      COMPARE(a->start_us, b->start_us);
+	return COMPARE(a->track, b->track)	   ?:
+		       COMPARE(a->depth, b->depth) ?:
+						     COMPARE(a->start_us, b->start_us);
 }
 
 /* Neighbours are mostly in one state, so a function has a hue of its own to tell it from them. */
@@ -145,7 +149,8 @@ static void add_boxes(struct payload *payload, GArray *boxes)
 		column_add(parts, box->name ? box->part : -1);
 		column_add(shares, box->part_percent);
 		column_add(lines, box->line);
-		column_add(zones, box->zone ? (int64_t)payload_name(payload, zone, false, NULL) : -1);
+		column_add(zones,
+			   box->zone ? (int64_t)payload_name(payload, zone, false, NULL) : -1);
 		last_us = box->end_us;
 	}
 }
@@ -172,6 +177,10 @@ static void write_section(const struct chart *chart, FILE *out)
 	      "Click a slice to zoom to it, drag to move, and zoom with Ctrl and the wheel. "
 	      "The keys are +, &minus;, &larr;, &rarr; and Esc.",
 	      out);
+	if (chart->selection->profile->latency)
+		fputs(" A lane holds one request at a time. Of many in flight only some are read, and less often: "
+		      "a slice of one stack shows where its request was, and not for how long.",
+		      out);
 	if (chart->shortest_us)
 		fprintf(out,
 			" To keep the page small, slices under %.1f ms are left out: --from and --to, or --format trace, show them.",
@@ -201,10 +210,11 @@ void chart_write(const struct selection *selection, FILE *out)
 	}
 	add_boxes(payload, chart.boxes);
 	g_array_unref(chart.boxes);
-	json_object_update_new(payload->object,
-			       json_pack("{so sI sI}", "titles", titles, "fromMs",
-					 (json_int_t)selection->from_ms, "toMs",
-					 (json_int_t)selection->to_ms));
+	json_object_update_new(payload->object, json_pack("{so sI sI}", "titles", titles, "fromMs",
+							  (json_int_t)selection->from_ms, "toMs",
+							  (json_int_t)selection->to_ms));
+	if (selection->profile->latency)
+		json_object_set_new(payload->object, "unit", json_string("stacks"));
 	write_section(&chart, out);
 	payload_finish(payload, "chart-data", out);
 	fprintf(out, "<script>%s</script>\n", chart_script);

@@ -51,7 +51,9 @@ guint payload_name(struct payload *payload, const char *text, bool is_label, con
 	if (!g_hash_table_lookup_extended(payload->name_ids, text, NULL, &id)) {
 		id = GSIZE_TO_POINTER(json_array_size(names));
 		g_hash_table_insert(payload->name_ids, (char *)text, id);
-		json_array_append_new(names, json_pack("{so ss*}", "forms", list_forms(text, is_label), "colour", colour));
+		json_array_append_new(names,
+				      json_pack("{so ss*}", "forms", list_forms(text, is_label),
+						"colour", colour));
 	}
 	return GPOINTER_TO_UINT(id);
 }

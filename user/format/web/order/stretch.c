@@ -125,7 +125,8 @@ static void measure_uses(struct summer *summer)
 		for (guint node = 0; node < summer->tree->len; node++) {
 			struct node_use *use = &summer->uses[node];
 
-			use->peak_percent = fmax(use->peak_percent, percent(totals[node], totals[0]));
+			use->peak_percent =
+				fmax(use->peak_percent, percent(totals[node], totals[0]));
 			use->cells += totals[node] != 0;
 		}
 	}
@@ -165,8 +166,8 @@ static void add_nodes(struct summer *summer, struct payload *payload, double min
 			continue;
 		column_add(parents, summer->kept - use->number);
 		file_colour(function_of(selection->profile, node->function), colour);
-		column_add(names,
-			   payload_name(payload, label, true, selection->has_states ? NULL : colour));
+		column_add(names, payload_name(payload, label, true,
+					       selection->has_states ? NULL : colour));
 		use->number = summer->kept++;
 	}
 }
@@ -216,9 +217,10 @@ static void fill_payload(struct summer *summer, struct payload *payload, double 
 	}
 	json_object_update_new(
 		payload->object,
-		json_pack("{sI sI sI sI sf sf sb si}", "cellMs", (json_int_t)summer->cell_ms, "fromMs",
-			  (json_int_t)selection->from_ms, "toMs", (json_int_t)selection->filter.to_ms,
-			  "total", (json_int_t)selection->total.value, "periodMs",
+		json_pack("{sI sI sI sI sf sf sb si}", "cellMs", (json_int_t)summer->cell_ms,
+			  "fromMs", (json_int_t)selection->from_ms, "toMs",
+			  (json_int_t)selection->filter.to_ms, "total",
+			  (json_int_t)selection->total.value, "periodMs",
 			  selection_period_ms(selection), "minPercent", min_percent, "isCoarser",
 			  min_percent > wanted_percent, "partCount", PARTS));
 }
