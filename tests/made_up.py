@@ -64,13 +64,13 @@ def spoil(value, key, wrong):
 def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit="samples",
           wall=False, jit=None, lost=0, hz=100, start=0, complete=None, aborts=None,
           attached=False, event="", event_period=0, container=None, backend="bpf", latency=False,
-          readings=()):
+          readings=(), untimed=0):
     """`heap(ms)` gives each process's heap size, and `jit(pid)` and `aborts(pid)` facts as JSON.
 
     `start` is in seconds since the epoch, and `complete` says whether the run reached its end.
     It is of a launched command, unless `attached`. An `event` makes the unit events, and each
     sample one stack. `container(pid)` names each process's container. `readings` are more gauges,
-    each (ms, pid, kind, value)."""
+    each (ms, pid, kind, value). The first bucket has `untimed` more samples, with no time."""
     unit = "events" if event else unit
     functions, frames, stacks, zones, routes, fibers, buckets = ({} for _ in range(7))
     ticks, gauges = [], []
@@ -108,6 +108,7 @@ def write(path, samples, seconds, processes=((100, "server"),), heap=None, unit=
         field(11, [tick[1] for tick in ticks]),
         field(12, [tick[2] for tick in ticks]),
         field(13, [1] * len(ticks) if event or latency else []),
+        field(14, [0, untimed, 0] if untimed else []),
         field(15, gauges + [number for gauge in readings for number in gauge]),
         *(field(16, message(pid, command, "luajit", "LuaJIT 2.1, GC64",
                             container(pid) if container else "", 1))

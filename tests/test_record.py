@@ -130,6 +130,7 @@ def test_jsonl_streams_until_the_pipe_closes(target, spawn):
     assert {sample["pid"] for sample in samples} == {target.pid}
     assert min(sample["value"] for sample in samples) == 1
     assert sorted(samples, key=lambda sample: sample["time"]) == samples
+    assert len({round(sample["time"] * 1e6) % 1000 for sample in samples}) > 10
     assert {"incomplete", "approximate", "by_order"} <= samples[0].keys()
     assert any(sample["zones"] == ["ai", "pathfinding"] and sample["zone"] == "pathfinding"
                and sample["state"] == "N" and sample["stack"][-1]["name"] == "burn"

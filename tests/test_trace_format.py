@@ -10,6 +10,7 @@ import pytest
 import made_up
 from harness import ROOT, fetch, folded, lua_command, run, vmtop
 from made_up import RUNNABLE, WAITING, Samples
+from perf_report import QUICKLY
 
 SEEDS = ROOT / "tests/fuzz/seeds"
 HEAP, TRACES, FLUSHES_SEEN, FLUSHES_FOUND = 0, 2, 5, 6
@@ -200,6 +201,27 @@ def test_the_microseconds_of_perf_are_kept(tmp_path):
         (0, 0.1), (0.523, 0.623), (905.617, 905.717)]
 
 
+@pytest.mark.once
+def test_a_file_of_perf_record_has_the_times_that_perf_script_prints(tmp_path):
+    data, home = tmp_path / "perf.data", {"HOME": str(tmp_path)}
+    vmtop("perf", "record", QUICKLY, "--no-buildid", "-e", "cpu-clock", "-F", 997, "-o", data, "--",
+          *lua_command("order/level.lua", 0.1), env=home)
+    printed = run("perf", "script", "-i", data, "-G", "--ns", "-F", "time", env=home).stdout
+    times = [int(re.sub(r"\D", "", line)) for line in printed.split()]
+    period = 10**9 // 997
+    starts = [(time - times[0] - period) / 1e6 for time in times]
+    trace = Trace("-i", data)
+    after_gaps = [after.start for before, after in zip(trace.roots, trace.roots[1:])
+                  if after.start > before.end]
+    assert max(min(abs(start - each) for each in starts) for start in after_gaps) < 0.003
+
+
+def test_samples_that_have_lost_their_times_are_said_to_be_missing(recording):
+    path = recording(Samples((1, 2, 3), "N", stack("main")), untimed=1)
+    assert "25% of the samples have no time" in vmtop(
+        "report", "-i", path, "--format", "trace").stderr
+
+
 @pytest.mark.parametrize("source, status, remedy", (
     (("-i", SEEDS / "read_folded/stacks.txt"), 1, "--format folded"),
     (("-i", ROOT / "tests/recordings/format-1-alloc.pb.gz"), 2, "--view timeline"),
@@ -214,7 +236,7 @@ def test_what_has_no_lengths_is_refused(tmp_path, source, status, remedy):
 def test_a_live_game_is_where_its_own_clock_says(backend, tmp_path):
     path = tmp_path / "game.pb.gz"
     result = vmtop("record", "--backend", backend, "--wall", "-F", 997, "-o", path, "--",
-                   *lua_command("order/level.lua"))
+                   *lua_command("order/level.lua", 0.4))
     trace = Trace("-i", path)
     loading, loaded, flushed = ((int(time) - trace.totals["start_us"]) / 1000
                                 for time in result.stdout.split())

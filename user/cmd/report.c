@@ -362,6 +362,7 @@ static void finish_output(struct argp_state *state)
 			   request->format->name);
 	if (request->options.mode && request->format == report_format_find("text"))
 		request->format = &mode_format;
+	request->options.reads_ticks = request->format->reads_ticks;
 	if (!request->view)
 		request->view = request->options.mode ? &mode_view : view_find("summary");
 }

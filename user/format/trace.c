@@ -265,6 +265,7 @@ static bool write_trace(const struct report *report, FILE *out, GError **error)
 static const struct report_format trace_format = {
 	.name = "trace",
 	.stacks_only = true,
+	.reads_ticks = true,
 	.check = check_trace,
 	.write = write_trace,
 };

@@ -167,7 +167,7 @@ static void note_doubts(struct report *report)
 		report_add_note(report, selection_why_empty(selection, filter));
 	else
 		note_few_draws(report);
-	if (selection->filter.from_ms || selection->filter.to_ms ||
+	if (selection->filter.from_ms || selection->filter.to_ms || report->options.reads_ticks ||
 	    (report->view && report->view->reads_ticks))
 		note_untimed(report);
 	note_approximate(report);

@@ -46,6 +46,7 @@ struct view_options {
 	double min_percent; /* for trees; -1 for the view's own choice */
 	uint64_t per;	    /* operations to divide values by, or 0 */
 	bool no_collapse;   /* keep consecutive repeats in a call trace */
+	bool reads_ticks;   /* the format does, whatever the view */
 	const char *source_dir;
 	const struct mode *mode;
 	const GRegex *within; /* for stalls: the functions whose calls to list, or NULL */
@@ -96,6 +97,7 @@ struct report_format {
 	const char *suffix; /* of the file names that imply it */
 	bool binary;
 	bool stacks_only; /* it writes the stacks, and ignores the view */
+	bool reads_ticks; /* as in struct view */
 	bool shows_notes; /* if false, the notes go to standard error */
 	/* Optional: fails for a profile that the format cannot hold. It may still be empty. */
 	bool (*check)(const struct profile *profile, GError **error);
