@@ -95,13 +95,15 @@ def test_a_dump_names_the_running_fiber_and_those_that_wait(parked):
 
 def test_a_sample_has_the_name_of_its_moment(backend, spawn, tmp_path):
     server = start(spawn, "turns.lua", 100, cwd=tmp_path)
-    samples = samples_of("--backend", backend, "-F", 2999, "--duration", 0.3, "-p", server.pid)
+    samples = samples_of("--backend", backend, "-F", 2999, "--duration", 0.4, "-p", server.pid)
     server.kill()
     tasks = [(task, sample) for sample in samples for task in
              {frame["name"] for frame in sample["stack"]} & {"red", "green", "request"}]
     named = [(task, sample) for task, sample in tasks if sample["fiber"] != "(not known)"]
     assert [pair for pair in named if not pair[1]["fiber"].startswith(pair[0])] == []
     assert len(named) >= len(tasks) * (0.8 if backend == "poll" else 1) > 0
+    numbered = {sample["fiber"] for task, sample in named if task == "request"}
+    assert len(numbered) <= 33 and "request-{id}" in numbered
     # No two fibers' turns are one request.
     assert len({sample["request"] for _, sample in named}) == len(
         {(task, sample["request"]) for task, sample in named}) > len(named) / 2

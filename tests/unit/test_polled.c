@@ -137,7 +137,7 @@ START_TEST(a_poll_has_the_whole_stack_of_the_thread_that_ran_when_it_began)
 
 	stepping.gather = gather_and_step;
 	thread->activity = THREAD_RUNNING;
-	/* The first polls learn that the VM switches, and in Tarantool that it has fibers. */
+	/* The first polls learn that the VM switches. */
 	for (int i = -3; i < POLLS; i++) {
 		g_autofree char *truth = NULL, *path = NULL;
 		unsigned int depth;

@@ -28,10 +28,17 @@ bool fiber_pool_is_idle(const struct fiber_pool *pool, const struct fiber *fiber
 const char *fiber_pool_request(const struct lj_view *lua, const struct fiber *fiber,
 			       const uint64_t *words, size_t count);
 
+enum join_verdict {
+	NOT_JOINED,
+	JOINED_BY_REQUEST,
+	STANDS_ALONE,
+};
+
 /* What has been found out about joinable fibers. */
 struct fiber_joins {
 	GHashTable *verdicts; /* by id: enum join_verdict */
 	uint64_t since_ns;
+	enum join_verdict last; /* it stands in for one that can no longer be reached */
 };
 
 /* joins.c: whether a fiber's time is counted already, as that of another that takes part in a join. */

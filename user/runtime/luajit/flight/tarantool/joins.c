@@ -17,12 +17,6 @@
 /* Verdicts are kept only to save reads, and are dropped after this long. */
 #define VERDICT_LIFE_NS (10 * NSEC_PER_SEC)
 
-enum join_verdict {
-	NOT_JOINED,
-	JOINED_BY_REQUEST,
-	STANDS_ALONE,
-};
-
 static bool is_main_script(const struct lj_view *lua, const struct fiber *fiber)
 {
 	return fiber->thread == lj_vm_at(lua, 0)->config.global - lua->layout->main_to_global;
@@ -69,6 +63,14 @@ static enum join_verdict judge_run(const struct lj_view *lua, const struct fiber
 	return STANDS_ALONE;
 }
 
+/* A running fiber's sample is weighed some milliseconds late, when its whole run may be gone. */
+static bool has_been_joined(const struct lj_view *lua, const struct fiber *fiber)
+{
+	struct fiber now;
+
+	return fiber_read(lua->memory, fiber->address, &now) && now.id != fiber->id;
+}
+
 bool fiber_is_covered(const struct lj_view *lua, struct fiber_joins *joins,
 		      const struct fiber *fiber)
 {
@@ -89,7 +91,8 @@ bool fiber_is_covered(const struct lj_view *lua, struct fiber_joins *joins,
 	for (int step = -1; step <= 1 && !verdict; step += 2)
 		verdict = judge_run(lua, joins, *fiber, step, run);
 	if (!verdict)
-		return false;
+		return joins->last == JOINED_BY_REQUEST && has_been_joined(lua, fiber);
+	joins->last = verdict;
 	for_each_item(const uint32_t, id, run)
 		g_hash_table_insert(joins->verdicts, GUINT_TO_POINTER(*id),
 				    GUINT_TO_POINTER(verdict));

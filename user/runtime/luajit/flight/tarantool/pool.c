@@ -104,11 +104,10 @@ void fiber_pool_learn(const struct lj_view *lua, struct fiber_pool *pool)
 		learn_idle_depth(lua, pool);
 }
 
-/* They are named after their cord, until a request renames one. Only they are so named with no Lua. */
+/* The pool may never be idle. But only tx_fiber_init() in src/box/iproto.cc sets net.sync. */
 bool fiber_pool_has(struct fiber_pool *pool, const struct fiber *fiber)
 {
-	if (!pool->function && !fiber->thread && !fiber->long_name &&
-	    !strcmp(fiber->short_name, "main"))
+	if (!pool->function && fiber->sync)
 		pool->function = fiber->function;
 	return fiber->function == pool->function;
 }
