@@ -260,7 +260,7 @@ FAULTS = {
     "wrong number of values": WHOLE + message((2, message((2, [1])))),
     "negative values": pprof(CPU, {"a": [-1, -10]}),
     "lacks its fields": PERF_SCRIPT.read_text() + "luajit 1 2.0: vmtop:sample: state=N tra",
-    "format 3, and this vmtop reads up to 2": message((1000, message((1, 3), (5, [7])))),
+    "format 4, and this vmtop reads up to 3": message((1000, message((1, 4), (5, [7])))),
     "a record makes no sense": HEADER + message((1000, message((10, [0]), (11, [5])))),
     "goes on after its end": 2 * (HEADER + message((1000, message((18, 1))))),
 }

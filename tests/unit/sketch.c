@@ -29,6 +29,7 @@ void sketch_add(struct profile *profile, const struct sketch *sketch)
 	g_auto(GStrv) zones = g_strsplit(sketch->zones ?: "", "/", 0);
 	struct labels labels = {
 		.route = profile_route(profile, sketch->route ?: ""),
+		.fiber = profile_fiber(profile, sketch->fiber ?: ""),
 		.pid = sketch->pid,
 		.tid = sketch->tid,
 		.state = strchr(states, sketch->state) - states,

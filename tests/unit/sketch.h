@@ -14,7 +14,7 @@ struct sketch {
 	uint32_t ms, pid, tid, objects;
 	uint16_t flags;
 	uint8_t detail;
-	const char *route;
+	const char *route, *fiber;
 	uint32_t request;
 };
 
