@@ -60,20 +60,22 @@ VMTOP_INLINE __u32 lj_copy_thread(struct vmtop_probe *probe, const struct lj_lay
 VMTOP_INLINE bool lj_append_thread(struct vmtop_probe *probe, const struct lj_layout *layout,
 				   __u64 address, __u32 at, __u64 cframe)
 {
-	__u64 index = probe->record.lua.thread_count, stack, end;
+	__u64 index, stack, end;
 	struct lj_thread *thread;
 
-	VMTOP_OPAQUE(index);
-	if (index >= LJ_THREADS_MAX) {
-		probe->record.flags |= VMTOP_MORE_THREADS;
-		return false;
-	}
 	stack = lj_peek_ref(probe, layout, at + LJ_THREAD_STACK(layout));
 	/*
 	 * A call may put its frame in the LJ_STACK_EXTRA slots (lj_def.h) past maxstack. Only the
 	 * callee's function header then grows the stack. Every build has at least 5 such slots.
 	 */
 	end = lj_peek_ref(probe, layout, at + LJ_THREAD_MAXSTACK(layout)) + 4 * 8ULL;
+	/* No call may come between this test and the use, or 6.1's verifier forgets the bound. */
+	index = probe->record.lua.thread_count;
+	VMTOP_OPAQUE(index);
+	if (index >= LJ_THREADS_MAX) {
+		probe->record.flags |= VMTOP_MORE_THREADS;
+		return false;
+	}
 	thread = &probe->record.lua.threads[index];
 	thread->address = address;
 	thread->base = vmtop_peek(probe, at + LJ_THREAD_BASE(layout));
