@@ -234,8 +234,8 @@ Each sample has one state.
 ## Filters
 
 Filters combine, and apply to every view and format, and to both sides of *diff*. A repeated
-*--state*, *--zone*, *--route*, *--focus* or *--group* takes what matches any of its values. The other
-filters, and *--name*, *--event*, *--view*, *--mode*, *--sort*, *--source-dir* and *-o*, refuse a second
+*--state*, *--zone*, *--route*, *--fiber*, *--focus* or *--group* takes what matches any of its
+values. The other filters, and *--name*, *--event*, *--view*, *--mode*, *--sort*, *--source-dir* and *-o*, refuse a second
 value.
 
 *--state* _STATE_[,_STATE_]
@@ -247,6 +247,10 @@ value.
 *--route* _PATH_
 	Only samples of this route. _PATH_ is folded as the profile's routes are, so _/item/8471_
 	stands for all of _/item/{id}_, unless the profile has raw paths.
+
+*--fiber* _NAME_
+	Only samples of Tarantool's fibers of this name, in which *\** and *?* are wild cards. *{id}*
+	stands for any number, as in _worker-{id}_.
 
 *--fold-routes*
 	Fold the paths of a file that has them raw. This happens by itself if the file is merged or
@@ -341,7 +345,8 @@ value.
 ## dump
 
 *--coroutines*
-	Add every suspended coroutine and fiber, grouped by stack. *dump* also takes *--backend*.
+	Add every suspended coroutine and fiber, grouped by stack, with the names of Tarantool's
+	fibers. *dump* also takes *--backend*.
 
 ## heap
 
@@ -397,6 +402,10 @@ value.
 
 *threads*
 	The time of each thread, under the last name that it was seen with.
+
+*fibers*
+	The time of Tarantool's fibers, by name. More than 32 names that differ only in their numbers
+	are one row, such as _request-{id}_.
 
 *states*, *zones*, *routes*, *processes*
 	The time in each. *routes* implies *--uri*.

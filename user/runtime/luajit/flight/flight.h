@@ -77,8 +77,8 @@ void lj_flight_free(struct lj_flight *flight);
 bool lj_look_names(const struct lj_look *look);
 
 /*
- * Names up to LJ_THREADS_MAX threads of @vm that have their stacks, innermost first, as one stack.
- * There may be none. The sample may be changed, and lasts until the next call.
+ * Names threads of @vm that have their stacks, innermost first, as one stack. There may be none, and
+ * past LJ_THREADS_MAX it is cut. The sample may be changed, and lasts until the next call.
  */
 struct sample *lj_look_name(struct lj_look *look, const struct lj_vm *vm,
 			    const struct lj_thread_copy *const *chain, size_t count);

@@ -91,8 +91,10 @@ struct sample *lj_look_name(struct lj_look *look, const struct lj_vm *vm,
 
 	lj_record_begin(look->lua, vm, &scratch);
 	scratch.tid = look->vm->flight->tid ?: scratch.tid;
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < MIN(count, LJ_THREADS_MAX); i++)
 		lj_record_add(look->lua, &scratch, chain[i]);
+	if (count > LJ_THREADS_MAX)
+		scratch.flags |= VMTOP_MORE_THREADS;
 	lj_record_name(look->lua, &scratch, sample);
 	return sample;
 }

@@ -220,7 +220,7 @@ static void add_fiber(const struct lj_view *lua, struct lj_look *look, const str
 	if (!fiber_name(lua->memory, fiber, name))
 		return lj_look_miss(look, 1);
 	sample = lj_look_name(look, lj_vm_at(lua, 0), chain->threads,
-			      MIN(chain->count, LJ_THREADS_MAX));
+			      chain->count);
 	if (!is_pooled && is_tarantools_own(sample, name))
 		return;
 	if (request)
