@@ -39,9 +39,13 @@ static uint64_t checked_total(const struct profile *profile)
 static void build_views(const struct profile *profile)
 {
 	g_autoptr(selection_t) selection = selection_new(profile, &(struct filter){});
+	g_autoptr(GRegex) any = g_regex_new(".", 0, 0, NULL);
+	struct view_options calls = VIEW_DEFAULTS;
 
 	for_each_registered(view, views)
 		report_free(report_new(selection, view, &VIEW_DEFAULTS, NULL));
+	calls.within = any;
+	report_free(report_new(selection, view_find("stalls"), &calls, NULL));
 }
 
 /* These formats do sums with the times and the period that a file claims. */

@@ -2,6 +2,7 @@
 /* Stalls and single calls, in threads that are played a millisecond at a time. */
 #include "profile/source/loops.h"
 #include "profile/stalls/finder.h"
+#include "random_profile.h"
 #include "sketch.h"
 #include "unit.h"
 
@@ -227,7 +228,8 @@ START_TEST(a_stall_never_spans_two_requests)
 	HOST(5);
 	RUN(7, THINK, .route = "/c");
 	RUN(6, THINK, .route = "/d");
-	assert_longest(NULL, "length_ms route", 9, "9 ms /a|8 ms /a|7 ms /c|6 ms /d");
+	assert_longest(NULL, "length_ms route maybe_several", 9,
+		       "9 ms /a no|8 ms /a no|7 ms /c yes|6 ms /d yes");
 	assert_longest("think", "length_ms route", 9, "9 ms /a|8 ms /a|7 ms /c|6 ms /d");
 }
 
@@ -307,7 +309,7 @@ START_TEST(calls_that_are_barely_apart_have_no_median)
 	}
 	assert_lengths("update", "50    20.0 ms");
 	assert_longest("update", "maybe_several", 1, "yes");
-	assert_says("update", "too closely to be told apart");
+	assert_says("update", "may be several, which the samples cannot tell apart");
 }
 
 START_TEST(a_loop_that_does_nothing_else_may_be_many_calls)
@@ -362,6 +364,40 @@ START_TEST(under_latency_a_call_includes_its_waits)
 
 	play_requests(1, false);
 	assert_says("update", "needs to tell one request from another");
+}
+
+/* Returns how many rows there were. */
+static guint check_rows(const struct profile *any, const GRegex *within)
+{
+	g_autoptr(selection_t) selection = selection_new(any, &(struct filter){});
+	struct view_options options = { .limit = -1, .within = within };
+	g_autoptr(report_t) report = report_new(selection, view_find("stalls"), &options, NULL);
+	const struct table *table = g_array_index(report->parts, struct report_part, 0).table;
+
+	for_each_row(row, table) {
+		double length_ms = row->cells[table_column(table, "length_ms")].number;
+		double parts_ms = row->cells[table_column(table, "cpu_ms")].number +
+				  row->cells[table_column(table, "waiting_ms")].number;
+
+		ck_assert_double_le_tol(parts_ms, length_ms, 1e-3);
+		ck_assert(
+			!(row->cells[table_column(table, "excess_ms")].number > length_ms + 1e-3));
+	}
+	return table->rows->len;
+}
+
+START_TEST(no_part_exceeds_its_whole_in_any_profile)
+{
+	g_autoptr(GRegex) any = g_regex_new(".", 0, 0, NULL);
+
+	for (guint32 seed = 0; seed < 8; seed++) {
+		g_autoptr(profile_t) random = sketch_profile(&(struct sketch){});
+
+		random->latency = seed % 2;
+		random_profile_grow(random, seed, 200);
+		ck_assert_uint_gt(check_rows(random, NULL), 0);
+		ck_assert_uint_gt(check_rows(random, any), 0);
+	}
 }
 
 static void list_stall(const struct stall *stall, void *text)
@@ -436,6 +472,6 @@ UNIT_TESTS(a_loop_is_cut_at_its_waits_from_the_first_frame, a_blocking_read_leng
 	   calls_shorter_than_a_period_have_no_median, calls_that_are_barely_apart_have_no_median,
 	   a_loop_that_does_nothing_else_may_be_many_calls,
 	   each_function_has_its_own_lengths_and_names_come_before_paths,
-	   under_latency_a_call_includes_its_waits,
+	   under_latency_a_call_includes_its_waits, no_part_exceeds_its_whole_in_any_profile,
 	   the_finder_sorts_ticks_and_outlasts_their_profiles,
 	   in_one_pass_a_loops_first_waits_are_no_stall)

@@ -16,9 +16,12 @@
 /* Requests were thinned if a tick stands for more steps than this, on average. */
 #define THINNED_STEPS 1.3
 
+/* A file may claim any period, and sums of times must not overflow. */
+#define PERIOD_MAX_MS 60000
+
 static uint64_t period_ns_of(const struct selection *selection)
 {
-	return (uint64_t)llround(selection_period_ms(selection) * 1e6);
+	return (uint64_t)llround(fmin(selection_period_ms(selection), PERIOD_MAX_MS) * 1e6);
 }
 
 static int compare_times(const void *left, const void *right)
@@ -199,6 +202,16 @@ static int64_t unseen_us(const struct spans *spans, const struct span *span)
 	return sum;
 }
 
+/* Older recordings of nginx have routes, but do not tell one request for a route from the next. */
+static bool may_span_requests(const struct spans *spans, const struct span *span)
+{
+	struct request_key request = {};
+
+	for_each_moment(moment, spans, span) request_key_update(
+		&request, request_key_of(spans->selection->profile, moment->tick));
+	return request.route && !request.id && !span->is_single;
+}
+
 static void measure_span(const struct spans *spans, struct span *span)
 {
 	const struct selection *selection = spans->selection;
@@ -215,7 +228,8 @@ static void measure_span(const struct spans *spans, struct span *span)
 			span->start_us - selection->from_ms * INT64_C(1000) <= edge_us;
 	span->is_unfinished = ends_track(spans, span->last) &&
 			      selection->to_ms * INT64_C(1000) - span->end_us <= edge_us;
-	span->is_unsure |= unseen_us(spans, span) * UNSEEN_SHARE > span->end_us - span->start_us;
+	span->is_unsure |= may_span_requests(spans, span);
+	span->is_unsure |= unseen_us(spans, span) > (span->end_us - span->start_us) / UNSEEN_SHARE;
 }
 
 /* A gap that only one sample found is about a period at most, so others like it were missed. */

@@ -21,7 +21,7 @@ struct span {
 	bool began_earlier, is_unfinished; /* it outlasts the samples, at either end */
 	bool is_tight;	/* at most one sample parts it from the next of its kind */
 	bool is_single; /* the order of its lines shows that it is one call */
-	bool is_unsure; /* much of it was not seen, or a loop does nothing but make such calls */
+	bool is_unsure; /* its own samples leave room for it to be several */
 };
 
 struct spans {

@@ -43,11 +43,15 @@ static inline bool is_blocked(uint16_t flags)
 	return flags & LABEL_WAITING && !(flags & LABEL_RUNNABLE);
 }
 
+/* A file may claim any value, and sums of times must not overflow. */
+#define TICK_MAX_US 3.6e9
+
 /* A tick stands for as many periods as its value, ending at its time. */
 static inline int64_t tick_start_us(const struct tick *tick, uint64_t period_ns)
 {
-	return (int64_t)tick_time_us(tick) -
-	       (int64_t)((double)tick->value * (double)period_ns / 1000);
+	double length_us = (double)tick->value * (double)period_ns / 1000;
+
+	return (int64_t)tick_time_us(tick) - (int64_t)MIN(length_us, TICK_MAX_US);
 }
 
 struct request_key request_key_of(const struct profile *profile, const struct tick *tick);

@@ -29,10 +29,13 @@ static void add_instruction(const struct lj_view *lua, struct lj_proto *proto, u
  * A for loop ends in instructions that have the line of its keyword (parse_for_num() and
  * parse_for_iter() in lj_parse.c). Their jumps are not read, as the JIT puts trace numbers there.
  */
-static bool ends_for_loop(uint32_t opcode)
+static bool ends_for_loop(const struct lj_proto *proto, uint32_t position)
 {
-	return (opcode >= LJ_OP_FORL && opcode <= LJ_OP_JFORL) || opcode == LJ_OP_ITERC ||
-	       opcode == LJ_OP_ITERN;
+	uint32_t opcode = LJ_OPCODE(lj_proto_instruction(proto, position));
+	uint32_t next = LJ_OPCODE(lj_proto_instruction(proto, position + 1));
+
+	return (opcode >= LJ_OP_FORL && opcode <= LJ_OP_JFORL) ||
+	       (next >= LJ_OP_ITERL && next <= LJ_OP_JITERL);
 }
 
 /* The loop of a while, a repeat or a goto has every line between its jump and the target. */
@@ -54,10 +57,10 @@ static void find_loops(const struct lj_proto *proto, struct loops *loops)
 		uint32_t instruction = lj_proto_instruction(proto, at);
 		uint32_t opcode = LJ_OPCODE(instruction), target = LJ_JUMP_TARGET(at, instruction);
 		uint32_t line = lj_proto_line(proto, at), before = lj_proto_line(proto, at - 1);
+		bool is_loop = ends_for_loop(proto, at);
 
-		if (line < before || ends_for_loop(opcode))
-			loops_add(loops, (struct line_range){ line, MAX(line, before),
-							      ends_for_loop(opcode) });
+		if (line < before || is_loop)
+			loops_add(loops, (struct line_range){ line, MAX(line, before), is_loop });
 		if ((opcode == LJ_OP_JMP || opcode == LJ_OP_UCLO) && target <= at)
 			loops_add(loops, lines_between(proto, MAX(target, 1), at));
 	}

@@ -114,20 +114,19 @@ static double percentile_ms(const struct span_group *group, unsigned int percent
 	return rank < group->whole->len ? span_ms(group->whole->pdata[rank - 1]) : NAN;
 }
 
-static bool are_too_brief(const struct span_group *group)
+static const char *why_withheld(const struct span_group *group)
 {
-	return group->brief * TOLERATED_SHARE > group->count;
-}
-
-static bool run_together(const struct span_group *group)
-{
-	return group->doubtful * TOLERATED_SHARE > group->whole->len;
+	if (group->brief * TOLERATED_SHARE > group->count)
+		return "are too short to measure, and more were missed";
+	if (group->doubtful * TOLERATED_SHARE > group->whole->len)
+		return "may be several, which the samples cannot tell apart";
+	return NULL;
 }
 
 static void add_row(struct table *table, const struct spans *spans, const struct span_group *group)
 {
 	struct row *row = table_add(table, group->function, NULL);
-	bool is_supported = !spans->is_thinned && !are_too_brief(group) && !run_together(group);
+	bool is_supported = !spans->is_thinned && !why_withheld(group);
 	double median_ms = percentile_ms(group, 50), step_ms = (double)spans->step_us / 1000;
 
 	row->cells[COUNT].integer = group->count;
@@ -147,23 +146,18 @@ static void add_row(struct table *table, const struct spans *spans, const struct
 static void say_why_withheld(struct report *report, const struct span_group *group,
 			     const struct row *row)
 {
-	const char *called = row->cells[CALLED].text;
-	g_autofree char *what = called ? g_strconcat("calls of ", called, NULL) : g_strdup("these");
-	g_autofree char *bound =
-		g_strdup_printf(" It is under %.0f ms.", row->cells[MEDIAN_BOUND].number);
+	const char *called = row->cells[CALLED].text, *why = why_withheld(group);
+	double bound_ms = row->cells[MEDIAN_BOUND].number;
+	GString *text;
 
-	if (isnan(row->cells[MEDIAN_BOUND].number))
-		*bound = '\0';
-	if (are_too_brief(group))
-		report_say(
-			report,
-			"There is no median, as many %s%s are too short to measure, and more were missed.%s",
-			called ? "" : "of ", what, bound);
-	else if (run_together(group))
-		report_say(
-			report,
-			"There is no median, as %s follow each other too closely to be told apart, so one may be several.%s",
-			what, bound);
+	if (!why)
+		return;
+	text = g_string_new(NULL);
+	g_string_printf(text, "There is no median, as many%s%s %s.", called ? " calls of " : "",
+			called ?: "", why);
+	if (!isnan(bound_ms))
+		g_string_append_printf(text, " It is under %.0f ms.", bound_ms);
+	report_add_sentence(report, g_string_free(text, FALSE));
 }
 
 void report_lengths(struct report *report, const struct spans *spans, GPtrArray *groups)

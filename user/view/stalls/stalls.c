@@ -248,19 +248,24 @@ static void add_longest(struct report *report, struct table *table, const struct
 	report_lengths(report, spans, groups);
 }
 
-/* "usleep, at game.lua:17" */
+/* "in usleep, at game.lua:17", or as much of that as the stack has. */
 static char *wait_text(const struct selection *selection, uint32_t stack)
 {
 	const struct profile *profile = selection->profile;
-	const char *name = function_label(selection->labels, stack_frame(profile, stack)->function);
 	uint32_t source = source_stack(profile, stack);
+	const struct frame *caller = source ? stack_frame(profile, source) : NULL;
+	GString *text = g_string_new(NULL);
 
-	if (!source)
-		return g_strdup(name);
-	return g_strdup_printf(
-		"%s, at %s:%u", name,
-		function_short_file(selection->labels, stack_frame(profile, source)->function),
-		stack_frame(profile, source)->line);
+	if (source != stack)
+		g_string_printf(
+			text, "in %s%s",
+			function_label(selection->labels, stack_frame(profile, stack)->function),
+			caller ? ", " : "");
+	if (caller)
+		g_string_append_printf(text, "at %s:%u",
+				       function_short_file(selection->labels, caller->function),
+				       caller->line);
+	return g_string_free(text, FALSE);
 }
 
 static void say_where_cut(struct report *report, const struct spans *spans)
@@ -273,7 +278,7 @@ static void say_where_cut(struct report *report, const struct spans *spans)
 		if (g_hash_table_add(said, wait) && g_hash_table_size(said) <= SHOWN_WAITS)
 			report_say(
 				report,
-				"A loop that never returns to its host is cut where it waits in %s.",
+				"A loop that never returns to its host is cut where it waits %s.",
 				wait);
 	}
 }
