@@ -80,9 +80,9 @@ def test_calls_that_cannot_be_told_apart_have_no_median(tmp_path):
 
 
 def shop(nginx):
-    return nginx("".join(f'location /{name} {{ content_by_lua_block {{ require("shop").{name}() }} }}'
-                         for name in ("search", "checkout", "tell")),
-                 http=f'lua_package_path "{STALLS}/?.lua;;";')
+    locations = (f'location /{name} {{ content_by_lua_block {{ require("shop").{name}() }} }}'
+                 for name in ("search", "checkout", "tell"))
+    return nginx("".join(locations), http=f'lua_package_path "{STALLS}/?.lua;;";')
 
 
 def numbers(server, path):
@@ -151,7 +151,7 @@ def test_a_slow_keystroke_in_neovim(spawn, tmp_path):
 
 @pytest.fixture
 def frames(tmp_path):
-    """20 frames of 100 ms, each with 30 ms in update, and one more with 60 ms in rebuild besides."""
+    """20 frames of 100 ms, each with 30 ms in update, where one spends 60 ms more in rebuild."""
     def main(line):
         return ("main", "game.lua", 1, line)
 

@@ -289,6 +289,18 @@ START_TEST(missing_frames_and_lost_samples_do_not_split_a_call)
 	assert_longest("update", "length_ms maybe_several", 9, "23 ms no|20 ms yes");
 }
 
+START_TEST(a_hole_too_short_to_hide_the_loops_wait_leaves_no_doubt)
+{
+	start();
+	for (int i = 0; i < 20; i++) {
+		RUN(1, THINK);
+		now_ms += i == 5 ? 20 : 5;
+		frames(1);
+	}
+	assert_longest(NULL, "length_ms maybe_several", 2, "26 ms yes|11 ms no");
+	assert_lengths(NULL, "20 11.0 ms 11.0 ms  26.0 ms");
+}
+
 START_TEST(calls_shorter_than_a_period_have_no_median)
 {
 	start();
@@ -473,5 +485,6 @@ UNIT_TESTS(a_loop_is_cut_at_its_waits_from_the_first_frame, a_blocking_read_leng
 	   a_loop_that_does_nothing_else_may_be_many_calls,
 	   each_function_has_its_own_lengths_and_names_come_before_paths,
 	   under_latency_a_call_includes_its_waits, no_part_exceeds_its_whole_in_any_profile,
+	   a_hole_too_short_to_hide_the_loops_wait_leaves_no_doubt,
 	   the_finder_sorts_ticks_and_outlasts_their_profiles,
 	   in_one_pass_a_loops_first_waits_are_no_stall)

@@ -185,31 +185,41 @@ uint32_t stack_up_to(const struct profile *profile, uint32_t stack, uint32_t fun
 	return outermost;
 }
 
-/* The time in a span for which samples were lost, or do not show whether they belong to it. */
-static int64_t unseen_us(const struct spans *spans, const struct span *span)
+/*
+ * Whether much of a span has no sample that shows it, with one hole long enough to hide a gap like
+ * the @gap_us beside it.
+ */
+static bool has_holes(const struct spans *spans, const struct span *span, int64_t gap_us)
 {
 	const struct profile *profile = spans->selection->profile;
-	int64_t seen_us = span->start_us, sum = 0;
+	int64_t seen_us = span->start_us, unseen_us = 0, longest_us = 0;
 
 	for_each_moment(moment, spans, span)
 	{
 		if (span->function != NO_FUNCTION &&
 		    !stack_up_to(profile, moment->labels->stack, span->function))
 			continue;
-		sum += MAX(moment->start_us - seen_us - spans->step_us, 0);
+		longest_us = MAX(longest_us, moment->start_us - seen_us);
+		unseen_us += MAX(moment->start_us - seen_us - spans->step_us, 0);
 		seen_us = moment->end_us;
 	}
-	return sum;
+	return longest_us >= gap_us && unseen_us > (span->end_us - span->start_us) / UNSEEN_SHARE;
 }
 
-/* Older recordings of nginx have routes, but do not tell one request for a route from the next. */
-static bool may_span_requests(const struct spans *spans, const struct span *span)
+static bool may_be_several(const struct spans *spans, const struct span *span, int64_t gap_us)
 {
+	const struct profile *profile = spans->selection->profile;
 	struct request_key request = {};
 
-	for_each_moment(moment, spans, span) request_key_update(
-		&request, request_key_of(spans->selection->profile, moment->tick));
-	return request.route && !request.id && !span->is_single;
+	for_each_moment(moment, spans, span)
+		request_key_update(&request, request_key_of(profile, moment->tick));
+	/* Older recordings of nginx have routes, but do not tell one request for a route from the next. */
+	if (request.route && !request.id && !span->is_single)
+		return true;
+	/* A stall with one request on both sides of a hole is that request's. */
+	if (request.id && span->function == NO_FUNCTION)
+		return false;
+	return has_holes(spans, span, gap_us);
 }
 
 static void measure_span(const struct spans *spans, struct span *span)
@@ -228,8 +238,16 @@ static void measure_span(const struct spans *spans, struct span *span)
 			span->start_us - selection->from_ms * INT64_C(1000) <= edge_us;
 	span->is_unfinished = ends_track(spans, span->last) &&
 			      selection->to_ms * INT64_C(1000) - span->end_us <= edge_us;
-	span->is_unsure |= may_span_requests(spans, span);
-	span->is_unsure |= unseen_us(spans, span) > (span->end_us - span->start_us) / UNSEEN_SHARE;
+}
+
+/* The time from a span to the next of its kind on its track, or -1 if @next is not that. */
+static int64_t gap_between(const struct spans *spans, const struct span *span,
+			   const struct span *next)
+{
+	if (next->function != span->function ||
+	    moment_at(spans, next->first)->track != moment_at(spans, span->last)->track)
+		return -1;
+	return next->start_us - span->end_us;
 }
 
 /* A gap that only one sample found is about a period at most, so others like it were missed. */
@@ -239,9 +257,7 @@ static bool is_tight(const struct spans *spans, const struct span *span, const s
 	const struct moment *last = moment_at(spans, span->last);
 	const struct moment *first = moment_at(spans, next->first);
 
-	if (next->function != span->function || first->track != last->track || first - last > 2)
-		return false;
-	if (first->start_us - last->end_us > EDGE_STEPS * spans->step_us)
+	if (first - last > 2 || next->start_us - span->end_us > EDGE_STEPS * spans->step_us)
 		return false;
 	if (requests_differ(request_key_of(profile, last->tick),
 			    request_key_of(profile, first->tick)))
@@ -267,14 +283,21 @@ static void finish_spans(struct spans *spans)
 {
 	struct span *items = (void *)spans->items->data;
 	guint count = spans->items->len, kept = 0;
+	int64_t before_us = -1;
 
 	g_array_sort(spans->items, compare_spans);
+	for_each_item(struct span, span, spans->items)
+		measure_span(spans, span);
 	for (guint i = 0; i < count; i++) {
-		if (!is_selected(spans, &items[i]))
-			continue;
-		measure_span(spans, &items[i]);
-		items[i].is_tight = i + 1 < count && is_tight(spans, &items[i], &items[i + 1]);
-		items[kept++] = items[i];
+		struct span span = items[i];
+		int64_t after_us = i + 1 < count ? gap_between(spans, &span, &items[i + 1]) : -1;
+
+		span.is_tight = after_us >= 0 && is_tight(spans, &span, &items[i + 1]);
+		span.is_unsure |=
+			may_be_several(spans, &span, after_us >= 0 ? after_us : before_us);
+		before_us = after_us;
+		if (is_selected(spans, &span))
+			items[kept++] = span;
 	}
 	g_array_set_size(spans->items, kept);
 }
