@@ -30,6 +30,12 @@ def differences(then, now, path=""):
         yield path, then, now
 
 
+def saved_answers(name):
+    """Less a warning about zones that are held across a yield, which no longer holds."""
+    text = gzip.decompress((RECORDINGS / f"{name}.json.gz").read_bytes()).decode()
+    return json.loads(re.sub(r" Zones belong to the VM, [^.]*\.", "", text))
+
+
 def correct_trace_starts(answer):
     """Samples placed at their trace's start are approximate, which every view says in a note."""
     answer["notes"].insert(1, "98% of the samples are in compiled code that could not be mapped, "
@@ -76,7 +82,7 @@ CORRECTIONS = {"format-1-trace-starts": correct_trace_starts, "format-1-jit": co
     "format-1", "format-1-trace-starts", "format-1-jit", "format-1-native", "format-1-alloc",
     "format-1-calls", "format-1-routes-wall"))
 def test_every_view_has_the_figures_of_the_first_release(name):
-    answers = json.loads(gzip.decompress((RECORDINGS / f"{name}.json.gz").read_bytes()))
+    answers = saved_answers(name)
     assert len(answers) >= 12
     for view, then in answers.items():
         if name in CORRECTIONS:
@@ -89,7 +95,7 @@ def test_every_view_has_the_figures_of_the_first_release(name):
 
 def test_a_recording_from_arm64_has_the_figures_that_it_has_there():
     """An arm64 vmtop made it with --native, of compiled/blame.lua's `format`, and the answers."""
-    answers = json.loads(gzip.decompress((RECORDINGS / "arm64.json.gz").read_bytes()))
+    answers = saved_answers("arm64")
     assert len(answers) >= 12
     for view, there in answers.items():
         here = report("-i", RECORDINGS / "arm64.pb.gz", "--view", view)

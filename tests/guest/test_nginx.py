@@ -83,3 +83,20 @@ def test_new_workers_need_no_second_probe(guest, tmp_path):
         assert perf.shares(samples, "zone")[name] > 25
         assert {sample.stack for sample in samples if sample.state == "host"} == {("[host]",)}
         assert report["zones"][name] > 20
+
+
+@ANY_KERNEL
+def test_a_generator_stands_on_its_resumers(guest):
+    guest.write("/scratch/resumers.lua", (harness.WORKLOADS / "servers/resumers.lua").read_text())
+    master = start_nginx(guest, """
+        lua_package_path "/scratch/?.lua;;";
+        server { listen 127.0.0.1:8080;
+                 location /ready { return 200; }
+                 location / { content_by_lua_block { require("resumers").stuck() } } }""")
+    guest.wait_until("wget -qO /dev/null http://127.0.0.1:8080/ready")
+    guest.spawn("wget", "-qO", "/dev/null", "http://127.0.0.1:8080/stuck")
+    for backend in ("kmod", "bpf"):
+        report = guest.report("--backend", backend, "--uri", "-F", 499, "--duration", 0.3,
+                              "--focus", "burn", "-p", master)
+        totals = {row["name"]: row["total"] for row in report["functions"]}
+        assert totals["stuck"] == totals["outer"] == totals["middle"] == totals["burn"] > 0

@@ -135,13 +135,19 @@ static uint64_t resumed_by(const struct lj_stack_copy *stack, const struct lj_fr
 		       lj_value_as(layout, lj_slot(stack, frame->base), LJ_THREAD);
 }
 
-static struct top find_top(const struct mending *mending, const struct lj_thread *thread,
-			   const uint8_t *copy)
+static struct lj_stack_copy stack_copy(const struct mending *mending,
+				       const struct lj_thread *thread, const uint8_t *copy)
 {
-	struct lj_stack_copy stack = {
+	return (struct lj_stack_copy){
 		mending->lua->memory, mending->layout, mending->record, thread, copy,
 		thread->low,	      thread->high
 	};
+}
+
+static struct top find_top(const struct mending *mending, const struct lj_thread *thread,
+			   const uint8_t *copy)
+{
+	struct lj_stack_copy stack = stack_copy(mending, thread, copy);
 	struct top top = {};
 
 	if (!copy || !lj_stack_holds(&stack, thread->bottom) ||
@@ -543,6 +549,22 @@ static bool is_nginx_resuming(const struct mending *mending, uint64_t function, 
 	       wrapped_thread(mending->lua->memory, mending->layout, function) == thread;
 }
 
+/* A C function that has yielded has no callee, whatever stale frames lie above its stored base. */
+static struct lj_frame parents_top(const struct mending *mending, const struct lj_thread *thread,
+				   const uint8_t *copy, bool has_yielded)
+{
+	struct lj_stack_copy stack = stack_copy(mending, thread, copy);
+	struct lj_place caller;
+	struct lj_frame frame;
+
+	if (!has_yielded)
+		return find_top(mending, thread, copy).frame;
+	if (!lj_stack_holds(&stack, thread->base) ||
+	    !lj_linked_frame_at(&stack, thread->base, &frame, &caller))
+		return (struct lj_frame){};
+	return frame;
+}
+
 /* The parent of a light thread may be in any C function, but cannot move while that one runs. */
 static bool put_nginx_parent(struct mending *mending, uint64_t address, bool of_light_thread)
 {
@@ -553,11 +575,13 @@ static bool put_nginx_parent(struct mending *mending, uint64_t address, bool of_
 	if (!read_thread(mending, address, &readings.thread))
 		return false;
 	take_readings(mending, &readings, of_light_thread ? 1 : RESUMER_READINGS);
-	if (of_light_thread && lj_read_current(mending->polling) != capture->threads[0].address)
+	if (of_light_thread && (readings.thread.cframe ||
+				lj_read_current(mending->polling) != capture->threads[0].address))
 		return false;
 	for (size_t i = 0; i < readings.count; i++) {
 		const uint8_t *copy = readings.bytes + i * readings.size;
-		struct lj_frame top = find_top(mending, &readings.thread, copy).frame;
+		struct lj_frame top =
+			parents_top(mending, &readings.thread, copy, !i && !readings.thread.cframe);
 
 		if (!top.function || top.id != LJ_ID_C)
 			continue;
