@@ -5,7 +5,8 @@
  * A busy thread has a bank of its own, as the poller may find one thread more easily than another.
  * That would not do for a thread that is seldom or never found at work, such as one of hundreds, or
  * one that lives for less than a period. Those share a pool, whose income is the process's CPU
- * clock less that of the busy threads, and so includes the time of threads that no poll saw.
+ * clock less that of the busy threads, and so includes the time of threads that no poll saw. Where
+ * only some threads are wanted, their own clocks take the place of the process's.
  *
  * What is not spent is simply dropped. The session finds it missing, and counts it as lost.
  */
@@ -36,7 +37,8 @@ static bool begin(struct poller *poller, struct polled *polled)
 		return !is_idle;
 	if (is_idle)
 		polled->idle_limit_ns = MIN(4 * polled->idle_limit_ns, IDLE_MAX_NS);
-	bank_pay(&polled->pool, polled_share(polled, (int64_t)(cpu_ns - polled->cpu_ns)));
+	if (!poller->sampler.request.tids)
+		bank_pay(&polled->pool, polled_share(polled, (int64_t)(cpu_ns - polled->cpu_ns)));
 	polled->cpu_ns = cpu_ns;
 	polled->active_ns = now;
 	return true;
@@ -62,6 +64,8 @@ static struct poll_due count(struct poller *poller, struct polled *polled,
 	struct poll_due due = {};
 
 	bank_pay(&account->bank, earned_ns);
+	if (poller->sampler.request.tids)
+		bank_pay(&polled->pool, earned_ns);
 	if (account->is_busy)
 		bank_pay(&polled->pool, -earned_ns);
 	if (is_at_work(poller, polled->process, sighting))

@@ -44,7 +44,7 @@ static int64_t unseen_ns(const struct poller *poller, const struct process *proc
 static void start(struct poller *poller, struct polled *polled)
 {
 	for_each_item(const struct thread, thread, polled->threads)
-		if (thread->activity != THREAD_ENDED)
+		if (thread->activity != THREAD_ENDED && poller_wants(poller, thread))
 			polled->lost_ns += unseen_ns(poller, polled->process, thread,
 						     poller->opened_ns, polled->polled_ns);
 }

@@ -93,15 +93,16 @@ static void capture(struct poller *poller, struct polled *polled, const struct t
 	record->time_ns = monotonic_ns();
 	record->pid = polled->process->pid;
 	record->tid = thread->tid;
-	g_strlcpy(record->thread_name, thread->name, sizeof(record->thread_name));
 	record->flags = VMTOP_NO_REGISTERS;
 }
 
-static void deliver(struct poller *poller, struct poll_due due)
+static void deliver(struct poller *poller, const struct thread *thread, struct poll_due due)
 {
 	const struct sampler_request *request = &poller->sampler.request;
 	struct vmtop_record *record = &poller->probe.record;
 
+	/* A young thread is captured before it is observed, which is what tells its name. */
+	g_strlcpy(record->thread_name, thread->name, sizeof(record->thread_name));
 	record->value = due.samples;
 	record->flags |= due.flags;
 	request->deliver(request->client, record);
@@ -160,7 +161,7 @@ static void poll_thread(struct poller *poller, struct polled *polled, struct thr
 	if (due.samples && !is_captured)
 		capture(poller, polled, thread);
 	if (due.samples)
-		deliver(poller, due);
+		deliver(poller, thread, due);
 	if (poller->is_review)
 		poller->rule->review(poller, polled, account);
 }
@@ -211,9 +212,12 @@ static void poll_process(void *key, void *data, void *owner)
 		if (is_listing_due(poller, polled, now))
 			list_threads(poller, polled);
 		/* The newest come last in the list, and are the most likely to end soon. */
-		for (guint i = polled->threads->len; i--;)
-			poll_thread(poller, polled,
-				    &g_array_index(polled->threads, struct thread, i));
+		for (guint i = polled->threads->len; i--;) {
+			struct thread *thread = &g_array_index(polled->threads, struct thread, i);
+
+			if (poller_wants(poller, thread))
+				poll_thread(poller, polled, thread);
+		}
 	}
 	polled->polled_ns = now;
 	collect_losses(poller, polled);

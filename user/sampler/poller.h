@@ -8,6 +8,7 @@
 #ifndef SAMPLER_POLLER_H
 #define SAMPLER_POLLER_H
 
+#include "profile/filter.h"
 #include "runtime/runtime.h"
 #include "sampler/bank.h"
 #include "sampler/poll_pace.h"
@@ -106,6 +107,12 @@ extern const struct poll_rule cpu_rule, wall_rule;
  * Without @takes_samples the round only counts what was lost.
  */
 uint64_t poller_run_round(struct poller *poller, pid_t last_pid, bool takes_samples);
+
+/* The other threads are listed all the same, as their stacks tell whose a VM is. */
+static inline bool poller_wants(const struct poller *poller, const struct thread *thread)
+{
+	return thread_is_listed(poller->sampler.request.tids, thread->tid);
+}
 
 /* The part of @ns, which the kernel has counted since the last round, that polls may stand for. */
 static inline int64_t polled_share(const struct polled *polled, int64_t ns)

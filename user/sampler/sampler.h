@@ -26,6 +26,7 @@ struct sampler_request {
 	bool children;		     /* follow forks */
 	bool launches;		     /* the target is the next process that vmtop starts */
 	bool borrows_events;	     /* it samples when stock perf does, with no clock of its own */
+	const GArray *tids;	     /* of pid_t: other threads' samples will be dropped; or NULL */
 	const uint64_t *deadline_ns; /* no samples are due after this; NULL outside a session */
 
 	/* Takes a record of any kind. It is valid, up to its data_size, until the call returns. */

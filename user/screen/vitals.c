@@ -183,5 +183,7 @@ char *why_empty(const struct watch *watch, const struct selection *selection, co
 	if (watch_running(watch) && !selection->unfiltered && counts_cpu)
 		return g_strdup(
 			"Idle: no samples. Only time on the CPU counts; --wall counts waiting too, and vmtop dump shows where each VM is.");
+	if (profile->latency && !selection->unfiltered)
+		return g_strdup("No request, fiber or coroutine is in flight.");
 	return selection_why_empty(selection, narrowing);
 }

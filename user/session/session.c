@@ -109,6 +109,7 @@ struct session *session_start(const struct session_options *options, GError **er
 		.children = target_has_children(&options->target),
 		.launches = options->target.command,
 		.borrows_events = options->on_sample,
+		.tids = options->target.tids,
 		.deadline_ns = &session->deadline_ns,
 		.deliver = session_take_record,
 		.count = session_take_count,

@@ -77,8 +77,6 @@ char *selection_why_empty(const struct selection *selection, const char *filter)
 		return g_strdup_printf("No %s events happened.", profile->event);
 	if (profile->unit == UNIT_EVENTS)
 		return g_strdup_printf("No %s events were sampled.", profile->event);
-	if (profile->latency)
-		return g_strdup("No request, fiber or coroutine was in flight.");
 	if (profile->unit != UNIT_SAMPLES || profile->wall || !profile->frequency)
 		return g_strdup("No samples were collected.");
 	return g_strdup(

@@ -181,7 +181,7 @@ static void summarise_latency(struct report *report)
 		say_all(report, SUMMARY_ROUTES);
 }
 
-static const struct summary_section latency_section = { LATENCY_SECTION, summarise_latency };
+static const struct summary_section latency_section = { 5, summarise_latency };
 REGISTER(summary_sections, latency_section);
 
 static void summarise_waits(struct report *report)
@@ -190,5 +190,5 @@ static void summarise_waits(struct report *report)
 		report_add(report, waits_table(report->selection, ALL_WAITS), SUMMARY_WAITS);
 }
 
-static const struct summary_section waits_section = { LATENCY_SECTION + 1, summarise_waits };
+static const struct summary_section waits_section = { 6, summarise_waits };
 REGISTER(summary_sections, waits_section);

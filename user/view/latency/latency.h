@@ -5,15 +5,10 @@
 
 #include "view/view.h"
 
-/* The order of the summary's sentences on latency. */
-#define LATENCY_SECTION 5
-
 /* For waits_table(): whose waits it lists. Any other number is the id of one route. */
 #define ALL_WAITS UINT32_MAX
 #define REQUEST_WAITS (UINT32_MAX - 1)
 #define TIMER_WAITS (UINT32_MAX - 2)
-
-bool bucket_is_of(const struct profile *profile, const struct bucket *bucket, uint32_t whose);
 
 /*
  * A row for each call that waits and each line that led to it, with timers apart from requests.

@@ -23,6 +23,7 @@
 #define RUN_QUEUE_NAME "[queue for a CPU]"
 
 enum {
+	WAIT,
 	SHARE,
 	IN_FLIGHT,
 	VALUE,
@@ -34,6 +35,7 @@ enum {
 };
 
 static const struct column columns[] = {
+	[WAIT] = { "wait", "Wait", COLUMN_NAME, FOR_PROGRAMS },
 	[SHARE] = { "share", "Share", COLUMN_PERCENT },
 	[IN_FLIGHT] = { "in_flight", "In flight", COLUMN_MEAN },
 	[VALUE] = { "value", NULL, COLUMN_VALUE, FOR_PROGRAMS },
@@ -128,9 +130,13 @@ static void name_wait(struct table *table, struct row *row, struct function_labe
 	if (wait->caller.line && *function_short_file(labels, caller))
 		cells[CALLER + FUNCTION_LABEL].text = table_text(
 			table, "%s:%u", function_short_file(labels, caller), wait->caller.line);
+	cells[WAIT].text = cells[CALL].text;
+	if (caller != NO_FUNCTION)
+		cells[WAIT].text = table_text(table, "%s < %s", cells[CALL].text,
+					      cells[CALLER + FUNCTION_LABEL].text);
 }
 
-bool bucket_is_of(const struct profile *profile, const struct bucket *bucket, uint32_t whose)
+static bool bucket_is_of(const struct profile *profile, const struct bucket *bucket, uint32_t whose)
 {
 	if (whose == ALL_WAITS)
 		return true;

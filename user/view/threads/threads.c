@@ -33,7 +33,8 @@ struct table *threads_table(const struct selection *selection)
 {
 	struct table *table = view_table(selection, "threads", "Threads", columns);
 
-	table->empty = "No sample here says which thread it is of.";
+	if (selection->total.value)
+		table->empty = "No sample here says which thread it is of.";
 	if (selection->profile->processes->len <= 1)
 		table->hidden |= IF_PROCESSES;
 	if (!has_threads(selection))
