@@ -112,3 +112,6 @@ def test_nginx_has_its_waiting_requests_and_its_stuck_route(counted):
                                 "-p", master)
         assert result["routes"][0]["name"] == "/hang/on"
         assert result["routes"][0]["value"] > 0.95 * result["samples"] > 50
+    result = counted.report("-e", "latency", "--view", "routes", "--duration", 1, "-p", master)
+    assert {row["name"]: row["in_flight"] for row in result["routes"]} == pytest.approx(
+        {"/sleep": 3, "/hang/on": 1}, rel=0.15)
