@@ -19,7 +19,7 @@ PARKED = {
     ("sleeper", "SLEEP"): 3, ("consumer", "GET"): 4, (LONG_NAME, "WAIT"): 2,
     ("generator", "GENERATOR", "LOOP"): 2, ("peer", "READ"): 1, ("gatherer", "JOIN"): 2,
     ("caller", "CALL"): 5, ("main", "HANDLER"): 5, ("writer", "INSERT"): 3,
-    ("main", "[iproto insert]"): 6, ("main", "[iproto replace]"): 1,
+    ("main", "[iproto insert]"): 6, ("main", "[iproto replace]"): 1, ("tail call",): 1,
     ("worker-1", "WORKER"): 1, ("worker-2", "WORKER"): 1, ("worker-3", "WORKER"): 1,
 }
 
@@ -69,7 +69,8 @@ def test_each_fiber_with_work_is_in_flight_once_where_it_waits(parked):
 
 def test_a_filter_takes_names_patterns_and_families(waits):
     def names(*arguments):
-        return {row["name"] for row in report("--view", "fibers", *arguments, "-i", waits)["fibers"]}
+        rows = report("--view", "fibers", *arguments, "-i", waits)["fibers"]
+        return {row["name"] for row in rows}
 
     assert names() == {key[0] for key in PARKED}
     assert names("--fiber", "sleeper", "--fiber", "c*er") == {"sleeper", "consumer", "caller"}

@@ -29,14 +29,17 @@ END_TEST
 
 static struct table *rows_of(const struct profile *profile, const char *fiber)
 {
-	g_autoptr(selection_t) selection = selection_new(profile, &(struct filter){ .fiber = fiber });
+	g_autoptr(selection_t) selection =
+		selection_new(profile, &(struct filter){ .fiber = fiber });
 
 	return fibers_table(selection);
 }
 
 START_TEST(only_a_family_that_outgrew_its_limit_is_one_row)
 {
-	static const char *const names[] = { "job-1", "job-2", "job-{id}", "pool-1", "pool-2", NULL };
+	static const char *const names[] = {
+		"job-1", "job-2", "job-{id}", "pool-1", "pool-2", NULL
+	};
 	g_autoptr(profile_t) profile = profile_new();
 	static struct sample sample;
 
@@ -45,7 +48,8 @@ START_TEST(only_a_family_that_outgrew_its_limit_is_one_row)
 		sample.value = 1 << i;
 		profile_add_sample(profile, &sample, 0);
 	}
-	assert_rows(rows_of(profile, NULL), "name value", "(none) 32|pool-2 16|pool-1 8|job-{id} 7");
+	assert_rows(rows_of(profile, NULL), "name value",
+		    "(none) 32|pool-2 16|pool-1 8|job-{id} 7");
 	assert_rows(rows_of(profile, "job-{id}"), "name value", "job-{id} 7");
 	assert_rows(rows_of(profile, "pool-1"), "name value", "pool-1 8");
 	assert_rows(rows_of(profile, NO_ZONE_NAME), "name value", "(none) 32");

@@ -32,6 +32,11 @@ start(("a name too long to be kept in its fiber "):rep(2), 2, function()
   condition:wait() -- WAIT
 end)
 
+fiber.create(function()
+  fiber.name("tail call")
+  return fiber.sleep(EVER)
+end)
+
 local function rows()
   fiber.sleep(EVER) -- GENERATOR
 end

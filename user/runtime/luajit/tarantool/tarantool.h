@@ -12,7 +12,7 @@
 
 #include <vmtop/luajit/tarantool.h>
 
-#define FIBER_SIZE_MAX 768 /* bounds sizeof(struct fiber), which is 376 in Tarantool 2.6 */
+#define FIBER_SIZE_MAX 768 /* bounds sizeof(struct fiber), which is 376 in 2.6 and 448 in 3.1 */
 #define FIBER_ID_SCHED 1
 
 /* From fiber.f to storage.session. Between them lie f_data, and f_ret with its padding. */

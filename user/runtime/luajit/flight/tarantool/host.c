@@ -189,11 +189,12 @@ static bool has_moved_on(const struct lj_view *lua, const struct fiber *fiber)
 
 /*
  * Tarantool's own fibers run only its own Lua modules. So may the program's, after a tail call, but
- * Tarantool names all of its own, apart from the one of fiber.lua in old releases.
+ * Tarantool names all of its own, apart from the one of fiber.lua in old releases. In new ones, the
+ * fiber of a net.box connection runs only C functions.
  */
 static bool is_tarantools_own(const struct sample *sample, const char *name)
 {
-	const char *outermost = "";
+	const char *outermost = NULL;
 
 	if (sample->labels.flags & LABEL_INCOMPLETE)
 		return false;
@@ -206,6 +207,8 @@ static bool is_tarantools_own(const struct sample *sample, const char *name)
 			return false;
 		outermost = function->file;
 	}
+	if (!outermost)
+		return g_str_has_suffix(name, "(net.box)");
 	return strcmp(name, "lua") != 0 || !strcmp(outermost, BUILTIN_PREFIX "fiber.lua");
 }
 
@@ -219,8 +222,7 @@ static void add_fiber(const struct lj_view *lua, struct lj_look *look, const str
 		return lj_look_add(look, 1);
 	if (!fiber_name(lua->memory, fiber, name))
 		return lj_look_miss(look, 1);
-	sample = lj_look_name(look, lj_vm_at(lua, 0), chain->threads,
-			      chain->count);
+	sample = lj_look_name(look, lj_vm_at(lua, 0), chain->threads, chain->count);
 	if (!is_pooled && is_tarantools_own(sample, name))
 		return;
 	if (request)
