@@ -150,7 +150,7 @@ def test_too_few_samples_are_pointed_out_without_spoiling_the_data(shop):
 
 
 @pytest.mark.parametrize("arguments, words", [
-    ("--view nope", "functions, jit, lines"), ("--format xml", "json, csv"),
+    ("--view nope", "functions, jit, latency, lines"), ("--format xml", "json, csv"),
     ("--sort size", "total"),
     ("--mode q", "f F l"), ("--mode v --view tree", "not both"), ("--state X", "N, I, C"),
     ("--focus (", "regular expression"), ("--from 2 --to 1", "later than"), ("-p 1", "not both"),

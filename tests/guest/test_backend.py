@@ -112,8 +112,10 @@ def test_many_vms_on_fibers_with_large_frames(guest, backend, tmp_path):
 def test_every_thread_counts_and_bystanders_do_not(guest, compiled):
     pid = guest.spawn_until_ready(compiled(guest, "threads.c", luajit="luajit2"))
     guest.workload("states.lua", "I", FOREVER)
-    report = guest.report(*KMOD, "-F", 499, "-p", pid, "--duration", 1.5)
+    report = guest.report(*KMOD, "-F", 499, "-p", pid, "--duration", 1.5, "--view", "threads")
     assert [process["pid"] for process in report["processes"]] == [pid]
+    assert len(report["threads"]) >= 3
+    assert {row["name"] for row in report["threads"]} == {report["processes"][0]["command"]}
     functions = percentages(report, "functions")
     assert min(functions["first.lua", 1], functions["second.lua", 1],
                percentages(report, "states")["host"]) > 12

@@ -24,11 +24,12 @@ static struct profile *writes(uint32_t heavy, uint32_t light, uint32_t period)
 	profile->event = profile_text(profile, EVENT);
 	profile->frequency = profile->period_ns = 0;
 	for (uint32_t i = 0; i < heavy; i++)
-		sketch_add(profile, &(struct sketch){ period, 'C', HEAVY, "out", .ms = 500,
-						      .pid = 1, .tid = 1, .objects = 1, .route = "/a", .fiber = "a" });
+		sketch_add(profile,
+			   &(struct sketch){ period, 'C', HEAVY, "out", .ms = 500, .pid = 1,
+					     .tid = 1, .objects = 1, .route = "/a", .fiber = "a" });
 	for (uint32_t i = 0; i < light; i++)
-		sketch_add(profile, &(struct sketch){ period, 'N', LIGHT, .ms = 1500, .pid = 2, .tid = 2,
-						      .objects = 1, .route = "/b" });
+		sketch_add(profile, &(struct sketch){ period, 'N', LIGHT, .ms = 1500, .pid = 2,
+						      .tid = 2, .objects = 1, .route = "/b" });
 	profile_set_fact(profile, "jit", 2, json_object());
 	profile->duration_ms = 2000;
 	return profile;
@@ -43,7 +44,7 @@ static const struct {
 	{ "lines", 3000 },   { "callers", 3000 },   { "callees", 3000 }, { "tree", 3000 },
 	{ "stacks", 3000 },  { "processes", 3000 }, { "routes", 3000 },	 { "timeline", 3000 },
 	{ "jit", 1000 },     { "stalls", 0 },	    { "flow", 0 },	 { "times", 0 },
-	{ "latency", 0 }, { "threads", 3000 }, { "fibers", 3000 },
+	{ "latency", 0 },    { "threads", 3000 },   { "fibers", 3000 },
 };
 
 static uint64_t count_shown_by(const struct view *view)

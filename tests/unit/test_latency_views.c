@@ -33,9 +33,11 @@ static struct profile *as_latency(struct profile *profile, uint32_t duration_ms)
 static struct profile *shop(void)
 {
 	return as_latency(
-		SKETCH(WAIT(5000, 500, CART "88;" HTTP "request_uri:900:950;" HTTP "status:3:4;receive",
+		SKETCH(WAIT(5000, 500,
+			    CART "88;" HTTP "request_uri:900:950;" HTTP "status:3:4;receive",
 			    .route = "/checkout"),
-		       WAIT(2100, 210, CART "88;" HTTP "request_uri:900:960;" HTTP "body:7:8;receive",
+		       WAIT(2100, 210,
+			    CART "88;" HTTP "request_uri:900:960;" HTTP "body:7:8;receive",
 			    .route = "/checkout", .ms = 600),
 		       WAIT(2400, 240, CART "90;" LOCK "lock:100:120;sleep", .route = "/checkout"),
 		       { 500, 'I', CART "95", .objects = 50, .route = "/checkout" },
@@ -75,7 +77,8 @@ START_TEST(timers_are_kept_apart_from_requests)
 	assert_rows(waits_table(all, ALL_WAITS), "in_flight call label timer",
 		    "7.10 receive cart.lua:88 no|2.50 [nginx upstream]  no|"
 		    "2.40 sleep cart.lua:90 no|3.00 sleep sync.lua:5 yes");
-	assert_rows(routes_table(all), "in_flight name", "10.0 /checkout|2.50 /search|3.00 [timer]");
+	assert_rows(routes_table(all), "in_flight name",
+		    "10.0 /checkout|2.50 /search|3.00 [timer]");
 	ck_assert_str_eq(json_string_value(json_object_get(json, "event")), "latency");
 	ck_assert_double_eq(json_real_value(json_object_get(json, "in_flight")), 15.5);
 	ck_assert_double_eq(json_real_value(json_object_get(json, "timers_in_flight")), 3);
@@ -88,7 +91,8 @@ START_TEST(a_wait_is_called_from_the_innermost_line_outside_the_libraries)
 		{ "a.lua:f:1:2;pcall;receive", "receive a.lua:2 " },
 		{ "a.lua:f:1:2;/usr/share/lua/5.1/ngx/semaphore.lua:wait:5:6",
 		  "semaphore.lua:wait a.lua:2 " },
-		{ "a.lua:f:1:2;builtin/socket.lua:read:5:6;yield", "yield a.lua:2 socket.lua:read" },
+		{ "a.lua:f:1:2;builtin/socket.lua:read:5:6;yield",
+		  "yield a.lua:2 socket.lua:read" },
 		/* A callback of the user's is nearer than the call of the library that ran it. */
 		{ "a.lua:f:1:2;" LOCK "run:1:2;a.lua:fill:7:8;sleep", "sleep a.lua:8 " },
 		{ "a.lua:f:1:2;/usr/share/lua/5.1/kong/auth.lua:g:3:4;sleep", "sleep auth.lua:4 " },

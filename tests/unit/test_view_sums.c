@@ -35,15 +35,14 @@ static struct profile *tangled_profile(GRand *random)
 		g_autofree char *stack = random_path(random, frames, G_N_ELEMENTS(frames), ";");
 		g_autofree char *zone = random_path(random, zones, G_N_ELEMENTS(zones), "/");
 
-		sketch_add(profile,
-			   &(struct sketch){ g_rand_int_range(random, 1, 9),
-					     stateless ? '?' : "NICGJh"[i % 6], stack, zone,
-					     .ms = 37 * i, .pid = g_rand_int_range(random, 1, 4),
-					     .tid = 1 + i % 5, .objects = 1,
-					     .route = i % 3 ? "/" : "/a",
-					     .flags = profile->wall && g_rand_boolean(random) ?
-							      LABEL_WAITING :
-							      0 });
+		sketch_add(
+			profile,
+			&(struct sketch){
+				g_rand_int_range(random, 1, 9), stateless ? '?' : "NICGJh"[i % 6],
+				stack, zone, .ms = 37 * i, .pid = g_rand_int_range(random, 1, 4),
+				.tid = 1 + i % 5, .objects = 1, .route = i % 3 ? "/" : "/a",
+				.flags = profile->wall && g_rand_boolean(random) ? LABEL_WAITING :
+										   0 });
 	}
 	return profile;
 }
@@ -144,9 +143,10 @@ static void check_output(const char *format, const char *text)
 
 START_TEST(every_view_is_written_in_every_format)
 {
-	static const char *const names[] = { "summary", "states",  "zones", "functions", "lines",
-					     "callers", "callees", "tree",  "processes", "timeline",
-					     "routes",	"stacks", "threads", "=Fl",   "=z-3f" };
+	static const char *const names[] = { "summary",	  "states",   "zones",	 "functions",
+					     "lines",	  "callers",  "callees", "tree",
+					     "processes", "timeline", "routes",	 "stacks",
+					     "threads",	  "=Fl",      "=z-3f" };
 	static const char *const formats[] = { "text", "json", "csv", "html" };
 
 	for (int seed = 0; seed < ROUNDS * 4; seed++) {

@@ -56,7 +56,8 @@ static void keep_threads(struct dump *dump, const GArray *tids)
 		GArray *stacks = process->stacks;
 
 		for (guint i = stacks->len; i--;)
-			if (!thread_is_listed(tids, g_array_index(stacks, struct dump_stack, i).tid))
+			if (!thread_is_listed(tids,
+					      g_array_index(stacks, struct dump_stack, i).tid))
 				g_array_remove_index(stacks, i);
 	}
 }

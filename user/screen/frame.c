@@ -102,11 +102,13 @@ static void draw_tabs(struct screen *screen, struct pen pen)
 
 		if (!page_offered(screen, tabs[i]))
 			continue;
-		label = pen_cut(&pen, is_named ? pen_measure(tabs[i]->tab) + (int)strlen(gap) + 3 : 2);
+		label = pen_cut(&pen,
+				is_named ? pen_measure(tabs[i]->tab) + (int)strlen(gap) + 3 : 2);
 		keys_add_button(screen, pen_area(&label), TAB_KEYS[i]);
 		pen_format(&label, lit ? ROLE_BADGE : ROLE_DIM, " %c", TAB_KEYS[i]);
 		if (is_named)
-			pen_format(&label, lit ? ROLE_BADGE : ROLE_TEXT, " %s%s", tabs[i]->tab, gap);
+			pen_format(&label, lit ? ROLE_BADGE : ROLE_TEXT, " %s%s", tabs[i]->tab,
+				   gap);
 	}
 }
 

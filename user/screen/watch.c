@@ -232,8 +232,8 @@ static bool start_beside(struct watch *watch, enum beside kind, unsigned int fre
 			 GError **error)
 {
 	g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
-	struct session *session =
-		session_start_beside(watch->session, kind == BESIDE_LATENCY, frequency, pids, error);
+	struct session *session = session_start_beside(watch->session, kind == BESIDE_LATENCY,
+						       frequency, pids, error);
 	struct watch *beside;
 
 	if (!session)

@@ -98,7 +98,8 @@ static char *sampling_line(const struct selection *selection)
 static char *thinning_line(const struct selection *selection)
 {
 	const struct profile *profile = selection->profile;
-	bool reads_a_part = profile->latency && selection_samples(selection) < selection->total.value;
+	bool reads_a_part =
+		profile->latency && selection_samples(selection) < selection->total.value;
 	double draws;
 
 	if ((profile->unit != UNIT_EVENTS && !reads_a_part) || !selection->total.value)
@@ -106,11 +107,10 @@ static char *thinning_line(const struct selection *selection)
 	draws = selection_draws(selection);
 	if (isinf(draws))
 		return NULL;
-	return g_strdup_printf("Estimated from %s %s%s: a share may be out by %.1f points",
-			       COUNT_TEXT(selection_samples(selection)),
-			       reads_a_part ? "stack" : "sample",
-			       selection_samples(selection) == 1 ? "" : "s",
-			       CLAMP(SHARE_MARGIN(draws), 0.1, 100));
+	return g_strdup_printf(
+		"Estimated from %s %s%s: a share may be out by %.1f points",
+		COUNT_TEXT(selection_samples(selection)), reads_a_part ? "stack" : "sample",
+		selection_samples(selection) == 1 ? "" : "s", CLAMP(SHARE_MARGIN(draws), 0.1, 100));
 }
 
 static char *filter_line(const struct selection *selection, const char *filter)

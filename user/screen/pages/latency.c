@@ -111,7 +111,8 @@ struct page latency_page = {
 	.tab = "Latency",
 	.view = "latency",
 	.offered = offered,
-	.absent = "Latency was not recorded. While a LuaJIT target runs, key l starts measuring it.",
+	.absent =
+		"Latency was not recorded. While a LuaJIT target runs, key l starts measuring it.",
 	.update = update,
 	.release = release,
 	.draw = draw,

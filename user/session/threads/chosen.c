@@ -32,15 +32,15 @@ static bool add_thread(struct process_set *set, pid_t tid, GError **error)
 	struct member *member;
 
 	if (!proc_stat(tid, &stat))
-		return fail(error, "no such thread: %d. vmtop dump -p PID lists a process's threads",
-			    tid);
+		return fail(error,
+			    "no such thread: %d. vmtop dump -p PID lists a process's threads", tid);
 	member = process_set_add(set, tid, error);
 	if (!member)
 		return false;
 	if (!is_within(set->target, member->process->pid))
 		return fail(error,
-			    "thread %d is of process %d, which -p does not name: give -t alone", tid,
-			    member->process->pid);
+			    "thread %d is of process %d, which -p does not name: give -t alone",
+			    tid, member->process->pid);
 	member->is_root = true;
 	if (!member->threads)
 		member->threads = g_array_new(FALSE, FALSE, sizeof(thread));
@@ -66,8 +66,8 @@ uint64_t chosen_cpu_ns(struct member *member)
 
 		/* Once it has ended, its id may be another thread's. */
 		if (!thread->has_ended)
-			thread->has_ended = !schedstat_read_thread(member->process->pid, thread->tid,
-								   false, &totals);
+			thread->has_ended = !schedstat_read_thread(member->process->pid,
+								   thread->tid, false, &totals);
 		if (!thread->has_ended)
 			*thread = (struct chosen_thread){ thread->tid,
 							  .cpu = { totals.cpu_ns, now_ns } };

@@ -101,8 +101,8 @@ static void say_in_flight(struct report *report, uint64_t requests, uint64_t tim
 {
 	const struct selection *selection = report->selection;
 	double in_flight = selection_in_flight(selection, requests);
-	g_autofree char *besides = g_strdup_printf(", besides %s timers",
-						   MEAN_TEXT(selection_in_flight(selection, timers)));
+	g_autofree char *besides = g_strdup_printf(
+		", besides %s timers", MEAN_TEXT(selection_in_flight(selection, timers)));
 
 	if (!isnan(in_flight))
 		report_say(report, "On average, %s %s are in flight%s.", MEAN_TEXT(in_flight),

@@ -83,7 +83,9 @@ static struct wait find_wait(const struct profile *profile, const struct bucket 
 
 	/* Where a thread happened to lose its CPU is not what it waits for. */
 	if (bucket->labels.flags & LABEL_RUNNABLE)
-		return (struct wait){ NO_FUNCTION, { NO_FUNCTION }, NO_FUNCTION, .is_for_cpu = true };
+		return (struct wait){
+			NO_FUNCTION, { NO_FUNCTION }, NO_FUNCTION, .is_for_cpu = true
+		};
 	for_each_caller(at, profile, bucket->labels.stack) {
 		const struct frame *frame = stack_frame(profile, at);
 		enum function_kind kind = function_of(profile, frame->function)->kind;

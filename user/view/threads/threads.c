@@ -47,8 +47,8 @@ struct table *threads_table(const struct selection *selection)
 	for_each_row(row, table) {
 		uint32_t pid = row->id >> 32, tid = (uint32_t)row->id;
 		/* A long run on the screen forgets whose its oldest and rarest stacks were. */
-		const char *name = tid ? profile_thread_name(selection->profile, pid, tid) :
-					 OTHER_ZONE_NAME;
+		const char *name =
+			tid ? profile_thread_name(selection->profile, pid, tid) : OTHER_ZONE_NAME;
 
 		row->subject = tid;
 		row->cells[TID].integer = tid ?: NO_CELL;
