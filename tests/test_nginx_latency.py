@@ -261,10 +261,11 @@ def test_shares_and_number_in_flight_agree_with_the_handlers_clocks(nginx, close
         location / {{ content_by_lua_block {{ require("checkout").serve({upstream.port}) }} }}
         location /tell {{ content_by_lua_block {{ require("checkout").tell() }} }}
         """, http=LUA_PATH)
+    # So many spread evenly over the 42 ms. Fewer move as a group, which makes the samples noisy.
     server.load("/checkout", connections=21)
     wait_for(lambda: told(server)["compute"] > 0.1, "the load to settle")
     before = told(server)
-    result = report("-e", "latency", "--duration", 2, "-p", server.pid)
+    result = report("-e", "latency", "--duration", 3, "-p", server.pid)
     truth = {key: value - before[key] for key, value in told(server).items()}
     seconds, spent = truth.pop("clock"), sum(truth.values())
 
