@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from harness import (UNPRIVILEGED, folded, lua_command, report, report_with_truth, vmtop,
-                     wait_until_busy)
+from harness import (UNPRIVILEGED, compile_c, folded, lua_command, report, report_with_truth,
+                     vmtop, wait_until_busy)
 from servers import await_system_call, start_sampling
 from shapes import python_shape
 
@@ -61,16 +61,18 @@ def test_it_needs_no_root(spawn):
 def test_a_random_part_stands_for_ten_thousand(spawn):
     target = start_still(spawn, 2500)
     result = report(*LATENCY, "--duration", 1, "-p", target.pid)
-    # Each of at least 600 stacks is in receive with the chance 3 in 4.
-    assert in_flight(result, "receive") / in_flight(result) == pytest.approx(0.75, abs=0.08)
-    assert in_flight(result) == pytest.approx(10000, rel=0.16)
+    # A stack is in receive with the chance 3 in 4, and about half of the threads are requests.
+    noise = 4.5 / (0.75 * result["taken"]) ** 0.5
+    assert 100 < result["taken"] < 10000
+    assert in_flight(result, "receive") / in_flight(result) == pytest.approx(0.75, abs=noise / 2)
+    assert in_flight(result) == pytest.approx(10000, rel=noise)
 
 
 def test_processes_take_turns(spawn):
     targets = [start_still(spawn, 1) for _ in range(10)]
     result = report(*LATENCY, "--duration", 0.6, "-p", ",".join(str(t.pid) for t in targets))
     assert len(result["processes"]) == 10
-    assert in_flight(result, "lock") == pytest.approx(10, rel=0.4)
+    assert in_flight(result, "lock") == pytest.approx(10, rel=0.05)
 
 
 def test_a_deep_stack_keeps_both_ends_and_a_blocked_request_is_counted_once(spawn, backend):
@@ -99,6 +101,14 @@ def test_collected_coroutines_leave(spawn, tmp_path):
     assert report("-i", recording, "--from", result["duration"] - 0.3)["samples"] == 0
 
 
+def test_threads_that_a_host_uses_again_are_found(spawn, tmp_path):
+    target = spawn(compile_c("latency/pool.c", tmp_path / "pool", luajit="luajit"))
+    recording = tmp_path / "pool.pb.gz"
+    assert target.stdout.readline() == "ready\n"
+    vmtop("record", *LATENCY, "-o", recording, "--duration", 1.2, "-p", target.pid)
+    assert report("-i", recording, "--from", 0.6)["in_flight"] == pytest.approx(4, rel=0.25)
+
+
 def test_time_that_vmtop_was_stopped_for_is_lost(spawn):
     target = start_still(spawn, 4)
     process = start_sampling(spawn, "report", "--format", "json", *LATENCY, "--duration", 1.2,
@@ -115,11 +125,23 @@ def test_time_that_vmtop_was_stopped_for_is_lost(spawn):
 @pytest.mark.once
 def test_brief_requests_match_their_own_clocks(backend):
     result, truth = report_with_truth(*LATENCY, "--backend", backend, "--",
-                                      *lua_command("latency/tasks.lua", 2, 8, 1, 100000, 20))
-    assert in_flight(result) == pytest.approx(truth.pop("in_flight"), rel=0.05)
+                                      *lua_command("latency/tasks.lua", 3, 8, 1, 30000, 20))
+    assert in_flight(result) * result["duration"] == pytest.approx(truth.pop("seconds"), rel=0.05)
     shares = {name: 100 * in_flight(result, name) / in_flight(result) for name in truth}
-    assert shares == pytest.approx(truth, abs=6)
+    assert shares == pytest.approx(truth, abs=100 * 4.5 * 0.5 / result["taken"] ** 0.5)
     assert not any(row["name"] == "start_request" for row in result["functions"])
+
+
+def test_a_vm_that_closes_under_the_rounds(tmp_path):
+    host = compile_c("closing.c", tmp_path / "closing", luajit="luajit")
+    result = report(*LATENCY, "--", host, """
+        local ffi, kept = require("ffi"), {}
+        ffi.cdef("int usleep(int);")
+        local function receive() coroutine.yield() end
+        for i = 1, 20 do kept[i] = coroutine.wrap(function() receive() end) kept[i]() end
+        ffi.C.usleep(300000)""")
+    assert in_flight(result, "receive") * result["duration"] == pytest.approx(20 * 0.3, rel=0.5)
+    assert result["incomplete"] < 0.2 * result["samples"]
 
 
 def test_a_program_with_no_coroutine_is_told_of_wall(workload):

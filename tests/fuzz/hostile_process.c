@@ -2,7 +2,9 @@
 #include "hostile_process.h"
 
 #include "../tracee.h"
+#include "runtime/flight.h"
 
+#include <math.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -143,6 +145,27 @@ void hostile_name(struct process *process, const struct vmtop_record *record)
 	profile_add_sample(profile, &sample, 0);
 }
 
+static void take_request(void *sample, double requests)
+{
+	g_autoptr(profile_t) profile = profile_new();
+
+	g_assert_true(requests > 0 && isfinite(requests));
+	g_assert_cmpuint(((struct sample *)sample)->frame_count, <=, PROFILE_MAX_FRAMES);
+	profile_add_sample(profile, sample, 0);
+}
+
+static void look_at_requests(struct process *process, const struct vmtop_record *record)
+{
+	static struct sample sample;
+	struct flight_round round = { 16, &sample, take_request, &sample };
+	double requests;
+
+	process->runtime->flight->look(process, &round);
+	requests = process->runtime->flight->name_running(process, record, &sample);
+	if (requests > 0)
+		take_request(&sample, requests);
+}
+
 void hostile_exercise(struct process *process)
 {
 	g_autoptr(GArray) threads = threads_read(process, NULL);
@@ -154,6 +177,8 @@ void hostile_exercise(struct process *process)
 		return;
 	runtime_poll(process, threads, &g_array_index(threads, struct thread, 0), &probe);
 	hostile_name(process, &probe.record);
+	if (process->runtime->flight)
+		look_at_requests(process, &probe.record);
 	for (int kind = 0; process->runtime->gauge && kind < GAUGE_KINDS; kind++)
 		process->runtime->gauge(process, kind, &value);
 	if (process->runtime->jit_facts) {

@@ -371,8 +371,9 @@ uint64_t process_set_refresh(struct process_set *set)
 	for_each_pointer(struct member, member, members) {
 		/* Refreshing up to a quarter of an interval early lets many share one wake-up. */
 		uint64_t slack_ns = MIN(age_of(member) / AGE_SHARE, REFRESH_NS) / 4;
+		bool has_had_turn = set->turn_ns && monotonic_ns() > now + set->turn_ns;
 
-		if (member->due_ns > now + slack_ns || refresh(set, member)) {
+		if (member->due_ns > now + slack_ns || has_had_turn || refresh(set, member)) {
 			next = MIN(next, member->due_ns);
 			continue;
 		}

@@ -94,6 +94,7 @@ struct process_set {
 	const struct target_options *target;
 	bool wants_native; /* of every member, from before its first sample is named */
 	bool wants_audiences;
+	uint64_t turn_ns; /* unless 0, a refresh leaves the members that remain after this long */
 	struct launch *launch; /* the target's command, or NULL */
 	GHashTable *members;   /* by pid */
 	GHashTable *outsiders; /* pids that are known not to belong */

@@ -1,14 +1,14 @@
 -- SPDX-License-Identifier: GPL-2.0-only
 -- A scheduler that keeps COUNT requests in flight, each a new coroutine that fetches, pauses,
--- computes and blocks. It prints each step's true share of their time, and how many were in flight.
--- Usage: luajit tasks.lua SECONDS COUNT [SCALE [OLD_OBJECTS [GARBAGE_PER_REQUEST]]]
+-- computes and blocks. It prints each step's true share of their time, and that time in seconds.
+-- Usage: luajit tasks.lua SECONDS [COUNT [SCALE [OLD_OBJECTS [GARBAGE_PER_REQUEST]]]]
 local ffi = require("ffi")
 ffi.cdef([[
   int usleep(unsigned);
   int clock_gettime(int, long *);
 ]])
 
-local seconds, count, scale = tonumber(arg[1]), tonumber(arg[2]), tonumber(arg[3]) or 1
+local seconds, count, scale = tonumber(arg[1]), tonumber(arg[2]) or 40, tonumber(arg[3]) or 1
 local garbage = tonumber(arg[5]) or 0
 local old = {}
 for i = 1, tonumber(arg[4]) or 0 do old[i] = {} end
@@ -63,13 +63,13 @@ end
 local spent, began = { fetch = 0, pause = 0, compute = 0, block = 0 }, now()
 local finish = began + seconds
 local function lap(step, start)
-  local moment = math.min(now(), finish)
+  local moment = now()
   spent[step] = spent[step] + moment - start
   return moment
 end
 
 local function request()
-  local start = math.min(now(), finish)
+  local start = now()
   fetch()
   start = lap("fetch", start)
   pause()
@@ -80,10 +80,12 @@ local function request()
   lap("block", start)
 end
 
+-- Otherwise a trace would inline the steps, and a poll could not tell them apart.
+jit.off(request)
+
 local function start_request() assert(coroutine.resume(coroutine.create(request))) end
 
 for _ = 1, count do start_request() end
-io.stderr:write("ready\n")
 while size > 0 do
   local wait = due[1] - now()
   if wait > 0 and now() < finish then ffi.C.usleep(math.max(wait, count * 1e-6) * 1e6) end
@@ -96,4 +98,4 @@ local total = spent.fetch + spent.pause + spent.compute + spent.block
 for step, length in pairs(spent) do
   io.stderr:write(("truth %s %.2f\n"):format(step, 100 * length / total))
 end
-io.stderr:write(("truth in_flight %.3f\n"):format(total / seconds))
+io.stderr:write(("truth seconds %.3f\n"):format(total))

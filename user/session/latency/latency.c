@@ -26,11 +26,17 @@
 #include <unistd.h>
 
 /* The rounds, and the polls of threads that are off a CPU, take a part in this many of the time. */
-#define ROUND_SHARE 100
+#define ROUND_SHARE 80
 #define WAITING_SHARE 200
 
-#define STACKS_PER_PROCESS 64
-#define STACKS_PER_ROUND 192
+/* Searching dozens of workers for VMs in one go would leave a gap between two rounds. */
+#define UPKEEP_TURN_NS (5 * NSEC_PER_MSEC)
+
+/* The usual cost is a mean over rounds, which would take seconds to come down from slow ones. */
+#define COST_DROP_MAX 8
+
+#define STACKS_PER_PROCESS 48
+#define STACKS_PER_ROUND 96
 #define PROCESSES_PER_ROUND 8
 
 /* The requests' part of the samples of threads is that of about this many of the latest. */
@@ -191,6 +197,7 @@ static gboolean on_timer(int timer, GIOCondition condition, void *data)
 
 	run_round(latency, round.periods * latency->pace.period_ns, round.gap_ns);
 	cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+	latency->pace.cost_ns = MIN(latency->pace.cost_ns, COST_DROP_MAX * cpu_ns);
 	poll_timer_set(timer, poll_pace_end(&latency->pace, monotonic_ns(), cpu_ns));
 	return G_SOURCE_CONTINUE;
 }
@@ -206,6 +213,7 @@ struct latency *latency_new(struct session *session, GError **error)
 	latency->session = session;
 	latency->timer = timer;
 	latency->next_member = g_random_int() / 2;
+	session->processes->turn_ns = UPKEEP_TURN_NS;
 	waiting_limit_cost(session->waiting, WAITING_SHARE);
 	return latency;
 }

@@ -70,7 +70,7 @@ static bool is_thread_of(const struct lj_layout *layout, const struct lj_vm *vm,
 	       base_of(layout, state) - stack_of(layout, state) <= LJ_STACK_MAX;
 }
 
-static enum lj_thread_status status_of(const struct lj_layout *layout, const struct lj_vm *vm,
+enum lj_thread_status lj_thread_status(const struct lj_layout *layout, const struct lj_vm *vm,
 				       const uint8_t *state)
 {
 	uint64_t base = base_of(layout, state);
@@ -111,8 +111,10 @@ static void ask_thread(const struct lj_view *lua, const struct lj_vm *vm, struct
 	copy->low = copy->high = 0;
 	ask(ranges, &witness->running, candidate->running_at, sizeof(witness->running));
 	ask(ranges, copy->state, candidate->thread, state_size(lua->layout));
-	if (is_thread_of(lua->layout, vm, copy->state))
-		ask_stack(lua->layout, ranges, copy);
+	/* If it has begun to wait by then, the next attempt gets its stack. */
+	if (lj_thread_status(lua->layout, vm, copy->state) == LJ_IDLE)
+		return;
+	ask_stack(lua->layout, ranges, copy);
 	ask(ranges, witness->after, candidate->thread, state_size(lua->layout));
 	ask(ranges, &witness->running_after, candidate->running_at, sizeof(witness->running_after));
 }
@@ -154,7 +156,7 @@ static size_t attempt(const struct lj_view *lua, const struct lj_vm *vm,
 	fetch(lua, &ranges);
 	for (size_t i = 0; i < count; i++) {
 		struct lj_thread_copy *copy = copies[i];
-		enum lj_thread_status status = status_of(lua->layout, vm, copy->state);
+		enum lj_thread_status status = lj_thread_status(lua->layout, vm, copy->state);
 
 		if (is_running(&copy->candidate, witnesses[i].running))
 			status = LJ_RUNNING;

@@ -40,6 +40,10 @@ struct lj_thread_copy {
 	uint8_t *bytes;
 };
 
+/* From the first LJ_THREAD_SIZE() bytes of a lua_State. It is never LJ_RUNNING. */
+enum lj_thread_status lj_thread_status(const struct lj_layout *layout, const struct lj_vm *vm,
+				       const uint8_t *state);
+
 /*
  * Fills in up to LJ_BATCH_MAX copies that have their candidates, and are otherwise zero. Unless
  * @calls_wait, a thread that is LJ_IN_CALL is taken to be running, and has no stack.

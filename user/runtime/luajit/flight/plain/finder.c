@@ -30,8 +30,8 @@
 #define NEW_OBJECTS_MARGIN 4
 #define NEW_OBJECTS_MIN 16384
 
-/* The rate of allocation is the highest seen, and fades by a part in this many at each round. */
-#define RATE_MEMORY 256
+/* The rate of allocation is the highest of late: each measurement leaves this much of the last. */
+#define RATE_KEPT 0.75
 
 #define HEAD_WALK_NS (20 * NSEC_PER_MSEC)
 #define PASS_SLICE_NS (NSEC_PER_MSEC / 5)
@@ -41,9 +41,17 @@
 /* After a walk of this many objects, those that were made meanwhile get one of their own. */
 #define LONG_WALK 1024
 
-/* A host may use a finished thread again, so those are forgotten only among this many. */
-#define CROWD 512
+/*
+ * Finished threads are not worth reading, but a host in C may run one again. So this many are kept,
+ * and all are once a few have been seen to come back.
+ */
+#define FINISHED_KEPT 8
+#define REVIVALS_MIN 4
 
+/* A program that loads its data outruns a few walks, and the next pass makes up for that. */
+#define CUT_WALKS_MAX 8
+
+#define TOO_MANY_NOTE "A VM had over a million coroutines, and vmtop follows no more than that."
 #define BEHIND_NOTE                                                                                \
 	"The program made objects faster than vmtop could search them for coroutines, so some that lived briefly may be missing."
 
@@ -56,22 +64,25 @@ struct coroutine {
 };
 
 struct lj_finder {
+	const struct lj_vm *vm;
 	uint64_t global;
 	GPtrArray *all; /* of struct coroutine */
 	GHashTable *by_address;
 	uint32_t serials;
+	unsigned int finished, revivals;
 
 	uint8_t white;
 	uint64_t total;
 	bool is_shrinking;
 	unsigned int calm_rounds; /* since a sweep last began */
 	uint64_t anchor, walked_ns;
-	double rate; /* of new objects, a nanosecond; negative until it has been measured */
+	double rate; /* of new objects, a nanosecond */
 
 	struct lj_object_walk pass;
 	uint32_t passes;
 	struct throttle passing; /* the cost is the sum of a pass's slices */
-	bool needs_pass, is_behind;
+	bool needs_pass;
+	uint64_t cut_walks;
 };
 
 static struct coroutine *find(const struct lj_finder *finder, uint64_t address)
@@ -79,15 +90,27 @@ static struct coroutine *find(const struct lj_finder *finder, uint64_t address)
 	return g_hash_table_lookup(finder->by_address, GSIZE_TO_POINTER(address));
 }
 
+/* A thread that runs again has a new request. */
+static void set_finished(struct lj_finder *finder, struct coroutine *coroutine, bool has_finished)
+{
+	if (coroutine->has_finished && !has_finished)
+		coroutine->serial = ++finder->serials;
+	finder->finished += has_finished - coroutine->has_finished;
+	coroutine->has_finished = has_finished;
+}
+
+static bool keeps_finished(const struct lj_finder *finder)
+{
+	return finder->finished < FINISHED_KEPT || finder->revivals >= REVIVALS_MIN;
+}
+
 /* NULL if there is no room. */
 static struct coroutine *meet(struct lj_finder *finder, uint64_t address)
 {
 	struct coroutine *coroutine = find(finder, address);
 
-	if (!coroutine && finder->all->len == LJ_CANDIDATES_MAX) {
-		finder->is_behind = true;
+	if (!coroutine && finder->all->len == LJ_CANDIDATES_MAX)
 		return NULL;
-	}
 	if (!coroutine) {
 		coroutine = g_new(struct coroutine, 1);
 		*coroutine =
@@ -103,6 +126,7 @@ static void forget(struct lj_finder *finder, struct coroutine *coroutine)
 {
 	struct coroutine *last = finder->all->pdata[finder->all->len - 1];
 
+	set_finished(finder, coroutine, false);
 	last->index = coroutine->index;
 	g_hash_table_remove(finder->by_address, GSIZE_TO_POINTER(coroutine->address));
 	g_ptr_array_remove_index_fast(finder->all, coroutine->index);
@@ -119,19 +143,31 @@ static uint8_t read_white(const struct lj_view *lua, const struct lj_finder *fin
 	return lj_collector_read(lua, finder->global).white & WHITES;
 }
 
+/* Garbage is listed too, as the white may have flipped since it was read. */
+static void meet_thread(const struct lj_view *lua, struct lj_finder *finder, struct window *window,
+			uint64_t address)
+{
+	const uint8_t *state = window_peek(window, address, LJ_THREAD_SIZE(lua->layout));
+	bool has_finished = !state || lj_thread_status(lua->layout, finder->vm, state) == LJ_IDLE;
+	struct coroutine *coroutine = NULL;
+
+	if (!has_finished || keeps_finished(finder) || find(finder, address))
+		coroutine = meet(finder, address);
+	if (coroutine)
+		set_finished(finder, coroutine, has_finished);
+}
+
 /* Returns whether the object lives. */
 static bool step(const struct lj_view *lua, struct lj_finder *finder, struct window *window,
 		 struct lj_object_walk *walk)
 {
 	uint64_t object = walk->next;
 	const uint8_t *header = lj_object_walk_step(lua, window, walk);
+	bool lives = header && !is_dead(lua->layout, header, finder->white);
 
-	if (!header)
-		return false;
-	/* Garbage is listed too, as the white may have flipped since it was read. */
-	if (header[LJ_OBJECT_TYPE(lua->layout)] == LJ_THREAD && !walk->is_whole)
-		meet(finder, object);
-	return !is_dead(lua->layout, header, finder->white);
+	if (header && header[LJ_OBJECT_TYPE(lua->layout)] == LJ_THREAD && !walk->is_whole)
+		meet_thread(lua, finder, window, object);
+	return lives;
 }
 
 static bool has_time(const struct lj_object_walk *walk, uint64_t deadline_ns)
@@ -175,15 +211,14 @@ static void advance_pass(const struct lj_view *lua, struct lj_finder *finder)
 
 static double new_objects_bound(const struct lj_finder *finder, uint64_t now)
 {
-	if (finder->rate < 0)
-		return G_MAXUINT32;
 	return NEW_OBJECTS_MIN +
 	       NEW_OBJECTS_MARGIN * finder->rate * (double)(now - finder->walked_ns);
 }
 
 static void note_rate(struct lj_finder *finder, uint32_t objects, uint64_t now)
 {
-	finder->rate = MAX(finder->rate, objects / (double)MAX(now - finder->walked_ns, 1));
+	finder->rate =
+		MAX(RATE_KEPT * finder->rate, objects / (double)MAX(now - finder->walked_ns, 1));
 }
 
 /*
@@ -203,7 +238,7 @@ static int64_t walk_head(const struct lj_view *lua, struct lj_finder *finder, ui
 		if (step(lua, finder, window, &walk) && !newest)
 			newest = object;
 		if (!has_time(&walk, now + HEAD_WALK_NS)) {
-			finder->is_behind |= finder->all->len > 0;
+			finder->cut_walks += finder->all->len > 0;
 			finder->needs_pass = true;
 			break;
 		}
@@ -246,14 +281,13 @@ static void find_new(const struct lj_view *lua, struct lj_finder *finder)
 		walked = walk_head(lua, finder, is_calm ? finder->anchor : 0);
 	}
 	if (walked < 0) {
+		finder->cut_walks += finder->all->len > 0;
 		finder->calm_rounds = 0;
 		return;
 	}
 	finder->calm_rounds = MIN(finder->calm_rounds + 1, CALM_ROUNDS);
 	if (walked > LONG_WALK && !notice_sweep(lua, finder))
 		walk_head(lua, finder, finder->anchor);
-	if (finder->rate > 0)
-		finder->rate -= finder->rate / RATE_MEMORY;
 }
 
 const char *lj_finder_list(const struct lj_view *lua, struct lj_finder *finder, GArray *candidates)
@@ -266,7 +300,9 @@ const char *lj_finder_list(const struct lj_view *lua, struct lj_finder *finder, 
 	listed = (void *)g_array_set_size(candidates, finder->all->len)->data;
 	for_each_pointer(const struct coroutine, coroutine, finder->all)
 		*listed++ = (struct lj_candidate){ coroutine->address };
-	return finder->is_behind ? BEHIND_NOTE : NULL;
+	if (finder->all->len == LJ_CANDIDATES_MAX)
+		return TOO_MANY_NOTE;
+	return finder->cut_walks > CUT_WALKS_MAX ? BEHIND_NOTE : NULL;
 }
 
 void lj_finder_review(const struct lj_view *lua, struct lj_finder *finder,
@@ -280,12 +316,16 @@ void lj_finder_review(const struct lj_view *lua, struct lj_finder *finder,
 
 		if (!coroutine)
 			continue;
-		if (coroutine->has_finished && !has_finished)
-			coroutine->serial = ++finder->serials;
-		coroutine->has_finished = has_finished;
-		if ((has_finished && finder->all->len > CROWD) ||
-		    (knows_white && is_dead(lua->layout, copies[i].state, finder->white)))
+		if ((has_finished && !coroutine->has_finished && !keeps_finished(finder)) ||
+		    (knows_white && is_dead(lua->layout, copies[i].state, finder->white))) {
 			forget(finder, coroutine);
+			continue;
+		}
+		/* Soon after a sweep, it may be a new thread at the same address. */
+		if (coroutine->has_finished && !has_finished &&
+		    finder->calm_rounds == CALM_ROUNDS && finder->revivals < REVIVALS_MIN)
+			finder->needs_pass |= ++finder->revivals == REVIVALS_MIN;
+		set_finished(finder, coroutine, has_finished);
 	}
 }
 
@@ -307,12 +347,13 @@ struct lj_finder *lj_finder_new(const struct lj_view *lua, const struct lj_vm *v
 	g_autoptr(GArray) threads = NULL;
 	bool is_whole;
 
+	finder->vm = vm;
 	finder->global = vm->config.global;
 	finder->all = g_ptr_array_new_with_free_func(g_free);
 	finder->by_address = g_hash_table_new(NULL, NULL);
-	finder->rate = -1;
 	finder->white = read_white(lua, finder);
-	finder->walked_ns = monotonic_ns();
+	finder->calm_rounds = CALM_ROUNDS;
+	walk_head(lua, finder, 0);
 	threads = lj_objects(lua, vm, LJ_THREAD, &is_whole);
 	finder->needs_pass = !is_whole;
 	for_each_item(const uint64_t, thread, threads)
