@@ -59,6 +59,25 @@ def check_charged_lines(then, now):
     then["remarks"] = [remark for remark in then["remarks"] if "its own line" not in remark]
 
 
+def check_stalls(then, now):
+    """Times are now whole microseconds, and no stall begins before the sample that precedes it."""
+    assert set(then.pop("remarks")) <= set(now["remarks"])
+    before, after = then.pop("stalls"), now["stalls"]
+    if any(row["route"] for row in after):
+        # The same samples are divided anew, as a change of route ends a stall.
+        assert all(row["route"] for row in after) and len(after) > len(before)
+        assert sum(sum(row["states"].values()) for row in after) == sum(
+            sum(row["states"].values()) for row in before)
+        return
+    # Only 100 are kept, and which of the shortest are among them is chance.
+    shortest = before[-1]["length_ms"] + 0.001 if len(before) == 100 else 0
+    by_start = {(row["tid"], round(row["start"], 3)): row for row in after}
+    for row in (row for row in before if row["length_ms"] > shortest):
+        same = by_start[row["tid"], round(row["start"], 3)]
+        for key, value in row.items():
+            assert same[key] == (pytest.approx(value, abs=0.03) if type(value) is float else value)
+
+
 def correct_jit(answer):
     """A guess at an abort now says that it is one, and advice says how much is at stake."""
     def hedge(text):
@@ -90,6 +109,8 @@ def test_every_view_has_the_figures_of_the_first_release(name):
         now = report("-i", RECORDINGS / f"{name}.pb.gz", "--view", view)
         if "lines" in then and any(row["callee"] for row in now["lines"]):
             check_charged_lines(then, now)
+        if view == "stalls":
+            check_stalls(then, now)
         assert list(differences(then, now, view)) == []
 
 
@@ -99,6 +120,8 @@ def test_a_recording_from_arm64_has_the_figures_that_it_has_there():
     assert len(answers) >= 12
     for view, there in answers.items():
         here = report("-i", RECORDINGS / "arm64.pb.gz", "--view", view)
+        if view == "stalls":
+            check_stalls(there, here)
         assert list(differences(there, here, view)) == []
 
 
