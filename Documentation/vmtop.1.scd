@@ -163,12 +163,18 @@ Each sample has one state.
 *--backend* auto|bpf|kmod|poll
 	By default, the first of bpf, kmod and poll that works and can serve the request.
 
-*-e*, *--event* cpu|alloc|calls|_EVENT_
-	Measure CPU time (the default), bytes allocated, calls of interpreted functions, or one of
-	perf's events. *alloc* and *calls* put a uprobe in the target and slow it; see *OVERHEAD*.
+*-e*, *--event* cpu|latency|alloc|calls|_EVENT_
+	Measure CPU time (the default), the time of requests, bytes allocated, calls of interpreted
+	functions, or one of perf's events.
+	*alloc* and *calls* put a uprobe in the target and slow it; see *OVERHEAD*.
 	_EVENT_ is a software, hardware or cache event, a tracepoint, a raw code or a PMU's event, as
 	*perf list* spells it. All but tracepoints take *:u* or *:k*. *cpu-clock* and *task-clock*
 	are CPU time.
+
+	*latency* samples every request in flight, running or suspended: nginx's requests and timers,
+	Tarantool's fibers, and elsewhere coroutines. A stack ends where its request waits. Of many
+	requests a random part is read, and each stands for the others, so that vmtop's own cost stays
+	about the same. Only for LuaJIT, and not with *--wall*, *--native* or *-c*.
 
 *-c*, *--count* _COUNT_
 	Sample one in this many of perf's events, or CPU time once in this many nanoseconds. Not with

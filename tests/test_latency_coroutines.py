@@ -159,7 +159,9 @@ def test_options_that_do_not_go_with_it(option, message):
     assert message in vmtop("report", *LATENCY, *option, "--", "true", status=2).stderr
 
 
-def test_another_runtime_is_refused(spawn):
-    target = wait_until_busy(spawn(*python_shape("3.13", "split", 100)))
-    refusal = vmtop("report", *LATENCY, "-p", target.pid, status=1).stderr
+@pytest.mark.parametrize("is_launched", [False, True])
+def test_another_runtime_is_refused(is_launched, spawn):
+    command = python_shape("3.13", "split", 100)
+    target = ("--", *command) if is_launched else ("-p", wait_until_busy(spawn(*command)).pid)
+    refusal = vmtop("report", *LATENCY, "--duration", 0.5, *target, status=1).stderr
     assert "runs CPython" in refusal and "use --wall" in refusal

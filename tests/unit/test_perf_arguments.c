@@ -147,6 +147,7 @@ START_TEST(what_cannot_work_is_refused_by_name)
 		{ "--no-timestamp", "--no-timestamp cannot" },
 		{ "-aS", "-S cannot" },
 		{ "--clockid=CLOCK_MONOTONIC_RAW", "-k cannot" },
+		{ "-e latency", "perf samples only threads" },
 		{ "-D -1", "-D takes" },
 		{ "-a -F", "-F takes a value" },
 		{ "-p nginx", "-p takes" },

@@ -74,6 +74,9 @@ static void enter(struct session *session, struct member *member)
 
 	session_gauge_cpu(session, member->process->pid, account->used_ns);
 	account->used_ns = 0;
+	/* A process whose requests cannot be found is left out, and has none to lose. */
+	if (session->latency && member->process->runtime && !member->process->runtime->flight)
+		account->debt_ns = 0;
 	books_enter(&session->books, account);
 }
 

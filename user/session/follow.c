@@ -48,7 +48,7 @@ static bool can_sample(struct session *session, struct process *process, GError 
 	const struct runtime *runtime = process->runtime;
 	const char *note = NULL;
 
-	if (session->latency && !latency_follow(process, error))
+	if (session->latency && !latency_follow(session->latency, process, error))
 		return false;
 	if (!runtime || !runtime->can_poll || !session->sampler->backend->polls)
 		return true;

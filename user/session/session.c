@@ -267,7 +267,10 @@ bool session_run(struct session *session, GError **error)
 
 bool session_check(const struct session *session, GError **error)
 {
-	return !session->end || process_set_check(session->processes, error);
+	if (!session->end)
+		return true;
+	return process_set_check(session->processes, error) &&
+	       (!session->latency || latency_check(session->latency, error));
 }
 
 int session_command_status(const struct session *session)

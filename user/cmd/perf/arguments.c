@@ -166,6 +166,10 @@ static bool take_option(struct perf_arguments *arguments, int key, char *value, 
 		break;
 	case 'e':
 	case OPTION_PFM_EVENTS:
+		if (!strcmp(value, "latency"))
+			return misuse(
+				error,
+				"perf samples only threads, and not requests that wait: use vmtop record -e latency");
 		take_event(arguments, value);
 		break;
 	case 'D':

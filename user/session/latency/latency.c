@@ -57,7 +57,8 @@ struct latency {
 	uint64_t covered_ns; /* rounds and gaps stand for the time up to this */
 	guint next_member;
 	struct requests_part parts[2]; /* on a CPU, and off it */
-	bool has_samples;
+	bool has_followed, has_samples;
+	char *refusal; /* of the last process that has another runtime, or NULL */
 
 	/* For the round that is under way. */
 	uint64_t time_ns;
@@ -65,18 +66,27 @@ struct latency {
 	double requests; /* found so far */
 };
 
-bool latency_follow(struct process *process, GError **error)
+bool latency_follow(struct latency *latency, struct process *process, GError **error)
 {
 	const struct runtime *runtime = process->runtime;
 
-	if (runtime && !runtime->flight)
-		return fail(
-			error,
-			"process %d (%s) runs %s, and --event latency finds requests only in LuaJIT: use --wall for the time of its threads",
-			process->pid, process->stat.command, runtime->info->title);
-	if (runtime)
+	if (!runtime)
+		return true;
+	if (runtime->flight) {
+		latency->has_followed = true;
 		runtime->flight->prepare(process);
-	return true;
+		return true;
+	}
+	g_free(latency->refusal);
+	latency->refusal = g_strdup_printf(
+		"process %d (%s) runs %s, and --event latency finds requests only in LuaJIT: use --wall for the time of its threads",
+		process->pid, process->stat.command, runtime->info->title);
+	return fail(error, "%s", latency->refusal);
+}
+
+bool latency_check(const struct latency *latency, GError **error)
+{
+	return latency->has_followed || !latency->refusal || fail(error, "%s", latency->refusal);
 }
 
 /* Rounds up with the chance of the fraction, so that the mean is exact. */
@@ -114,12 +124,15 @@ bool latency_name_running(struct latency *latency, struct process *process,
 	struct sample *sample = &latency->session->sample;
 	bool is_off_cpu = record->flags & VMTOP_WAITING;
 	struct requests_part *part = &latency->parts[is_off_cpu];
+	const struct runtime *runtime = process ? process->runtime : NULL;
 	double requests = record->state == VMTOP_HOST ? 0 : FLIGHT_UNKNOWN;
 
-	if (process && process->runtime && process->runtime->flight)
-		requests = process->runtime->flight->name_running(process, record, sample);
+	if (runtime && runtime->flight)
+		requests = runtime->flight->name_running(process, record, sample);
 	else
 		runtime_name(process, record, sample);
+	if (runtime && !runtime->flight)
+		return false;
 	if (requests == FLIGHT_UNKNOWN) {
 		lose(latency, latency_scale_loss(latency, is_off_cpu, sample->value));
 		return false;
@@ -245,7 +258,7 @@ void latency_stop(struct latency *latency)
 	length_ns = MIN(left_ns, (pace->slot_periods + pace->backlog) * pace->period_ns);
 	if (left_ns && (end_ns == session->deadline_ns || end_ns > pace->due_ns))
 		run_round(latency, length_ns, left_ns - length_ns);
-	if (!latency->has_samples)
+	if (latency->has_followed && !latency->has_samples)
 		feeds_note(session->feeds, NOTHING_NOTE);
 }
 
@@ -253,5 +266,6 @@ void latency_free(struct latency *latency)
 {
 	g_clear_handle_id(&latency->source, g_source_remove);
 	close(latency->timer);
+	g_free(latency->refusal);
 	g_free(latency);
 }

@@ -10,7 +10,10 @@ struct latency *latency_new(struct session *session, GError **error);
 void latency_free(struct latency *latency);
 
 /* Fails if the process has a runtime whose requests vmtop cannot find. */
-bool latency_follow(struct process *process, GError **error);
+bool latency_follow(struct latency *latency, struct process *process, GError **error);
+
+/* Fails likewise if every runtime that was found was such a one. */
+bool latency_check(const struct latency *latency, GError **error);
 
 /* Between these, rounds go on by themselves from a source on the default main context. */
 void latency_start(struct latency *latency);
