@@ -40,6 +40,13 @@ def stalls_over(server, bound):
     return count - within
 
 
+def assert_never_stuck(server, seconds):
+    until = time.monotonic() + seconds
+    while time.monotonic() < until:
+        assert metric(server, "vmtop_stuck_") == 0
+        time.sleep(0.2)
+
+
 @pytest.mark.parametrize("how, options", [
     ("spin", []), ("nap", []), ("block", []), ("block", ["--backend", "poll"]),
     ("block", ["--wall"])])
@@ -89,13 +96,23 @@ def test_idle_workers_and_healthy_loops_are_not_stuck(serve, web, spawn):
              for work_ms, sleep_ms in [(10, 0), (2, 14), (1, 60000)]]
     server = start(serve, "-p", ",".join(str(each.pid) for each in [web, *loops]))
     with contextlib.closing(ask(web.port, "/share?seconds=3")):
-        until = time.monotonic() + 3
-        while time.monotonic() < until:
-            assert metric(server, "vmtop_stuck_") == 0
-            time.sleep(0.2)
+        assert_never_stuck(server, 3)
     assert metric(server, r'vmtop_processes\{command="luajit"') == 3
     assert 'vmtop_stuck_workers{command="luajit"} 0' in text_of(server)
     assert stalls_over(server, "1") == 0
+
+
+def test_an_editor_is_stuck_in_a_blocking_call_but_not_in_a_nested_event_loop(serve, spawn,
+                                                                              tmp_path):
+    orders = tmp_path / "orders"
+    editor = spawn(program("nvim"), "--headless", "--clean", "-n", "-c",
+                   f"lua loadfile('{SERVERS}/obeying.lua')('{orders}')", stdin=subprocess.DEVNULL)
+    server = start(serve, "-p", editor.pid)
+    assert_never_stuck(server, 2.5)
+    orders.write_text("vim.wait(3000, function() end, 3000)")
+    assert_never_stuck(server, 2.9)
+    orders.write_text("require('ffi').C.usleep(1e8)")
+    wait_for(lambda: metric(server, "vmtop_stuck_workers") == 1)
 
 
 def test_requests_in_flight_and_their_time(serve, web, tmp_path):

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Writes a dump as JSON and as text. */
+#include "base/system_call.h"
 #include "format/json.h"
 #include <inttypes.h>
 #include "format/text.h"
 #include "profile/dump.h"
 #include "profile/jit_facts.h"
 #include "profile/variant.h"
-
-#include <sys/syscall.h>
 
 #define NO_REGISTERS_NOTE                                                                          \
 	"A running thread was read without its registers, so its innermost line and inlined calls are not known. For those, run vmtop with sudo, on the bpf or kmod back end."
@@ -40,19 +39,6 @@ static bool lacks_registers(const struct dump *dump)
 		}
 	}
 	return false;
-}
-
-static char *system_call_name(long number)
-{
-	static const char *const names[] = {
-#include "system_calls.h"
-	};
-
-	if (number < 0)
-		return NULL;
-	if (number < (long)G_N_ELEMENTS(names) && names[number])
-		return g_strdup(names[number]);
-	return g_strdup_printf("system call %ld", number);
 }
 
 static json_t *json_address(uint64_t address)

@@ -13,15 +13,23 @@
  *
  * Of a busy thread, the count of voluntary switches tells whether it has slept at all. One that has
  * just fallen silent is asked for its stack pointer, and only a new one calls for a capture, which
- * shows whether it sleeps in the VM. A handler may also block in many short calls, so now and then a
- * thread that sleeps briefly is asked too, and once it is found in the VM, at every check.
+ * shows whether it sleeps in the VM. A handler may also block in many short calls, so the other threads
+ * are examined in this way too: each time if they are few, and else in turn. One that is found in the
+ * VM is examined at every check.
  *
  * A wait in the VM holds something up only under a host. In a program that has its own loop, any
  * wait may be the idle one, and these few stacks are not enough to tell which.
  */
 #include "session/stalls/checks.h"
 
+#include "base/system_call.h"
+
 #define BUSY_PERCENT 75
+
+/* The CPU time of a running thread is behind by up to one of these, at the usual 250 Hz. */
+#define SCHEDULER_TICK_US 4000
+
+#define UNKNOWN_SLEEPS UINT64_MAX
 
 /* One check of one thread. */
 struct check {
@@ -30,8 +38,11 @@ struct check {
 	struct process *process;
 	struct thread *thread;
 	struct checked_thread *state;
+	struct checked_thread before; /* its state after the last check */
 	int64_t before_us, now_us;
-	bool has_run, is_busy;
+	int64_t busy_us; /* on a CPU or queued for one, between those */
+	uint64_t sleeps; /* that began between those */
+	bool has_run;
 };
 
 static struct checked_thread *state_of(const struct checked_process *checked, pid_t tid)
@@ -94,43 +105,68 @@ static void add_span(const struct check *check, enum span_kind kind, int64_t end
 	state->covered_us = span.end_us;
 }
 
-/*
- * The thread was idle at some moment since the last check, and the middle is taken. If this check is
- * late, nothing is believed of all but the two ends of that time.
- */
-static void add_idle(const struct check *check)
-{
-	int64_t margin_us = MIN(check->now_us - check->before_us, CHECK_INTERVAL_US) / 2;
-
-	check->state->covered_us = check->before_us + margin_us;
-	add_span(check, SPAN_IDLE, check->now_us - margin_us);
-}
-
 static bool is_on_time(const struct check *check)
 {
 	return check->now_us - check->before_us <= 2 * CHECK_INTERVAL_US;
 }
 
-/* Finds out whether the thread's sleep holds something up. False if it has woken meanwhile. */
-static bool capture(const struct check *check, uint64_t sp)
+static bool is_busy(const struct check *check)
 {
-	const struct vmtop_record *record = &check->checker->probe.record;
-	struct sample *sample = &check->checker->sample;
+	return 100 * check->busy_us >= BUSY_PERCENT * (check->now_us - check->before_us);
+}
+
+static void add_awake(const struct check *check, int64_t end_us)
+{
 	struct checked_thread *state = check->state;
-	struct thread sleeper = *check->thread;
+
+	state->covered_us = MAX(state->covered_us, check->before_us - CHECK_INTERVAL_US);
+	add_span(check, SPAN_AWAKE, end_us);
+}
+
+/*
+ * The thread was idle at some time since the last check. If it has only fallen asleep, its busy time
+ * says when. Otherwise the middle is taken, or all but the two ends if this check is late.
+ */
+static void add_idle(const struct check *check)
+{
+	int64_t elapsed_us = check->now_us - check->before_us;
+	int64_t margin_us = MIN(elapsed_us, CHECK_INTERVAL_US) / 2;
+	int64_t from_us = check->before_us + margin_us, to_us = check->now_us - margin_us;
+
+	if (check->before.was_awake && check->state->is_asleep && check->sleeps == 1)
+		from_us = check->before_us + MIN(check->busy_us, elapsed_us);
+	if (check->before.was_awake)
+		add_awake(check, from_us);
+	check->state->covered_us = from_us;
+	add_span(check, SPAN_IDLE, to_us);
+}
+
+static const struct sample *take_sample(const struct check *check, enum thread_activity activity)
+{
+	struct checker *checker = check->checker;
+	struct thread thread = *check->thread;
+
+	thread.activity = activity;
+	runtime_poll(check->process, check->checked->threads, &thread, &checker->probe);
+	runtime_name(check->process, &checker->probe.record, &checker->sample);
+	return &checker->sample;
+}
+
+/* Finds out whether the thread's sleep holds something up. False if it has woken meanwhile. */
+static bool capture(const struct check *check, uint64_t sp, bool may_be_idle)
+{
+	const struct sample *sample = take_sample(check, THREAD_SLEEPING);
+	struct checked_thread *state = check->state;
 	struct schedstat after;
 	bool in_vm;
 
-	sleeper.activity = THREAD_SLEEPING;
-	runtime_poll(check->process, check->checked->threads, &sleeper, &check->checker->probe);
-	runtime_name(check->process, record, sample);
-	if (!schedstat_read_thread(check->process->pid, sleeper.tid, true, &after) ||
+	if (!schedstat_read_thread(check->process->pid, check->thread->tid, true, &after) ||
 	    after.runs != state->totals.runs)
 		return false;
 	in_vm = sample->labels.state != VMTOP_HOST && sample->labels.state != STATE_UNKNOWN;
 	state->was_in_vm |= in_vm;
 	state->is_hosted |= in_vm && sample->request;
-	state->is_held_up = in_vm && state->is_hosted;
+	state->is_held_up = in_vm && (sample->request || !may_be_idle);
 	state->request = sample->request;
 	if (!state->is_held_up) {
 		state->idle_sp = sp;
@@ -139,78 +175,107 @@ static bool capture(const struct check *check, uint64_t sp)
 	return true;
 }
 
+/* Lua may run its host's event loop from inside a call, as Neovim does at a prompt. */
+static bool is_event_loop(long system_call)
+{
+	g_autofree char *name = system_call_name(system_call);
+
+	return name && g_str_has_prefix(name, "epoll_");
+}
+
 /* False if the thread is not asleep. */
 static bool locate_sleep(const struct check *check)
 {
 	struct checked_thread *state = check->state;
 	struct vmtop_registers registers;
 	long system_call;
+	bool may_be_idle;
 	uint64_t sp;
 
-	state->located_us = check->now_us;
 	if (!check->process->source->blocked_at(check->process, check->thread->tid, &registers,
 						&system_call))
 		return false;
 	sp = registers.value[VMTOP_SP];
-	if (sp == state->idle_sp && (state->idles_in_host || !state->is_hosted))
+	may_be_idle = !state->is_hosted || is_event_loop(system_call);
+	if (sp == state->idle_sp && (state->idles_in_host || may_be_idle))
 		state->is_held_up = false;
-	else if (!capture(check, sp))
+	else if (!capture(check, sp, may_be_idle))
 		return false;
 	state->was_in_host |= !state->is_held_up && state->idles_in_host;
 	return true;
 }
 
 /* Whether a thread that is held up now has been at work ever since the last check. */
-static bool has_gone_on(const struct check *check, const struct checked_thread *before)
+static bool has_gone_on(const struct check *check)
 {
+	const struct checked_thread *before = &check->before;
+
 	if (!check->has_run)
 		return true;
 	if (before->is_held_up && before->request && before->request == check->state->request)
 		return true;
-	return is_on_time(check) && (before->is_held_up || before->was_awake || check->is_busy);
+	return is_on_time(check) && (before->is_held_up || before->was_awake || is_busy(check));
 }
 
-/* An older count that differs does not say when the thread slept, so its times must do. */
-static bool has_slept(const struct check *check)
-{
-	uint64_t sleeps = check->thread->sleeps;
-	bool is_recent = check->state->observed_us == check->before_us;
-
-	check->state->observed_us = check->now_us;
-	if (!check->process->source->observe_thread(check->process, check->thread))
-		return true;
-	if (check->thread->sleeps == sleeps)
-		return false;
-	return is_recent || (check->has_run && !check->is_busy);
-}
-
-static bool needs_a_closer_look(const struct check *check)
+/* Whether a thread that has slept, and is awake now, is still in what held it up. */
+static bool is_between_waits(const struct check *check)
 {
 	const struct checked_thread *state = check->state;
 
-	if (!check->has_run || check->is_busy || state->was_awake || state->is_held_up)
+	if (!state->is_held_up)
+		return false;
+	if (is_on_time(check))
 		return true;
-	return check->now_us - state->located_us >= check->checker->locate_us;
+	return state->request && take_sample(check, THREAD_RUNNING)->request == state->request;
 }
 
-static void look_closer(const struct check *check)
+/*
+ * How often the thread has fallen asleep since the last check. An older count that differs does not
+ * say when it did, so then its times must do.
+ */
+static uint64_t count_sleeps(const struct check *check)
+{
+	uint64_t before = check->thread->sleeps;
+	int64_t unaccounted_us = check->now_us - check->before_us - check->busy_us;
+
+	if (!check->process->source->observe_thread(check->process, check->thread))
+		return UNKNOWN_SLEEPS;
+	check->state->knows_sleeps = true;
+	if (check->before.knows_sleeps || check->thread->sleeps == before)
+		return check->thread->sleeps - before;
+	return check->has_run && unaccounted_us > SCHEDULER_TICK_US ? UNKNOWN_SLEEPS : 0;
+}
+
+/* Whether it is worth finding out all that can be known of the thread. */
+static bool is_of_interest(const struct check *check)
+{
+	const struct checked_thread *before = &check->before;
+
+	if (is_busy(check) || before->was_awake || before->is_held_up)
+		return true;
+	return check->now_us - before->examined_us >= check->checker->examine_us;
+}
+
+static void examine(struct check *check)
 {
 	struct checked_thread *state = check->state;
-	const struct checked_thread before = *state;
 
 	state->is_asleep = locate_sleep(check);
-	state->was_awake = !state->is_asleep && !has_slept(check);
+	if (!state->is_asleep || is_of_interest(check)) {
+		check->sleeps = count_sleeps(check);
+		state->examined_us = check->now_us;
+	}
+	state->was_awake = !state->is_asleep && !check->sleeps;
 	if (state->is_asleep) {
-		if (!state->is_held_up || !has_gone_on(check, &before))
+		if (!state->is_held_up || !has_gone_on(check))
 			add_idle(check);
 		if (state->is_held_up)
 			add_span(check, SPAN_HELD_UP, check->now_us);
-	} else if (state->was_awake || (state->is_held_up && is_on_time(check))) {
-		state->covered_us = MAX(state->covered_us, check->before_us - CHECK_INTERVAL_US);
-		add_span(check, SPAN_AWAKE, check->now_us);
-	} else {
-		add_idle(check);
+		return;
 	}
+	if (!state->was_awake && !is_between_waits(check))
+		add_idle(check);
+	add_awake(check, check->now_us);
 }
 
 static void check_thread(struct check *check, bool may_have_run)
@@ -218,7 +283,6 @@ static void check_thread(struct check *check, bool may_have_run)
 	struct checked_thread *state = check->state;
 	const struct schedstat before = state->totals;
 	const struct schedstat *now = &state->totals;
-	int64_t busy_us;
 
 	if (may_have_run &&
 	    !schedstat_read_thread(check->process->pid, check->thread->tid, true, &state->totals))
@@ -229,11 +293,13 @@ static void check_thread(struct check *check, bool may_have_run)
 	/* It woke at some moment since the last check. */
 	if (state->is_asleep && state->is_held_up)
 		add_span(check, SPAN_HELD_UP, check->before_us + CHECK_INTERVAL_US / 2);
-	state->is_asleep = false;
-	busy_us = (int64_t)(now->cpu_ns - before.cpu_ns + now->queued_ns - before.queued_ns) / 1000;
-	check->is_busy = 100 * busy_us >= BUSY_PERCENT * (check->now_us - check->before_us);
-	if (needs_a_closer_look(check))
-		look_closer(check);
+	check->before = *state;
+	check->sleeps = UNKNOWN_SLEEPS;
+	state->is_asleep = state->knows_sleeps = false;
+	check->busy_us =
+		(int64_t)(now->cpu_ns - before.cpu_ns + now->queued_ns - before.queued_ns) / 1000;
+	if (!check->has_run || is_of_interest(check))
+		examine(check);
 	else
 		add_idle(check);
 }

@@ -26,9 +26,9 @@ struct checked_thread {
 	uint32_t request; /* that it was held up in */
 	uint64_t idle_sp; /* the stack pointer of a sleep that holds nothing up, or 0 */
 	bool idles_in_host;
-	int64_t covered_us;  /* the end of its last span */
-	int64_t observed_us; /* when its count of sleeps was read */
-	int64_t located_us;  /* when it was last asked where it sleeps */
+	int64_t covered_us; /* the end of its last span */
+	int64_t examined_us;
+	bool knows_sleeps; /* its struct thread has the count of them as of @totals */
 };
 
 struct checked_process {
@@ -40,7 +40,7 @@ struct checked_process {
 
 struct checker {
 	struct stall_finder *finder;
-	int64_t locate_us; /* how often a thread that sleeps only briefly is asked where */
+	int64_t examine_us; /* how often a thread that sleeps briefly is examined */
 	struct vmtop_probe probe;
 	struct sample sample;
 };

@@ -16,8 +16,8 @@
 #define CHECK_SHARE 50
 #define COST_ROUNDS 16 /* their usual cost is a mean over about this many */
 
-/* Of all the threads that sleep only briefly, one is asked where in each such time. */
-#define LOCATE_US 40000
+/* Of all the threads that sleep only briefly, one is examined in each such time. */
+#define EXAMINE_US 4000
 
 /* A return is an update with time in the VM, and a sleep or this much time in the host. */
 #define RETURN_US 100000
@@ -70,7 +70,6 @@ static gboolean check_all(void *data)
 	g_autoptr(GPtrArray) members = process_set_attached(watch->session->processes);
 
 	watch->checked_us = (int64_t)(monotonic_ns() / 1000);
-	watch->checker.locate_us = (int64_t)members->len * LOCATE_US;
 	for_each_pointer(struct member, member, members)
 		checker_check(&watch->checker, checked_of(watch, member->process), member->process);
 	cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
@@ -152,11 +151,13 @@ static void follow_processes(struct stall_watch *watch)
 	g_autoptr(GPtrArray) members = process_set_attached(watch->session->processes);
 
 	g_hash_table_foreach_remove(watch->processes, has_gone, watch->session);
+	watch->checker.examine_us = 0;
 	for_each_pointer(struct member, member, members) {
 		struct checked_process *checked = checked_of(watch, member->process);
 
 		if (member->process->stat.threads > 1 || checked->threads->len != 1)
 			checked_process_list_threads(checked, member->process);
+		watch->checker.examine_us += (int64_t)checked->threads->len * EXAMINE_US;
 		checker_flush(&watch->checker, checked, member->process);
 	}
 }
