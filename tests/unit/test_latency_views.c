@@ -91,8 +91,11 @@ START_TEST(a_wait_is_called_from_the_innermost_line_outside_the_libraries)
 		{ "a.lua:f:1:2;pcall;receive", "receive a.lua:2 " },
 		{ "a.lua:f:1:2;/usr/share/lua/5.1/ngx/semaphore.lua:wait:5:6",
 		  "semaphore.lua:wait a.lua:2 " },
-		{ "a.lua:f:1:2;builtin/socket.lua:read:5:6;yield",
-		  "yield a.lua:2 socket.lua:read" },
+		{ "a.lua:f:1:2;builtin/socket.lua:read:5:6;iowait",
+		  "iowait a.lua:2 socket.lua:read" },
+		{ "a.lua:f:1:2;a.lua:pause:7:8;coroutine.yield", "a.lua:pause a.lua:2 " },
+		{ "a.lua:f:1:2;a.lua:block:7", "a.lua:block a.lua:2 " },
+		{ "a.lua:f:1:2;coroutine.yield", "coroutine.yield a.lua:2 " },
 		/* A callback of the user's is nearer than the call of the library that ran it. */
 		{ "a.lua:f:1:2;" LOCK "run:1:2;a.lua:fill:7:8;sleep", "sleep a.lua:8 " },
 		{ "a.lua:f:1:2;/usr/share/lua/5.1/kong/auth.lua:g:3:4;sleep", "sleep auth.lua:4 " },
@@ -225,11 +228,11 @@ static int by_time(const void *a, const void *b)
 static struct profile *watch(struct load load, GRand *random)
 {
 	struct profile *profile = as_latency(SKETCH(WAIT(1, 1, "a.lua:f:1:2;receive")), WATCHED_MS);
+	double start = -8 * load.wait_ms;
 	uint32_t request = 0;
 
 	profile->frequency = 1000 / PERIOD_MS;
-	for (double start = -8 * load.wait_ms; start < WATCHED_MS;
-	     start -= log(1 - g_rand_double(random)) * 1000 / load.per_second) {
+	while (start < WATCHED_MS) {
 		double end = start - log(1 - g_rand_double(random)) * load.wait_ms;
 		uint32_t ms = (uint32_t)ceil(fmax(start, 0) / PERIOD_MS) * PERIOD_MS;
 
@@ -237,6 +240,7 @@ static struct profile *watch(struct load load, GRand *random)
 			if (!g_rand_int_range(random, 0, (int)load.one_in))
 				profile_tick(profile, &(struct tick){ ms, 0, load.one_in, 1,
 								      .request = request });
+		start -= log(1 - g_rand_double(random)) * 1000 / load.per_second;
 	}
 	g_array_sort(profile->ticks, by_time);
 	return profile;

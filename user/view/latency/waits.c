@@ -75,25 +75,48 @@ static bool is_library(const struct profile *profile, uint32_t function, uint8_t
 	return roles[function] == ROLE_LIBRARY;
 }
 
+/*
+ * Every plain coroutine waits in coroutine.yield, mostly through a helper of its scheduler. So the
+ * function that yields is taken for the call, unless it is the coroutine's whole body.
+ */
+static uint32_t without_yield(const struct profile *profile, uint32_t stack)
+{
+	const struct function *top;
+	uint32_t helper;
+
+	if (!stack)
+		return stack;
+	top = function_of(profile, stack_frame(profile, stack)->function);
+	helper = source_stack(profile, stack);
+	if (top->kind != FUNCTION_BUILTIN || !g_str_has_suffix(top->name, "yield") || !helper)
+		return stack;
+	return source_stack(profile, stack_parent(profile, helper)) ? helper : stack;
+}
+
 static struct wait find_wait(const struct profile *profile, const struct bucket *bucket,
 			     uint8_t *roles)
 {
 	struct wait wait = { bucket_function(profile, bucket), { NO_FUNCTION }, NO_FUNCTION };
-	uint32_t inner = NO_FUNCTION;
+	uint32_t stack = without_yield(profile, bucket->labels.stack), inner = NO_FUNCTION;
 
 	/* Where a thread happened to lose its CPU is not what it waits for. */
 	if (bucket->labels.flags & LABEL_RUNNABLE)
 		return (struct wait){
 			NO_FUNCTION, { NO_FUNCTION }, NO_FUNCTION, .is_for_cpu = true
 		};
-	for_each_caller(at, profile, bucket->labels.stack) {
+	if (stack != bucket->labels.stack) {
+		wait.call = stack_frame(profile, stack)->function;
+		stack = stack_parent(profile, stack);
+	}
+	for_each_caller(at, profile, stack) {
 		const struct frame *frame = stack_frame(profile, at);
 		enum function_kind kind = function_of(profile, frame->function)->kind;
 
 		/* A marker stands for frames that are not known, and one may be the caller. */
 		if (kind == FUNCTION_MARKER)
 			break;
-		if (kind != FUNCTION_SOURCE)
+		/* With no line, as in compiled code that blocks, the call would be its own caller. */
+		if (kind != FUNCTION_SOURCE || (frame->function == wait.call && !frame->line))
 			continue;
 		if (!is_library(profile, frame->function, roles))
 			return (struct wait){ wait.call, *frame,
