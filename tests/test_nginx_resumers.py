@@ -8,7 +8,7 @@ from urllib.request import urlopen
 import pytest
 
 import protobuf
-from harness import TIMEOUT, folded, report, run, vmtop, wait_for
+from harness import BACKENDS, TIMEOUT, folded, report, run, vmtop, wait_for
 from servers import SERVERS, interrupt, json_of, line_of, places, start_sampling
 
 RECORDS, TICK_REQUESTS = 1000, 20  # fields of pprof.proto
@@ -114,18 +114,48 @@ def test_a_light_thread_stands_on_a_parent_that_spawns_it_or_waits_for_it(server
         ("threads", "at_spawn"), ("threads", "awaited"), ("detached", *CHAIN)}
 
 
-def test_a_dump_shows_the_resumers_once(server):
-    def stuck():
-        processes = json_of("dump", "--coroutines", "-p", server.pid)["processes"]
-        return [process for process in processes if process["stacks"][0]["state"] == "N"]
+def dump_of(server, handler, is_there):
+    """The worker in a dump, once a request to this handler has made `is_there` true of it."""
+    def find():
+        processes = json_of("dump", "--coroutines", "-p", server.workers()[0])["processes"]
+        return next(filter(is_there, processes), None)
 
     with socket.create_connection(("127.0.0.1", server.port)) as client:
-        client.sendall(b"GET /run/stuck HTTP/1.0\r\n\r\n")
-        [worker] = wait_for(stuck)
+        client.sendall(b"GET /run/%s HTTP/1.0\r\n\r\n" % handler)
+        return wait_for(find)
+
+
+def is_stuck(worker):
+    return worker["stacks"][0]["state"] == "N"
+
+
+def has_resumers(stack):
+    resume, wrap = (("resumers.lua", line_of("resumers.lua", mark)) for mark in ("RESUME", "WRAP"))
+    return (resume, wrap) in zip(places(stack), places(stack)[1:])
+
+
+def test_a_dump_shows_the_resumers_once(server):
+    worker = dump_of(server, b"stuck", is_stuck)
     [stack] = worker["stacks"]
-    assert stack["route"] == "/run/stuck" and not worker["coroutines"]
-    assert places(stack)[2:4] == [("resumers.lua", line_of("resumers.lua", mark))
-                                  for mark in ("RESUME", "WRAP")]
+    assert stack["route"] == "/run/stuck" and has_resumers(stack) and not worker["coroutines"]
+
+
+def test_a_dump_shows_a_generator_that_waits_on_its_resumers(server):
+    worker = dump_of(server, b"sleeping", lambda worker: worker["coroutines"] and
+                     worker["stacks"][0]["system_call"] == "epoll_wait")
+    [group] = worker["coroutines"]
+    assert group["count"] == 1 and has_resumers(group)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("handler, root", [(b"deep", "..."),
+                                           (b"spoilt", "[incomplete: resumer not found]")])
+def test_a_chain_that_is_not_all_read_says_so(server, handler, root):
+    dump_of(server, handler, is_stuck)
+    for backend in BACKENDS:
+        stacks = folded("--backend", backend, "-F", 997, "--duration", 0.05, "--focus", "burn",
+                        "-p", server.pid)
+        assert {stack[0] for stack in stacks} == {root}
 
 
 @pytest.mark.once

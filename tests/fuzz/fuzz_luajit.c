@@ -15,7 +15,7 @@ static struct victim {
 	{ "luajit", "accuracy/boundaries.lua" }, { "luajit", "accuracy/leaves.lua" },
 	{ "luajit", "accuracy/deep.lua" },	 { "luajit", "jit/reasons.lua" },
 	{ "tarantool", "jit/reasons.lua" },	 { "tarantool", "accuracy/switching.lua" },
-	{ "luajit", "latency/tasks.lua" },
+	{ "luajit", "latency/tasks.lua" },	 { "luajit", "servers/zoned.lua" },
 };
 
 static void prepare(struct victim *victim)

@@ -88,6 +88,23 @@ def test_heap(counted, build):
     assert_menagerie(json_of(counted, "heap", "-p", pid), said)
 
 
+def test_a_generator_under_nginx_stands_on_its_resumers(counted):
+    counted.install(SERVERS / "resumers.lua")
+    master = start_nginx(counted, f"""
+        lua_package_path "{SERVERS}/?.lua;;";
+        server {{ listen 127.0.0.1:8080;
+                  location /stuck {{ content_by_lua_block {{ require("resumers").stuck() }} }}
+                  location / {{ return 200; }} }}""")
+    counted.wait_until("wget -qO /dev/null http://127.0.0.1:8080/")
+    counted.spawn("wget", "-qO", "/dev/null", "http://127.0.0.1:8080/stuck")
+    for backend in harness.BACKENDS:
+        lines = counted.vmtop("record", "--format", "jsonl", "-o", "-", "--backend", backend,
+                              "--duration", 0.5, "-p", master).stdout.splitlines()
+        last = json.loads(lines[-1])
+        assert last["request"] == 1
+        assert {"stuck", "outer", "middle", "burn"} <= {frame["name"] for frame in last["stack"]}
+
+
 def test_nginx_has_its_waiting_requests_and_its_stuck_route(counted):
     counted.install(SERVERS / "gateway.lua")
     master = start_nginx(counted, f"""

@@ -38,6 +38,22 @@ function resumers.nested() outer(burn, 1e5, 10) end
 function resumers.brief() outer(burn, 200, 2000) end
 function resumers.stuck() outer(burn, math.huge, 1) end
 function resumers.littering() outer(litter, 10, 10) end
+function resumers.sleeping() outer(ngx.sleep, 1000, 1) end
+
+local function descend(depth)
+  if depth == 0 then burn(math.huge) end
+  coroutine.wrap(descend)(depth - 1)
+end
+
+function resumers.deep() descend(20) end
+
+-- Spoils the link from the coroutine's context back to it, as a module of another layout would.
+function resumers.spoilt()
+  outer(function()
+    require("ffi").cast("void **", require("thread.exdata2")())[1] = nil
+    burn(math.huge)
+  end, 0, 1)
+end
 
 local function at_spawn() burn(3e5) end
 local function awaited() ngx.sleep(0.001) burn(3e5) end

@@ -158,3 +158,47 @@ void nginx_label(const struct lj_view *lua, const struct vmtop_record *record,
 	if (path)
 		sample->route = nginx_route(lua, path, length);
 }
+
+/* What the context of a thread says of it. */
+struct standing {
+	uint32_t status;
+	uint64_t parent; /* the thread that resumed it last, or 0 */
+};
+
+/* A coroutine may outlive its request, whose memory has the context. */
+static bool read_standing(const struct lj_view *lua, uint64_t thread, struct standing *standing)
+{
+	const struct lj_nginx *nginx = &lua->state->nginx;
+	uint64_t request = memory_number(lua->memory, thread + nginx->request, 8);
+	uint64_t address = memory_number(lua->memory, thread + nginx->request + 8, 8);
+	bool is_http = memory_number(lua->memory, request, 4) == NGINX_REQUEST_SIGNATURE;
+	uint64_t anchor = is_http ? nginx->http_anchor : nginx->stream_anchor;
+	uint64_t state = memory_number(lua->memory, address + anchor, 8);
+	struct nginx_context context;
+
+	if (!anchor || !memory_read(lua->memory, &context, address, sizeof(context)) ||
+	    context.thread != thread)
+		return false;
+	*standing = (struct standing){ state >> 32 & NGINX_STATUS };
+	if ((int32_t)state == NGINX_NOT_ANCHORED && context.parent)
+		standing->parent = lj_nginx_thread_of(lua->memory, context.parent);
+	return true;
+}
+
+/* A coroutine that waits for an event keeps its resumers waiting. One that has yielded does not. */
+int nginx_resumers(const struct lj_view *lua, uint64_t thread, uint64_t resumers[LJ_THREADS_MAX])
+{
+	struct standing standing;
+	int count = 0;
+
+	if (!lua->state->nginx.has_contexts || !read_standing(lua, thread, &standing))
+		return 0;
+	if (standing.status != NGINX_RUNNING)
+		return standing.status == NGINX_NORMAL ? -1 : 0;
+	while (standing.parent && count < LJ_THREADS_MAX) {
+		resumers[count++] = standing.parent;
+		if (!read_standing(lua, standing.parent, &standing))
+			break;
+	}
+	return count;
+}

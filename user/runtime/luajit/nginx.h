@@ -31,4 +31,15 @@ void nginx_label(const struct lj_view *lua, const struct vmtop_record *record,
  */
 void nginx_poll_request(const struct lj_view *lua, struct vmtop_probe *probe, bool is_running);
 
+/* co_status, among the flags that follow co_ref in a thread's context. */
+#define NGINX_STATUS (7 << 1)
+#define NGINX_RUNNING 0	      /* it runs, or waits for an event */
+#define NGINX_NORMAL (2 << 1) /* it has resumed a coroutine */
+
+/*
+ * Lists the resumers of a thread that has yielded, innermost first, and returns how many there are.
+ * Returns -1 if it is a resumer itself. Outside nginx such a thread has none.
+ */
+int nginx_resumers(const struct lj_view *lua, uint64_t thread, uint64_t resumers[LJ_THREADS_MAX]);
+
 #endif

@@ -5,6 +5,7 @@
  */
 #include "runtime/chain.h"
 #include "runtime/luajit/flight/threads.h"
+#include "runtime/luajit/nginx.h"
 #include "runtime/luajit/stack/stack.h"
 #include "runtime/luajit/tarantool/tarantool.h"
 
@@ -37,11 +38,33 @@ static bool name_new(struct search *search, const struct lj_thread_copy *copy)
 	return true;
 }
 
-static void name_stack(struct search *search, const struct lj_thread_copy *copy)
+static void add_resumers(struct search *search, const uint64_t *resumers, int count)
+{
+	struct lj_thread_copy copies[LJ_THREADS_MAX] = {};
+	struct vmtop_record *record = &search->record;
+
+	for (int i = 0; i < count; i++)
+		copies[i].candidate.thread = resumers[i];
+	lj_threads_read(search->lua, search->vm, copies, count, false);
+	for (int i = 0; i < count && !record->lua.lacks_resumer; i++) {
+		if (record->lua.thread_count == LJ_THREADS_MAX)
+			record->flags |= VMTOP_MORE_THREADS;
+		else if (copies[i].has_stack)
+			lj_record_add(search->lua, record, &copies[i]);
+		else
+			record->lua.lacks_resumer = true;
+	}
+	lj_threads_clear(copies, count);
+}
+
+static void name_stack(struct search *search, const struct lj_thread_copy *copy,
+		       const uint64_t *resumers, int resumer_count)
 {
 	lj_record_begin(search->lua, search->vm, &search->record);
-	if (copy->has_stack)
+	if (copy->has_stack) {
 		lj_record_add(search->lua, &search->record, copy);
+		add_resumers(search, resumers, resumer_count);
+	}
 	lj_record_name(search->lua, &search->record, &search->sample);
 	search->sample.fiber =
 		g_hash_table_lookup(search->fiber_names, GSIZE_TO_POINTER(copy->candidate.thread));
@@ -52,13 +75,18 @@ static void name_stack(struct search *search, const struct lj_thread_copy *copy)
 static void visit_thread(struct search *search, const struct lj_thread_copy *copy)
 {
 	const struct sample *sample = &search->sample;
-	uint64_t address = copy->candidate.thread;
+	uint64_t address = copy->candidate.thread, resumers[LJ_THREADS_MAX];
+	int resumer_count;
 
 	if (copy->status == LJ_NEW && name_new(search, copy))
 		search->visit(search->client, address, COROUTINE_NEW, sample);
 	if (copy->status != LJ_YIELDED && !copy->has_stack)
 		return;
-	name_stack(search, copy);
+	/* A resumer is shown under its coroutine. */
+	resumer_count = nginx_resumers(search->lua, address, resumers);
+	if (resumer_count < 0)
+		return;
+	name_stack(search, copy, resumers, resumer_count);
 	if (copy->status == LJ_YIELDED)
 		return search->visit(search->client, address, COROUTINE_SUSPENDED, sample);
 	/*

@@ -16,11 +16,6 @@
 #define PART_ITEMS_MAX 4     /* as ngx_http_lua_create_co_ctx() makes the list */
 #define PARTS_MAX 256
 
-/* co_status, among the flags of a context. */
-#define STATUS (7 << 1)
-#define RUNNING (0 << 1) /* or waiting for anything but a coroutine */
-#define NORMAL (2 << 1)	 /* it has resumed a coroutine */
-
 /* The start of ngx_http_lua_ctx_t. */
 struct head {
 	uint64_t vm_state, request, resume_handler, current, list;
@@ -113,14 +108,14 @@ static bool read_others(const struct search *search, struct contexts *contexts)
 
 bool context_has_resumed(const struct context *context)
 {
-	return (context->flags & STATUS) == NORMAL;
+	return (context->flags & NGINX_STATUS) == NGINX_NORMAL;
 }
 
 static bool is_active(const struct context *context)
 {
-	uint32_t status = context->flags & STATUS;
+	uint32_t status = context->flags & NGINX_STATUS;
 
-	return context->thread && (status == RUNNING || status == NORMAL);
+	return context->thread && (status == NGINX_RUNNING || status == NGINX_NORMAL);
 }
 
 /* Makes @context the choice with a chance of one in @count, so that all in turn have the same. */
