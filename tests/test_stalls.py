@@ -6,7 +6,7 @@ tests/unit/test_stalls.c has the rules, on made-up ticks.
 import csv
 import io
 import time
-from statistics import median
+from statistics import median, quantiles
 from urllib.request import urlopen
 
 import pytest
@@ -105,7 +105,7 @@ def test_a_stall_of_a_saturated_nginx_is_one_request(nginx):
     assert blamed(longest) == ("resolve", place("shop.lua", "RESOLVE"))
     [lengths] = found["lengths"]
     assert lengths["median_ms"] == pytest.approx(median(truth), abs=1)
-    assert lengths["p90_ms"] < 2 * median(truth)
+    assert lengths["p90_ms"] == pytest.approx(quantiles(truth, n=10)[-1], abs=2)
 
 
 @pytest.mark.once

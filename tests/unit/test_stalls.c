@@ -384,7 +384,7 @@ static guint check_rows(const struct profile *any, const GRegex *within)
 	g_autoptr(selection_t) selection = selection_new(any, &(struct filter){});
 	struct view_options options = { .limit = -1, .within = within };
 	g_autoptr(report_t) report = report_new(selection, view_find("stalls"), &options, NULL);
-	const struct table *table = g_array_index(report->parts, struct report_part, 0).table;
+	g_autoptr(table_t) table = report->view->flatten(report);
 
 	for_each_row(row, table) {
 		double length_ms = row->cells[table_column(table, "length_ms")].number;

@@ -21,8 +21,12 @@ static void assert_view(const struct profile *profile, const struct filter *filt
 	g_autoptr(selection_t) selection = selection_new(profile, filter);
 	g_autoptr(report_t) report = report_new(selection, view_find(view), &VIEW_DEFAULTS, NULL);
 
-	assert_rows(g_steal_pointer(&g_array_index(report->parts, struct report_part, 0).table),
-		    keys, expected);
+	if (report->view->flatten)
+		assert_rows(report->view->flatten(report), keys, expected);
+	else
+		assert_rows(
+			g_steal_pointer(&g_array_index(report->parts, struct report_part, 0).table),
+			keys, expected);
 }
 
 START_TEST(recursion_counts_once)

@@ -8,6 +8,7 @@
 #include "view/stalls/stalls.h"
 
 #include <math.h>
+#include <string.h>
 
 /* In Hz: about one sample a millisecond. */
 #define STALL_FREQUENCY 997
@@ -133,7 +134,7 @@ static const char *place_text(struct table *table, const struct row *row, const 
 			      bool names_called, const char *remark)
 {
 	const char *difference = row->cells[DIFFERENCE].text, *time_in = row->cells[TIME_IN].text;
-	guint callers = time_in ? 0 : SHOWN_CALLERS;
+	guint callers = difference ? 1 : SHOWN_CALLERS;
 	g_autoptr(GString) text = g_string_new(NULL);
 
 	if (names_called)
@@ -141,7 +142,7 @@ static const char *place_text(struct table *table, const struct row *row, const 
 	if (difference)
 		g_string_append_printf(text, "%s; ", difference);
 	g_string_append(text, time_in ?: row->cells[FUNCTION].text);
-	for (guint i = 1; i < labels->len && i <= callers; i++)
+	for (guint i = 1; !time_in && i < labels->len && i <= callers; i++)
 		g_string_append_printf(text, " < %s", (char *)labels->pdata[i]);
 	if (remark)
 		g_string_append_printf(text, " (%s)", remark);
@@ -243,9 +244,10 @@ static void add_longest(struct report *report, struct table *table, const struct
 	g_ptr_array_sort(longest, compare_longest_first);
 	for (guint i = 0; i < MIN(longest->len, kept); i++)
 		add_stall(table, spans, groups, longest->pdata[i]);
+	report_lengths(report, spans, groups);
+	report_add(report, table, SHOWN_STALLS);
 	if (!isnan(table_row(table, 0)->cells[EXCESS].number))
 		report_say(report, "A time with + is how much more it was than in a usual one.");
-	report_lengths(report, spans, groups);
 }
 
 /* "in usleep, at game.lua:17", or as much of that as the stack has. */
@@ -383,7 +385,6 @@ static bool build_stalls(struct report *report, GError **error)
 	table = view_table(selection, "stalls", NULL, columns);
 	table->title = title_of(report, table);
 	table->empty = within ? "No such call was seen." : "No thread was seen inside the VM.";
-	report_add(report, table, SHOWN_STALLS);
 	if (within && !called)
 		report_add_note(report, why_none_within(selection, within));
 	else
@@ -392,6 +393,7 @@ static bool build_stalls(struct report *report, GError **error)
 		add_longest(report, table, spans);
 		say_how_measured(report, spans);
 	} else {
+		report_add(report, table, SHOWN_STALLS);
 		json_object_set_new(report->json, "lengths", json_array());
 	}
 	if (!selection->profile->wall)
@@ -401,6 +403,21 @@ static bool build_stalls(struct report *report, GError **error)
 	return true;
 }
 
+/* People read the lengths first, but CSV holds the stalls. The copy borrows their text. */
+static struct table *flatten_stalls(const struct report *report)
+{
+	struct table *copy = view_table(report->selection, "stalls", NULL, columns);
+
+	for_each_part(part, report) {
+		if (!part->table || part->table->columns != columns)
+			continue;
+		for_each_row(row, part->table)
+			memcpy(table_add(copy, row->id, &row->tally)->cells, row->cells,
+			       copy->column_count * sizeof(*row->cells));
+	}
+	return copy;
+}
+
 static const struct view stalls_view = {
 	.name = "stalls",
 	.summary = "the longest stretches in the VM; implies --wall -F 997",
@@ -408,5 +425,6 @@ static const struct view stalls_view = {
 	.frequency = STALL_FREQUENCY,
 	.reads_ticks = true,
 	.build = build_stalls,
+	.flatten = flatten_stalls,
 };
 REGISTER(views, stalls_view);
