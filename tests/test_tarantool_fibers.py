@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from harness import (LIBDIR, WORKLOADS, Processes, fetch, free_port, lua_command, report, run,
-                     vmtop)
+                     vmtop, wait_for)
+from scraping import metric
 from servers import json_of, line_of, places
 
 FOLDER = WORKLOADS / "tarantool"
@@ -65,6 +66,11 @@ def test_each_fiber_with_work_is_in_flight_once_where_it_waits(parked):
         assert sample["waiting"]
         found[sample["fiber"], *filter(None, stack)].add(sample["request"])
     assert {key: len(requests) for key, requests in found.items()} == PARKED
+
+
+def test_the_gauge_counts_the_same_fibers(parked, serve):
+    server = serve("-p", parked.pid)
+    assert wait_for(lambda: metric(server, "vmtop_requests_in_flight")) == sum(PARKED.values())
 
 
 def test_a_filter_takes_names_patterns_and_families(waits):
