@@ -95,9 +95,9 @@ def numbers(server, path):
 def test_a_stall_of_a_saturated_nginx_is_one_request(nginx):
     server = shop(nginx)
     server.load("/search", connections=8)
-    wait_for(lambda: numbers(server, "/tell"), "the load to start")
+    earlier = wait_for(lambda: numbers(server, "/tell"), "the load to start")
     found = report("--view", "stalls", "--duration", 1, "-p", server.pid)
-    truth = numbers(server, "/tell")
+    truth = numbers(server, "/tell")[len(earlier):]
 
     longest = found["stalls"][0]
     assert longest["length_ms"] in [about(ms) for ms in truth if ms > 50]
