@@ -35,6 +35,12 @@ struct flight_reader {
 	 */
 	double (*name_running)(struct process *process, const struct vmtop_record *record,
 			       struct sample *sample);
+
+	/*
+	 * A number that changes whenever the event loop of the process's first thread serves something
+	 * else, and perhaps more often; or 0 if there is none.
+	 */
+	uint64_t (*turn)(struct process *process);
 };
 
 #endif

@@ -23,6 +23,7 @@
 #include "session/stalls/checks.h"
 
 #include "base/system_call.h"
+#include "runtime/flight.h"
 
 #define BUSY_PERCENT 75
 
@@ -108,6 +109,11 @@ static void add_span(const struct check *check, enum span_kind kind, int64_t end
 static bool is_on_time(const struct check *check)
 {
 	return check->now_us - check->before_us <= 2 * CHECK_INTERVAL_US;
+}
+
+static bool is_same_turn(const struct check *check)
+{
+	return check->state->turn && check->state->turn == check->before.turn;
 }
 
 static bool is_busy(const struct check *check)
@@ -210,7 +216,7 @@ static bool has_gone_on(const struct check *check)
 {
 	const struct checked_thread *before = &check->before;
 
-	if (!check->has_run)
+	if (!check->has_run || is_same_turn(check))
 		return true;
 	if (before->is_held_up && before->request && before->request == check->state->request)
 		return true;
@@ -246,6 +252,31 @@ static uint64_t count_sleeps(const struct check *check)
 	return check->has_run && unaccounted_us > SCHEDULER_TICK_US ? UNKNOWN_SLEEPS : 0;
 }
 
+static uint64_t read_turn(const struct check *check)
+{
+	const struct flight_reader *flight = check->process->runtime->flight;
+
+	if (!flight || check->thread->tid != check->process->pid)
+		return 0;
+	return flight->turn(check->process);
+}
+
+/*
+ * A handler that is stuck sleeps now and then too, as for a lock of the kernel's. That is no return
+ * to the host if the host's loop has not turned. But the thread may be on its way out of the loop's
+ * wait, so the next turn ends the stall even if no sleep comes with it.
+ */
+static bool has_stayed_at_work(const struct check *check)
+{
+	struct checked_thread *state = check->state;
+
+	if (is_same_turn(check)) {
+		state->has_excused_sleep = check->before.has_excused_sleep || check->sleeps;
+		return true;
+	}
+	return !check->sleeps && !check->before.has_excused_sleep;
+}
+
 /* Whether it is worth finding out all that can be known of the thread. */
 static bool is_of_interest(const struct check *check)
 {
@@ -265,7 +296,9 @@ static void examine(struct check *check)
 		check->sleeps = count_sleeps(check);
 		state->examined_us = check->now_us;
 	}
-	state->was_awake = !state->is_asleep && !check->sleeps;
+	if (!state->is_asleep || state->is_held_up)
+		state->turn = read_turn(check);
+	state->was_awake = !state->is_asleep && has_stayed_at_work(check);
 	if (state->is_asleep) {
 		if (!state->is_held_up || !has_gone_on(check))
 			add_idle(check);
@@ -295,7 +328,8 @@ static void check_thread(struct check *check, bool may_have_run)
 		add_span(check, SPAN_HELD_UP, check->before_us + CHECK_INTERVAL_US / 2);
 	check->before = *state;
 	check->sleeps = UNKNOWN_SLEEPS;
-	state->is_asleep = state->knows_sleeps = false;
+	state->turn = 0;
+	state->is_asleep = state->knows_sleeps = state->has_excused_sleep = false;
 	check->busy_us =
 		(int64_t)(now->cpu_ns - before.cpu_ns + now->queued_ns - before.queued_ns) / 1000;
 	if (!check->has_run || is_of_interest(check))

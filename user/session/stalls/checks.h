@@ -28,7 +28,10 @@ struct checked_thread {
 	bool idles_in_host;
 	int64_t covered_us; /* the end of its last span */
 	int64_t examined_us;
-	bool knows_sleeps; /* its struct thread has the count of them as of @totals */
+	uint64_t
+		turn; /* of its host's loop, if it was running or held up at the last check; or 0 */
+	bool has_excused_sleep; /* in that turn */
+	bool knows_sleeps;	/* its struct thread has the count of them as of @totals */
 };
 
 struct checked_process {

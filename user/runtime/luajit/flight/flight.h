@@ -65,6 +65,9 @@ struct lj_host {
 	double (*finish_running)(const struct lj_view *lua, void *host,
 				 const struct vmtop_record *record, struct sample *sample,
 				 double requests);
+
+	/* Optional: as in struct flight_reader. */
+	uint64_t (*turn)(const struct lj_view *lua, void *host);
 };
 
 DECLARE_REGISTRY(lj_hosts, struct lj_host);

@@ -345,8 +345,19 @@ static double name_running(struct process *process, const struct vmtop_record *r
 	return requests;
 }
 
+static uint64_t turn(struct process *process)
+{
+	const struct lj_view *lua = LJ_VIEW(MEMORY_LIVE(process, NULL));
+	const struct lj_flight *flight = lj_vm_at(lua, 0)->flight;
+
+	if (!flight || !flight->host || !flight->host->turn)
+		return 0;
+	return flight->host->turn(lua, flight->state);
+}
+
 const struct flight_reader luajit_flight = {
 	.prepare = prepare,
 	.look = look,
 	.name_running = name_running,
+	.turn = turn,
 };

@@ -192,6 +192,15 @@ static double finish_running(const struct lj_view *lua, void *host,
 	return requests;
 }
 
+/* The loop sets the time after each wait: ngx_epoll_process_events(). So does ngx.update_time(). */
+static uint64_t turn(const struct lj_view *lua, void *host)
+{
+	const struct worker *worker = host;
+	uint64_t ms;
+
+	return memory_read(lua->memory, &ms, worker->time_at, sizeof(ms)) ? ms : 0;
+}
+
 static void *open_worker(const struct lj_view *lua, const struct lj_vm *vm)
 {
 	struct worker worker = {};
@@ -217,6 +226,7 @@ static const struct lj_host nginx_host = {
 	.scan = scan,
 	.weigh_running = weigh_running,
 	.finish_running = finish_running,
+	.turn = turn,
 };
 
 REGISTER(lj_hosts, nginx_host);

@@ -44,11 +44,14 @@ static bool find_variables(struct process *process, const struct mapping *mappin
 		file ? elf_file_find(file, "ngx_cycle", false, NULL) : NULL;
 	const struct elf_symbol *role =
 		cycle ? elf_file_find(file, "ngx_process", false, NULL) : NULL;
+	const struct elf_symbol *time =
+		role ? elf_file_find(file, "ngx_current_msec", false, NULL) : NULL;
 
-	if (!role)
+	if (!time)
 		return false;
 	worker->cycle_at = bias + cycle->address;
 	worker->role_at = bias + role->address;
+	worker->time_at = bias + time->address;
 	return true;
 }
 

@@ -61,6 +61,7 @@ struct lua_module {
 
 struct worker {
 	uint64_t cycle_at, role_at; /* the variables ngx_cycle and ngx_process */
+	uint64_t time_at;	    /* ngx_current_msec */
 
 	/* From cycle.c. */
 	uint64_t cycle;

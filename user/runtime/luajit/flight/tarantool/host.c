@@ -303,6 +303,19 @@ static double finish_running(const struct lj_view *lua, void *data,
 	return 1;
 }
 
+/* The scheduler gets back to the loop only by a switch of fibers. */
+static uint64_t turn(const struct lj_view *lua, void *data)
+{
+	struct fiber fiber;
+	uint64_t running;
+
+	if (!memory_read(lua->memory, &running, tarantool_of(lua->process)->fibers.cord,
+			 sizeof(running)) ||
+	    !fiber_read(lua->memory, running, &fiber) || fiber.id <= FIBER_ID_SCHED)
+		return 0;
+	return vmtop_mix(fiber.id, (uint64_t)fiber.switches << 32);
+}
+
 static const struct lj_host tarantool_host = {
 	.preference = 20,
 	.open = open_host,
@@ -310,5 +323,6 @@ static const struct lj_host tarantool_host = {
 	.list = list_fibers,
 	.follow = follow_fibers,
 	.finish_running = finish_running,
+	.turn = turn,
 };
 REGISTER(lj_hosts, tarantool_host);
