@@ -113,7 +113,8 @@ Each sample has one state.
 	machine, and put its names into perf's build-id cache.
 
 *vmtop serve* [_TARGET_]
-	Serve _/metrics_ and _/debug/pprof/profile_ over HTTP.
+	Serve _/metrics_ and _/debug/pprof/profile_ over HTTP. The metrics include stalls, stuck
+	workers, requests in flight, and trace flushes and aborts. _fleets.md_ has alert rules for them.
 
 *vmtop doctor* [_TARGET_]
 	Say what works on this machine, what does not, and the remedy. Given a target, calibrate it

@@ -1,21 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Samples of the CPU leave three things open about a gap between them. The thread may have been idle,
- * which ends a stall, or blocked in the middle of a handler, or preempted. And a thread that is busy
- * enough can sleep briefly between two samples, with no gap at all. --wall settles all that, but
- * takes a stack of every sleeping thread at every period.
+ * In a gap between its samples of the CPU, a thread may have been idle, which ends a stall, or
+ * blocked in the middle of a handler, or preempted. It may also sleep so briefly that there is no
+ * gap at all. --wall settles that, but takes a stack of every sleeping thread at every period.
  *
- * A check costs one read of the thread's schedstat, which shows whether it has run, and for how much
- * of the time it had a CPU or was queued for one. Most threads need no more:
+ * A check costs one read of the thread's schedstat, which shows whether it has run, and for how
+ * long it had a CPU or was queued for one. Most threads need no more:
  *
  * - One that has not run since it was found asleep is where it was.
  * - One that was busy for only a part of the time has slept, and is taken to have been idle.
  *
  * Of a busy thread, the count of voluntary switches tells whether it has slept at all. One that has
  * just fallen silent is asked for its stack pointer, and only a new one calls for a capture, which
- * shows whether it sleeps in the VM. A handler may also block in many short calls, so the other threads
- * are examined in this way too: each time if they are few, and else in turn. One that is found in the
- * VM is examined at every check.
+ * shows whether it sleeps in the VM. A handler may also block in many short calls, so the other
+ * threads are examined in this way too: each time if they are few, and else in turn. One that is
+ * found in the VM is examined at every check.
  *
  * A wait in the VM holds something up only under a host. In a program that has its own loop, any
  * wait may be the idle one, and these few stacks are not enough to tell which.

@@ -10,15 +10,13 @@
 #define CHECK_INTERVAL_US 20000
 
 struct checked_thread {
-	/* It works for a host's event loop, so it never idles in the VM. The owner may set this. */
+	/* Whether it works for a host, and the evidence that stalls.c weighs at each update. */
 	bool is_hosted;
-	/* Where it has been found asleep. The owner clears these. */
 	bool was_in_vm, was_in_host;
-
-	/* How far the owner has got towards calling it hosted. */
 	int64_t host_us;
 	unsigned int returns;
 
+	/* The rest is as of the last check. */
 	struct schedstat totals;
 	bool is_asleep;	  /* as of @totals */
 	bool was_awake;	  /* for all of the last interval */
@@ -28,8 +26,7 @@ struct checked_thread {
 	bool idles_in_host;
 	int64_t covered_us; /* the end of its last span */
 	int64_t examined_us;
-	uint64_t
-		turn; /* of its host's loop, if it was running or held up at the last check; or 0 */
+	uint64_t turn;		/* of its host's loop, if it was running or held up; or 0 */
 	bool has_excused_sleep; /* in that turn */
 	bool knows_sleeps;	/* its struct thread has the count of them as of @totals */
 };
