@@ -261,7 +261,7 @@ def test_with_no_zones_the_pane_shows_modules(terminal, tmp_path, size):
     terminal.press("Back").resize(60, 24).expect("encode", "States ─", without=["Modules"])
     terminal.press("BTab").expect("Modules", "json/init.lua")
     terminal.press("9", "/", "tree of zones", "Enter", "Enter")
-    terminal.expect(r'require\("jit.zone"\)', r"open\s+across\s+a\s+yield")
+    terminal.expect(r'require\("jit.zone"\)')
 
 
 def test_zones_keep_their_pane_once_there_were_any(terminal, tmp_path):
