@@ -99,9 +99,10 @@ def test_calls_from_two_lines_are_two_slices(recording):
 @pytest.mark.parametrize("options, times, spans", (
     ({}, (1.1, 2.1, 4.1), [(0.1, 2.1), (3.1, 4.1)]),
     ({"backend": "poll"}, (1.1, 2.9, 3.1, 7.5), [(0.1, 3.1), (6.5, 7.5)]),
+    ({"backend": "poll"}, (1.1, 1.2, 1.3, 1.4, 5.1), [(0.1, 4.1), (4.1, 5.1)]),
     ({"wall": True}, (1.1, 2.1, 7.1, 40.1), [(0.1, 3.1), (39.1, 40.1)]),
     ({"hz": 4000}, (1, 1, 1, 2, 2, 2, 2, 9), [(0.75, 2.5), (8.75, 9)]),
-), ids=("timer", "poll", "wall", "whole milliseconds"))
+), ids=("timer", "poll", "overweighted poll", "wall", "whole milliseconds"))
 def test_a_gap_ends_every_slice_and_jitter_ends_none(recording, options, times, spans):
     trace = Trace("-i", recording(Samples(times, "N", stack("main")), **options))
     assert trace.spans("g.lua:main") == spans

@@ -166,7 +166,7 @@ static bool follows_gap(const struct slicer *slicer, double start_us)
 
 	if (slicer->is_gapless)
 		return start_us - slicer->moment_us > fmax(gap_us, WALL_GAP_MIN_US);
-	return start_us - slicer->cursor_us > gap_us;
+	return start_us - fmin(slicer->cursor_us, slicer->moment_us) > gap_us;
 }
 
 static double end_of(const struct slicer *slicer, double width_us)

@@ -10,6 +10,8 @@
 
 #include "profile/order/slices.h"
 
+#include <math.h>
+
 /* Of slices, which take about eight bytes each in the page. */
 #define BUDGET 100000
 /* A filler ends at a gap that is long enough for there to be at most this many. */
@@ -73,25 +75,35 @@ static void thin(struct chart *chart)
 	}
 }
 
-static void add_slice(void *data, const struct slice *slice)
+static struct box box_of(const struct chart *chart, const struct slice *slice)
 {
-	struct chart *chart = data;
-	struct box box = {
+	const struct tally *tally = &slice->tally;
+	unsigned int part = main_part(tally);
+
+	return (struct box){
 		.name = slice_name(chart->selection, slice),
 		.start_us = slice->start_us,
 		.end_us = slice->end_us,
-		.value = chart->selection->profile->latency ? slice->tally.objects :
-							      slice->tally.value,
+		.value = chart->selection->profile->latency ? tally->objects : tally->value,
 		.track = chart->track,
 		.line = slice->line,
 		.zone = slice->zone,
 		.depth = slice->depth,
 		.kind = slice->kind,
-		.part = main_part(&slice->tally),
+		.part = part,
+		.part_percent = (uint8_t)lround(percent(part_value(tally, part), tally->value)),
 	};
+}
 
-	box.part_percent =
-		(uint8_t)(percent(part_value(&slice->tally, box.part), slice->tally.value) + 0.5);
+static void add_slice(void *data, const struct slice *slice)
+{
+	struct chart *chart = data;
+	struct box box;
+
+	/* Nearly all slices of a long profile end here, and keep() would only drop them. */
+	if (slice->depth && slice->end_us - slice->start_us < chart->shortest_us)
+		return;
+	box = box_of(chart, slice);
 	keep(chart, chart->boxes, &box);
 	thin(chart);
 }
@@ -100,9 +112,9 @@ static int by_row(const void *left, const void *right)
 {
 	const struct box *a = left, *b = right;
 
-	return COMPARE(a->track, b->track)	   ?:
-		       COMPARE(a->depth, b->depth) ?:
-						     COMPARE(a->start_us, b->start_us);
+	if (a->track != b->track)
+		return COMPARE(a->track, b->track);
+	return COMPARE(a->depth, b->depth) ?: COMPARE(a->start_us, b->start_us);
 }
 
 /* Neighbours are mostly in one state, so a function has a hue of its own to tell it from them. */
@@ -150,7 +162,8 @@ static void add_boxes(struct payload *payload, GArray *boxes)
 		column_add(shares, box->part_percent);
 		column_add(lines, box->line);
 		column_add(zones,
-			   box->zone ? (int64_t)payload_name(payload, zone, false, NULL) : -1);
+			   box->zone ? (int64_t)payload_name(payload, zone, false, MIXED_COLOUR) :
+				       -1);
 		last_us = box->end_us;
 	}
 }
