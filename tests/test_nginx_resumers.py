@@ -98,18 +98,21 @@ def test_each_timer_has_a_number_of_its_own(server, spawn, tmp_path):
 def test_a_generator_stands_on_its_resumers(server, backend, handler, tmp_path):
     recording = tmp_path / "generators.pb.gz"
     server.load(f"/run/{handler}", connections=2)
-    vmtop("record", "--uri", "--backend", backend, "-F", 997, "--duration", 0.3, "-p", server.pid,
+    vmtop("record", "--uri", "--backend", backend, "-F", 997, "--duration", 0.2, "-p", server.pid,
           "-o", recording)
     assert set(callers_of("burn", folded("-i", recording))) == {(handler, *CHAIN)}
     routes = report("-i", recording, "--view", "routes", "--focus", "burn")["routes"]
     assert routes[0]["name"] == f"/run/{handler}"
     assert routes[0]["value"] > 0.9 * sum(row["value"] for row in routes)
+    # Only the outermost resumer has a frame of this chunk.
+    groups = report("-i", recording, "--group", "(content)_by_lua", "--focus", "burn")["zones"]
+    assert groups["content"] > 0.9 * sum(groups.values())
 
 
 @pytest.mark.once
 def test_a_light_thread_stands_on_a_parent_that_spawns_it_or_waits_for_it(server, backend):
     server.load("/run/threads", connections=2)
-    stacks = folded("--backend", backend, "-F", 997, "--duration", 0.3, "-p", server.pid)
+    stacks = folded("--backend", backend, "-F", 997, "--duration", 0.2, "-p", server.pid)
     assert set(callers_of("burn", stacks)) == {
         ("threads", "at_spawn"), ("threads", "awaited"), ("detached", *CHAIN)}
 
@@ -161,7 +164,7 @@ def test_a_chain_that_is_not_all_read_says_so(server, handler, root):
 @pytest.mark.once
 def test_allocations_in_a_generator_stand_on_its_resumers(server):
     server.load("/run/littering", connections=1)
-    stacks = folded("-e", "alloc", "--duration", 0.3, "-p", server.pid)
+    stacks = folded("-e", "alloc", "--duration", 0.2, "-p", server.pid)
     assert set(callers_of("litter", stacks)) == {("littering", *CHAIN)}
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import lua_command, vmtop
+from harness import lua_command, program, report, vmtop
 from servers import SERVERS
 
 ZONES = {"none": [], "db": ["db"], "auth": ["auth"], "cache": ["cache"], "render": ["render"]}
@@ -47,3 +47,18 @@ def test_a_waiting_request_has_its_own_zones(target):
     found = zones_by_function("-e", "latency", "-p", target)
     assert set(found) >= set(ZONES) - {"render"}
     assert not [(name, zones) for name in found for zones in found[name] if zones != ZONES[name]]
+
+
+@pytest.mark.once
+def test_an_owner_that_never_runs_is_found_in_a_large_heap(spawn):
+    process = spawn(program("luajit"), "-e", """
+        local zone, kept = require("jit.zone"), {}
+        local owner = coroutine.wrap(function() zone("db") coroutine.yield() end)
+        owner()
+        for i = 1, 3e5 do kept[i] = {} end
+        print("ready") io.flush()
+        while owner do end""")
+    assert process.stdout.readline() == "ready\n"
+    zones = report("-F", 997, "--duration", 0.2, "-p", process.pid)["zones"]
+    # Only the third sample in a row that shows no owner starts so long a search.
+    assert zones.get("db", 0) < 0.1 * zones["(none)"]

@@ -95,8 +95,7 @@ def test_a_generator_stands_on_its_resumers(guest):
                  location / { content_by_lua_block { require("resumers").stuck() } } }""")
     guest.wait_until("wget -qO /dev/null http://127.0.0.1:8080/ready")
     guest.spawn("wget", "-qO", "/dev/null", "http://127.0.0.1:8080/stuck")
-    for backend in ("kmod", "bpf"):
-        report = guest.report("--backend", backend, "--uri", "-F", 499, "--duration", 0.3,
-                              "--focus", "burn", "-p", master)
-        totals = {row["name"]: row["total"] for row in report["functions"]}
-        assert totals["stuck"] == totals["outer"] == totals["middle"] == totals["burn"] > 0
+    report = guest.report("--backend", "kmod", "-F", 499, "--duration", 0.3, "--focus", "burn",
+                          "-p", master)
+    totals = {row["name"]: row["total"] for row in report["functions"]}
+    assert totals["stuck"] == totals["outer"] == totals["middle"] == totals["burn"] > 0

@@ -36,6 +36,8 @@ static void play(const char *build, const char *scene, unsigned int stops)
 		save_next_stop();
 	}
 	ck_assert_str_eq(saved.printed[stops], "zones end");
+	runtime_detach(process);
+	process_close(process);
 }
 
 #define SCENE(test, scene, stops)                                                                  \

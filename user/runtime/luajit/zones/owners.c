@@ -22,8 +22,9 @@
 /* How long a search follows the collector's list, and its share of the time. */
 #define SEARCH_NS NSEC_PER_MSEC
 #define SEARCH_SHARE 500
-#define DEEP_SEARCH_NS (30 * NSEC_PER_MSEC)
-#define DEEP_SEARCH_SHARE 500
+#define DEEP_SEARCH_NS (250 * NSEC_PER_MSEC)
+#define DEEP_SEARCH_SHARE 100
+#define REPEATED_SEARCH_SHARE 2000 /* once a deep search has been through the whole list */
 #define BURST_NS (20 * NSEC_PER_MSEC)
 
 #define THREADS_MAX 256 /* that one search reads */
@@ -239,12 +240,13 @@ static void search_list(struct search *search, struct lj_object_walk *walk, uint
 }
 
 void lj_seek_zone_owners(const struct lj_stack *stack, const char *const *strays,
-			 unsigned int count, bool is_sure)
+			 unsigned int count, bool is_lasting)
 {
 	struct lj_zone_owners *owners = stack->vm->zone_owners;
 	const struct lj_view *now = LJ_VIEW(MEMORY_NOW(stack->lua->process));
 	uint64_t began_ns = monotonic_ns();
 	g_autofree struct search *search = NULL;
+	unsigned int share = owners->deep_walk.is_whole ? REPEATED_SEARCH_SHARE : DEEP_SEARCH_SHARE;
 	struct lj_object_walk walk;
 
 	if (!lj_zone_work_is_due(&owners->searches, SEARCH_SHARE))
@@ -259,8 +261,8 @@ void lj_seek_zone_owners(const struct lj_stack *stack, const char *const *strays
 	if (!is_settled(search))
 		search_list(search, &walk, SEARCH_NS);
 	throttle_charge(&owners->searches, SEARCH_SHARE, began_ns, monotonic_ns() - began_ns);
-	if (!is_sure || walk.is_whole || is_settled(search) ||
-	    !throttle_allows(&owners->deep_searches, DEEP_SEARCH_SHARE))
+	if (!is_lasting || walk.is_whole || is_settled(search) ||
+	    !throttle_allows(&owners->deep_searches, share))
 		return;
 	/* A deep search goes on where the last one stopped, so that it reaches the oldest too. */
 	if (!owners->deep_walk.next)

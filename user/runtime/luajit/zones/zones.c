@@ -23,6 +23,13 @@
 /* While no zone is known to cross a yield, looking for one takes this part of the time at most. */
 #define CHECK_SHARE 500
 
+/*
+ * A costly search waits until several samples have had the same stray. One may have fallen just as
+ * a zone was opened, and the frame that has opened it may be missing from many.
+ */
+#define STRAY_SAMPLES_MIN 3
+#define UNSURE_STRAY_SAMPLES_MIN 24
+
 #define UNNAMED_ZONE "(unnamed)"
 #define NO_ENTRY (-1)
 
@@ -182,11 +189,25 @@ static void note_disorder(const struct naming *naming)
 	}
 }
 
+/* Counts the samples in a row that have this as their outermost stray, which may be NULL. */
+static bool stray_lasts(const struct naming *naming, const char *stray)
+{
+	struct lj_zone_owners *owners = naming->owners;
+	guint hash = stray ? g_str_hash(stray) : 0;
+
+	if (!stray || hash != owners->stray_hash)
+		owners->stray_samples = 0;
+	owners->stray_hash = hash;
+	return stray &&
+	       ++owners->stray_samples >=
+		       (naming->own.is_complete ? STRAY_SAMPLES_MIN : UNSURE_STRAY_SAMPLES_MIN);
+}
+
 static void seek_owners(const struct naming *naming)
 {
 	const char *strays[LJ_ZONES_MAX];
 	unsigned int count = 0;
-	bool has_doubt = false;
+	bool has_doubt = false, is_lasting;
 
 	for (unsigned int i = 0; i < naming->count; i++)
 		if (!naming->is_own[i] && !lj_zone_is_held(naming->owners, naming->names[i]))
@@ -194,8 +215,9 @@ static void seek_owners(const struct naming *naming)
 	for (unsigned int i = 0; i < naming->own.count; i++)
 		has_doubt |= is_ambiguous(naming, i) &&
 			     !lj_zone_pattern_is_held(naming->owners, naming->own.zones[i].pattern);
+	is_lasting = stray_lasts(naming, count ? strays[0] : NULL);
 	if (count || has_doubt)
-		lj_seek_zone_owners(naming->stack, strays, count, naming->own.is_complete);
+		lj_seek_zone_owners(naming->stack, strays, count, is_lasting);
 }
 
 static void name_running(struct naming *naming, struct sample *sample)
@@ -246,6 +268,8 @@ void lj_name_zones(const struct lj_stack *stack, struct sample *sample)
 		naming.owners = lj_zone_owners_of(stack->vm);
 		return name_suspended(&naming, sample);
 	}
+	if (has_thread && !naming.count && stack->vm->zone_owners)
+		stack->vm->zone_owners->stray_samples = 0;
 	if (has_thread && naming.count) {
 		naming.owners = lj_zone_owners_of(stack->vm);
 		name_running(&naming, sample);

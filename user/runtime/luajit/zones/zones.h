@@ -50,6 +50,7 @@ struct lj_zone_owners {
 	GHashTable *mixed;   /* those patterns that have had several names at once */
 	GHashTable *opened;  /* names that are opened by code which has a plan */
 	unsigned int variable_names;
+	unsigned int stray_samples, stray_hash; /* see stray_lasts() in zones.c */
 
 	struct throttle checks, searches, deep_searches;
 	struct lj_object_walk deep_walk;
@@ -74,10 +75,10 @@ bool lj_zone_set_add(GHashTable *set, const char *text);
 /*
  * Looks for suspended threads that have zones open, if there is time. @strays are the @count names
  * on the VM's stack of zones that the sample's own frames do not account for. The search
- * ends once they have owners. @is_sure says that no frames were missing.
+ * ends once they have owners. Only with @is_lasting may it go through a large heap.
  */
 void lj_seek_zone_owners(const struct lj_stack *stack, const char *const *strays,
-			 unsigned int count, bool is_sure);
+			 unsigned int count, bool is_lasting);
 
 /* Whether work may run now, if it is to take one part in @parts of the time after a first burst. */
 bool lj_zone_work_is_due(const struct throttle *throttle, unsigned int parts);
