@@ -18,8 +18,9 @@ pytestmark = pytest.mark.once
 
 @pytest.fixture
 def web(nginx):
-    return nginx("""location / { content_by_lua_block { require("stalling")[ngx.var.uri:sub(2)]() } }
-                    location /wait { content_by_lua_block { ngx.sleep(1000) } }""",
+    return nginx("""
+        location / { content_by_lua_block { require("stalling")[ngx.var.uri:sub(2)]() } }
+        location /wait { content_by_lua_block { ngx.sleep(1000) } }""",
                  http=f'lua_package_path "{SERVERS}/?.lua;;";')
 
 

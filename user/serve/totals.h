@@ -51,7 +51,7 @@ struct totals {
 };
 
 struct totals *totals_new(void);
-void totals_free(void *totals);
+void totals_free(void *data);
 
 /* Returns @labels with key="value" added. */
 char *with_label(const char *labels, const char *key, const char *value);

@@ -46,7 +46,7 @@ struct checker {
 };
 
 struct checked_process *checked_process_new(struct process *process);
-void checked_process_free(void *checked);
+void checked_process_free(void *data);
 void checked_process_list_threads(struct checked_process *checked, struct process *process);
 
 /* Gives the finder the spans of the time since the last check. */
