@@ -13,6 +13,9 @@
 /* With these, the record of a perf event names its process's runtime, and yet has no stack. */
 #define NO_CAPTURE (VMTOP_EXITING | VMTOP_IN_INTERRUPT | VMTOP_UNREADABLE)
 
+/* Counting the requests in flight of all processes takes one part in this many of the time. */
+#define COUNTING_SHARE 100
+
 /* The member that a sample belongs to. A fork's first sample can arrive before it is a member. */
 static struct member *find_sampled(struct session *session, const struct vmtop_record *record)
 {
@@ -196,12 +199,32 @@ static void read_gauges(struct session *session, struct member *member)
 	if (session->events)
 		events_inspect(session->events, process, is_last);
 	feeds_set_jit_facts(session->feeds, process, is_last);
-	for (int kind = 0; process->runtime->gauge && kind < GAUGE_KINDS; kind++) {
-		if (kind == GAUGE_IN_FLIGHT && !session->options.counts_in_flight)
-			continue;
-		if (process->runtime->gauge(process, kind, &value))
+	for (int kind = 0; process->runtime->gauge && kind < GAUGE_KINDS; kind++)
+		if (kind != GAUGE_IN_FLIGHT && process->runtime->gauge(process, kind, &value))
 			feeds_add_gauge(session->feeds, process->pid, kind, value);
+}
+
+/* A process that has not run still has the requests that it had. */
+static void count_in_flight(struct session *session, struct member *member, unsigned int members)
+{
+	struct process *process = member->process;
+	bool is_first = !member->counting.began_ns;
+	uint64_t began_ns, count;
+
+	if (!process->runtime || !process->runtime->gauge ||
+	    member->cpu.cpu_ns == member->counted_cpu_ns)
+		return;
+	if (!throttle_allows(&member->counting, COUNTING_SHARE * members))
+		return;
+	throttle_begin(&member->counting);
+	began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	if (process->runtime->gauge(process, GAUGE_IN_FLIGHT, &count)) {
+		feeds_add_gauge(session->feeds, process->pid, GAUGE_IN_FLIGHT, count);
+		member->counted_cpu_ns = member->cpu.cpu_ns;
 	}
+	/* The first count also finds the process's host, so it says nothing of what the next costs. */
+	if (!is_first)
+		member->counting.cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
 }
 
 void session_read_gauges(struct session *session)
@@ -210,8 +233,11 @@ void session_read_gauges(struct session *session)
 
 	session_settle(session);
 	members = process_set_counted(session->processes);
-	for_each_pointer(struct member, member, members)
+	for_each_pointer(struct member, member, members) {
 		read_gauges(session, member);
+		if (session->options.counts_in_flight)
+			count_in_flight(session, member, members->len);
+	}
 	session->gauged_ns = monotonic_ns();
 }
 

@@ -81,8 +81,10 @@ struct member {
 	bool is_announced; /* the profiles have been told of it since it was last attached to */
 	bool followed, refusal_noted;
 	struct account account;
-	GArray *held;	 /* see held.c; or NULL */
-	uint64_t unheld; /* waiting samples that it had no room for */
+	struct throttle counting; /* of its requests in flight */
+	uint64_t counted_cpu_ns;  /* its CPU time at the last count */
+	GArray *held;		  /* see held.c; or NULL */
+	uint64_t unheld;	  /* waiting samples that it had no room for */
 };
 
 static inline bool member_is_counted(const struct member *member)
