@@ -69,7 +69,7 @@ bool luajit_add_build(struct process *process, struct lj_process *shared,
 	state->names = lj_names_new(process);
 	state->builtins = lj_builtins_new();
 	state->jit = shared->jit;
-	state->last_requests = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	state->last_requests = g_hash_table_new(NULL, NULL);
 	g_ptr_array_add(shared->builds, state);
 	process->instance = state;
 	if (luajit_vm(LJ_VIEW(MEMORY_NOW(process)), global)) {

@@ -10,17 +10,12 @@
 #include "runtime/luajit/nginx.h"
 
 #include "base/error.h"
+#include "profile/identity.h"
 
 #include <string.h>
 
-/* Far more connections than a worker has open. Those of HTTP/2's streams may lie anywhere. */
-#define CONNECTIONS_MAX (1 << 18)
-
-/* The request that was last seen on the connection at some address. */
-struct last_request {
-	uint64_t connection_number, count;
-	uint32_t number;
-};
+/* A request keeps its number until at least this many others have been seen. */
+#define REQUESTS_KEPT 4096
 
 bool luajit_find_routes(struct process *process, GError **error)
 {
@@ -41,28 +36,32 @@ bool luajit_find_routes(struct process *process, GError **error)
 	return true;
 }
 
-/* Requests are numbered as they are first seen, since near numbers keep a recording small. */
+static gboolean is_old(void *request, void *number, void *latest)
+{
+	return *(uint32_t *)latest - GPOINTER_TO_UINT(number) >= REQUESTS_KEPT;
+}
+
+/*
+ * Requests are numbered as they are first seen, since near numbers keep a recording small. A sample
+ * from the kernel arrives later than a poll, so it may be of a connection's earlier request.
+ */
 uint32_t nginx_request_number(const struct lj_view *lua, uint64_t address, const uint8_t *copy)
 {
 	struct luajit *state = lua->state;
-	uint64_t connection_number = lj_load(copy + state->nginx.number);
-	uint64_t count = lj_load(copy + state->nginx.requests);
-	struct last_request *last;
+	uint64_t connection = row_id(address, lj_load(copy + state->nginx.number));
+	void *request = GSIZE_TO_POINTER(row_id(connection, lj_load(copy + state->nginx.requests)));
+	uint32_t number;
 
 	if (!state->nginx.requests)
 		return 0;
-	last = g_hash_table_lookup(state->last_requests, GSIZE_TO_POINTER(address));
-	if (last && last->connection_number == connection_number && last->count == count)
-		return last->number;
-	if (!last) {
-		if (g_hash_table_size(state->last_requests) == CONNECTIONS_MAX)
-			g_hash_table_remove_all(state->last_requests);
-		last = g_new(struct last_request, 1);
-		g_hash_table_insert(state->last_requests, GSIZE_TO_POINTER(address), last);
-	}
-	state->request_count = state->request_count % UINT32_MAX + 1;
-	*last = (struct last_request){ connection_number, count, state->request_count };
-	return last->number;
+	number = GPOINTER_TO_UINT(g_hash_table_lookup(state->last_requests, request));
+	if (number)
+		return number;
+	if (g_hash_table_size(state->last_requests) >= 2 * REQUESTS_KEPT)
+		g_hash_table_foreach_remove(state->last_requests, is_old, &state->request_count);
+	number = state->request_count = state->request_count % UINT32_MAX + 1;
+	g_hash_table_insert(state->last_requests, request, GUINT_TO_POINTER(number));
+	return number;
 }
 
 /* The way from a Lua thread to the path of its request, at about one moment. */
