@@ -34,7 +34,7 @@ static bool process_in_range(const struct vmtop_module_process *request)
 	if (!lj_layout_in_range(&lua->layout) || lua->pins > LJ_PINS_MAX ||
 	    lua->vm_count > LJ_VMS_MAX)
 		return false;
-	if (lua->has_unlisted_vms > 1 || lua->copies_locals > 1 || lua->searches_far > 1 ||
+	if (lua->has_unlisted_vms > 1 || lua->zones_cross_yields > 1 || lua->searches_far > 1 ||
 	    lua->other_count >= LJ_BUILDS_MAX)
 		return false;
 	for (u32 i = 0; i < lua->other_count; i++)

@@ -725,7 +725,8 @@ VMTOP_STEP int lj_capture(struct vmtop_probe *probe, const struct lj_config *con
 			lj_capture_call(probe, layout, config->pins, call->thread, call->cframe);
 		if (is_inside && !call->build)
 			lj_capture_nginx(probe, config, config->pins);
-		if (config->copies_locals && capture->zone_count)
+		/* A local variable of the top frame may be all that still has its zone's name. */
+		if (config->zones_cross_yields && capture->zone_count)
 			vmtop_copy(probe, capture->threads[0].high, LJ_LOCALS_SIZE);
 		if (!is_inside)
 			lj_capture_host(probe, layout);

@@ -115,8 +115,8 @@ struct lj_config {
 	__u32 vm_count;
 	struct lj_vm_config vms[LJ_VMS_MAX]; /* of the first build */
 	__u16 has_unlisted_vms;		     /* 1 if the process is known to have more */
-	__u16 copies_locals; /* 1 if the top frame's locals are wanted, as one may name a zone */
-	__u16 searches_far;  /* 1 if a C frame has lately been beyond the search of the C stack */
+	__u16 zones_cross_yields; /* 1 if a suspended thread has been seen with a zone open */
+	__u16 searches_far; /* 1 if a C frame has lately been beyond the search of the C stack */
 	/* The builds that a process has besides its first. */
 	__u16 other_count;
 	struct lj_layout others[LJ_BUILDS_MAX - 1];

@@ -61,7 +61,7 @@ struct lj_process {
 	struct tarantool *tarantool; /* NULL unless the first build is Tarantool's */
 	uint64_t stack_top;	     /* the first thread's, which an exec moves */
 	uint64_t missed_frame_ns;    /* when the probe's search of a C stack last fell short */
-	bool wants_locals;	     /* see lj_config.copies_locals */
+	bool zones_cross_yields;     /* in any VM */
 
 	/* The search for new VMs. */
 	struct throttle scan_throttle;

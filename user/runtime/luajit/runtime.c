@@ -41,7 +41,7 @@ void luajit_publish(struct process *process)
 	struct lj_config config = { .layout = first->build.layout,
 				    .nginx = first->nginx,
 				    .pins = runtime_update_urgency(process) ? LJ_PINS_MAX : 1,
-				    .copies_locals = shared->wants_locals,
+				    .zones_cross_yields = shared->zones_cross_yields,
 				    .searches_far = is_recent(shared->missed_frame_ns) };
 	unsigned int vms = 0;
 

@@ -101,8 +101,8 @@ void lj_note_held_zone(const struct lj_stack *stack, const struct lj_own_zone *z
 	struct lj_process *shared = stack->lua->state->shared;
 	bool is_variable = *zone->pattern, is_vague = g_str_equal(zone->pattern, LJ_ANY_TEXT);
 
-	if (is_variable && !shared->wants_locals) {
-		shared->wants_locals = true;
+	if (!shared->zones_cross_yields) {
+		shared->zones_cross_yields = true;
 		luajit_publish(stack->lua->process);
 	}
 	/* A pattern that fits any name would also take the zones that have no owner. */

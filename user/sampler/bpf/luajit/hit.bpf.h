@@ -100,17 +100,25 @@ VMTOP_STEP __u64 lj_zone_hash(const struct lj_layout *layout, __u64 value)
 	return name ? lj_string_hash(layout, name) : value;
 }
 
-VMTOP_STEP __u64 lj_zones_hash(struct vmtop_probe *probe, const struct lj_layout *layout)
+/*
+ * Once zones are held across yields, the VM's stack has other threads' zones in ever new orders,
+ * which would use up the counters. The innermost is then enough, and the samples divide the rest.
+ */
+VMTOP_STEP __u64 lj_zones_hash(struct vmtop_probe *probe, const struct lj_config *config,
+			       const struct lj_layout *layout)
 {
 	__u64 hash = 0, at;
 
-	if (!probe || !layout)
+	if (!probe || !config || !layout)
 		return 0;
 	probe->record.lua.zone_count = 0;
 	probe->record.data_size = 0;
 	lj_copy_zones(probe, layout, 0);
 	/* The record's first range is the GCtab, and its second is the zones. */
 	at = 2 * sizeof(struct vmtop_range) + LJ_TABLE_SIZE(layout);
+	if (config->zones_cross_yields && probe->record.lua.zone_count)
+		return lj_zone_hash(
+			layout, vmtop_peek(probe, at + 8ULL * (probe->record.lua.zone_count - 1)));
 	for (__u64 i = 0; i < LJ_ZONES_MAX && i < probe->record.lua.zone_count; i++)
 		hash = vmtop_mix(hash, lj_zone_hash(layout, vmtop_peek(probe, at + 8 * i)));
 	return hash;
@@ -232,7 +240,7 @@ VMTOP_STEP int lj_read_call_hit(struct vmtop_probe *probe, const struct lj_confi
 	if (!hit->has_lua_vm)
 		return 0;
 	walk.base = probe->record.registers.value[LJ_REG_BASE];
-	walk.hash = lj_zones_hash(probe, layout);
+	walk.hash = lj_zones_hash(probe, config, layout);
 	for (int i = 0; i < EXACT_FRAMES; i++)
 		if (!lj_hash_frame(probe, layout, &walk))
 			break;
@@ -267,8 +275,8 @@ VMTOP_STEP int lj_read_allocation_hit(struct vmtop_probe *probe, const struct lj
 	hit->objects = !registers[VMTOP_ARGUMENT_2];
 	hit->has_lua_vm = lj_select_vm(probe, config, layout, global);
 	if (hit->has_lua_vm)
-		hit->hash =
-			vmtop_mix(lj_zones_hash(probe, layout), lj_allocation_hash(layout, global));
+		hit->hash = vmtop_mix(lj_zones_hash(probe, config, layout),
+				      lj_allocation_hash(layout, global));
 	return 0;
 }
 
