@@ -254,6 +254,22 @@ def test_a_live_game_is_where_its_own_clock_says(backend, tmp_path):
 
 
 @pytest.mark.once
+def test_a_request_of_nginx_is_one_slice_from_its_wait_to_its_work(nginx):
+    server = nginx("""location / { content_by_lua_block {
+        ngx.sleep(0.1)
+        local sum = 0
+        for i = 1, 1e6 do sum = sum + i % 7 end
+        ngx.say(sum)
+    } }""")
+    server.load("/cart", connections=4)
+    trace = Trace("-p", server.pid, "-e", "latency", "--uri", "-F", 997, "--duration", 1)
+    requests = trace.of("/cart")
+    whole = [each for each in requests
+             if each.end - each.start > 50 and each.args["waiting"] < each.args["samples"]]
+    assert len(whole) > len(requests) / 2 and len(trace.names) >= 4
+
+
+@pytest.mark.once
 def test_speedscope_reads_every_slice(recording, tmp_path):
     """A call of `leaf` directly after another, which is deeper, is where it could lose its way."""
     path = recording(Samples(range(1, 21), "N", stack("main", "update", "leaf")),

@@ -27,6 +27,7 @@
  */
 #define TIMER_GAP_WIDTHS 0.5
 #define POLL_GAP_WIDTHS 1.5
+#define LANE_GAP_WIDTHS 2 /* a narrow sample may come just before a late round */
 #define WALL_GAP_WIDTHS 6
 #define WALL_GAP_MIN_US 20000
 
@@ -209,7 +210,7 @@ static void lay_tick(struct slicer *slicer, const struct track *track, guint ind
 static double gap_widths(const struct profile *profile)
 {
 	if (profile->latency)
-		return POLL_GAP_WIDTHS;
+		return LANE_GAP_WIDTHS;
 	if (profile->wall)
 		return WALL_GAP_WIDTHS;
 	return strstr(profile->backend, "poll") ? POLL_GAP_WIDTHS : TIMER_GAP_WIDTHS;

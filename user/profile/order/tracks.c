@@ -13,7 +13,7 @@
 #include <math.h>
 
 /* Rounds come at random moments, so a lane is free only after this many without its request. */
-#define IDLE_ROUNDS 2
+#define IDLE_ROUNDS 3
 #define MULTIPLIED_ROUNDS 1.5
 #define ROUNDS_KEPT 8
 
@@ -26,6 +26,7 @@ struct lane {
 	GList link; /* among the busy ones */
 	uint32_t number, request;
 	uint64_t last_us;
+	double width_us; /* of its last sample */
 };
 
 struct lanes {
@@ -79,12 +80,14 @@ static int by_number(const void *left, const void *right, void *unused)
 	return COMPARE(((const struct lane *)left)->number, ((const struct lane *)right)->number);
 }
 
-/* Frees the lanes that were last used before @since_us. */
-static void release_lanes(struct lanes *lanes, double since_us)
+static void release_lanes(struct lanes *lanes, uint64_t now_us, double round_us)
 {
 	struct lane *lane;
 
-	while ((lane = g_queue_peek_head(&lanes->busy)) && (double)lane->last_us < since_us) {
+	while ((lane = g_queue_peek_head(&lanes->busy))) {
+		if ((double)(now_us - lane->last_us) <=
+		    IDLE_ROUNDS * fmax(round_us, lane->width_us))
+			return;
 		g_queue_unlink(&lanes->busy, &lane->link);
 		if (g_hash_table_lookup(lanes->by_request, GUINT_TO_POINTER(lane->request)) == lane)
 			g_hash_table_remove(lanes->by_request, GUINT_TO_POINTER(lane->request));
@@ -110,7 +113,7 @@ static struct lane *lowest_free_lane(struct lanes *lanes)
 }
 
 /* Two light threads of one request may be read at once, and then the second needs another lane. */
-static uint32_t take_lane(struct lanes *lanes, const struct tick *tick)
+static uint32_t take_lane(struct lanes *lanes, const struct tick *tick, double width_us)
 {
 	void *request = GUINT_TO_POINTER(tick->request);
 	struct lane *lane = g_hash_table_lookup(lanes->by_request, request);
@@ -121,6 +124,7 @@ static uint32_t take_lane(struct lanes *lanes, const struct tick *tick)
 		lane = lowest_free_lane(lanes);
 	lane->request = tick->request;
 	lane->last_us = tick_time_us(tick);
+	lane->width_us = width_us;
 	g_queue_push_tail_link(&lanes->busy, &lane->link);
 	if (tick->request)
 		g_hash_table_insert(lanes->by_request, request, lane);
@@ -168,9 +172,8 @@ static void deal_lanes(struct tracks *tracks, const struct track *thread, uint32
 		if ((is_like_last || is_like_next) && periods > MULTIPLIED_ROUNDS * round_periods)
 			periods = (uint32_t)lround(round_periods);
 		tracks->periods[index] = periods;
-		release_lanes(&lanes, (double)time_us - IDLE_ROUNDS * fmax(periods, round_periods) *
-								period_us);
-		numbers[index] = take_lane(&lanes, tick);
+		release_lanes(&lanes, time_us, fmax(periods, round_periods) * period_us);
+		numbers[index] = take_lane(&lanes, tick, periods * period_us);
 	}
 }
 
