@@ -101,7 +101,7 @@ struct luajit {
 
 	struct lj_nginx nginx;
 	bool sought_nginx;
-	GHashTable *last_requests; /* by the address of their connection: see nginx.c */
+	GHashTable *last_requests; /* to their numbers: see nginx.c */
 	uint32_t request_count;
 };
 

@@ -19,6 +19,7 @@
 #define HELPERS_MAX 128
 
 #define SITES_MAX 1024
+#define INSTRUCTIONS_MAX (1 << 15) /* a longer function is data, and gets no plan */
 
 /* From this position on, these zones are open. */
 struct step {
@@ -373,7 +374,7 @@ const struct lj_zone_plan *lj_zone_plan(const struct lj_zone_frame *frame, uint6
 	unsigned int helpers_left = HELPERS_MAX;
 	uint64_t now = frame->lua->memory->moment_ns;
 
-	if (!frame->proto->bytes)
+	if (!frame->proto->bytes || frame->proto->is.instructions > INSTRUCTIONS_MAX)
 		return NULL;
 	if (plan && (plan->closure || !frame->closure) && now < plan->made_ns + age_ns)
 		return plan;

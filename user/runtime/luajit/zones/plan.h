@@ -76,7 +76,7 @@ struct lj_zone_plan {
 	GArray *steps;
 };
 
-/* plan.c: the plan of the frame's function, which is made anew if it is older than @age_ns. */
+/* plan.c: the plan of the frame's function, or NULL. One older than @age_ns is made anew. */
 const struct lj_zone_plan *lj_zone_plan(const struct lj_zone_frame *frame, uint64_t age_ns);
 void lj_zone_plan_free(struct lj_zone_plan *plan);
 
