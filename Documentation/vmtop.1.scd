@@ -175,7 +175,8 @@ Each sample has one state.
 	*latency* samples every request in flight, running or suspended: nginx's requests and timers,
 	Tarantool's fibers, and elsewhere coroutines. A stack ends where its request waits. Of many
 	requests a random part is read, and each stands for the others, so that vmtop's own cost stays
-	about the same. Only for LuaJIT, and not with *--wall*, *--native* or *-c*.
+	about the same; a higher *-F* raises it in proportion. Only for LuaJIT, and not with
+	*--wall*, *--native* or *-c*.
 
 *-c*, *--count* _COUNT_
 	Sample one in this many of perf's events, or CPU time once in this many nanoseconds. Not with

@@ -123,9 +123,10 @@ def test_time_that_vmtop_was_stopped_for_is_lost(spawn):
 
 
 @pytest.mark.once
-def test_brief_requests_match_their_own_clocks(backend):
+@pytest.mark.parametrize("backend, scale", [("bpf", 1), ("poll", 1), ("bpf", 0.05)])
+def test_brief_requests_match_their_own_clocks(backend, scale):
     result, truth = report_with_truth(*LATENCY, "--backend", backend, "--",
-                                      *lua_command("latency/tasks.lua", 3, 8, 1, 30000, 20))
+                                      *lua_command("latency/tasks.lua", 3, 8, scale, 30000))
     assert in_flight(result) * result["duration"] == pytest.approx(truth.pop("seconds"), rel=0.05)
     shares = {name: 100 * in_flight(result, name) / in_flight(result) for name in truth}
     assert shares == pytest.approx(truth, abs=100 * 4.5 * 0.5 / result["taken"] ** 0.5)

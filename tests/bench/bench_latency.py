@@ -22,15 +22,15 @@ IN_FLIGHT_PERCENT_MAX = 5
 
 Score = namedtuple("Score", "in_flight in_flight_error points lost cpu stacks")
 
-# Each scene below starts its programs. It returns vmtop's target, and a function that gives the
-# true number in flight and shares since then, from what vmtop wrote to its standard error.
+# Each scene below starts its programs. It returns the pid to profile, and a function that gives
+# the true number in flight and the true shares since then.
 
 
 def by_clocks(read):
     """For a function that gives the "clock" and the seconds that each part has had so far."""
     before = read()
 
-    def since(_):
+    def since():
         spent = {key: value - before[key] for key, value in read().items()}
         seconds = spent.pop("clock")
         total = sum(spent.values())
@@ -56,11 +56,11 @@ def nginx_checkout(connections, spawn, folder):
 
     server.load("/checkout", connections=connections)
     wait_for(lambda: read()["compute"] > 0.2, "the load to settle")
-    return ("-p", server.pid), by_clocks(read)
+    return server.pid, by_clocks(read)
 
 
 def nginx_crowd(connections, workers, spawn, folder):
-    """It serves about 2,000 requests a second, which spend all but none of their time asleep."""
+    """It serves about 2,000 requests a second, which do nothing but sleep."""
     server = start_nginx(spawn, folder, f"""location / {{ content_by_lua_block {{
         ngx.sleep({connections / 2000} * (0.5 + math.random())) ngx.say("ok") }} }}""",
                          workers=workers)
@@ -68,7 +68,7 @@ def nginx_crowd(connections, workers, spawn, folder):
     wait_for(lambda: sum(len(list(Path(f"/proc/{pid}/fd").iterdir()))
                          for pid in server.workers()) > connections, "the connections")
     time.sleep(1)
-    return ("-p", server.pid), lambda _: (connections, {"sleep": 100})
+    return server.pid, lambda: (connections, {"sleep": 100})
 
 
 def tarantool_shop(clients, compute_ms, spawn, folder):
@@ -87,14 +87,19 @@ def tarantool_shop(clients, compute_ms, spawn, folder):
         return {"clock": totals["clock"], **totals["spent"]}
 
     time.sleep(1)
-    return ("-p", server.pid), by_clocks(read)
+    return server.pid, by_clocks(read)
 
 
-def coroutines(arguments, spawn, folder):
-    def printed(errors):
-        shares = truth(errors)
-        return shares.pop("seconds") / SECONDS, shares
-    return ("--", *lua_command("latency/tasks.lua", SECONDS, *arguments)), printed
+def coroutines(count, *arguments, spawn, folder):
+    process = spawn(*lua_command("latency/tasks.lua", SECONDS + 2, count, *arguments),
+                    stderr=subprocess.PIPE)
+    time.sleep(1.5)
+
+    def printed():
+        shares = truth(process.communicate()[1])
+        del shares["seconds"]
+        return count, shares
+    return process.pid, printed
 
 
 # The name of each scene, and the most CPU that vmtop may use there, in percent of a core.
@@ -105,12 +110,13 @@ SCENES = {
     "nginx, 10,000": (partial(nginx_crowd, 10000, 1), 5),
     "nginx, 10,000 on 64 workers": (partial(nginx_crowd, 10000, 64), None),
     "Tarantool, 12 clients": (partial(tarantool_shop, 12, 2), None),
+    "Tarantool, 200 clients": (partial(tarantool_shop, 200, 0.01), None),
     "Tarantool, 1,000": (partial(tarantool_shop, 1000, 0.01), 3),
-    "coroutines, 8": (partial(coroutines, (8,)), None),
-    "coroutines, 8 that live for 2 ms": (partial(coroutines, (8, 0.05)), None),
-    "coroutines, 8 among a million objects": (partial(coroutines, (8, 1, 1000000, 1000)), None),
-    "coroutines, 1,000": (partial(coroutines, (1000, 5)), 3),
-    "coroutines, 10,000": (partial(coroutines, (10000, 20)), 5),
+    "coroutines, 8": (partial(coroutines, 8), None),
+    "coroutines, 8 that live for 2 ms": (partial(coroutines, 8, 0.05), None),
+    "coroutines, 8 among a million objects": (partial(coroutines, 8, 1, 1000000, 1000), None),
+    "coroutines, 1,000": (partial(coroutines, 1000, 5), 3),
+    "coroutines, 10,000": (partial(coroutines, 10000, 20), 5),
 }
 
 
@@ -122,23 +128,19 @@ def used_seconds(pid):
 def score(scene, backend):
     """vmtop's CPU time is that of the middle of the run, without attaching and reporting."""
     with Processes() as spawn, tempfile.TemporaryDirectory() as folder:
-        target, read_truth = scene(spawn, folder)
+        pid, read_truth = scene(spawn=spawn, folder=folder)
         process = spawn(VMTOP, "report", "-e", "latency", "--format", "json", "--backend", backend,
-                        "--duration", TIMEOUT if "--" in target else SECONDS, *target,
-                        stderr=subprocess.PIPE)
+                        "--duration", SECONDS, "-p", pid)
         time.sleep(0.25 * SECONDS)
         before = used_seconds(process.pid)
         time.sleep(0.7 * SECONDS)
         cpu = (used_seconds(process.pid) - before) / (0.7 * SECONDS)
-        output, errors = process.communicate()
-        in_flight, shares = read_truth(errors)
-    result = json.loads(output)
+        result = json.loads(process.communicate()[0])
+        in_flight, shares = read_truth()
     totals = Counter()
     for row in result["functions"]:
         totals[row["name"]] = max(totals[row["name"]], row["total"])
-    # A launched command's truth is spread over SECONDS, though it lives a little longer.
-    found = result["in_flight"] * (result["duration"] / SECONDS if "--" in target else 1)
-    return Score(in_flight, 100 * (found / in_flight - 1),
+    return Score(in_flight, 100 * (result["in_flight"] / in_flight - 1),
                  max(abs(100 * totals[part] / result["samples"] - share)
                      for part, share in shares.items()),
                  100 * result["lost"] / (result["samples"] + result["lost"]), 100 * cpu,

@@ -306,6 +306,7 @@ static struct sampler *poller_open(const struct sampler_request *request,
 	poller->timer = timer;
 	poller->opened_ns = poller->reviewed_ns = monotonic_ns();
 	poll_pace_start(&poller->pace, request->period_ns, poller->opened_ns);
+	poller->pace.share = request->poll_share ?: poller->pace.share;
 	poll_timer_set(poller->timer, poller->pace.due_ns - poller->opened_ns + 1);
 	waking_ask_to_preempt();
 	waking_init(&poller->waking);
@@ -425,11 +426,6 @@ static struct sampler *waiting_open(const struct sampler_request *request, GErro
 	if (sampler)
 		sampler->backend = &waiting_backend;
 	return sampler;
-}
-
-void waiting_limit_cost(struct sampler *sampler, unsigned int share)
-{
-	((struct poller *)sampler)->pace.share = share;
 }
 
 const struct backend waiting_backend = {

@@ -18,6 +18,8 @@
 struct sampler_request {
 	unsigned int frequency;
 	uint64_t period_ns; /* from sampler_period() */
+	unsigned int
+		poll_share; /* unless 0, a poller takes at most a part in so many of the time */
 	enum unit unit;
 	/* Under UNIT_EVENTS: its name, and -c or -F. With neither, the back end sets the pace. */
 	const char *event;
@@ -100,9 +102,6 @@ DECLARE_REGISTRY(backends, struct backend);
 
 /* Samples threads that are off the CPU. It runs beside a back end, for --wall. */
 extern const struct backend waiting_backend;
-
-/* Has it look less often where that would take over one part in @share of the time. */
-void waiting_limit_cost(struct sampler *sampler, unsigned int share);
 
 /* The period for a rate, made a little longer where it would lock step with periodic work. */
 uint64_t sampler_period(unsigned int frequency);

@@ -101,6 +101,7 @@ struct session *session_start(const struct session_options *options, GError **er
 	session->request = (struct sampler_request){
 		.frequency = frequency,
 		.period_ns = sampler_period(frequency),
+		.poll_share = options->latency ? latency_poll_share(frequency) : 0,
 		.unit = options->unit,
 		.event = options->event,
 		.event_period = options->event_period,

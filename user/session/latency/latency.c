@@ -25,9 +25,14 @@
 #include <math.h>
 #include <unistd.h>
 
-/* The rounds, and the polls of threads that are off a CPU, take a part in this many of the time. */
-#define ROUND_SHARE 80
-#define WAITING_SHARE 200
+/*
+ * At the default rate, the rounds take one part in this many of the time, and so does each poller of
+ * threads. Merely keeping track of a crowd of requests takes a good part of that, so it gets more.
+ */
+#define ROUND_SHARE 85
+#define CROWD_SHARE 50
+#define POLL_SHARE 250
+#define CROWD 3000
 
 /* Searching dozens of workers for VMs in one go would leave a gap between two rounds. */
 #define UPKEEP_TURN_NS (5 * NSEC_PER_MSEC)
@@ -35,7 +40,12 @@
 /* The usual cost is a mean over rounds, which would take seconds to come down from slow ones. */
 #define COST_DROP_MAX 8
 
-#define STACKS_PER_PROCESS 48
+/*
+ * Up to so many requests of a process are all read. Of more, fewer are: requests often move in step,
+ * so many small rounds tell more than a few large ones.
+ */
+#define STACKS_OF_FEW 48
+#define STACKS_OF_MANY 16
 #define STACKS_PER_ROUND 96
 #define PROCESSES_PER_ROUND 8
 
@@ -56,6 +66,7 @@ struct latency {
 	guint source;
 	uint64_t covered_ns; /* rounds and gaps stand for the time up to this */
 	guint next_member;
+	double most_requests;	       /* that one process had in the last round */
 	struct requests_part parts[2]; /* on a CPU, and off it */
 	bool has_followed, has_samples;
 	char *refusal; /* of the last process that has another runtime, or NULL */
@@ -65,6 +76,17 @@ struct latency {
 	double periods;	 /* how many of them one request stands for */
 	double requests; /* found so far */
 };
+
+/* A user who asks for a higher rate has more time to spare. */
+static unsigned int share_at(unsigned int frequency, unsigned int share)
+{
+	return MAX(share * DEFAULT_FREQUENCY / MAX(frequency, DEFAULT_FREQUENCY), 2);
+}
+
+unsigned int latency_poll_share(unsigned int frequency)
+{
+	return share_at(frequency, POLL_SHARE);
+}
 
 bool latency_follow(struct latency *latency, struct process *process, GError **error)
 {
@@ -191,13 +213,19 @@ static void run_round(struct latency *latency, uint64_t length_ns, uint64_t gap_
 	g_autoptr(GPtrArray) members = process_set_attached(latency->session->processes);
 	guint count = MIN(members->len, PROCESSES_PER_ROUND);
 	double weight = (double)members->len / MAX(count, 1);
+	guint limit = latency->most_requests > STACKS_OF_FEW ? STACKS_OF_MANY : STACKS_OF_FEW;
 	double missed = weight * cover(latency, gap_ns);
 
 	latency->periods = weight * cover(latency, length_ns);
 	latency->requests = 0;
-	for (guint i = 0; i < count; i++)
+	latency->most_requests = 0;
+	for (guint i = 0; i < count; i++) {
+		double before = latency->requests;
+
 		look_at(latency, members->pdata[latency->next_member++ % members->len],
-			MIN(STACKS_PER_ROUND / count, STACKS_PER_PROCESS));
+			MIN(STACKS_PER_ROUND / count, limit));
+		latency->most_requests = MAX(latency->most_requests, latency->requests - before);
+	}
 	lose(latency, round_at_random(latency->requests * missed));
 }
 
@@ -210,6 +238,8 @@ static gboolean on_timer(int timer, GIOCondition condition, void *data)
 
 	run_round(latency, round.periods * latency->pace.period_ns, round.gap_ns);
 	cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+	latency->pace.share = share_at(latency->session->request.frequency,
+				       latency->requests > CROWD ? CROWD_SHARE : ROUND_SHARE);
 	latency->pace.cost_ns = MIN(latency->pace.cost_ns, COST_DROP_MAX * cpu_ns);
 	poll_timer_set(timer, poll_pace_end(&latency->pace, monotonic_ns(), cpu_ns));
 	return G_SOURCE_CONTINUE;
@@ -227,7 +257,6 @@ struct latency *latency_new(struct session *session, GError **error)
 	latency->timer = timer;
 	latency->next_member = g_random_int() / 2;
 	session->processes->turn_ns = UPKEEP_TURN_NS;
-	waiting_limit_cost(session->waiting, WAITING_SHARE);
 	return latency;
 }
 
@@ -238,7 +267,6 @@ void latency_start(struct latency *latency)
 
 	latency->covered_ns = session->began_ns;
 	poll_pace_start(pace, session->request.period_ns, session->began_ns);
-	pace->share = ROUND_SHARE;
 	poll_timer_set(latency->timer, pace->due_ns - MIN(pace->due_ns, monotonic_ns()) + 1);
 	latency->source = g_unix_fd_add(latency->timer, G_IO_IN, on_timer, latency);
 }

@@ -5,7 +5,9 @@
 
 #include "session/state.h"
 
-/* The session has its waiting sampler already. */
+/* For sampler_request.poll_share. */
+unsigned int latency_poll_share(unsigned int frequency);
+
 struct latency *latency_new(struct session *session, GError **error);
 void latency_free(struct latency *latency);
 

@@ -14,7 +14,8 @@
  * only after some rounds without any.
  *
  * A freed coroutine may still look like one. So each flip also starts a pass over the whole list, a
- * little in each round, as now and then does any change of the heap. Coroutines that a whole pass has not met are forgotten.
+ * little in each round, as now and then does any change of the heap. Coroutines that a whole pass
+ * has not met are forgotten.
  */
 #include "runtime/luajit/flight/plain/plain.h"
 
@@ -25,6 +26,7 @@
 
 #define CALM_ROUNDS 4
 #define ATTEMPTS 4
+#define CAUGHT_UP 64 /* a walk of so few objects takes only microseconds */
 
 /* With no anchor, a walk takes this many times the objects that are expected, and so many more. */
 #define NEW_OBJECTS_MARGIN 4
@@ -37,9 +39,6 @@
 #define PASS_SLICE_NS (NSEC_PER_MSEC / 5)
 #define PASS_SHARE 1000 /* of the time, for passes that no sweep has called for */
 #define STEPS_PER_CLOCK 128
-
-/* After a walk of this many objects, those that were made meanwhile get one of their own. */
-#define LONG_WALK 1024
 
 /*
  * Finished threads are not worth reading, but a host in C may run one again. So this many are kept,
@@ -99,8 +98,11 @@ static void set_finished(struct lj_finder *finder, struct coroutine *coroutine, 
 	coroutine->has_finished = has_finished;
 }
 
-static bool keeps_finished(const struct lj_finder *finder)
+/* @coroutine may be NULL, for one that is not listed. */
+static bool keeps_finished(const struct lj_finder *finder, const struct coroutine *coroutine)
 {
+	if (coroutine && coroutine->has_finished)
+		return true;
 	return finder->finished < FINISHED_KEPT || finder->revivals >= REVIVALS_MIN;
 }
 
@@ -149,10 +151,14 @@ static void meet_thread(const struct lj_view *lua, struct lj_finder *finder, str
 {
 	const uint8_t *state = window_peek(window, address, LJ_THREAD_SIZE(lua->layout));
 	bool has_finished = !state || lj_thread_status(lua->layout, finder->vm, state) == LJ_IDLE;
-	struct coroutine *coroutine = NULL;
+	struct coroutine *coroutine = find(finder, address);
 
-	if (!has_finished || keeps_finished(finder) || find(finder, address))
-		coroutine = meet(finder, address);
+	if (has_finished && !keeps_finished(finder, coroutine)) {
+		if (coroutine)
+			forget(finder, coroutine);
+		return;
+	}
+	coroutine = meet(finder, address);
 	if (coroutine)
 		set_finished(finder, coroutine, has_finished);
 }
@@ -286,8 +292,9 @@ static void find_new(const struct lj_view *lua, struct lj_finder *finder)
 		return;
 	}
 	finder->calm_rounds = MIN(finder->calm_rounds + 1, CALM_ROUNDS);
-	if (walked > LONG_WALK && !notice_sweep(lua, finder))
-		walk_head(lua, finder, finder->anchor);
+	/* Coroutines that end during a walk are not counted, so those that begin must be. */
+	for (int i = 0; i < ATTEMPTS && walked > 0 && !notice_sweep(lua, finder); i++)
+		walked = walk_head(lua, finder, finder->anchor) - CAUGHT_UP;
 }
 
 const char *lj_finder_list(const struct lj_view *lua, struct lj_finder *finder, GArray *candidates)
@@ -316,7 +323,7 @@ void lj_finder_review(const struct lj_view *lua, struct lj_finder *finder,
 
 		if (!coroutine)
 			continue;
-		if ((has_finished && !coroutine->has_finished && !keeps_finished(finder)) ||
+		if ((has_finished && !keeps_finished(finder, coroutine)) ||
 		    (knows_white && is_dead(lua->layout, copies[i].state, finder->white))) {
 			forget(finder, coroutine);
 			continue;
