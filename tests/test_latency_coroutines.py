@@ -85,7 +85,8 @@ def test_a_deep_stack_keeps_both_ends_and_a_blocked_request_is_counted_once(spaw
     blocked, = (stack for stack in stacks if "read" in stack[-1])
     assert "yield" in deep[-1] and "descend" not in deep[0] and "descend" in deep[1]
     assert len(blocked) == 2
-    assert stacks[blocked] <= 1.05 * 199 * 0.4
+    # The last poll may stand for some periods past the end. Counting it twice would give 2.
+    assert round(stacks[blocked] / (199 * 0.4)) == 1
 
 
 def test_collected_coroutines_leave(spawn, tmp_path):
