@@ -2,8 +2,9 @@
 #include "session/state.h"
 
 #include "process/rights/audience.h"
-#include "profile/filter.h"
 #include "profile/aborts/aborts.h"
+#include "profile/filter.h"
+#include "profile/threads/names.h"
 
 void feed_clear(void *feed)
 {
@@ -20,12 +21,30 @@ static uint32_t milliseconds(const struct feed *feed, uint64_t time_ns)
 	return microseconds(feed, time_ns) / 1000;
 }
 
+/*
+ * The first thread takes the name of a new program at an exec, before the feed has been asked whether
+ * it may see that program. So it keeps the name under which its process was chosen.
+ */
+static void keep_chosen_name(const struct feed *feed, uint32_t pid)
+{
+	const struct profile_process *process = profile_find_process(feed->profile, pid);
+
+	if (process)
+		profile_name_thread(feed->profile, pid, pid, process->command);
+}
+
 void feeds_add_sample(GArray *feeds, const struct sample *sample, uint64_t time_ns)
 {
-	for_each_item(const struct feed, feed, feeds)
-		if (feed_takes(feed, (pid_t)sample->labels.pid) &&
-		    thread_is_listed(feed->tids, sample->labels.tid))
-			profile_add_sample(feed->profile, sample, microseconds(feed, time_ns));
+	const struct labels *labels = &sample->labels;
+
+	for_each_item(const struct feed, feed, feeds) {
+		if (!feed_takes(feed, (pid_t)labels->pid) ||
+		    !thread_is_listed(feed->tids, labels->tid))
+			continue;
+		profile_add_sample(feed->profile, sample, microseconds(feed, time_ns));
+		if (feed->pids && labels->tid == labels->pid)
+			keep_chosen_name(feed, labels->pid);
+	}
 }
 
 void feeds_add_gauge(GArray *feeds, pid_t pid, enum gauge_kind kind, uint64_t value)
