@@ -96,8 +96,8 @@ def test_idle_workers_and_healthy_loops_are_not_stuck(serve, web, spawn):
     loops = [spawn(*lua_command(SERVERS / "own_loop.lua", work_ms, sleep_ms))
              for work_ms, sleep_ms in [(10, 0), (2, 14), (1, 60000)]]
     server = start(serve, "-p", ",".join(str(each.pid) for each in [web, *loops]))
-    with contextlib.closing(ask(web.port, "/share?seconds=3")):
-        assert_never_stuck(server, 3)
+    with contextlib.closing(ask(web.port, "/share?seconds=2.5")):
+        assert_never_stuck(server, 2.5)
     assert metric(server, r'vmtop_processes\{command="luajit"') == 3
     assert 'vmtop_stuck_workers{command="luajit"} 0' in text_of(server)
     assert stalls_over(server, "1") == 0

@@ -42,7 +42,7 @@ def test_a_shop_with_a_million_items_has_one_route(nginx, serve, spawn, tmp_path
     web = nginx(f"location / {{ content_by_lua_block {{ {WORK} }} }}")
     server = serve("-p", web.pid, "--uri")
     spawn(program("wrk"), "-t1", "-c2", f"-d{TIMEOUT}s", "-s", SERVERS / "items.lua", web.url)
-    wait_for(lambda: metric(server, "vmtop_route_cpu_seconds_total") > 0.1)
+    wait_for(lambda: metric(server, "vmtop_route_cpu_seconds_total") > 0.05)
     assert re.findall(r'route="(.*?)"', get(server.port, "/metrics")[1].decode()) == ["/item/{id}"]
     scraped = gzip.decompress(get(server.port, "/debug/pprof/profile?seconds=0.2")[1])
     assert b"/item/{id}" in scraped and not re.search(rb"/item/\d", scraped)

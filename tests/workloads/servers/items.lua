@@ -3,3 +3,8 @@
 function request()
   return wrk.format("GET", "/item/" .. math.random(1e6))
 end
+
+-- In milliseconds, before each request. It leaves the CPUs to other tests.
+function delay()
+  return 3
+end
