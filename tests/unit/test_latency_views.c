@@ -67,6 +67,29 @@ START_TEST(the_summary_says_where_each_route_waits)
 	assert_has(text, "Of /search's time, 100% is waiting in [nginx upstream].");
 }
 
+/* Of 100 rounds of 16 stacks, half of the stacks are in each of two calls. */
+static double draws_of_rounds(bool are_in_step)
+{
+	g_autoptr(profile_t) profile = as_latency(profile_new(), 1000);
+	g_autoptr(selection_t) selection = NULL;
+
+	for (uint32_t round = 0; round < 100; round++) {
+		for (uint32_t i = 0; i < 16; i++) {
+			const char *call = (are_in_step ? round : i) % 2 ? "sleep" : "receive";
+
+			sketch_add(profile, &(struct sketch)WAIT(10, 1, call, .ms = 10 * round));
+		}
+	}
+	selection = selection_new(profile, &(struct filter){});
+	return selection_draws(selection);
+}
+
+START_TEST(requests_in_step_are_one_draw_in_each_round)
+{
+	ck_assert_double_eq_tol(draws_of_rounds(false), 1600, 0.01);
+	ck_assert_double_eq_tol(draws_of_rounds(true), 100, 0.01);
+}
+
 START_TEST(timers_are_kept_apart_from_requests)
 {
 	g_autoptr(profile_t) profile = shop();
@@ -285,7 +308,8 @@ START_TEST(a_diff_catches_waits_that_got_longer)
 	ck_assert_int_ge(times_held((struct load){ 200, 30, 1 }, 1.3), PAIRS - PAIRS / 20);
 }
 
-UNIT_TESTS(the_summary_says_where_each_route_waits, timers_are_kept_apart_from_requests,
+UNIT_TESTS(the_summary_says_where_each_route_waits, requests_in_step_are_one_draw_in_each_round,
+	   timers_are_kept_apart_from_requests,
 	   a_wait_is_called_from_the_innermost_line_outside_the_libraries,
 	   code_that_has_lost_its_cpu_is_not_blamed_for_the_wait,
 	   the_mean_in_flight_is_over_the_time_that_is_shown,
