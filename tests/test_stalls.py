@@ -105,7 +105,10 @@ def test_a_stall_of_a_saturated_nginx_is_one_request(nginx):
     assert blamed(longest) == ("resolve", place("shop.lua", "RESOLVE"))
     [lengths] = found["lengths"]
     assert lengths["median_ms"] == pytest.approx(median(truth), abs=1)
-    assert lengths["p90_ms"] == pytest.approx(quantiles(truth, n=10)[-1], abs=2)
+    # A percentile is judged by its rank, as its value jumps where a few requests are preempted.
+    margin = 4.5 * (0.9 * 0.1 / lengths["count"]) ** 0.5
+    assert sum(ms <= lengths["p90_ms"] + 1 for ms in truth) >= (0.9 - margin) * len(truth)
+    assert lengths["p90_ms"] <= quantiles(truth, n=20)[-1] + 2
 
 
 @pytest.mark.once
