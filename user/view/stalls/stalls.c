@@ -31,6 +31,7 @@ enum {
 	FUNCTION,
 	STATES = FUNCTION + FUNCTION_CELLS,
 	ROUTE,
+	FIBER,
 	CALLED,
 	DOUBTFUL,
 	TIME_IN,
@@ -57,6 +58,7 @@ static const struct column columns[] = {
 	{ "line", "Line", COLUMN_ID, FOR_PROGRAMS },
 	[STATES] = { "states", "States", COLUMN_MIX, FOR_PROGRAMS },
 	[ROUTE] = { "route", "Route", COLUMN_TEXT },
+	[FIBER] = { "fiber", "Fiber", COLUMN_TEXT },
 	[CALLED] = { "called", "Call of", COLUMN_TEXT, FOR_PROGRAMS },
 	[DOUBTFUL] = { "maybe_several", "Maybe several", COLUMN_FLAG, FOR_PROGRAMS },
 	[TIME_IN] = { "time_in", "Time in", COLUMN_TEXT, FOR_PROGRAMS },
@@ -153,14 +155,12 @@ static const char *route_of(const struct spans *spans, const struct span *span)
 {
 	const struct profile *profile = spans->selection->profile;
 
-	for_each_moment(
-		moment, spans,
-		span) if (moment->labels->route &&
-			  !route_is_unread(
-				  profile,
-				  moment->labels->route)) return profile_route_at(profile,
-										  moment->labels
-											  ->route);
+	for_each_moment(moment, spans, span) {
+		uint32_t route = moment->labels->route;
+
+		if (route && !route_is_unread(profile, route))
+			return profile_route_at(profile, route);
+	}
 	return NULL;
 }
 
@@ -214,6 +214,8 @@ static void add_stall(struct table *table, const struct spans *spans, GPtrArray 
 	row->cells[OPEN].integer = span->is_unfinished;
 	row->cells[DOUBTFUL].integer = span_is_doubtful(group, span) && !spans->is_thinned;
 	row->cells[ROUTE].text = route_of(spans, span);
+	if (busiest->labels.fiber)
+		row->cells[FIBER].text = profile_fiber_at(selection->profile, busiest->labels.fiber);
 	if (busiest->labels.zone)
 		row->cells[ZONE].text = selection_zone_at(selection, busiest->labels.zone)->name;
 	if (span->function != NO_FUNCTION)
