@@ -254,7 +254,8 @@ value.
 
 *--route* _PATH_
 	Only samples of this route. _PATH_ is folded as the profile's routes are, so _/item/8471_
-	stands for all of _/item/{id}_, unless the profile has raw paths.
+	stands for all of _/item/{id}_, unless the profile has raw paths. For a running target it
+	implies *--uri*.
 
 *--fiber* _NAME_
 	Only samples of Tarantool's fibers of this name, in which *\** and *?* are wild cards. *{id}*

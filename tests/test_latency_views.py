@@ -6,8 +6,11 @@ import socket
 import pytest
 
 from harness import lua_command, report, vmtop
+from made_up import WAITING, Samples, write
 
 pytest_plugins = ["tmux_terminal"]
+
+CPU_GAUGE = 1
 
 CART = """\
 local function reserve()
@@ -80,3 +83,58 @@ def test_the_tab_narrows_to_a_fiber(spawn, terminal, tmp_path):
     terminal.press("l").expect("pool.lua:3", "pool.lua:6", "worker$", without=["is measured"])
     terminal.press("Tab", "Enter").expect("Only fiber worker", "pool.lua:3", without=["pool.lua:6"])
     terminal.quit()
+
+
+def remarks_on(path, *options):
+    return " ".join(report("-i", path, "--view", "latency", *options)["remarks"])
+
+
+def made_up_shop(path, cpu_ms=0):
+    """For one second, /cart has a request at each of two waits, and one runs half of the time."""
+    ticks = range(0, 1000, 10)
+    handler = ("handle", "cart.lua", 1)
+    return write(path, [
+        Samples(ticks, "C", [(*handler, 2), ("receive", "", 0, 0)], route="/cart", flags=WAITING),
+        Samples(ticks, "C", [(*handler, 3), ("sleep", "", 0, 0)], route="/cart", flags=WAITING),
+        Samples(ticks[::2], "N", [(*handler, 4)], route="/cart"),
+        Samples([0], "C", [("[nginx: reading request]", "", 0, 0)], flags=WAITING),
+    ], 1, processes=[(100, "nginx")], latency=True, readings=[(999, 100, CPU_GAUGE, cpu_ms)])
+
+
+@pytest.mark.once
+def test_a_share_of_a_filtered_part_says_so(tmp_path):
+    path = made_up_shop(tmp_path / "shop.pb.gz")
+    whole = remarks_on(path)
+    assert "Of /cart's time, 40% is waiting in receive" in whole and whole.count("Of ") == 1
+    assert "Of /cart's time, 40%" in remarks_on(path, "--route", "/cart")
+    part = remarks_on(path, "--focus", "receive")
+    assert "1.00 requests are in flight in the selected part." in part
+    assert "Of the selected part of /cart's time, 100% is waiting in receive" in part
+
+
+@pytest.mark.once
+def test_a_saturated_worker_is_said_to_hide_a_queue(tmp_path):
+    assert "busy" not in remarks_on(made_up_shop(tmp_path / "calm.pb.gz", cpu_ms=700))
+    assert "Process 100 is busy 95% of the time" in remarks_on(
+        made_up_shop(tmp_path / "busy.pb.gz", cpu_ms=950))
+
+
+@pytest.mark.once
+def test_a_long_request_has_its_fiber(tmp_path):
+    job = Samples(range(0, 500, 10), "C", [("run", "job.lua", 1, 2)], flags=WAITING, request=1,
+                  fiber="importer")
+    path = write(tmp_path / "job.pb.gz", [job], 1, latency=True)
+    assert [row["fiber"] for row in report("-i", path, "--view", "stalls")["stalls"]] == [
+        "importer"]
+
+
+@pytest.mark.once
+def test_stalls_of_another_event_blame_no_option_that_was_not_given():
+    assert "--view stalls measures time: leave out --event" in vmtop(
+        "report", "--within", "update", "-e", "alloc", "--", "true", status=2).stderr
+
+
+def test_a_route_of_a_running_target_needs_no_other_flag(shop):
+    options = ("-e", "latency", "--route", "/cart/7", "-p", shop.pid)
+    assert [row["label"] for row in report("--duration", 0.1, *options)["waits"]] == ["cart.lua:2"]
+    assert "Of /cart/{id}'s time" in vmtop("-n", 1, "-d", 0.2, *options).stdout

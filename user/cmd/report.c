@@ -330,9 +330,12 @@ static void finish_source(struct argp_state *state)
 	if (request->view->needs_latency && (session->unit != UNIT_SAMPLES || session->wall))
 		argp_error(state, "--view %s implies -e latency: leave out --wall and other events",
 			   request->view->name);
+	if (request->view->needs_wall && session->unit != UNIT_SAMPLES)
+		argp_error(state, "--view %s measures time: leave out --event, or use -e latency",
+			   request->view->name);
 	session->latency |= request->view->needs_latency;
 	session->wall |= request->view->needs_wall && !session->latency;
-	session->uri |= request->view->needs_uri;
+	session->uri |= request->view->needs_uri || request->filter->routes;
 	/* A stall is shown with its route, where there is one. */
 	if (!session->uri && request->view == view_find("stalls") && !request->format->stacks_only)
 		session->uri = session->uri_is_optional = true;

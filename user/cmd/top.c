@@ -30,6 +30,8 @@ static void finish_options(const struct argp_state *state, struct top_options *o
 		argp_error(state, "sampling options need a live target, not -i FILE");
 	if (!options->inputs->len && !target_given(&options->session->target))
 		options->session->target.all = true;
+	if (!options->inputs->len && watch->filter.routes)
+		options->session->uri = true;
 	watch->totals = options->window_given ? !watch->window_ms : options->inputs->len > 0;
 	/* The window is at least as long as the delay, so that every sample is in some frame. */
 	if (!watch->window_ms)

@@ -17,24 +17,39 @@
 #define NAMED_PERCENT 10
 /* A share of fewer stacks than this is mostly chance, so their route gets no sentence. */
 #define ROUTE_STACKS_MIN 20
+/* A route with this share of the requests' time speaks for them all. */
+#define SOLE_ROUTE_PERCENT 99
+/* At this load, requests that come at random queue for twice as long as they run, or more. */
+#define BUSY_PERCENT 80
 
-static bool has_command(const struct selection *selection, const char *command)
+static bool is_nginx(const struct profile_process *process)
+{
+	return g_str_equal(process->command, "nginx") || g_str_equal(process->command, "openresty");
+}
+
+static bool is_server(const struct profile_process *process)
+{
+	return is_nginx(process) || g_str_equal(process->command, "tarantool");
+}
+
+static bool has_process(const struct selection *selection,
+			bool (*is_wanted)(const struct profile_process *))
 {
 	for_each_process(process, selection->profile)
-		if (g_str_equal(process->command, command) &&
-		    selection_has_pid(selection, process->pid))
+		if (is_wanted(process) && selection_has_pid(selection, process->pid))
 			return true;
 	return false;
 }
 
-static bool has_nginx(const struct selection *selection)
-{
-	return has_command(selection, "nginx") || has_command(selection, "openresty");
-}
-
 bool selection_has_server(const struct selection *selection)
 {
-	return has_nginx(selection) || has_command(selection, "tarantool");
+	return has_process(selection, is_server);
+}
+
+/* Whether the filter keeps only some of a request's time, as opposed to only some requests. */
+static bool cuts_requests(const struct filter *filter)
+{
+	return filter->states || filter->focus || filter->zones || filter->zone || filter->zone_row;
 }
 
 /* What it is that is in flight. A file from another tool names no processes. */
@@ -94,7 +109,9 @@ static void say_where(struct report *report, uint32_t whose, const char *owner)
 			g_string_append(text, i + 1 < clauses->len ? "; " : "; and ");
 		g_string_append(text, clauses->pdata[i]);
 	}
-	report_say(report, "Of %s time, %s.", owner, text->str);
+	report_say(report, "Of %s%s time, %s.",
+		   cuts_requests(&report->selection->filter) ? "the selected part of " : "", owner,
+		   text->str);
 }
 
 static void say_in_flight(struct report *report, uint64_t requests, uint64_t timers)
@@ -105,8 +122,60 @@ static void say_in_flight(struct report *report, uint64_t requests, uint64_t tim
 		", besides %s timers", MEAN_TEXT(selection_in_flight(selection, timers)));
 
 	if (!isnan(in_flight))
-		report_say(report, "On average, %s %s are in flight%s.", MEAN_TEXT(in_flight),
-			   noun_of(selection), timers ? besides : "");
+		report_say(report, "On average, %s %s are in flight%s%s.", MEAN_TEXT(in_flight),
+			   noun_of(selection),
+			   cuts_requests(&selection->filter) ? " in the selected part" : "",
+			   timers ? besides : "");
+}
+
+/*
+ * The share of the time in which the thread that serves requests had a CPU or was queued for one.
+ * In a profile of latency nginx's own code counts as waiting, so there the process's clock says
+ * more than the samples. Tarantool's clock would add its other threads.
+ */
+static double busy_percent(const struct selection *selection, const struct profile_process *process)
+{
+	double period_ms = selection_period_ms(selection);
+	uint32_t length_ms = selection->to_ms - selection->from_ms;
+	double running_ms = 0, queued_ms = 0, clock_ms = 0;
+
+	for_each_bucket(bucket, selection) {
+		if (bucket->labels.pid != process->pid)
+			continue;
+		if (bucket->labels.flags & LABEL_RUNNABLE)
+			queued_ms += (double)bucket->value * period_ms;
+		else if (!(bucket->labels.flags & LABEL_WAITING))
+			running_ms += (double)bucket->value * period_ms;
+	}
+	for_each_item(const struct gauge, gauge, selection->profile->gauges)
+		if (gauge->kind == GAUGE_CPU_MS && gauge->pid == process->pid &&
+		    selection_has_gauge(selection, gauge))
+			clock_ms += (double)gauge->value;
+	if (is_nginx(process))
+		running_ms = MAX(running_ms, clock_ms);
+	return length_ms ? MIN(100 * (running_ms + queued_ms) / length_ms, 100) : 0;
+}
+
+/* A saturated worker has one request in flight, however many wait for it to read them. */
+static void say_if_busy(struct report *report)
+{
+	const struct selection *selection = report->selection;
+	const struct profile_process *busiest = NULL;
+	double most = 0;
+
+	for_each_process(process, selection->profile) {
+		double busy = is_server(process) ? busy_percent(selection, process) : 0;
+
+		if (busy > most) {
+			most = busy;
+			busiest = process;
+		}
+	}
+	if (most >= BUSY_PERCENT)
+		report_say(
+			report,
+			"Process %u is busy %.0f%% of the time, so more requests may be queued for it, unread and not counted here. A CPU profile shows what keeps it busy.",
+			busiest->pid, most);
 }
 
 static void say_route(struct report *report, uint32_t route)
@@ -127,11 +196,11 @@ void latency_say(struct report *report, unsigned int most_routes)
 	if (!selection->total.value)
 		return;
 	say_in_flight(report, requests, timers);
+	say_if_busy(report);
 	if (!requests)
 		return say_where(report, TIMER_WAITS, "the timers'");
-	/* A route that has all of the requests' time speaks for them. */
 	for_each_row(row, routes)
-		if (row->subject && row->tally.value == requests)
+		if (row->subject && percent(row->tally.value, requests) >= SOLE_ROUTE_PERCENT)
 			return say_route(report, row->subject);
 	say_where(report, REQUEST_WAITS, all);
 	for_each_row(row, routes) {
@@ -148,7 +217,8 @@ static void say_all(struct report *report, unsigned int most_routes)
 	bool has_requests = selection->total.value > selection_timers(selection);
 
 	latency_say(report, most_routes);
-	if (has_requests && has_nginx(selection) && selection->profile->routes->len == 1)
+	if (has_requests && has_process(selection, is_nginx) &&
+	    selection->profile->routes->len == 1)
 		report_say(report, "Sampling with --uri shows this for each route.");
 }
 
