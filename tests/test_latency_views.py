@@ -138,3 +138,13 @@ def test_a_route_of_a_running_target_needs_no_other_flag(shop):
     options = ("-e", "latency", "--route", "/cart/7", "-p", shop.pid)
     assert [row["label"] for row in report("--duration", 0.1, *options)["waits"]] == ["cart.lua:2"]
     assert "Of /cart/{id}'s time" in vmtop("-n", 1, "-d", 0.2, *options).stdout
+
+
+@pytest.mark.once
+def test_a_steady_load_has_a_steady_timeline(tmp_path):
+    """One request is read once in each 50 ms, now at their start and now at their end."""
+    rounds = [50 * slot + (50 if slot % 4 == 1 else 1) for slot in range(40)]
+    parked = Samples(rounds, "C", [("run", "job.lua", 1, 2)], flags=WAITING, value=5)
+    path = write(tmp_path / "steady.pb.gz", [parked], 2, latency=True)
+    rows = report("-i", path, "--view", "timeline")["timeline"]
+    assert [row["in_flight"] for row in rows] == pytest.approx([1] * len(rows), abs=0.11)

@@ -13,6 +13,11 @@
 /* A step with fewer samples than this would show noise. */
 #define MIN_STEP_SAMPLES 10
 /*
+ * Suspended requests are read in rounds, as few as 25 a second, and all that a round stands for is
+ * at its one moment. In a shorter step, one round more or less would show as a swing of the load.
+ */
+#define MIN_LATENCY_STEP_MS 500
+/*
  * Heaps are read every 250 ms (GAUGE_NS in session/), so a process whose heap has not been read for
  * this long is taken to have ended.
  */
@@ -187,6 +192,8 @@ uint32_t timeline_steady_step(const struct selection *selection, unsigned int st
 
 	if (frequency && selection->profile->unit == UNIT_SAMPLES)
 		steps = CLAMP(span * frequency / 1000 / MIN_STEP_SAMPLES, 1, steps);
+	if (selection->profile->latency)
+		steps = CLAMP(span / MIN_LATENCY_STEP_MS, 1, steps);
 	if (selection->profile->unit == UNIT_EVENTS) {
 		struct event_thinning thinning = selection_thinning(selection);
 
