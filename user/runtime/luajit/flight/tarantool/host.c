@@ -306,11 +306,13 @@ static double finish_running(const struct lj_view *lua, void *data,
 /* The scheduler gets back to the loop only by a switch of fibers. */
 static uint64_t turn(const struct lj_view *lua, void *data)
 {
+	const struct tarantool *tarantool = tarantool_of(lua->process);
 	struct fiber fiber;
 	uint64_t running;
 
-	if (!memory_read(lua->memory, &running, tarantool_of(lua->process)->fibers.cord,
-			 sizeof(running)) ||
+	if (!tarantool)
+		return 0;
+	if (!memory_read(lua->memory, &running, tarantool->fibers.cord, sizeof(running)) ||
 	    !fiber_read(lua->memory, running, &fiber) || fiber.id <= FIBER_ID_SCHED)
 		return 0;
 	return vmtop_mix(fiber.id, (uint64_t)fiber.switches << 32);
