@@ -94,13 +94,14 @@ static bool note_closed(const struct lj_view *lua, unsigned int index)
 	return true;
 }
 
+/* The first VM is left to luajit_check_vms(), as its host may be in the middle of a scan. */
 static bool has_room(const struct lj_view *lua)
 {
 	struct luajit *state = lua->state;
 
 	if (state->vms->len >= LJ_TRACKED_VMS_MAX && throttle_allows(&state->sweep, SWEEP_SHARE)) {
 		throttle_begin(&state->sweep);
-		for (guint i = state->vms->len; i--;)
+		for (guint i = state->vms->len - 1; i; i--)
 			if (!is_open(lua, lj_vm_at(lua, i)))
 				note_closed(lua, i);
 		throttle_end(&state->sweep);
