@@ -7,7 +7,7 @@
 
 struct plain {
 	const struct lj_vm *vm;
-	struct lj_finder *finder;
+	struct lj_finder *finder; /* NULL until a request is looked for */
 	GHashTable *generators;
 	uint32_t running; /* the request of the record that was last weighed */
 };
@@ -17,7 +17,6 @@ static void *open_plain(const struct lj_view *lua, const struct lj_vm *vm)
 	struct plain *plain = g_new0(struct plain, 1);
 
 	plain->vm = vm;
-	plain->finder = lj_finder_new(lua, vm);
 	plain->generators = g_hash_table_new(NULL, NULL);
 	return plain;
 }
@@ -26,14 +25,22 @@ static void close_plain(void *host)
 {
 	struct plain *plain = host;
 
-	lj_finder_free(plain->finder);
+	g_clear_pointer(&plain->finder, lj_finder_free);
 	g_hash_table_unref(plain->generators);
 	g_free(plain);
 }
 
+/* A new finder walks the whole heap, which a session that only reads gauges must be spared. */
+static struct lj_finder *finder_of(const struct lj_view *lua, struct plain *plain)
+{
+	if (!plain->finder)
+		plain->finder = lj_finder_new(lua, plain->vm);
+	return plain->finder;
+}
+
 static const char *list(const struct lj_view *lua, void *host, GArray *candidates)
 {
-	return lj_finder_list(lua, ((struct plain *)host)->finder, candidates);
+	return lj_finder_list(lua, finder_of(lua, host), candidates);
 }
 
 static bool is_request(const struct lj_view *live, struct plain *plain,
@@ -91,7 +98,7 @@ static double weigh_running(const struct lj_view *live, void *host, struct vmtop
 		if (lj_is_generator(lua, plain->generators, &capture->threads[i]))
 			continue;
 		capture->thread_count = count;
-		plain->running = lj_finder_serial(plain->finder, capture->threads[i].address);
+		plain->running = lj_finder_serial(finder_of(live, plain), capture->threads[i].address);
 		return 1;
 	}
 	return 0;
