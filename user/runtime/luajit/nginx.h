@@ -5,6 +5,10 @@
 
 #include "runtime/luajit/luajit.h"
 
+/* Bounds on sizeof(ngx_connection_t) and sizeof(ngx_http_request_t), and so on their offsets. */
+#define CONNECTION_SIZE_MAX 512
+#define REQUEST_SIZE_MAX 4096
+
 /* layout/nginx.c: fills in luajit.nginx, as far as the process is nginx. Only the first call counts. */
 void nginx_calibrate(const struct lj_view *lua);
 

@@ -14,16 +14,17 @@
 #include <string.h>
 
 #define DATA_MAX (8 << 20)    /* bytes searched of each file's data */
-#define REQUEST_SIZE_MAX 4096 /* bounds sizeof(ngx_http_request_t) */
 #define CODE_MAX 512	      /* bytes searched of a function */
 #define VARIABLE_CODE_SIZE 160
 
 /*
- * ngx_connection_t.number lies within these bounds, and the other fields that its variable's
- * function reads, a request's connection and pool, below them.
+ * ngx_connection_t.number lies above this, and the other fields that its variable's function reads,
+ * a request's connection and pool, below it.
  */
 #define NUMBER_MIN 128
-#define CONNECTION_SIZE_MAX 512
+
+/* Fields that come before ngx_http_request_t.uri are found by their distance from it. */
+#define PATH_MIN 128
 
 /*
  * ngx_http_variable_t, as in ngx_http_core_variables[] (ngx_http_variables.c). For a variable that
@@ -89,7 +90,7 @@ static void read_variables(struct process *process, const struct mapping *mappin
 	if (!process_read(process, words, mapping->start, size))
 		return;
 	path = find_variable(&data, "uri", true).data;
-	if (!path || find_variable(&data, "args", true).data != path + string ||
+	if (path < PATH_MIN || find_variable(&data, "args", true).data != path + string ||
 	    find_variable(&data, "request_uri", true).data != path + 3 * string)
 		return;
 	nginx->path = path;

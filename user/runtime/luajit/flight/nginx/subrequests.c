@@ -9,6 +9,7 @@
 
 #define BLOCKS_MAX 256
 #define BLOCK_SIZE_MAX (64 << 10)
+#define FOUND_MAX 256 /* each may cost the caller dozens of reads */
 
 /* From ngx_http_request_t.main. */
 #define AFTER_MAIN_PARENT 8
@@ -56,6 +57,8 @@ GArray *subrequests_find(const struct search *search, const struct request *main
 				continue;
 			if (waiter_of(search, links) == context)
 				g_array_append_val(found, address);
+			if (found->len == FOUND_MAX)
+				return found;
 			at += needed - WORD;
 		}
 	}

@@ -30,13 +30,11 @@
 #define CONNECTION_FD 24
 #define CONNECTION_LISTENING 64
 #define CONNECTION_LOG 80
-#define CONNECTION_SIZE_MAX 512
 
 /* ngx_http_request_t (ngx_http_request.h) and ngx_stream_session_t (ngx_stream.h) start alike. */
 #define REQUEST_CONNECTION 8
 #define REQUEST_CTX 16
 #define REQUEST_MAIN_CONF 24
-#define REQUEST_SIZE_MAX 4096
 #define SESSION_SIGNATURE 0x4d525453 /* NGX_STREAM_MODULE, the text "STRM" */
 #define SESSION_CTX 48
 #define SESSION_MAIN_CONF 56
