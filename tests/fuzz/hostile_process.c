@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -94,13 +95,47 @@ static void die_with_parent(void *unused)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
-pid_t hostile_start(const char *program, const char *workload)
+static char *fetched(const char *folder, const char *name)
 {
 	g_autofree char *path =
-		g_build_filename(g_getenv("VMTOP_DEPS") ?: "build/deps", "bin", program, NULL);
+		g_build_filename(g_getenv("VMTOP_DEPS") ?: "build/deps", folder, name, NULL);
+
+	return g_canonicalize_filename(path, NULL);
+}
+
+pid_t hostile_start(const char *program, const char *workload)
+{
+	g_autofree char *path = fetched("bin", program);
 	g_autofree char *script = g_build_filename("tests/workloads", workload, NULL);
 
 	return hostile_start_command((char *[]){ path, script, "100000", NULL });
+}
+
+static void remove_folder(int status, void *folder)
+{
+	g_spawn_sync(NULL, (char *[]){ "rm", "-r", folder, NULL }, NULL, G_SPAWN_SEARCH_PATH, NULL,
+		     NULL, NULL, NULL, NULL, NULL);
+	g_free(folder);
+}
+
+pid_t hostile_start_server(const char *program, const char *workload)
+{
+	char *folder = g_dir_make_tmp("vmtop-fuzz-XXXXXX", NULL);
+	g_autofree char *path = fetched("bin", program);
+	g_autofree char *workloads = g_canonicalize_filename("tests/workloads", NULL);
+	g_autofree char *file = g_build_filename(workloads, workload, NULL);
+	g_autofree char *modules = fetched("nginx", "usr/lib/nginx/modules");
+	g_autofree char *loads = g_strdup_printf(
+		"load_module %s/ndk_http_module.so; load_module %s/ngx_http_lua_module.so;",
+		modules, modules);
+
+	g_assert_nonnull(folder);
+	on_exit(remove_folder, folder);
+	if (strcmp(program, "nginx") != 0)
+		return hostile_start_command(
+			(char *[]){ "/usr/bin/env", "-C", folder, path, file, NULL });
+	return hostile_start_command((char *[]){ "/usr/bin/env", "-C", folder, path, "-p", folder,
+						 "-e", "stderr", "-c", file, "-g", loads, NULL });
 }
 
 pid_t hostile_start_command(char **command)
@@ -160,7 +195,9 @@ static void look_at_requests(struct process *process, const struct vmtop_record 
 	struct flight_round round = { 16, &sample, take_request, &sample };
 	double requests;
 
+	process->runtime->flight->prepare(process);
 	process->runtime->flight->look(process, &round);
+	process->runtime->flight->turn(process);
 	requests = process->runtime->flight->name_running(process, record, &sample);
 	if (requests > 0)
 		take_request(&sample, requests);

@@ -12,6 +12,9 @@
 /* Starts a fetched program, such as "luajit", on a workload, and lets it get busy. */
 pid_t hostile_start(const char *program, const char *workload);
 
+/* The same in an empty folder, for "tarantool" on a script or for "nginx" on a configuration. */
+pid_t hostile_start_server(const char *program, const char *workload);
+
 /* The same for any command. */
 pid_t hostile_start_command(char **command);
 

@@ -3,6 +3,7 @@
 
 #include "format/format.h"
 #include "format/input.h"
+#include "profile/route/fold.h"
 #include "view/view.h"
 
 #include <string.h>
@@ -60,6 +61,19 @@ static void write_in_time_order(const struct profile *profile)
 	fclose(out);
 }
 
+/* Clients choose paths. Folding one must end, and folding its route again must change nothing. */
+static void fold_routes(struct profile *profile)
+{
+	for_each_pointer(const char, path, profile->routes) {
+		g_autofree char *route = route_of_path(path);
+		g_autofree char *again = route_of_path(route);
+
+		g_assert_cmpstr(route, ==, again);
+	}
+	routes_set_folding(ROUTES_FOLDED_ALWAYS);
+	routes_align(&profile, 1, NULL);
+}
+
 static void check_round_trip(const struct profile *profile)
 {
 	g_autoptr(profile_t) again = NULL;
@@ -90,6 +104,7 @@ int fuzz_reader(const char *name, const uint8_t *data, size_t size)
 		profile = profile_new();
 		input = input_of(data, size);
 		if (reader->read(input, profile, &error)) {
+			fold_routes(profile);
 			check_round_trip(profile);
 			build_views(profile);
 			write_in_time_order(profile);
