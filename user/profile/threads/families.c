@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "profile/threads/families.h"
 
-#include <glib.h>
+#include "profile/route/ids.h"
+
 #include <stdbool.h>
 #include <string.h>
 
@@ -25,7 +26,7 @@ char *fiber_family(const char *name)
 		size_t length = number_length(at, at == name || !g_ascii_isalnum(at[-1]));
 
 		if (length)
-			g_string_append(family, "{id}");
+			g_string_append(family, ROUTE_ID);
 		else
 			g_string_append_c(family, *at);
 		at += length ?: 1;

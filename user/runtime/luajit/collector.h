@@ -5,6 +5,8 @@
 
 #include "runtime/luajit/luajit.h"
 
+#define LJ_WHITES 3 /* LJ_GC_WHITES in lj_gc.h */
+
 struct lj_object_walk {
 	uint64_t next; /* 0 once the walk has ended */
 	bool is_whole; /* it has ended at the oldest object, and not at a broken link */

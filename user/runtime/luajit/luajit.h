@@ -266,6 +266,10 @@ uint64_t lj_table_object(const struct lj_view *lua, uint64_t table, const char *
 /* The value of a Lua closure's upvalue, or LJ_NIL_VALUE. */
 uint64_t lj_upvalue(const struct lj_view *lua, uint64_t closure, uint32_t index);
 
+/* The object in an upvalue of a C function or a builtin, if it is of this type; or 0. */
+uint64_t lj_c_upvalue(const struct memory_view *memory, const struct lj_layout *layout,
+		      uint64_t closure, uint64_t index, enum lj_type type);
+
 /* What a GCfunc says of itself. If it is none, the id and the prototype are 0. */
 struct lj_frame lj_closure(const struct lj_view *lua, uint64_t function);
 

@@ -136,6 +136,17 @@ uint64_t lj_upvalue(const struct lj_view *lua, uint64_t closure, uint32_t index)
 	return value;
 }
 
+/* GCfuncC.upvalue[index] (lj_obj.h). */
+uint64_t lj_c_upvalue(const struct memory_view *memory, const struct lj_layout *layout,
+		      uint64_t closure, uint64_t index, enum lj_type type)
+{
+	uint64_t slot = closure + LJ_FUNCTION_C_UPVALUES(layout) + LJ_SLOT_SIZE * index;
+
+	if (index >= memory_number(memory, closure + LJ_FUNCTION_UPVALUE_COUNT(layout), 1))
+		return 0;
+	return lj_value_as(layout, memory_number(memory, slot, LJ_SLOT_SIZE), type);
+}
+
 struct lj_frame lj_closure(const struct lj_view *lua, uint64_t function)
 {
 	struct lj_frame frame = { .function = function };

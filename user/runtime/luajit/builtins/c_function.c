@@ -76,21 +76,10 @@ static uint64_t upvalue_count(const struct lj_view *lua, uint64_t closure)
 	return memory_number(lua->memory, closure + LJ_FUNCTION_UPVALUE_COUNT(lua->layout), 1);
 }
 
-/* The object in GCfuncC.upvalue[@index] if it is of this type, or 0. */
-static uint64_t upvalue_as(const struct lj_view *lua, uint64_t closure, uint64_t index,
-			   enum lj_type type)
-{
-	uint64_t slot = closure + LJ_FUNCTION_C_UPVALUES(lua->layout) + LJ_SLOT_SIZE * index;
-
-	if (index >= upvalue_count(lua, closure))
-		return 0;
-	return lj_value_as(lua->layout, memory_number(lua->memory, slot, LJ_SLOT_SIZE), type);
-}
-
 bool lj_c_closure_wraps(const struct lj_view *lua, uint64_t closure, uint64_t wrapped)
 {
 	for (uint64_t i = 0; i < upvalue_count(lua, closure); i++)
-		if (upvalue_as(lua, closure, i, LJ_FUNCTION) == wrapped)
+		if (lj_c_upvalue(lua->memory, lua->layout, closure, i, LJ_FUNCTION) == wrapped)
 			return true;
 	return false;
 }
@@ -98,7 +87,7 @@ bool lj_c_closure_wraps(const struct lj_view *lua, uint64_t closure, uint64_t wr
 /* io_file_iter() in lib_io.c, which io.lines() returns, has the file as its first upvalue. */
 static bool is_lines_iterator(const struct lj_view *lua, uint64_t closure)
 {
-	uint64_t file = upvalue_as(lua, closure, 0, LJ_USERDATA);
+	uint64_t file = lj_c_upvalue(lua->memory, lua->layout, closure, 0, LJ_USERDATA);
 
 	return lj_is(lua, file, LJ_USERDATA) &&
 	       memory_number(lua->memory, file + LJ_USERDATA_KIND(lua->layout), 1) == USERDATA_FILE;

@@ -12,17 +12,16 @@
  */
 #include "runtime/luajit/identity/identity.h"
 
+#include "runtime/luajit/collector.h"
 #include "runtime/luajit/heap/shape.h"
 
 #define STEPS_MAX 4096
 #define COMPARISONS_MAX 64
 
-#define WHITES 3 /* LJ_GC_WHITES in lj_gc.h */
-
 bool lj_is_dead(const struct lj_view *lua, uint64_t object, uint8_t white)
 {
 	return white && memory_number(lua->memory, object + LJ_OBJECT_MARKS(lua->layout), 1) &
-				~white & WHITES;
+				~white & LJ_WHITES;
 }
 
 /* A prototype is made at its last line, so those before it end no later. */

@@ -13,8 +13,8 @@
 
 #include <string.h>
 
-#define DATA_MAX (8 << 20)    /* bytes searched of each file's data */
-#define CODE_MAX 512	      /* bytes searched of a function */
+#define DATA_MAX (8 << 20) /* bytes searched of each file's data */
+#define CODE_MAX 512	   /* bytes searched of a function */
 #define VARIABLE_CODE_SIZE 160
 
 /*

@@ -113,17 +113,6 @@ static void take_readings(const struct mending *mending, struct readings *readin
 				     readings->size, MIN(count, READINGS_BYTES / readings->size));
 }
 
-/* The thread that is the first upvalue of a C function or a builtin, or 0. */
-static uint64_t wrapped_thread(const struct memory_view *memory, const struct lj_layout *layout,
-			       uint64_t function)
-{
-	uint64_t upvalues = function + LJ_FUNCTION_C_UPVALUES(layout);
-
-	if (!memory_number(memory, function + LJ_FUNCTION_UPVALUE_COUNT(layout), 1))
-		return 0;
-	return lj_value_as(layout, memory_number(memory, upvalues, LJ_SLOT_SIZE), LJ_THREAD);
-}
-
 /* coroutine.resume has the thread as its first argument, and coroutine.wrap as its upvalue. */
 static uint64_t resumed_by(const struct lj_stack_copy *stack, const struct lj_frame *frame)
 {
@@ -131,7 +120,7 @@ static uint64_t resumed_by(const struct lj_stack_copy *stack, const struct lj_fr
 
 	if (frame->id <= LJ_ID_C)
 		return 0;
-	return wrapped_thread(stack->reader, layout, frame->function) ?:
+	return lj_c_upvalue(stack->reader, layout, frame->function, 0, LJ_THREAD) ?:
 		       lj_value_as(layout, lj_slot(stack, frame->base), LJ_THREAD);
 }
 
@@ -546,7 +535,8 @@ static uint64_t nginx_resume(const struct mending *mending)
 static bool is_nginx_resuming(const struct mending *mending, uint64_t function, uint64_t thread)
 {
 	return function == nginx_resume(mending) ||
-	       wrapped_thread(mending->lua->memory, mending->layout, function) == thread;
+	       lj_c_upvalue(mending->lua->memory, mending->layout, function, 0, LJ_THREAD) ==
+		       thread;
 }
 
 /* A C function that has yielded has no callee, whatever stale frames lie above its stored base. */

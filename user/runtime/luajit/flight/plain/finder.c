@@ -22,8 +22,6 @@
 #include "runtime/luajit/collector.h"
 #include "runtime/luajit/heap/shape.h"
 
-#define WHITES 3 /* LJ_GC_WHITES in lj_gc.h */
-
 #define CALM_ROUNDS 4
 #define ATTEMPTS 4
 #define CAUGHT_UP 64 /* a walk of so few objects takes only microseconds */
@@ -137,12 +135,12 @@ static void forget(struct lj_finder *finder, struct coroutine *coroutine)
 /* isdead() in lj_gc.h: the last cycle did not reach it, and it only waits to be swept. */
 static bool is_dead(const struct lj_layout *layout, const uint8_t *header, uint8_t white)
 {
-	return header[LJ_OBJECT_MARKS(layout)] & ~white & WHITES;
+	return header[LJ_OBJECT_MARKS(layout)] & ~white & LJ_WHITES;
 }
 
 static uint8_t read_white(const struct lj_view *lua, const struct lj_finder *finder)
 {
-	return lj_collector_read(lua, finder->global).white & WHITES;
+	return lj_collector_read(lua, finder->global).white & LJ_WHITES;
 }
 
 /* Garbage is listed too, as the white may have flipped since it was read. */
@@ -264,13 +262,13 @@ static bool notice_sweep(const struct lj_view *lua, struct lj_finder *finder)
 	struct lj_collector_reading now = lj_collector_read(lua, finder->global);
 	bool is_shrinking = now.total < finder->total;
 	bool has_begun =
-		(now.white & WHITES) != finder->white || (is_shrinking && !finder->is_shrinking);
+		(now.white & LJ_WHITES) != finder->white || (is_shrinking && !finder->is_shrinking);
 
 	if (has_begun)
 		finder->calm_rounds = 0;
 	finder->needs_pass |= has_begun || (now.total != finder->total &&
 					    throttle_allows(&finder->passing, PASS_SHARE));
-	finder->white = now.white & WHITES;
+	finder->white = now.white & LJ_WHITES;
 	finder->total = now.total;
 	finder->is_shrinking = is_shrinking;
 	return has_begun;

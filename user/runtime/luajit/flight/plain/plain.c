@@ -98,7 +98,8 @@ static double weigh_running(const struct lj_view *live, void *host, struct vmtop
 		if (lj_is_generator(lua, plain->generators, &capture->threads[i]))
 			continue;
 		capture->thread_count = count;
-		plain->running = lj_finder_serial(finder_of(live, plain), capture->threads[i].address);
+		plain->running =
+			lj_finder_serial(finder_of(live, plain), capture->threads[i].address);
 		return 1;
 	}
 	return 0;

@@ -11,6 +11,7 @@
  */
 #include "runtime/luajit/flight/plain/plain.h"
 
+#include "runtime/luajit/bytecode.h"
 #include "runtime/luajit/stack/stack.h"
 
 #include <string.h>
@@ -21,8 +22,7 @@
 /* A generic for loop has three hidden variables: the iterator, its state and the control value. */
 #define HIDDEN_VARIABLES 3
 
-#define LOOKAHEAD 32	 /* instructions within which the job is called */
-#define JUMP_BIAS 0x8000 /* BCBIAS_J in lj_bc.h */
+#define LOOKAHEAD 32 /* instructions within which the job is called */
 
 /* The prototype of the function at the bottom of a stack, or 0. */
 static uint64_t body_at(const struct lj_view *lua, uint64_t bottom)
@@ -42,14 +42,9 @@ bool lj_is_generator(const struct lj_view *lua, GHashTable *generators,
 /* coroutine.wrap returns a builtin whose one upvalue is the thread: see lib_base.c. */
 static uint64_t wrapped_thread(const struct lj_view *lua, const struct lj_frame *closure)
 {
-	const struct lj_layout *layout = lua->layout;
-	uint64_t at = closure->function;
-
-	if (closure->id <= LJ_ID_C ||
-	    memory_number(lua->memory, at + LJ_FUNCTION_UPVALUE_COUNT(layout), 1) != 1)
+	if (closure->id <= LJ_ID_C)
 		return 0;
-	at += LJ_FUNCTION_C_UPVALUES(layout);
-	return lj_value_as(layout, memory_number(lua->memory, at, LJ_SLOT_SIZE), LJ_THREAD);
+	return lj_c_upvalue(lua->memory, lua->layout, closure->function, 0, LJ_THREAD);
 }
 
 static bool has_upvalue(const struct lj_view *lua, const struct lj_frame *closure, uint64_t thread)
@@ -158,7 +153,7 @@ static bool calls_next(const struct lj_view *lua, struct lj_callsite site, uint6
 		    calls_next(lua, site, slots, steps))
 			return true;
 		if (opcode == LJ_OP_JMP)
-			site.position += d - JUMP_BIAS;
+			site.position = LJ_JUMP_TARGET(site.position, next) - 1;
 		else if (opcode == LJ_OP_MOV && slots & slot_bit(d))
 			slots |= slot_bit(a);
 		else if (lj_writes_slot(next, a))
