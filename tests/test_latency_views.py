@@ -148,3 +148,13 @@ def test_a_steady_load_has_a_steady_timeline(tmp_path):
     path = write(tmp_path / "steady.pb.gz", [parked], 2, latency=True)
     rows = report("-i", path, "--view", "timeline")["timeline"]
     assert [row["in_flight"] for row in rows] == pytest.approx([1] * len(rows), abs=0.11)
+
+
+def test_the_stalls_tab_has_routes_with_no_flag(nginx, terminal):
+    server = nginx("location / { content_by_lua_block { os.execute('sleep 0.2') ngx.say(1) } }")
+    terminal.start("-d", "0.1", "-p", server.pid, size=(120, 24)).expect("8 Stalls")
+    terminal.press("8").expect("Stalls are measured")
+    with socket.create_connection(("127.0.0.1", server.port)) as client:
+        client.sendall(b"GET /report/7 HTTP/1.1\r\nHost: test\r\n\r\n")
+        terminal.expect(r"/report/{id} .*execute")
+    terminal.quit()

@@ -107,6 +107,9 @@ struct session *session_start_beside(struct session *session, bool latency, unsi
 	options.wall = !latency;
 	options.latency = latency;
 	options.native &= !latency;
+	/* A stall or a wait is shown with its route, where there is one. */
+	options.uri_is_optional |= !options.uri;
+	options.uri = true;
 	options.no_watchpoints = true;
 	return session_start(&options, error);
 }
