@@ -194,8 +194,7 @@ static bool has_holes(const struct spans *spans, const struct span *span, int64_
 	const struct profile *profile = spans->selection->profile;
 	int64_t seen_us = span->start_us, unseen_us = 0, longest_us = 0;
 
-	for_each_moment(moment, spans, span)
-	{
+	for_each_moment(moment, spans, span) {
 		if (span->function != NO_FUNCTION &&
 		    !stack_up_to(profile, moment->labels->stack, span->function))
 			continue;
@@ -267,8 +266,9 @@ static bool is_tight(const struct spans *spans, const struct span *span, const s
 
 static bool is_selected(const struct spans *spans, const struct span *span)
 {
-	for_each_moment(moment, spans, span) if (selection_tick_bucket(spans->selection,
-								       moment->tick)) return true;
+	for_each_moment(moment, spans, span)
+		if (selection_tick_bucket(spans->selection, moment->tick))
+			return true;
 	return false;
 }
 

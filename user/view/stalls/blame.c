@@ -124,8 +124,7 @@ static void add_span(struct time_tree *tree, const struct span *span, bool is_us
 {
 	struct span_weight weight = span_weigh(tree->spans, span);
 
-	for_each_moment(moment, tree->spans, span)
-	{
+	for_each_moment(moment, tree->spans, span) {
 		const struct labels *labels = moment->labels;
 		double ms = moment_ms(&weight, moment) / (is_usual ? tree->usual_spans : 1);
 

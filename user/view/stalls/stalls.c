@@ -87,8 +87,7 @@ static const struct bucket *busiest_bucket(const struct spans *spans, const stru
 	const struct bucket *busiest = NULL;
 	double most = 0;
 
-	for_each_moment(moment, spans, span)
-	{
+	for_each_moment(moment, spans, span) {
 		const struct bucket *bucket = selection_tick_bucket(spans->selection, moment->tick);
 		double *sum;
 		void *path;
@@ -215,7 +214,8 @@ static void add_stall(struct table *table, const struct spans *spans, GPtrArray 
 	row->cells[DOUBTFUL].integer = span_is_doubtful(group, span) && !spans->is_thinned;
 	row->cells[ROUTE].text = route_of(spans, span);
 	if (busiest->labels.fiber)
-		row->cells[FIBER].text = profile_fiber_at(selection->profile, busiest->labels.fiber);
+		row->cells[FIBER].text =
+			profile_fiber_at(selection->profile, busiest->labels.fiber);
 	if (busiest->labels.zone)
 		row->cells[ZONE].text = selection_zone_at(selection, busiest->labels.zone)->name;
 	if (span->function != NO_FUNCTION)
