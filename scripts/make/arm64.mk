@@ -30,5 +30,6 @@ lint-arm64:
 	+@$(if $(ARM64_LINT),$(ARM64_MAKE) $(ARM64_LINT:%=tidy/%))
 
 arm64-tests: TESTS ?= tests/guest tests/matrix/arm64
+# Debian has no Tarantool for arm64.
 arm64-tests:
-	@$(call PYTEST,GUEST_KERNELS="$(ARM64_KERNELS)")
+	@$(call PYTEST,GUEST_KERNELS="$(ARM64_KERNELS)",--deselect guest/test_dump.py::test_the_module_copies_tarantools_running_fiber)

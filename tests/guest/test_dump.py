@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from guest.machine import ANY_KERNEL, ODD_BUILD, WITHOUT_BPF
+from guest.machine import ANY_KERNEL, WITHOUT_BPF
 from harness import lua_command
 from servers import SERVERS, line_of, places
 
@@ -18,7 +18,6 @@ def test_dump_uses_the_module(guest):
 
 
 @ANY_KERNEL
-@pytest.mark.skipif(ODD_BUILD != "tarantool", reason="Debian has Tarantool only for x86-64")
 def test_the_module_copies_tarantools_running_fiber(guest):
     guest.write("/scratch/named.lua", """
         require("fiber").name("spinner") print("ready") io.flush() while true do end""")

@@ -51,5 +51,5 @@ def test_screen(guest, target):
     screen()
     guest.spawn("sh", "-c", 'TERM=tmux-256color LANG=C.UTF-8 exec "$@" <>/dev/tty1 >&0 2>&0', "sh",
                 *ALONE, "--backend", "poll", "-p", target)
-    guest.wait_until("grep -q 'zones.lua:burn\\|vmtop: ' /dev/vcs1")
+    guest.wait_until("grep -q 'pathfinding\\|vmtop: ' /dev/vcs1")
     assert "▾ ai" in screen()
