@@ -2,8 +2,6 @@
 """vmtop dump and vmtop doctor with the module loaded."""
 import json
 
-import pytest
-
 from guest.machine import ANY_KERNEL, WITHOUT_BPF
 from harness import lua_command
 from servers import SERVERS, line_of, places
