@@ -34,6 +34,8 @@
 
 /* Once the process has started, attempts take at most one part in this many of the time. */
 #define CALIBRATION_SHARE 2000
+/* An attempt ends after this long, as every word of a hostile cord may claim to be a huge table. */
+#define CALIBRATION_MAX_NS NSEC_PER_SEC
 
 /* Some of the process's memory, as words. */
 struct words {
@@ -271,6 +273,7 @@ void tarantool_calibrate(const struct lj_view *lua)
 	struct tarantool *tarantool = lua->state->shared->tarantool;
 	g_autoptr(GArray) copy = NULL;
 	struct words data;
+	uint64_t deadline_ns;
 	size_t name;
 
 	if (!tarantool || tarantool->fibers.cord)
@@ -283,7 +286,8 @@ void tarantool_calibrate(const struct lj_view *lua)
 	data.at = (const void *)copy->data;
 	data.count = copy->len;
 	name = find_scheduler_name(&data);
-	for (size_t i = name; i-- && name - i < CORD_WORDS_MAX;) {
+	deadline_ns = monotonic_ns() + CALIBRATION_MAX_NS;
+	for (size_t i = name; i-- && name - i < CORD_WORDS_MAX && monotonic_ns() < deadline_ns;) {
 		struct tarantool found = *tarantool;
 
 		if (data.at[i] && try_registry(lua, &data, name, i, &found)) {
