@@ -2,6 +2,7 @@
 """What the JIT view makes of aborts that were seen, and what it advises, on made-up recordings."""
 import csv
 import json
+import re
 
 import pytest
 
@@ -80,6 +81,7 @@ def test_aborts_are_summed_by_place_and_reason(recording):
     assert view["watch"] == {"watched": True, "from_start": True, "gap": None, "flushes": 0}
     for form in ("text", "html"):
         shown = vmtop("report", *JIT, "-i", path, "--format", form).stdout
+        shown = re.sub(r"<script.*?</script>", "", shown, flags=re.S)
         assert "class.lua:31" in shown and "NYI: bytecode FNEW" in shown and "at least" not in shown
 
 

@@ -261,11 +261,11 @@ def test_shares_and_number_in_flight_agree_with_the_handlers_clocks(nginx, close
         location / {{ content_by_lua_block {{ require("checkout").serve({upstream.port}) }} }}
         location /tell {{ content_by_lua_block {{ require("checkout").tell() }} }}
         """, http=LUA_PATH)
-    # So many spread evenly over the 42 ms. Fewer move as a group, which makes the samples noisy.
-    server.load("/checkout", connections=21)
+    # The shares then have a deviation of 0.5 points. A busier worker bunches its requests together.
+    server.load("/checkout", connections=10)
     wait_for(lambda: told(server)["compute"] > 0.1, "the load to settle")
     before = told(server)
-    result = report("-e", "latency", "--duration", 3, "-p", server.pid)
+    result = report("-e", "latency", "--duration", 6, "-p", server.pid)
     truth = {key: value - before[key] for key, value in told(server).items()}
     seconds, spent = truth.pop("clock"), sum(truth.values())
 
@@ -273,3 +273,4 @@ def test_shares_and_number_in_flight_agree_with_the_handlers_clocks(nginx, close
     assert {part: 100 * totals[part] / result["samples"] for part in truth} == close_to(
         {part: 100 * truth[part] / spent for part in truth})
     assert result["in_flight"] == pytest.approx(spent / seconds, rel=0.05)
+    assert not [name for name in totals if "cosocket" in name]

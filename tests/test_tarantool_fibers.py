@@ -128,7 +128,9 @@ def test_handlers_read_as_their_own_clocks_do(spawn, tmp_path, close_to):
         return json.loads(peers.stdout.readline())
 
     before = totals()
-    result = report("-e", "latency", "--duration", 2, "-p", server.pid)
+    # The clients move in step, so the default rate needs the 10 s that the bench gives it. At this
+    # one the shares have a deviation of 0.4 points.
+    result = report("-e", "latency", "-F", 997, "--duration", 3, "-p", server.pid)
     after = totals()
     spent = {part: time - before["spent"][part] for part, time in after["spent"].items()}
     shares = {function["name"]: 100 * function["total"] / result["samples"]

@@ -184,6 +184,7 @@ static double finish_running(const struct lj_view *lua, void *host,
 {
 	struct connection connection = { record->lua.connection };
 
+	name_socket_method(sample);
 	if (requests && connection.address)
 		connection.bytes = vmtop_copied(record, connection.address,
 						CONNECTION_SSL_FROM + CONNECTION_SSL_WORDS * WORD);

@@ -315,20 +315,27 @@ static enum outcome follow(struct way *way, const struct request *active)
 	return outcome;
 }
 
-/* Makes a suspended stack end in the name by which the program knows its wait. */
-static void name_wait(struct sample *sample)
+/* Each kind of socket has a receive, so its path is that of a metatable in the registry. */
+void name_socket_method(struct sample *sample)
 {
 	struct function *top = &sample->frames[0].function;
 
+	if (sample->frame_count && top->kind == FUNCTION_NATIVE && *top->name == '_' &&
+	    strchr(top->name, '.'))
+		top->name = strrchr(top->name, '.') + 1;
+}
+
+/* Makes a suspended stack end in the name by which the program knows its wait. */
+static void name_wait(struct sample *sample)
+{
 	if (sample->frame_count < 2)
 		return;
 	/* lua-resty-core starts a wait through the FFI, and then calls LuaJIT's own yield. */
-	if (top->kind == FUNCTION_BUILTIN)
+	if (sample->frames[0].function.kind == FUNCTION_BUILTIN)
 		memmove(sample->frames, sample->frames + 1,
 			--sample->frame_count * sizeof(*sample->frames));
-	/* Each kind of socket has a receive, so its path is that of a metatable in the registry. */
-	else if (top->kind == FUNCTION_NATIVE && *top->name == '_' && strchr(top->name, '.'))
-		top->name = strrchr(top->name, '.') + 1;
+	else
+		name_socket_method(sample);
 }
 
 static enum outcome report(struct way *way, double weight)

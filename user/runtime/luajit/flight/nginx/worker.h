@@ -147,6 +147,9 @@ void http2_visit(const struct search *search, const struct connection *connectio
  */
 bool request_visit(const struct search *search, const struct connection *connection, double weight);
 
+/* request.c: gives a socket's method at the top of a stack its bare name, running or waiting. */
+void name_socket_method(struct sample *sample);
+
 /* activity.c: the offset of ngx_http_request_t.pool, or 0 if it cannot be told. */
 size_t request_pool_offset(const struct request *main);
 
