@@ -67,7 +67,10 @@ def test_nim_inlined_iterator(nim):
     test_nim.test_inlined_iterator_does_not_split_its_procedure(nim, "poll")
 
 
-def test_nim_native():
+def test_nim_native(monkeypatch):
+    """Attaching would take about half of the usual run here."""
+    monkeypatch.setattr(test_nim, "nim_shape",
+                        lambda build, shape, seconds: shapes.nim_shape(build, shape, 1))
     test_nim.test_native("1.6")
 
 
