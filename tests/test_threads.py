@@ -81,7 +81,8 @@ def test_dump_shows_only_the_chosen_threads(game):
 
 
 def test_the_screen_narrows_to_a_thread(game, terminal):
-    terminal.start("-d", "0.1", "-p", game.pid).expect("Functions")
+    # The cursor starts on the busiest thread, which the first few samples may not show.
+    terminal.start("-d", "0.1", "-F", 997, "-p", game.pid).expect(r"Samples ([2-9]\d\d|\d,)")
     terminal.press("H").expect(rf"^ +{game.render} +render +\d", "mixer")
     terminal.press("Enter").expect("Functions", f"Only thread {game.render}: ")
     terminal.press("Escape").expect("Functions", without=["Only thread"])

@@ -19,7 +19,10 @@ local function in_cache() pause() burn(2e4) end
 
 local plugins = { { name = "auth", run = in_auth }, { name = "cache", run = in_cache } }
 
+-- On a busy machine every sleep is over by the next turn. Without the first pauses, requests would
+-- then stay in step, and at most moments a zone would have no owner for vmtop to find.
 local function serve()
+  for _ = 1, math.random(0, 3) do pause() end
   in_none()
   zone("db") in_db() zone()
   for _, plugin in ipairs(plugins) do
