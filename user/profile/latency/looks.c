@@ -33,7 +33,8 @@ static double *shares_of_calls(const struct selection *selection)
 	const struct profile *profile = selection->profile;
 	double *shares = g_new0(double, function_slots(profile)), total = 0;
 
-	for_each_item(const struct tick, tick, profile->ticks) {
+	for (guint i = selection->first_tick; i < profile->ticks->len; i++) {
+		const struct tick *tick = &g_array_index(profile->ticks, struct tick, i);
 		const struct bucket *bucket = bucket_of_round(selection, tick);
 
 		if (!bucket)
@@ -72,7 +73,8 @@ static double design_effect(const struct selection *selection)
 
 	for (uint32_t slot = 0; slot < function_slots(profile); slot++)
 		squared_shares += shares[slot] * shares[slot];
-	for_each_item(const struct tick, tick, profile->ticks) {
+	for (guint i = selection->first_tick; i < profile->ticks->len; i++) {
+		const struct tick *tick = &g_array_index(profile->ticks, struct tick, i);
 		const struct bucket *bucket = bucket_of_round(selection, tick);
 		double value = tick->value, share, in_call, in_others;
 		uint32_t slot;

@@ -304,7 +304,6 @@ char *track_name(const struct profile *profile, const struct track *track)
 {
 	const char *name = profile_thread_name(profile, track->pid, track->tid);
 
-	/* Older recordings have no threads' names, but a command is its first thread's name. */
 	if (!*name)
 		name = track->tid == track->pid ? track_command(profile, track) : "thread";
 	if (track->lane)
